@@ -1,0 +1,23 @@
+from denseuq.errors import InputError
+from denseuq.study.scheduling import Schedule
+
+try:
+    study = Schedule(workflow, config)
+except InputError as error:
+    sys.exit(f"error: {error}")
+
+
+rule all:
+    input:
+        study.targets,
+
+
+include: "workflow/rules/data.smk"
+include: "workflow/rules/prepare.smk"
+include: "workflow/rules/encode.smk"
+include: "workflow/rules/train.smk"
+include: "workflow/rules/infer.smk"
+include: "workflow/rules/decompose.smk"
+include: "workflow/rules/evaluate.smk"
+include: "workflow/rules/tables.smk"
+include: "workflow/rules/figures.smk"

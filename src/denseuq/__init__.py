@@ -1,0 +1,26 @@
+"""Per-pixel aleatoric and epistemic uncertainty for dense prediction."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from denseuq.engine.predictor import load
+    from denseuq.errors import InputError
+    from denseuq.uncertainty.decomposition import decompose
+    from denseuq.uncertainty.maps import Maps
+
+__all__ = ["InputError", "Maps", "decompose", "load"]
+
+# Resolved on first use, so that jobs which need no torch do not pay for importing it.
+_HOMES = {
+    "InputError": "errors",
+    "Maps": "uncertainty.maps",
+    "decompose": "uncertainty.decomposition",
+    "load": "engine.predictor",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'denseuq' has no attribute {name!r}")
+    return getattr(import_module(f"denseuq.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from denseuq.cli import main
+
+main()

@@ -1,0 +1,116 @@
+"""Argument parsing. Each command imports its own module, so that --help and the light commands start fast."""
+
+import json
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from denseuq.errors import InputError
+
+app = typer.Typer(
+    help="Per-pixel aleatoric and epistemic uncertainty.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Data = Annotated[Path, Argument(help="A folder with images/ beside targets/, or a benchmark's own layout.")]
+Task = Annotated[str, Option(help="sod (salient objects) or cod (camouflaged objects).")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1)]
+
+
+@app.command()
+def check(data: Data, task: Task, as_json: Json = False) -> None:
+    """Count the pairs in a data folder, and list each problem with its file."""
+    from denseuq.commands.check import check
+
+    pairs, findings = check(data, task)
+    if as_json:
+        print(json.dumps({"pairs": pairs, **vars(findings)}))
+    else:
+        for label, messages in ("problem", findings.problems), ("warning", findings.warnings):
+            for message in messages:
+                print(f"{label}: {message}")
+        print(f"usable pairs: {pairs}, problems: {len(findings.problems)}, warnings: {len(findings.warnings)}")
+    raise typer.Exit(1 if findings.problems else 0)
+
+
+@app.command()
+def train(
+    data: Data,
+    task: Task,
+    method: Annotated[str, Option(help="base, md, de or se.")],
+    out: Annotated[Path, Option(help="A new folder for the run.")],
+    recipe: Annotated[str, Option(help="laptop, paper or demo.")] = "laptop",
+    epochs: int | None = None,
+    seed: Seed = 0,
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as training.batch_size=4.")
+    ] = None,
+) -> None:
+    """Train one method on a data folder."""
+    from denseuq.commands.train import resolve, train_run
+
+    scores = train_run(data, out, resolve(task, method, recipe, seed, epochs, assignments or []))
+    print(f"Saved {out}." + (" On the images held out for validation:" if scores else ""))
+    _print_scores(scores)
+
+
+@app.command()
+def predict(
+    run: Annotated[Path, Argument(help="A folder written by `denseuq train` or by a study.")],
+    images: Annotated[list[Path], Argument(help="Image files, or folders of them.")],
+    out: Annotated[Path, Option(help="The folder for <stem>.npz, <stem>.png and panels/.")],
+    seed: Seed = 0,
+) -> None:
+    """Write a prediction and its uncertainty maps for each image."""
+    from denseuq.commands.predict import predict
+
+    done, problems = predict(run, images, out, seed)
+    print(f"Images written to {out}: {done}")
+    if problems:
+        raise InputError("\n".join(problems))
+
+
+@app.command()
+def score(
+    predictions: Annotated[Path, Argument(help="A folder of <stem>.npz or of images, from any model.")],
+    targets: Annotated[Path, Argument(help="A folder of targets with the same stems.")],
+    task: Task,
+    images: Annotated[Path | None, Option(help="For PAvPU's superpixels, if not beside the targets.")] = None,
+    square: Annotated[int | None, Option(min=1, help="PAvPU on squares of this side.")] = None,
+    thresholds: Annotated[
+        tuple[float, float] | None, Option(help="PAvPU at a fixed accuracy and uncertainty threshold.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Score predictions, and their uncertainty maps where there are any."""
+    from denseuq.commands.score import score
+    from denseuq.config.study import Scoring
+
+    settings = Scoring.read({"patches": {"square": square}, "thresholds": thresholds}, "options")
+    scores = score(predictions, targets, task, images, settings)
+    if as_json:
+        print(json.dumps(scores))
+    else:
+        _print_scores(scores)
+
+
+def _print_scores(scores: dict[str, float]) -> None:
+    for name, value in scores.items():
+        print(f"{name:<{max(map(len, scores))}}  {value:.{0 if name == 'n' else 4}f}")
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("denseuq").setLevel(logging.INFO)
+    try:
+        app(prog_name="denseuq")
+    except (InputError, OSError) as error:
+        sys.exit("\n".join(f"error: {line}" for line in str(error).splitlines()))

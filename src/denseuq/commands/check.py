@@ -1,0 +1,18 @@
+"""denseuq check: read a data folder as training would, and say what is wrong with it."""
+
+import os
+from pathlib import Path
+
+from denseuq.data.checking import Findings, read_pairs
+from denseuq.data.pairs import IMAGE_SUFFIXES, find_pairs, layout_of, visible_files
+from denseuq.tasks import targets_of
+
+
+def check(folder: Path, task: str) -> tuple[int, Findings]:
+    """The number of usable pairs, and the findings."""
+    read_target = targets_of(task).read_target
+    pairs, problems = find_pairs(folder)
+    files = [path for side in layout_of(folder) or () for path in visible_files(side)]
+    ignored = [f"{path}: not an image type; ignored" for path in files if path.suffix.lower() not in IMAGE_SUFFIXES]
+    findings = Findings(problems, ignored)
+    return sum(1 for _ in read_pairs(pairs, read_target, findings, os.cpu_count() or 1)), findings

@@ -1,0 +1,1 @@
+"""The validated form of params.yaml. Nothing here computes a result: it only yields values."""

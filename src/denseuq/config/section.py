@@ -1,0 +1,57 @@
+"""What every block of settings shares: no unknown keys, and errors that name the key."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, model_validator
+
+from denseuq.errors import InputError, unknown
+
+# Names become parts of paths and of shell commands.
+Name = Annotated[str, StringConstraints(pattern=r"^\w[\w.+-]*$")]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _suggest_nearest_key(cls, values: Any) -> Any:
+        if isinstance(values, Mapping):
+            misspelt = [key for key in values if key not in cls.model_fields]
+            if misspelt:
+                raise InputError("; ".join(str(unknown("key", str(k), cls.model_fields)) for k in misspelt))
+        return values
+
+    @classmethod
+    def read(cls, values: Any, source: object) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise InputError("\n".join(f"{source}: {_describe(p)}" for p in error.errors())) from None
+
+    def plain(self) -> dict[str, Any]:
+        """As JSON values. Unset options are left out, so that a new option does not outdate old results."""
+        return self.model_dump(mode="json", exclude_none=True)
+
+
+def _describe(problem: Mapping[str, Any]) -> str:
+    key = ".".join(map(str, problem["loc"]))
+    message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "string_pattern_mismatch":
+        message = "a name may hold only letters, digits and _ . + -"
+    if not isinstance(problem["input"], Mapping | list):
+        message += f" (got {problem['input']!r})"
+    return f"{key}: {message}" if key else message
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with nested `changes` applied. A block that changes its `kind` is replaced whole."""
+    result = dict(base)
+    for key, new in changes.items():
+        old = result.get(key)
+        both_blocks = isinstance(old, Mapping) and isinstance(new, Mapping)
+        if both_blocks and new.get("kind", result[key].get("kind")) == result[key].get("kind"):
+            new = merged(result[key], new)
+        result[key] = new
+    return result

@@ -1,0 +1,51 @@
+"""What a study runs, on which data, and how it is scored."""
+
+from typing import Annotated
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from denseuq.config.section import Name, Section
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class TaskData(Section):
+    train: Name
+    test: list[Name] = Field(min_length=1)
+
+
+class Limit(Section):
+    train: PositiveInt | None = None
+    test: PositiveInt | None = None
+
+
+class Study(Section):
+    methods: list[Name] = Field(min_length=1)
+    seeds: list[NonNegativeInt] = Field(min_length=1)
+    tasks: dict[str, TaskData] = Field(min_length=1)
+    limit: Limit = Limit()
+    threads: PositiveInt = 1
+
+
+class Scenes(Section):
+    count: PositiveInt
+    seed: NonNegativeInt
+    side: int = Field(default=96, ge=32)
+    camouflage: Share = 0
+    ambiguous: Share = 0.4
+    label_rate: Share = 0.5
+
+
+class Patches(Section):
+    """What PAvPU counts: about `superpixels` SLIC regions or, if given, squares of side `square`."""
+
+    superpixels: int = Field(default=200, ge=1, le=10_000)
+    square: PositiveInt | None = None
+
+
+class Scoring(Section):
+    patches: Patches = Patches()
+    # Fixed (accuracy, uncertainty) thresholds for PAvPU, in place of the paper's sweep.
+    thresholds: tuple[Share, Share] | None = None
+    bootstrap: int = Field(default=1000, ge=20)
+    gallery: int = Field(default=5, ge=1, le=24)

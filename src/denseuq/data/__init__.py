@@ -1,0 +1,1 @@
+"""Finding, reading, generating and storing images."""

@@ -1,0 +1,56 @@
+"""Image files as arrays. The content decides the format, never the extension."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from denseuq.errors import InputError
+from denseuq.files import atomic
+
+Size = tuple[int, ...]  # height, width
+
+
+def open_image(path: Path) -> Image.Image:
+    """Decode `path` whole, upright as a viewer shows it."""
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+            return ImageOps.exif_transpose(image)
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file") from None
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{path}: too many pixels; scale it down ({error})") from error
+    except (OSError, SyntaxError, ValueError) as error:
+        raise InputError(f"{path}: not a readable image ({error}); replace or remove it") from error
+
+
+def eight_bit(image: Image.Image, source: object) -> Image.Image:
+    """Pillow's own conversion clips 16-bit grey at 255 in place of scaling it."""
+    if image.mode == "F":
+        raise InputError(f"{source}: floating-point pixels have no fixed range; save it with 8 or 16 bits")
+    if image.mode.startswith("I"):
+        return Image.fromarray(np.rint(np.asarray(image) / 257).clip(0, 255).astype(np.uint8))
+    return image
+
+
+def as_rgb(image: Image.Image, source: object) -> np.ndarray:
+    """(height, width, 3) uint8. Going through RGBA drops transparency of any kind alike."""
+    return np.asarray(eight_bit(image, source).convert("RGBA").convert("RGB"))
+
+
+def read_image(path: Path) -> np.ndarray:
+    return as_rgb(open_image(path), path)
+
+
+def write_image(path: Path, pixels: np.ndarray) -> None:
+    with atomic(path) as partial:
+        Image.fromarray(pixels).save(partial)
+
+
+def resize(pixels: np.ndarray, size: Size, *, nearest: bool = False) -> np.ndarray:
+    """Bilinear, and antialiased when shrinking. For RGB or for one plane of any type Pillow holds."""
+    if pixels.shape[:2] == tuple(size):
+        return pixels
+    method = Image.Resampling.NEAREST if nearest else Image.Resampling.BILINEAR
+    return np.asarray(Image.fromarray(pixels).resize((size[1], size[0]), method))

@@ -1,0 +1,84 @@
+"""Many named arrays in one file, written and read one at a time.
+
+A store is an .npz with a JSON header, so `numpy.load` opens it too. Equal content gives equal bytes.
+"""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from denseuq.errors import InputError, check_format
+from denseuq.files import atomic
+
+HEADER = "header.json"
+VERSION = 1
+
+
+class StoreWriter:
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+        self.header: dict[str, Any] = {}
+
+    def add(self, item: int | str, arrays: Mapping[str, np.ndarray]) -> None:
+        for field, array in arrays.items():
+            entry = zipfile.ZipInfo(f"{item}/{field}.npy")
+            entry.compress_type = self._archive.compression
+            with self._archive.open(entry, "w", force_zip64=True) as file:
+                np.lib.format.write_array(file, np.asarray(array), allow_pickle=False)
+
+
+@contextmanager
+def write_store(path: Path, kind: str, *, compress: bool = False) -> Iterator[StoreWriter]:
+    compression = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+    with atomic(path) as partial, zipfile.ZipFile(partial, "w", compression) as archive:
+        writer = StoreWriter(archive)
+        yield writer
+        header = {"format": f"denseuq-{kind}", "version": VERSION, **writer.header}
+        archive.writestr(zipfile.ZipInfo(HEADER), json.dumps(header), compression)
+
+
+class Store:
+    def __init__(self, path: Path, kind: str) -> None:
+        self.path = path
+        with self._reading():
+            self._archive = zipfile.ZipFile(path)
+            self.header: dict[str, Any] = json.loads(self._archive.read(HEADER))
+        check_format(path, self.header, f"denseuq-{kind}", VERSION)
+        self._fields: dict[str, list[str]] = {}
+        for entry in self._archive.namelist():
+            item, _, field = entry.removesuffix(".npy").rpartition("/")
+            self._fields.setdefault(item, []).append(field)
+
+    def __contains__(self, item: int | str) -> bool:
+        return str(item) in self._fields
+
+    def __getitem__(self, item: int | str) -> dict[str, np.ndarray]:
+        arrays = {}
+        for field in self._fields[str(item)]:
+            with self._reading(), self._archive.open(f"{item}/{field}.npy") as file:
+                arrays[field] = np.lib.format.read_array(file, allow_pickle=False)
+        return arrays
+
+    @property
+    def names(self) -> list[str]:
+        """Of the images, in the order of their item numbers."""
+        return self.header["names"]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._archive.close()
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (zipfile.BadZipFile, zlib.error, KeyError, ValueError) as error:
+            raise InputError(f"{self.path}: damaged ({error}); restore or remove it") from error

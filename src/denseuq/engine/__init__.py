@@ -1,0 +1,1 @@
+"""The one training loop, the one sampler, and stored runs."""

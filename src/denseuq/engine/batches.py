@@ -1,0 +1,65 @@
+"""Batches read from disk as they are needed, so no data set has to fit in memory."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from denseuq.data.prepared import open_prepared
+from denseuq.data.store import Store
+from denseuq.engine.device import Device
+from denseuq.methods.weights.sampler import Inputs
+
+
+@dataclass(frozen=True)
+class Batch:
+    """As stored: channels last, and on the CPU."""
+
+    image: Tensor
+    target: Tensor
+    encoded: list[Tensor] | None
+
+    def inputs(self, device: Device) -> Inputs:
+        encoded = None if self.encoded is None else [device.channels_last(level) for level in self.encoded]
+        return Inputs(device.image(self.image), encoded)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    prepared: Store
+    features: Store | None = None
+
+    def batch(self, indices: Sequence[int], flips: Sequence[bool] | None = None) -> Batch:
+        """A view that the feature cache lacks leaves `encoded` empty, for the live encoder to fill."""
+        views = [(index, bool(flips and flips[place])) for place, index in enumerate(indices)]
+        items = [
+            {field: array[:, ::-1] if flip else array for field, array in self.prepared[index].items()}
+            for index, flip in views
+        ]
+        keys = [f"{index}/{'flipped' if flip else 'plain'}" for index, flip in views]
+        encoded = None
+        if self.features is not None and all(key in self.features for key in keys):
+            cached = [self.features[key] for key in keys]
+            encoded = [_stacked(cached, level) for level in cached[0]]
+        return Batch(_stacked(items, "image"), _stacked(items, "target"), encoded)
+
+
+@contextmanager
+def open_dataset(prepared: Path, features: Path | None = None) -> Iterator[Dataset]:
+    with ExitStack() as stack:
+        yield Dataset(
+            stack.enter_context(open_prepared(prepared)),
+            stack.enter_context(Store(features, "features")) if features else None,
+        )
+
+
+def chunks(indices: Sequence[int], size: int) -> list[Sequence[int]]:
+    return [indices[start : start + size] for start in range(0, len(indices), size)]
+
+
+def _stacked(items: list[dict[str, np.ndarray]], field: str) -> Tensor:
+    return torch.from_numpy(np.stack([item[field] for item in items]))

@@ -1,0 +1,43 @@
+"""Where and in which precision the arithmetic runs."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+Module = TypeVar("Module", bound=nn.Module)
+
+
+@dataclass(frozen=True)
+class Device:
+    target: torch.device
+    bfloat16: bool
+
+    @classmethod
+    def best(cls, precision: str = "auto") -> Self:
+        """CUDA if it is visible. bfloat16 only where the hardware has it, since emulating it is slower."""
+        if torch.cuda.is_available():
+            target, native = torch.device("cuda", 0), torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            target, native = torch.device("cpu"), torch.cpu._is_avx512_bf16_supported()
+        return cls(target, native and precision == "auto")
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self.target.type, torch.bfloat16, enabled=self.bfloat16)
+
+    def place(self, module: Module) -> Module:
+        return module.to(self.target, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def channels_last(self, stacked: Tensor) -> Tensor:
+        """(batch, height, width, channels) as torch orders the axes, on the device, without reordering memory."""
+        return stacked.to(self.target, non_blocking=True).permute(0, 3, 1, 2)
+
+    def image(self, stacked: Tensor) -> Tensor:
+        """A batch of uint8 pictures as networks take it, in [0, 1]."""
+        return self.channels_last(stacked).float().div_(255)
+
+    def __str__(self) -> str:
+        name = torch.cuda.get_device_name(self.target) if self.target.type == "cuda" else "cpu"
+        return f"{name}, {'bfloat16' if self.bfloat16 else 'float32'}"

@@ -1,0 +1,50 @@
+"""Maps for new images from a stored run."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from denseuq.data.images import as_rgb, read_image, resize
+from denseuq.engine.device import Device
+from denseuq.engine.runs import load_model
+from denseuq.engine.sampling import sample
+from denseuq.errors import InputError
+from denseuq.methods.weights.sampler import Inputs
+from denseuq.tasks import scoring_of
+from denseuq.uncertainty.maps import Maps
+
+Picture = str | os.PathLike[str] | Image.Image | np.ndarray
+
+
+class Predictor:
+    """What `denseuq.load` returns."""
+
+    def __init__(self, folder: Path) -> None:
+        self._model = load_model(folder)
+        self._device = Device.best(self._model.settings.training.precision)
+        self._device.place(self._model)
+        self.task = self._model.settings.task
+        self.method = self._model.settings.method_name
+
+    def predict(self, image: Picture, seed: int = 0) -> Maps[np.ndarray]:
+        """Float32 maps at the size of `image`: a file, a Pillow image, or a uint8 RGB or grey array."""
+        pixels = _pixels(image)
+        small = torch.tensor(resize(pixels, self._model.settings.network.size)[None])
+        (moments,) = sample(self._model, Inputs(self._device.image(small)), self._device, seed)
+        return scoring_of(self.task).resize_maps(moments.decompose(), (pixels.shape[0], pixels.shape[1]))
+
+
+def load(run: str | os.PathLike[str]) -> Predictor:
+    """Open a folder written by `denseuq train`, or one under `results/<study>/runs`."""
+    return Predictor(Path(run))
+
+
+def _pixels(image: Picture) -> np.ndarray:
+    if isinstance(image, np.ndarray):
+        if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (3,), (4,)) or not image.size:
+            raise InputError(f"an image array must be uint8 (height, width, 3), not {image.dtype} {image.shape}")
+        image = Image.fromarray(image)
+    return as_rgb(image, "the image") if isinstance(image, Image.Image) else read_image(Path(image))

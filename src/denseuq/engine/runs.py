@@ -1,0 +1,96 @@
+"""A run on disk: `weights.safetensors` beside `run.json`, which says how to rebuild the model."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from denseuq.config.run import RunSettings
+from denseuq.config.section import Section
+from denseuq.errors import InputError, check_format
+from denseuq.files import atomic, read_json, write_json
+from denseuq.methods.model import Model
+from denseuq.networks.encoders.identity import EncoderIdentity
+
+FORMAT, VERSION = "denseuq-run", 1
+DESCRIPTION, WEIGHTS, SNAPSHOTS = "run.json", "weights.safetensors", "snapshots.safetensors"
+
+Tensors = dict[str, Tensor]
+
+
+class Description(Section):
+    settings: RunSettings
+    encoder: EncoderIdentity | None = None
+    networks: int = 1
+    run_id: str | None = None  # given by a study
+    training_images: int
+    validation_names: list[str]
+    # One entry per epoch: `epoch`, `step`, `learning_rate`, `loss` and so on.
+    history: list[dict[str, float]]
+
+
+@dataclass(frozen=True)
+class Run:
+    description: Description
+    weights: Tensors
+    # Laid out as the weights of a model with one network per snapshot.
+    snapshots: Tensors = field(default_factory=dict)
+
+
+def copied(tensors: Tensors) -> Tensors:
+    """On the CPU and in the plain memory order that safetensors needs."""
+    return {
+        name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
+        for name, tensor in tensors.items()
+    }
+
+
+def count_networks(weights: Tensors) -> int:
+    return len({name.split(".")[1] for name in weights if name.startswith("networks.")})
+
+
+def save_run(run: Run, folder: Path) -> None:
+    with atomic(folder) as partial:
+        write_json(partial / DESCRIPTION, {"format": FORMAT, "version": VERSION, **run.description.plain()})
+        (partial / WEIGHTS).write_bytes(save(run.weights))
+        if run.snapshots:
+            (partial / SNAPSHOTS).write_bytes(save(run.snapshots))
+
+
+def read_description(folder: Path) -> Description:
+    path = folder / DESCRIPTION
+    if not path.is_file():
+        raise InputError(f"{folder}: not a run, since it has no {DESCRIPTION}; give the --out of denseuq train")
+    values: dict[str, Any] = read_json(path)
+    check_format(path, values, FORMAT, VERSION)
+    return Description.read({k: v for k, v in values.items() if k not in ("format", "version")}, path)
+
+
+def read_tensors(path: Path) -> Tensors:
+    try:
+        return load_file(path)
+    except (SafetensorError, FileNotFoundError) as error:
+        raise InputError(f"{path}: missing or damaged ({error}); restore it or train again") from error
+
+
+def load_model(folder: Path) -> Model:
+    description = read_description(folder)
+    # The initial weights are about to be overwritten, so they should not use up the caller's random numbers.
+    with torch.random.fork_rng(devices=[]):
+        model = Model(description.settings, description.encoder, description.networks)
+    try:
+        model.load_state_dict(read_tensors(folder / WEIGHTS))
+    except RuntimeError as error:
+        raise InputError(f"{folder / WEIGHTS}: does not fit the network in {DESCRIPTION}: {error}") from error
+    return model.eval().requires_grad_(False)
+
+
+def from_snapshots(settings: RunSettings, source: Path) -> Run:
+    """The run of a method that trains nothing, and draws from the snapshots of the run at `source`."""
+    snapshots = read_tensors(source / SNAPSHOTS)
+    changes = {"settings": settings, "networks": count_networks(snapshots)}
+    return Run(read_description(source).model_copy(update=changes), snapshots)

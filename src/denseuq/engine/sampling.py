@@ -1,0 +1,35 @@
+"""The one sampler, for every task, method and device."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+
+from denseuq.engine.batches import Dataset, chunks
+from denseuq.engine.device import Device
+from denseuq.methods.model import Model
+from denseuq.methods.weights.sampler import Inputs
+from denseuq.uncertainty.decomposition import fold
+from denseuq.uncertainty.maps import Moments
+from denseuq.work import map_ahead, progress
+
+BATCH_SIZE = 4
+
+
+@torch.inference_mode()
+def sample(model: Model, inputs: Inputs, device: Device, seed: int) -> list[Moments[np.ndarray]]:
+    """The moments of each image, in float32. They follow from the seed, whatever else is in the batch."""
+    generator = torch.Generator(device.target).manual_seed(seed)
+    with device.autocast():
+        moments = fold(model.eval().draws(inputs, generator), model.objective.MEASURE)
+    planes = [plane.float().cpu().numpy() for plane in vars(moments).values()]
+    return [Moments(*of_image) for of_image in zip(*planes, strict=True)]
+
+
+def sample_dataset(
+    model: Model, data: Dataset, indices: Sequence[int], device: Device, seed: int
+) -> Iterator[Moments[np.ndarray]]:
+    device.place(model)
+    batches = chunks(indices, BATCH_SIZE)
+    for batch in progress(map_ahead(data.batch, batches, 1), "sampling", len(batches)):
+        yield from sample(model, batch.inputs(device), device, seed)

@@ -1,0 +1,160 @@
+"""The one training loop, for every task, method and device.
+
+All that is random in a step follows from the seed and the step's number, so a training can be taken up at
+any step with no generator state to restore.
+"""
+
+import logging
+import math
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from denseuq.config.recipe import Training
+from denseuq.config.run import RunSettings
+from denseuq.data.prepared import split
+from denseuq.engine.augmentation import augmented
+from denseuq.engine.batches import Batch, Dataset, chunks
+from denseuq.engine.device import Device
+from denseuq.engine.runs import Description, Run, copied, count_networks
+from denseuq.engine.state import TrainingState
+from denseuq.errors import InputError
+from denseuq.methods.model import Model
+from denseuq.methods.weights.sampler import Inputs
+from denseuq.networks.encoders.identity import EncoderIdentity
+from denseuq.work import map_ahead, progress
+
+log = logging.getLogger(__name__)
+
+WARM_UP_SHARE = 0.1
+INITIALISATION, ORDER, STEP, VALIDATION = range(4)  # separate streams of random numbers
+
+
+class Watcher(Protocol):
+    def start(self, state: TrainingState) -> None:
+        """May move `state` on to where an earlier attempt stopped."""
+
+    def after_step(self, state: TrainingState) -> None: ...
+
+
+def train(
+    settings: RunSettings,
+    data: Dataset,
+    encoder: EncoderIdentity | None,
+    device: Device,
+    watcher: Watcher | None = None,
+) -> Run:
+    training = settings.training
+    fitted, held_out = split(data.prepared.names, training.validation_fraction)
+    per_epoch = math.ceil(len(fitted) / training.batch_size)
+    steps = per_epoch * training.epochs
+    snapshot_steps = evenly_spaced(settings.method.snapshots, steps)
+    log.info("%s: %d steps on %d images (%s)", settings.method_name, steps, len(fitted), device)
+
+    with torch.random.fork_rng(devices=[device.target] if device.target.type == "cuda" else []):
+        state = _initial_state(settings, encoder, device)
+        if watcher:
+            watcher.start(state)
+        batches = map_ahead(lambda plan: data.batch(*plan), _batch_plans(settings, fitted, state.step), 1)
+        for batch in progress(batches, f"training {settings.method_name}", steps, state.step):
+            rate = learning_rate(training, state.step, steps)
+            _take_step(state, batch, rate, device)
+            if state.step in snapshot_steps:
+                state.keep_snapshot()
+            if state.step % per_epoch == 0:
+                validation = _validate(state.model, data, held_out, device)
+                entry = state.close_epoch(per_epoch, {"learning_rate": rate, **validation})
+                log.info(", ".join(f"{name} {value:.4g}" for name, value in entry.items()))
+            if watcher:
+                watcher.after_step(state)
+
+    weights = copied(state.model.state_dict())
+    description = Description(
+        settings=settings,
+        encoder=encoder,
+        networks=count_networks(weights),
+        training_images=len(fitted),
+        validation_names=[data.prepared.names[index] for index in held_out],
+        history=state.history,
+    )
+    return Run(description, weights, state.snapshots)
+
+
+def evenly_spaced(count: int, steps: int) -> set[int]:
+    """`count` steps that end with the last: every fifth epoch for six snapshots of the paper's 30 epochs."""
+    return {math.ceil(steps * number / count) for number in range(1, count + 1)}
+
+
+def learning_rate(training: Training, step: int, steps: int) -> float:
+    if training.schedule == "constant":
+        return training.learning_rate
+    done = (step + 0.5) / steps
+    if done < WARM_UP_SHARE:
+        return training.learning_rate * done / WARM_UP_SHARE
+    return training.learning_rate * (1 + math.cos(math.pi * (done - WARM_UP_SHARE) / (1 - WARM_UP_SHARE))) / 2
+
+
+def _seed_torch(*stream: int) -> None:
+    torch.manual_seed(int(np.random.SeedSequence(stream).generate_state(1)[0]))
+
+
+def _initial_state(settings: RunSettings, encoder: EncoderIdentity | None, device: Device) -> TrainingState:
+    _seed_torch(settings.seed, INITIALISATION)
+    model = Model(settings, encoder)
+    if encoder:
+        model.networks[0].trunk.encoder.load_pretrained()
+    device.place(model)
+    optimiser = torch.optim.AdamW(model.parameters(), weight_decay=settings.training.weight_decay, fused=True)
+    return TrainingState(model, optimiser)
+
+
+def _batch_plans(settings: RunSettings, indices: list[int], start: int) -> Iterator[tuple[list[int], list[bool]]]:
+    """Which images each step from `start` on reads, and which of them flipped."""
+    training, size = settings.training, settings.training.batch_size
+    first_epoch, done = divmod(start, math.ceil(len(indices) / size))
+    for epoch in range(first_epoch, training.epochs):
+        rng = np.random.default_rng([settings.seed, ORDER, epoch])
+        order, flips = rng.permutation(indices), (rng.random(len(indices)) < 0.5) & training.augment.flip
+        for offset in range(done * size if epoch == first_epoch else 0, len(indices), size):
+            yield order[offset : offset + size].tolist(), flips[offset : offset + size].tolist()
+
+
+def _losses(model: Model, batch: Batch, device: Device) -> dict[str, Tensor]:
+    inputs, target = batch.inputs(device), model.objective.target_tensor(batch.target.to(device.target))
+    augment = model.settings.training.augment
+    if model.training and augment.beyond_flips:
+        image, target = augmented(inputs.image, target, augment)
+        inputs = Inputs(image)
+    with device.autocast():
+        return model.losses(inputs, target)
+
+
+def _take_step(state: TrainingState, batch: Batch, rate: float, device: Device) -> None:
+    settings = state.model.settings
+    _seed_torch(settings.seed, STEP, state.step)
+    losses = _losses(state.model.train(), batch, device)
+    state.optimiser.zero_grad()
+    losses["loss"].backward()
+    gradients = [weight.grad for weight in state.model.parameters() if weight.grad is not None]
+    if not (losses["loss"].detach() + torch.nn.utils.get_total_norm(gradients)).isfinite():
+        raise InputError(
+            f"training {settings.method_name} diverged: the loss or its gradient is not finite at step "
+            f"{state.step + 1}. Lower training.learning_rate (now {settings.training.learning_rate:g})"
+        )
+    for group in state.optimiser.param_groups:
+        group["lr"] = rate
+    state.optimiser.step()
+    state.count_step({name: value.item() for name, value in losses.items()})
+
+
+@torch.no_grad()
+def _validate(model: Model, data: Dataset, indices: list[int], device: Device) -> dict[str, float]:
+    if not indices:
+        return {}
+    _seed_torch(model.settings.seed, VALIDATION)
+    batches = chunks(indices, model.settings.training.batch_size)
+    total = sum(len(part) * _losses(model.eval(), data.batch(part), device)["loss"].item() for part in batches)
+    return {"validation_loss": total / len(indices)} if math.isfinite(total) else {}

@@ -1,0 +1,26 @@
+"""Failures that the user can cure. The command line prints these without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """A file, setting or argument is wrong. The message names it and the cure."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
+    choices = sorted(known)
+    nearest = get_close_matches(name, choices, n=1)
+    hint = f"did you mean '{nearest[0]}'?" if nearest else f"choose from {', '.join(choices)}"
+    return InputError(f"unknown {kind} '{name}': {hint}")
+
+
+def check_format(source: object, header: dict[str, object], name: str, version: int) -> None:
+    """Refuse a stored file of another kind, or of a version newer than this code reads."""
+    found = header.get("version")
+    if header.get("format") != name or not isinstance(found, int):
+        raise InputError(f"{source}: not a {name} file")
+    if found > version:
+        raise InputError(
+            f"{source}: written as {name} version {found}, but this release reads up to {version}; upgrade denseuq"
+        )

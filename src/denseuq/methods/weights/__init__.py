@@ -1,0 +1,1 @@
+"""The weights axis, one module for each kind in params.yaml."""

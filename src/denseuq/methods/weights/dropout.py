@@ -1,0 +1,40 @@
+"""MC dropout (Eq. 18) on the four encoder features, in training and in prediction alike."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from denseuq.methods.weights.sampler import WeightSampler
+from denseuq.networks.seam import Features
+
+LEVELS = 2**16
+
+
+def dropout_mask(like: Tensor, batch: int, rate: float, generator: torch.Generator | None) -> Tensor:
+    """(batch, channels, height, width) of 0 or 1 / (1 - rate), so that its expectation is 1.
+
+    Each random 64-bit word is cut into four 16-bit numbers, which is several times faster than `bernoulli`.
+    """
+    _, channels, height, width = like.shape
+    count, dropped = batch * channels * height * width, round(rate * LEVELS)
+    words = torch.empty((count + 3) // 4, dtype=torch.int64, device=like.device)
+    numbers = words.random_(-(2**63), None, generator=generator).view(torch.int16)[:count]
+    kept = (numbers >= dropped - LEVELS // 2).view(batch, height, width, channels).permute(0, 3, 1, 2)
+    return kept.float().mul_(LEVELS / (LEVELS - dropped))
+
+
+class Sampler(WeightSampler):
+    def training_features(self, features: Features) -> Features:
+        return self._dropped(features, len(features.levels[0]), None)
+
+    def sampled_features(self, features: Features, generator: torch.Generator) -> Iterator[Features]:
+        # A draw is one network: all images share its mask, so a map does not depend on its batch.
+        for _ in range(self.settings.draws):
+            yield self._dropped(features, 1, generator)
+
+    def _dropped(self, features: Features, batch: int, generator: torch.Generator | None) -> Features:
+        rate = self.settings.rate
+        levels = [level * dropout_mask(level, batch, rate, generator) for level in features.levels]
+        return replace(features, levels=levels)

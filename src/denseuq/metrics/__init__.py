@@ -1,0 +1,1 @@
+"""Scores. Each reduces an image to a few sums, from which the score of any set of images follows."""

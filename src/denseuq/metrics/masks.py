@@ -1,0 +1,113 @@
+"""Accuracy of an 8-bit map against a binary mask, as the salient-object literature defines it.
+
+A map has at most 256 values, so most of the work is done on histograms and not on pixels.
+"""
+
+import numpy as np
+from scipy import ndimage
+
+EPSILON = np.spacing(1.0)
+BETA_SQUARED = 0.3
+LEVELS = np.arange(256)
+
+
+def accuracy(grey: np.ndarray, mask: np.ndarray) -> dict[str, np.ndarray | float]:
+    """`grey` is (height, width) uint8 and `mask` bool. `f_curve` is F at each of the 256 thresholds."""
+    values = _stretched_levels(grey)
+    quadrants = _quadrant_histograms(grey, mask)
+    background, foreground = quadrants.sum(0)
+    pixels, objects = mask.size, foreground.sum()
+
+    step = (values * 255).astype(np.uint8)
+    hits, false_alarms = (np.bincount(step, counts, 256)[::-1].cumsum()[::-1] for counts in (foreground, background))
+    adaptive = values >= min(2 * ((foreground + background) @ values) / pixels, 1)
+    return {
+        "mae": (foreground @ (1 - values) + background @ values) / pixels,
+        "f_curve": _f_measure(hits, false_alarms, objects).astype(np.float32),
+        "adaptive_f": _f_measure(foreground @ adaptive, background @ adaptive, objects),
+        "s_measure": _s_measure(quadrants, values),
+        "mean_e": _e_measure(hits, false_alarms, objects, pixels).mean(),
+        "weighted_f": _weighted_f(values[grey], mask),
+    }
+
+
+def _stretched_levels(grey: np.ndarray) -> np.ndarray:
+    """The value of each grey level once the map is stretched to span 0 to 1, as the benchmarks do."""
+    values = LEVELS / 255
+    low, high = values[grey.min()], values[grey.max()]
+    return values if low == high else ((values - low) / (high - low)).clip(0, 1)
+
+
+def _quadrant_histograms(grey: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """(quadrant, class, level) counts, the quadrants meeting at the mask's centroid."""
+    row, column = (
+        int(np.round(np.average(np.arange(len(line)), weights=line) if line.any() else 0)) + 1
+        for line in (mask.sum(1), mask.sum(0))
+    )
+    codes = grey + mask * np.uint16(256)
+    parts = (codes[:row, :column], codes[:row, column:], codes[row:, :column], codes[row:, column:])
+    return np.stack([np.bincount(part.ravel(), minlength=512).reshape(2, 256) for part in parts])
+
+
+def _f_measure(hits: np.ndarray, false_alarms: np.ndarray, objects: int) -> np.ndarray:
+    return (1 + BETA_SQUARED) * hits / np.maximum(BETA_SQUARED * objects + hits + false_alarms, EPSILON)
+
+
+def _e_measure(hits: np.ndarray, false_alarms: np.ndarray, objects: int, pixels: int) -> np.ndarray:
+    """Enhanced alignment (Fan et al., 2018) at each threshold."""
+    selected = hits + false_alarms
+    if objects in (0, pixels):
+        agreement = selected if objects else pixels - selected
+    else:
+        agreement = np.zeros(256)
+        rejected = pixels - objects - false_alarms
+        for count, predicted, true in (
+            (hits, 1, 1),
+            (false_alarms, 1, 0),
+            (objects - hits, 0, 1),
+            (rejected, 0, 0),
+        ):
+            a, b = predicted - selected / pixels, true - objects / pixels
+            agreement += count * (2 * a * b / (a**2 + b**2 + EPSILON) + 1) ** 2 / 4
+    return agreement / max(pixels - 1, 1)
+
+
+def _mean_and_variance(counts: np.ndarray, values: np.ndarray) -> tuple[float, float]:
+    mean = (counts / counts.sum()) @ values
+    return mean, counts @ (values - mean) ** 2 / max(counts.sum() - 1, 1)
+
+
+def _s_measure(quadrants: np.ndarray, values: np.ndarray) -> float:
+    """Structure measure (Fan et al., 2017): object and region similarity in equal parts."""
+    background, foreground = quadrants.sum(0)
+    pixels = quadrants.sum()
+    if not foreground.any() or not background.any():
+        return (foreground @ values + background @ (1 - values)) / pixels
+    objects = 0.0
+    for counts, scores in (foreground, values), (background, 1 - values):
+        mean, variance = _mean_and_variance(counts, scores)
+        objects += counts.sum() / pixels * 2 * mean / (mean**2 + 1 + np.sqrt(variance) + EPSILON)
+    regions = sum(part.sum() / pixels * _similarity(part, values) for part in quadrants if part.any())
+    return max(0.0, (objects + regions) / 2)
+
+
+def _similarity(histogram: np.ndarray, values: np.ndarray) -> float:
+    x, x_variance = _mean_and_variance(histogram.sum(0), values)
+    y, y_variance = _mean_and_variance(histogram.sum(1), np.array([0.0, 1.0]))
+    covariance = np.array([-y, 1 - y]) @ histogram @ (values - x) / max(histogram.sum() - 1, 1)
+    agreement, spread = 4 * x * y * covariance, (x**2 + y**2) * (x_variance + y_variance)
+    return agreement / (spread + EPSILON) if agreement else float(spread == 0)
+
+
+def _weighted_f(prediction: np.ndarray, mask: np.ndarray) -> float:
+    """Weighted F (Margolin et al., 2014): errors count by their neighbours and their distance from the object."""
+    if not mask.any():
+        return 0.0
+    error = np.abs(prediction - mask)
+    distance, nearest = ndimage.distance_transform_edt(~mask, return_indices=True)
+    smoothed = ndimage.gaussian_filter(error[tuple(nearest)], sigma=5, radius=3, mode="constant")
+    missed = np.minimum(smoothed, error)[mask].sum()
+    false_alarms = (error * (2 - np.exp2(-distance / 5)))[~mask].sum()
+    hits = mask.sum() - missed
+    recall, precision = hits / mask.sum(), hits / (hits + false_alarms + EPSILON)
+    return 2 * recall * precision / (recall + precision + EPSILON)

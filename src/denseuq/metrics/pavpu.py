@@ -1,0 +1,33 @@
+"""Patch accuracy against patch uncertainty (Eq. 42-46)."""
+
+import numpy as np
+
+BIN_CENTRES = (np.arange(10) + 0.5) / 10
+
+
+def patch_counts(
+    regions: np.ndarray, right: np.ndarray, uncertainty: np.ndarray, thresholds: tuple[float, float] | None
+) -> np.ndarray:
+    """(4, thresholds): n_ac, n_au, n_ic and n_iu. Unless fixed, both thresholds sweep the ten bin centres."""
+    labels = regions.ravel()
+    size = np.bincount(labels)
+    accuracy, doubt = (np.bincount(labels, x.ravel())[size > 0] / size[size > 0] for x in (right, uncertainty))
+    h_a, h_u = (BIN_CENTRES, BIN_CENTRES) if thresholds is None else np.array(thresholds)[:, None]
+    accurate, uncertain = accuracy > h_a[:, None], doubt > h_u[:, None]  # the accuracy of Eq. 46
+    cells = (accurate & ~uncertain, accurate & uncertain, ~accurate & ~uncertain, ~accurate & uncertain)
+    return np.stack(cells).sum(-1).astype(np.int32)
+
+
+def pavpu_scores(counts: np.ndarray) -> dict[str, np.ndarray]:
+    n_ac, n_au, n_ic, n_iu = np.moveaxis(counts, -2, 0)
+    return {
+        "p_accurate_certain": _mean_ratio(n_ac, n_ac + n_ic),  # Eq. 42
+        "p_uncertain_inaccurate": _mean_ratio(n_iu, n_ic + n_iu),  # Eq. 43
+        "pavpu": _mean_ratio(n_ac + n_iu, n_ac + n_au + n_ic + n_iu),  # Eq. 44
+    }
+
+
+def _mean_ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """Over the thresholds, less those at which it is 0/0."""
+    with np.errstate(invalid="ignore"):
+        return np.nansum(part / whole, axis=-1) / (whole > 0).sum(-1)

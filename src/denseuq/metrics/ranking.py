@@ -1,0 +1,61 @@
+"""How well a map ranks the errors of a whole test set: error AUROC, AURC and AUSE.
+
+Sorting every pixel of a set would not stream. So each image becomes a fine histogram over the map's value,
+and when all are in, neighbouring bins are merged into `BINS` that each hold a like share of the set.
+Pixels in one bin are tied, and take their mean rank.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import digamma
+
+# The leading bits of a float32 order it, and resolve 0.4% of its value however faint it is.
+DROPPED_BITS = 15
+FINE_BINS = 2 ** (31 - DROPPED_BITS)
+BINS = 64
+
+
+@dataclass(frozen=True)
+class FineHistogram:
+    bins: np.ndarray  # the occupied ones
+    sums: np.ndarray  # (3, bins): pixels, wrong pixels, summed error
+
+
+def fine_histogram(uncertainty: np.ndarray, wrong: np.ndarray, error: np.ndarray) -> FineHistogram:
+    bits = np.ascontiguousarray(uncertainty, np.float32).ravel().view(np.int32)
+    bins = (bits.clip(0) >> DROPPED_BITS).astype(np.intp)
+    sums = np.stack([np.bincount(bins, weights) for weights in (None, wrong.ravel(), error.ravel())])
+    occupied = np.flatnonzero(sums[0])
+    return FineHistogram(occupied.astype(np.uint16), sums[:, occupied])
+
+
+def merged_bins(pooled: np.ndarray) -> np.ndarray:
+    """For each fine bin of a whole set's (3, FINE_BINS) histogram, the bin it joins."""
+    shares = np.mean([row / row.sum() for row in pooled if row.any()], axis=0)
+    return np.minimum((shares.cumsum() - shares / 2) * BINS, BINS - 1).astype(np.intp)
+
+
+def merge(histogram: FineHistogram, merged: np.ndarray) -> np.ndarray:
+    return np.stack([np.bincount(merged[histogram.bins], row, BINS) for row in histogram.sums])
+
+
+def ranking_scores(histogram: np.ndarray, oracle: np.ndarray) -> dict[str, np.ndarray]:
+    """From (..., 3, bins) sums, most certain first. `oracle` ranks the same pixels by their true error."""
+    count, wrong, error = np.moveaxis(histogram, -2, 0)
+    right = count - wrong
+    with np.errstate(invalid="ignore", divide="ignore"):
+        auroc = (wrong * (right.cumsum(-1) - right / 2)).sum(-1) / (wrong.sum(-1) * right.sum(-1))
+        excess = _mean_risk(count, error) - _mean_risk(oracle[..., 0, :], oracle[..., 2, :])
+        ause = excess.clip(0) / (error.sum(-1) / count.sum(-1))
+    return {"error_auroc": auroc, "aurc": _mean_risk(count, wrong), "ause": ause}
+
+
+def _mean_risk(count: np.ndarray, loss: np.ndarray) -> np.ndarray:
+    """The mean, over k = 1 ... n, of the mean loss of the k most certain pixels.
+
+    Within a bin the loss accrues evenly, so the sum over its k is a difference of harmonic numbers.
+    """
+    before, loss_before = count.cumsum(-1) - count, loss.cumsum(-1) - loss
+    harmonic = digamma(before + count + 1) - digamma(before + 1)
+    return (loss + (loss_before - before * loss / np.maximum(count, 1)) * harmonic).sum(-1) / count.sum(-1)

@@ -1,0 +1,1 @@
+"""trunk(image) -> features, and head(features, z) -> outputs."""

@@ -1,0 +1,1 @@
+"""Heads, one module for each kind in params.yaml."""

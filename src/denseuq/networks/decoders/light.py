@@ -1,0 +1,66 @@
+"""A decoder cheap enough for a CPU. It reasons on the coarse features and takes edges from the image."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+from denseuq.config.recipe import LightDecoder
+from denseuq.networks.layers import convolution, resized
+from denseuq.networks.seam import Decode, Features, Head, Readout, tiled
+
+
+def _unnormalised(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
+    """On few channels and many pixels, batch normalisation costs a CPU more than the convolution."""
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, padding=1), nn.ReLU(inplace=True))
+
+
+class DetailStem(nn.Module):
+    """Image features at a half and a quarter of its size."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.to_half = _unnormalised(3, width // 8, stride=2)
+        self.to_quarter = convolution(width // 8, width // 4, stride=2)
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        half = self.to_half(image)
+        return [half, self.to_quarter(half)]
+
+
+class Decoder(Head):
+    def __init__(self, settings: LightDecoder, channels: Sequence[int], outputs: int, latent: int) -> None:
+        super().__init__()
+        width = settings.width
+        self.adapters = nn.ModuleList(nn.Conv2d(count, width, 1) for count in channels)
+        self.latent = nn.Conv2d(latent, width, 1, bias=False) if latent else None
+        self.blocks = nn.ModuleList(convolution(width, width) for _ in channels)
+        self.widen = convolution(width, width // 2)
+        self.to_quarter = nn.Conv2d(width // 2, width // 4, 1)
+        self.at_quarter = nn.Sequential(convolution(width // 4, width // 4), convolution(width // 4, width // 4))
+        self.to_half = nn.Conv2d(width // 4, width // 8, 1)
+        self.at_half = _unnormalised(width // 8, width // 8)
+        self.readout = Readout(width // 8, outputs)
+
+    @staticmethod
+    def detail_stem(width: int) -> nn.Module:
+        return DetailStem(width)
+
+    def bind(self, features: Features) -> Decode:
+        *sides, deepest = (adapt(level) for adapt, level in zip(self.adapters, features.levels, strict=True))
+        half, quarter = features.detail
+        eighth = tuple((side + 1) // 2 for side in quarter.shape[-2:])
+
+        def decode(z: Tensor | None) -> list[Tensor]:
+            path = deepest if self.latent is None or z is None else deepest + self.latent(tiled(z, deepest))
+            path = path + self.blocks[-1](path)
+            for index, side in reversed(list(enumerate(sides))):
+                path = resized(path, side.shape) + side
+                path = path + self.blocks[index](path)
+            path = self.widen(resized(path, eighth))
+            path = resized(self.to_quarter(path), quarter.shape)
+            path = path + self.at_quarter(path + quarter)
+            path = resized(self.to_half(path), half.shape)
+            path = path + self.at_half(path + half)
+            return [self.readout.at_size(path, features.size)]
+
+        return decode

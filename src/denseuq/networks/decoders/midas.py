@@ -1,0 +1,66 @@
+"""The MiDaS v2 decoder (Ranftl et al.), which section 4.2 puts on ResNet-50."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from denseuq.config.recipe import MidasDecoder
+from denseuq.networks.layers import resized
+from denseuq.networks.seam import Decode, Features, Head, Readout, tiled
+
+
+class Adapter(nn.Module):
+    """Summed 3x3 convolutions, one per dilation. MiDaS has one; the paper's authors use four."""
+
+    def __init__(self, inputs: int, outputs: int, dilations: Sequence[int]) -> None:
+        super().__init__()
+        self.branches = nn.ModuleList(
+            nn.Conv2d(inputs, outputs, 3, padding=step, dilation=step, bias=False) for step in dilations
+        )
+
+    def forward(self, level: Tensor) -> Tensor:
+        first, *rest = (branch(level) for branch in self.branches)
+        return sum(rest, first)
+
+
+class ResidualUnit(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first = nn.Conv2d(width, width, 3, padding=1)
+        self.second = nn.Conv2d(width, width, 3, padding=1)
+
+    def forward(self, values: Tensor) -> Tensor:
+        # As in MiDaS, the skip carries ReLU(x), not x.
+        values = torch.relu(values)
+        return values + self.second(self.first(values).relu_())
+
+
+class Decoder(Head):
+    def __init__(self, settings: MidasDecoder, channels: Sequence[int], outputs: int, latent: int) -> None:
+        super().__init__()
+        width = settings.width
+        middle, last = max(width // 2, 8), max(width // 8, 8)
+        self.adapters = nn.ModuleList(Adapter(count, width, settings.dilations) for count in channels)
+        self.latent = Adapter(latent, width, settings.dilations) if latent else None
+        self.lateral_units = nn.ModuleList(ResidualUnit(width) for _ in channels[:-1])
+        self.fusion_units = nn.ModuleList(ResidualUnit(width) for _ in channels)
+        self.narrow = nn.Conv2d(width, middle, 3, padding=1)
+        self.finish = nn.Conv2d(middle, last, 3, padding=1)
+        self.readout = Readout(last, outputs)
+
+    def bind(self, features: Features) -> Decode:
+        *sides, deepest = (adapt(level) for adapt, level in zip(self.adapters, features.levels, strict=True))
+        sides = [unit(side) for unit, side in zip(self.lateral_units, sides, strict=True)]
+        half = tuple((side + 1) // 2 for side in features.size)
+
+        def decode(z: Tensor | None) -> list[Tensor]:
+            path = deepest if self.latent is None or z is None else deepest + self.latent(tiled(z, deepest))
+            path = self.fusion_units[-1](path)
+            for index, side in reversed(list(enumerate(sides))):
+                path = self.fusion_units[index](resized(path, side.shape, align_corners=True) + side)
+            path = self.narrow(resized(path, half, align_corners=True))
+            path = self.finish(resized(path, features.size)).relu_()
+            return [self.readout.at_size(path, features.size)]
+
+        return decode

@@ -1,0 +1,18 @@
+"""Which pretrained weights a result rests on."""
+
+from typing import Any
+
+from denseuq.config.section import Section
+
+
+class EncoderIdentity(Section):
+    name: str
+    revision: str
+    sha256: str
+    channels: list[int]
+    # Enough to rebuild a fine-tuned encoder without the model hub.
+    architecture: dict[str, Any]
+
+    @property
+    def summary(self) -> dict[str, str]:
+        return {"name": self.name, "revision": self.revision, "sha256": self.sha256}

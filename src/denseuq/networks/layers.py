@@ -1,0 +1,27 @@
+"""Small blocks that several networks use."""
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+def convolution(inputs: int, outputs: int, stride: int = 1, kernel: int = 3) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )
+
+
+def resized(values: Tensor, size: tuple[int, ...], *, align_corners: bool = False) -> Tensor:
+    """To an exact size, never by a factor, so that odd sides meet at every skip connection."""
+    if values.shape[-2:] == tuple(size[-2:]):
+        return values
+    return F.interpolate(values, size[-2:], mode="bilinear", align_corners=align_corners)
+
+
+def normalised(image: Tensor) -> Tensor:
+    """(batch, 3, height, width) in [0, 1], standardised with ImageNet's statistics."""
+    # As whole rows of channels-last pixels: broadcasting over three values at a time is ten times slower.
+    statistics = image.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
+    mean, deviation = statistics[:, None, None].repeat(1, 1, image.shape[-1], 1).permute(0, 3, 1, 2)
+    return (image - mean).div_(deviation)

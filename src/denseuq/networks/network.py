@@ -1,0 +1,52 @@
+"""A trunk and its heads, put together from a recipe."""
+
+from importlib import import_module
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from denseuq.config.recipe import NetworkSettings
+from denseuq.networks.encoders.identity import EncoderIdentity
+from denseuq.networks.layers import normalised
+from denseuq.networks.seam import Features
+
+
+class Trunk(nn.Module):
+    def __init__(self, encoder: Any, detail_stem: nn.Module | None = None) -> None:
+        super().__init__()
+        self.encoder, self.detail_stem = encoder, detail_stem
+
+    def encode(self, image: Tensor) -> list[Tensor]:
+        return self.encoder(normalised(image))
+
+    def forward(self, image: Tensor, encoded: list[Tensor] | None = None) -> Features:
+        """`image` is (batch, 3, height, width) in [0, 1]. `encoded` saves running a frozen encoder on it."""
+        levels = self.encode(image) if encoded is None else encoded
+        # A frozen encoder's features come as float16.
+        levels = [level.float() if level.dtype == torch.float16 else level for level in levels]
+        detail = [] if self.detail_stem is None else self.detail_stem(normalised(image))
+        return Features(levels, detail, tuple(image.shape[-2:]))
+
+
+def build_encoder(settings: NetworkSettings, identity: EncoderIdentity | None) -> Any:
+    return import_module(f"denseuq.networks.encoders.{settings.encoder.kind}").Encoder(settings.encoder, identity)
+
+
+class Network(nn.Module):
+    def __init__(
+        self,
+        settings: NetworkSettings,
+        identity: EncoderIdentity | None,
+        *,
+        outputs: int,
+        heads: int = 1,
+        latent: int = 0,
+    ) -> None:
+        super().__init__()
+        encoder = build_encoder(settings, identity)
+        decoder = import_module(f"denseuq.networks.decoders.{settings.decoder.kind}").Decoder
+        self.trunk = Trunk(encoder, decoder.detail_stem(settings.decoder.width))
+        self.heads: Any = nn.ModuleList(
+            decoder(settings.decoder, encoder.channels, outputs, latent) for _ in range(heads)
+        )

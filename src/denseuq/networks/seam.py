@@ -1,0 +1,51 @@
+"""Where a network is cut in two. Dropout, z and extra decoders attach here."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from denseuq.networks.layers import resized
+
+
+@dataclass(frozen=True)
+class Features:
+    levels: list[Tensor]  # s1 ... s4 of section 4.2, each (batch, channels, height, width)
+    detail: list[Tensor]  # what a head takes straight from the image; methods leave it alone
+    size: tuple[int, ...]  # of the image, and so of the outputs
+
+
+# A head with its features in place: z (batch, latent), or None -> outputs, the final one first.
+Decode = Callable[[Tensor | None], list[Tensor]]
+
+
+class Head(nn.Module, ABC):
+    @abstractmethod
+    def bind(self, features: Features) -> Decode:
+        """Do all the work that z does not enter, so that each latent draw costs only the rest."""
+
+    def forward(self, features: Features, z: Tensor | None = None) -> list[Tensor]:
+        return self.bind(features)(z)
+
+    @staticmethod
+    def detail_stem(width: int) -> nn.Module | None:
+        """Layers from the image to `Features.detail`. They join the trunk, and so run once per image."""
+        return None
+
+
+class Readout(nn.Conv2d):
+    """The last layer stays in float32: rounding logits to bfloat16 would bury the faint maps."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, kernel_size=1)
+
+    def at_size(self, hidden: Tensor, size: tuple[int, ...]) -> Tensor:
+        with torch.autocast(hidden.device.type, enabled=False):
+            return resized(self(hidden.float()).contiguous(), size)
+
+
+def tiled(z: Tensor, like: Tensor) -> Tensor:
+    """(batch, latent) as constant planes. Convolving them apart and adding equals concatenating first."""
+    return z[:, :, None, None].expand(-1, -1, *like.shape[-2:])

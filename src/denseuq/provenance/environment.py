@@ -1,0 +1,34 @@
+"""The state of the checkout and of the installed packages."""
+
+import platform
+import shutil
+import subprocess
+from importlib.metadata import distributions
+
+from denseuq.provenance.record import GitState
+
+PACKAGES = (
+    *("denseuq", "torch", "transformers", "safetensors", "numpy", "scipy"),
+    *("scikit-image", "pillow", "matplotlib", "snakemake"),
+)
+
+
+def git_state() -> GitState | None:
+    """None outside Git. What the workflow itself writes does not make the tree dirty."""
+    commit = _git("rev-parse", "--verify", "HEAD")
+    if commit is None:
+        return None
+    changes = _git("status", "--porcelain", "--", ".", ":!results", ":!dvc.lock")
+    return GitState(commit=commit, dirty=changes != "")
+
+
+def _git(*arguments: str) -> str | None:
+    if not shutil.which("git"):
+        return None
+    done = subprocess.run(["git", "--no-optional-locks", *arguments], capture_output=True, text=True, check=False)
+    return done.stdout.strip() if done.returncode == 0 else None
+
+
+def package_versions() -> dict[str, str]:
+    found = {name: next(iter(distributions(name=name)), None) for name in PACKAGES}
+    return {"python": platform.python_version()} | {name: d.version for name, d in found.items() if d}

@@ -1,0 +1,60 @@
+"""Content hashes of files and folders, remembered so that an unchanged file is not read twice."""
+
+import hashlib
+import json
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from denseuq.files import write_text
+
+
+def digest_of(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@dataclass(frozen=True)
+class Content:
+    sha256: str  # of a file's bytes, or of a folder's `files`
+    files: dict[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class Hasher:
+    """With a `memo` folder, a file is read again only if its size or either of its two times has changed."""
+
+    memo: Path | None = None
+
+    def content(self, path: Path) -> Content | None:
+        if not path.exists():
+            return None
+        # One small note per path: jobs on many machines can then share them without locks.
+        note = self.memo / f"{digest_of(os.path.relpath(path))[:32]}.json" if self.memo else None
+        known = json.loads(note.read_bytes()) if note and note.exists() else {}
+        seen: dict[str, list[Any]] = {}
+        for name, file in (_files_below(path) if path.is_dir() else {"": path}).items():
+            status = file.stat()
+            stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+            seen[name] = known[name] if known.get(name, [])[:3] == stamp else [*stamp, sha256_of(file)]
+        if note and seen != known:
+            with suppress(PermissionError):  # someone else's results can still be read
+                write_text(note, json.dumps(seen))
+        hashes = {name: entry[-1] for name, entry in seen.items()}
+        return Content(digest_of(hashes), hashes) if path.is_dir() else Content(hashes[""])
+
+
+def _files_below(folder: Path) -> dict[str, Path]:
+    """Hidden files are left out: operating systems and Snakemake add their own."""
+    found: dict[str, Path] = {}
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        prefix = Path(parent).relative_to(folder)
+        found |= {(prefix / name).as_posix(): Path(parent, name) for name in names if not name.startswith(".")}
+    return dict(sorted(found.items()))

@@ -1,0 +1,92 @@
+"""The record that every job leaves. Its paths are relative to the project's folder."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from denseuq.config.section import Section
+from denseuq.errors import check_format
+from denseuq.files import read_json, write_json
+from denseuq.provenance.hashing import digest_of
+
+FORMAT, VERSION = "denseuq-provenance", 1
+
+
+class GitState(Section):
+    commit: str
+    dirty: bool
+
+
+class RecordedInput(Section):
+    path: str
+    sha256: str
+    # What freshness compares: see Record.identity_of.
+    identity: str
+    producer: str | None = None
+
+
+class RecordedOutput(Section):
+    path: str
+    sha256: str
+    files: dict[str, str] | None = None
+
+
+class Acceptance(Section):
+    """A user's decision that a result stands although the code behind it has changed."""
+
+    code: str
+    changed: list[str]
+    reason: str
+    time: str
+    git: GitState | None = None
+
+
+class Record(Section):
+    job: str  # stage/name
+    identity: str
+    labels: dict[str, str | int]  # task, variant, method, seed and data set, where they apply
+    params: dict[str, Any]
+    sources: dict[str, str]
+    inputs: dict[str, RecordedInput]
+    outputs: dict[str, RecordedOutput]
+    kept: bool  # false for caches and temporary files
+    finished: str
+    seconds: float
+    threads: int
+    packages: dict[str, str]
+    device: str = "cpu"
+    git: GitState | None = None
+    slurm_job_id: str | None = None
+    pretrained: dict[str, str] | None = None
+    mlflow: dict[str, str] | None = None
+    accepted: list[Acceptance] = Field(default_factory=list)
+
+    @property
+    def stage(self) -> str:
+        return self.job.partition("/")[0]
+
+    def identity_of(self, path: Path | str) -> str | None:
+        """A kept output is known by its content. A cache is known by how it was made, so that rebuilding
+        it, perhaps on other hardware, outdates nothing."""
+        if not self.kept:
+            return self.identity
+        # By file name alone, since keep_maps moves a file between the results and the cache.
+        return next((o.sha256 for o in self.outputs.values() if Path(o.path).name == Path(path).name), None)
+
+    def covers(self, sources: dict[str, str]) -> bool:
+        return sources == self.sources or any(entry.code == digest_of(sources) for entry in self.accepted)
+
+    def changed_sources(self, sources: dict[str, str]) -> list[str]:
+        return sorted(name for name in sources | self.sources if sources.get(name) != self.sources.get(name))
+
+    def save(self, path: Path) -> None:
+        write_json(path, {"format": FORMAT, "version": VERSION, **self.plain()})
+
+
+def read_record(path: Path) -> Record | None:
+    if not path.exists():
+        return None
+    values = read_json(path)
+    check_format(path, values, FORMAT, VERSION)
+    return Record.read({key: value for key, value in values.items() if key not in ("format", "version")}, path)

@@ -1,0 +1,123 @@
+"""One table as CSV, Markdown and LaTeX."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+
+from denseuq.files import atomic, write_text
+from denseuq.metrics.statistics import Estimate
+
+Value = str | int | float | Estimate | None
+
+
+@dataclass(frozen=True)
+class Column:
+    label: str
+    group: str = ""
+    decimals: int = 3
+
+    @property
+    def title(self) -> str:
+        return f"{self.group} {self.label}".strip()
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    title: str
+    columns: list[Column]
+    rows: list[list[Value]]
+    notes: list[str]
+    show_intervals: bool = False  # the CSV always has them
+
+
+def write_tables(tables: Iterable[Table], folder: Path) -> None:
+    with atomic(folder) as partial:
+        for table in tables:
+            for suffix, render in ("csv", as_csv), ("md", as_markdown), ("tex", as_latex):
+                write_text(partial / f"{table.name}.{suffix}", render(table))
+
+
+def as_csv(table: Table) -> str:
+    estimated = [any(isinstance(value, Estimate) for value in column) for column in zip(*table.rows, strict=True)]
+    header = [
+        f"{column.title}{suffix}"
+        for column, wide in zip(table.columns, estimated, strict=True)
+        for suffix in (("", " low", " high") if wide else ("",))
+    ]
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow([*header, "notes"])
+    for row in table.rows:
+        cells: list[object] = []
+        for value, wide in zip(row, estimated, strict=True):
+            is_estimate = isinstance(value, Estimate)
+            cells += [f"{x:.6g}" for x in vars(value).values()] if is_estimate else [value] * (3 if wide else 1)
+        writer.writerow([*cells, " ".join(table.notes) if row is table.rows[0] else ""])
+    return text.getvalue()
+
+
+def as_markdown(table: Table) -> str:
+    def line(cells: Iterable[str]) -> str:
+        return f"| {' | '.join(map(_markdown_text, cells))} |"
+
+    rule = "|" + "".join(":--|" if isinstance(value, str) else "--:|" for value in table.rows[0])
+    lines = [f"**{_markdown_text(table.title)}**", "", line(column.title for column in table.columns), rule]
+    lines += [line(_shown(table, row)) for row in table.rows]
+    return "\n".join([*lines, "", *(f"- {_markdown_text(note)}" for note in table.notes), ""])
+
+
+def as_latex(table: Table) -> str:
+    def line(cells: Iterable[str]) -> str:
+        return " & ".join(cells) + r" \\"
+
+    groups = [(name, len(list(members))) for name, members in groupby(column.group for column in table.columns)]
+    alignment = "".join("l" if isinstance(value, str) else "r" for value in table.rows[0])
+    lines = [
+        r"% Needs \usepackage{booktabs,adjustbox}",
+        r"\begin{table*}",
+        rf"\caption{{{_latex_text(' '.join([f'{table.title}.', *table.notes]))}}}",
+        r"\centering",
+        r"\begin{adjustbox}{max width=\textwidth}",
+        rf"\begin{{tabular}}{{{alignment}}}",
+        r"\toprule",
+    ]
+    if len(groups) > 1:
+        lines.append(line(rf"\multicolumn{{{span}}}{{c}}{{{_latex_text(name)}}}" for name, span in groups))
+    lines += [line(_latex_text(column.label) for column in table.columns), r"\midrule"]
+    lines += [line(map(_latex_text, _shown(table, row))) for row in table.rows]
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{adjustbox}", r"\end{table*}", ""])
+
+
+def _shown(table: Table, row: Sequence[Value]) -> list[str]:
+    cells = []
+    for column, value in zip(table.columns, row, strict=True):
+        places = f".{column.decimals}f"
+        if isinstance(value, Estimate):
+            interval = f" ({value.low:{places}}, {value.high:{places}})" if table.show_intervals else ""
+            cells.append(f"{value.value:{places}}{interval}")
+        else:
+            cells.append("-" if value is None else format(value, places if isinstance(value, float) else ""))
+    return cells
+
+
+def _markdown_text(text: str) -> str:
+    return re.sub(r"([\\`*_|<>\[\]])", r"\\\1", text)
+
+
+_LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "|": r"\textbar{}",
+    "↑": r"$\uparrow$",
+    "↓": r"$\downarrow$",
+}
+
+
+def _latex_text(text: str) -> str:
+    return text.translate(str.maketrans(_LATEX))

@@ -1,0 +1,92 @@
+"""Grids of images and maps: the paper's Figs. 3-8, and the picture that `denseuq predict` writes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+
+from denseuq.data.images import resize
+from denseuq.files import atomic
+from denseuq.uncertainty.maps import Maps
+
+COLOURS = "inferno"
+CELL_INCHES, GAP, TITLE, BAR, CAPTION_LINE = 1.6, 0.04, 0.3, 0.95, 0.17
+CELL_PIXELS = 320
+
+
+@dataclass(frozen=True)
+class Cell:
+    title: str
+    pixels: np.ndarray | None  # uint8 is shown as it is, and floats on the colour scale
+    note: str = ""  # in place of pixels
+
+
+def scale_top(maps: Sequence[np.ndarray]) -> float:
+    """The top of one scale for all of `maps`: a round number just above nearly all their values."""
+    peak = max((float(np.quantile(plane, 0.999)) for plane in maps), default=0)
+    if peak <= 0:
+        return 1.0
+    decade = 10 ** np.floor(np.log10(peak))
+    return float(next(step for step in (1, 2, 3, 5, 10) if step * decade >= peak * 0.999) * decade)
+
+
+def draw_grid(path: Path, rows: Sequence[Sequence[Cell]], scale_label: str, caption: str = "") -> None:
+    """The first cell of a row gives the shape of the rest. All maps share one colour scale."""
+    maps = [c.pixels for row in rows for c in row if c.pixels is not None and c.pixels.dtype != np.uint8]
+    highest = scale_top(maps)
+    shapes = [row[0].pixels.shape for row in rows if row[0].pixels is not None]
+    heights = [CELL_INCHES * min(max(shape[0] / shape[1], 0.5), 1.4) for shape in shapes]
+    bottom = GAP + (CAPTION_LINE * (caption.count("\n") + 1.5) if caption else 0)
+    body = sum(heights) + GAP * (len(rows) - 1)
+    width, height = len(rows[0]) * (CELL_INCHES + GAP) + BAR, TITLE + body + bottom
+    figure = Figure(figsize=(width, height), dpi=130)
+
+    top = height - TITLE
+    for row, row_height in zip(rows, heights, strict=True):
+        for column, cell in enumerate(row):
+            left = GAP + column * (CELL_INCHES + GAP)
+            axes = figure.add_axes(
+                (left / width, (top - row_height) / height, CELL_INCHES / width, row_height / height)
+            )
+            axes.set_axis_off()
+            if row is rows[0]:
+                figure.text(
+                    (left + CELL_INCHES / 2) / width,
+                    (top + 0.08) / height,
+                    cell.title,
+                    ha="center",
+                    parse_math=False,
+                )
+            if cell.pixels is None:
+                axes.text(0.5, 0.5, cell.note, ha="center", va="center", fontsize=8, color="grey")
+            elif cell.pixels.dtype == np.uint8:
+                axes.imshow(cell.pixels, cmap="grey", vmin=0, vmax=255)
+            else:
+                axes.imshow(cell.pixels, cmap=COLOURS, vmin=0, vmax=highest)
+        top -= row_height + GAP
+    bar = figure.add_axes(((width - BAR + 0.1) / width, (bottom + 0.05) / height, 0.13 / width, (body - 0.05) / height))
+    clipped = any(plane.max() > highest * 1.001 for plane in maps)
+    figure.colorbar(
+        ScalarMappable(Normalize(0, highest), COLOURS), bar, label=scale_label, extend="max" if clipped else "neither"
+    )
+    figure.text(GAP / width, GAP / height, caption, fontsize=8.5, va="bottom", parse_math=False)
+    with atomic(path) as partial:
+        figure.savefig(partial, metadata={"Software": None})
+
+
+def thumbnail(pixels: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """`pixels` with the proportions of `shape`, at about the size of a cell."""
+    scale = CELL_PIXELS / max(shape[:2])
+    return resize(pixels, (max(1, round(shape[0] * scale)), max(1, round(shape[1] * scale))))
+
+
+def draw_panel(path: Path, image: np.ndarray, prediction: np.ndarray, maps: Maps[np.ndarray], unit: str) -> None:
+    shown = {"image": image, "prediction": prediction, "total": maps.total}
+    shown |= {"aleatoric": maps.aleatoric, "epistemic": maps.epistemic}
+    if maps.latent.any():
+        shown["latent"] = maps.latent
+    draw_grid(path, [[Cell(title, thumbnail(pixels, image.shape)) for title, pixels in shown.items()]], unit)

@@ -1,0 +1,91 @@
+"""Every score of a study with its interval, computed from the per-image statistics alone."""
+
+import csv
+import io
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from denseuq.metrics.statistics import Estimate, Statistics, estimate
+from denseuq.tasks import scoring_of
+
+COLUMNS = (
+    *("task", "variant", "method", "seed", "dataset", "condition"),
+    *("metric", "value", "ci_low", "ci_high", "n", "run_id"),
+)
+HEADLINE = ("mean_f", "mae", "pavpu", "ece", "ause", "error_auroc")
+
+
+@dataclass(frozen=True)
+class Result:
+    """One run on one test set."""
+
+    task: str
+    variant: str
+    method: str
+    seed: int
+    dataset: str
+    run_id: str
+    trained_on: str
+    training_images: int
+    generated: bool
+    n: int
+    outdated: bool
+    replicates: dict[str, np.ndarray]
+
+
+Item = TypeVar("Item")
+Key = TypeVar("Key")
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def read_results(statistics_files: Mapping[str, Path], params: Mapping[str, Any]) -> list[Result]:
+    results = []
+    for job, path in statistics_files.items():
+        statistics = Statistics.read(path)
+        summarise = scoring_of(statistics.about["task"]).summarise
+        replicates = statistics.replicates(summarise, params["resolved"]["scoring"]["bootstrap"])
+        count, outdated = len(statistics.names), job in params["outdated"]
+        results.append(Result(**statistics.about, n=count, outdated=outdated, replicates=replicates))
+    methods, datasets = params["methods"], params["datasets"]
+    return sorted(
+        results, key=lambda r: (r.task, r.variant, methods.index(r.method), r.seed, datasets.index(r.dataset))
+    )
+
+
+def over_seeds(results: list[Result], metric: str) -> Estimate | None:
+    if not results or any(metric not in result.replicates for result in results):
+        return None
+    return estimate([result.replicates[metric] for result in results])
+
+
+def metrics_csv(results: list[Result]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(COLUMNS)
+    for r in results:
+        condition = "outdated" if r.outdated else "clean"
+        for metric, replicates in r.replicates.items():
+            numbers = [f"{number:.6g}" for number in vars(estimate([replicates])).values()]
+            writer.writerow(
+                [r.task, r.variant, r.method, r.seed, r.dataset, condition, metric, *numbers, r.n, r.run_id]
+            )
+    return text.getvalue()
+
+
+def headline(results: list[Result]) -> dict[str, dict[str, float]]:
+    """A few scores per method and test set, averaged over seeds: short enough for `dvc metrics diff`."""
+    groups = grouped((r for r in results if not r.outdated), lambda r: f"{r.task}/{r.method}/{r.dataset}")
+    return {
+        name: {metric: round(found.value, 5) for metric in HEADLINE if (found := over_seeds(group, metric))}
+        for name, group in groups.items()
+    }

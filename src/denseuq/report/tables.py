@@ -1,0 +1,145 @@
+"""The paper's Tables 1-2 beside our scores, and a table each of all accuracy and all uncertainty scores."""
+
+from collections.abc import Iterator
+
+from denseuq.data.catalogue import OFFICIAL_PAIRS
+from denseuq.report.formats import Column, Table, Value
+from denseuq.report.paper import TABLE_NUMBERS, TASK_TITLES, paper_scores
+from denseuq.report.results import Result, grouped, over_seeds
+
+ACCURACY = {
+    "mean_f": Column("mean F ↑"),
+    "max_f": Column("max F ↑"),
+    "adaptive_f": Column("adaptive F ↑"),
+    "mae": Column("MAE ↓"),
+    "s_measure": Column("S ↑"),
+    "mean_e": Column("mean E ↑"),
+    "weighted_f": Column("weighted F ↑"),
+}
+CALIBRATION = {
+    "ece": Column("ECE ↓", decimals=4),
+    "nll": Column("NLL ↓"),
+    "brier": Column("Brier ↓", decimals=4),
+}
+OF_A_MAP = {
+    "error_auroc": Column("error AUROC ↑"),
+    "ause": Column("AUSE ↓"),
+    "aurc": Column("AURC ↓", decimals=4),
+    "pavpu": Column("PAvPU ↑"),
+    "p_accurate_certain": Column("p(accurate|certain) ↑"),
+    "p_uncertain_inaccurate": Column("p(uncertain|inaccurate) ↑"),
+}
+MAPS = {
+    "": "total",
+    "_aleatoric": "aleatoric",
+    "_epistemic": "epistemic",
+    "_latent": "latent",
+    "_control_random": "control: random",
+    "_control_edge": "control: predicted edge",
+    "_control_error": "control: true error",
+}
+
+
+def study_tables(results: list[Result], study: str) -> Iterator[Table]:
+    for task, of_task in grouped(results, lambda r: r.task).items():
+        notes = _notes(of_task, study)
+        yield _beside_the_paper(task, of_task, notes, study)
+        yield _per_method("accuracy", ACCURACY, task, of_task, notes)
+        yield _per_method("calibration", CALIBRATION, task, of_task, notes)
+        yield _per_map(task, of_task, notes)
+
+
+def _by_method(results: list[Result]) -> dict[str, list[Result]]:
+    several = len({r.variant for r in results}) > 1
+    return grouped(
+        results,
+        lambda r: r.method + (f" on {r.variant}" if several else "") + (" (outdated)" if r.outdated else ""),
+    )
+
+
+def _rows(results: list[Result]) -> Iterator[tuple[str, str, list[Result]]]:
+    for dataset, of_dataset in grouped(results, lambda r: r.dataset).items():
+        for method, seeds in _by_method(of_dataset).items():
+            yield dataset, method, seeds
+
+
+def _beside_the_paper(task: str, results: list[Result], notes: list[str], study: str) -> Table:
+    paper, datasets = paper_scores(), grouped(results, lambda r: r.dataset)
+    cells = [
+        (dataset, metric, theirs)
+        for dataset, of_dataset in datasets.items()
+        for metric in ("mean_f", "mae")
+        for theirs in (False, True)
+        if not theirs or (not of_dataset[0].generated and (task, "base", dataset, metric) in paper)
+    ]
+    columns = [
+        Column(f"paper's {'F' if metric == 'mean_f' else 'MAE'}" if theirs else ACCURACY[metric].label, dataset)
+        for dataset, metric, theirs in cells
+    ]
+    rows: list[list[Value]] = []
+    for label, runs in _by_method(results).items():
+        rows.append([label])
+        for dataset, metric, theirs in cells:
+            ours = over_seeds([r for r in runs if r.dataset == dataset], metric)
+            rows[-1].append(paper.get((task, runs[0].method, dataset, metric)) if theirs else ours)
+    if any(theirs for *_, theirs in cells):
+        notes = [*notes, "The paper's scores are for ResNet-50 on the complete sets."]
+    if study != "paper" or not all(map(_on_complete_sets, results)):
+        notes = [*notes, "The data or the recipe is not the paper's, so this is not a reproduction."]
+    title = f"Table {TABLE_NUMBERS[task]}: ensemble-based solutions for {TASK_TITLES[task]}"
+    return Table(f"table{TABLE_NUMBERS[task]}_{task}", title, [Column("method"), *columns], rows, notes)
+
+
+def _on_complete_sets(result: Result) -> bool:
+    # The validation split takes a few of the training images.
+    trained = result.training_images >= 0.95 * OFFICIAL_PAIRS.get(result.trained_on, float("inf"))
+    return trained and result.n == OFFICIAL_PAIRS.get(result.dataset)
+
+
+def _per_method(kind: str, metrics: dict[str, Column], task: str, results: list[Result], notes: list[str]) -> Table:
+    rows: list[list[Value]] = [
+        [dataset, method, *(over_seeds(seeds, metric) for metric in metrics)]
+        for dataset, method, seeds in _rows(results)
+    ]
+    title = f"{kind.capitalize()} in {TASK_TITLES[task]}, with 95% bootstrap intervals"
+    return Table(f"{kind}_{task}", title, [Column("data set"), Column("method"), *metrics.values()], rows, notes, True)
+
+
+def _per_map(task: str, results: list[Result], notes: list[str]) -> Table:
+    rows: list[list[Value]] = [
+        [dataset, method, label, *(over_seeds(seeds, metric + suffix) for metric in OF_A_MAP)]
+        for dataset, method, seeds in _rows(results)
+        for suffix, label in MAPS.items()
+        if over_seeds(seeds, f"pavpu{suffix}")
+    ]
+    title = f"Uncertainty maps in {TASK_TITLES[task]}, with 95% bootstrap intervals"
+    columns = [Column("data set"), Column("method"), Column("map"), *OF_A_MAP.values()]
+    return Table(f"uncertainty_{task}", title, columns, rows, notes, True)
+
+
+def _counted(dataset: str, count: int, generated: bool) -> str:
+    if generated:
+        return f"{count:,} generated images ({dataset})"
+    official = f" of the {OFFICIAL_PAIRS[dataset]:,}" if dataset in OFFICIAL_PAIRS else ""
+    return f"{count:,}{official} images of {dataset}"
+
+
+def _notes(results: list[Result], study: str) -> list[str]:
+    def listed(texts: Iterator[str]) -> str:
+        return "; ".join(dict.fromkeys(texts))
+
+    seeds = {method: sorted({r.seed for r in runs}) for method, runs in _by_method(results).items()}
+    by_seeds = grouped(seeds, lambda method: ", ".join(map(str, seeds[method])))
+    notes = [
+        f"Study {study}, network {listed(r.variant for r in results)}.",
+        f"Trained on {listed(_counted(r.trained_on, r.training_images, False) for r in results)}.",
+        f"Scored on {listed(_counted(r.dataset, r.n, r.generated) for r in results)}.",
+        f"Mean over seeds {listed(f'{numbers} ({_joined(methods)})' for numbers, methods in by_seeds.items())}.",
+    ]
+    if any(r.outdated for r in results):
+        notes.append("Outdated rows come from earlier settings, code or data; a run that includes them renews them.")
+    return notes
+
+
+def _joined(names: list[str]) -> str:
+    return ", ".join(names)

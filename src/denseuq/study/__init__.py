@@ -1,0 +1,1 @@
+"""The job graph that Snakemake runs."""

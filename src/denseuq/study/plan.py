@@ -1,0 +1,77 @@
+"""The whole graph for one command: the chosen runs, and summaries over every result that the study holds."""
+
+from collections.abc import Collection, Iterable
+from itertools import product
+from pathlib import Path
+
+from denseuq.config.loading import Selection
+from denseuq.config.params import Params
+from denseuq.provenance.hashing import Hasher
+from denseuq.provenance.record import Record
+from denseuq.study.freshness import Freshness
+from denseuq.study.graph import Graph
+from denseuq.study.job import Input
+from denseuq.tasks import module_name
+
+
+def plan_runs(params: Params, selection: Selection) -> Graph:
+    graph = Graph(params)
+    for task, method, seed in product(selection.tasks, selection.methods, selection.seeds):
+        for dataset in graph.study.tasks[task].test:
+            graph.evaluate(task, method, seed, dataset)
+    return graph
+
+
+def plan_recorded(params: Params, records: Iterable[Record]) -> Graph:
+    """The jobs that would make these trainings and evaluations today, as far as params.yaml still has them."""
+    graph = Graph(params)
+    for record in records:
+        task, method, dataset = (str(record.labels.get(key)) for key in ("task", "method", "dataset"))
+        if task in graph.study.tasks and method in params.methods:
+            graph.train(task, method, int(record.labels["seed"]))
+            if dataset in graph.study.tasks[task].test:
+                graph.evaluate(task, method, int(record.labels["seed"]), dataset)
+    return graph
+
+
+def add_summaries(graph: Graph, hasher: Hasher) -> None:
+    """Results outside a narrowed command stay in the tables, and are marked if they are out of date."""
+    params, layout = graph.params, graph.layout
+    chosen = {job.id: job.labels for job in graph.jobs.values() if job.stage == "evaluate"}
+    others = [
+        record
+        for record in layout.records("evaluate")
+        if record.job not in chosen and all(path.exists() for path in _outputs(graph, record.job).values())
+    ]
+    today = Freshness(plan_recorded(params, others), hasher, check_files=False)
+    outdated = [r.job for r in others if r.job not in today.jobs or r.job in today.reasons]
+    labels = chosen | {record.job: record.labels for record in others}
+    tasks = sorted({str(label["task"]) for label in labels.values()})
+    methods = _in_order({str(label["method"]) for label in labels.values()}, params.methods)
+    datasets = [name for task in graph.study.tasks.values() for name in task.test]
+    shared = {
+        "study": params.study,
+        "outdated": outdated,
+        "methods": methods,
+        "datasets": _in_order({str(label["dataset"]) for label in labels.values()}, datasets),
+    }
+    resolved = {
+        "study": params.study,
+        "studies": {params.study: graph.study.plain()},
+        "methods": {name: method.plain() for name, method in params.methods.items()},
+        "recipes": {params.study: params.recipes[params.study].plain()},
+        "scenes": {name: scenes.plain() for name, scenes in params.scenes.items()},
+        "scoring": params.scoring.plain(),
+    }
+    plugins = tuple(module_name(task, "scoring") for task in tasks)
+    for stage, role, settings in ("tables", "statistics", {"resolved": resolved}), ("figures", "gallery", {}):
+        inputs = {name: Input(_outputs(graph, name)[role], name) for name in sorted(labels)}
+        graph.add(stage, {}, shared | settings, inputs, plugins)
+
+
+def _outputs(graph: Graph, job_id: str) -> dict[str, Path]:
+    return graph.layout.outputs(*job_id.split("/", 1))
+
+
+def _in_order(names: Collection[str], order: Iterable[str]) -> list[str]:
+    return [name for name in dict.fromkeys([*order, *sorted(names)]) if name in names]

@@ -1,0 +1,122 @@
+"""What the Snakefile needs: paths for its rules, and inputs that make Snakemake run exactly the due jobs.
+
+Snakemake judges by modification times. So a job that is up to date gets only inputs marked `ancient`, and a
+due one gets one more input, a file written just now.
+"""
+
+import json
+import os
+import shlex
+import sys
+import time
+import uuid
+from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from snakemake.io import ancient, directory, temp
+
+from denseuq.config.loading import load_study
+from denseuq.errors import InputError
+from denseuq.files import write_text
+from denseuq.provenance.hashing import Hasher
+from denseuq.study.freshness import Freshness
+from denseuq.study.job import Job
+from denseuq.study.layout import HASH_MEMO, PARAMS_FILE, STATE, TEMPORARY
+from denseuq.study.plan import add_summaries, plan_runs
+
+TRIGGER = STATE / "due"
+FOLDERS = ("folder", "run", "tables", "figures")
+
+
+class Schedule:
+    def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
+        self.graph = plan_runs(*load_study(PARAMS_FILE, config))
+        self.layout, self.threads = self.graph.layout, self.graph.study.threads
+        self.command = shlex.join([sys.executable, "-m", "denseuq.study", "--config", json.dumps(config)])
+        self._workflow, self._hasher = workflow, Hasher(HASH_MEMO)
+        add_summaries(self.graph, self._hasher)
+        if workflow.is_main_process:
+            self._freshness = Freshness(self.graph, self._hasher, check_files=True)
+            self._require_raw_data([self.graph.jobs[name] for name in self._freshness.due()])
+
+    @cached_property
+    def due(self) -> dict[str, str]:
+        """Job id to reason. Lazy, since Snakemake tells what was asked for only after it has read the Snakefile."""
+        if not self._workflow.is_main_process:
+            return {}
+        request, freshness = self._workflow.dag_settings, self._freshness
+        forced = {*request.forcerun, *(request.targets if request.forcetargets else ())}
+        if forced or request.forceall:
+            freshness = Freshness(
+                self.graph, self._hasher, check_files=True, forced=lambda job: request.forceall or _named(job, forced)
+            )
+        due = freshness.due([job.id for job in self.graph.jobs.values() if _named(job, request.targets)])
+        for name in due:
+            _undo_future_times(self.graph.jobs[name])
+        # New content each time, since Snakemake compares small inputs by checksum.
+        write_text(TRIGGER, uuid.uuid4().hex)
+        return due
+
+    def _require_raw_data(self, jobs: list[Job]) -> None:
+        raw = (used.path for job in jobs for used in job.inputs.values() if used.producer is None)
+        if absent := sorted({path.name for path in raw if not path.exists()}):
+            raise InputError(
+                f"{', '.join(absent)}: not found under {self.graph.params.data}. Unpack each there in a folder "
+                "of that name, or say where they are with --config data=DIR (see docs/data.md)"
+            )
+
+    def targets(self, wildcards: Any) -> list[str]:
+        return [
+            str(path)
+            for job in self.graph.jobs.values()
+            if job.kept or (job.id in self.due and job.stage not in TEMPORARY)
+            for path in job.outputs.values()
+        ]
+
+    def outputs(self, stage: str) -> dict[str, Any]:
+        flag = temp if stage in TEMPORARY and not self.layout.is_kept(stage) else str
+        paths = self.layout.outputs(stage)
+        return {role: (directory if role in FOLDERS else flag)(str(path)) for role, path in paths.items()}
+
+    def log(self, stage: str) -> str:
+        return str(self.layout.log(f"{stage}/{'all' if f'{stage}/all' in self.graph.jobs else '{name}'}"))
+
+    def job(self, stage: str, wildcards: Any) -> Job:
+        name = f"{stage}/{wildcards.get('name', 'all')}"
+        if name not in self.graph.jobs:
+            raise InputError(f"{name} is not among the chosen tasks, methods and seeds; widen them with --config")
+        return self.graph.jobs[name]
+
+    def inputs(self, stage: str) -> Callable[[Any], list[Any]]:
+        def of_job(wildcards: Any) -> list[Any]:
+            job = self.job(stage, wildcards)
+            paths = [used.path for used in job.inputs.values() if used.producer in self.graph.jobs]
+            # The Snakemake inside a cluster job runs what it is told to.
+            if not self._workflow.is_main_process:
+                return list(map(str, paths))
+            if job.id in self.due:
+                return list(map(str, [*paths, TRIGGER]))
+            return [ancient(str(path)) for path in paths if path.exists()]
+
+        return of_job
+
+    def params(self, stage: str) -> dict[str, Callable[[Any], str]]:
+        def why(wildcards: Any) -> str:
+            job = self.job(stage, wildcards)
+            return f"{job.id}: {self.due.get(job.id, 'running')}"
+
+        return {"command": lambda wildcards: f"{self.command} {self.job(stage, wildcards).id}", "why": why}
+
+
+def _named(job: Job, names: Collection[str]) -> bool:
+    return job.stage in names or any(Path(name) in job.outputs.values() for name in names)
+
+
+def _undo_future_times(job: Job) -> None:
+    """An output stamped by a clock that runs ahead would look newer than the trigger."""
+    for output in job.outputs.values():
+        for path in output, output / ".snakemake_timestamp":
+            if path.exists() and path.stat().st_mtime > time.time():
+                os.utime(path, (time.time() - 60,) * 2)

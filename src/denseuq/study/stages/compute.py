@@ -1,0 +1,23 @@
+"""What the stages that run a network share."""
+
+import torch
+
+from denseuq.engine.device import Device
+from denseuq.files import read_json
+from denseuq.networks.encoders.identity import EncoderIdentity
+from denseuq.study.job import Work
+
+
+def device_for(work: Work, precision: str) -> Device:
+    torch.set_num_threads(work.threads)
+    device = Device.best(precision)
+    work.facts["device"] = str(device)
+    return device
+
+
+def encoder_for(work: Work) -> EncoderIdentity | None:
+    if "encoder" not in work.inputs:
+        return None
+    identity = EncoderIdentity(**read_json(work.inputs["encoder"]))
+    work.facts["pretrained"] = identity.summary
+    return identity

@@ -1,0 +1,14 @@
+from denseuq.data.store import Store, write_store
+from denseuq.study.job import Work
+from denseuq.uncertainty.maps import pack, unpack_moments
+from denseuq.work import progress
+
+
+def run(work: Work) -> None:
+    with (
+        Store(work.inputs["moments"], "moments") as moments,
+        write_store(work.outputs["maps"], "maps") as maps,
+    ):
+        for index in progress(range(len(moments.names)), "decomposing", len(moments.names)):
+            maps.add(index, pack(unpack_moments(moments[index]).decompose()))
+        maps.header |= {"names": moments.names, "about": moments.header["about"]}

@@ -1,0 +1,6 @@
+from denseuq.report.figures import draw_figures
+from denseuq.study.job import Work
+
+
+def run(work: Work) -> None:
+    draw_figures(work.inputs, work.params, work.outputs["figures"])

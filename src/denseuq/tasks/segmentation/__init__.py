@@ -1,0 +1,1 @@
+"""Binary masks, for salient and for camouflaged objects."""

@@ -1,0 +1,82 @@
+"""The scoring protocol for masks: at each mask's own size, with foreground where its grey is above 128."""
+
+import math
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+from scipy.special import entr
+
+from denseuq.data.images import Size, eight_bit, open_image, resize
+from denseuq.errors import InputError
+from denseuq.metrics.calibration import calibration_scores, calibration_sums
+from denseuq.metrics.judging import JUDGED_MAPS, judge_maps, map_scores
+from denseuq.metrics.masks import accuracy
+from denseuq.metrics.statistics import Sums
+from denseuq.uncertainty.maps import Maps
+
+UNIT = "bits"
+# The edge control falls to a half at this share of the image's diagonal from the predicted edge.
+EDGE_REACH = 0.01
+
+
+def resize_maps(maps: Maps[np.ndarray], size: Size) -> Maps[np.ndarray]:
+    """Keeps total = H(mean) at the new size. The entropy that interpolation adds at edges is aleatoric."""
+    mean = resize(maps.mean, size).clip(0, 1)
+    total = (entr(mean) + entr(1 - mean)) / np.float32(math.log(2))
+    epistemic = np.minimum(resize(maps.epistemic, size), total)
+    aleatoric = total - epistemic
+    return Maps(mean, total, aleatoric, epistemic, np.minimum(resize(maps.latent, size), aleatoric))
+
+
+def to_image(mean: np.ndarray) -> np.ndarray:
+    return np.rint(mean * 255).astype(np.uint8)
+
+
+def read_prediction(path: Path) -> np.ndarray:
+    return np.asarray(eight_bit(open_image(path), path).convert("L")) / np.float32(255)
+
+
+def measure_image(
+    name: str,
+    planes: dict[str, np.ndarray],
+    target: np.ndarray,
+    regions: np.ndarray | None,
+    thresholds: tuple[float, float] | None,
+) -> dict[str, Any]:
+    """`planes` holds `mean` and any uncertainty maps; those need `regions`, at the target's size."""
+    if planes["mean"].ndim != 2 or not 0 <= planes["mean"].min() <= planes["mean"].max() <= 1:
+        raise InputError("`mean` must be (height, width) probabilities between 0 and 1")
+    planes = {key: resize(plane, target.shape) for key, plane in planes.items()}
+    mean, mask = planes["mean"].clip(0, 1), target > 128
+    statistics: dict[str, Any] = {**accuracy(to_image(mean), mask), **calibration_sums(mean, mask)}
+    maps = {key: planes[key] for key in JUDGED_MAPS if key in planes}
+    if maps and regions is not None:
+        predicted = mean > 0.5
+        maps["control_edge"] = _near_edge(predicted)
+        seed = zlib.crc32(name.encode(errors="replace"))
+        statistics |= judge_maps(maps, predicted != mask, np.abs(mean - mask), regions, thresholds, seed)
+    return statistics
+
+
+def summarise(sums: Sums) -> dict[str, np.ndarray]:
+    curve = sums["f_curve"] / sums["images"][:, None]
+    means = {name: sums[name] / sums["images"] for name in ("adaptive_f", "mae", "s_measure", "mean_e", "weighted_f")}
+    return {
+        "mean_f": curve.mean(1),
+        "max_f": curve.max(1),
+        **means,
+        **calibration_scores(sums),
+        **map_scores(sums),
+    }
+
+
+def _near_edge(predicted: np.ndarray) -> np.ndarray:
+    """1 on the predicted outline and falling with distance: what a map is worth that knows nothing else."""
+    edge = ndimage.binary_dilation(predicted) & ndimage.binary_dilation(~predicted)
+    if not edge.any():
+        return np.zeros(predicted.shape, np.float32)
+    distance = ndimage.distance_transform_edt(~edge) / (EDGE_REACH * math.hypot(*predicted.shape))
+    return (1 / (1 + distance)).astype(np.float32)

@@ -1,0 +1,1 @@
+"""From draws to maps."""

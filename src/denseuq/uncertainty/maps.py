@@ -1,0 +1,57 @@
+"""The five maps that every method returns, and the running statistics behind them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+Array = TypeVar("Array", bound=Any)
+
+
+@dataclass(frozen=True)
+class Maps(Generic[Array]):
+    """total = aleatoric + epistemic, and `latent` is a part of `aleatoric`. Entropies are in bits."""
+
+    mean: Array
+    total: Array
+    aleatoric: Array
+    epistemic: Array
+    latent: Array
+
+
+@dataclass(frozen=True)
+class Moments(Generic[Array]):
+    """What is left of any number of draws.
+
+    The spreads are held apart, since a faint one would drown in the rounding of a difference of totals.
+    """
+
+    mean: Array
+    within_draws: Array  # mean_wz H(p_wz), or mean_wz sigma^2
+    between_latents: Array  # mean_w (H(p_w) - mean_z H(p_wz)), or mean_w Var_z mu
+    between_weights: Array  # H(p) - mean_w H(p_w), or Var_w (mean_z mu)
+
+    def decompose(self) -> Maps[Array]:
+        """Eq. 13, 15, 19-20 and 35-36 for entropy; Eq. 16-17, 21-22 and 37-39 for variance."""
+        aleatoric = self.within_draws + self.between_latents
+        return Maps(self.mean, aleatoric + self.between_weights, aleatoric, self.between_weights, self.between_latents)
+
+
+def pack(planes: Maps[np.ndarray] | Moments[np.ndarray]) -> dict[str, np.ndarray]:
+    """For storage: without the planes that are zero, and without `total`, which is a sum of two others."""
+    return {name: plane for name, plane in vars(planes).items() if name == "mean" or (name != "total" and plane.any())}
+
+
+def unpack_moments(planes: Mapping[str, np.ndarray]) -> Moments[np.ndarray]:
+    return Moments(**_with_zeros(planes, "within_draws", "between_latents", "between_weights"))
+
+
+def unpack_maps(planes: Mapping[str, np.ndarray]) -> Maps[np.ndarray]:
+    parts = _with_zeros(planes, "aleatoric", "epistemic", "latent")
+    return Maps(total=parts["aleatoric"] + parts["epistemic"], **parts)
+
+
+def _with_zeros(planes: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    mean = planes["mean"]
+    return {"mean": mean} | {name: planes[name] if name in planes else np.zeros_like(mean) for name in names}

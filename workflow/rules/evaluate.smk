@@ -1,0 +1,16 @@
+rule evaluate:
+    """Reduce the maps to per-image statistics, and keep the gallery's."""
+    input:
+        study.inputs("evaluate"),
+    output:
+        **study.outputs("evaluate"),
+    log:
+        study.log("evaluate"),
+    priority: 20
+    threads: study.threads
+    params:
+        **study.params("evaluate"),
+    message:
+        "{params.why}"
+    shell:
+        "{params.command} --threads {threads}"

@@ -1,0 +1,32 @@
+rule prepare:
+    """Check a set's pairs and resize them to the network."""
+    input:
+        study.inputs("prepare"),
+    output:
+        **study.outputs("prepare"),
+    log:
+        study.log("prepare"),
+    threads: study.threads
+    params:
+        **study.params("prepare"),
+    message:
+        "{params.why}"
+    shell:
+        "{params.command} --threads {threads}"
+
+
+rule superpixels:
+    """Cut a test set's images into the regions that PAvPU counts."""
+    input:
+        study.inputs("superpixels"),
+    output:
+        **study.outputs("superpixels"),
+    log:
+        study.log("superpixels"),
+    threads: study.threads
+    params:
+        **study.params("superpixels"),
+    message:
+        "{params.why}"
+    shell:
+        "{params.command} --threads {threads}"

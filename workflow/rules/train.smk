@@ -1,0 +1,15 @@
+rule train:
+    """Train one task x method x seed, or assemble it from another run."""
+    input:
+        study.inputs("train"),
+    output:
+        **study.outputs("train"),
+    log:
+        study.log("train"),
+    threads: study.threads
+    params:
+        **study.params("train"),
+    message:
+        "{params.why}"
+    shell:
+        "{params.command} --threads {threads}"
