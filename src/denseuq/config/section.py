@@ -16,11 +16,14 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _suggest_nearest_key(cls, values: Any) -> Any:
+    def _check_keys(cls, values: Any) -> Any:
         if isinstance(values, Mapping):
             misspelt = [key for key in values if key not in cls.model_fields]
             if misspelt:
                 raise InputError("; ".join(str(unknown("key", str(k), cls.model_fields)) for k in misspelt))
+            for key, value in values.items():
+                if isinstance(value, bool) and cls.model_fields[key].annotation in (int, float):
+                    raise InputError(f"{key}: expected a number, not yes or no")
         return values
 
     @classmethod

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
 from denseuq.data.images import resize
@@ -35,9 +35,11 @@ def scale_top(maps: Sequence[np.ndarray]) -> float:
 
 
 def draw_grid(path: Path, rows: Sequence[Sequence[Cell]], scale_label: str, caption: str = "") -> None:
-    """The first cell of a row gives the shape of the rest. All maps share one colour scale."""
+    """The first cell of a row gives the shape of the rest. All maps share one square-root colour scale."""
     maps = [c.pixels for row in rows for c in row if c.pixels is not None and c.pixels.dtype != np.uint8]
     highest = scale_top(maps)
+    # On a linear scale, one method's strong map would leave the faint maps of the others black.
+    norm = PowerNorm(0.5, 0, highest)
     shapes = [row[0].pixels.shape for row in rows if row[0].pixels is not None]
     heights = [CELL_INCHES * min(max(shape[0] / shape[1], 0.5), 1.4) for shape in shapes]
     bottom = GAP + (CAPTION_LINE * (caption.count("\n") + 1.5) if caption else 0)
@@ -66,12 +68,17 @@ def draw_grid(path: Path, rows: Sequence[Sequence[Cell]], scale_label: str, capt
             elif cell.pixels.dtype == np.uint8:
                 axes.imshow(cell.pixels, cmap="grey", vmin=0, vmax=255)
             else:
-                axes.imshow(cell.pixels, cmap=COLOURS, vmin=0, vmax=highest)
+                axes.imshow(cell.pixels, cmap=COLOURS, norm=norm)
         top -= row_height + GAP
     bar = figure.add_axes(((width - BAR + 0.1) / width, (bottom + 0.05) / height, 0.13 / width, (body - 0.05) / height))
     clipped = any(plane.max() > highest * 1.001 for plane in maps)
     figure.colorbar(
-        ScalarMappable(Normalize(0, highest), COLOURS), bar, label=scale_label, extend="max" if clipped else "neither"
+        ScalarMappable(norm, COLOURS),
+        bar,
+        label=scale_label,
+        ticks=highest * np.array([0, 0.05, 0.2, 0.5, 1]),
+        format="%g",
+        extend="max" if clipped else "neither",
     )
     figure.text(GAP / width, GAP / height, caption, fontsize=8.5, va="bottom", parse_math=False)
     with atomic(path) as partial:

@@ -1,0 +1,124 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import SHARED, SMALL, denseuq, needs_shared, small_runs
+
+from denseuq import InputError, load
+from denseuq.commands.predict import predict
+from denseuq.commands.score import score
+from denseuq.commands.train import resolve, train_run
+from denseuq.config.study import Scoring
+
+
+@pytest.fixture
+def few(scenes, tmp_path):
+    for side in "images", "targets":
+        (tmp_path / "few" / side).mkdir(parents=True)
+        for name, path in zip("abc", sorted((scenes / side).iterdir()), strict=False):
+            shutil.copy(path, tmp_path / "few" / side / f"{name}.png")
+    return tmp_path / "few"
+
+
+def test_train_predict_score(scenes, few, tmp_path):
+    run, out = tmp_path / "run", tmp_path / "out"
+    options = [part for change in SMALL for part in ("--set", change)]
+    done = denseuq("train", scenes, *["--task", "sod", "--method", "md", "--recipe", "demo", "--epochs", "2"], "--out", run, *options)
+    assert done.returncode == 0 and "mean_f" in done.stdout
+    assert denseuq("predict", run, few / "images", "--out", out, "--seed", 4).returncode == 0
+
+    stored, expected = np.load(out / "a.npz"), load(run).predict(few / "images/a.png", seed=4)
+    assert stored.files == ["mean", "total", "aleatoric", "epistemic", "latent"]
+    np.testing.assert_allclose(stored["epistemic"], expected.epistemic, atol=1e-6)
+    assert np.array_equal(Image.open(out / "a.png"), np.rint(stored["mean"] * 255))
+    assert Image.open(out / "a.png").size == Image.open(few / "images/a.png").size
+    assert (out / "panels/a.png").exists()
+
+    scores = json.loads(denseuq("score", out, few / "targets", "--task", "sod", "--json").stdout)
+    assert {"pavpu", "ece", "ause", "aurc", "error_auroc_aleatoric", "error_auroc_epistemic"} <= scores.keys()
+    assert scores["n"] == 3 and "ause_latent" not in scores
+    for path in out.glob("*.npz"):
+        path.unlink()
+    from_images = score(out, few / "targets", "sod", None, Scoring())
+    assert from_images["mean_f"] == scores["mean_f"] and "pavpu" not in from_images
+
+
+def test_check_and_train_list_every_problem_at_once(few, tmp_path):
+    (few / "images/a.png").write_bytes((few / "images/a.png").read_bytes()[:200])
+    (few / "targets/b.png").unlink()
+    done = denseuq("check", few, "--task", "sod", "--json")
+    report = json.loads(done.stdout)
+    assert done.returncode == 1 and report["pairs"] == 1 and len(report["problems"]) == 2
+    with pytest.raises(InputError, match=r"(?s)b\.png: no target.*a\.png: not a readable image"):
+        train_run(few, tmp_path / "run", small_runs("base"))
+    assert [path.name for path in tmp_path.iterdir()] == ["few"]
+
+
+@needs_shared
+def test_awkward_benchmark_files_are_all_kept():
+    report = json.loads(denseuq("check", SHARED / "awkward", "--task", "cod", "--json").stdout)
+    assert (report["pairs"], report["problems"], len(report["warnings"])) == (6, [], 2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("check nowhere --task sod", "nowhere: no such folder"),
+        ("check . --task sood", "did you mean 'sod'"),
+        ("score . . --task sod", "holds no .npz"),
+    ],
+)
+def test_bad_input_ends_in_a_message(arguments, message, tmp_path):
+    done = denseuq(*arguments.split(), cwd=tmp_path)
+    assert done.returncode == 1 and message in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [("epochs", "key=value"), ("trainig.epochs=1", "did you mean 'training'"), ("training.epochs=x", "epochs")],
+)
+def test_a_wrong_set_option_is_named(change, message):
+    with pytest.raises(InputError, match=message):
+        resolve("sod", "base", "demo", 0, None, [change])
+
+
+def test_train_keeps_what_is_already_there(few):
+    with pytest.raises(InputError, match="already exists"):
+        train_run(few, few, small_runs("base"))
+
+
+def test_predict_finishes_the_good_files_and_overwrites_nothing(trained, few, tmp_path):
+    run, images = trained("base"), few / "images"
+    for sources, out, message in (
+        ([images], images, "overwrite an input"),
+        ([images], few / "targets", "not an earlier prediction"),
+        ([images, few / "targets/a.png"], tmp_path / "out", "both be written"),
+    ):
+        with pytest.raises(InputError, match=message):
+            predict(run, sources, out, 0)
+    (images / "a.png").write_text("not an image")
+    done, problems = predict(run, [images], tmp_path / "out", 0)
+    assert done == 2 and len(problems) == 1 and "a.png" in problems[0]
+
+
+def test_score_takes_another_models_arrays_and_names_bad_ones(few, tmp_path):
+    out = tmp_path / "out"
+    out.mkdir()
+    for name in "abc":
+        truth = np.asarray(Image.open(few / f"targets/{name}.png")) > 0
+        mean = np.where(truth, 0.9, 0.1)
+        mean[:2] = 1 - mean[:2]
+        np.savez(out / f"{name}.npz", mean=mean, total=np.abs(mean - truth), epistemic=1 - np.abs(mean - truth))
+    scores = score(out, few / "targets", "sod", None, Scoring(patches={"square": 2}, thresholds=(0.5, 0.5)))
+    assert (scores["error_auroc"], scores["error_auroc_epistemic"], scores["pavpu"]) == (1, 0, 1)
+
+    np.savez(out / "a.npz", mean=np.full((4, 4), 3.0))
+    np.savez(out / "b.npz", logits=np.zeros((4, 4)))
+    with pytest.raises(InputError) as raised:
+        score(out, few / "targets", "sod", None, Scoring())
+    assert "a.npz: `mean` must be" in str(raised.value) and "b.npz: has no array" in str(raised.value)
+    (out / "c.npz").unlink()
+    with pytest.raises(InputError, match="no prediction named 'c'"):
+        score(out, few / "targets", "sod", None, Scoring())

@@ -1,0 +1,65 @@
+import functools
+
+import pytest
+import torch
+from hypothesis import settings
+from support import small_runs
+
+from denseuq.commands.train import train_run
+from denseuq.config.study import Scenes
+from denseuq.data.prepared import prepare
+from denseuq.data.scenes import write_scenes
+from denseuq.tasks import targets_of
+
+settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("seeded")
+# The test networks are so small that a second thread only waits.
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data") / "scenes"
+    write_scenes(Scenes(count=20, seed=7, side=48), folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def prepared(scenes):
+    path = scenes.parent / "prepared.npz"
+    prepare(scenes, path, targets_of("sod").read_target, (32, 32))
+    return path
+
+
+@pytest.fixture(scope="session")
+def trained(scenes, tmp_path_factory):
+    """trained(method) is the folder of a small run, made once."""
+
+    @functools.cache
+    def run(method, *changes, task="sod"):
+        out = tmp_path_factory.mktemp("runs") / method
+        train_run(scenes, out, small_runs(method, *changes, task=task))
+        return out
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def vit(tmp_path_factory):
+    """A folder with a miniature DINOv2, which stands in for the published one."""
+    from transformers import Dinov2Config, Dinov2Model
+
+    torch.manual_seed(0)
+    folder = tmp_path_factory.mktemp("vit")
+    config = Dinov2Config(hidden_size=16, num_hidden_layers=4, num_attention_heads=2, patch_size=8, image_size=32)
+    Dinov2Model(config).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def frozen(vit):
+    """Changes that give the demo recipe the shape of the laptop one."""
+    return (
+        f"network.encoder={{kind: pretrained, name: {vit}, layers: [1, 2, 3, 4], frozen: true}}",
+        "network.decoder={kind: light, width: 16}",
+    )

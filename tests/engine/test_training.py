@@ -1,0 +1,146 @@
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from support import SHARED, needs_shared, small_runs
+
+import denseuq
+from denseuq import InputError
+from denseuq.commands.train import resolve, train_run
+from denseuq.data.prepared import split
+from denseuq.engine.batches import Dataset, open_dataset
+from denseuq.engine.device import Device
+from denseuq.engine.encoding import encode
+from denseuq.engine.runs import load_model, read_description, read_tensors, save_run
+from denseuq.engine.sampling import sample
+from denseuq.engine.training import evenly_spaced, learning_rate, train
+from denseuq.networks.encoders.pretrained import fetch
+from denseuq.networks.network import Trunk, build_encoder
+
+CPU = Device(torch.device("cpu"), bfloat16=False)
+
+
+def run_of(prepared, method, *changes, device=CPU, **options):
+    with open_dataset(prepared) as data:
+        return train(small_runs(method, *changes, **options)[0], data, None, device)
+
+
+def same(first, second):
+    return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)
+
+
+def test_the_seed_decides_the_weights_and_leaves_the_callers_generator_alone(prepared):
+    state = torch.get_rng_state()
+    first = run_of(prepared, "md").weights
+    assert torch.equal(state, torch.get_rng_state())
+    assert same(first, run_of(prepared, "md").weights)
+    assert not same(first, run_of(prepared, "md", seed=1).weights)
+
+
+def test_dropout_acts_in_training_and_a_rate_of_zero_is_the_base_model(prepared):
+    base = run_of(prepared, "base").weights
+    assert same(base, run_of(prepared, "md", "method.weights.rate=0").weights)
+    assert not same(base, run_of(prepared, "md").weights)
+
+
+def test_training_learns_and_the_saved_run_is_what_was_trained(prepared, tmp_path):
+    run = run_of(prepared, "base", epochs=25)
+    history = run.description.history
+    assert history[-1]["loss"] < 0.5 * history[0]["loss"]
+    save_run(run, tmp_path / "run")
+    assert same(run.weights, load_model(tmp_path / "run").state_dict())
+
+
+def test_every_decoder_of_an_ensemble_is_trained(prepared):
+    start, end = (run_of(prepared, "de", f"training.learning_rate={rate}").weights for rate in (1e-30, 1e-2))
+    names = [f"networks.0.heads.{head}.readout.weight" for head in range(5)]
+    assert not any(torch.allclose(start[name], end[name]) for name in names)
+    assert len({start[name].sum().item() for name in names}) == 5
+
+
+def test_validation_images_are_never_trained_on(prepared):
+    seen = set()
+
+    class Watched(Dataset):
+        def batch(self, indices, flips=None):
+            seen.update(indices if flips else ())
+            return super().batch(indices, flips)
+
+    with open_dataset(prepared) as data:
+        run = train(small_runs("base")[0], Watched(data.prepared), None, CPU)
+        unseen = [name for index, name in enumerate(data.prepared.names) if index not in seen]
+        assert unseen == run.description.validation_names
+        assert len(unseen) == len(split(data.prepared.names, 0.1)[1]) == 2
+
+
+def test_snapshots_fall_on_every_fifth_of_thirty_epochs_and_end_with_the_final_weights(trained):
+    assert evenly_spaced(6, 30 * 11) == {epoch * 11 for epoch in (5, 10, 15, 20, 25, 30)}
+    base, snapshots = load_model(trained("base")), load_model(trained("se"))
+    assert same(base.networks[0].state_dict(), snapshots.networks[5].state_dict())
+    assert not same(base.networks[0].state_dict(), snapshots.networks[4].state_dict())
+
+
+def test_one_cycle_rises_for_a_tenth_and_falls_to_nothing():
+    training = small_runs("base", "training.learning_rate=2")[0].training
+    rates = [learning_rate(training, step, 1000) for step in (0, 50, 100, 550, 999)]
+    assert rates == pytest.approx([0, 1, 2, 1, 0], abs=0.02)
+
+
+def test_bfloat16_trains_and_stays_near_float32(prepared, tmp_path):
+    mixed = replace(CPU, bfloat16=True)
+    save_run(run_of(prepared, "md", device=mixed, epochs=1), tmp_path / "run")
+    with open_dataset(prepared) as data:
+        inputs = data.batch([0]).inputs(CPU)
+    (exact,), (rounded,) = (sample(load_model(tmp_path / "run"), inputs, device, 0) for device in (CPU, mixed))
+    assert 0 < np.abs(exact.mean - rounded.mean).max() < 0.02
+
+
+def test_cached_features_are_those_of_the_live_encoder_for_each_view(prepared, frozen, tmp_path):
+    network = small_runs("base", *frozen)[0].network
+    encoder = build_encoder(network, fetch(network.pretrained))
+    for views in ("plain", "flipped"), ("plain",):
+        encode(prepared, tmp_path / f"{len(views)}.npz", encoder, views, CPU)
+    with open_dataset(prepared, tmp_path / "2.npz") as data:
+        batch = data.batch([3, 3], [False, True])
+    inputs = batch.inputs(CPU)
+    assert torch.equal(batch.target[0].flip(1), batch.target[1])
+    torch.testing.assert_close(inputs.encoded, Trunk(encoder).encode(inputs.image), atol=4e-3, rtol=0)
+    with open_dataset(prepared, tmp_path / "1.npz") as data:
+        assert data.batch([3, 3], [False, True]).encoded is None
+
+
+def test_a_frozen_encoder_is_not_stored_and_other_weights_under_its_name_are_refused(trained, frozen, tmp_path):
+    run = shutil.copytree(trained("base", *frozen), tmp_path / "run")
+    assert not [name for name in read_tensors(run / "weights.safetensors") if "encoder" in name]
+    text = (run / "run.json").read_text()
+    (run / "run.json").write_text(text.replace(read_description(run).encoder.sha256, "0" * 64))
+    with pytest.raises(InputError, match="not the weights"):
+        denseuq.load(run).predict(np.zeros((8, 8), np.uint8))
+
+
+def test_a_newer_or_damaged_run_is_refused_by_name(trained, tmp_path):
+    run = shutil.copytree(trained("base"), tmp_path / "run")
+    (run / "weights.safetensors").write_bytes(b"cut")
+    with pytest.raises(InputError, match=r"weights\.safetensors: missing or damaged"):
+        denseuq.load(run)
+    (run / "run.json").write_text(json.dumps({"format": "denseuq-run", "version": 99}))
+    with pytest.raises(InputError, match="denseuq-run version 99"):
+        denseuq.load(run)
+
+
+@needs_shared
+def test_the_paper_recipe_starts_from_the_published_resnet_and_fine_tunes_it(tmp_path):
+    from transformers import ResNetModel
+
+    changes = ["network.size=[64, 64]", "training.batch_size=3", "training.precision=float32"]
+    (settings,) = resolve("sod", "md", "paper", 0, 1, changes)
+    train_run(SHARED / "awkward", tmp_path / "run", [settings])
+    published = ResNetModel.from_pretrained(settings.network.encoder.name, revision=settings.network.encoder.revision)
+    tuned = load_model(tmp_path / "run").networks[0].trunk.encoder.backbone
+    moved = (tuned.embedder.embedder.convolution.weight - published.embedder.embedder.convolution.weight).abs().max()
+    assert 0 < moved < 1e-4  # two Adam steps of 2.5e-5
+    maps = denseuq.load(tmp_path / "run").predict(SHARED / "awkward/images/animal-19.jpg")
+    assert maps.epistemic.shape == (300, 497) and maps.epistemic.max() > 0

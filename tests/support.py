@@ -1,0 +1,27 @@
+"""What several test files need."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from denseuq.commands.train import resolve
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared" / "data"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the benchmark samples are not beside the checkout")
+
+SMALL = ["network.size=[32, 32]", "training.batch_size=4", "training.precision=float32"]
+
+
+def small_runs(method, *changes, task="sod", seed=0, epochs=2):
+    return resolve(task, method, "demo", seed, epochs, [*SMALL, *changes])
+
+
+def denseuq(*arguments, cwd=None):
+    done = subprocess.run(
+        [sys.executable, "-m", "denseuq", *map(str, arguments)], capture_output=True, text=True, cwd=cwd, check=False
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    return done

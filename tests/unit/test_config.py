@@ -1,0 +1,63 @@
+import pytest
+from support import ROOT
+
+from denseuq import InputError
+from denseuq.config.loading import load_params, load_study, parse_assignments
+
+PARAMS = ROOT / "params.yaml"
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("recipes.demo.training.epoch=3", "recipes.demo.training: unknown key 'epoch': did you mean 'epochs'"),
+        ("recipes.demo.training.epochs=0", "recipes.demo.training.epochs: .*greater than 0"),
+        ("recipes.demo.training.epochs=yes", "recipes.demo.training: epochs: expected a number"),
+        ("recipes.demo.training.learning_rate=.nan", "finite"),
+        ("methods.md.weights.rate=1.5", r"methods\.md\.weights.*rate"),
+        ("methods.md.training.epohcs=2", "methods.md: .*did you mean 'epochs'"),
+        ("methods.se.weights.of=md", "'md' keeps no snapshots"),
+        ("methods.se.training.epochs=2", "set this on 'base'"),
+        ("study=labtop", "did you mean 'laptop'"),
+        ("studies.demo.methods=[bsae]", "did you mean 'base'"),
+        ("studies.demo.tasks.sod.test=[salient-scenes-train]", "both trained and tested"),
+        ("studies.demo.tasks.sod.test=['a; rm b']", "a name may hold only"),
+    ],
+)
+def test_a_wrong_setting_is_named(assignment, message):
+    with pytest.raises(InputError, match=message):
+        load_params(PARAMS, parse_assignments([assignment]))
+
+
+def test_a_file_saved_on_windows_with_plain_exponents_reads_the_same(tmp_path):
+    text = PARAMS.read_text().replace("2.5e-5", "25e-6").replace("\n", "\r\n")
+    (tmp_path / "params.yaml").write_bytes(text.encode("utf-8-sig"))
+    assert load_params(tmp_path / "params.yaml") == load_params(PARAMS)
+
+
+def test_a_key_given_twice_is_refused(tmp_path):
+    (tmp_path / "params.yaml").write_text(PARAMS.read_text() + "study: paper\n")
+    with pytest.raises(InputError, match="'study' is given twice"):
+        load_params(tmp_path / "params.yaml")
+
+
+def test_method_beats_task_beats_recipe_and_a_reused_run_keeps_its_settings():
+    changes = ["recipes.demo.tasks.cod.training={epochs: 7, batch_size: 3}", "methods.base.training.epochs=9"]
+    params = load_params(PARAMS, parse_assignments(changes))
+    trainings = [params.run("demo", "cod", method, 0).training for method in ("md", "base", "se")]
+    assert [(training.epochs, training.batch_size) for training in trainings] == [(7, 3), (9, 3), (9, 3)]
+    assert params.run("demo", "sod", "md", 0).training == params.recipes["demo"].training
+
+
+@pytest.mark.parametrize(("seeds", "expected"), [(0, [0]), ("0, 2", [0, 2]), ([1, 2], [1, 2])])
+def test_selection(seeds, expected):
+    _, selection = load_study(PARAMS, {"tasks": "cod", "methods": "md,se", "seeds": seeds})
+    assert (selection.tasks, selection.methods, selection.seeds) == (["cod"], ["md", "se"], expected)
+
+
+@pytest.mark.parametrize(
+    "config", [{"tasks": "sdo"}, {"methods": ""}, {"seeds": "one"}, {"seeds": -1}, {"task": "sod"}]
+)
+def test_a_wrong_selection_is_refused(config):
+    with pytest.raises(InputError, match=next(iter(config)).rstrip("s")):
+        load_study(PARAMS, config)

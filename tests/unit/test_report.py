@@ -1,0 +1,66 @@
+import csv
+import io
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support import SHARED, needs_shared
+
+from denseuq.report.formats import as_csv, as_latex, as_markdown
+from denseuq.report.panels import scale_top
+from denseuq.report.paper import paper_scores
+from denseuq.report.results import Result
+from denseuq.report.tables import study_tables
+
+
+def result(method="md", seed=0, mean_f=0.8, dataset="DUTS-TE"):
+    replicates = {"mean_f": np.full(21, mean_f), "mae": np.full(21, 0.05)}
+    return Result("sod", "net", method, seed, dataset, "id", "DUTS-TR", 900, False, 300, False, replicates)
+
+
+def first_table(*results, study="laptop"):
+    return next(study_tables(list(results), study))
+
+
+def test_our_mean_over_seeds_stands_beside_the_papers_score():
+    text = as_markdown(first_table(result(), result(seed=1, mean_f=0.9), result("se")))
+    assert "| md | 0.850 | 0.854 | 0.050 | 0.036 |" in text
+    assert "| se | 0.800 | - | 0.050 | - |" in text
+    assert "300 of the 5,019 images of DUTS-TE" in text and "0, 1 (md)" in text
+
+
+def test_only_the_papers_recipe_on_complete_sets_goes_without_a_disclaimer():
+    complete = replace(result(), n=5019, training_images=10_342)
+    for run, study, disclaimed in (result(), "paper", True), (complete, "laptop", True), (complete, "paper", False):
+        assert ("not a reproduction" in as_markdown(first_table(run, study=study))) == disclaimed
+
+
+def test_another_data_set_gets_no_column_from_the_paper():
+    assert "paper's F" not in as_markdown(first_table(result(dataset="mine")))
+
+
+def test_an_outdated_seed_is_not_averaged_with_current_ones():
+    text = as_markdown(first_table(result(), replace(result(seed=1, mean_f=0.2), outdated=True)))
+    assert "| md | 0.800 |" in text and "| md (outdated) | 0.200 |" in text
+
+
+def test_the_three_formats_agree_and_names_stay_text():
+    table = first_table(result("my_method"))
+    (row,) = csv.DictReader(io.StringIO(as_csv(table)))
+    assert (row["method"], row["DUTS-TE mean F ↑"], row["DUTS-TE MAE ↓ high"]) == ("my_method", "0.8", "0.05")
+    assert r"my\_method & 0.800 & - & 0.050 & - \\" in as_latex(table)
+    assert as_latex(table).isascii()
+    assert r"| my\_method | 0.800 |" in as_markdown(table)
+
+
+@pytest.mark.parametrize(("peak", "top"), [(1, 1), (0.97, 1), (0.041, 0.05), (0, 1)])
+def test_the_colour_scale_ends_on_a_round_number(peak, top):
+    assert scale_top([np.zeros(4), np.full(4, peak)]) == pytest.approx(top)
+
+
+@needs_shared
+def test_the_papers_scores_are_copied_whole():
+    rows = list(csv.DictReader((SHARED.parent / "paper" / "scores.csv").read_text().splitlines()))
+    assert paper_scores() == {
+        (row["task"], row["method"], row["dataset"], key): float(row[key]) for row in rows for key in ("mean_f", "mae")
+    }
