@@ -1,10 +1,26 @@
 from denseuq.errors import InputError
+from denseuq.study.hooks import Hooks
 from denseuq.study.scheduling import Schedule
 
 try:
     study = Schedule(workflow, config)
 except InputError as error:
     sys.exit(f"error: {error}")
+
+
+hooks = Hooks(study)
+
+
+onstart:
+    hooks.start()
+
+
+onsuccess:
+    hooks.succeed()
+
+
+onerror:
+    hooks.fail()
 
 
 rule all:

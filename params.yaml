@@ -4,6 +4,8 @@ study: demo      # or --config study=NAME
 data: data       # where the data sets lie
 cache: cache     # what can be recomputed; never versioned
 keep_maps: false # true keeps the maps of every test image, not only the gallery's
+tracking: true   # MLflow
+checkpoint_minutes: 5
 
 studies:
   demo:
@@ -70,6 +72,8 @@ recipes:
       weight_decay: 0.05
       schedule: one_cycle
       augment: {flip: true}
+    tasks:
+      cod: {training: {epochs: 18}}
   paper:
     network:
       variant: resnet-50

@@ -1,5 +1,6 @@
 cores: all
-# Settings and code are compared through the provenance records, which travel with the results.
-rerun-triggers: [mtime]
 keep-going: true
-rerun-incomplete: true
+# The provenance records tell what is outdated or unfinished. Unlike Snakemake's own notes they travel
+# with the results, and they know of a cluster job that finished while Snakemake was down.
+rerun-triggers: [mtime]
+ignore-incomplete: true

@@ -22,6 +22,7 @@ app = typer.Typer(
 Data = Annotated[Path, Argument(help="A folder with images/ beside targets/, or a benchmark's own layout.")]
 Task = Annotated[str, Option(help="sod (salient objects) or cod (camouflaged objects).")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Study = Annotated[str | None, Option(help="By default the one that params.yaml names.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1)]
 
 
@@ -100,6 +101,62 @@ def score(
         print(json.dumps(scores))
     else:
         _print_scores(scores)
+
+
+@app.command()
+def lineage(
+    file: Annotated[Path, Argument(help="A table, figure or checkpoint under results/.")],
+    task: str | None = None,
+    method: str | None = None,
+    dataset: str | None = None,
+    seed: int | None = None,
+    as_json: Json = False,
+) -> None:
+    """Trace a result back to the raw data. The options narrow a table to one cell."""
+    from denseuq.commands.lineage import lineage, tree_lines
+
+    narrowing = {"task": task, "method": method, "dataset": dataset, "seed": seed}
+    tree = lineage(file, {key: value for key, value in narrowing.items() if value is not None})
+    print(json.dumps(tree) if as_json else "\n".join(tree_lines(tree)))
+
+
+@app.command()
+def verify(study: Study = None) -> None:
+    """Re-hash a study and recompute its tables. Fails if anything was edited, is missing or is out of date."""
+    from denseuq.commands.verify import verify
+    from denseuq.study.audit import chosen_study
+
+    verdict = verify(chosen_study(study))
+    for line in (*verdict.notes, *verdict.unchecked, *verdict.problems):
+        print(line)
+    print(
+        f"outputs intact: {verdict.intact}, tables recomputed: {verdict.recomputed}, "
+        f"not checked: {len(verdict.unchecked)}, problems: {len(verdict.problems)}"
+    )
+    raise typer.Exit(1 if verdict.problems else 0)
+
+
+@app.command()
+def keep(
+    reason: Annotated[str, Option(help="Why the change leaves the results as they are. Lineage shows it.")],
+    study: Study = None,
+    stage: Annotated[list[str] | None, Option(help="Only these rules' results, such as train.")] = None,
+) -> None:
+    """Keep results although the code behind them has changed."""
+    from denseuq.commands.keep import keep
+    from denseuq.study.audit import chosen_study
+
+    kept = keep(chosen_study(study), stage or [], reason)
+    print("\n".join(f"kept {job}" for job in kept) or "No result rests on code that has changed.")
+
+
+@app.command()
+def track(study: Study = None) -> None:
+    """Bring MLflow up to date with a study, as after `dvc pull` or a tracker's outage."""
+    from denseuq.commands.track import track
+    from denseuq.study.audit import chosen_study
+
+    print(f"Runs in MLflow: {track(chosen_study(study))}")
 
 
 def _print_scores(scores: dict[str, float]) -> None:

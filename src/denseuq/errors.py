@@ -8,6 +8,14 @@ class InputError(ValueError):
     """A file, setting or argument is wrong. The message names it and the cure."""
 
 
+class Stopped(Exception):
+    """A training was asked to stop, and has saved a checkpoint."""
+
+
+class OutOfTime(Stopped):
+    """It stopped itself, ahead of a time limit."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     choices = sorted(known)
     nearest = get_close_matches(name, choices, n=1)

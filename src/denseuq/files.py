@@ -23,6 +23,12 @@ def atomic(path: Path) -> Iterator[Path]:
         remove(partial)
 
 
+def remove_partial(path: Path) -> None:
+    """What a killed writer of `path` left behind."""
+    for leftover in path.parent.glob(f".partial-*-{path.name}"):
+        remove(leftover)
+
+
 def remove(path: Path) -> None:
     if path.is_dir():
         shutil.rmtree(path)

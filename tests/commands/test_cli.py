@@ -25,7 +25,17 @@ def few(scenes, tmp_path):
 def test_train_predict_score(scenes, few, tmp_path):
     run, out = tmp_path / "run", tmp_path / "out"
     options = [part for change in SMALL for part in ("--set", change)]
-    done = denseuq("train", scenes, *["--task", "sod", "--method", "md", "--recipe", "demo", "--epochs", "2"], "--out", run, *options)
+    done = denseuq(
+        "train",
+        scenes,
+        "--task=sod",
+        "--method=md",
+        "--recipe=demo",
+        "--epochs=2",
+        "--out",
+        run,
+        *options,
+    )
     assert done.returncode == 0 and "mean_f" in done.stdout
     assert denseuq("predict", run, few / "images", "--out", out, "--seed", 4).returncode == 0
 

@@ -1,3 +1,18 @@
+# These run where Snakemake does: on a cluster, the login node is the one with a network.
+localrules:
+    fetch,
+    generate,
+    weights,
+
+
+rule fetch:
+    """Get all that the other rules need in order to work offline."""
+    input:
+        study.fetched,
+    shell:
+        "mkdir -p data"  # DVC wants the folder, also where a study has put nothing in it
+
+
 rule generate:
     """Draw a set of scenes."""
     input:

@@ -7,6 +7,8 @@ rule encode:
     log:
         study.log("encode"),
     threads: study.threads
+    resources:
+        **study.resources("encode", memory_gb=8),
     params:
         **study.params("encode"),
     message:

@@ -7,7 +7,11 @@ rule evaluate:
     log:
         study.log("evaluate"),
     priority: 20
+    group:
+        "score"
     threads: study.threads
+    resources:
+        **study.resources("evaluate", memory_gb=8, minutes=120),
     params:
         **study.params("evaluate"),
     message:

@@ -6,6 +6,10 @@ rule figures:
         **study.outputs("figures"),
     log:
         study.log("figures"),
+    group:
+        "summary"
+    resources:
+        **study.resources("figures", memory_gb=4, minutes=30),
     params:
         **study.params("figures"),
     message:

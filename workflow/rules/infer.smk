@@ -6,7 +6,11 @@ rule infer:
         **study.outputs("infer"),
     log:
         study.log("infer"),
+    group:
+        "score"
     threads: study.threads
+    resources:
+        **study.resources("infer", memory_gb=8, minutes=240),
     params:
         **study.params("infer"),
     message:

@@ -6,7 +6,11 @@ rule prepare:
         **study.outputs("prepare"),
     log:
         study.log("prepare"),
+    group:
+        "prepare"
     threads: study.threads
+    resources:
+        **study.resources("prepare", memory_gb=4, minutes=120),
     params:
         **study.params("prepare"),
     message:
@@ -23,7 +27,11 @@ rule superpixels:
         **study.outputs("superpixels"),
     log:
         study.log("superpixels"),
+    group:
+        "prepare"
     threads: study.threads
+    resources:
+        **study.resources("superpixels", memory_gb=4, minutes=120),
     params:
         **study.params("superpixels"),
     message:

@@ -6,6 +6,10 @@ rule tables:
         **study.outputs("tables"),
     log:
         study.log("tables"),
+    group:
+        "summary"
+    resources:
+        **study.resources("tables", memory_gb=8, minutes=60),
     params:
         **study.params("tables"),
     message:

@@ -7,6 +7,8 @@ rule train:
     log:
         study.log("train"),
     threads: study.threads
+    resources:
+        **study.resources("train", memory_gb=16),
     params:
         **study.params("train"),
     message:

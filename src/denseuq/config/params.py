@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, NonNegativeFloat, model_validator
 
+from denseuq.config.cluster import Cluster
 from denseuq.config.method import Method
 from denseuq.config.recipe import Recipe, Setup
 from denseuq.config.run import RunSettings, known_task
@@ -18,6 +19,9 @@ class Params(Section):
     data: Path = Path("data")
     cache: Path = Path("cache")
     keep_maps: bool = False
+    tracking: bool = True
+    checkpoint_minutes: NonNegativeFloat = 5
+    cluster: Cluster | None = None
     studies: dict[Name, Study]
     methods: dict[Name, Method]
     recipes: dict[Name, Recipe]

@@ -3,6 +3,7 @@
 import platform
 import shutil
 import subprocess
+from datetime import UTC, datetime
 from importlib.metadata import distributions
 
 from denseuq.provenance.record import GitState
@@ -11,6 +12,10 @@ PACKAGES = (
     *("denseuq", "torch", "transformers", "safetensors", "numpy", "scipy"),
     *("scikit-image", "pillow", "matplotlib", "snakemake"),
 )
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def git_state() -> GitState | None:

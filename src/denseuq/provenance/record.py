@@ -58,6 +58,7 @@ class Record(Section):
     device: str = "cpu"
     git: GitState | None = None
     slurm_job_id: str | None = None
+    resumed_at_step: int | None = None  # `seconds` then covers only the last attempt
     pretrained: dict[str, str] | None = None
     mlflow: dict[str, str] | None = None
     accepted: list[Acceptance] = Field(default_factory=list)

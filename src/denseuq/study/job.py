@@ -32,6 +32,17 @@ class Job:
         return Input(self.outputs[role], self.id)
 
 
+@dataclass(frozen=True)
+class Site:
+    """How a job is run here. Nothing in it may change a result."""
+
+    threads: int
+    checkpoints: Path
+    checkpoint_seconds: float
+    deadline: float  # on the clock of time.monotonic
+    live: Path  # where a training reports its progress
+
+
 @dataclass
 class Work:
     """What a stage's `run` receives."""
@@ -41,6 +52,11 @@ class Work:
     inputs: dict[str, Path]
     outputs: dict[str, Path]
     identity: str
-    threads: int
+    site: Site
     # Filled in by the stage, for the provenance record.
     facts: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def run_id(self) -> str:
+        """Of a training: the same wherever its settings, code and data are the same."""
+        return self.identity[:12]

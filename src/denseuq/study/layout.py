@@ -57,6 +57,12 @@ class Layout:
     def log(self, job_id: str) -> Path:
         return Path("logs", self.study, f"{job_id}.log")
 
+    def live(self, name: str) -> Path:
+        return Path("logs", self.study, "live", f"{name}.json")
+
+    def live_files(self) -> list[Path]:
+        return sorted(self.live("any").parent.glob("**/[!.]*.json"))
+
     def record_path(self, job_id: str) -> Path:
         return self.results / "provenance" / f"{job_id}.json"
 

@@ -4,28 +4,25 @@ import logging
 import os
 import sys
 import time
-from datetime import UTC, datetime
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from denseuq.errors import InputError
-from denseuq.files import remove
-from denseuq.provenance.environment import git_state, package_versions
+from denseuq.files import remove, remove_partial
+from denseuq.provenance.environment import git_state, now, package_versions
 from denseuq.provenance.hashing import Content, Hasher
 from denseuq.provenance.record import Record, RecordedInput, RecordedOutput
 from denseuq.provenance.sources import affects_results
 from denseuq.study.freshness import identity, sources_of, why_outdated
-from denseuq.study.job import Input, Job, Work
+from denseuq.study.job import Input, Job, Site, Work
 from denseuq.study.layout import Layout
+from denseuq.study.tracking.entries import experiment_name, run_name
 
 log = logging.getLogger(__name__)
 
 
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
-
-
-def run_job(job: Job, layout: Layout, hasher: Hasher, threads: int) -> None:
+def run_job(job: Job, layout: Layout, hasher: Hasher, site: Site) -> None:
     started, git, sources = time.monotonic(), git_state(), sources_of(job)
     inputs = {role: _describe_input(used, layout, hasher) for role, used in job.inputs.items()}
     identities = {role: used.identity for role, used in inputs.items()}
@@ -39,12 +36,13 @@ def run_job(job: Job, layout: Layout, hasher: Hasher, threads: int) -> None:
         paths,
         job.outputs,
         same.identity if same else identity(job, identities),
-        threads,
+        site,
     )
 
-    log.debug("%s on %d threads, with %s", job.id, threads, job.params)
+    log.debug("%s on %d threads, with %s", job.id, site.threads, job.params)
     for path in job.outputs.values():
         remove(path)
+        remove_partial(path)
     loaded = set(sys.modules)
     import_module(f"denseuq.study.stages.{job.stage}").run(work)
     if unlisted := [name for name in sys.modules.keys() - loaded if affects_results(name) and name not in sources]:
@@ -61,15 +59,27 @@ def run_job(job: Job, layout: Layout, hasher: Hasher, threads: int) -> None:
         kept=job.kept,
         finished=now(),
         seconds=round(time.monotonic() - started, 2),
-        threads=threads,
+        threads=site.threads,
         packages=package_versions(),
         git=git,
         slurm_job_id=os.environ.get("SLURM_JOB_ID"),
         accepted=same.accepted if same else [],
-        **work.facts,
+        **_inherited(job, work, layout) | work.facts,
     )
     record.save(layout.record_path(job.id))
     log.debug("done in %.1f s", record.seconds)
+
+
+def _inherited(job: Job, work: Work, layout: Layout) -> dict[str, Any]:
+    """The pretrained weights and the MLflow run that the jobs of one run share."""
+    if "method" not in job.labels:
+        return {}
+    producers = [record for used in job.inputs.values() if used.producer and (record := layout.record(used.producer))]
+    facts = {key: getattr(p, key) for p in producers for key in ("pretrained", "mlflow") if getattr(p, key)}
+    if job.stage == "train":
+        names = {"experiment": experiment_name(layout.study), "run_name": run_name(job.labels)}
+        facts["mlflow"] = names | {"run_id": work.run_id}
+    return facts
 
 
 def _content(path: Path, hasher: Hasher) -> Content:

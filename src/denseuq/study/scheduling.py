@@ -25,6 +25,7 @@ from denseuq.study.freshness import Freshness
 from denseuq.study.job import Job
 from denseuq.study.layout import HASH_MEMO, PARAMS_FILE, STATE, TEMPORARY
 from denseuq.study.plan import add_summaries, plan_runs
+from denseuq.study.resources import NAMES, cluster_resources
 
 TRIGGER = STATE / "due"
 FOLDERS = ("folder", "run", "tables", "figures")
@@ -34,6 +35,9 @@ class Schedule:
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
         self.graph = plan_runs(*load_study(PARAMS_FILE, config))
         self.layout, self.threads = self.graph.layout, self.graph.study.threads
+        if self.graph.params.cluster is None and (cores := workflow.resource_settings.cores):
+            # Two jobs side by side get more done than one that is twice as wide.
+            self.threads = min(self.threads, max(cores // 2, 1))
         self.command = shlex.join([sys.executable, "-m", "denseuq.study", "--config", json.dumps(config)])
         self._workflow, self._hasher = workflow, Hasher(HASH_MEMO)
         add_summaries(self.graph, self._hasher)
@@ -53,6 +57,9 @@ class Schedule:
                 self.graph, self._hasher, check_files=True, forced=lambda job: request.forceall or _named(job, forced)
             )
         due = freshness.due([job.id for job in self.graph.jobs.values() if _named(job, request.targets)])
+        if "fetch" in request.targets:
+            # The model hub's own cache may have been emptied, which no record shows.
+            due = {job.id: "fetching" for job in self.graph.jobs.values() if job.stage == "weights"} | due
         for name in due:
             _undo_future_times(self.graph.jobs[name])
         # New content each time, since Snakemake compares small inputs by checksum.
@@ -74,6 +81,10 @@ class Schedule:
             if job.kept or (job.id in self.due and job.stage not in TEMPORARY)
             for path in job.outputs.values()
         ]
+
+    def fetched(self, wildcards: Any) -> list[str]:
+        jobs = (job for job in self.graph.jobs.values() if job.stage in ("generate", "weights"))
+        return [str(path) for job in jobs for path in job.outputs.values()]
 
     def outputs(self, stage: str) -> dict[str, Any]:
         flag = temp if stage in TEMPORARY and not self.layout.is_kept(stage) else str
@@ -108,6 +119,16 @@ class Schedule:
             return f"{job.id}: {self.due.get(job.id, 'running')}"
 
         return {"command": lambda wildcards: f"{self.command} {self.job(stage, wildcards).id}", "why": why}
+
+    def resources(self, stage: str, memory_gb: int, minutes: int | None = None) -> dict[str, Callable[[Any], Any]]:
+        site = self.graph.params.cluster
+        if site is None:
+            return {}
+
+        def lookup(name: str) -> Callable[[Any], Any]:
+            return lambda wildcards: cluster_resources(site, self.job(stage, wildcards), memory_gb, minutes)[name]
+
+        return {name: lookup(name) for name in NAMES}
 
 
 def _named(job: Job, names: Collection[str]) -> bool:

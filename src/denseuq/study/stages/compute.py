@@ -9,7 +9,7 @@ from denseuq.study.job import Work
 
 
 def device_for(work: Work, precision: str) -> Device:
-    torch.set_num_threads(work.threads)
+    torch.set_num_threads(work.site.threads)
     device = Device.best(precision)
     work.facts["device"] = str(device)
     return device

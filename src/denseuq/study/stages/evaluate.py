@@ -27,7 +27,7 @@ def run(work: Work) -> None:
             planes = vars(scoring.resize_maps(unpack_maps(maps[index]), target.shape[:2]))
             return names[index], scoring.measure_image(names[index], planes, target, regions, work.params["thresholds"])
 
-        measured = progress(map_ahead(measure, range(len(names)), work.threads), "scoring", len(names))
+        measured = progress(map_ahead(measure, range(len(names)), work.site.threads), "scoring", len(names))
         replace(collect(measured), about=about).save(work.outputs["statistics"])
 
         shown = sorted(pick(names, work.params["gallery"], "gallery"))

@@ -9,4 +9,4 @@ def run(work: Work) -> None:
         work.params["size"],
         work.params["limit"],
     )
-    prepare(work.inputs["data"], work.outputs["prepared"], read_target, size, limit, work.threads)
+    prepare(work.inputs["data"], work.outputs["prepared"], read_target, size, limit, work.site.threads)

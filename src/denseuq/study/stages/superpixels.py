@@ -24,7 +24,7 @@ def run(work: Work) -> None:
 
     items = read_pairs(pairs, targets_of(work.labels["task"]).read_target, findings, 1)
     with write_store(work.outputs["references"], "references", compress=True) as store:
-        for index, arrays in enumerate(map_ahead(reference, items, work.threads)):
+        for index, arrays in enumerate(map_ahead(reference, items, work.site.threads)):
             store.add(index, arrays)
         findings.require_none()
         store.header["names"] = [pair.name for pair in pairs]

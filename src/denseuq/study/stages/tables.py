@@ -1,3 +1,7 @@
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
 import yaml
 
 from denseuq.files import write_json, write_text
@@ -8,11 +12,12 @@ from denseuq.study.job import Work
 
 
 def run(work: Work) -> None:
-    results = read_results(work.inputs, work.params)
-    write_text(work.outputs["metrics"], metrics_csv(results))
-    write_json(work.outputs["headline"], headline(results))
-    write_text(
-        work.outputs["settings"],
-        yaml.safe_dump(work.params["resolved"], sort_keys=False, default_flow_style=None),
-    )
-    write_tables(study_tables(results, work.params["study"]), work.outputs["tables"])
+    write_summary(work.inputs, work.params, work.outputs)
+
+
+def write_summary(statistics: Mapping[str, Path], params: Mapping[str, Any], outputs: Mapping[str, Path]) -> None:
+    results = read_results(statistics, params)
+    write_text(outputs["metrics"], metrics_csv(results))
+    write_json(outputs["headline"], headline(results))
+    write_text(outputs["settings"], yaml.safe_dump(params["resolved"], sort_keys=False, default_flow_style=None))
+    write_tables(study_tables(results, params["study"]), outputs["tables"])

@@ -2,18 +2,34 @@ from dataclasses import replace
 
 from denseuq.config.run import RunSettings
 from denseuq.engine.batches import open_dataset
-from denseuq.engine.runs import from_snapshots, save_run
+from denseuq.engine.resuming import Resumable
+from denseuq.engine.runs import Run, from_snapshots, save_run
 from denseuq.engine.training import train
+from denseuq.files import remove, write_json
 from denseuq.study.job import Work
 from denseuq.study.stages.compute import device_for, encoder_for
 
 
 def run(work: Work) -> None:
-    settings, run_id = RunSettings(**work.params), work.identity[:12]
-    if "source" in work.inputs:
-        trained = from_snapshots(settings, work.inputs["source"])
-    else:
-        with open_dataset(work.inputs["prepared"], work.inputs.get("features")) as data:
-            trained = train(settings, data, encoder_for(work), device_for(work, settings.training.precision))
-    description = trained.description.model_copy(update={"run_id": run_id})
+    settings = RunSettings(**work.params)
+    trained = from_snapshots(settings, work.inputs["source"]) if "source" in work.inputs else _train(settings, work)
+    description = trained.description.model_copy(update={"run_id": work.run_id})
     save_run(replace(trained, description=description), work.outputs["run"])
+    remove(work.site.checkpoints / work.run_id)
+    remove(work.site.live)
+
+
+def _train(settings: RunSettings, work: Work) -> Run:
+    def report(history: list[dict[str, float]]) -> None:
+        live = {"run_id": work.run_id, "labels": work.labels, "settings": work.params, "history": history}
+        write_json(work.site.live, live)
+
+    # Named after the job's identity, so that other settings, code or data never resume from it.
+    checkpoint = work.site.checkpoints / work.run_id / "checkpoint.safetensors"
+    with (
+        Resumable(checkpoint, work.site.checkpoint_seconds, work.site.deadline, report) as watcher,
+        open_dataset(work.inputs["prepared"], work.inputs.get("features")) as data,
+    ):
+        trained = train(settings, data, encoder_for(work), device_for(work, settings.training.precision), watcher)
+    work.facts["resumed_at_step"] = watcher.resumed_at
+    return trained

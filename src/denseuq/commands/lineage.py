@@ -1,0 +1,103 @@
+"""denseuq lineage: the tree of jobs and files from a result back to the raw data."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import chdir
+from pathlib import Path
+from typing import Any
+
+from denseuq.errors import InputError
+from denseuq.provenance.hashing import Hasher
+from denseuq.provenance.record import Record, RecordedInput
+from denseuq.study.audit import Audit
+from denseuq.study.layout import HASH_MEMO, PARAMS_FILE
+
+Node = dict[str, Any]
+
+
+def lineage(file: Path, narrowing: Mapping[str, str | int]) -> Node:
+    """A node holds a file's `path` and `sha256`, the record it was `made_by`, and its `inputs` as nodes."""
+    root = next((folder for folder in file.absolute().parents if (folder / PARAMS_FILE).exists()), None)
+    path = file.absolute().relative_to(root) if root else file
+    studies = path.parts[1:2] if path.parts[:1] == ("results",) else path.parts[2:3]
+    if root is None or not studies or not (root / "results" / studies[0]).is_dir():
+        raise InputError(f"{file}: not a result of a study; give a file under results/<study>/")
+    with chdir(root):
+        hasher = Hasher(HASH_MEMO)
+        audit = Audit(studies[0], hasher)
+        record, sha256 = _maker(path, audit)
+        content = hasher.content(path)
+    # A table or figure of one task, such as table2_sod.md, takes nothing from the others.
+    tasks = {r.labels.get("task") for r in audit.records.values()} & set(path.stem.split("_")[1:2])
+    wanted = {"task": str(tasks.pop()), **narrowing} if tasks else narrowing
+    inputs = [used for used in record.inputs.values() if record.labels or _matches(used, audit, wanted)]
+    if (record.inputs and not inputs) or any(record.labels.get(k, v) != v for k, v in narrowing.items()):
+        raise InputError(f"{file}: rests on no run with {', '.join(f'{k} {v}' for k, v in wanted.items())}")
+    node = _node(path.as_posix(), sha256, record, inputs, audit)
+    if content and sha256 and content.sha256 != sha256:
+        node["warnings"].insert(0, "edited since it was written")
+    return node
+
+
+def _maker(path: Path, audit: Audit) -> tuple[Record, str | None]:
+    for record in audit.records.values():
+        for output in record.outputs.values():
+            if path == Path(output.path):
+                return record, output.sha256
+            if path.is_relative_to(output.path) and (output.files is None or path.name in output.files):
+                return record, output.files[path.name] if output.files else None
+    raise InputError(f"{path}: no provenance record names this file")
+
+
+def _matches(used: RecordedInput, audit: Audit, wanted: Mapping[str, str | int]) -> bool:
+    producer = audit.records.get(used.producer or "")
+    return not wanted or (producer is not None and wanted.items() <= producer.labels.items())
+
+
+def _node(path: str, sha256: str | None, record: Record, inputs: list[RecordedInput], audit: Audit) -> Node:
+    warnings = [f"out of date: {audit.outdated[record.job]}"] if record.job in audit.outdated else []
+    warnings += [f"kept on purpose although {', '.join(a.changed)} changed: {a.reason}" for a in record.accepted[-1:]]
+    made_by = {key: value for key, value in record.plain().items() if key != "inputs"}
+    children = [_input_node(used, audit) for used in inputs]
+    return {"path": path, "sha256": sha256, "made_by": made_by, "warnings": warnings, "inputs": children}
+
+
+def _input_node(used: RecordedInput, audit: Audit) -> Node:
+    producer = audit.records.get(used.producer or "")
+    if producer and producer.identity_of(used.path) == used.identity:
+        return _node(used.path, used.sha256, producer, list(producer.inputs.values()), audit)
+    # The newer record would tell the story of another file.
+    warnings = [f"the record of the {used.producer} that made this is gone or replaced"] if used.producer else []
+    return {"path": used.path, "sha256": used.sha256, "made_by": None, "warnings": warnings, "inputs": []}
+
+
+def tree_lines(node: Node, seen: set[str] | None = None) -> Iterator[str]:
+    seen = set() if seen is None else seen
+    title = f"{node['path']}  {(node['sha256'] or '')[:12]}"
+    if node["path"] in seen and node["made_by"]:
+        yield f"{title}  (see above)"
+        return
+    seen.add(node["path"])
+    yield title + ("" if node["made_by"] or node["warnings"] else "  (raw data)")
+    bar = "│  " if node["inputs"] else "   "
+    yield from (f"{bar}{line}" for line in _details(node))
+    for child in node["inputs"]:
+        last = child is node["inputs"][-1]
+        for number, line in enumerate(tree_lines(child, seen)):
+            yield (("└─ " if last else "├─ ") if number == 0 else ("   " if last else "│  ")) + line
+
+
+def _details(node: Node) -> Iterator[str]:
+    yield from (f"! {warning}" for warning in node["warnings"])
+    if not (record := node["made_by"]):
+        return
+    git = record.get("git")
+    commit = f"commit {git['commit'][:10]}{' with uncommitted changes' * git['dirty']}" if git else "outside Git"
+    facts = [record["finished"], f"{record['seconds']:g} s", record["device"], commit]
+    if "slurm_job_id" in record:
+        facts.append(f"SLURM job {record['slurm_job_id']}")
+    yield f"{record['job']}: {', '.join(facts)}"
+    if record["job"].startswith("train/"):
+        yield f"weights.safetensors {record['outputs']['run']['files']['weights.safetensors']}"
+        yield "MLflow: {experiment}, {run_name}, run_id {run_id}".format_map(record["mlflow"])
+    if record["job"].startswith("weights/"):
+        yield "{name} at {revision}, SHA-256 {sha256}".format_map(record["pretrained"])

@@ -1,0 +1,52 @@
+"""A training's whole state in one safetensors file, replaced atomically."""
+
+import json
+import os
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+
+from denseuq.engine.runs import Tensors, copied
+from denseuq.engine.state import TrainingState
+from denseuq.errors import InputError, check_format
+from denseuq.files import atomic
+
+FORMAT, VERSION = "denseuq-checkpoint", 1
+
+
+def save_checkpoint(state: TrainingState, path: Path) -> None:
+    """The step's number stands for the schedule and the random state, which both follow from it."""
+    tensors = copied(state.model.state_dict(prefix="model/"))
+    tensors |= {f"snapshots/{name}": tensor for name, tensor in state.snapshots.items()}
+    for name, weight in state.model.named_parameters():
+        moments = state.optimiser.state.get(weight, {})
+        tensors |= copied({f"optimiser/{name}/{key}": moment for key, moment in moments.items()})
+    progress = {"step": state.step, "epoch_sums": state.epoch_sums, "history": state.history}
+    with atomic(path) as partial:
+        save_file(tensors, partial, {"state": json.dumps({"format": FORMAT, "version": VERSION, **progress})})
+        # A node that loses power must not be left with the new name and no content.
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+
+
+def restore_checkpoint(state: TrainingState, path: Path) -> None:
+    groups: dict[str, Tensors] = {}
+    try:
+        with safe_open(path, "pt") as file:
+            progress = json.loads(file.metadata()["state"])
+            for key in list(file.keys()):
+                group, _, name = key.rpartition("/")
+                groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
+    except SafetensorError as error:
+        raise InputError(f"{path}: damaged checkpoint ({error}); delete it to train from the start") from error
+    check_format(path, progress, FORMAT, VERSION)
+    state.step, state.epoch_sums, state.history = progress["step"], progress["epoch_sums"], progress["history"]
+    state.snapshots = groups.get("snapshots", {})
+    state.model.load_state_dict(groups["model"])
+    for name, weight in state.model.named_parameters():
+        for key, saved in groups.get(f"optimiser/{name}", {}).items():
+            # The fused optimiser walks a weight and its moments through memory together, so their layouts must match.
+            moment = saved.to(weight.device) if key == "step" else torch.empty_like(weight).copy_(saved)
+            state.optimiser.state[weight][key] = moment

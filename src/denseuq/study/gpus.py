@@ -1,0 +1,54 @@
+"""One GPU per job on a workstation. Under SLURM the scheduler has already chosen."""
+
+import logging
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+log = logging.getLogger(__name__)
+
+
+def _gpus() -> list[str]:
+    """Those that this process may use; the emptiest first, unless the user has listed them."""
+    if "SLURM_JOB_ID" in os.environ or not shutil.which("nvidia-smi"):
+        return []
+    if "CUDA_VISIBLE_DEVICES" in os.environ:
+        return [name for name in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if name not in ("", "-1")]
+    query = ["nvidia-smi", "--query-gpu=memory.used,uuid", "--format=csv,noheader,nounits"]
+    done = subprocess.run(query, capture_output=True, text=True, check=False)
+    rows = [line.split(", ") for line in done.stdout.splitlines()] if done.returncode == 0 else []
+    return [uuid for _, uuid in sorted(rows, key=lambda row: int(row[0]) if row[0].isdecimal() else 0)]
+
+
+def _claim(gpus: list[str]) -> tuple[str, FileLock]:
+    folder = Path(tempfile.gettempdir(), f"denseuq-gpus-{os.getuid()}")
+    folder.mkdir(exist_ok=True)
+    while True:
+        for gpu in gpus:
+            with suppress(Timeout):
+                lock = FileLock(folder / f"{gpu.replace('/', '-')}.lock")
+                lock.acquire(blocking=False)
+                return gpu, lock
+        time.sleep(0.5)
+
+
+@contextmanager
+def free_gpu() -> Iterator[None]:
+    """Wait for a GPU that no other job holds, and hide the rest. A lock ends with its process, even a killed one."""
+    gpus = _gpus()
+    if not gpus:
+        yield
+        return
+    log.debug("asking for one of the GPUs %s", gpus)
+    os.environ["CUDA_VISIBLE_DEVICES"], lock = _claim(gpus)
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,44 @@
+"""Carrying a training over SLURM's time limit: stop in time, and have the same job queued again."""
+
+import logging
+import math
+import os
+import subprocess
+import time
+
+log = logging.getLogger(__name__)
+
+LONGEST_MARGIN_SECONDS = 300
+
+
+def _call(*command: str) -> str | None:
+    try:
+        return subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout.strip()
+    except (OSError, subprocess.SubprocessError) as error:
+        log.warning("%s", error)
+        return None
+
+
+def seconds(text: str) -> float:
+    """SLURM's [days-][hours:]minutes:seconds. A word, such as UNLIMITED, means no limit."""
+    days, _, clock = text.rpartition("-")
+    parts = clock.split(":")
+    if not all(part.isdecimal() for part in parts):
+        return math.inf
+    return int(days or 0) * 86_400 + sum(int(part) * 60**place for place, part in enumerate(reversed(parts)))
+
+
+def deadline() -> float:
+    """When to stop, on the clock of `time.monotonic`, so as to save a checkpoint before the limit."""
+    job = os.environ.get("SLURM_JOB_ID")
+    left = seconds(_call("squeue", "--noheader", "--jobs", job, "--format", "%L") or "") if job else math.inf
+    return time.monotonic() + left - min(left / 4, LONGEST_MARGIN_SECONDS)
+
+
+def requeue() -> None:
+    """Snakemake goes on waiting for a requeued job, so this uses up none of its retries.
+
+    Returns only if the site refuses; the job then fails, and a retry resumes it.
+    """
+    if _call("scontrol", "requeue", os.environ["SLURM_JOB_ID"]) is not None:
+        time.sleep(LONGEST_MARGIN_SECONDS)  # SLURM is about to end this process

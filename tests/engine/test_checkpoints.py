@@ -1,0 +1,43 @@
+import math
+
+import pytest
+import torch
+from support import small_runs
+
+from denseuq import InputError
+from denseuq.engine.batches import open_dataset
+from denseuq.engine.device import Device
+from denseuq.engine.resuming import Resumable
+from denseuq.engine.runs import read_tensors
+from denseuq.engine.training import train
+from denseuq.errors import OutOfTime
+from denseuq.tasks.segmentation import objective
+
+
+def run_of(prepared, method, watcher=None):
+    with open_dataset(prepared) as data:
+        settings = small_runs(method, "training.augment={crop: 0.1, rotate: 10, colour: 0.2}")[0]
+        return train(settings, data, None, Device(torch.device("cpu"), False), watcher)
+
+
+@pytest.mark.parametrize("method", ["base", "md", "de"])
+def test_stopping_after_every_single_step_changes_nothing(prepared, tmp_path, method):
+    path = tmp_path / "checkpoint.safetensors"
+    for _ in range(10):
+        with pytest.raises(OutOfTime):
+            run_of(prepared, method, Resumable(path, math.inf, deadline=0))
+    watcher = Resumable(path, math.inf)
+    pieced, whole = run_of(prepared, method, watcher), run_of(prepared, method)
+    assert watcher.resumed_at == 10 and pieced.description == whole.description
+    torch.testing.assert_close((pieced.weights, pieced.snapshots), (whole.weights, whole.snapshots), rtol=0, atol=0)
+
+
+def test_a_loss_that_is_not_finite_leaves_the_last_good_checkpoint(prepared, tmp_path, monkeypatch):
+    path, loss, factors = tmp_path / "checkpoint.safetensors", objective.loss, iter([1, 1, 1, math.nan])
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="not finite at step 4"):
+        patch.setattr(objective, "loss", lambda *arguments: loss(*arguments) * next(factors))
+        run_of(prepared, "base", Resumable(path, 0))
+    assert all(tensor.isfinite().all() for tensor in read_tensors(path).values())
+    watcher = Resumable(path, math.inf)
+    run_of(prepared, "base", watcher)
+    assert watcher.resumed_at == 3

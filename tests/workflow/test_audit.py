@@ -1,0 +1,89 @@
+import hashlib
+import json
+import shutil
+
+import pytest
+from project import RESULTS, run_folder
+
+METRICS, CHECKPOINT = RESULTS / "metrics.csv", run_folder("md") / "weights.safetensors"
+
+
+def nodes(tree):
+    yield tree
+    for child in tree["inputs"]:
+        yield from nodes(child)
+
+
+def flip_a_byte(path):
+    content = bytearray(path.read_bytes())
+    content[-3] ^= 1
+    path.write_bytes(content)
+
+
+def test_a_record_says_how_its_job_ran_without_naming_the_machines_paths(finished):
+    record = finished.record("train/sod/tiny/md/seed0")
+    assert (record["format"], record["version"]) == ("denseuq-provenance", 1)
+    assert (
+        record["outputs"]["run"]["files"]["weights.safetensors"] == hashlib.sha256(finished.weights("md")).hexdigest()
+    )
+    assert record["params"]["seed"] == 0 and record["params"]["method"]["weights"]["rate"] == 0.3
+    assert record["device"].startswith("cpu") and record["seconds"] > 0 and "torch" in record["packages"]
+    assert {row["run_id"] for row in finished.metrics() if row["method"] == "md"} == {record["mlflow"]["run_id"]}
+    assert not [path for path in (finished / RESULTS).rglob("*.json") if str(finished.root) in path.read_text()]
+
+
+def test_lineage_leads_from_one_cell_to_its_checkpoint_and_raw_data(finished):
+    cell = ("--task", "sod", "--method", "md", "--dataset", "salient-scenes-test")
+    found = list(nodes(json.loads(finished.run("denseuq", "lineage", METRICS, *cell, "--json"))))
+    assert {node["made_by"]["labels"].get("method") for node in found} == {"md", None}
+    assert {node["path"].rpartition("-")[2] for node in found if not node["inputs"]} == {"train", "test"}
+    assert not any(node["warnings"] for node in found)
+    sha256 = hashlib.sha256(finished.weights("md")).hexdigest()
+    figure = next((finished / RESULTS / "figures").glob("*.png"))
+    for file in figure, RESULTS / "tables/table2_sod.tex", CHECKPOINT:
+        assert sha256 in finished.run("denseuq", "lineage", file)
+
+
+def test_lineage_names_what_it_cannot_trace(finished):
+    assert "no run with method de" in finished.run("denseuq", "lineage", METRICS, "--method", "de", fails=True)
+    assert "not a result" in finished.run("denseuq", "lineage", "params.yaml", fails=True)
+    assert "no provenance record" in finished.run("denseuq", "lineage", RESULTS / "tables/other.md", fails=True)
+
+
+def test_an_untouched_study_is_accepted(finished):
+    assert "tables recomputed: 15, not checked: 0, problems: 0" in finished.run("denseuq", "verify")
+
+
+@pytest.mark.parametrize(
+    "path", [CHECKPOINT, METRICS, RESULTS / "statistics/sod/tiny/md/seed0/salient-scenes-test.npz"]
+)
+def test_one_changed_byte_is_named(project, path):
+    flip_a_byte(project / path)
+    assert f"edited: {path}\n" in project.run("denseuq", "verify", fails=True)
+    assert "edited since it was written" in project.run("denseuq", "lineage", path)
+
+
+def test_a_forged_number_is_caught_even_with_its_hash_forged_too(project):
+    path, record = project / METRICS, project / RESULTS / "provenance/tables/all.json"
+    honest = path.read_bytes()
+    path.write_bytes(honest.replace(project.metrics()[0]["value"].encode(), b"0.99", 1))
+    old, new = (hashlib.sha256(content).hexdigest() for content in (honest, path.read_bytes()))
+    record.write_text(record.read_text().replace(old, new))
+    assert f"wrong: {METRICS}, line 2" in project.run("denseuq", "verify", fails=True)
+
+
+def test_a_lost_file_fails_but_a_folder_that_was_never_pulled_is_only_listed(project):
+    (project / CHECKPOINT).unlink()
+    assert f"missing: {CHECKPOINT}" in project.run("denseuq", "verify", fails=True)
+    for folder in RESULTS / "runs", RESULTS / "maps", "data", "cache":
+        shutil.rmtree(project / folder)
+    output = project.run("denseuq", "verify")
+    assert f"not pulled: {run_folder('md')}" in output and "tables recomputed: 15" in output
+    assert "weights.safetensors" in project.run("denseuq", "lineage", METRICS)
+
+
+def test_a_changed_setting_is_out_of_date(project):
+    project.set("methods.md.weights.rate=0.2")
+    output = project.run("denseuq", "verify", fails=True)
+    assert f"out of date: {run_folder('md')} (settings changed: method.weights.rate)" in output
+    assert str(run_folder("base")) not in output

@@ -1,0 +1,106 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import yaml
+from project import RESULTS, SUMMARIES, jobs_of, run_folder, scoring_jobs
+
+from denseuq.commands.predict import predict
+from denseuq.commands.score import score
+from denseuq.config.study import Scoring
+
+TEST_SET = "data/generated/demo/salient-scenes-test"
+
+
+def test_it_leaves_tables_figures_and_logs_and_no_temporary_maps(finished):
+    header = (finished / RESULTS / "metrics.csv").read_text().splitlines()[0]
+    assert header == "task,variant,method,seed,dataset,condition,metric,value,ci_low,ci_high,n,run_id"
+    assert {(row["method"], row["n"], row["condition"]) for row in finished.metrics()} == {
+        ("base", "5", "clean"),
+        ("md", "5", "clean"),
+    }
+    assert {path.suffix for path in (finished / RESULTS / "tables").glob("table2_sod.*")} == {".csv", ".md", ".tex"}
+    assert sorted(path.name[:4] for path in (finished / RESULTS / "figures").glob("*.png")) == ["fig6", "fig7", "fig8"]
+    assert all("done in" in (finished / f"logs/demo/{job}.log").read_text() for job in jobs_of("base", "md"))
+    assert {path.parts[-3] for path in (finished / "cache").rglob("*.npz")} == {"prepared", "references"}
+    assert yaml.safe_load((finished / RESULTS / "config.yaml").read_text())["scoring"]["bootstrap"] == 50
+    assert "Nothing to be done" in finished.run("snakemake", "--cores", "all")
+
+
+def test_its_scores_are_those_of_predict_and_score(finished, tmp_path):
+    predict(finished / run_folder("md"), [finished / TEST_SET], tmp_path, seed=0)
+    direct = score(tmp_path, finished / TEST_SET / "targets", "sod", None, Scoring(patches={"superpixels": 20}))
+    tabled = {row["metric"]: float(row["value"]) for row in finished.metrics() if row["method"] == "md"}
+    assert tabled | {"n": 5} == pytest.approx(direct, abs=2e-3)
+
+
+def test_the_same_seed_gives_the_same_bytes(finished, project):
+    for name in "results", "data", "cache":
+        shutil.rmtree(project / name)
+    project.run("snakemake")
+    assert project.weights("md") == finished.weights("md")
+    assert project.metrics() == finished.metrics()
+
+
+def test_a_narrowed_run_keeps_other_results_and_marks_the_outdated(project):
+    before = project.metrics()
+    assert project.due("--config", "methods=md") == set()
+    project.set("methods.md.weights.rate=0.1")
+    assert project.due("--config", "methods=se") == jobs_of("se") | SUMMARIES
+    project.run("snakemake", "--config", "methods=se")
+    assert {(row["method"], row["condition"]) for row in project.metrics()} == {
+        ("base", "clean"),
+        ("md", "outdated"),
+        ("se", "clean"),
+    }
+    assert [row for row in project.metrics() if row["method"] == "base"] == [r for r in before if r["method"] == "base"]
+    assert "| md (outdated) |" in (project / RESULTS / "tables/table2_sod.md").read_text()
+    assert project.due("--config", "methods=se") == set()
+
+
+def test_one_failed_method_does_not_cost_the_others_their_tables(project):
+    shutil.rmtree(project / RESULTS / "statistics")
+    project.set("methods.md.training.learning_rate=1e30")
+    output = project.run("snakemake", fails=True)
+    assert "diverged" in output and "Traceback" not in output
+    assert {row["method"] for row in project.metrics()} == {"base"}
+    assert project.due() == jobs_of("md") | SUMMARIES
+
+
+def test_all_maps_can_be_kept_without_retraining(project):
+    assert project.due("--config", "keep_maps=true") == scoring_jobs("base", "md") | SUMMARIES
+    project.run("snakemake", "--config", "keep_maps=true", "methods=md")
+    kept = np.load(project / RESULTS / "maps/sod/tiny/md/seed0/salient-scenes-test.all.npz")
+    assert kept["4/epistemic"].shape == (32, 32)
+    assert project.due() == set()
+
+
+def test_a_frozen_encoder_runs_once_for_all_methods_on_a_folder_of_ones_own(project, scenes, vit):
+    for name in "mine", "theirs":
+        shutil.copytree(scenes, project / "elsewhere" / name)
+    project.set(
+        "study=laptop",
+        f"recipes.laptop.network={{size: [32, 32], encoder: {{name: {vit}, layers: [1, 2, 3, 4]}}}}",
+        "recipes.laptop.training.epochs=1",
+        "studies.laptop={limit: {test: 3}, tasks: {sod: {train: mine, test: [theirs]}}}",
+    )
+    narrowed = ("--config", "tasks=sod", "methods=md")
+    assert "mine, theirs: not found under data" in project.run("snakemake", *narrowed, fails=True)
+    narrowed += ("data=elsewhere",)
+    project.run("snakemake", *narrowed)
+    assert "3 images of theirs" in (project / "results/laptop/tables/table2_sod.md").read_text()
+    record = json.loads((project / "results/laptop/provenance/train/sod/dinov2-small/md/seed0.json").read_text())
+    assert len(record["pretrained"]["sha256"]) == 64 and "features" in record["inputs"]
+    assert not [job for job in project.due(*narrowed, "methods=base,md") if job.startswith(("encode", "prepare"))]
+
+    (project / "elsewhere").rename(project / "moved")
+    assert project.due(*narrowed, "data=moved") == set()
+    masks = sorted((project / "moved/mine/targets").iterdir())
+    shutil.copy(masks[0], masks[1])
+    assert "train/sod/dinov2-small/md/seed0" in project.due(*narrowed, "data=moved")
+
+
+def test_a_wrong_setting_stops_it_before_any_job(project):
+    output = project.run("snakemake", "--config", "methods=bsae", fails=True)
+    assert "did you mean 'base'" in output and "Traceback" not in output
