@@ -2,6 +2,15 @@
 executor: slurm
 configfile: profiles/slurm/site.yaml
 jobs: 32
+groups:
+  - prepare=prepare
+  - superpixels=prepare
+  # One allocation per run and test set, so that only running jobs hold temporary maps.
+  - infer=score
+  - decompose=score
+  - evaluate=score
+  - tables=summary
+  - figures=summary
 group-components: [prepare=4, summary=2]
 # Here and not in the rules, where they would also repeat inside one allocation.
 retries: 3

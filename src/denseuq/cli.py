@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from denseuq.errors import InputError
+from denseuq.errors import InputError, Stopped
 
 app = typer.Typer(
     help="Per-pixel aleatoric and epistemic uncertainty.",
@@ -140,7 +140,9 @@ def verify(study: Study = None) -> None:
 def keep(
     reason: Annotated[str, Option(help="Why the change leaves the results as they are. Lineage shows it.")],
     study: Study = None,
-    stage: Annotated[list[str] | None, Option(help="Only these rules' results, such as train.")] = None,
+    stage: Annotated[
+        list[str] | None, Option(help="Only this rule's results, such as train, and what they rest on.")
+    ] = None,
 ) -> None:
     """Keep results although the code behind them has changed."""
     from denseuq.commands.keep import keep
@@ -169,5 +171,5 @@ def main() -> None:
     logging.getLogger("denseuq").setLevel(logging.INFO)
     try:
         app(prog_name="denseuq")
-    except (InputError, OSError) as error:
+    except (InputError, OSError, Stopped) as error:
         sys.exit("\n".join(f"error: {line}" for line in str(error).splitlines()))

@@ -1,5 +1,6 @@
-"""Writing that never leaves a half-finished file under its final name."""
+"""Files and folders. Writing never leaves a half-finished file under its final name."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -34,6 +35,21 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """The files of `folder`, less those that operating systems leave behind."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such folder")
+    litter = ("thumbs.db", "desktop.ini")
+    return sorted(
+        p for p in folder.iterdir() if p.is_file() and not p.name.startswith(".") and p.name.lower() not in litter
+    )
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_text(path: Path, text: str) -> None:

@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 
 import numpy as np
 import pytest
@@ -11,6 +12,8 @@ from denseuq.commands.predict import predict
 from denseuq.commands.score import score
 from denseuq.commands.train import resolve, train_run
 from denseuq.config.study import Scoring
+from denseuq.errors import Stopped
+from denseuq.tasks.segmentation import objective
 
 
 @pytest.fixture
@@ -99,6 +102,25 @@ def test_train_keeps_what_is_already_there(few):
         train_run(few, few, small_runs("base"))
 
 
+def test_a_stopped_train_command_carries_on_when_given_again(scenes, trained, tmp_path, monkeypatch):
+    steps, loss = [], objective.loss
+
+    def counted(outputs, target):
+        steps.append(None)
+        if len(steps) == 3:
+            signal.raise_signal(signal.SIGTERM)
+        return loss(outputs, target)
+
+    expected = (trained("md") / "weights.safetensors").read_bytes()
+    monkeypatch.setattr(objective, "loss", counted)
+    with pytest.raises(Stopped, match="after step 3"):
+        train_run(scenes, tmp_path / "run", small_runs("md"))
+    train_run(scenes, tmp_path / "run", small_runs("md"))
+    assert len(steps) == 10 + 2  # and a validation batch per epoch
+    assert (tmp_path / "run/weights.safetensors").read_bytes() == expected
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]
+
+
 def test_predict_finishes_the_good_files_and_overwrites_nothing(trained, few, tmp_path):
     run, images = trained("base"), few / "images"
     for sources, out, message in (
@@ -126,7 +148,8 @@ def test_score_takes_another_models_arrays_and_names_bad_ones(few, tmp_path):
 
     np.savez(out / "a.npz", mean=np.full((4, 4), 3.0))
     np.savez(out / "b.npz", logits=np.zeros((4, 4)))
-    with pytest.raises(InputError) as raised:
+    np.savez(out / "c.npz", mean=np.zeros((4, 4)), total=np.full((4, 4), -2.0))
+    with pytest.raises(InputError, match="`total` is negative") as raised:
         score(out, few / "targets", "sod", None, Scoring())
     assert "a.npz: `mean` must be" in str(raised.value) and "b.npz: has no array" in str(raised.value)
     (out / "c.npz").unlink()

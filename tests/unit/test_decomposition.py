@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.stats import entropy
 
-from denseuq import InputError, decompose
+from denseuq import InputError, Maps, decompose
 from denseuq.tasks import scoring_of
 
 SHAPES = st.tuples(st.integers(1, 5), st.integers(1, 5), st.just(3))
@@ -70,6 +70,13 @@ def test_a_faint_spread_survives_float32():
     assert found == pytest.approx(2 * step**2 / np.log(2), rel=1e-4)
 
 
+def test_a_confident_foreground_keeps_its_faint_maps_as_the_background_does():
+    logits = np.array([18.0, 20.0]).reshape(2, 1, 1, 1) * [1, -1]
+    exact = decompose(1 / (1 + np.exp(-logits)))
+    maps = scoring_of("sod").resize_maps(Maps(*map(np.float32, vars(exact).values())), (1, 2))
+    assert maps.epistemic[0, 0] == pytest.approx(maps.epistemic[0, 1], rel=1e-3) and maps.epistemic[0, 0] > 0
+
+
 def test_tensors_give_tensors_and_any_array_is_accepted():
     samples = np.random.default_rng(0).random((3, 2, 4), np.float32)
     from_tensor = decompose(torch.tensor(samples)).total
@@ -98,6 +105,6 @@ def test_bad_input_names_its_cure(arguments, message):
 def test_identities_survive_resizing(samples, size):
     maps = scoring_of("sod").resize_maps(decompose(samples), size)
     assert maps.total.shape == size
-    assert maps.total == pytest.approx(bits(maps.mean.astype(float)), abs=1e-6)
+    assert maps.total == pytest.approx(bits(maps.mean.astype(float)), abs=3e-6)
     assert maps.total == pytest.approx(maps.aleatoric + maps.epistemic, abs=1e-6)
     assert (maps.aleatoric >= maps.latent).all() and (maps.latent >= 0).all() and (maps.epistemic >= 0).all()

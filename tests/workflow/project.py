@@ -91,12 +91,12 @@ class Project:
         # Bit-for-bit repeats are promised on the CPU only.
         return inherited | {"PYTHONPATH": str(self / "src"), "PATH": path, "CUDA_VISIBLE_DEVICES": ""} | extra
 
-    def start(self, *command, **environment):
+    def start(self, *command, output=subprocess.PIPE, **environment):
         return subprocess.Popen(
             list(map(str, command)),
             cwd=self.root,
             env=self.environment(**environment),
-            stdout=subprocess.PIPE,
+            stdout=output,
             stderr=subprocess.STDOUT,
             text=True,
         )
@@ -109,7 +109,7 @@ class Project:
 
     def due(self, *arguments):
         """The jobs that a dry run lists."""
-        return set(re.findall(r"^Job \d+: (\S+): ", self.run("snakemake", "-n", *arguments), re.MULTILINE))
+        return set(re.findall(r"^ *Job \d+: (\S+): ", self.run("snakemake", "-n", *arguments), re.MULTILINE))
 
     def record(self, job):
         return json.loads((self / RESULTS / "provenance" / f"{job}.json").read_text())

@@ -45,6 +45,7 @@ def test_a_setting_reruns_exactly_what_depends_on_it(project, change, expected):
     ("module", "expected"),
     [
         ("report/tables.py", {"tables/all"}),
+        ("report/paper_scores.csv", SUMMARIES),
         ("metrics/ranking.py", scoring_jobs("base", "md") | SUMMARIES),
         ("engine/sampling.py", scoring_jobs("base", "md") | SUMMARIES),
         ("methods/weights/dropout.py", jobs_of("md") | SUMMARIES),
@@ -55,6 +56,11 @@ def test_a_setting_reruns_exactly_what_depends_on_it(project, change, expected):
 def test_an_edit_reruns_exactly_what_imports_it(project, module, expected):
     project.edit_source(module)
     assert project.due() == expected
+
+
+def test_lost_scenes_are_drawn_again_and_nothing_is_retrained(project):
+    shutil.rmtree(project / "data")
+    assert project.due() == {"generate/salient-scenes-train", "generate/salient-scenes-test"}
 
 
 def test_an_edited_checkpoint_is_made_again(project):
@@ -70,6 +76,8 @@ def test_results_can_be_kept_on_purpose_for_one_state_of_the_code(project):
     for module in "engine/training.py", "data/prepared.py":
         project.edit_source(module)
     assert "out of date: results/demo/runs" in project.run("denseuq", "verify", fails=True)
+    project.run("denseuq", "keep", "--stage", "train", "--reason", "Only a constant was added")
+    assert not [job for job in project.due() if job.startswith("train")]
     project.run("denseuq", "keep", "--reason", "Only a constant was added")
     assert project.due() == set()
     assert "kept on purpose" in project.run("denseuq", "verify")

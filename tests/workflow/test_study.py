@@ -59,6 +59,20 @@ def test_a_narrowed_run_keeps_other_results_and_marks_the_outdated(project):
     assert project.due("--config", "methods=se") == set()
 
 
+def test_a_narrowed_run_stops_before_it_would_drop_a_result_that_is_not_here(project):
+    shutil.rmtree(project / RESULTS / "statistics")
+    assert "Run dvc pull" in project.run("snakemake", "--config", "methods=base", fails=True)
+
+
+def test_results_from_before_a_new_score_do_not_break_the_tables(project):
+    scoring = project / "src/denseuq/tasks/segmentation/scoring.py"
+    text = scoring.read_text().replace("{**accuracy(", '{"new": 1.0, **accuracy(').replace('("adaptive_f",', '("new",')
+    scoring.write_text(text)
+    assert "out of date" in project.run("denseuq", "verify", fails=True)
+    project.run("snakemake", "--config", "methods=base")
+    assert "| md (outdated) | - | - |" in (project / RESULTS / "tables/table2_sod.md").read_text()
+
+
 def test_one_failed_method_does_not_cost_the_others_their_tables(project):
     shutil.rmtree(project / RESULTS / "statistics")
     project.set("methods.md.training.learning_rate=1e30")
@@ -95,7 +109,9 @@ def test_a_frozen_encoder_runs_once_for_all_methods_on_a_folder_of_ones_own(proj
     assert not [job for job in project.due(*narrowed, "methods=base,md") if job.startswith(("encode", "prepare"))]
 
     (project / "elsewhere").rename(project / "moved")
+    (project / "moved/mine/images/Thumbs.db").touch()
     assert project.due(*narrowed, "data=moved") == set()
+    assert "not found under typo" in project.run("snakemake", *narrowed, "data=typo", fails=True)
     masks = sorted((project / "moved/mine/targets").iterdir())
     shutil.copy(masks[0], masks[1])
     assert "train/sod/dinov2-small/md/seed0" in project.due(*narrowed, "data=moved")

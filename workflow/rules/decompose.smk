@@ -8,8 +8,6 @@ rule decompose:
     log:
         study.log("decompose"),
     priority: 10
-    group:
-        "score"
     resources:
         **study.resources("decompose", memory_gb=2, minutes=30),
     params:

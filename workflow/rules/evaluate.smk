@@ -7,8 +7,6 @@ rule evaluate:
     log:
         study.log("evaluate"),
     priority: 20
-    group:
-        "score"
     threads: study.threads
     resources:
         **study.resources("evaluate", memory_gb=8, minutes=120),

@@ -6,8 +6,6 @@ rule figures:
         **study.outputs("figures"),
     log:
         study.log("figures"),
-    group:
-        "summary"
     resources:
         **study.resources("figures", memory_gb=4, minutes=30),
     params:

@@ -6,8 +6,6 @@ rule infer:
         **study.outputs("infer"),
     log:
         study.log("infer"),
-    group:
-        "score"
     threads: study.threads
     resources:
         **study.resources("infer", memory_gb=8, minutes=240),

@@ -6,8 +6,6 @@ rule prepare:
         **study.outputs("prepare"),
     log:
         study.log("prepare"),
-    group:
-        "prepare"
     threads: study.threads
     resources:
         **study.resources("prepare", memory_gb=4, minutes=120),
@@ -27,8 +25,6 @@ rule superpixels:
         **study.outputs("superpixels"),
     log:
         study.log("superpixels"),
-    group:
-        "prepare"
     threads: study.threads
     resources:
         **study.resources("superpixels", memory_gb=4, minutes=120),

@@ -6,8 +6,6 @@ rule tables:
         **study.outputs("tables"),
     log:
         study.log("tables"),
-    group:
-        "summary"
     resources:
         **study.resources("tables", memory_gb=8, minutes=60),
     params:

@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 from denseuq.data.checking import Findings, read_pairs
-from denseuq.data.pairs import IMAGE_SUFFIXES, find_pairs, layout_of, visible_files
+from denseuq.data.pairs import IMAGE_SUFFIXES, find_pairs, layout_of
+from denseuq.files import visible_files
 from denseuq.tasks import targets_of
 
 

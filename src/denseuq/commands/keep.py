@@ -19,11 +19,16 @@ def keep(study: str, stages: Collection[str], reason: str) -> list[str]:
     known = {job.stage for job in audit.graph.jobs.values()} - set(SUMMARIES)
     for stage in set(stages) - known:
         raise unknown("stage", stage, known)
-    for job in audit.graph.jobs.values():
+    # A result stands only if all that it was made from stands too.
+    chosen = {job.id for job in audit.graph.jobs.values() if job.stage in (stages or known)}
+    for job in reversed(audit.graph.jobs.values()):
+        if job.id not in chosen:
+            continue
+        chosen |= {used.producer for used in job.inputs.values() if used.producer}
         record, sources = audit.records.get(job.id), sources_of(job)
-        if job.stage in (stages or known) and record and not record.covers(sources):
+        if record and not record.covers(sources):
             changed = record.changed_sources(sources)
             entry = Acceptance(code=digest_of(sources), changed=changed, reason=reason, time=now(), git=git)
             record.model_copy(update={"accepted": [*record.accepted, entry]}).save(audit.layout.record_path(job.id))
             kept.append(job.id)
-    return kept
+    return kept[::-1]

@@ -1,5 +1,6 @@
 """denseuq lineage: the tree of jobs and files from a result back to the raw data."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import chdir
 from pathlib import Path
@@ -16,8 +17,9 @@ Node = dict[str, Any]
 
 def lineage(file: Path, narrowing: Mapping[str, str | int]) -> Node:
     """A node holds a file's `path` and `sha256`, the record it was `made_by`, and its `inputs` as nodes."""
-    root = next((folder for folder in file.absolute().parents if (folder / PARAMS_FILE).exists()), None)
-    path = file.absolute().relative_to(root) if root else file
+    absolute = Path(os.path.normpath(file.absolute()))
+    root = next((folder for folder in absolute.parents if (folder / PARAMS_FILE).exists()), None)
+    path = absolute.relative_to(root) if root else file
     studies = path.parts[1:2] if path.parts[:1] == ("results",) else path.parts[2:3]
     if root is None or not studies or not (root / "results" / studies[0]).is_dir():
         raise InputError(f"{file}: not a result of a study; give a file under results/<study>/")
@@ -28,10 +30,12 @@ def lineage(file: Path, narrowing: Mapping[str, str | int]) -> Node:
         content = hasher.content(path)
     # A table or figure of one task, such as table2_sod.md, takes nothing from the others.
     tasks = {r.labels.get("task") for r in audit.records.values()} & set(path.stem.split("_")[1:2])
-    wanted = {"task": str(tasks.pop()), **narrowing} if tasks else narrowing
+    wanted = {**narrowing, "task": str(tasks.pop())} if tasks else narrowing
     inputs = [used for used in record.inputs.values() if record.labels or _matches(used, audit, wanted)]
-    if (record.inputs and not inputs) or any(record.labels.get(k, v) != v for k, v in narrowing.items()):
-        raise InputError(f"{file}: rests on no run with {', '.join(f'{k} {v}' for k, v in wanted.items())}")
+    if (record.inputs and not inputs) or any({**wanted, **record.labels}[k] != v for k, v in narrowing.items()):
+        raise InputError(
+            f"{file}: rests on no run with {', '.join(f'{k} {v}' for k, v in (narrowing or wanted).items())}"
+        )
     node = _node(path.as_posix(), sha256, record, inputs, audit)
     if content and sha256 and content.sha256 != sha256:
         node["warnings"].insert(0, "edited since it was written")

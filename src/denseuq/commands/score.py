@@ -21,6 +21,9 @@ from denseuq.work import map_ahead, progress
 
 log = logging.getLogger(__name__)
 
+# How far below zero a map may be that was computed as a difference.
+ROUNDING = 1e-3
+
 
 def score(predictions: Path, targets: Path, task: str, images: Path | None, settings: Scoring) -> dict[str, float]:
     scoring, read_target = scoring_of(task), targets_of(task).read_target
@@ -94,4 +97,6 @@ def _read_arrays(path: Path) -> dict[str, np.ndarray]:
     for key, plane in planes.items():
         if plane.shape != planes["mean"].shape or not plane.size or not np.isfinite(plane).all():
             raise InputError(f"{path}: `{key}` must be finite, and shaped like `mean` {planes['mean'].shape}")
+        if key != "mean" and plane.min() < -ROUNDING:
+            raise InputError(f"{path}: `{key}` is negative; store entropies or variances, not their logarithms")
     return planes

@@ -1,7 +1,7 @@
 """denseuq train: one method on one folder, without the workflow."""
 
-import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +15,19 @@ from denseuq.data.prepared import prepare
 from denseuq.engine.batches import Dataset, open_dataset
 from denseuq.engine.device import Device
 from denseuq.engine.encoding import encode
+from denseuq.engine.resuming import Resumable
 from denseuq.engine.runs import from_snapshots, load_model, read_description, save_run
 from denseuq.engine.sampling import sample_dataset
 from denseuq.engine.training import train
 from denseuq.errors import InputError, unknown
+from denseuq.files import remove, sha256_of
 from denseuq.metrics.statistics import collect
 from denseuq.networks.encoders.pretrained import fetch
 from denseuq.networks.network import build_encoder
+from denseuq.provenance.hashing import digest_of
 from denseuq.tasks import scoring_of, targets_of
+
+CHECKPOINT, CHECKPOINT_SECONDS = "checkpoint.safetensors", 300
 
 
 def resolve(
@@ -47,30 +52,41 @@ def train_run(folder: Path, out: Path, runs: list[RunSettings]) -> dict[str, flo
     """Write the run to `out`, and return its scores on the validation split."""
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out}: already exists; give another --out, or remove it")
-    settings, network = runs[0], runs[0].network
+    settings, out = runs[0], out.resolve()
     device = Device.best(settings.training.precision)
-    out = out.resolve()
-    out.parent.mkdir(parents=True, exist_ok=True)
-    # Beside the run: the system's temporary folder is often too small for cached features.
-    with tempfile.TemporaryDirectory(prefix=".denseuq-", dir=out.parent) as name:
-        prepared, features, source = (Path(name, part) for part in ("prepared.npz", "features.npz", "source"))
-        prepare(
-            folder,
-            prepared,
-            targets_of(settings.task).read_target,
-            network.size,
-            threads=torch.get_num_threads(),
-        )
+    with _workspace(folder, out, settings) as workspace:
+        prepared, features = workspace / "prepared.npz", workspace / "features.npz"
+        read_target, network = targets_of(settings.task).read_target, settings.network
+        prepare(folder, prepared, read_target, network.size, threads=torch.get_num_threads())
         encoder = fetch(network.pretrained) if network.pretrained else None
-        if encoder and settings.cached_views:
+        if encoder and settings.cached_views and not features.exists():
             encode(prepared, features, build_encoder(network, encoder), settings.cached_views, device)
         with open_dataset(prepared, features if features.exists() else None) as data:
-            run = train(settings, data, encoder, device)
+            with Resumable(workspace / CHECKPOINT, CHECKPOINT_SECONDS) as watcher:
+                run = train(settings, data, encoder, device, watcher)
             if settings is not runs[-1]:
-                save_run(run, source)
-                run = from_snapshots(runs[-1], source)
+                remove(workspace / "source")
+                save_run(run, workspace / "source")
+                run = from_snapshots(runs[-1], workspace / "source")
             save_run(run, out)
             return _validation_scores(out, folder, data, device)
+
+
+@contextmanager
+def _workspace(folder: Path, out: Path, settings: RunSettings) -> Iterator[Path]:
+    """Beside the run, since features can be large. It outlives a stop, so that the same command carries on."""
+    files = [sha256_of(path) for pair in find_pairs(folder)[0] for path in (pair.image, pair.target)]
+    root = out.with_name(f".{out.name}.unfinished")
+    workspace = root / digest_of([settings.plain(), files])[:12]
+    try:
+        yield workspace
+    except BaseException:
+        if not (workspace / CHECKPOINT).exists():
+            remove(workspace)
+            with suppress(OSError):
+                root.rmdir()
+        raise
+    remove(root)
 
 
 def _validation_scores(run: Path, folder: Path, data: Dataset, device: Device) -> dict[str, float]:

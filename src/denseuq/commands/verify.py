@@ -35,6 +35,7 @@ def verify(study: str) -> Verdict:
         verdict.problems += [
             f"out of date: {_place(audit.records[job])} ({why})" for job, why in audit.outdated.items()
         ]
+        verdict.notes += [f"not run: {name}" for name in audit.not_run()]
         _recompute(audit, hasher, Path(scratch), verdict)
     verdict.problems, verdict.unchecked = sorted(set(verdict.problems)), sorted(set(verdict.unchecked))
     return verdict
@@ -85,6 +86,9 @@ def _recompute(audit: Audit, hasher: Hasher, scratch: Path, verdict: Verdict) ->
     record = audit.records.get("tables/all")
     if record is None:
         verdict.problems.append(f"missing: {audit.layout.record_path('tables/all')}")
+        return
+    if record.job in audit.outdated:
+        verdict.unchecked.append("not recomputed: the tables, since they are out of date")
         return
     contents = {used.sha256: hasher.content(Path(used.path)) for used in record.inputs.values()}
     if any(content is None or content.sha256 != sha256 for sha256, content in contents.items()):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from denseuq.errors import InputError
+from denseuq.files import visible_files
 
 IMAGE_SUFFIXES = frozenset({".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
 
@@ -32,16 +33,6 @@ class Pair:
 def layout_of(folder: Path) -> tuple[Path, Path] | None:
     candidates = ((folder / images, folder / targets) for images, targets in LAYOUTS)
     return next((pair for pair in candidates if all(side.is_dir() for side in pair)), None)
-
-
-def visible_files(folder: Path) -> list[Path]:
-    """The files of `folder`, less those that operating systems leave behind."""
-    if not folder.is_dir():
-        raise InputError(f"{folder}: no such folder")
-    litter = ("thumbs.db", "desktop.ini")
-    return sorted(
-        p for p in folder.iterdir() if p.is_file() and not p.name.startswith(".") and p.name.lower() not in litter
-    )
 
 
 def list_files(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:

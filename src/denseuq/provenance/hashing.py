@@ -8,16 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from denseuq.files import write_text
+from denseuq.files import sha256_of, visible_files, write_text
 
 
 def digest_of(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @dataclass(frozen=True)
@@ -51,10 +46,9 @@ class Hasher:
 
 
 def _files_below(folder: Path) -> dict[str, Path]:
-    """Hidden files are left out: operating systems and Snakemake add their own."""
     found: dict[str, Path] = {}
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    for parent, folders, _ in os.walk(folder, followlinks=True):
         folders[:] = [name for name in folders if not name.startswith(".")]
         prefix = Path(parent).relative_to(folder)
-        found |= {(prefix / name).as_posix(): Path(parent, name) for name in names if not name.startswith(".")}
+        found |= {(prefix / file.name).as_posix(): file for file in visible_files(Path(parent))}
     return dict(sorted(found.items()))

@@ -35,7 +35,10 @@ def _scan(module: str) -> tuple[str, list[str]] | None:
     if not path.parent.is_dir() or path not in path.parent.iterdir():
         return None
     text = path.read_text(encoding="utf-8")
-    return hashlib.sha256(text.encode()).hexdigest()[:16], list(_imports(ast.parse(text).body))
+    # A data file beside a module, such as the paper's scores, counts as a part of any module that names it.
+    named = sorted(file for file in path.parent.glob("*.*") if file.suffix != ".py" and f'"{file.name}"' in text)
+    content = text + "".join(file.read_text(encoding="utf-8") for file in named)
+    return hashlib.sha256(content.encode()).hexdigest()[:16], list(_imports(ast.parse(text).body))
 
 
 def _imports(nodes: Iterable[ast.AST]) -> Iterator[str]:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from denseuq.errors import InputError
 from denseuq.metrics.statistics import Estimate, Statistics, estimate
 from denseuq.tasks import scoring_of
 
@@ -53,8 +54,13 @@ def read_results(statistics_files: Mapping[str, Path], params: Mapping[str, Any]
     for job, path in statistics_files.items():
         statistics = Statistics.read(path)
         summarise = scoring_of(statistics.about["task"]).summarise
-        replicates = statistics.replicates(summarise, params["resolved"]["scoring"]["bootstrap"])
         count, outdated = len(statistics.names), job in params["outdated"]
+        try:
+            replicates = statistics.replicates(summarise, params["resolved"]["scoring"]["bootstrap"])
+        except KeyError as missing:
+            if not outdated:
+                raise InputError(f"{path}: has no {missing}, which scoring now needs; delete it") from None
+            replicates = {}  # from before a score was added; its row stays, empty
         results.append(Result(**statistics.about, n=count, outdated=outdated, replicates=replicates))
     methods, datasets = params["methods"], params["datasets"]
     return sorted(

@@ -46,7 +46,8 @@ def study_tables(results: list[Result], study: str) -> Iterator[Table]:
         yield _beside_the_paper(task, of_task, notes, study)
         yield _per_method("accuracy", ACCURACY, task, of_task, notes)
         yield _per_method("calibration", CALIBRATION, task, of_task, notes)
-        yield _per_map(task, of_task, notes)
+        if (maps := _per_map(task, of_task, notes)).rows:
+            yield maps
 
 
 def _by_method(results: list[Result]) -> dict[str, list[Result]]:
@@ -86,6 +87,8 @@ def _beside_the_paper(task: str, results: list[Result], notes: list[str], study:
         notes = [*notes, "The paper's scores are for ResNet-50 on the complete sets."]
     if study != "paper" or not all(map(_on_complete_sets, results)):
         notes = [*notes, "The data or the recipe is not the paper's, so this is not a reproduction."]
+    else:
+        notes = [*notes, "This reproduces the paper only as far as the settings in config.yaml are the paper's."]
     title = f"Table {TABLE_NUMBERS[task]}: ensemble-based solutions for {TASK_TITLES[task]}"
     return Table(f"table{TABLE_NUMBERS[task]}_{task}", title, [Column("method"), *columns], rows, notes)
 
@@ -130,16 +133,13 @@ def _notes(results: list[Result], study: str) -> list[str]:
 
     seeds = {method: sorted({r.seed for r in runs}) for method, runs in _by_method(results).items()}
     by_seeds = grouped(seeds, lambda method: ", ".join(map(str, seeds[method])))
+    seeds_of_methods = (f"{numbers} ({', '.join(methods)})" for numbers, methods in by_seeds.items())
     notes = [
         f"Study {study}, network {listed(r.variant for r in results)}.",
         f"Trained on {listed(_counted(r.trained_on, r.training_images, False) for r in results)}.",
         f"Scored on {listed(_counted(r.dataset, r.n, r.generated) for r in results)}.",
-        f"Mean over seeds {listed(f'{numbers} ({_joined(methods)})' for numbers, methods in by_seeds.items())}.",
+        f"Mean over seeds {listed(seeds_of_methods)}.",
     ]
     if any(r.outdated for r in results):
         notes.append("Outdated rows come from earlier settings, code or data; a run that includes them renews them.")
     return notes
-
-
-def _joined(names: list[str]) -> str:
-    return ", ".join(names)

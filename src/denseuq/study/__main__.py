@@ -41,7 +41,7 @@ def _run(name: str, config: dict[str, Any], threads: int, finished_only: bool) -
     layout = graph.layout
     _log_to(layout.log(name))
     if name.startswith(SUMMARIES):
-        add_summaries(graph, hasher)
+        add_summaries(graph, hasher, finished_only=finished_only)
     if name not in graph.jobs:
         raise InputError(f"{PARAMS_FILE} has no such job any more; start snakemake again")
     job = graph.jobs[name]

@@ -1,15 +1,11 @@
 """A study as its records describe it, set against today's settings and code."""
 
-from collections.abc import Iterator
-from pathlib import Path
-
-from denseuq.config.loading import load_params
+from denseuq.config.loading import load_params, load_study
 from denseuq.errors import InputError
 from denseuq.provenance.hashing import Hasher
-from denseuq.provenance.record import Record
 from denseuq.study.freshness import Freshness
-from denseuq.study.layout import PARAMS_FILE, SUMMARIES, Layout
-from denseuq.study.plan import add_summaries, plan_recorded
+from denseuq.study.layout import PARAMS_FILE, Layout
+from denseuq.study.plan import add_summaries, plan_recorded, plan_runs
 
 
 def chosen_study(study: str | None) -> str:
@@ -21,17 +17,9 @@ def chosen_study(study: str | None) -> str:
 class Audit:
     def __init__(self, study: str, hasher: Hasher) -> None:
         self.layout = Layout(study)
-        every = {record.job: record for record in self.layout.records()}
-        if not every:
+        self.records = {record.job: record for record in self.layout.records()}
+        if not self.records:
             raise InputError(f"{self.layout.results}: holds no provenance records; run the study first")
-        # A record that no summary rests on, and whose files the user has deleted, describes nothing.
-        self.records: dict[str, Record] = {}
-        for record in every.values():
-            if record.stage in SUMMARIES or (
-                record.kept and any(Path(o.path).exists() for o in record.outputs.values())
-            ):
-                self.records |= {found.job: found for found in _with_ancestors(record, every)}
-
         runs = [record for record in self.records.values() if record.stage in ("train", "evaluate")]
         kept_maps = any(record.stage == "decompose" and record.kept for record in self.records.values())
         self.graph = plan_recorded(load_params(PARAMS_FILE, {"study": study, "keep_maps": kept_maps}), runs)
@@ -41,9 +29,7 @@ class Audit:
             record.job: f"{PARAMS_FILE} no longer has this run" for record in runs if record.job not in self.graph.jobs
         }
 
-
-def _with_ancestors(record: Record, every: dict[str, Record]) -> Iterator[Record]:
-    yield record
-    for used in record.inputs.values():
-        if used.producer in every:
-            yield from _with_ancestors(every[used.producer], every)
+    def not_run(self) -> list[str]:
+        """The evaluations that params.yaml asks for and that have no record."""
+        planned = plan_runs(*load_study(PARAMS_FILE, {"study": self.layout.study})).jobs.values()
+        return [job.name for job in planned if job.stage == "evaluate" and job.id not in self.records]

@@ -46,18 +46,20 @@ class Freshness:
         self.jobs, self._hasher = graph.jobs, hasher
         self._records = {name: graph.layout.record(name) for name in self.jobs}
         self._contents: dict[Path, str | None] = {}
-        self._cache_identities: dict[str, str | None] = {}
+        self._foreseen: dict[str, str | None] = {}
         self.reasons: dict[str, str] = {}
         for job in self.jobs.values():
             inputs = {role: self._expected(job, role) for role in job.inputs}
             reason = "it was asked for" if forced(job) else why_outdated(job, self._records[job.id], inputs)
             if reason is None and check_files and job.kept and not self._intact(job):
                 reason = "an output is missing or was edited"
+                if job.stage == "generate" and (record := self._records[job.id]):  # it draws the same scenes again
+                    self._foreseen[job.id] = record.outputs["folder"].sha256
             if reason:
                 self.reasons[job.id] = reason
             # What a cache will be is known before it is rebuilt, so undoing a change outdates nothing after it.
             if reason and not job.kept and not forced(job) and None not in inputs.values():
-                self._cache_identities[job.id] = identity(job, inputs)
+                self._foreseen[job.id] = identity(job, inputs)
 
     def due(self, wanted: Collection[str] = ()) -> dict[str, str]:
         """`reasons`, and the caches that are gone although a due job, or a `wanted` one, needs them."""
@@ -73,7 +75,7 @@ class Freshness:
     def _expected(self, job: Job, role: str) -> str | None:
         used, own = job.inputs[role], self._records[job.id]
         if used.producer in self.reasons:
-            return self._cache_identities.get(used.producer)
+            return self._foreseen.get(used.producer)
         if record := self._records.get(used.producer or ""):
             return record.identity_of(used.path)
         # Raw data that is not on this machine cannot have changed.

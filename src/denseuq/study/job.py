@@ -53,7 +53,7 @@ class Work:
     outputs: dict[str, Path]
     identity: str
     site: Site
-    # Filled in by the stage, for the provenance record.
+    # For the provenance record. The stage adds to them; those of a cache that is only rebuilt are already here.
     facts: dict[str, Any] = field(default_factory=dict)
 
     @property

@@ -34,15 +34,13 @@ def plan_recorded(params: Params, records: Iterable[Record]) -> Graph:
     return graph
 
 
-def add_summaries(graph: Graph, hasher: Hasher) -> None:
+def add_summaries(graph: Graph, hasher: Hasher, *, finished_only: bool = False) -> None:
     """Results outside a narrowed command stay in the tables, and are marked if they are out of date."""
     params, layout = graph.params, graph.layout
     chosen = {job.id: job.labels for job in graph.jobs.values() if job.stage == "evaluate"}
-    others = [
-        record
-        for record in layout.records("evaluate")
-        if record.job not in chosen and all(path.exists() for path in _outputs(graph, record.job).values())
-    ]
+    others = [record for record in layout.records("evaluate") if record.job not in chosen]
+    if finished_only:
+        others = [record for record in others if all(path.exists() for path in _outputs(graph, record.job).values())]
     today = Freshness(plan_recorded(params, others), hasher, check_files=False)
     outdated = [r.job for r in others if r.job not in today.jobs or r.job in today.reasons]
     labels = chosen | {record.job: record.labels for record in others}
@@ -55,9 +53,14 @@ def add_summaries(graph: Graph, hasher: Hasher) -> None:
         "methods": methods,
         "datasets": _in_order({str(label["dataset"]) for label in labels.values()}, datasets),
     }
+    as_run = {
+        "methods": methods,
+        "seeds": sorted({label["seed"] for label in labels.values()}),
+        "tasks": {name: sets.plain() for name, sets in graph.study.tasks.items() if name in tasks},
+    }
     resolved = {
         "study": params.study,
-        "studies": {params.study: graph.study.plain()},
+        "studies": {params.study: graph.study.plain() | as_run},
         "methods": {name: method.plain() for name, method in params.methods.items()},
         "recipes": {params.study: params.recipes[params.study].plain()},
         "scenes": {name: scenes.plain() for name, scenes in params.scenes.items()},

@@ -6,7 +6,7 @@ from denseuq.config.cluster import Cluster
 from denseuq.study.job import Job
 
 NAMES = ("mem_mb", "runtime", "slurm_account", "slurm_partition", "gpu")
-# These run one after another in one allocation, so their large temporary files cannot pile up.
+# profiles/slurm runs these one after another in one allocation.
 SCORING_GROUP = ("infer", "decompose", "evaluate")
 
 

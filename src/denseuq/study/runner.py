@@ -38,6 +38,8 @@ def run_job(job: Job, layout: Layout, hasher: Hasher, site: Site) -> None:
         same.identity if same else identity(job, identities),
         site,
     )
+    if same and same.pretrained:
+        work.facts["pretrained"] = same.pretrained
 
     log.debug("%s on %d threads, with %s", job.id, site.threads, job.params)
     for path in job.outputs.values():
@@ -67,6 +69,9 @@ def run_job(job: Job, layout: Layout, hasher: Hasher, site: Site) -> None:
         **_inherited(job, work, layout) | work.facts,
     )
     record.save(layout.record_path(job.id))
+    if job.stage == "train":  # only now, so that a kill just before the record costs minutes and not the training
+        remove(site.checkpoints / work.run_id)
+        remove(site.live)
     log.debug("done in %.1f s", record.seconds)
 
 

@@ -43,7 +43,8 @@ class Schedule:
         add_summaries(self.graph, self._hasher)
         if workflow.is_main_process:
             self._freshness = Freshness(self.graph, self._hasher, check_files=True)
-            self._require_raw_data([self.graph.jobs[name] for name in self._freshness.due()])
+            # Finished results need no raw data, but a folder named on the command line must be right.
+            self._require_given_inputs(self.graph.jobs if "data" in config else self._freshness.due())
 
     @cached_property
     def due(self) -> dict[str, str]:
@@ -66,13 +67,20 @@ class Schedule:
         write_text(TRIGGER, uuid.uuid4().hex)
         return due
 
-    def _require_raw_data(self, jobs: list[Job]) -> None:
-        raw = (used.path for job in jobs for used in job.inputs.values() if used.producer is None)
-        if absent := sorted({path.name for path in raw if not path.exists()}):
+    def _require_given_inputs(self, names: Collection[str]) -> None:
+        """Those that no job of this command will make."""
+        inputs = [used for name in names for used in self.graph.jobs[name].inputs.values() if not used.path.exists()]
+        if absent := sorted({used.path.name for used in inputs if used.producer is None}):
             raise InputError(
                 f"{', '.join(absent)}: not found under {self.graph.params.data}. Unpack each there in a folder "
                 "of that name, or say where they are with --config data=DIR (see docs/data.md)"
             )
+        for used in inputs:
+            if used.producer and used.producer not in self.graph.jobs:
+                raise InputError(
+                    f"{used.path}: is absent, and the tables would lose that result. Run dvc pull, or include it in "
+                    f"this run, or drop it for good by deleting {self.layout.record_path(used.producer)}"
+                )
 
     def targets(self, wildcards: Any) -> list[str]:
         return [

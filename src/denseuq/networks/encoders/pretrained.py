@@ -1,6 +1,5 @@
 """Any backbone that transformers can load, such as ResNet-50 or DINOv2."""
 
-import hashlib
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from torch import Tensor, nn
 
 from denseuq.config.recipe import PretrainedEncoder
 from denseuq.errors import InputError
+from denseuq.files import sha256_of
 from denseuq.networks.encoders.identity import EncoderIdentity
 
 WEIGHTS_FILE = "model.safetensors"
@@ -29,11 +29,6 @@ def _folder(name: str, revision: str) -> Path:
             f"encoder {name}: cannot get {WEIGHTS_FILE} at revision {revision}. Check the name and the "
             f"connection, or name a folder that holds the model ({str(error).splitlines()[0]})"
         ) from error
-
-
-def _sha256(folder: Path) -> str:
-    with (folder / WEIGHTS_FILE).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _load(folder: Path, settings: PretrainedEncoder) -> Any:
@@ -65,7 +60,7 @@ def fetch(settings: PretrainedEncoder) -> EncoderIdentity:
     return EncoderIdentity(
         name=settings.name,
         revision=settings.revision if Path(settings.name).is_dir() else folder.name,
-        sha256=_sha256(folder),
+        sha256=sha256_of(folder / WEIGHTS_FILE),
         channels=list(backbone.channels),
         architecture={key: value for key, value in backbone.config.to_dict().items() if key not in unused},
     )
@@ -73,7 +68,7 @@ def fetch(settings: PretrainedEncoder) -> EncoderIdentity:
 
 def _published(settings: PretrainedEncoder, revision: str, sha256: str) -> Any:
     folder = _folder(settings.name, revision)
-    if _sha256(folder) != sha256:
+    if sha256_of(folder / WEIGHTS_FILE) != sha256:
         raise InputError(
             f"{folder / WEIGHTS_FILE}: not the weights of {settings.name} that were recorded "
             f"(SHA-256 {sha256}); restore that file"

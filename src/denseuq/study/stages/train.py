@@ -5,7 +5,7 @@ from denseuq.engine.batches import open_dataset
 from denseuq.engine.resuming import Resumable
 from denseuq.engine.runs import Run, from_snapshots, save_run
 from denseuq.engine.training import train
-from denseuq.files import remove, write_json
+from denseuq.files import write_json
 from denseuq.study.job import Work
 from denseuq.study.stages.compute import device_for, encoder_for
 
@@ -15,8 +15,6 @@ def run(work: Work) -> None:
     trained = from_snapshots(settings, work.inputs["source"]) if "source" in work.inputs else _train(settings, work)
     description = trained.description.model_copy(update={"run_id": work.run_id})
     save_run(replace(trained, description=description), work.outputs["run"])
-    remove(work.site.checkpoints / work.run_id)
-    remove(work.site.live)
 
 
 def _train(settings: RunSettings, work: Work) -> Run:

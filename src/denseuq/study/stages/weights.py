@@ -5,6 +5,8 @@ from denseuq.study.job import Work
 
 
 def run(work: Work) -> None:
-    identity = fetch(PretrainedEncoder(**work.params))
+    # A branch such as `main` moves. Fetching again must give the commit that earlier results rest on.
+    revision = work.facts.get("pretrained", work.params)["revision"]
+    identity = fetch(PretrainedEncoder(**work.params | {"revision": revision}))
     write_json(work.outputs["encoder"], identity.plain())
     work.facts["pretrained"] = identity.summary

@@ -26,6 +26,8 @@ def resize_maps(maps: Maps[np.ndarray], size: Size) -> Maps[np.ndarray]:
     """Keeps total = H(mean) at the new size. The entropy that interpolation adds at edges is aleatoric."""
     mean = resize(maps.mean, size).clip(0, 1)
     total = (entr(mean) + entr(1 - mean)) / np.float32(math.log(2))
+    # Interpolating never lowers H. So this acts only where a float32 mean has rounded to 1 and lost its entropy.
+    total = np.maximum(total, resize(maps.total, size))
     epistemic = np.minimum(resize(maps.epistemic, size), total)
     aleatoric = total - epistemic
     return Maps(mean, total, aleatoric, epistemic, np.minimum(resize(maps.latent, size), aleatoric))
