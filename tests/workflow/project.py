@@ -43,6 +43,14 @@ def jobs_of(*methods):
     return scoring_jobs(*methods) | {f"train/sod/tiny/{method}/seed0" for method in methods}
 
 
+def text_of(log):
+    """Snakemake removes a job's log before each attempt."""
+    try:
+        return log.read_text()
+    except FileNotFoundError:
+        return ""
+
+
 def wait_for(condition, seconds=240):
     end = time.monotonic() + seconds
     while not (found := condition()):

@@ -2,7 +2,7 @@ import signal
 import sys
 
 import pytest
-from project import wait_for
+from project import text_of, wait_for
 
 JOB = "train/sod/tiny/base/seed0"
 TRAIN = (sys.executable, "-m", "denseuq.study", JOB)
@@ -27,7 +27,7 @@ def test_a_killed_training_ends_with_the_same_weights_snapshots_and_history(proj
     log = project / f"logs/demo/{JOB}.log"
     log.unlink()
     process = project.start(*TRAIN)
-    wait_for(lambda: log.exists() and "epoch 12," in log.read_text())
+    wait_for(lambda: "epoch 12," in text_of(log))
     process.send_signal(how)
     assert "Traceback" not in process.communicate()[0] and process.returncode != 0
     assert JOB in project.due()

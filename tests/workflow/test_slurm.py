@@ -5,7 +5,7 @@ import signal
 
 import pytest
 from local_slurm import AVAILABLE, local_slurm
-from project import Project, wait_for
+from project import Project, text_of, wait_for
 
 pytestmark = [pytest.mark.cluster, pytest.mark.skipif(not AVAILABLE, reason="needs root, and SLURM and munge")]
 
@@ -42,13 +42,20 @@ def test_a_study_finishes_offline_despite_a_scancel_and_the_time_limit(tmp_path)
         path = os.pathsep.join([str(cluster.tools), project.environment()["PATH"]])
         command = (*cluster.prefix, "snakemake", *QUICK_POLLING, *options)
         snakemake = project.start(*command, output=output, PATH=path)
-        try:
-            wait_for(lambda: snakemake.poll() is not None or (log.exists() and "epoch 1," in log.read_text()), 600)
+
+        def training_once_it_logs(text):
+            wait_for(lambda: snakemake.poll() is not None or text in text_of(log), 600)
             queue = cluster.ask("squeue", "--noheader", "--format=%k %i %P %m %l").splitlines()
-            ((_, cancelled, partition, memory, limit),) = (row.split() for row in queue if "rule_train" in row)
+            assert "rule_train" in str(queue), text_of(tmp_path / "snakemake.log")
+            return next(row.split()[1:] for row in queue if "rule_train" in row)
+
+        try:
+            cancelled, partition, memory, limit = training_once_it_logs("epoch 1,")
             assert (partition, memory, limit) == ("accelerated", "16000M", "1:00")
             assert "GRES=gpu:1(IDX:" in cluster.ask("scontrol", "--details", "show", "job", cancelled)
             cluster.ask("scancel", cancelled)
+            requeued, *_ = training_once_it_logs("resumed at step")
+            training_once_it_logs("near its time limit")
             assert snakemake.wait(900) == 0, (tmp_path / "snakemake.log").read_text()
         finally:
             snakemake.send_signal(signal.SIGINT)
@@ -60,10 +67,10 @@ def test_a_study_finishes_offline_despite_a_scancel_and_the_time_limit(tmp_path)
         for job in (f"train/{RUN}", f"evaluate/{RUN}/salient-scenes-test")
     )
     inferred = json.loads((records / f"infer/{RUN}/salient-scenes-test.json").read_text())
-    assert log.read_text().count("resumed at step") >= 2 and "near its time limit" in log.read_text()
     # Only the scancel cost a retry: the time limit kept the job's id.
     assert (tmp_path / "snakemake.log").read_text().count("Trying to restart") == 1
-    assert trained["slurm_job_id"] != cancelled and inferred["slurm_job_id"] == scored["slurm_job_id"]
+    assert cancelled != requeued == trained["slurm_job_id"] and trained["resumed_at_step"] > 11
+    assert inferred["slurm_job_id"] == scored["slurm_job_id"]
     assert "problems: 0" in project.run("denseuq", "verify")
     assert project.due(*options) == set()
 
