@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import socket
 import sqlite3
@@ -63,6 +64,29 @@ def test_a_run_shows_its_settings_curve_scores_figures_and_data(project):
     }
 
 
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
+def test_the_browser_shows_runs_under_readable_names(project, tmp_path):
+    project.run("denseuq", "track")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    quiet = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    with (tmp_path / "ui.log").open("w") as log:
+        ui = ("mlflow", "ui", "--workers=1", f"--port={port}", "--backend-store-uri=sqlite:///mlflow.db")
+        server = project.start("setsid", *ui, output=log, **quiet)
+    try:
+        wait_for(lambda: "Uvicorn running" in (tmp_path / "ui.log").read_text(), 120)
+        page = project.run(
+            *("chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+            *("--disable-background-networking", "--disable-component-update", *["--no-sandbox"] * (os.geteuid() == 0)),
+            *(f"--user-data-dir={tmp_path / 'browser'}", "--window-size=1600,900", "--virtual-time-budget=30000"),
+            *("--dump-dom", f"http://127.0.0.1:{port}/#/experiments/1/runs"),
+        )
+    finally:
+        os.killpg(server.pid, signal.SIGTERM)
+        server.wait()
+    assert "denseuq demo" in page and "sod base seed 0 (tiny)" in page and "sod md seed 0 (tiny)" in page
+
+
 @pytest.fixture
 def refusing_address():
     """A loopback port that this test holds and does not listen on."""
@@ -79,8 +103,8 @@ def test_an_unreachable_tracker_loses_nothing(project, refusing_address):
     assert not (project / "mlflow.db").exists()
 
 
-def test_usage_reporting_is_off(finished):
-    script = "from denseuq.study.tracking.sync import _client; import os; _client(); print(dict(os.environ))"
-    output = finished.run(sys.executable, "-c", script, MLFLOW_TRACKING_URI="http://127.0.0.1")
-    assert "'MLFLOW_DISABLE_TELEMETRY': 'true'" in output
+def test_usage_reporting_is_off(finished, refusing_address):
+    script = "from denseuq.study.tracking.sync import _client, os; _client(); "
+    script += "print(os.environ['MLFLOW_DISABLE_TELEMETRY'])"
+    assert finished.run(sys.executable, "-c", script, MLFLOW_TRACKING_URI=refusing_address).endswith("true\n")
     assert "analytics = false" in (finished / ".dvc/config").read_text()

@@ -39,9 +39,7 @@ def sync(layout: Layout, unfinished: str = "RUNNING") -> int:
         experiment = client.get_experiment_by_name(name)
         if experiment and experiment.lifecycle_stage == "deleted":
             client.restore_experiment(experiment.experiment_id)
-        # Without the tag, MLflow's page opens on its views for language models and not on the runs.
-        kind = {"mlflow.experimentKind": "custom_model_development"}
-        experiment_id = experiment.experiment_id if experiment else client.create_experiment(name, tags=kind)
+        experiment_id = experiment.experiment_id if experiment else client.create_experiment(name)
         # On a shared server, the runs of other checkouts are not ours to replace.
         project = digest_of(str(Path.cwd()))[:12]
         ours = client.search_runs([experiment_id], f"tags.`denseuq.project` = '{project}'", max_results=50_000)

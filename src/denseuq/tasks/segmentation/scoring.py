@@ -25,9 +25,9 @@ EDGE_REACH = 0.01
 def resize_maps(maps: Maps[np.ndarray], size: Size) -> Maps[np.ndarray]:
     """Keeps total = H(mean) at the new size. The entropy that interpolation adds at edges is aleatoric."""
     mean = resize(maps.mean, size).clip(0, 1)
-    total = (entr(mean) + entr(1 - mean)) / np.float32(math.log(2))
-    # Interpolating never lowers H. So this acts only where a float32 mean has rounded to 1 and lost its entropy.
-    total = np.maximum(total, resize(maps.total, size))
+    # Added to the stored total, which stays exact where a float32 mean has rounded to 1 and lost its entropy.
+    added = _entropy(mean) - resize(_entropy(maps.mean), size)
+    total = (resize(maps.total, size) + added.clip(0)).clip(0, 1)
     epistemic = np.minimum(resize(maps.epistemic, size), total)
     aleatoric = total - epistemic
     return Maps(mean, total, aleatoric, epistemic, np.minimum(resize(maps.latent, size), aleatoric))
@@ -82,3 +82,7 @@ def _near_edge(predicted: np.ndarray) -> np.ndarray:
         return np.zeros(predicted.shape, np.float32)
     distance = ndimage.distance_transform_edt(~edge) / (EDGE_REACH * math.hypot(*predicted.shape))
     return (1 / (1 + distance)).astype(np.float32)
+
+
+def _entropy(p: np.ndarray) -> np.ndarray:
+    return (entr(p) + entr(1 - p)) / np.float32(math.log(2))
