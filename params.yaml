@@ -9,14 +9,18 @@ checkpoint_minutes: 5
 
 studies:
   demo:
-    methods: [base, md, de, se]
+    methods: &all [
+      base, md, de, se, masksembles, ensemble, tta,
+      cvae, cgan, abp, ebm, ebm_output, bcvae, bgan, babp, bebm, ecvae, egan, eabp,
+      dual_head, kendall_gal, consistency, distilled,
+    ]
     seeds: [0]
     threads: 1
     tasks:
       sod: {train: salient-scenes-train, test: [salient-scenes-test]}
-      cod: {train: camouflaged-scenes-train, test: [camouflaged-scenes-test]}
+      cod: {train: camouflaged-scenes-train, test: [camouflaged-scenes-test], methods: [base, md, se, cvae, cgan]}
   laptop:
-    methods: [base, md, de, se]
+    methods: *all
     seeds: [0]
     threads: 4
     limit: {train: 1000, test: 300}
@@ -24,22 +28,44 @@ studies:
       sod: {train: DUTS-TR, test: [DUTS-TE]}
       cod: {train: COD-TrainDataset, test: [CAMO, CHAMELEON]}
   paper:
-    methods: [base, md, de, se]
+    methods: *all
     seeds: [0]
     threads: 8
     tasks:
       sod: {train: DUTS-TR, test: [DUTS-TE, DUT-OMRON, HKU-IS, PASCAL-S]}
       cod: {train: COD-TrainDataset, test: [CAMO, CHAMELEON, COD10K, NC4K]}
 
+# One choice on each axis: weights, latent, noise, refinement, taught. docs/methods.md explains them.
 methods:
-  base:
-    weights: {kind: point, snapshots: 6}
-  md:
+  base: {weights: {kind: point, snapshots: 6}}
+  md: {weights: {kind: dropout, rate: 0.3, draws: 10}}
+  de: {weights: {kind: decoders, members: 5}}
+  se: {of: base, weights: {kind: snapshots}}
+  masksembles: {weights: {kind: masks, rate: 0.3, masks: 4}}
+  ensemble: {of: base, weights: {kind: members, members: 5}}
+  tta: {of: base, weights: {kind: views, scales: [0.8, 1, 1.2]}}
+
+  cvae: {weights: {kind: point}, latent: {kind: cvae, draws: 10}}
+  cgan: {weights: {kind: point}, latent: {kind: gan, draws: 10}}
+  abp: {weights: {kind: point}, latent: {kind: abp, draws: 10}}
+  ebm: {weights: {kind: point}, latent: {kind: energy_prior, draws: 10}}
+  ebm_output: {of: base, refinement: {kind: energy, start: cold, draws: 10}, epoch_share: 0.25}
+
+  bcvae: {weights: {kind: dropout, rate: 0.3, draws: 5}, latent: {kind: cvae, draws: 5}}
+  bgan: {weights: {kind: dropout, rate: 0.3, draws: 5}, latent: {kind: gan, draws: 5}}
+  babp: {weights: {kind: dropout, rate: 0.3, draws: 5}, latent: {kind: abp, draws: 5}}
+  bebm: {weights: {kind: dropout, rate: 0.3, draws: 5}, latent: {kind: energy_prior, draws: 5}}
+  ecvae: {of: bcvae, refinement: {kind: energy, start: warm}, epoch_share: 0.25}
+  egan: {of: bgan, refinement: {kind: energy, start: warm}, epoch_share: 0.25}
+  eabp: {of: babp, refinement: {kind: energy, start: warm}, epoch_share: 0.25}
+
+  dual_head: {weights: {kind: point}, noise: {kind: attenuation, temperature: paper}}
+  kendall_gal: {weights: {kind: dropout, rate: 0.3, draws: 10}, noise: {kind: logit_noise}}
+  consistency:
     weights: {kind: dropout, rate: 0.3, draws: 10}
-  de:
-    weights: {kind: decoders, members: 5}
-  se:
-    weights: {kind: snapshots, of: base}
+    noise: {kind: attenuation, temperature: paper}
+    taught: {kind: consistency, loss: cross_entropy}
+  distilled: {of: bcvae, taught: {kind: distilled}, epoch_share: 0.25}
 
 recipes:
   demo:

@@ -46,7 +46,7 @@ def check(data: Data, task: Task, as_json: Json = False) -> None:
 def train(
     data: Data,
     task: Task,
-    method: Annotated[str, Option(help="base, md, de or se.")],
+    method: Annotated[str, Option(help="Such as base, md, cvae or distilled; docs/methods.md has all.")],
     out: Annotated[Path, Option(help="A new folder for the run.")],
     recipe: Annotated[str, Option(help="laptop, paper or demo.")] = "laptop",
     epochs: int | None = None,

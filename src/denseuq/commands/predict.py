@@ -11,6 +11,7 @@ from denseuq.errors import InputError
 from denseuq.files import atomic
 from denseuq.report.panels import draw_panel
 from denseuq.tasks import scoring_of
+from denseuq.uncertainty.maps import planes_of
 from denseuq.work import progress
 
 
@@ -30,7 +31,7 @@ def predict(run: Path, sources: list[Path], out: Path, seed: int) -> tuple[int, 
         maps = predictor.predict(pixels, seed)
         arrays, prediction, panel = _outputs(path, out)
         with atomic(arrays) as partial:
-            np.savez_compressed(partial, **vars(maps))
+            np.savez_compressed(partial, allow_pickle=False, **planes_of(maps))
         encoded = scoring.to_image(maps.mean)
         write_image(prediction, encoded)
         draw_panel(panel, pixels, encoded, maps, scoring.UNIT)

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from denseuq.config.loading import default_params_file, load_params, parse_assignments
+from denseuq.config.method import AXES
 from denseuq.config.run import RunSettings
 from denseuq.config.section import merged
 from denseuq.data.pairs import find_pairs
@@ -16,7 +17,7 @@ from denseuq.engine.batches import Dataset, open_dataset
 from denseuq.engine.device import Device
 from denseuq.engine.encoding import encode
 from denseuq.engine.resuming import Resumable
-from denseuq.engine.runs import from_snapshots, load_model, read_description, save_run
+from denseuq.engine.runs import assembled, load_model, read_description, save_run
 from denseuq.engine.sampling import sample_dataset
 from denseuq.engine.training import train
 from denseuq.errors import InputError, unknown
@@ -27,32 +28,35 @@ from denseuq.networks.network import build_encoder
 from denseuq.provenance.hashing import digest_of
 from denseuq.tasks import scoring_of, targets_of
 
-CHECKPOINT, CHECKPOINT_SECONDS = "checkpoint.safetensors", 300
+CHECKPOINT, CHECKPOINT_SECONDS = ".checkpoint", 300
 
 
 def resolve(
     task: str, method: str, recipe: str, seed: int, epochs: int | None, assignments: list[str]
 ) -> list[RunSettings]:
-    """The settings of the run to train and then, if it is another, of the run that reuses it."""
+    """The settings of the runs that the method builds on, and last its own."""
     params = load_params(default_params_file())
-    runs = [params.run(recipe, task, method, seed)]
-    if source := runs[0].method.builds_on:
-        runs.insert(0, params.run(recipe, task, source, seed))
+    own = params.run(recipe, task, method, seed)
     changes = merged(parse_assignments(assignments), {} if epochs is None else {"training": {"epochs": epochs}})
     for key in changes.keys() - {"network", "training", "method"}:
         raise InputError(f"--set: {unknown('key', key, ['network', 'training', 'method'])}")
-    # The method's settings go to the run that is trained, since the other has none of its own.
-    shared = {key: value for key, value in changes.items() if key != "method"}
-    return [
-        RunSettings.read(merged(run.plain(), shared if place else changes), "options") for place, run in enumerate(runs)
-    ]
+    if not own.method.of:
+        return [RunSettings.read(merged(own.plain(), changes), "options")]
+
+    # A change to an axis that the method takes from its source is a change to that source.
+    axes, defined = changes.get("method", {}), params.methods[method]
+    inherited = {axis: value for axis, value in axes.items() if axis in AXES and axis not in defined.kinds}
+    source = params.run(recipe, task, own.method.of, seed)
+    source = RunSettings.read(merged(source.plain(), changes | {"method": inherited}), "options")
+    own = RunSettings.read(merged(own.plain(), changes), "options")
+    return [*(source.model_copy(update={"seed": seed}) for seed in own.source_seeds), own]
 
 
 def train_run(folder: Path, out: Path, runs: list[RunSettings]) -> dict[str, float]:
     """Write the run to `out`, and return its scores on the validation split."""
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out}: already exists; give another --out, or remove it")
-    settings, out = runs[0], out.resolve()
+    settings, out = runs[-1], out.resolve()
     device = Device.best(settings.training.precision)
     with _workspace(folder, out, settings) as workspace:
         prepared, features = workspace / "prepared.npz", workspace / "features.npz"
@@ -62,13 +66,17 @@ def train_run(folder: Path, out: Path, runs: list[RunSettings]) -> dict[str, flo
         if encoder and settings.cached_views and not features.exists():
             encode(prepared, features, build_encoder(network, encoder), settings.cached_views, device)
         with open_dataset(prepared, features if features.exists() else None) as data:
-            with Resumable(workspace / CHECKPOINT, CHECKPOINT_SECONDS) as watcher:
-                run = train(settings, data, encoder, device, watcher)
-            if settings is not runs[-1]:
-                remove(workspace / "source")
-                save_run(run, workspace / "source")
-                run = from_snapshots(runs[-1], workspace / "source")
-            save_run(run, out)
+            sources = [workspace / f"source{number}" for number in range(len(runs) - 1)]
+            for run, folder_of_run in zip(runs, [*sources, out], strict=True):
+                if folder_of_run is not out and folder_of_run.exists():
+                    continue
+                if not run.method.trains:
+                    save_run(assembled(run, sources), folder_of_run)
+                    continue
+                checkpoint = workspace / f"{run.method_name}-{run.seed}{CHECKPOINT}"
+                with Resumable(checkpoint, CHECKPOINT_SECONDS) as watcher:
+                    trained = train(run, data, encoder, device, watcher, sources[0] if run.method.of else None)
+                save_run(trained, folder_of_run)
             return _validation_scores(out, folder, data, device)
 
 
@@ -81,7 +89,7 @@ def _workspace(folder: Path, out: Path, settings: RunSettings) -> Iterator[Path]
     try:
         yield workspace
     except BaseException:
-        if not (workspace / CHECKPOINT).exists():
+        if not any(workspace.glob(f"*{CHECKPOINT}")) and not any(workspace.glob("source*")):
             remove(workspace)
             with suppress(OSError):
                 root.rmdir()

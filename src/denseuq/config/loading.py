@@ -63,8 +63,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 class Selection:
     """The part of a study that one command asks for."""
 
-    tasks: list[str]
-    methods: list[str]
+    methods: dict[str, list[str]]  # by task
     seeds: list[int]
 
 
@@ -84,7 +83,9 @@ def load_study(path: Path, config: Mapping[str, Any]) -> tuple[Params, Selection
     if not all(seed.isdecimal() for seed in chosen.get("seeds", [])):
         raise InputError(f"seeds={config['seeds']}: give whole numbers, such as seeds=0,1,2")
     seeds = [int(seed) for seed in chosen.get("seeds", study.seeds)]
-    return params, Selection(chosen.get("tasks", list(study.tasks)), chosen.get("methods", study.methods), seeds)
+    tasks = chosen.get("tasks", study.tasks)
+    methods = {task: chosen.get("methods") or study.tasks[task].methods or study.methods for task in tasks}
+    return params, Selection(methods, seeds)
 
 
 def _listed(key: str, value: Any) -> list[str]:

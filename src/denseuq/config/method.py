@@ -1,10 +1,13 @@
-"""A method: one choice on each axis."""
+"""A method: one choice on each of five axes."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from denseuq.config.section import Name, Section
+
+AXES = ("weights", "latent", "noise", "refinement", "taught")
+Rate = Annotated[float, Field(ge=0, le=0.99)]
 
 
 class PointWeights(Section):
@@ -14,7 +17,7 @@ class PointWeights(Section):
 
 class DropoutWeights(Section):
     kind: Literal["dropout"]
-    rate: float = Field(ge=0, le=0.99)
+    rate: Rate
     draws: PositiveInt = 10
 
 
@@ -23,24 +26,147 @@ class DecoderWeights(Section):
     members: PositiveInt = 5
 
 
+class MaskWeights(Section):
+    kind: Literal["masks"]
+    rate: float = Field(ge=0, le=0.5)
+    masks: PositiveInt = 4
+
+
 class SnapshotWeights(Section):
     kind: Literal["snapshots"]
-    of: Name
 
 
-Weights = PointWeights | DropoutWeights | DecoderWeights | SnapshotWeights
+class MemberWeights(Section):
+    kind: Literal["members"]
+    members: PositiveInt = 5
+
+
+class ViewWeights(Section):
+    kind: Literal["views"]
+    scales: tuple[Annotated[float, Field(ge=0.5, le=2)], ...] = Field(min_length=1)
+
+
+# These draw from other runs, and train nothing.
+Reused = SnapshotWeights | MemberWeights | ViewWeights
+
+
+class Latent(Section):
+    size: PositiveInt = 8
+    draws: PositiveInt = 10
+
+
+class Cvae(Latent):
+    kind: Literal["cvae"]
+    # The log-likelihood of an image is -evidence x its loss: as many independent pixels as it is worth.
+    evidence: PositiveFloat = 100
+    annealing: float = Field(default=0.3, gt=0, le=1)
+
+
+class Gan(Latent):
+    kind: Literal["gan"]
+    weight: NonNegativeFloat = 0.1
+
+
+class Chained(Latent):
+    evidence: PositiveFloat = 30
+    steps: PositiveInt = 5
+    step_size: PositiveFloat = 0.4
+
+
+class Abp(Chained):
+    kind: Literal["abp"]
+
+
+class EnergyPrior(Chained):
+    kind: Literal["energy_prior"]
+
+
+class Attenuation(Section):
+    kind: Literal["attenuation"]
+    temperature: Literal["paper", "free"] = "paper"
+
+
+class LogitNoise(Section):
+    kind: Literal["logit_noise"]
+    samples: PositiveInt = 8
+
+
+class OutputEnergy(Section):
+    kind: Literal["energy"]
+    start: Literal["cold", "warm"]
+    steps: PositiveInt = 5
+    step_size: PositiveFloat = 0.3
+    # With a latent variable, each of its draws gets one chain instead.
+    draws: PositiveInt = 10
+
+
+class Consistency(Section):
+    kind: Literal["consistency"]
+    loss: Literal["cross_entropy", "ssim"] = "cross_entropy"
+    weight: NonNegativeFloat = 1
+    draws: PositiveInt = 3
+
+
+class Distilled(Section):
+    kind: Literal["distilled"]
 
 
 class Method(Section):
-    weights: Weights = Field(discriminator="kind")
-    # Changes to the recipe's training block, for this method alone.
+    # The method whose run this one starts from. Axes that are left out are taken from it.
+    of: Name | None = None
+    weights: (
+        Annotated[PointWeights | DropoutWeights | DecoderWeights | MaskWeights | Reused, Field(discriminator="kind")]
+        | None
+    ) = None
+    latent: Annotated[Cvae | Gan | Abp | EnergyPrior, Field(discriminator="kind")] | None = None
+    noise: Annotated[Attenuation | LogitNoise, Field(discriminator="kind")] | None = None
+    refinement: OutputEnergy | None = None
+    taught: Annotated[Consistency | Distilled, Field(discriminator="kind")] | None = None
+    # Changes to the recipe's training block, and a factor on its epochs, for this method alone.
     training: dict[str, Any] | None = None
+    epoch_share: PositiveFloat | None = None
 
     @property
-    def builds_on(self) -> str | None:
-        """The method whose run this one reuses in place of training."""
-        return self.weights.of if isinstance(self.weights, SnapshotWeights) else None
+    def kinds(self) -> dict[str, str]:
+        return {axis: choice.kind for axis in AXES if (choice := getattr(self, axis))}
+
+    @property
+    def trains(self) -> bool:
+        return not isinstance(self.weights, Reused)
 
     @property
     def snapshots(self) -> int:
-        return self.weights.snapshots if isinstance(self.weights, PointWeights) else 0
+        return self.weights.snapshots if isinstance(self.weights, PointWeights) and not self.of else 0
+
+    def completed(self, source: "Method") -> Self:
+        """With the axes of `source`, which is the method that `of` names."""
+        if source.of:
+            raise ValueError(f"'{self.of}' builds on another method itself; name one that is trained from the start")
+        own = set(self.kinds)
+        if own not in ({"refinement"}, {"taught"}, {"weights"}) or (self.weights and self.trains):
+            raise ValueError("a method with `of` adds just one of: reused weights, a refinement, distilled heads")
+        if isinstance(self.taught, Consistency):
+            raise ValueError("a consistency loss is trained with its network; leave `of` out")
+        if isinstance(self.weights, SnapshotWeights) and not source.snapshots:
+            raise ValueError(f"'{self.of}' keeps no snapshots; give it weights: {{kind: point, snapshots: 6}}")
+        if not self.trains and source.kinds != {"weights": "point"}:
+            raise ValueError(f"'{self.of}' must be a plain network, such as base")
+        if not self.trains and (self.training or self.epoch_share):
+            raise ValueError(f"it is not trained; set this on '{self.of}'")
+        if self.taught and (source.taught or source.kinds == {"weights": "point"}):
+            raise ValueError(f"'{self.of}' has no samples to learn from; name a method such as md or bcvae")
+        return self.model_copy(update={axis: getattr(source, axis) for axis in AXES if axis not in own})
+
+    @model_validator(mode="after")
+    def _can_work(self) -> Self:
+        if self.of:
+            return self
+        if self.weights is None:
+            raise ValueError("give `weights`, or name in `of` the method to build on")
+        if not self.trains or self.refinement or isinstance(self.taught, Distilled):
+            raise ValueError("this choice starts from a trained run; name its method in `of`")
+        if self.latent and isinstance(self.weights, DecoderWeights):
+            raise ValueError("a latent variable needs one decoder, since each would read z in its own way")
+        if self.taught and not (isinstance(self.noise, Attenuation) and isinstance(self.weights, DropoutWeights)):
+            raise ValueError("a consistency loss ties an attenuation head to dropout samples; give both")
+        return self

@@ -40,18 +40,27 @@ class Params(Section):
         if method not in self.methods:
             raise unknown("method", method, self.methods)
         values = self.setup(recipe, task).plain()
-        trained = self.methods[self.methods[method].builds_on or method]
-        values = merged(values, {"training": trained.training or {}})
-        axes = self.methods[method].model_copy(update={"training": None})
+        own = self.methods[method]
+        source = self._source(method)
+        for changes in (source.training if source else None), own.training:
+            values = merged(values, {"training": changes or {}})
+        try:
+            axes = (own.completed(source) if source else own).model_copy(update={"training": None})
+        except ValueError as error:
+            raise InputError(f"methods.{method}: {error}") from None
         values |= {"task": task, "method_name": method, "seed": seed, "method": axes}
         return RunSettings.read(values, f"methods.{method}")
+
+    def _source(self, method: str) -> Method | None:
+        name = self.methods[method].of
+        if name and name not in self.methods:
+            raise InputError(f"methods.{method}.of: {unknown('method', name, self.methods)}")
+        return self.methods[name] if name else None
 
     @model_validator(mode="after")
     def _references_hold(self) -> Self:
         if self.study not in self.studies:
             raise unknown("study", self.study, self.studies)
-        for name, method in self.methods.items():
-            self._check_source(name, method)
         for name, study in self.studies.items():
             if name not in self.recipes:
                 raise InputError(f"studies.{name} needs a recipe of the same name: add recipes.{name}")
@@ -59,19 +68,8 @@ class Params(Section):
                 for method_name in [*study.methods, *self.methods]:
                     self.run(name, task, method_name, seed=0)
             for task, sets in study.tasks.items():
+                for method_name in sets.methods or ():
+                    self.run(name, task, method_name, seed=0)
                 if sets.train in sets.test:
                     raise InputError(f"studies.{name}.tasks.{task}: {sets.train} is both trained and tested on")
         return self
-
-    def _check_source(self, name: str, method: Method) -> None:
-        source = method.builds_on
-        if source is None:
-            return
-        if source not in self.methods:
-            raise InputError(f"methods.{name}.weights.of: {unknown('method', source, self.methods)}")
-        if not self.methods[source].snapshots:
-            raise InputError(
-                f"methods.{name}: '{source}' keeps no snapshots; give it weights: {{kind: point, snapshots: 6}}"
-            )
-        if method.training:
-            raise InputError(f"methods.{name}.training: {name} is not trained; set this on '{source}'")

@@ -71,6 +71,7 @@ class Training(Section):
     epochs: PositiveInt
     batch_size: PositiveInt
     learning_rate: PositiveFloat
+    critic_rate: PositiveFloat = 0.4
     weight_decay: NonNegativeFloat = 0
     schedule: Literal["constant", "one_cycle"] = "constant"
     validation_fraction: float = Field(default=0.1, ge=0, lt=1)

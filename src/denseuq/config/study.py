@@ -12,6 +12,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 class TaskData(Section):
     train: Name
     test: list[Name] = Field(min_length=1)
+    methods: Annotated[list[Name], Field(min_length=1)] | None = None  # in place of the study's
 
 
 class Limit(Section):

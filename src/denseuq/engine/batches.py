@@ -12,13 +12,14 @@ from torch import Tensor
 from denseuq.data.prepared import open_prepared
 from denseuq.data.store import Store
 from denseuq.engine.device import Device
-from denseuq.methods.weights.sampler import Inputs
+from denseuq.methods.passes import Inputs
 
 
 @dataclass(frozen=True)
 class Batch:
     """As stored: channels last, and on the CPU."""
 
+    indices: Tensor
     image: Tensor
     target: Tensor
     encoded: list[Tensor] | None
@@ -45,7 +46,7 @@ class Dataset:
         if self.features is not None and all(key in self.features for key in keys):
             cached = [self.features[key] for key in keys]
             encoded = [_stacked(cached, level) for level in cached[0]]
-        return Batch(_stacked(items, "image"), _stacked(items, "target"), encoded)
+        return Batch(torch.tensor(indices), _stacked(items, "image"), _stacked(items, "target"), encoded)
 
 
 @contextmanager

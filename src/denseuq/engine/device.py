@@ -25,7 +25,8 @@ class Device:
         return cls(target, native and precision == "auto")
 
     def autocast(self) -> AbstractContextManager[Any]:
-        return torch.autocast(self.target.type, torch.bfloat16, enabled=self.bfloat16)
+        # A cached cast of a weight, made while it needed no gradient, would cut that weight off from later losses.
+        return torch.autocast(self.target.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False)
 
     def place(self, module: Module) -> Module:
         return module.to(self.target, memory_format=torch.channels_last)  # type: ignore[call-overload]

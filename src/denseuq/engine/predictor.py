@@ -12,7 +12,7 @@ from denseuq.engine.device import Device
 from denseuq.engine.runs import load_model
 from denseuq.engine.sampling import sample
 from denseuq.errors import InputError
-from denseuq.methods.weights.sampler import Inputs
+from denseuq.methods.passes import Inputs
 from denseuq.tasks import scoring_of
 from denseuq.uncertainty.maps import Maps
 

@@ -1,5 +1,6 @@
 """A run on disk: `weights.safetensors` beside `run.json`, which says how to rebuild the model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,10 @@ class Description(Section):
     validation_names: list[str]
     # One entry per epoch: `epoch`, `step`, `learning_rate`, `loss` and so on.
     history: list[dict[str, float]]
+
+    @property
+    def images(self) -> int:
+        return self.training_images + len(self.validation_names)
 
 
 @dataclass(frozen=True)
@@ -81,7 +86,7 @@ def load_model(folder: Path) -> Model:
     description = read_description(folder)
     # The initial weights are about to be overwritten, so they should not use up the caller's random numbers.
     with torch.random.fork_rng(devices=[]):
-        model = Model(description.settings, description.encoder, description.networks)
+        model = Model(description.settings, description.encoder, description.images, description.networks)
     try:
         model.load_state_dict(read_tensors(folder / WEIGHTS))
     except RuntimeError as error:
@@ -89,8 +94,15 @@ def load_model(folder: Path) -> Model:
     return model.eval().requires_grad_(False)
 
 
-def from_snapshots(settings: RunSettings, source: Path) -> Run:
-    """The run of a method that trains nothing, and draws from the snapshots of the run at `source`."""
-    snapshots = read_tensors(source / SNAPSHOTS)
-    changes = {"settings": settings, "networks": count_networks(snapshots)}
-    return Run(read_description(source).model_copy(update=changes), snapshots)
+def assembled(settings: RunSettings, sources: Sequence[Path]) -> Run:
+    """The run of a method that trains nothing, and draws from the networks or the snapshots of other runs."""
+    if settings.method.kinds["weights"] == "snapshots":
+        weights = read_tensors(sources[0] / SNAPSHOTS)
+    else:
+        weights = {
+            name.replace("networks.0.", f"networks.{number}.", 1): tensor
+            for number, source in enumerate(sources)
+            for name, tensor in read_tensors(source / WEIGHTS).items()
+        }
+    changes = {"settings": settings, "networks": count_networks(weights)}
+    return Run(read_description(sources[0]).model_copy(update=changes), weights)

@@ -8,21 +8,25 @@ import torch
 from denseuq.engine.batches import Dataset, chunks
 from denseuq.engine.device import Device
 from denseuq.methods.model import Model
-from denseuq.methods.weights.sampler import Inputs
+from denseuq.methods.passes import Inputs
 from denseuq.uncertainty.decomposition import fold
-from denseuq.uncertainty.maps import Moments
+from denseuq.uncertainty.maps import Moments, planes_of
 from denseuq.work import map_ahead, progress
 
 BATCH_SIZE = 4
 
 
-@torch.inference_mode()
+# Not inference mode: Langevin steps need gradients with respect to z and to the output.
+@torch.no_grad()
 def sample(model: Model, inputs: Inputs, device: Device, seed: int) -> list[Moments[np.ndarray]]:
     """The moments of each image, in float32. They follow from the seed, whatever else is in the batch."""
-    generator = torch.Generator(device.target).manual_seed(seed)
+    model.eval()
     with device.autocast():
-        moments = fold(model.eval().draws(inputs, generator), model.objective.MEASURE)
-    planes = [plane.float().cpu().numpy() for plane in vars(moments).values()]
+        if model.one_pass:
+            moments = model.taught.moments(model, inputs)
+        else:
+            moments = fold(model.draws(inputs, seed), model.objective.MEASURE)
+    planes = [plane.float().cpu().numpy() for plane in planes_of(moments).values()]
     return [Moments(*of_image) for of_image in zip(*planes, strict=True)]
 
 

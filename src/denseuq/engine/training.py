@@ -7,6 +7,7 @@ any step with no generator state to restore.
 import logging
 import math
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -19,11 +20,12 @@ from denseuq.data.prepared import split
 from denseuq.engine.augmentation import augmented
 from denseuq.engine.batches import Batch, Dataset, chunks
 from denseuq.engine.device import Device
-from denseuq.engine.runs import Description, Run, copied, count_networks
+from denseuq.engine.runs import WEIGHTS, Description, Run, copied, count_networks, read_tensors
 from denseuq.engine.state import TrainingState
 from denseuq.errors import InputError
+from denseuq.methods.critic import Auxiliary
 from denseuq.methods.model import Model
-from denseuq.methods.weights.sampler import Inputs
+from denseuq.methods.passes import Inputs, Lesson
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.work import map_ahead, progress
 
@@ -46,22 +48,25 @@ def train(
     encoder: EncoderIdentity | None,
     device: Device,
     watcher: Watcher | None = None,
+    source: Path | None = None,
 ) -> Run:
+    """`source` is the run to start from, for a method that builds on another."""
     training = settings.training
     fitted, held_out = split(data.prepared.names, training.validation_fraction)
     per_epoch = math.ceil(len(fitted) / training.batch_size)
-    steps = per_epoch * training.epochs
+    epochs = math.ceil(training.epochs * (settings.method.epoch_share or 1))
+    steps = per_epoch * epochs
     snapshot_steps = evenly_spaced(settings.method.snapshots, steps)
     log.info("%s: %d steps on %d images (%s)", settings.method_name, steps, len(fitted), device)
 
     with torch.random.fork_rng(devices=[device.target] if device.target.type == "cuda" else []):
-        state = _initial_state(settings, encoder, device)
+        state = _initial_state(settings, encoder, len(data.prepared.names), source, device)
         if watcher:
             watcher.start(state)
-        batches = map_ahead(lambda plan: data.batch(*plan), _batch_plans(settings, fitted, state.step), 1)
+        batches = map_ahead(lambda plan: data.batch(*plan), _batch_plans(settings, fitted, epochs, state.step), 1)
         for batch in progress(batches, f"training {settings.method_name}", steps, state.step):
             rate = learning_rate(training, state.step, steps)
-            _take_step(state, batch, rate, device)
+            _take_step(state, batch, rate, state.step / steps, device)
             if state.step in snapshot_steps:
                 state.keep_snapshot()
             if state.step % per_epoch == 0:
@@ -101,41 +106,51 @@ def _seed_torch(*stream: int) -> None:
     torch.manual_seed(int(np.random.SeedSequence(stream).generate_state(1)[0]))
 
 
-def _initial_state(settings: RunSettings, encoder: EncoderIdentity | None, device: Device) -> TrainingState:
+def _initial_state(
+    settings: RunSettings, encoder: EncoderIdentity | None, images: int, source: Path | None, device: Device
+) -> TrainingState:
     _seed_torch(settings.seed, INITIALISATION)
-    model = Model(settings, encoder)
-    if encoder:
+    model = Model(settings, encoder, images)
+    if source:
+        model.start_from(read_tensors(source / WEIGHTS))
+    elif encoder:
         model.networks[0].trunk.encoder.load_pretrained()
     device.place(model)
-    optimiser = torch.optim.AdamW(model.parameters(), weight_decay=settings.training.weight_decay, fused=True)
-    return TrainingState(model, optimiser)
+    critics = {weight for part in model.modules() if isinstance(part, Auxiliary) for weight in part.parameters()}
+    groups = [
+        {"params": [w for w in model.parameters() if w.requires_grad and (w in critics) == is_critic], "factor": factor}
+        for is_critic, factor in ((False, 1), (True, settings.training.critic_rate))
+    ]
+    return TrainingState(model, torch.optim.AdamW(groups, weight_decay=settings.training.weight_decay, fused=True))
 
 
-def _batch_plans(settings: RunSettings, indices: list[int], start: int) -> Iterator[tuple[list[int], list[bool]]]:
+def _batch_plans(
+    settings: RunSettings, indices: list[int], epochs: int, start: int
+) -> Iterator[tuple[list[int], list[bool]]]:
     """Which images each step from `start` on reads, and which of them flipped."""
     training, size = settings.training, settings.training.batch_size
     first_epoch, done = divmod(start, math.ceil(len(indices) / size))
-    for epoch in range(first_epoch, training.epochs):
+    for epoch in range(first_epoch, epochs):
         rng = np.random.default_rng([settings.seed, ORDER, epoch])
         order, flips = rng.permutation(indices), (rng.random(len(indices)) < 0.5) & training.augment.flip
         for offset in range(done * size if epoch == first_epoch else 0, len(indices), size):
             yield order[offset : offset + size].tolist(), flips[offset : offset + size].tolist()
 
 
-def _losses(model: Model, batch: Batch, device: Device) -> dict[str, Tensor]:
+def _losses(model: Model, batch: Batch, done: float, device: Device) -> dict[str, Tensor]:
     inputs, target = batch.inputs(device), model.objective.target_tensor(batch.target.to(device.target))
     augment = model.settings.training.augment
     if model.training and augment.beyond_flips:
         image, target = augmented(inputs.image, target, augment)
         inputs = Inputs(image)
     with device.autocast():
-        return model.losses(inputs, target)
+        return model.losses(Lesson(inputs, target, batch.indices.to(device.target), done))
 
 
-def _take_step(state: TrainingState, batch: Batch, rate: float, device: Device) -> None:
+def _take_step(state: TrainingState, batch: Batch, rate: float, done: float, device: Device) -> None:
     settings = state.model.settings
     _seed_torch(settings.seed, STEP, state.step)
-    losses = _losses(state.model.train(), batch, device)
+    losses = _losses(state.model.train(), batch, done, device)
     state.optimiser.zero_grad()
     losses["loss"].backward()
     gradients = [weight.grad for weight in state.model.parameters() if weight.grad is not None]
@@ -145,7 +160,7 @@ def _take_step(state: TrainingState, batch: Batch, rate: float, device: Device) 
             f"{state.step + 1}. Lower training.learning_rate (now {settings.training.learning_rate:g})"
         )
     for group in state.optimiser.param_groups:
-        group["lr"] = rate
+        group["lr"] = rate * group["factor"]
     state.optimiser.step()
     state.count_step({name: value.item() for name, value in losses.items()})
 
@@ -156,5 +171,5 @@ def _validate(model: Model, data: Dataset, indices: list[int], device: Device) -
         return {}
     _seed_torch(model.settings.seed, VALIDATION)
     batches = chunks(indices, model.settings.training.batch_size)
-    total = sum(len(part) * _losses(model.eval(), data.batch(part), device)["loss"].item() for part in batches)
+    total = sum(len(part) * _losses(model.eval(), data.batch(part), 1, device)["loss"].item() for part in batches)
     return {"validation_loss": total / len(indices)} if math.isfinite(total) else {}

@@ -2,39 +2,135 @@
 
 from collections.abc import Iterator
 from importlib import import_module
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
 from denseuq.config.run import RunSettings
-from denseuq.methods.weights.sampler import Inputs, WeightSampler
+from denseuq.methods.passes import Inputs, Lesson, Pass, Shapes, Terms, added, evaluating
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.network import Network
 from denseuq.tasks import objective_of
 from denseuq.uncertainty.draws import Draw
 
+# Sets the stream of latent and Langevin noise apart from that of the weight draws, in the 32 bits that torch reads.
+LATENT_STREAM = 0x9E3779B9
+
 
 class Model(nn.Module):
-    def __init__(self, settings: RunSettings, encoder: EncoderIdentity | None, networks: int = 1) -> None:
+    def __init__(self, settings: RunSettings, encoder: EncoderIdentity | None, images: int, networks: int = 1) -> None:
+        """`images` counts the data set that it is trained on."""
         super().__init__()
-        self.settings = settings
-        self.objective = objective_of(settings.task)
-        weights = settings.method.weights
-        self.weights: WeightSampler = import_module(f"denseuq.methods.weights.{weights.kind}").Sampler(weights)
-        self.networks: Any = nn.ModuleList(
-            Network(settings.network, encoder, outputs=self.objective.OUTPUT_CHANNELS, heads=self.weights.heads)
+        self.settings, self.objective, method = settings, objective_of(settings.task), settings.method
+
+        def axis(name: str, factory: str, *arguments: Any) -> Any:
+            choice = getattr(method, name)
+            return choice and getattr(import_module(f"denseuq.methods.{name}.{choice.kind}"), factory)(
+                choice, *arguments
+            )
+
+        self.weights, self.noise = axis("weights", "Sampler"), axis("noise", "Noise")
+        outputs = self.objective.OUTPUT_CHANNELS + bool(self.noise)
+        latent = method.latent.size if method.latent else 0
+        built = [
+            Network(settings.network, encoder, outputs=outputs, heads=self.weights.heads, latent=latent)
             for _ in range(networks)
-        )
+        ]
+        self.networks: Any = nn.ModuleList(built)
+        shapes = Shapes(built[0].trunk.encoder.channels[-1], self.objective.OUTPUT_CHANNELS, images)
+        self.latent = axis("latent", "Latent", shapes)
+        self.refinement = axis("refinement", "Refinement", shapes, self.objective.to_target)
+        self.taught = axis("taught", "Taught", self)
 
-    def losses(self, inputs: Inputs, target: Tensor) -> dict[str, Tensor]:
-        """`loss` is what training minimises; any other entry is only logged."""
-        passes = self.weights.training_passes(self.networks[0], inputs)
-        return {"loss": torch.stack([self.objective.loss(decode(None), target) for decode in passes]).mean()}
+        self.one_pass = method.kinds.get("taught") == "distilled"
+        self.generator_is_fixed = self.one_pass or bool(method.refinement and method.refinement.start == "cold")
+        for part in self._fixed_parts():
+            part.requires_grad_(False)
 
-    def draws(self, inputs: Inputs, generator: torch.Generator) -> Iterator[Iterator[Draw]]:
-        """For each weight draw, its latent draws. Without a latent variable there is one."""
+    def _fixed_parts(self) -> list[nn.Module]:
+        return [part for part in (self.networks, self.latent) if part] if self.generator_is_fixed else []
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for part in self._fixed_parts():
+            part.eval()
+        return self
+
+    def start_from(self, weights: dict[str, Tensor]) -> None:
+        """Take over the weights of the run that this method builds on."""
+        self.load_state_dict(self.state_dict() | weights)
+        if self.one_pass:
+            self.taught.start_from(self)
+
+    @staticmethod
+    def fresh_seed() -> int:
+        """For drawing within a training step."""
+        return int(torch.randint(2**31, ()))
+
+    def losses(self, lesson: Lesson) -> Terms:
+        if self.one_pass:
+            return self.taught.losses(self, lesson)
+        passes = [self._terms(drawn, lesson) for drawn in self.weights.training_passes(self.networks[0], lesson.inputs)]
+        return {name: torch.stack([terms[name] for terms in passes]).mean() for name in passes[0]}
+
+    def _terms(self, drawn: Pass, lesson: Lesson) -> Terms:
+        """In validation, and from a fixed generator, z comes from the prior as it does in prediction."""
+        learning = self.training and not self.generator_is_fixed
+        z, parts = None, []
+        if self.latent and learning:
+
+            def misfit(z: Tensor) -> Tensor:
+                with evaluating(self.networks):
+                    return self._task_loss(drawn.decode(z), lesson.target) * len(z)
+
+            z, terms = self.latent.posterior(drawn.features, lesson, misfit)
+            parts.append(terms)
+        elif self.latent:
+            z = self.latent.prior(drawn.features, None)
+        outputs = drawn.decode(z)
+        output, raw_noise = self._split(outputs[0])
+        parts.append({"loss": self._task_loss(outputs, lesson.target)})
+        if self.latent and learning:
+            parts.append(self.latent.judge(self.objective.to_target(output), lesson))
+        if self.taught and learning:
+            parts.append(self.taught.losses(self, lesson, self.noise.level(raw_noise)))
+        if self.refinement and self.training:
+            # The start is a draw as prediction makes it, not one that has seen the target.
+            with torch.no_grad(), evaluating(self):
+                start = drawn.decode(self.latent.prior(drawn.features, None))[0] if self.latent and learning else output
+            parts.append(self.refinement.losses(self._split(start)[0], lesson))
+        return added(*parts)
+
+    def _split(self, output: Tensor) -> tuple[Tensor, Tensor]:
+        """The task's channels, and the noise head's if there is one."""
+        return output[:, : self.objective.OUTPUT_CHANNELS], output[:, self.objective.OUTPUT_CHANNELS :]
+
+    def _task_loss(self, outputs: list[Tensor], target: Tensor) -> Tensor:
+        if not self.noise:
+            return self.objective.loss(outputs, target)
+        pixel_loss = self.noise.pixel_loss(self.objective.pixel_loss, self._split(outputs[0])[1])
+        return self.objective.loss([self._split(output)[0] for output in outputs], target, pixel_loss)
+
+    def draws(self, inputs: Inputs, seed: int) -> Iterator[Iterator[Draw]]:
+        """For each weight draw, its latent draws. Without a latent variable or a refinement there is one."""
         if inputs.encoded is None and self.settings.network.frozen:
             inputs = Inputs(inputs.image, self.networks[0].trunk.encode(inputs.image))
-        for decode in self.weights.draws(self.networks, inputs, generator):
-            yield iter([self.objective.prediction(decode(None))])
+        refine = self.refinement and self.refinement.bind(inputs.image)
+        for drawn in self.weights.draws(self.networks, inputs, torch.Generator(inputs.image.device).manual_seed(seed)):
+            # The same noise for every weight draw, or it would leak into the epistemic map.
+            noise = torch.Generator(inputs.image.device).manual_seed(seed ^ LATENT_STREAM)
+            yield self._latent_draws(drawn, refine, noise)
+
+    def _latent_draws(self, drawn: Pass, refine: Any, generator: torch.Generator) -> Iterator[Draw]:
+        counted = self.latent or self.refinement
+        fixed = None if self.latent else drawn.decode(None)
+        for _ in range(counted.settings.draws if counted else 1):
+            output, raw_noise = self._split((fixed or drawn.decode(self.latent.prior(drawn.features, generator)))[0])
+            if refine:
+                output, _ = refine(output, generator)
+            if self.noise:
+                draw = self.objective.prediction(output, self.noise.output_variance(raw_noise))
+                yield draw._replace(noise=self.noise.level(raw_noise)[:, 0])
+            else:
+                yield self.objective.prediction(output)

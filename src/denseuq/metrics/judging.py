@@ -9,7 +9,7 @@ from denseuq.metrics.pavpu import patch_counts, pavpu_scores
 from denseuq.metrics.ranking import fine_histogram, ranking_scores
 from denseuq.metrics.statistics import Sums
 
-JUDGED_MAPS = ("total", "aleatoric", "epistemic", "latent")
+JUDGED_MAPS = ("total", "aleatoric", "epistemic", "latent", "noise")
 ORACLE = "control_error"
 
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from denseuq.config.recipe import NetworkSettings
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.layers import normalised
-from denseuq.networks.seam import Features
+from denseuq.networks.seam import Features, Head
 
 
 class Trunk(nn.Module):
@@ -33,6 +33,14 @@ def build_encoder(settings: NetworkSettings, identity: EncoderIdentity | None) -
     return import_module(f"denseuq.networks.encoders.{settings.encoder.kind}").Encoder(settings.encoder, identity)
 
 
+def _decoder(settings: NetworkSettings) -> Any:
+    return import_module(f"denseuq.networks.decoders.{settings.decoder.kind}").Decoder
+
+
+def build_head(settings: NetworkSettings, channels: list[int], outputs: int, latent: int = 0) -> Head:
+    return _decoder(settings)(settings.decoder, channels, outputs, latent)
+
+
 class Network(nn.Module):
     def __init__(
         self,
@@ -45,8 +53,5 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         encoder = build_encoder(settings, identity)
-        decoder = import_module(f"denseuq.networks.decoders.{settings.decoder.kind}").Decoder
-        self.trunk = Trunk(encoder, decoder.detail_stem(settings.decoder.width))
-        self.heads: Any = nn.ModuleList(
-            decoder(settings.decoder, encoder.channels, outputs, latent) for _ in range(heads)
-        )
+        self.trunk = Trunk(encoder, _decoder(settings).detail_stem(settings.decoder.width))
+        self.heads: Any = nn.ModuleList(build_head(settings, encoder.channels, outputs, latent) for _ in range(heads))

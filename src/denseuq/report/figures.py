@@ -1,6 +1,6 @@
-"""The paper's Figs. 3-8: for a fixed gallery of test images, each method's prediction beside one of its maps."""
+"""The paper's Figs. 3-16: for a fixed gallery of test images, each method's prediction beside one of its maps."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,8 +9,9 @@ import numpy as np
 
 from denseuq.data.store import Store
 from denseuq.files import atomic
+from denseuq.report.families import COMPARED, COMPARISON_FIGURES, FAMILIES
 from denseuq.report.panels import Cell, draw_grid, thumbnail
-from denseuq.report.paper import FIGURE_NUMBERS, TASK_TITLES
+from denseuq.report.paper import TASK_TITLES
 from denseuq.report.results import grouped
 from denseuq.tasks import scoring_of
 from denseuq.uncertainty.maps import unpack_maps
@@ -28,15 +29,27 @@ def draw_figures(gallery_files: Mapping[str, Path], params: Mapping[str, Any], f
     galleries.sort(key=lambda g: (params["methods"].index(g.about["method"]), g.outdated, g.about["seed"]))
     with atomic(folder) as partial:
         for (task, dataset), group in grouped(galleries, lambda g: (g.about["task"], g.about["dataset"])).items():
-            shown = [runs[0] for runs in grouped(group, lambda g: g.about["method"]).values()]
-            seeds = ", ".join(sorted({str(gallery.about["seed"]) for gallery in shown}))
-            for kind, number in FIGURE_NUMBERS[task].items():
+            firsts = [runs[0] for runs in grouped(group, lambda g: g.about["method"]).values()]
+            for name, number, kind, shown in _figures(task, firsts):
+                seeds = ", ".join(sorted({str(gallery.about["seed"]) for gallery in shown}))
                 caption = (
-                    f"After Fig. {number}: {kind} uncertainty in {TASK_TITLES[task]}. Study {params['study']}, "
-                    f"seed {seeds}. Images of {dataset}, chosen by a hash of their names."
+                    f"{f'After Fig. {number}: ' if number else ''}{kind} uncertainty in {TASK_TITLES[task]}.\n"
+                    f"Study {params['study']}, seed {seeds}. Images of {dataset}, chosen by a hash of their names."
                 )
-                path, label = partial / f"fig{number}_{task}_{kind}_{dataset}.png", scoring_of(task).UNIT
-                draw_grid(path, _rows(shown, kind), f"{kind} uncertainty ({label})", caption)
+                label = "noise head's output" if kind == "noise" else f"{kind} ({scoring_of(task).UNIT})"
+                path = partial / f"{f'fig{number}' if number else name}_{task}_{kind}_{dataset}.png"
+                draw_grid(path, _rows(shown, kind), label, caption)
+
+
+def _figures(task: str, galleries: list[Gallery]) -> Iterator[tuple[str, int | None, str, list[Gallery]]]:
+    """The family, the paper's number if it has one, the map, and the methods of each figure."""
+    for family in FAMILIES:
+        for kind in family.maps:
+            members = [g for g in galleries if family.holds(g.about["kinds"])]
+            if shown := [g for g in members if kind != "noise" or "noise" in g.about["kinds"]]:
+                yield family.name, family.figure_number(task, kind), kind, shown
+    if len(pair := [g for g in galleries if g.about["method"] in COMPARED]) == len(COMPARED):
+        yield "comparison", COMPARISON_FIGURES.get(task), "total", pair
 
 
 def _read(path: Path, outdated: bool) -> Gallery:
@@ -55,11 +68,11 @@ def _rows(galleries: list[Gallery], kind: str) -> list[list[Cell]]:
 
 def _cells(gallery: Gallery, name: str, kind: str, size: tuple[int, ...]) -> list[Cell]:
     method, scoring = gallery.about["method"], scoring_of(gallery.about["task"])
-    titles = method + (" (outdated)" if gallery.outdated else ""), f"{method}: {kind}"
+    titles = method + (" (outdated)" if gallery.outdated else ""), kind
     if name not in gallery.items:
         return [Cell(title, None, "not in its gallery") for title in titles]
     maps = scoring.resize_maps(unpack_maps(gallery.items[name]), size)
-    values = getattr(maps, kind)
+    values = maps.aleatoric - maps.latent if kind == "aleatoric-latent" else getattr(maps, kind)
     return [
         Cell(titles[0], scoring.to_image(maps.mean)),
         Cell(titles[1], values if values.any() else None, "zero"),

@@ -1,4 +1,4 @@
-"""Grids of images and maps: the paper's Figs. 3-8, and the picture that `denseuq predict` writes."""
+"""Grids of images and maps: the paper's Figs. 3-16, and the picture that `denseuq predict` writes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -96,4 +96,6 @@ def draw_panel(path: Path, image: np.ndarray, prediction: np.ndarray, maps: Maps
     shown |= {"aleatoric": maps.aleatoric, "epistemic": maps.epistemic}
     if maps.latent.any():
         shown["latent"] = maps.latent
+    if maps.noise is not None:
+        shown["noise head"] = maps.noise
     draw_grid(path, [[Cell(title, thumbnail(pixels, image.shape)) for title, pixels in shown.items()]], unit)

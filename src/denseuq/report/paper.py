@@ -1,15 +1,10 @@
-"""What Zhang et al. (2021) print, and how they number it."""
+"""What Zhang et al. (2021) print."""
 
 import csv
 from functools import cache
 from importlib.resources import files
 
 TASK_TITLES = {"cod": "camouflaged object detection", "sod": "salient object detection"}
-TABLE_NUMBERS = {"cod": 1, "sod": 2}
-FIGURE_NUMBERS = {
-    "cod": {"total": 3, "aleatoric": 4, "epistemic": 5},
-    "sod": {"total": 6, "aleatoric": 7, "epistemic": 8},
-}
 
 
 @cache

@@ -11,12 +11,15 @@ import numpy as np
 
 from denseuq.errors import InputError
 from denseuq.metrics.statistics import Estimate, Statistics, estimate
+from denseuq.report.families import is_generative
 from denseuq.tasks import scoring_of
 
 COLUMNS = (
     *("task", "variant", "method", "seed", "dataset", "condition"),
     *("metric", "value", "ci_low", "ci_high", "n", "run_id"),
 )
+# A latent variable that accounts for less of the total uncertainty than this is as good as ignored.
+COLLAPSED_BELOW = 0.01
 HEADLINE = ("mean_f", "mae", "pavpu", "ece", "ause", "error_auroc")
 
 
@@ -33,6 +36,8 @@ class Result:
     trained_on: str
     training_images: int
     generated: bool
+    kinds: dict[str, str]
+    last_epoch: dict[str, float]
     n: int
     outdated: bool
     replicates: dict[str, np.ndarray]
@@ -61,11 +66,19 @@ def read_results(statistics_files: Mapping[str, Path], params: Mapping[str, Any]
             if not outdated:
                 raise InputError(f"{path}: has no {missing}, which scoring now needs; delete it") from None
             replicates = {}  # from before a score was added; its row stays, empty
+        if is_generative(statistics.about["kinds"]) and replicates:
+            replicates |= _collapse(replicates)
         results.append(Result(**statistics.about, n=count, outdated=outdated, replicates=replicates))
     methods, datasets = params["methods"], params["datasets"]
     return sorted(
         results, key=lambda r: (r.task, r.variant, methods.index(r.method), r.seed, datasets.index(r.dataset))
     )
+
+
+def _collapse(replicates: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    total = replicates["mean_uncertainty"]
+    share = replicates.get("mean_uncertainty_latent", 0) / np.maximum(total, np.finfo(float).tiny)
+    return {"latent_share": share, "latent_collapsed": (share < COLLAPSED_BELOW).astype(float)}
 
 
 def over_seeds(results: list[Result], metric: str) -> Estimate | None:

@@ -1,11 +1,12 @@
-"""The paper's Tables 1-2 beside our scores, and a table each of all accuracy and all uncertainty scores."""
+"""The paper's Tables 1-4 beside our scores, and tables of all other scores and of the diagnostics."""
 
 from collections.abc import Iterator
 
 from denseuq.data.catalogue import OFFICIAL_PAIRS
+from denseuq.report.families import FAMILIES, Family
 from denseuq.report.formats import Column, Table, Value
-from denseuq.report.paper import TABLE_NUMBERS, TASK_TITLES, paper_scores
-from denseuq.report.results import Result, grouped, over_seeds
+from denseuq.report.paper import TASK_TITLES, paper_scores
+from denseuq.report.results import COLLAPSED_BELOW, Result, grouped, over_seeds
 
 ACCURACY = {
     "mean_f": Column("mean F ↑"),
@@ -29,11 +30,23 @@ OF_A_MAP = {
     "p_accurate_certain": Column("p(accurate|certain) ↑"),
     "p_uncertain_inaccurate": Column("p(uncertain|inaccurate) ↑"),
 }
+DIAGNOSTICS = {
+    "mean_uncertainty_epistemic": Column("weight spread", decimals=5),
+    "mean_uncertainty_latent": Column("latent spread", decimals=5),
+    "latent_share": Column("latent share"),
+    "kl": Column("KL"),
+    "discriminator_accuracy": Column("discriminator accuracy"),
+    "energy_gap": Column("energy gap"),
+    "langevin_drift": Column("Langevin drift"),
+    "output_energy_gap": Column("output energy gap"),
+    "output_drift": Column("output drift"),
+}
 MAPS = {
     "": "total",
     "_aleatoric": "aleatoric",
     "_epistemic": "epistemic",
     "_latent": "latent",
+    "_noise": "noise head",
     "_control_random": "control: random",
     "_control_edge": "control: predicted edge",
     "_control_error": "control: true error",
@@ -43,7 +56,12 @@ MAPS = {
 def study_tables(results: list[Result], study: str) -> Iterator[Table]:
     for task, of_task in grouped(results, lambda r: r.task).items():
         notes = _notes(of_task, study)
-        yield _beside_the_paper(task, of_task, notes, study)
+        for family in FAMILIES:
+            if any(family.holds(r.kinds) for r in of_task):
+                # As in the paper, the plain network heads every table.
+                shown = [r for r in of_task if family.holds(r.kinds) or r.kinds == {"weights": "point"}]
+                yield _beside_the_paper(family, task, shown, _notes(shown, study), study)
+        yield _diagnostics(task, of_task, notes)
         yield _per_method("accuracy", ACCURACY, task, of_task, notes)
         yield _per_method("calibration", CALIBRATION, task, of_task, notes)
         if (maps := _per_map(task, of_task, notes)).rows:
@@ -64,14 +82,15 @@ def _rows(results: list[Result]) -> Iterator[tuple[str, str, list[Result]]]:
             yield dataset, method, seeds
 
 
-def _beside_the_paper(task: str, results: list[Result], notes: list[str], study: str) -> Table:
+def _beside_the_paper(family: Family, task: str, results: list[Result], notes: list[str], study: str) -> Table:
     paper, datasets = paper_scores(), grouped(results, lambda r: r.dataset)
     cells = [
         (dataset, metric, theirs)
         for dataset, of_dataset in datasets.items()
         for metric in ("mean_f", "mae")
         for theirs in (False, True)
-        if not theirs or (not of_dataset[0].generated and (task, "base", dataset, metric) in paper)
+        if not theirs
+        or (not of_dataset[0].generated and task in family.tables and (task, "base", dataset, metric) in paper)
     ]
     columns = [
         Column(f"paper's {'F' if metric == 'mean_f' else 'MAE'}" if theirs else ACCURACY[metric].label, dataset)
@@ -89,8 +108,26 @@ def _beside_the_paper(task: str, results: list[Result], notes: list[str], study:
         notes = [*notes, "The data or the recipe is not the paper's, so this is not a reproduction."]
     else:
         notes = [*notes, "This reproduces the paper only as far as the settings in config.yaml are the paper's."]
-    title = f"Table {TABLE_NUMBERS[task]}: ensemble-based solutions for {TASK_TITLES[task]}"
-    return Table(f"table{TABLE_NUMBERS[task]}_{task}", title, [Column("method"), *columns], rows, notes)
+    title, number = f"{family.title} for {TASK_TITLES[task]}", family.tables.get(task)
+    name, title = (
+        (f"table{number}", f"Table {number}: {title}") if number else (family.name, title[0].upper() + title[1:])
+    )
+    return Table(f"{name}_{task}", title, [Column("method"), *columns], rows, notes)
+
+
+def _diagnostics(task: str, results: list[Result], notes: list[str]) -> Table:
+    rows: list[list[Value]] = []
+    for r in results:
+        scores = {name: float(values[0]) for name, values in r.replicates.items()}
+        flag = {0: "no", 1: "COLLAPSED"}.get(int(scores.get("latent_collapsed", -1)), "")
+        measured = (scores | r.last_epoch).get
+        rows.append([r.dataset, r.method + " (outdated)" * r.outdated, r.seed, flag, *map(measured, DIAGNOSTICS)])
+    columns = [*map(Column, ("data set", "method", "seed", "latent collapsed")), *DIAGNOSTICS.values()]
+    explanation = (
+        "The spreads are the means of the epistemic and latent maps on the test set. A latent has collapsed if its "
+        f"share of the total is below {COLLAPSED_BELOW:.0%}. The other columns are means over the last epoch."
+    )
+    return Table(f"diagnostics_{task}", f"Diagnostics in {TASK_TITLES[task]}", columns, rows, [*notes, explanation])
 
 
 def _on_complete_sets(result: Result) -> bool:

@@ -74,10 +74,12 @@ class Graph:
         settings = self.params.run(self.params.study, task, method, seed)
         labels = {"task": task, "variant": settings.network.variant, "method": method, "seed": seed}
         dataset = self.study.tasks[task].train
-        if source := settings.method.builds_on:
-            inputs = {"source": self.train(task, source, seed).output("run")}
-        else:
-            inputs = self._images(task, dataset) | self._encoder(task)
+        inputs = {
+            f"source{number}": self.train(task, str(settings.method.of), source_seed).output("run")
+            for number, source_seed in enumerate(settings.source_seeds)
+        }
+        if settings.method.trains:
+            inputs |= self._images(task, dataset) | self._encoder(task)
         return self.add("train", labels, settings.plain(), inputs, _model_plugins(settings))
 
     def evaluate(self, task: str, method: str, seed: int, dataset: str) -> Job:
@@ -105,5 +107,5 @@ def _model_plugins(settings: RunSettings) -> tuple[str, ...]:
         module_name(settings.task, "objective"),
         f"denseuq.networks.encoders.{settings.network.encoder.kind}",
         f"denseuq.networks.decoders.{settings.network.decoder.kind}",
-        f"denseuq.methods.weights.{settings.method.weights.kind}",
+        *(f"denseuq.methods.{axis}.{kind}" for axis, kind in settings.method.kinds.items()),
     )

@@ -16,8 +16,8 @@ from denseuq.tasks import module_name
 
 def plan_runs(params: Params, selection: Selection) -> Graph:
     graph = Graph(params)
-    for task, method, seed in product(selection.tasks, selection.methods, selection.seeds):
-        for dataset in graph.study.tasks[task].test:
+    for task, methods in selection.methods.items():
+        for method, seed, dataset in product(methods, selection.seeds, graph.study.tasks[task].test):
             graph.evaluate(task, method, seed, dataset)
     return graph
 

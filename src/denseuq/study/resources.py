@@ -11,8 +11,8 @@ SCORING_GROUP = ("infer", "decompose", "evaluate")
 
 
 def needs_gpu(job: Job) -> bool:
-    # A run that is put together from another's snapshots only copies files.
-    return job.stage in ("encode", "train", "infer") and "source" not in job.inputs
+    # A run that is put together from others only copies files.
+    return job.stage in ("encode", "train", "infer") and "prepared" in job.inputs
 
 
 def cluster_resources(site: Cluster, job: Job, memory_gb: int, minutes: int | None) -> dict[str, Any]:

@@ -6,6 +6,7 @@ scoring needs no torch and editing a score does not outdate a training.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -33,9 +34,19 @@ class Objective(Protocol):
     def target_tensor(self, stored: Tensor) -> Tensor:
         """A batch of stored targets as (batch, channels, height, width) floats."""
 
-    def loss(self, outputs: list[Tensor], target: Tensor) -> Tensor: ...
+    def to_target(self, output: Tensor) -> Tensor:
+        """A raw output in the range of the targets, for a discriminator or an energy to compare with them."""
 
-    def prediction(self, outputs: list[Tensor]) -> Draw: ...
+    def pixel_loss(self, output: Tensor, target: Tensor) -> Tensor:
+        """The negative log-likelihood of each pixel."""
+
+    def loss(
+        self, outputs: list[Tensor], target: Tensor, pixel_loss: Callable[[Tensor, Tensor], Tensor] = ...
+    ) -> Tensor:
+        """The per-pixel term, which a noise head may replace, and the task's structural terms."""
+
+    def prediction(self, output: Tensor, variance: Tensor | None = None) -> Draw:
+        """`variance` is that of Gaussian noise on the raw output."""
 
 
 class Scoring(Protocol):

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from denseuq.errors import InputError, unknown
 from denseuq.uncertainty.draws import Draw, Measure
-from denseuq.uncertainty.maps import Maps, Moments
+from denseuq.uncertainty.maps import Maps, Moments, planes_of
 
 
 def entropy(p: Tensor) -> Tensor:
@@ -56,17 +56,20 @@ class _Axis:
 
 def fold(weight_draws: Iterable[Iterable[Draw]], measure: Measure) -> Moments[Tensor]:
     """Consume the latent draws of each weight draw in turn. Memory does not grow with their number."""
-    weights, within_draws, between_latents = _Axis(measure), _Mean(), _Mean()
+    weights, within_draws, between_latents, head = _Axis(measure), _Mean(), _Mean(), _Mean()
     for latent_draws in weight_draws:
         latents, noise = _Axis(measure), _Mean()
-        for value, variance in latent_draws:
+        for value, variance, level in latent_draws:
             latents.add(value.double())
+            if level is not None:
+                head.add(level.double())
             if measure == "variance":
                 noise.add(torch.zeros_like(latents.mean.value) if variance is None else variance.double())
         weights.add(latents.mean.value)
         within_draws.add(latents.term.value if measure == "entropy" else noise.value)
         between_latents.add(latents.spread())
-    return Moments(weights.mean.value, within_draws.value, between_latents.value, weights.spread())
+    noise_map = head.value if head.count else None
+    return Moments(weights.mean.value, within_draws.value, between_latents.value, weights.spread(), noise_map)
 
 
 def decompose(samples: Any, measure: Measure = "entropy", noise: Any = None) -> Maps[Any]:
@@ -88,11 +91,11 @@ def decompose(samples: Any, measure: Measure = "entropy", noise: Any = None) -> 
         raise InputError("samples must be probabilities between 0 and 1; apply a sigmoid to logits first")
     variances = None if noise is None else _checked_noise(noise, values, measure)
     draws = (
-        ((value, None if variances is None else variances[w, z]) for z, value in enumerate(row))
+        (Draw(value, None if variances is None else variances[w, z]) for z, value in enumerate(row))
         for w, row in enumerate(values)
     )
     dtype = torch.float64 if values.dtype == torch.float64 else torch.float32
-    planes = [plane.to(dtype, copy=True) for plane in vars(fold(draws, measure).decompose()).values()]
+    planes = [plane.to(dtype, copy=True) for plane in planes_of(fold(draws, measure).decompose()).values()]
     return Maps(*(planes if isinstance(samples, Tensor) else [plane.numpy() for plane in planes]))
 
 

@@ -1,10 +1,13 @@
 """What passes from a model to the decomposition."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from torch import Tensor
 
 Measure = Literal["entropy", "variance"]
 
-# A probability or a mean, and the variance of the noise around a mean, where there is one.
-Draw = tuple[Tensor, Tensor | None]
+
+class Draw(NamedTuple):
+    value: Tensor  # a probability or a mean
+    variance: Tensor | None = None  # of the noise around a mean
+    noise: Tensor | None = None  # a noise head's own map, which is only averaged

@@ -18,6 +18,7 @@ class Maps(Generic[Array]):
     aleatoric: Array
     epistemic: Array
     latent: Array
+    noise: Array | None = None  # a noise head's own output, for the methods that have one
 
 
 @dataclass(frozen=True)
@@ -31,16 +32,23 @@ class Moments(Generic[Array]):
     within_draws: Array  # mean_wz H(p_wz), or mean_wz sigma^2
     between_latents: Array  # mean_w (H(p_w) - mean_z H(p_wz)), or mean_w Var_z mu
     between_weights: Array  # H(p) - mean_w H(p_w), or Var_w (mean_z mu)
+    noise: Array | None = None
 
     def decompose(self) -> Maps[Array]:
         """Eq. 13, 15, 19-20 and 35-36 for entropy; Eq. 16-17, 21-22 and 37-39 for variance."""
         aleatoric = self.within_draws + self.between_latents
-        return Maps(self.mean, aleatoric + self.between_weights, aleatoric, self.between_weights, self.between_latents)
+        total = aleatoric + self.between_weights
+        return Maps(self.mean, total, aleatoric, self.between_weights, self.between_latents, self.noise)
+
+
+def planes_of(planes: Maps[Array] | Moments[Array]) -> dict[str, Array]:
+    return {name: plane for name, plane in vars(planes).items() if plane is not None}
 
 
 def pack(planes: Maps[np.ndarray] | Moments[np.ndarray]) -> dict[str, np.ndarray]:
     """For storage: without the planes that are zero, and without `total`, which is a sum of two others."""
-    return {name: plane for name, plane in vars(planes).items() if name == "mean" or (name != "total" and plane.any())}
+    stored = {name: plane for name, plane in planes_of(planes).items() if name != "total"}
+    return {name: plane for name, plane in stored.items() if name in ("mean", "noise") or plane.any()}
 
 
 def unpack_moments(planes: Mapping[str, np.ndarray]) -> Moments[np.ndarray]:
@@ -54,4 +62,6 @@ def unpack_maps(planes: Mapping[str, np.ndarray]) -> Maps[np.ndarray]:
 
 def _with_zeros(planes: Mapping[str, Any], *names: str) -> dict[str, Any]:
     mean = planes["mean"]
-    return {"mean": mean} | {name: planes[name] if name in planes else np.zeros_like(mean) for name in names}
+    return {"mean": mean, "noise": planes.get("noise")} | {
+        name: planes[name] if name in planes else np.zeros_like(mean) for name in names
+    }

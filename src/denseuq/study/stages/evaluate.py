@@ -7,7 +7,7 @@ from denseuq.data.store import Store, write_store
 from denseuq.metrics.statistics import collect
 from denseuq.study.job import Work
 from denseuq.tasks import scoring_of
-from denseuq.uncertainty.maps import unpack_maps
+from denseuq.uncertainty.maps import planes_of, unpack_maps
 from denseuq.work import map_ahead, progress
 
 
@@ -24,7 +24,7 @@ def run(work: Work) -> None:
         def measure(index: int) -> tuple[str, dict[str, Any]]:
             reference = references[index]
             target, regions = reference["target"], reference["regions"]
-            planes = vars(scoring.resize_maps(unpack_maps(maps[index]), target.shape[:2]))
+            planes = planes_of(scoring.resize_maps(unpack_maps(maps[index]), target.shape[:2]))
             return names[index], scoring.measure_image(names[index], planes, target, regions, work.params["thresholds"])
 
         measured = progress(map_ahead(measure, range(len(names)), work.site.threads), "scoring", len(names))

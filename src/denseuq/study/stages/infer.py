@@ -17,5 +17,10 @@ def run(work: Work) -> None:
         names = data.prepared.names
         for index, moments in enumerate(sample_dataset(model, data, range(len(names)), device, model.settings.seed)):
             store.add(index, pack(moments))
-        about = {"run_id": description.run_id, "training_images": description.training_images}
+        about = {
+            "run_id": description.run_id,
+            "training_images": description.training_images,
+            "kinds": model.settings.method.kinds,
+            "last_epoch": description.history[-1],
+        }
         store.header |= {"names": names, "about": work.labels | about}

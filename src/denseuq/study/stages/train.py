@@ -3,7 +3,7 @@ from dataclasses import replace
 from denseuq.config.run import RunSettings
 from denseuq.engine.batches import open_dataset
 from denseuq.engine.resuming import Resumable
-from denseuq.engine.runs import Run, from_snapshots, save_run
+from denseuq.engine.runs import Run, assembled, save_run
 from denseuq.engine.training import train
 from denseuq.files import write_json
 from denseuq.study.job import Work
@@ -12,7 +12,8 @@ from denseuq.study.stages.compute import device_for, encoder_for
 
 def run(work: Work) -> None:
     settings = RunSettings(**work.params)
-    trained = from_snapshots(settings, work.inputs["source"]) if "source" in work.inputs else _train(settings, work)
+    sources = [work.inputs[f"source{number}"] for number in range(len(settings.source_seeds))]
+    trained = _train(settings, work) if settings.method.trains else assembled(settings, sources)
     description = trained.description.model_copy(update={"run_id": work.run_id})
     save_run(replace(trained, description=description), work.outputs["run"])
 
@@ -28,6 +29,7 @@ def _train(settings: RunSettings, work: Work) -> Run:
         Resumable(checkpoint, work.site.checkpoint_seconds, work.site.deadline, report) as watcher,
         open_dataset(work.inputs["prepared"], work.inputs.get("features")) as data,
     ):
-        trained = train(settings, data, encoder_for(work), device_for(work, settings.training.precision), watcher)
+        device = device_for(work, settings.training.precision)
+        trained = train(settings, data, encoder_for(work), device, watcher, work.inputs.get("source0"))
     work.facts["resumed_at_step"] = watcher.resumed_at
     return trained

@@ -1,5 +1,8 @@
 """The structure loss of F3Net (Wei et al.), which section 4.2 adopts."""
 
+import math
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -24,13 +27,20 @@ def edge_weights(mask: Tensor) -> Tensor:
     return 1 + 5 * (box - mask).abs()
 
 
-def loss(outputs: list[Tensor], target: Tensor) -> Tensor:
+def to_target(output: Tensor) -> Tensor:
+    return torch.sigmoid(output)
+
+
+def pixel_loss(output: Tensor, target: Tensor) -> Tensor:
+    return F.binary_cross_entropy_with_logits(output, target, reduction="none")
+
+
+def loss(outputs: list[Tensor], target: Tensor, pixel_loss: Callable[[Tensor, Tensor], Tensor] = pixel_loss) -> Tensor:
     """Weighted cross-entropy plus weighted IoU, summed over the outputs; each is (batch, 1, height, width)."""
     weights, pixels = edge_weights(target), (1, 2, 3)
     total = target.new_zeros(())
     for logits in outputs:
-        per_pixel = F.binary_cross_entropy_with_logits(logits, target, reduction="none")
-        cross_entropy = (weights * per_pixel).sum(pixels) / weights.sum(pixels)
+        cross_entropy = (weights * pixel_loss(logits, target)).sum(pixels) / weights.sum(pixels)
         weighted = weights * torch.sigmoid(logits)
         intersection = (weighted * target).sum(pixels)
         union = weighted.sum(pixels) + (weights * target).sum(pixels) - intersection
@@ -38,6 +48,9 @@ def loss(outputs: list[Tensor], target: Tensor) -> Tensor:
     return total
 
 
-def prediction(outputs: list[Tensor]) -> Draw:
+def prediction(output: Tensor, variance: Tensor | None = None) -> Draw:
     # In float32, every logit above 17 would give exactly 1.
-    return torch.sigmoid(outputs[0][:, 0].double()), None
+    logits = output.double()
+    if variance is not None:  # the probit approximation to the mean of a sigmoid under Gaussian noise
+        logits = logits / (1 + math.pi / 8 * variance).sqrt()
+    return Draw(torch.sigmoid(logits[:, 0]))

@@ -30,7 +30,8 @@ def resize_maps(maps: Maps[np.ndarray], size: Size) -> Maps[np.ndarray]:
     total = (resize(maps.total, size) + added.clip(0)).clip(0, 1)
     epistemic = np.minimum(resize(maps.epistemic, size), total)
     aleatoric = total - epistemic
-    return Maps(mean, total, aleatoric, epistemic, np.minimum(resize(maps.latent, size), aleatoric))
+    latent = np.minimum(resize(maps.latent, size), aleatoric)
+    return Maps(mean, total, aleatoric, epistemic, latent, None if maps.noise is None else resize(maps.noise, size))
 
 
 def to_image(mean: np.ndarray) -> np.ndarray:

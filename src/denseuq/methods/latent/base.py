@@ -1,0 +1,33 @@
+"""What a choice on the latent axis has to provide. On its own, z is standard normal noise (Eq. 26)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from denseuq.methods.langevin import noise_like
+from denseuq.methods.passes import Lesson, Shapes, Terms
+from denseuq.networks.seam import Features
+
+# z -> the task's loss, summed over the batch, with the weights and their dropout mask held fixed.
+Misfit = Callable[[Tensor], Tensor]
+
+
+class LatentModel(nn.Module):
+    def __init__(self, settings: Any, shapes: Shapes) -> None:
+        super().__init__()
+        self.settings = settings
+
+    def prior(self, features: Features, generator: torch.Generator | None) -> Tensor:
+        """One draw of z, (batch, size), that knows nothing of the target."""
+        deepest = features.levels[-1]
+        return noise_like(deepest.new_empty(len(deepest), self.settings.size), generator)
+
+    def posterior(self, features: Features, lesson: Lesson, misfit: Misfit) -> tuple[Tensor, Terms]:
+        """The z to train with, and the terms that come of choosing it."""
+        return self.prior(features, None), {}
+
+    def judge(self, prediction: Tensor, lesson: Lesson) -> Terms:
+        """Terms that depend on the prediction, which is in the target's range."""
+        return {}

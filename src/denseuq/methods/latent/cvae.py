@@ -1,0 +1,68 @@
+"""The conditional variational autoencoder of Eq. 24: prior and posterior encoders, and one decoder for both."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from denseuq.config.method import Cvae
+from denseuq.methods.langevin import noise_like
+from denseuq.methods.latent.base import LatentModel, Misfit
+from denseuq.methods.passes import Lesson, Shapes, Terms
+from denseuq.networks.seam import Features
+
+WIDTH = 32
+# |log sigma| stays below this, so that the KL is finite whatever the encoders do.
+LARGEST_LOG_SCALE = 4
+
+Gaussian = tuple[Tensor, Tensor]  # mean and log sigma, each (batch, size)
+
+
+def kl_divergence(q: Gaussian, p: Gaussian) -> Tensor:
+    """KL(q || p) in nats, per image."""
+    (q_mean, q_log), (p_mean, p_log) = q, p
+    spread = (2 * (q_log - p_log)).exp() + ((q_mean - p_mean) / p_log.exp()).square()
+    return (p_log - q_log + (spread - 1) / 2).sum(1)
+
+
+class GaussianEncoder(nn.Module):
+    """Reads the deepest feature, so that it costs little beside the network's own encoder."""
+
+    def __init__(self, features: int, target: int, size: int) -> None:
+        super().__init__()
+        self.from_features = nn.Conv2d(features, WIDTH, 1)
+        self.from_target = nn.Conv2d(target, WIDTH, 4, stride=4) if target else None
+        self.body = nn.Sequential(nn.SiLU(), nn.Conv2d(WIDTH, WIDTH, 3, padding=1), nn.SiLU())
+        self.readout = nn.Linear(2 * WIDTH, 2 * size)
+
+    def forward(self, features: Features, target: Tensor | None = None) -> Gaussian:
+        hidden = self.from_features(features.levels[-1].detach())
+        if self.from_target is not None and target is not None:
+            height, width = hidden.shape[-2:]
+            hidden = hidden + self.from_target(F.adaptive_avg_pool2d(2 * target - 1, (4 * height, 4 * width)))
+        hidden = self.body(hidden)
+        # The maximum lets one small object be heard.
+        pooled = torch.cat([hidden.mean((2, 3)), hidden.amax((2, 3))], 1)
+        mean, log_scale = self.readout(pooled).float().chunk(2, 1)
+        return mean, LARGEST_LOG_SCALE * torch.tanh(log_scale / LARGEST_LOG_SCALE)
+
+
+class Latent(LatentModel):
+    def __init__(self, settings: Cvae, shapes: Shapes) -> None:
+        super().__init__(settings, shapes)
+        self.prior_encoder = GaussianEncoder(shapes.features, 0, settings.size)
+        self.posterior_encoder = GaussianEncoder(shapes.features, shapes.target, settings.size)
+
+    def prior(self, features: Features, generator: torch.Generator | None) -> Tensor:
+        return _draw(self.prior_encoder(features), generator)
+
+    def posterior(self, features: Features, lesson: Lesson, misfit: Misfit) -> tuple[Tensor, Terms]:
+        q = self.posterior_encoder(features, lesson.target)
+        kl = kl_divergence(q, self.prior_encoder(features)).mean()
+        # Eq. 24, divided by the evidence to put it on the scale of the task's loss.
+        annealed = min(1, lesson.progress / self.settings.annealing)
+        return _draw(q, None), {"loss": annealed * kl / self.settings.evidence, "kl": kl}
+
+
+def _draw(gaussian: Gaussian, generator: torch.Generator | None) -> Tensor:
+    mean, log_scale = gaussian
+    return mean + log_scale.exp() * noise_like(mean, generator)

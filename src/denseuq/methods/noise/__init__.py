@@ -1,0 +1,1 @@
+"""The noise-head axis (section 1.1), one module for each kind in params.yaml."""

@@ -1,0 +1,63 @@
+"""What the axes of a method hand to one another."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from denseuq.networks.seam import Decode, Features
+
+
+@dataclass(frozen=True)
+class Inputs:
+    image: Tensor  # (batch, 3, height, width) in [0, 1]
+    encoded: list[Tensor] | None = None  # a frozen encoder's features of that image, if they are at hand
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """One training batch."""
+
+    inputs: Inputs
+    target: Tensor  # (batch, channels, height, width)
+    indices: Tensor  # the images' numbers in their data set
+    progress: float  # through the training, from 0 to 1
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One weight draw, ready for any number of latent draws."""
+
+    decode: Decode
+    features: Features  # as the trunk gave them, before any dropout
+
+
+@dataclass(frozen=True)
+class Shapes:
+    features: int  # channels of the deepest feature
+    target: int  # channels
+    images: int  # in the data set
+
+
+# `loss` is minimised, and every other entry is logged as a diagnostic.
+Terms = dict[str, Tensor]
+
+
+def added(*parts: Terms) -> Terms:
+    total: Terms = {}
+    for name, value in (item for part in parts for item in part.items()):
+        total[name] = total[name] + value if name in total else value
+    return total
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """Normalisation statistics are neither updated nor shared within the batch."""
+    modes = {part: part.training for part in module.modules()}
+    module.eval()
+    try:
+        yield
+    finally:
+        for part, mode in modes.items():
+            part.training = mode

@@ -1,0 +1,40 @@
+"""An energy on (image, prediction), and Langevin steps on the output that descend it (Eq. 31-33).
+
+The chain moves the network's raw output, such as a logit, so its noise leaves sure pixels sure.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from denseuq.config.method import OutputEnergy
+from denseuq.methods.critic import Critic, contrast
+from denseuq.methods.langevin import langevin
+from denseuq.methods.passes import Lesson, Shapes, Terms
+
+Refine = Callable[[Tensor, torch.Generator | None], tuple[Tensor, Tensor]]
+
+
+class Refinement(nn.Module):
+    def __init__(self, settings: OutputEnergy, shapes: Shapes, to_target: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        self.settings, self.to_target = settings, to_target
+        self.energy = Critic(shapes.target)
+
+    def bind(self, image: Tensor) -> Refine:
+        """(start, generator) -> the refined output and its drift."""
+        density = self.energy.bind(image)
+
+        def energy(output: Tensor) -> Tensor:
+            # Summed over pixels, so that the pull on each does not depend on the image's size.
+            return density(self.to_target(output)).mean() * output.numel()
+
+        return lambda start, generator: langevin(start, energy, self.settings.steps, self.settings.step_size, generator)
+
+    def losses(self, start: Tensor, lesson: Lesson) -> Terms:
+        refined, drift = self.bind(lesson.inputs.image)(start, None)
+        density = self.energy.bind(lesson.inputs.image)
+        terms = contrast(density(lesson.target), density(self.to_target(refined)))
+        # Under names of their own, since a latent model beneath may have a chain and an energy too.
+        return {"loss": terms["loss"], "output_energy_gap": terms["energy_gap"], "output_drift": drift}

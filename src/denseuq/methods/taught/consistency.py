@@ -1,0 +1,45 @@
+"""Section 3.1: tie the noise head to the aleatoric map that sampling gives (Eq. 13), so that it cannot stay flat."""
+
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from denseuq.config.method import Consistency
+from denseuq.methods.passes import Lesson, Terms, evaluating
+from denseuq.uncertainty.decomposition import fold
+
+if TYPE_CHECKING:
+    from denseuq.methods.model import Model
+
+SSIM_WINDOW = 7
+
+
+def cross_entropy(level: Tensor, sampled: Tensor) -> Tensor:
+    """Between the two maps squashed to 1 - exp(-x), since neither need stay below 1. Least where they are equal."""
+    share = -torch.expm1(-sampled)
+    return ((1 - share) * level - share * torch.log(1e-6 - torch.expm1(-level))).mean()
+
+
+def dissimilarity(level: Tensor, sampled: Tensor) -> Tensor:
+    """(1 - SSIM) / 2, with a uniform window and a range of 1."""
+    planes = torch.cat([level, sampled, level * level + sampled * sampled, level * sampled], 1)
+    x, y, squares, product = F.avg_pool2d(planes, SSIM_WINDOW, 1).unbind(1)
+    luminance = (2 * x * y + 0.01**2) / (x * x + y * y + 0.01**2)
+    structure = (2 * (product - x * y) + 0.03**2) / (squares - x * x - y * y + 0.03**2)
+    return (1 - luminance * structure).mean() / 2
+
+
+class Taught(nn.Module):
+    def __init__(self, settings: Consistency, model: "Model") -> None:
+        super().__init__()
+        self.settings = settings
+
+    def losses(self, model: "Model", lesson: Lesson, level: Tensor) -> Terms:
+        with torch.no_grad(), evaluating(model):
+            draws = islice(model.draws(lesson.inputs, model.fresh_seed()), self.settings.draws)
+            sampled = fold(draws, model.objective.MEASURE).decompose().aleatoric.float().reshape_as(level)
+        distance = (cross_entropy if self.settings.loss == "cross_entropy" else dissimilarity)(level, sampled)
+        return {"loss": self.settings.weight * distance, "consistency": distance}

@@ -1,0 +1,33 @@
+"""Masksembles (Durasov et al.): a few fixed, overlapping channel masks in place of dropout's endless ones."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from denseuq.methods.weights.sampler import WeightSampler
+from denseuq.networks.seam import Features
+
+
+def channel_masks(channels: int, count: int, rate: float) -> Tensor:
+    """(count, channels). Each drops a run of channels, and the runs are spaced evenly around the circle."""
+    dropped = min(round(rate * channels), channels - 1)
+    starts = torch.arange(count)[:, None] * channels // count
+    return ((torch.arange(channels) - starts) % channels >= dropped) * (channels / (channels - dropped))
+
+
+class Sampler(WeightSampler):
+    def training_features(self, features: Features) -> Features:
+        return self._masked(features, torch.randint(self.settings.masks, (len(features.levels[0]),)))
+
+    def sampled_features(self, features: Features, generator: torch.Generator) -> Iterator[Features]:
+        for number in range(self.settings.masks):
+            yield self._masked(features, torch.tensor([number]))
+
+    def _masked(self, features: Features, numbers: Tensor) -> Features:
+        def masked(level: Tensor) -> Tensor:
+            masks = channel_masks(level.shape[1], self.settings.masks, self.settings.rate)
+            return level * masks[numbers, :, None, None].to(level.device)
+
+        return replace(features, levels=[masked(level) for level in features.levels])
