@@ -20,7 +20,9 @@ def run_of(prepared, method, watcher=None):
         return train(settings, data, None, Device(torch.device("cpu"), False), watcher)
 
 
-@pytest.mark.parametrize("method", ["base", "md", "de"])
+@pytest.mark.parametrize(
+    "method", ["base", "de", "masksembles", "bcvae", "cgan", "abp", "ebm", "kendall_gal", "consistency"]
+)
 def test_stopping_after_every_single_step_changes_nothing(prepared, tmp_path, method):
     path = tmp_path / "checkpoint.safetensors"
     for _ in range(10):

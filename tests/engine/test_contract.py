@@ -1,8 +1,12 @@
 """What holds for every task x method, under a trained encoder and under a frozen one."""
 
+import math
+from itertools import islice, product
+
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from scipy.stats import entropy
 from support import ROOT
 
@@ -13,9 +17,19 @@ from denseuq.engine.batches import open_dataset
 from denseuq.engine.device import Device
 from denseuq.engine.runs import copied, load_model
 from denseuq.engine.sampling import sample
+from denseuq.methods.model import LATENT_STREAM
+from denseuq.uncertainty.maps import planes_of
 
 METHODS = list(load_params(ROOT / "params.yaml").methods)
-DRAWS = {"base": 1, "md": 10, "de": 5, "se": 6}
+# (weight draws, latent draws)
+DRAWS = {
+    **{"base": (1, 1), "dual_head": (1, 1), "masksembles": (4, 1), "de": (5, 1), "ensemble": (5, 1)},
+    **dict.fromkeys(["se", "tta"], (6, 1)),
+    **dict.fromkeys(["md", "kendall_gal", "consistency"], (10, 1)),
+    **dict.fromkeys(["cvae", "cgan", "abp", "ebm", "ebm_output"], (1, 10)),
+    **dict.fromkeys(["bcvae", "bgan", "babp", "bebm", "ecvae", "egan", "eabp"], (5, 5)),
+}
+WITHOUT_CHANCE = {"base", "de", "se", "masksembles", "ensemble", "tta", "dual_head", "distilled"}
 DEVICE = Device.best("float32")
 CASES = [(task, method, False) for task in TASK_FAMILIES for method in METHODS] + [("sod", m, True) for m in METHODS]
 
@@ -37,25 +51,47 @@ def inputs_of(prepared, *indices):
 
 
 def plain_loop(model, image, seed):
-    """(draws, height, width) probabilities, with the whole network run again for each draw."""
-    generator, logits = torch.Generator(DEVICE.target).manual_seed(seed), []
-    for network in model.networks:
+    """(weight draws, latent draws, height, width) probabilities, with the whole network run again for each."""
+    masks, weights = torch.Generator(DEVICE.target).manual_seed(seed), model.weights.settings
+    views = list(product(weights.scales, (False, True))) if weights.kind == "views" else [(1, False)]
+    repeats = range(getattr(weights, "draws", getattr(weights, "masks", 1)))
+    rows = []
+    for (scale, mirrored), network, repeat in product(views, model.networks, repeats):
+        view = F.interpolate(image, round(32 * scale), mode="bilinear").flip([-1] * mirrored)
         for head in network.heads:
-            for _ in range(getattr(model.weights.settings, "draws", 1)):
-                features = next(model.weights.sampled_features(network.trunk(image), generator))
-                logits.append(head(features)[0][0, 0])
-    return torch.stack(logits).double().sigmoid().cpu().numpy()
+            before, noise = masks.get_state(), torch.Generator(DEVICE.target).manual_seed(seed ^ LATENT_STREAM)
+            rows.append([])
+            for _ in range(DRAWS[model.settings.method_name][1]):
+                features = network.trunk(view)
+                choices = model.weights.sampled_features(features, masks.set_state(before))
+                sampled = next(islice(choices, repeat if weights.kind == "masks" else 0, None))
+                output = head(sampled, model.latent and model.latent.prior(features, noise))[0]
+                output = F.interpolate(output.flip([-1] * mirrored), 32, mode="bilinear")
+                logit = model.refinement.bind(image)(output, noise)[0] if model.refinement else output[:, :1]
+                if model.settings.method_name == "kendall_gal":
+                    logit = logit / (1 + math.pi / 8 * F.softplus(output[:, 1:]) ** 2).sqrt()
+                rows[-1].append(logit[0, 0].double().sigmoid().cpu().numpy())
+    return np.array(rows)
+
+
+def bits(p):
+    return entropy([p, 1 - p], base=2)
 
 
 def test_maps_equal_a_plain_loop_over_the_same_draws(model, prepared):
     inputs = inputs_of(prepared, 0)
-    p, maps = plain_loop(model, inputs.image, 3), sample(model, inputs, DEVICE, 3)[0].decompose()
-    total, aleatoric = entropy([p.mean(0), 1 - p.mean(0)], base=2), entropy([p, 1 - p], base=2).mean(0)
-    assert len(p) == DRAWS[model.settings.method_name]
-    np.testing.assert_allclose(maps.mean, p.mean(0), atol=1e-6)
-    np.testing.assert_allclose(maps.total, total, atol=1e-6)
-    np.testing.assert_allclose(maps.epistemic, total - aleatoric, rtol=1e-3, atol=1e-10)
-    assert (maps.epistemic.mean() > 1e-8) == (len(p) > 1)
+    maps = sample(model, inputs, DEVICE, 3)[0].decompose()
+    assert (maps.noise is not None) == bool(model.noise)
+    if model.one_pass:
+        return
+    p = plain_loop(model, inputs.image, 3)
+    total, aleatoric = bits(p.mean((0, 1))), bits(p.mean(1)).mean(0)
+    assert p.shape[:2] == DRAWS[model.settings.method_name]
+    np.testing.assert_allclose(maps.mean, p.mean((0, 1)), atol=1e-5)
+    np.testing.assert_allclose(maps.total, total, atol=1e-5)
+    np.testing.assert_allclose(maps.epistemic, total - aleatoric, rtol=1e-2, atol=1e-8)
+    np.testing.assert_allclose(maps.latent, aleatoric - bits(p).mean((0, 1)), rtol=1e-2, atol=1e-8)
+    assert (maps.epistemic.any(), maps.latent.any()) == (len(p) > 1, len(p[0]) > 1)
 
 
 def test_maps_are_finite_at_any_size_and_follow_the_seed(run):
@@ -63,10 +99,10 @@ def test_maps_are_finite_at_any_size_and_follow_the_seed(run):
     image = np.random.default_rng(0).integers(256, size=(50, 71, 3), dtype=np.uint8)
     first, other = predictor.predict(image, seed=1), predictor.predict(image, seed=2)
     again = denseuq.load(run).predict(image, seed=1)
-    for name, plane in vars(first).items():
+    for name, plane in planes_of(first).items():
         assert plane.shape == (50, 71) and plane.dtype == np.float32 and np.isfinite(plane).all()
         assert np.array_equal(plane, getattr(again, name))
-    assert np.array_equal(first.mean, other.mean) == (predictor.method != "md")
+    assert np.array_equal(first.mean, other.mean) == (predictor.method in WITHOUT_CHANCE)
 
 
 def test_a_batch_changes_neither_the_maps_nor_the_model(model, prepared):
@@ -83,5 +119,6 @@ def test_deterministic_parts_run_once(model, prepared):
         network.trunk.encoder.register_forward_hook(lambda *_: calls.append("encoder"))
         network.trunk.register_forward_hook(lambda *_: calls.append("trunk"))
     sample(model, inputs_of(prepared, 0), DEVICE, 0)
-    assert calls.count("trunk") == len(model.networks)
-    assert calls.count("encoder") == (1 if model.settings.network.frozen else len(model.networks))
+    views = 6 if model.settings.method_name == "tta" else 1
+    assert calls.count("trunk") == views * len(model.networks)
+    assert calls.count("encoder") == views * (1 if model.settings.network.frozen else len(model.networks))

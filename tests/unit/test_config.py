@@ -16,7 +16,15 @@ PARAMS = ROOT / "params.yaml"
         ("recipes.demo.training.learning_rate=.nan", "finite"),
         ("methods.md.weights.rate=1.5", r"methods\.md\.weights.*rate"),
         ("methods.md.training.epohcs=2", "methods.md: .*did you mean 'epochs'"),
-        ("methods.se.weights.of=md", "'md' keeps no snapshots"),
+        ("methods.se.of=md", "'md' keeps no snapshots"),
+        ("methods.se.of=bsae", "did you mean 'base'"),
+        ("methods.tta.of=cvae", "must be a plain network"),
+        ("methods.distilled.of=base", "no samples to learn from"),
+        ("methods.distilled.of=ecvae", "builds on another method itself"),
+        ("methods.de.latent={kind: cvae}", "needs one decoder"),
+        ("methods.md.taught={kind: consistency}", "give both"),
+        ("methods.md.refinement={kind: energy, start: cold}", "name its method in `of`"),
+        ("methods.ecvae.noise={kind: attenuation}", "adds just one of"),
         ("methods.se.training.epochs=2", "set this on 'base'"),
         ("study=labtop", "did you mean 'laptop'"),
         ("studies.demo.methods=[bsae]", "did you mean 'base'"),
@@ -52,7 +60,7 @@ def test_method_beats_task_beats_recipe_and_a_reused_run_keeps_its_settings():
 @pytest.mark.parametrize(("seeds", "expected"), [(0, [0]), ("0, 2", [0, 2]), ([1, 2], [1, 2])])
 def test_selection(seeds, expected):
     _, selection = load_study(PARAMS, {"tasks": "cod", "methods": "md,se", "seeds": seeds})
-    assert (selection.tasks, selection.methods, selection.seeds) == (["cod"], ["md", "se"], expected)
+    assert (selection.methods, selection.seeds) == ({"cod": ["md", "se"]}, expected)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from scipy.stats import entropy
 
 from denseuq import InputError, Maps, decompose
 from denseuq.tasks import scoring_of
+from denseuq.uncertainty.maps import planes_of
 
 SHAPES = st.tuples(st.integers(1, 5), st.integers(1, 5), st.just(3))
 H_QUARTER = 0.8112781244591328
@@ -73,7 +74,7 @@ def test_a_faint_spread_survives_float32():
 def test_a_confident_foreground_keeps_its_faint_maps_as_the_background_does():
     logits = np.array([18.0, 20.0]).reshape(2, 1, 1, 1) * [1, -1]
     exact = decompose(1 / (1 + np.exp(-logits)))
-    maps = scoring_of("sod").resize_maps(Maps(*map(np.float32, vars(exact).values())), (1, 2))
+    maps = scoring_of("sod").resize_maps(Maps(*map(np.float32, planes_of(exact).values())), (1, 2))
     assert maps.epistemic[0, 0] == pytest.approx(maps.epistemic[0, 1], rel=1e-3) and maps.epistemic[0, 0] > 0
 
 

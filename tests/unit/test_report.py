@@ -6,16 +6,19 @@ import numpy as np
 import pytest
 from support import SHARED, needs_shared
 
+from denseuq.metrics.statistics import collect
 from denseuq.report.formats import as_csv, as_latex, as_markdown
 from denseuq.report.panels import scale_top
 from denseuq.report.paper import paper_scores
-from denseuq.report.results import Result
+from denseuq.report.results import Result, read_results
 from denseuq.report.tables import study_tables
+from denseuq.tasks import scoring_of
 
 
-def result(method="md", seed=0, mean_f=0.8, dataset="DUTS-TE"):
+def result(method="md", seed=0, mean_f=0.8, dataset="DUTS-TE", **kinds):
     replicates = {"mean_f": np.full(21, mean_f), "mae": np.full(21, 0.05)}
-    return Result("sod", "net", method, seed, dataset, "id", "DUTS-TR", 900, False, 300, False, replicates)
+    kinds = {"weights": "dropout"} | kinds
+    return Result("sod", "net", method, seed, dataset, "id", "DUTS-TR", 900, False, kinds, {}, 300, False, replicates)
 
 
 def first_table(*results, study="laptop"):
@@ -33,6 +36,29 @@ def test_only_the_papers_recipe_on_complete_sets_goes_without_a_disclaimer():
     complete = replace(result(), n=5019, training_images=10_342)
     for run, study, disclaimed in (result(), "paper", True), (complete, "laptop", True), (complete, "paper", False):
         assert ("not a reproduction" in as_markdown(first_table(run, study=study))) == disclaimed
+
+
+def test_each_family_has_its_table_headed_by_the_plain_network():
+    runs = [result("base", weights="point"), result("cvae", weights="point", latent="cvae")]
+    runs += [result("bcvae", latent="cvae"), result("distilled", latent="cvae", taught="distilled"), result("md")]
+    tables = {table.name: table for table in study_tables(runs, "laptop")}
+    methods = [[row[0] for row in tables[f"{name}_sod"].rows] for name in ("table2", "table4", "bayesian", "heads")]
+    assert methods == [["base", "md"], ["base", "cvae"], ["base", "bcvae"], ["base", "distilled"]]
+    assert "| cvae | 0.800 | 0.836 |" in as_markdown(tables["table4_sod"])
+
+
+@pytest.mark.parametrize(("latent", "flag"), [(0, "COLLAPSED"), (0.0009, "COLLAPSED"), (0.0011, "no")])
+def test_a_latent_with_under_a_hundredth_of_the_uncertainty_is_flagged(latent, flag, tmp_path):
+    planes = {"mean": 0.5, "total": 0.1, "latent": latent}
+    planes = {name: np.full((4, 4), value, np.float32) for name, value in planes.items()}
+    row = scoring_of("sod").measure_image("x", planes, np.eye(4, dtype=np.uint8) * 255, np.zeros((4, 4), int), None)
+    run = replace(result("cvae", weights="point", latent="cvae"), last_epoch={"kl": 1.5})
+    about = {key: value for key, value in vars(run).items() if key not in ("n", "outdated", "replicates")}
+    replace(collect([("x", row)]), about=about).save(tmp_path / "x.npz")
+    params = {"outdated": [], "methods": ["cvae"], "datasets": ["DUTS-TE"], "resolved": {"scoring": {"bootstrap": 20}}}
+    tables = {table.name: table for table in study_tables(read_results({"job": tmp_path / "x.npz"}, params), "demo")}
+    (shown,) = csv.DictReader(io.StringIO(as_csv(tables["diagnostics_sod"])))
+    assert (shown["latent collapsed"], shown["KL"]) == (flag, "1.5")
 
 
 def test_another_data_set_gets_no_column_from_the_paper():

@@ -49,13 +49,19 @@ def test_a_setting_reruns_exactly_what_depends_on_it(project, change, expected):
         ("metrics/ranking.py", scoring_jobs("base", "md") | SUMMARIES),
         ("engine/sampling.py", scoring_jobs("base", "md") | SUMMARIES),
         ("methods/weights/dropout.py", jobs_of("md") | SUMMARIES),
-        ("methods/weights/decoders.py", set()),
+        ("methods/latent/cvae.py", set()),
         ("tasks/segmentation/objective.py", jobs_of("base", "md") | SUMMARIES),
     ],
 )
 def test_an_edit_reruns_exactly_what_imports_it(project, module, expected):
     project.edit_source(module)
     assert project.due() == expected
+
+
+def test_a_method_that_builds_on_others_schedules_them_and_reuses_what_exists(finished):
+    members = {f"train/sod/tiny/base/seed{seed}" for seed in (1000, 2000, 3000, 4000)}
+    expected = members | {"train/sod/tiny/bcvae/seed0"} | jobs_of("ensemble", "distilled") | SUMMARIES
+    assert finished.due("--config", "methods=ensemble,distilled") == expected
 
 
 def test_lost_scenes_are_drawn_again_and_nothing_is_retrained(project):

@@ -1,0 +1,117 @@
+"""What the methods learn on scenes whose second object is labelled half of the time."""
+
+import functools
+
+import numpy as np
+import pytest
+import torch
+from scipy.stats import spearmanr
+from support import small_runs
+
+from denseuq.config.study import Scenes
+from denseuq.data.prepared import prepare
+from denseuq.data.scenes import write_scenes
+from denseuq.engine.batches import open_dataset
+from denseuq.engine.device import Device
+from denseuq.engine.runs import load_model, save_run
+from denseuq.engine.sampling import sample
+from denseuq.engine.training import train
+from denseuq.tasks import targets_of
+
+CPU = Device(torch.device("cpu"), bfloat16=False)
+
+
+def prepared_scenes(folder, count, seed, targets="targets"):
+    write_scenes(Scenes(count=count, seed=seed, side=48, ambiguous=1), folder / "scenes")
+    for path in (folder / "scenes" / targets).iterdir():
+        path.replace(folder / "scenes/targets" / path.name)
+    prepare(folder / "scenes", folder / "prepared.npz", targets_of("sod").read_target, (32, 32))
+    return folder / "prepared.npz"
+
+
+@pytest.fixture(scope="module")
+def learnt(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("learnt")
+    prepared = prepared_scenes(folder, 640, seed=1)
+
+    @functools.cache
+    def run(method, *changes):
+        settings = small_runs(method, "training.batch_size=8", *changes, epochs=6)[-1]
+        source = run(settings.method.of) if settings.method.of else None
+        out = tmp_path_factory.mktemp("run") / method
+        with open_dataset(prepared) as data:
+            save_run(train(settings, data, None, CPU, source=source), out)
+        return out
+
+    return lambda *arguments: CPU.place(load_model(run(*arguments)))
+
+
+@pytest.fixture(scope="module")
+def unseen(tmp_path_factory):
+    """New scenes, and each pixel's true probability of foreground."""
+    with open_dataset(prepared_scenes(tmp_path_factory.mktemp("unseen"), 24, seed=2, targets="probability")) as data:
+        batch = data.batch(range(24))
+    return batch.inputs(CPU), batch.target / 255
+
+
+def stacked(model, inputs, name):
+    return torch.tensor(np.stack([getattr(moments.decompose(), name) for moments in sample(model, inputs, CPU, 0)]))
+
+
+def readings(model, unseen):
+    """(draws, scenes): the share of the ambiguous object that each draw calls foreground."""
+    inputs, truth = unseen
+    ambiguous = (truth - 0.5).abs() < 0.01
+    with torch.no_grad():
+        drawn = torch.stack([draw.value for seed in range(6) for row in model.draws(inputs, seed) for draw in row])
+    return ((drawn > 0.5) & ambiguous).sum((2, 3)) / ambiguous.sum((1, 2))
+
+
+@pytest.mark.parametrize("method", ["cvae", "abp", "ebm"])
+def test_a_latent_model_samples_both_whole_readings(learnt, unseen, method):
+    model, (inputs, truth) = learnt(method), unseen
+    shares = readings(model, unseen)
+    present, absent = shares > 0.9, shares < 0.1
+    # Speckle would put every share near a half, and a collapsed latent would give a scene one reading.
+    assert (present | absent).float().mean() > 0.5
+    assert (present.any(0) & absent.any(0)).float().mean() > 0.75
+    aleatoric = stacked(model, inputs, "aleatoric")
+    assert aleatoric[(truth - 0.5).abs() < 0.01].mean() > 2 * aleatoric[truth == 1].mean()
+
+
+def test_a_trained_energy_ranks_true_masks_below_corrupted_ones_and_moves_the_output(learnt, unseen):
+    model, (inputs, truth) = learnt("ebm_output"), unseen
+    density, mask = model.refinement.energy.bind(inputs.image), (truth[:, None] > 0.75).float()
+    noise = torch.rand(mask.shape, generator=torch.Generator().manual_seed(0))
+    corrupted = {
+        "blurred": torch.nn.functional.avg_pool2d(mask, 7, 1, 3),
+        "speckled": torch.where(noise < 0.2, 1 - mask, mask),
+        "washed out": 0.2 + 0.6 * mask,
+    }
+    true_energy = density(mask).mean((1, 2, 3))
+    shares = {name: (true_energy < density(other).mean((1, 2, 3))).float().mean() for name, other in corrupted.items()}
+    assert min(shares.values()) > 0.9, shares
+    with torch.no_grad():
+        start = model.networks[0].heads[0](model.networks[0].trunk(inputs.image))[0]
+        refined, _ = model.refinement.bind(inputs.image)(start, torch.Generator().manual_seed(0))
+    assert density(refined.sigmoid()).mean() < density(start.sigmoid()).mean()
+
+
+def test_the_papers_head_stays_near_zero_until_the_consistency_loss_ties_it_to_the_samples(learnt, unseen):
+    inputs, _ = unseen
+    flat, tied = (stacked(learnt(method), inputs, "noise") for method in ("dual_head", "consistency"))
+    sampled = stacked(learnt("consistency"), inputs, "aleatoric")
+    assert flat.std() < 0.2 * tied.std()
+    assert np.corrcoef(tied.flatten(), sampled.flatten())[0, 1] > 0.8
+
+
+def test_distilled_heads_follow_their_teacher_in_one_pass(learnt, unseen):
+    student, teacher, (inputs, _), calls = learnt("distilled"), learnt("bcvae"), unseen, []
+    for head in student.networks[0].heads[0], student.taught.student:
+        head.fusion_units[0].register_forward_hook(lambda *_: calls.append(1))
+    total = stacked(student, inputs, "total")
+    assert len(calls) == 1
+    epistemic = stacked(student, inputs, "epistemic")
+    assert (epistemic >= 0).all() and (epistemic <= total).all()
+    assert spearmanr(total.flatten(), stacked(teacher, inputs, "total").flatten()).statistic > 0.9
+    assert spearmanr(epistemic.flatten(), stacked(teacher, inputs, "epistemic").flatten()).statistic > 0.8
