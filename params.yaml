@@ -49,7 +49,7 @@ methods:
   cgan: {weights: {kind: point}, latent: {kind: gan, draws: 10}}
   abp: {weights: {kind: point}, latent: {kind: abp, draws: 10}}
   ebm: {weights: {kind: point}, latent: {kind: energy_prior, draws: 10}}
-  ebm_output: {of: base, refinement: {kind: energy, start: cold, draws: 10}, epoch_share: 0.25}
+  ebm_output: {of: base, refinement: {kind: energy, start: cold, draws: 10}, epoch_share: 0.5}
 
   bcvae: {weights: {kind: dropout, rate: 0.3, draws: 5}, latent: {kind: cvae, draws: 5}}
   bgan: {weights: {kind: dropout, rate: 0.3, draws: 5}, latent: {kind: gan, draws: 5}}
@@ -92,10 +92,11 @@ recipes:
         frozen: true
       decoder: {kind: light, width: 64}
     training:
-      epochs: 8
+      epochs: 10
       batch_size: 8
       learning_rate: 0.002
       weight_decay: 0.05
+      structure_weight: 4
       schedule: one_cycle
       augment: {flip: true}
     tasks:

@@ -28,8 +28,10 @@ def test_edge_weights_equal_the_pooled_form():
 def test_structure_loss_by_hand():
     # Two pixels, one of them object, both predicted at a half. The box mean is 1/961 at each.
     on, off = 1 + 5 * 960 / 961, 1 + 5 / 961
-    expected = math.log(2) + 1 - (on / 2 + 1) / (on + off / 2 + 1)
-    assert loss([torch.zeros(1, 1, 1, 2)], torch.tensor([[[[1.0, 0.0]]]])).item() == pytest.approx(expected)
+    missed = 1 - (on / 2 + 1) / (on + off / 2 + 1)
+    pair = [torch.zeros(1, 1, 1, 2)], torch.tensor([[[[1.0, 0.0]]]])
+    assert loss(*pair).item() == pytest.approx(math.log(2) + missed)
+    assert loss(*pair, structure_weight=4).item() == pytest.approx(math.log(2) + 4 * missed)
 
 
 def test_the_edge_weights_reach_the_cross_entropy():

@@ -71,6 +71,7 @@ class Training(Section):
     epochs: PositiveInt
     batch_size: PositiveInt
     learning_rate: PositiveFloat
+    structure_weight: NonNegativeFloat = 1
     critic_rate: PositiveFloat = 0.4
     weight_decay: NonNegativeFloat = 0
     schedule: Literal["constant", "one_cycle"] = "constant"

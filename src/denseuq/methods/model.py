@@ -107,10 +107,11 @@ class Model(nn.Module):
         return output[:, : self.objective.OUTPUT_CHANNELS], output[:, self.objective.OUTPUT_CHANNELS :]
 
     def _task_loss(self, outputs: list[Tensor], target: Tensor) -> Tensor:
-        if not self.noise:
-            return self.objective.loss(outputs, target)
-        pixel_loss = self.noise.pixel_loss(self.objective.pixel_loss, self._split(outputs[0])[1])
-        return self.objective.loss([self._split(output)[0] for output in outputs], target, pixel_loss)
+        pixel_loss = self.objective.pixel_loss
+        if self.noise:
+            pixel_loss = self.noise.pixel_loss(pixel_loss, self._split(outputs[0])[1])
+            outputs = [self._split(output)[0] for output in outputs]
+        return self.objective.loss(outputs, target, pixel_loss, self.settings.training.structure_weight)
 
     def draws(self, inputs: Inputs, seed: int) -> Iterator[Iterator[Draw]]:
         """For each weight draw, its latent draws. Without a latent variable or a refinement there is one."""

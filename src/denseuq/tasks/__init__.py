@@ -41,7 +41,11 @@ class Objective(Protocol):
         """The negative log-likelihood of each pixel."""
 
     def loss(
-        self, outputs: list[Tensor], target: Tensor, pixel_loss: Callable[[Tensor, Tensor], Tensor] = ...
+        self,
+        outputs: list[Tensor],
+        target: Tensor,
+        pixel_loss: Callable[[Tensor, Tensor], Tensor] = ...,
+        structure_weight: float = ...,
     ) -> Tensor:
         """The per-pixel term, which a noise head may replace, and the task's structural terms."""
 

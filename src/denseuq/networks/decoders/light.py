@@ -8,6 +8,9 @@ from denseuq.config.recipe import LightDecoder
 from denseuq.networks.layers import convolution, resized
 from denseuq.networks.seam import Decode, Features, Head, Readout, tiled
 
+# From a few normalised channels, a short training would otherwise never reach a confident output.
+GAIN = 4
+
 
 def _unnormalised(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
     """On few channels and many pixels, batch normalisation costs a CPU more than the convolution."""
@@ -61,6 +64,6 @@ class Decoder(Head):
             path = path + self.at_quarter(path + quarter)
             path = resized(self.to_half(path), half.shape)
             path = path + self.at_half(path + half)
-            return [self.readout.at_size(path, features.size)]
+            return [GAIN * self.readout.at_size(path, features.size)]
 
         return decode

@@ -35,7 +35,12 @@ def pixel_loss(output: Tensor, target: Tensor) -> Tensor:
     return F.binary_cross_entropy_with_logits(output, target, reduction="none")
 
 
-def loss(outputs: list[Tensor], target: Tensor, pixel_loss: Callable[[Tensor, Tensor], Tensor] = pixel_loss) -> Tensor:
+def loss(
+    outputs: list[Tensor],
+    target: Tensor,
+    pixel_loss: Callable[[Tensor, Tensor], Tensor] = pixel_loss,
+    structure_weight: float = 1,
+) -> Tensor:
     """Weighted cross-entropy plus weighted IoU, summed over the outputs; each is (batch, 1, height, width)."""
     weights, pixels = edge_weights(target), (1, 2, 3)
     total = target.new_zeros(())
@@ -44,7 +49,7 @@ def loss(outputs: list[Tensor], target: Tensor, pixel_loss: Callable[[Tensor, Te
         weighted = weights * torch.sigmoid(logits)
         intersection = (weighted * target).sum(pixels)
         union = weighted.sum(pixels) + (weights * target).sum(pixels) - intersection
-        total = total + (cross_entropy + 1 - (intersection + 1) / (union + 1)).mean()
+        total = total + (cross_entropy + structure_weight * (1 - (intersection + 1) / (union + 1))).mean()
     return total
 
 
