@@ -8,7 +8,7 @@ study: $(READY)
 	$(BIN)/snakemake --cores all
 
 test: $(READY)
-	$(BIN)/pytest -m "not cluster"
+	$(BIN)/pytest -m "not cluster" --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-cluster: $(READY)
 	$(BIN)/pytest -m cluster
