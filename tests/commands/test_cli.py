@@ -105,11 +105,11 @@ def test_train_keeps_what_is_already_there(few):
 def test_a_stopped_train_command_carries_on_when_given_again(scenes, trained, tmp_path, monkeypatch):
     steps, loss = [], objective.loss
 
-    def counted(outputs, target):
+    def counted(*arguments):
         steps.append(None)
         if len(steps) == 3:
             signal.raise_signal(signal.SIGTERM)
-        return loss(outputs, target)
+        return loss(*arguments)
 
     expected = (trained("md") / "weights.safetensors").read_bytes()
     monkeypatch.setattr(objective, "loss", counted)
