@@ -13,7 +13,7 @@ from denseuq.work import map_ahead, progress
 
 TargetReader = Callable[[Path], np.ndarray]
 
-# The benchmarks hold pairs whose shapes differ by up to a fifth; more means another picture or a quarter turn.
+# Benchmark masks can be tens of pixels off. A change beyond this suggests another picture or a quarter turn.
 LARGEST_ASPECT_RATIO_CHANGE = 1.3
 
 
