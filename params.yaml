@@ -67,6 +67,13 @@ methods:
     taught: {kind: consistency, loss: cross_entropy}
   distilled: {of: bcvae, taught: {kind: distilled}, epoch_share: 0.25}
 
+  # Section 3.1 with a free log T. No study runs these unless asked.
+  dual_head_free: {weights: {kind: point}, noise: {kind: attenuation, temperature: free}}
+  consistency_free:
+    weights: {kind: dropout, rate: 0.3, draws: 10}
+    noise: {kind: attenuation, temperature: free}
+    taught: {kind: consistency, loss: cross_entropy}
+
 recipes:
   demo:
     network:

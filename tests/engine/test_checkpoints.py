@@ -14,10 +14,10 @@ from denseuq.errors import OutOfTime
 from denseuq.tasks.segmentation import objective
 
 
-def run_of(prepared, method, watcher=None):
+def run_of(prepared, method, watcher=None, source=None):
     with open_dataset(prepared) as data:
-        settings = small_runs(method, "training.augment={crop: 0.1, rotate: 10, colour: 0.2}")[0]
-        return train(settings, data, None, Device(torch.device("cpu"), False), watcher)
+        settings = small_runs(method, "training.augment={crop: 0.1, rotate: 10, colour: 0.2}")[-1]
+        return train(settings, data, None, Device(torch.device("cpu"), False), watcher, source)
 
 
 @pytest.mark.parametrize(
@@ -32,6 +32,18 @@ def test_stopping_after_every_single_step_changes_nothing(prepared, tmp_path, me
     pieced, whole = run_of(prepared, method, watcher), run_of(prepared, method)
     assert watcher.resumed_at == 10 and pieced.description == whole.description
     torch.testing.assert_close((pieced.weights, pieced.snapshots), (whole.weights, whole.snapshots), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("method", "of"), [("ebm_output", "base"), ("eabp", "babp"), ("distilled", "bcvae")])
+def test_a_method_that_builds_on_another_resumes_too(prepared, trained, tmp_path, method, of):
+    path, source = tmp_path / "checkpoint.safetensors", trained(of)
+    for _ in range(3):
+        with pytest.raises(OutOfTime):
+            run_of(prepared, method, Resumable(path, math.inf, deadline=0), source)
+    watcher = Resumable(path, math.inf)
+    pieced, whole = run_of(prepared, method, watcher, source), run_of(prepared, method, None, source)
+    assert watcher.resumed_at == 3 and pieced.description == whole.description
+    torch.testing.assert_close(pieced.weights, whole.weights, rtol=0, atol=0)
 
 
 def test_a_loss_that_is_not_finite_leaves_the_last_good_checkpoint(prepared, tmp_path, monkeypatch):

@@ -23,13 +23,20 @@ from denseuq.uncertainty.maps import planes_of
 METHODS = list(load_params(ROOT / "params.yaml").methods)
 # (weight draws, latent draws)
 DRAWS = {
-    **{"base": (1, 1), "dual_head": (1, 1), "masksembles": (4, 1), "de": (5, 1), "ensemble": (5, 1)},
+    **{
+        "base": (1, 1),
+        "dual_head": (1, 1),
+        "dual_head_free": (1, 1),
+        "masksembles": (4, 1),
+        "de": (5, 1),
+        "ensemble": (5, 1),
+    },
     **dict.fromkeys(["se", "tta"], (6, 1)),
-    **dict.fromkeys(["md", "kendall_gal", "consistency"], (10, 1)),
+    **dict.fromkeys(["md", "kendall_gal", "consistency", "consistency_free"], (10, 1)),
     **dict.fromkeys(["cvae", "cgan", "abp", "ebm", "ebm_output"], (1, 10)),
     **dict.fromkeys(["bcvae", "bgan", "babp", "bebm", "ecvae", "egan", "eabp"], (5, 5)),
 }
-WITHOUT_CHANCE = {"base", "de", "se", "masksembles", "ensemble", "tta", "dual_head", "distilled"}
+WITHOUT_CHANCE = {"base", "de", "se", "masksembles", "ensemble", "tta", "dual_head", "dual_head_free", "distilled"}
 DEVICE = Device.best("float32")
 CASES = [(task, method, False) for task in TASK_FAMILIES for method in METHODS] + [("sod", m, True) for m in METHODS]
 

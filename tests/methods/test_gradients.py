@@ -111,3 +111,12 @@ def test_a_dropout_mask_is_kept_over_its_latent_draws(trained, method, lesson):
     # The decoder no longer reads z, so any spread within a weight draw would come from a new mask.
     moments = sample(model, lesson.inputs, CPU, 0)[0]
     assert not moments.between_latents.any() and moments.between_weights.any()
+
+
+@pytest.mark.parametrize(("method", "structure", "weight"), [("bcvae", 1, 0), ("ecvae", 1, 0.01), ("ecvae", 4, 0.025)])
+def test_the_kl_is_not_annealed_twice_and_keeps_pace_with_the_loss(method, structure, weight, lesson, monkeypatch):
+    monkeypatch.setattr(Model, "_task_loss", lambda *_: torch.zeros(()))
+    model = model_of(method, f"training.structure_weight={structure}")
+    model.refinement = None
+    terms = model.losses(Lesson(lesson.inputs, lesson.target, lesson.indices, progress=0))
+    assert terms["loss"].item() == pytest.approx(weight * terms["kl"].item())

@@ -103,7 +103,8 @@ class OutputEnergy(Section):
 class Consistency(Section):
     kind: Literal["consistency"]
     loss: Literal["cross_entropy", "ssim"] = "cross_entropy"
-    weight: NonNegativeFloat = 1
+    # Eq. 12 pulls the same head towards zero, and at a weight of 1 would halve it.
+    weight: NonNegativeFloat = 5
     draws: PositiveInt = 3
 
 

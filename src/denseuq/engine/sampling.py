@@ -18,11 +18,14 @@ BATCH_SIZE = 4
 
 # Not inference mode: Langevin steps need gradients with respect to z and to the output.
 @torch.no_grad()
-def sample(model: Model, inputs: Inputs, device: Device, seed: int) -> list[Moments[np.ndarray]]:
-    """The moments of each image, in float32. They follow from the seed, whatever else is in the batch."""
+def sample(model: Model, inputs: Inputs, device: Device, seed: int, teacher: bool = False) -> list[Moments[np.ndarray]]:
+    """The moments of each image, in float32. They follow from the seed, whatever else is in the batch.
+
+    With `teacher`, a distilled model draws the samples that its heads stand in for.
+    """
     model.eval()
     with device.autocast():
-        if model.one_pass:
+        if model.one_pass and not teacher:
             moments = model.taught.moments(model, inputs)
         else:
             moments = fold(model.draws(inputs, seed), model.objective.MEASURE)
@@ -31,9 +34,9 @@ def sample(model: Model, inputs: Inputs, device: Device, seed: int) -> list[Mome
 
 
 def sample_dataset(
-    model: Model, data: Dataset, indices: Sequence[int], device: Device, seed: int
+    model: Model, data: Dataset, indices: Sequence[int], device: Device, seed: int, teacher: bool = False
 ) -> Iterator[Moments[np.ndarray]]:
     device.place(model)
     batches = chunks(indices, BATCH_SIZE)
     for batch in progress(map_ahead(data.batch, batches, 1), "sampling", len(batches)):
-        yield from sample(model, batch.inputs(device), device, seed)
+        yield from sample(model, batch.inputs(device), device, seed, teacher)

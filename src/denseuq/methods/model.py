@@ -1,6 +1,7 @@
 """A method, put together from its choice on each axis, around the networks of a recipe."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from importlib import import_module
 from typing import Any, Self
 
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from denseuq.config.run import RunSettings
-from denseuq.methods.passes import Inputs, Lesson, Pass, Shapes, Terms, added, evaluating
+from denseuq.methods.passes import Inputs, Lesson, Pass, Shapes, Terms, added, evaluating, weighted
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.network import Network
 from denseuq.tasks import objective_of
@@ -71,6 +72,8 @@ class Model(nn.Module):
     def losses(self, lesson: Lesson) -> Terms:
         if self.one_pass:
             return self.taught.losses(self, lesson)
+        if self.settings.method.of:  # its source has been through the annealing
+            lesson = replace(lesson, progress=1)
         passes = [self._terms(drawn, lesson) for drawn in self.weights.training_passes(self.networks[0], lesson.inputs)]
         return {name: torch.stack([terms[name] for terms in passes]).mean() for name in passes[0]}
 
@@ -78,21 +81,23 @@ class Model(nn.Module):
         """In validation, and from a fixed generator, z comes from the prior as it does in prediction."""
         learning = self.training and not self.generator_is_fixed
         z, parts = None, []
+        # So that `evidence` and the adversarial weight mean the same under any weight on the structural terms.
+        scale = (1 + self.settings.training.structure_weight) / 2
         if self.latent and learning:
 
             def misfit(z: Tensor) -> Tensor:
                 with evaluating(self.networks):
-                    return self._task_loss(drawn.decode(z), lesson.target) * len(z)
+                    return self._task_loss(drawn.decode(z), lesson.target) * len(z) / scale
 
             z, terms = self.latent.posterior(drawn.features, lesson, misfit)
-            parts.append(terms)
+            parts.append(weighted(terms, scale))
         elif self.latent:
             z = self.latent.prior(drawn.features, None)
         outputs = drawn.decode(z)
         output, raw_noise = self._split(outputs[0])
         parts.append({"loss": self._task_loss(outputs, lesson.target)})
         if self.latent and learning:
-            parts.append(self.latent.judge(self.objective.to_target(output), lesson))
+            parts.append(weighted(self.latent.judge(self.objective.to_target(output), lesson), scale))
         if self.taught and learning:
             parts.append(self.taught.losses(self, lesson, self.noise.level(raw_noise)))
         if self.refinement and self.training:

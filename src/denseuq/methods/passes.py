@@ -51,6 +51,10 @@ def added(*parts: Terms) -> Terms:
     return total
 
 
+def weighted(terms: Terms, weight: float) -> Terms:
+    return {name: weight * value if name == "loss" else value for name, value in terms.items()}
+
+
 @contextmanager
 def evaluating(module: nn.Module) -> Iterator[None]:
     """Normalisation statistics are neither updated nor shared within the batch."""

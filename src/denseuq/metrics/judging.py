@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from denseuq.metrics.agreement import correlation, correlation_scores
 from denseuq.metrics.pavpu import patch_counts, pavpu_scores
 from denseuq.metrics.ranking import fine_histogram, ranking_scores
 from denseuq.metrics.statistics import Sums
@@ -28,6 +29,10 @@ def judge_maps(
         statistics[f"level.{name}"] = values.mean(dtype=np.float64)
         statistics[f"pavpu.{name}"] = patch_counts(regions, ~wrong, values, thresholds)
         statistics[f"ranking.{name}"] = fine_histogram(values, wrong, error)
+    for name in sorted({"epistemic", "noise"} & maps.keys()) if "aleatoric" in maps else ():
+        statistics |= correlation(f"aleatoric_{name}", maps["aleatoric"], maps[name])
+    for name in sorted({"aleatoric", "noise"} & maps.keys()):
+        statistics[f"square.{name}"] = np.square(maps[name], dtype=np.float64).mean()
     return statistics
 
 
@@ -40,5 +45,9 @@ def map_scores(sums: Sums) -> dict[str, np.ndarray]:
         found = pavpu_scores(sums[f"pavpu.{name}"]) | ranking_scores(sums[f"ranking.{name}"], sums[f"ranking.{ORACLE}"])
         if name in JUDGED_MAPS:
             found["mean_uncertainty"] = sums[f"level.{name}"] / sums["images"]
+        if f"square.{name}" in sums:  # how far the map is from a constant
+            found["deviation"] = np.sqrt(
+                (sums[f"square.{name}"] / sums["images"] - found["mean_uncertainty"] ** 2).clip(0)
+            )
         scores |= {metric if name == "total" else f"{metric}_{name}": value for metric, value in found.items()}
-    return scores
+    return scores | correlation_scores(sums)

@@ -41,6 +41,21 @@ DIAGNOSTICS = {
     "output_energy_gap": Column("output energy gap"),
     "output_drift": Column("output drift"),
 }
+NOISE_HEAD = {
+    "mean_uncertainty_noise": Column("mean", "noise head", 4),
+    "deviation_noise": Column("deviation", "noise head", 4),
+    "error_auroc_noise": Column("error AUROC ↑", "noise head"),
+    "mean_uncertainty_aleatoric": Column("mean", "aleatoric", 4),
+    "deviation_aleatoric": Column("deviation", "aleatoric", 4),
+    "correlation_aleatoric_noise": Column("rank correlation ↑"),
+}
+IMITATION = {
+    "correlation_teacher_total": Column("total ↑", "all pixels"),
+    "correlation_teacher_epistemic": Column("epistemic ↑", "all pixels"),
+    "correlation_uncertain_head": Column("epistemic head ↑", "uncertain pixels"),
+    "correlation_uncertain_stand_in": Column("stand-in", "uncertain pixels"),
+    "correlation_uncertain_resampled": Column("teacher, drawn again", "uncertain pixels"),
+}
 MAPS = {
     "": "total",
     "_aleatoric": "aleatoric",
@@ -62,8 +77,14 @@ def study_tables(results: list[Result], study: str) -> Iterator[Table]:
                 shown = [r for r in of_task if family.holds(r.kinds) or r.kinds == {"weights": "point"}]
                 yield _beside_the_paper(family, task, shown, _notes(shown, study), study)
         yield _diagnostics(task, of_task, notes)
-        yield _per_method("accuracy", ACCURACY, task, of_task, notes)
-        yield _per_method("calibration", CALIBRATION, task, of_task, notes)
+        for name, title, metrics in (
+            ("accuracy", "Accuracy", ACCURACY),
+            ("calibration", "Calibration", CALIBRATION),
+            ("noise", "Noise heads beside the aleatoric map", NOISE_HEAD),
+            ("distilled", "Rank correlation of distilled heads with their teacher", IMITATION),
+        ):
+            if scored := [r for r in of_task if next(iter(metrics)) in r.replicates or not r.replicates]:
+                yield _per_method(name, title, metrics, task, scored, notes)
         if (maps := _per_map(task, of_task, notes)).rows:
             yield maps
 
@@ -136,12 +157,14 @@ def _on_complete_sets(result: Result) -> bool:
     return trained and result.n == OFFICIAL_PAIRS.get(result.dataset)
 
 
-def _per_method(kind: str, metrics: dict[str, Column], task: str, results: list[Result], notes: list[str]) -> Table:
+def _per_method(
+    kind: str, subject: str, metrics: dict[str, Column], task: str, results: list[Result], notes: list[str]
+) -> Table:
     rows: list[list[Value]] = [
         [dataset, method, *(over_seeds(seeds, metric) for metric in metrics)]
         for dataset, method, seeds in _rows(results)
     ]
-    title = f"{kind.capitalize()} in {TASK_TITLES[task]}, with 95% bootstrap intervals"
+    title = f"{subject} in {TASK_TITLES[task]}, with 95% bootstrap intervals"
     return Table(f"{kind}_{task}", title, [Column("data set"), Column("method"), *metrics.values()], rows, notes, True)
 
 

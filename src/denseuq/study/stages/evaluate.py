@@ -25,7 +25,8 @@ def run(work: Work) -> None:
             reference = references[index]
             target, regions = reference["target"], reference["regions"]
             planes = planes_of(scoring.resize_maps(unpack_maps(maps[index]), target.shape[:2]))
-            return names[index], scoring.measure_image(names[index], planes, target, regions, work.params["thresholds"])
+            scored = scoring.measure_image(names[index], planes, target, regions, work.params["thresholds"])
+            return names[index], scored | maps.header["measured"][index]
 
         measured = progress(map_ahead(measure, range(len(names)), work.site.threads), "scoring", len(names))
         replace(collect(measured), about=about).save(work.outputs["statistics"])

@@ -1,5 +1,6 @@
 from denseuq.data.store import write_store
 from denseuq.engine.batches import open_dataset
+from denseuq.engine.imitation import imitation
 from denseuq.engine.runs import load_model, read_description
 from denseuq.engine.sampling import sample_dataset
 from denseuq.study.job import Work
@@ -23,4 +24,6 @@ def run(work: Work) -> None:
             "kinds": model.settings.method.kinds,
             "last_epoch": description.history[-1],
         }
-        store.header |= {"names": names, "about": work.labels | about}
+        # Statistics that only the model can give, which `evaluate` adds to its own.
+        measured = imitation(model, data, range(len(names)), device, model.settings.seed) if model.one_pass else None
+        store.header |= {"names": names, "about": work.labels | about, "measured": list(measured or [{}] * len(names))}

@@ -1,0 +1,45 @@
+"""How closely distilled heads follow the teacher that their run still holds (section 3.2)."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from denseuq.engine.batches import Dataset
+from denseuq.engine.device import Device
+from denseuq.engine.sampling import sample_dataset
+from denseuq.methods.model import Model
+from denseuq.metrics.agreement import correlation
+from denseuq.uncertainty.decomposition import entropy
+from denseuq.uncertainty.maps import Maps
+
+# Apart from the seeds of other runs.
+SECOND_OPINION = 2**20
+
+
+def compare(
+    student: Maps[np.ndarray], teacher: Maps[np.ndarray], again: Maps[np.ndarray], free: np.ndarray
+) -> dict[str, Any]:
+    """`again` is the teacher under other draws, and `free` a map that one pass gives with no epistemic head."""
+    # Every map is near zero on the sure pixels, so agreeing there is easy.
+    uncertain = teacher.total > teacher.total.mean()
+    return {
+        **correlation("teacher_total", student.total, teacher.total),
+        **correlation("teacher_epistemic", student.epistemic, teacher.epistemic),
+        **correlation("uncertain_head", student.epistemic[uncertain], teacher.epistemic[uncertain]),
+        **correlation("uncertain_stand_in", free[uncertain], teacher.epistemic[uncertain]),
+        **correlation("uncertain_resampled", again.epistemic[uncertain], teacher.epistemic[uncertain]),
+    }
+
+
+def imitation(
+    model: Model, data: Dataset, indices: Sequence[int], device: Device, seed: int
+) -> Iterator[dict[str, Any]]:
+    """Per-image statistics."""
+    passes = (seed, False), (seed, True), (seed + SECOND_OPINION, True)
+    for moments in zip(*(sample_dataset(model, data, indices, device, *how) for how in passes), strict=True):
+        student, teacher, again = (of_pass.decompose() for of_pass in moments)
+        by_entropy = model.objective.MEASURE == "entropy"
+        free = entropy(torch.from_numpy(student.mean).double()).numpy() if by_entropy else student.total
+        yield compare(student, teacher, again, free)

@@ -1,0 +1,31 @@
+"""How alike two maps of one image are, in the order that they give its pixels."""
+
+from typing import Any
+
+import numpy as np
+
+from denseuq.metrics.statistics import Sums
+
+# An even sample of this many pixels gives a correlation to about 0.01 per image, at a fraction of the sorting.
+SAMPLE = 10_000
+PREFIX = "correlation."
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Centred, with ties at their mean rank."""
+    _, groups, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - counts / 2 - len(values) / 2)[groups]
+
+
+def correlation(name: str, first: np.ndarray, second: np.ndarray) -> dict[str, Any]:
+    """Spearman's correlation, and whether it is defined: it is not if a map is constant."""
+    picks = np.linspace(0, first.size - 1, min(first.size, SAMPLE)).astype(np.intp)
+    x, y = _ranks(first.ravel()[picks]), _ranks(second.ravel()[picks])
+    scale = np.sqrt((x @ x) * (y @ y))
+    return {PREFIX + name: [float(x @ y / scale), 1] if scale else [0.0, 0]}
+
+
+def correlation_scores(sums: Sums) -> dict[str, np.ndarray]:
+    """Means over the images on which they are defined."""
+    with np.errstate(invalid="ignore"):
+        return {key.replace(".", "_"): sums[key][:, 0] / sums[key][:, 1] for key in sums if key.startswith(PREFIX)}
