@@ -2,16 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: study test test-cluster lint venv mlflow
+.PHONY: study test test-cluster test-paper lint venv mlflow
 
 study: $(READY)
 	$(BIN)/snakemake --cores all
 
 test: $(READY)
-	$(BIN)/pytest -m "not cluster" --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest -m "not cluster and not paper" --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-cluster: $(READY)
 	$(BIN)/pytest -m cluster
+
+test-paper: $(READY)
+	$(BIN)/pytest -m paper
 
 lint: $(READY)
 	$(BIN)/ruff check .

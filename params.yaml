@@ -18,7 +18,9 @@ studies:
     threads: 1
     tasks:
       sod: {train: salient-scenes-train, test: [salient-scenes-test]}
-      cod: {train: camouflaged-scenes-train, test: [camouflaged-scenes-test], methods: [base, md, se, cvae, cgan]}
+      cod: {train: camouflaged-scenes-train, test: [camouflaged-scenes-test], methods: [base, md, cvae, cgan]}
+      depth: {train: depth-scenes-train, test: [depth-scenes-test], methods: &few [base, md, bcvae, dual_head]}
+      deblur: {train: blurred-scenes-train, test: [blurred-scenes-test], methods: *few}
   laptop:
     methods: *all
     seeds: [0]
@@ -27,13 +29,28 @@ studies:
     tasks:
       sod: {train: DUTS-TR, test: [DUTS-TE]}
       cod: {train: COD-TrainDataset, test: [CAMO, CHAMELEON]}
+      depth: {train: NYUv2-labelled, test: [NYUv2-test]}
+      deblur: {train: GoPro-train, test: [GoPro-test]}
   paper:
     methods: *all
     seeds: [0]
     threads: 8
     tasks:
-      sod: {train: DUTS-TR, test: [DUTS-TE, DUT-OMRON, HKU-IS, PASCAL-S]}
-      cod: {train: COD-TrainDataset, test: [CAMO, CHAMELEON, COD10K, NC4K]}
+      sod: &sod {train: DUTS-TR, test: [DUTS-TE, DUT-OMRON, HKU-IS, PASCAL-S]}
+      cod: &cod {train: COD-TrainDataset, test: [CAMO, CHAMELEON, COD10K, NC4K]}
+      depth:
+        - {variant: imagenet-nyu, train: NYUv2-train, test: [NYUv2-test]}
+        - {variant: imagenet-kitti, train: KITTI-train, test: [KITTI-test]}
+        - {variant: midas-nyu, train: NYUv2-train, test: [NYUv2-test]}
+        - {variant: midas-kitti, train: KITTI-train, test: [KITTI-test]}
+      deblur:
+        - {train: GoPro-train, test: [GoPro-test, HIDE, RealBlur-J]}
+        - {variant: mprnet, train: GoPro-train, test: [GoPro-test, HIDE, RealBlur-J]}
+  paper-tables:
+    methods: [base, md, de, se, cvae, cgan, abp, ebm]
+    seeds: [0]
+    threads: 8
+    tasks: {sod: *sod, cod: *cod}
 
 # One choice on each axis: weights, latent, noise, refinement, taught. docs/methods.md explains them.
 methods:
@@ -87,6 +104,11 @@ recipes:
       learning_rate: 0.005
       schedule: one_cycle
       augment: {flip: true}
+    tasks:
+      depth: {training: {epochs: 4}}
+      deblur:
+        network: {variant: slim, size: null, tile: 512, encoder: {kind: slim, width: 12, blocks: 2}, decoder: null}
+        training: {patch: [48, 48], pixel_loss: mse, structure_weight: 0, learning_rate: 0.003}
   laptop:
     network:
       variant: dinov2-small
@@ -108,7 +130,18 @@ recipes:
       augment: {flip: true}
     tasks:
       cod: {training: {epochs: 18}}
-  paper:
+      depth:
+        network: {size: [238, 322]}
+        training: {epochs: 10, structure_weight: 0.25}
+      deblur:
+        network: {variant: slim, size: null, tile: 512, encoder: {kind: slim, width: 24, blocks: 3}, decoder: null}
+        training:
+          epochs: 150
+          patch: [96, 96]
+          pixel_loss: mse
+          structure_weight: 0
+          augment: {turn: true, swap_colours: true}
+  paper: &paper
     network:
       variant: resnet-50
       size: [480, 480]
@@ -126,14 +159,50 @@ recipes:
       schedule: constant
       validation_fraction: 0.02
       augment: {flip: true, crop: 0.1, rotate: 15, colour: 0.3}
+    tasks:
+      depth:
+        network: {size: [480, 640], decoder: {dilations: [1]}}
+        training: {learning_rate: 1.0e-4, patch: [416, 544], augment: {crop: 0, rotate: 2.5, colour: 0.1}}
+      deblur:
+        network: {variant: deepdeblur, size: null, tile: 1280, encoder: {kind: deepdeblur, width: 64, blocks: 19}, decoder: null}
+        training:
+          epochs: 200
+          batch_size: 4
+          learning_rate: 5.0e-5
+          patch: [256, 256]
+          pixel_loss: mse
+          structure_weight: 0
+          augment: {turn: true, swap_colours: true, crop: 0, rotate: 0, colour: 0}
+    variants:
+      imagenet-nyu: {}
+      imagenet-kitti:
+        network: {size: [352, 1216]}
+        training: &kitti {patch: [352, 704], augment: {rotate: 1}}
+      midas-nyu:
+        network:
+          encoder: &midas
+            kind: midas
+            name: https://github.com/isl-org/MiDaS/releases/download/v2_1/midas_v21_384.pt
+            sha256: f6b980704cfd7259c7cc2b058c2f160159c55e84b3b6c08331b4156a84629f70
+        training: {learning_rate: 2.5e-5}
+      midas-kitti:
+        network: {size: [352, 1216], encoder: *midas}
+        training: {<<: *kitti, learning_rate: 2.5e-5}
+      mprnet:
+        network: {encoder: {kind: mprnet, width: 96, blocks: 8}}
+        training: {batch_size: 16, learning_rate: 2.0e-4, schedule: one_cycle, pixel_loss: charbonnier, structure_weight: 0.05}
+  paper-tables: *paper
 
-# Generated data sets. `ambiguous` is the share of scenes with a second, striped object,
-# which is labelled as foreground with probability `label_rate`.
+# Generated data sets, with known label noise. docs/data.md describes them.
 scenes:
   salient-scenes-train: {count: 320, seed: 1, camouflage: 0.1}
   salient-scenes-test: {count: 48, seed: 2, camouflage: 0.1}
   camouflaged-scenes-train: {count: 320, seed: 3, camouflage: 0.8}
   camouflaged-scenes-test: {count: 48, seed: 4, camouflage: 0.8}
+  depth-scenes-train: {kind: depth, count: 320, seed: 5}
+  depth-scenes-test: {kind: depth, count: 32, seed: 6}
+  blurred-scenes-train: {kind: blur, count: 320, seed: 7}
+  blurred-scenes-test: {kind: blur, count: 32, seed: 8}
 
 scoring:
   patches: {superpixels: 200}

@@ -3,7 +3,7 @@ import functools
 import pytest
 import torch
 from hypothesis import settings
-from support import small_runs
+from support import SCENE_KINDS, small_runs
 
 from denseuq.commands.train import train_run
 from denseuq.config.study import Scenes
@@ -18,27 +18,37 @@ torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session")
-def scenes(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("data") / "scenes"
-    write_scenes(Scenes(count=20, seed=7, side=48), folder)
-    return folder
+def scenes_for(tmp_path_factory):
+    """scenes_for(task) is a folder of scenes. They lie prepared beside it."""
+
+    @functools.cache
+    def make(task, count=20):
+        folder = tmp_path_factory.mktemp("data") / "scenes"
+        write_scenes(Scenes(kind=SCENE_KINDS[task], count=count, seed=7, side=48), folder)
+        prepare(folder, folder.parent / "prepared.npz", targets_of(task).read_target, (32, 32))
+        return folder
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def scenes(scenes_for):
+    return scenes_for("sod")
 
 
 @pytest.fixture(scope="session")
 def prepared(scenes):
-    path = scenes.parent / "prepared.npz"
-    prepare(scenes, path, targets_of("sod").read_target, (32, 32))
-    return path
+    return scenes.parent / "prepared.npz"
 
 
 @pytest.fixture(scope="session")
-def trained(scenes, tmp_path_factory):
+def trained(scenes_for, tmp_path_factory):
     """trained(method) is the folder of a small run, made once."""
 
     @functools.cache
-    def run(method, *changes, task="sod"):
+    def run(method, *changes, task="sod", count=20):
         out = tmp_path_factory.mktemp("runs") / method
-        train_run(scenes, out, small_runs(method, *changes, task=task))
+        train_run(scenes_for(task, count), out, small_runs(method, *changes, task=task))
         return out
 
     return run

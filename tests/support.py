@@ -12,11 +12,13 @@ ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the benchmark samples are not beside the checkout")
 
-SMALL = ["network.size=[32, 32]", "training.batch_size=4", "training.precision=float32"]
+SMALL = ["training.batch_size=4", "training.precision=float32"]
+SCENE_KINDS = {"sod": "masks", "cod": "masks", "depth": "depth", "deblur": "blur"}
 
 
 def small_runs(method, *changes, task="sod", seed=0, epochs=2):
-    return resolve(task, method, "demo", seed, epochs, [*SMALL, *changes])
+    size = f"{'training.patch' if task == 'deblur' else 'network.size'}=[32, 32]"
+    return resolve(task, method, "demo", seed, epochs, [size, *SMALL, *changes])
 
 
 def denseuq(*arguments, cwd=None):

@@ -20,18 +20,19 @@ app = typer.Typer(
 )
 
 Data = Annotated[Path, Argument(help="A folder with images/ beside targets/, or a benchmark's own layout.")]
-Task = Annotated[str, Option(help="sod (salient objects) or cod (camouflaged objects).")]
+Task = Annotated[str, Option(help="sod (salient objects), cod (camouflaged objects), depth or deblur.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Study = Annotated[str | None, Option(help="By default the one that params.yaml names.")]
+DepthScale = Annotated[float | None, Option(help="The value of one metre in depth files, if not 1000.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1)]
 
 
 @app.command()
-def check(data: Data, task: Task, as_json: Json = False) -> None:
+def check(data: Data, task: Task, depth_scale: DepthScale = None, as_json: Json = False) -> None:
     """Count the pairs in a data folder, and list each problem with its file."""
     from denseuq.commands.check import check
 
-    pairs, findings = check(data, task)
+    pairs, findings = check(data, task, depth_scale)
     if as_json:
         print(json.dumps({"pairs": pairs, **vars(findings)}))
     else:
@@ -49,6 +50,8 @@ def train(
     method: Annotated[str, Option(help="Such as base, md, cvae or distilled; docs/methods.md has all.")],
     out: Annotated[Path, Option(help="A new folder for the run.")],
     recipe: Annotated[str, Option(help="laptop, paper or demo.")] = "laptop",
+    variant: Annotated[str | None, Option(help="Another of the recipe's networks, such as mprnet.")] = None,
+    depth_scale: DepthScale = None,
     epochs: int | None = None,
     seed: Seed = 0,
     assignments: Annotated[
@@ -58,7 +61,7 @@ def train(
     """Train one method on a data folder."""
     from denseuq.commands.train import resolve, train_run
 
-    scores = train_run(data, out, resolve(task, method, recipe, seed, epochs, assignments or []))
+    scores = train_run(data, out, resolve(task, method, recipe, seed, epochs, assignments or [], variant), depth_scale)
     print(f"Saved {out}." + (" On the images held out for validation:" if scores else ""))
     _print_scores(scores)
 
@@ -69,11 +72,12 @@ def predict(
     images: Annotated[list[Path], Argument(help="Image files, or folders of them.")],
     out: Annotated[Path, Option(help="The folder for <stem>.npz, <stem>.png and panels/.")],
     seed: Seed = 0,
+    depth_scale: Annotated[float | None, Option(help="The value of one metre, if not that of the training.")] = None,
 ) -> None:
     """Write a prediction and its uncertainty maps for each image."""
     from denseuq.commands.predict import predict
 
-    done, problems = predict(run, images, out, seed)
+    done, problems = predict(run, images, out, seed, depth_scale)
     print(f"Images written to {out}: {done}")
     if problems:
         raise InputError("\n".join(problems))
@@ -85,6 +89,10 @@ def score(
     targets: Annotated[Path, Argument(help="A folder of targets with the same stems.")],
     task: Task,
     images: Annotated[Path | None, Option(help="For PAvPU's superpixels, if not beside the targets.")] = None,
+    protocol: Annotated[
+        str | None, Option(help="A benchmark's own: nyu or kitti for depth, realblur for deblur.")
+    ] = None,
+    depth_scale: DepthScale = None,
     square: Annotated[int | None, Option(min=1, help="PAvPU on squares of this side.")] = None,
     thresholds: Annotated[
         tuple[float, float] | None, Option(help="PAvPU at a fixed accuracy and uncertainty threshold.")
@@ -96,7 +104,7 @@ def score(
     from denseuq.config.study import Scoring
 
     settings = Scoring.read({"patches": {"square": square}, "thresholds": thresholds}, "options")
-    scores = score(predictions, targets, task, images, settings)
+    scores = score(predictions, targets, task, images, settings, protocol, depth_scale)
     if as_json:
         print(json.dumps(scores))
     else:
@@ -107,6 +115,7 @@ def score(
 def lineage(
     file: Annotated[Path, Argument(help="A table, figure or checkpoint under results/.")],
     task: str | None = None,
+    variant: str | None = None,
     method: str | None = None,
     dataset: str | None = None,
     seed: int | None = None,
@@ -115,7 +124,7 @@ def lineage(
     """Trace a result back to the raw data. The options narrow a table to one cell."""
     from denseuq.commands.lineage import lineage, tree_lines
 
-    narrowing = {"task": task, "method": method, "dataset": dataset, "seed": seed}
+    narrowing = {"task": task, "variant": variant, "method": method, "dataset": dataset, "seed": seed}
     tree = lineage(file, {key: value for key, value in narrowing.items() if value is not None})
     print(json.dumps(tree) if as_json else "\n".join(tree_lines(tree)))
 

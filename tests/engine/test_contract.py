@@ -1,4 +1,4 @@
-"""What holds for every task x method, under a trained encoder and under a frozen one."""
+"""What holds for every task x method, under a frozen encoder too, and for each deblurring network."""
 
 import math
 from itertools import islice, product
@@ -38,13 +38,20 @@ DRAWS = {
 }
 WITHOUT_CHANCE = {"base", "de", "se", "masksembles", "ensemble", "tta", "dual_head", "dual_head_free", "distilled"}
 DEVICE = Device.best("float32")
-CASES = [(task, method, False) for task in TASK_FAMILIES for method in METHODS] + [("sod", m, True) for m in METHODS]
+NETWORKS = {
+    "deepdeblur": ["network.encoder={kind: deepdeblur, width: 4, blocks: 2}"],
+    "mprnet": [
+        "network.encoder={kind: mprnet, width: 6, blocks: 2}",
+        "training={pixel_loss: charbonnier, structure_weight: 0.05}",
+    ],
+}
+SETUPS = [*((task, "") for task in TASK_FAMILIES), ("sod", "frozen"), *(("deblur", name) for name in NETWORKS)]
 
 
-@pytest.fixture(params=CASES, ids=lambda case: f"{case[0]}-{case[1]}{'-frozen' * case[2]}")
+@pytest.fixture(params=product(SETUPS, METHODS), ids=lambda case: "-".join(filter(None, [*case[0], case[1]])))
 def run(request, trained, frozen):
-    task, method, is_frozen = request.param
-    return trained(method, *(frozen if is_frozen else ()), task=task)
+    (task, network), method = request.param
+    return trained(method, *(NETWORKS | {"frozen": frozen}).get(network, ()), task=task, count=10)
 
 
 @pytest.fixture
@@ -52,17 +59,38 @@ def model(run):
     return DEVICE.place(load_model(run))
 
 
+@pytest.fixture
+def prepared(model, scenes_for):
+    return scenes_for(model.settings.task, 10).parent / "prepared.npz"
+
+
 def inputs_of(prepared, *indices):
     with open_dataset(prepared) as data:
         return data.batch(indices).inputs(DEVICE)
 
 
+def read_off(model, output, raw_noise):
+    """One draw's value and variance, each (height, width, channels), written out for each task."""
+    task, output = model.settings.task, output.double()
+    if task in ("sod", "cod"):
+        if model.settings.method_name == "kendall_gal":
+            output = output / (1 + math.pi / 8 * F.softplus(raw_noise) ** 2).sqrt()
+        value = variance = output.sigmoid()
+    elif task == "depth":
+        value = 3 * output.exp()
+        variance = (0.15 * value) ** 2 * (8 * (raw_noise / 8).tanh()).exp()
+    else:
+        value, variance = output.clamp(0, 1), 0.04**2 * (8 * (raw_noise / 8).tanh()).exp().expand_as(output)
+    return [plane[0].permute(1, 2, 0).cpu().numpy() for plane in (value, variance)]
+
+
+@torch.no_grad()
 def plain_loop(model, image, seed):
-    """(weight draws, latent draws, height, width) probabilities, with the whole network run again for each."""
+    """Values and variances by (weight draw, latent draw), with the whole network run again for each."""
     masks, weights = torch.Generator(DEVICE.target).manual_seed(seed), model.weights.settings
     views = list(product(weights.scales, (False, True))) if weights.kind == "views" else [(1, False)]
     repeats = range(getattr(weights, "draws", getattr(weights, "masks", 1)))
-    rows = []
+    rows, channels = [], 3 if model.settings.task == "deblur" else 1
     for (scale, mirrored), network, repeat in product(views, model.networks, repeats):
         view = F.interpolate(image, round(32 * scale), mode="bilinear").flip([-1] * mirrored)
         for head in network.heads:
@@ -73,12 +101,13 @@ def plain_loop(model, image, seed):
                 choices = model.weights.sampled_features(features, masks.set_state(before))
                 sampled = next(islice(choices, repeat if weights.kind == "masks" else 0, None))
                 output = head(sampled, model.latent and model.latent.prior(features, noise))[0]
-                output = F.interpolate(output.flip([-1] * mirrored), 32, mode="bilinear")
-                logit = model.refinement.bind(image)(output, noise)[0] if model.refinement else output[:, :1]
-                if model.settings.method_name == "kendall_gal":
-                    logit = logit / (1 + math.pi / 8 * F.softplus(output[:, 1:]) ** 2).sqrt()
-                rows[-1].append(logit[0, 0].double().sigmoid().cpu().numpy())
-    return np.array(rows)
+                raw_noise = network.variance(view, features) if network.variance else output[:, channels:]
+                change = torch.cat([output[:, :channels] - (view if channels == 3 else 0), raw_noise], 1)
+                change = F.interpolate(change.flip([-1] * mirrored), 32, mode="bilinear")
+                output = change[:, :channels] + (image if channels == 3 else 0)
+                output = model.refinement.bind(image)(output, noise)[0] if model.refinement else output
+                rows[-1].append(read_off(model, output, change[:, channels:]))
+    return np.moveaxis(np.array(rows), 2, 0)
 
 
 def bits(p):
@@ -91,13 +120,18 @@ def test_maps_equal_a_plain_loop_over_the_same_draws(model, prepared):
     assert (maps.noise is not None) == bool(model.noise)
     if model.one_pass:
         return
-    p = plain_loop(model, inputs.image, 3)
-    total, aleatoric = bits(p.mean((0, 1))), bits(p.mean(1)).mean(0)
+    p, variance = plain_loop(model, inputs.image, 3)
+    if model.settings.task in ("sod", "cod"):
+        total, aleatoric, floor = bits(p.mean((0, 1))), bits(p.mean(1)).mean(0), 1e-8
+        latent = aleatoric - bits(p).mean((0, 1))
+    else:
+        total, latent, floor = p.var((0, 1)) + variance.mean((0, 1)), p.var(1).mean(0), 1e-11
+        aleatoric = latent + variance.mean((0, 1))
     assert p.shape[:2] == DRAWS[model.settings.method_name]
-    np.testing.assert_allclose(maps.mean, p.mean((0, 1)), atol=1e-5)
-    np.testing.assert_allclose(maps.total, total, atol=1e-5)
-    np.testing.assert_allclose(maps.epistemic, total - aleatoric, rtol=1e-2, atol=1e-8)
-    np.testing.assert_allclose(maps.latent, aleatoric - bits(p).mean((0, 1)), rtol=1e-2, atol=1e-8)
+    np.testing.assert_allclose(maps.mean, p.mean((0, 1)).squeeze(), atol=1e-5, rtol=1e-5)
+    np.testing.assert_allclose(maps.total, total.mean(2), atol=1000 * floor, rtol=1e-5)
+    np.testing.assert_allclose(maps.epistemic, (total - aleatoric).mean(2), rtol=1e-2, atol=floor)
+    np.testing.assert_allclose(maps.latent, latent.mean(2), rtol=1e-2, atol=floor)
     assert (maps.epistemic.any(), maps.latent.any()) == (len(p) > 1, len(p[0]) > 1)
 
 
@@ -107,7 +141,8 @@ def test_maps_are_finite_at_any_size_and_follow_the_seed(run):
     first, other = predictor.predict(image, seed=1), predictor.predict(image, seed=2)
     again = denseuq.load(run).predict(image, seed=1)
     for name, plane in planes_of(first).items():
-        assert plane.shape == (50, 71) and plane.dtype == np.float32 and np.isfinite(plane).all()
+        assert plane.shape == (image.shape if (name, predictor.task) == ("mean", "deblur") else (50, 71))
+        assert plane.dtype == np.float32 and np.isfinite(plane).all()
         assert np.array_equal(plane, getattr(again, name))
     assert np.array_equal(first.mean, other.mean) == (predictor.method in WITHOUT_CHANCE)
 

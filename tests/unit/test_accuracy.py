@@ -5,14 +5,14 @@ import pytest
 from support import SHARED, denseuq, needs_shared
 
 from denseuq.metrics.statistics import collect
-from denseuq.tasks import scoring_of
+from denseuq.tasks import Rules, scoring_of
 
 SCORING = scoring_of("sod")
 
 
 def scores(*pairs):
     measured = (
-        ("x", SCORING.measure_image("x", {"mean": np.float32(grey) / 255}, np.uint8(mask) * 255, None, None))
+        ("x", SCORING.measure_image("x", {"mean": np.float32(grey) / 255}, np.uint8(mask) * 255, None, Rules()))
         for grey, mask in pairs
     )
     return collect(measured).scores(SCORING.summarise)

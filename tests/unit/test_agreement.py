@@ -46,7 +46,7 @@ def test_deviation_spans_pixels_and_images():
     wrong, regions = np.array([[True, False]]), np.zeros((1, 2), int)
     heads = np.array([[[0, 2]], [[4, 6]]], np.float32)
     measured = [
-        judge_maps({"noise": head, "aleatoric": 6 - head}, wrong, wrong * 1.0, regions, None, 0) for head in heads
+        judge_maps("x", {"noise": head, "aleatoric": 6 - head}, wrong, wrong * 1.0, regions, None) for head in heads
     ]
     scores = collect(enumerate(measured)).scores(map_scores)
     assert scores["deviation_noise"] == pytest.approx(5**0.5)

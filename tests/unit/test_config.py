@@ -40,7 +40,10 @@ def test_a_wrong_setting_is_named(assignment, message):
 def test_a_file_saved_on_windows_with_plain_exponents_reads_the_same(tmp_path):
     text = PARAMS.read_text().replace("2.5e-5", "25e-6").replace("\n", "\r\n")
     (tmp_path / "params.yaml").write_bytes(text.encode("utf-8-sig"))
-    assert load_params(tmp_path / "params.yaml") == load_params(PARAMS)
+    saved, clean = load_params(tmp_path / "params.yaml"), load_params(PARAMS)
+    assert saved.studies == clean.studies
+    for task, variant in ("sod", None), ("depth", "midas-kitti"):
+        assert saved.run("paper", task, "md", 0, variant) == clean.run("paper", task, "md", 0, variant)
 
 
 def test_a_key_given_twice_is_refused(tmp_path):
@@ -60,7 +63,7 @@ def test_method_beats_task_beats_recipe_and_a_reused_run_keeps_its_settings():
 @pytest.mark.parametrize(("seeds", "expected"), [(0, [0]), ("0, 2", [0, 2]), ([1, 2], [1, 2])])
 def test_selection(seeds, expected):
     _, selection = load_study(PARAMS, {"tasks": "cod", "methods": "md,se", "seeds": seeds})
-    assert (selection.methods, selection.seeds) == ({"cod": ["md", "se"]}, expected)
+    assert (selection.methods, selection.seeds) == ({("cod", "tiny"): ["md", "se"]}, expected)
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ def test_structure_loss_by_hand():
     # Two pixels, one of them object, both predicted at a half. The box mean is 1/961 at each.
     on, off = 1 + 5 * 960 / 961, 1 + 5 / 961
     missed = 1 - (on / 2 + 1) / (on + off / 2 + 1)
-    pair = [torch.zeros(1, 1, 1, 2)], torch.tensor([[[[1.0, 0.0]]]])
+    pair = torch.zeros(1, 1, 1, 2), torch.tensor([[[[1.0, 0.0]]]])
     assert loss(*pair).item() == pytest.approx(math.log(2) + missed)
     assert loss(*pair, structure_weight=4).item() == pytest.approx(math.log(2) + 4 * missed)
 
@@ -40,7 +40,7 @@ def test_the_edge_weights_reach_the_cross_entropy():
     def with_error_at(column, logit):
         logits = (mask * 2 - 1) * 30
         logits[0, 0, 64, column] = logit
-        return loss([logits], mask).item()
+        return loss(logits, mask).item()
 
     # The IoU term is the same for both of these saturated errors, so the difference is cross-entropy alone.
     at_edge, inside = (with_error_at(column, -130) - with_error_at(column, -30) for column in (32, 64))

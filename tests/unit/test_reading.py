@@ -6,7 +6,7 @@ from denseuq import InputError
 from denseuq.config.study import Scenes
 from denseuq.data.catalogue import locate
 from denseuq.data.images import read_image
-from denseuq.data.pairs import find_pairs
+from denseuq.data.layouts import find_pairs
 from denseuq.data.prepared import split
 from denseuq.data.scenes import draw_scene
 from denseuq.data.store import Store, write_store
@@ -91,7 +91,7 @@ def test_a_set_is_found_below_the_data_folder_unless_there_are_two(tmp_path):
     assert locate(tmp_path, "CAMO") == tmp_path / "cod/COD-TestDataset/CAMO"
     assert locate(tmp_path, "NC4K") is None
     touch(tmp_path, "CAMO/images/a.jpg", "CAMO/targets/a.png")
-    with pytest.raises(InputError, match="both called CAMO"):
+    with pytest.raises(InputError, match="could both be CAMO"):
         locate(tmp_path, "CAMO")
 
 

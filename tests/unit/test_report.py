@@ -12,13 +12,15 @@ from denseuq.report.panels import scale_top
 from denseuq.report.paper import paper_scores
 from denseuq.report.results import Result, read_results
 from denseuq.report.tables import study_tables
-from denseuq.tasks import scoring_of
+from denseuq.tasks import Rules, scoring_of
 
 
 def result(method="md", seed=0, mean_f=0.8, dataset="DUTS-TE", **kinds):
     replicates = {"mean_f": np.full(21, mean_f), "mae": np.full(21, 0.05)}
     kinds = {"weights": "dropout"} | kinds
-    return Result("sod", "net", method, seed, dataset, "id", "DUTS-TR", 900, False, kinds, {}, 300, False, replicates)
+    return Result(
+        "sod", "net", method, seed, dataset, "id", "DUTS-TR", 900, False, kinds, {}, 300, False, replicates, [], {}
+    )
 
 
 def first_table(*results, study="laptop"):
@@ -27,8 +29,8 @@ def first_table(*results, study="laptop"):
 
 def test_our_mean_over_seeds_stands_beside_the_papers_score():
     text = as_markdown(first_table(result(), result(seed=1, mean_f=0.9), result("se")))
-    assert "| md | 0.850 | 0.854 | 0.050 | 0.036 |" in text
-    assert "| se | 0.800 | - | 0.050 | - |" in text
+    assert "| md | 0.850 | 0.854 | -0.004 | 0.050 | 0.036 | 0.014 |" in text
+    assert "| se | 0.800 | - | - | 0.050 | - | - |" in text
     assert "300 of the 5,019 images of DUTS-TE" in text and "0, 1 (md)" in text
 
 
@@ -51,9 +53,9 @@ def test_each_family_has_its_table_headed_by_the_plain_network():
 def test_a_latent_with_under_a_hundredth_of_the_uncertainty_is_flagged(latent, flag, tmp_path):
     planes = {"mean": 0.5, "total": 0.1, "latent": latent}
     planes = {name: np.full((4, 4), value, np.float32) for name, value in planes.items()}
-    row = scoring_of("sod").measure_image("x", planes, np.eye(4, dtype=np.uint8) * 255, np.zeros((4, 4), int), None)
+    row = scoring_of("sod").measure_image("x", planes, np.eye(4, dtype=np.uint8) * 255, np.zeros((4, 4), int), Rules())
     run = replace(result("cvae", weights="point", latent="cvae"), last_epoch={"kl": 1.5})
-    about = {key: value for key, value in vars(run).items() if key not in ("n", "outdated", "replicates")}
+    about = {key: value for key, value in vars(run).items() if key not in ("n", "outdated", "replicates", "leak_free")}
     replace(collect([("x", row)]), about=about).save(tmp_path / "x.npz")
     params = {"outdated": [], "methods": ["cvae"], "datasets": ["DUTS-TE"], "resolved": {"scoring": {"bootstrap": 20}}}
     tables = {table.name: table for table in study_tables(read_results({"job": tmp_path / "x.npz"}, params), "demo")}
@@ -74,7 +76,7 @@ def test_the_three_formats_agree_and_names_stay_text():
     table = first_table(result("my_method"))
     (row,) = csv.DictReader(io.StringIO(as_csv(table)))
     assert (row["method"], row["DUTS-TE mean F ↑"], row["DUTS-TE MAE ↓ high"]) == ("my_method", "0.8", "0.05")
-    assert r"my\_method & 0.800 & - & 0.050 & - \\" in as_latex(table)
+    assert r"my\_method & 0.800 & - & - & 0.050 & - & - \\" in as_latex(table)
     assert as_latex(table).isascii()
     assert r"| my\_method | 0.800 |" in as_markdown(table)
 

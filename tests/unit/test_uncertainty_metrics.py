@@ -8,7 +8,7 @@ from denseuq.metrics.calibration import calibration_scores, calibration_sums
 from denseuq.metrics.judging import judge_maps, map_scores
 from denseuq.metrics.pavpu import patch_counts, pavpu_scores
 from denseuq.metrics.statistics import Statistics, collect, estimate
-from denseuq.tasks import scoring_of
+from denseuq.tasks import Rules, scoring_of
 
 
 def judged(*images):
@@ -16,7 +16,7 @@ def judged(*images):
     rows = []
     for uncertainty, error in images:
         u, e = np.float32([uncertainty]), np.float32([error])
-        rows.append(("x", judge_maps({"total": u}, e > 0.5, e, squares(u.shape, 1), None, seed=len(rows))))
+        rows.append(("x", judge_maps(str(len(rows)), {"total": u}, e > 0.5, e, squares(u.shape, 1), None)))
     return collect(rows).scores(map_scores)
 
 
@@ -106,7 +106,7 @@ def test_the_edge_control_finds_only_errors_at_the_edge():
     mean[:, 20:] = 1
 
     def auroc(target):
-        row = scoring.measure_image("x", {"mean": mean, "total": mean}, target, squares((40, 40), 4), None)
+        row = scoring.measure_image("x", {"mean": mean, "total": mean}, target, squares((40, 40), 4), Rules())
         return collect([("x", row)]).scores(scoring.summarise)["error_auroc_control_edge"]
 
     shifted, far = np.uint8(mean) * 255, np.uint8(mean) * 255

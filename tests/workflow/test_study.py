@@ -111,7 +111,7 @@ def test_a_frozen_encoder_runs_once_for_all_methods_on_a_folder_of_ones_own(proj
     (project / "elsewhere").rename(project / "moved")
     (project / "moved/mine/images/Thumbs.db").touch()
     assert project.due(*narrowed, "data=moved") == set()
-    assert "not found under typo" in project.run("snakemake", *narrowed, "data=typo", fails=True)
+    assert "data=typo: no such folder" in project.run("snakemake", *narrowed, "data=typo", fails=True)
     masks = sorted((project / "moved/mine/targets").iterdir())
     shutil.copy(masks[0], masks[1])
     assert "train/sod/dinov2-small/md/seed0" in project.due(*narrowed, "data=moved")

@@ -1,5 +1,6 @@
 # These run where Snakemake does: on a cluster, the login node is the one with a network.
 localrules:
+    download,
     fetch,
     generate,
     weights,
@@ -11,6 +12,22 @@ rule fetch:
         study.fetched,
     shell:
         "mkdir -p data"  # DVC wants the folder, also where a study has put nothing in it
+
+
+rule download:
+    """Download and unpack a benchmark that is not here."""
+    input:
+        study.inputs("download"),
+    output:
+        **study.outputs("download"),
+    log:
+        study.log("download"),
+    params:
+        **study.params("download"),
+    message:
+        "{params.why}"
+    shell:
+        "{params.command} --threads {threads}"
 
 
 rule generate:

@@ -34,3 +34,21 @@ rule superpixels:
         "{params.why}"
     shell:
         "{params.command} --threads {threads}"
+
+
+rule leaks:
+    """Find the test images that are also training images."""
+    input:
+        study.inputs("leaks"),
+    output:
+        **study.outputs("leaks"),
+    log:
+        study.log("leaks"),
+    resources:
+        **study.resources("leaks", memory_gb=4, minutes=60),
+    params:
+        **study.params("leaks"),
+    message:
+        "{params.why}"
+    shell:
+        "{params.command} --threads {threads}"

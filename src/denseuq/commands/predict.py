@@ -5,22 +5,30 @@ from pathlib import Path
 import numpy as np
 
 from denseuq.data.images import read_image, write_image
-from denseuq.data.pairs import layout_of, list_files
+from denseuq.data.layouts import layout_of
+from denseuq.data.pairs import list_files
 from denseuq.engine.predictor import load
+from denseuq.engine.runs import read_description
 from denseuq.errors import InputError
 from denseuq.files import atomic
 from denseuq.report.panels import draw_panel
-from denseuq.tasks import scoring_of
+from denseuq.tasks import scoring_of, with_scale
 from denseuq.uncertainty.maps import planes_of
 from denseuq.work import progress
 
 
-def predict(run: Path, sources: list[Path], out: Path, seed: int) -> tuple[int, list[str]]:
+def predict(
+    run: Path, sources: list[Path], out: Path, seed: int, depth_scale: float | None = None
+) -> tuple[int, list[str]]:
     """The number of images done, and a message for each that could not be read."""
     images = _images(sources)
     _refuse_clashes(images, out)
     predictor = load(run)
-    scoring = scoring_of(predictor.task)
+    scoring, description = scoring_of(predictor.task), read_description(run)
+    to_image = with_scale(
+        scoring.to_image, predictor.task, description.depth_scale if depth_scale is None else depth_scale
+    )
+    scale = {"scale": np.float32(description.variance_scale)} if description.variance_scale else {}
     problems = []
     for path in progress(images, "predicting", len(images)):
         try:
@@ -31,10 +39,9 @@ def predict(run: Path, sources: list[Path], out: Path, seed: int) -> tuple[int, 
         maps = predictor.predict(pixels, seed)
         arrays, prediction, panel = _outputs(path, out)
         with atomic(arrays) as partial:
-            np.savez_compressed(partial, allow_pickle=False, **planes_of(maps))
-        encoded = scoring.to_image(maps.mean)
-        write_image(prediction, encoded)
-        draw_panel(panel, pixels, encoded, maps, scoring.UNIT)
+            np.savez_compressed(partial, allow_pickle=False, **planes_of(maps), **scale)
+        write_image(prediction, to_image(maps.mean))
+        draw_panel(panel, pixels, scoring.to_display(maps.mean, maps.mean), maps, scoring.UNIT)
     return len(images) - len(problems), problems
 
 

@@ -11,12 +11,13 @@ import numpy as np
 from denseuq.config.study import Scoring
 from denseuq.data.checking import Findings
 from denseuq.data.images import read_image
-from denseuq.data.pairs import IMAGE_SUFFIXES, Pair, by_stem, layout_of, list_files, match
+from denseuq.data.layouts import layout_of
+from denseuq.data.pairs import IMAGE_SUFFIXES, Pair, by_stem, list_files, match
 from denseuq.data.patches import regions
-from denseuq.errors import InputError
+from denseuq.errors import InputError, unknown
 from denseuq.metrics.judging import JUDGED_MAPS
 from denseuq.metrics.statistics import collect
-from denseuq.tasks import scoring_of, targets_of
+from denseuq.tasks import Rules, scoring_of, targets_of, with_scale
 from denseuq.work import map_ahead, progress
 
 log = logging.getLogger(__name__)
@@ -25,8 +26,25 @@ log = logging.getLogger(__name__)
 ROUNDING = 1e-3
 
 
-def score(predictions: Path, targets: Path, task: str, images: Path | None, settings: Scoring) -> dict[str, float]:
-    scoring, read_target = scoring_of(task), targets_of(task).read_target
+def score(
+    predictions: Path,
+    targets: Path,
+    task: str,
+    images: Path | None,
+    settings: Scoring,
+    protocol: str | None = None,
+    depth_scale: float | None = None,
+) -> dict[str, float]:
+    scoring = scoring_of(task)
+    if protocol and protocol not in scoring.PROTOCOLS:
+        raise (
+            unknown("protocol", protocol, scoring.PROTOCOLS)
+            if scoring.PROTOCOLS
+            else InputError(f"{task} has only one protocol; leave --protocol out")
+        )
+    read_target, read_prediction = (
+        with_scale(read, task, depth_scale) for read in (targets_of(task).read_target, scoring.read_prediction)
+    )
     targets = (layout_of(targets) or [targets])[-1]
     pairs = _pairs(predictions, targets)
     photographs = _photographs(pairs, targets, images, settings)
@@ -35,14 +53,15 @@ def score(predictions: Path, targets: Path, task: str, images: Path | None, sett
     def measure(pair: Pair) -> tuple[str, dict[str, Any]]:
         try:
             target, patches = read_target(pair.target), None
-            planes = (
-                _read_arrays(pair.image) if _is_arrays(pair.image) else {"mean": scoring.read_prediction(pair.image)}
+            planes, scale = (
+                _read_arrays(pair.image) if _is_arrays(pair.image) else ({"mean": read_prediction(pair.image)}, None)
             )
+            rules = Rules(settings.thresholds, protocol, settings.colour_bound, scale)
             if len(planes) > 1:
                 photograph = read_image(photographs[pair.name]) if photographs else None
-                patches = regions(photograph, target.shape, settings.patches)
+                patches = regions(photograph, target.shape[:2], settings.patches)
             try:
-                return pair.name, scoring.measure_image(pair.name, planes, target, patches, settings.thresholds)
+                return pair.name, scoring.measure_image(pair.name, planes, target, patches, rules)
             except InputError as error:
                 raise InputError(f"{pair.image}: {error}") from None
         except InputError as error:
@@ -51,6 +70,8 @@ def score(predictions: Path, targets: Path, task: str, images: Path | None, sett
 
     statistics = collect(progress(map_ahead(measure, pairs, os.cpu_count() or 1), "scoring", len(pairs)))
     findings.require_none()
+    if "ranking.total" in statistics.columns and "pavpu.total" not in statistics.columns:
+        log.warning("PAvPU is left out: it needs `scale` in each .npz, the variance that counts as wholly uncertain")
     return statistics.scores(scoring.summarise) | {"n": len(pairs)}
 
 
@@ -86,17 +107,24 @@ def _photographs(pairs: list[Pair], targets: Path, images: Path | None, settings
     return {name: paths[0] for name, paths in found.items()}
 
 
-def _read_arrays(path: Path) -> dict[str, np.ndarray]:
+def _read_arrays(path: Path) -> tuple[dict[str, np.ndarray], float | None]:
     try:
         with np.load(path) as stored:
             planes = {key: stored[key].astype(np.float32) for key in ("mean", *JUDGED_MAPS) if key in stored}
+            scale = float(stored["scale"].item()) if "scale" in stored else None
     except (ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{path}: not a readable .npz of numbers ({error})") from error
     if "mean" not in planes:
         raise InputError(f"{path}: has no array called `mean`; store the prediction under that name")
     for key, plane in planes.items():
-        if plane.shape != planes["mean"].shape or not plane.size or not np.isfinite(plane).all():
+        if (
+            plane.shape not in (planes["mean"].shape, planes["mean"].shape[:2])
+            or not plane.size
+            or not np.isfinite(plane).all()
+        ):
             raise InputError(f"{path}: `{key}` must be finite, and shaped like `mean` {planes['mean'].shape}")
         if key != "mean" and plane.min() < -ROUNDING:
             raise InputError(f"{path}: `{key}` is negative; store entropies or variances, not their logarithms")
-    return planes
+    if scale is not None and not 0 < scale < np.inf:
+        raise InputError(f"{path}: `scale` must be a positive variance")
+    return planes, scale

@@ -11,11 +11,13 @@ from denseuq.config.loading import default_params_file, load_params, parse_assig
 from denseuq.config.method import AXES
 from denseuq.config.run import RunSettings
 from denseuq.config.section import merged
-from denseuq.data.pairs import find_pairs
+from denseuq.data.checking import TargetReader
+from denseuq.data.layouts import find_pairs
 from denseuq.data.prepared import prepare
 from denseuq.engine.batches import Dataset, open_dataset
 from denseuq.engine.device import Device
 from denseuq.engine.encoding import encode
+from denseuq.engine.fitting import fitted
 from denseuq.engine.resuming import Resumable
 from denseuq.engine.runs import assembled, load_model, read_description, save_run
 from denseuq.engine.sampling import sample_dataset
@@ -23,20 +25,25 @@ from denseuq.engine.training import train
 from denseuq.errors import InputError, unknown
 from denseuq.files import remove, sha256_of
 from denseuq.metrics.statistics import collect
-from denseuq.networks.encoders.pretrained import fetch
-from denseuq.networks.network import build_encoder
+from denseuq.networks.network import build_encoder, fetch_encoder
 from denseuq.provenance.hashing import digest_of
-from denseuq.tasks import scoring_of, targets_of
+from denseuq.tasks import Rules, scoring_of, targets_of, with_scale
 
 CHECKPOINT, CHECKPOINT_SECONDS = ".checkpoint", 300
 
 
 def resolve(
-    task: str, method: str, recipe: str, seed: int, epochs: int | None, assignments: list[str]
+    task: str,
+    method: str,
+    recipe: str,
+    seed: int,
+    epochs: int | None,
+    assignments: list[str],
+    variant: str | None = None,
 ) -> list[RunSettings]:
     """The settings of the runs that the method builds on, and last its own."""
     params = load_params(default_params_file())
-    own = params.run(recipe, task, method, seed)
+    own = params.run(recipe, task, method, seed, variant)
     changes = merged(parse_assignments(assignments), {} if epochs is None else {"training": {"epochs": epochs}})
     for key in changes.keys() - {"network", "training", "method"}:
         raise InputError(f"--set: {unknown('key', key, ['network', 'training', 'method'])}")
@@ -46,23 +53,23 @@ def resolve(
     # A change to an axis that the method takes from its source is a change to that source.
     axes, defined = changes.get("method", {}), params.methods[method]
     inherited = {axis: value for axis, value in axes.items() if axis in AXES and axis not in defined.kinds}
-    source = params.run(recipe, task, own.method.of, seed)
+    source = params.run(recipe, task, own.method.of, seed, variant)
     source = RunSettings.read(merged(source.plain(), changes | {"method": inherited}), "options")
     own = RunSettings.read(merged(own.plain(), changes), "options")
     return [*(source.model_copy(update={"seed": seed}) for seed in own.source_seeds), own]
 
 
-def train_run(folder: Path, out: Path, runs: list[RunSettings]) -> dict[str, float]:
+def train_run(folder: Path, out: Path, runs: list[RunSettings], depth_scale: float | None = None) -> dict[str, float]:
     """Write the run to `out`, and return its scores on the validation split."""
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out}: already exists; give another --out, or remove it")
     settings, out = runs[-1], out.resolve()
     device = Device.best(settings.training.precision)
-    with _workspace(folder, out, settings) as workspace:
-        prepared, features = workspace / "prepared.npz", workspace / "features.npz"
-        read_target, network = targets_of(settings.task).read_target, settings.network
-        prepare(folder, prepared, read_target, network.size, threads=torch.get_num_threads())
-        encoder = fetch(network.pretrained) if network.pretrained else None
+    read_target = with_scale(targets_of(settings.task).read_target, settings.task, depth_scale)
+    with _workspace(folder, out, [settings.plain(), depth_scale]) as workspace:
+        prepared, features, network = workspace / "prepared.npz", workspace / "features.npz", settings.network
+        prepare(folder, prepared, read_target, network.size, threads=torch.get_num_threads(), depth_scale=depth_scale)
+        encoder = fetch_encoder(network)
         if encoder and settings.cached_views and not features.exists():
             encode(prepared, features, build_encoder(network, encoder), settings.cached_views, device)
         with open_dataset(prepared, features if features.exists() else None) as data:
@@ -70,22 +77,22 @@ def train_run(folder: Path, out: Path, runs: list[RunSettings]) -> dict[str, flo
             for run, folder_of_run in zip(runs, [*sources, out], strict=True):
                 if folder_of_run is not out and folder_of_run.exists():
                     continue
-                if not run.method.trains:
-                    save_run(assembled(run, sources), folder_of_run)
-                    continue
-                checkpoint = workspace / f"{run.method_name}-{run.seed}{CHECKPOINT}"
-                with Resumable(checkpoint, CHECKPOINT_SECONDS) as watcher:
-                    trained = train(run, data, encoder, device, watcher, sources[0] if run.method.of else None)
-                save_run(trained, folder_of_run)
-            return _validation_scores(out, folder, data, device)
+                if run.method.trains:
+                    checkpoint = workspace / f"{run.method_name}-{run.seed}{CHECKPOINT}"
+                    with Resumable(checkpoint, CHECKPOINT_SECONDS) as watcher:
+                        made = train(run, data, encoder, device, watcher, sources[0] if run.method.of else None)
+                else:
+                    made = assembled(run, sources)
+                save_run(fitted(made, data, device) if folder_of_run is out else made, folder_of_run)
+            return _validation_scores(out, folder, read_target, data, device)
 
 
 @contextmanager
-def _workspace(folder: Path, out: Path, settings: RunSettings) -> Iterator[Path]:
+def _workspace(folder: Path, out: Path, settings: object) -> Iterator[Path]:
     """Beside the run, since features can be large. It outlives a stop, so that the same command carries on."""
     files = [sha256_of(path) for pair in find_pairs(folder)[0] for path in (pair.image, pair.target)]
     root = out.with_name(f".{out.name}.unfinished")
-    workspace = root / digest_of([settings.plain(), files])[:12]
+    workspace = root / digest_of([settings, files])[:12]
     try:
         yield workspace
     except BaseException:
@@ -97,7 +104,9 @@ def _workspace(folder: Path, out: Path, settings: RunSettings) -> Iterator[Path]
     remove(root)
 
 
-def _validation_scores(run: Path, folder: Path, data: Dataset, device: Device) -> dict[str, float]:
+def _validation_scores(
+    run: Path, folder: Path, read_target: TargetReader, data: Dataset, device: Device
+) -> dict[str, float]:
     description = read_description(run)
     task, held_out = description.settings.task, set(description.validation_names)
     if not held_out:
@@ -107,8 +116,9 @@ def _validation_scores(run: Path, folder: Path, data: Dataset, device: Device) -
     scoring = scoring_of(task)
 
     def measured() -> Iterator[tuple[str, dict[str, Any]]]:
-        for pair, moments in zip(pairs, sample_dataset(load_model(run), data, indices, device, 0), strict=True):
-            target = targets_of(task).read_target(pair.target)
-            yield pair.name, scoring.measure_image(pair.name, {"mean": moments.mean}, target, None, None)
+        sampled = sample_dataset(load_model(run), data, indices, device, 0)
+        for index, pair, moments in zip(indices, pairs, sampled, strict=True):
+            planes = {"mean": moments.mean, "input": data.prepared[index]["image"]}
+            yield pair.name, scoring.measure_image(pair.name, planes, read_target(pair.target), None, Rules())
 
     return collect(measured()).scores(scoring.summarise) | {"n": len(pairs)}

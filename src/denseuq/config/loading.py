@@ -63,28 +63,32 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 class Selection:
     """The part of a study that one command asks for."""
 
-    methods: dict[str, list[str]]  # by task
+    methods: dict[tuple[str, str], list[str]]  # by task and variant
     seeds: list[int]
 
 
 def load_study(path: Path, config: Mapping[str, Any]) -> tuple[Params, Selection]:
-    """Apply Snakemake's --config: `tasks`, `methods` and `seeds` select, and the rest changes params.yaml."""
+    """Apply Snakemake's --config: `tasks`, `variants`, `methods` and `seeds` select; the rest changes params.yaml."""
     chosen = {
         key: _listed(key, config[key])
-        for key in ("tasks", "methods", "seeds")
+        for key in ("tasks", "variants", "methods", "seeds")
         if key in config and not isinstance(config[key], Mapping)
     }
     params = load_params(path, {key: value for key, value in config.items() if key not in chosen})
     study = params.studies[params.study]
-    for key, kind, known in ("tasks", "task", study.tasks), ("methods", "method", params.methods):
-        for name in chosen.get(key, []):
+    arms = {(task, name): arm for task in chosen.get("tasks", study.tasks) for name, arm in params.arms(task).items()}
+    for kind, known in ("task", study.tasks), ("variant", {name for _, name in arms}), ("method", params.methods):
+        for name in chosen.get(f"{kind}s", []):
             if name not in known:
                 raise unknown(kind, name, known)
     if not all(seed.isdecimal() for seed in chosen.get("seeds", [])):
         raise InputError(f"seeds={config['seeds']}: give whole numbers, such as seeds=0,1,2")
     seeds = [int(seed) for seed in chosen.get("seeds", study.seeds)]
-    tasks = chosen.get("tasks", study.tasks)
-    methods = {task: chosen.get("methods") or study.tasks[task].methods or study.methods for task in tasks}
+    methods = {
+        (task, name): chosen.get("methods") or arm.methods or study.methods
+        for (task, name), arm in arms.items()
+        if name in chosen.get("variants", [name])
+    }
     return params, Selection(methods, seeds)
 
 

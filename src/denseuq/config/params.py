@@ -10,7 +10,7 @@ from denseuq.config.method import Method
 from denseuq.config.recipe import Recipe, Setup
 from denseuq.config.run import RunSettings, known_task
 from denseuq.config.section import Name, Section, merged
-from denseuq.config.study import Scenes, Scoring, Study
+from denseuq.config.study import Arm, Scenes, Scoring, Study
 from denseuq.errors import InputError, unknown
 
 
@@ -28,18 +28,29 @@ class Params(Section):
     scenes: dict[Name, Scenes] = Field(default_factory=dict)
     scoring: Scoring = Scoring()
 
-    def setup(self, recipe: str, task: str) -> Setup:
+    def setup(self, recipe: str, task: str, variant: str | None = None) -> Setup:
         if recipe not in self.recipes:
             raise unknown("recipe", recipe, self.recipes)
         values = self.recipes[recipe].plain()
-        changes = values.pop("tasks").get(known_task(task), {})
-        return Setup.read(merged(values, changes), f"recipes.{recipe}.tasks.{task}")
+        own = self.recipes[recipe]
+        values = merged({key: values[key] for key in Setup.model_fields}, own.tasks.get(known_task(task), {}))
+        if variant is None:
+            return Setup.read(values, f"recipes.{recipe}.tasks.{task}")
+        if variant not in own.variants:
+            raise InputError(f"recipes.{recipe}.variants: {unknown('variant', variant, own.variants)}")
+        values = merged(merged(values, own.variants[variant]), {"network": {"variant": variant}})
+        return Setup.read(values, f"recipes.{recipe}.variants.{variant}")
 
-    def run(self, recipe: str, task: str, method: str, seed: int) -> RunSettings:
-        """The recipe, then its changes for the task, then the method's."""
+    def arms(self, task: str) -> dict[str, Arm]:
+        """Those of the chosen study, by the name of their network."""
+        arms = self.studies[self.study].tasks.get(task, [])
+        return {arm.variant or self.setup(self.study, task).network.variant: arm for arm in arms}
+
+    def run(self, recipe: str, task: str, method: str, seed: int, variant: str | None = None) -> RunSettings:
+        """The recipe, then its changes for the task and the variant, then the method's."""
         if method not in self.methods:
             raise unknown("method", method, self.methods)
-        values = self.setup(recipe, task).plain()
+        values = self.setup(recipe, task, variant).plain()
         own = self.methods[method]
         source = self._source(method)
         for changes in (source.training if source else None), own.training:
@@ -64,12 +75,23 @@ class Params(Section):
         for name, study in self.studies.items():
             if name not in self.recipes:
                 raise InputError(f"studies.{name} needs a recipe of the same name: add recipes.{name}")
-            for task in [*study.tasks, *self.recipes[name].tasks]:
-                for method_name in [*study.methods, *self.methods]:
-                    self.run(name, task, method_name, seed=0)
-            for task, sets in study.tasks.items():
-                for method_name in sets.methods or ():
-                    self.run(name, task, method_name, seed=0)
-                if sets.train in sets.test:
-                    raise InputError(f"studies.{name}.tasks.{task}: {sets.train} is both trained and tested on")
+            for task in self.recipes[name].tasks:
+                self.setup(name, task)
+            for task, arms in study.tasks.items():
+                self._check_arms(name, task, arms)
+        for method in self.methods:
+            task = next(iter(self.studies[self.study].tasks))
+            self.run(self.study, task, method, 0, self.studies[self.study].tasks[task][0].variant)
         return self
+
+    def _check_arms(self, study: str, task: str, arms: list[Arm]) -> None:
+        place, networks = f"studies.{study}.tasks.{task}", set()
+        for arm in arms:
+            methods = [*self.studies[study].methods, *(arm.methods or ())]
+            for method in sorted(set(methods) - set(self.methods)):
+                raise unknown("method", method, self.methods)
+            networks.add(self.run(study, task, methods[0], 0, arm.variant).network.variant)
+            if arm.train in arm.test:
+                raise InputError(f"{place}: {arm.train} is both trained and tested on")
+        if len(networks) < len(arms):
+            raise InputError(f"{place}: give each entry a `variant` of its own, which names its runs")

@@ -1,8 +1,8 @@
 """A recipe: the network, and how it is trained."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from denseuq.config.section import Name, Section
 
@@ -27,6 +27,24 @@ class PretrainedEncoder(Section):
         return layers
 
 
+class MidasEncoder(Section):
+    """The ResNeXt of a MiDaS v2 checkpoint, whose decoder is taken over too."""
+
+    kind: Literal["midas"]
+    name: str  # the checkpoint's address or path
+    sha256: str
+    blocks: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (3, 4, 23, 3)
+    width: int = Field(default=64, ge=8, multiple_of=8)
+
+
+class Restorer(Section):
+    """A whole deblurring network. `blocks` is the length of its chains of residual blocks."""
+
+    kind: Literal["slim", "deepdeblur", "mprnet"]
+    width: int = Field(ge=4)
+    blocks: int = Field(ge=2)
+
+
 class MidasDecoder(Section):
     kind: Literal["midas"]
     width: int = Field(ge=2)
@@ -43,34 +61,58 @@ Side = Annotated[int, Field(ge=32)]
 
 class NetworkSettings(Section):
     variant: Name
-    size: tuple[Side, Side]
-    encoder: TinyEncoder | PretrainedEncoder = Field(discriminator="kind")
-    decoder: MidasDecoder | LightDecoder = Field(discriminator="kind")
+    size: tuple[Side, Side] | None = None  # None leaves images as they are
+    # The longest side that goes through the network at once, where `size` is None.
+    tile: Annotated[int, Field(ge=128, multiple_of=32)] | None = None
+    encoder: TinyEncoder | PretrainedEncoder | MidasEncoder | Restorer = Field(discriminator="kind")
+    decoder: Annotated[MidasDecoder | LightDecoder, Field(discriminator="kind")] | None = None
 
     @property
-    def pretrained(self) -> PretrainedEncoder | None:
-        return self.encoder if isinstance(self.encoder, PretrainedEncoder) else None
+    def pretrained(self) -> PretrainedEncoder | MidasEncoder | None:
+        return self.encoder if isinstance(self.encoder, PretrainedEncoder | MidasEncoder) else None
 
     @property
     def frozen(self) -> bool:
-        return self.pretrained is not None and self.pretrained.frozen
+        return isinstance(self.encoder, PretrainedEncoder) and self.encoder.frozen
+
+    @property
+    def modules(self) -> tuple[str, str]:
+        """Those that hold its `Encoder` and its `Decoder`."""
+        if self.decoder is None:
+            return (f"denseuq.networks.restorers.{self.encoder.kind}",) * 2
+        return f"denseuq.networks.encoders.{self.encoder.kind}", f"denseuq.networks.decoders.{self.decoder.kind}"
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if isinstance(self.encoder, Restorer):
+            if self.decoder or self.size:
+                raise ValueError(f"{self.encoder.kind} is a whole network for any size: set decoder and size to null")
+        elif not (self.decoder and self.size) or self.tile:
+            raise ValueError(f"a {self.encoder.kind} encoder needs a decoder and a size, and takes no tile")
+        if self.encoder.kind == "midas" and getattr(self.decoder, "dilations", None) != (1,):
+            raise ValueError("MiDaS's weights need its own decoder: {kind: midas, dilations: [1]}")
+        return self
 
 
 class Augment(Section):
     flip: bool = False
+    turn: bool = False
+    swap_colours: bool = False
     crop: float = Field(default=0, ge=0, lt=1)
     rotate: float = Field(default=0, ge=0, le=180)
     colour: float = Field(default=0, ge=0, le=1)
 
     @property
     def beyond_flips(self) -> bool:
-        return bool(self.crop or self.rotate or self.colour)
+        return bool(self.turn or self.swap_colours or self.crop or self.rotate or self.colour)
 
 
 class Training(Section):
     epochs: PositiveInt
     batch_size: PositiveInt
     learning_rate: PositiveFloat
+    patch: tuple[Side, Side] | None = None
+    pixel_loss: Literal["l1", "mse", "charbonnier"] | None = None  # for deblurring
     structure_weight: NonNegativeFloat = 1
     critic_rate: PositiveFloat = 0.4
     weight_decay: NonNegativeFloat = 0
@@ -87,11 +129,15 @@ class Setup(Section):
     @property
     def cached_views(self) -> tuple[str, ...]:
         """The views of each training image whose encoder features are worth computing once."""
-        if not self.network.frozen or self.training.augment.beyond_flips:
+        if not self.network.frozen or self.training.augment.beyond_flips or self.training.patch:
             return ()
         return ("plain", "flipped") if self.training.augment.flip else ("plain",)
 
 
+Changes = dict[Literal["network", "training"], dict[str, Any]]
+
+
 class Recipe(Setup):
-    # Per task, changes to `network` and `training`.
-    tasks: dict[str, dict[Literal["network", "training"], dict[str, Any]]] = Field(default_factory=dict)
+    tasks: dict[str, Changes] = Field(default_factory=dict)
+    # Applied after a task's changes, where a study or `denseuq train` names one.
+    variants: dict[Name, Changes] = Field(default_factory=dict)

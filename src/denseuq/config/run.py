@@ -1,14 +1,17 @@
 """Everything that decides one training."""
 
-from pydantic import NonNegativeInt, field_validator
+from typing import Self
+
+from pydantic import NonNegativeInt, field_validator, model_validator
 
 from denseuq.config.method import MemberWeights, Method
-from denseuq.config.recipe import Setup
+from denseuq.config.recipe import Restorer, Setup
 from denseuq.config.section import Name
 from denseuq.errors import unknown
 
 # The package under denseuq.tasks that serves each task.
-TASK_FAMILIES = {"sod": "segmentation", "cod": "segmentation"}
+TASK_FAMILIES = {"sod": "segmentation", "cod": "segmentation", "depth": "depth", "deblur": "deblurring"}
+REGRESSIONS = ("depth", "deblur")
 # Far enough apart that the ensembles of two seeds share no member.
 MEMBER_SEED_STEP = 1000
 
@@ -26,6 +29,19 @@ class RunSettings(Setup):
     method: Method
 
     _known_task = field_validator("task")(known_task)
+
+    @model_validator(mode="after")
+    def _suits_the_task(self) -> Self:
+        deblurs = self.task == "deblur"
+        if isinstance(self.network.encoder, Restorer) != deblurs:
+            raise ValueError(
+                "network.encoder: slim, deepdeblur and mprnet are the networks of deblur, and of no other task"
+            )
+        if self.training.pixel_loss and not deblurs:
+            raise ValueError("training.pixel_loss: only deblur has a choice of losses")
+        if deblurs and not self.training.patch:
+            raise ValueError("training.patch: deblur trains on patches; give their size, such as [256, 256]")
+        return self
 
     @property
     def source_seeds(self) -> list[int]:

@@ -48,7 +48,7 @@ def _describe(problem: Mapping[str, Any]) -> str:
     return f"{key}: {message}" if key else message
 
 
-def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+def merged(base: Mapping[str, Any], changes: Mapping[Any, Any]) -> dict[str, Any]:
     """`base` with nested `changes` applied. A block that changes its `kind` is replaced whole."""
     result = dict(base)
     for key, new in changes.items():

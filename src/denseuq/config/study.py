@@ -1,18 +1,24 @@
 """What a study runs, on which data, and how it is scored."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from denseuq.config.section import Name, Section
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class TaskData(Section):
+class Arm(Section):
+    """One network on one training set."""
+
+    variant: Name | None = None  # among the recipe's
     train: Name
     test: list[Name] = Field(min_length=1)
     methods: Annotated[list[Name], Field(min_length=1)] | None = None  # in place of the study's
+
+
+Arms = Annotated[list[Arm], BeforeValidator(lambda v: v if isinstance(v, list) else [v]), Field(min_length=1)]
 
 
 class Limit(Section):
@@ -23,12 +29,13 @@ class Limit(Section):
 class Study(Section):
     methods: list[Name] = Field(min_length=1)
     seeds: list[NonNegativeInt] = Field(min_length=1)
-    tasks: dict[str, TaskData] = Field(min_length=1)
+    tasks: dict[str, Arms] = Field(min_length=1)
     limit: Limit = Limit()
     threads: PositiveInt = 1
 
 
 class Scenes(Section):
+    kind: Literal["masks", "depth", "blur"] = "masks"
     count: PositiveInt
     seed: NonNegativeInt
     side: int = Field(default=96, ge=32)
@@ -48,5 +55,7 @@ class Scoring(Section):
     patches: Patches = Patches()
     # Fixed (accuracy, uncertainty) thresholds for PAvPU, in place of the paper's sweep.
     thresholds: tuple[Share, Share] | None = None
+    # A deblurred pixel is accurate if its colours are on average closer to the truth than this.
+    colour_bound: float = Field(default=0.05, gt=0, le=1)
     bootstrap: int = Field(default=1000, ge=20)
     gallery: int = Field(default=5, ge=1, le=24)

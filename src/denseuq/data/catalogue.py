@@ -1,28 +1,69 @@
 """The benchmarks, and where a named data set lies."""
 
+from collections.abc import Iterator
+from functools import cache
+from glob import escape
 from pathlib import Path
+from typing import Literal
 
-from denseuq.data.pairs import layout_of
+import yaml
+
+from denseuq.config.section import Section
+from denseuq.data.layouts import is_laid_out
+from denseuq.data.remote import Remote
 from denseuq.errors import InputError
 
-OFFICIAL_PAIRS = {
-    "DUTS-TR": 10_553,
-    "DUTS-TE": 5_019,
-    "DUT-OMRON": 5_168,
-    "HKU-IS": 4_447,
-    "PASCAL-S": 850,
-    "COD-TrainDataset": 4_040,
-    "CAMO": 250,
-    "CHAMELEON": 76,
-    "COD10K": 2_026,
-    "NC4K": 4_121,
-}
+LEVELS = 3
+
+
+class Benchmark(Section):
+    pairs: int
+    archives: list[str]
+    licence: str
+    citation: str
+    keep: str = ""  # a pattern for the members of its archives that are unpacked
+    listing: str | None = None  # the file that lists its pairs
+    matlab: dict[Literal["split", "depths"], str] | None = None
+    folders: tuple[str, ...] = ()  # its other usual names
+    protocol: str | None = None
+    depth_scale: float | None = None
+
+
+class Catalogue(Section):
+    archives: list[Remote]
+    sets: dict[str, Benchmark]
+
+    def remotes(self, name: str) -> list[Remote]:
+        by_file = {remote.file: remote for remote in self.archives}
+        return [by_file[file] for file in self.sets[name].archives]
+
+
+@cache
+def catalogue() -> Catalogue:
+    path = Path(__file__).with_name("catalogue.yaml")
+    return Catalogue.read(yaml.safe_load(path.read_bytes()), path)
+
+
+def official_pairs(name: str) -> int | None:
+    return catalogue().sets[name].pairs if name in catalogue().sets else None
+
+
+def nearby(root: Path, name: str) -> Iterator[Path]:
+    """All that is called `name` within a few levels of `root`, less what is hidden."""
+    for depth in range(LEVELS):
+        for path in sorted(root.glob("*/" * depth + escape(name))):
+            if not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(root).parts):
+                yield path
 
 
 def locate(root: Path, name: str) -> Path | None:
-    """The folder called `name` that holds pairs, at most three levels below `root`."""
-    nearby = (path for depth in range(3) for path in sorted(root.glob("*/" * depth + name)))
-    found = [path for path in nearby if "__MACOSX" not in path.parts and layout_of(path)]
+    """The folder that has the set's name, or else one of its other names, or else its list of pairs."""
+    known = catalogue().sets.get(name)
+    found = [path for path in nearby(root, name) if is_laid_out(path)]
+    if known and not found:
+        found = [path for other in known.folders for path in nearby(root, other) if is_laid_out(path)]
+    if known and known.listing and not found:
+        found = [path.parent for path in nearby(root, known.listing) if is_laid_out(path)]
     if len(found) > 1:
-        raise InputError(f"{found[0]} and {found[1]} are both called {name}; point data= at just one of them")
+        raise InputError(f"{found[0]} and {found[1]} could both be {name}; point data= at just one of them")
     return found[0] if found else None

@@ -54,7 +54,9 @@ def _compare(pair: Pair, image: np.ndarray, target: np.ndarray) -> Findings:
     (height, width), (target_height, target_width) = image.shape[:2], target.shape[:2]
     sizes = f"{pair.target}: {target_width}x{target_height}, but its image is {width}x{height}"
     change = (width / height) / (target_width / target_height)
-    if max(change, 1 / change) > LARGEST_ASPECT_RATIO_CHANGE:
+    if target.ndim == 3 and image.shape != target.shape:
+        found.problems.append(f"{sizes}; a sharp image must match its blurred one pixel for pixel")
+    elif max(change, 1 / change) > LARGEST_ASPECT_RATIO_CHANGE:
         found.problems.append(f"{sizes}; check that they belong together and that neither is rotated")
     elif (height, width) != (target_height, target_width):
         found.warnings.append(f"{sizes}; the pair is kept and scored at the target's size")

@@ -1,4 +1,4 @@
-"""Pairing images with targets by file stem, in any of the known folder layouts."""
+"""Pairing images with targets by file stem."""
 
 import hashlib
 import unicodedata
@@ -7,20 +7,9 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from denseuq.errors import InputError
 from denseuq.files import visible_files
 
 IMAGE_SUFFIXES = frozenset({".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
-
-# (images, targets): the plain layout, then those of the benchmarks.
-LAYOUTS = [
-    ("images", "targets"),
-    ("DUTS-TR-Image", "DUTS-TR-Mask"),
-    ("DUTS-TE-Image", "DUTS-TE-Mask"),
-    ("DUT-OMRON-image", "pixelwiseGT-new-PNG"),
-    ("images", "masks"),
-    ("Imgs", "GT"),
-]
 
 
 @dataclass(frozen=True)
@@ -28,11 +17,6 @@ class Pair:
     name: str
     image: Path
     target: Path
-
-
-def layout_of(folder: Path) -> tuple[Path, Path] | None:
-    candidates = ((folder / images, folder / targets) for images, targets in LAYOUTS)
-    return next((pair for pair in candidates if all(side.is_dir() for side in pair)), None)
 
 
 def list_files(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
@@ -61,17 +45,6 @@ def match(images: Iterable[Path], targets: Iterable[Path], noun: str = "image") 
             problems.append(f"{right[name][0]}: no {noun} named '{name}'; add one or remove the target")
         else:
             pairs.append(Pair(name, left[name][0], right[name][0]))
-    return pairs, problems
-
-
-def find_pairs(folder: Path) -> tuple[list[Pair], list[str]]:
-    layout = layout_of(folder)
-    if layout is None:
-        cause = "no images/ and targets/ inside" if folder.is_dir() else "no such folder"
-        raise InputError(f"{folder}: {cause}; expected images/ beside targets/, paired by file stem")
-    pairs, problems = match(list_files(layout[0]), list_files(layout[1]))
-    if not pairs and not problems:
-        problems.append(f"{layout[0]}: holds no images ({', '.join(sorted(IMAGE_SUFFIXES))})")
     return pairs, problems
 
 

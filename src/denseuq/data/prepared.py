@@ -3,9 +3,12 @@
 import logging
 from pathlib import Path
 
+import numpy as np
+
 from denseuq.data.checking import Findings, TargetReader, read_pairs
 from denseuq.data.images import Size, resize
-from denseuq.data.pairs import Pair, find_pairs, pick
+from denseuq.data.layouts import find_pairs
+from denseuq.data.pairs import Pair, pick
 from denseuq.data.store import Store, write_store
 
 log = logging.getLogger(__name__)
@@ -18,15 +21,26 @@ def chosen_pairs(folder: Path, limit: int | None) -> tuple[list[Pair], Findings]
 
 
 def prepare(
-    folder: Path, out: Path, read_target: TargetReader, size: Size, limit: int | None = None, threads: int = 1
+    folder: Path,
+    out: Path,
+    read_target: TargetReader,
+    size: Size | None,
+    limit: int | None = None,
+    threads: int = 1,
+    depth_scale: float | None = None,
 ) -> None:
-    """Store each pair's `image` and `target` at the network's size. Any bad file stops it."""
+    """Store each pair's `image` and `target`, at the network's size if it has one. Any bad file stops it."""
     pairs, findings = chosen_pairs(folder, limit)
     with write_store(out, "prepared") as store:
         for index, (_, image, target) in enumerate(read_pairs(pairs, read_target, findings, threads)):
-            store.add(index, {"image": resize(image, size), "target": resize(target, size)})
+            image = resize(image, size or image.shape[:2])
+            if target.dtype == np.float32:  # depth, where a blend with a missing 0 would be a false depth
+                target = (
+                    resize(target, image.shape[:2], nearest=True).clip(0, np.finfo(np.float16).max).astype(np.float16)
+                )
+            store.add(index, {"image": image, "target": resize(target, image.shape[:2])})
         findings.require_none()
-        store.header["names"] = [pair.name for pair in pairs]
+        store.header |= {"names": [pair.name for pair in pairs], "depth_scale": depth_scale}
     for warning in findings.warnings:
         log.warning(warning)
 

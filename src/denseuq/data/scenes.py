@@ -1,7 +1,7 @@
 """Generated scenes whose label noise is known exactly.
 
-Each has one textured blob that is always labelled. Some have a second, striped one, which is labelled
-whole with probability `label_rate`. `probability/` holds the true P(foreground) of every pixel.
+Each has one textured blob, and some a second, striped one that carries the noise. A third folder beside
+`images/` and `targets/` holds its true size at every pixel: docs/data.md has the details.
 """
 
 from dataclasses import dataclass
@@ -13,12 +13,18 @@ from denseuq.config.study import Scenes
 from denseuq.data.images import resize, write_image
 from denseuq.files import atomic
 
+MISSING = 0.05  # the share of depths
+REACH = 3  # of the blur, in pixels
+GRAIN = 15 / 255
+
 
 @dataclass(frozen=True)
 class Scene:
     image: np.ndarray  # (height, width, 3) uint8
     mask: np.ndarray  # (height, width) bool: one draw of the labels
     probability: np.ndarray  # (height, width) float
+    certain: np.ndarray  # where the two objects are
+    doubtful: np.ndarray
 
 
 def draw_scene(settings: Scenes, index: int) -> Scene:
@@ -34,6 +40,7 @@ def draw_scene(settings: Scenes, index: int) -> Scene:
     image[certain] = (ground + contrast * _direction(rng) + _texture(rng, size, grain=3))[certain]
 
     mask, probability = certain.copy(), certain.astype(float)
+    doubtful = np.zeros_like(certain)
     if rng.random() < settings.ambiguous:
         centre = (rng.uniform(0.3, 0.7) * height, other_x)
         doubtful = _blob(rng, size, centre, rng.uniform(0.11, 0.16) * width) & ~certain
@@ -42,17 +49,53 @@ def draw_scene(settings: Scenes, index: int) -> Scene:
         probability[doubtful] = settings.label_rate
         mask[doubtful] = rng.random() < settings.label_rate
     image += rng.normal(0, 0.02, image.shape)
-    return Scene(_to_bytes(image), mask, probability)
+    return Scene(_to_bytes(image), mask, probability, certain, doubtful)
+
+
+def _as_masks(scene: Scene, settings: Scenes, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    return {"images": scene.image, "targets": _to_bytes(scene.mask), "probability": _to_bytes(scene.probability)}
+
+
+def _as_depth(scene: Scene, settings: Scenes, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Objects stand on a floor that recedes into haze. Like glass, the striped one is measured or seen through."""
+    height, width = scene.mask.shape
+    floor = np.tile(1 / np.linspace(1 / rng.uniform(6, 9), 1 / rng.uniform(1, 1.5), height)[:, None], width)
+    solid = floor.copy()
+    for shape in scene.certain, scene.doubtful:
+        solid[shape] = floor[shape].min(initial=np.inf)
+    clear = np.exp(-solid / 12)[..., None]
+    deviation = (floor - solid) * np.sqrt(scene.probability * (1 - scene.probability))
+    measured = np.where(scene.mask, solid, floor) * (rng.random(floor.shape) > MISSING)
+    return {
+        "images": _to_bytes(scene.image / 255 * clear + 1 - clear),
+        "targets": np.rint(1000 * measured).astype(np.uint16),
+        "deviation": np.rint(1000 * deviation).astype(np.uint16),
+    }
+
+
+def _as_blur(scene: Scene, settings: Scenes, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """The camera moves along a short line. In the target, the striped object has a grain that the image lacks."""
+    sharp, size = 0.15 + 0.7 * scene.image / 255, scene.mask.shape
+    path = np.rint(np.linspace(-1, 1, 9) * rng.uniform(1.5, REACH) * np.exp(1j * rng.uniform(0, np.pi))) + REACH * (
+        1 + 1j
+    )
+    framed = np.pad(sharp, ((REACH, REACH), (REACH, REACH), (0, 0)), "edge")
+    blurred = np.mean([framed[int(at.imag) :, int(at.real) :][: size[0], : size[1]] for at in path], axis=0)
+    deviation = GRAIN * scene.doubtful
+    return {
+        "images": _to_bytes(blurred),
+        "targets": _to_bytes(sharp + deviation[..., None] * rng.normal(size=sharp.shape)),
+        "deviation": _to_bytes(deviation),
+    }
 
 
 def write_scenes(settings: Scenes, folder: Path) -> None:
+    files_of = {"masks": _as_masks, "depth": _as_depth, "blur": _as_blur}[settings.kind]
     with atomic(folder) as partial:
         for index in range(settings.count):
-            scene = draw_scene(settings, index)
-            name = f"scene-{settings.seed}-{index:05d}.png"
-            write_image(partial / "images" / name, scene.image)
-            write_image(partial / "targets" / name, _to_bytes(scene.mask))
-            write_image(partial / "probability" / name, _to_bytes(scene.probability))
+            files = files_of(draw_scene(settings, index), settings, np.random.default_rng([settings.seed, index, 1]))
+            for side, pixels in files.items():
+                write_image(partial / side / f"scene-{settings.seed}-{index:05d}.png", pixels)
 
 
 def _blob(rng: np.random.Generator, size: tuple[int, int], centre: tuple[float, float], radius: float) -> np.ndarray:

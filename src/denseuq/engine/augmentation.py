@@ -9,17 +9,34 @@ from torch import Tensor
 from denseuq.config.recipe import Augment
 
 
-def augmented(image: Tensor, target: Tensor, settings: Augment) -> tuple[Tensor, Tensor]:
-    """Both are (batch, channels, height, width). Flips happen on reading, where cached features can follow."""
+def augmented(image: Tensor, target: Tensor, settings: Augment, kind: str = "mask") -> tuple[Tensor, Tensor]:
+    """Both are (batch, channels, height, width). Flips happen on reading, where cached features can follow.
+
+    `kind` is the objective's TARGET_KIND.
+    """
+    if settings.turn:
+        image, target = _turned(torch.cat([image, target], 1)).split([3, target.shape[1]], 1)
     if settings.crop or settings.rotate:
-        grid = _random_grid(image, settings)
-        image, target = (F.grid_sample(x, grid, padding_mode="border", align_corners=False) for x in (image, target))
+        grid, sparse = _random_grid(image, settings), kind == "sparse"
+        image = F.grid_sample(image, grid, padding_mode="border", align_corners=False)
+        target = F.grid_sample(target, grid, *(("nearest", "zeros") if sparse else ("bilinear", "border")), False)
+    pictures = [image, target] if kind == "picture" else [image]
+    if settings.swap_colours:
+        order = _uniform(image, 3).T.argsort(1)[..., None, None]
+        pictures = [picture.take_along_dim(order, 1) for picture in pictures]
     if settings.colour:
         brightness, contrast, saturation = 1 + settings.colour * _uniform(image, 3)[..., None, None, None]
-        image = torch.lerp(image.mean(1, keepdim=True), image, saturation)
-        image = torch.lerp(image.mean((1, 2, 3), keepdim=True), image, contrast)
-        image = (image * brightness).clamp(0, 1)
-    return image.contiguous(memory_format=torch.channels_last), target
+        grey = image.mean((1, 2, 3), keepdim=True)
+        pictures = [torch.lerp(picture.mean(1, keepdim=True), picture, saturation) for picture in pictures]
+        pictures = [(torch.lerp(grey, picture, contrast) * brightness).clamp(0, 1) for picture in pictures]
+    return pictures[0].contiguous(memory_format=torch.channels_last), pictures[1] if kind == "picture" else target
+
+
+def _turned(planes: Tensor) -> Tensor:
+    """Upside down or not and, if square, transposed or not. With flips, that gives all eight orientations."""
+    upside_down, transposed = _uniform(planes, 2)[..., None, None, None] > 0
+    planes = torch.where(upside_down, planes.flip(-2), planes)
+    return torch.where(transposed, planes.mT, planes) if planes.shape[-1] == planes.shape[-2] else planes
 
 
 def _uniform(image: Tensor, count: int) -> Tensor:

@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from denseuq.data.images import Size
 from denseuq.data.prepared import open_prepared
 from denseuq.data.store import Store
 from denseuq.engine.device import Device
-from denseuq.methods.passes import Inputs
+from denseuq.networks.seam import Inputs
 
 
 @dataclass(frozen=True)
@@ -34,16 +35,30 @@ class Dataset:
     prepared: Store
     features: Store | None = None
 
-    def batch(self, indices: Sequence[int], flips: Sequence[bool] | None = None) -> Batch:
-        """A view that the feature cache lacks leaves `encoded` empty, for the live encoder to fill."""
+    def batch(
+        self,
+        indices: Sequence[int],
+        flips: Sequence[bool] | None = None,
+        patch: Size | None = None,
+        places: Sequence[Sequence[float]] | None = None,
+    ) -> Batch:
+        """A view that the feature cache lacks leaves `encoded` empty, for the live encoder to fill.
+
+        `places` says how far down and across, from 0 to 1, each image's `patch` lies: by default in the middle.
+        """
         views = [(index, bool(flips and flips[place])) for place, index in enumerate(indices)]
         items = [
             {field: array[:, ::-1] if flip else array for field, array in self.prepared[index].items()}
             for index, flip in views
         ]
+        if patch:
+            items = [
+                {field: _cut(array, patch, place) for field, array in item.items()}
+                for item, place in zip(items, places or [(0.5, 0.5)] * len(items), strict=True)
+            ]
         keys = [f"{index}/{'flipped' if flip else 'plain'}" for index, flip in views]
         encoded = None
-        if self.features is not None and all(key in self.features for key in keys):
+        if self.features is not None and not patch and all(key in self.features for key in keys):
             cached = [self.features[key] for key in keys]
             encoded = [_stacked(cached, level) for level in cached[0]]
         return Batch(torch.tensor(indices), _stacked(items, "image"), _stacked(items, "target"), encoded)
@@ -60,6 +75,15 @@ def open_dataset(prepared: Path, features: Path | None = None) -> Iterator[Datas
 
 def chunks(indices: Sequence[int], size: int) -> list[Sequence[int]]:
     return [indices[start : start + size] for start in range(0, len(indices), size)]
+
+
+def _cut(array: np.ndarray, patch: Size, place: Sequence[float]) -> np.ndarray:
+    """A smaller image is mirrored until it fills the patch."""
+    top, left = (int(at * (max(side - want, 0) + 1)) for at, side, want in zip(place, array.shape, patch, strict=False))
+    part = array[top : top + patch[0], left : left + patch[1]]
+    return np.pad(
+        part, [(0, want - side) for want, side in zip((*patch, *part.shape[2:]), part.shape, strict=True)], "symmetric"
+    )
 
 
 def _stacked(items: list[dict[str, np.ndarray]], field: str) -> Tensor:

@@ -12,7 +12,7 @@ from denseuq.engine.device import Device
 from denseuq.engine.runs import load_model
 from denseuq.engine.sampling import sample
 from denseuq.errors import InputError
-from denseuq.methods.passes import Inputs
+from denseuq.networks.seam import Inputs
 from denseuq.tasks import scoring_of
 from denseuq.uncertainty.maps import Maps
 
@@ -32,7 +32,7 @@ class Predictor:
     def predict(self, image: Picture, seed: int = 0) -> Maps[np.ndarray]:
         """Float32 maps at the size of `image`: a file, a Pillow image, or a uint8 RGB or grey array."""
         pixels = _pixels(image)
-        small = torch.tensor(resize(pixels, self._model.settings.network.size)[None])
+        small = torch.tensor(resize(pixels, self._model.settings.network.size or pixels.shape[:2])[None])
         (moments,) = sample(self._model, Inputs(self._device.image(small)), self._device, seed)
         return scoring_of(self.task).resize_maps(moments.decompose(), (pixels.shape[0], pixels.shape[1]))
 

@@ -7,9 +7,9 @@ import torch
 
 from denseuq.engine.batches import Dataset, chunks
 from denseuq.engine.device import Device
+from denseuq.engine.tiles import tiles
 from denseuq.methods.model import Model
-from denseuq.methods.passes import Inputs
-from denseuq.uncertainty.decomposition import fold
+from denseuq.networks.seam import Inputs
 from denseuq.uncertainty.maps import Moments, planes_of
 from denseuq.work import map_ahead, progress
 
@@ -23,13 +23,21 @@ def sample(model: Model, inputs: Inputs, device: Device, seed: int, teacher: boo
 
     With `teacher`, a distilled model draws the samples that its heads stand in for.
     """
+    size, tile = tuple(inputs.image.shape[-2:]), model.settings.network.tile
+
+    def planes_for(part: Inputs) -> list[np.ndarray]:
+        with device.autocast():
+            moments = model.taught.moments(model, part) if model.one_pass and not teacher else model.moments(part, seed)
+        return [plane.float().cpu().numpy() for plane in planes_of(moments).values()]
+
     model.eval()
-    with device.autocast():
-        if model.one_pass and not teacher:
-            moments = model.taught.moments(model, inputs)
-        else:
-            moments = fold(model.draws(inputs, seed), model.objective.MEASURE)
-    planes = [plane.float().cpu().numpy() for plane in planes_of(moments).values()]
+    planes = planes_for(inputs) if tile is None else []
+    # With the same seed for each, the tiles share their draws.
+    for read, kept, inside in tiles(size, tile) if tile else ():
+        parts = planes_for(Inputs(inputs.image[:, :, *read]))
+        planes = planes or [np.empty((len(part), *size, *part.shape[3:]), np.float32) for part in parts]
+        for plane, part in zip(planes, parts, strict=True):
+            plane[:, *kept] = part[:, *inside]
     return [Moments(*of_image) for of_image in zip(*planes, strict=True)]
 
 
@@ -37,6 +45,6 @@ def sample_dataset(
     model: Model, data: Dataset, indices: Sequence[int], device: Device, seed: int, teacher: bool = False
 ) -> Iterator[Moments[np.ndarray]]:
     device.place(model)
-    batches = chunks(indices, BATCH_SIZE)
+    batches = chunks(indices, BATCH_SIZE if model.settings.network.size else 1)
     for batch in progress(map_ahead(data.batch, batches, 1), "sampling", len(batches)):
         yield from sample(model, batch.inputs(device), device, seed, teacher)

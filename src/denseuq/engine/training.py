@@ -25,8 +25,9 @@ from denseuq.engine.state import TrainingState
 from denseuq.errors import InputError
 from denseuq.methods.critic import Auxiliary
 from denseuq.methods.model import Model
-from denseuq.methods.passes import Inputs, Lesson
+from denseuq.methods.passes import Lesson
 from denseuq.networks.encoders.identity import EncoderIdentity
+from denseuq.networks.seam import Inputs
 from denseuq.work import map_ahead, progress
 
 log = logging.getLogger(__name__)
@@ -84,6 +85,7 @@ def train(
         training_images=len(fitted),
         validation_names=[data.prepared.names[index] for index in held_out],
         history=state.history,
+        depth_scale=data.prepared.header["depth_scale"],
     )
     return Run(description, weights, state.snapshots)
 
@@ -114,7 +116,7 @@ def _initial_state(
     if source:
         model.start_from(read_tensors(source / WEIGHTS))
     elif encoder:
-        model.networks[0].trunk.encoder.load_pretrained()
+        model.networks[0].trunk.encoder.load_pretrained(model.networks[0].heads)
     device.place(model)
     critics = {weight for part in model.modules() if isinstance(part, Auxiliary) for weight in part.parameters()}
     groups = [
@@ -126,22 +128,24 @@ def _initial_state(
 
 def _batch_plans(
     settings: RunSettings, indices: list[int], epochs: int, start: int
-) -> Iterator[tuple[list[int], list[bool]]]:
-    """Which images each step from `start` on reads, and which of them flipped."""
+) -> Iterator[tuple[list[int], list[bool], tuple[int, int] | None, list[list[float]]]]:
+    """Which images each step from `start` on reads, which of them flipped, and which patch of each."""
     training, size = settings.training, settings.training.batch_size
     first_epoch, done = divmod(start, math.ceil(len(indices) / size))
     for epoch in range(first_epoch, epochs):
         rng = np.random.default_rng([settings.seed, ORDER, epoch])
         order, flips = rng.permutation(indices), (rng.random(len(indices)) < 0.5) & training.augment.flip
+        places = rng.random((len(indices), 2))
         for offset in range(done * size if epoch == first_epoch else 0, len(indices), size):
-            yield order[offset : offset + size].tolist(), flips[offset : offset + size].tolist()
+            part = slice(offset, offset + size)
+            yield order[part].tolist(), flips[part].tolist(), training.patch, places[part].tolist()
 
 
 def _losses(model: Model, batch: Batch, done: float, device: Device) -> dict[str, Tensor]:
     inputs, target = batch.inputs(device), model.objective.target_tensor(batch.target.to(device.target))
     augment = model.settings.training.augment
     if model.training and augment.beyond_flips:
-        image, target = augmented(inputs.image, target, augment)
+        image, target = augmented(inputs.image, target, augment, model.objective.TARGET_KIND)
         inputs = Inputs(image)
     with device.autocast():
         return model.losses(Lesson(inputs, target, batch.indices.to(device.target), done))
@@ -171,5 +175,6 @@ def _validate(model: Model, data: Dataset, indices: list[int], device: Device) -
         return {}
     _seed_torch(model.settings.seed, VALIDATION)
     batches = chunks(indices, model.settings.training.batch_size)
-    total = sum(len(part) * _losses(model.eval(), data.batch(part), 1, device)["loss"].item() for part in batches)
+    read = (data.batch(part, patch=model.settings.training.patch) for part in batches)
+    total = sum(len(batch.indices) * _losses(model.eval(), batch, 1, device)["loss"].item() for batch in read)
     return {"validation_loss": total / len(indices)} if math.isfinite(total) else {}

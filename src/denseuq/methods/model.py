@@ -9,11 +9,15 @@ import torch
 from torch import Tensor, nn
 
 from denseuq.config.run import RunSettings
-from denseuq.methods.passes import Inputs, Lesson, Pass, Shapes, Terms, added, evaluating, weighted
+from denseuq.methods.noise.gaussian import Gaussian
+from denseuq.methods.passes import Lesson, Pass, Shapes, Terms, added, evaluating, weighted
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.network import Network
+from denseuq.networks.seam import Inputs
 from denseuq.tasks import objective_of
+from denseuq.uncertainty.decomposition import fold
 from denseuq.uncertainty.draws import Draw
+from denseuq.uncertainty.maps import Moments, planes_of
 
 # Sets the stream of latent and Langevin noise apart from that of the weight draws, in the 32 bits that torch reads.
 LATENT_STREAM = 0x9E3779B9
@@ -32,16 +36,27 @@ class Model(nn.Module):
             )
 
         self.weights, self.noise = axis("weights", "Sampler"), axis("noise", "Noise")
+        regression: Any = self.objective if self.objective.MEASURE == "variance" else None
+        self.gaussian = regression and Gaussian(regression)
+        if self.noise and regression:
+            self.noise = self.gaussian
         outputs = self.objective.OUTPUT_CHANNELS + bool(self.noise)
         latent = method.latent.size if method.latent else 0
         built = [
-            Network(settings.network, encoder, outputs=outputs, heads=self.weights.heads, latent=latent)
+            Network(
+                settings.network,
+                encoder,
+                outputs=outputs,
+                heads=self.weights.heads,
+                latent=latent,
+                variance=bool(regression and not self.noise),
+            )
             for _ in range(networks)
         ]
         self.networks: Any = nn.ModuleList(built)
         shapes = Shapes(built[0].trunk.encoder.channels[-1], self.objective.OUTPUT_CHANNELS, images)
         self.latent = axis("latent", "Latent", shapes)
-        self.refinement = axis("refinement", "Refinement", shapes, self.objective.to_target)
+        self.refinement = axis("refinement", "Refinement", shapes, self.objective)
         self.taught = axis("taught", "Taught", self)
 
         self.one_pass = method.kinds.get("taught") == "distilled"
@@ -81,30 +96,35 @@ class Model(nn.Module):
         """In validation, and from a fixed generator, z comes from the prior as it does in prediction."""
         learning = self.training and not self.generator_is_fixed
         z, parts = None, []
-        # So that `evidence` and the adversarial weight mean the same under any weight on the structural terms.
-        scale = (1 + self.settings.training.structure_weight) / 2
+        # So that `evidence` and the adversarial weight mean the same in any task, and under any structure weight.
+        scale = self.objective.LOSS_SCALE * (1 + self.settings.training.structure_weight) / 2
+        shown = (
+            replace(lesson, target=self.objective.pictured(lesson.target)) if self.latent or self.refinement else lesson
+        )
         if self.latent and learning:
 
             def misfit(z: Tensor) -> Tensor:
                 with evaluating(self.networks):
                     return self._task_loss(drawn.decode(z), lesson.target) * len(z) / scale
 
-            z, terms = self.latent.posterior(drawn.features, lesson, misfit)
+            z, terms = self.latent.posterior(drawn.features, shown, misfit)
             parts.append(weighted(terms, scale))
         elif self.latent:
             z = self.latent.prior(drawn.features, None)
         outputs = drawn.decode(z)
         output, raw_noise = self._split(outputs[0])
         parts.append({"loss": self._task_loss(outputs, lesson.target)})
+        if drawn.raw_variance is not None:
+            parts.append(self.gaussian.fit_to_residual(drawn.raw_variance, output, lesson.target))
         if self.latent and learning:
-            parts.append(weighted(self.latent.judge(self.objective.to_target(output), lesson), scale))
+            parts.append(weighted(self.latent.judge(self.objective.to_target(output), shown), scale))
         if self.taught and learning:
             parts.append(self.taught.losses(self, lesson, self.noise.level(raw_noise)))
         if self.refinement and self.training:
             # The start is a draw as prediction makes it, not one that has seen the target.
             with torch.no_grad(), evaluating(self):
                 start = drawn.decode(self.latent.prior(drawn.features, None))[0] if self.latent and learning else output
-            parts.append(self.refinement.losses(self._split(start)[0], lesson))
+            parts.append(self.refinement.losses(self._split(start)[0], shown))
         return added(*parts)
 
     def _split(self, output: Tensor) -> tuple[Tensor, Tensor]:
@@ -112,11 +132,19 @@ class Model(nn.Module):
         return output[:, : self.objective.OUTPUT_CHANNELS], output[:, self.objective.OUTPUT_CHANNELS :]
 
     def _task_loss(self, outputs: list[Tensor], target: Tensor) -> Tensor:
-        pixel_loss = self.objective.pixel_loss
-        if self.noise:
-            pixel_loss = self.noise.pixel_loss(pixel_loss, self._split(outputs[0])[1])
-            outputs = [self._split(output)[0] for output in outputs]
-        return self.objective.loss(outputs, target, pixel_loss, self.settings.training.structure_weight)
+        """A noise head acts on the final output, and not on those of earlier scales or stages."""
+        training, (final, raw_noise) = self.settings.training, self._split(outputs[0])
+        plain = getattr(self.objective, training.pixel_loss or "pixel_loss")
+        pixel_loss = self.noise.pixel_loss(plain, raw_noise) if self.noise else plain
+        total = self.objective.loss(final, target, pixel_loss, training.structure_weight)
+        return sum(
+            (self.objective.loss(early, target, plain, training.structure_weight) for early in outputs[1:]), total
+        )
+
+    def moments(self, inputs: Inputs, seed: int) -> Moments[Tensor]:
+        """The spreads have one value per pixel: for an image, the mean over its colours."""
+        mean, *spreads = planes_of(fold(self.draws(inputs, seed), self.objective.MEASURE)).values()
+        return Moments(mean, *(spread.mean(3) if spread.ndim == 4 else spread for spread in spreads))
 
     def draws(self, inputs: Inputs, seed: int) -> Iterator[Iterator[Draw]]:
         """For each weight draw, its latent draws. Without a latent variable or a refinement there is one."""
@@ -137,6 +165,8 @@ class Model(nn.Module):
                 output, _ = refine(output, generator)
             if self.noise:
                 draw = self.objective.prediction(output, self.noise.output_variance(raw_noise))
-                yield draw._replace(noise=self.noise.level(raw_noise)[:, 0])
+                yield draw._replace(noise=draw.variance if self.gaussian else self.noise.level(raw_noise)[:, 0])
+            elif drawn.raw_variance is not None:
+                yield self.objective.prediction(output, self.gaussian.output_variance(drawn.raw_variance))
             else:
                 yield self.objective.prediction(output)

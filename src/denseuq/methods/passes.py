@@ -6,13 +6,7 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from denseuq.networks.seam import Decode, Features
-
-
-@dataclass(frozen=True)
-class Inputs:
-    image: Tensor  # (batch, 3, height, width) in [0, 1]
-    encoded: list[Tensor] | None = None  # a frozen encoder's features of that image, if they are at hand
+from denseuq.networks.seam import Decode, Features, Inputs
 
 
 @dataclass(frozen=True)
@@ -31,6 +25,8 @@ class Pass:
 
     decode: Decode
     features: Features  # as the trunk gave them, before any dropout
+    # On a regression task without a noise head: what the network's VarianceHead gives, (batch, 1, height, width).
+    raw_variance: Tensor | None = None
 
 
 @dataclass(frozen=True)

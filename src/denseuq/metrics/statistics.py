@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -47,6 +47,10 @@ class Statistics:
         sums = {name: np.tensordot(weights, column, 1) for name, column in self.columns.items()}
         scores = summarise(sums | {"images": weights.sum(1)})
         return {name: values for name, values in scores.items() if np.isfinite(values[0])}
+
+    def without(self, names: Collection[str]) -> "Statistics":
+        rows = [row for row, name in enumerate(self.names) if name not in names]
+        return Statistics([self.names[row] for row in rows], {k: c[rows] for k, c in self.columns.items()}, self.about)
 
     def scores(self, summarise: Summarise) -> dict[str, float]:
         return {name: float(values[0]) for name, values in self.replicates(summarise, 0).items()}

@@ -25,3 +25,10 @@ def normalised(image: Tensor) -> Tensor:
     statistics = image.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
     mean, deviation = statistics[:, None, None].repeat(1, 1, image.shape[-1], 1).permute(0, 3, 1, 2)
     return (image - mean).div_(deviation)
+
+
+def shrunk(values: Tensor, size: tuple[int, ...]) -> Tensor:
+    """A level of an image pyramid: smoothed, so that it does not alias."""
+    if values.shape[-2:] == tuple(size[-2:]):
+        return values
+    return F.interpolate(values, size[-2:], mode="bilinear", antialias=True)

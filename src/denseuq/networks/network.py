@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from denseuq.config.recipe import NetworkSettings
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.layers import normalised
-from denseuq.networks.seam import Features, Head
+from denseuq.networks.seam import Features, Head, Restoring
+from denseuq.networks.variance import VarianceHead
 
 
 class Trunk(nn.Module):
@@ -22,6 +23,8 @@ class Trunk(nn.Module):
 
     def forward(self, image: Tensor, encoded: list[Tensor] | None = None) -> Features:
         """`image` is (batch, 3, height, width) in [0, 1]. `encoded` saves running a frozen encoder on it."""
+        if isinstance(self.encoder, Restoring):
+            return self.encoder(image)
         levels = self.encode(image) if encoded is None else encoded
         # A frozen encoder's features come as float16.
         levels = [level.float() if level.dtype == torch.float16 else level for level in levels]
@@ -29,16 +32,20 @@ class Trunk(nn.Module):
         return Features(levels, detail, tuple(image.shape[-2:]))
 
 
+def fetch_encoder(settings: NetworkSettings) -> EncoderIdentity | None:
+    return import_module(settings.modules[0]).fetch(settings.pretrained) if settings.pretrained else None
+
+
 def build_encoder(settings: NetworkSettings, identity: EncoderIdentity | None) -> Any:
-    return import_module(f"denseuq.networks.encoders.{settings.encoder.kind}").Encoder(settings.encoder, identity)
+    return import_module(settings.modules[0]).Encoder(settings.encoder, identity)
 
 
 def _decoder(settings: NetworkSettings) -> Any:
-    return import_module(f"denseuq.networks.decoders.{settings.decoder.kind}").Decoder
+    return import_module(settings.modules[1]).Decoder
 
 
 def build_head(settings: NetworkSettings, channels: list[int], outputs: int, latent: int = 0) -> Head:
-    return _decoder(settings)(settings.decoder, channels, outputs, latent)
+    return _decoder(settings)(settings.decoder or settings.encoder, channels, outputs, latent)
 
 
 class Network(nn.Module):
@@ -50,8 +57,12 @@ class Network(nn.Module):
         outputs: int,
         heads: int = 1,
         latent: int = 0,
+        variance: bool = False,
     ) -> None:
         super().__init__()
         encoder = build_encoder(settings, identity)
-        self.trunk = Trunk(encoder, _decoder(settings).detail_stem(settings.decoder.width))
+        self.trunk = Trunk(
+            encoder, _decoder(settings).detail_stem(settings.decoder.width) if settings.decoder else None
+        )
         self.heads: Any = nn.ModuleList(build_head(settings, encoder.channels, outputs, latent) for _ in range(heads))
+        self.variance = VarianceHead(encoder.channels) if variance else None

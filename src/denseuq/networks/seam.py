@@ -11,10 +11,24 @@ from denseuq.networks.layers import resized
 
 
 @dataclass(frozen=True)
+class Inputs:
+    image: Tensor  # (batch, 3, height, width) in [0, 1]
+    encoded: list[Tensor] | None = None  # a frozen encoder's features of that image, if they are at hand
+
+
+@dataclass(frozen=True)
 class Features:
     levels: list[Tensor]  # s1 ... s4 of section 4.2, each (batch, channels, height, width)
     detail: list[Tensor]  # what a head takes straight from the image; methods leave it alone
     size: tuple[int, ...]  # of the image, and so of the outputs
+    # Whether the image may be one tile of a larger one, so that a draw must not depend on position.
+    tiled: bool = False
+
+
+class Restoring(nn.Module):
+    """The trunk of a deblurring network: image in [0, 1] -> Features."""
+
+    channels: list[int]
 
 
 # A head with its features in place: z (batch, latent), or None -> outputs, the final one first.
@@ -38,12 +52,15 @@ class Head(nn.Module, ABC):
 class Readout(nn.Conv2d):
     """The last layer stays in float32: rounding logits to bfloat16 would bury the faint maps."""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__(inputs, outputs, kernel_size=1)
+    def __init__(self, inputs: int, outputs: int, kernel: int = 1, bias: bool = True) -> None:
+        super().__init__(inputs, outputs, kernel, padding=kernel // 2, bias=bias)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        with torch.autocast(hidden.device.type, enabled=False):
+            return super().forward(hidden.float()).contiguous()
 
     def at_size(self, hidden: Tensor, size: tuple[int, ...]) -> Tensor:
-        with torch.autocast(hidden.device.type, enabled=False):
-            return resized(self(hidden.float()).contiguous(), size)
+        return resized(self(hidden), size)
 
 
 def tiled(z: Tensor, like: Tensor) -> Tensor:

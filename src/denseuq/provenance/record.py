@@ -60,6 +60,7 @@ class Record(Section):
     slurm_job_id: str | None = None
     resumed_at_step: int | None = None  # `seconds` then covers only the last attempt
     pretrained: dict[str, str] | None = None
+    downloaded: dict[str, Any] | None = None  # the folder's `sha256`, and the `archives` behind it
     mlflow: dict[str, str] | None = None
     accepted: list[Acceptance] = Field(default_factory=list)
 

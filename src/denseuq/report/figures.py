@@ -9,9 +9,9 @@ import numpy as np
 
 from denseuq.data.store import Store
 from denseuq.files import atomic
+from denseuq.report.columns import TASKS
 from denseuq.report.families import COMPARED, COMPARISON_FIGURES, FAMILIES
 from denseuq.report.panels import Cell, draw_grid, thumbnail
-from denseuq.report.paper import TASK_TITLES
 from denseuq.report.results import grouped
 from denseuq.tasks import scoring_of
 from denseuq.uncertainty.maps import unpack_maps
@@ -28,16 +28,19 @@ def draw_figures(gallery_files: Mapping[str, Path], params: Mapping[str, Any], f
     galleries = [_read(path, job in params["outdated"]) for job, path in gallery_files.items()]
     galleries.sort(key=lambda g: (params["methods"].index(g.about["method"]), g.outdated, g.about["seed"]))
     with atomic(folder) as partial:
-        for (task, dataset), group in grouped(galleries, lambda g: (g.about["task"], g.about["dataset"])).items():
+        groups = grouped(galleries, lambda g: (g.about["task"], g.about["dataset"], g.about["variant"]))
+        for (task, dataset, variant), group in groups.items():
+            suffix = f"_{variant}" if sum(key[:2] == (task, dataset) for key in groups) > 1 else ""
             firsts = [runs[0] for runs in grouped(group, lambda g: g.about["method"]).values()]
             for name, number, kind, shown in _figures(task, firsts):
                 seeds = ", ".join(sorted({str(gallery.about["seed"]) for gallery in shown}))
                 caption = (
-                    f"{f'After Fig. {number}: ' if number else ''}{kind} uncertainty in {TASK_TITLES[task]}.\n"
-                    f"Study {params['study']}, seed {seeds}. Images of {dataset}, chosen by a hash of their names."
+                    f"{f'After Fig. {number}: ' if number else ''}{kind} uncertainty in {TASKS[task].title}.\n"
+                    f"Study {params['study']}, {variant}, seed {seeds}. "
+                    f"Images of {dataset}, chosen by a hash of their names."
                 )
                 label = "noise head's output" if kind == "noise" else f"{kind} ({scoring_of(task).UNIT})"
-                path = partial / f"{f'fig{number}' if number else name}_{task}_{kind}_{dataset}.png"
+                path = partial / f"{f'fig{number}' if number else name}_{task}_{kind}_{dataset}{suffix}.png"
                 draw_grid(path, _rows(shown, kind), label, caption)
 
 
@@ -60,13 +63,15 @@ def _read(path: Path, outdated: bool) -> Gallery:
 def _rows(galleries: list[Gallery], kind: str) -> list[list[Cell]]:
     rows = []
     for name, item in min(galleries, key=lambda gallery: gallery.outdated).items.items():
-        image, target = (thumbnail(item[key], item["target"].shape) for key in ("image", "target"))
-        cells = [cell for gallery in galleries for cell in _cells(gallery, name, kind, image.shape[:2])]
+        truth = item["target"]
+        shown = item["image"], scoring_of(galleries[0].about["task"]).to_display(truth, truth)
+        image, target = (thumbnail(pixels, truth.shape) for pixels in shown)
+        cells = [cell for gallery in galleries for cell in _cells(gallery, name, kind, image.shape[:2], truth)]
         rows.append([Cell("image", image), Cell("truth", target), *cells])
     return rows
 
 
-def _cells(gallery: Gallery, name: str, kind: str, size: tuple[int, ...]) -> list[Cell]:
+def _cells(gallery: Gallery, name: str, kind: str, size: tuple[int, ...], truth: np.ndarray) -> list[Cell]:
     method, scoring = gallery.about["method"], scoring_of(gallery.about["task"])
     titles = method + (" (outdated)" if gallery.outdated else ""), kind
     if name not in gallery.items:
@@ -74,6 +79,6 @@ def _cells(gallery: Gallery, name: str, kind: str, size: tuple[int, ...]) -> lis
     maps = scoring.resize_maps(unpack_maps(gallery.items[name]), size)
     values = maps.aleatoric - maps.latent if kind == "aleatoric-latent" else getattr(maps, kind)
     return [
-        Cell(titles[0], scoring.to_image(maps.mean)),
+        Cell(titles[0], scoring.to_display(maps.mean, truth)),
         Cell(titles[1], values if values.any() else None, "zero"),
     ]

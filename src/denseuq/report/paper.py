@@ -1,10 +1,21 @@
-"""What Zhang et al. (2021) print."""
+"""What Zhang et al. (2021) print, and where we depart from them."""
 
 import csv
 from functools import cache
 from importlib.resources import files
 
-TASK_TITLES = {"cod": "camouflaged object detection", "sod": "salient object detection"}
+# From the authors' code, in the `paper` recipe.
+DEPARTURES = (
+    "As the paper says, and unlike its code: 30 epochs (50), five decoders (three), and z of 8 dimensions (32).",
+    "The adversarial term trains the generator; the code computes it on a detached prediction.",
+    "ABP descends the loss, with the prior, from a stored z; the code ascends it, without either.",
+    "The CVAE has one decoder; the code has two, and tests the one that never saw a posterior z.",
+    "Gradients of discriminators and energies are cleared at each step; the code lets them add up.",
+    "The structure loss's edge weights act on both of its terms; in the code they miss the cross-entropy.",
+    "Training masks get no salt-and-pepper noise, and every method trains with batches of 8.",
+    "The encoder starts from microsoft/resnet-50, not from torchvision's ImageNet V1 weights.",
+    "2% of the training set is held out for validation.",
+)
 
 
 @cache

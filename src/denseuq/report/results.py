@@ -20,7 +20,7 @@ COLUMNS = (
 )
 # A latent variable that accounts for less of the total uncertainty than this is as good as ignored.
 COLLAPSED_BELOW = 0.01
-HEADLINE = ("mean_f", "mae", "pavpu", "ece", "ause", "error_auroc")
+HEADLINE = ("mean_f", "mae", "delta1", "abs_rel", "psnr", "ssim", "pavpu", "ece", "ause", "error_auroc")
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,8 @@ class Result:
     n: int
     outdated: bool
     replicates: dict[str, np.ndarray]
+    leaks: list[dict[str, Any]]
+    leak_free: dict[str, np.ndarray]  # the replicates without the leaked images, if there are any
 
 
 Item = TypeVar("Item")
@@ -60,15 +62,22 @@ def read_results(statistics_files: Mapping[str, Path], params: Mapping[str, Any]
         statistics = Statistics.read(path)
         summarise = scoring_of(statistics.about["task"]).summarise
         count, outdated = len(statistics.names), job in params["outdated"]
+        resamples, leaked = (
+            params["resolved"]["scoring"]["bootstrap"],
+            {leak["test"] for leak in statistics.about["leaks"]},
+        )
         try:
-            replicates = statistics.replicates(summarise, params["resolved"]["scoring"]["bootstrap"])
+            replicates = statistics.replicates(summarise, resamples)
+            leak_free = statistics.without(leaked).replicates(summarise, resamples) if 0 < len(leaked) < count else {}
         except KeyError as missing:
             if not outdated:
                 raise InputError(f"{path}: has no {missing}, which scoring now needs; delete it") from None
-            replicates = {}  # from before a score was added; its row stays, empty
+            replicates, leak_free = {}, {}  # from before a score was added; its row stays, empty
         if is_generative(statistics.about["kinds"]) and replicates:
             replicates |= _collapse(replicates)
-        results.append(Result(**statistics.about, n=count, outdated=outdated, replicates=replicates))
+        results.append(
+            Result(**statistics.about, n=count, outdated=outdated, replicates=replicates, leak_free=leak_free)
+        )
     methods, datasets = params["methods"], params["datasets"]
     return sorted(
         results, key=lambda r: (r.task, r.variant, methods.index(r.method), r.seed, datasets.index(r.dataset))
@@ -92,18 +101,20 @@ def metrics_csv(results: list[Result]) -> str:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(COLUMNS)
     for r in results:
-        condition = "outdated" if r.outdated else "clean"
-        for metric, replicates in r.replicates.items():
-            numbers = [f"{number:.6g}" for number in vars(estimate([replicates])).values()]
-            writer.writerow(
-                [r.task, r.variant, r.method, r.seed, r.dataset, condition, metric, *numbers, r.n, r.run_id]
-            )
+        conditions = [("outdated" if r.outdated else "clean", r.n, r.replicates)]
+        conditions += [] if r.outdated else [("leak-free", r.n - len(r.leaks), r.leak_free)]
+        for condition, count, scores in conditions:
+            for metric, replicates in scores.items():
+                numbers = [f"{number:.6g}" for number in vars(estimate([replicates])).values()]
+                writer.writerow(
+                    [r.task, r.variant, r.method, r.seed, r.dataset, condition, metric, *numbers, count, r.run_id]
+                )
     return text.getvalue()
 
 
 def headline(results: list[Result]) -> dict[str, dict[str, float]]:
     """A few scores per method and test set, averaged over seeds: short enough for `dvc metrics diff`."""
-    groups = grouped((r for r in results if not r.outdated), lambda r: f"{r.task}/{r.method}/{r.dataset}")
+    groups = grouped((r for r in results if not r.outdated), lambda r: f"{r.task}/{r.variant}/{r.method}/{r.dataset}")
     return {
         name: {metric: round(found.value, 5) for metric in HEADLINE if (found := over_seeds(group, metric))}
         for name, group in groups.items()

@@ -1,71 +1,17 @@
 """The paper's Tables 1-4 beside our scores, and tables of all other scores and of the diagnostics."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
 
-from denseuq.data.catalogue import OFFICIAL_PAIRS
+from denseuq.data.catalogue import official_pairs
+from denseuq.report.columns import DIAGNOSTICS, IMITATION, MAPS, NOISE_HEAD, OF_A_MAP, TASKS
 from denseuq.report.families import FAMILIES, Family
 from denseuq.report.formats import Column, Table, Value
-from denseuq.report.paper import TASK_TITLES, paper_scores
+from denseuq.report.paper import DEPARTURES, paper_scores
 from denseuq.report.results import COLLAPSED_BELOW, Result, grouped, over_seeds
 
-ACCURACY = {
-    "mean_f": Column("mean F ↑"),
-    "max_f": Column("max F ↑"),
-    "adaptive_f": Column("adaptive F ↑"),
-    "mae": Column("MAE ↓"),
-    "s_measure": Column("S ↑"),
-    "mean_e": Column("mean E ↑"),
-    "weighted_f": Column("weighted F ↑"),
-}
-CALIBRATION = {
-    "ece": Column("ECE ↓", decimals=4),
-    "nll": Column("NLL ↓"),
-    "brier": Column("Brier ↓", decimals=4),
-}
-OF_A_MAP = {
-    "error_auroc": Column("error AUROC ↑"),
-    "ause": Column("AUSE ↓"),
-    "aurc": Column("AURC ↓", decimals=4),
-    "pavpu": Column("PAvPU ↑"),
-    "p_accurate_certain": Column("p(accurate|certain) ↑"),
-    "p_uncertain_inaccurate": Column("p(uncertain|inaccurate) ↑"),
-}
-DIAGNOSTICS = {
-    "mean_uncertainty_epistemic": Column("weight spread", decimals=5),
-    "mean_uncertainty_latent": Column("latent spread", decimals=5),
-    "latent_share": Column("latent share"),
-    "kl": Column("KL"),
-    "discriminator_accuracy": Column("discriminator accuracy"),
-    "energy_gap": Column("energy gap"),
-    "langevin_drift": Column("Langevin drift"),
-    "output_energy_gap": Column("output energy gap"),
-    "output_drift": Column("output drift"),
-}
-NOISE_HEAD = {
-    "mean_uncertainty_noise": Column("mean", "noise head", 4),
-    "deviation_noise": Column("deviation", "noise head", 4),
-    "error_auroc_noise": Column("error AUROC ↑", "noise head"),
-    "mean_uncertainty_aleatoric": Column("mean", "aleatoric", 4),
-    "deviation_aleatoric": Column("deviation", "aleatoric", 4),
-    "correlation_aleatoric_noise": Column("rank correlation ↑"),
-}
-IMITATION = {
-    "correlation_teacher_total": Column("total ↑", "all pixels"),
-    "correlation_teacher_epistemic": Column("epistemic ↑", "all pixels"),
-    "correlation_uncertain_head": Column("epistemic head ↑", "uncertain pixels"),
-    "correlation_uncertain_stand_in": Column("stand-in", "uncertain pixels"),
-    "correlation_uncertain_resampled": Column("teacher, drawn again", "uncertain pixels"),
-}
-MAPS = {
-    "": "total",
-    "_aleatoric": "aleatoric",
-    "_epistemic": "epistemic",
-    "_latent": "latent",
-    "_noise": "noise head",
-    "_control_random": "control: random",
-    "_control_edge": "control: predicted edge",
-    "_control_error": "control: true error",
-}
+PAPER_STUDIES = ("paper", "paper-tables")
 
 
 def study_tables(results: list[Result], study: str) -> Iterator[Table]:
@@ -78,8 +24,8 @@ def study_tables(results: list[Result], study: str) -> Iterator[Table]:
                 yield _beside_the_paper(family, task, shown, _notes(shown, study), study)
         yield _diagnostics(task, of_task, notes)
         for name, title, metrics in (
-            ("accuracy", "Accuracy", ACCURACY),
-            ("calibration", "Calibration", CALIBRATION),
+            ("accuracy", "Accuracy", TASKS[task].accuracy),
+            ("calibration", "Calibration", TASKS[task].calibration),
             ("noise", "Noise heads beside the aleatoric map", NOISE_HEAD),
             ("distilled", "Rank correlation of distilled heads with their teacher", IMITATION),
         ):
@@ -87,14 +33,28 @@ def study_tables(results: list[Result], study: str) -> Iterator[Table]:
                 yield _per_method(name, title, metrics, task, scored, notes)
         if (maps := _per_map(task, of_task, notes)).rows:
             yield maps
+        if leaking := [r for r in of_task if r.leaks and not r.outdated]:
+            yield _leaks(task, leaking, notes)
+            if clean := [
+                replace(r, replicates=r.leak_free, n=r.n - len(r.leaks), leaks=[]) for r in leaking if r.leak_free
+            ]:
+                yield _per_method(
+                    "leakfree",
+                    "Accuracy without leaked images",
+                    TASKS[task].accuracy,
+                    task,
+                    clean,
+                    _notes(clean, study),
+                )
+
+
+def _label(result: Result, among: list[Result]) -> str:
+    several = any(other.variant != result.variant for other in among)
+    return result.method + f" on {result.variant}" * several + " (outdated)" * result.outdated
 
 
 def _by_method(results: list[Result]) -> dict[str, list[Result]]:
-    several = len({r.variant for r in results}) > 1
-    return grouped(
-        results,
-        lambda r: r.method + (f" on {r.variant}" if several else "") + (" (outdated)" if r.outdated else ""),
-    )
+    return grouped(results, lambda r: _label(r, results))
 
 
 def _rows(results: list[Result]) -> Iterator[tuple[str, str, list[Result]]]:
@@ -104,36 +64,51 @@ def _rows(results: list[Result]) -> Iterator[tuple[str, str, list[Result]]]:
 
 
 def _beside_the_paper(family: Family, task: str, results: list[Result], notes: list[str], study: str) -> Table:
-    paper, datasets = paper_scores(), grouped(results, lambda r: r.dataset)
-    cells = [
-        (dataset, metric, theirs)
-        for dataset, of_dataset in datasets.items()
-        for metric in ("mean_f", "mae")
-        for theirs in (False, True)
-        if not theirs
-        or (not of_dataset[0].generated and task in family.tables and (task, "base", dataset, metric) in paper)
-    ]
-    columns = [
-        Column(f"paper's {'F' if metric == 'mean_f' else 'MAE'}" if theirs else ACCURACY[metric].label, dataset)
-        for dataset, metric, theirs in cells
-    ]
-    rows: list[list[Value]] = []
-    for label, runs in _by_method(results).items():
-        rows.append([label])
-        for dataset, metric, theirs in cells:
-            ours = over_seeds([r for r in runs if r.dataset == dataset], metric)
-            rows[-1].append(paper.get((task, runs[0].method, dataset, metric)) if theirs else ours)
-    if any(theirs for *_, theirs in cells):
-        notes = [*notes, "The paper's scores are for ResNet-50 on the complete sets."]
-    if study != "paper" or not all(map(_on_complete_sets, results)):
-        notes = [*notes, "The data or the recipe is not the paper's, so this is not a reproduction."]
-    else:
-        notes = [*notes, "This reproduces the paper only as far as the settings in config.yaml are the paper's."]
-    title, number = f"{family.title} for {TASK_TITLES[task]}", family.tables.get(task)
+    paper, by_method, number = paper_scores(), _by_method(results), family.tables.get(task)
+    columns, rows = [Column("method")], [list[Value]([label]) for label in by_method]
+    for (dataset, of_dataset), metric in product(grouped(results, lambda r: r.dataset).items(), TASKS[task].headline):
+        columns.append(replace(TASKS[task].accuracy[metric], group=dataset))
+        printed = number and not of_dataset[0].generated and (task, "base", dataset, metric) in paper
+        if printed:
+            short = "F" if metric == "mean_f" else "MAE"
+            columns += [Column(f"paper's {short}", dataset), Column(f"{short} less the paper's", dataset)]
+        for row, runs in zip(rows, by_method.values(), strict=True):
+            row.append(ours := over_seeds([r for r in runs if r.dataset == dataset], metric))
+            if printed:
+                theirs = paper.get((task, runs[0].method, dataset, metric))
+                row += [theirs, ours.value - theirs if ours and theirs else None]
+    notes = [*notes, *_standing(results, study, any("paper" in column.label for column in columns))]
+    title = f"{family.title} for {TASKS[task].title}"
     name, title = (
         (f"table{number}", f"Table {number}: {title}") if number else (family.name, title[0].upper() + title[1:])
     )
-    return Table(f"{name}_{task}", title, [Column("method"), *columns], rows, notes)
+    return Table(f"{name}_{task}", title, columns, rows, notes)
+
+
+def _standing(results: list[Result], study: str, compared: bool) -> Iterator[str]:
+    """How far a table is a reproduction."""
+    if compared:
+        yield "The paper's scores are for ResNet-50 on the complete sets."
+    if study not in PAPER_STUDIES or not all(map(_on_complete_sets, results)):
+        yield "The data or the recipe is not the paper's, so this is not a reproduction."
+    else:
+        yield "This reproduces the paper only as far as the settings in config.yaml are the paper's."
+    if compared and study in PAPER_STUDIES:
+        yield "The paper recipe departs from the authors' code as follows."
+        yield from DEPARTURES
+
+
+def _leaks(task: str, results: list[Result], notes: list[str]) -> Table:
+    found = {(r.dataset, r.trained_on): r.leaks for r in results}
+    rows: list[list[Value]] = [
+        [dataset, leak["test"], trained_on, leak["train"], leak["kind"], leak["similarity"]]
+        for (dataset, trained_on), leaks in found.items()
+        for leak in leaks
+    ]
+    columns = [*map(Column, ("test set", "test image", "training set", "training image", "copy", "similarity"))]
+    return Table(
+        f"leaks_{task}", f"Test images that are also training images in {TASKS[task].title}", columns, rows, notes
+    )
 
 
 def _diagnostics(task: str, results: list[Result], notes: list[str]) -> Table:
@@ -142,29 +117,30 @@ def _diagnostics(task: str, results: list[Result], notes: list[str]) -> Table:
         scores = {name: float(values[0]) for name, values in r.replicates.items()}
         flag = {0: "no", 1: "COLLAPSED"}.get(int(scores.get("latent_collapsed", -1)), "")
         measured = (scores | r.last_epoch).get
-        rows.append([r.dataset, r.method + " (outdated)" * r.outdated, r.seed, flag, *map(measured, DIAGNOSTICS)])
+        rows.append([r.dataset, _label(r, results), r.seed, flag, *map(measured, DIAGNOSTICS)])
     columns = [*map(Column, ("data set", "method", "seed", "latent collapsed")), *DIAGNOSTICS.values()]
     explanation = (
         "The spreads are the means of the epistemic and latent maps on the test set. A latent has collapsed if its "
         f"share of the total is below {COLLAPSED_BELOW:.0%}. The other columns are means over the last epoch."
     )
-    return Table(f"diagnostics_{task}", f"Diagnostics in {TASK_TITLES[task]}", columns, rows, [*notes, explanation])
+    return Table(f"diagnostics_{task}", f"Diagnostics in {TASKS[task].title}", columns, rows, [*notes, explanation])
 
 
 def _on_complete_sets(result: Result) -> bool:
     # The validation split takes a few of the training images.
-    trained = result.training_images >= 0.95 * OFFICIAL_PAIRS.get(result.trained_on, float("inf"))
-    return trained and result.n == OFFICIAL_PAIRS.get(result.dataset)
+    trained = result.training_images >= 0.95 * (official_pairs(result.trained_on) or float("inf"))
+    return trained and result.n == official_pairs(result.dataset)
 
 
 def _per_method(
     kind: str, subject: str, metrics: dict[str, Column], task: str, results: list[Result], notes: list[str]
 ) -> Table:
+    metrics = {m: c for m, c in metrics.items() if any(m in r.replicates or not r.replicates for r in results)}
     rows: list[list[Value]] = [
         [dataset, method, *(over_seeds(seeds, metric) for metric in metrics)]
         for dataset, method, seeds in _rows(results)
     ]
-    title = f"{subject} in {TASK_TITLES[task]}, with 95% bootstrap intervals"
+    title = f"{subject} in {TASKS[task].title}, with 95% bootstrap intervals"
     return Table(f"{kind}_{task}", title, [Column("data set"), Column("method"), *metrics.values()], rows, notes, True)
 
 
@@ -173,9 +149,9 @@ def _per_map(task: str, results: list[Result], notes: list[str]) -> Table:
         [dataset, method, label, *(over_seeds(seeds, metric + suffix) for metric in OF_A_MAP)]
         for dataset, method, seeds in _rows(results)
         for suffix, label in MAPS.items()
-        if over_seeds(seeds, f"pavpu{suffix}")
+        if over_seeds(seeds, f"ause{suffix}") or over_seeds(seeds, f"pavpu{suffix}")
     ]
-    title = f"Uncertainty maps in {TASK_TITLES[task]}, with 95% bootstrap intervals"
+    title = f"Uncertainty maps in {TASKS[task].title}, with 95% bootstrap intervals"
     columns = [Column("data set"), Column("method"), Column("map"), *OF_A_MAP.values()]
     return Table(f"uncertainty_{task}", title, columns, rows, notes, True)
 
@@ -183,7 +159,7 @@ def _per_map(task: str, results: list[Result], notes: list[str]) -> Table:
 def _counted(dataset: str, count: int, generated: bool) -> str:
     if generated:
         return f"{count:,} generated images ({dataset})"
-    official = f" of the {OFFICIAL_PAIRS[dataset]:,}" if dataset in OFFICIAL_PAIRS else ""
+    official = f" of the {official_pairs(dataset):,}" if official_pairs(dataset) else ""
     return f"{count:,}{official} images of {dataset}"
 
 
@@ -200,6 +176,10 @@ def _notes(results: list[Result], study: str) -> list[str]:
         f"Scored on {listed(_counted(r.dataset, r.n, r.generated) for r in results)}.",
         f"Mean over seeds {listed(seeds_of_methods)}.",
     ]
+    if TASKS[results[0].task].note:
+        notes.append(TASKS[results[0].task].note)
+    if leaking := listed(f"{len(r.leaks)} of {r.dataset}" for r in results if r.leaks):
+        notes.append(f"Some test images are also training images ({leaking}): see the tables leaks and leakfree.")
     if any(r.outdated for r in results):
         notes.append("Outdated rows come from earlier settings, code or data; a run that includes them renews them.")
     return notes

@@ -42,13 +42,17 @@ class Freshness:
         *,
         check_files: bool,
         forced: Callable[[Job], bool] = lambda _: False,
+        arriving: Collection[str] = (),
     ) -> None:
-        self.jobs, self._hasher = graph.jobs, hasher
+        """`arriving` holds the downloads that are going to run."""
+        self.jobs, self._hasher, self._arriving = graph.jobs, hasher, arriving
         self._records = {name: graph.layout.record(name) for name in self.jobs}
         self._contents: dict[Path, str | None] = {}
         self._foreseen: dict[str, str | None] = {}
         self.reasons: dict[str, str] = {}
         for job in self.jobs.values():
+            if job.stage == "download":  # it is in the graph because its data is absent, and is due once that is needed
+                continue
             inputs = {role: self._expected(job, role) for role in job.inputs}
             reason = "it was asked for" if forced(job) else why_outdated(job, self._records[job.id], inputs)
             if reason is None and check_files and job.kept and not self._intact(job):
@@ -66,10 +70,12 @@ class Freshness:
         due = dict(self.reasons)
         needed = set(wanted)
         for job in reversed(self.jobs.values()):
-            if job.id in needed and job.id not in due and not self._intact(job):
+            if job.id in needed and job.stage == "download":
+                due[job.id] = "its data is not here"
+            elif job.id in needed and job.id not in due and not self._intact(job):
                 due[job.id] = "its output is needed again"
             if job.id in due:
-                needed |= {used.producer for used in job.inputs.values() if used.producer}
+                needed |= {name for used in job.inputs.values() for name in (used.producer, used.download) if name}
         return due
 
     def _expected(self, job: Job, role: str) -> str | None:
@@ -78,6 +84,9 @@ class Freshness:
             return self._foreseen.get(used.producer)
         if record := self._records.get(used.producer or ""):
             return record.identity_of(used.path)
+        if used.download and used.download in self._arriving:  # as it came last time, if it came that way
+            earlier = self._records[used.download]
+            return earlier.downloaded["sha256"] if earlier and earlier.downloaded else None
         # Raw data that is not on this machine cannot have changed.
         return self._sha256(used.path) or (own.inputs[role].identity if own and role in own.inputs else None)
 

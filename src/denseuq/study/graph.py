@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from denseuq.config.params import Params
-from denseuq.config.run import RunSettings
-from denseuq.data.catalogue import locate
+from denseuq.config.run import REGRESSIONS, RunSettings
+from denseuq.data.catalogue import catalogue, locate
+from denseuq.errors import InputError
 from denseuq.study.job import Input, Job
 from denseuq.study.layout import Layout
 from denseuq.tasks import module_name
@@ -20,7 +21,8 @@ class Graph:
         self.study = params.studies[params.study]
         self.layout = Layout(params.study, params.cache, params.keep_maps)
         self.jobs: dict[str, Job] = {}
-        self._locate = cache(locate)
+        self.arms = {task: params.arms(task) for task in self.study.tasks}
+        self._locate, self._setup, self._run = cache(locate), cache(params.setup), cache(params.run)
 
     def add(
         self,
@@ -33,79 +35,104 @@ class Graph:
         name = "/".join(f"seed{value}" if key == "seed" else value for key, value in labels.items()) or "all"
         outputs, kept = self.layout.outputs(stage, name), self.layout.is_kept(stage)
         job = Job(stage, name, labels, params, inputs, outputs, kept, plugins)
-        return self.jobs.setdefault(job.id, job)
+        if self.jobs.setdefault(job.id, job).params != params:
+            raise InputError(f"{job.id}: two variants share this data set, and so must share their network.size")
+        return self.jobs[job.id]
 
     def _raw(self, dataset: str) -> Input:
         if dataset in self.params.scenes:
             return self.add("generate", {"dataset": dataset}, self.params.scenes[dataset].plain(), {}).output("folder")
-        return Input(self._locate(self.params.data, dataset) or self.params.data / dataset)
+        found = self._locate(self.params.data, dataset)
+        if found or dataset not in catalogue().sets:
+            return Input(found or self.params.data / dataset)
+        places = {"data": str(self.params.data), "archives": str(self.params.cache / "archives")}
+        return Input(self.params.data / dataset, download=self.add("download", {"dataset": dataset}, places, {}).id)
 
     def _read(self, stage: str, task: str, dataset: str, params: dict[str, Any]) -> Job:
-        limit = self.study.limit.train if dataset == self.study.tasks[task].train else self.study.limit.test
+        for_training = any(arm.train == dataset for arm in self.study.tasks[task])
+        params = params | {"limit": self.study.limit.train if for_training else self.study.limit.test}
+        params |= _from_catalogue(dataset, "listing", "depth_scale")
         labels, plugins = {"task": task, "dataset": dataset}, (module_name(task, "targets"),)
-        return self.add(stage, labels, params | {"limit": limit}, {"data": self._raw(dataset)}, plugins)
+        return self.add(stage, labels, params, {"data": self._raw(dataset)}, plugins)
 
-    def _encoder(self, task: str) -> dict[str, Input]:
-        network = self.params.setup(self.params.study, task).network
+    def _encoder(self, settings: RunSettings) -> dict[str, Input]:
+        network = settings.network
         if network.pretrained is None:
             return {}
-        folder = Path(network.pretrained.name)
-        inputs = {"folder": Input(folder)} if folder.is_dir() else {}
-        job = self.add("weights", {"task": task, "variant": network.variant}, network.pretrained.plain(), inputs)
+        local = Path(network.pretrained.name)
+        inputs = {"folder": Input(local)} if local.exists() else {}
+        labels = {"task": settings.task, "variant": network.variant}
+        job = self.add("weights", labels, network.pretrained.plain(), inputs, network.modules[:1])
         return {"encoder": job.output("encoder")}
 
-    def _images(self, task: str, dataset: str) -> dict[str, Input]:
+    def _prepared(self, settings: RunSettings, dataset: str) -> Input:
+        size = settings.network.plain().get("size")
+        return self._read("prepare", settings.task, dataset, {"size": size}).output("prepared")
+
+    def _images(self, settings: RunSettings, dataset: str, for_training: bool) -> dict[str, Input]:
         """A set's prepared images and, under a frozen encoder, their features."""
-        setup = self.params.setup(self.params.study, task)
-        network = setup.network
-        inputs = {"prepared": self._read("prepare", task, dataset, {"size": list(network.size)}).output("prepared")}
-        views = setup.cached_views if dataset == self.study.tasks[task].train else ("plain",)
+        network, inputs = settings.network, {"prepared": self._prepared(settings, dataset)}
+        # The recipe's, and not the method's, since all methods share the features.
+        shared = self._setup(self.params.study, settings.task, self.arms[settings.task][network.variant].variant)
+        views = shared.cached_views if for_training else ("plain",)
         if network.pretrained and network.frozen and views:
-            labels = {"task": task, "variant": network.variant, "dataset": dataset}
+            labels = {"task": settings.task, "variant": network.variant, "dataset": dataset}
             params = {
                 "encoder": network.pretrained.plain(),
                 "views": list(views),
-                "precision": setup.training.precision,
+                "precision": shared.training.precision,
             }
-            inputs["features"] = self.add("encode", labels, params, inputs | self._encoder(task)).output("features")
+            inputs["features"] = self.add("encode", labels, params, inputs | self._encoder(settings)).output("features")
         return inputs
 
-    def train(self, task: str, method: str, seed: int) -> Job:
-        settings = self.params.run(self.params.study, task, method, seed)
-        labels = {"task": task, "variant": settings.network.variant, "method": method, "seed": seed}
-        dataset = self.study.tasks[task].train
+    def _settings(self, task: str, variant: str, method: str, seed: int) -> RunSettings:
+        return self._run(self.params.study, task, method, seed, self.arms[task][variant].variant)
+
+    def train(self, task: str, variant: str, method: str, seed: int) -> Job:
+        settings = self._settings(task, variant, method, seed)
+        labels = {"task": task, "variant": variant, "method": method, "seed": seed}
         inputs = {
-            f"source{number}": self.train(task, str(settings.method.of), source_seed).output("run")
+            f"source{number}": self.train(task, variant, str(settings.method.of), source_seed).output("run")
             for number, source_seed in enumerate(settings.source_seeds)
         }
-        if settings.method.trains:
-            inputs |= self._images(task, dataset) | self._encoder(task)
+        # On a regression task, a run that is put together from others still fits its variance scale.
+        if settings.method.trains or task in REGRESSIONS:
+            inputs |= self._images(settings, self.arms[task][variant].train, True) | self._encoder(settings)
         return self.add("train", labels, settings.plain(), inputs, _model_plugins(settings))
 
-    def evaluate(self, task: str, method: str, seed: int, dataset: str) -> Job:
-        train, scoring = self.train(task, method, seed), self.params.scoring
-        labels, images = train.labels | {"dataset": dataset}, self._images(task, dataset)
+    def evaluate(self, task: str, variant: str, method: str, seed: int, dataset: str) -> Job:
+        train, scoring = self.train(task, variant, method, seed), self.params.scoring
+        settings, trained_on = self._settings(task, variant, method, seed), self.arms[task][variant].train
+        labels, images = train.labels | {"dataset": dataset}, self._images(settings, dataset, False)
         infer = self.add("infer", labels, {}, {"run": train.output("run"), **images}, train.plugins)
         decompose = self.add("decompose", labels, {}, {"moments": infer.output("moments")})
         references = self._read("superpixels", task, dataset, {"patches": scoring.patches.plain()})
+        compared = {"train": self._prepared(settings, trained_on), "test": images["prepared"]}
+        leaks = self.add("leaks", {"task": task, "trained_on": trained_on, "dataset": dataset}, {}, compared)
         inputs = {
             "maps": decompose.output("maps"),
             "references": references.output("references"),
             "prepared": images["prepared"],
+            "leaks": leaks.output("leaks"),
         }
+        rules = {"thresholds": scoring.plain().get("thresholds"), **_from_catalogue(dataset, "protocol")}
         params = {
-            "thresholds": scoring.plain().get("thresholds"),
+            "rules": rules | ({"colour_bound": scoring.colour_bound} if task == "deblur" else {}),
             "gallery": scoring.gallery,
-            "trained_on": self.study.tasks[task].train,
+            "trained_on": trained_on,
             "generated": dataset in self.params.scenes,
         }
         return self.add("evaluate", labels, params, inputs, (module_name(task, "scoring"),))
 
 
+def _from_catalogue(dataset: str, *keys: str) -> dict[str, Any]:
+    known = catalogue().sets.get(dataset)
+    return {key: getattr(known, key) for key in keys if known and getattr(known, key)}
+
+
 def _model_plugins(settings: RunSettings) -> tuple[str, ...]:
     return (
         module_name(settings.task, "objective"),
-        f"denseuq.networks.encoders.{settings.network.encoder.kind}",
-        f"denseuq.networks.decoders.{settings.network.decoder.kind}",
+        *settings.network.modules,
         *(f"denseuq.methods.{axis}.{kind}" for axis, kind in settings.method.kinds.items()),
     )

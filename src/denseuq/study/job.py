@@ -9,6 +9,7 @@ from typing import Any
 class Input:
     path: Path
     producer: str | None = None  # a job's id; None for raw data
+    download: str | None = None  # the job that fetches raw data which is not here yet
 
 
 @dataclass(frozen=True)

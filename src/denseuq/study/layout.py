@@ -30,6 +30,8 @@ class Layout:
         """With the default `name`, the patterns of the stage's rule."""
         results, cache = self.results, self.cache
         return {
+            "download": {"receipt": cache / "downloads" / f"{name}.json"},
+            "leaks": {"leaks": cache / "leaks" / f"{name}.json"},
             "generate": {"folder": Path("data", "generated", self.study, name)},
             "weights": {"encoder": cache / "encoders" / f"{name}.json"},
             "prepare": {"prepared": cache / "prepared" / f"{name}.npz"},

@@ -16,9 +16,9 @@ from denseuq.tasks import module_name
 
 def plan_runs(params: Params, selection: Selection) -> Graph:
     graph = Graph(params)
-    for task, methods in selection.methods.items():
-        for method, seed, dataset in product(methods, selection.seeds, graph.study.tasks[task].test):
-            graph.evaluate(task, method, seed, dataset)
+    for (task, variant), methods in selection.methods.items():
+        for method, seed, dataset in product(methods, selection.seeds, graph.arms[task][variant].test):
+            graph.evaluate(task, variant, method, seed, dataset)
     return graph
 
 
@@ -26,11 +26,13 @@ def plan_recorded(params: Params, records: Iterable[Record]) -> Graph:
     """The jobs that would make these trainings and evaluations today, as far as params.yaml still has them."""
     graph = Graph(params)
     for record in records:
-        task, method, dataset = (str(record.labels.get(key)) for key in ("task", "method", "dataset"))
-        if task in graph.study.tasks and method in params.methods:
-            graph.train(task, method, int(record.labels["seed"]))
-            if dataset in graph.study.tasks[task].test:
-                graph.evaluate(task, method, int(record.labels["seed"]), dataset)
+        task, variant, method, dataset = (
+            str(record.labels.get(key)) for key in ("task", "variant", "method", "dataset")
+        )
+        if variant in graph.arms.get(task, ()) and method in params.methods:
+            graph.train(task, variant, method, int(record.labels["seed"]))
+            if dataset in graph.arms[task][variant].test:
+                graph.evaluate(task, variant, method, int(record.labels["seed"]), dataset)
     return graph
 
 
@@ -46,7 +48,7 @@ def add_summaries(graph: Graph, hasher: Hasher, *, finished_only: bool = False) 
     labels = chosen | {record.job: record.labels for record in others}
     tasks = sorted({str(label["task"]) for label in labels.values()})
     methods = _in_order({str(label["method"]) for label in labels.values()}, params.methods)
-    datasets = [name for task in graph.study.tasks.values() for name in task.test]
+    datasets = [name for arms in graph.study.tasks.values() for arm in arms for name in arm.test]
     shared = {
         "study": params.study,
         "outdated": outdated,
@@ -56,7 +58,7 @@ def add_summaries(graph: Graph, hasher: Hasher, *, finished_only: bool = False) 
     as_run = {
         "methods": methods,
         "seeds": sorted({label["seed"] for label in labels.values()}),
-        "tasks": {name: sets.plain() for name, sets in graph.study.tasks.items() if name in tasks},
+        "tasks": {name: [arm.plain() for arm in arms] for name, arms in graph.study.tasks.items() if name in tasks},
     }
     resolved = {
         "study": params.study,

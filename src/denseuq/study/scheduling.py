@@ -44,6 +44,8 @@ class Schedule:
         if workflow.is_main_process:
             self._freshness = Freshness(self.graph, self._hasher, check_files=True)
             # Finished results need no raw data, but a folder named on the command line must be right.
+            if "data" in config and not self.graph.params.data.is_dir():
+                raise InputError(f"data={self.graph.params.data}: no such folder. To download into it, create it first")
             self._require_given_inputs(self.graph.jobs if "data" in config else self._freshness.due())
 
     @cached_property
@@ -53,14 +55,26 @@ class Schedule:
             return {}
         request, freshness = self._workflow.dag_settings, self._freshness
         forced = {*request.forcerun, *(request.targets if request.forcetargets else ())}
-        if forced or request.forceall:
-            freshness = Freshness(
-                self.graph, self._hasher, check_files=True, forced=lambda job: request.forceall or _named(job, forced)
-            )
-        due = freshness.due([job.id for job in self.graph.jobs.values() if _named(job, request.targets)])
-        if "fetch" in request.targets:
+        fetching = "fetch" in request.targets
+        jobs = self.graph.jobs.values()
+        wanted = [job.id for job in jobs if _named(job, request.targets) or (fetching and job.stage == "download")]
+        arriving: set[str] = set()
+        while True:  # data that arrives may differ from what the results rest on, and so make more jobs due
+            if forced or request.forceall or arriving:
+                freshness = Freshness(
+                    self.graph,
+                    self._hasher,
+                    check_files=True,
+                    forced=lambda job: request.forceall or _named(job, forced),
+                    arriving=arriving,
+                )
+            due = freshness.due(wanted)
+            if arriving == (downloads := {name for name in due if self.graph.jobs[name].stage == "download"}):
+                break
+            arriving = downloads
+        if fetching:
             # The model hub's own cache may have been emptied, which no record shows.
-            due = {job.id: "fetching" for job in self.graph.jobs.values() if job.stage == "weights"} | due
+            due = {job.id: "fetching" for job in jobs if job.stage == "weights"} | due
         for name in due:
             _undo_future_times(self.graph.jobs[name])
         # New content each time, since Snakemake compares small inputs by checksum.
@@ -70,7 +84,7 @@ class Schedule:
     def _require_given_inputs(self, names: Collection[str]) -> None:
         """Those that no job of this command will make."""
         inputs = [used for name in names for used in self.graph.jobs[name].inputs.values() if not used.path.exists()]
-        if absent := sorted({used.path.name for used in inputs if used.producer is None}):
+        if absent := sorted({used.path.name for used in inputs if not (used.producer or used.download)}):
             raise InputError(
                 f"{', '.join(absent)}: not found under {self.graph.params.data}. Unpack each there in a folder "
                 "of that name, or say where they are with --config data=DIR (see docs/data.md)"
@@ -91,7 +105,7 @@ class Schedule:
         ]
 
     def fetched(self, wildcards: Any) -> list[str]:
-        jobs = (job for job in self.graph.jobs.values() if job.stage in ("generate", "weights"))
+        jobs = (job for job in self.graph.jobs.values() if job.stage in ("download", "generate", "weights"))
         return [str(path) for job in jobs for path in job.outputs.values()]
 
     def outputs(self, stage: str) -> dict[str, Any]:
@@ -116,6 +130,9 @@ class Schedule:
             if not self._workflow.is_main_process:
                 return list(map(str, paths))
             if job.id in self.due:
+                paths += [
+                    self.graph.jobs[used.download].outputs["receipt"] for used in job.inputs.values() if used.download
+                ]
                 return list(map(str, [*paths, TRIGGER]))
             return [ancient(str(path)) for path in paths if path.exists()]
 

@@ -8,6 +8,11 @@ Measure = Literal["entropy", "variance"]
 
 
 class Draw(NamedTuple):
-    value: Tensor  # a probability or a mean
+    value: Tensor  # a probability or a mean: (batch, height, width), with a last axis if it has colours
     variance: Tensor | None = None  # of the noise around a mean
     noise: Tensor | None = None  # a noise head's own map, which is only averaged
+
+
+def as_planes(value: Tensor) -> Tensor:
+    """A draw's value as (batch, channels, height, width), like a target."""
+    return value.reshape(*value.shape[:3], -1).permute(0, 3, 1, 2)

@@ -12,14 +12,15 @@ from denseuq.config.method import OutputEnergy
 from denseuq.methods.critic import Critic, contrast
 from denseuq.methods.langevin import langevin
 from denseuq.methods.passes import Lesson, Shapes, Terms
+from denseuq.tasks import Objective
 
 Refine = Callable[[Tensor, torch.Generator | None], tuple[Tensor, Tensor]]
 
 
 class Refinement(nn.Module):
-    def __init__(self, settings: OutputEnergy, shapes: Shapes, to_target: Callable[[Tensor], Tensor]) -> None:
+    def __init__(self, settings: OutputEnergy, shapes: Shapes, objective: Objective) -> None:
         super().__init__()
-        self.settings, self.to_target = settings, to_target
+        self.settings, self.to_target, self.unit = settings, objective.to_target, objective.LANGEVIN_UNIT
         self.energy = Critic(shapes.target)
 
     def bind(self, image: Tensor) -> Refine:
@@ -30,11 +31,12 @@ class Refinement(nn.Module):
             # Summed over pixels, so that the pull on each does not depend on the image's size.
             return density(self.to_target(output)).mean() * output.numel()
 
-        return lambda start, generator: langevin(start, energy, self.settings.steps, self.settings.step_size, generator)
+        step_size = self.settings.step_size * self.unit
+        return lambda start, generator: langevin(start, energy, self.settings.steps, step_size, generator)
 
     def losses(self, start: Tensor, lesson: Lesson) -> Terms:
         refined, drift = self.bind(lesson.inputs.image)(start, None)
         density = self.energy.bind(lesson.inputs.image)
         terms = contrast(density(lesson.target), density(self.to_target(refined)))
         # Under names of their own, since a latent model beneath may have a chain and an energy too.
-        return {"loss": terms["loss"], "output_energy_gap": terms["energy_gap"], "output_drift": drift}
+        return {"loss": terms["loss"], "output_energy_gap": terms["energy_gap"], "output_drift": drift / self.unit}

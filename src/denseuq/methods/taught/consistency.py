@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from denseuq.config.method import Consistency
 from denseuq.methods.passes import Lesson, Terms, evaluating
-from denseuq.uncertainty.decomposition import fold
 
 if TYPE_CHECKING:
     from denseuq.methods.model import Model
@@ -21,6 +20,11 @@ def cross_entropy(level: Tensor, sampled: Tensor) -> Tensor:
     """Between the two maps squashed to 1 - exp(-x), since neither need stay below 1. Least where they are equal."""
     share = -torch.expm1(-sampled)
     return ((1 - share) * level - share * torch.log(1e-6 - torch.expm1(-level))).mean()
+
+
+def divergence(level: Tensor, sampled: Tensor) -> Tensor:
+    """For variances: the cross-entropy between two Gaussians of one mean. Least where they are equal."""
+    return (sampled / level + level.log()).mean() / 2
 
 
 def dissimilarity(level: Tensor, sampled: Tensor) -> Tensor:
@@ -40,6 +44,8 @@ class Taught(nn.Module):
     def losses(self, model: "Model", lesson: Lesson, level: Tensor) -> Terms:
         with torch.no_grad(), evaluating(model):
             draws = islice(model.draws(lesson.inputs, model.fresh_seed()), self.settings.draws)
-            sampled = fold(draws, model.objective.MEASURE).decompose().aleatoric.float().reshape_as(level)
-        distance = (cross_entropy if self.settings.loss == "cross_entropy" else dissimilarity)(level, sampled)
-        return {"loss": self.settings.weight * distance, "consistency": distance}
+            sampled = model.noise.sampled_level(draws, lesson.target).float().reshape_as(level)
+        sampled = torch.where(sampled.isnan(), level.detach(), sampled)  # where the target is missing
+        matching = divergence if model.gaussian else cross_entropy
+        distance = (matching if self.settings.loss == "cross_entropy" else dissimilarity)(level, sampled)
+        return {"loss": self.settings.weight * model.noise.loss_weight * distance, "consistency": distance}

@@ -7,9 +7,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from denseuq.config.method import Distilled
-from denseuq.methods.passes import Inputs, Lesson, Terms
+from denseuq.methods.passes import Lesson, Terms
 from denseuq.networks.network import build_head
-from denseuq.uncertainty.decomposition import entropy, fold
+from denseuq.networks.seam import Inputs
+from denseuq.uncertainty.decomposition import entropy
+from denseuq.uncertainty.draws import as_planes
 from denseuq.uncertainty.maps import Moments
 
 if TYPE_CHECKING:
@@ -37,7 +39,8 @@ class Taught(nn.Module):
         own, taught = self.student.state_dict(), model.networks[0].heads[0].state_dict()
         for name, value in own.items():
             if name.startswith("readout."):
-                value.zero_()[: self.outputs] = taught[name][: self.outputs]
+                rows = len(value) // (self.outputs + 2) * self.outputs
+                value.zero_()[:rows] = taught[name][:rows]
             else:
                 value.copy_(taught[name])
 
@@ -45,9 +48,16 @@ class Taught(nn.Module):
         """The raw output, the prediction, and log total and log epistemic, with 0 <= epistemic <= total."""
         outputs = self.student(model.networks[0].trunk(inputs.image, inputs.encoded))[0]
         output, (log_total, share) = outputs[:, : self.outputs], outputs[:, self.outputs :].unbind(1)
-        mean = model.objective.prediction(output.detach()).value
-        if model.objective.MEASURE == "entropy":  # the head need only correct the entropy of its own prediction
-            log_total = log_total + (entropy(mean) + FAINTEST).log().float()
+        # The head need only correct the entropy of its own prediction, or the variance of a typical error.
+        if model.objective.MEASURE == "entropy":
+            mean = model.objective.prediction(output.detach()).value
+            guess = entropy(mean)
+        else:
+            typical = torch.full_like(output[:, :1], model.gaussian.objective.TYPICAL_ERROR**2)
+            mean, variance, _ = model.objective.prediction(output.detach(), typical)
+            assert variance is not None
+            guess = variance.reshape_as(log_total)
+        log_total = log_total + (guess + FAINTEST).log().float()
         return output, mean, log_total, log_total + F.logsigmoid(share + INITIAL_SHARE)
 
     def moments(self, model: "Model", inputs: Inputs) -> Moments[Tensor]:
@@ -57,7 +67,7 @@ class Taught(nn.Module):
 
     def losses(self, model: "Model", lesson: Lesson) -> Terms:
         with torch.no_grad():
-            teacher = fold(model.draws(lesson.inputs, model.fresh_seed()), model.objective.MEASURE).decompose()
+            teacher = model.moments(lesson.inputs, model.fresh_seed()).decompose()
         output, _, log_total, log_epistemic = self._predict(model, lesson.inputs)
         weights = SURE_WEIGHT + (teacher.total / teacher.total.max().clamp_min(FAINTEST)).float()
 
@@ -67,5 +77,5 @@ class Taught(nn.Module):
 
         errors = {"total_error": error(log_total, teacher.total)}
         errors["epistemic_error"] = error(log_epistemic, teacher.epistemic)
-        fit = model.objective.pixel_loss(output, teacher.mean.float().reshape_as(output)).mean()
+        fit = model.objective.pixel_loss(output, as_planes(teacher.mean.float())).mean() / model.objective.LOSS_SCALE
         return {"loss": fit / SURE_WEIGHT + errors["total_error"] + errors["epistemic_error"], **errors}

@@ -36,5 +36,7 @@ class Sampler(WeightSampler):
 
     def _dropped(self, features: Features, batch: int, generator: torch.Generator | None) -> Features:
         rate = self.settings.rate
-        levels = [level * dropout_mask(level, batch, rate, generator) for level in features.levels]
+        # Whole channels where there are tiles, so that all of them go through the same network.
+        extent = slice(1 if features.tiled else None)
+        levels = [level * dropout_mask(level[..., extent, extent], batch, rate, generator) for level in features.levels]
         return replace(features, levels=levels)

@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
-from denseuq.methods.passes import Inputs, Pass
+from denseuq.methods.passes import Pass
 from denseuq.networks.network import Network
-from denseuq.networks.seam import Features
+from denseuq.networks.seam import Features, Inputs
 
 
 class WeightSampler:
@@ -26,13 +26,15 @@ class WeightSampler:
 
     def training_passes(self, network: Network, inputs: Inputs) -> Iterator[Pass]:
         features = network.trunk(inputs.image, inputs.encoded)
+        variance = network.variance(inputs.image, features) if network.variance else None
         for head in network.heads:
-            yield Pass(head.bind(self.training_features(features)), features)
+            yield Pass(head.bind(self.training_features(features)), features, variance)
 
     def draws(self, networks: Sequence[Network], inputs: Inputs, generator: torch.Generator) -> Iterator[Pass]:
         """Each trunk runs once, however many draws follow."""
         for network in networks:
             features = network.trunk(inputs.image, inputs.encoded)
+            variance = network.variance(inputs.image, features) if network.variance else None
             for head in network.heads:
                 for sampled in self.sampled_features(features, generator):
-                    yield Pass(head.bind(sampled), features)
+                    yield Pass(head.bind(sampled), features, variance)

@@ -95,7 +95,7 @@ class Encoder(nn.Module):
 
             self.backbone = AutoBackbone.from_config(AutoConfig.for_model(**identity.architecture))
 
-    def load_pretrained(self) -> None:
+    def load_pretrained(self, heads: nn.ModuleList) -> None:
         if not self.settings.frozen:
             source = _published(self.settings, self.identity.revision, self.identity.sha256)
             self.backbone.load_state_dict(source.state_dict())

@@ -1,14 +1,20 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from denseuq.data.pairs import pick
 from denseuq.data.prepared import open_prepared
 from denseuq.data.store import Store, write_store
+from denseuq.files import read_json
 from denseuq.metrics.statistics import collect
 from denseuq.study.job import Work
-from denseuq.tasks import scoring_of
+from denseuq.tasks import Rules, scoring_of
 from denseuq.uncertainty.maps import planes_of, unpack_maps
 from denseuq.work import map_ahead, progress
+
+# Of a deblurred image the gallery keeps the middle: blur cannot be seen in a thumbnail of the whole.
+GALLERY_SIDE = 320
 
 
 def run(work: Work) -> None:
@@ -16,8 +22,9 @@ def run(work: Work) -> None:
     with (
         Store(work.inputs["maps"], "maps") as maps,
         Store(work.inputs["references"], "references") as references,
+        open_prepared(work.inputs["prepared"]) as prepared,
     ):
-        names = maps.names
+        names, rules = maps.names, Rules(**work.params["rules"], scale=maps.header["scale"])
         assert names == references.names
         about = maps.header["about"] | {key: work.params[key] for key in ("trained_on", "generated")}
 
@@ -25,20 +32,24 @@ def run(work: Work) -> None:
             reference = references[index]
             target, regions = reference["target"], reference["regions"]
             planes = planes_of(scoring.resize_maps(unpack_maps(maps[index]), target.shape[:2]))
-            scored = scoring.measure_image(names[index], planes, target, regions, work.params["thresholds"])
+            scored = scoring.measure_image(
+                names[index], planes | {"input": prepared[index]["image"]}, target, regions, rules
+            )
             return names[index], scored | maps.header["measured"][index]
 
         measured = progress(map_ahead(measure, range(len(names)), work.site.threads), "scoring", len(names))
-        replace(collect(measured), about=about).save(work.outputs["statistics"])
+        replace(collect(measured), about=about | {"leaks": read_json(work.inputs["leaks"])}).save(
+            work.outputs["statistics"]
+        )
 
         shown = sorted(pick(names, work.params["gallery"], "gallery"))
-        with (
-            open_prepared(work.inputs["prepared"]) as prepared,
-            write_store(work.outputs["gallery"], "gallery", compress=True) as gallery,
-        ):
+        with write_store(work.outputs["gallery"], "gallery", compress=True) as gallery:
             for place, index in enumerate(map(names.index, shown)):
-                gallery.add(
-                    place,
-                    maps[index] | {"image": prepared[index]["image"], "target": references[index]["target"]},
-                )
+                arrays = maps[index] | {"image": prepared[index]["image"], "target": references[index]["target"]}
+                gallery.add(place, {k: _middle(a) for k, a in arrays.items()} if arrays["mean"].ndim == 3 else arrays)
             gallery.header |= {"names": shown, "about": about}
+
+
+def _middle(array: np.ndarray) -> np.ndarray:
+    top, left = (max(side - GALLERY_SIDE, 0) // 2 for side in array.shape[:2])
+    return array[top : top + GALLERY_SIDE, left : left + GALLERY_SIDE]

@@ -26,4 +26,9 @@ def run(work: Work) -> None:
         }
         # Statistics that only the model can give, which `evaluate` adds to its own.
         measured = imitation(model, data, range(len(names)), device, model.settings.seed) if model.one_pass else None
-        store.header |= {"names": names, "about": work.labels | about, "measured": list(measured or [{}] * len(names))}
+        store.header |= {
+            "names": names,
+            "about": work.labels | about,
+            "scale": description.variance_scale,
+            "measured": list(measured or [{}] * len(names)),
+        }

@@ -1,12 +1,16 @@
 from denseuq.data.prepared import prepare
 from denseuq.study.job import Work
-from denseuq.tasks import targets_of
+from denseuq.study.stages.reading import source_for
 
 
 def run(work: Work) -> None:
-    read_target, size, limit = (
-        targets_of(work.labels["task"]).read_target,
-        work.params["size"],
-        work.params["limit"],
+    (source, read_target), params = source_for(work), work.params
+    prepare(
+        source,
+        work.outputs["prepared"],
+        read_target,
+        params["size"],
+        params["limit"],
+        work.site.threads,
+        params.get("depth_scale"),
     )
-    prepare(work.inputs["data"], work.outputs["prepared"], read_target, size, limit, work.site.threads)

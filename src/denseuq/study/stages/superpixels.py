@@ -10,19 +10,20 @@ from denseuq.data.patches import regions
 from denseuq.data.prepared import chosen_pairs
 from denseuq.data.store import write_store
 from denseuq.study.job import Work
-from denseuq.tasks import targets_of
+from denseuq.study.stages.reading import source_for
 from denseuq.work import map_ahead
 
 
 def run(work: Work) -> None:
-    pairs, findings = chosen_pairs(work.inputs["data"], work.params["limit"])
+    source, read_target = source_for(work)
+    pairs, findings = chosen_pairs(source, work.params["limit"])
     settings = Patches(**work.params["patches"])
 
     def reference(item: tuple[Pair, np.ndarray, np.ndarray]) -> dict[str, np.ndarray]:
         _, image, target = item
-        return {"target": target, "regions": regions(image, target.shape, settings)}
+        return {"target": target, "regions": regions(image, target.shape[:2], settings)}
 
-    items = read_pairs(pairs, targets_of(work.labels["task"]).read_target, findings, 1)
+    items = read_pairs(pairs, read_target, findings, 1)
     with write_store(work.outputs["references"], "references", compress=True) as store:
         for index, arrays in enumerate(map_ahead(reference, items, work.site.threads)):
             store.add(index, arrays)

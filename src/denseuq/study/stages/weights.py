@@ -1,12 +1,18 @@
-from denseuq.config.recipe import PretrainedEncoder
+from importlib import import_module
+
+from denseuq.config.recipe import MidasEncoder, PretrainedEncoder
 from denseuq.files import write_json
-from denseuq.networks.encoders.pretrained import fetch
 from denseuq.study.job import Work
 
 
 def run(work: Work) -> None:
-    # A branch such as `main` moves. Fetching again must give the commit that earlier results rest on.
-    revision = work.facts.get("pretrained", work.params)["revision"]
-    identity = fetch(PretrainedEncoder(**work.params | {"revision": revision}))
+    if work.params["kind"] == "midas":
+        settings: MidasEncoder | PretrainedEncoder = MidasEncoder(**work.params)
+    else:
+        # A branch such as `main` moves. Fetching again must give the commit that earlier results rest on.
+        settings = PretrainedEncoder(
+            **work.params | {"revision": work.facts.get("pretrained", work.params)["revision"]}
+        )
+    identity = import_module(f"denseuq.networks.encoders.{settings.kind}").fetch(settings)
     write_json(work.outputs["encoder"], identity.plain())
     work.facts["pretrained"] = identity.summary

@@ -11,6 +11,8 @@ from denseuq.uncertainty.draws import Draw, Measure
 
 OUTPUT_CHANNELS = 1
 MEASURE: Measure = "entropy"
+LOSS_SCALE = LANGEVIN_UNIT = 1.0
+TARGET_KIND = "mask"
 EDGE_WINDOW = 31
 
 
@@ -31,26 +33,27 @@ def to_target(output: Tensor) -> Tensor:
     return torch.sigmoid(output)
 
 
+def pictured(target: Tensor) -> Tensor:
+    return target
+
+
 def pixel_loss(output: Tensor, target: Tensor) -> Tensor:
     return F.binary_cross_entropy_with_logits(output, target, reduction="none")
 
 
 def loss(
-    outputs: list[Tensor],
+    logits: Tensor,
     target: Tensor,
     pixel_loss: Callable[[Tensor, Tensor], Tensor] = pixel_loss,
     structure_weight: float = 1,
 ) -> Tensor:
-    """Weighted cross-entropy plus weighted IoU, summed over the outputs; each is (batch, 1, height, width)."""
+    """Weighted cross-entropy plus weighted IoU, of (batch, 1, height, width)."""
     weights, pixels = edge_weights(target), (1, 2, 3)
-    total = target.new_zeros(())
-    for logits in outputs:
-        cross_entropy = (weights * pixel_loss(logits, target)).sum(pixels) / weights.sum(pixels)
-        weighted = weights * torch.sigmoid(logits)
-        intersection = (weighted * target).sum(pixels)
-        union = weighted.sum(pixels) + (weights * target).sum(pixels) - intersection
-        total = total + (cross_entropy + structure_weight * (1 - (intersection + 1) / (union + 1))).mean()
-    return total
+    cross_entropy = (weights * pixel_loss(logits, target)).sum(pixels) / weights.sum(pixels)
+    weighted = weights * torch.sigmoid(logits)
+    intersection = (weighted * target).sum(pixels)
+    union = weighted.sum(pixels) + (weights * target).sum(pixels) - intersection
+    return (cross_entropy + structure_weight * (1 - (intersection + 1) / (union + 1))).mean()
 
 
 def prediction(output: Tensor, variance: Tensor | None = None) -> Draw:

@@ -1,7 +1,6 @@
 """The scoring protocol for masks: at each mask's own size, with foreground where its grey is above 128."""
 
 import math
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +14,11 @@ from denseuq.metrics.calibration import calibration_scores, calibration_sums
 from denseuq.metrics.judging import JUDGED_MAPS, judge_maps, map_scores
 from denseuq.metrics.masks import accuracy
 from denseuq.metrics.statistics import Sums
+from denseuq.tasks import Rules
 from denseuq.uncertainty.maps import Maps
 
 UNIT = "bits"
+PROTOCOLS = ()
 # The edge control falls to a half at this share of the image's diagonal from the predicted edge.
 EDGE_REACH = 0.01
 
@@ -38,6 +39,10 @@ def to_image(mean: np.ndarray) -> np.ndarray:
     return np.rint(mean * 255).astype(np.uint8)
 
 
+def to_display(values: np.ndarray, like: np.ndarray) -> np.ndarray:
+    return values if values.dtype == np.uint8 else to_image(values)
+
+
 def read_prediction(path: Path) -> np.ndarray:
     return np.asarray(eight_bit(open_image(path), path).convert("L")) / np.float32(255)
 
@@ -47,20 +52,18 @@ def measure_image(
     planes: dict[str, np.ndarray],
     target: np.ndarray,
     regions: np.ndarray | None,
-    thresholds: tuple[float, float] | None,
+    rules: Rules,
 ) -> dict[str, Any]:
-    """`planes` holds `mean` and any uncertainty maps; those need `regions`, at the target's size."""
     if planes["mean"].ndim != 2 or not 0 <= planes["mean"].min() <= planes["mean"].max() <= 1:
         raise InputError("`mean` must be (height, width) probabilities between 0 and 1")
-    planes = {key: resize(plane, target.shape) for key, plane in planes.items()}
+    planes = {key: resize(plane, target.shape) for key, plane in planes.items() if key != "input"}
     mean, mask = planes["mean"].clip(0, 1), target > 128
     statistics: dict[str, Any] = {**accuracy(to_image(mean), mask), **calibration_sums(mean, mask)}
     maps = {key: planes[key] for key in JUDGED_MAPS if key in planes}
     if maps and regions is not None:
         predicted = mean > 0.5
         maps["control_edge"] = _near_edge(predicted)
-        seed = zlib.crc32(name.encode(errors="replace"))
-        statistics |= judge_maps(maps, predicted != mask, np.abs(mean - mask), regions, thresholds, seed)
+        statistics |= judge_maps(name, maps, predicted != mask, np.abs(mean - mask), regions, rules.thresholds)
     return statistics
 
 

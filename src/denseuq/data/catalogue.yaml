@@ -1,0 +1,159 @@
+# The benchmarks. Addresses, sizes and hashes come from published records, and have not been tried.
+# `drive:ID` is a file on Google Drive. A size with no hash is approximate. docs/data.md explains the keys.
+
+archives:
+  - file: DUTS-TR.zip
+    urls: ["https://saliencydetection.net/duts/download/DUTS-TR.zip"]
+    bytes: 270997309
+    sha256: ce61e023c8f59d022b4d46981cf16813b83d089242e6489a45630d83962ea058
+    repacks: ["drive:1hy5UTq65uQWFO5yzhEn9KFIbdvhduThP"]
+  - file: DUTS-TE.zip
+    urls: ["https://saliencydetection.net/duts/download/DUTS-TE.zip"]
+    bytes: 139799089
+    sha256: d9905c33307e1d35c397604a701ed87f019acf060033076eec633f13a2eb8104
+    repacks: ["drive:1w4pigcQe9zplMulp1rAwmp6yYXmEbmvy"]
+  - file: DUT-OMRON-image.zip
+    urls: ["https://saliencydetection.net/dut-omron/download/DUT-OMRON-image.zip"]
+    bytes: 114809842
+    sha256: 217ac4ed3893a318c28639a1212fd7086f71c56f70dcf0d033c36d97b001f789
+  - file: DUT-OMRON-gt-pixelwise.zip.zip
+    urls: ["https://saliencydetection.net/dut-omron/download/DUT-OMRON-gt-pixelwise.zip.zip"]
+    bytes: 6600590
+    sha256: 8307bb97db7ab3b2eb2ea8004404d67a15d9e4086079e150db6811563d2ec8e3
+  - file: HKU-IS.zip
+    urls: ["drive:1H3szJYbr5_CRCzrYfhPHThTgszkKd1EU"]
+    bytes: 944572407
+    sha256: c2c15b80a57bd022b68257ed52074406ebf8d991334b6744416d752e9cd0f441
+  - file: PASCAL-S.zip
+    urls: ["drive:1h0IE2DlUt0HHZcvzMV5FCxtZqQqh9Ztf"]
+    bytes: 102894015
+    sha256: 5d22955df6448bcb864d318161c6da9279c6bfd9676a862915a994de60bae861
+  - file: COD-TrainDataset.zip
+    urls: ["drive:1M8-Ivd33KslvyehLK9_IUBGJ_Kf52bWG"]
+    bytes: 1089873536
+    sha256: 255146828426e144c54867879824bcef27075b9e2386899fa0220f77551dc7be
+    repacks: ["drive:1D9bf1KeeCJsxxri6d2qAC7z6O1X_fxpt"]
+  - file: COD-TestDataset.zip
+    urls: ["drive:1V0iSEdYJrT0Y_DHZfVGMg6TySFRNTy4o"]
+    bytes: 1310372023
+    sha256: 5d1a4244d513f78682b42cb89b759d44cc462ce9d3ae78d18974b2790e3aa310
+  - file: nyu_depth_v2_labeled.mat
+    urls: ["https://horatio.cs.nyu.edu/mit/silberman/nyu_depth_v2/nyu_depth_v2_labeled.mat"]
+    bytes: 2972037809
+    sha256: 2d724b0c0ab358aa1ce5df855e5bd14a2279ab7202efe22f32a30d612dcb86aa
+  - file: splits.mat
+    urls: ["https://horatio.cs.nyu.edu/mit/silberman/indoor_seg_sup/splits.mat"]
+    bytes: 2626
+    sha256: 6e081404491a8bfba2f066beaa9713ef6046f9007aa5f799f2a350506a580cee
+  - file: sync.zip
+    urls: ["drive:1AysroWpfISmm-yRFGBgFTrLy6FjQwvwP"]
+    bytes: 5000000000
+  - file: nyudepthv2_train_files_with_gt.txt
+    urls: ["https://raw.githubusercontent.com/cleinc/bts/5e3406b35d1497b2e55d2dd600524d1f4efacaed/train_test_inputs/nyudepthv2_train_files_with_gt.txt"]
+    sha256: 66e2beb718a58c5c946c169f6e70cc6ae166ddd19f5618266fff52ff7443e0e9
+  - file: eigen_train_files_with_gt.txt
+    urls: ["https://raw.githubusercontent.com/cleinc/bts/5e3406b35d1497b2e55d2dd600524d1f4efacaed/train_test_inputs/eigen_train_files_with_gt.txt"]
+    sha256: 3655308ee4a017094dc620402db3fc587d769cfbfa9a16c6d0f8de6dcbe109ec
+  - file: eigen_test_files_with_gt.txt
+    urls: ["https://raw.githubusercontent.com/cleinc/bts/5e3406b35d1497b2e55d2dd600524d1f4efacaed/train_test_inputs/eigen_test_files_with_gt.txt"]
+    sha256: 8d0499af9ab4c0d1cd7944d572b0e0e4412feab1e73f4003038426fde699b53a
+  - file: data_depth_annotated.zip
+    urls: ["https://s3.eu-central-1.amazonaws.com/avg-kitti/data_depth_annotated.zip"]
+    bytes: 14241086697
+  # One for each drive that a list names: 61 in all, of about 175 GB.
+  - file: "{drive}_sync.zip"
+    urls: ["https://s3.eu-central-1.amazonaws.com/avg-kitti/raw_data/{drive}/{drive}_sync.zip"]
+    bytes: 2900000000
+  - file: GOPRO_Large.zip
+    urls: ["https://huggingface.co/datasets/snah/GOPRO_Large/resolve/main/GOPRO_Large.zip", "drive:1y4wvPdOG3mojpFCHTqLgriexhbjoWVkK"]
+    bytes: 9540471600
+    sha256: 24532c036712515cf33803704421311c91f6a080e76049d7e5e7fd22389f128e
+  - file: HIDE_dataset.zip
+    urls: ["https://www.dropbox.com/s/04w3wqxcuin9dy8/HIDE_dataset.zip?dl=1"]
+    repacks: ["drive:1XRomKYJF1H92g1EuD06pCQe4o6HlwB7A"]
+  - file: RealBlur.tar.gz
+    urls: ["https://huggingface.co/datasets/rimchang/RealBlur/resolve/main/RealBlur.tar.gz", "drive:17v5Dj0M2WExgxJgsGpEWc-6UyhK1IWWK"]
+    bytes: 13115712166
+    repacks: ["drive:1Rb1DhhXmX7IXfilQ-zL9aGjQfAAvQTrW"]
+
+sets:
+  DUTS-TR: &duts
+    {pairs: 10553, archives: [DUTS-TR.zip], licence: All rights reserved, citation: "Wang et al., CVPR 2017"}
+  DUTS-TE: {<<: *duts, pairs: 5019, archives: [DUTS-TE.zip]}
+  DUT-OMRON:
+    pairs: 5168
+    archives: [DUT-OMRON-image.zip, DUT-OMRON-gt-pixelwise.zip.zip]
+    licence: All rights reserved
+    citation: Yang et al., CVPR 2013
+  HKU-IS: {pairs: 4447, archives: [HKU-IS.zip], licence: None stated, citation: "Li and Yu, CVPR 2015"}
+  PASCAL-S: {pairs: 850, archives: [PASCAL-S.zip], licence: None stated, citation: "Li et al., CVPR 2014"}
+
+  COD-TrainDataset:
+    pairs: 4040
+    archives: [COD-TrainDataset.zip]
+    keep: (^|/)(Imgs|GT)/
+    licence: Non-commercial; CAMO's images CC BY-NC-SA 4.0
+    citation: Fan et al., CVPR 2020; Le et al., CVIU 2019
+  CAMO:
+    {pairs: 250, archives: [COD-TestDataset.zip], keep: CAMO/(Imgs|GT)/, licence: CC BY-NC-SA 4.0, citation: "Le et al., CVIU 2019"}
+  CHAMELEON:
+    {pairs: 76, archives: [COD-TestDataset.zip], keep: CHAMELEON/(Imgs|GT)/, licence: None stated, citation: "Skurowski et al., 2018"}
+  COD10K:
+    {pairs: 2026, archives: [COD-TestDataset.zip], keep: COD10K/(Imgs|GT)/, licence: Non-commercial, citation: "Fan et al., CVPR 2020"}
+  NC4K:
+    {pairs: 4121, archives: [COD-TestDataset.zip], keep: NC4K/(Imgs|GT)/, licence: None stated, citation: "Lv et al., CVPR 2021"}
+
+  NYUv2-test: &nyu
+    pairs: 654
+    archives: [nyu_depth_v2_labeled.mat, splits.mat]
+    matlab: {split: testNdxs, depths: rawDepths}
+    folders: [nyu/test]
+    protocol: nyu
+    licence: None stated
+    citation: Silberman et al., ECCV 2012
+  NYUv2-labelled: {<<: *nyu, pairs: 795, matlab: {split: trainNdxs, depths: depths}, folders: [nyu/train]}
+  NYUv2-train:
+    <<: *nyu
+    pairs: 24231
+    archives: [nyudepthv2_train_files_with_gt.txt, sync.zip]
+    matlab: null
+    listing: nyudepthv2_train_files_with_gt.txt
+    folders: []
+    citation: Silberman et al., ECCV 2012; the frames of Lee et al. (BTS), 2019
+  KITTI-train: &kitti
+    pairs: 23158
+    archives: [eigen_train_files_with_gt.txt, data_depth_annotated.zip, "{drive}_sync.zip"]
+    listing: eigen_train_files_with_gt.txt
+    protocol: kitti
+    depth_scale: 256
+    licence: CC BY-NC-SA 3.0
+    citation: Geiger et al., IJRR 2013; Uhrig et al., 3DV 2017; the split of Eigen et al., NeurIPS 2014
+  KITTI-test:
+    <<: *kitti
+    pairs: 652
+    archives: [eigen_test_files_with_gt.txt, data_depth_annotated.zip, "{drive}_sync.zip"]
+    listing: eigen_test_files_with_gt.txt
+
+  GoPro-train: &gopro
+    pairs: 2103
+    archives: [GOPRO_Large.zip]
+    keep: (^|/)train/[^/]+/(blur|sharp)/
+    folders: [gopro/train, GOPRO_Large/train]
+    licence: CC BY 4.0
+    citation: Nah et al., CVPR 2017
+  GoPro-test: {<<: *gopro, pairs: 1111, keep: "(^|/)test/[^/]+/(blur|sharp)/", folders: [gopro/test, GOPRO_Large/test]}
+  HIDE:
+    pairs: 2025
+    archives: [HIDE_dataset.zip]
+    keep: (^|/)(test|GT)/
+    folders: [HIDE_dataset]
+    licence: None stated
+    citation: Shen et al., ICCV 2019
+  RealBlur-J:
+    pairs: 980
+    archives: [RealBlur.tar.gz]
+    keep: RealBlur[-_]J
+    listing: RealBlur_J_test_list.txt
+    protocol: realblur
+    licence: CC BY 4.0
+    citation: Rim et al., ECCV 2020

@@ -1,0 +1,125 @@
+"""Downloading one file: resumed, retried, from each of its addresses in turn, and checked."""
+
+import hashlib
+import logging
+import shutil
+import time
+from pathlib import Path
+
+import requests
+from filelock import FileLock
+from tqdm import tqdm
+
+from denseuq.data.remote import Remote
+from denseuq.errors import InputError
+from denseuq.files import sha256_of
+
+log = logging.getLogger(__name__)
+
+# Seconds before each further attempt. One that gets new bytes starts the count again.
+PAUSES = (1, 4, 15)
+TIMEOUT, CHUNK, LARGE = 60, 2**16, 10**8
+PASSING = (408, 429, 500, 502, 503, 504)
+
+
+class Refused(Exception):
+    """Asking this address again will not help."""
+
+
+def gigabytes(count: int) -> str:
+    return f"{count / 1e9:.2f} GB"
+
+
+def require_space(folder: Path, needed: int, purpose: str) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    if (free := shutil.disk_usage(folder).free) < needed:
+        raise InputError(f"{folder}: {purpose} needs {gigabytes(needed)}, and {gigabytes(free)} are free; make room")
+
+
+def check(path: Path, sha256: str | None) -> None:
+    with path.open("rb") as file:
+        start = file.read(512)
+    if not start:
+        raise Refused("it is empty")
+    _refuse_page(start)
+    if sha256 and (found := sha256_of(path)) != sha256:
+        raise Refused(f"its SHA-256 is {found}, not {sha256}")
+
+
+def _refuse_page(start: bytes) -> None:
+    if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+        raise Refused("it is a web page, such as a sign-in, quota or virus-scan notice")
+
+
+def download(remote: Remote, path: Path, by_hand: Path | None = None) -> str | None:
+    """Returns the address that served it, or None if it was there. `by_hand` is where a user may put it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    failures = []
+    # Several sets share an archive, and their jobs may run at once.
+    with FileLock(path.with_name(f".{path.name}.lock")):
+        if path.exists():
+            return None
+        for url, sha256 in remote.addresses.items():
+            # One for each address, so that the bytes of two different files are never joined.
+            partial = path.with_name(f".{path.name}.{hashlib.sha256(url.encode()).hexdigest()[:8]}.part")
+            try:
+                _persist(url, partial, remote)
+                try:
+                    check(partial, sha256)
+                except Refused:
+                    partial.unlink()
+                    raise
+            except (Refused, requests.RequestException) as error:
+                failures.append(f"  {url}: {error}")
+                continue
+            if remote.sha256 and not sha256:
+                log.warning("%s comes from a repack, which has no known hash: %s", remote.file, url)
+            partial.replace(path)
+            for abandoned in path.parent.glob(f".{path.name}.*.part"):
+                abandoned.unlink()
+            return url
+    cure = f"Fetch {remote.file} by hand, put it at {by_hand or path}, and run the same command again."
+    raise InputError("\n".join([f"{remote.file} could not be downloaded.", *failures, cure]))
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
+
+
+def _persist(url: str, partial: Path, remote: Remote) -> None:
+    failed, furthest = 0, _size(partial)
+    while True:
+        try:
+            return _attempt(url, partial, remote)
+        except requests.RequestException as error:
+            failed, furthest = (0, _size(partial)) if _size(partial) > furthest else (failed + 1, furthest)
+            if failed >= len(PAUSES):
+                raise
+            log.info("%s: trying again after: %s", remote.file, error)
+            time.sleep(PAUSES[failed])
+
+
+def _attempt(url: str, partial: Path, remote: Remote) -> None:
+    done = _size(partial)
+    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={done}-"} if done else {})
+    with requests.get(url, headers=headers, stream=True, timeout=TIMEOUT) as response:
+        if response.status_code == 416 and done:  # nothing lies beyond what we have
+            if response.headers.get("Content-Range") != f"bytes */{done}":
+                partial.unlink()
+                _attempt(url, partial, remote)
+            return
+        if response.status_code in PASSING:
+            response.raise_for_status()
+        if not response.ok:
+            raise Refused(f"the server answered {response.status_code} {response.reason}")
+        if "text/html" in response.headers.get("Content-Type", ""):
+            _refuse_page(b"<")  # before it can replace the part that we have
+        done = done if response.status_code == 206 else 0
+        left = int(response.headers.get("Content-Length", max((remote.bytes or 0) - done, 0)))
+        if left > LARGE:
+            log.warning("downloading %s of %s", gigabytes(left), remote.file)
+        require_space(partial.parent, left, remote.file)
+        bar = tqdm(desc=remote.file, total=done + left or None, initial=done, unit="B", unit_scale=True, disable=None)
+        with bar, partial.open("ab" if done else "wb") as file:
+            for chunk in response.iter_content(CHUNK):
+                bar.update(file.write(chunk))

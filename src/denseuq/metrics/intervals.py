@@ -1,0 +1,33 @@
+"""How well a mean and a variance, read as a Gaussian, cover the truth: NLL, CRPS and interval coverage."""
+
+import math
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from denseuq.metrics.statistics import Sums
+
+COVERAGES = (50, 90, 95)
+# A variance of exactly 0 must not make the NLL infinite.
+SMALLEST_VARIANCE = 1e-12
+
+
+def interval_sums(residual: np.ndarray, variance: np.ndarray) -> dict[str, np.ndarray | float]:
+    deviation = np.sqrt(np.maximum(variance, SMALLEST_VARIANCE, dtype=np.float64))
+    z = np.abs(residual) / deviation
+    density = np.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+    return {
+        "values": z.size,
+        "nll": (z * z / 2 + np.log(deviation)).sum() + z.size * math.log(2 * math.pi) / 2,
+        "crps": (deviation * (z * (2 * ndtr(z) - 1) + 2 * density - 1 / math.sqrt(math.pi))).sum(),
+        "covered": np.array([np.count_nonzero(z <= ndtri(0.5 + percent / 200)) for percent in COVERAGES]),
+    }
+
+
+def interval_scores(sums: Sums) -> dict[str, np.ndarray]:
+    if "values" not in sums:
+        return {}
+    covered = {f"coverage_{percent}": sums["covered"][:, place] for place, percent in enumerate(COVERAGES)}
+    return {
+        name: total / sums["values"] for name, total in {"nll": sums["nll"], "crps": sums["crps"], **covered}.items()
+    }

@@ -1,0 +1,70 @@
+"""DeepDeblur (Nah et al., CVPR 2017), in the shape of its authors' PyTorch port: three scales, coarsest first.
+
+The seam lies in the finest scale, a fifth of its blocks from the end. Dropout acts on what the blocks before it
+have added, and not on the stem's copy of the image, which has no other way to the output.
+"""
+
+import math
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from denseuq.config.recipe import Restorer
+from denseuq.networks.layers import shrunk
+from denseuq.networks.restorers.parts import chain, convolution, cropped, onto, padded
+from denseuq.networks.seam import Decode, Features, Head, Readout, Restoring, tiled
+
+KERNEL, GREY = 5, 0.5
+
+
+def _head_blocks(settings: Restorer) -> int:
+    return math.ceil(settings.blocks / 5)
+
+
+class Encoder(Restoring):
+    def __init__(self, settings: Restorer, identity: None) -> None:
+        super().__init__()
+        width = settings.width
+        self.channels = [width]
+        self.scales = nn.ModuleList(
+            nn.Sequential(
+                convolution(inputs, width, KERNEL), chain(settings.blocks, width, KERNEL), convolution(width, 3, KERNEL)
+            )
+            for inputs in (3, 6)
+        )
+        self.links = nn.ModuleList(convolution(3, 12, KERNEL) for _ in self.scales)
+        self.stem = convolution(6, width, KERNEL)
+        self.blocks = chain(settings.blocks - _head_blocks(settings), width, KERNEL)
+
+    def forward(self, image: Tensor) -> Features:
+        whole, size = padded(image, 4) - GREY, tuple(image.shape[-2:])
+        handed_on: list[Tensor] = []
+        coarse: list[Tensor] = []
+        for factor, scale, link in zip((4, 2), self.scales, self.links, strict=True):
+            small = shrunk(whole, tuple(side // factor for side in whole.shape[-2:]))
+            sharp = scale(torch.cat([small, *handed_on], 1))
+            handed_on = [F.pixel_shuffle(link(sharp), 2)]
+            coarse.insert(0, cropped(sharp.float(), tuple(-(-side // factor) for side in size)) + GREY)
+        stem = self.stem(torch.cat([whole, *handed_on], 1))
+        return Features([self.blocks(stem) - stem], [stem, *coarse], size, tiled=True)
+
+
+class Decoder(Head):
+    def __init__(self, settings: Restorer, channels: Sequence[int], outputs: int, latent: int) -> None:
+        super().__init__()
+        self.latent = nn.Conv2d(latent, settings.width, 1, bias=False) if latent else None
+        self.blocks = chain(_head_blocks(settings), settings.width, KERNEL)
+        self.readout = Readout(settings.width, outputs, KERNEL)
+
+    def bind(self, features: Features) -> Decode:
+        stem, *coarse = features.detail
+        start = stem + features.levels[0]
+
+        def decode(z: Tensor | None) -> list[Tensor]:
+            path = start if self.latent is None or z is None else start + self.latent(tiled(z, start))
+            output = cropped(self.readout(self.blocks(path)), features.size)
+            return [onto(output.new_full((1, 3, 1, 1), GREY), output), *coarse]
+
+        return decode

@@ -1,0 +1,168 @@
+"""MPRNet (Zamir et al., CVPR 2021): U-Nets on the image's quarters and halves, then a stage at full resolution.
+
+The seam lies before that third stage. Dropout acts on the second U-Net's features, and z joins before the last
+group of blocks. All blocks share one PReLU, so its `slope` is handed from call to call.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from denseuq.config.recipe import Restorer
+from denseuq.networks.restorers.parts import convolution, cropped, onto, padded
+from denseuq.networks.seam import Decode, Features, Head, Readout, Restoring, tiled
+
+
+def _linear(inputs: int, outputs: int, kernel: int = 1) -> nn.Conv2d:
+    return convolution(inputs, outputs, kernel, bias=False)
+
+
+def _rescaling(inputs: int, outputs: int, factor: float) -> nn.Sequential:
+    return nn.Sequential(nn.Upsample(scale_factor=factor, mode="bilinear"), _linear(inputs, outputs))
+
+
+def _widths(settings: Restorer) -> list[int]:
+    return [settings.width * halves // 2 for halves in (2, 3, 4)]
+
+
+def _last_width(settings: Restorer) -> int:
+    return settings.width * 4 // 3
+
+
+class Attentive(nn.Module):
+    """A chain of residual blocks, each with a gate on its channels."""
+
+    def __init__(self, width: int, count: int) -> None:
+        super().__init__()
+        self.firsts = nn.ModuleList(_linear(width, width, 3) for _ in range(count))
+        self.seconds = nn.ModuleList(_linear(width, width, 3) for _ in range(count))
+        self.gates = nn.ModuleList(
+            nn.Sequential(_linear(width, width // 4), nn.ReLU(), _linear(width // 4, width)) for _ in range(count)
+        )
+
+    def forward(self, values: Tensor, slope: Tensor) -> Tensor:
+        for first, second, gate in zip(self.firsts, self.seconds, self.gates, strict=True):
+            hidden = first(values)
+            change = second(F.prelu(hidden, slope.to(hidden.dtype)))
+            values = values + change * gate(change.mean((2, 3), keepdim=True)).sigmoid()
+        return values
+
+
+class Fusion(nn.Module):
+    """What a stage takes from one level of the U-Net before it, brought to its own size and width."""
+
+    def __init__(self, widths: Sequence[int], outputs: int) -> None:
+        super().__init__()
+        self.sides = nn.ModuleList(
+            nn.Sequential(*(_rescaling(*step, 2) for step in pairwise(widths)), _linear(widths[-1], outputs))
+            for _ in ("down", "up")
+        )
+
+    def forward(self, down: Tensor, up: Tensor) -> Tensor:
+        return self.sides[0](down) + self.sides[1](up)
+
+
+class Stage(nn.Module):
+    """A U-Net, and the supervised attention that turns its output into an image and features for the next."""
+
+    def __init__(self, widths: Sequence[int], fused: bool) -> None:
+        super().__init__()
+        self.downward, self.upward = (nn.ModuleList(Attentive(width, 2) for width in widths) for _ in range(2))
+        self.shrink = nn.ModuleList(_rescaling(fine, coarse, 0.5) for fine, coarse in pairwise(widths))
+        self.enlarge = nn.ModuleList(_rescaling(coarse, fine, 2) for fine, coarse in pairwise(widths))
+        self.skips = nn.ModuleList(Attentive(width, 1) for width in widths[:-1])
+        self.fusions = nn.ModuleList(Fusion([width], width) for width in widths if fused)
+        self.to_image, self.to_gate = _linear(widths[0], 3), _linear(3, widths[0])
+        self.gated = _linear(widths[0], widths[0])
+
+    def descend(self, values: Tensor, slope: Tensor, earlier: Sequence[tuple[Tensor, Tensor]] = ()) -> list[Tensor]:
+        levels: list[Tensor] = []
+        for depth, blocks in enumerate(self.downward):
+            values = blocks(self.shrink[depth - 1](values) if depth else values, slope)
+            if earlier:
+                values = values + self.fusions[depth](*earlier[depth])
+            levels.append(values)
+        return levels
+
+    def ascend(self, down: list[Tensor], slope: Tensor) -> list[Tensor]:
+        up = [self.upward[-1](down[-1], slope)]
+        for depth in (1, 0):
+            up.insert(0, self.upward[depth](self.enlarge[depth](up[0]) + self.skips[depth](down[depth], slope), slope))
+        return up
+
+    def attend(self, values: Tensor, image: Tensor) -> tuple[Tensor, Tensor]:
+        restored = image + self.to_image(values)
+        return values + self.gated(values) * self.to_gate(restored).sigmoid(), restored
+
+
+def _split(values: Tensor, axis: int) -> Tensor:
+    """The two halves along `axis`, one after the other in the batch."""
+    return torch.cat(values.chunk(2, axis))
+
+
+def _joined(values: Tensor, axis: int) -> Tensor:
+    return torch.cat(values.chunk(2), axis)
+
+
+class Encoder(Restoring):
+    def __init__(self, settings: Restorer, identity: None) -> None:
+        super().__init__()
+        width, widths = settings.width, _widths(settings)
+        self.channels = [count for count in widths for _ in ("down", "up")]
+        self.slope = nn.Parameter(torch.tensor([0.25]))
+        self.stems = nn.ModuleList(_linear(3, width, 3) for _ in range(3))
+        self.stem_blocks = nn.ModuleList(Attentive(width, 1) for _ in range(3))
+        self.first, self.second = Stage(widths, fused=False), Stage(widths, fused=True)
+        self.into_second, self.into_third = _linear(2 * width, width, 3), _linear(2 * width, _last_width(settings), 3)
+
+    def forward(self, image: Tensor) -> Features:
+        whole, size, slope = padded(image, 8), tuple(image.shape[-2:]), self.slope
+        halves = _split(whole, -2)
+        quarters_in, halves_in, whole_in = (
+            blocks(stem(part), slope)
+            for stem, blocks, part in zip(
+                self.stems, self.stem_blocks, (_split(halves, -1), halves, whole), strict=True
+            )
+        )
+        down = [_joined(level, -1) for level in self.first.descend(quarters_in, slope)]
+        up = self.first.ascend(down, slope)
+        handed_on, first_image = self.first.attend(up[0], halves)
+
+        start = self.into_second(torch.cat([halves_in, handed_on], 1))
+        down = [_joined(level, -2) for level in self.second.descend(start, slope, list(zip(down, up, strict=True)))]
+        up = self.second.ascend(down, slope)
+        handed_on, second_image = self.second.attend(up[0], whole)
+
+        start = self.into_third(torch.cat([whole_in, handed_on], 1))
+        early = [cropped(restored, size) for restored in (second_image, _joined(first_image, -2))]
+        levels = [level for pair in zip(down, up, strict=True) for level in pair]
+        return Features(levels, [image, slope, start, *early], size, tiled=True)
+
+
+class Decoder(Head):
+    def __init__(self, settings: Restorer, channels: Sequence[int], outputs: int, latent: int) -> None:
+        super().__init__()
+        width, widths = _last_width(settings), _widths(settings)
+        self.groups = nn.ModuleList(Attentive(width, settings.blocks) for _ in widths)
+        self.closers = nn.ModuleList(_linear(width, width, 3) for _ in widths)
+        self.fusions = nn.ModuleList(Fusion(widths[depth::-1], width) for depth in range(len(widths)))
+        self.latent = _linear(latent, width) if latent else None
+        self.readout = Readout(width, outputs, 3, bias=False)
+
+    def bind(self, features: Features) -> Decode:
+        image, slope, start, *early = features.detail
+        taken = [fuse(*features.levels[2 * depth : 2 * depth + 2]) for depth, fuse in enumerate(self.fusions)]
+
+        def through(group: int, values: Tensor) -> Tensor:
+            return values + self.closers[group](self.groups[group](values, slope)) + taken[group]
+
+        before_last = through(1, through(0, start))
+
+        def decode(z: Tensor | None) -> list[Tensor]:
+            path = before_last if self.latent is None or z is None else before_last + self.latent(tiled(z, start))
+            return [onto(image, cropped(self.readout(through(2, path)), features.size)), *early]
+
+        return decode

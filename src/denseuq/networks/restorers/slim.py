@@ -1,0 +1,55 @@
+"""A U-Net cheap enough for a CPU: it works at a half and a quarter of the image's size, and adds to the image."""
+
+from collections.abc import Sequence
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from denseuq.config.recipe import Restorer
+from denseuq.networks.restorers.parts import chain, convolution, cropped, onto, padded
+from denseuq.networks.seam import Decode, Features, Head, Readout, Restoring, tiled
+
+# Blur lies in small differences between neighbours, so the input is stretched and the change shrunk.
+INPUT_GAIN, OUTPUT_GAIN = 8, 0.125
+LOCAL_WINDOW = 5
+
+
+class Encoder(Restoring):
+    def __init__(self, settings: Restorer, identity: None) -> None:
+        super().__init__()
+        width = settings.width
+        self.channels = [2 * width]
+        self.to_half = nn.Sequential(convolution(3 * 4, width), chain(1, width))
+        self.to_quarter = nn.Sequential(convolution(width, 2 * width, stride=2), chain(settings.blocks - 1, 2 * width))
+
+    def forward(self, image: Tensor) -> Features:
+        whole = padded(image, 4)
+        # Less its local mean, so that what is learnt on one scene's colours holds for another's.
+        local = F.avg_pool2d(F.avg_pool2d(whole, 2), LOCAL_WINDOW, 1, LOCAL_WINDOW // 2, count_include_pad=False)
+        detail = whole - F.interpolate(local, scale_factor=2, mode="bilinear")
+        half = self.to_half(F.pixel_unshuffle(INPUT_GAIN * detail, 2))
+        return Features([self.to_quarter(half)], [image, half], tuple(image.shape[-2:]), tiled=True)
+
+
+class Decoder(Head):
+    def __init__(self, settings: Restorer, channels: Sequence[int], outputs: int, latent: int) -> None:
+        super().__init__()
+        width = settings.width
+        self.latent = nn.Conv2d(latent, 2 * width, 1, bias=False) if latent else None
+        self.at_quarter = nn.Sequential(chain(1, 2 * width), convolution(2 * width, 4 * width, 1), nn.PixelShuffle(2))
+        self.at_half = chain(1, width)
+        self.readout = Readout(width, 4 * outputs, 3)
+        self.readout.weight.data.mul_(0.1)
+
+    def bind(self, features: Features) -> Decode:
+        (deepest,), (image, half) = features.levels, features.detail
+
+        def decode(z: Tensor | None) -> list[Tensor]:
+            path = deepest if self.latent is None or z is None else deepest + self.latent(tiled(z, deepest))
+            output = cropped(
+                F.pixel_shuffle(self.readout(self.at_half(self.at_quarter(path) + half)), 2), features.size
+            )
+            gains = output.new_tensor([OUTPUT_GAIN] * 3 + [1] * (output.shape[1] - 3))
+            return [onto(image, output * gains[:, None, None])]
+
+        return decode

@@ -1,0 +1,109 @@
+"""Which scores the tables show for each task, and under which headings."""
+
+from dataclasses import dataclass
+
+from denseuq.report.formats import Column
+
+Columns = dict[str, Column]  # by metric
+
+
+@dataclass(frozen=True)
+class TaskColumns:
+    title: str
+    headline: tuple[str, str]
+    accuracy: Columns
+    calibration: Columns
+    note: str = ""
+
+
+MASKS = {
+    "mean_f": Column("mean F ↑"),
+    "max_f": Column("max F ↑"),
+    "adaptive_f": Column("adaptive F ↑"),
+    "mae": Column("MAE ↓"),
+    "s_measure": Column("S ↑"),
+    "mean_e": Column("mean E ↑"),
+    "weighted_f": Column("weighted F ↑"),
+}
+DEPTH = {
+    **{f"delta{power}": Column(f"delta{power} ↑") for power in (1, 2, 3)},
+    "abs_rel": Column("AbsRel ↓"),
+    "rmse": Column("RMSE ↓"),
+    "silog": Column("SILog ↓", decimals=2),
+}
+IMAGES = {
+    "psnr": Column("PSNR ↑", decimals=2),
+    "psnr_gain": Column("gain on the input ↑", decimals=2),
+    "ssim": Column("SSIM (scikit-image) ↑"),
+    "ssim_matlab": Column("SSIM (MATLAB) ↑"),
+    "unaligned_share": Column("share not aligned"),
+}
+PROBABILITIES = {"ece": Column("ECE ↓", decimals=4), "nll": Column("NLL ↓"), "brier": Column("Brier ↓", decimals=4)}
+INTERVALS = {
+    "nll": Column("NLL ↓"),
+    "crps": Column("CRPS ↓", decimals=4),
+    **{f"coverage_{percent}": Column(f"within the {percent}% interval") for percent in (50, 90, 95)},
+}
+TASKS = {
+    "cod": TaskColumns("camouflaged object detection", ("mean_f", "mae"), MASKS, PROBABILITIES),
+    "sod": TaskColumns("salient object detection", ("mean_f", "mae"), MASKS, PROBABILITIES),
+    "depth": TaskColumns(
+        "monocular depth estimation",
+        ("delta1", "abs_rel"),
+        DEPTH,
+        INTERVALS,
+        "In metres, with no alignment to the truth. The paper prints no scores for this task.",
+    ),
+    "deblur": TaskColumns(
+        "image deblurring",
+        ("psnr", "ssim"),
+        IMAGES,
+        INTERVALS,
+        "PSNR is in dB. RealBlur-J is scored after its alignment. The paper prints no scores for this task.",
+    ),
+}
+OF_A_MAP = {
+    "error_auroc": Column("error AUROC ↑"),
+    "ause": Column("AUSE ↓"),
+    "aurc": Column("AURC ↓", decimals=4),
+    "pavpu": Column("PAvPU ↑"),
+    "p_accurate_certain": Column("p(accurate|certain) ↑"),
+    "p_uncertain_inaccurate": Column("p(uncertain|inaccurate) ↑"),
+}
+DIAGNOSTICS = {
+    "mean_uncertainty_epistemic": Column("weight spread", decimals=5),
+    "mean_uncertainty_latent": Column("latent spread", decimals=5),
+    "latent_share": Column("latent share"),
+    "kl": Column("KL"),
+    "discriminator_accuracy": Column("discriminator accuracy"),
+    "energy_gap": Column("energy gap"),
+    "langevin_drift": Column("Langevin drift"),
+    "output_energy_gap": Column("output energy gap"),
+    "output_drift": Column("output drift"),
+}
+NOISE_HEAD = {
+    "mean_uncertainty_noise": Column("mean", "noise head", 4),
+    "deviation_noise": Column("deviation", "noise head", 4),
+    "error_auroc_noise": Column("error AUROC ↑", "noise head"),
+    "mean_uncertainty_aleatoric": Column("mean", "aleatoric", 4),
+    "deviation_aleatoric": Column("deviation", "aleatoric", 4),
+    "correlation_aleatoric_noise": Column("rank correlation ↑"),
+}
+IMITATION = {
+    "correlation_teacher_total": Column("total ↑", "all pixels"),
+    "correlation_teacher_epistemic": Column("epistemic ↑", "all pixels"),
+    "correlation_uncertain_head": Column("epistemic head ↑", "uncertain pixels"),
+    "correlation_uncertain_stand_in": Column("stand-in", "uncertain pixels"),
+    "correlation_uncertain_resampled": Column("teacher, drawn again", "uncertain pixels"),
+}
+MAPS = {
+    "": "total",
+    "_aleatoric": "aleatoric",
+    "_epistemic": "epistemic",
+    "_latent": "latent",
+    "_noise": "noise head",
+    "_control_random": "control: random",
+    "_control_edge": "control: predicted edge",
+    "_control_depth": "control: predicted depth",
+    "_control_error": "control: true error",
+}

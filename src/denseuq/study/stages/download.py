@@ -1,0 +1,16 @@
+from pathlib import Path
+
+from denseuq.data.obtaining import obtain
+from denseuq.files import write_json
+from denseuq.provenance.hashing import Hasher
+from denseuq.study.job import Work
+from denseuq.study.layout import HASH_MEMO
+
+
+def run(work: Work) -> None:
+    name, data = work.labels["dataset"], Path(work.params["data"])
+    archives = obtain(name, data, Path(work.params["archives"]))
+    content = Hasher(HASH_MEMO).content(data / name)
+    assert content is not None
+    work.facts["downloaded"] = {"sha256": content.sha256, "archives": archives}
+    write_json(work.outputs["receipt"], work.facts["downloaded"])

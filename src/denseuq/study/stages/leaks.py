@@ -1,0 +1,20 @@
+import logging
+from dataclasses import asdict
+
+from denseuq.data.leaks import find_leaks
+from denseuq.data.prepared import open_prepared
+from denseuq.files import write_json
+from denseuq.study.job import Work
+
+log = logging.getLogger(__name__)
+
+
+def run(work: Work) -> None:
+    with open_prepared(work.inputs["train"]) as train, open_prepared(work.inputs["test"]) as test:
+        leaks = find_leaks(train, test)
+    write_json(work.outputs["leaks"], list(map(asdict, leaks)))
+    if leaks:
+        log.warning(
+            "%d of the %d images of %s are also in %s. The tables list them, and give scores without them too.",
+            *(len(leaks), len(test.names), work.labels["dataset"], work.labels["trained_on"]),
+        )

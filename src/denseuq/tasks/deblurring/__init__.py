@@ -1,0 +1,1 @@
+"""A sharp image from a blurred one."""

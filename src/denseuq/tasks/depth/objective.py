@@ -1,0 +1,119 @@
+"""The L1, gradient and SSIM loss on inverse depth (Alhashim and Wonka), which section 4.2 adopts.
+
+A raw output is the logarithm of the depth, so that every draw is positive. Missing targets enter no term.
+"""
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from denseuq.networks.layers import resized
+from denseuq.uncertainty.draws import Draw, Measure
+
+OUTPUT_CHANNELS = 1
+MEASURE: Measure = "variance"
+TARGET_KIND = "sparse"
+LOSS_SCALE, LANGEVIN_UNIT = 0.3, 0.04
+TYPICAL_ERROR, PIXEL_WEIGHT = 0.15, 0.33
+
+CENTRE = 3.0  # metres, at an output of zero
+LARGEST_OUTPUT = 7  # from 3 mm to 3 km
+# The loss compares 10 m / depth, with nearer targets taken as 0.1 m, and so spans 100.
+UNIT_DEPTH, NEAREST, RANGE = 10.0, 0.1, 100
+L1_WEIGHT = 0.1
+SSIM_WINDOW, SSIM_SIGMA = 11, 1.5
+
+
+def target_tensor(stored: Tensor) -> Tensor:
+    return stored[:, None].float()
+
+
+def to_output(value: Tensor) -> Tensor:
+    return (value.clamp_min(NEAREST) / CENTRE).log()
+
+
+def _metres(output: Tensor) -> Tensor:
+    return CENTRE * output.clamp(-LARGEST_OUTPUT, LARGEST_OUTPUT).exp()
+
+
+def _inverses(output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    return UNIT_DEPTH / _metres(output), UNIT_DEPTH / target.clamp_min(NEAREST)
+
+
+def to_target(output: Tensor) -> Tensor:
+    return torch.sigmoid(output)
+
+
+def pictured(target: Tensor) -> Tensor:
+    """Gaps are filled from around them, or a discriminator would know the true maps by their gaps."""
+    known = (target > 0).float()
+    return to_target(_filled(to_output(target) * known, known))
+
+
+def _filled(sums: Tensor, weights: Tensor) -> Tensor:
+    means = sums / weights.clamp_min(1e-12)
+    if max(sums.shape[-2:]) == 1:
+        return means
+    half = (sums.shape[-2] + 1) // 2, (sums.shape[-1] + 1) // 2
+    coarse = _filled(F.adaptive_avg_pool2d(sums, half), F.adaptive_avg_pool2d(weights, half))
+    return torch.where(weights > 0, means, resized(coarse, sums.shape))
+
+
+def residual(output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    return output - to_output(target), target > 0
+
+
+def pixel_loss(output: Tensor, target: Tensor) -> Tensor:
+    predicted, true = _inverses(output, target)
+    return L1_WEIGHT * (predicted - true).abs()
+
+
+def _mean(values: Tensor, known: Tensor) -> Tensor:
+    return (values * known).sum() / known.sum().clamp_min(1)
+
+
+def _smoothed(planes: Tensor) -> Tensor:
+    """Under a Gaussian window, as two products with banded matrices: on a CPU far faster than a convolution."""
+    for _ in range(2):
+        places = torch.arange(planes.shape[-1], device=planes.device)
+        distance = places[:, None] - places
+        band = (-distance.square() / (2 * SSIM_SIGMA**2)).clamp_min(-20).exp() * (distance.abs() <= SSIM_WINDOW // 2)
+        planes = (planes @ band).mT
+    return planes
+
+
+def dissimilarity(x: Tensor, y: Tensor, known: Tensor) -> Tensor:
+    """(1 - SSIM) / 2 at each pixel, from the known pixels of its window."""
+    with torch.autocast(x.device.type, enabled=False):
+        weight, y_mean, y_square = _smoothed(torch.stack([torch.ones_like(y), y, y * y]) * known)
+        weight = weight.clamp_min(1e-6)
+        y_mean, y_square = y_mean / weight, y_square / weight
+        x_mean, x_square, product = _smoothed(torch.stack([x, x * x, x * y]) * known) / weight
+    means, cross = x_mean.square() + y_mean.square(), x_mean * y_mean
+    luminance = (2 * cross + (0.01 * RANGE) ** 2) / (means + (0.01 * RANGE) ** 2)
+    structure = (2 * (product - cross) + (0.03 * RANGE) ** 2) / (x_square + y_square - means + (0.03 * RANGE) ** 2)
+    return (1 - luminance * structure) / 2
+
+
+def loss(
+    output: Tensor,
+    target: Tensor,
+    pixel_loss: Callable[[Tensor, Tensor], Tensor] = pixel_loss,
+    structure_weight: float = 1,
+) -> Tensor:
+    known = (target > 0).float()
+    predicted, true = _inverses(output, target)
+    structure = _mean(dissimilarity(predicted, true, known), known)
+    for axis in (-1, -2):
+        steps = output.shape[axis] - 1
+        both_known = known.narrow(axis, 0, steps) * known.narrow(axis, 1, steps)
+        structure = structure + _mean((predicted - true).diff(dim=axis).abs(), both_known)
+    return _mean(pixel_loss(output, target), known) + structure_weight * structure
+
+
+def prediction(output: Tensor, variance: Tensor | None = None) -> Draw:
+    """In metres and square metres. To first order, noise on the logarithm is that share of the depth."""
+    metres = _metres(output[:, 0].double())
+    return Draw(metres, None if variance is None else metres.square() * variance[:, 0])

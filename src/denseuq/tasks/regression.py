@@ -1,0 +1,36 @@
+"""What the two regression tasks share in scoring their variance maps."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from denseuq.metrics.intervals import interval_sums
+from denseuq.metrics.judging import JUDGED_MAPS, ORACLE, judge_maps
+from denseuq.tasks import Rules
+
+
+def steepness(plane: np.ndarray) -> np.ndarray:
+    """The edge control: the prediction's gradient, squashed below 1. It is a half at a tenth per pixel."""
+    slope = np.hypot(*(np.diff(plane, axis=axis, append=plane.take([-1], axis)) for axis in (0, 1)))
+    return slope / (slope + np.float32(0.1))
+
+
+def judge_variances(
+    name: str,
+    maps: Mapping[str, np.ndarray],
+    residual: np.ndarray,
+    wrong: np.ndarray,
+    regions: np.ndarray,
+    rules: Rules,
+) -> dict[str, Any]:
+    """All hold the valid pixels alone, in a row. `residual` is (pixels, channels)."""
+
+    def to_share(map_name: str, values: np.ndarray) -> np.ndarray:
+        if map_name not in (*JUDGED_MAPS, ORACLE):
+            return values
+        return np.minimum((np.square(values) if map_name == ORACLE else values) / rules.scale, 1)
+
+    error = np.abs(residual).mean(1)
+    statistics = judge_maps(name, maps, wrong, error, regions, rules.thresholds, to_share if rules.scale else None)
+    return statistics | (interval_sums(residual, maps["total"][:, None]) if "total" in maps else {})

@@ -1,0 +1,144 @@
+"""From each benchmark's archives to its pairs."""
+
+import hashlib
+
+import numpy as np
+import pytest
+import torch
+from loopback import serving
+from miniatures import PAIRS, archives, catalogue_for, depth_of, midas_checkpoint, zipped
+from support import ROOT, small_runs
+
+from denseuq import InputError
+from denseuq.commands.check import check
+from denseuq.commands.train import resolve
+from denseuq.config.loading import load_params
+from denseuq.data import obtaining
+from denseuq.data.archives import unpack
+from denseuq.data.catalogue import Catalogue, catalogue, locate
+from denseuq.data.layouts import find_pairs
+from denseuq.data.obtaining import obtain
+from denseuq.networks.network import Network, fetch_encoder
+from denseuq.tasks.depth.targets import read_target
+
+TASK_OF = {
+    name: task
+    for study in ("paper", "laptop")
+    for task, arms in load_params(ROOT / "params.yaml").studies[study].tasks.items()
+    for arm in arms
+    for name in (arm.train, *arm.test)
+}
+
+
+@pytest.fixture(scope="module")
+def files():
+    return archives()
+
+
+@pytest.fixture
+def server(files, monkeypatch):
+    with serving(files) as server:
+        miniature = Catalogue(**catalogue_for(server))
+        monkeypatch.setattr(obtaining, "catalogue", lambda: miniature)
+        yield server
+
+
+@pytest.fixture
+def get(server, tmp_path):
+    return lambda name: obtain(name, tmp_path / "data", tmp_path / "archives")
+
+
+def test_the_catalogue_has_the_sets_of_the_studies():
+    assert TASK_OF.keys() == catalogue().sets.keys()
+
+
+@pytest.mark.parametrize("name", TASK_OF)
+def test_each_set_is_read_and_only_its_own_files_are_kept(get, tmp_path, name):
+    sources, folder, known = get(name), tmp_path / "data" / name, catalogue().sets[name]
+    pairs, findings = check(folder, TASK_OF[name], known.depth_scale)
+    assert (pairs, findings.problems, findings.warnings) == (PAIRS, [], [])
+    assert locate(tmp_path / "data", name) == folder
+    assert sum(path.is_file() for path in (tmp_path / "data").rglob("*")) == 2 * PAIRS + bool(known.listing)
+    assert all(source["from"].startswith("http://127.0.0.1") for source in sources.values())
+
+
+@pytest.mark.parametrize(
+    ("name", "metres"), [("NYUv2-test", [1, 2, 6]), ("NYUv2-train", [2] * 3), ("KITTI-test", [20] * 3)]
+)
+def test_depths_arrive_upright_in_metres_and_with_their_gaps(get, tmp_path, name, metres):
+    get(name)
+    found = [read_target(p.target, catalogue().sets[name].depth_scale) for p in find_pairs(tmp_path / "data" / name)[0]]
+    np.testing.assert_allclose(found, list(map(depth_of, metres)), atol=1 / 256)
+
+
+@pytest.mark.parametrize(
+    ("name", "archive"),
+    [("GoPro-test", "GOPRO_Large.zip"), ("HIDE", "HIDE_dataset.zip"), ("RealBlur-J", "RealBlur.tar.gz")],
+)
+def test_a_whole_archive_that_a_user_unpacked_is_found_and_read(files, tmp_path, name, archive):
+    (tmp_path / archive).write_bytes(files[archive])
+    unpack(tmp_path / archive, tmp_path / "data" / archive.split(".")[0], bool)
+    pairs, problems = find_pairs(locate(tmp_path / "data", name))
+    assert len({pair.name for pair in pairs}) == PAIRS and not problems
+    assert all(pair.target.parent.name in ("sharp", "GT", "gt") and "Blur-R" not in str(pair.image) for pair in pairs)
+
+
+def test_kitti_goes_drive_by_drive_and_carries_on_after_a_dead_link(server, get, tmp_path, caplog):
+    second = "2011_09_28_drive_0002_sync.zip"
+    content = server.files.pop(second)
+    with pytest.raises(InputError, match=f"put it at {tmp_path}/data/{second}"):
+        get("KITTI-train")
+    assert locate(tmp_path / "data", "KITTI-train") is None
+    server.requests.clear()
+    (tmp_path / "data" / second).write_bytes(content)
+    assert get("KITTI-train")[second] == {"sha256": hashlib.sha256(content).hexdigest(), "from": "a local file"}
+    assert server.requests == [] and "1 rows have no depth" in caplog.text
+    assert list(tmp_path.rglob("*_sync.zip")) == [tmp_path / "data" / second]
+
+
+def test_sets_share_an_archive(server, get):
+    for name in "CAMO", "NC4K":
+        get(name)
+    assert len(server.requests) == 1
+
+
+def test_a_wrong_file_placed_by_hand_is_named_and_left_alone(get, tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/HKU-IS.zip").write_bytes(zipped({"a": b"b"}))
+    with pytest.raises(InputError, match=r"HKU-IS\.zip: not the published file, since its SHA-256"):
+        get("HKU-IS")
+    assert (tmp_path / "data/HKU-IS.zip").exists()
+
+
+def test_an_incomplete_set_does_not_get_its_name(server, get, tmp_path):
+    server.files["HIDE_dataset.zip"] = zipped({"test/HIDE/input/a.png": b"x", "test/HIDE/target/a.png": b"x"})
+    with pytest.raises(InputError, match="hold 1 pairs, and 3 are expected"):
+        get("HIDE")
+    assert locate(tmp_path / "data", "HIDE") is None
+
+
+def test_midas_has_its_published_size_less_the_unit_that_it_never_uses():
+    (settings,) = resolve("depth", "base", "paper", 0, None, [], "midas-nyu")
+    with torch.device("meta"):
+        network, stored = Network(settings.network, None, outputs=1), midas_checkpoint(64, (3, 4, 23, 3), 256)
+    assert sum(weight.numel() for weight in network.parameters()) == 105_362_945 - 1_180_160
+    assert sum(w.numel() for name, w in stored.items() if name.endswith(("weight", "bias"))) == 105_362_945
+
+
+def test_midas_weights_reach_every_layer_but_the_last(tmp_path):
+    stored = midas_checkpoint(8, (1, 2, 1, 1), 16)
+    torch.save(stored, tmp_path / "midas.pt")
+    sha256 = hashlib.sha256((tmp_path / "midas.pt").read_bytes()).hexdigest()
+    encoder = f"{{kind: midas, name: {tmp_path}/midas.pt, sha256: '{sha256}', width: 8, blocks: [1, 2, 1, 1]}}"
+    (settings,) = small_runs("base", f"network.encoder={encoder}", "network.decoder.width=16", task="depth")
+    network = Network(settings.network, fetch_encoder(settings.network), outputs=1)
+    network.trunk.encoder.load_pretrained(network.heads)
+    taken = {tensor.flatten()[0].item() for tensor in stored.values()}
+    fresh = [name for name, weight in network.named_parameters() if weight.flatten()[0].item() not in taken]
+    assert fresh == ["heads.0.readout.weight", "heads.0.readout.bias"]
+    assert torch.equal(
+        network.heads[0].lateral_units[2].second.bias, stored["scratch.refinenet3.resConfUnit1.conv2.bias"]
+    )
+    (tmp_path / "midas.pt").write_bytes(b"other")
+    with pytest.raises(InputError, match="not the MiDaS checkpoint"):
+        fetch_encoder(settings.network)

@@ -1,0 +1,99 @@
+"""The paper study's own rules, from download to tables, on miniature archives and with shrunken networks."""
+
+import csv
+import hashlib
+import io
+import json
+import shutil
+
+import pytest
+import torch
+import yaml
+from loopback import serving
+from miniatures import archives, catalogue_for, midas_checkpoint
+from project import Project
+
+PAPER = ("--config", "study=paper", "methods=md")
+CAMO = ("--config", "study=paper", "methods=md", "tasks=cod")
+
+
+@pytest.fixture
+def server():
+    with serving(archives()) as server:
+        yield server
+
+
+@pytest.fixture
+def paper(server, tmp_path, monkeypatch):
+    from transformers import ResNetConfig, ResNetModel
+
+    project = Project.create(tmp_path / "project")
+    (project / "src/denseuq/data/catalogue.yaml").write_text(yaml.safe_dump(catalogue_for(server)))
+    ResNetModel(ResNetConfig(embedding_size=8, hidden_sizes=[8] * 4, depths=[1] * 4)).save_pretrained(
+        project / "resnet"
+    )
+    torch.save(midas_checkpoint(8, (1, 1, 1, 1), 16), file := io.BytesIO())
+    server.files["midas.pt"] = file.getvalue()
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
+    sha256 = hashlib.sha256(file.getvalue()).hexdigest()
+    midas = f"{{name: '{server.url}/midas.pt', sha256: '{sha256}', width: 8, blocks: [1, 1, 1, 1]}}"
+    changes = [
+        "network={size: [48, 48], encoder: {name: resnet}, decoder: {width: 16}}",
+        "training={epochs: 1, batch_size: 2}",
+        "tasks.depth={network: {size: [48, 64]}, training: {patch: [40, 48]}}",
+        "tasks.deblur={network: {encoder: {width: 4, blocks: 2}}, training: {epochs: 1, patch: [32, 32]}}",
+        "variants.mprnet.network.encoder={width: 6, blocks: 2}",
+        *(f"variants.midas-{name}.network.encoder={midas}" for name in ("nyu", "kitti")),
+        *(
+            f"variants.{name}-kitti={{network: {{size: [48, 96]}}, training: {{patch: [48, 64]}}}}"
+            for name in ("imagenet", "midas")
+        ),
+    ]
+    project.set(*(f"recipes.paper.{change}" for change in changes), "methods.md.weights.draws=2")
+    return project
+
+
+def test_planning_downloads_nothing(paper, server):
+    due = paper.due(*PAPER)
+    assert sum(job.startswith("download/") for job in due) == 17 and sum(job.startswith("train/") for job in due) == 8
+    assert server.requests == []
+
+
+@pytest.mark.paper
+def test_from_download_to_tables(paper, server):
+    results, withheld = paper / "results/paper", server.files.pop("PASCAL-S.zip")
+    output = paper.run("snakemake", *PAPER, fails=True)
+    assert "Fetch PASCAL-S.zip by hand, put it at data/PASCAL-S.zip" in output and "Traceback" not in output
+    assert "1 of the 3 images of COD10K are also in COD-TrainDataset" in output
+    (paper / "data/PASCAL-S.zip").write_bytes(withheld)
+    paper.run("snakemake", *PAPER)
+    fetched = [name for name, _ in server.requests]
+    assert len(fetched) == len(set(fetched))
+
+    rows = list(csv.DictReader((results / "metrics.csv").read_text().splitlines()))
+    scored = {(r["variant"], r["dataset"], r["condition"], r["n"]) for r in rows if r["metric"] == "pavpu"}
+    assert len(scored) == 19 and ("resnet-50", "COD10K", "leak-free", "2") in scored
+    assert {(variant, dataset) for variant, dataset, *_ in scored} >= {
+        ("midas-kitti", "KITTI-test"),
+        ("mprnet", "HIDE"),
+    }
+    assert {row["dataset"] for row in rows if row["metric"] == "unaligned_share"} == {"RealBlur-J"}
+    # KITTI's 20 m, read at the wrong scale, would be 5 m.
+    assert all(float(r["value"]) > 10 for r in rows if (r["dataset"], r["metric"]) == ("KITTI-test", "rmse"))
+    table = (results / "tables/table2_sod.md").read_text()
+    assert "F less the paper's" in table and "The CVAE has one decoder" in table
+    assert "| COD10K | 1 | COD-TrainDataset | 2 | exact |" in (results / "tables/leaks_cod.md").read_text()
+    assert (results / "figures/ensembles_deblur_total_HIDE_mprnet.png").exists()
+    record = json.loads((results / "provenance/download/DUTS-TE.json").read_text())
+    assert record["downloaded"]["archives"]["DUTS-TE.zip"]["from"] == f"{server.url}/DUTS-TE.zip"
+    assert "problems: 0" in paper.run("denseuq", "verify", "--study", "paper")
+
+    # Finished results need no data, and data that comes back the same retrains nothing.
+    for name in "data", "cache":
+        shutil.rmtree(paper / name)
+    assert paper.due(*PAPER) == set()
+    due = paper.due(*CAMO, "methods=base,md")
+    assert {job for job in due if job.startswith("train/")} == {"train/cod/resnet-50/base/seed0"}
+    assert sum(job.startswith("download/") for job in due) == 5
+    (results / "provenance/download/COD-TrainDataset.json").unlink()
+    assert "train/cod/resnet-50/md/seed0" in paper.due(*CAMO, "methods=base,md")
