@@ -14,6 +14,7 @@ import denseuq
 from denseuq.commands.score import score
 from denseuq.config.study import Scenes, Scoring
 from denseuq.data.scenes import write_scenes
+from denseuq.engine.calibration import calibration_of
 from denseuq.engine.runs import read_description
 from denseuq.methods.model import Model
 from denseuq.methods.noise.gaussian import Gaussian, negative_log_likelihood
@@ -134,4 +135,4 @@ def test_the_scale_is_a_quantile_of_the_validation_images(trained, scenes_for):
     description = read_description(run)
     (name,) = description.validation_names
     total = denseuq.load(run).predict(scenes_for("deblur", 6) / f"images/{name}.png").total
-    assert description.variance_scale == pytest.approx(np.quantile(total[::4, ::4], 0.95))
+    assert calibration_of(run).variance_scale == pytest.approx(np.quantile(total[::4, ::4], 0.95))

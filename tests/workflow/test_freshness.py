@@ -45,7 +45,7 @@ def test_a_setting_reruns_exactly_what_depends_on_it(project, change, expected):
     ("module", "expected"),
     [
         ("report/tables.py", {"tables/all"}),
-        ("report/paper_scores.csv", SUMMARIES),
+        ("report/paper_scores.csv", {"tables/all"}),
         ("metrics/ranking.py", scoring_jobs("base", "md") | SUMMARIES),
         ("engine/sampling.py", scoring_jobs("base", "md") | SUMMARIES),
         ("methods/weights/dropout.py", jobs_of("md") | SUMMARIES),
@@ -96,6 +96,13 @@ def test_results_can_be_kept_on_purpose_for_one_state_of_the_code(project):
     assert project.due() == set()
     project.edit_source("engine/training.py")
     assert project.due() == {PREPARE_TEST, SUPERPIXELS} | jobs_of("base", "md") | SUMMARIES
+
+
+def test_a_cache_can_be_kept_before_any_result_rests_on_it(project):
+    for stage in "train", "evaluate", "tables", "figures":
+        shutil.rmtree(project / RESULTS / "provenance" / stage)
+    project.edit_source("data/prepared.py")
+    assert "kept prepare/sod/salient-scenes-train" in project.run("denseuq", "keep", "--reason", "A constant")
 
 
 def test_a_file_is_read_again_only_once_it_has_changed(tmp_path, monkeypatch):

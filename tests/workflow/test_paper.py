@@ -13,6 +13,8 @@ from loopback import serving
 from miniatures import archives, catalogue_for, midas_checkpoint
 from project import Project
 
+from denseuq.engine.calibration import calibration_of
+
 PAPER = ("--config", "study=paper", "methods=md")
 CAMO = ("--config", "study=paper", "methods=md", "tasks=cod")
 
@@ -84,6 +86,7 @@ def test_from_download_to_tables(paper, server):
     assert "F less the paper's" in table and "The CVAE has one decoder" in table
     assert "| COD10K | 1 | COD-TrainDataset | 2 | exact |" in (results / "tables/leaks_cod.md").read_text()
     assert (results / "figures/ensembles_deblur_total_HIDE_mprnet.png").exists()
+    assert calibration_of(results / "runs/deblur/mprnet/md/seed0").variance_scale > 0
     record = json.loads((results / "provenance/download/DUTS-TE.json").read_text())
     assert record["downloaded"]["archives"]["DUTS-TE.zip"]["from"] == f"{server.url}/DUTS-TE.zip"
     assert "problems: 0" in paper.run("denseuq", "verify", "--study", "paper")

@@ -1,3 +1,7 @@
+# A calibration lies beside its run, where this rule's pattern would match it too.
+ruleorder: calibrate > train
+
+
 rule train:
     """Train one task x method x seed, or assemble it from another run."""
     input:

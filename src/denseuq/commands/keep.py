@@ -16,12 +16,14 @@ def keep(study: str, stages: Collection[str], reason: str) -> list[str]:
     if not reason.strip():
         raise InputError("--reason: say why the change does not affect the results")
     audit, git, kept = Audit(study, Hasher(HASH_MEMO)), git_state(), []
-    known = {job.stage for job in audit.graph.jobs.values()} - set(SUMMARIES)
+    # The planned ones too: features that took an hour may have no result resting on them yet.
+    jobs = [job for job in (audit.graph.jobs | audit.planned()).values() if job.stage != "download"]
+    known = {job.stage for job in jobs} - set(SUMMARIES)
     for stage in set(stages) - known:
         raise unknown("stage", stage, known)
     # A result stands only if all that it was made from stands too.
-    chosen = {job.id for job in audit.graph.jobs.values() if job.stage in (stages or known)}
-    for job in reversed(audit.graph.jobs.values()):
+    chosen = {job.id for job in jobs if job.stage in (stages or known)}
+    for job in reversed(jobs):
         if job.id not in chosen:
             continue
         chosen |= {used.producer for used in job.inputs.values() if used.producer}

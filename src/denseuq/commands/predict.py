@@ -7,6 +7,7 @@ import numpy as np
 from denseuq.data.images import read_image, write_image
 from denseuq.data.layouts import layout_of
 from denseuq.data.pairs import list_files
+from denseuq.engine.calibration import calibration_of
 from denseuq.engine.predictor import load
 from denseuq.engine.runs import read_description
 from denseuq.errors import InputError
@@ -28,7 +29,7 @@ def predict(
     to_image = with_scale(
         scoring.to_image, predictor.task, description.depth_scale if depth_scale is None else depth_scale
     )
-    scale = {"scale": np.float32(description.variance_scale)} if description.variance_scale else {}
+    scale = {"scale": np.float32(fitted)} if (fitted := calibration_of(run).variance_scale) else {}
     problems = []
     for path in progress(images, "predicting", len(images)):
         try:

@@ -9,15 +9,15 @@ import torch
 
 from denseuq.config.loading import default_params_file, load_params, parse_assignments
 from denseuq.config.method import AXES
-from denseuq.config.run import RunSettings
+from denseuq.config.run import REGRESSIONS, RunSettings
 from denseuq.config.section import merged
 from denseuq.data.checking import TargetReader
 from denseuq.data.layouts import find_pairs
 from denseuq.data.prepared import prepare
 from denseuq.engine.batches import Dataset, open_dataset
+from denseuq.engine.calibration import FILE, calibrate
 from denseuq.engine.device import Device
 from denseuq.engine.encoding import encode
-from denseuq.engine.fitting import fitted
 from denseuq.engine.resuming import Resumable
 from denseuq.engine.runs import assembled, load_model, read_description, save_run
 from denseuq.engine.sampling import sample_dataset
@@ -83,7 +83,9 @@ def train_run(folder: Path, out: Path, runs: list[RunSettings], depth_scale: flo
                         made = train(run, data, encoder, device, watcher, sources[0] if run.method.of else None)
                 else:
                     made = assembled(run, sources)
-                save_run(fitted(made, data, device) if folder_of_run is out else made, folder_of_run)
+                save_run(made, folder_of_run)
+            if settings.task in REGRESSIONS:
+                calibrate(out, data, device, out / FILE)
             return _validation_scores(out, folder, read_target, data, device)
 
 

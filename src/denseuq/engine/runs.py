@@ -33,7 +33,6 @@ class Description(Section):
     # One entry per epoch: `epoch`, `step`, `learning_rate`, `loss` and so on.
     history: list[dict[str, float]]
     depth_scale: float | None = None  # of the training targets, if it was given
-    variance_scale: float | None = None  # see engine/fitting.py
 
     @property
     def images(self) -> int:
@@ -84,19 +83,16 @@ def read_tensors(path: Path) -> Tensors:
         raise InputError(f"{path}: missing or damaged ({error}); restore it or train again") from error
 
 
-def model_of(description: Description, weights: Tensors) -> Model:
+def load_model(folder: Path) -> Model:
+    description = read_description(folder)
     # The initial weights are about to be overwritten, so they should not use up the caller's random numbers.
     with torch.random.fork_rng(devices=[]):
         model = Model(description.settings, description.encoder, description.images, description.networks)
-    model.load_state_dict(weights)
-    return model.eval().requires_grad_(False)
-
-
-def load_model(folder: Path) -> Model:
     try:
-        return model_of(read_description(folder), read_tensors(folder / WEIGHTS))
+        model.load_state_dict(read_tensors(folder / WEIGHTS))
     except RuntimeError as error:
         raise InputError(f"{folder / WEIGHTS}: does not fit the network in {DESCRIPTION}: {error}") from error
+    return model.eval().requires_grad_(False)
 
 
 def assembled(settings: RunSettings, sources: Sequence[Path]) -> Run:

@@ -4,6 +4,7 @@ from denseuq.config.loading import load_params, load_study
 from denseuq.errors import InputError
 from denseuq.provenance.hashing import Hasher
 from denseuq.study.freshness import Freshness
+from denseuq.study.job import Job
 from denseuq.study.layout import PARAMS_FILE, Layout
 from denseuq.study.plan import add_summaries, plan_recorded, plan_runs
 
@@ -29,7 +30,9 @@ class Audit:
             record.job: f"{PARAMS_FILE} no longer has this run" for record in runs if record.job not in self.graph.jobs
         }
 
+    def planned(self) -> dict[str, Job]:
+        return plan_runs(*load_study(PARAMS_FILE, {"study": self.layout.study})).jobs
+
     def not_run(self) -> list[str]:
         """The evaluations that params.yaml asks for and that have no record."""
-        planned = plan_runs(*load_study(PARAMS_FILE, {"study": self.layout.study})).jobs.values()
-        return [job.name for job in planned if job.stage == "evaluate" and job.id not in self.records]
+        return [job.name for job in self.planned().values() if job.stage == "evaluate" and job.id not in self.records]

@@ -85,24 +85,23 @@ class Graph:
             inputs["features"] = self.add("encode", labels, params, inputs | self._encoder(settings)).output("features")
         return inputs
 
-    def _settings(self, task: str, variant: str, method: str, seed: int) -> RunSettings:
+    def settings(self, task: str, variant: str, method: str, seed: int) -> RunSettings:
         return self._run(self.params.study, task, method, seed, self.arms[task][variant].variant)
 
     def train(self, task: str, variant: str, method: str, seed: int) -> Job:
-        settings = self._settings(task, variant, method, seed)
+        settings = self.settings(task, variant, method, seed)
         labels = {"task": task, "variant": variant, "method": method, "seed": seed}
         inputs = {
             f"source{number}": self.train(task, variant, str(settings.method.of), source_seed).output("run")
             for number, source_seed in enumerate(settings.source_seeds)
         }
-        # On a regression task, a run that is put together from others still fits its variance scale.
-        if settings.method.trains or task in REGRESSIONS:
+        if settings.method.trains:
             inputs |= self._images(settings, self.arms[task][variant].train, True) | self._encoder(settings)
         return self.add("train", labels, settings.plain(), inputs, _model_plugins(settings))
 
     def evaluate(self, task: str, variant: str, method: str, seed: int, dataset: str) -> Job:
         train, scoring = self.train(task, variant, method, seed), self.params.scoring
-        settings, trained_on = self._settings(task, variant, method, seed), self.arms[task][variant].train
+        settings, trained_on = self.settings(task, variant, method, seed), self.arms[task][variant].train
         labels, images = train.labels | {"dataset": dataset}, self._images(settings, dataset, False)
         infer = self.add("infer", labels, {}, {"run": train.output("run"), **images}, train.plugins)
         decompose = self.add("decompose", labels, {}, {"moments": infer.output("moments")})
@@ -115,6 +114,11 @@ class Graph:
             "prepared": images["prepared"],
             "leaks": leaks.output("leaks"),
         }
+        if task in REGRESSIONS:
+            held_out = {"run": train.output("run"), **self._images(settings, trained_on, True)}
+            inputs["calibration"] = self.add("calibrate", train.labels, {}, held_out, train.plugins).output(
+                "calibration"
+            )
         rules = {"thresholds": scoring.plain().get("thresholds"), **_from_catalogue(dataset, "protocol")}
         params = {
             "rules": rules | ({"colour_bound": scoring.colour_bound} if task == "deblur" else {}),

@@ -38,6 +38,7 @@ class Layout:
             "superpixels": {"references": cache / "references" / f"{name}.npz"},
             "encode": {"features": cache / "features" / f"{name}.npz"},
             "train": {"run": results / "runs" / name},
+            "calibrate": {"calibration": results / "runs" / f"{name}.calibration.json"},
             "infer": {"moments": cache / "moments" / f"{name}.npz"},
             "decompose": {"maps": (results if self.keep_maps else cache) / "maps" / f"{name}.all.npz"},
             "evaluate": {
@@ -54,7 +55,9 @@ class Layout:
         }[stage]
 
     def is_kept(self, stage: str) -> bool:
-        return stage in ("generate", "train", "evaluate", *SUMMARIES) or (stage == "decompose" and self.keep_maps)
+        return stage in ("generate", "train", "calibrate", "evaluate", *SUMMARIES) or (
+            stage == "decompose" and self.keep_maps
+        )
 
     def log(self, job_id: str) -> Path:
         return Path("logs", self.study, f"{job_id}.log")

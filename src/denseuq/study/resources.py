@@ -1,18 +1,31 @@
-"""What a rule asks of a cluster."""
+"""What a rule asks of the machine or the cluster."""
 
+import math
 from typing import Any
 
 from denseuq.config.cluster import Cluster
+from denseuq.data.catalogue import official_pairs
+from denseuq.study.graph import Graph
 from denseuq.study.job import Job
 
 NAMES = ("mem_mb", "runtime", "slurm_account", "slurm_partition", "gpu")
 # profiles/slurm runs these one after another in one allocation.
 SCORING_GROUP = ("infer", "decompose", "evaluate")
+FRAME = (720, 1280)  # GoPro's and HIDE's, for a network that has no size of its own
 
 
 def needs_gpu(job: Job) -> bool:
     # A run that is put together from others only copies files.
-    return job.stage in ("encode", "train", "infer") and "prepared" in job.inputs
+    return job.stage in ("encode", "train", "calibrate", "infer") and "prepared" in job.inputs
+
+
+def maps_gb(graph: Graph, job: Job) -> int:
+    """The temporary files of scoring one run on a benchmark: its float32 planes, as moments and again as maps."""
+    run = graph.settings(*(job.labels[key] for key in ("task", "variant", "method", "seed")))
+    images = min(official_pairs(job.labels["dataset"]) or 0, graph.study.limit.test or math.inf)
+    method, colours = run.method, 1 if run.network.size else 3
+    spreads = 1 + (method.kinds["weights"] != "point") + bool(method.latent or method.refinement) + bool(method.noise)
+    return round(2 * 4 * (colours + spreads) * images * math.prod(run.network.size or FRAME) / 1e9)
 
 
 def cluster_resources(site: Cluster, job: Job, memory_gb: int, minutes: int | None) -> dict[str, Any]:

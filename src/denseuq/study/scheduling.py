@@ -25,7 +25,7 @@ from denseuq.study.freshness import Freshness
 from denseuq.study.job import Job
 from denseuq.study.layout import HASH_MEMO, PARAMS_FILE, STATE, TEMPORARY
 from denseuq.study.plan import add_summaries, plan_runs
-from denseuq.study.resources import NAMES, cluster_resources
+from denseuq.study.resources import NAMES, SCORING_GROUP, cluster_resources, maps_gb
 
 TRIGGER = STATE / "due"
 FOLDERS = ("folder", "run", "tables", "figures")
@@ -146,14 +146,19 @@ class Schedule:
         return {"command": lambda wildcards: f"{self.command} {self.job(stage, wildcards).id}", "why": why}
 
     def resources(self, stage: str, memory_gb: int, minutes: int | None = None) -> dict[str, Callable[[Any], Any]]:
-        site = self.graph.params.cluster
+        def scratch(wildcards: Any) -> int:
+            """A job that needs more than the whole budget runs alone."""
+            needed, budget = maps_gb(self.graph, self.job(stage, wildcards)), self._workflow.resource_settings.resources
+            return min(needed, budget["maps_gb"].value) if "maps_gb" in budget else needed
+
+        site, local = self.graph.params.cluster, {"maps_gb": scratch} if stage in SCORING_GROUP else {}
         if site is None:
-            return {}
+            return local
 
         def lookup(name: str) -> Callable[[Any], Any]:
             return lambda wildcards: cluster_resources(site, self.job(stage, wildcards), memory_gb, minutes)[name]
 
-        return {name: lookup(name) for name in NAMES}
+        return local | {name: lookup(name) for name in NAMES}
 
 
 def _named(job: Job, names: Collection[str]) -> bool:

@@ -11,4 +11,4 @@ def run(work: Work) -> None:
     ):
         for index in progress(range(len(moments.names)), "decomposing", len(moments.names)):
             maps.add(index, pack(unpack_moments(moments[index]).decompose()))
-        maps.header |= {key: moments.header[key] for key in ("names", "about", "scale", "measured")}
+        maps.header |= {key: moments.header[key] for key in ("names", "about", "measured")}

@@ -19,12 +19,13 @@ GALLERY_SIDE = 320
 
 def run(work: Work) -> None:
     scoring = scoring_of(work.labels["task"])
+    scale = read_json(work.inputs["calibration"])["variance_scale"] if "calibration" in work.inputs else None
     with (
         Store(work.inputs["maps"], "maps") as maps,
         Store(work.inputs["references"], "references") as references,
         open_prepared(work.inputs["prepared"]) as prepared,
     ):
-        names, rules = maps.names, Rules(**work.params["rules"], scale=maps.header["scale"])
+        names, rules = maps.names, Rules(**work.params["rules"], scale=scale)
         assert names == references.names
         about = maps.header["about"] | {key: work.params[key] for key in ("trained_on", "generated")}
 

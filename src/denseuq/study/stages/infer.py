@@ -29,6 +29,5 @@ def run(work: Work) -> None:
         store.header |= {
             "names": names,
             "about": work.labels | about,
-            "scale": description.variance_scale,
             "measured": list(measured or [{}] * len(names)),
         }

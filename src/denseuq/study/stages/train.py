@@ -2,7 +2,6 @@ from dataclasses import replace
 
 from denseuq.config.run import RunSettings
 from denseuq.engine.batches import open_dataset
-from denseuq.engine.fitting import fitted
 from denseuq.engine.resuming import Resumable
 from denseuq.engine.runs import Run, assembled, save_run
 from denseuq.engine.training import train
@@ -15,9 +14,6 @@ def run(work: Work) -> None:
     settings = RunSettings(**work.params)
     sources = [work.inputs[f"source{number}"] for number in range(len(settings.source_seeds))]
     trained = _train(settings, work) if settings.method.trains else assembled(settings, sources)
-    if "prepared" in work.inputs:
-        with open_dataset(work.inputs["prepared"], work.inputs.get("features")) as data:
-            trained = fitted(trained, data, device_for(work, settings.training.precision))
     description = trained.description.model_copy(update={"run_id": work.run_id})
     save_run(replace(trained, description=description), work.outputs["run"])
 
