@@ -46,15 +46,15 @@ class Cost:
 
 @cache
 def cost_of(settings: NetworkSettings) -> Cost:
-    identity, side = fetch_encoder(settings) if settings.encoder.kind == "pretrained" else None, 256
+    identity, side = fetch_encoder(settings) if settings.encoder.kind == "pretrained" else None, 64
 
     def counted(function: Callable[..., Any], argument: Any) -> tuple[Any, float]:
         with FlopCounterMode(display=False) as counter:
             return function(argument), counter.get_total_flops() / side**2
 
-    with torch.device("meta"):
+    with torch.no_grad():
         network = Network(settings, identity, outputs=1 if settings.size else 3).eval()
-        features, trunk = counted(network.trunk, torch.empty(1, 3, side, side))
+        features, trunk = counted(network.trunk, torch.zeros(1, 3, side, side))
         decoder, bind = counted(network.heads[0].bind, features)
         _, decode = counted(decoder, None)
     return Cost(

@@ -75,13 +75,16 @@ def _mean(values: Tensor, known: Tensor) -> Tensor:
 
 
 def _smoothed(planes: Tensor) -> Tensor:
-    """Under a Gaussian window, as two products with banded matrices: on a CPU far faster than a convolution."""
-    for _ in range(2):
-        places = torch.arange(planes.shape[-1], device=planes.device)
-        distance = places[:, None] - places
-        band = (-distance.square() / (2 * SSIM_SIGMA**2)).clamp_min(-20).exp() * (distance.abs() <= SSIM_WINDOW // 2)
-        planes = (planes @ band).mT
-    return planes
+    """Under a Gaussian window. With every plane as a channel of one image, a CPU is several times faster."""
+    taps = (-(torch.arange(SSIM_WINDOW, device=planes.device) - SSIM_WINDOW // 2).square() / (2 * SSIM_SIGMA**2)).exp()
+    stacked = planes.reshape(1, -1, *planes.shape[-2:]).contiguous(memory_format=torch.channels_last)
+    count = stacked.shape[1]
+    across = F.conv2d(stacked, taps.expand(count, 1, 1, -1), padding="same", groups=count)
+    return (
+        F.conv2d(across, taps[:, None].expand(count, 1, -1, 1), padding="same", groups=count)
+        .contiguous()
+        .view_as(planes)
+    )
 
 
 def dissimilarity(x: Tensor, y: Tensor, known: Tensor) -> Tensor:
