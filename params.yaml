@@ -176,7 +176,7 @@ recipes:
     variants:
       imagenet-nyu: {}
       imagenet-kitti:
-        network: {size: [352, 1216]}
+        network: {size: [352, 1216], depth_unit: 8}
         training: &kitti {patch: [352, 704], augment: {rotate: 1}}
       midas-nyu:
         network:
@@ -186,7 +186,7 @@ recipes:
             sha256: f6b980704cfd7259c7cc2b058c2f160159c55e84b3b6c08331b4156a84629f70
         training: {learning_rate: 2.5e-5}
       midas-kitti:
-        network: {size: [352, 1216], encoder: *midas}
+        network: {size: [352, 1216], depth_unit: 8, encoder: *midas}
         training: {<<: *kitti, learning_rate: 2.5e-5}
       mprnet:
         network: {encoder: {kind: mprnet, width: 96, blocks: 8}}

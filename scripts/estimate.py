@@ -29,7 +29,6 @@ from denseuq.study.resources import FRAME, maps_gb
 FLOPS = 150e12  # sustained in bfloat16: 15% of an H100's peak
 MAPS_BUDGET_GB = 30  # as in profiles/default
 STATISTICS_BYTES, REFERENCE_BYTES_PER_PIXEL = 6e3, {"sod": 0.1, "cod": 0.1, "depth": 1.5, "deblur": 2}
-UNPACKED_BYTES_PER_PAIR = {"KITTI": 1e6, "NYUv2": 2e5, "GoPro": 2e6, "HIDE": 2e6, "RealBlur": 1.5e6, "": 2e5}
 UNKNOWN_ARCHIVE_BYTES = 10e9  # HIDE's
 
 
@@ -101,7 +100,7 @@ def tally(graph: Graph) -> Counter[str]:
         total["result files"] += 1 + job.kept * (2 if job.stage in ("train", "evaluate") else 1)
         task = job.labels.get("task")
         if job.stage == "download":
-            rate = next(rate for start, rate in UNPACKED_BYTES_PER_PAIR.items() if job.name.startswith(start))
+            rate = catalogue().sets[job.name].pair_bytes
             total.update({"data GB": pairs(job) * rate / 1e9, "data files": 2 * pairs(job)})
         elif job.stage == "prepare":
             pixels = pairs(job) * math.prod(job.params["size"] or FRAME)

@@ -96,9 +96,10 @@ def test_kitti_goes_drive_by_drive_and_carries_on_after_a_dead_link(server, get,
     assert list(tmp_path.rglob("*_sync.zip")) == [tmp_path / "data" / second]
 
 
-def test_sets_share_an_archive(server, get):
-    for name in "CAMO", "NC4K":
+def test_sets_share_an_archive_until_the_last_is_unpacked(server, get, tmp_path):
+    for name in "GoPro-train", "GoPro-test":
         get(name)
+        assert (tmp_path / "archives/GOPRO_Large.zip").exists() == (name == "GoPro-train")
     assert len(server.requests) == 1
 
 
@@ -127,6 +128,7 @@ def test_midas_has_its_published_size_less_the_unit_that_it_never_uses():
 
 def test_midas_weights_reach_every_layer_but_the_last(tmp_path):
     stored = midas_checkpoint(8, (1, 2, 1, 1), 16)
+    stored["scratch.output_conv.2.weight"] *= 1e5
     torch.save(stored, tmp_path / "midas.pt")
     sha256 = hashlib.sha256((tmp_path / "midas.pt").read_bytes()).hexdigest()
     encoder = f"{{kind: midas, name: {tmp_path}/midas.pt, sha256: '{sha256}', width: 8, blocks: [1, 2, 1, 1]}}"
@@ -135,7 +137,10 @@ def test_midas_weights_reach_every_layer_but_the_last(tmp_path):
     network.trunk.encoder.load_pretrained(network.heads)
     taken = {tensor.flatten()[0].item() for tensor in stored.values()}
     fresh = [name for name, weight in network.named_parameters() if weight.flatten()[0].item() not in taken]
-    assert fresh == ["heads.0.readout.weight", "heads.0.readout.bias"]
+    assert fresh == [f"heads.0.{layer}.{part}" for layer in ("finish", "readout") for part in ("weight", "bias")]
+    ratios = network.heads[0].finish.weight / stored["scratch.output_conv.2.weight"]
+    assert ratios.std() < 1e-5 * ratios.mean()
+    assert network.heads[0](network.eval().trunk(torch.rand(1, 3, 32, 32)))[0].abs().max() < 3
     assert torch.equal(
         network.heads[0].lateral_units[2].second.bias, stored["scratch.refinenet3.resConfUnit1.conv2.bias"]
     )

@@ -12,6 +12,7 @@ from support import small_runs
 
 import denseuq
 from denseuq.commands.score import score
+from denseuq.commands.train import train_run
 from denseuq.config.study import Scenes, Scoring
 from denseuq.data.scenes import write_scenes
 from denseuq.engine.calibration import calibration_of
@@ -26,6 +27,7 @@ from denseuq.networks.seam import Inputs
 from denseuq.tasks import Rules, objective_of, targets_of
 from denseuq.tasks.regression import judge_variances
 from denseuq.uncertainty.draws import Draw
+from denseuq.uncertainty.maps import Moments, pack, unpack_maps, unpack_moments
 
 
 def test_nll_crps_and_coverage_against_their_definitions():
@@ -136,3 +138,18 @@ def test_the_scale_is_a_quantile_of_the_validation_images(trained, scenes_for):
     (name,) = description.validation_names
     total = denseuq.load(run).predict(scenes_for("deblur", 6) / f"images/{name}.png").total
     assert calibration_of(run).variance_scale == pytest.approx(np.quantile(total[::4, ::4], 0.95))
+
+
+def test_a_colour_image_is_stored_without_its_zero_planes():
+    zero, one = np.zeros((2, 4), np.float32), np.ones((2, 4), np.float32)
+    maps = unpack_maps(pack(unpack_moments(pack(Moments(np.ones((2, 4, 3), np.float32), one, zero, zero))).decompose()))
+    assert (maps.total.tolist(), maps.latent.tolist()) == (one.tolist(), zero.tolist())
+
+
+def test_a_scene_eight_times_as_large_in_a_unit_of_eight_gives_the_same_maps_scaled(scenes_for, tmp_path):
+    data, found = scenes_for("depth", 6), []
+    for unit in 1, 8:
+        train_run(data, tmp_path / str(unit), small_runs("md", f"network.depth_unit={unit}", task="depth"), 1000 / unit)
+        maps = denseuq.load(tmp_path / str(unit)).predict(data / "images/scene-7-00000.png")
+        found.append([maps.mean / unit, maps.total / unit**2, maps.epistemic / unit**2])
+    np.testing.assert_allclose(*found, rtol=1e-4)

@@ -64,6 +64,8 @@ class NetworkSettings(Section):
     size: tuple[Side, Side] | None = None  # None leaves images as they are
     # The longest side that goes through the network at once, where `size` is None.
     tile: Annotated[int, Field(ge=128, multiple_of=32)] | None = None
+    # The metres that a depth network counts as one. Its loss and its noise are scaled for rooms.
+    depth_unit: PositiveFloat | None = None
     encoder: TinyEncoder | PretrainedEncoder | MidasEncoder | Restorer = Field(discriminator="kind")
     decoder: Annotated[MidasDecoder | LightDecoder, Field(discriminator="kind")] | None = None
 

@@ -39,6 +39,8 @@ class RunSettings(Setup):
             )
         if self.training.pixel_loss and not deblurs:
             raise ValueError("training.pixel_loss: only deblur has a choice of losses")
+        if self.network.depth_unit and self.task != "depth":
+            raise ValueError("network.depth_unit: applies to depth alone")
         if deblurs and not self.training.patch:
             raise ValueError("training.patch: deblur trains on patches; give their size, such as [256, 256]")
         return self

@@ -25,6 +25,7 @@ class Benchmark(Section):
     listing: str | None = None  # the file that lists its pairs
     matlab: dict[Literal["split", "depths"], str] | None = None
     folders: tuple[str, ...] = ()  # its other usual names
+    pair_bytes: int = 200_000  # a guess, for planning disk space
     protocol: str | None = None
     depth_scale: float | None = None
 

@@ -1,5 +1,5 @@
 # The benchmarks. Addresses, sizes and hashes come from published records, and have not been tried.
-# `drive:ID` is a file on Google Drive. A size with no hash is approximate. docs/data.md explains the keys.
+# `drive:ID` is a file on Google Drive. A size with no hash is approximate. catalogue.py explains the keys.
 
 archives:
   - file: DUTS-TR.zip
@@ -32,7 +32,6 @@ archives:
     urls: ["drive:1M8-Ivd33KslvyehLK9_IUBGJ_Kf52bWG"]
     bytes: 1089873536
     sha256: 255146828426e144c54867879824bcef27075b9e2386899fa0220f77551dc7be
-    repacks: ["drive:1D9bf1KeeCJsxxri6d2qAC7z6O1X_fxpt"]
   - file: COD-TestDataset.zip
     urls: ["drive:1V0iSEdYJrT0Y_DHZfVGMg6TySFRNTy4o"]
     bytes: 1310372023
@@ -126,6 +125,7 @@ sets:
     listing: eigen_train_files_with_gt.txt
     protocol: kitti
     depth_scale: 256
+    pair_bytes: 1000000
     licence: CC BY-NC-SA 3.0
     citation: Geiger et al., IJRR 2013; Uhrig et al., 3DV 2017; the split of Eigen et al., NeurIPS 2014
   KITTI-test:
@@ -139,6 +139,7 @@ sets:
     archives: [GOPRO_Large.zip]
     keep: (^|/)train/[^/]+/(blur|sharp)/
     folders: [gopro/train, GOPRO_Large/train]
+    pair_bytes: 2000000
     licence: CC BY 4.0
     citation: Nah et al., CVPR 2017
   GoPro-test: {<<: *gopro, pairs: 1111, keep: "(^|/)test/[^/]+/(blur|sharp)/", folders: [gopro/test, GOPRO_Large/test]}
@@ -147,6 +148,7 @@ sets:
     archives: [HIDE_dataset.zip]
     keep: (^|/)(test|GT)/
     folders: [HIDE_dataset]
+    pair_bytes: 2000000
     licence: None stated
     citation: Shen et al., ICCV 2019
   RealBlur-J:
@@ -155,5 +157,6 @@ sets:
     keep: RealBlur[-_]J
     listing: RealBlur_J_test_list.txt
     protocol: realblur
+    pair_bytes: 2000000
     licence: CC BY 4.0
     citation: Rim et al., ECCV 2020

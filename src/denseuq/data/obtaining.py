@@ -47,7 +47,10 @@ def obtain(name: str, data: Path, kept_archives: Path) -> Sources:
                 write_json(notes, sources)
                 if remote is not template:  # KITTI's drives are far too large to keep
                     remove(kept_archives / remote.file)
-    _finish(name, staging, data / name)
+    _finish(name, staging, data / name, kept_archives)
+    for remote in remotes:
+        if all((data / other).exists() for other, entry in catalogue().sets.items() if remote.file in entry.archives):
+            remove(kept_archives / remote.file)
     return sources
 
 
@@ -65,6 +68,8 @@ def _announce(name: str, remotes: list[Remote], data: Path, kept_archives: Path)
         known.licence,
     )
     require_space(kept_archives, size, f"downloading {name}")
+    if not (data / f".{name}.unfinished").exists():
+        require_space(data, size + known.pairs * known.pair_bytes, f"downloading and unpacking {name}")
 
 
 def _given(remote: Remote, data: Path) -> Path | None:
@@ -100,7 +105,7 @@ def _take(path: Path, staging: Path, known: Benchmark) -> None:
         unpack(path, staging, re.compile(known.keep).search)
 
 
-def _finish(name: str, staging: Path, folder: Path) -> None:
+def _finish(name: str, staging: Path, folder: Path, kept_archives: Path) -> None:
     """Only a complete set gets its name."""
     root = next((path for path in [staging, *sorted(staging.glob("**/*/"))] if is_laid_out(path)), None)
     pairs, problems = find_pairs(root) if root else ([], [])
@@ -108,7 +113,7 @@ def _finish(name: str, staging: Path, folder: Path) -> None:
     if root is None or problems or len(pairs) != expected:
         cure = f"They are unpacked in {staging}: if they will do, put the folder that holds them at {folder}"
         found = f"{name}: its archives hold {len(pairs)} pairs, and {expected} are expected."
-        raise InputError("\n".join([found, *problems[:10], f"{cure}; to start again, remove them"]))
+        raise InputError("\n".join([found, *problems[:10], f"{cure}; to start again, remove them and {kept_archives}"]))
     used = {path for pair in pairs for path in (pair.image, pair.target)}
     for path in root.rglob("*"):
         if path.is_file() and path not in used and path.name != catalogue().sets[name].listing:

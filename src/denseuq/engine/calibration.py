@@ -28,8 +28,16 @@ def calibrate(run: Path, data: Dataset, device: Device, out: Path) -> None:
     chosen = pick(description.validation_names or names, IMAGES, "scale")
     indices = [index for index, name in enumerate(names) if name in chosen]
     sampled = sample_dataset(load_model(run), data, indices, device, description.settings.seed)
-    variances = np.concatenate([m.decompose().total[::PIXEL_STRIDE, ::PIXEL_STRIDE].ravel() for m in sampled])
-    fitted = Calibration(run_id=description.run_id, variance_scale=float(np.quantile(variances, QUANTILE)))
+    variances = []
+    for index, moments in zip(indices, sampled, strict=True):
+        target, total = (
+            a[::PIXEL_STRIDE, ::PIXEL_STRIDE] for a in (data.prepared[index]["target"], moments.decompose().total)
+        )
+        # Where depth is missing, as in the sky, the variance was never trained and is never scored.
+        variances.append(total[target > 0] if target.ndim == 2 and target.any() else total.ravel())
+    fitted = Calibration(
+        run_id=description.run_id, variance_scale=float(np.quantile(np.concatenate(variances), QUANTILE))
+    )
     write_json(out, {"format": FORMAT, "version": VERSION, **fitted.plain()})
 
 

@@ -38,6 +38,8 @@ def sample(model: Model, inputs: Inputs, device: Device, seed: int, teacher: boo
         planes = planes or [np.empty((len(part), *size, *part.shape[3:]), np.float32) for part in parts]
         for plane, part in zip(planes, parts, strict=True):
             plane[:, *kept] = part[:, *inside]
+    if unit := model.settings.network.depth_unit:
+        planes = [planes[0] * np.float32(unit), *(spread * np.float32(unit**2) for spread in planes[1:])]
     return [Moments(*of_image) for of_image in zip(*planes, strict=True)]
 
 

@@ -143,6 +143,8 @@ def _batch_plans(
 
 def _losses(model: Model, batch: Batch, done: float, device: Device) -> dict[str, Tensor]:
     inputs, target = batch.inputs(device), model.objective.target_tensor(batch.target.to(device.target))
+    if unit := model.settings.network.depth_unit:
+        target = target / unit
     augment = model.settings.training.augment
     if model.training and augment.beyond_flips:
         image, target = augmented(inputs.image, target, augment, model.objective.TARGET_KIND)

@@ -52,7 +52,8 @@ TASKS = {
         ("delta1", "abs_rel"),
         DEPTH,
         INTERVALS,
-        "In metres, with no alignment to the truth. The paper prints no scores for this task.",
+        "In metres, with no alignment to the truth. Frames are resized to the network, not cropped. "
+        "The paper prints no scores for this task.",
     ),
     "deblur": TaskColumns(
         "image deblurring",

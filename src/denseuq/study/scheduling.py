@@ -130,6 +130,9 @@ class Schedule:
             if not self._workflow.is_main_process:
                 return list(map(str, paths))
             if job.id in self.due:
+                if stage == "infer":  # only once its maps can be scored, or they would pile up
+                    scoring = self.graph.jobs[f"evaluate/{job.name}"].inputs
+                    paths += [used.path for role, used in scoring.items() if role not in ("maps", "prepared")]
                 paths += [
                     self.graph.jobs[used.download].outputs["receipt"] for used in job.inputs.values() if used.download
                 ]
@@ -146,7 +149,7 @@ class Schedule:
         return {"command": lambda wildcards: f"{self.command} {self.job(stage, wildcards).id}", "why": why}
 
     def resources(self, stage: str, memory_gb: int, minutes: int | None = None) -> dict[str, Callable[[Any], Any]]:
-        def scratch(wildcards: Any) -> int:
+        def scratch(wildcards: Any) -> Any:
             """A job that needs more than the whole budget runs alone."""
             needed, budget = maps_gb(self.graph, self.job(stage, wildcards)), self._workflow.resource_settings.resources
             return min(needed, budget["maps_gb"].value) if "maps_gb" in budget else needed

@@ -63,5 +63,5 @@ def unpack_maps(planes: Mapping[str, np.ndarray]) -> Maps[np.ndarray]:
 def _with_zeros(planes: Mapping[str, Any], *names: str) -> dict[str, Any]:
     mean = planes["mean"]
     return {"mean": mean, "noise": planes.get("noise")} | {
-        name: planes[name] if name in planes else np.zeros_like(mean) for name in names
+        name: planes[name] if name in planes else np.zeros(mean.shape[:2], mean.dtype) for name in names
     }

@@ -6,6 +6,7 @@ No release pairs ResNet-50 with this decoder, so the paper's second initialisati
 import pickle
 import re
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -16,8 +17,10 @@ from denseuq.data.remote import Remote
 from denseuq.errors import InputError
 from denseuq.files import sha256_of
 from denseuq.networks.encoders.identity import EncoderIdentity
+from denseuq.networks.layers import resized
+from denseuq.networks.seam import Features
 
-GROUPS = 32
+GROUPS, PROBE_SIDE = 32, 128
 # Our decoder's names as the checkpoint has them; it counts levels from 1. The last layer is left out, since
 # ours gives the logarithm of metres and theirs an inverse depth of unknown scale.
 DECODER_NAMES = {
@@ -95,6 +98,18 @@ class Encoder(nn.Module):
             heads[0].load_state_dict(own | {name: stored[theirs] for name in own if (theirs := published_name(name))})
         except (KeyError, RuntimeError, pickle.UnpicklingError) as error:
             raise InputError(f"{path}: not a MiDaS v2 checkpoint of this network's shape ({error})") from error
+        self._tame(heads[0])
+
+    @torch.no_grad()
+    def _tame(self, head: Any) -> None:
+        """MiDaS's outputs run into the thousands. Its last hidden layer is rescaled to about 1, for our readout."""
+        sizes: list[Tensor] = []
+        blobs = resized(torch.randn(1, 3, 8, 8), (PROBE_SIDE, PROBE_SIDE))
+        with head.finish.register_forward_hook(lambda _, __, hidden: sizes.append(hidden.square().mean().sqrt())):
+            head(Features(self.eval()(blobs), [], (PROBE_SIDE, PROBE_SIDE)))
+        self.train()
+        for weight in head.finish.parameters():
+            weight.div_(sizes[0])
 
     def forward(self, image: Tensor) -> list[Tensor]:
         levels = [image]

@@ -5,11 +5,13 @@ group of blocks. All blocks share one PReLU, so its `slope` is handed from call 
 """
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from denseuq.config.recipe import Restorer
 from denseuq.networks.restorers.parts import convolution, cropped, onto, padded
@@ -157,7 +159,11 @@ class Decoder(Head):
         taken = [fuse(*features.levels[2 * depth : 2 * depth + 2]) for depth, fuse in enumerate(self.fusions)]
 
         def through(group: int, values: Tensor) -> Tensor:
-            return values + self.closers[group](self.groups[group](values, slope)) + taken[group]
+            # Run again in the backward pass: at the paper's batch, keeping one head's activations takes 26 GB.
+            blocks = (
+                partial(checkpoint, self.groups[group], use_reentrant=False) if self.training else self.groups[group]
+            )
+            return values + self.closers[group](blocks(values, slope)) + taken[group]
 
         before_last = through(1, through(0, start))
 

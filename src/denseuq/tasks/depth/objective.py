@@ -35,7 +35,8 @@ def to_output(value: Tensor) -> Tensor:
 
 
 def _metres(output: Tensor) -> Tensor:
-    return CENTRE * output.clamp(-LARGEST_OUTPUT, LARGEST_OUTPUT).exp()
+    """An output beyond the bound keeps its gradient, so that it can come back."""
+    return CENTRE * (output.detach().clamp(-LARGEST_OUTPUT, LARGEST_OUTPUT) + (output - output.detach())).exp()
 
 
 def _inverses(output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
