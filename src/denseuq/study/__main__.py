@@ -1,6 +1,8 @@
 """What each Snakemake rule calls: python -m denseuq.study JOB --config JSON --threads N."""
 
 import argparse
+import atexit
+import gc
 import json
 import logging
 import math
@@ -52,6 +54,9 @@ def _run(name: str, config: dict[str, Any], threads: int, finished_only: bool) -
 
 
 def main() -> None:
+    # Importing torch makes a million lasting objects. Searching them for garbage costs a small job a second.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job")
     parser.add_argument("--config", type=json.loads, default={})

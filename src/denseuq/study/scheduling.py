@@ -148,7 +148,7 @@ class Schedule:
 
         return {"command": lambda wildcards: f"{self.command} {self.job(stage, wildcards).id}", "why": why}
 
-    def resources(self, stage: str, memory_gb: int, minutes: int | None = None) -> dict[str, Callable[[Any], Any]]:
+    def resources(self, stage: str, memory_gb: int, minutes: int | None = None) -> Mapping[str, Callable[[Any], Any]]:
         def scratch(wildcards: Any) -> Any:
             """A job that needs more than the whole budget runs alone."""
             needed, budget = maps_gb(self.graph, self.job(stage, wildcards)), self._workflow.resource_settings.resources
