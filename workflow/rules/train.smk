@@ -1,7 +1,3 @@
-# A calibration lies beside its run, where this rule's pattern would match it too.
-ruleorder: calibrate > train
-
-
 rule train:
     """Train one task x method x seed, or assemble it from another run."""
     input:
@@ -10,6 +6,8 @@ rule train:
         **study.outputs("train"),
     log:
         study.log("train"),
+    wildcard_constraints:
+        name=r".*/seed\d+",  # and not the calibration beside it
     threads: study.threads
     resources:
         **study.resources("train", memory_gb=16),
