@@ -105,7 +105,7 @@ recipes:
       schedule: one_cycle
       augment: {flip: true}
     tasks:
-      depth: {training: {epochs: 4}}
+      depth: {training: {structure_weight: 0.25}}
       deblur:
         network: {variant: slim, size: null, tile: 512, encoder: {kind: slim, width: 12, blocks: 2}, decoder: null}
         training: {patch: [48, 48], pixel_loss: mse, structure_weight: 0, learning_rate: 0.003}

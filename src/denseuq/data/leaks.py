@@ -9,8 +9,8 @@ from denseuq.data.images import resize
 from denseuq.data.store import Store
 
 SIDE, BLOCK = 32, 512
-# Copies lie far above this, and different photographs below it: see docs/data.md.
-NEAR = 0.6
+# Copies lie above this, and different photographs below it: see docs/data.md.
+NEAR = 0.7
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from denseuq.data.images import resize, write_image
 from denseuq.files import atomic
 
 MISSING = 0.05  # the share of depths
+NEARER = 0.6  # an object's depth, as a share of the floor's behind its foot
 REACH = 3  # of the blur, in pixels
 GRAIN = 15 / 255
 
@@ -57,12 +58,12 @@ def _as_masks(scene: Scene, settings: Scenes, rng: np.random.Generator) -> dict[
 
 
 def _as_depth(scene: Scene, settings: Scenes, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """Objects stand on a floor that recedes into haze. Like glass, the striped one is measured or seen through."""
+    """Objects hang before a floor that recedes into haze. Like glass, the striped one is measured or seen through."""
     height, width = scene.mask.shape
     floor = np.tile(1 / np.linspace(1 / rng.uniform(6, 9), 1 / rng.uniform(1, 1.5), height)[:, None], width)
     solid = floor.copy()
     for shape in scene.certain, scene.doubtful:
-        solid[shape] = floor[shape].min(initial=np.inf)
+        solid[shape] = NEARER * floor[shape].min(initial=np.inf)
     clear = np.exp(-solid / 12)[..., None]
     deviation = (floor - solid) * np.sqrt(scene.probability * (1 - scene.probability))
     measured = np.where(scene.mask, solid, floor) * (rng.random(floor.shape) > MISSING)
