@@ -65,9 +65,9 @@ def test_validation_images_are_never_trained_on(prepared):
     seen = set()
 
     class Watched(Dataset):
-        def batch(self, indices, flips=None):
+        def batch(self, indices, flips=None, *more, **named):
             seen.update(indices if flips else ())
-            return super().batch(indices, flips)
+            return super().batch(indices, flips, *more, **named)
 
     with open_dataset(prepared) as data:
         run = train(small_runs("base")[0], Watched(data.prepared), None, CPU)

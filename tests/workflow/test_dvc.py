@@ -1,6 +1,7 @@
 from project import RESULTS, SUMMARIES, Project, jobs_of
 
 CACHES = {
+    "leaks/sod/salient-scenes-train/salient-scenes-test",
     "prepare/sod/salient-scenes-train",
     "prepare/sod/salient-scenes-test",
     "superpixels/sod/salient-scenes-test",

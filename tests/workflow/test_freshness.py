@@ -9,6 +9,7 @@ from denseuq.provenance import hashing
 
 PREPARE_TEST = "prepare/sod/salient-scenes-test"
 SUPERPIXELS = "superpixels/sod/salient-scenes-test"
+LEAKS = "leaks/sod/salient-scenes-train/salient-scenes-test"
 
 
 def test_clocks_and_lost_caches_do_not_matter(project):
@@ -95,7 +96,7 @@ def test_results_can_be_kept_on_purpose_for_one_state_of_the_code(project):
     project.run("snakemake", "cache/demo/prepared/sod/salient-scenes-train.npz")
     assert project.due() == set()
     project.edit_source("engine/training.py")
-    assert project.due() == {PREPARE_TEST, SUPERPIXELS} | jobs_of("base", "md") | SUMMARIES
+    assert project.due() == {PREPARE_TEST, SUPERPIXELS, LEAKS} | jobs_of("base", "md") | SUMMARIES
 
 
 def test_a_cache_can_be_kept_before_any_result_rests_on_it(project):

@@ -6,6 +6,7 @@ import io
 import json
 import shutil
 
+import numpy as np
 import pytest
 import torch
 import yaml
@@ -57,7 +58,7 @@ def paper(server, tmp_path, monkeypatch):
 
 def test_planning_downloads_nothing(paper, server):
     due = paper.due(*PAPER)
-    assert sum(job.startswith("download/") for job in due) == 17 and sum(job.startswith("train/") for job in due) == 8
+    assert sum(job.startswith("download/") for job in due) == 18 and sum(job.startswith("train/") for job in due) == 8
     assert server.requests == []
 
 
@@ -80,8 +81,8 @@ def test_from_download_to_tables(paper, server):
         ("mprnet", "HIDE"),
     }
     assert {row["dataset"] for row in rows if row["metric"] == "unaligned_share"} == {"RealBlur-J"}
-    # KITTI's 20 m, read at the wrong scale, would be 5 m.
-    assert all(float(r["value"]) > 10 for r in rows if (r["dataset"], r["metric"]) == ("KITTI-test", "rmse"))
+    for store in "prepared", "references":  # read as millimetres, KITTI's 20 m would be 5 m
+        assert 20 < np.load(paper / f"cache/paper/{store}/depth/KITTI-test.npz")["0/target"].max() < 21
     table = (results / "tables/table2_sod.md").read_text()
     assert "F less the paper's" in table and "The CVAE has one decoder" in table
     assert "| COD10K | 1 | COD-TrainDataset | 2 | exact |" in (results / "tables/leaks_cod.md").read_text()
