@@ -136,11 +136,11 @@ recipes:
       deblur:
         network: {variant: slim, size: null, tile: 512, encoder: {kind: slim, width: 24, blocks: 3}, decoder: null}
         training:
-          epochs: 150
-          patch: [96, 96]
+          epochs: 400
+          patch: [64, 64]
           pixel_loss: mse
           structure_weight: 0
-          augment: {turn: true, swap_colours: true}
+          augment: {turn: true, swap_colours: true, reblur: 0.3}
   paper: &paper
     network:
       variant: resnet-50

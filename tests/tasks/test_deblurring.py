@@ -108,6 +108,21 @@ def test_a_sharp_image_is_augmented_exactly_as_its_blurred_one():
     assert len(turned.unique(dim=0)) == 4
 
 
+def test_reblurring_smears_a_point_along_a_centred_line_and_keeps_its_light():
+    torch.manual_seed(0)
+    point = torch.zeros(200, 3, 33, 33)
+    point[..., 16, 16] = 1
+    image, target = augmented(0 * point, point, Augment(reblur=0.3), "picture")
+    smears = image[image.sum((1, 2, 3)) > 0][:, 0]
+    assert torch.equal(target, point) and 45 < len(smears) < 75
+    torch.testing.assert_close(smears.sum((1, 2)), torch.ones(len(smears)))
+    torch.testing.assert_close(smears, smears.flip(1, 2))
+    offsets = torch.cartesian_prod(torch.arange(33.0) - 16, torch.arange(33.0) - 16)
+    spreads = torch.linalg.eigvalsh(torch.einsum("np,pi,pj->nij", smears.flatten(1), offsets, offsets))
+    # A line of 16 pixels has a variance of 16^2 / 12 along itself.
+    assert spreads[:, 0].max() < 0.3 and 18 < spreads[:, 1].max() < 23
+
+
 @pytest.mark.parametrize("size", [(1, 128), (129, 160), (300, 161)])
 def test_tiles_yield_each_pixel_once(size):
     places, counts = np.arange(size[0] * size[1]).reshape(size), np.zeros(size)

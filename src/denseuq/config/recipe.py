@@ -100,13 +100,14 @@ class Augment(Section):
     flip: bool = False
     turn: bool = False
     swap_colours: bool = False
+    reblur: float = Field(default=0, ge=0, le=1)
     crop: float = Field(default=0, ge=0, lt=1)
     rotate: float = Field(default=0, ge=0, le=180)
     colour: float = Field(default=0, ge=0, le=1)
 
     @property
     def beyond_flips(self) -> bool:
-        return bool(self.turn or self.swap_colours or self.crop or self.rotate or self.colour)
+        return bool(self.turn or self.swap_colours or self.reblur or self.crop or self.rotate or self.colour)
 
 
 class Training(Section):

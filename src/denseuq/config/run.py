@@ -37,8 +37,8 @@ class RunSettings(Setup):
             raise ValueError(
                 "network.encoder: slim, deepdeblur and mprnet are the networks of deblur, and of no other task"
             )
-        if self.training.pixel_loss and not deblurs:
-            raise ValueError("training.pixel_loss: only deblur has a choice of losses")
+        if (self.training.pixel_loss or self.training.augment.reblur) and not deblurs:
+            raise ValueError("training.pixel_loss and training.augment.reblur apply to deblur alone")
         if self.network.depth_unit and self.task != "depth":
             raise ValueError("network.depth_unit: applies to depth alone")
         if deblurs and not self.training.patch:

@@ -1,4 +1,4 @@
-"""Random crops, rotations and colour changes of a whole batch, on its device."""
+"""Random crops, rotations, blur and colour changes of a whole batch, on its device."""
 
 import math
 
@@ -8,12 +8,17 @@ from torch import Tensor
 
 from denseuq.config.recipe import Augment
 
+REACH = 8  # pixels
+
 
 def augmented(image: Tensor, target: Tensor, settings: Augment, kind: str = "mask") -> tuple[Tensor, Tensor]:
     """Both are (batch, channels, height, width). Flips happen on reading, where cached features can follow.
 
     `kind` is the objective's TARGET_KIND.
     """
+    if settings.reblur:
+        chosen = _uniform(image, 1).abs().view(-1, 1, 1, 1) < settings.reblur
+        image = torch.where(chosen, _shaken(target), image)
     if settings.turn:
         image, target = _turned(torch.cat([image, target], 1)).split([3, target.shape[1]], 1)
     if settings.crop or settings.rotate:
@@ -30,6 +35,17 @@ def augmented(image: Tensor, target: Tensor, settings: Augment, kind: str = "mas
         pictures = [torch.lerp(picture.mean(1, keepdim=True), picture, saturation) for picture in pictures]
         pictures = [(torch.lerp(grey, picture, contrast) * brightness).clamp(0, 1) for picture in pictures]
     return pictures[0].contiguous(memory_format=torch.channels_last), pictures[1] if kind == "picture" else target
+
+
+def _shaken(sharp: Tensor) -> Tensor:
+    """Each image as a camera would see it that moves along a random line, of up to twice REACH."""
+    length, angle = _uniform(sharp, 2)[..., None, None]
+    path = REACH * length * torch.linspace(-1, 1, 4 * REACH, device=sharp.device)
+    offsets = torch.arange(-REACH, REACH + 1, device=sharp.device)[:, None]
+    down, across = ((1 - (offsets - path * way(math.pi * angle)).abs()).clamp_min(0) for way in (torch.sin, torch.cos))
+    kernels = (down @ across.mT / path.shape[-1]).repeat_interleave(3, 0)[:, None]
+    framed = F.pad(sharp, (REACH,) * 4, "reflect").flatten(0, 1)[None].contiguous(memory_format=torch.channels_last)
+    return F.conv2d(framed, kernels, groups=len(kernels)).reshape(sharp.shape)
 
 
 def _turned(planes: Tensor) -> Tensor:
