@@ -82,7 +82,7 @@ def training(run: RunSettings) -> float:
     cost, kinds = cost_of(run.network), run.method.kinds
     head = cost.bind + cost.decode
     if kinds.get("taught") == "distilled":
-        return sampling(run) + cost.trunk + 3 * head
+        return sampling(run) + cost.trunk + head
     if run.method.refinement and run.method.refinement.start == "cold":
         return cost.trunk + head
     step = 3 * (cost.trunk + head * (draws_of(run)[1] if kinds["weights"] == "decoders" else 1))
@@ -120,7 +120,7 @@ def tally(graph: Graph) -> Counter[str]:
 
 def of_training(run: RunSettings, graph: Graph) -> dict[str, float]:
     cost, (trunks, weights, _), kinds = cost_of(run.network), draws_of(run), run.method.kinds
-    heads = weights if kinds["weights"] == "decoders" else 1 + (kinds.get("taught") == "distilled")
+    heads = weights if kinds["weights"] == "decoders" else 1
     networks = (1 if kinds["weights"] == "views" else trunks) + run.method.snapshots
     images = catalogue().sets[graph.arms[run.task][run.network.variant].train].pairs
     epochs = math.ceil(run.training.epochs * (run.method.epoch_share or 1)) * run.method.trains

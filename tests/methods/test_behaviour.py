@@ -107,8 +107,7 @@ def test_the_papers_head_stays_near_zero_until_the_consistency_loss_ties_it_to_t
 
 def test_distilled_heads_follow_their_teacher_in_one_pass(learnt, unseen):
     student, teacher, (inputs, _), calls = learnt("distilled"), learnt("bcvae"), unseen, []
-    for head in student.networks[0].heads[0], student.taught.student:
-        head.fusion_units[0].register_forward_hook(lambda *_: calls.append(1))
+    student.networks[0].heads[0].fusion_units[0].register_forward_hook(lambda *_: calls.append(1))
     total = stacked(student, inputs, "total")
     assert len(calls) == 1
     epistemic = stacked(student, inputs, "epistemic")

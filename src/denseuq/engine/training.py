@@ -85,7 +85,7 @@ def train(
         training_images=len(fitted),
         validation_names=[data.prepared.names[index] for index in held_out],
         history=state.history,
-        depth_scale=data.prepared.header["depth_scale"],
+        depth_scale=data.prepared.header.get("depth_scale"),
     )
     return Run(description, weights, state.snapshots)
 
@@ -118,10 +118,11 @@ def _initial_state(
     elif encoder:
         model.networks[0].trunk.encoder.load_pretrained(model.networks[0].heads)
     device.place(model)
-    critics = {weight for part in model.modules() if isinstance(part, Auxiliary) for weight in part.parameters()}
+    critics = [part for part in model.modules() if isinstance(part, Auxiliary)]
+    factors = {weight: settings.training.critic_rate * part.pace for part in critics for weight in part.parameters()}
     groups = [
-        {"params": [w for w in model.parameters() if w.requires_grad and (w in critics) == is_critic], "factor": factor}
-        for is_critic, factor in ((False, 1), (True, settings.training.critic_rate))
+        {"params": [w for w in model.parameters() if w.requires_grad and factors.get(w, 1) == factor], "factor": factor}
+        for factor in sorted({1, *factors.values()})
     ]
     return TrainingState(model, torch.optim.AdamW(groups, weight_decay=settings.training.weight_decay, fused=True))
 

@@ -15,6 +15,8 @@ ENERGY_PENALTY = 0.25
 class Auxiliary(nn.Module):
     """A network that judges the generator. It learns at `training.critic_rate` times the generator's rate."""
 
+    pace = 1  # a further factor on that rate
+
 
 class Critic(Auxiliary):
     """It has no normalisation, so that each pair is judged alone, and a smooth gradient for Langevin to follow."""

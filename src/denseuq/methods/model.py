@@ -13,7 +13,7 @@ from denseuq.methods.noise.gaussian import Gaussian
 from denseuq.methods.passes import Lesson, Pass, Shapes, Terms, added, evaluating, weighted
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.network import Network
-from denseuq.networks.seam import Inputs
+from denseuq.networks.seam import Features, Inputs
 from denseuq.tasks import objective_of
 from denseuq.uncertainty.decomposition import fold
 from denseuq.uncertainty.draws import Draw
@@ -76,8 +76,6 @@ class Model(nn.Module):
     def start_from(self, weights: dict[str, Tensor]) -> None:
         """Take over the weights of the run that this method builds on."""
         self.load_state_dict(self.state_dict() | weights)
-        if self.one_pass:
-            self.taught.start_from(self)
 
     @staticmethod
     def fresh_seed() -> int:
@@ -163,10 +161,23 @@ class Model(nn.Module):
             output, raw_noise = self._split((fixed or drawn.decode(self.latent.prior(drawn.features, generator)))[0])
             if refine:
                 output, _ = refine(output, generator)
-            if self.noise:
-                draw = self.objective.prediction(output, self.noise.output_variance(raw_noise))
-                yield draw._replace(noise=draw.variance if self.gaussian else self.noise.level(raw_noise)[:, 0])
-            elif drawn.raw_variance is not None:
-                yield self.objective.prediction(output, self.gaussian.output_variance(drawn.raw_variance))
-            else:
-                yield self.objective.prediction(output)
+            yield self._read_off(output, raw_noise, drawn.raw_variance)
+
+    def plain_pass(self, inputs: Inputs) -> tuple[Features, Tensor, Draw]:
+        """The first decoder with no dropout and a typical z: its features, its raw output, and what that predicts."""
+        network = self.networks[0]
+        features = network.trunk(inputs.image, inputs.encoded)
+        output, raw_noise = self._split(network.heads[0](features, self.latent and self.latent.typical(features))[0])
+        return (
+            features,
+            output,
+            self._read_off(output, raw_noise, network.variance and network.variance(inputs.image, features)),
+        )
+
+    def _read_off(self, output: Tensor, raw_noise: Tensor, raw_variance: Tensor | None) -> Draw:
+        if self.noise:
+            draw = self.objective.prediction(output, self.noise.output_variance(raw_noise))
+            return draw._replace(noise=draw.variance if self.gaussian else self.noise.level(raw_noise)[:, 0])
+        return self.objective.prediction(
+            output, None if raw_variance is None else self.gaussian.output_variance(raw_variance)
+        )

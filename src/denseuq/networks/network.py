@@ -44,7 +44,7 @@ def _decoder(settings: NetworkSettings) -> Any:
     return import_module(settings.modules[1]).Decoder
 
 
-def build_head(settings: NetworkSettings, channels: list[int], outputs: int, latent: int = 0) -> Head:
+def _build_head(settings: NetworkSettings, channels: list[int], outputs: int, latent: int) -> Head:
     return _decoder(settings)(settings.decoder or settings.encoder, channels, outputs, latent)
 
 
@@ -64,5 +64,5 @@ class Network(nn.Module):
         self.trunk = Trunk(
             encoder, _decoder(settings).detail_stem(settings.decoder.width) if settings.decoder else None
         )
-        self.heads: Any = nn.ModuleList(build_head(settings, encoder.channels, outputs, latent) for _ in range(heads))
+        self.heads: Any = nn.ModuleList(_build_head(settings, encoder.channels, outputs, latent) for _ in range(heads))
         self.variance = VarianceHead(encoder.channels) if variance else None

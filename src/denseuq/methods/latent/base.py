@@ -24,6 +24,10 @@ class LatentModel(nn.Module):
         deepest = features.levels[-1]
         return noise_like(deepest.new_empty(len(deepest), self.settings.size), generator)
 
+    def typical(self, features: Features) -> Tensor:
+        """The middle of the prior."""
+        return features.levels[-1].new_zeros(len(features.levels[-1]), self.settings.size)
+
     def posterior(self, features: Features, lesson: Lesson, misfit: Misfit) -> tuple[Tensor, Terms]:
         """The z to train with, and the terms that come of choosing it."""
         return self.prior(features, None), {}

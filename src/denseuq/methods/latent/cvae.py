@@ -55,6 +55,9 @@ class Latent(LatentModel):
     def prior(self, features: Features, generator: torch.Generator | None) -> Tensor:
         return _draw(self.prior_encoder(features), generator)
 
+    def typical(self, features: Features) -> Tensor:
+        return self.prior_encoder(features)[0]
+
     def posterior(self, features: Features, lesson: Lesson, misfit: Misfit) -> tuple[Tensor, Terms]:
         q = self.posterior_encoder(features, lesson.target)
         kl = kl_divergence(q, self.prior_encoder(features)).mean()

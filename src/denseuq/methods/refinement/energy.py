@@ -16,12 +16,29 @@ from denseuq.tasks import Objective
 
 Refine = Callable[[Tensor, torch.Generator | None], tuple[Tensor, Tensor]]
 
+# A good prediction differs from the truth in few pixels. Under the usual penalty on its size, the energy would
+# stay too flat to move them, so it may be this many times larger.
+RANGE = 5
+
+
+class Energy(Critic):
+    """It also reads how far each pixel is from the middle of its range, which a strided convolution would blur."""
+
+    pace = 5  # it has only a share of the generator's epochs
+
+    def __init__(self, target_channels: int) -> None:
+        super().__init__(2 * target_channels)
+
+    def bind(self, image: Tensor) -> Callable[[Tensor], Tensor]:
+        judge = super().bind(image)
+        return lambda prediction: judge(torch.cat([prediction, (2 * prediction - 1).square()], 1))
+
 
 class Refinement(nn.Module):
     def __init__(self, settings: OutputEnergy, shapes: Shapes, objective: Objective) -> None:
         super().__init__()
         self.settings, self.to_target, self.unit = settings, objective.to_target, objective.LANGEVIN_UNIT
-        self.energy = Critic(shapes.target)
+        self.energy = Energy(shapes.target)
 
     def bind(self, image: Tensor) -> Refine:
         """(start, generator) -> the refined output and its drift."""
@@ -37,6 +54,10 @@ class Refinement(nn.Module):
     def losses(self, start: Tensor, lesson: Lesson) -> Terms:
         refined, drift = self.bind(lesson.inputs.image)(start, None)
         density = self.energy.bind(lesson.inputs.image)
-        terms = contrast(density(lesson.target), density(self.to_target(refined)))
+        terms = contrast(density(lesson.target) / RANGE, density(self.to_target(refined)) / RANGE)
         # Under names of their own, since a latent model beneath may have a chain and an energy too.
-        return {"loss": terms["loss"], "output_energy_gap": terms["energy_gap"], "output_drift": drift / self.unit}
+        return {
+            "loss": terms["loss"],
+            "output_energy_gap": RANGE * terms["energy_gap"],
+            "output_drift": drift / self.unit,
+        }
