@@ -137,6 +137,7 @@ recipes:
         network: {variant: slim, size: null, tile: 512, encoder: {kind: slim, width: 24, blocks: 3}, decoder: null}
         training:
           epochs: 400
+          learning_rate: 0.001
           patch: [64, 64]
           pixel_loss: mse
           structure_weight: 0

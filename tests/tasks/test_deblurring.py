@@ -123,19 +123,19 @@ def test_reblurring_smears_a_point_along_a_centred_line_and_keeps_its_light():
     assert spreads[:, 0].max() < 0.3 and 18 < spreads[:, 1].max() < 23
 
 
-@pytest.mark.parametrize("size", [(1, 128), (129, 160), (300, 161)])
+@pytest.mark.parametrize("size", [(1, 256), (257, 352), (600, 353)])
 def test_tiles_yield_each_pixel_once(size):
     places, counts = np.arange(size[0] * size[1]).reshape(size), np.zeros(size)
-    for read, kept, inside in tiles(size, 128):
-        assert max(places[read].shape) <= 128 and np.array_equal(places[read][inside], places[kept])
+    for read, kept, inside in tiles(size, 256):
+        assert max(places[read].shape) <= 256 and np.array_equal(places[read][inside], places[kept])
         counts[kept] += 1
     assert (counts == 1).all()
 
 
 @pytest.mark.parametrize("method", ["md", "bgan"])
 def test_tiles_share_their_draws_and_so_equal_the_whole(method):
-    image, found = torch.rand(1, 3, 70, 300, generator=torch.Generator().manual_seed(0)), []
-    for tile in "null", 160:
+    image, found = torch.rand(1, 3, 40, 500, generator=torch.Generator().manual_seed(0)), []
+    for tile in "null", 256:
         torch.manual_seed(0)
         model = Model(small_runs(method, f"network.tile={tile}", task="deblur")[0], None, 1)
         found.append(vars(sample(model, Inputs(image), CPU, 0)[0]))

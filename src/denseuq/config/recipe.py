@@ -63,7 +63,7 @@ class NetworkSettings(Section):
     variant: Name
     size: tuple[Side, Side] | None = None  # None leaves images as they are
     # The longest side that goes through the network at once, where `size` is None.
-    tile: Annotated[int, Field(ge=128, multiple_of=32)] | None = None
+    tile: Annotated[int, Field(ge=256, multiple_of=32)] | None = None
     # The metres that a depth network counts as one. Its loss and its noise are scaled for rooms.
     depth_unit: PositiveFloat | None = None
     encoder: TinyEncoder | PretrainedEncoder | MidasEncoder | Restorer = Field(discriminator="kind")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import product
 
 # Left unused at each inner edge of a tile. Tiles start at multiples of 8, so their strides meet the image's.
-MARGIN = 48
+MARGIN = 80
 
 Window = tuple[slice, slice]
 

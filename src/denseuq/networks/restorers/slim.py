@@ -12,6 +12,30 @@ from denseuq.networks.seam import Decode, Features, Head, Readout, Restoring, ti
 # Blur lies in small differences between neighbours, so the input is stretched and the change shrunk.
 INPUT_GAIN, OUTPUT_GAIN = 8, 0.125
 LOCAL_WINDOW = 5
+FAINTEST_ENERGY = 1e-3
+
+
+class Gated(nn.Module):
+    """A residual block whose filters are switched by how strongly all of them respond nearby.
+
+    Blur shows as a lack of energy in some directions, which a plain block takes thousands of steps to notice.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first, self.gate, self.second = (
+            convolution(width, width),
+            convolution(width, width, 1),
+            convolution(width, width),
+        )
+
+    def forward(self, values: Tensor) -> Tensor:
+        responses = self.first(values)
+        coarse = F.avg_pool2d(F.avg_pool2d(responses.square(), 2, ceil_mode=True), 3, 1, 1, count_include_pad=False)
+        energy = (coarse + FAINTEST_ENERGY).log()
+        # At full strength, training diverges.
+        gates = F.interpolate(self.gate(energy - energy.mean(1, keepdim=True)).tanh() / 4, scale_factor=2)
+        return values + self.second(responses * cropped(gates, responses.shape[-2:]))
 
 
 class Encoder(Restoring):
@@ -20,7 +44,9 @@ class Encoder(Restoring):
         width = settings.width
         self.channels = [2 * width]
         self.to_half = nn.Sequential(convolution(3 * 4, width), chain(1, width))
-        self.to_quarter = nn.Sequential(convolution(width, 2 * width, stride=2), chain(settings.blocks - 1, 2 * width))
+        self.to_quarter = nn.Sequential(
+            convolution(width, 2 * width, stride=2), *(Gated(2 * width) for _ in range(settings.blocks - 1))
+        )
 
     def forward(self, image: Tensor) -> Features:
         whole = padded(image, 4)
@@ -37,7 +63,7 @@ class Decoder(Head):
         width = settings.width
         self.latent = nn.Conv2d(latent, 2 * width, 1, bias=False) if latent else None
         self.at_quarter = nn.Sequential(chain(1, 2 * width), convolution(2 * width, 4 * width, 1), nn.PixelShuffle(2))
-        self.at_half = chain(1, width)
+        self.at_half = Gated(width)
         self.readout = Readout(width, 4 * outputs, 3)
         self.readout.weight.data.mul_(0.1)
 
