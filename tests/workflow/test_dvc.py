@@ -34,7 +34,7 @@ def test_a_fresh_clone_carries_on_where_the_first_checkout_stopped(project, tmp_
     clone.run("dvc", "repro", **home)
     assert clone.record("train/sod/tiny/base/seed0") == base and clone.due() == set()
     changed = clone.run("dvc", "metrics", "diff", **home)
-    assert "sod/md/" in changed and "sod/base/" not in changed
+    assert "sod/tiny/md/" in changed and "sod/tiny/base/" not in changed
     commit = clone.run("git", "rev-parse", "HEAD").strip()
     assert clone.record("train/sod/tiny/md/seed0")["git"] == {"commit": commit, "dirty": True}
     assert "fig6" in clone.run("dvc", "plots", "show", "--json", **home)
