@@ -21,6 +21,16 @@ studies:
       cod: {train: camouflaged-scenes-train, test: [camouflaged-scenes-test], methods: [base, md, cvae, cgan]}
       depth: {train: depth-scenes-train, test: [depth-scenes-test], methods: &few [base, md, bcvae, dual_head]}
       deblur: {train: blurred-scenes-train, test: [blurred-scenes-test], methods: *few}
+    experiments: # for `snakemake claims`
+      seeds: [0, 1, 2]
+      compared: {sod: &compared [base, md, de, cvae, cgan, abp, ebm, dual_head, consistency, smoothed]}
+      size: {sod: [md, bcvae]}
+      shift: {sod: &shifted [base, md, de, bcvae, distilled], cod: [base, md], depth: [md]}
+      shifted_to: {sod: [camouflaged-scenes-test], cod: [salient-scenes-test]}
+      label_noise:
+        sod: [base, md, de, cvae, cgan, abp, ebm, bcvae, dual_head, kendall_gal, consistency]
+        depth: *few
+      draws: {sod: [md, cvae, bcvae]}
   laptop:
     methods: *all
     seeds: [0]
@@ -31,6 +41,13 @@ studies:
       cod: {train: COD-TrainDataset, test: [CAMO, CHAMELEON]}
       depth: {train: NYUv2-labelled, test: [NYUv2-test]}
       deblur: {train: GoPro-train, test: [GoPro-test]}
+    experiments: &experiments
+      seeds: [0, 1, 2]
+      compared: {sod: *compared}
+      size: {sod: [md, bcvae]}
+      shift: {sod: *shifted, cod: [base, md]}
+      shifted_to: {sod: [CAMO], cod: [DUTS-TE]}
+      draws: {sod: [md, cvae]}
   paper:
     methods: *all
     seeds: [0]
@@ -46,6 +63,7 @@ studies:
       deblur:
         - {train: GoPro-train, test: [GoPro-test, HIDE, RealBlur-J]}
         - {variant: mprnet, train: GoPro-train, test: [GoPro-test, HIDE, RealBlur-J]}
+    experiments: *experiments
   paper-tables:
     methods: [base, md, de, se, cvae, cgan, abp, ebm]
     seeds: [0]
@@ -90,6 +108,8 @@ methods:
     weights: {kind: dropout, rate: 0.3, draws: 10}
     noise: {kind: attenuation, temperature: free}
     taught: {kind: consistency, loss: cross_entropy}
+  # Section 5.1: training on smoothed masks.
+  smoothed: {weights: {kind: point}, training: {label_smoothing: 0.02}}
 
 recipes:
   demo:
@@ -209,3 +229,31 @@ scoring:
   patches: {superpixels: 200}
   bootstrap: 1000
   gallery: 5
+
+# What `snakemake claims` varies. docs/claims.md explains these two blocks.
+experiments:
+  images: 100
+  percents: [25, 50]
+  draws: [1, 2, 5, 10, 20]
+  corruptions:
+    noise: [0.05, 0.12, 0.25]
+    blur: [0.005, 0.012, 0.025]
+    jpeg: [25, 10, 4]
+    contrast: [0.4, 0.2, 0.08]
+
+# The bounds behind each verdict. Fix them before the runs.
+claims:
+  method: md
+  seeds: 3
+  accuracy_kept: 0.01
+  accuracy_lead: 0.002
+  auroc_lead: 0.002
+  boundary_share: 0.5
+  boundary_density: 2
+  change: 0.1
+  precision_gain: 0.005
+  collapse: 0.1
+  head_correlation: 0.8
+  total_correlation: 0.9
+  epistemic_correlation: 0.8
+  calibration_gain: 0.02

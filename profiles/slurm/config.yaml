@@ -11,7 +11,8 @@ groups:
   - evaluate=score
   - tables=summary
   - figures=summary
-group-components: [prepare=4, summary=2]
+  - report=summary
+group-components: [prepare=4, summary=3]
 # Here and not in the rules, where they would also repeat inside one allocation.
 retries: 3
 latency-wait: 60

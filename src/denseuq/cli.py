@@ -73,11 +73,14 @@ def predict(
     out: Annotated[Path, Option(help="The folder for <stem>.npz, <stem>.png and panels/.")],
     seed: Seed = 0,
     depth_scale: Annotated[float | None, Option(help="The value of one metre, if not that of the training.")] = None,
+    calibrator: Annotated[
+        str | None, Option(help="smoothing, temperature, logit or dense for masks; variance for depth and deblur.")
+    ] = None,
 ) -> None:
     """Write a prediction and its uncertainty maps for each image."""
     from denseuq.commands.predict import predict
 
-    done, problems = predict(run, images, out, seed, depth_scale)
+    done, problems = predict(run, images, out, seed, depth_scale, calibrator)
     print(f"Images written to {out}: {done}")
     if problems:
         raise InputError("\n".join(problems))

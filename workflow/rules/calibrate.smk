@@ -1,5 +1,5 @@
 rule calibrate:
-    """Fit a regression run's variance scale on its validation images."""
+    """Fit a run's calibrators on its validation images."""
     input:
         study.inputs("calibrate"),
     output:

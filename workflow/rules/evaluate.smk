@@ -6,6 +6,8 @@ rule evaluate:
         **study.outputs("evaluate"),
     log:
         study.log("evaluate"),
+    wildcard_constraints:
+        name=r"(?!experiments/).*",
     priority: 20
     threads: study.threads
     resources:

@@ -19,7 +19,12 @@ from denseuq.work import progress
 
 
 def predict(
-    run: Path, sources: list[Path], out: Path, seed: int, depth_scale: float | None = None
+    run: Path,
+    sources: list[Path],
+    out: Path,
+    seed: int,
+    depth_scale: float | None = None,
+    calibrator: str | None = None,
 ) -> tuple[int, list[str]]:
     """The number of images done, and a message for each that could not be read."""
     images = _images(sources)
@@ -29,7 +34,11 @@ def predict(
     to_image = with_scale(
         scoring.to_image, predictor.task, description.depth_scale if depth_scale is None else depth_scale
     )
-    scale = {"scale": np.float32(fitted)} if (fitted := calibration_of(run).variance_scale) else {}
+    calibration = calibration_of(run)
+    if calibrator is not None:
+        calibration.require(calibrator)
+    factor = (calibrator and calibration.variance_factor) or 1
+    scale = {"scale": np.float32(factor * calibration.variance_scale)} if calibration.variance_scale else {}
     problems = []
     for path in progress(images, "predicting", len(images)):
         try:
@@ -37,7 +46,7 @@ def predict(
         except InputError as error:
             problems.append(str(error))
             continue
-        maps = predictor.predict(pixels, seed)
+        maps = predictor.predict(pixels, seed, calibrator)
         arrays, prediction, panel = _outputs(path, out)
         with atomic(arrays) as partial:
             np.savez_compressed(partial, allow_pickle=False, **planes_of(maps), **scale)

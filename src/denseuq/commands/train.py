@@ -9,7 +9,7 @@ import torch
 
 from denseuq.config.loading import default_params_file, load_params, parse_assignments
 from denseuq.config.method import AXES
-from denseuq.config.run import REGRESSIONS, RunSettings
+from denseuq.config.run import RunSettings
 from denseuq.config.section import merged
 from denseuq.data.checking import TargetReader
 from denseuq.data.layouts import find_pairs
@@ -84,8 +84,7 @@ def train_run(folder: Path, out: Path, runs: list[RunSettings], depth_scale: flo
                 else:
                     made = assembled(run, sources)
                 save_run(made, folder_of_run)
-            if settings.task in REGRESSIONS:
-                calibrate(out, data, device, out / FILE)
+            calibrate(out, data, device, out / FILE)
             return _validation_scores(out, folder, read_target, data, device)
 
 

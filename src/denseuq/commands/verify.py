@@ -66,10 +66,12 @@ def _check_files(record: Record, audit: Audit, hasher: Hasher, verdict: Verdict)
 
 
 def _pulled(path: Path) -> bool:
-    """DVC brings whole folders: data, and each one directly under results/<study>. Git brings the tables."""
+    """DVC brings data, the report and whole folders under results/<study>. Git brings the tables."""
     if path.parts[0] == "data":
         return Path(*path.parts[:3]).exists()
-    return path.parts[2] not in ("runs", "maps", "statistics", "figures") or Path(*path.parts[:3]).exists()
+    return (
+        path.parts[2] not in ("runs", "maps", "statistics", "figures", "report.html") or Path(*path.parts[:3]).exists()
+    )
 
 
 def _differences(output: RecordedOutput, content: Content) -> Iterator[str]:

@@ -65,6 +65,7 @@ class Selection:
 
     methods: dict[tuple[str, str], list[str]]  # by task and variant
     seeds: list[int]
+    narrowed: frozenset[str] = frozenset()  # the keys that the command gave
 
 
 def load_study(path: Path, config: Mapping[str, Any]) -> tuple[Params, Selection]:
@@ -89,7 +90,7 @@ def load_study(path: Path, config: Mapping[str, Any]) -> tuple[Params, Selection
         for (task, name), arm in arms.items()
         if name in chosen.get("variants", [name])
     }
-    return params, Selection(methods, seeds)
+    return params, Selection(methods, seeds, frozenset(chosen))
 
 
 def _listed(key: str, value: Any) -> list[str]:

@@ -6,9 +6,10 @@ from typing import Self
 from pydantic import Field, NonNegativeFloat, model_validator
 
 from denseuq.config.cluster import Cluster
+from denseuq.config.experiments import EXPERIMENTS, Claims, Experiments
 from denseuq.config.method import Method
 from denseuq.config.recipe import Recipe, Setup
-from denseuq.config.run import RunSettings, known_task
+from denseuq.config.run import REGRESSIONS, RunSettings, known_task
 from denseuq.config.section import Name, Section, merged
 from denseuq.config.study import Arm, Scenes, Scoring, Study
 from denseuq.errors import InputError, unknown
@@ -27,6 +28,8 @@ class Params(Section):
     recipes: dict[Name, Recipe]
     scenes: dict[Name, Scenes] = Field(default_factory=dict)
     scoring: Scoring = Scoring()
+    experiments: Experiments = Experiments()
+    claims: Claims = Claims()
 
     def setup(self, recipe: str, task: str, variant: str | None = None) -> Setup:
         if recipe not in self.recipes:
@@ -79,10 +82,23 @@ class Params(Section):
                 self.setup(name, task)
             for task, arms in study.tasks.items():
                 self._check_arms(name, task, arms)
-        for method in self.methods:
-            task = next(iter(self.studies[self.study].tasks))
-            self.run(self.study, task, method, 0, self.studies[self.study].tasks[task][0].variant)
+            self._check_experiments(name)
+        task, arms = next(iter(self.studies[self.study].tasks.items()))
+        for name, method in self.methods.items():
+            if task not in REGRESSIONS or "label_smoothing" not in (method.training or ()):
+                self.run(self.study, task, name, 0, arms[0].variant)
+        if self.claims.method not in self.methods:
+            raise InputError(f"claims.method: {unknown('method', self.claims.method, self.methods)}")
         return self
+
+    def _check_experiments(self, study: str) -> None:
+        for experiment in "compared", *EXPERIMENTS:
+            for task, methods in getattr(self.studies[study].experiments, experiment).items():
+                known_task(task)
+                for method in sorted(set(methods) - set(self.methods)):
+                    raise InputError(
+                        f"studies.{study}.experiments.{experiment}: {unknown('method', method, self.methods)}"
+                    )
 
     def _check_arms(self, study: str, task: str, arms: list[Arm]) -> None:
         place, networks = f"studies.{study}.tasks.{task}", set()

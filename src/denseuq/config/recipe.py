@@ -117,6 +117,9 @@ class Training(Section):
     patch: tuple[Side, Side] | None = None
     pixel_loss: Literal["l1", "mse", "charbonnier"] | None = None  # for deblurring
     structure_weight: NonNegativeFloat = 1
+    label_smoothing: Annotated[float, Field(gt=0, lt=1)] | None = None  # for masks
+    # Train on this share of the images, for as many steps as on all of them.
+    percent: Annotated[int, Field(ge=1, le=100)] | None = None
     critic_rate: PositiveFloat = 0.4
     weight_decay: NonNegativeFloat = 0
     schedule: Literal["constant", "one_cycle"] = "constant"

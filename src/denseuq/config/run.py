@@ -39,6 +39,8 @@ class RunSettings(Setup):
             )
         if (self.training.pixel_loss or self.training.augment.reblur) and not deblurs:
             raise ValueError("training.pixel_loss and training.augment.reblur apply to deblur alone")
+        if self.training.label_smoothing and self.task in REGRESSIONS:
+            raise ValueError("training.label_smoothing: applies to masks alone")
         if self.network.depth_unit and self.task != "depth":
             raise ValueError("network.depth_unit: applies to depth alone")
         if deblurs and not self.training.patch:

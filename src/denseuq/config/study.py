@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
+from denseuq.config.experiments import Subjects
 from denseuq.config.section import Name, Section
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -32,6 +33,7 @@ class Study(Section):
     tasks: dict[str, Arms] = Field(min_length=1)
     limit: Limit = Limit()
     threads: PositiveInt = 1
+    experiments: Subjects = Subjects()
 
 
 class Scenes(Section):

@@ -1,6 +1,7 @@
 """A data set checked and resized once, for every method to share."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +48,12 @@ def prepare(
 
 def open_prepared(path: Path) -> Store:
     return Store(path, "prepared")
+
+
+def subset(names: list[str], indices: Sequence[int], count: int, purpose: str) -> list[int]:
+    """At most `count` of `indices`. For one purpose, a smaller subset lies within a larger one."""
+    chosen = pick([names[index] for index in indices], count, purpose)
+    return [index for index in indices if names[index] in chosen]
 
 
 def split(names: list[str], validation_fraction: float) -> tuple[list[int], list[int]]:

@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from denseuq.config.study import Scenes
-from denseuq.data.images import resize, write_image
+from denseuq.data.images import open_image, resize, write_image
 from denseuq.files import atomic
+from denseuq.uncertainty.maps import entropy_bits
 
 MISSING = 0.05  # the share of depths
 NEARER = 0.6  # an object's depth, as a share of the floor's behind its foot
@@ -97,6 +98,13 @@ def write_scenes(settings: Scenes, folder: Path) -> None:
             files = files_of(draw_scene(settings, index), settings, np.random.default_rng([settings.seed, index, 1]))
             for side, pixels in files.items():
                 write_image(partial / side / f"scene-{settings.seed}-{index:05d}.png", pixels)
+
+
+def read_noise(folder: Path, name: str, kind: str) -> np.ndarray:
+    """A scene's true aleatoric map: in bits, square metres or squared colour."""
+    stored = np.asarray(open_image(folder / ("probability" if kind == "masks" else "deviation") / f"{name}.png"))
+    values = stored / np.float32(1000 if kind == "depth" else 255)
+    return entropy_bits(values) if kind == "masks" else np.square(values)
 
 
 def _blob(rng: np.random.Generator, size: tuple[int, int], centre: tuple[float, float], radius: float) -> np.ndarray:

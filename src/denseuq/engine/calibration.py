@@ -1,50 +1,59 @@
-"""What is fitted to a finished run, on the images that were held out of its training."""
+"""Fitting a finished run's calibrators, on the images that were held out of its training."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from denseuq.config.section import Section
-from denseuq.data.pairs import pick
+from denseuq.calibration.fitting import fit_calibrators, sample_pixels
+from denseuq.calibration.stored import Calibration, read_calibration
+from denseuq.config.run import REGRESSIONS
+from denseuq.data.prepared import subset
 from denseuq.engine.batches import Dataset
 from denseuq.engine.device import Device
 from denseuq.engine.runs import load_model, read_description
 from denseuq.engine.sampling import sample_dataset
-from denseuq.errors import check_format
-from denseuq.files import read_json, write_json
+from denseuq.metrics.pooling import best_score
+from denseuq.metrics.statistics import collect
+from denseuq.tasks import Rules, scoring_of
+from denseuq.uncertainty.maps import planes_of
 
-FORMAT, VERSION, FILE = "denseuq-calibration", 1, "calibration.json"
-QUANTILE, IMAGES, PIXEL_STRIDE = 0.95, 32, 4
-
-
-class Calibration(Section):
-    run_id: str | None = None
-    # The variance that PAvPU takes as wholly uncertain. Entropies already lie between 0 and 1.
-    variance_scale: float | None = None
+FILE = "calibration.json"
+IMAGES = 200
+QUANTILE, VARIANCES_PER_IMAGE = 0.95, 5000
 
 
 def calibrate(run: Path, data: Dataset, device: Device, out: Path) -> None:
+    """Without validation images it fits only PAvPU's scale, which judges nothing by the targets."""
     description, names = read_description(run), data.prepared.names
-    chosen = pick(description.validation_names or names, IMAGES, "scale")
-    indices = [index for index, name in enumerate(names) if name in chosen]
-    sampled = sample_dataset(load_model(run), data, indices, device, description.settings.seed)
-    variances = []
+    settings, held_out = description.settings, description.validation_names
+    regression, scoring = settings.task in REGRESSIONS, scoring_of(settings.task)
+    known = set(held_out or (names if regression else ()))
+    indices = subset(names, [index for index, name in enumerate(names) if name in known], IMAGES, "calibration")
+    rng, samples, measured = np.random.default_rng(0), list[Any](), []
+    sampled = sample_dataset(load_model(run), data, indices, device, settings.seed)
     for index, moments in zip(indices, sampled, strict=True):
-        target, total = (
-            a[::PIXEL_STRIDE, ::PIXEL_STRIDE] for a in (data.prepared[index]["target"], moments.decompose().total)
-        )
-        # Where depth is missing, as in the sky, the variance was never trained and is never scored.
-        variances.append(total[target > 0] if target.ndim == 2 and target.any() else total.ravel())
-    fitted = Calibration(
-        run_id=description.run_id, variance_scale=float(np.quantile(np.concatenate(variances), QUANTILE))
-    )
-    write_json(out, {"format": FORMAT, "version": VERSION, **fitted.plain()})
+        planes, target = planes_of(moments.decompose()), data.prepared[index]["target"]
+        measured.append((names[index], scoring.measure_image(names[index], planes, target, None, Rules(brief=True))))
+        samples.append(_variances(planes, target, rng) if regression else sample_pixels(planes, target > 128, rng))
+
+    fitted: dict[str, Any] = {"run_id": description.run_id}
+    if regression:
+        fitted["variance_scale"] = float(np.quantile(np.concatenate(samples), QUANTILE))
+    if held_out:
+        statistics = collect(measured)
+        fitted["review_score"] = best_score(statistics.columns, statistics.columns[scoring.ACCURACY])
+        if regression:  # the factor of least Gaussian NLL
+            fitted["variance_factor"] = statistics.scores(scoring.summarise).get("squared_z") or None
+        else:
+            fitted |= fit_calibrators(samples)
+    Calibration(**fitted).save(out)
 
 
-def read_calibration(path: Path) -> Calibration:
-    values = read_json(path)
-    check_format(path, values, FORMAT, VERSION)
-    return Calibration.read({key: value for key, value in values.items() if key not in ("format", "version")}, path)
+def _variances(planes: dict[str, np.ndarray], target: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    # Where depth is missing, as in the sky, the variance was never trained and is never scored.
+    known = planes["total"][target > 0] if target.ndim == 2 and target.any() else planes["total"].ravel()
+    return rng.choice(known, min(known.size, VARIANCES_PER_IMAGE), replace=False)
 
 
 def calibration_of(run: Path) -> Calibration:

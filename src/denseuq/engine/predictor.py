@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 
 from denseuq.data.images import as_rgb, read_image, resize
+from denseuq.engine.calibration import calibration_of
 from denseuq.engine.device import Device
 from denseuq.engine.runs import load_model
 from denseuq.engine.sampling import sample
@@ -26,15 +27,20 @@ class Predictor:
         self._model = load_model(folder)
         self._device = Device.best(self._model.settings.training.precision)
         self._device.place(self._model)
+        self._calibration = calibration_of(folder)
         self.task = self._model.settings.task
         self.method = self._model.settings.method_name
 
-    def predict(self, image: Picture, seed: int = 0) -> Maps[np.ndarray]:
-        """Float32 maps at the size of `image`: a file, a Pillow image, or a uint8 RGB or grey array."""
+    def predict(self, image: Picture, seed: int = 0, calibrator: str | None = None) -> Maps[np.ndarray]:
+        """Float32 maps at the size of `image`: a file, a Pillow image, or a uint8 RGB or grey array.
+
+        `calibrator` is smoothing, temperature, logit or dense for masks, and variance for the other tasks.
+        """
         pixels = _pixels(image)
         small = torch.tensor(resize(pixels, self._model.settings.network.size or pixels.shape[:2])[None])
         (moments,) = sample(self._model, Inputs(self._device.image(small)), self._device, seed)
-        return scoring_of(self.task).resize_maps(moments.decompose(), (pixels.shape[0], pixels.shape[1]))
+        maps = scoring_of(self.task).resize_maps(moments.decompose(), (pixels.shape[0], pixels.shape[1]))
+        return maps if calibrator is None else self._calibration.apply(calibrator, maps)
 
 
 def load(run: str | os.PathLike[str]) -> Predictor:

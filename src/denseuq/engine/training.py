@@ -16,7 +16,7 @@ from torch import Tensor
 
 from denseuq.config.recipe import Training
 from denseuq.config.run import RunSettings
-from denseuq.data.prepared import split
+from denseuq.data.prepared import split, subset
 from denseuq.engine.augmentation import augmented
 from denseuq.engine.batches import Batch, Dataset, chunks
 from denseuq.engine.device import Device
@@ -54,8 +54,12 @@ def train(
     """`source` is the run to start from, for a method that builds on another."""
     training = settings.training
     fitted, held_out = split(data.prepared.names, training.validation_fraction)
-    per_epoch = math.ceil(len(fitted) / training.batch_size)
     epochs = math.ceil(training.epochs * (settings.method.epoch_share or 1))
+    if training.percent:
+        whole = epochs * math.ceil(len(fitted) / training.batch_size)
+        fitted = subset(data.prepared.names, fitted, math.ceil(len(fitted) * training.percent / 100), "percent")
+        epochs = round(whole / math.ceil(len(fitted) / training.batch_size))
+    per_epoch = math.ceil(len(fitted) / training.batch_size)
     steps = per_epoch * epochs
     snapshot_steps = evenly_spaced(settings.method.snapshots, steps)
     log.info("%s: %d steps on %d images (%s)", settings.method_name, steps, len(fitted), device)

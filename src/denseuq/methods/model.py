@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from denseuq.config.run import RunSettings
+from denseuq.methods.noise.base import PixelLoss
 from denseuq.methods.noise.gaussian import Gaussian
 from denseuq.methods.passes import Lesson, Pass, Shapes, Terms, added, evaluating, weighted
 from denseuq.networks.encoders.identity import EncoderIdentity
@@ -133,6 +135,8 @@ class Model(nn.Module):
         """A noise head acts on the final output, and not on those of earlier scales or stages."""
         training, (final, raw_noise) = self.settings.training, self._split(outputs[0])
         plain = getattr(self.objective, training.pixel_loss or "pixel_loss")
+        if training.label_smoothing:
+            plain = partial(_on_smoothed_labels, plain, training.label_smoothing)
         pixel_loss = self.noise.pixel_loss(plain, raw_noise) if self.noise else plain
         total = self.objective.loss(final, target, pixel_loss, training.structure_weight)
         return sum(
@@ -181,3 +185,7 @@ class Model(nn.Module):
         return self.objective.prediction(
             output, None if raw_variance is None else self.gaussian.output_variance(raw_variance)
         )
+
+
+def _on_smoothed_labels(plain: PixelLoss, share: float, output: Tensor, target: Tensor) -> Tensor:
+    return plain(output, target + share * (0.5 - target))

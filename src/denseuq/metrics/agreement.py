@@ -17,12 +17,18 @@ def _ranks(values: np.ndarray) -> np.ndarray:
     return (counts.cumsum() - counts / 2 - len(values) / 2)[groups]
 
 
-def correlation(name: str, first: np.ndarray, second: np.ndarray) -> dict[str, Any]:
-    """Spearman's correlation, and whether it is defined: it is not if a map is constant."""
-    picks = np.linspace(0, first.size - 1, min(first.size, SAMPLE)).astype(np.intp)
-    x, y = _ranks(first.ravel()[picks]), _ranks(second.ravel()[picks])
+def spearman(first: np.ndarray, second: np.ndarray) -> float | None:
+    """None if either is constant."""
+    x, y = _ranks(first), _ranks(second)
     scale = np.sqrt((x @ x) * (y @ y))
-    return {PREFIX + name: [float(x @ y / scale), 1] if scale else [0.0, 0]}
+    return float(x @ y / scale) if scale else None
+
+
+def correlation(name: str, first: np.ndarray, second: np.ndarray) -> dict[str, Any]:
+    """As a statistic: Spearman's correlation, and whether it is defined."""
+    picks = np.linspace(0, first.size - 1, min(first.size, SAMPLE)).astype(np.intp)
+    found = spearman(first.ravel()[picks], second.ravel()[picks])
+    return {PREFIX + name: [0.0, 0] if found is None else [found, 1]}
 
 
 def correlation_scores(sums: Sums) -> dict[str, np.ndarray]:

@@ -19,6 +19,7 @@ def interval_sums(residual: np.ndarray, variance: np.ndarray) -> dict[str, np.nd
     return {
         "values": z.size,
         "nll": (z * z / 2 + np.log(deviation)).sum() + z.size * math.log(2 * math.pi) / 2,
+        "squared_z": np.square(z).sum(),
         "crps": (deviation * (z * (2 * ndtr(z) - 1) + 2 * density - 1 / math.sqrt(math.pi))).sum(),
         "covered": np.array([np.count_nonzero(z <= ndtri(0.5 + percent / 200)) for percent in COVERAGES]),
     }
@@ -28,6 +29,5 @@ def interval_scores(sums: Sums) -> dict[str, np.ndarray]:
     if "values" not in sums:
         return {}
     covered = {f"coverage_{percent}": sums["covered"][:, place] for place, percent in enumerate(COVERAGES)}
-    return {
-        name: total / sums["values"] for name, total in {"nll": sums["nll"], "crps": sums["crps"], **covered}.items()
-    }
+    totals = {name: sums[name] for name in ("nll", "crps", "squared_z")} | covered
+    return {name: total / sums["values"] for name, total in totals.items()}

@@ -42,6 +42,11 @@ def judge_maps(
     return statistics
 
 
+def levels(maps: Mapping[str, np.ndarray]) -> dict[str, float]:
+    """Of `judge_maps`, only what gives each map's mean."""
+    return {f"level.{name}": _mean(values) for name, values in maps.items()}
+
+
 def _mean(values: np.ndarray) -> float:
     return float(values.sum(dtype=np.float64) / max(values.size, 1))
 
@@ -54,7 +59,8 @@ def map_scores(sums: Sums) -> dict[str, np.ndarray]:
         if name in JUDGED_MAPS[1:] and not sums[f"level.{name}"].any():
             continue
         found = pavpu_scores(sums[f"pavpu.{name}"]) if f"pavpu.{name}" in sums else {}
-        found |= ranking_scores(sums[f"ranking.{name}"], sums[f"ranking.{ORACLE}"])
+        if f"ranking.{name}" in sums:
+            found |= ranking_scores(sums[f"ranking.{name}"], sums[f"ranking.{ORACLE}"])
         if name in JUDGED_MAPS:
             found["mean_uncertainty"] = sums[f"level.{name}"] / images
         if f"square.{name}" in sums:  # how far the map is from a constant

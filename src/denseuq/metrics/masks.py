@@ -18,8 +18,7 @@ def accuracy(grey: np.ndarray, mask: np.ndarray) -> dict[str, np.ndarray | float
     background, foreground = quadrants.sum(0)
     pixels, objects = mask.size, foreground.sum()
 
-    step = (values * 255).astype(np.uint8)
-    hits, false_alarms = (np.bincount(step, counts, 256)[::-1].cumsum()[::-1] for counts in (foreground, background))
+    hits, false_alarms = _above_each_threshold(values, foreground, background)
     adaptive = values >= min(2 * ((foreground + background) @ values) / pixels, 1)
     return {
         "mae": (foreground @ (1 - values) + background @ values) / pixels,
@@ -29,6 +28,20 @@ def accuracy(grey: np.ndarray, mask: np.ndarray) -> dict[str, np.ndarray | float
         "mean_e": _e_measure(hits, false_alarms, objects, pixels).mean(),
         "weighted_f": _weighted_f(values[grey], mask),
     }
+
+
+def brief_accuracy(grey: np.ndarray, mask: np.ndarray) -> dict[str, float]:
+    """The paper's two scores alone."""
+    values = _stretched_levels(grey)
+    background, foreground = np.bincount((grey + mask * np.uint16(256)).ravel(), minlength=512).reshape(2, 256)
+    hits, false_alarms = _above_each_threshold(values, foreground, background)
+    curve = _f_measure(hits, false_alarms, foreground.sum())
+    return {"mean_f": curve.mean(), "mae": (foreground @ (1 - values) + background @ values) / mask.size}
+
+
+def _above_each_threshold(values: np.ndarray, *histograms: np.ndarray) -> list[np.ndarray]:
+    step = (values * 255).astype(np.uint8)
+    return [np.bincount(step, counts, 256)[::-1].cumsum()[::-1] for counts in histograms]
 
 
 def _stretched_levels(grey: np.ndarray) -> np.ndarray:

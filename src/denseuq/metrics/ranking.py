@@ -51,6 +51,12 @@ def ranking_scores(histogram: np.ndarray, oracle: np.ndarray) -> dict[str, np.nd
     return {"error_auroc": auroc, "aurc": _mean_risk(count, wrong), "ause": ause}
 
 
+def sparsification(histogram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The share of pixels removed, the most uncertain first, and the mean error of the rest over that of all."""
+    count, _, error = histogram[:, histogram[0] > 0].cumsum(1)
+    return 1 - count / count[-1], error / count / max(error[-1] / count[-1], np.finfo(float).tiny)
+
+
 def _mean_risk(count: np.ndarray, loss: np.ndarray) -> np.ndarray:
     """The mean, over k = 1 ... n, of the mean loss of the k most certain pixels.
 

@@ -43,6 +43,7 @@ INTERVALS = {
     "nll": Column("NLL ↓"),
     "crps": Column("CRPS ↓", decimals=4),
     **{f"coverage_{percent}": Column(f"within the {percent}% interval") for percent in (50, 90, 95)},
+    "squared_z": Column("mean squared z", decimals=2),
 }
 TASKS = {
     "cod": TaskColumns("camouflaged object detection", ("mean_f", "mae"), MASKS, PROBABILITIES),
@@ -96,6 +97,22 @@ IMITATION = {
     "correlation_uncertain_head": Column("epistemic head ↑", "uncertain pixels"),
     "correlation_uncertain_stand_in": Column("stand-in", "uncertain pixels"),
     "correlation_uncertain_resampled": Column("teacher, drawn again", "uncertain pixels"),
+}
+LOCATION = {
+    "correlation_aleatoric_epistemic": Column("rank correlation of aleatoric and epistemic"),
+    "boundary_area": Column("pixels", "share near the true outline:"),
+    "boundary_share_aleatoric": Column("aleatoric", "share near the true outline:"),
+    "boundary_share_epistemic": Column("epistemic", "share near the true outline:"),
+    "extent_aleatoric": Column("aleatoric", "extent:"),
+    "extent_epistemic": Column("epistemic", "extent:"),
+    "precision": Column("all pixels", "precision:"),
+    "precision_certain": Column("certain pixels", "precision:"),
+}
+RECOVERY = {
+    "noisy_level": Column("mean on noisy pixels", decimals=4),
+    "quiet_level": Column("mean elsewhere", decimals=4),
+    "recovery_error": Column("error ↓"),
+    "noise_auroc": Column("AUROC ↑"),
 }
 MAPS = {
     "": "total",

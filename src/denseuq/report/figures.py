@@ -1,37 +1,26 @@
 """The paper's Figs. 3-16: for a fixed gallery of test images, each method's prediction beside one of its maps."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from denseuq.data.store import Store
 from denseuq.files import atomic
 from denseuq.report.columns import TASKS
 from denseuq.report.families import COMPARED, COMPARISON_FIGURES, FAMILIES
+from denseuq.report.galleries import Gallery, read_galleries
 from denseuq.report.panels import Cell, draw_grid, thumbnail
-from denseuq.report.results import grouped
 from denseuq.tasks import scoring_of
 from denseuq.uncertainty.maps import unpack_maps
 
 
-@dataclass(frozen=True)
-class Gallery:
-    about: dict[str, Any]
-    items: dict[str, dict[str, np.ndarray]]
-    outdated: bool
-
-
 def draw_figures(gallery_files: Mapping[str, Path], params: Mapping[str, Any], folder: Path) -> None:
-    galleries = [_read(path, job in params["outdated"]) for job, path in gallery_files.items()]
-    galleries.sort(key=lambda g: (params["methods"].index(g.about["method"]), g.outdated, g.about["seed"]))
+    groups = read_galleries(gallery_files, params)
     with atomic(folder) as partial:
-        groups = grouped(galleries, lambda g: (g.about["task"], g.about["dataset"], g.about["variant"]))
-        for (task, dataset, variant), group in groups.items():
+        partial.mkdir()
+        for (task, dataset, variant), firsts in groups.items():
             suffix = f"_{variant}" if sum(key[:2] == (task, dataset) for key in groups) > 1 else ""
-            firsts = [runs[0] for runs in grouped(group, lambda g: g.about["method"]).values()]
             for name, number, kind, shown in _figures(task, firsts):
                 seeds = ", ".join(sorted({str(gallery.about["seed"]) for gallery in shown}))
                 caption = (
@@ -53,11 +42,6 @@ def _figures(task: str, galleries: list[Gallery]) -> Iterator[tuple[str, int | N
                 yield family.name, family.figure_number(task, kind), kind, shown
     if len(pair := [g for g in galleries if g.about["method"] in COMPARED]) == len(COMPARED):
         yield "comparison", COMPARISON_FIGURES.get(task), "total", pair
-
-
-def _read(path: Path, outdated: bool) -> Gallery:
-    with Store(path, "gallery") as store:
-        return Gallery(store.header["about"], {name: store[place] for place, name in enumerate(store.names)}, outdated)
 
 
 def _rows(galleries: list[Gallery], kind: str) -> list[list[Cell]]:

@@ -33,6 +33,7 @@ class Table:
     rows: list[list[Value]]
     notes: list[str]
     show_intervals: bool = False  # the CSV always has them
+    run_ids: tuple[str, ...] = ()
 
 
 def write_tables(tables: Iterable[Table], folder: Path) -> None:
@@ -72,7 +73,7 @@ def as_markdown(table: Table) -> str:
 
     rule = "|" + "".join(":--|" if isinstance(value, str) else "--:|" for value in table.rows[0])
     lines = [f"**{_markdown_text(table.title)}**", "", line(column.title for column in table.columns), rule]
-    lines += [line(_shown(table, row)) for row in table.rows]
+    lines += [line(shown(table, row)) for row in table.rows]
     return "\n".join([*lines, "", *(f"- {_markdown_text(note)}" for note in table.notes), ""])
 
 
@@ -94,11 +95,11 @@ def as_latex(table: Table) -> str:
     if len(groups) > 1:
         lines.append(line(rf"\multicolumn{{{span}}}{{c}}{{{_latex_text(name)}}}" for name, span in groups))
     lines += [line(_latex_text(column.label) for column in table.columns), r"\midrule"]
-    lines += [line(map(_latex_text, _shown(table, row))) for row in table.rows]
+    lines += [line(map(_latex_text, shown(table, row))) for row in table.rows]
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{adjustbox}", r"\end{table*}", ""])
 
 
-def _shown(table: Table, row: Sequence[Value]) -> list[str]:
+def shown(table: Table, row: Sequence[Value]) -> list[str]:
     cells = []
     for column, value in zip(table.columns, row, strict=True):
         places = f".{column.decimals}f"
@@ -119,6 +120,9 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
     "|": r"\textbar{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "[": "{[}",  # after a line break it would open an argument
     "↑": r"$\uparrow$",
     "↓": r"$\downarrow$",
 }

@@ -2,15 +2,17 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from denseuq.errors import InputError
-from denseuq.metrics.statistics import Estimate, Statistics, estimate
+from denseuq.metrics.pooling import detection_auroc, image_scores
+from denseuq.metrics.recovery import recovery_scores
+from denseuq.metrics.statistics import Estimate, Statistics, estimate, read_statistics
 from denseuq.report.families import is_generative
 from denseuq.tasks import scoring_of
 
@@ -20,12 +22,13 @@ COLUMNS = (
 )
 # A latent variable that accounts for less of the total uncertainty than this is as good as ignored.
 COLLAPSED_BELOW = 0.01
+PLOTTED = ("reliability", "ranking.total", "ranking.control_edge", "ranking.control_error")
 HEADLINE = ("mean_f", "mae", "delta1", "abs_rel", "psnr", "ssim", "pavpu", "ece", "ause", "error_auroc")
 
 
 @dataclass(frozen=True)
 class Result:
-    """One run on one test set."""
+    """One run on one test set, under one condition and calibrator."""
 
     task: str
     variant: str
@@ -41,8 +44,24 @@ class Result:
     n: int
     outdated: bool
     replicates: dict[str, np.ndarray]
-    leaks: list[dict[str, Any]]
-    leak_free: dict[str, np.ndarray]  # the replicates without the leaked images, if there are any
+    leaks: list[dict[str, Any]] = field(default_factory=list)
+    experiment: str = ""
+    condition: str = "clean"
+    calibrator: str = ""
+    seconds: float | None = None  # to sample one image
+    sums: dict[str, np.ndarray] = field(default_factory=dict)  # over the set, of what the plots draw
+
+    @property
+    def plain(self) -> bool:
+        return self.condition == "clean" and not self.calibrator
+
+    @property
+    def circumstances(self) -> str:
+        """The `condition` of metrics.csv."""
+        parts = [self.condition] * (self.condition != "clean") + [f"calibrated-{self.calibrator}"] * bool(
+            self.calibrator
+        )
+        return "+".join(["outdated"] * self.outdated + parts) or "clean"
 
 
 Item = TypeVar("Item")
@@ -56,32 +75,59 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
     return groups
 
 
-def read_results(statistics_files: Mapping[str, Path], params: Mapping[str, Any]) -> list[Result]:
-    results = []
-    for job, path in statistics_files.items():
-        statistics = Statistics.read(path)
-        summarise = scoring_of(statistics.about["task"]).summarise
-        count, outdated = len(statistics.names), job in params["outdated"]
-        resamples, leaked = (
-            params["resolved"]["scoring"]["bootstrap"],
-            {leak["test"] for leak in statistics.about["leaks"]},
-        )
-        try:
-            replicates = statistics.replicates(summarise, resamples)
-            leak_free = statistics.without(leaked).replicates(summarise, resamples) if 0 < len(leaked) < count else {}
-        except KeyError as missing:
-            if not outdated:
-                raise InputError(f"{path}: has no {missing}, which scoring now needs; delete it") from None
-            replicates, leak_free = {}, {}  # from before a score was added; its row stays, empty
-        if is_generative(statistics.about["kinds"]) and replicates:
-            replicates |= _collapse(replicates)
-        results.append(
-            Result(**statistics.about, n=count, outdated=outdated, replicates=replicates, leak_free=leak_free)
-        )
+def read_results(
+    files: Mapping[str, Path], params: Mapping[str, Any], seconds: Mapping[str, float] | None = None
+) -> list[Result]:
+    """`files` and `seconds` go by job."""
+    results, resamples = [], params["resolved"]["scoring"]["bootstrap"]
+    for job, path in files.items():
+        outdated, conditions = job in params["outdated"], read_statistics(path)
+        for condition, calibrator, statistics in _parts(conditions, outdated):
+            try:
+                replicates = _scores(statistics, None if calibrator else conditions.get("uncorrupted"), resamples)
+            except KeyError as missing:
+                if not outdated:
+                    raise InputError(f"{path}: has no {missing}, which scoring now needs; delete it") from None
+                replicates = {}  # from before a score was added; its row stays, empty
+            about: dict[str, Any] = {"seconds": (seconds or {}).get(job), **statistics.about}
+            results.append(
+                Result(
+                    **about,
+                    n=len(statistics.names),
+                    outdated=outdated,
+                    replicates=replicates,
+                    condition=condition,
+                    calibrator=calibrator,
+                    sums={
+                        key: statistics.columns[key].sum(0, np.float64) for key in PLOTTED if key in statistics.columns
+                    },
+                )
+            )
     methods, datasets = params["methods"], params["datasets"]
     return sorted(
         results, key=lambda r: (r.task, r.variant, methods.index(r.method), r.seed, datasets.index(r.dataset))
     )
+
+
+def _parts(conditions: Mapping[str, Statistics], outdated: bool) -> Iterator[tuple[str, str, Statistics]]:
+    for condition, statistics in conditions.items():
+        parts = statistics.by_calibrator()
+        yield from ((condition, name, part) for name, part in parts.items() if not (name and outdated))
+        leaked = {leak["test"] for leak in statistics.about.get("leaks", ())}
+        if 0 < len(leaked) < len(statistics.names) and not outdated:
+            yield "leak-free", "", parts[""].without(leaked)
+
+
+def _scores(statistics: Statistics, familiar: Statistics | None, resamples: int) -> dict[str, np.ndarray]:
+    summarise = scoring_of(statistics.about["task"]).summarise
+    replicates = statistics.replicates(lambda sums: summarise(sums) | recovery_scores(sums), resamples)
+    if is_generative(statistics.about["kinds"]) and "mean_uncertainty" in replicates:
+        replicates |= _collapse(replicates)
+    known = image_scores(familiar.columns) if familiar else {}
+    for name, scores in image_scores(statistics.columns).items():
+        if name in known and scores is not known[name]:
+            replicates[f"detection_auroc_{name}"] = detection_auroc(known[name], scores, resamples)
+    return replicates
 
 
 def _collapse(replicates: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -96,25 +142,50 @@ def over_seeds(results: list[Result], metric: str) -> Estimate | None:
     return estimate([result.replicates[metric] for result in results])
 
 
+class BySeed(dict[int, np.ndarray]):
+    """One score's replicates. Arithmetic keeps the seeds that both sides have, and the pairing of their images."""
+
+    @classmethod
+    def of(cls, results: Iterable[Result], metric: str) -> "BySeed":
+        return cls({r.seed: r.replicates[metric] for r in results if metric in r.replicates})
+
+    def __add__(self, other: "BySeed") -> "BySeed":
+        return self._with(other, np.add)
+
+    def __sub__(self, other: "BySeed") -> "BySeed":
+        return self._with(other, np.subtract)
+
+    def __truediv__(self, other: "BySeed") -> "BySeed":
+        return self._with(other, np.divide)
+
+    def _with(self, other: "BySeed", operation: np.ufunc) -> "BySeed":
+        with np.errstate(divide="ignore", invalid="ignore"):
+            found = {seed: operation(self[seed], other[seed]) for seed in sorted(self.keys() & other.keys())}
+        return BySeed({seed: values for seed, values in found.items() if np.isfinite(values[0])})
+
+    @property
+    def estimate(self) -> Estimate | None:
+        return estimate(list(self.values())) if self else None
+
+
 def metrics_csv(results: list[Result]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(COLUMNS)
     for r in results:
-        conditions = [("outdated" if r.outdated else "clean", r.n, r.replicates)]
-        conditions += [] if r.outdated else [("leak-free", r.n - len(r.leaks), r.leak_free)]
-        for condition, count, scores in conditions:
-            for metric, replicates in scores.items():
-                numbers = [f"{number:.6g}" for number in vars(estimate([replicates])).values()]
-                writer.writerow(
-                    [r.task, r.variant, r.method, r.seed, r.dataset, condition, metric, *numbers, count, r.run_id]
-                )
+        for metric, replicates in r.replicates.items():
+            numbers = [f"{number:.6g}" for number in vars(estimate([replicates])).values()]
+            writer.writerow(
+                [r.task, r.variant, r.method, r.seed, r.dataset, r.circumstances, metric, *numbers, r.n, r.run_id]
+            )
     return text.getvalue()
 
 
 def headline(results: list[Result]) -> dict[str, dict[str, float]]:
     """A few scores per method and test set, averaged over seeds: short enough for `dvc metrics diff`."""
-    groups = grouped((r for r in results if not r.outdated), lambda r: f"{r.task}/{r.variant}/{r.method}/{r.dataset}")
+    groups = grouped(
+        (r for r in results if r.plain and not r.outdated), lambda r: f"{r.task}/{r.variant}/{r.method}/{r.dataset}"
+    )
     return {
         name: {metric: round(found.value, 5) for metric in HEADLINE if (found := over_seeds(group, metric))}
         for name, group in groups.items()

@@ -5,7 +5,7 @@ from denseuq.errors import InputError
 from denseuq.provenance.hashing import Hasher
 from denseuq.study.freshness import Freshness
 from denseuq.study.job import Job
-from denseuq.study.layout import PARAMS_FILE, Layout
+from denseuq.study.layout import MEASUREMENTS, PARAMS_FILE, Layout
 from denseuq.study.plan import add_summaries, plan_recorded, plan_runs
 
 
@@ -21,7 +21,7 @@ class Audit:
         self.records = {record.job: record for record in self.layout.records()}
         if not self.records:
             raise InputError(f"{self.layout.results}: holds no provenance records; run the study first")
-        runs = [record for record in self.records.values() if record.stage in ("train", "evaluate")]
+        runs = [record for record in self.records.values() if record.stage in ("train", *MEASUREMENTS)]
         kept_maps = any(record.stage == "decompose" and record.kept for record in self.records.values())
         self.graph = plan_recorded(load_params(PARAMS_FILE, {"study": study, "keep_maps": kept_maps}), runs)
         add_summaries(self.graph, hasher)

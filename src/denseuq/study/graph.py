@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from denseuq.config.params import Params
-from denseuq.config.run import REGRESSIONS, RunSettings
+from denseuq.config.run import RunSettings
 from denseuq.data.catalogue import catalogue, locate
 from denseuq.errors import InputError
 from denseuq.study.job import Input, Job
 from denseuq.study.layout import Layout
 from denseuq.tasks import module_name
+
+NUMBERS = {"seed": "seed{}", "percent": "{}percent"}  # in the names of jobs
 
 
 class Graph:
@@ -32,14 +34,14 @@ class Graph:
         inputs: dict[str, Input],
         plugins: tuple[str, ...] = (),
     ) -> Job:
-        name = "/".join(f"seed{value}" if key == "seed" else value for key, value in labels.items()) or "all"
+        name = "/".join(NUMBERS.get(key, "{}").format(value) for key, value in labels.items()) or "all"
         outputs, kept = self.layout.outputs(stage, name), self.layout.is_kept(stage)
         job = Job(stage, name, labels, params, inputs, outputs, kept, plugins)
         if self.jobs.setdefault(job.id, job).params != params:
             raise InputError(f"{job.id}: two variants share this data set, and so must share their network.size")
         return self.jobs[job.id]
 
-    def _raw(self, dataset: str) -> Input:
+    def raw(self, dataset: str) -> Input:
         if dataset in self.params.scenes:
             return self.add("generate", {"dataset": dataset}, self.params.scenes[dataset].plain(), {}).output("folder")
         found = self._locate(self.params.data, dataset)
@@ -53,7 +55,7 @@ class Graph:
         params = params | {"limit": self.study.limit.train if for_training else self.study.limit.test}
         params |= _from_catalogue(dataset, "listing", "depth_scale")
         labels, plugins = {"task": task, "dataset": dataset}, (module_name(task, "targets"),)
-        return self.add(stage, labels, params, {"data": self._raw(dataset)}, plugins)
+        return self.add(stage, labels, params, {"data": self.raw(dataset)}, plugins)
 
     def _encoder(self, settings: RunSettings) -> dict[str, Input]:
         network = settings.network
@@ -65,13 +67,18 @@ class Graph:
         job = self.add("weights", labels, network.pretrained.plain(), inputs, network.modules[:1])
         return {"encoder": job.output("encoder")}
 
-    def _prepared(self, settings: RunSettings, dataset: str) -> Input:
+    def prepared(self, settings: RunSettings, dataset: str) -> Input:
         size = settings.network.plain().get("size")
         return self._read("prepare", settings.task, dataset, {"size": size}).output("prepared")
 
-    def _images(self, settings: RunSettings, dataset: str, for_training: bool) -> dict[str, Input]:
-        """A set's prepared images and, under a frozen encoder, their features."""
-        network, inputs = settings.network, {"prepared": self._prepared(settings, dataset)}
+    def images(self, settings: RunSettings, dataset: str, for_training: bool) -> dict[str, Input]:
+        return self.with_features(settings, dataset, self.prepared(settings, dataset), for_training)
+
+    def with_features(
+        self, settings: RunSettings, dataset: str, prepared: Input, for_training: bool
+    ) -> dict[str, Input]:
+        """Prepared images and, under a frozen encoder, their features."""
+        network, inputs = settings.network, {"prepared": prepared}
         # The recipe's, and not the method's, since all methods share the features.
         shared = self._setup(self.params.study, settings.task, self.arms[settings.task][network.variant].variant)
         views = shared.cached_views if for_training else ("plain",)
@@ -88,37 +95,39 @@ class Graph:
     def settings(self, task: str, variant: str, method: str, seed: int) -> RunSettings:
         return self._run(self.params.study, task, method, seed, self.arms[task][variant].variant)
 
-    def train(self, task: str, variant: str, method: str, seed: int) -> Job:
-        settings = self.settings(task, variant, method, seed)
-        labels = {"task": task, "variant": variant, "method": method, "seed": seed}
+    def train(self, task: str, variant: str, method: str, seed: int, percent: int | None = None) -> Job:
+        settings, part = self.settings(task, variant, method, seed), {"percent": percent} if percent else {}
+        settings = settings.model_copy(update={"training": settings.training.model_copy(update=part)})
+        labels = {"task": task, "variant": variant, "method": method, **part, "seed": seed}
         inputs = {
-            f"source{number}": self.train(task, variant, str(settings.method.of), source_seed).output("run")
+            f"source{number}": self.train(task, variant, str(settings.method.of), source_seed, percent).output("run")
             for number, source_seed in enumerate(settings.source_seeds)
         }
         if settings.method.trains:
-            inputs |= self._images(settings, self.arms[task][variant].train, True) | self._encoder(settings)
+            inputs |= self.images(settings, self.arms[task][variant].train, True) | self._encoder(settings)
         return self.add("train", labels, settings.plain(), inputs, _model_plugins(settings))
+
+    def calibrate(self, task: str, variant: str, method: str, seed: int) -> Job:
+        train, settings = self.train(task, variant, method, seed), self.settings(task, variant, method, seed)
+        inputs = {"run": train.output("run"), **self.images(settings, self.arms[task][variant].train, True)}
+        return self.add("calibrate", train.labels, {}, inputs, (*train.plugins, module_name(task, "scoring")))
 
     def evaluate(self, task: str, variant: str, method: str, seed: int, dataset: str) -> Job:
         train, scoring = self.train(task, variant, method, seed), self.params.scoring
         settings, trained_on = self.settings(task, variant, method, seed), self.arms[task][variant].train
-        labels, images = train.labels | {"dataset": dataset}, self._images(settings, dataset, False)
+        labels, images = train.labels | {"dataset": dataset}, self.images(settings, dataset, False)
         infer = self.add("infer", labels, {}, {"run": train.output("run"), **images}, train.plugins)
         decompose = self.add("decompose", labels, {}, {"moments": infer.output("moments")})
         references = self._read("superpixels", task, dataset, {"patches": scoring.patches.plain()})
-        compared = {"train": self._prepared(settings, trained_on), "test": images["prepared"]}
+        compared = {"train": self.prepared(settings, trained_on), "test": images["prepared"]}
         leaks = self.add("leaks", {"task": task, "trained_on": trained_on, "dataset": dataset}, {}, compared)
         inputs = {
             "maps": decompose.output("maps"),
             "references": references.output("references"),
             "prepared": images["prepared"],
             "leaks": leaks.output("leaks"),
+            "calibration": self.calibrate(task, variant, method, seed).output("calibration"),
         }
-        if task in REGRESSIONS:
-            held_out = {"run": train.output("run"), **self._images(settings, trained_on, True)}
-            inputs["calibration"] = self.add("calibrate", train.labels, {}, held_out, train.plugins).output(
-                "calibration"
-            )
         rules = {"thresholds": scoring.plain().get("thresholds"), **_from_catalogue(dataset, "protocol")}
         params = {
             "rules": rules | ({"colour_bound": scoring.colour_bound} if task == "deblur" else {}),

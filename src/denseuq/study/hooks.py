@@ -1,11 +1,17 @@
-"""What happens around a Snakemake run: the tracker follows it, and a failure still leaves tables."""
+"""What happens around a Snakemake run: jobs start warm, the tracker follows them, and a failure still leaves tables."""
 
+import os
 import shlex
+import shutil
+import socket
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 
+from denseuq.study import warm
 from denseuq.study.layout import SUMMARIES
+from denseuq.study.resources import needs_gpu
 from denseuq.study.scheduling import Schedule
 
 SECONDS_FOR_THE_LAST_SYNC = 600
@@ -22,6 +28,24 @@ class Hooks:
             # In a session of its own, so that Ctrl-C lets it record how the runs ended.
             command = [sys.executable, "-m", "denseuq.study.tracking", params.study]
             self._tracker = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+        networks = sum(needs_gpu(self._schedule.graph.jobs[name]) for name in self._schedule.due)
+        # Forking a process that has loaded torch is known to be safe only on Linux, and without CUDA.
+        if networks > 1 and not params.cluster and sys.platform == "linux" and not shutil.which("nvidia-smi"):
+            self._warm_up()
+
+    def _warm_up(self) -> None:
+        self._private = tempfile.TemporaryDirectory()
+        with socket.socket(socket.AF_UNIX) as listener, suppress(OSError):
+            listener.bind(address := f"{self._private.name}/jobs")
+            listener.listen()
+            self._server = subprocess.Popen(
+                [sys.executable, "-m", warm.__name__, str(listener.fileno())],
+                stdin=subprocess.PIPE,
+                pass_fds=[listener.fileno()],
+                # NumPy reads these only once. Each job tells torch its own number.
+                env=os.environ | dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+            )
+            os.environ[warm.ADDRESS] = address
 
     def succeed(self) -> None:
         if self._tracker:

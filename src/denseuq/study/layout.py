@@ -8,7 +8,9 @@ from denseuq.provenance.record import Record, read_record
 PARAMS_FILE = Path("params.yaml")
 STATE = Path(".snakemake", "denseuq")
 HASH_MEMO = STATE / "hashes"
-SUMMARIES = ("tables", "figures")
+SUMMARIES = ("tables", "figures", "report")
+MEASUREMENTS = ("evaluate", "probe")  # the stages that write statistics
+GALLERY = "gallery of "  # before a job's id, where the report takes two of its outputs
 TEMPORARY = ("infer", "decompose")
 
 
@@ -36,6 +38,7 @@ class Layout:
             "weights": {"encoder": cache / "encoders" / f"{name}.json"},
             "prepare": {"prepared": cache / "prepared" / f"{name}.npz"},
             "superpixels": {"references": cache / "references" / f"{name}.npz"},
+            "corrupt": {"prepared": cache / "shifted" / f"{name}.npz"},
             "encode": {"features": cache / "features" / f"{name}.npz"},
             "train": {"run": results / "runs" / name},
             "calibrate": {"calibration": results / "runs" / f"{name}.calibration.json"},
@@ -45,6 +48,7 @@ class Layout:
                 "statistics": results / "statistics" / f"{name}.npz",
                 "gallery": results / "maps" / f"{name}.gallery.npz",
             },
+            "probe": {"statistics": results / "statistics" / "experiments" / f"{name}.npz"},
             "tables": {
                 "metrics": results / "metrics.csv",
                 "headline": results / "metrics.json",
@@ -52,10 +56,11 @@ class Layout:
                 "tables": results / "tables",
             },
             "figures": {"figures": results / "figures"},
+            "report": {"report": results / "report.html", "plots": results / "plots"},
         }[stage]
 
     def is_kept(self, stage: str) -> bool:
-        return stage in ("generate", "train", "calibrate", "evaluate", *SUMMARIES) or (
+        return stage in ("generate", "train", "calibrate", *MEASUREMENTS, *SUMMARIES) or (
             stage == "decompose" and self.keep_maps
         )
 

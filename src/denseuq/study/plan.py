@@ -1,16 +1,20 @@
 """The whole graph for one command: the chosen runs, and summaries over every result that the study holds."""
 
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from itertools import product
 from pathlib import Path
 
 from denseuq.config.loading import Selection
 from denseuq.config.params import Params
+from denseuq.errors import InputError
 from denseuq.provenance.hashing import Hasher
 from denseuq.provenance.record import Record
 from denseuq.study.freshness import Freshness
 from denseuq.study.graph import Graph
 from denseuq.study.job import Input
+from denseuq.study.layout import GALLERY, MEASUREMENTS
+from denseuq.study.probes import add_probe
 from denseuq.tasks import module_name
 
 
@@ -30,17 +34,21 @@ def plan_recorded(params: Params, records: Iterable[Record]) -> Graph:
             str(record.labels.get(key)) for key in ("task", "variant", "method", "dataset")
         )
         if variant in graph.arms.get(task, ()) and method in params.methods:
-            graph.train(task, variant, method, int(record.labels["seed"]))
-            if dataset in graph.arms[task][variant].test:
-                graph.evaluate(task, variant, method, int(record.labels["seed"]), dataset)
+            run, arm = (task, variant, method, int(record.labels["seed"])), graph.arms[task][variant]
+            graph.train(*run, int(record.labels.get("percent", 0)))
+            if record.stage == "evaluate" and dataset in arm.test:
+                graph.evaluate(*run, dataset)
+            elif record.stage == "probe":
+                with suppress(InputError):  # the method or its data no longer suits the experiment
+                    add_probe(graph, str(record.labels["experiment"]), *run)
     return graph
 
 
 def add_summaries(graph: Graph, hasher: Hasher, *, finished_only: bool = False) -> None:
     """Results outside a narrowed command stay in the tables, and are marked if they are out of date."""
     params, layout = graph.params, graph.layout
-    chosen = {job.id: job.labels for job in graph.jobs.values() if job.stage == "evaluate"}
-    others = [record for record in layout.records("evaluate") if record.job not in chosen]
+    chosen = {job.id: job.labels for job in graph.jobs.values() if job.stage in MEASUREMENTS}
+    others = [record for stage in MEASUREMENTS for record in layout.records(stage) if record.job not in chosen]
     if finished_only:
         others = [record for record in others if all(path.exists() for path in _outputs(graph, record.job).values())]
     today = Freshness(plan_recorded(params, others), hasher, check_files=False)
@@ -67,11 +75,18 @@ def add_summaries(graph: Graph, hasher: Hasher, *, finished_only: bool = False) 
         "recipes": {params.study: params.recipes[params.study].plain()},
         "scenes": {name: scenes.plain() for name, scenes in params.scenes.items()},
         "scoring": params.scoring.plain(),
+        "experiments": params.experiments.plain(),
+        "claims": params.claims.plain(),
     }
     plugins = tuple(module_name(task, "scoring") for task in tasks)
-    for stage, role, settings in ("tables", "statistics", {"resolved": resolved}), ("figures", "gallery", {}):
-        inputs = {name: Input(_outputs(graph, name)[role], name) for name in sorted(labels)}
-        graph.add(stage, {}, shared | settings, inputs, plugins)
+    statistics, galleries = (
+        {name: Input(paths[role], name) for name in sorted(labels) if role in (paths := _outputs(graph, name))}
+        for role in ("statistics", "gallery")
+    )
+    both = statistics | {GALLERY + name: gallery for name, gallery in galleries.items()}
+    graph.add("tables", {}, shared | {"resolved": resolved}, statistics, plugins)
+    graph.add("figures", {}, shared, galleries, plugins)
+    graph.add("report", {}, shared | {"resolved": resolved}, both, plugins)
 
 
 def _outputs(graph: Graph, job_id: str) -> dict[str, Path]:

@@ -16,7 +16,7 @@ FRAME = (720, 1280)  # GoPro's and HIDE's, for a network that has no size of its
 
 def needs_gpu(job: Job) -> bool:
     # A run that is put together from others only copies files.
-    return job.stage in ("encode", "train", "calibrate", "infer") and "prepared" in job.inputs
+    return job.stage in ("encode", "train", "calibrate", "infer", "probe") and "prepared" in job.inputs
 
 
 def maps_gb(graph: Graph, job: Job) -> int:

@@ -22,41 +22,60 @@ from denseuq.errors import InputError
 from denseuq.files import write_text
 from denseuq.provenance.hashing import Hasher
 from denseuq.study.freshness import Freshness
+from denseuq.study.graph import Graph
 from denseuq.study.job import Job
-from denseuq.study.layout import HASH_MEMO, PARAMS_FILE, STATE, TEMPORARY
+from denseuq.study.layout import HASH_MEMO, PARAMS_FILE, STATE, SUMMARIES, TEMPORARY
 from denseuq.study.plan import add_summaries, plan_runs
+from denseuq.study.probes import add_experiments
 from denseuq.study.resources import NAMES, SCORING_GROUP, cluster_resources, maps_gb
 
 TRIGGER = STATE / "due"
-FOLDERS = ("folder", "run", "tables", "figures")
+FOLDERS = ("folder", "run", "tables", "figures", "plots")
 
 
 class Schedule:
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
-        self.graph = plan_runs(*load_study(PARAMS_FILE, config))
-        self.layout, self.threads = self.graph.layout, self.graph.study.threads
-        if self.graph.params.cluster is None and (cores := workflow.resource_settings.cores):
+        self._params, self._selection = load_study(PARAMS_FILE, config)
+        self._workflow, self._config, self._hasher = workflow, config, Hasher(HASH_MEMO)
+        self._without_experiments = graph = self._planned(experiments=False)
+        self.layout, self.threads = graph.layout, graph.study.threads
+        if self._params.cluster is None and (cores := workflow.resource_settings.cores):
             # Two jobs side by side get more done than one that is twice as wide.
             self.threads = min(self.threads, max(cores // 2, 1))
         self.command = shlex.join([sys.executable, "-m", "denseuq.study", "--config", json.dumps(config)])
-        self._workflow, self._hasher = workflow, Hasher(HASH_MEMO)
-        add_summaries(self.graph, self._hasher)
-        if workflow.is_main_process:
-            self._freshness = Freshness(self.graph, self._hasher, check_files=True)
+
+    def _planned(self, *, experiments: bool) -> Graph:
+        graph = plan_runs(self._params, self._selection)
+        if experiments:
+            add_experiments(graph, self._selection)
+        add_summaries(graph, self._hasher)
+        if self._workflow.is_main_process:
+            self._freshness = Freshness(graph, self._hasher, check_files=True)
             # Finished results need no raw data, but a folder named on the command line must be right.
-            if "data" in config and not self.graph.params.data.is_dir():
-                raise InputError(f"data={self.graph.params.data}: no such folder. To download into it, create it first")
-            self._require_given_inputs(self.graph.jobs if "data" in config else self._freshness.due())
+            if "data" in self._config and not self._params.data.is_dir():
+                raise InputError(f"data={self._params.data}: no such folder. To download into it, create it first")
+            self._require_given_inputs(graph, graph.jobs if "data" in self._config else self._freshness.due())
+        return graph
+
+    @cached_property
+    def graph(self) -> Graph:
+        """Lazy, since Snakemake tells what was asked for only after it has read the Snakefile."""
+        if not self._workflow.is_main_process or "claims" not in self._workflow.dag_settings.targets:
+            return self._without_experiments
+        try:
+            return self._planned(experiments=True)
+        except InputError as error:
+            sys.exit(f"error: {error}")
 
     @cached_property
     def due(self) -> dict[str, str]:
-        """Job id to reason. Lazy, since Snakemake tells what was asked for only after it has read the Snakefile."""
+        """Job id to reason."""
         if not self._workflow.is_main_process:
             return {}
+        jobs = self.graph.jobs.values()
         request, freshness = self._workflow.dag_settings, self._freshness
         forced = {*request.forcerun, *(request.targets if request.forcetargets else ())}
         fetching = "fetch" in request.targets
-        jobs = self.graph.jobs.values()
         wanted = [job.id for job in jobs if _named(job, request.targets) or (fetching and job.stage == "download")]
         arriving: set[str] = set()
         while True:  # data that arrives may differ from what the results rest on, and so make more jobs due
@@ -81,19 +100,19 @@ class Schedule:
         write_text(TRIGGER, uuid.uuid4().hex)
         return due
 
-    def _require_given_inputs(self, names: Collection[str]) -> None:
+    def _require_given_inputs(self, graph: Graph, names: Collection[str]) -> None:
         """Those that no job of this command will make."""
-        inputs = [used for name in names for used in self.graph.jobs[name].inputs.values() if not used.path.exists()]
+        inputs = [used for name in names for used in graph.jobs[name].inputs.values() if not used.path.exists()]
         if absent := sorted({used.path.name for used in inputs if not (used.producer or used.download)}):
             raise InputError(
-                f"{', '.join(absent)}: not found under {self.graph.params.data}. Unpack each there in a folder "
+                f"{', '.join(absent)}: not found under {graph.params.data}. Unpack each there in a folder "
                 "of that name, or say where they are with --config data=DIR (see docs/data.md)"
             )
         for used in inputs:
-            if used.producer and used.producer not in self.graph.jobs:
+            if used.producer and used.producer not in graph.jobs:
                 raise InputError(
                     f"{used.path}: is absent, and the tables would lose that result. Run dvc pull, or include it in "
-                    f"this run, or drop it for good by deleting {self.layout.record_path(used.producer)}"
+                    f"this run, or drop it for good by deleting {graph.layout.record_path(used.producer)}"
                 )
 
     def targets(self, wildcards: Any) -> list[str]:
@@ -114,10 +133,12 @@ class Schedule:
         return {role: (directory if role in FOLDERS else flag)(str(path)) for role, path in paths.items()}
 
     def log(self, stage: str) -> str:
-        return str(self.layout.log(f"{stage}/{'all' if f'{stage}/all' in self.graph.jobs else '{name}'}"))
+        return str(self.layout.log(f"{stage}/{'all' if stage in SUMMARIES else '{name}'}"))
 
     def job(self, stage: str, wildcards: Any) -> Job:
         name = f"{stage}/{wildcards.get('name', 'all')}"
+        if name not in self.graph.jobs and not self._workflow.is_main_process:
+            add_experiments(self.graph, self._selection)
         if name not in self.graph.jobs:
             raise InputError(f"{name} is not among the chosen tasks, methods and seeds; widen them with --config")
         return self.graph.jobs[name]
@@ -154,7 +175,7 @@ class Schedule:
             needed, budget = maps_gb(self.graph, self.job(stage, wildcards)), self._workflow.resource_settings.resources
             return min(needed, budget["maps_gb"].value) if "maps_gb" in budget else needed
 
-        site, local = self.graph.params.cluster, {"maps_gb": scratch} if stage in SCORING_GROUP else {}
+        site, local = self._params.cluster, {"maps_gb": scratch} if stage in SCORING_GROUP else {}
         if site is None:
             return local
 

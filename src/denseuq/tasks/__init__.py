@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import numpy as np
     from torch import Tensor
 
+    from denseuq.calibration.stored import Calibration
     from denseuq.data.images import Size
     from denseuq.metrics.statistics import Sums
     from denseuq.uncertainty.draws import Draw, Measure
@@ -86,11 +87,15 @@ class Rules:
     colour_bound: float = 0.05
     # The variance that counts as wholly uncertain. Without one, a regression has no PAvPU.
     scale: float | None = None
+    calibration: Calibration | None = None  # each of its calibrators is scored too
+    # For experiments with many conditions: fewer accuracy scores, and `image_scores` besides.
+    brief: bool = False
 
 
 class Scoring(Protocol):
     UNIT: str
     PROTOCOLS: tuple[str, ...]
+    ACCURACY: str  # the score that leads the tables, and a per-image statistic under brief rules
 
     def resize_maps(self, maps: Maps[np.ndarray], size: Size) -> Maps[np.ndarray]: ...
 
@@ -110,7 +115,10 @@ class Scoring(Protocol):
         regions: np.ndarray | None,
         rules: Rules,
     ) -> dict[str, Any]:
-        """`planes` holds `mean`, any maps, which need `regions` at the target's size, and perhaps the `input`."""
+        """`planes` holds `mean`, any maps, and perhaps the `input`. Maps are judged if there are `regions`."""
+
+    def image_scores(self, planes: dict[str, np.ndarray]) -> dict[str, float]:
+        """Each map pooled to one number, in several ways, and a control that reads only the prediction."""
 
     def summarise(self, sums: Sums) -> dict[str, np.ndarray]: ...
 

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from denseuq.metrics.intervals import interval_sums
-from denseuq.metrics.judging import JUDGED_MAPS, ORACLE, judge_maps
+from denseuq.metrics.judging import JUDGED_MAPS, ORACLE, judge_maps, levels
+from denseuq.metrics.pooling import pooled
+from denseuq.metrics.statistics import calibrated
 from denseuq.tasks import Rules
 
 
@@ -21,7 +23,7 @@ def judge_variances(
     maps: Mapping[str, np.ndarray],
     residual: np.ndarray,
     wrong: np.ndarray,
-    regions: np.ndarray,
+    regions: np.ndarray | None,
     rules: Rules,
 ) -> dict[str, Any]:
     """All hold the valid pixels alone, in a row. `residual` is (pixels, channels)."""
@@ -31,6 +33,20 @@ def judge_variances(
             return values
         return np.minimum((np.square(values) if map_name == ORACLE else values) / rules.scale, 1)
 
-    error = np.abs(residual).mean(1)
-    statistics = judge_maps(name, maps, wrong, error, regions, rules.thresholds, to_share if rules.scale else None)
-    return statistics | (interval_sums(residual, maps["total"][:, None]) if "total" in maps else {})
+    statistics: dict[str, Any] = {}
+    if regions is not None:
+        error, shares = np.abs(residual).mean(1), to_share if rules.scale else None
+        statistics |= judge_maps(name, maps, wrong, error, regions, rules.thresholds, shares)
+    elif rules.brief:
+        statistics |= levels({key: maps[key] for key in JUDGED_MAPS if key in maps})
+    if "total" in maps:
+        statistics |= interval_sums(residual, maps["total"][:, None])
+        if rules.calibration and (factor := rules.calibration.variance_factor):
+            statistics |= calibrated("variance", interval_sums(residual, factor * maps["total"][:, None]))
+    return statistics
+
+
+def variance_scores(planes: Mapping[str, np.ndarray], shown: np.ndarray) -> dict[str, float]:
+    """With no object to measure, the control is the mean steepness of `shown`, the prediction as one plane."""
+    maps = {key: planes[key] for key in JUDGED_MAPS if key in planes}
+    return pooled(maps, {}) | {"control_edge": float(steepness(shown).mean())}

@@ -65,3 +65,9 @@ def _with_zeros(planes: Mapping[str, Any], *names: str) -> dict[str, Any]:
     return {"mean": mean, "noise": planes.get("noise")} | {
         name: planes[name] if name in planes else np.zeros(mean.shape[:2], mean.dtype) for name in names
     }
+
+
+def entropy_bits(p: np.ndarray) -> np.ndarray:
+    """H(p) of float32 probabilities."""
+    q, tiny = 1 - p, np.finfo(np.float32).tiny
+    return np.abs(p * np.log2(np.maximum(p, tiny)) + q * np.log2(np.maximum(q, tiny)))

@@ -3,11 +3,12 @@ from typing import Any
 
 import numpy as np
 
+from denseuq.calibration.stored import read_calibration
 from denseuq.data.pairs import pick
 from denseuq.data.prepared import open_prepared
 from denseuq.data.store import Store, write_store
 from denseuq.files import read_json
-from denseuq.metrics.statistics import collect
+from denseuq.metrics.statistics import collect, save_statistics
 from denseuq.study.job import Work
 from denseuq.tasks import Rules, scoring_of
 from denseuq.uncertainty.maps import planes_of, unpack_maps
@@ -19,13 +20,16 @@ GALLERY_SIDE = 320
 
 def run(work: Work) -> None:
     scoring = scoring_of(work.labels["task"])
-    scale = read_json(work.inputs["calibration"])["variance_scale"] if "calibration" in work.inputs else None
+    calibration = read_calibration(work.inputs["calibration"])
     with (
         Store(work.inputs["maps"], "maps") as maps,
         Store(work.inputs["references"], "references") as references,
         open_prepared(work.inputs["prepared"]) as prepared,
     ):
-        names, rules = maps.names, Rules(**work.params["rules"], scale=scale)
+        names, rules = (
+            maps.names,
+            Rules(**work.params["rules"], scale=calibration.variance_scale, calibration=calibration),
+        )
         assert names == references.names
         about = maps.header["about"] | {key: work.params[key] for key in ("trained_on", "generated")}
 
@@ -39,9 +43,8 @@ def run(work: Work) -> None:
             return names[index], scored | maps.header["measured"][index]
 
         measured = progress(map_ahead(measure, range(len(names)), work.site.threads), "scoring", len(names))
-        replace(collect(measured), about=about | {"leaks": read_json(work.inputs["leaks"])}).save(
-            work.outputs["statistics"]
-        )
+        statistics = replace(collect(measured), about=about | {"leaks": read_json(work.inputs["leaks"])})
+        save_statistics(work.outputs["statistics"], {"clean": statistics})
 
         shown = sorted(pick(names, work.params["gallery"], "gallery"))
         with write_store(work.outputs["gallery"], "gallery", compress=True) as gallery:

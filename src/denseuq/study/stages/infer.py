@@ -5,6 +5,7 @@ from denseuq.engine.runs import load_model, read_description
 from denseuq.engine.sampling import sample_dataset
 from denseuq.study.job import Work
 from denseuq.study.stages.compute import device_for
+from denseuq.study.stages.sampled import Stopwatch, about_run
 from denseuq.uncertainty.maps import pack
 
 
@@ -15,19 +16,15 @@ def run(work: Work) -> None:
         open_dataset(work.inputs["prepared"], work.inputs.get("features")) as data,
         write_store(work.outputs["moments"], "moments") as store,
     ):
-        names = data.prepared.names
-        for index, moments in enumerate(sample_dataset(model, data, range(len(names)), device, model.settings.seed)):
+        names, watch = data.prepared.names, Stopwatch()
+        sampled = watch.over(sample_dataset(model, data, range(len(names)), device, model.settings.seed))
+        for index, moments in enumerate(sampled):
             store.add(index, pack(moments))
-        about = {
-            "run_id": description.run_id,
-            "training_images": description.training_images,
-            "kinds": model.settings.method.kinds,
-            "last_epoch": description.history[-1],
-        }
+        work.facts["seconds_per_image"] = round(watch.seconds / len(names), 6)
         # Statistics that only the model can give, which `evaluate` adds to its own.
         measured = imitation(model, data, range(len(names)), device, model.settings.seed) if model.one_pass else None
         store.header |= {
             "names": names,
-            "about": work.labels | about,
+            "about": work.labels | about_run(description),
             "measured": list(measured or [{}] * len(names)),
         }

@@ -5,9 +5,9 @@ from typing import Any
 import yaml
 
 from denseuq.files import write_json, write_text
+from denseuq.report.contents import all_tables
 from denseuq.report.formats import write_tables
 from denseuq.report.results import headline, metrics_csv, read_results
-from denseuq.report.tables import study_tables
 from denseuq.study.job import Work
 
 
@@ -20,4 +20,4 @@ def write_summary(statistics: Mapping[str, Path], params: Mapping[str, Any], out
     write_text(outputs["metrics"], metrics_csv(results))
     write_json(outputs["headline"], headline(results))
     write_text(outputs["settings"], yaml.safe_dump(params["resolved"], sort_keys=False, default_flow_style=None))
-    write_tables(study_tables(results, params["study"]), outputs["tables"])
+    write_tables(all_tables(results, params), outputs["tables"])

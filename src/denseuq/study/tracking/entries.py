@@ -31,7 +31,8 @@ def experiment_name(study: str) -> str:
 
 
 def run_name(labels: Mapping[str, Any]) -> str:
-    return "{task} {method} seed {seed} ({variant})".format_map(labels)
+    part = f", on {labels['percent']}% of the images" if "percent" in labels else ""
+    return "{task} {method} seed {seed} ({variant})".format_map(labels) + part
 
 
 def entries(layout: Layout) -> list[Entry]:
@@ -63,7 +64,7 @@ def _finished(record: Record, records: Mapping[str, Record], rows: list[dict[str
         "checkpoint": folder.as_posix(),
         "checkpoint.sha256": (record.outputs["run"].files or {})["weights.safetensors"],
         "device": record.device,
-        **dict(tag for other in of_run for tag in _data_hashes(other, records)),
+        **{f"data.{name}": sha256 for other in of_run for name, sha256 in data_hashes(other, records)},
         **{f"pretrained.{key}": value for key, value in (record.pretrained or {}).items()},
     }
     if record.git:
@@ -86,9 +87,9 @@ def _finished(record: Record, records: Mapping[str, Record], rows: list[dict[str
     return Entry(run_id, dict(record.labels), record.params, history, times, tags, scores, figures)
 
 
-def _data_hashes(record: Record, records: Mapping[str, Record]) -> Iterator[tuple[str, str]]:
+def data_hashes(record: Record, records: Mapping[str, Record]) -> Iterator[tuple[str, str]]:
     for role, used in record.inputs.items():
         if role == "data":
-            yield f"data.{record.labels['dataset']}", used.sha256
+            yield str(record.labels["dataset"]), used.sha256
         elif used.producer and used.producer in records:
-            yield from _data_hashes(records[used.producer], records)
+            yield from data_hashes(records[used.producer], records)

@@ -10,14 +10,16 @@ from denseuq.errors import InputError
 from denseuq.metrics.fidelity import psnr, ssim
 from denseuq.metrics.intervals import interval_scores
 from denseuq.metrics.judging import JUDGED_MAPS, map_scores
+from denseuq.metrics.pooling import as_statistics
 from denseuq.metrics.statistics import Sums
 from denseuq.tasks import Rules
 from denseuq.tasks.deblurring.alignment import aligned
-from denseuq.tasks.regression import judge_variances, steepness
+from denseuq.tasks.regression import judge_variances, steepness, variance_scores
 from denseuq.uncertainty.maps import Maps, planes_of
 
 UNIT = "colour²"
 PROTOCOLS = ("realblur",)
+ACCURACY = "psnr"
 MEANS = ("psnr", "psnr_gain", "ssim", "ssim_matlab", "unaligned_share")
 
 
@@ -65,12 +67,18 @@ def measure_image(
     if "input" in planes:
         blurred, covered, _ = _compared({"mean": _colours(planes["input"])}, true, rules)
         statistics["psnr_gain"] = statistics["psnr"] - psnr(blurred["mean"], true, covered)
-    if maps and regions is not None:
+    if rules.brief:
+        statistics |= as_statistics(image_scores(planes))
+    if maps:
         maps = {key: plane[valid] for key, plane in (maps | {"control_edge": steepness(mean.mean(2))}).items()}
         residual = (mean - true)[valid]
         wrong = np.abs(residual).mean(1) >= rules.colour_bound
-        statistics |= judge_variances(name, maps, residual, wrong, regions[valid], rules)
+        statistics |= judge_variances(name, maps, residual, wrong, None if regions is None else regions[valid], rules)
     return statistics
+
+
+def image_scores(planes: dict[str, np.ndarray]) -> dict[str, float]:
+    return variance_scores(planes, planes["mean"].mean(2))
 
 
 def summarise(sums: Sums) -> dict[str, np.ndarray]:

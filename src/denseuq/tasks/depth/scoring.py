@@ -11,10 +11,11 @@ from denseuq.errors import InputError
 from denseuq.metrics.depth import NAMES, RATIO, accuracy, ratio
 from denseuq.metrics.intervals import interval_scores
 from denseuq.metrics.judging import JUDGED_MAPS, map_scores
+from denseuq.metrics.pooling import as_statistics
 from denseuq.metrics.statistics import Sums
 from denseuq.tasks import Rules
 from denseuq.tasks.depth.targets import MILLIMETRES, read_target
-from denseuq.tasks.regression import judge_variances, steepness
+from denseuq.tasks.regression import judge_variances, steepness, variance_scores
 from denseuq.uncertainty.maps import Maps, planes_of
 
 UNIT = "m²"
@@ -34,6 +35,7 @@ BENCHMARKS = {
     "kitti": Benchmark(80, (0.40810811, 0.99189189), (0.03594771, 0.96405229)),  # Garg's
 }
 PROTOCOLS = ("nyu", "kitti")
+ACCURACY = "delta1"
 
 
 def resize_maps(maps: Maps[np.ndarray], size: Size) -> Maps[np.ndarray]:
@@ -74,17 +76,26 @@ def measure_image(
         raise InputError("`mean` must be (height, width) depths in metres")
     valid = scored_pixels(target, rules.protocol)
     depth = resize(planes["mean"], target.shape).clip(NEAREST, BENCHMARKS[rules.protocol].cap)
-    predicted, true = depth[valid], target[valid]
+    predicted, true = depth[valid], target[valid].astype(np.float32)
     statistics: dict[str, Any] = accuracy(predicted, true)
     maps = {key: resize(planes[key], target.shape)[valid] for key in JUDGED_MAPS if key in planes}
-    if maps and regions is not None:
+    if rules.brief:
+        statistics |= as_statistics(image_scores(planes))
+    if maps:
         # Errors in metres grow with the depth, so the depth itself ranks them well.
         maps |= {"control_edge": steepness(np.log(depth))[valid], "control_depth": predicted / (predicted + 5)}
         wrong = ratio(predicted, true) >= RATIO
-        statistics |= judge_variances(name, maps, (predicted - true)[:, None], wrong, regions[valid], rules)
+        statistics |= judge_variances(
+            name, maps, (predicted - true)[:, None], wrong, None if regions is None else regions[valid], rules
+        )
     return statistics
+
+
+def image_scores(planes: dict[str, np.ndarray]) -> dict[str, float]:
+    return variance_scores(planes, np.log(planes["mean"].clip(NEAREST)))
 
 
 def summarise(sums: Sums) -> dict[str, np.ndarray]:
     with np.errstate(invalid="ignore"):
-        return {name: sums[name] / sums["scored"] for name in NAMES} | interval_scores(sums) | map_scores(sums)
+        means = {name: sums[name] / sums["scored"] for name in NAMES if name in sums}
+        return means | interval_scores(sums) | map_scores(sums)

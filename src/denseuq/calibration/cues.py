@@ -1,0 +1,34 @@
+"""What a per-pixel temperature may read besides the logit. None of it depends on the image's size."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+from denseuq.data.images import resize
+
+Planes = Mapping[str, np.ndarray]  # `mean` and the maps, by name
+
+# Neighbourhoods are averaged on a grid of this side, with Gaussians this many of its cells wide.
+GRID, REACHES = 48, {"near": 1.5, "far": 6}
+FAINT = np.float32(1e-3)
+
+
+def _decades(values: np.ndarray) -> np.ndarray:
+    """From -1, for anything under a thousandth, to 1."""
+    return np.log10(np.minimum(values, 1) + FAINT) / np.float32(1.5) + 1
+
+
+def cues(planes: Planes) -> Iterator[tuple[str, np.ndarray]]:
+    """The total map itself is no cue: it is the entropy of the mean, and so says nothing that the logit does not."""
+    total = planes["total"]
+    for name in "epistemic", "latent":
+        if name in planes:
+            yield name, _decades(planes[name] / (total + np.float32(1e-12)))
+    if "noise" in planes:
+        yield "noise", _decades(planes["noise"])
+    coarse = resize(total, (GRID, GRID))
+    for name, reach in REACHES.items():
+        yield name, resize(_decades(gaussian_filter(coarse, reach, mode="nearest")), total.shape)
+    whole = coarse.mean() / (planes["mean"].mean() + FAINT)
+    yield "image", np.broadcast_to(_decades(whole), total.shape)

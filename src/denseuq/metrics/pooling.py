@@ -1,0 +1,53 @@
+"""One score per image from a map, and how well such scores tell images apart."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.ndimage import uniform_filter
+
+from denseuq.data.images import resize
+from denseuq.metrics.agreement import spearman
+from denseuq.metrics.statistics import resampling_weights
+
+PREFIX = "pooled."
+# `peak` is the highest mean over a window of an eighth of each side.
+GRID, WINDOW = 32, 4
+# Fewer images than this would pick a score by chance.
+FEWEST_TO_CHOOSE_BY = 20
+
+
+def pooled(maps: Mapping[str, np.ndarray], extents: Mapping[str, float]) -> dict[str, float]:
+    """As `<map>_<pooling>`. A mean grows with the object, so each of `extents` also gives the mean per unit of it."""
+    scores = {}
+    for name, plane in maps.items():
+        mean = float(plane.mean(dtype=np.float64))
+        scores[f"{name}_mean"] = mean
+        scores[f"{name}_peak"] = float(uniform_filter(resize(plane, (GRID, GRID)), WINDOW, mode="constant").max())
+        scores |= {f"{name}_per_{unit}": mean / extent for unit, extent in extents.items()}
+    return scores
+
+
+def as_statistics(scores: Mapping[str, float]) -> dict[str, np.float32]:
+    return {PREFIX + name: np.float32(value) for name, value in scores.items()}
+
+
+def image_scores(columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Those among per-image statistics, less the scores of a map that is zero throughout."""
+    return {key.removeprefix(PREFIX): c for key, c in columns.items() if key.startswith(PREFIX) and c.any()}
+
+
+def best_score(columns: Mapping[str, np.ndarray], accuracy: np.ndarray) -> str | None:
+    """The one that falls most steadily as the images' accuracy rises."""
+    found = {name: spearman(c, accuracy) for name, c in image_scores(columns).items() if not name.startswith("control")}
+    defined = {name: value for name, value in found.items() if value is not None}
+    return min(defined, key=defined.__getitem__) if defined and len(accuracy) >= FEWEST_TO_CHOOSE_BY else None
+
+
+def detection_auroc(familiar: np.ndarray, shifted: np.ndarray, resamples: int) -> np.ndarray:
+    """The chance that a shifted image scores above a familiar one: as they are, then for each bootstrap resample."""
+    order = np.argsort(familiar)
+    weights = resampling_weights(len(shifted), resamples)
+    running = np.pad(resampling_weights(len(familiar), resamples)[:, order].cumsum(1), ((0, 0), (1, 0)))
+    below = running[:, familiar[order].searchsorted(shifted, "left")]
+    not_above = running[:, familiar[order].searchsorted(shifted, "right")]
+    return (weights * (below + not_above)).sum(1) / (2 * len(familiar) * len(shifted))

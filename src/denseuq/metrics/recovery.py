@@ -1,0 +1,34 @@
+"""How well a map recovers label noise whose true size is known at every pixel."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from denseuq.metrics.ranking import fine_histogram, ranking_scores
+from denseuq.metrics.statistics import Sums
+
+
+def recovery_sums(maps: Mapping[str, np.ndarray], truth: np.ndarray) -> dict[str, Any]:
+    noisy = truth > 0
+    statistics: dict[str, Any] = {"noisy": [noisy.sum(), (~noisy).sum(), np.square(truth, dtype=np.float64).sum()]}
+    for name, plane in {**maps, "truth": truth}.items():
+        values = plane.astype(np.float64)
+        statistics[f"recovery.{name}"] = [values[noisy].sum(), values[~noisy].sum(), np.square(values - truth).sum()]
+        statistics[f"separation.{name}"] = fine_histogram(plane, noisy, truth)
+    return statistics
+
+
+def recovery_scores(sums: Sums) -> dict[str, np.ndarray]:
+    """`recovery_error` is 0 for the true map and 1 for a map of zeros."""
+    scores: dict[str, np.ndarray] = {}
+    for name in (key.removeprefix("recovery.") for key in sums if key.startswith("recovery.")):
+        noisy, quiet, squares = sums["noisy"].T
+        inside, outside, error = sums[f"recovery.{name}"].T
+        if inside.any() or outside.any():
+            with np.errstate(invalid="ignore", divide="ignore"):
+                found = {"noisy_level": inside / noisy, "quiet_level": outside / quiet}
+                found["recovery_error"] = np.sqrt(error / squares)
+            found["noise_auroc"] = ranking_scores(sums[f"separation.{name}"], sums["separation.truth"])["error_auroc"]
+            scores |= {f"{metric}_{name}": value for metric, value in found.items()}
+    return scores

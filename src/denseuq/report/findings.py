@@ -1,0 +1,69 @@
+"""Each claim's verdict on each test set, and the table of them."""
+
+from dataclasses import dataclass
+
+from denseuq.config.experiments import Claims
+from denseuq.config.run import REGRESSIONS
+from denseuq.report.captions import counted
+from denseuq.report.claims import CLAIMS, Claim, Scores
+from denseuq.report.formats import Column, Table, Value
+from denseuq.report.results import Result, grouped
+from denseuq.report.verdicts import Part, Verdict, judge
+
+COLUMNS = (
+    *("claim", "made in", "verdict", "why", "statistic", "value", "must be", "evidence", "seeds"),
+    *("task", "recipe", "data"),
+)
+NOTES = [
+    "Each verdict holds only for the recipe and the data in its row. Intervals are 95% paired bootstrap intervals, "
+    "over images and seeds.",
+    "A claim is supported if every interval lies within its bounds, and contradicted if one lies wholly outside. "
+    "The bounds are under `claims` in config.yaml.",
+    "`snakemake claims` runs the experiments and further seeds that some claims need.",
+]
+
+
+@dataclass(frozen=True)
+class Finding:
+    claim: Claim
+    place: tuple[str, str, str]  # task, variant and test set
+    verdict: Verdict
+    why: str
+    parts: list[Part]
+    read: list[Result]
+
+    @property
+    def data(self) -> str:
+        if not self.read:
+            return self.place[2]
+        first, most = self.read[0], max(r.training_images for r in self.read)
+        tested = next(r for r in self.read if not r.condition.startswith("shifted-to-"))
+        trained = counted(first.trained_on, most, False)
+        return f"{counted(tested.dataset, tested.n, tested.generated)}, after training on {trained}"
+
+
+def findings(results: list[Result], bounds: Claims) -> list[Finding]:
+    """The paper shows masks alone, so its claims are about those."""
+    current = (r for r in results if r.task not in REGRESSIONS and not r.outdated)
+    places, found = grouped(current, lambda r: (r.task, r.variant, r.dataset)), []
+    for claim in CLAIMS:
+        for place, of_place in places.items():
+            parts = list(claim.parts(scores := Scores(of_place, bounds)))
+            verdict = judge(parts, bounds.seeds if claim.compares_runs else 1, of_place[0].generated)
+            found.append(Finding(claim, place, *verdict, parts, scores.read))
+    return found
+
+
+def claims_table(found: list[Finding], study: str) -> Table:
+    rows: list[list[Value]] = [
+        [
+            *(f.claim.text, f.claim.source, f.verdict, f.why),
+            *(part.statistic, part.values.estimate, part.requirement, part.evidence, ", ".join(map(str, part.values))),
+            *(f.place[0], f"{study} ({f.place[1]})", f.data),
+        ]
+        for f in found
+        for part in (f.parts[:1] if f.verdict == "not run" else f.parts)
+    ]
+    run_ids = tuple(dict.fromkeys(r.run_id for finding in found for r in finding.read))
+    columns = [Column(name, decimals=4) for name in COLUMNS]
+    return Table("claims", "The paper's claims", columns, rows, NOTES, True, run_ids)

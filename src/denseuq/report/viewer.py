@@ -1,0 +1,70 @@
+"""The pictures behind the report's viewer, as data addresses."""
+
+import base64
+import io
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from PIL import Image
+
+from denseuq.data.images import resize
+from denseuq.metrics.judging import JUDGED_MAPS
+from denseuq.report.galleries import Gallery
+from denseuq.report.panels import COLOURS, scale_top
+from denseuq.tasks import scoring_of
+from denseuq.uncertainty.maps import planes_of, unpack_maps
+
+LONGEST_SIDE = 256
+
+
+def data_address(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _picture(pixels: np.ndarray) -> str:
+    Image.fromarray(pixels).save(file := io.BytesIO(), "WEBP", quality=85, method=2)
+    return data_address(file.getvalue(), "webp")
+
+
+def _coloured(shares: np.ndarray) -> np.ndarray:
+    return colormaps[COLOURS](shares.clip(0, 1), bytes=True)[..., :3]
+
+
+def colour_bar() -> str:
+    return _picture(_coloured(np.tile(np.linspace(0, 1, 256), (4, 1))))
+
+
+def viewer_set(galleries: list[Gallery]) -> dict[str, Any]:
+    """Of one network on one test set. Each kind of map has one square-root scale for all methods and images."""
+    about, scoring = galleries[0].about, scoring_of(galleries[0].about["task"])
+    images, maps = {}, dict[str, dict[str, dict[str, np.ndarray]]]()
+    for name, item in min(galleries, key=lambda gallery: gallery.outdated).items.items():
+        truth = item["target"]
+        scale = min(1, LONGEST_SIDE / max(truth.shape[:2]))
+        size = tuple(max(1, round(side * scale)) for side in truth.shape[:2])
+        shown = {"image": item["image"], "truth": scoring.to_display(truth, truth)}
+        images[name] = {role: _picture(resize(pixels, size)) for role, pixels in shown.items()}
+        for gallery in (gallery for gallery in galleries if name in gallery.items):
+            planes = planes_of(scoring.resize_maps(unpack_maps(gallery.items[name]), size))
+            method = gallery.about["method"] + " (outdated)" * gallery.outdated
+            maps.setdefault(method, {})[name] = planes | {"mean": scoring.to_display(planes["mean"], truth)}
+    every = [planes for of_method in maps.values() for planes in of_method.values()]
+    tops = {kind: scale_top([planes[kind] for planes in every if kind in planes]) for kind in JUDGED_MAPS}
+
+    def pictures(planes: dict[str, np.ndarray]) -> dict[str, str]:
+        drawn = {kind: planes[kind] for kind in JUDGED_MAPS if kind in planes and planes[kind].any()}
+        coloured = {kind: _coloured(np.sqrt(plane.clip(0) / tops[kind])) for kind, plane in drawn.items()}
+        return {kind: _picture(pixels) for kind, pixels in (coloured | {"mean": planes["mean"]}).items()}
+
+    # Lists, since a name that is a number would change the order of an object's keys.
+    return {
+        "name": f"{about['dataset']} ({about['task']}, {about['variant']})",
+        "unit": scoring.UNIT,
+        "tops": tops,
+        "images": [{"name": name, **shown} for name, shown in images.items()],
+        "methods": [
+            {"name": method, "maps": [pictures(found[name]) if name in found else {} for name in images]}
+            for method, found in maps.items()
+        ],
+    }

@@ -1,0 +1,81 @@
+"""What each Snakemake rule calls: python -m denseuq.study JOB --config JSON --threads N."""
+
+import argparse
+import atexit
+import gc
+import json
+import logging
+import math
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from denseuq.config.loading import load_study
+from denseuq.errors import InputError, OutOfTime, Stopped
+from denseuq.provenance.hashing import Hasher
+from denseuq.study import slurm
+from denseuq.study.gpus import free_gpu
+from denseuq.study.graph import Graph
+from denseuq.study.job import Site
+from denseuq.study.layout import HASH_MEMO, PARAMS_FILE, SUMMARIES
+from denseuq.study.plan import add_summaries, plan_runs
+from denseuq.study.probes import add_experiments
+from denseuq.study.resources import needs_gpu
+from denseuq.study.runner import run_job
+
+log = logging.getLogger("denseuq")
+
+
+def _log_to(path: Path) -> None:
+    """Everything goes to the job's log. The terminal gets warnings and errors, beside the progress bars."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file, terminal = logging.FileHandler(path, encoding="utf-8"), logging.StreamHandler()
+    file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    terminal.setLevel(logging.WARNING)
+    logging.basicConfig(handlers=[file, terminal], format="%(message)s")
+    logging.captureWarnings(True)
+    log.setLevel(logging.DEBUG)
+
+
+def _run(name: str, config: dict[str, Any], threads: int, finished_only: bool) -> None:
+    params, selection = load_study(PARAMS_FILE, config)
+    graph, hasher = Graph(params) if finished_only else plan_runs(params, selection), Hasher(HASH_MEMO)
+    layout = graph.layout
+    _log_to(layout.log(name))
+    if name.startswith(SUMMARIES):
+        add_summaries(graph, hasher, finished_only=finished_only)
+    if name not in graph.jobs:
+        add_experiments(graph, selection)
+    if name not in graph.jobs:
+        raise InputError(f"{PARAMS_FILE} has no such job any more; start snakemake again")
+    job = graph.jobs[name]
+    deadline = slurm.deadline() if params.cluster and job.stage == "train" else math.inf
+    site = Site(threads, layout.cache / "checkpoints", params.checkpoint_minutes * 60, deadline, layout.live(job.name))
+    with free_gpu() if needs_gpu(job) else nullcontext():
+        run_job(job, layout, hasher, site)
+
+
+def main() -> int:
+    # Importing torch makes a million lasting objects. Searching them for garbage costs a small job a second.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("job")
+    parser.add_argument("--config", type=json.loads, default={})
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--finished-only", action="store_true", help="summarise whatever results there are")
+    arguments = parser.parse_args()
+    try:
+        _run(arguments.job, arguments.config, arguments.threads, arguments.finished_only)
+    except OutOfTime as stop:
+        log.warning("%s is near its time limit: %s", arguments.job, stop)
+        slurm.requeue()
+    except (InputError, OSError, Stopped) as error:
+        log.error("error in %s: %s", arguments.job, error)
+    except KeyboardInterrupt:
+        log.error("%s was interrupted", arguments.job)
+    except Exception:
+        log.exception("%s failed", arguments.job)
+    else:
+        return 0
+    return 1

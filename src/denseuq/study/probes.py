@@ -1,0 +1,70 @@
+"""The jobs of the controlled experiments, which `snakemake claims` adds to a study."""
+
+from itertools import product
+from typing import Any
+
+from denseuq.config.experiments import EXPERIMENTS
+from denseuq.config.loading import Selection
+from denseuq.config.run import RunSettings
+from denseuq.errors import InputError
+from denseuq.study.graph import Graph
+from denseuq.study.job import Input, Job
+from denseuq.tasks import module_name
+
+
+def add_experiments(graph: Graph, selection: Selection) -> None:
+    subjects = graph.study.experiments
+    repeats = selection.seeds if "seeds" in selection.narrowed else subjects.seeds
+    for (task, variant), named in selection.methods.items():
+        for experiment in "compared", *EXPERIMENTS:
+            methods = getattr(subjects, experiment).get(task, [])
+            chosen = [method for method in methods if method in named or "methods" not in selection.narrowed]
+            for method, seed in product(chosen, repeats if experiment in ("compared", "size") else selection.seeds):
+                if experiment == "compared":
+                    for dataset in graph.arms[task][variant].test:
+                        graph.evaluate(task, variant, method, seed, dataset)
+                else:
+                    add_probe(graph, experiment, task, variant, method, seed)
+
+
+def add_probe(graph: Graph, experiment: str, task: str, variant: str, method: str, seed: int) -> Job:
+    """On the first of the arm's test sets."""
+    run, arm, settings = (task, variant, method, seed), graph.arms[task][variant], graph.params.experiments
+    train, network, dataset = graph.train(*run), graph.settings(*run), arm.test[0]
+    about = {"trained_on": arm.train, "generated": dataset in graph.params.scenes}
+    params: dict[str, Any] = {"images": settings.images, "about": about}
+    inputs = _shifted(graph, network, dataset) if experiment == "shift" else graph.images(network, dataset, False)
+    runs = {"run": train.output("run")}
+    if experiment == "shift":
+        inputs["calibration"] = graph.calibrate(*run).output("calibration")
+    elif experiment == "size":
+        params["percents"] = [*sorted(set(settings.percents)), 100]
+        runs = {f"run{p}": graph.train(*run, p).output("run") for p in params["percents"][:-1]}
+        runs["run100"] = train.output("run")
+    elif experiment == "draws":
+        params |= {"draws": sorted(set(settings.draws)), "axis": _drawn_axis(network)}
+    elif about["generated"]:
+        params["kind"], inputs["truth"] = graph.params.scenes[dataset].kind, graph.raw(dataset)
+    else:
+        raise InputError(f"experiments.label_noise: the true noise of {dataset} is unknown; it needs generated scenes")
+    plugins = (*train.plugins, module_name(task, "scoring"), f"denseuq.study.experiments.{experiment}")
+    labels = {"experiment": experiment, **train.labels, "dataset": dataset}
+    return graph.add("probe", labels, params, inputs | runs, plugins)
+
+
+def _shifted(graph: Graph, settings: RunSettings, dataset: str) -> dict[str, Input]:
+    others, experiments = graph.study.experiments.shifted_to.get(settings.task, []), graph.params.experiments
+    params = {"images": experiments.images, "corruptions": experiments.corruptions.plain(), "shifted_to": others}
+    inputs = {"prepared": graph.prepared(settings, dataset)}
+    inputs |= {f"to-{other}": graph.prepared(settings, other) for other in others}
+    corrupt = graph.add("corrupt", {"task": settings.task, "dataset": dataset}, params, inputs)
+    return graph.with_features(settings, f"{dataset}/shifted", corrupt.output("prepared"), False)
+
+
+def _drawn_axis(settings: RunSettings) -> str:
+    """Dropout's, where there are two."""
+    method = settings.method
+    axes = [axis for axis in ("weights", "latent", "refinement") if hasattr(getattr(method, axis), "draws")]
+    if not axes or method.kinds.get("taught") == "distilled":
+        raise InputError(f"experiments.draws: {settings.method_name} has no number of draws to vary")
+    return axes[0]

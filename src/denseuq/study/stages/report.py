@@ -1,0 +1,35 @@
+from denseuq.provenance.record import Record
+from denseuq.report.page import Origin, write_page
+from denseuq.report.results import read_results
+from denseuq.study.job import Work
+from denseuq.study.layout import GALLERY, Layout
+from denseuq.study.tracking.entries import data_hashes
+
+
+def run(work: Work) -> None:
+    galleries = {job.removeprefix(GALLERY): path for job, path in work.inputs.items() if job.startswith(GALLERY)}
+    statistics = {job: path for job, path in work.inputs.items() if not job.startswith(GALLERY)}
+    records = {record.job: record for record in Layout(work.params["study"]).records()}
+    seconds = {
+        job: sampled.seconds_per_image
+        for job in statistics
+        if (sampled := records.get(job.replace("evaluate/", "infer/", 1))) and sampled.seconds_per_image
+    }
+    origins = [_origin(record, records) for record in records.values() if record.stage == "train"]
+    results = read_results(statistics, work.params, seconds)
+    write_page(results, galleries, origins, work.params, work.outputs["report"], work.outputs["plots"])
+
+
+def _origin(train: Record, records: dict[str, Record]) -> Origin:
+    assert train.mlflow is not None
+    run, of_run = train.outputs["run"], [record for record in records.values() if record.mlflow == train.mlflow]
+    return Origin(
+        run_id=train.mlflow["run_id"],
+        name=train.mlflow["run_name"],
+        checkpoint=run.path,
+        sha256=(run.files or {})["weights.safetensors"],
+        commit=train.git.commit[:10] + " with uncommitted changes" * train.git.dirty if train.git else None,
+        device=train.device,
+        data=dict(found for record in of_run for found in data_hashes(record, records)),
+        kept=[accepted.reason for record in of_run for accepted in record.accepted[-1:]],
+    )

@@ -1,0 +1,31 @@
+"""What the stages that sample a finished run note about it."""
+
+import time
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from denseuq.engine.runs import Description
+
+Item = TypeVar("Item")
+
+
+def about_run(description: Description) -> dict[str, Any]:
+    return {
+        "run_id": description.run_id,
+        "training_images": description.training_images,
+        "kinds": description.settings.method.kinds,
+        "last_epoch": description.history[-1],
+    }
+
+
+class Stopwatch:
+    """The time that an iterator takes, without that of the loop which reads it."""
+
+    seconds = 0.0
+
+    def over(self, items: Iterator[Item]) -> Iterator[Item]:
+        started = time.perf_counter()
+        for item in items:
+            self.seconds += time.perf_counter() - started
+            yield item
+            started = time.perf_counter()

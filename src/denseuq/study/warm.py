@@ -1,0 +1,90 @@
+"""A process that has imported torch once, and forks for each job. Imports take longer than most small jobs.
+
+It loads nothing that a job's sources are hashed from, and a job that cannot reach it simply starts cold.
+"""
+
+import gc
+import json
+import logging
+import os
+import select
+import signal
+import socket
+import sys
+import threading
+from importlib import import_module
+from typing import NoReturn
+
+ADDRESS = "DENSEUQ_WARM"
+PRELOADED = (
+    *("torch", "torch._dynamo", "safetensors.torch", "scipy.ndimage", "scipy.optimize", "PIL.Image"),
+    *("tqdm", "filelock", "denseuq.config.loading"),
+)
+
+
+def hand_over() -> int | None:
+    """Have this process's job run there. Returns its exit status, or None if there is no such process."""
+    with socket.socket(socket.AF_UNIX) as line:
+        try:
+            line.connect(os.environ[ADDRESS])
+            socket.send_fds(line, [b"."], [0, 1, 2])
+            line.sendall(json.dumps([sys.argv, dict(os.environ), os.getcwd()]).encode() + b"\n")  # noqa: PTH109
+            answers = line.makefile()
+            worker = int(answers.readline())
+        except (KeyError, OSError, ValueError):
+            return None
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # the terminal sends it to the worker too
+        signal.signal(signal.SIGTERM, lambda number, _: os.kill(worker, number))
+        if status := answers.readline():
+            return int(status)
+        print("the job was killed, perhaps for lack of memory", file=sys.stderr)
+        return 1
+
+
+def _work(line: socket.socket) -> NoReturn:
+    status = 1
+    try:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        for standard, received in enumerate(socket.recv_fds(line, 1, 3)[1]):
+            os.dup2(received, standard)
+        sys.argv, environment, folder = json.loads(line.makefile().readline())
+        os.environ.clear()
+        os.environ.update(environment)
+        os.chdir(folder)
+        line.sendall(b"%d\n" % os.getpid())
+        threading.Thread(target=_end_with_the_caller, args=[line], daemon=True).start()
+        status = import_module("denseuq.study.command").main()
+    finally:
+        try:
+            logging.shutdown()
+            sys.stdout.flush()
+            line.sendall(b"%d\n" % status)
+        finally:
+            os._exit(0)
+
+
+def _end_with_the_caller(line: socket.socket) -> None:
+    line.recv(1)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def serve(listener: socket.socket) -> None:
+    """Until standard input closes, which it does when Snakemake ends."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.disable()
+    for name in PRELOADED:
+        import_module(name)
+    gc.freeze()
+    gc.enable()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
+        with listener.accept()[0] as line:
+            if os.fork() == 0:
+                listener.close()
+                _work(line)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    serve(socket.socket(fileno=int(sys.argv[1])))
