@@ -1,9 +1,11 @@
 import functools
 
 import pytest
+import scipy.linalg  # noqa: F401  (so that its own BLAS is limited too)
 import torch
 from hypothesis import settings
 from support import SCENE_KINDS, small_runs
+from threadpoolctl import threadpool_limits
 
 from denseuq.commands.train import train_run
 from denseuq.config.study import Scenes
@@ -15,6 +17,7 @@ settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=
 settings.load_profile("seeded")
 # The test networks are so small that a second thread only waits.
 torch.set_num_threads(1)
+threadpool_limits(1)
 
 
 @pytest.fixture(scope="session")

@@ -25,6 +25,7 @@ METHODS = list(load_params(ROOT / "params.yaml").methods)
 DRAWS = {
     **{
         "base": (1, 1),
+        "smoothed": (1, 1),
         "dual_head": (1, 1),
         "dual_head_free": (1, 1),
         "masksembles": (4, 1),
@@ -36,7 +37,18 @@ DRAWS = {
     **dict.fromkeys(["cvae", "cgan", "abp", "ebm", "ebm_output"], (1, 10)),
     **dict.fromkeys(["bcvae", "bgan", "babp", "bebm", "ecvae", "egan", "eabp"], (5, 5)),
 }
-WITHOUT_CHANCE = {"base", "de", "se", "masksembles", "ensemble", "tta", "dual_head", "dual_head_free", "distilled"}
+WITHOUT_CHANCE = {
+    "base",
+    "de",
+    "se",
+    "masksembles",
+    "ensemble",
+    "tta",
+    "dual_head",
+    "dual_head_free",
+    "distilled",
+    "smoothed",
+}
 DEVICE = Device.best("float32")
 NETWORKS = {
     "deepdeblur": ["network.encoder={kind: deepdeblur, width: 4, blocks: 2}"],
@@ -48,7 +60,10 @@ NETWORKS = {
 SETUPS = [*((task, "") for task in TASK_FAMILIES), ("sod", "frozen"), *(("deblur", name) for name in NETWORKS)]
 
 
-@pytest.fixture(params=product(SETUPS, METHODS), ids=lambda case: "-".join(filter(None, [*case[0], case[1]])))
+CASES = [case for case in product(SETUPS, METHODS) if case[1] != "smoothed" or case[0][0] in ("sod", "cod")]
+
+
+@pytest.fixture(params=CASES, ids=lambda case: "-".join(filter(None, [*case[0], case[1]])))
 def run(request, trained, frozen):
     (task, network), method = request.param
     return trained(method, *(NETWORKS | {"frozen": frozen}).get(network, ()), task=task, count=10)

@@ -120,3 +120,9 @@ def test_the_kl_is_not_annealed_twice_and_keeps_pace_with_the_loss(method, struc
     model.refinement = None
     terms = model.losses(Lesson(lesson.inputs, lesson.target, lesson.indices, progress=0))
     assert terms["loss"].item() == pytest.approx(weight * terms["kl"].item())
+
+
+def test_smoothed_labels_are_best_met_short_of_certainty():
+    model, logits = model_of("smoothed", "training.structure_weight=0"), torch.full((1, 1, 4, 4), 2.0).requires_grad_()
+    model._task_loss([logits], torch.ones_like(logits)).backward()
+    assert logits.grad.sum().item() == pytest.approx(torch.tensor(2.0).sigmoid().item() - 0.99)

@@ -137,7 +137,7 @@ def test_the_scale_is_a_quantile_of_the_validation_images(trained, scenes_for):
     description = read_description(run)
     (name,) = description.validation_names
     total = denseuq.load(run).predict(scenes_for("deblur", 6) / f"images/{name}.png").total
-    assert calibration_of(run).variance_scale == pytest.approx(np.quantile(total[::4, ::4], 0.95))
+    assert calibration_of(run).variance_scale == pytest.approx(np.quantile(total, 0.95))
 
 
 def test_a_colour_image_is_stored_without_its_zero_planes():

@@ -13,6 +13,7 @@ LAYERS = [
     ["engine"],
     ["methods"],
     ["tasks"],
+    ["calibration"],
     ["networks", "metrics", "data", "uncertainty"],
     ["provenance", "config", "files", "work", "errors"],
 ]

@@ -24,9 +24,9 @@ SMALL_STUDY = [
     "recipes.demo.training.epochs=2",
     "scenes.salient-scenes-train={count: 12, side: 40}",
     "scenes.salient-scenes-test={count: 5, side: 40}",
-    "scoring={bootstrap: 50, gallery: 1, patches: {superpixels: 20}}",
+    "scoring={bootstrap: 50, gallery: 2, patches: {superpixels: 20}}",
 ]
-SUMMARIES = {"tables/all", "figures/all"}
+SUMMARIES = {"tables/all", "figures/all", "report/all"}
 RESULTS = Path("results/demo")
 
 
@@ -39,8 +39,12 @@ def scoring_jobs(*methods):
     return {f"{stage}/sod/tiny/{method}/seed0/salient-scenes-test" for stage in stages for method in methods}
 
 
+def sampling_jobs(*methods):
+    return scoring_jobs(*methods) | {f"calibrate/sod/tiny/{method}/seed0" for method in methods}
+
+
 def jobs_of(*methods):
-    return scoring_jobs(*methods) | {f"train/sod/tiny/{method}/seed0" for method in methods}
+    return sampling_jobs(*methods) | {f"train/sod/tiny/{method}/seed0" for method in methods}
 
 
 def text_of(log):
@@ -122,8 +126,9 @@ class Project:
     def record(self, job):
         return json.loads((self / RESULTS / "provenance" / f"{job}.json").read_text())
 
-    def metrics(self):
-        return list(csv.DictReader((self / RESULTS / "metrics.csv").read_text().splitlines()))
+    def metrics(self, conditions=("clean", "outdated")):
+        rows = csv.DictReader((self / RESULTS / "metrics.csv").read_text().splitlines())
+        return [row for row in rows if conditions is None or row["condition"] in conditions]
 
     def weights(self, method):
         return (self / run_folder(method) / "weights.safetensors").read_bytes()

@@ -51,7 +51,7 @@ def test_lineage_names_what_it_cannot_trace(finished):
 
 
 def test_an_untouched_study_is_accepted(finished):
-    assert "tables recomputed: 18, not checked: 0, problems: 0" in finished.run("denseuq", "verify")
+    assert "tables recomputed: 27, not checked: 0, problems: 0" in finished.run("denseuq", "verify")
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_a_lost_file_fails_but_a_folder_that_was_never_pulled_is_only_listed(pro
     for folder in RESULTS / "runs", RESULTS / "maps", "data", "cache":
         shutil.rmtree(project / folder)
     output = project.run("denseuq", "verify")
-    assert f"not pulled: {run_folder('md')}" in output and "tables recomputed: 18" in output
+    assert f"not pulled: {run_folder('md')}" in output and "tables recomputed: 27" in output
     assert "weights.safetensors" in project.run("denseuq", "lineage", METRICS)
 
 

@@ -3,12 +3,13 @@ import shutil
 import time
 
 import pytest
-from project import RESULTS, SUMMARIES, jobs_of, run_folder, scoring_jobs
+from project import RESULTS, SUMMARIES, jobs_of, run_folder, sampling_jobs, scoring_jobs
 
 from denseuq.provenance import hashing
 
 PREPARE_TEST = "prepare/sod/salient-scenes-test"
 SUPERPIXELS = "superpixels/sod/salient-scenes-test"
+TABLES = {"tables/all", "report/all"}
 LEAKS = "leaks/sod/salient-scenes-train/salient-scenes-test"
 
 
@@ -24,7 +25,7 @@ def test_a_clock_that_ran_ahead_hides_no_change(project):
     for path in (project / RESULTS).rglob("*"):
         os.utime(path, (time.time() + 3600,) * 2)
     project.set("scoring.bootstrap=60")
-    assert project.due() == {"tables/all"}
+    assert project.due() == TABLES
 
 
 @pytest.mark.parametrize(
@@ -34,6 +35,7 @@ def test_a_clock_that_ran_ahead_hides_no_change(project):
         ("methods.base.training.learning_rate=1e-4", jobs_of("base") | SUMMARIES),
         ("studies.demo.methods=[base, md, de]", jobs_of("de") | SUMMARIES),
         ("scoring.patches.superpixels=30", {SUPERPIXELS} | scoring_jobs("base", "md") | SUMMARIES),
+        ("claims.change=0.2", TABLES),
         ("recipes.paper.training.epochs=1", set()),
     ],
 )
@@ -45,11 +47,12 @@ def test_a_setting_reruns_exactly_what_depends_on_it(project, change, expected):
 @pytest.mark.parametrize(
     ("module", "expected"),
     [
-        ("report/tables.py", {"tables/all"}),
-        ("report/paper_scores.csv", {"tables/all"}),
-        ("metrics/ranking.py", scoring_jobs("base", "md") | SUMMARIES),
-        ("engine/sampling.py", scoring_jobs("base", "md") | SUMMARIES),
+        ("report/tables.py", TABLES),
+        ("report/paper_scores.csv", TABLES),
+        ("metrics/ranking.py", sampling_jobs("base", "md") | SUMMARIES),
+        ("engine/sampling.py", sampling_jobs("base", "md") | SUMMARIES),
         ("methods/weights/dropout.py", jobs_of("md") | SUMMARIES),
+        ("report/page.css", {"report/all"}),
         ("methods/latent/cvae.py", set()),
         ("tasks/segmentation/objective.py", jobs_of("base", "md") | SUMMARIES),
     ],
@@ -100,7 +103,7 @@ def test_results_can_be_kept_on_purpose_for_one_state_of_the_code(project):
 
 
 def test_a_cache_can_be_kept_before_any_result_rests_on_it(project):
-    for stage in "train", "evaluate", "tables", "figures":
+    for stage in "train", "evaluate", "tables", "figures", "report":
         shutil.rmtree(project / RESULTS / "provenance" / stage)
     project.edit_source("data/prepared.py")
     assert "kept prepare/sod/salient-scenes-train" in project.run("denseuq", "keep", "--reason", "A constant")

@@ -40,7 +40,7 @@ def test_the_same_seed_gives_the_same_bytes(finished, project):
         shutil.rmtree(project / name)
     project.run("snakemake")
     assert project.weights("md") == finished.weights("md")
-    assert project.metrics() == finished.metrics()
+    assert project.metrics(None) == finished.metrics(None)
 
 
 def test_a_narrowed_run_keeps_other_results_and_marks_the_outdated(project):
@@ -66,7 +66,8 @@ def test_a_narrowed_run_stops_before_it_would_drop_a_result_that_is_not_here(pro
 
 def test_results_from_before_a_new_score_do_not_break_the_tables(project):
     scoring = project / "src/denseuq/tasks/segmentation/scoring.py"
-    text = scoring.read_text().replace("{**accuracy(", '{"new": 1.0, **accuracy(').replace('("adaptive_f",', '("new",')
+    text = scoring.read_text().replace("{**scores(", '{"new": 1.0, **scores(')
+    text = text.replace('sums["f_curve"] /', 'sums["new"][:, None] * sums["f_curve"] /')
     scoring.write_text(text)
     assert "out of date" in project.run("denseuq", "verify", fails=True)
     project.run("snakemake", "--config", "methods=base")

@@ -14,21 +14,22 @@ def recovery_sums(maps: Mapping[str, np.ndarray], truth: np.ndarray) -> dict[str
     statistics: dict[str, Any] = {"noisy": [noisy.sum(), (~noisy).sum(), np.square(truth, dtype=np.float64).sum()]}
     for name, plane in {**maps, "truth": truth}.items():
         values = plane.astype(np.float64)
-        statistics[f"recovery.{name}"] = [values[noisy].sum(), values[~noisy].sum(), np.square(values - truth).sum()]
+        errors = np.square(values - truth)
+        statistics[f"recovery.{name}"] = [part[side].sum() for part in (values, errors) for side in (noisy, ~noisy)]
         statistics[f"separation.{name}"] = fine_histogram(plane, noisy, truth)
     return statistics
 
 
 def recovery_scores(sums: Sums) -> dict[str, np.ndarray]:
-    """`recovery_error` is 0 for the true map and 1 for a map of zeros."""
+    """`recovery_error` is 0 for the true map and 1 for zeros. The few noisy pixels weigh as much as the rest."""
     scores: dict[str, np.ndarray] = {}
     for name in (key.removeprefix("recovery.") for key in sums if key.startswith("recovery.")):
         noisy, quiet, squares = sums["noisy"].T
-        inside, outside, error = sums[f"recovery.{name}"].T
+        inside, outside, error_inside, error_outside = sums[f"recovery.{name}"].T
         if inside.any() or outside.any():
             with np.errstate(invalid="ignore", divide="ignore"):
                 found = {"noisy_level": inside / noisy, "quiet_level": outside / quiet}
-                found["recovery_error"] = np.sqrt(error / squares)
+                found["recovery_error"] = np.sqrt((error_inside + error_outside * noisy / quiet) / squares)
             found["noise_auroc"] = ranking_scores(sums[f"separation.{name}"], sums["separation.truth"])["error_auroc"]
             scores |= {f"{metric}_{name}": value for metric, value in found.items()}
     return scores

@@ -98,7 +98,8 @@ def _label_noise(results: list[Result], study: str) -> Table:
         if f"quiet_level_{name}" in seeds[0].replicates
     ]
     note = (
-        "The error is the root mean square distance from the true map, over that of a map of zeros. "
+        "The error is the root mean square distance from the true map, over that of a map of zeros, "
+        "with the noisy pixels weighing as much as all others. "
         "The AUROC tells noisy pixels from the rest. A noise head on masks has a scale of its own."
     )
     columns = [Column("method"), Column("map"), *RECOVERY.values()]

@@ -66,4 +66,4 @@ def claims_table(found: list[Finding], study: str) -> Table:
     ]
     run_ids = tuple(dict.fromkeys(r.run_id for finding in found for r in finding.read))
     columns = [Column(name, decimals=4) for name in COLUMNS]
-    return Table("claims", "The paper's claims", columns, rows, NOTES, True, run_ids)
+    return Table("claims", "The claims, and the statistics behind each verdict", columns, rows, NOTES, True, run_ids)

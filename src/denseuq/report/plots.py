@@ -55,7 +55,8 @@ def _figures(results: list[Result], subject: str) -> Iterator[tuple[str, str, Fi
         yield "reliability", caption, figure
     if timed := {name: runs for name, runs in methods.items() if runs[0].seconds}:
         caption = (
-            "Sampling time in this study's own jobs, which may have shared the machine. "
+            "Bars are 95% intervals. The time is that of sampling in this study's own jobs, "
+            "which may have shared the machine. "
             "It leaves out a frozen encoder's cached features, which tta cannot use."
         )
         yield "cost", caption, _cost(timed)
@@ -118,20 +119,18 @@ def _cost(methods: dict[str, list[Result]]) -> Figure:
     figure, panels = _canvas(1, 2, max(2.8, 0.8 + 0.17 * len(methods)))
     scores = {shown.headline[0]: shown.accuracy[shown.headline[0]], "ause": OF_A_MAP["ause"]}
     for axes, (metric, column) in zip(panels, scores.items(), strict=True):
-        points = sorted(
-            (found.value, 1000 * min(r.seconds or np.inf for r in runs), name)
-            for name, runs in methods.items()
-            if (found := over_seeds(runs, metric))
-        )
-        for rank, (value, cost, name) in enumerate(points):
+        found = {name: score for name, runs in methods.items() if (score := over_seeds(runs, metric))}
+        costs = {name: 1000 * min(r.seconds or np.inf for r in methods[name]) for name in found}
+        for rank, (name, score) in enumerate(sorted(found.items(), key=lambda item: item[1].value)):
+            cost, value = costs[name], score.value
+            axes.plot((cost, cost), (score.low, score.high), color=COLOURS[1], alpha=0.2)
             axes.plot(cost, value, "o", color=COLOURS[1], markersize=4)
             leader = {"arrowstyle": "-", "color": "#d4d4d4", "linewidth": 0.6, "relpos": (0, 0.5)}
-            place = 1.04, (rank + 0.5) / len(points)
+            place = 1.04, (rank + 0.5) / len(found)
             axes.annotate(name, (cost, value), place, textcoords="axes fraction", va="center", arrowprops=leader)
         axes.set(xscale="log", xlabel="ms per image", ylabel=column.label)
-        costs = [cost for _, cost, _ in points] or [1]
         ticks = [step * 10.0**power for power in range(-2, 6) for step in (1, 2, 5)]
-        ticks = [tick for tick in ticks if min(costs) / 2.5 < tick < 2.5 * max(costs)]
+        ticks = [tick for tick in ticks if any(1 / 2.5 < tick / cost < 2.5 for cost in costs.values())]
         axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         axes.xaxis.set_minor_formatter(NullFormatter())
     return figure

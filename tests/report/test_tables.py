@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import SHARED, needs_shared
 
-from denseuq.metrics.statistics import collect
+from denseuq.metrics.statistics import collect, save_statistics
 from denseuq.report.formats import as_csv, as_latex, as_markdown
 from denseuq.report.panels import scale_top
 from denseuq.report.paper import paper_scores
@@ -18,9 +18,7 @@ from denseuq.tasks import Rules, scoring_of
 def result(method="md", seed=0, mean_f=0.8, dataset="DUTS-TE", **kinds):
     replicates = {"mean_f": np.full(21, mean_f), "mae": np.full(21, 0.05)}
     kinds = {"weights": "dropout"} | kinds
-    return Result(
-        "sod", "net", method, seed, dataset, "id", "DUTS-TR", 900, False, kinds, {}, 300, False, replicates, [], {}
-    )
+    return Result("sod", "net", method, seed, dataset, "id", "DUTS-TR", 900, False, kinds, {}, 300, False, replicates)
 
 
 def first_table(*results, study="laptop"):
@@ -55,8 +53,8 @@ def test_a_latent_with_under_a_hundredth_of_the_uncertainty_is_flagged(latent, f
     planes = {name: np.full((4, 4), value, np.float32) for name, value in planes.items()}
     row = scoring_of("sod").measure_image("x", planes, np.eye(4, dtype=np.uint8) * 255, np.zeros((4, 4), int), Rules())
     run = replace(result("cvae", weights="point", latent="cvae"), last_epoch={"kl": 1.5})
-    about = {key: value for key, value in vars(run).items() if key not in ("n", "outdated", "replicates", "leak_free")}
-    replace(collect([("x", row)]), about=about).save(tmp_path / "x.npz")
+    about = {key: value for key, value in vars(run).items() if key in list(vars(run))[:11]}
+    save_statistics(tmp_path / "x.npz", {"clean": replace(collect([("x", row)]), about=about)})
     params = {"outdated": [], "methods": ["cvae"], "datasets": ["DUTS-TE"], "resolved": {"scoring": {"bootstrap": 20}}}
     tables = {table.name: table for table in study_tables(read_results({"job": tmp_path / "x.npz"}, params), "demo")}
     (shown,) = csv.DictReader(io.StringIO(as_csv(tables["diagnostics_sod"])))

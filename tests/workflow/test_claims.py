@@ -1,0 +1,151 @@
+"""`snakemake claims` on the small study, and its report in a browser."""
+
+import csv
+import json
+import shutil
+
+import numpy as np
+import pytest
+from project import RESULTS, SUMMARIES, run_folder
+
+import denseuq
+from denseuq.commands.predict import predict
+from denseuq.commands.score import score
+from denseuq.config.study import Scoring
+
+TEST_SET = "data/generated/demo/salient-scenes-test"
+EXPERIMENTS = [
+    "studies.demo.experiments={seeds: [0], compared: {sod: [base, md]}, size: {sod: [md]}, shift: {sod: [md]}}",
+    "studies.demo.experiments={label_noise: {sod: [md]}, draws: {sod: [md]}}",
+    "scenes.camouflaged-scenes-test={count: 3, side: 40}",
+    "experiments={images: 4, percents: [50], draws: [1, 10], corruptions: {noise: [0.0001, 0.5], blur: [], jpeg: []}}",
+]
+
+
+@pytest.fixture(scope="module")
+def claimed(finished, tmp_path_factory):
+    project = finished.copy(tmp_path_factory.mktemp("claimed") / "project")
+    project.set(*EXPERIMENTS)
+    assert not [job for job in project.due() if job not in SUMMARIES]
+    project.run("snakemake", "claims")
+    return project
+
+
+def scores(project, condition):
+    return {row["metric"]: float(row["value"]) for row in project.metrics([condition]) if row["method"] == "md"}
+
+
+def verdicts(project):
+    rows = csv.DictReader((project / RESULTS / "tables/claims.csv").read_text().splitlines())
+    return {row["claim"]: row["verdict"] for row in rows}
+
+
+def test_the_experiments_fill_in_their_claims_and_stay_in_later_runs(finished, claimed):
+    gained = [
+        claim for claim, verdict in verdicts(finished).items() if verdict == "not run" != verdicts(claimed)[claim]
+    ]
+    assert len(gained) == 4 and all("data" in claim or "corrupted" in claim for claim in gained)
+    assert claimed.due() == set() == claimed.due("claims")
+    assert "problems: 0" in claimed.run("denseuq", "verify")
+    assert "md/50percent/seed0" in claimed.run("denseuq", "lineage", RESULTS / "tables/size_sod.md")
+
+
+def test_the_experiments_agree_where_their_conditions_are_the_same(claimed):
+    same = [scores(claimed, name) for name in ("uncorrupted", "train-100%", "draws-10", "known-noise", "noise-1")]
+    for metric in "mean_f", "nll", "mean_uncertainty_epistemic":
+        assert [found[metric] for found in same] == pytest.approx([same[0][metric]] * 5, rel=1e-4)
+    for name in "train-50%", "draws-1", "noise-2", "shifted-to-camouflaged-scenes-test", "uncorrupted+calibrated-dense":
+        assert scores(claimed, name)["nll"] != same[0]["nll"]
+    assert scores(claimed, "noise-1")["detection_auroc_epistemic_peak"] == 0.5
+    assert "mean_uncertainty_epistemic" not in scores(claimed, "draws-1")
+
+
+def test_half_of_the_images_get_as_many_steps_and_the_same_validation_split(claimed):
+    folders = run_folder("md"), run_folder("md/50percent")
+    whole, half = (json.loads((claimed / folder / "run.json").read_text()) for folder in folders)
+    assert (whole["training_images"], half["training_images"]) == (11, 6)
+    assert half["history"][-1]["step"] == whole["history"][-1]["step"]
+    assert half["validation_names"] == whole["validation_names"]
+
+
+def test_a_changed_experiment_is_outdated_and_retrains_nothing(claimed, tmp_path):
+    project = claimed.copy(tmp_path / "project")
+    project.set("experiments.draws=[2]")
+    assert project.due("claims") == {"probe/draws/sod/tiny/md/seed0/salient-scenes-test", "tables/all", "report/all"}
+    project.set("studies.demo.experiments.draws.sod=[base]")
+    output = project.run("snakemake", "-n", "claims", fails=True)
+    assert "base has no number of draws" in output and "Traceback" not in output
+
+
+def test_predict_applies_the_calibrator_that_the_tables_score(finished, tmp_path):
+    predict(finished / run_folder("md"), [finished / TEST_SET], tmp_path, seed=0, calibrator="dense")
+    direct = score(tmp_path, finished / TEST_SET / "targets", "sod", None, Scoring())
+    tabled = scores(finished, "calibrated-dense")
+    assert tabled == pytest.approx({name: direct[name] for name in tabled}, abs=1e-3)
+    assert abs(tabled["nll"] - scores(finished, "clean")["nll"]) > 0.01
+    plain = denseuq.load(finished / run_folder("md")).predict(finished / TEST_SET / "images/scene-2-00000.png")
+    assert np.array_equal(np.load(tmp_path / "scene-2-00000.npz")["mean"] > 0.5, plain.mean > 0.5)
+
+
+@pytest.fixture
+def browse():
+    """browse(file) is a page that may load nothing else, and must raise no error."""
+    if not shutil.which("chromium"):
+        pytest.skip("needs chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        page, faults = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True), []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda request: request.is_navigation_request() or faults.append(request.url))
+
+        def opened(file):
+            page.goto(file.as_uri())
+            return page
+
+        yield opened
+        assert faults == []
+
+
+def test_the_report_stands_alone_and_its_viewer_switches_image_method_and_map(claimed, browse, tmp_path):
+    page = browse(shutil.copyfile(claimed / RESULTS / "report.html", tmp_path / "alone.html"))
+    assert page.locator("h2").all_inner_texts() == ["Findings", "Tables", "Plots", "Viewer", "Lineage"]
+    assert page.locator("#verdicts .verdict").all_inner_texts() == list(verdicts(claimed).values())
+    assert "5 generated images (salient-scenes-test)" in page.inner_text("#data")
+    assert page.locator("#plots img").count() == 3
+
+    def shown():
+        return [page.get_attribute(f"#shown-{role}", "src") for role in ("image", "truth", "mean", "map")]
+
+    def changes(name, **option):
+        before = shown()
+        page.select_option(f"select[name={name}]", **option)
+        return [old != new for old, new in zip(before, shown(), strict=True)]
+
+    assert changes("method", label="md")[:3] == [False, False, True]
+    assert changes("map", label="epistemic") == [False, False, False, True]
+    assert changes("image", index=1) == [True, True, True, True]
+    assert page.evaluate("Promise.all([...document.images].map(image => image.decode()))")
+    page.select_option("select[name=method]", label="base")
+    assert page.inner_text("#no-map") == "base has no epistemic map here." and page.is_hidden("#shown-map")
+
+    page.click("#table2_sod .lineage summary")
+    page.click("#table2_sod .lineage a:has-text('sod md')")
+    checkpoint = claimed.record("train/sod/tiny/md/seed0")["outputs"]["run"]["files"]["weights.safetensors"]
+    assert checkpoint in page.inner_text("tr:target")
+
+
+def test_the_names_of_files_stay_text(project, browse):
+    name = "=1+1 <img src=x onerror=alert(1)> <!--<script> & $a_b$ 100%"
+    train = project / "data/generated/demo/salient-scenes-train"
+    for side in "images", "targets":
+        (project / "data/mine" / side).mkdir(parents=True)
+        shutil.copy(train / side / "scene-1-00000.png", project / "data/mine" / side / f"{name}.png")
+    project.set("studies.demo.tasks.sod.test=[mine]")
+    project.run("snakemake", "--config", "methods=md")
+    page = browse(project / RESULTS / "report.html")
+    page.select_option("select[name=set]", label="mine (sod, tiny)")
+    assert page.inner_text("select[name=image]") == name and name in page.text_content("#leaks_sod")
+    tables = project / RESULTS / "tables"
+    assert f"'{name}" in next(csv.DictReader((tables / "leaks_sod.csv").read_text().splitlines())).values()
+    assert r"\textless{}script\textgreater{} \& \$a\_b\$ 100\%" in (tables / "leaks_sod.tex").read_text()
