@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: study test test-cluster test-paper lint venv mlflow
+.PHONY: study test test-cluster test-paper test-gpu lint venv mlflow
 
 study: $(READY)
 	$(BIN)/snakemake --cores all
@@ -15,6 +15,9 @@ test-cluster: $(READY)
 
 test-paper: $(READY)
 	$(BIN)/pytest -m paper
+
+test-gpu: $(READY)
+	PYTHON=$(BIN)/python scripts/gpu.sh
 
 lint: $(READY)
 	$(BIN)/ruff check .

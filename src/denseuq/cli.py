@@ -173,6 +173,26 @@ def track(study: Study = None) -> None:
     print(f"Runs in MLflow: {track(chosen_study(study))}")
 
 
+@app.command()
+def bench(
+    repeats: Annotated[int, Option(min=1, help="Timings of each, of which the median counts.")] = 3,
+    training: Annotated[bool, Option("--training", help="Also time training steps.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Time ten draws beside ten passes of the whole network. It takes a few minutes on a CPU."""
+    from denseuq.commands.bench import bench
+
+    found = bench(repeats, training)
+    if as_json:
+        print(json.dumps(found))
+        return
+    for name, value in found.items():
+        shown = (
+            ", ".join(f"{k} {v:.4g}" for k, v in value.items() if v is not None) if isinstance(value, dict) else value
+        )
+        print(f"{name}: {shown}")
+
+
 def _print_scores(scores: dict[str, float]) -> None:
     for name, value in scores.items():
         print(f"{name:<{max(map(len, scores))}}  {value:.{0 if name == 'n' else 4}f}")

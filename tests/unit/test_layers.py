@@ -8,7 +8,7 @@ from denseuq.provenance.sources import PACKAGE, source_hashes
 LAYERS = [
     ["cli"],
     ["commands"],
-    ["study"],
+    ["study", "benchmark"],
     ["report"],
     ["engine"],
     ["methods"],

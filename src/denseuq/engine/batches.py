@@ -1,9 +1,10 @@
 """Batches read from disk as they are needed, so no data set has to fit in memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +15,9 @@ from denseuq.data.prepared import open_prepared
 from denseuq.data.store import Store
 from denseuq.engine.device import Device
 from denseuq.networks.seam import Inputs
+from denseuq.work import map_ahead
+
+GPU_READERS = 4
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,10 @@ class Batch:
     image: Tensor
     target: Tensor
     encoded: list[Tensor] | None
+
+    def pinned(self) -> "Batch":
+        encoded = self.encoded and [level.pin_memory() for level in self.encoded]
+        return Batch(self.indices.pin_memory(), self.image.pin_memory(), self.target.pin_memory(), encoded)
 
     def inputs(self, device: Device) -> Inputs:
         encoded = None if self.encoded is None else [device.channels_last(level) for level in self.encoded]
@@ -62,6 +70,12 @@ class Dataset:
             cached = [self.features[key] for key in keys]
             encoded = [_stacked(cached, level) for level in cached[0]]
         return Batch(torch.tensor(indices), _stacked(items, "image"), _stacked(items, "target"), encoded)
+
+    def ahead(self, plans: Iterable[Sequence[Any]], device: Device) -> Iterator[Batch]:
+        """A batch for each set of arguments, read while the device works. For a GPU they lie in pinned memory."""
+        if device.is_gpu:
+            return map_ahead(lambda plan: self.batch(*plan).pinned(), plans, GPU_READERS)
+        return map_ahead(lambda plan: self.batch(*plan), plans, 1)
 
 
 @contextmanager

@@ -9,11 +9,15 @@ from torch import Tensor, nn
 
 Module = TypeVar("Module", bound=nn.Module)
 
+# A generous guess at a decoder's activations for one draw, and a batch that keeps them within 32-bit indices.
+BYTES_PER_PIXEL, MOST_PIXELS = 4096, 2**23
+
 
 @dataclass(frozen=True)
 class Device:
     target: torch.device
     bfloat16: bool
+    shortcuts: bool = True  # those of `networks.shortcuts`, in sampling
 
     @classmethod
     def best(cls, precision: str = "auto") -> Self:
@@ -23,6 +27,18 @@ class Device:
         else:
             target, native = torch.device("cpu"), torch.cpu._is_avx512_bf16_supported()
         return cls(target, native and precision == "auto")
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.target.type == "cuda"
+
+    def draws_at_once(self, image: Tensor) -> int:
+        """As many as fit in half of a GPU's free memory. A CPU gains nothing from more than one."""
+        if not self.is_gpu:
+            return 1
+        unused = torch.cuda.memory_reserved(self.target) - torch.cuda.memory_allocated(self.target)
+        pixels = min((torch.cuda.mem_get_info(self.target)[0] + unused) // (2 * BYTES_PER_PIXEL), MOST_PIXELS)
+        return max(pixels // image[:, 0].numel(), 1)
 
     def autocast(self) -> AbstractContextManager[Any]:
         # A cached cast of a weight, made while it needed no gradient, would cut that weight off from later losses.
@@ -40,5 +56,5 @@ class Device:
         return self.channels_last(stacked).float().div_(255)
 
     def __str__(self) -> str:
-        name = torch.cuda.get_device_name(self.target) if self.target.type == "cuda" else "cpu"
+        name = torch.cuda.get_device_name(self.target) if self.is_gpu else "cpu"
         return f"{name}, {'bfloat16' if self.bfloat16 else 'float32'}"

@@ -1,6 +1,7 @@
 """The one sampler, for every task, method and device."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -10,8 +11,9 @@ from denseuq.engine.device import Device
 from denseuq.engine.tiles import tiles
 from denseuq.methods.model import Model
 from denseuq.networks.seam import Inputs
+from denseuq.networks.shortcuts.layer import fixed_weights
 from denseuq.uncertainty.maps import Moments, planes_of
-from denseuq.work import map_ahead, progress
+from denseuq.work import progress
 
 BATCH_SIZE = 4
 
@@ -26,8 +28,11 @@ def sample(model: Model, inputs: Inputs, device: Device, seed: int, teacher: boo
     size, tile = tuple(inputs.image.shape[-2:]), model.settings.network.tile
 
     def planes_for(part: Inputs) -> list[np.ndarray]:
-        with device.autocast():
-            moments = model.taught.moments(model, part) if model.one_pass and not teacher else model.moments(part, seed)
+        with device.autocast(), fixed_weights() if device.shortcuts else nullcontext():
+            if model.one_pass and not teacher:
+                moments = model.taught.moments(model, part)
+            else:
+                moments = model.moments(part, seed, device.draws_at_once(part.image))
         return [plane.float().cpu().numpy() for plane in planes_of(moments).values()]
 
     model.eval()
@@ -48,5 +53,5 @@ def sample_dataset(
 ) -> Iterator[Moments[np.ndarray]]:
     device.place(model)
     batches = chunks(indices, BATCH_SIZE if model.settings.network.size else 1)
-    for batch in progress(map_ahead(data.batch, batches, 1), "sampling", len(batches)):
+    for batch in progress(data.ahead(([part] for part in batches), device), "sampling", len(batches)):
         yield from sample(model, batch.inputs(device), device, seed, teacher)

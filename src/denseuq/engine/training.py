@@ -7,6 +7,7 @@ any step with no generator state to restore.
 import logging
 import math
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Protocol
 
@@ -28,7 +29,7 @@ from denseuq.methods.model import Model
 from denseuq.methods.passes import Lesson
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.seam import Inputs
-from denseuq.work import map_ahead, progress
+from denseuq.work import progress
 
 log = logging.getLogger(__name__)
 
@@ -64,11 +65,13 @@ def train(
     snapshot_steps = evenly_spaced(settings.method.snapshots, steps)
     log.info("%s: %d steps on %d images (%s)", settings.method_name, steps, len(fitted), device)
 
-    with torch.random.fork_rng(devices=[device.target] if device.target.type == "cuda" else []):
+    # Every step has the same shapes, so it pays to let cuDNN try its algorithms.
+    tuned = torch.backends.cudnn.flags(enabled=True, benchmark=True) if device.is_gpu else nullcontext()
+    with torch.random.fork_rng(devices=[device.target] if device.is_gpu else []), tuned:
         state = _initial_state(settings, encoder, len(data.prepared.names), source, device)
         if watcher:
             watcher.start(state)
-        batches = map_ahead(lambda plan: data.batch(*plan), _batch_plans(settings, fitted, epochs, state.step), 1)
+        batches = data.ahead(_batch_plans(settings, fitted, epochs, state.step), device)
         for batch in progress(batches, f"training {settings.method_name}", steps, state.step):
             rate = learning_rate(training, state.step, steps)
             _take_step(state, batch, rate, state.step / steps, device)
@@ -147,7 +150,8 @@ def _batch_plans(
 
 
 def _losses(model: Model, batch: Batch, done: float, device: Device) -> dict[str, Tensor]:
-    inputs, target = batch.inputs(device), model.objective.target_tensor(batch.target.to(device.target))
+    stored, indices = (part.to(device.target, non_blocking=True) for part in (batch.target, batch.indices))
+    inputs, target = batch.inputs(device), model.objective.target_tensor(stored)
     if unit := model.settings.network.depth_unit:
         target = target / unit
     augment = model.settings.training.augment
@@ -155,7 +159,7 @@ def _losses(model: Model, batch: Batch, done: float, device: Device) -> dict[str
         image, target = augmented(inputs.image, target, augment, model.objective.TARGET_KIND)
         inputs = Inputs(image)
     with device.autocast():
-        return model.losses(Lesson(inputs, target, batch.indices.to(device.target), done))
+        return model.losses(Lesson(inputs, target, indices, done))
 
 
 def _take_step(state: TrainingState, batch: Batch, rate: float, done: float, device: Device) -> None:
@@ -164,8 +168,12 @@ def _take_step(state: TrainingState, batch: Batch, rate: float, done: float, dev
     losses = _losses(state.model.train(), batch, done, device)
     state.optimiser.zero_grad()
     losses["loss"].backward()
-    gradients = [weight.grad for weight in state.model.parameters() if weight.grad is not None]
-    if not (losses["loss"].detach() + torch.nn.utils.get_total_norm(gradients)).isfinite():
+    weights = (weight for group in state.optimiser.param_groups for weight in group["params"])
+    norm = torch.nn.utils.get_total_norm([weight.grad for weight in weights if weight.grad is not None])
+    # Read together, since each reading waits for a GPU.
+    *values, length = torch.stack([value.detach().float().reshape(()) for value in (*losses.values(), norm)]).tolist()
+    measured = dict(zip(losses, values, strict=True))
+    if not math.isfinite(measured["loss"] + length):
         raise InputError(
             f"training {settings.method_name} diverged: the loss or its gradient is not finite at step "
             f"{state.step + 1}. Lower training.learning_rate (now {settings.training.learning_rate:g})"
@@ -173,7 +181,7 @@ def _take_step(state: TrainingState, batch: Batch, rate: float, done: float, dev
     for group in state.optimiser.param_groups:
         group["lr"] = rate * group["factor"]
     state.optimiser.step()
-    state.count_step({name: value.item() for name, value in losses.items()})
+    state.count_step(measured)
 
 
 @torch.no_grad()

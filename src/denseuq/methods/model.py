@@ -16,6 +16,7 @@ from denseuq.methods.passes import Lesson, Pass, Shapes, Terms, added, evaluatin
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.network import Network
 from denseuq.networks.seam import Features, Inputs
+from denseuq.networks.shortcuts.layer import fixed_weights
 from denseuq.tasks import objective_of
 from denseuq.uncertainty.decomposition import fold
 from denseuq.uncertainty.draws import Draw
@@ -107,7 +108,8 @@ class Model(nn.Module):
                 with evaluating(self.networks):
                     return self._task_loss(drawn.decode(z), lesson.target) * len(z) / scale
 
-            z, terms = self.latent.posterior(drawn.features, shown, misfit)
+            with fixed_weights():  # for the Langevin steps, which run the decoder
+                z, terms = self.latent.posterior(drawn.features, shown, misfit)
             parts.append(weighted(terms, scale))
         elif self.latent:
             z = self.latent.prior(drawn.features, None)
@@ -143,26 +145,38 @@ class Model(nn.Module):
             (self.objective.loss(early, target, plain, training.structure_weight) for early in outputs[1:]), total
         )
 
-    def moments(self, inputs: Inputs, seed: int) -> Moments[Tensor]:
+    def moments(self, inputs: Inputs, seed: int, together: int = 1) -> Moments[Tensor]:
         """The spreads have one value per pixel: for an image, the mean over its colours."""
-        mean, *spreads = planes_of(fold(self.draws(inputs, seed), self.objective.MEASURE)).values()
+        mean, *spreads = planes_of(fold(self.draws(inputs, seed, together), self.objective.MEASURE)).values()
         return Moments(mean, *(spread.mean(3) if spread.ndim == 4 else spread for spread in spreads))
 
-    def draws(self, inputs: Inputs, seed: int) -> Iterator[Iterator[Draw]]:
-        """For each weight draw, its latent draws. Without a latent variable or a refinement there is one."""
+    def draws(self, inputs: Inputs, seed: int, together: int = 1) -> Iterator[Iterator[Draw]]:
+        """For each weight draw, its latent draws. Without a latent variable or a refinement there is one.
+
+        Up to `together` draws on the innermost axis share a batch, which changes no draw.
+        """
         if inputs.encoded is None and self.settings.network.frozen:
             inputs = Inputs(inputs.image, self.networks[0].trunk.encode(inputs.image))
         refine = self.refinement and self.refinement.bind(inputs.image)
-        for drawn in self.weights.draws(self.networks, inputs, torch.Generator(inputs.image.device).manual_seed(seed)):
+        masks = torch.Generator(inputs.image.device).manual_seed(seed)
+        for drawn in self.weights.draws(self.networks, inputs, masks, 1 if self.latent else together):
             # The same noise for every weight draw, or it would leak into the epistemic map.
             noise = torch.Generator(inputs.image.device).manual_seed(seed ^ LATENT_STREAM)
-            yield self._latent_draws(drawn, refine, noise)
+            yield self._latent_draws(drawn, refine, noise, together)
 
-    def _latent_draws(self, drawn: Pass, refine: Any, generator: torch.Generator) -> Iterator[Draw]:
-        counted = self.latent or self.refinement
-        fixed = None if self.latent else drawn.decode(None)
-        for _ in range(counted.settings.draws if counted else 1):
-            output, raw_noise = self._split((fixed or drawn.decode(self.latent.prior(drawn.features, generator)))[0])
+    def _outputs(self, drawn: Pass, generator: torch.Generator, together: int) -> Iterator[Tensor]:
+        if not self.latent:
+            yield from [drawn.decode(None)[0]] * (self.refinement.settings.draws if self.refinement else 1)
+            return
+        # A refinement draws from the same generator between one z and the next.
+        step = together if self.networks[0].heads[0].many_latents and not self.refinement else 1
+        count = self.latent.settings.draws
+        for start in range(0, count, step):
+            group = [self.latent.prior(drawn.features, generator) for _ in range(min(step, count - start))]
+            yield from drawn.decode(torch.cat(group))[0].chunk(len(group))
+
+    def _latent_draws(self, drawn: Pass, refine: Any, generator: torch.Generator, together: int) -> Iterator[Draw]:
+        for output, raw_noise in map(self._split, self._outputs(drawn, generator, together)):
             if refine:
                 output, _ = refine(output, generator)
             yield self._read_off(output, raw_noise, drawn.raw_variance)

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -36,12 +37,24 @@ Decode = Callable[[Tensor | None], list[Tensor]]
 
 
 class Head(nn.Module, ABC):
+    # Whether z may hold several draws for the whole batch, one after another. The outputs then do too.
+    many_latents = False
+
     @abstractmethod
     def bind(self, features: Features) -> Decode:
         """Do all the work that z does not enter, so that each latent draw costs only the rest."""
 
     def forward(self, features: Features, z: Tensor | None = None) -> list[Tensor]:
         return self.bind(features)(z)
+
+    def bind_each(self, draws: list[Features]) -> list[Decode]:
+        """Several go through as one batch, and can then take no z."""
+        if len(draws) == 1:
+            return [self.bind(draws[0])]
+        levels = [torch.cat(level) for level in zip(*(draw.levels for draw in draws), strict=True)]
+        detail = [torch.cat([part] * len(draws)) for part in draws[0].detail]
+        outputs = self(replace(draws[0], levels=levels, detail=detail))[0].chunk(len(draws))
+        return [partial(lambda output, z: [output], output) for output in outputs]
 
     @staticmethod
     def detail_stem(width: int) -> nn.Module | None:
@@ -66,3 +79,8 @@ class Readout(nn.Conv2d):
 def tiled(z: Tensor, like: Tensor) -> Tensor:
     """(batch, latent) as constant planes. Convolving them apart and adding equals concatenating first."""
     return z[:, :, None, None].expand(-1, -1, *like.shape[-2:])
+
+
+def joined(path: Tensor, side: Tensor) -> Tensor:
+    """Their sum, where `path` may hold several draws for each image of `side`."""
+    return path + side if len(path) == len(side) else (path.unflatten(0, (-1, len(side))) + side).flatten(0, 1)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from denseuq.config.method import Consistency
 from denseuq.methods.passes import Lesson, Terms, evaluating
+from denseuq.networks.shortcuts.layer import fixed_weights
 
 if TYPE_CHECKING:
     from denseuq.methods.model import Model
@@ -42,7 +43,7 @@ class Taught(nn.Module):
         self.settings = settings
 
     def losses(self, model: "Model", lesson: Lesson, level: Tensor) -> Terms:
-        with torch.no_grad(), evaluating(model):
+        with torch.no_grad(), fixed_weights(), evaluating(model):
             draws = islice(model.draws(lesson.inputs, model.fresh_seed()), self.settings.draws)
             sampled = model.noise.sampled_level(draws, lesson.target).float().reshape_as(level)
         sampled = torch.where(sampled.isnan(), level.detach(), sampled)  # where the target is missing

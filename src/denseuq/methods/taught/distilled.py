@@ -14,6 +14,7 @@ from denseuq.config.method import Distilled
 from denseuq.methods.passes import Lesson, Terms
 from denseuq.networks.layers import normalised, resized
 from denseuq.networks.seam import Features, Inputs, Readout
+from denseuq.networks.shortcuts.layer import fixed_weights
 from denseuq.uncertainty.decomposition import entropy
 from denseuq.uncertainty.maps import Moments
 
@@ -74,7 +75,7 @@ class Taught(nn.Module):
         return Moments(mean, total - epistemic, torch.zeros_like(total), epistemic)
 
     def losses(self, model: "Model", lesson: Lesson) -> Terms:
-        with torch.no_grad():
+        with torch.no_grad(), fixed_weights():
             teacher = model.moments(lesson.inputs, model.fresh_seed()).decompose()
         _, log_total, log_epistemic = self._predict(model, lesson.inputs)
         weights = SURE_WEIGHT + (teacher.total / teacher.total.max().clamp_min(FAINTEST)).float()

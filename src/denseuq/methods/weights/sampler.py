@@ -1,6 +1,7 @@
 """What a choice on the weights axis has to provide."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import torch
@@ -30,11 +31,14 @@ class WeightSampler:
         for head in network.heads:
             yield Pass(head.bind(self.training_features(features)), features, variance)
 
-    def draws(self, networks: Sequence[Network], inputs: Inputs, generator: torch.Generator) -> Iterator[Pass]:
-        """Each trunk runs once, however many draws follow."""
+    def draws(
+        self, networks: Sequence[Network], inputs: Inputs, generator: torch.Generator, together: int = 1
+    ) -> Iterator[Pass]:
+        """Each trunk runs once, however many draws follow. A head takes up to `together` of them at once."""
         for network in networks:
             features = network.trunk(inputs.image, inputs.encoded)
             variance = network.variance(inputs.image, features) if network.variance else None
             for head in network.heads:
-                for sampled in self.sampled_features(features, generator):
-                    yield Pass(head.bind(sampled), features, variance)
+                sampled = self.sampled_features(features, generator)
+                while group := list(islice(sampled, together)):
+                    yield from (Pass(decode, features, variance) for decode in head.bind_each(group))

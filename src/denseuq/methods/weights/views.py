@@ -15,7 +15,9 @@ from denseuq.networks.seam import Decode, Inputs
 
 
 class Sampler(WeightSampler):
-    def draws(self, networks: Sequence[Network], inputs: Inputs, generator: torch.Generator) -> Iterator[Pass]:
+    def draws(
+        self, networks: Sequence[Network], inputs: Inputs, generator: torch.Generator, together: int = 1
+    ) -> Iterator[Pass]:
         size = tuple(inputs.image.shape[-2:])
         for scale, mirrored in product(self.settings.scales, (False, True)):
             view = resized(inputs.image, tuple(round(side * scale) for side in size))

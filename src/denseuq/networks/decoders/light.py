@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from denseuq.config.recipe import LightDecoder
 from denseuq.networks.layers import convolution, resized
-from denseuq.networks.seam import Decode, Features, Head, Readout, tiled
+from denseuq.networks.seam import Decode, Features, Head, Readout, joined, tiled
 
 # From a few normalised channels, a short training would otherwise never reach a confident output.
 GAIN = 4
@@ -31,6 +31,8 @@ class DetailStem(nn.Module):
 
 
 class Decoder(Head):
+    many_latents = True
+
     def __init__(self, settings: LightDecoder, channels: Sequence[int], outputs: int, latent: int) -> None:
         super().__init__()
         width = settings.width
@@ -54,16 +56,16 @@ class Decoder(Head):
         eighth = tuple((side + 1) // 2 for side in quarter.shape[-2:])
 
         def decode(z: Tensor | None) -> list[Tensor]:
-            path = deepest if self.latent is None or z is None else deepest + self.latent(tiled(z, deepest))
+            path = deepest if self.latent is None or z is None else joined(self.latent(tiled(z, deepest)), deepest)
             path = path + self.blocks[-1](path)
             for index, side in reversed(list(enumerate(sides))):
-                path = resized(path, side.shape) + side
+                path = joined(resized(path, side.shape), side)
                 path = path + self.blocks[index](path)
             path = self.widen(resized(path, eighth))
             path = resized(self.to_quarter(path), quarter.shape)
-            path = path + self.at_quarter(path + quarter)
+            path = path + self.at_quarter(joined(path, quarter))
             path = resized(self.to_half(path), half.shape)
-            path = path + self.at_half(path + half)
+            path = path + self.at_half(joined(path, half))
             return [GAIN * self.readout.at_size(path, features.size)]
 
         return decode

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from denseuq.config.recipe import MidasDecoder
 from denseuq.networks.layers import resized
-from denseuq.networks.seam import Decode, Features, Head, Readout, tiled
+from denseuq.networks.seam import Decode, Features, Head, Readout, joined, tiled
+from denseuq.networks.shortcuts.layer import Conv3x3
 
 
 class Adapter(nn.Module):
@@ -15,9 +16,7 @@ class Adapter(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, dilations: Sequence[int]) -> None:
         super().__init__()
-        self.branches = nn.ModuleList(
-            nn.Conv2d(inputs, outputs, 3, padding=step, dilation=step, bias=False) for step in dilations
-        )
+        self.branches = nn.ModuleList(Conv3x3(inputs, outputs, step, bias=False) for step in dilations)
 
     def forward(self, level: Tensor) -> Tensor:
         first, *rest = (branch(level) for branch in self.branches)
@@ -27,8 +26,8 @@ class Adapter(nn.Module):
 class ResidualUnit(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.first = nn.Conv2d(width, width, 3, padding=1)
-        self.second = nn.Conv2d(width, width, 3, padding=1)
+        self.first = Conv3x3(width, width)
+        self.second = Conv3x3(width, width)
 
     def forward(self, values: Tensor) -> Tensor:
         # As in MiDaS, the skip carries ReLU(x), not x.
@@ -37,6 +36,8 @@ class ResidualUnit(nn.Module):
 
 
 class Decoder(Head):
+    many_latents = True
+
     def __init__(self, settings: MidasDecoder, channels: Sequence[int], outputs: int, latent: int) -> None:
         super().__init__()
         width = settings.width
@@ -45,8 +46,8 @@ class Decoder(Head):
         self.latent = Adapter(latent, width, settings.dilations) if latent else None
         self.lateral_units = nn.ModuleList(ResidualUnit(width) for _ in channels[:-1])
         self.fusion_units = nn.ModuleList(ResidualUnit(width) for _ in channels)
-        self.narrow = nn.Conv2d(width, middle, 3, padding=1)
-        self.finish = nn.Conv2d(middle, last, 3, padding=1)
+        self.narrow = Conv3x3(width, middle)
+        self.finish = Conv3x3(middle, last)
         self.readout = Readout(last, outputs)
 
     def bind(self, features: Features) -> Decode:
@@ -55,12 +56,12 @@ class Decoder(Head):
         half = tuple((side + 1) // 2 for side in features.size)
 
         def decode(z: Tensor | None) -> list[Tensor]:
-            path = deepest if self.latent is None or z is None else deepest + self.latent(tiled(z, deepest))
+            path = deepest if self.latent is None or z is None else joined(self.latent(tiled(z, deepest)), deepest)
             path = self.fusion_units[-1](path)
             for index, side in reversed(list(enumerate(sides))):
-                path = self.fusion_units[index](resized(path, side.shape, align_corners=True) + side)
-            path = self.narrow(resized(path, half, align_corners=True))
-            path = self.finish(resized(path, features.size)).relu_()
+                path = self.fusion_units[index](joined(resized(path, side.shape, align_corners=True), side))
+            path = self.narrow.of_resized(path, half, align_corners=True)
+            path = self.finish.of_resized(path, features.size).relu_()
             return [self.readout.at_size(path, features.size)]
 
         return decode

@@ -1,0 +1,72 @@
+"""From an image tensor to finished maps: the sampler, beside a plain loop over the whole network."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from denseuq.benchmark.subjects import PLAIN, in_turn, pictures, settings_of, untrained
+from denseuq.engine.device import Device
+from denseuq.engine.sampling import sample
+from denseuq.methods.model import LATENT_STREAM, Model
+from denseuq.metrics.agreement import spearman
+from denseuq.networks.seam import Inputs
+from denseuq.uncertainty.decomposition import fold
+from denseuq.uncertainty.draws import Draw
+from denseuq.uncertainty.maps import Maps, planes_of
+
+CASES = {"dropout": "md", "latent": "cvae", "distilled": "distilled"}
+DRAWS, SEED = 10, 0
+
+
+@torch.no_grad()
+def plain_loop(model: Model, image: Tensor) -> Maps[np.ndarray]:
+    """In float32, and with the sampler's own draws, whose masks are cheaper than those of torch's dropout."""
+    network = model.networks[0]
+    masks, noise = (torch.Generator(image.device).manual_seed(seed) for seed in (SEED, SEED ^ LATENT_STREAM))
+
+    def draws() -> Iterator[Draw]:
+        for _ in range(DRAWS):
+            features = network.trunk(image)
+            z = model.latent and model.latent.prior(features, noise)
+            yield model.objective.prediction(
+                network.heads[0](next(model.weights.sampled_features(features, masks)), z)[0]
+            )
+
+    on_the_weight_axis = model.settings.method.kinds["weights"] == "dropout"
+    maps = fold(([draw] for draw in draws()) if on_the_weight_axis else [draws()], "entropy").decompose()
+    return Maps(**{name: plane[0].float().cpu().numpy() for name, plane in planes_of(maps).items()})
+
+
+def compare(case: str, device: Device, repeats: int) -> dict[str, float | None]:
+    settings = settings_of(CASES[case], PLAIN)
+    stored = torch.tensor(pictures(settings, 1)[0]["image"][None])
+    model = untrained(settings, stored.permute(0, 3, 1, 2) / 255)
+    image = device.image(stored)
+
+    def ours(how: Device) -> Maps[np.ndarray]:
+        return sample(model, Inputs(image), how, SEED)[0].decompose()
+
+    rivals = {
+        "baseline": partial(plain_loop, deepcopy(model).to(device.target), image.contiguous()),
+        "float32": partial(ours, replace(device, bfloat16=False, shortcuts=False)),
+        "ours": partial(ours, device),
+    }
+    device.place(model)
+    maps = {name: run() for name, run in rivals.items()}  # which also warms them up
+    seconds = in_turn(rivals, repeats, device)
+    # Distilled heads stand in for the loop's maps and do not repeat them.
+    exact, fast = maps["float32" if model.one_pass else "baseline"], maps["ours"]
+    faint, uncertain = "latent" if case == "latent" else "epistemic", exact.total > exact.total.mean()
+    return {
+        "speedup": seconds["baseline"] / seconds["ours"],
+        "speedup_float32": seconds["baseline"] / seconds["float32"],
+        "max_error": max(float(np.abs(plane - getattr(exact, name)).max()) for name, plane in planes_of(fast).items()),
+        "rank_correlation": spearman(getattr(exact, faint)[uncertain], getattr(fast, faint)[uncertain]),
+        "seconds": seconds["ours"],
+        "baseline_seconds": seconds["baseline"],
+    }

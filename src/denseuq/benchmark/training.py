@@ -1,0 +1,66 @@
+"""Steps of the real training loop, with its reading and augmentation."""
+
+import tempfile
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.torch import save_file
+
+from denseuq.benchmark.subjects import PLAIN, RESNET_50, pictures, settings_of
+from denseuq.config.section import merged
+from denseuq.data.store import write_store
+from denseuq.engine.batches import open_dataset
+from denseuq.engine.device import Device
+from denseuq.engine.runs import WEIGHTS
+from denseuq.engine.state import TrainingState
+from denseuq.engine.training import train
+from denseuq.errors import Stopped
+
+# A GPU's steps are short, and its first ones try out algorithms.
+GPU_STEPS_PER_REPEAT = 20
+
+
+class _Timer:
+    def __init__(self, steps: int) -> None:
+        self.steps, self.times = steps, list[float]()
+
+    def start(self, state: TrainingState) -> None:
+        pass
+
+    def after_step(self, state: TrainingState) -> None:
+        self.times.append(time.perf_counter())
+        if len(self.times) > self.steps:
+            raise Stopped
+
+
+def step_seconds(method: str, changes: Mapping[str, Any], steps: int, device: Device) -> float:
+    """The median, after a first step."""
+    settings, timer = settings_of(method, changes), _Timer(steps)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, items = Path(scratch), pictures(settings, 8)
+        with write_store(folder / "prepared.npz", "prepared") as store:
+            store.header["names"] = list(map(str, range(settings.training.batch_size * (steps + 2))))
+            for index in range(len(store.header["names"])):
+                store.add(index, items[index % len(items)])
+        save_file({}, folder / WEIGHTS)  # a source with no weights, in place of the pretrained ones
+        with open_dataset(folder / "prepared.npz") as data, suppress(Stopped):
+            train(settings, data, RESNET_50, device, timer, folder)
+    return float(np.median(np.diff(timer.times)))
+
+
+def training_speed(device: Device, repeats: int) -> dict[str, float]:
+    """A CPU takes one image at a time, and a GPU the recipe's batch."""
+    batch = settings_of("base", {}).training.batch_size if device.is_gpu else 1
+    paper, steps = {"training": {"batch_size": batch}}, repeats * (GPU_STEPS_PER_REPEAT if device.is_gpu else 1)
+    seconds = {method: step_seconds(method, paper, steps, device) for method in ("base", "abp", "ebm")}
+    return {
+        "batch_size": batch,
+        "images_per_second": batch / step_seconds("base", merged(PLAIN, paper), steps, device),
+        "base_step_seconds": seconds["base"],
+        "abp_step_ratio": seconds["abp"] / seconds["base"],
+        "ebm_step_ratio": seconds["ebm"] / seconds["base"],
+    }
