@@ -17,6 +17,7 @@ stages:
         - studies.${item}
         - recipes.${item}
         - methods
+        - datasets
         - scenes
         - scoring
         - experiments

@@ -114,7 +114,6 @@ methods:
 recipes:
   demo:
     network:
-      variant: tiny
       size: [64, 64]
       encoder: {kind: tiny, width: 8}
       decoder: {kind: midas, width: 12}
@@ -127,17 +126,15 @@ recipes:
     tasks:
       depth: {training: {structure_weight: 0.25}}
       deblur:
-        network: {variant: slim, size: null, tile: 512, encoder: {kind: slim, width: 12, blocks: 2}, decoder: null}
+        network: {size: null, tile: 512, encoder: {kind: slim, width: 12, blocks: 2}, decoder: null}
         training: {patch: [48, 48], pixel_loss: mse, structure_weight: 0, learning_rate: 0.003}
   laptop:
     network:
-      variant: dinov2-small
       size: [280, 280]
       encoder:
         kind: pretrained
         name: facebook/dinov2-small
         revision: ed25f3a31f01632728cabb09d1542f84ab7b0056
-        layers: [4, 8, 10, 12]
         frozen: true
       decoder: {kind: light, width: 64}
     training:
@@ -154,7 +151,7 @@ recipes:
         network: {size: [238, 322]}
         training: {epochs: 10, structure_weight: 0.25}
       deblur:
-        network: {variant: slim, size: null, tile: 512, encoder: {kind: slim, width: 24, blocks: 3}, decoder: null}
+        network: {size: null, tile: 512, encoder: {kind: slim, width: 24, blocks: 3}, decoder: null}
         training:
           epochs: 400
           learning_rate: 0.001
@@ -164,13 +161,11 @@ recipes:
           augment: {turn: true, swap_colours: true, reblur: 0.3}
   paper: &paper
     network:
-      variant: resnet-50
       size: [480, 480]
       encoder:
         kind: pretrained
         name: microsoft/resnet-50
         revision: 34c2154c194f829b11125337b98c8f5f9965ff19
-        layers: [1, 2, 3, 4]
         frozen: false
       decoder: {kind: midas, width: 256, dilations: [3, 6, 12, 18]}
     training:
@@ -185,7 +180,7 @@ recipes:
         network: {size: [480, 640], decoder: {dilations: [1]}}
         training: {learning_rate: 1.0e-4, patch: [416, 544], augment: {crop: 0, rotate: 2.5, colour: 0.1}}
       deblur:
-        network: {variant: deepdeblur, size: null, tile: 1280, encoder: {kind: deepdeblur, width: 64, blocks: 19}, decoder: null}
+        network: {size: null, tile: 1280, encoder: {kind: deepdeblur, width: 64, blocks: 19}, decoder: null}
         training:
           epochs: 200
           batch_size: 4
@@ -213,6 +208,9 @@ recipes:
         network: {encoder: {kind: mprnet, width: 96, blocks: 8}}
         training: {batch_size: 16, learning_rate: 2.0e-4, schedule: one_cycle, pixel_loss: charbonnier, structure_weight: 0.05}
   paper-tables: *paper
+
+# Folders of your own, such as mine: {path: /photos/labelled}. A study then names them under `tasks`.
+datasets: {}
 
 # Generated data sets, with known label noise. docs/data.md describes them.
 scenes:

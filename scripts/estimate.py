@@ -122,7 +122,7 @@ def of_training(run: RunSettings, graph: Graph) -> dict[str, float]:
     cost, (trunks, weights, _), kinds = cost_of(run.network), draws_of(run), run.method.kinds
     heads = weights if kinds["weights"] == "decoders" else 1
     networks = (1 if kinds["weights"] == "views" else trunks) + run.method.snapshots
-    images = catalogue().sets[graph.arms[run.task][run.network.variant].train].pairs
+    images = catalogue().sets[graph.arms[run.task][run.network.label].train].pairs
     epochs = math.ceil(run.training.epochs * (run.method.epoch_share or 1)) * run.method.trains
     pixels = images * epochs * math.prod(run.training.patch or run.network.size)
     return {

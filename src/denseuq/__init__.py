@@ -4,12 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from denseuq.engine.own_modules import sample
     from denseuq.engine.predictor import load
     from denseuq.errors import InputError
+    from denseuq.tasks.in_memory import score
     from denseuq.uncertainty.decomposition import decompose
     from denseuq.uncertainty.maps import Maps
 
-__all__ = ["InputError", "Maps", "decompose", "load"]
+__all__ = ["InputError", "Maps", "decompose", "load", "sample", "score"]
 
 # Resolved on first use, so that jobs which need no torch do not pay for importing it.
 _HOMES = {
@@ -17,6 +19,8 @@ _HOMES = {
     "Maps": "uncertainty.maps",
     "decompose": "uncertainty.decomposition",
     "load": "engine.predictor",
+    "sample": "engine.own_modules",
+    "score": "tasks.in_memory",
 }
 
 

@@ -3,12 +3,14 @@
 import json
 import logging
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
+from denseuq.allocator import keep_freed_memory
 from denseuq.errors import InputError, Stopped
 
 app = typer.Typer(
@@ -57,11 +59,13 @@ def train(
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as training.batch_size=4.")
     ] = None,
+    params: Annotated[Path | None, Option(help="A params.yaml with recipes and methods of your own.")] = None,
 ) -> None:
     """Train one method on a data folder."""
     from denseuq.commands.train import resolve, train_run
 
-    scores = train_run(data, out, resolve(task, method, recipe, seed, epochs, assignments or [], variant), depth_scale)
+    runs = resolve(task, method, recipe, seed, epochs, assignments or [], variant, params)
+    scores = train_run(data, out, runs, depth_scale)
     print(f"Saved {out}." + (" On the images held out for validation:" if scores else ""))
     _print_scores(scores)
 
@@ -70,18 +74,18 @@ def train(
 def predict(
     run: Annotated[Path, Argument(help="A folder written by `denseuq train` or by a study.")],
     images: Annotated[list[Path], Argument(help="Image files, or folders of them.")],
-    out: Annotated[Path, Option(help="The folder for <stem>.npz, <stem>.png and panels/.")],
+    out: Annotated[Path, Option(help="The folder for <stem>.npz, <stem>.png, panels/ and review.csv.")],
     seed: Seed = 0,
     depth_scale: Annotated[float | None, Option(help="The value of one metre, if not that of the training.")] = None,
     calibrator: Annotated[
         str | None, Option(help="smoothing, temperature, logit or dense for masks; variance for depth and deblur.")
     ] = None,
 ) -> None:
-    """Write a prediction and its uncertainty maps for each image."""
+    """Write a prediction and its uncertainty maps for each image, and a list of those to check."""
     from denseuq.commands.predict import predict
 
     done, problems = predict(run, images, out, seed, depth_scale, calibrator)
-    print(f"Images written to {out}: {done}")
+    print(f"Images written to {out}: {done}" + f". Check those at the top of {out / 'review.csv'} first." * (done > 1))
     if problems:
         raise InputError("\n".join(problems))
 
@@ -174,6 +178,17 @@ def track(study: Study = None) -> None:
 
 
 @app.command()
+def init(folder: Annotated[Path, Argument(help="Where the copy goes.")]) -> None:
+    """Copy the workflow and its settings, to run the study outside a checkout."""
+    from denseuq.commands.init import init
+
+    init(folder)
+    print(f"In {folder}, run: snakemake --cores all")
+    if not find_spec("snakemake"):
+        print("That needs denseuq's `study` extra, which is not installed.")
+
+
+@app.command()
 def bench(
     repeats: Annotated[int, Option(min=1, help="Timings of each, of which the median counts.")] = 3,
     training: Annotated[bool, Option("--training", help="Also time training steps.")] = False,
@@ -199,6 +214,7 @@ def _print_scores(scores: dict[str, float]) -> None:
 
 
 def main() -> None:
+    keep_freed_memory()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("denseuq").setLevel(logging.INFO)
     try:

@@ -6,27 +6,34 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from glob import escape
 from pathlib import Path
 from typing import Any
 
 from denseuq.errors import InputError
+
+# A partial file keeps this much of its name, so that a long name cannot grow too long.
+NAME_END = 55
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden sibling of `path`, to be made a file or a folder; it takes the name on success."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    partial = path.with_name(f".partial-{os.getpid()}-{path.name[-NAME_END:]}")
     try:
         yield partial
         partial.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)  # a full disk names no file
+        raise
     finally:
         remove(partial)
 
 
 def remove_partial(path: Path) -> None:
     """What a killed writer of `path` left behind."""
-    for leftover in path.parent.glob(f".partial-*-{path.name}"):
+    for leftover in path.parent.glob(f".partial-*-{escape(path.name[-NAME_END:])}"):
         remove(leftover)
 
 

@@ -13,7 +13,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 log = logging.getLogger("denseuq.progress")
-SECONDS_BETWEEN_LOG_LINES = 30
+SECONDS_BETWEEN_LOG_LINES, SECONDS_BEFORE_AN_ESTIMATE = 30, 5
 
 
 def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
@@ -28,11 +28,25 @@ def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], threads
             yield pending.popleft().result()
 
 
-def progress(items: Iterable[Item], label: str, total: int, done: int = 0) -> Iterator[Item]:
-    logged = time.monotonic()
+def progress(items: Iterable[Item], label: str, total: int, done: int = 0, *, announce: bool = False) -> Iterator[Item]:
+    """With `announce`, it says early on how long the loop will take."""
+    started = logged = time.monotonic()
     bar = tqdm(items, desc=label, total=total, initial=done, disable=None, delay=1, leave=False)
     for count, item in enumerate(bar, start=done + 1):
         yield item
-        if time.monotonic() - logged > SECONDS_BETWEEN_LOG_LINES:
-            logged = time.monotonic()
+        now, timed = time.monotonic(), count - done - 1
+        if not timed:  # the first item pays for loading
+            started = now
+        elif announce and (now - started > SECONDS_BEFORE_AN_ESTIMATE or timed >= total / 10):
+            announce = False
+            bar.clear()
+            log.info("%s will take about %s", label, _duration((now - started) / timed * (total - count)))
+        if now - logged > SECONDS_BETWEEN_LOG_LINES:
+            logged = now
             log.debug("%s: %d of %d", label, count, total)
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

@@ -73,7 +73,7 @@ def test_validation_images_are_never_trained_on(prepared):
         run = train(small_runs("base")[0], Watched(data.prepared), None, CPU)
         unseen = [name for index, name in enumerate(data.prepared.names) if index not in seen]
         assert unseen == run.description.validation_names
-        assert len(unseen) == len(split(data.prepared.names, 0.1)[1]) == 2
+        assert len(unseen) == len(split(data.prepared.names, data.prepared.header["groups"], 0.1)[1]) == 2
 
 
 def test_snapshots_fall_on_every_fifth_of_thirty_epochs_and_end_with_the_final_weights(trained):

@@ -2,9 +2,11 @@ import json
 
 import numpy as np
 import pytest
+from scipy import ndimage
 from support import SHARED, denseuq, needs_shared
 
 from denseuq.metrics.statistics import collect
+from denseuq.metrics.weighted_f import weighted_f
 from denseuq.tasks import Rules, scoring_of
 
 SCORING = scoring_of("sod")
@@ -63,3 +65,17 @@ def test_degenerate_images_have_every_score(shape, grey, label):
     found = scores((np.full(shape, grey), np.full(shape, label)))
     assert len(found) == 10
     assert found["mae"] == pytest.approx(abs(grey / 255 - label))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_weighted_f_is_that_of_the_full_distance_transform_even_where_nearest_pixels_tie(seed):
+    rng = np.random.default_rng(seed)
+    shape = rng.integers(1, 60, 2)
+    mask, prediction = rng.random(shape) < rng.choice([0.01, 0.05, 0.5]), rng.random(shape, np.float32)
+    mask.flat[0] = True
+    error = np.abs(prediction.astype(float) - mask)
+    distance, nearest = ndimage.distance_transform_edt(~mask, return_indices=True)
+    smoothed = ndimage.gaussian_filter(error[tuple(nearest)], sigma=5, radius=3, mode="constant")
+    recall = 1 - np.minimum(smoothed, error)[mask].mean()
+    precision = 1 / (1 + (error * (2 - 0.5 ** (distance / 5)))[~mask].sum() / (recall * mask.sum()))
+    assert weighted_f(prediction, mask) == pytest.approx(2 / (1 / recall + 1 / precision), rel=1e-6)

@@ -15,7 +15,7 @@ LAYERS = [
     ["tasks"],
     ["calibration"],
     ["networks", "metrics", "data", "uncertainty"],
-    ["provenance", "config", "files", "work", "errors"],
+    ["provenance", "config", "files", "work", "allocator", "errors"],
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 MODULES = [

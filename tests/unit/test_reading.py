@@ -97,10 +97,10 @@ def test_a_set_is_found_below_the_data_folder_unless_there_are_two(tmp_path):
 
 def test_the_split_follows_names_and_not_their_order():
     names = [f"image{number}" for number in range(50)]
-    fitted, held_out = split(names, 0.1)
+    fitted, held_out = split(names, range(50), 0.1)
     assert len(held_out) == 5 and sorted(fitted + held_out) == list(range(50))
-    assert {49 - index for index in split(names[::-1], 0.1)[1]} == set(held_out)
-    assert split(["only"], 0.9) == ([0], [])
+    assert {49 - index for index in split(names[::-1], range(50), 0.1)[1]} == set(held_out)
+    assert split(["only"], [0], 0.9) == ([0], [])
 
 
 def test_ambiguous_objects_are_labelled_whole_at_the_stated_rate():

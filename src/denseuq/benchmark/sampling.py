@@ -1,7 +1,6 @@
 """From an image tensor to finished maps: the sampler, beside a plain loop over the whole network."""
 
 from collections.abc import Iterator
-from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 
@@ -45,14 +44,14 @@ def plain_loop(model: Model, image: Tensor) -> Maps[np.ndarray]:
 def compare(case: str, device: Device, repeats: int) -> dict[str, float | None]:
     settings = settings_of(CASES[case], PLAIN)
     stored = torch.tensor(pictures(settings, 1)[0]["image"][None])
-    model = untrained(settings, stored.permute(0, 3, 1, 2) / 255)
+    model, plain = (untrained(settings, stored.permute(0, 3, 1, 2) / 255) for _ in range(2))
     image = device.image(stored)
 
     def ours(how: Device) -> Maps[np.ndarray]:
         return sample(model, Inputs(image), how, SEED)[0].decompose()
 
     rivals = {
-        "baseline": partial(plain_loop, deepcopy(model).to(device.target), image.contiguous()),
+        "baseline": partial(plain_loop, plain.to(device.target), image.contiguous()),
         "float32": partial(ours, replace(device, bfloat16=False, shortcuts=False)),
         "ours": partial(ours, device),
     }

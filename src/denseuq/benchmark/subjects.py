@@ -36,7 +36,7 @@ def settings_of(method: str, changes: Mapping[str, Any]) -> RunSettings:
 
 
 def pictures(settings: RunSettings, count: int) -> list[dict[str, np.ndarray]]:
-    size = settings.network.size or ()
+    size = settings.network.size or (0, 0)
     scenes = (draw_scene(Scenes(count=count, seed=0, side=size[1]), index) for index in range(count))
     return [{"image": resize(s.image, size), "target": resize(s.mask * np.uint8(255), size)} for s in scenes]
 

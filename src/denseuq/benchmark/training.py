@@ -44,6 +44,7 @@ def step_seconds(method: str, changes: Mapping[str, Any], steps: int, device: De
         folder, items = Path(scratch), pictures(settings, 8)
         with write_store(folder / "prepared.npz", "prepared") as store:
             store.header["names"] = list(map(str, range(settings.training.batch_size * (steps + 2))))
+            store.header["groups"] = store.header["names"]
             for index in range(len(store.header["names"])):
                 store.add(index, items[index % len(items)])
         save_file({}, folder / WEIGHTS)  # a source with no weights, in place of the pretrained ones

@@ -4,17 +4,12 @@ import os
 from pathlib import Path
 
 from denseuq.data.checking import Findings, read_pairs
-from denseuq.data.layouts import find_pairs, layout_of
-from denseuq.data.pairs import IMAGE_SUFFIXES
-from denseuq.files import visible_files
+from denseuq.data.prepared import chosen_pairs
 from denseuq.tasks import targets_of, with_scale
 
 
 def check(folder: Path, task: str, depth_scale: float | None = None) -> tuple[int, Findings]:
     """The number of usable pairs, and the findings."""
     read_target = with_scale(targets_of(task).read_target, task, depth_scale)
-    pairs, problems = find_pairs(folder)
-    files = [path for side in layout_of(folder) or () for path in visible_files(side)]
-    ignored = [f"{path}: not an image type; ignored" for path in files if path.suffix.lower() not in IMAGE_SUFFIXES]
-    findings = Findings(problems, ignored)
+    pairs, findings = chosen_pairs(folder, None)
     return sum(1 for _ in read_pairs(pairs, read_target, findings, os.cpu_count() or 1)), findings

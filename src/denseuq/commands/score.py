@@ -3,6 +3,7 @@
 import logging
 import os
 import zipfile
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from denseuq.config.study import Scoring
 from denseuq.data.checking import Findings
-from denseuq.data.images import read_image
+from denseuq.data.images import MOST_PIXELS, read_image
 from denseuq.data.layouts import layout_of
 from denseuq.data.pairs import IMAGE_SUFFIXES, Pair, by_stem, list_files, match
 from denseuq.data.patches import regions
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 # How far below zero a map may be that was computed as a difference.
 ROUNDING = 1e-3
+LARGEST_ARRAY_BYTES = 3 * 4 * MOST_PIXELS + 1000
 
 
 def score(
@@ -110,9 +112,11 @@ def _photographs(pairs: list[Pair], targets: Path, images: Path | None, settings
 def _read_arrays(path: Path) -> tuple[dict[str, np.ndarray], float | None]:
     try:
         with np.load(path) as stored:
+            if any(entry.file_size > LARGEST_ARRAY_BYTES for entry in stored.zip.infolist()):
+                raise ValueError(f"an array unpacks to over {LARGEST_ARRAY_BYTES / 1e9:.1f} GB")
             planes = {key: stored[key].astype(np.float32) for key in ("mean", *JUDGED_MAPS) if key in stored}
             scale = float(stored["scale"].item()) if "scale" in stored else None
-    except (ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+    except (ValueError, TypeError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path}: not a readable .npz of numbers ({error})") from error
     if "mean" not in planes:
         raise InputError(f"{path}: has no array called `mean`; store the prediction under that name")

@@ -1,5 +1,7 @@
 """denseuq train: one method on one folder, without the workflow."""
 
+import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -29,6 +31,7 @@ from denseuq.networks.network import build_encoder, fetch_encoder
 from denseuq.provenance.hashing import digest_of
 from denseuq.tasks import Rules, scoring_of, targets_of, with_scale
 
+log = logging.getLogger(__name__)
 CHECKPOINT, CHECKPOINT_SECONDS = ".checkpoint", 300
 
 
@@ -40,9 +43,10 @@ def resolve(
     epochs: int | None,
     assignments: list[str],
     variant: str | None = None,
+    params_file: Path | None = None,
 ) -> list[RunSettings]:
     """The settings of the runs that the method builds on, and last its own."""
-    params = load_params(default_params_file())
+    params = load_params(params_file or default_params_file())
     own = params.run(recipe, task, method, seed, variant)
     changes = merged(parse_assignments(assignments), {} if epochs is None else {"training": {"epochs": epochs}})
     for key in changes.keys() - {"network", "training", "method"}:
@@ -73,9 +77,11 @@ def train_run(folder: Path, out: Path, runs: list[RunSettings], depth_scale: flo
         if encoder and settings.cached_views and not features.exists():
             encode(prepared, features, build_encoder(network, encoder), settings.cached_views, device)
         with open_dataset(prepared, features if features.exists() else None) as data:
-            sources = [workspace / f"source{number}" for number in range(len(runs) - 1)]
-            for run, folder_of_run in zip(runs, [*sources, out], strict=True):
-                if folder_of_run is not out and folder_of_run.exists():
+            if len(runs) > 1:
+                log.info("training in turn: %s", ", ".join(run.method_name for run in runs if run.method.trains))
+            *sources, finished = (workspace / f"source{number}" for number in range(len(runs)))
+            for run, folder_of_run in zip(runs, [*sources, finished], strict=True):
+                if folder_of_run.exists():
                     continue
                 if run.method.trains:
                     checkpoint = workspace / f"{run.method_name}-{run.seed}{CHECKPOINT}"
@@ -84,14 +90,19 @@ def train_run(folder: Path, out: Path, runs: list[RunSettings], depth_scale: flo
                 else:
                     made = assembled(run, sources)
                 save_run(made, folder_of_run)
-            calibrate(out, data, device, out / FILE)
-            return _validation_scores(out, folder, read_target, data, device)
+            calibrate(finished, data, device, finished / FILE)
+            scores = _validation_scores(finished, folder, read_target, data, device)
+        finished.replace(out)  # only now, so that a run which is there is whole
+    return scores
 
 
 @contextmanager
 def _workspace(folder: Path, out: Path, settings: object) -> Iterator[Path]:
     """Beside the run, since features can be large. It outlives a stop, so that the same command carries on."""
-    files = [sha256_of(path) for pair in find_pairs(folder)[0] for path in (pair.image, pair.target)]
+    pairs = find_pairs(folder)[0]
+    files = [
+        (pair.name, sha256_of(path)) for pair in pairs for path in (pair.image, pair.target) if os.access(path, os.R_OK)
+    ]
     root = out.with_name(f".{out.name}.unfinished")
     workspace = root / digest_of([settings, files])[:12]
     try:
@@ -119,7 +130,7 @@ def _validation_scores(
     def measured() -> Iterator[tuple[str, dict[str, Any]]]:
         sampled = sample_dataset(load_model(run), data, indices, device, 0)
         for index, pair, moments in zip(indices, pairs, sampled, strict=True):
-            planes = {"mean": moments.mean, "input": data.prepared[index]["image"]}
+            planes = {"mean": moments.mean, "total": moments.decompose().total, "input": data.prepared[index]["image"]}
             yield pair.name, scoring.measure_image(pair.name, planes, read_target(pair.target), None, Rules())
 
     return collect(measured()).scores(scoring.summarise) | {"n": len(pairs)}

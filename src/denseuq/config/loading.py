@@ -1,5 +1,6 @@
 """Reading params.yaml, with the changes given on a command line."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -25,6 +26,10 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+# YAML 1.1 would read 1e-4 as text.
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), "-+0123456789")
+
+
 def _parse(text: str | bytes, source: object) -> Any:
     try:
         return yaml.load(text, _Loader)
@@ -32,10 +37,14 @@ def _parse(text: str | bytes, source: object) -> Any:
         raise InputError(f"{source}: not valid YAML: {error}") from None
 
 
-def default_params_file() -> Path:
-    """A wheel carries params.yaml inside the package; a checkout has it at the top."""
+def template_folder() -> Path:
+    """Where params.yaml and the workflow lie: a wheel carries them inside the package, a checkout at its top."""
     package = Path(__file__).parents[1]
-    return next(p for p in (package / "params.yaml", package.parents[1] / "params.yaml") if p.exists())
+    return package / "template" if (package / "template").is_dir() else package.parents[1]
+
+
+def default_params_file() -> Path:
+    return template_folder() / "params.yaml"
 
 
 def load_params(path: Path, changes: Mapping[str, Any] | None = None) -> Params:

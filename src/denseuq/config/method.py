@@ -32,6 +32,14 @@ class MaskWeights(Section):
     masks: PositiveInt = 4
 
 
+class PluginWeights(Section):
+    kind: Literal["plugin"]
+    # With this prefix, a stored run cannot have any other module imported.
+    module: str = Field(pattern=r"^denseuq_\w+$")
+    draws: PositiveInt = 10
+    options: dict[str, Any] = Field(default_factory=dict)
+
+
 class SnapshotWeights(Section):
     kind: Literal["snapshots"]
 
@@ -116,7 +124,10 @@ class Method(Section):
     # The method whose run this one starts from. Axes that are left out are taken from it.
     of: Name | None = None
     weights: (
-        Annotated[PointWeights | DropoutWeights | DecoderWeights | MaskWeights | Reused, Field(discriminator="kind")]
+        Annotated[
+            PointWeights | DropoutWeights | DecoderWeights | MaskWeights | PluginWeights | Reused,
+            Field(discriminator="kind"),
+        ]
         | None
     ) = None
     latent: Annotated[Cvae | Gan | Abp | EnergyPrior, Field(discriminator="kind")] | None = None

@@ -11,7 +11,7 @@ from denseuq.config.method import Method
 from denseuq.config.recipe import Recipe, Setup
 from denseuq.config.run import REGRESSIONS, RunSettings, known_task
 from denseuq.config.section import Name, Section, merged
-from denseuq.config.study import Arm, Scenes, Scoring, Study
+from denseuq.config.study import Arm, Folder, Scenes, Scoring, Study
 from denseuq.errors import InputError, unknown
 
 
@@ -26,6 +26,7 @@ class Params(Section):
     studies: dict[Name, Study]
     methods: dict[Name, Method]
     recipes: dict[Name, Recipe]
+    datasets: dict[Name, Folder] = Field(default_factory=dict)
     scenes: dict[Name, Scenes] = Field(default_factory=dict)
     scoring: Scoring = Scoring()
     experiments: Experiments = Experiments()
@@ -47,7 +48,7 @@ class Params(Section):
     def arms(self, task: str) -> dict[str, Arm]:
         """Those of the chosen study, by the name of their network."""
         arms = self.studies[self.study].tasks.get(task, [])
-        return {arm.variant or self.setup(self.study, task).network.variant: arm for arm in arms}
+        return {arm.variant or self.setup(self.study, task).network.label: arm for arm in arms}
 
     def run(self, recipe: str, task: str, method: str, seed: int, variant: str | None = None) -> RunSettings:
         """The recipe, then its changes for the task and the variant, then the method's."""
@@ -83,6 +84,8 @@ class Params(Section):
             for task, arms in study.tasks.items():
                 self._check_arms(name, task, arms)
             self._check_experiments(name)
+        for name in sorted(self.datasets.keys() & self.scenes.keys()):
+            raise InputError(f"datasets.{name}: that name is taken under `scenes`")
         task, arms = next(iter(self.studies[self.study].tasks.items()))
         for name, method in self.methods.items():
             if task not in REGRESSIONS or "label_smoothing" not in (method.training or ()):
@@ -106,7 +109,7 @@ class Params(Section):
             methods = [*self.studies[study].methods, *(arm.methods or ())]
             for method in sorted(set(methods) - set(self.methods)):
                 raise unknown("method", method, self.methods)
-            networks.add(self.run(study, task, methods[0], 0, arm.variant).network.variant)
+            networks.add(self.run(study, task, methods[0], 0, arm.variant).network.label)
             if arm.train in arm.test:
                 raise InputError(f"{place}: {arm.train} is both trained and tested on")
         if len(networks) < len(arms):

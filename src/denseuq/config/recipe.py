@@ -1,5 +1,7 @@
 """A recipe: the network, and how it is trained."""
 
+import re
+from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
@@ -16,13 +18,13 @@ class PretrainedEncoder(Section):
     kind: Literal["pretrained"]
     name: str
     revision: str = "main"
-    layers: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt]
+    layers: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] | None = None
     frozen: bool
 
     @field_validator("layers")
     @classmethod
-    def _ascending(cls, layers: tuple[int, ...]) -> tuple[int, ...]:
-        if list(layers) != sorted(set(layers)):
+    def _ascending(cls, layers: tuple[int, ...] | None) -> tuple[int, ...] | None:
+        if layers and list(layers) != sorted(set(layers)):
             raise ValueError("give four different layers, shallowest first")
         return layers
 
@@ -60,7 +62,7 @@ Side = Annotated[int, Field(ge=32)]
 
 
 class NetworkSettings(Section):
-    variant: Name
+    variant: Name | None = None
     size: tuple[Side, Side] | None = None  # None leaves images as they are
     # The longest side that goes through the network at once, where `size` is None.
     tile: Annotated[int, Field(ge=256, multiple_of=32)] | None = None
@@ -68,6 +70,12 @@ class NetworkSettings(Section):
     depth_unit: PositiveFloat | None = None
     encoder: TinyEncoder | PretrainedEncoder | MidasEncoder | Restorer = Field(discriminator="kind")
     decoder: Annotated[MidasDecoder | LightDecoder, Field(discriminator="kind")] | None = None
+
+    @property
+    def label(self) -> str:
+        """Its name in paths and tables: by default its encoder's."""
+        name = PurePath(self.encoder.name).name if isinstance(self.encoder, PretrainedEncoder) else self.encoder.kind
+        return self.variant or re.sub(r"[^\w.+-]+", "-", name).strip(".+-") or self.encoder.kind
 
     @property
     def pretrained(self) -> PretrainedEncoder | MidasEncoder | None:

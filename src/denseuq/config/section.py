@@ -42,19 +42,27 @@ def _describe(problem: Mapping[str, Any]) -> str:
     key = ".".join(map(str, problem["loc"]))
     message = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "string_pattern_mismatch":
-        message = "a name may hold only letters, digits and _ . + -"
+        plugin = key.endswith("module")
+        message = (
+            "name it denseuq_ and then letters, digits or _"
+            if plugin
+            else "a name may hold only letters, digits and _ . + -"
+        )
     if not isinstance(problem["input"], Mapping | list):
         message += f" (got {problem['input']!r})"
     return f"{key}: {message}" if key else message
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[Any, Any]) -> dict[str, Any]:
-    """`base` with nested `changes` applied. A block that changes its `kind` is replaced whole."""
+    """`base` with nested `changes` applied. A block that changes its `kind` is replaced whole, and one that
+    changes its `name` loses the `revision` of the old one.
+    """
     result = dict(base)
     for key, new in changes.items():
         old = result.get(key)
         both_blocks = isinstance(old, Mapping) and isinstance(new, Mapping)
         if both_blocks and new.get("kind", result[key].get("kind")) == result[key].get("kind"):
-            new = merged(result[key], new)
+            renamed = new.get("name", result[key].get("name")) != result[key].get("name")
+            new = merged({k: v for k, v in result[key].items() if not (renamed and k == "revision")}, new)
         result[key] = new
     return result

@@ -1,8 +1,9 @@
 """What a study runs, on which data, and how it is scored."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from denseuq.config.experiments import Subjects
 from denseuq.config.section import Name, Section
@@ -20,6 +21,13 @@ class Arm(Section):
 
 
 Arms = Annotated[list[Arm], BeforeValidator(lambda v: v if isinstance(v, list) else [v]), Field(min_length=1)]
+
+
+class Folder(Section):
+    """A data set of one's own."""
+
+    path: Path
+    depth_scale: PositiveFloat | None = None
 
 
 class Limit(Section):

@@ -1,26 +1,30 @@
 """Image files as arrays. The content decides the format, never the extension."""
 
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
 from denseuq.errors import InputError
 from denseuq.files import atomic
 
 Size = tuple[int, ...]  # height, width
+MOST_PIXELS = 120_000_000
 
 
 def open_image(path: Path) -> Image.Image:
     """Decode `path` whole, upright as a viewer shows it."""
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+            if image.width * image.height > MOST_PIXELS:
+                raise Image.DecompressionBombError
             return ImageOps.exif_transpose(image)
     except FileNotFoundError:
         raise InputError(f"{path}: no such file") from None
     except Image.DecompressionBombError as error:
-        raise InputError(f"{path}: too many pixels; scale it down ({error})") from error
+        raise InputError(f"{path}: has over {MOST_PIXELS // 10**6} million pixels; scale it down") from error
     except (OSError, SyntaxError, ValueError) as error:
         raise InputError(f"{path}: not a readable image ({error}); replace or remove it") from error
 
@@ -43,9 +47,13 @@ def read_image(path: Path) -> np.ndarray:
     return as_rgb(open_image(path), path)
 
 
-def write_image(path: Path, pixels: np.ndarray) -> None:
+def write_image(path: Path, pixels: np.ndarray, notes: Mapping[str, str] | None = None) -> None:
+    """As PNG, with `notes` as its text."""
+    text = PngImagePlugin.PngInfo()
+    for key, note in (notes or {}).items():
+        text.add_text(key, note)
     with atomic(path) as partial:
-        Image.fromarray(pixels).save(partial)
+        Image.fromarray(pixels).save(partial, "PNG", pnginfo=text, compress_level=3)
 
 
 def resize(pixels: np.ndarray, size: Size, *, nearest: bool = False) -> np.ndarray:

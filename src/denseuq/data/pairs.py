@@ -1,6 +1,7 @@
 """Pairing images with targets by file stem."""
 
 import hashlib
+import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from denseuq.files import visible_files
 
-IMAGE_SUFFIXES = frozenset({".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
+IMAGE_SUFFIXES = frozenset({".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,29 @@ def list_files(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list
     return [path for path in visible_files(folder) if path.suffix.lower() in suffixes]
 
 
+def passed_over(folder: Path) -> list[str]:
+    """A warning for all in it that `list_files` leaves out, hidden files aside."""
+    others = [path for path in visible_files(folder) if path.suffix.lower() not in IMAGE_SUFFIXES]
+    inner = [path for path in sorted(folder.glob("[!.]*/")) if path.name != "__MACOSX"]
+    return [f"{path}: not an image type that is read; ignored" for path in others] + [
+        f"{path}: subfolders are not searched; ignored" for path in inner
+    ]
+
+
+def readable(name: str) -> str:
+    """A file name as valid text, also where its bytes are not UTF-8."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def name_of(path: Path) -> str:
+    # macOS and Linux spell the same accent with different code points.
+    return unicodedata.normalize("NFC", readable(path.stem))
+
+
 def by_stem(paths: Iterable[Path]) -> dict[str, list[Path]]:
     groups = defaultdict(list)
     for path in paths:
-        # macOS and Linux spell the same accent with different code points.
-        groups[unicodedata.normalize("NFC", path.stem)].append(path)
+        groups[name_of(path)].append(path)
     return dict(groups)
 
 
@@ -48,6 +67,10 @@ def match(images: Iterable[Path], targets: Iterable[Path], noun: str = "image") 
     return pairs, problems
 
 
+def shuffled(names: Iterable[str], purpose: str) -> list[str]:
+    """An arbitrary order that no seed, machine or listing order changes."""
+    return sorted(names, key=lambda name: hashlib.sha256(f"{purpose}:{name}".encode()).digest())
+
+
 def pick(names: Sequence[str], count: int, purpose: str) -> set[str]:
-    """An arbitrary subset that no seed, machine or listing order changes."""
-    return set(sorted(names, key=lambda name: hashlib.sha256(f"{purpose}:{name}".encode()).digest())[:count])
+    return set(shuffled(names, purpose)[:count])

@@ -1,6 +1,7 @@
 """A data set checked and resized once, for every method to share."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,8 +9,9 @@ import numpy as np
 
 from denseuq.data.checking import Findings, TargetReader, read_pairs
 from denseuq.data.images import Size, resize
-from denseuq.data.layouts import find_pairs
-from denseuq.data.pairs import Pair, pick
+from denseuq.data.layouts import find_pairs, layout_of
+from denseuq.data.likeness import Fingerprint, alike_groups, fingerprint
+from denseuq.data.pairs import Pair, passed_over, pick, shuffled
 from denseuq.data.store import Store, write_store
 
 log = logging.getLogger(__name__)
@@ -17,8 +19,9 @@ log = logging.getLogger(__name__)
 
 def chosen_pairs(folder: Path, limit: int | None) -> tuple[list[Pair], Findings]:
     pairs, problems = find_pairs(folder)
+    ignored = [message for side in layout_of(folder) or () for message in passed_over(side)]
     chosen = pick([pair.name for pair in pairs], limit or len(pairs), "limit")
-    return [pair for pair in pairs if pair.name in chosen], Findings(problems)
+    return [pair for pair in pairs if pair.name in chosen], Findings(problems, ignored)
 
 
 def prepare(
@@ -32,6 +35,7 @@ def prepare(
 ) -> None:
     """Store each pair's `image` and `target`, at the network's size if it has one. Any bad file stops it."""
     pairs, findings = chosen_pairs(folder, limit)
+    fingerprints: list[Fingerprint] = []
     with write_store(out, "prepared") as store:
         for index, (_, image, target) in enumerate(read_pairs(pairs, read_target, findings, threads)):
             image = resize(image, size or image.shape[:2])
@@ -40,8 +44,10 @@ def prepare(
                     resize(target, image.shape[:2], nearest=True).clip(0, np.finfo(np.float16).max).astype(np.float16)
                 )
             store.add(index, {"image": image, "target": resize(target, image.shape[:2])})
+            fingerprints.append(fingerprint(image))
         findings.require_none()
         store.header |= {"names": [pair.name for pair in pairs], "depth_scale": depth_scale}
+        store.header["groups"] = alike_groups(fingerprints)
     for warning in findings.warnings:
         log.warning(warning)
 
@@ -56,10 +62,18 @@ def subset(names: list[str], indices: Sequence[int], count: int, purpose: str) -
     return [index for index in indices if names[index] in chosen]
 
 
-def split(names: list[str], validation_fraction: float) -> tuple[list[int], list[int]]:
-    """Item numbers for training and for validation. The same for every method and seed."""
-    count = min(round(validation_fraction * len(names)), len(names) - 1)
-    held_out = pick(names, count, "validation")
+def split(names: list[str], groups: list[int], validation_fraction: float) -> tuple[list[int], list[int]]:
+    """Item numbers for training and for validation. The same for every method and seed.
+
+    Near-duplicates share a group, which stays on one side. One that would double the validation split is trained on.
+    """
+    count, held_out = min(round(validation_fraction * len(names)), len(names) - 1), set[str]()
+    group_of, members = dict(zip(names, groups, strict=True)), defaultdict(set)
+    for name, group in group_of.items():
+        members[group].add(name)
+    for name in shuffled(names, "validation"):
+        if len(held_out) < count and len(more := held_out | members[group_of[name]]) <= min(2 * count, len(names) - 1):
+            held_out = more
     return (
         [index for index, name in enumerate(names) if name not in held_out],
         [index for index, name in enumerate(names) if name in held_out],

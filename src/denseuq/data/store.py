@@ -4,12 +4,14 @@ A store is an .npz with a JSON header, so `numpy.load` opens it too. Equal conte
 """
 
 import json
+import os
+import struct
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, Self
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from denseuq.files import atomic
 
 HEADER = "header.json"
 VERSION = 1
+LENGTHS_OFFSET = 26  # in a zip entry's header: of the lengths of its name and its extra field, which follow
 
 
 class StoreWriter:
@@ -61,7 +64,7 @@ class Store:
     def __getitem__(self, item: int | str) -> dict[str, np.ndarray]:
         arrays = {}
         for field in self._fields[str(item)]:
-            with self._reading(), self._archive.open(f"{item}/{field}.npy") as file:
+            with self._reading(), self._opened(f"{item}/{field}.npy") as file:
                 arrays[field] = np.lib.format.read_array(file, allow_pickle=False)
         return arrays
 
@@ -77,8 +80,18 @@ class Store:
         self._archive.close()
 
     @contextmanager
+    def _opened(self, name: str) -> Iterator[IO[bytes]]:
+        """An uncompressed array is read in place. Through zipfile, that took a fifth of a training on features."""
+        entry = self._archive.getinfo(name)
+        with self.path.open("rb") if entry.compress_type == zipfile.ZIP_STORED else self._archive.open(entry) as file:
+            if entry.compress_type == zipfile.ZIP_STORED:
+                file.seek(entry.header_offset + LENGTHS_OFFSET)
+                file.seek(sum(struct.unpack("<HH", file.read(4))), os.SEEK_CUR)
+            yield file
+
+    @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (zipfile.BadZipFile, zlib.error, KeyError, ValueError) as error:
+        except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, struct.error) as error:
             raise InputError(f"{self.path}: damaged ({error}); restore or remove it") from error

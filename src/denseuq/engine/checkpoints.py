@@ -25,7 +25,10 @@ def save_checkpoint(state: TrainingState, path: Path) -> None:
         tensors |= copied({f"optimiser/{name}/{key}": moment for key, moment in moments.items()})
     progress = {"step": state.step, "epoch_sums": state.epoch_sums, "history": state.history}
     with atomic(path) as partial:
-        save_file(tensors, partial, {"state": json.dumps({"format": FORMAT, "version": VERSION, **progress})})
+        try:
+            save_file(tensors, partial, {"state": json.dumps({"format": FORMAT, "version": VERSION, **progress})})
+        except SafetensorError as error:
+            raise InputError(f"{path}: cannot be written ({error}); free some space, and run again") from error
         # A node that loses power must not be left with the new name and no content.
         with partial.open("rb+") as file:
             os.fsync(file.fileno())

@@ -11,6 +11,7 @@ Module = TypeVar("Module", bound=nn.Module)
 
 # A generous guess at a decoder's activations for one draw, and a batch that keeps them within 32-bit indices.
 BYTES_PER_PIXEL, MOST_PIXELS = 4096, 2**23
+CPU_PIXELS = 2**18
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,9 @@ class Device:
         return self.target.type == "cuda"
 
     def draws_at_once(self, image: Tensor) -> int:
-        """As many as fit in half of a GPU's free memory. A CPU gains nothing from more than one."""
+        """As many as fit in half of a GPU's free memory. A CPU gains only while they are small."""
         if not self.is_gpu:
-            return 1
+            return max(CPU_PIXELS // image[:, 0].numel(), 1)
         unused = torch.cuda.memory_reserved(self.target) - torch.cuda.memory_allocated(self.target)
         pixels = min((torch.cuda.mem_get_info(self.target)[0] + unused) // (2 * BYTES_PER_PIXEL), MOST_PIXELS)
         return max(pixels // image[:, 0].numel(), 1)

@@ -21,7 +21,7 @@ def encode(prepared: Path, out: Path, encoder: nn.Module, views: Sequence[str], 
     trunk = Trunk(encoder)
     with open_dataset(prepared) as data, write_store(out, "features") as store:
         batches = chunks(range(len(data.prepared.names)), BATCH_SIZE)
-        for indices in progress(batches, "encoding", len(batches)):
+        for indices in progress(batches, "encoding", len(batches), announce=True):
             for view in views:
                 image = data.batch(indices, [view == "flipped"] * len(indices)).inputs(device).image
                 with device.autocast():

@@ -7,7 +7,6 @@ any step with no generator state to restore.
 import logging
 import math
 from collections.abc import Iterator
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Protocol
 
@@ -54,7 +53,9 @@ def train(
 ) -> Run:
     """`source` is the run to start from, for a method that builds on another."""
     training = settings.training
-    fitted, held_out = split(data.prepared.names, training.validation_fraction)
+    fitted, held_out = split(data.prepared.names, data.prepared.header["groups"], training.validation_fraction)
+    if training.validation_fraction and not held_out:
+        log.warning("no image is held out for validation: there are too few, or all are near-duplicates")
     epochs = math.ceil(training.epochs * (settings.method.epoch_share or 1))
     if training.percent:
         whole = epochs * math.ceil(len(fitted) / training.batch_size)
@@ -66,13 +67,13 @@ def train(
     log.info("%s: %d steps on %d images (%s)", settings.method_name, steps, len(fitted), device)
 
     # Every step has the same shapes, so it pays to let cuDNN try its algorithms.
-    tuned = torch.backends.cudnn.flags(enabled=True, benchmark=True) if device.is_gpu else nullcontext()
-    with torch.random.fork_rng(devices=[device.target] if device.is_gpu else []), tuned:
+    torch.backends.cudnn.benchmark = device.is_gpu
+    with torch.random.fork_rng(devices=[device.target] if device.is_gpu else []):
         state = _initial_state(settings, encoder, len(data.prepared.names), source, device)
         if watcher:
             watcher.start(state)
         batches = data.ahead(_batch_plans(settings, fitted, epochs, state.step), device)
-        for batch in progress(batches, f"training {settings.method_name}", steps, state.step):
+        for batch in progress(batches, f"training {settings.method_name}", steps, state.step, announce=True):
             rate = learning_rate(training, state.step, steps)
             _take_step(state, batch, rate, state.step / steps, device)
             if state.step in snapshot_steps:

@@ -4,7 +4,8 @@ A map has at most 256 values, so most of the work is done on histograms and not 
 """
 
 import numpy as np
-from scipy import ndimage
+
+from denseuq.metrics.weighted_f import weighted_f
 
 EPSILON = np.spacing(1.0)
 BETA_SQUARED = 0.3
@@ -26,7 +27,7 @@ def accuracy(grey: np.ndarray, mask: np.ndarray) -> dict[str, np.ndarray | float
         "adaptive_f": _f_measure(foreground @ adaptive, background @ adaptive, objects),
         "s_measure": _s_measure(quadrants, values),
         "mean_e": _e_measure(hits, false_alarms, objects, pixels).mean(),
-        "weighted_f": _weighted_f(values[grey], mask),
+        "weighted_f": weighted_f(values.astype(np.float32).take(grey), mask),
     }
 
 
@@ -110,17 +111,3 @@ def _similarity(histogram: np.ndarray, values: np.ndarray) -> float:
     covariance = np.array([-y, 1 - y]) @ histogram @ (values - x) / max(histogram.sum() - 1, 1)
     agreement, spread = 4 * x * y * covariance, (x**2 + y**2) * (x_variance + y_variance)
     return agreement / (spread + EPSILON) if agreement else float(spread == 0)
-
-
-def _weighted_f(prediction: np.ndarray, mask: np.ndarray) -> float:
-    """Weighted F (Margolin et al., 2014): errors count by their neighbours and their distance from the object."""
-    if not mask.any():
-        return 0.0
-    error = np.abs(prediction - mask)
-    distance, nearest = ndimage.distance_transform_edt(~mask, return_indices=True)
-    smoothed = ndimage.gaussian_filter(error[tuple(nearest)], sigma=5, radius=3, mode="constant")
-    missed = np.minimum(smoothed, error)[mask].sum()
-    false_alarms = (error * (2 - np.exp2(-distance / 5)))[~mask].sum()
-    hits = mask.sum() - missed
-    recall, precision = hits / mask.sum(), hits / (hits + false_alarms + EPSILON)
-    return 2 * recall * precision / (recall + precision + EPSILON)

@@ -2,8 +2,11 @@
 
 import ast
 import hashlib
+import sys
 from collections.abc import Iterable, Iterator
 from functools import cache
+from importlib.machinery import PathFinder
+from importlib.util import decode_source
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1]
@@ -12,7 +15,9 @@ PACKAGE = Path(__file__).parents[1]
 def affects_results(module: str) -> bool:
     """Settings count by their resolved values and not by their schema, so a new option retrains nothing."""
     parts = module.split(".")
-    return parts[0] == "denseuq" and len(parts) > 1 and parts[1] not in ("config", "errors")
+    if parts[0] == "denseuq":
+        return len(parts) > 1 and parts[1] not in ("config", "errors")
+    return len(parts) == 1 and module.startswith("denseuq_")  # a user's plugin
 
 
 def source_hashes(modules: Iterable[str]) -> dict[str, str]:
@@ -31,14 +36,17 @@ def source_hashes(modules: Iterable[str]) -> dict[str, str]:
 def _scan(module: str) -> tuple[str, list[str]] | None:
     stem = PACKAGE.joinpath(*module.split(".")[1:])
     path = stem / "__init__.py" if stem.is_dir() else stem.with_suffix(".py")
+    if "." not in module:  # jobs look in the project's folder first
+        found = PathFinder.find_spec(module, [str(Path.cwd()), *sys.path])
+        path = Path(found.origin) if found and found.origin else Path(module)
     # Listing the folder tells the module `run` from a class `Run` where file names ignore case.
     if not path.parent.is_dir() or path not in path.parent.iterdir():
         return None
-    text = path.read_text(encoding="utf-8")
+    text = decode_source(path.read_bytes())
     # A data file beside a module, such as the paper's scores, counts as a part of any module that names it.
     named = sorted(file for file in path.parent.glob("*.*") if file.suffix != ".py" and f'"{file.name}"' in text)
-    content = text + "".join(file.read_text(encoding="utf-8") for file in named)
-    return hashlib.sha256(content.encode()).hexdigest()[:16], list(_imports(ast.parse(text).body))
+    content = text.encode() + b"".join(file.read_bytes().replace(b"\r\n", b"\n") for file in named)
+    return hashlib.sha256(content).hexdigest()[:16], list(_imports(ast.parse(text).body))
 
 
 def _imports(nodes: Iterable[ast.AST]) -> Iterator[str]:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from denseuq.metrics.judging import JUDGED_MAPS
-from denseuq.report.captions import by_method, table_of
+from denseuq.report.captions import by_set_and_method, table_of
 from denseuq.report.columns import LOCATION, OF_A_MAP, RECOVERY, TASKS, Columns
 from denseuq.report.formats import Column, Table, Value
 from denseuq.report.results import Result, grouped, over_seeds
 
+NAMES = Column("data set"), Column("method")
 LEVELS = {
     "mean_uncertainty_aleatoric": Column("mean aleatoric", decimals=5),
     "mean_uncertainty_epistemic": Column("mean epistemic", decimals=5),
@@ -18,15 +19,16 @@ AT_THE_NETWORKS_SIZE = "Experiments are scored at the network's size."
 
 def experiment_tables(results: list[Result], study: str) -> Iterator[Table]:
     builders = {"size": [_size], "shift": [_shift, _detection], "label_noise": [_label_noise], "draws": [_draws]}
-    for (_, experiment), found in grouped(
-        (r for r in results if r.experiment), lambda r: (r.task, r.experiment)
-    ).items():
+    groups = grouped((r for r in results if r.experiment), lambda r: (r.task, r.experiment))
+    for (_, experiment), found in groups.items():
         yield from (table for build in builders[experiment] if (table := build(found, study)).rows)
 
 
-def _rows(results: list[Result]) -> Iterator[tuple[str, str, list[Result]]]:
-    for method, runs in by_method(results).items():
-        yield from ((method, condition, found) for condition, found in grouped(runs, lambda r: r.condition).items())
+def _rows(results: list[Result]) -> Iterator[tuple[tuple[str, str], str, list[Result]]]:
+    """The cells under NAMES, the condition, and its results."""
+    for dataset, method, runs in by_set_and_method(results):
+        for condition, found in grouped(runs, lambda r: r.condition).items():
+            yield (dataset, method), condition, found
 
 
 def _quality(task: str) -> Columns:
@@ -39,10 +41,10 @@ def _quality(task: str) -> Columns:
 def _size(results: list[Result], study: str) -> Table:
     metrics = _quality(results[0].task) | LEVELS
     rows: list[list[Value]] = [
-        [method, seeds[0].training_images, *(over_seeds(seeds, metric) for metric in metrics)]
-        for method, _, seeds in _rows(results)
+        [*names, seeds[0].training_images, *(over_seeds(seeds, metric) for metric in metrics)]
+        for names, _, seeds in _rows(results)
     ]
-    columns = [Column("method"), Column("training images"), *metrics.values()]
+    columns = [*NAMES, Column("training images"), *metrics.values()]
     notes = [AT_THE_NETWORKS_SIZE, "Every run takes about as many steps, and each smaller set lies within the larger."]
     return table_of(results, study, "size", "Training-set size in {task}", columns, rows, notes)
 
@@ -58,10 +60,10 @@ def _shift(results: list[Result], study: str) -> Table:
         for calibrator in dict.fromkeys(r.calibrator for r in results if metric in r.replicates)
     ]
     rows: list[list[Value]] = [
-        [method, condition, found[0].n, *(cell(found, *key) for key in [*((level, "") for level in LEVELS), *cells])]
-        for method, condition, found in _rows(results)
+        [*names, condition, found[0].n, *(cell(found, *key) for key in [*((level, "") for level in LEVELS), *cells])]
+        for names, condition, found in _rows(results)
     ]
-    columns = [*map(Column, ("method", "condition", "images")), *LEVELS.values()]
+    columns = [*NAMES, *map(Column, ("condition", "images")), *LEVELS.values()]
     columns += [Column(name or "uncalibrated", quality[m].label, quality[m].decimals) for m, name in cells]
     notes = [AT_THE_NETWORKS_SIZE, "The number after a corruption is its severity; config.yaml has the strengths."]
     return table_of(results, study, "shift", "Shift in {task}", columns, rows, notes, intervals=False)
@@ -73,14 +75,15 @@ def _detection(results: list[Result], study: str) -> Table:
     poolings = [name.removeprefix("total_") for name in scores if name.startswith("total_")]
     controls = [name for name in scores if name.startswith("control")]
     rows: list[list[Value]] = [
-        [method, condition, name]
+        [*names, condition, name]
         + [over_seeds(seeds, DETECTION + score) for score in [*(f"{name}_{way}" for way in poolings), *controls]]
-        for method, condition, seeds in _rows(results)
+        for names, condition, seeds in _rows(results)
         for name in JUDGED_MAPS
         if f"{DETECTION}{name}_mean" in seeds[0].replicates
     ]
     columns = [
-        Column(name.replace("_", " "), decimals=2) for name in ("method", "condition", "map", *poolings, *controls)
+        *NAMES,
+        *(Column(name.replace("_", " "), decimals=2) for name in ("condition", "map", *poolings, *controls)),
     ]
     note = (
         "The chance that a shifted image scores above an uncorrupted one. "
@@ -90,11 +93,11 @@ def _detection(results: list[Result], study: str) -> Table:
 
 
 def _label_noise(results: list[Result], study: str) -> Table:
-    truth = [("the truth", "truth", results[:1])]
-    maps = [(method, name, seeds) for method, _, seeds in _rows(results) for name in JUDGED_MAPS]
+    truth = [((name, "-"), "truth", found[:1]) for name, found in grouped(results, lambda r: r.dataset).items()]
+    maps = [(names, name, seeds) for names, _, seeds in _rows(results) for name in JUDGED_MAPS]
     rows: list[list[Value]] = [
-        [method, name, *(over_seeds(seeds, f"{metric}_{name}") for metric in RECOVERY)]
-        for method, name, seeds in truth + maps
+        [*names, name, *(over_seeds(seeds, f"{metric}_{name}") for metric in RECOVERY)]
+        for names, name, seeds in truth + maps
         if f"quiet_level_{name}" in seeds[0].replicates
     ]
     note = (
@@ -102,7 +105,7 @@ def _label_noise(results: list[Result], study: str) -> Table:
         "with the noisy pixels weighing as much as all others. "
         "The AUROC tells noisy pixels from the rest. A noise head on masks has a scale of its own."
     )
-    columns = [Column("method"), Column("map"), *RECOVERY.values()]
+    columns = [*NAMES, Column("map"), *RECOVERY.values()]
     return table_of(results, study, "labelnoise", "Recovering known label noise in {task}", columns, rows, [note])
 
 
@@ -114,14 +117,14 @@ def _draws(results: list[Result], study: str) -> Table:
     }
     rows: list[list[Value]] = [
         [
-            method,
+            *names,
             int(condition.removeprefix("draws-")),
             1000 * sum(r.seconds or 0 for r in seeds) / len(seeds),
             *(over_seeds(seeds, metric) for metric in metrics),
         ]
-        for method, condition, seeds in _rows(results)
+        for names, condition, seeds in _rows(results)
     ]
-    columns = [Column("method"), Column("draws"), Column("ms per image", decimals=1), *metrics.values()]
+    columns = [*NAMES, Column("draws"), Column("ms per image", decimals=1), *metrics.values()]
     notes = [
         AT_THE_NETWORKS_SIZE,
         "With two axes it is dropout's draws that vary. The times leave out a frozen encoder, "

@@ -57,12 +57,12 @@ def as_csv(table: Table) -> str:
         cells: list[object] = []
         for value, wide in zip(row, estimated, strict=True):
             is_estimate = isinstance(value, Estimate)
-            cells += [f"{x:.6g}" for x in vars(value).values()] if is_estimate else [_inert(value)] * (3 if wide else 1)
+            cells += [f"{x:.6g}" for x in vars(value).values()] if is_estimate else [inert(value)] * (3 if wide else 1)
         writer.writerow([*cells, " ".join(table.notes) if row is table.rows[0] else ""])
     return text.getvalue()
 
 
-def _inert(value: Value) -> Value:
+def inert(value: Value) -> Value:
     """A spreadsheet would run a file name that starts like a formula."""
     return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
 

@@ -1,5 +1,6 @@
 """Grids of images and maps: the paper's Figs. 3-16, and the picture that `denseuq predict` writes."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,7 +35,9 @@ def scale_top(maps: Sequence[np.ndarray]) -> float:
     return float(next(step for step in (1, 2, 3, 5, 10) if step * decade >= peak * 0.999) * decade)
 
 
-def draw_grid(path: Path, rows: Sequence[Sequence[Cell]], scale_label: str, caption: str = "") -> None:
+def draw_grid(
+    path: Path, rows: Sequence[Sequence[Cell]], scale_label: str, caption: str = "", *, title_every_row: bool = False
+) -> None:
     """The first cell of a row gives the shape of the rest. All maps share one square-root colour scale."""
     maps = [c.pixels for row in rows for c in row if c.pixels is not None and c.pixels.dtype != np.uint8]
     highest = scale_top(maps)
@@ -43,7 +46,9 @@ def draw_grid(path: Path, rows: Sequence[Sequence[Cell]], scale_label: str, capt
     shapes = [row[0].pixels.shape for row in rows if row[0].pixels is not None]
     heights = [CELL_INCHES * min(max(shape[0] / shape[1], 0.5), 1.4) for shape in shapes]
     bottom = GAP + (CAPTION_LINE * (caption.count("\n") + 1.5) if caption else 0)
-    body = sum(heights) + GAP * (len(rows) - 1)
+    between = TITLE if title_every_row else GAP
+    heights = [0.75 * CELL_INCHES] * len(rows) if title_every_row else heights
+    body = sum(heights) + between * (len(rows) - 1)
     width, height = len(rows[0]) * (CELL_INCHES + GAP) + BAR, TITLE + body + bottom
     figure = Figure(figsize=(width, height), dpi=130)
 
@@ -55,7 +60,7 @@ def draw_grid(path: Path, rows: Sequence[Sequence[Cell]], scale_label: str, capt
                 (left / width, (top - row_height) / height, CELL_INCHES / width, row_height / height)
             )
             axes.set_axis_off()
-            if row is rows[0]:
+            if row is rows[0] or title_every_row:
                 figure.text(
                     (left + CELL_INCHES / 2) / width,
                     (top + 0.08) / height,
@@ -69,7 +74,7 @@ def draw_grid(path: Path, rows: Sequence[Sequence[Cell]], scale_label: str, capt
                 axes.imshow(cell.pixels, cmap="grey", vmin=0, vmax=255)
             else:
                 axes.imshow(cell.pixels, cmap=COLOURS, norm=norm)
-        top -= row_height + GAP
+        top -= row_height + between
     bar = figure.add_axes(((width - BAR + 0.1) / width, (bottom + 0.05) / height, 0.13 / width, (body - 0.05) / height))
     clipped = any(plane.max() > highest * 1.001 for plane in maps)
     figure.colorbar(
@@ -81,8 +86,9 @@ def draw_grid(path: Path, rows: Sequence[Sequence[Cell]], scale_label: str, capt
         extend="max" if clipped else "neither",
     )
     figure.text(GAP / width, GAP / height, caption, fontsize=8.5, va="bottom", parse_math=False)
-    with atomic(path) as partial:
-        figure.savefig(partial, metadata={"Software": None})
+    # A file's name may hold letters that the font lacks.
+    with atomic(path) as partial, warnings.catch_warnings(action="ignore", category=UserWarning):
+        figure.savefig(partial, format="png", metadata={"Software": None}, pil_kwargs={"compress_level": 3})
 
 
 def thumbnail(pixels: np.ndarray, shape: Sequence[int]) -> np.ndarray:

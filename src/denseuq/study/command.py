@@ -10,6 +10,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+from denseuq.allocator import keep_freed_memory
 from denseuq.config.loading import load_study
 from denseuq.errors import InputError, OutOfTime, Stopped
 from denseuq.provenance.hashing import Hasher
@@ -59,6 +60,7 @@ def main() -> int:
     # Importing torch makes a million lasting objects. Searching them for garbage costs a small job a second.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    keep_freed_memory()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job")
     parser.add_argument("--config", type=json.loads, default={})

@@ -4,6 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from denseuq.config.method import PluginWeights
 from denseuq.config.params import Params
 from denseuq.config.run import RunSettings
 from denseuq.data.catalogue import catalogue, locate
@@ -44,6 +45,8 @@ class Graph:
     def raw(self, dataset: str) -> Input:
         if dataset in self.params.scenes:
             return self.add("generate", {"dataset": dataset}, self.params.scenes[dataset].plain(), {}).output("folder")
+        if dataset in self.params.datasets:
+            return Input(self.params.datasets[dataset].path.expanduser())
         found = self._locate(self.params.data, dataset)
         if found or dataset not in catalogue().sets:
             return Input(found or self.params.data / dataset)
@@ -54,6 +57,8 @@ class Graph:
         for_training = any(arm.train == dataset for arm in self.study.tasks[task])
         params = params | {"limit": self.study.limit.train if for_training else self.study.limit.test}
         params |= _from_catalogue(dataset, "listing", "depth_scale")
+        if (own := self.params.datasets.get(dataset)) and own.depth_scale:
+            params["depth_scale"] = own.depth_scale
         labels, plugins = {"task": task, "dataset": dataset}, (module_name(task, "targets"),)
         return self.add(stage, labels, params, {"data": self.raw(dataset)}, plugins)
 
@@ -63,7 +68,7 @@ class Graph:
             return {}
         local = Path(network.pretrained.name)
         inputs = {"folder": Input(local)} if local.exists() else {}
-        labels = {"task": settings.task, "variant": network.variant}
+        labels = {"task": settings.task, "variant": network.label}
         job = self.add("weights", labels, network.pretrained.plain(), inputs, network.modules[:1])
         return {"encoder": job.output("encoder")}
 
@@ -80,10 +85,10 @@ class Graph:
         """Prepared images and, under a frozen encoder, their features."""
         network, inputs = settings.network, {"prepared": prepared}
         # The recipe's, and not the method's, since all methods share the features.
-        shared = self._setup(self.params.study, settings.task, self.arms[settings.task][network.variant].variant)
+        shared = self._setup(self.params.study, settings.task, self.arms[settings.task][network.label].variant)
         views = shared.cached_views if for_training else ("plain",)
         if network.pretrained and network.frozen and views:
-            labels = {"task": settings.task, "variant": network.variant, "dataset": dataset}
+            labels = {"task": settings.task, "variant": network.label, "dataset": dataset}
             params = {
                 "encoder": network.pretrained.plain(),
                 "views": list(views),
@@ -148,4 +153,5 @@ def _model_plugins(settings: RunSettings) -> tuple[str, ...]:
         module_name(settings.task, "objective"),
         *settings.network.modules,
         *(f"denseuq.methods.{axis}.{kind}" for axis, kind in settings.method.kinds.items()),
+        *([weights.module] if isinstance(weights := settings.method.weights, PluginWeights) else []),
     )

@@ -38,9 +38,9 @@ def plan_recorded(params: Params, records: Iterable[Record]) -> Graph:
             graph.train(*run, int(record.labels.get("percent", 0)))
             if record.stage == "evaluate" and dataset in arm.test:
                 graph.evaluate(*run, dataset)
-            elif record.stage == "probe":
+            elif record.stage == "probe" and dataset in arm.test:
                 with suppress(InputError):  # the method or its data no longer suits the experiment
-                    add_probe(graph, str(record.labels["experiment"]), *run)
+                    add_probe(graph, str(record.labels["experiment"]), *run, dataset)
     return graph
 
 

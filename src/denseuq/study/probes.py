@@ -20,17 +20,23 @@ def add_experiments(graph: Graph, selection: Selection) -> None:
             methods = getattr(subjects, experiment).get(task, [])
             chosen = [method for method in methods if method in named or "methods" not in selection.narrowed]
             for method, seed in product(chosen, repeats if experiment in ("compared", "size") else selection.seeds):
-                if experiment == "compared":
-                    for dataset in graph.arms[task][variant].test:
+                for dataset in _test_sets(graph, experiment, task, variant):
+                    if experiment == "compared":
                         graph.evaluate(task, variant, method, seed, dataset)
-                else:
-                    add_probe(graph, experiment, task, variant, method, seed)
+                    else:
+                        add_probe(graph, experiment, task, variant, method, seed, dataset)
 
 
-def add_probe(graph: Graph, experiment: str, task: str, variant: str, method: str, seed: int) -> Job:
-    """On the first of the arm's test sets."""
+def _test_sets(graph: Graph, experiment: str, task: str, variant: str) -> list[str]:
+    """The true label noise is known only for generated scenes."""
+    return [
+        name for name in graph.arms[task][variant].test if experiment != "label_noise" or name in graph.params.scenes
+    ]
+
+
+def add_probe(graph: Graph, experiment: str, task: str, variant: str, method: str, seed: int, dataset: str) -> Job:
     run, arm, settings = (task, variant, method, seed), graph.arms[task][variant], graph.params.experiments
-    train, network, dataset = graph.train(*run), graph.settings(*run), arm.test[0]
+    train, network = graph.train(*run), graph.settings(*run)
     about = {"trained_on": arm.train, "generated": dataset in graph.params.scenes}
     params: dict[str, Any] = {"images": settings.images, "about": about}
     inputs = _shifted(graph, network, dataset) if experiment == "shift" else graph.images(network, dataset, False)
@@ -46,7 +52,7 @@ def add_probe(graph: Graph, experiment: str, task: str, variant: str, method: st
     elif about["generated"]:
         params["kind"], inputs["truth"] = graph.params.scenes[dataset].kind, graph.raw(dataset)
     else:
-        raise InputError(f"experiments.label_noise: the true noise of {dataset} is unknown; it needs generated scenes")
+        raise InputError(f"the true label noise of {dataset} is unknown")
     plugins = (*train.plugins, module_name(task, "scoring"), f"denseuq.study.experiments.{experiment}")
     labels = {"experiment": experiment, **train.labels, "dataset": dataset}
     return graph.add("probe", labels, params, inputs | runs, plugins)

@@ -103,6 +103,9 @@ class Schedule:
     def _require_given_inputs(self, graph: Graph, names: Collection[str]) -> None:
         """Those that no job of this command will make."""
         inputs = [used for name in names for used in graph.jobs[name].inputs.values() if not used.path.exists()]
+        for name, own in self._params.datasets.items():
+            if any(used.path == own.path.expanduser() for used in inputs):
+                raise InputError(f"datasets.{name}.path: {own.path} is not there")
         if absent := sorted({used.path.name for used in inputs if not (used.producer or used.download)}):
             raise InputError(
                 f"{', '.join(absent)}: not found under {graph.params.data}. Unpack each there in a folder "

@@ -18,7 +18,7 @@ from typing import NoReturn
 ADDRESS = "DENSEUQ_WARM"
 PRELOADED = (
     *("torch", "torch._dynamo", "safetensors.torch", "scipy.ndimage", "scipy.optimize", "PIL.Image"),
-    *("tqdm", "filelock", "denseuq.config.loading"),
+    *("cv2", "tqdm", "filelock", "denseuq.config.loading"),
 )
 
 

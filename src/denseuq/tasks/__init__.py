@@ -95,6 +95,7 @@ class Rules:
 class Scoring(Protocol):
     UNIT: str
     PROTOCOLS: tuple[str, ...]
+    REVIEW_SCORE: str  # among `image_scores`, where too few validation images could choose one
     ACCURACY: str  # the score that leads the tables, and a per-image statistic under brief rules
 
     def resize_maps(self, maps: Maps[np.ndarray], size: Size) -> Maps[np.ndarray]: ...

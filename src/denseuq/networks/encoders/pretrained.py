@@ -26,9 +26,18 @@ def _folder(name: str, revision: str) -> Path:
         return Path(hf_hub_download(name, WEIGHTS_FILE, revision=revision)).parent
     except (OSError, ValueError) as error:
         raise InputError(
-            f"encoder {name}: cannot get {WEIGHTS_FILE} at revision {revision}. Check the name and the "
-            f"connection, or name a folder that holds the model ({str(error).splitlines()[0]})"
+            f"encoder {name}: cannot get {WEIGHTS_FILE} at revision {revision}. Check the name, the "
+            f"revision and the connection, or name a folder that holds the model ({str(error).splitlines()[0]})"
         ) from error
+
+
+def _spread_layers(stages: int) -> list[int]:
+    """All four of a ResNet; 4, 8, 10 and 12 of a transformer's twelve."""
+    if stages < 4:
+        raise ValueError(f"it has {stages} stages, and a decoder needs four")
+    return (
+        list(range(stages - 3, stages + 1)) if stages < 6 else [round(stages * sixths / 6) for sixths in (2, 4, 5, 6)]
+    )
 
 
 def _load(folder: Path, settings: PretrainedEncoder) -> Any:
@@ -40,11 +49,11 @@ def _load(folder: Path, settings: PretrainedEncoder) -> Any:
         config = transformers.AutoConfig.from_pretrained(folder)
         # AutoBackbone.from_pretrained would ask the hub about a local folder, and so fail offline.
         backbone_class = transformers.MODEL_FOR_BACKBONE_MAPPING[type(config)]
-        config.out_indices = list(settings.layers)
+        config.out_indices = list(settings.layers or _spread_layers(len(config.stage_names) - 1))
     except KeyError:
         raise InputError(f"encoder {settings.name}: transformers has no backbone for this kind of model") from None
     except ValueError as error:
-        raise InputError(f"encoder {settings.name} with layers {list(settings.layers)}: {error}") from error
+        raise InputError(f"encoder {settings.name}: {error}") from error
     backbone, report = backbone_class.from_pretrained(
         folder, config=config, use_safetensors=True, dtype=torch.float32, output_loading_info=True
     )

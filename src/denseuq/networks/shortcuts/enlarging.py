@@ -52,13 +52,21 @@ def transformed(weight: Tensor) -> Tensor:
     return weight.permute(1, 3, 2, 0).contiguous()
 
 
-def convolve(image: Tensor, kernel: Tensor, large: Size, align_corners: bool) -> Tensor:
-    """(height, width, inputs) -> (*large, outputs)."""
-    taps = (image.flatten(0, 1) @ kernel.flatten(1)).view(-1, kernel.shape[-1])
-    return _mixed(taps, _mixtures(image.shape[:2], large, align_corners, False)).view(*large, -1)
+def convolve(batch: Tensor, kernel: Tensor, bias: Tensor | None, large: Size, align_corners: bool) -> Tensor:
+    """(batch, height, width, inputs) -> (batch, *large, outputs)."""
+    result = batch.new_empty(len(batch), large[0] * large[1], kernel.shape[-1])
+    for image, place in zip(batch, result, strict=True):
+        taps = (image.flatten(0, 1) @ kernel.flatten(1)).view(-1, kernel.shape[-1])
+        torch.add(
+            _mixed(taps, _mixtures(image.shape[:2], large, align_corners, False)),
+            0 if bias is None else bias,
+            out=place,
+        )
+    return result.unflatten(1, large)
 
 
-def adjoint(gradient: Tensor, kernel: Tensor, small: Size, align_corners: bool) -> Tensor:
-    """The gradient of `convolve`'s image, from that of its result."""
-    taps = _mixed(gradient.flatten(0, 1).contiguous(), _mixtures(small, gradient.shape[:2], align_corners, True))
-    return (taps.view(small[0] * small[1], -1) @ kernel.flatten(1).T).view(*small, -1)
+def adjoint(gradients: Tensor, kernel: Tensor, small: Size, align_corners: bool) -> Tensor:
+    """The gradient of `convolve`'s batch, from that of its result."""
+    mixtures = _mixtures(small, gradients.shape[1:3], align_corners, True)
+    taps = (_mixed(gradient.flatten(0, 1).contiguous(), mixtures).view(*small, -1) for gradient in gradients)
+    return torch.stack([of_image @ kernel.flatten(1).T for of_image in taps])

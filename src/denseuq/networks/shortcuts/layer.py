@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from denseuq.networks.layers import resized
 
 # With fewer channels or pixels the transforms cost more than they save.
-FEWEST_CHANNELS, FEWEST_PIXELS = 128, 400
+FEWEST_CHANNELS, FEWEST_PIXELS = 128, 240
 
-PerImage = Callable[[Tensor], Tensor]  # a linear map of one (height, width, channels) image
+Map = Callable[[Tensor], Tensor]
 _kernels: ContextVar[dict[Any, Tensor] | None] = ContextVar("kernels", default=None)
 
 
@@ -27,22 +27,18 @@ def fixed_weights() -> Iterator[None]:
         _kernels.reset(token)
 
 
-def _each(function: PerImage, batch: Tensor) -> Tensor:
-    """One image at a time, so that the intermediate arrays stay in the cache."""
-    images = [function(image) for image in batch.detach().permute(0, 2, 3, 1)]
-    return (images[0].contiguous()[None] if len(images) == 1 else torch.stack(images)).permute(0, 3, 1, 2)
+class _Affine(torch.autograd.Function):
+    """`function` and its `adjoint` take and give their channels last."""
 
-
-class _Linear(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, batch: Tensor, bias: Tensor | None, function: PerImage, adjoint: PerImage) -> Tensor:
-        context.adjoint, result = adjoint, _each(function, batch)
+    def forward(context: Any, batch: Tensor, function: Map, adjoint: Map) -> Tensor:
+        context.adjoint = adjoint
         # Detached, since autograd forbids changing a view in place, as a ReLU would.
-        return (result if bias is None else result.add_(bias[:, None, None])).detach()
+        return function(batch.movedim(1, -1)).movedim(-1, 1).detach()
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        return _each(context.adjoint, gradient), None, None, None
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return context.adjoint(gradient.movedim(1, -1)).movedim(-1, 1), None, None
 
 
 class Conv3x3(nn.Conv2d):
@@ -53,14 +49,16 @@ class Conv3x3(nn.Conv2d):
     def forward(self, values: Tensor) -> Tensor:
         if not self._takes_shortcut(values) or self.out_channels < FEWEST_CHANNELS:
             return super().forward(values)
-        from denseuq.networks.shortcuts.winograd import convolve, transformed
+        from denseuq.networks.shortcuts.winograd import block_side, convolve, transformed
 
-        kernel = self._kernel("winograd", transformed)
+        side = block_side(values[0, 0].numel())
+        kernel = self._kernel(f"winograd {side}", lambda weight: transformed(weight, side))
 
-        def adjoint(gradient: Tensor) -> Tensor:
-            return convolve(gradient, kernel(True))
-
-        return _Linear.apply(values, self._bias(), lambda image: convolve(image, kernel(False)), adjoint)
+        return _Affine.apply(
+            values,
+            lambda batch: convolve(batch, kernel(False), self.bias),
+            lambda gradient: convolve(gradient, kernel(True)),
+        )
 
     def of_resized(self, values: Tensor, size: tuple[int, ...], *, align_corners: bool = False) -> Tensor:
         if not self._takes_shortcut(values) or size[0] * size[1] < 3 * values[0, 0].numel():
@@ -68,22 +66,18 @@ class Conv3x3(nn.Conv2d):
         from denseuq.networks.shortcuts.enlarging import adjoint, convolve, transformed
 
         kernel, small = self._kernel("enlarging", transformed)(False), values.shape[-2:]
-        return _Linear.apply(
+        return _Affine.apply(
             values,
-            self._bias(),
-            lambda image: convolve(image, kernel, size, align_corners),
+            lambda batch: convolve(batch, kernel, self.bias, size, align_corners),
             lambda gradient: adjoint(gradient, kernel, small, align_corners),
         )
 
-    def _bias(self) -> Tensor | None:
-        return None if self.bias is None else self.bias.detach()
-
     def _takes_shortcut(self, values: Tensor) -> bool:
         in_float32 = values.is_cpu and values.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-        large = self.in_channels >= FEWEST_CHANNELS and values[0, 0].numel() >= FEWEST_PIXELS
+        large = self.in_channels >= FEWEST_CHANNELS and values[:, 0].numel() >= FEWEST_PIXELS
         return _kernels.get() is not None and in_float32 and large and self.dilation == (1, 1)
 
-    def _kernel(self, name: str, transform: PerImage) -> Callable[[bool], Tensor]:
+    def _kernel(self, name: str, transform: Map) -> Callable[[bool], Tensor]:
         """backwards -> the transformed weights. Those of a layer that is not being trained are kept for good."""
         known, weight = _kernels.get() if self.weight.requires_grad else self._kept, self.weight.detach()
         assert known is not None

@@ -1,5 +1,6 @@
 """RealBlur's protocol (Rim et al.): its pairs come from two cameras, so a prediction is first laid onto the truth."""
 
+import cv2
 import numpy as np
 
 ITERATIONS, SMOOTHING = 100, 5
@@ -8,8 +9,6 @@ ITERATIONS, SMOOTHING = 100, 5
 def aligned(planes: dict[str, np.ndarray], true: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray, bool]:
     """`mean` and its variance maps after a gain and a homography, the pixels that they cover, and whether a
     homography was found. If none was, the gain alone is applied."""
-    import cv2
-
     mean = planes["mean"]
     gain = np.float32((true * mean).sum(dtype=np.float64) / (np.square(mean).sum(dtype=np.float64) or 1))
     planes = {name: plane * (gain if name == "mean" else gain**2) for name, plane in planes.items()}

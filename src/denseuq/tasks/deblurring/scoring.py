@@ -19,6 +19,7 @@ from denseuq.uncertainty.maps import Maps, planes_of
 
 UNIT = "colour²"
 PROTOCOLS = ("realblur",)
+REVIEW_SCORE = "total_mean"
 ACCURACY = "psnr"
 MEANS = ("psnr", "psnr_gain", "ssim", "ssim_matlab", "unaligned_share")
 

@@ -35,6 +35,7 @@ BENCHMARKS = {
     "kitti": Benchmark(80, (0.40810811, 0.99189189), (0.03594771, 0.96405229)),  # Garg's
 }
 PROTOCOLS = ("nyu", "kitti")
+REVIEW_SCORE = "total_mean"
 ACCURACY = "delta1"
 
 

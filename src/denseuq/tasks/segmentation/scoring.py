@@ -4,8 +4,8 @@ import math
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
-from scipy import ndimage
 
 from denseuq.data.images import Size, eight_bit, open_image, resize
 from denseuq.errors import InputError
@@ -15,11 +15,13 @@ from denseuq.metrics.location import location_scores, location_sums
 from denseuq.metrics.masks import accuracy, brief_accuracy
 from denseuq.metrics.pooling import as_statistics, pooled
 from denseuq.metrics.statistics import Sums, calibrated
+from denseuq.metrics.weighted_f import distance_from
 from denseuq.tasks import Rules
 from denseuq.uncertainty.maps import Maps, entropy_bits
 
 UNIT = "bits"
 PROTOCOLS = ()
+REVIEW_SCORE = "total_per_area"
 ACCURACY = "mean_f"
 MEANS = ("mean_f", "adaptive_f", "mae", "s_measure", "mean_e", "weighted_f")
 # The edge control falls to a half at this share of the image's diagonal from the predicted edge.
@@ -101,8 +103,9 @@ def summarise(sums: Sums) -> dict[str, np.ndarray]:
 
 def _near_edge(predicted: np.ndarray) -> np.ndarray:
     """1 on the outline and falling with distance: what a map is worth that knows nothing else."""
-    edge = ndimage.binary_dilation(predicted) & ndimage.binary_dilation(~predicted)
+    cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+    edge = cv2.morphologyEx(predicted.astype(np.uint8), cv2.MORPH_GRADIENT, cross) > 0
     if not edge.any():
         return np.zeros(predicted.shape, np.float32)
-    distance = ndimage.distance_transform_edt(~edge) / (EDGE_REACH * math.hypot(*predicted.shape))
+    distance = distance_from(edge) / (EDGE_REACH * math.hypot(*predicted.shape))
     return (1 / (1 + distance)).astype(np.float32)

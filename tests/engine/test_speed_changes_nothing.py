@@ -1,0 +1,78 @@
+"""Batched draws, the shortcuts and bfloat16, each beside the plain float32 loop."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy.stats import spearmanr
+
+from denseuq.benchmark import sampling, subjects, training
+from denseuq.commands.bench import bench
+from denseuq.engine.batches import open_dataset
+from denseuq.engine.device import Device
+from denseuq.engine.runs import load_model
+from denseuq.engine.sampling import sample
+from denseuq.methods.passes import Lesson
+from denseuq.networks.shortcuts import layer
+from denseuq.uncertainty.maps import planes_of
+
+CPU = Device(torch.device("cpu"), bfloat16=False)
+
+
+@pytest.fixture
+def inputs(prepared):
+    with open_dataset(prepared) as data:
+        return data.batch([0, 1]).inputs(CPU)
+
+
+@pytest.fixture
+def with_shortcuts(monkeypatch):
+    return lambda: [monkeypatch.setattr(layer, name, 1) for name in ("FEWEST_CHANNELS", "FEWEST_PIXELS")]
+
+
+@pytest.mark.parametrize("method", ["md", "masksembles", "cvae", "bebm", "ecvae", "kendall_gal"])
+def test_draws_that_share_a_batch_are_the_same_draws(trained, method, inputs):
+    model, batches = load_model(trained(method)), []
+    alone = model.moments(inputs, 1, together=1)
+    model.networks[0].heads[0].readout.register_forward_hook(lambda _, __, output: batches.append(len(output)))
+    for name, plane in planes_of(model.moments(inputs, 1, together=3)).items():
+        torch.testing.assert_close(plane, getattr(alone, name), rtol=1e-2, atol=1e-9)
+    assert max(batches) == (2 if method == "ecvae" else 6)
+
+
+@pytest.mark.parametrize("method", ["abp", "consistency"])
+def test_a_training_step_with_shortcuts_has_the_same_gradients(trained, method, inputs, with_shortcuts):
+    def gradients():
+        model = load_model(trained(method)).requires_grad_().train()
+        torch.manual_seed(0)
+        model.losses(Lesson(inputs, inputs.image[:, :1].round(), torch.arange(2), 1))["loss"].backward()
+        return torch.cat([weight.grad.flatten() for weight in model.parameters()])
+
+    plain = gradients()
+    with_shortcuts()
+    assert 0 < (gradients() - plain).norm() < 1e-3 * plain.norm()
+
+
+@pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-4), (True, 0.05)])
+def test_the_faint_map_of_a_trained_network_survives(trained, inputs, with_shortcuts, bfloat16, tolerance):
+    model = load_model(trained("md", "training.epochs=25"))
+    exact = sampling.plain_loop(model, inputs.image)
+    with_shortcuts()
+    fast = sample(model, inputs, replace(CPU, bfloat16=bfloat16), 0)[0].decompose()
+    assert 0 < max(np.abs(plane - getattr(exact, name)).max() for name, plane in planes_of(fast).items()) < tolerance
+    uncertain = exact.total > exact.total.mean()
+    assert spearmanr(exact.epistemic[uncertain], fast.epistemic[uncertain]).statistic >= 0.98
+
+
+def test_the_benchmark_compares_like_with_like(monkeypatch):
+    small = {"network": {"size": [32, 32], "encoder": {"kind": "tiny", "width": 4}, "decoder": {"width": 8}}}
+    real = subjects.settings_of
+    for module in sampling, training:
+        monkeypatch.setattr(module, "settings_of", lambda method, changes: real(method, changes | small))
+    monkeypatch.setattr(Device, "best", lambda: CPU)
+    found = bench(repeats=1, training=True)
+    for case in "dropout", "latent", "distilled":
+        assert found[case]["max_error"] < 1e-4 and found[case]["rank_correlation"] > 0.99
+        assert found[case]["speedup"] == found[case]["baseline_seconds"] / found[case]["seconds"]
+    assert found["training"].keys() >= {"images_per_second", "abp_step_ratio", "ebm_step_ratio"}
