@@ -2,19 +2,22 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: study test test-cluster test-paper test-gpu lint venv mlflow
+.PHONY: study test test-cluster test-paper test-package test-gpu lint venv mlflow
 
 study: $(READY)
 	$(BIN)/snakemake --cores all
 
 test: $(READY)
-	$(BIN)/pytest -m "not cluster and not paper" --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest -m "not cluster and not paper and not package" --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-cluster: $(READY)
 	$(BIN)/pytest -m cluster
 
 test-paper: $(READY)
 	$(BIN)/pytest -m paper
+
+test-package: $(READY)
+	$(BIN)/pytest -m package
 
 test-gpu: $(READY)
 	PYTHON=$(BIN)/python scripts/gpu.sh

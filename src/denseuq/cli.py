@@ -197,6 +197,7 @@ def bench(
     """Time ten draws beside ten passes of the whole network. It takes a few minutes on a CPU."""
     from denseuq.commands.bench import bench
 
+    logging.getLogger("denseuq").setLevel(logging.WARNING)  # its trainings stop after a few steps
     found = bench(repeats, training)
     if as_json:
         print(json.dumps(found))

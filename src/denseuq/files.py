@@ -12,15 +12,12 @@ from typing import Any
 
 from denseuq.errors import InputError
 
-# A partial file keeps this much of its name, so that a long name cannot grow too long.
-NAME_END = 55
-
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden sibling of `path`, to be made a file or a folder; it takes the name on success."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{os.getpid()}-{path.name[-NAME_END:]}")
+    partial = path.with_name(f".partial-{os.getpid()}-{_token(path)}")
     try:
         yield partial
         partial.replace(path)
@@ -31,9 +28,14 @@ def atomic(path: Path) -> Iterator[Path]:
         remove(partial)
 
 
+def _token(path: Path) -> str:
+    """Short, since a name may already be as long as names can be."""
+    return hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16] + path.suffix[:8]
+
+
 def remove_partial(path: Path) -> None:
     """What a killed writer of `path` left behind."""
-    for leftover in path.parent.glob(f".partial-*-{escape(path.name[-NAME_END:])}"):
+    for leftover in path.parent.glob(f".partial-*-{escape(_token(path))}"):
         remove(leftover)
 
 

@@ -126,13 +126,13 @@ def test_predict_finishes_the_good_files_and_overwrites_nothing(trained, few, tm
     for sources, out, message in (
         ([images], images, "overwrite an input"),
         ([images], few / "targets", "not an earlier prediction"),
-        ([images, few / "targets/a.png"], tmp_path / "out", "both be written"),
     ):
         with pytest.raises(InputError, match=message):
             predict(run, sources, out, 0)
     (images / "a.png").write_text("not an image")
+    shutil.copy(images / "b.png", images / "B.jpg")
     done, problems = predict(run, [images], tmp_path / "out", 0)
-    assert done == 2 and len(problems) == 1 and "a.png" in problems[0]
+    assert done == 1 and len(problems) == 2 and "both be written" in problems[0] and "a.png" in problems[1]
 
 
 def test_score_takes_another_models_arrays_and_names_bad_ones(few, tmp_path):

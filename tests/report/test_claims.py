@@ -110,8 +110,9 @@ def test_one_score_pushes_one_claim_each_way(start, key, metric, false):
     assert text.startswith(start) and verdict == "contradicted"
     either = changed(key, metric, (WORLD[key][metric], false))
     assert unsupported(results(either)) == [(text, "inconclusive", "an interval crosses its bound")]
-    ((_, verdict, why),) = unsupported(results(changed(key, metric, false), generated=True))
-    assert verdict == "inconclusive" and "cannot contradict the paper" in why
+    for scenes in "generated", "trained_on_scenes":
+        ((_, verdict, why),) = unsupported(results(changed(key, metric, false), **{scenes: True}))
+        assert verdict == "inconclusive" and "cannot contradict the paper" in why
     assert verdicts(results({"other": {}}))[text][0] == "not run"
 
 

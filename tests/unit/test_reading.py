@@ -48,6 +48,7 @@ def test_masks_read_alike_however_they_were_saved(kind, tmp_path):
     [
         (with_palette(GREY % 3, (0, 0, 0), (128, 0, 0), (0, 128, 0)), "several colours"),
         (Image.fromarray(GREY % 3), "class numbers"),
+        (Image.fromarray(np.uint8([[0, 0, 255, 1, 1, 1]])), "class numbers"),
     ],
 )
 def test_a_mask_of_several_classes_is_refused(image, message, tmp_path):
@@ -122,6 +123,8 @@ def test_a_store_is_whole_or_absent_and_notices_damage(tmp_path, monkeypatch):
     with write_store(path, "maps") as store:
         store.add(0, {"grey": GREY})
     assert np.array_equal(np.load(path)["0/grey"], GREY)
+    with Store(path, "maps") as store:
+        assert all(np.array_equal(store[0]["grey"], GREY) for _ in range(2))
     path.write_bytes(path.read_bytes().replace(GREY.tobytes(), bytes(48)))
     with pytest.raises(InputError, match="damaged"), Store(path, "maps") as store:
         store[0]

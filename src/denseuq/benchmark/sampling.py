@@ -56,7 +56,12 @@ def compare(case: str, device: Device, repeats: int) -> dict[str, float | None]:
         "ours": partial(ours, device),
     }
     device.place(model)
-    maps = {name: run() for name, run in rivals.items()}  # which also warms them up
+    # Errors are taken against true float32, which cuDNN would cut to ten bits. The timings leave it its default.
+    allowed, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    maps = {name: run() for name, run in rivals.items()}
+    torch.backends.cudnn.allow_tf32 = allowed
+    if device.is_gpu:  # with other algorithms to warm up
+        in_turn(rivals, 1, device)
     seconds = in_turn(rivals, repeats, device)
     # Distilled heads stand in for the loop's maps and do not repeat them.
     exact, fast = maps["float32" if model.one_pass else "baseline"], maps["ours"]

@@ -56,7 +56,10 @@ def step_seconds(method: str, changes: Mapping[str, Any], steps: int, device: De
 def training_speed(device: Device, repeats: int) -> dict[str, float]:
     """A CPU takes one image at a time, and a GPU the recipe's batch."""
     batch = settings_of("base", {}).training.batch_size if device.is_gpu else 1
-    paper, steps = {"training": {"batch_size": batch}}, repeats * (GPU_STEPS_PER_REPEAT if device.is_gpu else 1)
+    paper, steps = (
+        {"training": {"batch_size": batch, "validation_fraction": 0}},
+        repeats * (GPU_STEPS_PER_REPEAT if device.is_gpu else 1),
+    )
     seconds = {method: step_seconds(method, paper, steps, device) for method in ("base", "abp", "ebm")}
     return {
         "batch_size": batch,

@@ -10,6 +10,7 @@ from PIL import Image
 from denseuq.data.pairs import name_of
 from denseuq.errors import InputError
 from denseuq.files import sha256_of
+from denseuq.report.results import grouped
 from denseuq.report.review import COLUMNS
 
 MARK = "denseuq source"
@@ -30,11 +31,8 @@ class Destination:
         return out / f"{stem}.npz", out / f"{stem}.png", out / "panels" / f"{stem}.png"
 
     def require_free(self, images: list[Path]) -> None:
-        inputs, claimed, problems = {path.resolve() for path in images}, dict[str, Path](), []
+        inputs, problems = {path.resolve() for path in images}, []
         for path in images:
-            # Ignoring case, as the file systems of macOS and Windows do.
-            if (first := claimed.setdefault(name_of(path).casefold(), path)) is not path:
-                problems.append(f"{first} and {path} would both be written as {path.stem}.png; rename one")
             outputs = self.of(path)
             if inputs & {output.resolve() for output in (*outputs, *self.review)}:
                 problems.append(f"{path}: its prediction would overwrite an input; give another --out")
@@ -46,6 +44,16 @@ class Destination:
             problems.append(f"{taken}: exists, and is not as denseuq wrote it; move it, or give another --out")
         if problems:
             raise InputError("\n".join(problems))
+
+
+def with_names_of_their_own(images: list[Path]) -> tuple[list[Path], list[str]]:
+    """The others would be written over one another. Case is ignored, as on macOS and Windows."""
+    groups = grouped(images, lambda path: name_of(path).casefold()).values()
+    clashes = (group for group in groups if len(group) > 1)
+    problems = [
+        f"{' and '.join(map(str, group))} would both be written as {group[0].stem}.png; rename one" for group in clashes
+    ]
+    return [group[0] for group in groups if len(group) == 1], problems
 
 
 def mark_of(image: Path) -> dict[str, str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from denseuq.commands.destination import Destination, mark_of
+from denseuq.commands.destination import Destination, mark_of, with_names_of_their_own
 from denseuq.data.images import read_image, write_image
 from denseuq.data.layouts import layout_of
 from denseuq.data.pairs import list_files, passed_over, readable
@@ -35,6 +35,8 @@ def predict(
     """The number of images done, and a message for each source that could not be read."""
     (images, problems), destination = _images(sources), Destination(out)
     destination.require_free(images)
+    images, clashes = with_names_of_their_own(images)
+    problems += clashes
     predictor, description, calibration = load(run), read_description(run), calibration_of(run)
     scoring = scoring_of(predictor.task)
     to_image = with_scale(

@@ -63,6 +63,8 @@ class Params(Section):
             axes = (own.completed(source) if source else own).model_copy(update={"training": None})
         except ValueError as error:
             raise InputError(f"methods.{method}: {error}") from None
+        if source and "validation_fraction" in (own.training or ()):
+            raise InputError(f"methods.{method}: must hold out the images that '{own.of}' does; set the fraction there")
         values |= {"task": task, "method_name": method, "seed": seed, "method": axes}
         return RunSettings.read(values, f"methods.{method}")
 
@@ -95,6 +97,10 @@ class Params(Section):
         return self
 
     def _check_experiments(self, study: str) -> None:
+        for task, others in self.studies[study].experiments.shifted_to.items():
+            for arm in self.studies[study].tasks.get(known_task(task), ()):
+                if arm.train in others:
+                    raise InputError(f"studies.{study}.experiments.shifted_to: {task} is trained on {arm.train}")
         for experiment in "compared", *EXPERIMENTS:
             for task, methods in getattr(self.studies[study].experiments, experiment).items():
                 known_task(task)

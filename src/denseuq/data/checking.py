@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from denseuq.data.images import read_image
+from denseuq.data.images import Size, read_image
 from denseuq.data.pairs import Pair
 from denseuq.errors import InputError
 from denseuq.work import map_ahead, progress
@@ -49,14 +49,18 @@ def read_pairs(
             yield pair, arrays[0], arrays[1]
 
 
+def of_like_shape(first: Size, second: Size) -> bool:
+    change = (first[1] / first[0]) / (second[1] / second[0])
+    return max(change, 1 / change) <= LARGEST_ASPECT_RATIO_CHANGE
+
+
 def _compare(pair: Pair, image: np.ndarray, target: np.ndarray) -> Findings:
     found = Findings()
     (height, width), (target_height, target_width) = image.shape[:2], target.shape[:2]
     sizes = f"{pair.target}: {target_width}x{target_height}, but its image is {width}x{height}"
-    change = (width / height) / (target_width / target_height)
     if target.ndim == 3 and image.shape != target.shape:
         found.problems.append(f"{sizes}; a sharp image must match its blurred one pixel for pixel")
-    elif max(change, 1 / change) > LARGEST_ASPECT_RATIO_CHANGE:
+    elif not of_like_shape(image.shape, target.shape):
         found.problems.append(f"{sizes}; check that they belong together and that neither is rotated")
     elif (height, width) != (target_height, target_width):
         found.warnings.append(f"{sizes}; the pair is kept and scored at the target's size")

@@ -6,6 +6,7 @@ A store is an .npz with a JSON header, so `numpy.load` opens it too. Equal conte
 import json
 import os
 import struct
+import threading
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -48,7 +49,7 @@ def write_store(path: Path, kind: str, *, compress: bool = False) -> Iterator[St
 
 class Store:
     def __init__(self, path: Path, kind: str) -> None:
-        self.path = path
+        self.path, self._checked, self._lock = path, set[str](), threading.Lock()
         with self._reading():
             self._archive = zipfile.ZipFile(path)
             self.header: dict[str, Any] = json.loads(self._archive.read(HEADER))
@@ -81,13 +82,18 @@ class Store:
 
     @contextmanager
     def _opened(self, name: str) -> Iterator[IO[bytes]]:
-        """An uncompressed array is read in place. Through zipfile, that took a fifth of a training on features."""
+        """Once its checksum has been seen, an uncompressed array is read in place, which is several times faster."""
         entry = self._archive.getinfo(name)
-        with self.path.open("rb") if entry.compress_type == zipfile.ZIP_STORED else self._archive.open(entry) as file:
-            if entry.compress_type == zipfile.ZIP_STORED:
+        if entry.compress_type == zipfile.ZIP_STORED and name in self._checked:
+            with self.path.open("rb") as file:
                 file.seek(entry.header_offset + LENGTHS_OFFSET)
                 file.seek(sum(struct.unpack("<HH", file.read(4))), os.SEEK_CUR)
-            yield file
+                yield file
+            return
+        # In Python 3.12, opening an entry moves the position that other threads read from.
+        with self._lock, self._archive.open(entry) as checked:
+            yield checked
+        self._checked.add(name)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

@@ -70,6 +70,8 @@ def sample(
                 parts[0] = parts[0] - view
             value, *variance = (resized(part.flip([-1] * mirrored), images.shape).movedim(1, -1) for part in parts)
             value = value + images.movedim(1, -1) if task == "deblur" and scale != 1 else value
+            if value.is_mps:  # which has no float64
+                value, *variance = (part.cpu() for part in (value, *variance))
             yield [Draw(value if regression else value.double().sigmoid(), *variance)]
 
     with torch.random.fork_rng(devices=[images.device] if images.is_cuda else []):

@@ -23,7 +23,9 @@ OFFSETS = np.array(
 
 def distance_from(mask: np.ndarray) -> np.ndarray:
     """Exact and Euclidean, to the nearest true pixel."""
-    return cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    distance = cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    # OpenCV's root is approximate, and its last bit can differ between calls. The square is a whole number.
+    return np.sqrt(np.rint(distance * distance))
 
 
 def _with_nearest_errors(error: np.ndarray, mask: np.ndarray, distance: np.ndarray) -> np.ndarray:

@@ -49,7 +49,11 @@ def findings(results: list[Result], bounds: Claims) -> list[Finding]:
     for claim in CLAIMS:
         for place, of_place in places.items():
             parts = list(claim.parts(scores := Scores(of_place, bounds)))
-            verdict = judge(parts, bounds.seeds if claim.compares_runs else 1, of_place[0].generated)
+            verdict = judge(
+                parts,
+                bounds.seeds if claim.compares_runs else 1,
+                of_place[0].generated or of_place[0].trained_on_scenes,
+            )
             found.append(Finding(claim, place, *verdict, parts, scores.read))
     return found
 

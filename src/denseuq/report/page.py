@@ -37,7 +37,6 @@ class Origin:
     commit: str | None
     device: str
     data: dict[str, str]  # name to hash
-    kept: list[str]  # the reasons, if it stands although the code has changed
 
 
 def write_page(
@@ -74,7 +73,7 @@ def write_page(
             r.task: TASKS[r.task].title for r in sorted(results, key=lambda r: params["datasets"].index(r.dataset))
         },
         plain=plain,
-        generated=any(r.generated for r in results),
+        generated=any(r.generated or r.trained_on_scenes for r in results),
         reproduction=is_reproduction([r for r in results if r.plain], params["study"]),
         outdated=list(dict.fromkeys(f"{r.method} on {r.dataset}" for r in results if r.outdated)),
         claims=grouped(found, lambda finding: finding.claim),

@@ -45,6 +45,7 @@ class Result:
     outdated: bool
     replicates: dict[str, np.ndarray]
     leaks: list[dict[str, Any]] = field(default_factory=list)
+    trained_on_scenes: bool = False
     experiment: str = ""
     condition: str = "clean"
     calibrator: str = ""

@@ -112,6 +112,11 @@ class Graph:
             inputs |= self.images(settings, self.arms[task][variant].train, True) | self._encoder(settings)
         return self.add("train", labels, settings.plain(), inputs, _model_plugins(settings))
 
+    def about(self, trained_on: str, dataset: str) -> dict[str, Any]:
+        """What the tables say of the data behind a result."""
+        scenes = self.params.scenes
+        return {"trained_on": trained_on, "trained_on_scenes": trained_on in scenes, "generated": dataset in scenes}
+
     def calibrate(self, task: str, variant: str, method: str, seed: int) -> Job:
         train, settings = self.train(task, variant, method, seed), self.settings(task, variant, method, seed)
         inputs = {"run": train.output("run"), **self.images(settings, self.arms[task][variant].train, True)}
@@ -137,8 +142,7 @@ class Graph:
         params = {
             "rules": rules | ({"colour_bound": scoring.colour_bound} if task == "deblur" else {}),
             "gallery": scoring.gallery,
-            "trained_on": trained_on,
-            "generated": dataset in self.params.scenes,
+            "about": self.about(trained_on, dataset),
         }
         return self.add("evaluate", labels, params, inputs, (module_name(task, "scoring"),))
 

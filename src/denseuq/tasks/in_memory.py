@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from denseuq.config.run import REGRESSIONS
 from denseuq.config.study import Patches
+from denseuq.data.checking import of_like_shape
 from denseuq.data.patches import regions
 from denseuq.errors import InputError
 from denseuq.metrics.statistics import collect
 from denseuq.tasks import Rules, scoring_of, targets_of
+from denseuq.tasks.segmentation.targets import from_grey
 from denseuq.uncertainty.maps import Maps, planes_of
 
 
@@ -27,9 +30,13 @@ def score(pairs: Iterable[tuple[Maps[Any], Any]], *, task: str) -> dict[str, flo
         images = (image for maps, targets in pairs for image in _unbatched(maps, targets, task))
         for number, (maps, target) in enumerate(images):
             size = target.shape[:2]
+            if not of_like_shape(maps.total.shape, size):
+                raise InputError(f"image {number}: its maps are shaped {maps.total.shape}, and its target {size}")
             planes = planes_of(
                 maps if task == "deblur" or maps.total.shape == size else scoring.resize_maps(maps, size)
             )
+            if task in REGRESSIONS and not maps.total.any():  # one pass of a module that gives no variance
+                planes = {"mean": maps.mean}
             yield (
                 str(number),
                 scoring.measure_image(str(number), planes, target, regions(None, size, Patches()), Rules()),
@@ -47,10 +54,17 @@ def _array(values: Any) -> np.ndarray:
 
 def _unbatched(maps: Maps[Any], targets: Any, task: str) -> Iterator[tuple[Maps[np.ndarray], np.ndarray]]:
     planes = {name: _array(plane).astype(np.float32) for name, plane in planes_of(maps).items()}
-    if planes["total"].ndim == 2:
+    channels, shape = 3 if task == "deblur" else 1, planes["mean"].shape
+    if len(shape) == 2 + (channels == 3):
         planes, targets = {name: plane[None] for name, plane in planes.items()}, [targets]
+    for name, plane in planes.items():  # `decompose` leaves the channels where a module put them
+        if plane.ndim == 4:
+            last = np.moveaxis(plane, 1, 3) if plane.shape[1] == channels != plane.shape[3] else plane
+            planes[name] = (
+                last if (name, channels) == ("mean", 3) else last.mean(3) if last.shape[3] == channels else last
+            )
     if planes["total"].ndim != 3 or len(targets) != len(planes["total"]):
-        raise InputError(f"maps shaped {planes['total'].shape} need one target per image, and there are {len(targets)}")
+        raise InputError(f"maps shaped {shape} do not fit {len(targets)} targets of {channels} channels")
     for index, target in enumerate(targets):
         yield Maps(**{name: plane[index] for name, plane in planes.items()}), _as_stored(target, task)
 
@@ -69,8 +83,8 @@ def _as_stored(target: Any, task: str) -> np.ndarray:
         if values.dtype.kind != "f":
             raise InputError("depth targets must be floats in metres; divide millimetres by 1000")
         return np.where(np.isfinite(values) & (values > 0), values, 0).astype(np.float32)
-    if values.dtype == np.uint8 and (channels == 3 or not 0 < values.max() < 16):
-        return values
+    if values.dtype == np.uint8:
+        return values if channels == 3 else from_grey(values, "a target")
     if not 0 <= values.min() <= values.max() <= 1:
         raise InputError(f"{task} targets must run from 0 to 1, or to 255 as uint8; these reach {values.max()}")
     return np.rint(values * 255.0).astype(np.uint8)

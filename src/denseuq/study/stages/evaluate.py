@@ -31,7 +31,7 @@ def run(work: Work) -> None:
             Rules(**work.params["rules"], scale=calibration.variance_scale, calibration=calibration),
         )
         assert names == references.names
-        about = maps.header["about"] | {key: work.params[key] for key in ("trained_on", "generated")}
+        about = maps.header["about"] | work.params["about"]
 
         def measure(index: int) -> tuple[str, dict[str, Any]]:
             reference = references[index]

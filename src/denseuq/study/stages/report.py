@@ -31,5 +31,4 @@ def _origin(train: Record, records: dict[str, Record]) -> Origin:
         commit=train.git.commit[:10] + " with uncommitted changes" * train.git.dirty if train.git else None,
         device=train.device,
         data=dict(found for record in of_run for found in data_hashes(record, records)),
-        kept=[accepted.reason for record in of_run for accepted in record.accepted[-1:]],
     )

@@ -15,13 +15,18 @@ FAINTEST_GREY = 16
 
 
 def read_target(path: Path) -> np.ndarray:
-    grey = _grey(open_image(path), path)
-    brightest = int(grey.max())
-    if brightest == 1:
+    return from_grey(_grey(open_image(path), path), path)
+
+
+def from_grey(grey: np.ndarray, source: object) -> np.ndarray:
+    counts = np.bincount(grey.ravel(), minlength=256)
+    values = np.flatnonzero(counts).tolist()
+    if values[-1] == 1:
         return grey * np.uint8(255)
-    if 1 < brightest < FAINTEST_GREY:
+    with_a_band_to_ignore = values == [0, 1, 255] and counts[1] > counts[255]
+    if 1 < values[-1] < FAINTEST_GREY or with_a_band_to_ignore:
         raise InputError(
-            f"{path}: holds the values {np.unique(grey).tolist()}, which look like class numbers; "
+            f"{source}: holds the values {values}, which look like class numbers; "
             "save the object as 255 and the background as 0"
         )
     return grey

@@ -1,0 +1,73 @@
+"""docs/own.md, run as it is written, from an installed package and outside the checkout."""
+
+import csv
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+import yaml
+from support import ROOT
+
+from denseuq.config.section import merged
+from denseuq.config.study import Scenes
+from denseuq.data.scenes import write_scenes
+
+pytestmark = pytest.mark.package
+BLOCKS = [code for _, code in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/own.md").read_text(), re.DOTALL)]
+
+
+def test_the_guide(tmp_path):
+    checkout, home, venv = tmp_path / "checkout", tmp_path / "a new folder", tmp_path / "venv"
+    environment = {key: value for key, value in os.environ.items() if key not in ("PYTHONPATH", "MLFLOW_TRACKING_URI")}
+    environment |= {"PATH": f"{venv}/bin:{os.defpath}", "PIP_CONSTRAINT": str(ROOT / "requirements.txt")}
+
+    def run(script, folder=home):
+        done = subprocess.run(["bash", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+        return done.stdout + done.stderr
+
+    unversioned = shutil.ignore_patterns(
+        ".venv", ".git", ".snakemake", "results", "cache", "logs", "mlflow.db", "mlruns"
+    )
+    shutil.copytree(ROOT, checkout, ignore=unversioned)
+    run("git init -q && git add -A && git -c user.name=test -c user.email=test@example.org commit -qm All", checkout)
+    for name, count in ("my-data", 16), ("new", 3):
+        write_scenes(Scenes(count=count, seed=count), home / name)
+    (home / "new/images").rename(home / "new-photos")
+    install, train, module, init, own_data, encoder, plugin, own_method, study = BLOCKS
+
+    # From a wheel, without the workflow's tools.
+    run(f"{sys.executable} -m venv {venv} && pip wheel -q --no-deps {checkout} && pip install -q --no-compile *.whl")
+    printed = run(train)
+    assert all(text in printed for text in ("encoding will take about", "md will take about", "mean_f", "ece"))
+    assert len((home / "maps/review.csv").read_text().splitlines()) == 4
+    (home / "snippet.py").write_text(f"{module}assert scores['n'] == 4 and 'site-packages' in denseuq.__file__\n")
+    run("python snippet.py")
+    run(encoder)
+    assert "microsoft/resnet-50" in (home / "runs/resnet/run.json").read_text()
+
+    # From Git, with them.
+    run(f"pip uninstall -qy denseuq && {install}", checkout)
+    shutil.rmtree(checkout)
+    run(init)
+    params = yaml.safe_load((home / "my-study/params.yaml").read_text())
+    params = merged(merged(params, yaml.safe_load(own_data)), yaml.safe_load(own_method))
+    (home / "my-study/params.yaml").write_text(yaml.safe_dump(params, sort_keys=False))
+    (home / "my-study/denseuq_jitter.py").write_text(plugin)
+    run(study)
+
+    results = home / "my-study/results/demo"
+    assert all("mine" in table.read_text() for table in results.glob("tables/*.md"))
+    rows = csv.DictReader((results / "metrics.csv").read_text().splitlines())
+    scores = {
+        r["metric"]: float(r["value"])
+        for r in rows
+        if (r["method"], r["dataset"], r["condition"]) == ("jitter", "mine", "clean")
+    }
+    assert scores["mean_f"] > 0.6 and scores["error_auroc_epistemic"] > 0.7
+    assert "problems: 0" in run("cd my-study && denseuq verify && git init -q && dvc status")
+    (home / "my-study/denseuq_jitter.py").write_text(plugin.replace("1 + ", "1 - "))
+    assert "jitter/seed0 (code changed: denseuq_jitter)" in run("cd my-study && ! denseuq verify")
