@@ -30,6 +30,7 @@ stages:
         - results/${item}/report.html: {persist: true}
         # Small and readable, so Git holds these.
         - results/${item}/provenance: {persist: true, cache: false}
+        - results/${item}/manifests: {persist: true, cache: false}
         - results/${item}/tables: {persist: true, cache: false}
         - results/${item}/plots: {persist: true, cache: false}
         - results/${item}/metrics.csv: {persist: true, cache: false}

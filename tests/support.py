@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from denseuq.commands.train import resolve
+from denseuq.commands.options import resolve
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"

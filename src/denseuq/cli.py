@@ -62,7 +62,8 @@ def train(
     params: Annotated[Path | None, Option(help="A params.yaml with recipes and methods of your own.")] = None,
 ) -> None:
     """Train one method on a data folder."""
-    from denseuq.commands.train import resolve, train_run
+    from denseuq.commands.options import resolve
+    from denseuq.commands.train import train_run
 
     runs = resolve(task, method, recipe, seed, epochs, assignments or [], variant, params)
     scores = train_run(data, out, runs, depth_scale)

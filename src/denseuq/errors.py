@@ -23,10 +23,13 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     return InputError(f"unknown {kind} '{name}': {hint}")
 
 
-def check_format(source: object, header: dict[str, object], name: str, version: int) -> None:
+def check_format(source: object, header: object, name: str, version: int) -> None:
     """Refuse a stored file of another kind, or of a version newer than this code reads."""
-    found = header.get("version")
-    if header.get("format") != name or not isinstance(found, int):
+    if (
+        not isinstance(header, dict)
+        or header.get("format") != name
+        or not isinstance(found := header.get("version"), int)
+    ):
         raise InputError(f"{source}: not a {name} file")
     if found > version:
         raise InputError(

@@ -75,3 +75,8 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except ValueError as error:
         raise InputError(f"{path}: damaged, not valid JSON ({error}); restore or remove it") from error
+
+
+def inert(cell: Any) -> Any:
+    """For a CSV. A spreadsheet would run a file name that starts like a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

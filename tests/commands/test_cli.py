@@ -8,9 +8,10 @@ from PIL import Image
 from support import SHARED, SMALL, denseuq, needs_shared, small_runs
 
 from denseuq import InputError, load
+from denseuq.commands.options import resolve
 from denseuq.commands.predict import predict
 from denseuq.commands.score import score
-from denseuq.commands.train import resolve, train_run
+from denseuq.commands.train import train_run
 from denseuq.config.study import Scoring
 from denseuq.errors import Stopped
 from denseuq.tasks.segmentation import objective

@@ -23,9 +23,10 @@ from denseuq import InputError, load
 from denseuq.commands import predict as predicting
 from denseuq.commands import train as training
 from denseuq.commands.init import init
+from denseuq.commands.options import resolve
 from denseuq.commands.predict import predict
 from denseuq.commands.score import score
-from denseuq.commands.train import resolve, train_run
+from denseuq.commands.train import train_run
 from denseuq.config.study import Scoring
 from denseuq.data.images import read_image
 from denseuq.data.prepared import split

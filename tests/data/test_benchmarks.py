@@ -11,7 +11,7 @@ from support import ROOT, small_runs
 
 from denseuq import InputError
 from denseuq.commands.check import check
-from denseuq.commands.train import resolve
+from denseuq.commands.options import resolve
 from denseuq.config.loading import load_params
 from denseuq.data import obtaining
 from denseuq.data.archives import unpack

@@ -9,7 +9,8 @@ from support import SHARED, needs_shared, small_runs
 
 import denseuq
 from denseuq import InputError
-from denseuq.commands.train import resolve, train_run
+from denseuq.commands.options import resolve
+from denseuq.commands.train import train_run
 from denseuq.data.prepared import split
 from denseuq.engine.batches import Dataset, open_dataset
 from denseuq.engine.device import Device

@@ -8,6 +8,7 @@ from denseuq.engine.batches import open_dataset
 from denseuq.engine.device import Device
 from denseuq.engine.runs import copied, load_model, read_tensors
 from denseuq.engine.sampling import sample
+from denseuq.methods.losses import losses, task_loss
 from denseuq.methods.model import Model
 from denseuq.methods.passes import Lesson
 
@@ -29,7 +30,7 @@ def model_of(method, *changes):
 def gradients(model, lesson, device=CPU):
     torch.manual_seed(1)
     with device.autocast():
-        loss = model.losses(lesson)["loss"]
+        loss = losses(model, lesson)["loss"]
     assert all(weight.grad is None for weight in model.parameters()), "an inner step left a gradient"
     loss.backward()
     return {name: w.grad for name, w in model.named_parameters() if w.grad is not None and w.grad.any()}
@@ -44,7 +45,7 @@ def test_every_weight_gets_a_gradient(method, bfloat16, lesson):
 
 
 def test_the_adversarial_term_alone_moves_the_generator_and_leaves_the_discriminator_alone(lesson, monkeypatch):
-    monkeypatch.setattr(Model, "_task_loss", lambda *_: torch.zeros(()))
+    monkeypatch.setattr("denseuq.methods.losses.task_loss", lambda *_: torch.zeros(()))
     with_term, without = (gradients(model_of("cgan", f"method.latent.weight={w}"), lesson) for w in (0.1, 0))
     assert {"networks.0.heads.0.readout.weight", "networks.0.trunk.encoder.stem.0.weight"} <= with_term.keys()
     assert without and all(name.startswith("latent.discriminator") for name in without)
@@ -63,7 +64,7 @@ def test_the_adversarial_term_pushes_towards_what_the_discriminator_calls_real(l
 def test_inner_steps_neither_rerun_the_encoder_nor_touch_normalisation_statistics(method, lesson):
     model, calls = model_of(method, "network.decoder={kind: light, width: 16}"), []
     model.networks[0].trunk.register_forward_hook(lambda *_: calls.append(1))
-    model.losses(lesson)
+    losses(model, lesson)
     assert len(calls) == 1
     assert {int(count) for name, count in model.named_buffers() if name.endswith("num_batches_tracked")} == {1}
 
@@ -115,14 +116,14 @@ def test_a_dropout_mask_is_kept_over_its_latent_draws(trained, method, lesson):
 
 @pytest.mark.parametrize(("method", "structure", "weight"), [("bcvae", 1, 0), ("ecvae", 1, 0.01), ("ecvae", 4, 0.025)])
 def test_the_kl_is_not_annealed_twice_and_keeps_pace_with_the_loss(method, structure, weight, lesson, monkeypatch):
-    monkeypatch.setattr(Model, "_task_loss", lambda *_: torch.zeros(()))
+    monkeypatch.setattr("denseuq.methods.losses.task_loss", lambda *_: torch.zeros(()))
     model = model_of(method, f"training.structure_weight={structure}")
     model.refinement = None
-    terms = model.losses(Lesson(lesson.inputs, lesson.target, lesson.indices, progress=0))
+    terms = losses(model, Lesson(lesson.inputs, lesson.target, lesson.indices, progress=0))
     assert terms["loss"].item() == pytest.approx(weight * terms["kl"].item())
 
 
 def test_smoothed_labels_are_best_met_short_of_certainty():
     model, logits = model_of("smoothed", "training.structure_weight=0"), torch.full((1, 1, 4, 4), 2.0).requires_grad_()
-    model._task_loss([logits], torch.ones_like(logits)).backward()
+    task_loss(model, [logits], torch.ones_like(logits)).backward()
     assert logits.grad.sum().item() == pytest.approx(torch.tensor(2.0).sigmoid().item() - 0.99)

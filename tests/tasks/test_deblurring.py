@@ -6,14 +6,15 @@ from skimage.data import astronaut
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from support import SHARED, needs_shared, small_runs
 
+from denseuq.commands.options import resolve
 from denseuq.commands.score import score
-from denseuq.commands.train import resolve
 from denseuq.config.recipe import Augment
 from denseuq.config.study import Scoring
 from denseuq.engine.augmentation import augmented
 from denseuq.engine.device import Device
 from denseuq.engine.sampling import sample
 from denseuq.engine.tiles import tiles
+from denseuq.methods.losses import task_loss
 from denseuq.methods.model import Model
 from denseuq.networks.network import Network
 from denseuq.networks.seam import Inputs
@@ -96,7 +97,7 @@ def test_the_edge_loss_is_on_a_laplacian_pyramids_finest_level():
 def test_every_stage_enters_the_loss():
     model = Model(small_runs("base", "training.pixel_loss=l1", task="deblur")[0], None, 1)
     outputs = [torch.full((1, 3, side, side), side / 100) for side in (8, 4, 2)]
-    assert model._task_loss(outputs, torch.zeros(1, 3, 8, 8)).item() == pytest.approx(0.14)
+    assert task_loss(model, outputs, torch.zeros(1, 3, 8, 8)).item() == pytest.approx(0.14)
 
 
 def test_a_sharp_image_is_augmented_exactly_as_its_blurred_one():

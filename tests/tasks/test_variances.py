@@ -17,6 +17,7 @@ from denseuq.config.study import Scenes, Scoring
 from denseuq.data.scenes import write_scenes
 from denseuq.engine.calibration import calibration_of
 from denseuq.engine.runs import read_description
+from denseuq.methods.losses import losses
 from denseuq.methods.model import Model
 from denseuq.methods.noise.gaussian import Gaussian, negative_log_likelihood
 from denseuq.methods.passes import Lesson
@@ -90,7 +91,7 @@ def test_the_fitted_variance_leaves_the_mean_untouched(task):
     torch.manual_seed(0)
     model = Model(small_runs("base", task=task)[0], None, 2)
     target = torch.rand(2, model.objective.OUTPUT_CHANNELS, 32, 32)
-    terms = model.losses(Lesson(Inputs(torch.rand(2, 3, 32, 32)), target, torch.arange(2), 1))
+    terms = losses(model, Lesson(Inputs(torch.rand(2, 3, 32, 32)), target, torch.arange(2), 1))
     terms["residual_nll"].backward()
     reached = {name for name, weight in model.named_parameters() if weight.grad is not None}
     assert reached == {name for name, _ in model.named_parameters() if ".variance." in name} != set()

@@ -5,12 +5,13 @@ from scipy.stats import mannwhitneyu
 from denseuq.config.study import Scenes
 from denseuq.data.corruptions import corrupted
 from denseuq.data.scenes import draw_scene, read_noise, write_scenes
+from denseuq.metrics.bootstrap import resampling_weights
 from denseuq.metrics.location import location_scores, location_sums
 from denseuq.metrics.masks import accuracy, brief_accuracy
 from denseuq.metrics.pooling import as_statistics, best_score, detection_auroc
 from denseuq.metrics.ranking import sparsification
 from denseuq.metrics.recovery import recovery_scores, recovery_sums
-from denseuq.metrics.statistics import collect, resampling_weights
+from denseuq.metrics.statistics import collect
 from denseuq.tasks import Rules, scoring_of
 
 RNG = np.random.default_rng

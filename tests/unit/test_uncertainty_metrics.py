@@ -4,10 +4,11 @@ from scipy.stats import mannwhitneyu
 
 from denseuq.config.study import Patches
 from denseuq.data.patches import regions, squares
+from denseuq.metrics.bootstrap import estimate
 from denseuq.metrics.calibration import calibration_scores, calibration_sums
 from denseuq.metrics.judging import judge_maps, map_scores
 from denseuq.metrics.pavpu import patch_counts, pavpu_scores
-from denseuq.metrics.statistics import Statistics, collect, estimate
+from denseuq.metrics.statistics import Statistics, collect, read_statistics, save_statistics
 from denseuq.tasks import Rules, scoring_of
 
 
@@ -132,3 +133,27 @@ def test_resamples_are_paired_and_seeds_widen_the_interval():
     assert second - first == pytest.approx(5)
     both = estimate([first, second])
     assert both.value == pytest.approx(x.mean() + 2.5) and both.high - both.low > 5
+
+
+def test_blocks_keep_every_score_and_nearly_its_interval_and_leaked_images_can_be_removed(tmp_path):
+    rng, sod = np.random.default_rng(0), scoring_of("sod")
+
+    def measured(name):
+        mean, total = rng.random((2, 12, 12), np.float32) ** rng.uniform(0.5, 3)
+        target = np.uint8(rng.random((12, 12)) < mean) * 255
+        return name, sod.measure_image(
+            name, {"mean": mean, "total": total}, target, np.arange(144).reshape(12, 12) // 9, Rules()
+        )
+
+    whole, leaked = collect(measured(str(number)) for number in range(300)), {"3", "50", "51", "299"}
+    save_statistics(tmp_path / "blocks.npz", {"clean": whole.in_blocks(100, leaked)})
+    packed = read_statistics(tmp_path / "blocks.npz")["clean"]
+    assert (len(packed.columns["ranking.total"]), len(packed.columns["mae"])) == (101, 300)
+    for names in set(), leaked:
+        assert packed.without(names).scores(sod.summarise) == pytest.approx(
+            whole.without(names).scores(sod.summarise), 1e-5
+        )
+    exact, coarse = (each.replicates(sod.summarise, 500) for each in (whole, packed))
+    assert all(
+        coarse[name].std() == pytest.approx(exact[name].std(), rel=0.25) for name in ("mean_f", "nll", "error_auroc")
+    )

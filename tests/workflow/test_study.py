@@ -1,3 +1,6 @@
+import csv
+import gzip
+import hashlib
 import json
 import shutil
 
@@ -26,6 +29,17 @@ def test_it_leaves_tables_figures_and_logs_and_no_temporary_maps(finished):
     assert {path.parts[-3] for path in (finished / "cache").rglob("*.npz")} == {"prepared", "references"}
     assert yaml.safe_load((finished / RESULTS / "config.yaml").read_text())["scoring"]["bootstrap"] == 50
     assert "Nothing to be done" in finished.run("snakemake", "--cores", "all")
+
+
+def test_the_manifest_gives_each_files_side_and_hash(finished):
+    text = gzip.decompress((finished / RESULTS / "manifests/sod/salient-scenes-train.csv.gz").read_bytes()).decode()
+    rows, run = (
+        list(csv.DictReader(text.splitlines())),
+        json.loads((finished / run_folder("md") / "run.json").read_text()),
+    )
+    assert [row["name"] for row in rows if row["split"] != "train"] == run["validation_names"] and len(rows) == 12
+    mask = finished / f"data/generated/demo/salient-scenes-train/targets/{rows[3]['name']}.png"
+    assert rows[3]["target_sha256"] == hashlib.sha256(mask.read_bytes()).hexdigest()
 
 
 def test_its_scores_are_those_of_predict_and_score(finished, tmp_path):
@@ -67,7 +81,7 @@ def test_a_narrowed_run_stops_before_it_would_drop_a_result_that_is_not_here(pro
 def test_results_from_before_a_new_score_do_not_break_the_tables(project):
     scoring = project / "src/denseuq/tasks/segmentation/scoring.py"
     text = scoring.read_text().replace("{**scores(", '{"new": 1.0, **scores(')
-    text = text.replace('sums["f_curve"] /', 'sums["new"][:, None] * sums["f_curve"] /')
+    text = text.replace('sums["f_curve"].max', 'sums["new"] * sums["f_curve"].max')
     scoring.write_text(text)
     assert "out of date" in project.run("denseuq", "verify", fails=True)
     project.run("snakemake", "--config", "methods=base")

@@ -52,3 +52,21 @@ rule leaks:
         "{params.why}"
     shell:
         "{params.command} --threads {threads}"
+
+
+rule manifest:
+    """List a set's files, their hashes and their side of the split."""
+    input:
+        study.inputs("manifest"),
+    output:
+        **study.outputs("manifest"),
+    log:
+        study.log("manifest"),
+    resources:
+        **study.resources("manifest", memory_gb=4, minutes=60),
+    params:
+        **study.params("manifest"),
+    message:
+        "{params.why}"
+    shell:
+        "{params.command} --threads {threads}"

@@ -10,8 +10,7 @@ from pydantic import Field, PositiveFloat
 from denseuq.calibration.cues import Planes, cues
 from denseuq.calibration.temperature import Temperature, on_its_side
 from denseuq.config.section import Section
-from denseuq.errors import InputError, check_format, unknown
-from denseuq.files import read_json, write_json
+from denseuq.errors import InputError, unknown
 from denseuq.uncertainty.maps import Maps, entropy_bits, planes_of
 
 FORMAT, VERSION = "denseuq-calibration", 1
@@ -61,10 +60,8 @@ class Calibration(Section):
         return replace(maps, mean=mean, total=total, aleatoric=total - epistemic, epistemic=epistemic, latent=latent)
 
     def save(self, path: Path) -> None:
-        write_json(path, {"format": FORMAT, "version": VERSION, **self.plain()})
+        self.store(path, FORMAT, VERSION)
 
 
 def read_calibration(path: Path) -> Calibration:
-    values = read_json(path)
-    check_format(path, values, FORMAT, VERSION)
-    return Calibration.read({key: value for key, value in values.items() if key not in ("format", "version")}, path)
+    return Calibration.read_stored(path, FORMAT, VERSION)

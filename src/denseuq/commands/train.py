@@ -9,10 +9,7 @@ from typing import Any
 
 import torch
 
-from denseuq.config.loading import default_params_file, load_params, parse_assignments
-from denseuq.config.method import AXES
 from denseuq.config.run import RunSettings
-from denseuq.config.section import merged
 from denseuq.data.checking import TargetReader
 from denseuq.data.layouts import find_pairs
 from denseuq.data.prepared import prepare
@@ -24,7 +21,7 @@ from denseuq.engine.resuming import Resumable
 from denseuq.engine.runs import assembled, load_model, read_description, save_run
 from denseuq.engine.sampling import sample_dataset
 from denseuq.engine.training import train
-from denseuq.errors import InputError, unknown
+from denseuq.errors import InputError
 from denseuq.files import remove, sha256_of
 from denseuq.metrics.statistics import collect
 from denseuq.networks.network import build_encoder, fetch_encoder
@@ -33,34 +30,6 @@ from denseuq.tasks import Rules, scoring_of, targets_of, with_scale
 
 log = logging.getLogger(__name__)
 CHECKPOINT, CHECKPOINT_SECONDS = ".checkpoint", 300
-
-
-def resolve(
-    task: str,
-    method: str,
-    recipe: str,
-    seed: int,
-    epochs: int | None,
-    assignments: list[str],
-    variant: str | None = None,
-    params_file: Path | None = None,
-) -> list[RunSettings]:
-    """The settings of the runs that the method builds on, and last its own."""
-    params = load_params(params_file or default_params_file())
-    own = params.run(recipe, task, method, seed, variant)
-    changes = merged(parse_assignments(assignments), {} if epochs is None else {"training": {"epochs": epochs}})
-    for key in changes.keys() - {"network", "training", "method"}:
-        raise InputError(f"--set: {unknown('key', key, ['network', 'training', 'method'])}")
-    if not own.method.of:
-        return [RunSettings.read(merged(own.plain(), changes), "options")]
-
-    # A change to an axis that the method takes from its source is a change to that source.
-    axes, defined = changes.get("method", {}), params.methods[method]
-    inherited = {axis: value for axis, value in axes.items() if axis in AXES and axis not in defined.kinds}
-    source = params.run(recipe, task, own.method.of, seed, variant)
-    source = RunSettings.read(merged(source.plain(), changes | {"method": inherited}), "options")
-    own = RunSettings.read(merged(own.plain(), changes), "options")
-    return [*(source.model_copy(update={"seed": seed}) for seed in own.source_seeds), own]
 
 
 def train_run(folder: Path, out: Path, runs: list[RunSettings], depth_scale: float | None = None) -> dict[str, float]:

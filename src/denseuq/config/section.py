@@ -1,11 +1,13 @@
 """What every block of settings shares: no unknown keys, and errors that name the key."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, model_validator
 
-from denseuq.errors import InputError, unknown
+from denseuq.errors import InputError, check_format, unknown
+from denseuq.files import read_json, write_json
 
 # Names become parts of paths and of shell commands.
 Name = Annotated[str, StringConstraints(pattern=r"^\w[\w.+-]*$")]
@@ -32,6 +34,15 @@ class Section(BaseModel):
             return cls.model_validate(values)
         except ValidationError as error:
             raise InputError("\n".join(f"{source}: {_describe(p)}" for p in error.errors())) from None
+
+    @classmethod
+    def read_stored(cls, path: Path, name: str, version: int) -> Self:
+        """From a JSON file of that format, at that version or an earlier one."""
+        check_format(path, values := read_json(path), name, version)
+        return cls.read({key: value for key, value in values.items() if key not in ("format", "version")}, path)
+
+    def store(self, path: Path, name: str, version: int) -> None:
+        write_json(path, {"format": name, "version": version, **self.plain()})
 
     def plain(self) -> dict[str, Any]:
         """As JSON values. Unset options are left out, so that a new option does not outdate old results."""

@@ -41,6 +41,7 @@ class Study(Section):
     tasks: dict[str, Arms] = Field(min_length=1)
     limit: Limit = Limit()
     threads: PositiveInt = 1
+    blocks: Annotated[int, Field(ge=10)] | None = None  # of a test set's images, in which histograms are stored
     experiments: Subjects = Subjects()
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import torch
 from safetensors import SafetensorError
@@ -12,8 +11,8 @@ from torch import Tensor
 
 from denseuq.config.run import RunSettings
 from denseuq.config.section import Section
-from denseuq.errors import InputError, check_format
-from denseuq.files import atomic, read_json, write_json
+from denseuq.errors import InputError
+from denseuq.files import atomic
 from denseuq.methods.model import Model
 from denseuq.networks.encoders.identity import EncoderIdentity
 
@@ -61,7 +60,7 @@ def count_networks(weights: Tensors) -> int:
 
 def save_run(run: Run, folder: Path) -> None:
     with atomic(folder) as partial:
-        write_json(partial / DESCRIPTION, {"format": FORMAT, "version": VERSION, **run.description.plain()})
+        run.description.store(partial / DESCRIPTION, FORMAT, VERSION)
         (partial / WEIGHTS).write_bytes(save(run.weights))
         if run.snapshots:
             (partial / SNAPSHOTS).write_bytes(save(run.snapshots))
@@ -71,9 +70,7 @@ def read_description(folder: Path) -> Description:
     path = folder / DESCRIPTION
     if not path.is_file():
         raise InputError(f"{folder}: not a run, since it has no {DESCRIPTION}; give the --out of denseuq train")
-    values: dict[str, Any] = read_json(path)
-    check_format(path, values, FORMAT, VERSION)
-    return Description.read({k: v for k, v in values.items() if k not in ("format", "version")}, path)
+    return Description.read_stored(path, FORMAT, VERSION)
 
 
 def read_tensors(path: Path) -> Tensors:

@@ -24,6 +24,7 @@ from denseuq.engine.runs import WEIGHTS, Description, Run, copied, count_network
 from denseuq.engine.state import TrainingState
 from denseuq.errors import InputError
 from denseuq.methods.critic import Auxiliary
+from denseuq.methods.losses import losses
 from denseuq.methods.model import Model
 from denseuq.methods.passes import Lesson
 from denseuq.networks.encoders.identity import EncoderIdentity
@@ -150,7 +151,7 @@ def _batch_plans(
             yield order[part].tolist(), flips[part].tolist(), training.patch, places[part].tolist()
 
 
-def _losses(model: Model, batch: Batch, done: float, device: Device) -> dict[str, Tensor]:
+def _batch_losses(model: Model, batch: Batch, done: float, device: Device) -> dict[str, Tensor]:
     stored, indices = (part.to(device.target, non_blocking=True) for part in (batch.target, batch.indices))
     inputs, target = batch.inputs(device), model.objective.target_tensor(stored)
     if unit := model.settings.network.depth_unit:
@@ -160,20 +161,20 @@ def _losses(model: Model, batch: Batch, done: float, device: Device) -> dict[str
         image, target = augmented(inputs.image, target, augment, model.objective.TARGET_KIND)
         inputs = Inputs(image)
     with device.autocast():
-        return model.losses(Lesson(inputs, target, indices, done))
+        return losses(model, Lesson(inputs, target, indices, done))
 
 
 def _take_step(state: TrainingState, batch: Batch, rate: float, done: float, device: Device) -> None:
     settings = state.model.settings
     _seed_torch(settings.seed, STEP, state.step)
-    losses = _losses(state.model.train(), batch, done, device)
+    terms = _batch_losses(state.model.train(), batch, done, device)
     state.optimiser.zero_grad()
-    losses["loss"].backward()
+    terms["loss"].backward()
     weights = (weight for group in state.optimiser.param_groups for weight in group["params"])
     norm = torch.nn.utils.get_total_norm([weight.grad for weight in weights if weight.grad is not None])
     # Read together, since each reading waits for a GPU.
-    *values, length = torch.stack([value.detach().float().reshape(()) for value in (*losses.values(), norm)]).tolist()
-    measured = dict(zip(losses, values, strict=True))
+    *values, length = torch.stack([value.detach().float().reshape(()) for value in (*terms.values(), norm)]).tolist()
+    measured = dict(zip(terms, values, strict=True))
     if not math.isfinite(measured["loss"] + length):
         raise InputError(
             f"training {settings.method_name} diverged: the loss or its gradient is not finite at step "
@@ -192,5 +193,5 @@ def _validate(model: Model, data: Dataset, indices: list[int], device: Device) -
     _seed_torch(model.settings.seed, VALIDATION)
     batches = chunks(indices, model.settings.training.batch_size)
     read = (data.batch(part, patch=model.settings.training.patch) for part in batches)
-    total = sum(len(batch.indices) * _losses(model.eval(), batch, 1, device)["loss"].item() for batch in read)
+    total = sum(len(batch.indices) * _batch_losses(model.eval(), batch, 1, device)["loss"].item() for batch in read)
     return {"validation_loss": total / len(indices)} if math.isfinite(total) else {}

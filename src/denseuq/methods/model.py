@@ -1,8 +1,6 @@
 """A method, put together from its choice on each axis, around the networks of a recipe."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
 from importlib import import_module
 from typing import Any, Self
 
@@ -10,13 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from denseuq.config.run import RunSettings
-from denseuq.methods.noise.base import PixelLoss
 from denseuq.methods.noise.gaussian import Gaussian
-from denseuq.methods.passes import Lesson, Pass, Shapes, Terms, added, evaluating, weighted
+from denseuq.methods.passes import Pass, Shapes
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.network import Network
 from denseuq.networks.seam import Features, Inputs
-from denseuq.networks.shortcuts.layer import fixed_weights
 from denseuq.tasks import objective_of
 from denseuq.uncertainty.decomposition import fold
 from denseuq.uncertainty.draws import Draw
@@ -85,65 +81,9 @@ class Model(nn.Module):
         """For drawing within a training step."""
         return int(torch.randint(2**31, ()))
 
-    def losses(self, lesson: Lesson) -> Terms:
-        if self.one_pass:
-            return self.taught.losses(self, lesson)
-        if self.settings.method.of:  # its source has been through the annealing
-            lesson = replace(lesson, progress=1)
-        passes = [self._terms(drawn, lesson) for drawn in self.weights.training_passes(self.networks[0], lesson.inputs)]
-        return {name: torch.stack([terms[name] for terms in passes]).mean() for name in passes[0]}
-
-    def _terms(self, drawn: Pass, lesson: Lesson) -> Terms:
-        """In validation, and from a fixed generator, z comes from the prior as it does in prediction."""
-        learning = self.training and not self.generator_is_fixed
-        z, parts = None, []
-        # So that `evidence` and the adversarial weight mean the same in any task, and under any structure weight.
-        scale = self.objective.LOSS_SCALE * (1 + self.settings.training.structure_weight) / 2
-        shown = (
-            replace(lesson, target=self.objective.pictured(lesson.target)) if self.latent or self.refinement else lesson
-        )
-        if self.latent and learning:
-
-            def misfit(z: Tensor) -> Tensor:
-                with evaluating(self.networks):
-                    return self._task_loss(drawn.decode(z), lesson.target) * len(z) / scale
-
-            with fixed_weights():  # for the Langevin steps, which run the decoder
-                z, terms = self.latent.posterior(drawn.features, shown, misfit)
-            parts.append(weighted(terms, scale))
-        elif self.latent:
-            z = self.latent.prior(drawn.features, None)
-        outputs = drawn.decode(z)
-        output, raw_noise = self._split(outputs[0])
-        parts.append({"loss": self._task_loss(outputs, lesson.target)})
-        if drawn.raw_variance is not None:
-            parts.append(self.gaussian.fit_to_residual(drawn.raw_variance, output, lesson.target))
-        if self.latent and learning:
-            parts.append(weighted(self.latent.judge(self.objective.to_target(output), shown), scale))
-        if self.taught and learning:
-            parts.append(self.taught.losses(self, lesson, self.noise.level(raw_noise)))
-        if self.refinement and self.training:
-            # The start is a draw as prediction makes it, not one that has seen the target.
-            with torch.no_grad(), evaluating(self):
-                start = drawn.decode(self.latent.prior(drawn.features, None))[0] if self.latent and learning else output
-            parts.append(self.refinement.losses(self._split(start)[0], shown))
-        return added(*parts)
-
-    def _split(self, output: Tensor) -> tuple[Tensor, Tensor]:
+    def split(self, output: Tensor) -> tuple[Tensor, Tensor]:
         """The task's channels, and the noise head's if there is one."""
         return output[:, : self.objective.OUTPUT_CHANNELS], output[:, self.objective.OUTPUT_CHANNELS :]
-
-    def _task_loss(self, outputs: list[Tensor], target: Tensor) -> Tensor:
-        """A noise head acts on the final output, and not on those of earlier scales or stages."""
-        training, (final, raw_noise) = self.settings.training, self._split(outputs[0])
-        plain = getattr(self.objective, training.pixel_loss or "pixel_loss")
-        if training.label_smoothing:
-            plain = partial(_on_smoothed_labels, plain, training.label_smoothing)
-        pixel_loss = self.noise.pixel_loss(plain, raw_noise) if self.noise else plain
-        total = self.objective.loss(final, target, pixel_loss, training.structure_weight)
-        return sum(
-            (self.objective.loss(early, target, plain, training.structure_weight) for early in outputs[1:]), total
-        )
 
     def moments(self, inputs: Inputs, seed: int, together: int = 1) -> Moments[Tensor]:
         """The spreads have one value per pixel: for an image, the mean over its colours."""
@@ -176,7 +116,7 @@ class Model(nn.Module):
             yield from drawn.decode(torch.cat(group))[0].chunk(len(group))
 
     def _latent_draws(self, drawn: Pass, refine: Any, generator: torch.Generator, together: int) -> Iterator[Draw]:
-        for output, raw_noise in map(self._split, self._outputs(drawn, generator, together)):
+        for output, raw_noise in map(self.split, self._outputs(drawn, generator, together)):
             if refine:
                 output, _ = refine(output, generator)
             yield self._read_off(output, raw_noise, drawn.raw_variance)
@@ -185,7 +125,7 @@ class Model(nn.Module):
         """The first decoder with no dropout and a typical z: its features, its raw output, and what that predicts."""
         network = self.networks[0]
         features = network.trunk(inputs.image, inputs.encoded)
-        output, raw_noise = self._split(network.heads[0](features, self.latent and self.latent.typical(features))[0])
+        output, raw_noise = self.split(network.heads[0](features, self.latent and self.latent.typical(features))[0])
         return (
             features,
             output,
@@ -199,7 +139,3 @@ class Model(nn.Module):
         return self.objective.prediction(
             output, None if raw_variance is None else self.gaussian.output_variance(raw_variance)
         )
-
-
-def _on_smoothed_labels(plain: PixelLoss, share: float, output: Tensor, target: Tensor) -> Tensor:
-    return plain(output, target + share * (0.5 - target))

@@ -20,10 +20,12 @@ def accuracy(grey: np.ndarray, mask: np.ndarray) -> dict[str, np.ndarray | float
     pixels, objects = mask.size, foreground.sum()
 
     hits, false_alarms = _above_each_threshold(values, foreground, background)
+    curve = _f_measure(hits, false_alarms, objects)
     adaptive = values >= min(2 * ((foreground + background) @ values) / pixels, 1)
     return {
         "mae": (foreground @ (1 - values) + background @ values) / pixels,
-        "f_curve": _f_measure(hits, false_alarms, objects).astype(np.float32),
+        "f_curve": curve.astype(np.float32),
+        "mean_f": curve.mean(),
         "adaptive_f": _f_measure(foreground @ adaptive, background @ adaptive, objects),
         "s_measure": _s_measure(quadrants, values),
         "mean_e": _e_measure(hits, false_alarms, objects, pixels).mean(),

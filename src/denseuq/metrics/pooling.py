@@ -7,7 +7,7 @@ from scipy.ndimage import uniform_filter
 
 from denseuq.data.images import resize
 from denseuq.metrics.agreement import spearman
-from denseuq.metrics.statistics import resampling_weights
+from denseuq.metrics.bootstrap import resampling_weights
 
 PREFIX = "pooled."
 # `peak` is the highest mean over a window of an eighth of each side.

@@ -1,30 +1,22 @@
 """Per-image statistics: the few numbers per image from which every score and interval follows."""
 
+import math
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from denseuq.data.store import Store, write_store
+from denseuq.metrics.bootstrap import resampling_weights
 from denseuq.metrics.ranking import FINE_BINS, FineHistogram, merge, merged_bins
 
 # Each statistic summed over a choice of images, with a leading axis for the choices. `images` counts them.
 Sums = dict[str, np.ndarray]
 Summarise = Callable[[Sums], dict[str, np.ndarray]]
-
-CONFIDENCE = 0.95
-
-
-@lru_cache(4)
-def resampling_weights(count: int, resamples: int) -> np.ndarray:
-    """(1 + resamples, count): how often each image is taken. It depends only on `count`, so methods are paired."""
-    draws = np.random.default_rng(count).multinomial(count, np.full(count, 1 / count), resamples)
-    return np.vstack([np.ones(count), draws])
 
 
 def calibrated(calibrator: str, statistics: Mapping[str, Any]) -> dict[str, Any]:
@@ -37,15 +29,19 @@ class Statistics:
     names: list[str]
     columns: dict[str, np.ndarray]  # each (images, ...)
     about: dict[str, Any] = field(default_factory=dict)
+    # Each image's block, if the columns that hold arrays have a row per block. Blocks are then resampled whole.
+    blocks: np.ndarray | None = None
 
     def replicates(self, summarise: Summarise, resamples: int) -> dict[str, np.ndarray]:
         """Each score on the images as they are, then on `resamples` bootstrap resamples of them.
 
         Scores that the images do not define are left out.
         """
-        weights = resampling_weights(len(self.names), resamples)
-        sums = {name: np.tensordot(weights, column, 1) for name, column in self.columns.items()}
-        scores = summarise(sums | {"images": weights.sum(1)})
+        blocks = np.arange(len(self.names)) if self.blocks is None else self.blocks
+        weights = resampling_weights(int(blocks.max()) + 1, resamples)
+        of_images = weights[:, blocks]
+        sums = {name: np.tensordot(weights if c.ndim > 1 else of_images, c, 1) for name, c in self.columns.items()}
+        scores = summarise(sums | {"images": of_images.sum(1)})
         return {name: values for name, values in scores.items() if np.isfinite(values[0])}
 
     def by_calibrator(self) -> dict[str, "Statistics"]:
@@ -54,11 +50,29 @@ class Statistics:
         for key, column in self.columns.items():
             calibrator, _, name = key.rpartition(":")
             parts.setdefault(calibrator, {})[name] = column
-        return {calibrator: Statistics(self.names, columns, self.about) for calibrator, columns in parts.items()}
+        return {calibrator: replace(self, columns=columns) for calibrator, columns in parts.items()}
+
+    def in_blocks(self, count: int | None, apart: Collection[str] = ()) -> "Statistics":
+        """Small enough to publish: histograms and curves summed over about `count` blocks, and all in float32.
+
+        The images that are `apart` share no block with the others, so that `without` can remove them.
+        """
+        if count is None:
+            return self
+        size, blocks, used = math.ceil(len(self.names) / count), np.empty(len(self.names), int), 0
+        for side in False, True:
+            rows = np.flatnonzero([(name in apart) == side for name in self.names])
+            blocks[rows] = used + np.arange(len(rows)) % max(own := math.ceil(len(rows) / size), 1)
+            used += own
+        members = blocks == np.arange(used)[:, None]
+        columns = {k: np.tensordot(members, c.astype(float), 1) if c.ndim > 1 else c for k, c in self.columns.items()}
+        return replace(self, columns={k: c.astype(np.float32) for k, c in columns.items()}, blocks=blocks)
 
     def without(self, names: Collection[str]) -> "Statistics":
-        rows = [row for row, name in enumerate(self.names) if name not in names]
-        return Statistics([self.names[row] for row in rows], {k: c[rows] for k, c in self.columns.items()}, self.about)
+        rows = np.flatnonzero([name not in names for name in self.names])
+        kept, blocks = (rows, None) if self.blocks is None else np.unique(self.blocks[rows], return_inverse=True)
+        columns = {key: column[kept if column.ndim > 1 else rows] for key, column in self.columns.items()}
+        return Statistics([self.names[row] for row in rows], columns, self.about, blocks)
 
     def scores(self, summarise: Summarise) -> dict[str, float]:
         return {name: float(values[0]) for name, values in self.replicates(summarise, 0).items()}
@@ -68,32 +82,16 @@ def save_statistics(path: Path, conditions: Mapping[str, Statistics]) -> None:
     with write_store(path, "statistics", compress=True) as store:
         store.header["conditions"] = {name: {"names": s.names, "about": s.about} for name, s in conditions.items()}
         for number, statistics in enumerate(conditions.values()):
-            store.add(number, statistics.columns)
+            store.add(number, statistics.columns | ({} if statistics.blocks is None else {"blocks": statistics.blocks}))
 
 
 def read_statistics(path: Path) -> dict[str, Statistics]:
     with Store(path, "statistics") as store:
-        conditions = enumerate(store.header["conditions"].items())
-        return {name: Statistics(entry["names"], store[number], entry["about"]) for number, (name, entry) in conditions}
-
-
-@dataclass(frozen=True)
-class Estimate:
-    value: float
-    low: float
-    high: float
-
-
-def estimate(per_seed: Sequence[np.ndarray]) -> Estimate:
-    """The mean over seeds of one score, and a percentile interval that resamples both images and seeds."""
-    table = np.stack(per_seed)
-    seeds, resamples = len(table), table.shape[1] - 1
-    picks = np.random.default_rng(seeds).integers(seeds, size=(seeds, resamples))
-    resampled = np.take_along_axis(table[:, 1:], picks, axis=0).mean(0)
-    defined = np.sort(resampled[np.isfinite(resampled)]) if np.isfinite(resampled).any() else table[:1, 0]
-    places = np.array([1 - CONFIDENCE, 1 + CONFIDENCE]) / 2 * (len(defined) - 1)
-    low, high = np.interp(places, np.arange(len(defined)), defined)
-    return Estimate(float(table[:, 0].mean()), float(low), float(high))
+        found = {}
+        for number, (condition, entry) in enumerate(store.header["conditions"].items()):
+            blocks = (columns := store[number]).pop("blocks", None)
+            found[condition] = Statistics(entry["names"], columns, entry["about"], blocks)
+        return found
 
 
 def collect(measured: Iterable[tuple[str, Mapping[str, Any]]]) -> Statistics:

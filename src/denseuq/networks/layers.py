@@ -1,5 +1,8 @@
 """Small blocks that several networks use."""
 
+from collections.abc import Sequence
+from functools import reduce
+
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -32,3 +35,8 @@ def shrunk(values: Tensor, size: tuple[int, ...]) -> Tensor:
     if values.shape[-2:] == tuple(size[-2:]):
         return values
     return F.interpolate(values, size[-2:], mode="bilinear", antialias=True)
+
+
+def summed(levels: Sequence[Tensor]) -> Tensor:
+    """At the size of the first, which is the finest."""
+    return reduce(lambda total, level: resized(total, level.shape) + level, reversed(levels))

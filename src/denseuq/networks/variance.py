@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from denseuq.networks.layers import normalised, resized
+from denseuq.networks.layers import normalised, resized, summed
 from denseuq.networks.seam import Features, Readout
 
 WIDTH = 16
@@ -24,8 +24,6 @@ class VarianceHead(nn.Module):
         # A restored image errs at single edges, where other outputs err in whole regions.
         seen = image if features.tiled else resized(image, tuple((side + 1) // 2 for side in features.size))
         edges = self.from_image(normalised(seen)).abs()
-        *finer, context = (read(level.detach()) for read, level in zip(self.from_levels, features.levels, strict=True))
-        for level in reversed(finer):
-            context = resized(context, level.shape) + level
+        context = summed([read(level.detach()) for read, level in zip(self.from_levels, features.levels, strict=True)])
         hidden = self.mix(edges + resized(context.relu(), edges.shape)).relu_()
         return self.readout.at_size(hidden, features.size)

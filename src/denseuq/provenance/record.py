@@ -6,8 +6,6 @@ from typing import Any
 from pydantic import Field
 
 from denseuq.config.section import Section
-from denseuq.errors import check_format
-from denseuq.files import read_json, write_json
 from denseuq.provenance.hashing import digest_of
 
 FORMAT, VERSION = "denseuq-provenance", 1
@@ -84,12 +82,10 @@ class Record(Section):
         return sorted(name for name in sources | self.sources if sources.get(name) != self.sources.get(name))
 
     def save(self, path: Path) -> None:
-        write_json(path, {"format": FORMAT, "version": VERSION, **self.plain()})
+        self.store(path, FORMAT, VERSION)
 
 
 def read_record(path: Path) -> Record | None:
     if not path.exists():
         return None
-    values = read_json(path)
-    check_format(path, values, FORMAT, VERSION)
-    return Record.read({key: value for key, value in values.items() if key not in ("format", "version")}, path)
+    return Record.read_stored(path, FORMAT, VERSION)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from denseuq.files import atomic, write_text
-from denseuq.metrics.statistics import Estimate
+from denseuq.files import atomic, inert, write_text
+from denseuq.metrics.bootstrap import Estimate
 
 Value = str | int | float | Estimate | None
 
@@ -60,11 +60,6 @@ def as_csv(table: Table) -> str:
             cells += [f"{x:.6g}" for x in vars(value).values()] if is_estimate else [inert(value)] * (3 if wide else 1)
         writer.writerow([*cells, " ".join(table.notes) if row is table.rows[0] else ""])
     return text.getvalue()
-
-
-def inert(value: Value) -> Value:
-    """A spreadsheet would run a file name that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
 
 
 def as_markdown(table: Table) -> str:

@@ -1,7 +1,5 @@
 """Every score of a study with its interval, computed from the per-image statistics alone."""
 
-import csv
-import io
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,20 +8,16 @@ from typing import Any, TypeVar
 import numpy as np
 
 from denseuq.errors import InputError
+from denseuq.metrics.bootstrap import Estimate, estimate
 from denseuq.metrics.pooling import detection_auroc, image_scores
 from denseuq.metrics.recovery import recovery_scores
-from denseuq.metrics.statistics import Estimate, Statistics, estimate, read_statistics
+from denseuq.metrics.statistics import Statistics, read_statistics
 from denseuq.report.families import is_generative
 from denseuq.tasks import scoring_of
 
-COLUMNS = (
-    *("task", "variant", "method", "seed", "dataset", "condition"),
-    *("metric", "value", "ci_low", "ci_high", "n", "run_id"),
-)
 # A latent variable that accounts for less of the total uncertainty than this is as good as ignored.
 COLLAPSED_BELOW = 0.01
 PLOTTED = ("reliability", "ranking.total", "ranking.control_edge", "ranking.control_error")
-HEADLINE = ("mean_f", "mae", "delta1", "abs_rel", "psnr", "ssim", "pavpu", "ece", "ause", "error_auroc")
 
 
 @dataclass(frozen=True)
@@ -167,27 +161,3 @@ class BySeed(dict[int, np.ndarray]):
     @property
     def estimate(self) -> Estimate | None:
         return estimate(list(self.values())) if self else None
-
-
-def metrics_csv(results: list[Result]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(COLUMNS)
-    for r in results:
-        for metric, replicates in r.replicates.items():
-            numbers = [f"{number:.6g}" for number in vars(estimate([replicates])).values()]
-            writer.writerow(
-                [r.task, r.variant, r.method, r.seed, r.dataset, r.circumstances, metric, *numbers, r.n, r.run_id]
-            )
-    return text.getvalue()
-
-
-def headline(results: list[Result]) -> dict[str, dict[str, float]]:
-    """A few scores per method and test set, averaged over seeds: short enough for `dvc metrics diff`."""
-    groups = grouped(
-        (r for r in results if r.plain and not r.outdated), lambda r: f"{r.task}/{r.variant}/{r.method}/{r.dataset}"
-    )
-    return {
-        name: {metric: round(found.value, 5) for metric in HEADLINE if (found := over_seeds(group, metric))}
-        for name, group in groups.items()
-    }

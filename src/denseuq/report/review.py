@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from denseuq.data.images import resize
-from denseuq.files import write_text
-from denseuq.report.formats import inert
+from denseuq.files import inert, write_text
 from denseuq.report.panels import Cell, draw_grid
 
 COLUMNS = ("rank", "image", "score", "scored_by")

@@ -53,14 +53,14 @@ class Graph:
         places = {"data": str(self.params.data), "archives": str(self.params.cache / "archives")}
         return Input(self.params.data / dataset, download=self.add("download", {"dataset": dataset}, places, {}).id)
 
-    def _read(self, stage: str, task: str, dataset: str, params: dict[str, Any]) -> Job:
+    def _read(self, stage: str, task: str, dataset: str, params: dict[str, Any], **inputs: Input) -> Job:
         for_training = any(arm.train == dataset for arm in self.study.tasks[task])
         params = params | {"limit": self.study.limit.train if for_training else self.study.limit.test}
         params |= _from_catalogue(dataset, "listing", "depth_scale")
         if (own := self.params.datasets.get(dataset)) and own.depth_scale:
             params["depth_scale"] = own.depth_scale
         labels, plugins = {"task": task, "dataset": dataset}, (module_name(task, "targets"),)
-        return self.add(stage, labels, params, {"data": self.raw(dataset)}, plugins)
+        return self.add(stage, labels, params, {"data": self.raw(dataset), **inputs}, plugins)
 
     def _encoder(self, settings: RunSettings) -> dict[str, Input]:
         network = settings.network
@@ -112,6 +112,12 @@ class Graph:
             inputs |= self.images(settings, self.arms[task][variant].train, True) | self._encoder(settings)
         return self.add("train", labels, settings.plain(), inputs, _model_plugins(settings))
 
+    def _manifest(self, task: str, dataset: str, prepared: Input) -> None:
+        """With the split of the first recipe that trains on the set, if any does."""
+        arms = (arm for arm in self.study.tasks[task] if arm.train == dataset)
+        fractions = (self._setup(self.params.study, task, arm.variant).training.validation_fraction for arm in arms)
+        self._read("manifest", task, dataset, {"validation_fraction": next(fractions, None)}, prepared=prepared)
+
     def about(self, trained_on: str, dataset: str) -> dict[str, Any]:
         """What the tables say of the data behind a result."""
         scenes = self.params.scenes
@@ -130,6 +136,8 @@ class Graph:
         decompose = self.add("decompose", labels, {}, {"moments": infer.output("moments")})
         references = self._read("superpixels", task, dataset, {"patches": scoring.patches.plain()})
         compared = {"train": self.prepared(settings, trained_on), "test": images["prepared"]}
+        for side, name in ("train", trained_on), ("test", dataset):
+            self._manifest(task, name, compared[side])
         leaks = self.add("leaks", {"task": task, "trained_on": trained_on, "dataset": dataset}, {}, compared)
         inputs = {
             "maps": decompose.output("maps"),
@@ -142,6 +150,7 @@ class Graph:
         params = {
             "rules": rules | ({"colour_bound": scoring.colour_bound} if task == "deblur" else {}),
             "gallery": scoring.gallery,
+            "blocks": self.study.blocks,
             "about": self.about(trained_on, dataset),
         }
         return self.add("evaluate", labels, params, inputs, (module_name(task, "scoring"),))

@@ -38,6 +38,7 @@ class Layout:
             "weights": {"encoder": cache / "encoders" / f"{name}.json"},
             "prepare": {"prepared": cache / "prepared" / f"{name}.npz"},
             "superpixels": {"references": cache / "references" / f"{name}.npz"},
+            "manifest": {"manifest": results / "manifests" / f"{name}.csv.gz"},
             "corrupt": {"prepared": cache / "shifted" / f"{name}.npz"},
             "encode": {"features": cache / "features" / f"{name}.npz"},
             "train": {"run": results / "runs" / name},
@@ -60,7 +61,7 @@ class Layout:
         }[stage]
 
     def is_kept(self, stage: str) -> bool:
-        return stage in ("generate", "train", "calibrate", *MEASUREMENTS, *SUMMARIES) or (
+        return stage in ("generate", "manifest", "train", "calibrate", *MEASUREMENTS, *SUMMARIES) or (
             stage == "decompose" and self.keep_maps
         )
 

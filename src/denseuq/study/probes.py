@@ -38,7 +38,7 @@ def add_probe(graph: Graph, experiment: str, task: str, variant: str, method: st
     run, arm, settings = (task, variant, method, seed), graph.arms[task][variant], graph.params.experiments
     train, network = graph.train(*run), graph.settings(*run)
     about = graph.about(arm.train, dataset)
-    params: dict[str, Any] = {"images": settings.images, "about": about}
+    params: dict[str, Any] = {"images": settings.images, "about": about, "blocks": graph.study.blocks}
     inputs = _shifted(graph, network, dataset) if experiment == "shift" else graph.images(network, dataset, False)
     runs = {"run": train.output("run")}
     if experiment == "shift":

@@ -1,6 +1,6 @@
 """A process that has imported torch once, and forks for each job. Imports take longer than most small jobs.
 
-It loads nothing that a job's sources are hashed from, and a job that cannot reach it simply starts cold.
+It loads none of the package's other modules, and a job that cannot reach it simply starts cold.
 """
 
 import gc
@@ -18,7 +18,7 @@ from typing import NoReturn
 ADDRESS = "DENSEUQ_WARM"
 PRELOADED = (
     *("torch", "torch._dynamo", "safetensors.torch", "scipy.ndimage", "scipy.optimize", "PIL.Image"),
-    *("cv2", "tqdm", "filelock", "denseuq.config.loading"),
+    *("cv2", "tqdm", "filelock", "pydantic.main", "yaml"),
 )
 
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from denseuq.config.method import Distilled
 from denseuq.methods.passes import Lesson, Terms
-from denseuq.networks.layers import normalised, resized
+from denseuq.networks.layers import normalised, resized, summed
 from denseuq.networks.seam import Features, Inputs, Readout
 from denseuq.networks.shortcuts.layer import fixed_weights
 from denseuq.uncertainty.decomposition import entropy
@@ -48,9 +48,7 @@ class Heads(nn.Module):
         planes = torch.cat([normalised(image), 2 * pictured - 1, log_guess[:, None] / 5], 1)
         half = features.size if features.tiled else tuple((side + 1) // 2 for side in features.size)
         hidden = self.from_planes(resized(planes.contiguous(memory_format=torch.channels_last), half))
-        *finer, context = (read(level) for read, level in zip(self.from_levels, features.levels, strict=True))
-        for level in reversed(finer):
-            context = resized(context, level.shape) + level
+        context = summed([read(level) for read, level in zip(self.from_levels, features.levels, strict=True)])
         hidden = self.mix(hidden + resized(context, hidden.shape) / len(features.levels))
         slope, offset, share_slope, share = self.readout.at_size(hidden, features.size).unbind(1)
         log_total = log_guess * (1 + slope / 4) + offset

@@ -43,8 +43,9 @@ def run(work: Work) -> None:
             return names[index], scored | maps.header["measured"][index]
 
         measured = progress(map_ahead(measure, range(len(names)), work.site.threads), "scoring", len(names))
-        statistics = replace(collect(measured), about=about | {"leaks": read_json(work.inputs["leaks"])})
-        save_statistics(work.outputs["statistics"], {"clean": statistics})
+        leaks = read_json(work.inputs["leaks"])
+        statistics = collect(measured).in_blocks(work.params["blocks"], {leak["test"] for leak in leaks})
+        save_statistics(work.outputs["statistics"], {"clean": replace(statistics, about=about | {"leaks": leaks})})
 
         shown = sorted(pick(names, work.params["gallery"], "gallery"))
         with write_store(work.outputs["gallery"], "gallery", compress=True) as gallery:

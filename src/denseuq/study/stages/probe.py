@@ -8,4 +8,5 @@ from denseuq.study.job import Work
 def run(work: Work) -> None:
     experiment = import_module(f"denseuq.study.experiments.{work.labels['experiment']}")
     with open_dataset(work.inputs["prepared"], work.inputs.get("features")) as data:
-        save_statistics(work.outputs["statistics"], experiment.conditions(work, data))
+        found = experiment.conditions(work, data)
+    save_statistics(work.outputs["statistics"], {name: s.in_blocks(work.params["blocks"]) for name, s in found.items()})

@@ -6,8 +6,9 @@ import yaml
 
 from denseuq.files import write_json, write_text
 from denseuq.report.contents import all_tables
+from denseuq.report.export import headline, metrics_csv
 from denseuq.report.formats import write_tables
-from denseuq.report.results import headline, metrics_csv, read_results
+from denseuq.report.results import read_results
 from denseuq.study.job import Work
 
 

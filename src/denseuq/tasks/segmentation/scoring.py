@@ -93,11 +93,9 @@ def image_scores(planes: dict[str, np.ndarray]) -> dict[str, float]:
 
 
 def summarise(sums: Sums) -> dict[str, np.ndarray]:
-    scores = {}
+    scores = {name: sums[name] / sums["images"] for name in MEANS if name in sums}
     if "f_curve" in sums:
-        curve = sums["f_curve"] / sums["images"][:, None]
-        scores = {"mean_f": curve.mean(1), "max_f": curve.max(1)}
-    scores |= {name: sums[name] / sums["images"] for name in MEANS if name in sums}
+        scores["max_f"] = sums["f_curve"].max(1) / sums["images"]
     return scores | calibration_scores(sums) | location_scores(sums) | map_scores(sums)
 
 

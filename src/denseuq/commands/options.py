@@ -1,0 +1,37 @@
+"""From the options of `denseuq train` to the settings of its runs."""
+
+from pathlib import Path
+
+from denseuq.config.loading import default_params_file, load_params, parse_assignments
+from denseuq.config.method import AXES
+from denseuq.config.run import RunSettings
+from denseuq.config.section import merged
+from denseuq.errors import InputError, unknown
+
+
+def resolve(
+    task: str,
+    method: str,
+    recipe: str,
+    seed: int,
+    epochs: int | None,
+    assignments: list[str],
+    variant: str | None = None,
+    params_file: Path | None = None,
+) -> list[RunSettings]:
+    """The settings of the runs that the method builds on, and last its own."""
+    params = load_params(params_file or default_params_file())
+    own = params.run(recipe, task, method, seed, variant)
+    changes = merged(parse_assignments(assignments), {} if epochs is None else {"training": {"epochs": epochs}})
+    for key in changes.keys() - {"network", "training", "method"}:
+        raise InputError(f"--set: {unknown('key', key, ['network', 'training', 'method'])}")
+    if not own.method.of:
+        return [RunSettings.read(merged(own.plain(), changes), "options")]
+
+    # A change to an axis that the method takes from its source is a change to that source.
+    axes, defined = changes.get("method", {}), params.methods[method]
+    inherited = {axis: value for axis, value in axes.items() if axis in AXES and axis not in defined.kinds}
+    source = params.run(recipe, task, own.method.of, seed, variant)
+    source = RunSettings.read(merged(source.plain(), changes | {"method": inherited}), "options")
+    own = RunSettings.read(merged(own.plain(), changes), "options")
+    return [*(source.model_copy(update={"seed": seed}) for seed in own.source_seeds), own]

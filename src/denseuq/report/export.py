@@ -1,0 +1,37 @@
+"""metrics.csv, with every score, and metrics.json, with a few."""
+
+import csv
+import io
+
+from denseuq.metrics.bootstrap import estimate
+from denseuq.report.results import Result, grouped, over_seeds
+
+COLUMNS = (
+    *("task", "variant", "method", "seed", "dataset", "condition"),
+    *("metric", "value", "ci_low", "ci_high", "n", "run_id"),
+)
+HEADLINE = ("mean_f", "mae", "delta1", "abs_rel", "psnr", "ssim", "pavpu", "ece", "ause", "error_auroc")
+
+
+def metrics_csv(results: list[Result]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(COLUMNS)
+    for r in results:
+        for metric, replicates in r.replicates.items():
+            numbers = [f"{number:.6g}" for number in vars(estimate([replicates])).values()]
+            writer.writerow(
+                [r.task, r.variant, r.method, r.seed, r.dataset, r.circumstances, metric, *numbers, r.n, r.run_id]
+            )
+    return text.getvalue()
+
+
+def headline(results: list[Result]) -> dict[str, dict[str, float]]:
+    """A few scores per method and test set, averaged over seeds: short enough for `dvc metrics diff`."""
+    groups = grouped(
+        (r for r in results if r.plain and not r.outdated), lambda r: f"{r.task}/{r.variant}/{r.method}/{r.dataset}"
+    )
+    return {
+        name: {metric: round(found.value, 5) for metric in HEADLINE if (found := over_seeds(group, metric))}
+        for name, group in groups.items()
+    }
