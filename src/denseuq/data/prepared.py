@@ -11,7 +11,7 @@ from denseuq.data.checking import Findings, TargetReader, read_pairs
 from denseuq.data.images import Size, resize
 from denseuq.data.layouts import find_pairs, layout_of
 from denseuq.data.likeness import Fingerprint, alike_groups, fingerprint
-from denseuq.data.pairs import Pair, passed_over, pick, shuffled
+from denseuq.data.pairs import Pair, passed_over, pick, readable, shuffled
 from denseuq.data.store import Store, write_store
 
 log = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ def prepare(
         store.header |= {"names": [pair.name for pair in pairs], "depth_scale": depth_scale}
         store.header["groups"] = alike_groups(fingerprints)
     for warning in findings.warnings:
-        log.warning(warning)
+        log.warning(readable(warning))
 
 
 def open_prepared(path: Path) -> Store:

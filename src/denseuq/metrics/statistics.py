@@ -94,10 +94,27 @@ def read_statistics(path: Path) -> dict[str, Statistics]:
         return found
 
 
+class _Column:
+    """Rows packed as they come, since a list of small arrays takes several times their size."""
+
+    def __init__(self) -> None:
+        self.rows, self._bytes = 0, bytearray()
+
+    def append(self, value: Any) -> None:
+        row = np.asarray(value)
+        if not self.rows:
+            self._type, self._shape = row.dtype if row.itemsize == 4 else np.dtype(float), row.shape
+        self._bytes += row.astype(self._type).tobytes()
+        self.rows += 1
+
+    def array(self) -> np.ndarray:
+        return np.frombuffer(self._bytes, self._type).reshape(self.rows, *self._shape)
+
+
 def collect(measured: Iterable[tuple[str, Mapping[str, Any]]]) -> Statistics:
     """Gather (image name, statistics). A statistic that some image lacks is dropped for all."""
     names: list[str] = []
-    rows: dict[str, list[np.ndarray]] = defaultdict(list)
+    rows: dict[str, _Column] = defaultdict(_Column)
     pooled: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((3, FINE_BINS)))
     spooled: list[str] = []
     # Fine histograms are too large to hold for a whole set, so they wait on disk for the merged bins.
@@ -111,9 +128,9 @@ def collect(measured: Iterable[tuple[str, Mapping[str, Any]]]) -> Statistics:
                     np.save(spool, value.bins)
                     np.save(spool, value.sums)
                 else:
-                    rows[key].append(np.asarray(value))
+                    rows[key].append(value)
         spool.seek(0)
         merged = {key: merged_bins(histogram) for key, histogram in pooled.items()}
         for key in spooled:
             rows[key].append(merge(FineHistogram(np.load(spool), np.load(spool)), merged[key]))
-    return Statistics(names, {key: np.stack(column) for key, column in rows.items() if len(column) == len(names)})
+    return Statistics(names, {key: column.array() for key, column in rows.items() if column.rows == len(names)})

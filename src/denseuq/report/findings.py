@@ -11,15 +11,15 @@ from denseuq.report.results import Result, grouped
 from denseuq.report.verdicts import Part, Verdict, judge
 
 COLUMNS = (
-    *("claim", "made in", "verdict", "why", "statistic", "value", "must be", "evidence", "seeds"),
-    *("task", "recipe", "data"),
+    *("claim", "made in", "task", "verdict", "why", "statistic", "value", "must be", "evidence", "seeds"),
+    *("recipe", "data"),
 )
 NOTES = [
     "Each verdict holds only for the recipe and the data in its row. Intervals are 95% paired bootstrap intervals, "
     "over images and seeds.",
     "A claim is supported if every interval lies within its bounds, and contradicted if one lies wholly outside. "
-    "The bounds are under `claims` in config.yaml.",
-    "`snakemake claims` runs the experiments and further seeds that some claims need.",
+    "The bounds are under claims in config.yaml.",
+    "The Snakemake target claims runs the experiments and further seeds that some claims need.",
 ]
 
 
@@ -61,9 +61,9 @@ def findings(results: list[Result], bounds: Claims) -> list[Finding]:
 def claims_table(found: list[Finding], study: str) -> Table:
     rows: list[list[Value]] = [
         [
-            *(f.claim.text, f.claim.source, f.verdict, f.why),
+            *(f.claim.text, f.claim.source, f.place[0], f.verdict, f.why),
             *(part.statistic, part.values.estimate, part.requirement, part.evidence, ", ".join(map(str, part.values))),
-            *(f.place[0], f"{study} ({f.place[1]})", f.data),
+            *(f"{study} ({f.place[1]})", f.data),
         ]
         for f in found
         for part in (f.parts[:1] if f.verdict == "not run" else f.parts)

@@ -17,6 +17,7 @@ from denseuq.report.results import Result, grouped, over_seeds
 
 # Okabe and Ito's, which readers of any colour vision can tell apart.
 COLOURS = ("#000000", "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7")
+FAINT = "#c8c8c8"
 # The first of these that a study has get a colour. The rest are grey.
 FAVOURED = ("base", "md", "de", "cvae", "bcvae", "distilled")
 STYLE = {
@@ -80,7 +81,7 @@ def _svg(figure: Figure) -> str:
 def _lines(axes: Axes, curves: dict[str, tuple[np.ndarray, np.ndarray]], marker: str = "") -> None:
     favoured = list(curves) if len(curves) <= len(COLOURS) else [name for name in FAVOURED if name in curves]
     for number, name in enumerate(name for name in curves if name not in favoured):
-        axes.plot(*curves[name], color="#c8c8c8", linewidth=0.7, label=None if number else "other methods")
+        axes.plot(*curves[name], color=FAINT, linewidth=0.7, label=None if number else "other methods")
     for name, colour in zip(favoured, COLOURS, strict=False):
         axes.plot(*curves[name], color=colour, linewidth=1.3, marker=marker, markersize=3, label=name)
 
@@ -111,28 +112,31 @@ def _sparsification(axes: Axes, methods: dict[str, list[Result]]) -> None:
     axes.set(
         title="Sparsification by the total map", xlabel="share of pixels removed", ylabel="relative error of the rest"
     )
-    axes.legend(loc="best", fontsize=8)
+    axes.legend(loc="upper right", bbox_to_anchor=(1, 0.94), fontsize=8)
 
 
 def _cost(methods: dict[str, list[Result]]) -> Figure:
     shown = TASKS[next(iter(methods.values()))[0].task]
-    figure, panels = _canvas(1, 2, max(2.8, 0.8 + 0.17 * len(methods)))
+    figure, panels = _canvas(2, 1, 5)
+    costs = {name: 1000 * min(r.seconds or np.inf for r in runs) for name, runs in methods.items()}
+    ticks = [step * 10.0**power for power in range(-2, 6) for step in (1, 2, 5)]
+    ticks = [tick for tick in ticks if min(costs.values()) / 2.5 < tick < 2.5 * max(costs.values())]
     scores = {shown.headline[0]: shown.accuracy[shown.headline[0]], "ause": OF_A_MAP["ause"]}
     for axes, (metric, column) in zip(panels, scores.items(), strict=True):
-        found = {name: score for name, runs in methods.items() if (score := over_seeds(runs, metric))}
-        costs = {name: 1000 * min(r.seconds or np.inf for r in methods[name]) for name in found}
-        for rank, (name, score) in enumerate(sorted(found.items(), key=lambda item: item[1].value)):
-            cost, value = costs[name], score.value
-            axes.plot((cost, cost), (score.low, score.high), color=COLOURS[1], alpha=0.2)
-            axes.plot(cost, value, "o", color=COLOURS[1], markersize=4)
-            leader = {"arrowstyle": "-", "color": "#d4d4d4", "linewidth": 0.6, "relpos": (0, 0.5)}
-            place = 1.04, (rank + 0.5) / len(found)
-            axes.annotate(name, (cost, value), place, textcoords="axes fraction", va="center", arrowprops=leader)
-        axes.set(xscale="log", xlabel="ms per image", ylabel=column.label)
-        ticks = [step * 10.0**power for power in range(-2, 6) for step in (1, 2, 5)]
-        ticks = [tick for tick in ticks if any(1 / 2.5 < tick / cost < 2.5 for cost in costs.values())]
+        for name, cost in costs.items():
+            axes.axvline(cost, color=FAINT, linewidth=0.5)
+            if score := over_seeds(methods[name], metric):
+                axes.plot((cost, cost), (score.low, score.high), color=COLOURS[1], alpha=0.35, linewidth=2)
+                axes.plot(cost, score.value, "o", color=COLOURS[1], markersize=4)
+        axes.set(xscale="log", ylabel=column.label, xlim=(ticks[0] / 1.3, ticks[-1] * 1.3))
         axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         axes.xaxis.set_minor_formatter(NullFormatter())
+    panels[1].set_xlabel("ms per image")
+    # In the order of their costs, so that no two lines cross.
+    for rank, name in enumerate(sorted(costs, key=costs.__getitem__)):
+        leader = {"arrowstyle": "-", "color": FAINT, "linewidth": 0.6, "relpos": (0, 0), "shrinkB": 0}
+        ends = (costs[name], 1), ((rank + 0.3) / (len(costs) + 0.5), 1.3)
+        panels[0].annotate(name, *ends, ("data", "axes fraction"), "axes fraction", leader, rotation=45)
     return figure
 
 

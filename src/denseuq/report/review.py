@@ -12,7 +12,7 @@ from denseuq.files import inert, write_text
 from denseuq.report.panels import Cell, draw_grid
 
 COLUMNS = ("rank", "image", "score", "scored_by")
-ON_THE_SHEET, PER_ROW, CELL_SIZE, LONGEST_TITLE = 24, 3, (180, 240), 17
+ON_THE_SHEET, PER_ROW, CELL_SIZE, LONGEST_TITLE = 24, 3, (180, 240), 40
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Review:
         cells = [
             Cell(title, pixels)
             for rank, (score, name, pictures) in enumerate(self._worst, 1)
-            for title, pixels in zip((f"{rank}. {_shortened(name)}", "", f"{score:.3g}"), pictures, strict=True)
+            for title, pixels in zip(("", f"{rank}. {_shortened(name)} ({score:.3g})", ""), pictures, strict=True)
         ]
         rows = [cells[start : start + 3 * PER_ROW] for start in range(0, len(cells), 3 * PER_ROW)]
         caption = (

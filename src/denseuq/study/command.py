@@ -30,7 +30,7 @@ log = logging.getLogger("denseuq")
 def _log_to(path: Path) -> None:
     """Everything goes to the job's log. The terminal gets warnings and errors, beside the progress bars."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    file, terminal = logging.FileHandler(path, encoding="utf-8"), logging.StreamHandler()
+    file, terminal = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace"), logging.StreamHandler()
     file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     terminal.setLevel(logging.WARNING)
     logging.basicConfig(handlers=[file, terminal], format="%(message)s")
