@@ -5,7 +5,6 @@ jobs: 32
 groups:
   - prepare=prepare
   - superpixels=prepare
-  - manifest=prepare
   # One allocation per run and test set, so that only running jobs hold temporary maps.
   - infer=score
   - decompose=score

@@ -44,6 +44,7 @@ def test_nll_crps_and_coverage_against_their_definitions():
         {
             "nll": -norm.logpdf(residual, 0, deviation).mean(),
             "crps": np.mean(list(map(crps, residual, deviation))),
+            "squared_z": (0.04 + 2.89 + 6.25) / 3,
             **{"coverage_50": 1 / 3, "coverage_90": 1 / 3, "coverage_95": 2 / 3},
         }
     )

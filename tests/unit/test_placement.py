@@ -60,7 +60,11 @@ def test_only_jobs_that_run_a_network_ask_for_a_gpu_and_a_group_fits_the_limit()
     graph = plan_runs(*load_study(ROOT / "params.yaml", {"methods": "se", "tasks": "sod"}))
     site = Cluster(partition="cpu", gpu_partition="gpu", time_limit_minutes=90)
     asked = {(j.stage, j.labels.get("method")): cluster_resources(site, j, 2, 60) for j in graph.jobs.values()}
-    assert {key for key, resources in asked.items() if resources["gpu"]} == {("train", "base"), ("infer", "se")}
+    assert {key for key, resources in asked.items() if resources["gpu"]} == {
+        ("train", "base"),
+        ("calibrate", "se"),
+        ("infer", "se"),
+    }
     group = [asked[stage, "se"] for stage in ("infer", "decompose", "evaluate")]
     assert sum(resources["runtime"] for resources in group) == 90
     assert {resources["slurm_partition"] for resources in group} == {"gpu"}

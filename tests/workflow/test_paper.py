@@ -33,7 +33,7 @@ def paper(server, tmp_path, monkeypatch):
     project = Project.create(tmp_path / "project")
     (project / "src/denseuq/data/catalogue.yaml").write_text(yaml.safe_dump(catalogue_for(server)))
     ResNetModel(ResNetConfig(embedding_size=8, hidden_sizes=[8] * 4, depths=[1] * 4)).save_pretrained(
-        project / "resnet"
+        project / "resnet-50"
     )
     torch.save(midas_checkpoint(8, (1, 1, 1, 1), 16), file := io.BytesIO())
     server.files["midas.pt"] = file.getvalue()
@@ -41,7 +41,7 @@ def paper(server, tmp_path, monkeypatch):
     sha256 = hashlib.sha256(file.getvalue()).hexdigest()
     midas = f"{{name: '{server.url}/midas.pt', sha256: '{sha256}', width: 8, blocks: [1, 1, 1, 1]}}"
     changes = [
-        "network={size: [48, 48], encoder: {name: resnet}, decoder: {width: 16}}",
+        "network={size: [48, 48], encoder: {name: resnet-50}, decoder: {width: 16}}",
         "training={epochs: 1, batch_size: 2}",
         "tasks.depth={network: {size: [48, 64]}, training: {patch: [40, 48]}}",
         "tasks.deblur={network: {encoder: {width: 4, blocks: 2}}, training: {epochs: 1, patch: [32, 32]}}",

@@ -112,14 +112,19 @@ def test_a_frozen_encoder_runs_once_for_all_methods_on_a_folder_of_ones_own(proj
         "study=laptop",
         f"recipes.laptop.network={{size: [32, 32], encoder: {{name: {vit}, layers: [1, 2, 3, 4]}}}}",
         "recipes.laptop.training.epochs=1",
+        "studies.laptop.experiments={seeds: [0], size: {sod: []}, draws: {sod: []}, shifted_to: {sod: []}}",
         "studies.laptop={limit: {test: 3}, tasks: {sod: {train: mine, test: [theirs]}}}",
     )
     narrowed = ("--config", "tasks=sod", "methods=md")
     assert "mine, theirs: not found under data" in project.run("snakemake", *narrowed, fails=True)
     narrowed += ("data=elsewhere",)
-    project.run("snakemake", *narrowed)
+    project.run("snakemake", "claims", *narrowed)
+    assert (
+        "features"
+        in json.loads(next(project.root.glob("results/laptop/provenance/probe/**/*.json")).read_text())["inputs"]
+    )
     assert "3 images of theirs" in (project / "results/laptop/tables/table2_sod.md").read_text()
-    record = json.loads((project / "results/laptop/provenance/train/sod/dinov2-small/md/seed0.json").read_text())
+    record = json.loads((project / f"results/laptop/provenance/train/sod/{vit.name}/md/seed0.json").read_text())
     assert len(record["pretrained"]["sha256"]) == 64 and "features" in record["inputs"]
     assert not [job for job in project.due(*narrowed, "methods=base,md") if job.startswith(("encode", "prepare"))]
 
@@ -129,7 +134,7 @@ def test_a_frozen_encoder_runs_once_for_all_methods_on_a_folder_of_ones_own(proj
     assert "data=typo: no such folder" in project.run("snakemake", *narrowed, "data=typo", fails=True)
     masks = sorted((project / "moved/mine/targets").iterdir())
     shutil.copy(masks[0], masks[1])
-    assert "train/sod/dinov2-small/md/seed0" in project.due(*narrowed, "data=moved")
+    assert f"train/sod/{vit.name}/md/seed0" in project.due(*narrowed, "data=moved")
 
 
 def test_a_wrong_setting_stops_it_before_any_job(project):

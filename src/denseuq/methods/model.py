@@ -109,7 +109,7 @@ class Model(nn.Module):
             yield from [drawn.decode(None)[0]] * (self.refinement.settings.draws if self.refinement else 1)
             return
         # A refinement draws from the same generator between one z and the next.
-        step = together if self.networks[0].heads[0].many_latents and not self.refinement else 1
+        step = together if self.networks[0].heads[0].takes_many_draws and not self.refinement else 1
         count = self.latent.settings.draws
         for start in range(0, count, step):
             group = [self.latent.prior(drawn.features, generator) for _ in range(min(step, count - start))]

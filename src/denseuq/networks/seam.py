@@ -37,8 +37,8 @@ Decode = Callable[[Tensor | None], list[Tensor]]
 
 
 class Head(nn.Module, ABC):
-    # Whether z may hold several draws for the whole batch, one after another. The outputs then do too.
-    many_latents = False
+    # Whether draws can share a batch. z may then hold several for all images, one after another, as the outputs do.
+    takes_many_draws = False
 
     @abstractmethod
     def bind(self, features: Features) -> Decode:

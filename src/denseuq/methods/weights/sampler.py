@@ -40,5 +40,5 @@ class WeightSampler:
             variance = network.variance(inputs.image, features) if network.variance else None
             for head in network.heads:
                 sampled = self.sampled_features(features, generator)
-                while group := list(islice(sampled, together)):
+                while group := list(islice(sampled, together if head.takes_many_draws else 1)):
                     yield from (Pass(decode, features, variance) for decode in head.bind_each(group))

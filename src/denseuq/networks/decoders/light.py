@@ -31,7 +31,7 @@ class DetailStem(nn.Module):
 
 
 class Decoder(Head):
-    many_latents = True
+    takes_many_draws = True
 
     def __init__(self, settings: LightDecoder, channels: Sequence[int], outputs: int, latent: int) -> None:
         super().__init__()

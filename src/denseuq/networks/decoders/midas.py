@@ -36,7 +36,7 @@ class ResidualUnit(nn.Module):
 
 
 class Decoder(Head):
-    many_latents = True
+    takes_many_draws = True
 
     def __init__(self, settings: MidasDecoder, channels: Sequence[int], outputs: int, latent: int) -> None:
         super().__init__()
