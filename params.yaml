@@ -48,6 +48,13 @@ studies:
       shift: {sod: *shifted, cod: [base, md]}
       shifted_to: {sod: [CAMO], cod: [DUTS-TE]}
       draws: {sod: [md, cvae]}
+  duts:
+    methods: [base, md, cvae, distilled]
+    seeds: [0]
+    threads: 4
+    blocks: 200
+    tasks:
+      sod: {train: DUTS-TR, test: [DUTS-TE]}
   paper:
     methods: *all
     seeds: [0]
@@ -131,7 +138,7 @@ recipes:
   laptop:
     network:
       size: [280, 280]
-      encoder:
+      encoder: &dinov2
         kind: pretrained
         name: facebook/dinov2-small
         revision: ed25f3a31f01632728cabb09d1542f84ab7b0056
@@ -159,6 +166,19 @@ recipes:
           pixel_loss: mse
           structure_weight: 0
           augment: {turn: true, swap_colours: true, reblur: 0.3}
+  duts:
+    network:
+      size: [308, 308]
+      encoder: *dinov2
+      decoder: {kind: tokens, width: 160}
+    training:
+      epochs: 7
+      batch_size: 8
+      learning_rate: 0.002
+      weight_decay: 0.05
+      structure_weight: 4
+      schedule: one_cycle
+      validation_fraction: 0.03
   paper: &paper
     network:
       size: [480, 480]

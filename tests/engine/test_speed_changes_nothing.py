@@ -33,8 +33,9 @@ def with_shortcuts(monkeypatch):
 
 
 @pytest.mark.parametrize("method", ["md", "masksembles", "cvae", "bebm", "ecvae", "kendall_gal"])
-def test_draws_that_share_a_batch_are_the_same_draws(trained, method, inputs):
-    model, batches = load_model(trained(method)), []
+@pytest.mark.parametrize("decoder", ["kind: midas", "kind: tokens, attention: 1"])
+def test_draws_that_share_a_batch_are_the_same_draws(trained, method, decoder, inputs):
+    model, batches = load_model(trained(method, f"network.decoder={{{decoder}, width: 12}}")), []
     alone = model.moments(inputs, 1, together=1)
     model.networks[0].heads[0].readout.register_forward_hook(lambda _, __, output: batches.append(len(output)))
     for name, plane in planes_of(model.moments(inputs, 1, together=3)).items():

@@ -58,6 +58,12 @@ class LightDecoder(Section):
     width: int = Field(ge=8)
 
 
+class TokenDecoder(Section):
+    kind: Literal["tokens"]
+    width: int = Field(ge=8)
+    attention: int = Field(default=0, ge=0, le=3)  # how many of its three blocks have it
+
+
 Side = Annotated[int, Field(ge=32)]
 
 
@@ -69,7 +75,7 @@ class NetworkSettings(Section):
     # The metres that a depth network counts as one. Its loss and its noise are scaled for rooms.
     depth_unit: PositiveFloat | None = None
     encoder: TinyEncoder | PretrainedEncoder | MidasEncoder | Restorer = Field(discriminator="kind")
-    decoder: Annotated[MidasDecoder | LightDecoder, Field(discriminator="kind")] | None = None
+    decoder: Annotated[MidasDecoder | LightDecoder | TokenDecoder, Field(discriminator="kind")] | None = None
 
     @property
     def label(self) -> str:

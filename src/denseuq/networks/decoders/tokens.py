@@ -1,0 +1,88 @@
+"""A decoder for a transformer's tokens. It spends its arithmetic on their grid, where a CPU runs at full speed."""
+
+from collections.abc import Sequence
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from denseuq.config.recipe import TokenDecoder
+from denseuq.networks.decoders.light import DetailStem
+from denseuq.networks.layers import convolution, resized, shrunk
+from denseuq.networks.seam import Decode, Features, Head, Readout, joined
+
+BLOCKS, HEADS, HEAD_WIDTH = 3, 2, 32
+# A token knows where an edge runs within its patch, which interpolation would lose. It paints this many cells a side.
+CELLS = 4
+QUARTER_WIDTH, HALF_WIDTH = 16, 8
+# From a few normalised channels, a short training would otherwise never reach a confident output.
+GAIN = 4
+
+
+class Attention(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.into = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * HEADS * HEAD_WIDTH))
+        self.back = nn.Linear(HEADS * HEAD_WIDTH, width)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        query, key, value = self.into(tokens.flatten(1, 2)).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
+        attended = F.scaled_dot_product_attention(query, key, value)
+        return tokens + self.back(attended.transpose(1, 2).flatten(2)).view_as(tokens)
+
+
+class Block(nn.Module):
+    """On (batch, rows, columns, channels): mixing across neighbours, and then across channels."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.neighbours = nn.Conv2d(width, width, 3, padding=1, groups=width)
+        self.channels = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
+        )
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        tokens = tokens + self.neighbours(tokens.movedim(3, 1)).movedim(1, 3)
+        return tokens + self.channels(tokens)
+
+
+class Decoder(Head):
+    takes_many_draws = True
+
+    def __init__(self, settings: TokenDecoder, channels: Sequence[int], outputs: int, latent: int) -> None:
+        super().__init__()
+        width, layers = settings.width, list[nn.Module]()
+        for number in range(BLOCKS):
+            layers += [Attention(width), Block(width)] if number < settings.attention else [Block(width)]
+        self.adapters = nn.ModuleList(nn.Linear(count, width) for count in channels)
+        self.latent = nn.Linear(latent, width, bias=False) if latent else None
+        self.blocks = nn.Sequential(nn.LayerNorm(width), *layers, nn.LayerNorm(width))
+        self.smooth, self.cells = nn.Linear(width, QUARTER_WIDTH), nn.Linear(width, CELLS**2 * QUARTER_WIDTH)
+        self.cells.weight.data.mul_(0.3)
+        self.at_quarter = nn.Sequential(*(convolution(QUARTER_WIDTH, QUARTER_WIDTH) for _ in range(2)))
+        self.to_half = nn.Conv2d(QUARTER_WIDTH, HALF_WIDTH, 1)
+        self.at_half = nn.Conv2d(HALF_WIDTH, HALF_WIDTH, 3, padding=1)
+        self.readout = Readout(HALF_WIDTH, outputs)
+
+    @staticmethod
+    def detail_stem(width: int) -> nn.Module:
+        return DetailStem(4 * QUARTER_WIDTH)
+
+    def bind(self, features: Features) -> Decode:
+        # The levels of a convolutional encoder meet at the third, whose stride is nearest to a patch's.
+        levels = (shrunk(level.float(), features.levels[2].shape).movedim(1, 3) for level in features.levels)
+        first, *rest = (adapt(level) for adapt, level in zip(self.adapters, levels, strict=True))
+        gathered, (half, quarter) = sum(rest, first), features.detail
+
+        def decode(z: Tensor | None) -> list[Tensor]:
+            shift = None if self.latent is None or z is None else self.latent(z)[:, None, None]
+            tokens = self.blocks(gathered if shift is None else joined(shift, gathered))
+            cells = self.cells(tokens).unflatten(3, (CELLS, CELLS, -1)).transpose(2, 3).flatten(3, 4).flatten(1, 2)
+            path = resized(self.smooth(tokens).movedim(3, 1), quarter.shape) + resized(
+                cells.movedim(3, 1), quarter.shape
+            )
+            path = path + self.at_quarter(joined(path, quarter))
+            path = resized(self.to_half(path), half.shape)
+            path = path + self.at_half(joined(path, half)).relu_()
+            return [GAIN * self.readout.at_size(path, features.size)]
+
+        return decode
