@@ -143,7 +143,7 @@ recipes:
         name: facebook/dinov2-small
         revision: ed25f3a31f01632728cabb09d1542f84ab7b0056
         frozen: true
-      decoder: {kind: light, width: 64}
+      decoder: {kind: tokens, width: 96}
     training:
       epochs: 10
       batch_size: 8
@@ -153,9 +153,11 @@ recipes:
       schedule: one_cycle
       augment: {flip: true}
     tasks:
-      cod: {training: {epochs: 18}}
+      cod:
+        network: {size: [476, 476]} # camouflaged animals are small, and need more tokens
+        training: {epochs: 14}
       depth:
-        network: {size: [238, 322]}
+        network: {size: [238, 322], decoder: {kind: light, width: 64}}
         training: {epochs: 10, structure_weight: 0.25}
       deblur:
         network: {size: null, tile: 512, encoder: {kind: slim, width: 24, blocks: 3}, decoder: null}
@@ -170,9 +172,10 @@ recipes:
     network:
       size: [308, 308]
       encoder: *dinov2
-      decoder: {kind: tokens, width: 160}
+      decoder: {kind: tokens, width: 128}
     training:
-      epochs: 7
+      epochs: 4
+      follow_up_steps: 300
       batch_size: 8
       learning_rate: 0.002
       weight_decay: 0.05

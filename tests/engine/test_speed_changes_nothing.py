@@ -33,7 +33,7 @@ def with_shortcuts(monkeypatch):
 
 
 @pytest.mark.parametrize("method", ["md", "masksembles", "cvae", "bebm", "ecvae", "kendall_gal"])
-@pytest.mark.parametrize("decoder", ["kind: midas", "kind: tokens, attention: 1"])
+@pytest.mark.parametrize("decoder", ["kind: midas", "kind: tokens"])
 def test_draws_that_share_a_batch_are_the_same_draws(trained, method, decoder, inputs):
     model, batches = load_model(trained(method, f"network.decoder={{{decoder}, width: 12}}")), []
     alone = model.moments(inputs, 1, together=1)

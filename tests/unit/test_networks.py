@@ -52,7 +52,7 @@ def test_midas_has_its_published_size_less_the_unit_that_it_never_uses():
     assert sum(weight.numel() for weight in decoder.parameters()) == 18_620_609 - 1_180_160
 
 
-@pytest.mark.parametrize("kind", ["midas", "light", "tokens", "tokens, attention: 2"])
+@pytest.mark.parametrize("kind", ["midas", "light", "tokens"])
 def test_any_size_comes_back_and_z_and_every_weight_matter(kind):
     torch.manual_seed(0)
     (settings,) = small_runs("base", f"network.decoder={{kind: {kind}, width: 32}}")

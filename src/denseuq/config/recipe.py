@@ -61,7 +61,6 @@ class LightDecoder(Section):
 class TokenDecoder(Section):
     kind: Literal["tokens"]
     width: int = Field(ge=8)
-    attention: int = Field(default=0, ge=0, le=3)  # how many of its three blocks have it
 
 
 Side = Annotated[int, Field(ge=32)]
@@ -134,6 +133,8 @@ class Training(Section):
     label_smoothing: Annotated[float, Field(gt=0, lt=1)] | None = None  # for masks
     # Train on this share of the images, for as many steps as on all of them.
     percent: Annotated[int, Field(ge=1, le=100)] | None = None
+    # The most steps of a method that starts from another's run: what it adds is small, however large the data.
+    follow_up_steps: PositiveInt | None = None
     critic_rate: PositiveFloat = 0.4
     weight_decay: NonNegativeFloat = 0
     schedule: Literal["constant", "one_cycle"] = "constant"

@@ -7,6 +7,7 @@ any step with no generator state to restore.
 import logging
 import math
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Protocol
 
@@ -64,6 +65,8 @@ def train(
         epochs = round(whole / math.ceil(len(fitted) / training.batch_size))
     per_epoch = math.ceil(len(fitted) / training.batch_size)
     steps = per_epoch * epochs
+    if settings.method.of and training.follow_up_steps:
+        steps = min(steps, training.follow_up_steps)
     snapshot_steps = evenly_spaced(settings.method.snapshots, steps)
     log.info("%s: %d steps on %d images (%s)", settings.method_name, steps, len(fitted), device)
 
@@ -73,15 +76,15 @@ def train(
         state = _initial_state(settings, encoder, len(data.prepared.names), source, device)
         if watcher:
             watcher.start(state)
-        batches = data.ahead(_batch_plans(settings, fitted, epochs, state.step), device)
+        batches = data.ahead(islice(_batch_plans(settings, fitted, epochs, state.step), steps - state.step), device)
         for batch in progress(batches, f"training {settings.method_name}", steps, state.step, announce=True):
             rate = learning_rate(training, state.step, steps)
             _take_step(state, batch, rate, state.step / steps, device)
             if state.step in snapshot_steps:
                 state.keep_snapshot()
-            if state.step % per_epoch == 0:
+            if state.step % per_epoch == 0 or state.step == steps:
                 validation = _validate(state.model, data, held_out, device)
-                entry = state.close_epoch(per_epoch, {"learning_rate": rate, **validation})
+                entry = state.close_epoch(state.step % per_epoch or per_epoch, {"learning_rate": rate, **validation})
                 log.info(", ".join(f"{name} {value:.4g}" for name, value in entry.items()))
             if watcher:
                 watcher.after_step(state)

@@ -5,29 +5,9 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from denseuq.config.recipe import LightDecoder
+from denseuq.networks.decoders.detail import GAIN, DetailStem, unnormalised
 from denseuq.networks.layers import convolution, resized
 from denseuq.networks.seam import Decode, Features, Head, Readout, joined, tiled
-
-# From a few normalised channels, a short training would otherwise never reach a confident output.
-GAIN = 4
-
-
-def _unnormalised(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
-    """On few channels and many pixels, batch normalisation costs a CPU more than the convolution."""
-    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, padding=1), nn.ReLU(inplace=True))
-
-
-class DetailStem(nn.Module):
-    """Image features at a half and a quarter of its size."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.to_half = _unnormalised(3, width // 8, stride=2)
-        self.to_quarter = convolution(width // 8, width // 4, stride=2)
-
-    def forward(self, image: Tensor) -> list[Tensor]:
-        half = self.to_half(image)
-        return [half, self.to_quarter(half)]
 
 
 class Decoder(Head):
@@ -43,7 +23,7 @@ class Decoder(Head):
         self.to_quarter = nn.Conv2d(width // 2, width // 4, 1)
         self.at_quarter = nn.Sequential(convolution(width // 4, width // 4), convolution(width // 4, width // 4))
         self.to_half = nn.Conv2d(width // 4, width // 8, 1)
-        self.at_half = _unnormalised(width // 8, width // 8)
+        self.at_half = unnormalised(width // 8, width // 8)
         self.readout = Readout(width // 8, outputs)
 
     @staticmethod

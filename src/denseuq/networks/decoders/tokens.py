@@ -2,32 +2,17 @@
 
 from collections.abc import Sequence
 
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from denseuq.config.recipe import TokenDecoder
-from denseuq.networks.decoders.light import DetailStem
+from denseuq.networks.decoders.detail import GAIN, DetailStem
 from denseuq.networks.layers import convolution, resized, shrunk
 from denseuq.networks.seam import Decode, Features, Head, Readout, joined
 
-BLOCKS, HEADS, HEAD_WIDTH = 3, 2, 32
+BLOCKS = 3
 # A token knows where an edge runs within its patch, which interpolation would lose. It paints this many cells a side.
 CELLS = 4
 QUARTER_WIDTH, HALF_WIDTH = 16, 8
-# From a few normalised channels, a short training would otherwise never reach a confident output.
-GAIN = 4
-
-
-class Attention(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.into = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * HEADS * HEAD_WIDTH))
-        self.back = nn.Linear(HEADS * HEAD_WIDTH, width)
-
-    def forward(self, tokens: Tensor) -> Tensor:
-        query, key, value = self.into(tokens.flatten(1, 2)).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
-        attended = F.scaled_dot_product_attention(query, key, value)
-        return tokens + self.back(attended.transpose(1, 2).flatten(2)).view_as(tokens)
 
 
 class Block(nn.Module):
@@ -50,12 +35,10 @@ class Decoder(Head):
 
     def __init__(self, settings: TokenDecoder, channels: Sequence[int], outputs: int, latent: int) -> None:
         super().__init__()
-        width, layers = settings.width, list[nn.Module]()
-        for number in range(BLOCKS):
-            layers += [Attention(width), Block(width)] if number < settings.attention else [Block(width)]
+        width = settings.width
         self.adapters = nn.ModuleList(nn.Linear(count, width) for count in channels)
         self.latent = nn.Linear(latent, width, bias=False) if latent else None
-        self.blocks = nn.Sequential(nn.LayerNorm(width), *layers, nn.LayerNorm(width))
+        self.blocks = nn.Sequential(nn.LayerNorm(width), *(Block(width) for _ in range(BLOCKS)), nn.LayerNorm(width))
         self.smooth, self.cells = nn.Linear(width, QUARTER_WIDTH), nn.Linear(width, CELLS**2 * QUARTER_WIDTH)
         self.cells.weight.data.mul_(0.3)
         self.at_quarter = nn.Sequential(*(convolution(QUARTER_WIDTH, QUARTER_WIDTH) for _ in range(2)))

@@ -24,9 +24,9 @@ def edge_weights(mask: Tensor) -> Tensor:
     """w = 1 + 5 |box31(m) - m|, the box zero-padded. Running sums make its cost independent of the window."""
     box = F.pad(mask, (EDGE_WINDOW // 2 + 1, EDGE_WINDOW // 2) * 2)
     for axis in (-1, -2):
-        running, length = box.cumsum(axis), mask.shape[axis]
-        box = (running.narrow(axis, EDGE_WINDOW, length) - running.narrow(axis, 0, length)) / EDGE_WINDOW
-    return 1 + 5 * (box - mask).abs()
+        running, length = box.cumsum_(axis), mask.shape[axis]
+        box = (running.narrow(axis, EDGE_WINDOW, length) - running.narrow(axis, 0, length)).div_(EDGE_WINDOW)
+    return box.sub_(mask).abs_().mul_(5).add_(1)
 
 
 def to_target(output: Tensor) -> Tensor:
