@@ -124,7 +124,10 @@ def of_training(run: RunSettings, graph: Graph) -> dict[str, float]:
     networks = (1 if kinds["weights"] == "views" else trunks) + run.method.snapshots
     images = catalogue().sets[graph.arms[run.task][run.network.label].train].pairs
     epochs = math.ceil(run.training.epochs * (run.method.epoch_share or 1)) * run.method.trains
-    pixels = images * epochs * math.prod(run.training.patch or run.network.size)
+    seen = images * epochs
+    if run.method.of and run.training.follow_up_steps:
+        seen = min(seen, run.training.follow_up_steps * run.training.batch_size)
+    pixels = seen * math.prod(run.training.patch or run.network.size)
     return {
         "kept GB": networks * (cost.trunk_bytes + heads * cost.head_bytes) / 1e9,
         f"GPU hours, {run.task}": pixels * training(run) / FLOPS / 3600,

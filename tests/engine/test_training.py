@@ -12,6 +12,7 @@ from denseuq import InputError
 from denseuq.commands.options import resolve
 from denseuq.commands.train import train_run
 from denseuq.data.prepared import split
+from denseuq.engine import imitation
 from denseuq.engine.batches import Dataset, open_dataset
 from denseuq.engine.device import Device
 from denseuq.engine.encoding import encode
@@ -145,3 +146,32 @@ def test_the_paper_recipe_starts_from_the_published_resnet_and_fine_tunes_it(tmp
     assert 0 < moved < 1e-4  # two Adam steps of 2.5e-5
     maps = denseuq.load(tmp_path / "run").predict(SHARED / "awkward/images/animal-19.jpg")
     assert maps.epistemic.shape == (300, 497) and maps.epistemic.max() > 0
+
+
+def test_follow_up_steps_bound_only_a_training_that_starts_from_another_run(prepared, trained):
+    changes = "training.follow_up_steps=7", "method.epoch_share=1"
+    teacher, student = small_runs("distilled", *changes, epochs=3)
+    with open_dataset(prepared) as data:
+        history = train(student, data, None, CPU, source=trained("bcvae")).description.history
+        whole = train(teacher, data, None, CPU).description.history
+    per_epoch = whole[0]["step"]
+    assert [entry["step"] for entry in whole] == [per_epoch, 2 * per_epoch, 3 * per_epoch]
+    assert [entry["step"] for entry in history] == [per_epoch, 7]
+    # The schedule spans the seven steps: the last is 6.5 / 7 of the way.
+    fallen = (1 + np.cos(np.pi * (6.5 / 7 - 0.1) / 0.9)) / 2
+    assert history[-1]["learning_rate"] == pytest.approx(student.training.learning_rate * fallen)
+    assert history[-1]["loss"] == pytest.approx(history[0]["loss"], rel=0.4)
+
+
+def test_imitation_is_judged_on_a_bounded_number_of_images(prepared, trained, monkeypatch):
+    def measured():
+        with open_dataset(prepared) as data:
+            found = imitation.imitation(load_model(trained("distilled")), data, CPU, 0)
+        return np.array([image["correlation.teacher_total"] for image in found])
+
+    whole = measured()
+    monkeypatch.setattr(imitation, "IMAGES", 3)
+    bounded = measured()
+    compared = bounded[:, 1] == 1
+    assert whole[:, 1].all() and compared.sum() == 3 and not bounded[~compared].any()
+    np.testing.assert_allclose(bounded[compared], whole[compared], atol=1e-3)

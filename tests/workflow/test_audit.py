@@ -78,7 +78,7 @@ def test_a_lost_file_fails_but_a_folder_that_was_never_pulled_is_only_listed(pro
     for folder in RESULTS / "runs", RESULTS / "maps", "data", "cache":
         shutil.rmtree(project / folder)
     output = project.run("denseuq", "verify")
-    assert f"not pulled: {run_folder('md')}" in output and "tables recomputed: 27" in output
+    assert f"not on this machine: {RESULTS}/runs\n" in output and "tables recomputed: 27" in output
     assert "weights.safetensors" in project.run("denseuq", "lineage", METRICS)
 
 
@@ -87,3 +87,23 @@ def test_a_changed_setting_is_out_of_date(project):
     output = project.run("denseuq", "verify", fails=True)
     assert f"out of date: {run_folder('md')} (settings changed: method.weights.rate)" in output
     assert str(run_folder("base")) not in output
+
+
+def test_published_results_can_be_summarised_and_extended_without_their_weights_and_maps(project):
+    for folder in RESULTS / "runs", RESULTS / "maps", RESULTS / "figures", "data", "cache":
+        shutil.rmtree(project / folder)
+    published = project.metrics()
+    project.edit_source("report/formats.py")
+    assert "code changed: denseuq.report.formats" in project.run("denseuq", "verify", fails=True)
+    project.run("snakemake", "summaries")
+    assert project.metrics() == published and not (project / RESULTS / "runs").exists()
+    assert "tables recomputed: 27" in project.run("denseuq", "verify")
+
+    project.run("snakemake", "--config", "methods=masksembles")
+    assert [row for row in project.metrics() if row["method"] != "masksembles"] == published
+    assert [job.split("/")[3] for job in project.record("figures/all")["inputs"]] == ["masksembles"]
+
+    tables = (project / METRICS).read_bytes()
+    shutil.rmtree(project / RESULTS / "statistics/sod/tiny/md")
+    assert "salient-scenes-test.npz: is missing" in project.run("snakemake", "summaries", fails=True)
+    assert (project / METRICS).read_bytes() == tables

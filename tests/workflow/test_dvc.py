@@ -20,7 +20,7 @@ def test_a_fresh_clone_carries_on_where_the_first_checkout_stopped(project, tmp_
 
     project.run("git", "clone", "--quiet", ".", tmp_path / "clone")
     clone = Project(tmp_path / "clone")
-    assert f"not pulled: {RESULTS}/runs" in clone.run("denseuq", "verify")
+    assert f"not on this machine: {RESULTS}/runs" in clone.run("denseuq", "verify")
     clone.run("dvc", "pull", **home)
     assert "Nothing to be done" in clone.run("snakemake", "-n")
     assert "up to date" in clone.run("dvc", "status", **home)

@@ -48,8 +48,8 @@ def _place(record: Record) -> str:
 def _check_files(record: Record, audit: Audit, hasher: Hasher, verdict: Verdict) -> None:
     for output in record.outputs.values() if record.kept else ():
         content = hasher.content(Path(output.path))
-        if content is None and not _pulled(Path(output.path)):
-            verdict.unchecked.append(f"not pulled: {output.path}")
+        if content is None and (whole := _absent_whole(Path(output.path))):
+            verdict.unchecked.append(f"not on this machine: {whole.as_posix()}")
         elif content is None:
             verdict.problems.append(f"missing: {output.path}")
         elif content.sha256 != output.sha256:
@@ -65,13 +65,11 @@ def _check_files(record: Record, audit: Audit, hasher: Hasher, verdict: Verdict)
             verdict.problems.append(f"edited: {used.path} (the data that {record.job} read)")
 
 
-def _pulled(path: Path) -> bool:
-    """DVC brings data, the report and whole folders under results/<study>. Git brings the tables."""
-    if path.parts[0] == "data":
-        return Path(*path.parts[:3]).exists()
-    return (
-        path.parts[2] not in ("runs", "maps", "statistics", "figures", "report.html") or Path(*path.parts[:3]).exists()
-    )
+def _absent_whole(path: Path) -> Path | None:
+    """The folder or page that `path` belongs to, if that is absent and is among what Git may lack."""
+    whole = Path(*path.parts[:3])
+    optional = path.parts[0] == "data" or whole.name in ("runs", "maps", "statistics", "figures", "report.html")
+    return whole if optional and not whole.exists() else None
 
 
 def _differences(output: RecordedOutput, content: Content) -> Iterator[str]:

@@ -6,16 +6,19 @@ from typing import Any
 import numpy as np
 import torch
 
+from denseuq.data.prepared import subset
 from denseuq.engine.batches import Dataset
 from denseuq.engine.device import Device
 from denseuq.engine.sampling import sample_dataset
 from denseuq.methods.model import Model
-from denseuq.metrics.agreement import correlation
+from denseuq.metrics.agreement import UNDEFINED, correlation
 from denseuq.uncertainty.decomposition import entropy
 from denseuq.uncertainty.maps import Maps
 
 # Apart from the seeds of other runs.
 SECOND_OPINION = 2**20
+# Sampling the teacher twice costs fifty passes, and a mean correlation needs no more images than this.
+IMAGES = 300
 
 
 def compare(
@@ -33,10 +36,18 @@ def compare(
     }
 
 
-def imitation(
+def imitation(model: Model, data: Dataset, device: Device, seed: int) -> list[dict[str, Any]]:
+    """Statistics for each image. For those beyond the `IMAGES` that are compared, no correlation is defined."""
+    names = data.prepared.names
+    indices = subset(names, range(len(names)), IMAGES, "imitation")
+    compared = dict(zip(indices, _comparisons(model, data, indices, device, seed), strict=True))
+    undefined = dict.fromkeys(compared[indices[0]], UNDEFINED)
+    return [compared.get(index, undefined) for index in range(len(names))]
+
+
+def _comparisons(
     model: Model, data: Dataset, indices: Sequence[int], device: Device, seed: int
 ) -> Iterator[dict[str, Any]]:
-    """Per-image statistics."""
     passes = (seed, False), (seed, True), (seed + SECOND_OPINION, True)
     for moments in zip(*(sample_dataset(model, data, indices, device, *how) for how in passes), strict=True):
         student, teacher, again = (of_pass.decompose() for of_pass in moments)

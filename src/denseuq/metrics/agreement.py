@@ -9,6 +9,7 @@ from denseuq.metrics.statistics import Sums
 # An even sample of this many pixels gives a correlation to about 0.01 per image, at a fraction of the sorting.
 SAMPLE = 10_000
 PREFIX = "correlation."
+UNDEFINED = (0.0, 0)
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
@@ -28,7 +29,7 @@ def correlation(name: str, first: np.ndarray, second: np.ndarray) -> dict[str, A
     """As a statistic: Spearman's correlation, and whether it is defined."""
     picks = np.linspace(0, first.size - 1, min(first.size, SAMPLE)).astype(np.intp)
     found = spearman(first.ravel()[picks], second.ravel()[picks])
-    return {PREFIX + name: [0.0, 0] if found is None else [found, 1]}
+    return {PREFIX + name: UNDEFINED if found is None else (found, 1)}
 
 
 def correlation_scores(sums: Sums) -> dict[str, np.ndarray]:

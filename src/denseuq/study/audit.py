@@ -24,7 +24,8 @@ class Audit:
         runs = [record for record in self.records.values() if record.stage in ("train", *MEASUREMENTS)]
         kept_maps = any(record.stage == "decompose" and record.kept for record in self.records.values())
         self.graph = plan_recorded(load_params(PARAMS_FILE, {"study": study, "keep_maps": kept_maps}), runs)
-        add_summaries(self.graph, hasher)
+        figures = self.records.get("figures/all")
+        add_summaries(self.graph, hasher, pictured=figures.inputs if figures else ())
         reasons = Freshness(self.graph, hasher, check_files=False).reasons
         self.outdated = {name: reason for name, reason in reasons.items() if name in self.records} | {
             record.job: f"{PARAMS_FILE} no longer has this run" for record in runs if record.job not in self.graph.jobs

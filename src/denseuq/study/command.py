@@ -38,13 +38,13 @@ def _log_to(path: Path) -> None:
     log.setLevel(logging.DEBUG)
 
 
-def _run(name: str, config: dict[str, Any], threads: int, finished_only: bool) -> None:
+def _run(name: str, config: dict[str, Any], threads: int, results: str) -> None:
     params, selection = load_study(PARAMS_FILE, config)
-    graph, hasher = Graph(params) if finished_only else plan_runs(params, selection), Hasher(HASH_MEMO)
+    graph, hasher = plan_runs(params, selection) if results == "chosen" else Graph(params), Hasher(HASH_MEMO)
     layout = graph.layout
     _log_to(layout.log(name))
     if name.startswith(SUMMARIES):
-        add_summaries(graph, hasher, finished_only=finished_only)
+        add_summaries(graph, hasher, finished_only=results == "finished")
     if name not in graph.jobs:
         add_experiments(graph, selection)
     if name not in graph.jobs:
@@ -65,10 +65,10 @@ def main() -> int:
     parser.add_argument("job")
     parser.add_argument("--config", type=json.loads, default={})
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--finished-only", action="store_true", help="summarise whatever results there are")
+    parser.add_argument("--results", choices=("chosen", "recorded", "finished"), default="chosen", help="to summarise")
     arguments = parser.parse_args()
     try:
-        _run(arguments.job, arguments.config, arguments.threads, arguments.finished_only)
+        _run(arguments.job, arguments.config, arguments.threads, arguments.results)
     except OutOfTime as stop:
         log.warning("%s is near its time limit: %s", arguments.job, stop)
         slurm.requeue()

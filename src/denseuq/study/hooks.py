@@ -54,8 +54,10 @@ class Hooks:
             self._tracker.kill()
 
     def fail(self) -> None:
-        if any(self._schedule.layout.results.glob("statistics/**/[!.]*.npz")):
+        scored = any(self._schedule.layout.results.glob("statistics/**/[!.]*.npz"))
+        if scored and not self._schedule.asked_for("summaries"):
             print("Some jobs failed. The tables and figures will hold what did finish.", file=sys.stderr)
+            command = [*shlex.split(self._schedule.command), "--results=finished"]
             for stage in SUMMARIES:
-                subprocess.run([*shlex.split(self._schedule.command), f"{stage}/all", "--finished-only"], check=False)
+                subprocess.run([*command, f"{stage}/all"], check=False)
         self.succeed()

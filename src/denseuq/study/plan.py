@@ -44,13 +44,19 @@ def plan_recorded(params: Params, records: Iterable[Record]) -> Graph:
     return graph
 
 
-def add_summaries(graph: Graph, hasher: Hasher, *, finished_only: bool = False) -> None:
-    """Results outside a narrowed command stay in the tables, and are marked if they are out of date."""
+def add_summaries(
+    graph: Graph, hasher: Hasher, *, finished_only: bool = False, pictured: Collection[str] | None = None
+) -> None:
+    """Results outside a narrowed command stay in the tables, and are marked if they are out of date.
+
+    Published results come without galleries. So the figures take only those that are here and those of the
+    `pictured` jobs, by default the chosen ones.
+    """
     params, layout = graph.params, graph.layout
     chosen = {job.id: job.labels for job in graph.jobs.values() if job.stage in MEASUREMENTS}
     others = [record for stage in MEASUREMENTS for record in layout.records(stage) if record.job not in chosen]
     if finished_only:
-        others = [record for record in others if all(path.exists() for path in _outputs(graph, record.job).values())]
+        others = [record for record in others if _outputs(graph, record.job)["statistics"].exists()]
     today = Freshness(plan_recorded(params, others), hasher, check_files=False)
     outdated = [r.job for r in others if r.job not in today.jobs or r.job in today.reasons]
     labels = chosen | {record.job: record.labels for record in others}
@@ -83,6 +89,8 @@ def add_summaries(graph: Graph, hasher: Hasher, *, finished_only: bool = False) 
         {name: Input(paths[role], name) for name in sorted(labels) if role in (paths := _outputs(graph, name))}
         for role in ("statistics", "gallery")
     )
+    awaited = chosen if pictured is None else pictured
+    galleries = {name: gallery for name, gallery in galleries.items() if name in awaited or gallery.path.exists()}
     both = statistics | {GALLERY + name: gallery for name, gallery in galleries.items()}
     graph.add("tables", {}, shared | {"resolved": resolved}, statistics, plugins)
     graph.add("figures", {}, shared, galleries, plugins)

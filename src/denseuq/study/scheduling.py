@@ -57,10 +57,13 @@ class Schedule:
             self._require_given_inputs(graph, graph.jobs if "data" in self._config else self._freshness.due())
         return graph
 
+    def asked_for(self, target: str) -> bool:
+        return self._workflow.is_main_process and target in self._workflow.dag_settings.targets
+
     @cached_property
     def graph(self) -> Graph:
         """Lazy, since Snakemake tells what was asked for only after it has read the Snakefile."""
-        if not self._workflow.is_main_process or "claims" not in self._workflow.dag_settings.targets:
+        if not self.asked_for("claims"):
             return self._without_experiments
         try:
             return self._planned(experiments=True)

@@ -22,9 +22,9 @@ def run(work: Work) -> None:
             store.add(index, pack(moments))
         work.facts["seconds_per_image"] = round(watch.seconds / len(names), 6)
         # Statistics that only the model can give, which `evaluate` adds to its own.
-        measured = imitation(model, data, range(len(names)), device, model.settings.seed) if model.one_pass else None
+        measured = imitation(model, data, device, model.settings.seed) if model.one_pass else [{}] * len(names)
         store.header |= {
             "names": names,
             "about": work.labels | about_run(description),
-            "measured": list(measured or [{}] * len(names)),
+            "measured": measured,
         }

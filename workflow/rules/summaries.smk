@@ -1,0 +1,14 @@
+localrules:
+    summaries,
+
+
+rule summaries:
+    """Write the tables, figures and report again from the results at hand. It needs no data and no weights."""
+    params:
+        command=study.command,
+    shell:
+        """
+        for stage in tables figures report; do
+            {params.command} $stage/all --results=recorded
+        done
+        """
