@@ -7,6 +7,7 @@ from denseuq.data.patches import regions, squares
 from denseuq.metrics.bootstrap import estimate
 from denseuq.metrics.calibration import calibration_scores, calibration_sums
 from denseuq.metrics.judging import judge_maps, map_scores
+from denseuq.metrics.packing import packed, rounded, unpacked
 from denseuq.metrics.pavpu import patch_counts, pavpu_scores
 from denseuq.metrics.statistics import Statistics, collect, read_statistics, save_statistics
 from denseuq.tasks import Rules, scoring_of
@@ -147,13 +148,20 @@ def test_blocks_keep_every_score_and_nearly_its_interval_and_leaked_images_can_b
 
     whole, leaked = collect(measured(str(number)) for number in range(300)), {"3", "50", "51", "299"}
     save_statistics(tmp_path / "blocks.npz", {"clean": whole.in_blocks(100, leaked)})
-    packed = read_statistics(tmp_path / "blocks.npz")["clean"]
-    assert (len(packed.columns["ranking.total"]), len(packed.columns["mae"])) == (101, 300)
+    stored = read_statistics(tmp_path / "blocks.npz")["clean"]
+    assert (len(stored.columns["ranking.total"]), len(stored.columns["mae"])) == (101, 300)
     for names in set(), leaked:
-        assert packed.without(names).scores(sod.summarise) == pytest.approx(
-            whole.without(names).scores(sod.summarise), 1e-5
+        assert stored.without(names).scores(sod.summarise) == pytest.approx(
+            whole.without(names).scores(sod.summarise), rel=1e-5, abs=1e-6
         )
-    exact, coarse = (each.replicates(sod.summarise, 500) for each in (whole, packed))
+    exact, coarse = (each.replicates(sod.summarise, 500) for each in (whole, stored))
     assert all(
         coarse[name].std() == pytest.approx(exact[name].std(), rel=0.25) for name in ("mean_f", "nll", "error_auroc")
     )
+
+
+def test_rounding_keeps_fourteen_bits_at_any_scale_and_packing_keeps_every_value():
+    values = np.array([0, 16383, 16385.5, -1 / 3, 2.0**-100 / 3, np.inf, np.nan])
+    np.testing.assert_array_equal(rounded(values), [0, 16383, 16386, -10923 / 2**15, 10923 / 2**115, np.inf, np.nan])
+    columns = {"each": rounded(values), "histogram": np.random.default_rng(0).random((4, 3, 5), np.float32)}
+    np.testing.assert_equal(unpacked(packed(columns), {"each": (7,), "histogram": (4, 3, 5)}), columns)

@@ -12,6 +12,7 @@ import numpy as np
 
 from denseuq.data.store import Store, write_store
 from denseuq.metrics.bootstrap import resampling_weights
+from denseuq.metrics.packing import packed, rounded, unpacked
 from denseuq.metrics.ranking import FINE_BINS, FineHistogram, merge, merged_bins
 
 # Each statistic summed over a choice of images, with a leading axis for the choices. `images` counts them.
@@ -53,7 +54,7 @@ class Statistics:
         return {calibrator: replace(self, columns=columns) for calibrator, columns in parts.items()}
 
     def in_blocks(self, count: int | None, apart: Collection[str] = ()) -> "Statistics":
-        """Small enough to publish: histograms and curves summed over about `count` blocks, and all in float32.
+        """Small enough to publish: histograms and curves summed over about `count` blocks, and all rounded.
 
         The images that are `apart` share no block with the others, so that `without` can remove them.
         """
@@ -66,7 +67,7 @@ class Statistics:
             used += own
         members = blocks == np.arange(used)[:, None]
         columns = {k: np.tensordot(members, c.astype(float), 1) if c.ndim > 1 else c for k, c in self.columns.items()}
-        return replace(self, columns={k: c.astype(np.float32) for k, c in columns.items()}, blocks=blocks)
+        return replace(self, columns={k: rounded(c) for k, c in columns.items()}, blocks=blocks)
 
     def without(self, names: Collection[str]) -> "Statistics":
         rows = np.flatnonzero([name not in names for name in self.names])
@@ -80,17 +81,23 @@ class Statistics:
 
 def save_statistics(path: Path, conditions: Mapping[str, Statistics]) -> None:
     with write_store(path, "statistics", compress=True) as store:
-        store.header["conditions"] = {name: {"names": s.names, "about": s.about} for name, s in conditions.items()}
-        for number, statistics in enumerate(conditions.values()):
-            store.add(number, statistics.columns | ({} if statistics.blocks is None else {"blocks": statistics.blocks}))
+        entries = store.header["conditions"] = {}
+        for number, (condition, statistics) in enumerate(conditions.items()):
+            entries[condition] = {"names": statistics.names, "about": statistics.about}
+            if statistics.blocks is None:
+                store.add(number, statistics.columns)
+            else:
+                entries[condition]["shapes"] = {name: column.shape for name, column in statistics.columns.items()}
+                store.add(number, {"blocks": statistics.blocks, "packed": packed(statistics.columns)})
 
 
 def read_statistics(path: Path) -> dict[str, Statistics]:
     with Store(path, "statistics") as store:
         found = {}
         for number, (condition, entry) in enumerate(store.header["conditions"].items()):
-            blocks = (columns := store[number]).pop("blocks", None)
-            found[condition] = Statistics(entry["names"], columns, entry["about"], blocks)
+            arrays = store[number]
+            columns = unpacked(arrays["packed"], entry["shapes"]) if "blocks" in arrays else arrays
+            found[condition] = Statistics(entry["names"], columns, entry["about"], arrays.get("blocks"))
         return found
 
 
