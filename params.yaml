@@ -36,6 +36,7 @@ studies:
     seeds: [0]
     threads: 4
     limit: {train: 1000, test: 300}
+    blocks: 20
     tasks:
       sod: {train: DUTS-TR, test: [DUTS-TE]}
       cod: {train: COD-TrainDataset, test: [CAMO, CHAMELEON]}

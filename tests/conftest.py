@@ -75,5 +75,5 @@ def frozen(vit):
     """Changes that give the demo recipe the shape of the laptop one."""
     return (
         f"network.encoder={{kind: pretrained, name: {vit}, layers: [1, 2, 3, 4], frozen: true}}",
-        "network.decoder={kind: light, width: 16}",
+        "network.decoder={kind: tokens, width: 16}",
     )

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from support import SHARED, needs_shared
 
+from denseuq.metrics.agreement import UNDEFINED
 from denseuq.metrics.statistics import collect, save_statistics
+from denseuq.report.export import metrics_csv
 from denseuq.report.formats import as_csv, as_latex, as_markdown
 from denseuq.report.panels import scale_top
 from denseuq.report.paper import paper_scores
@@ -47,16 +49,34 @@ def test_each_family_has_its_table_headed_by_the_plain_network():
     assert "| cvae | 0.800 | 0.836 |" in as_markdown(tables["table4_sod"])
 
 
+def measured(**levels):
+    planes = {name: np.full((4, 4), value, np.float32) for name, value in {"mean": 0.5, "total": 0.1, **levels}.items()}
+    return scoring_of("sod").measure_image("x", planes, np.eye(4, dtype=np.uint8) * 255, np.zeros((4, 4), int), Rules())
+
+
+def stored_and_read(run, rows, path):
+    about = {key: value for key, value in vars(run).items() if key in list(vars(run))[:11]}
+    statistics = collect((str(number), row) for number, row in enumerate(rows))
+    save_statistics(path, {"clean": replace(statistics, about=about)})
+    params = {"outdated": [], "methods": [run.method], "datasets": ["DUTS-TE"]}
+    return read_results({"job": path}, params | {"resolved": {"scoring": {"bootstrap": 20}}})
+
+
+def test_a_score_on_some_of_the_images_says_on_how_many(tmp_path):
+    rows = [measured() | {"correlation.teacher_total": found} for found in ((0.5, 1), UNDEFINED, (0.7, 1))]
+    results = stored_and_read(result("distilled", taught="distilled"), rows, tmp_path / "x.npz")
+    lines = {row["metric"]: row for row in csv.DictReader(io.StringIO(metrics_csv(results)))}
+    correlation = lines["correlation_teacher_total"]
+    assert (correlation["value"], correlation["n"], lines["mae"]["n"]) == ("0.6", "2", "3")
+    tables = {table.name: table for table in study_tables(results, "demo")}
+    assert "on some of the images (2 of DUTS-TE)" in as_markdown(tables["distilled_sod"])
+
+
 @pytest.mark.parametrize(("latent", "flag"), [(0, "COLLAPSED"), (0.0009, "COLLAPSED"), (0.0011, "no")])
 def test_a_latent_with_under_a_hundredth_of_the_uncertainty_is_flagged(latent, flag, tmp_path):
-    planes = {"mean": 0.5, "total": 0.1, "latent": latent}
-    planes = {name: np.full((4, 4), value, np.float32) for name, value in planes.items()}
-    row = scoring_of("sod").measure_image("x", planes, np.eye(4, dtype=np.uint8) * 255, np.zeros((4, 4), int), Rules())
     run = replace(result("cvae", weights="point", latent="cvae"), last_epoch={"kl": 1.5})
-    about = {key: value for key, value in vars(run).items() if key in list(vars(run))[:11]}
-    save_statistics(tmp_path / "x.npz", {"clean": replace(collect([("x", row)]), about=about)})
-    params = {"outdated": [], "methods": ["cvae"], "datasets": ["DUTS-TE"], "resolved": {"scoring": {"bootstrap": 20}}}
-    tables = {table.name: table for table in study_tables(read_results({"job": tmp_path / "x.npz"}, params), "demo")}
+    results = stored_and_read(run, [measured(latent=latent)], tmp_path / "x.npz")
+    tables = {table.name: table for table in study_tables(results, "demo")}
     (shown,) = csv.DictReader(io.StringIO(as_csv(tables["diagnostics_sod"])))
     assert (shown["latent collapsed"], shown["KL"]) == (flag, "1.5")
 

@@ -7,7 +7,7 @@ from denseuq.errors import InputError
 from denseuq.files import write_text
 
 PATTERNS = ("Snakefile", "params.yaml", "workflow/rules/*.smk", "profiles/*/*.yaml")
-VERSIONING = ("dvc.yaml", ".dvcignore", ".dvc/config", ".dvc/.gitignore", ".gitignore")
+VERSIONING = ("dvc.yaml", ".dvcignore", ".dvc/config", ".dvc/.gitignore", ".gitignore", ".gitattributes")
 
 
 def init(folder: Path) -> None:

@@ -164,7 +164,8 @@ def _cure(score: Scores) -> Iterator[Part]:
 def _distilled(score: Scores) -> Iterator[Part]:
     for name, bound in ("total", score.bounds.total_correlation), ("epistemic", score.bounds.epistemic_correlation):
         agreement = score(f"correlation_teacher_{name}", "distilled")
-        yield Part(f"rank correlation of the {name} map with the teacher's", agreement, bound)
+        images = f", on {score.read[0].imitated:,} images" if score.read else ""
+        yield Part(f"rank correlation of the {name} map with the teacher's{images}", agreement, bound)
 
 
 def _dense_against(score: Scores, rival: str) -> Iterator[Part]:

@@ -20,9 +20,8 @@ def metrics_csv(results: list[Result]) -> str:
     for r in results:
         for metric, replicates in r.replicates.items():
             numbers = [f"{number:.6g}" for number in vars(estimate([replicates])).values()]
-            writer.writerow(
-                [r.task, r.variant, r.method, r.seed, r.dataset, r.circumstances, metric, *numbers, r.n, r.run_id]
-            )
+            run = r.task, r.variant, r.method, r.seed, r.dataset, r.circumstances
+            writer.writerow([*run, metric, *numbers, r.images_behind(metric), r.run_id])
     return text.getvalue()
 
 

@@ -18,6 +18,7 @@ from denseuq.tasks import scoring_of
 # A latent variable that accounts for less of the total uncertainty than this is as good as ignored.
 COLLAPSED_BELOW = 0.01
 PLOTTED = ("reliability", "ranking.total", "ranking.control_edge", "ranking.control_error")
+AGAINST_TEACHER = ("correlation_teacher_", "correlation_uncertain_")
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,10 @@ class Result:
     calibrator: str = ""
     seconds: float | None = None  # to sample one image
     sums: dict[str, np.ndarray] = field(default_factory=dict)  # over the set, of what the plots draw
+    imitated: int = 0  # the images on which distilled heads were compared with their teacher
+
+    def images_behind(self, metric: str) -> int:
+        return self.imitated if metric.startswith(AGAINST_TEACHER) else self.n
 
     @property
     def plain(self) -> bool:
@@ -93,6 +98,7 @@ def read_results(
                     replicates=replicates,
                     condition=condition,
                     calibrator=calibrator,
+                    imitated=_imitated(statistics),
                     sums={
                         key: statistics.columns[key].sum(0, np.float64) for key in PLOTTED if key in statistics.columns
                     },
@@ -102,6 +108,11 @@ def read_results(
     return sorted(
         results, key=lambda r: (r.task, r.variant, methods.index(r.method), r.seed, datasets.index(r.dataset))
     )
+
+
+def _imitated(statistics: Statistics) -> int:
+    found = statistics.columns.get("correlation.teacher_total")
+    return 0 if found is None else int(found[:, 1].sum())
 
 
 def _parts(conditions: Mapping[str, Statistics], outdated: bool) -> Iterator[tuple[str, str, Statistics]]:

@@ -126,7 +126,13 @@ def _per_method(name: str, subject: str, metrics: Columns, results: list[Result]
         for dataset, method, seeds in by_set_and_method(results)
     ]
     columns = [Column("data set"), Column("method"), *metrics.values()]
-    return table_of(results, study, name, subject + " in {task}", columns, rows)
+    counts = (
+        f"{r.images_behind(metric):,} of {r.dataset}"
+        for r, metric in product(results, metrics)
+        if metric in r.replicates and r.images_behind(metric) < r.n
+    )
+    notes = [f"These scores rest on some of the images ({fewer})." for fewer in dict.fromkeys(counts)]
+    return table_of(results, study, name, subject + " in {task}", columns, rows, notes)
 
 
 def _per_map(results: list[Result], study: str) -> Table:
