@@ -171,7 +171,7 @@ recipes:
           augment: {turn: true, swap_colours: true, reblur: 0.3}
   duts:
     network:
-      size: [308, 308]
+      size: [280, 280]
       encoder: *dinov2
       decoder: {kind: tokens, width: 128}
     training:
