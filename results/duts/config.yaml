@@ -1,7 +1,7 @@
 study: duts
 studies:
   duts:
-    methods: [base]
+    methods: [base, md]
     seeds: [0]
     tasks:
       sod:
