@@ -1,7 +1,7 @@
 study: duts
 studies:
   duts:
-    methods: [base, md]
+    methods: [base, md, distilled]
     seeds: [0]
     tasks:
       sod:
