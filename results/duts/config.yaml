@@ -1,7 +1,7 @@
 study: duts
 studies:
   duts:
-    methods: [base, md, distilled]
+    methods: [base, md, cvae, distilled]
     seeds: [0]
     tasks:
       sod:
