@@ -40,12 +40,12 @@ studies:
     tasks:
       sod: {train: DUTS-TR, test: [DUTS-TE]}
       cod: {train: COD-TrainDataset, test: [CAMO, CHAMELEON]}
-      depth: {train: NYUv2-labelled, test: [NYUv2-test]}
-      deblur: {train: GoPro-train, test: [GoPro-test]}
+      depth: {train: NYUv2-labelled, test: [NYUv2-test], methods: &families [base, md, cvae, bcvae, dual_head]}
+      deblur: {train: GoPro-train, test: [GoPro-test], methods: *families}
     experiments: &experiments
       seeds: [0, 1, 2]
       compared: {sod: *compared}
-      size: {sod: [md, bcvae]}
+      size: {sod: *shifted}
       shift: {sod: *shifted, cod: [base, md]}
       shifted_to: {sod: [CAMO], cod: [DUTS-TE]}
       draws: {sod: [md, cvae]}
