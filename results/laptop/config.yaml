@@ -4,6 +4,9 @@ studies:
     methods: [base]
     seeds: [0]
     tasks:
+      sod:
+      - train: DUTS-TR
+        test: [DUTS-TE]
       cod:
       - train: COD-TrainDataset
         test: [CAMO, CHAMELEON]
@@ -15,7 +18,7 @@ studies:
       compared:
         sod: [base, md, de, cvae, cgan, abp, ebm, dual_head, consistency, smoothed]
       size:
-        sod: [md, bcvae]
+        sod: [base, md, de, bcvae, distilled]
       shift:
         sod: [base, md, de, bcvae, distilled]
         cod: [base, md]
