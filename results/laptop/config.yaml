@@ -1,7 +1,7 @@
 study: laptop
 studies:
   laptop:
-    methods: [base]
+    methods: [base, md, de, se, tta]
     seeds: [0]
     tasks:
       sod:
@@ -10,6 +10,10 @@ studies:
       cod:
       - train: COD-TrainDataset
         test: [CAMO, CHAMELEON]
+      deblur:
+      - train: GoPro-train
+        test: [GoPro-test]
+        methods: [base, md, cvae, bcvae, dual_head]
     limit: {train: 1000, test: 300}
     threads: 4
     blocks: 20
