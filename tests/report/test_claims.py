@@ -146,11 +146,11 @@ def test_a_missing_rival_leaves_a_claim_open_and_an_outdated_result_is_no_eviden
 
 def test_a_row_names_its_statistic_bound_seeds_recipe_and_data():
     row = next(csv.DictReader(io.StringIO(as_csv(claims_table(findings(results(), Claims()), "laptop")))))
-    assert (row["value"], row["value low"], row["must be"], row["seeds"]) == (
+    assert (row["value"], row["value low"], row["must be"], row["number of seeds"]) == (
         "-0.005",
         "-0.005",
         "above -0.01",
-        "0, 1, 2",
+        "3",
     )
     assert row["recipe"] == "laptop (net)" and row["data"].startswith("300 of the 5,019 images of DUTS-TE")
 

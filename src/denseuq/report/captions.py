@@ -42,7 +42,7 @@ def notes_on(results: list[Result], study: str) -> list[str]:
         f"Study {study}, network {listed(r.variant for r in results)}.",
         f"Trained on {listed(counted(r.trained_on, r.training_images, False) for r in results)}.",
         f"Scored on {listed(counted(r.dataset, r.n, r.generated) for r in own)}.",
-        f"Mean over seeds {listed(seeds_of_methods)}.",
+        f"Seeds, averaged where there are several: {listed(seeds_of_methods)}.",
     ]
     if TASKS[results[0].task].note:
         notes.append(TASKS[results[0].task].note)

@@ -11,8 +11,8 @@ from denseuq.report.results import Result, grouped
 from denseuq.report.verdicts import Part, Verdict, judge
 
 COLUMNS = (
-    *("claim", "made in", "task", "verdict", "why", "statistic", "value", "must be", "evidence", "seeds"),
-    *("recipe", "data"),
+    *("claim", "made in", "task", "verdict", "why", "statistic", "value", "must be", "evidence"),
+    *("number of seeds", "recipe", "data"),
 )
 NOTES = [
     "Each verdict holds only for the recipe and the data in its row. Intervals are 95% paired bootstrap intervals, "
@@ -62,7 +62,7 @@ def claims_table(found: list[Finding], study: str) -> Table:
     rows: list[list[Value]] = [
         [
             *(f.claim.text, f.claim.source, f.place[0], f.verdict, f.why),
-            *(part.statistic, part.values.estimate, part.requirement, part.evidence, ", ".join(map(str, part.values))),
+            *(part.statistic, part.values.estimate, part.requirement, part.evidence, len(part.values)),
             *(f"{study} ({f.place[1]})", f.data),
         ]
         for f in found
