@@ -1,7 +1,7 @@
 study: laptop
 studies:
   laptop:
-    methods: [base, md, de, se, tta, cvae, bcvae, distilled]
+    methods: [base, md, de, se, masksembles, ensemble, tta, cvae, bcvae, distilled]
     seeds: [0]
     tasks:
       sod:
