@@ -1,7 +1,8 @@
 study: laptop
 studies:
   laptop:
-    methods: [base, md, de, se, masksembles, ensemble, tta, cvae, bcvae, distilled]
+    methods: [base, md, de, se, masksembles, ensemble, tta, cvae, cgan, abp, ebm,
+      ebm_output, bcvae, distilled]
     seeds: [0]
     tasks:
       sod:
