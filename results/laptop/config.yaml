@@ -2,7 +2,7 @@ study: laptop
 studies:
   laptop:
     methods: [base, md, de, se, masksembles, ensemble, tta, cvae, cgan, abp, ebm,
-      ebm_output, bcvae, distilled]
+      ebm_output, bcvae, ecvae, distilled]
     seeds: [0]
     tasks:
       sod:
