@@ -1,6 +1,7 @@
 """The manual's tables of results, cell by cell against the published metrics.csv."""
 
 import csv
+import json
 import re
 from collections import defaultdict
 from functools import cache
@@ -22,6 +23,14 @@ METRICS = {
     "NLL": "nll",
     "Error AUROC": "error_auroc",
     "Edge control": "error_auroc_control_edge",
+    "Latent share": "latent_share",
+    "Gain in PSNR": "psnr_gain",
+    "SSIM": "ssim",
+    "Within the 90% interval": "coverage_90",
+    "AUSE": "ause",
+    "AUSE of a random map": "ause_control_random",
+    "AUSE of the edges": "ause_control_edge",
+    "Seconds": "seconds_per_image",
 }
 PAPER = "The paper's best"
 
@@ -54,6 +63,9 @@ def true_numbers(study, dataset, method, metric):
     if method == PAPER:
         values = [value for (_, _, on, name), value in paper_scores().items() if (on, name) == (dataset, metric)]
         return [min(values) if metric == "mae" else max(values)]
+    if metric == "seconds_per_image":
+        records = (ROOT / "results" / study).glob(f"provenance/infer/*/*/{method}/*/{dataset}.json")
+        return [mean(json.loads(path.read_bytes())[metric] for path in records)]
     rows = published(study)[dataset, method, metric]
     interval = [float(rows[0][end]) for end in ("ci_low", "ci_high")] if len(rows) == 1 else []
     return [mean(float(row["value"]) for row in rows), *interval]
