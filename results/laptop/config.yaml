@@ -2,7 +2,7 @@ study: laptop
 studies:
   laptop:
     methods: [base, md, de, se, masksembles, ensemble, tta, cvae, cgan, abp, ebm,
-      ebm_output, bcvae, ecvae, dual_head, distilled]
+      ebm_output, bcvae, ecvae, dual_head, kendall_gal, consistency, distilled, smoothed]
     seeds: [0]
     tasks:
       sod:
