@@ -2,7 +2,8 @@ study: laptop
 studies:
   laptop:
     methods: [base, md, de, se, masksembles, ensemble, tta, cvae, cgan, abp, ebm,
-      ebm_output, bcvae, ecvae, dual_head, kendall_gal, consistency, distilled, smoothed]
+      ebm_output, bcvae, bgan, ecvae, dual_head, kendall_gal, consistency, distilled,
+      smoothed]
     seeds: [0]
     tasks:
       sod:
@@ -11,6 +12,10 @@ studies:
       cod:
       - train: COD-TrainDataset
         test: [CAMO, CHAMELEON]
+      depth:
+      - train: NYUv2-labelled
+        test: [NYUv2-test]
+        methods: [base, md, cvae, bcvae, dual_head]
       deblur:
       - train: GoPro-train
         test: [GoPro-test]
