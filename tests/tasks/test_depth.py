@@ -83,6 +83,15 @@ def test_accuracy_by_hand():
     )
 
 
+def test_a_near_pixel_that_is_wrong_by_its_ratio_shows_in_the_relative_deviation():
+    maps = {"mean": np.float32([[1, 1, 8, 8]]), "total": np.float32([[0.3, 0.2, 0.5, 1.2]]) ** 2}
+    true, regions = np.float32([[1.5, 1, 8.5, 9]]), np.arange(4)[None]
+    row = scoring.measure_image("x", maps, true, regions, Rules((0.5, 0.5), scale=1))
+    found = collect([("x", row)]).scores(scoring.summarise)
+    assert (found["error_auroc"], found["error_auroc_relative"]) == pytest.approx((1 / 3, 1))
+    assert (found["pavpu"], found["pavpu_relative"]) == pytest.approx((2 / 4, 1))
+
+
 def test_images_weigh_alike_and_one_with_no_depth_is_left_out():
     assert scores(([[1]], [[1]]), ([[2, 2, 2]], [[1, 1, 1]]), ([[1]], [[0]]))["abs_rel"] == 0.5
 

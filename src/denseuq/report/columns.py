@@ -116,6 +116,7 @@ RECOVERY = {
 }
 MAPS = {
     "": "total",
+    "_relative": "total, relative to the depth",
     "_aleatoric": "aleatoric",
     "_epistemic": "epistemic",
     "_latent": "latent",

@@ -85,6 +85,9 @@ def measure_image(
     if maps:
         # Errors in metres grow with the depth, so the depth itself ranks them well.
         maps |= {"control_edge": steepness(np.log(depth))[valid], "control_depth": predicted / (predicted + 5)}
+        if "total" in maps:  # a pixel is wrong by a ratio, which a variance in metres does not rank
+            deviation = np.sqrt(maps["total"]) / predicted
+            maps["relative"] = deviation / (deviation + RATIO - 1)
         wrong = ratio(predicted, true) >= RATIO
         statistics |= judge_variances(
             name, maps, (predicted - true)[:, None], wrong, None if regions is None else regions[valid], rules
