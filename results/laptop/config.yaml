@@ -2,7 +2,7 @@ study: laptop
 studies:
   laptop:
     methods: [base, md, de, se, masksembles, ensemble, tta, cvae, cgan, abp, ebm,
-      ebm_output, bcvae, bgan, ecvae, dual_head, kendall_gal, consistency, distilled,
+      ebm_output, bcvae, bgan, babp, ecvae, dual_head, kendall_gal, consistency, distilled,
       smoothed]
     seeds: [0]
     tasks:
