@@ -2,9 +2,9 @@ study: laptop
 studies:
   laptop:
     methods: [base, md, de, se, masksembles, ensemble, tta, cvae, cgan, abp, ebm,
-      ebm_output, bcvae, bgan, babp, ecvae, dual_head, kendall_gal, consistency, distilled,
-      smoothed]
-    seeds: [0]
+      ebm_output, bcvae, bgan, babp, bebm, ecvae, egan, eabp, dual_head, kendall_gal,
+      consistency, distilled, smoothed]
+    seeds: [0, 1, 2]
     tasks:
       sod:
       - train: DUTS-TR
