@@ -39,15 +39,17 @@ studies:
     blocks: 20
     tasks:
       sod: {train: DUTS-TR, test: [DUTS-TE]}
-      cod: {train: COD-TrainDataset, test: [CAMO, CHAMELEON]}
+      cod:
+        - {train: COD-TrainDataset, test: [CAMO, CHAMELEON], methods: [base]}
+        - {variant: 280px, train: COD-TrainDataset, test: [CAMO, CHAMELEON]}
       depth: {train: NYUv2-labelled, test: [NYUv2-test], methods: &families [base, md, cvae, bcvae, dual_head]}
       deblur: {train: GoPro-train, test: [GoPro-test], methods: *families}
     experiments: &experiments
       seeds: [0, 1, 2]
       compared: {sod: *compared}
       size: {sod: *shifted}
-      shift: {sod: *shifted, cod: [base, md]}
-      shifted_to: {sod: [CAMO], cod: [DUTS-TE]}
+      shift: {sod: *shifted}
+      shifted_to: {sod: [CAMO]}
       draws: {sod: [md, cvae]}
   duts:
     methods: [base, md, cvae, distilled]
@@ -71,7 +73,10 @@ studies:
       deblur:
         - {train: GoPro-train, test: [GoPro-test, HIDE, RealBlur-J]}
         - {variant: mprnet, train: GoPro-train, test: [GoPro-test, HIDE, RealBlur-J]}
-    experiments: *experiments
+    experiments:
+      <<: *experiments
+      shift: {sod: *shifted, cod: [base, md]}
+      shifted_to: {sod: [CAMO], cod: [DUTS-TE]}
   paper-tables:
     methods: [base, md, de, se, cvae, cgan, abp, ebm]
     seeds: [0]
@@ -169,6 +174,8 @@ recipes:
           pixel_loss: mse
           structure_weight: 0
           augment: {turn: true, swap_colours: true, reblur: 0.3}
+    variants:
+      280px: {network: {size: [280, 280]}, training: {epochs: 10}} # as for sod, at a quarter of cod's cost
   duts:
     network:
       size: [280, 280]

@@ -105,6 +105,22 @@ def test_all_maps_can_be_kept_without_retraining(project):
     assert project.due() == set()
 
 
+def test_a_variant_of_another_size_joins_a_finished_study(project):
+    arm = "train: salient-scenes-train, test: [salient-scenes-test]"
+    project.set(
+        "recipes.demo.variants.wide.network.size=[32, 64]",
+        f"studies.demo.tasks.sod=[{{{arm}}}, {{{arm}, variant: wide, methods: [md]}}]",
+    )
+    resized = {f"prepare/sod/salient-scenes-{part}/32x64" for part in ("train", "test")}
+    assert project.due() == {job.replace("tiny", "wide") for job in jobs_of("md")} | resized | SUMMARIES
+    project.run("snakemake", "--config", "variants=wide")
+    for variant, shape in ("tiny", (32, 32, 3)), ("wide", (32, 64, 3)):
+        prepared = project.record(f"infer/sod/{variant}/md/seed0/salient-scenes-test")["inputs"]["prepared"]
+        assert np.load(project / prepared["path"])["0/image"].shape == shape
+    assert {row["variant"] for row in project.metrics(["clean"])} == {"tiny", "wide"}
+    assert project.due() == set()
+
+
 def test_a_frozen_encoder_runs_once_for_all_methods_on_a_folder_of_ones_own(project, scenes, vit):
     for name in "mine", "theirs":
         shutil.copytree(scenes, project / "elsewhere" / name)

@@ -8,7 +8,7 @@ from denseuq.config.method import PluginWeights
 from denseuq.config.params import Params
 from denseuq.config.run import RunSettings
 from denseuq.data.catalogue import catalogue, locate
-from denseuq.errors import InputError
+from denseuq.data.images import Size
 from denseuq.study.job import Input, Job
 from denseuq.study.layout import Layout
 from denseuq.tasks import module_name
@@ -38,9 +38,7 @@ class Graph:
         name = "/".join(NUMBERS.get(key, "{}").format(value) for key, value in labels.items()) or "all"
         outputs, kept = self.layout.outputs(stage, name), self.layout.is_kept(stage)
         job = Job(stage, name, labels, params, inputs, outputs, kept, plugins)
-        if self.jobs.setdefault(job.id, job).params != params:
-            raise InputError(f"{job.id}: two variants share this data set, and so must share their network.size")
-        return self.jobs[job.id]
+        return self.jobs.setdefault(job.id, job)
 
     def raw(self, dataset: str) -> Input:
         if dataset in self.params.scenes:
@@ -53,14 +51,14 @@ class Graph:
         places = {"data": str(self.params.data), "archives": str(self.params.cache / "archives")}
         return Input(self.params.data / dataset, download=self.add("download", {"dataset": dataset}, places, {}).id)
 
-    def _read(self, stage: str, task: str, dataset: str, params: dict[str, Any], **inputs: Input) -> Job:
+    def _read(self, stage: str, labels: dict[str, Any], params: dict[str, Any], **inputs: Input) -> Job:
+        task, dataset = labels["task"], labels["dataset"]
         for_training = any(arm.train == dataset for arm in self.study.tasks[task])
         params = params | {"limit": self.study.limit.train if for_training else self.study.limit.test}
         params |= _from_catalogue(dataset, "listing", "depth_scale")
         if (own := self.params.datasets.get(dataset)) and own.depth_scale:
             params["depth_scale"] = own.depth_scale
-        labels, plugins = {"task": task, "dataset": dataset}, (module_name(task, "targets"),)
-        return self.add(stage, labels, params, {"data": self.raw(dataset), **inputs}, plugins)
+        return self.add(stage, labels, params, {"data": self.raw(dataset), **inputs}, (module_name(task, "targets"),))
 
     def _encoder(self, settings: RunSettings) -> dict[str, Input]:
         network = settings.network
@@ -72,12 +70,24 @@ class Graph:
         job = self.add("weights", labels, network.pretrained.plain(), inputs, network.modules[:1])
         return {"encoder": job.output("encoder")}
 
-    def prepared(self, settings: RunSettings, dataset: str) -> Input:
-        size = settings.network.plain().get("size")
-        return self._read("prepare", settings.task, dataset, {"size": size}).output("prepared")
+    def _first_size(self, task: str, dataset: str) -> Size | None:
+        """That of the first network to use the set. What all networks share is made at this size."""
+        arms = self.study.tasks[task]
+        first = next((arm for arm in arms if dataset in (arm.train, *arm.test)), arms[0])
+        return self._setup(self.params.study, task, first.variant).network.size
+
+    def resized_labels(self, task: str, dataset: str, size: Size | None) -> dict[str, Any]:
+        """Of a job that holds the set at this size. Only a second size is named."""
+        named = {"size": "x".join(map(str, size))} if size and size != self._first_size(task, dataset) else {}
+        return {"task": task, "dataset": dataset, **named}
+
+    def prepared(self, task: str, dataset: str, size: Size | None) -> Input:
+        labels = self.resized_labels(task, dataset, size)
+        return self._read("prepare", labels, {"size": size and list(size)}).output("prepared")
 
     def images(self, settings: RunSettings, dataset: str, for_training: bool) -> dict[str, Input]:
-        return self.with_features(settings, dataset, self.prepared(settings, dataset), for_training)
+        prepared = self.prepared(settings.task, dataset, settings.network.size)
+        return self.with_features(settings, dataset, prepared, for_training)
 
     def with_features(
         self, settings: RunSettings, dataset: str, prepared: Input, for_training: bool
@@ -112,11 +122,14 @@ class Graph:
             inputs |= self.images(settings, self.arms[task][variant].train, True) | self._encoder(settings)
         return self.add("train", labels, settings.plain(), inputs, _model_plugins(settings))
 
-    def _manifest(self, task: str, dataset: str, prepared: Input) -> None:
-        """With the split of the first recipe that trains on the set, if any does."""
+    def _listed(self, task: str, dataset: str) -> Input:
+        """The prepared set, after adding its manifest with the split of the first recipe that trains on it."""
+        prepared = self.prepared(task, dataset, self._first_size(task, dataset))
         arms = (arm for arm in self.study.tasks[task] if arm.train == dataset)
         fractions = (self._setup(self.params.study, task, arm.variant).training.validation_fraction for arm in arms)
-        self._read("manifest", task, dataset, {"validation_fraction": next(fractions, None)}, prepared=prepared)
+        params = {"validation_fraction": next(fractions, None)}
+        self._read("manifest", {"task": task, "dataset": dataset}, params, prepared=prepared)
+        return prepared
 
     def about(self, trained_on: str, dataset: str) -> dict[str, Any]:
         """What the tables say of the data behind a result."""
@@ -134,10 +147,8 @@ class Graph:
         labels, images = train.labels | {"dataset": dataset}, self.images(settings, dataset, False)
         infer = self.add("infer", labels, {}, {"run": train.output("run"), **images}, train.plugins)
         decompose = self.add("decompose", labels, {}, {"moments": infer.output("moments")})
-        references = self._read("superpixels", task, dataset, {"patches": scoring.patches.plain()})
-        compared = {"train": self.prepared(settings, trained_on), "test": images["prepared"]}
-        for side, name in ("train", trained_on), ("test", dataset):
-            self._manifest(task, name, compared[side])
+        references = self._read("superpixels", {"task": task, "dataset": dataset}, {"patches": scoring.patches.plain()})
+        compared = {"train": self._listed(task, trained_on), "test": self._listed(task, dataset)}
         leaks = self.add("leaks", {"task": task, "trained_on": trained_on, "dataset": dataset}, {}, compared)
         inputs = {
             "maps": decompose.output("maps"),

@@ -61,9 +61,10 @@ def add_probe(graph: Graph, experiment: str, task: str, variant: str, method: st
 def _shifted(graph: Graph, settings: RunSettings, dataset: str) -> dict[str, Input]:
     others, experiments = graph.study.experiments.shifted_to.get(settings.task, []), graph.params.experiments
     params = {"images": experiments.images, "corruptions": experiments.corruptions.plain(), "shifted_to": others}
-    inputs = {"prepared": graph.prepared(settings, dataset)}
-    inputs |= {f"to-{other}": graph.prepared(settings, other) for other in others}
-    corrupt = graph.add("corrupt", {"task": settings.task, "dataset": dataset}, params, inputs)
+    task, size = settings.task, settings.network.size
+    inputs = {"prepared": graph.prepared(task, dataset, size)}
+    inputs |= {f"to-{other}": graph.prepared(task, other, size) for other in others}
+    corrupt = graph.add("corrupt", graph.resized_labels(task, dataset, size), params, inputs)
     return graph.with_features(settings, f"{dataset}/shifted", corrupt.output("prepared"), False)
 
 
