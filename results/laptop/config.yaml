@@ -12,6 +12,10 @@ studies:
       cod:
       - train: COD-TrainDataset
         test: [CAMO, CHAMELEON]
+        methods: [base]
+      - variant: 280px
+        train: COD-TrainDataset
+        test: [CAMO, CHAMELEON]
       depth:
       - train: NYUv2-labelled
         test: [NYUv2-test]
@@ -31,13 +35,11 @@ studies:
         sod: [base, md, de, bcvae, distilled]
       shift:
         sod: [base, md, de, bcvae, distilled]
-        cod: [base, md]
       label_noise: {}
       draws:
         sod: [md, cvae]
       shifted_to:
         sod: [CAMO]
-        cod: [DUTS-TE]
 methods:
   base:
     weights: {kind: point, snapshots: 6}
@@ -164,7 +166,11 @@ recipes:
           pixel_loss: mse
           structure_weight: 0
           augment: {turn: true, swap_colours: true, reblur: 0.3}
-    variants: {}
+    variants:
+      280px:
+        network:
+          size: [280, 280]
+        training: {epochs: 10}
 scenes:
   salient-scenes-train: {kind: masks, count: 320, seed: 1, side: 96, camouflage: 0.1,
     ambiguous: 0.4, label_rate: 0.5}
