@@ -1,4 +1,4 @@
-"""The manual's tables of results, cell by cell against the published metrics.csv."""
+"""The manual's tables of results, cell by cell against the published ones."""
 
 import csv
 import json
@@ -11,6 +11,7 @@ from statistics import mean
 import pytest
 from support import ROOT
 
+from denseuq.config.loading import load_params
 from denseuq.report.paper import paper_scores
 
 KEYS = ("Study", "Test set", "Method")
@@ -40,27 +41,38 @@ METRICS = {
 PAPER = "The paper's best"
 
 
+def rows_of(path):
+    with (ROOT / "results" / path).open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
 @cache
-def published(study):
-    """By test set, method and metric: one row for each seed."""
+def published(name):
+    """By test set, method and metric: one row for each seed. `name` is a study's, with any variant after a comma."""
+    study, _, variant = name.partition(", ")
+    variants = load_params(ROOT / "params.yaml").recipes[study].variants
     found = defaultdict(list)
-    with (ROOT / "results" / study / "metrics.csv").open(encoding="utf-8", newline="") as file:
-        for row in csv.DictReader(file):
-            if row["condition"] == "clean":
-                found[row["dataset"], row["method"], row["metric"]].append(row)
+    for row in rows_of(f"{study}/metrics.csv"):
+        if row["condition"] == "clean" and (row["variant"] == variant if variant else row["variant"] not in variants):
+            found[row["dataset"], row["method"], row["metric"]].append(row)
     return dict(found)
 
 
-def result_rows(page):
-    """The rows of each table that has the KEYS among its columns. A blank key repeats the one above."""
+def tables(page, *headings):
+    """The rows of each table that has these columns."""
     for is_table, lines in groupby(page.splitlines(), lambda line: line.startswith("|")):
-        table = [[cell.strip(" `*") for cell in line.strip("|").split("|")] for line in lines]
-        if is_table and set(KEYS) <= set(table[0]):
-            above = {}
-            for cells in table[2:]:
-                row = dict(zip(table[0], cells, strict=True))
-                above = {key: row.pop(key) or above[key] for key in KEYS}
-                yield above.values(), {heading: cell for heading, cell in row.items() if cell}
+        table = [[cell.replace("`", "").strip(" *") for cell in line.strip("|").split("|")] for line in lines]
+        if is_table and set(headings) <= set(table[0]):
+            yield [dict(zip(table[0], cells, strict=True)) for cells in table[2:]]
+
+
+def result_rows(page):
+    """A blank key repeats the one above."""
+    for table in tables(page, *KEYS):
+        above = {}
+        for row in table:
+            above = {key: row.pop(key) or above[key] for key in KEYS}
+            yield above.values(), {heading: cell for heading, cell in row.items() if cell}
 
 
 def true_numbers(study, dataset, method, metric):
@@ -69,8 +81,8 @@ def true_numbers(study, dataset, method, metric):
         values = [value for (_, _, on, name), value in paper_scores().items() if (on, name) == (dataset, metric)]
         return [min(values) if metric == "mae" else max(values)]
     if metric == "seconds_per_image":
-        records = (ROOT / "results" / study).glob(f"provenance/infer/*/*/{method}/*/{dataset}.json")
-        return [mean(json.loads(path.read_bytes())[metric] for path in records)]
+        (record,) = (ROOT / "results" / study).glob(f"provenance/infer/*/*/{method}/seed0/{dataset}.json")
+        return [json.loads(record.read_bytes())[metric]]
     rows = published(study)[dataset, method, metric]
     interval = [float(rows[0][end]) for end in ("ci_low", "ci_high")] if len(rows) == 1 else []
     return [mean(float(row["value"]) for row in rows), *interval]
@@ -91,6 +103,17 @@ def test_the_manual_quotes_the_published_scores(name):
     page = (ROOT / name).read_text("utf-8")
     assert list(result_rows(page))
     assert not list(misquoted(page))
+
+
+def test_the_manual_gives_every_published_verdict():
+    judged = {
+        (row["claim"], re.search(r"images of (\S+),", row["data"])[1]): row["verdict"]
+        for row in rows_of("laptop/tables/claims.csv")
+        if row["verdict"] != "not run"
+    }
+    (table,) = tables((ROOT / "docs/results.md").read_text("utf-8"), "Claim")
+    quoted = {(row["Claim"], name): row[name] for row in table for name in ("DUTS-TE", "CAMO", "CHAMELEON")}
+    assert {key: verdict for key, verdict in quoted.items() if verdict} == judged
 
 
 def test_a_wrong_last_digit_is_found():
