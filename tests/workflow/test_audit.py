@@ -44,6 +44,17 @@ def test_lineage_leads_from_one_cell_to_its_checkpoint_and_raw_data(finished):
         assert sha256 in finished.run("denseuq", "lineage", file)
 
 
+def test_lineage_says_when_a_cache_was_rebuilt_to_other_bytes(project):
+    job = "prepare/sod/salient-scenes-train"
+    record = project.record(job)
+    used, record["outputs"]["prepared"]["sha256"] = record["outputs"]["prepared"]["sha256"], "0" * 64
+    (project / RESULTS / f"provenance/{job}.json").write_text(json.dumps(record))
+    tree = json.loads(project.run("denseuq", "lineage", CHECKPOINT, "--json"))
+    (warned,) = (node for node in nodes(tree) if node["warnings"])
+    assert (warned["made_by"]["job"], warned["sha256"]) == (job, used)
+    assert "another build of this cache" in warned["warnings"][0]
+
+
 def test_lineage_names_what_it_cannot_trace(finished):
     assert "no run with method de" in finished.run("denseuq", "lineage", METRICS, "--method", "de", fails=True)
     assert "not a result" in finished.run("denseuq", "lineage", "params.yaml", fails=True)

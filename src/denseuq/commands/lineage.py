@@ -68,7 +68,10 @@ def _node(path: str, sha256: str | None, record: Record, inputs: list[RecordedIn
 def _input_node(used: RecordedInput, audit: Audit) -> Node:
     producer = audit.records.get(used.producer or "")
     if producer and producer.identity_of(used.path) == used.identity:
-        return _node(used.path, used.sha256, producer, list(producer.inputs.values()), audit)
+        node = _node(used.path, used.sha256, producer, list(producer.inputs.values()), audit)
+        if used.sha256 not in {output.sha256 for output in producer.outputs.values()}:
+            node["warnings"].insert(0, "the record is of another build of this cache, perhaps on other hardware")
+        return node
     # The newer record would tell the story of another file.
     warnings = [f"the record of the {used.producer} that made this is gone or replaced"] if used.producer else []
     return {"path": used.path, "sha256": used.sha256, "made_by": None, "warnings": warnings, "inputs": []}
@@ -77,10 +80,10 @@ def _input_node(used: RecordedInput, audit: Audit) -> Node:
 def tree_lines(node: Node, seen: set[str] | None = None) -> Iterator[str]:
     seen = set() if seen is None else seen
     title = f"{node['path']}  {(node['sha256'] or '')[:12]}"
-    if node["path"] in seen and node["made_by"]:
+    if title in seen and node["made_by"]:
         yield f"{title}  (see above)"
         return
-    seen.add(node["path"])
+    seen.add(title)
     yield title + ("" if node["made_by"] or node["warnings"] else "  (raw data)")
     bar = "│  " if node["inputs"] else "   "
     yield from (f"{bar}{line}" for line in _details(node))
