@@ -170,6 +170,7 @@ recipes:
         training:
           epochs: 400
           learning_rate: 0.001
+          gradient_clip: 0.5 # a noise head weights some patches so heavily that training otherwise diverges
           patch: [64, 64]
           pixel_loss: mse
           structure_weight: 0

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 import torch
 from support import SHARED, needs_shared, small_runs
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import denseuq
 from denseuq import InputError
 from denseuq.commands.options import resolve
 from denseuq.commands.train import train_run
 from denseuq.data.prepared import split
-from denseuq.engine import imitation
+from denseuq.engine import imitation, training
 from denseuq.engine.batches import Dataset, open_dataset
 from denseuq.engine.device import Device
 from denseuq.engine.encoding import encode
@@ -40,6 +41,31 @@ def test_the_seed_decides_the_weights_and_leaves_the_callers_generator_alone(pre
     assert torch.equal(state, torch.get_rng_state())
     assert same(first, run_of(prepared, "md").weights)
     assert not same(first, run_of(prepared, "md", seed=1).weights)
+
+
+def test_clipping_scales_down_only_the_gradients_that_are_too_long(prepared):
+    def lengths(*changes):
+        def note(optimiser, *_):
+            weights = (weight for group in optimiser.param_groups for weight in group["params"])
+            found.append(torch.cat([w.grad.flatten() for w in weights if w.grad is not None]).norm().item())
+
+        found = []
+        with register_optimizer_step_pre_hook(note):
+            run_of(prepared, "base", *changes)
+        return found
+
+    free = lengths()
+    assert lengths(f"training.gradient_clip={2 * max(free)}") == free
+    assert lengths("training.gradient_clip=0.01") == pytest.approx([0.01] * len(free), rel=1e-3)
+
+
+def test_a_loss_that_runs_away_but_stays_finite_gives_no_run(prepared, monkeypatch):
+    def rising(model, lesson, real=training.losses):
+        return {"loss": real(model, lesson)["loss"] + 1000 * (lesson.progress >= 0.5)}
+
+    monkeypatch.setattr(training, "losses", rising)
+    with pytest.raises(InputError, match=r"base diverged: the loss rose from \d\.\d+ .* to 1e\+03 in the last"):
+        run_of(prepared, "base", "training.epochs=2")
 
 
 def test_dropout_acts_in_training_and_a_rate_of_zero_is_the_base_model(prepared):

@@ -137,6 +137,7 @@ class Training(Section):
     follow_up_steps: PositiveInt | None = None
     critic_rate: PositiveFloat = 0.4
     weight_decay: NonNegativeFloat = 0
+    gradient_clip: PositiveFloat | None = None
     schedule: Literal["constant", "one_cycle"] = "constant"
     validation_fraction: float = Field(default=0.1, ge=0, lt=1)
     precision: Literal["auto", "float32"] = "auto"

@@ -35,6 +35,7 @@ from denseuq.work import progress
 log = logging.getLogger(__name__)
 
 WARM_UP_SHARE = 0.1
+RUNAWAY = 10  # a rise in the loss that no annealed or adversarial term explains
 INITIALISATION, ORDER, STEP, VALIDATION = range(4)  # separate streams of random numbers
 
 
@@ -89,6 +90,9 @@ def train(
             if watcher:
                 watcher.after_step(state)
 
+    first, last = state.history[0]["loss"], state.history[-1]["loss"]
+    if last - first > RUNAWAY * max(abs(first), 1):
+        raise _diverged(settings, f"the loss rose from {first:.3g} in the first epoch to {last:.3g} in the last")
     weights = copied(state.model.state_dict())
     description = Description(
         settings=settings,
@@ -114,6 +118,13 @@ def learning_rate(training: Training, step: int, steps: int) -> float:
     if done < WARM_UP_SHARE:
         return training.learning_rate * done / WARM_UP_SHARE
     return training.learning_rate * (1 + math.cos(math.pi * (done - WARM_UP_SHARE) / (1 - WARM_UP_SHARE))) / 2
+
+
+def _diverged(settings: RunSettings, sign: str) -> InputError:
+    return InputError(
+        f"training {settings.method_name} diverged: {sign}. "
+        f"Lower training.learning_rate (now {settings.training.learning_rate:g}) or training.gradient_clip"
+    )
 
 
 def _seed_torch(*stream: int) -> None:
@@ -173,16 +184,15 @@ def _take_step(state: TrainingState, batch: Batch, rate: float, done: float, dev
     terms = _batch_losses(state.model.train(), batch, done, device)
     state.optimiser.zero_grad()
     terms["loss"].backward()
-    weights = (weight for group in state.optimiser.param_groups for weight in group["params"])
+    weights = [weight for group in state.optimiser.param_groups for weight in group["params"]]
     norm = torch.nn.utils.get_total_norm([weight.grad for weight in weights if weight.grad is not None])
     # Read together, since each reading waits for a GPU.
     *values, length = torch.stack([value.detach().float().reshape(()) for value in (*terms.values(), norm)]).tolist()
     measured = dict(zip(terms, values, strict=True))
     if not math.isfinite(measured["loss"] + length):
-        raise InputError(
-            f"training {settings.method_name} diverged: the loss or its gradient is not finite at step "
-            f"{state.step + 1}. Lower training.learning_rate (now {settings.training.learning_rate:g})"
-        )
+        raise _diverged(settings, f"the loss or its gradient is not finite at step {state.step + 1}")
+    if longest := settings.training.gradient_clip:
+        torch.nn.utils.clip_grads_with_norm_(weights, longest, norm)
     for group in state.optimiser.param_groups:
         group["lr"] = rate * group["factor"]
     state.optimiser.step()
