@@ -36,7 +36,9 @@ def learnt(tmp_path_factory):
 
     @functools.cache
     def run(method, *changes):
-        settings = small_runs(method, "training.batch_size=8", *changes, epochs=6)[-1]
+        # A Langevin chain moves once an epoch. After six, rounding still decides how many scenes get both readings.
+        epochs = 10 if method in ("abp", "ebm") else 6
+        settings = small_runs(method, "training.batch_size=8", *changes, epochs=epochs)[-1]
         source = run(settings.method.of) if settings.method.of else None
         out = tmp_path_factory.mktemp("run") / method
         with open_dataset(prepared) as data:
