@@ -162,6 +162,7 @@ recipes:
         training:
           epochs: 400
           learning_rate: 0.001
+          gradient_clip: 0.5
           patch: [64, 64]
           pixel_loss: mse
           structure_weight: 0
