@@ -3,6 +3,7 @@
 import json
 import logging
 import sys
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -29,6 +30,18 @@ DepthScale = Annotated[float | None, Option(help="The value of one metre in dept
 Seed = Annotated[int, Option(min=0, max=2**32 - 1)]
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"denseuq {version('denseuq')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, Option("--version", callback=_print_version, help="Print the release and stop.")] = False,
+) -> None: ...
+
+
 @app.command()
 def check(data: Data, task: Task, depth_scale: DepthScale = None, as_json: Json = False) -> None:
     """Count the pairs in a data folder, and list each problem with its file."""
@@ -51,7 +64,7 @@ def train(
     task: Task,
     method: Annotated[str, Option(help="Such as base, md, cvae or distilled; docs/methods.md has all.")],
     out: Annotated[Path, Option(help="A new folder for the run.")],
-    recipe: Annotated[str, Option(help="laptop, paper or demo.")] = "laptop",
+    recipe: Annotated[str, Option(help="laptop, duts, paper or demo.")] = "laptop",
     variant: Annotated[str | None, Option(help="Another of the recipe's networks, such as mprnet.")] = None,
     depth_scale: DepthScale = None,
     epochs: int | None = None,

@@ -20,7 +20,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     choices = sorted(known)
     nearest = get_close_matches(name, choices, n=1)
     hint = f"did you mean '{nearest[0]}'?" if nearest else f"choose from {', '.join(choices)}"
-    return InputError(f"unknown {kind} '{name}': {hint}")
+    return InputError(f"unknown {kind} '{name}': {hint if choices else 'there are none to choose from'}")
 
 
 def check_format(source: object, header: object, name: str, version: int) -> None:

@@ -1,13 +1,16 @@
 import json
 import shutil
 import signal
+import zipfile
 
 import numpy as np
 import pytest
+import yaml
 from PIL import Image
-from support import SHARED, SMALL, denseuq, needs_shared, small_runs
+from support import ROOT, SHARED, SMALL, denseuq, needs_shared, small_runs
 
 from denseuq import InputError, load
+from denseuq.commands.arrays import FORMAT
 from denseuq.commands.options import resolve
 from denseuq.commands.predict import predict
 from denseuq.commands.score import score
@@ -82,6 +85,8 @@ def test_awkward_benchmark_files_are_all_kept():
         ("check nowhere --task sod", "nowhere: no such folder"),
         ("check . --task sood", "did you mean 'sod'"),
         ("score . . --task sod", "holds no .npz"),
+        ("train . --task sod --method se --out x --set method=base", "method.KEY=VALUE"),
+        ("train . --task sod --method md --out x --recipe demo --variant mprnet", "none to choose from"),
     ],
 )
 def test_bad_input_ends_in_a_message(arguments, message, tmp_path):
@@ -156,3 +161,26 @@ def test_score_takes_another_models_arrays_and_names_bad_ones(few, tmp_path):
     (out / "c.npz").unlink()
     with pytest.raises(InputError, match="no prediction named 'c'"):
         score(out, few / "targets", "sod", None, Scoring())
+
+
+def test_score_knows_what_a_prediction_was_made_for(trained, few, tmp_path, caplog):
+    out = tmp_path / "out"
+    predict(trained("base"), [few / "images"], out, 0)
+    assert json.loads(np.load(out / "a.npz").zip.comment) == {"format": FORMAT, "version": 1, "task": "sod"}
+    assert score(out, few / "targets", "cod", None, Scoring()) == score(out, few / "targets", "sod", None, Scoring())
+    with pytest.raises(InputError, match=r"a\.npz: is a prediction for sod, not deblur"):
+        score(out, few / "images", "deblur", None, Scoring())
+
+    assert "swapped" not in caplog.text
+    score(few / "targets", out, "sod", None, Scoring())
+    assert "Are the folders swapped?" in caplog.text
+
+    with zipfile.ZipFile(out / "a.npz", "a") as archive:
+        archive.comment = json.dumps({"format": FORMAT, "version": 2}).encode()
+    with pytest.raises(InputError, match="version 2, but this release reads up to 1"):
+        score(out, few / "targets", "sod", None, Scoring())
+
+
+def test_the_version_is_that_of_the_citation():
+    cited = yaml.safe_load((ROOT / "CITATION.cff").read_bytes())["version"]
+    assert denseuq("--version").stdout == f"denseuq {cited}\n"

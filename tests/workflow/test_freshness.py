@@ -90,7 +90,7 @@ def test_results_can_be_kept_on_purpose_for_one_state_of_the_code(project):
     assert not [job for job in project.due() if job.startswith("train")]
     project.run("denseuq", "keep", "--reason", "Only a constant was added")
     assert project.due() == set()
-    assert "kept on purpose" in project.run("denseuq", "verify")
+    assert project.run("denseuq", "verify").count("Only a constant was added") == 1
     tree = project.run("denseuq", "lineage", RESULTS / "metrics.csv")
     assert "denseuq.engine.training changed: Only a constant was added" in tree
 

@@ -61,9 +61,15 @@ def mark_of(image: Path) -> dict[str, str]:
     return {MARK: f"{hashlib.sha256(os.fsencode(image.resolve())).hexdigest()[:16]} {sha256_of(image)[:16]}"}
 
 
-def _is_prediction_of(prediction: Path, image: Path) -> bool:
+def mark_in(file: Path) -> set[str]:
+    """Empty unless the file is a prediction's PNG."""
     try:
-        with Image.open(prediction) as earlier:
-            return bool(set(earlier.info.get(MARK, "").split()) & set(mark_of(image)[MARK].split()))
+        with Image.open(file) as opened:
+            return set(opened.info.get(MARK, "").split())
     except (OSError, Image.DecompressionBombError):
-        return False
+        return set()
+
+
+def _is_prediction_of(prediction: Path, image: Path) -> bool:
+    mark = mark_in(prediction)
+    return bool(mark and mark & set(mark_of(image)[MARK].split()))

@@ -8,6 +8,8 @@ from denseuq.config.run import RunSettings
 from denseuq.config.section import merged
 from denseuq.errors import InputError, unknown
 
+BLOCKS = ("network", "training", "method")
+
 
 def resolve(
     task: str,
@@ -23,8 +25,11 @@ def resolve(
     params = load_params(params_file or default_params_file())
     own = params.run(recipe, task, method, seed, variant)
     changes = merged(parse_assignments(assignments), {} if epochs is None else {"training": {"epochs": epochs}})
-    for key in changes.keys() - {"network", "training", "method"}:
-        raise InputError(f"--set: {unknown('key', key, ['network', 'training', 'method'])}")
+    for key, change in changes.items():
+        if key not in BLOCKS:
+            raise InputError(f"--set: {unknown('key', key, BLOCKS)}")
+        if not isinstance(change, dict):
+            raise InputError(f"--set {key}: is a block of settings; name one of them, as in {key}.KEY=VALUE")
     if not own.method.of:
         return [RunSettings.read(merged(own.plain(), changes), "options")]
 

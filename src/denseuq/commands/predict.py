@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from denseuq.commands.arrays import write_arrays
 from denseuq.commands.destination import Destination, mark_of, with_names_of_their_own
 from denseuq.data.images import read_image, write_image
 from denseuq.data.layouts import layout_of
@@ -45,7 +46,7 @@ def predict(
     if calibrator is not None:
         calibration.require(calibrator)
     factor = (calibrator and calibration.variance_factor) or 1
-    scale = {"scale": np.float32(factor * calibration.variance_scale)} if calibration.variance_scale else {}
+    scale = calibration.variance_scale and factor * calibration.variance_scale
     review = Review(calibration.review_score or scoring.REVIEW_SCORE, scoring.UNIT)
 
     def write(path: Path, pixels: np.ndarray) -> None:
@@ -56,7 +57,7 @@ def predict(
         # The three take their names only once all are whole, the prediction first, since it marks the others as ours.
         with ExitStack() as stack:
             arrays, panel, prediction = (stack.enter_context(atomic(destination.of(path)[n])) for n in (0, 2, 1))
-            np.savez_compressed(arrays, allow_pickle=False, **planes_of(maps), **scale)
+            write_arrays(arrays, planes_of(maps), scale, predictor.task)
             write_image(prediction, to_image(maps.mean), mark_of(path))
             draw_panel(panel, pixels, shown, maps, scoring.UNIT)
         review.add(readable(str(path)), score, pixels, shown, maps.total)

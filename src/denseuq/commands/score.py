@@ -2,30 +2,23 @@
 
 import logging
 import os
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from denseuq.commands.arrays import read_arrays
+from denseuq.commands.destination import mark_in
 from denseuq.config.study import Scoring
 from denseuq.data.checking import Findings
-from denseuq.data.images import MOST_PIXELS, read_image
+from denseuq.data.images import read_image
 from denseuq.data.layouts import layout_of
 from denseuq.data.pairs import IMAGE_SUFFIXES, Pair, by_stem, list_files, match
 from denseuq.data.patches import regions
 from denseuq.errors import InputError, unknown
-from denseuq.metrics.judging import JUDGED_MAPS
 from denseuq.metrics.statistics import collect
 from denseuq.tasks import Rules, scoring_of, targets_of, with_scale
 from denseuq.work import map_ahead, progress
 
 log = logging.getLogger(__name__)
-
-# How far below zero a map may be that was computed as a difference.
-ROUNDING = 1e-3
-LARGEST_ARRAY_BYTES = 3 * 4 * MOST_PIXELS + 1000
 
 
 def score(
@@ -56,7 +49,9 @@ def score(
         try:
             target, patches = read_target(pair.target), None
             planes, scale = (
-                _read_arrays(pair.image) if _is_arrays(pair.image) else ({"mean": read_prediction(pair.image)}, None)
+                read_arrays(pair.image, task)
+                if _is_arrays(pair.image)
+                else ({"mean": read_prediction(pair.image)}, None)
             )
             rules = Rules(settings.thresholds, protocol, settings.colour_bound, scale)
             if len(planes) > 1:
@@ -90,6 +85,10 @@ def _pairs(predictions: Path, targets: Path) -> list[Pair]:
     Findings(problems).require_none()
     if 0 < sum(_is_arrays(pair.image) for pair in pairs) < len(pairs):
         log.warning("only some predictions have an .npz, so the uncertainty maps are not scored")
+    if mark_in(pairs[0].target):
+        log.warning(
+            "%s was written by denseuq predict. Are the folders swapped? The targets go second", pairs[0].target
+        )
     return pairs
 
 
@@ -107,28 +106,3 @@ def _photographs(pairs: list[Pair], targets: Path, images: Path | None, settings
     lacking = [pair.name for pair in pairs if len(found.get(pair.name, [])) != 1]
     Findings([f"{images}: needs exactly one image named '{name}', or give --square" for name in lacking]).require_none()
     return {name: paths[0] for name, paths in found.items()}
-
-
-def _read_arrays(path: Path) -> tuple[dict[str, np.ndarray], float | None]:
-    try:
-        with np.load(path) as stored:
-            if any(entry.file_size > LARGEST_ARRAY_BYTES for entry in stored.zip.infolist()):
-                raise ValueError(f"an array unpacks to over {LARGEST_ARRAY_BYTES / 1e9:.1f} GB")
-            planes = {key: stored[key].astype(np.float32) for key in ("mean", *JUDGED_MAPS) if key in stored}
-            scale = float(stored["scale"].item()) if "scale" in stored else None
-    except (ValueError, TypeError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path}: not a readable .npz of numbers ({error})") from error
-    if "mean" not in planes:
-        raise InputError(f"{path}: has no array called `mean`; store the prediction under that name")
-    for key, plane in planes.items():
-        if (
-            plane.shape not in (planes["mean"].shape, planes["mean"].shape[:2])
-            or not plane.size
-            or not np.isfinite(plane).all()
-        ):
-            raise InputError(f"{path}: `{key}` must be finite, and shaped like `mean` {planes['mean'].shape}")
-        if key != "mean" and plane.min() < -ROUNDING:
-            raise InputError(f"{path}: `{key}` is negative; store entropies or variances, not their logarithms")
-    if scale is not None and not 0 < scale < np.inf:
-        raise InputError(f"{path}: `scale` must be a positive variance")
-    return planes, scale

@@ -1,6 +1,7 @@
 """denseuq verify: are a study's files what its records say, and do its tables follow from them?"""
 
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import zip_longest
@@ -29,9 +30,8 @@ def verify(study: str) -> Verdict:
         audit = Audit(study, hasher)
         for record in audit.records.values():
             _check_files(record, audit, hasher, verdict)
-            verdict.notes += [
-                f"{record.job}: kept on purpose after a code change: {a.reason}" for a in record.accepted[-1:]
-            ]
+        kept = Counter(record.accepted[-1].reason for record in audit.records.values() if record.accepted)
+        verdict.notes += [f"kept on purpose after a code change (jobs: {n}): {reason}" for reason, n in kept.items()]
         verdict.problems += [
             f"out of date: {_place(audit.records[job])} ({why})" for job, why in audit.outdated.items()
         ]
