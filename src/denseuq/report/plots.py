@@ -23,6 +23,7 @@ FAVOURED = ("base", "md", "de", "cvae", "bcvae", "distilled")
 STYLE = {
     **{"svg.fonttype": "none", "svg.hashsalt": "denseuq", "text.parse_math": False, "font.size": 9},
     **{"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False, "axes.titlesize": 10},
+    "font.sans-serif": ["DejaVu Sans", "Arial"],  # every label repeats the list, and the default has ten
 }
 
 
