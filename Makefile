@@ -2,13 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: study test test-cluster test-paper test-package test-gpu lint venv mlflow
+.PHONY: study test test-cluster test-paper test-package test-release test-gpu lint venv mlflow
 
 study: $(READY)
 	$(BIN)/snakemake --cores all
 
 test: $(READY)
-	$(BIN)/pytest -m "not cluster and not paper and not package" --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest -m "not cluster and not paper and not package and not release" --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-cluster: $(READY)
 	$(BIN)/pytest -m cluster
@@ -18,6 +18,9 @@ test-paper: $(READY)
 
 test-package: $(READY)
 	$(BIN)/pytest -m package
+
+test-release: $(READY)
+	$(BIN)/pytest -m release --numprocesses 2
 
 test-gpu: $(READY)
 	PYTHON=$(BIN)/python scripts/gpu.sh

@@ -126,8 +126,8 @@ class Project:
     def record(self, job):
         return json.loads((self / RESULTS / "provenance" / f"{job}.json").read_text())
 
-    def metrics(self, conditions=("clean", "outdated")):
-        rows = csv.DictReader((self / RESULTS / "metrics.csv").read_text().splitlines())
+    def metrics(self, conditions=("clean", "outdated"), study="demo"):
+        rows = csv.DictReader((self / "results" / study / "metrics.csv").read_text().splitlines())
         return [row for row in rows if conditions is None or row["condition"] in conditions]
 
     def weights(self, method):

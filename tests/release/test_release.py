@@ -1,0 +1,75 @@
+"""The two promises: what was written against a release, and what was stored with it, still work."""
+
+import json
+import sys
+import tarfile
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+import program
+import pytest
+from project import Project
+from support import ROOT
+
+import denseuq
+
+pytestmark = pytest.mark.release
+
+
+@pytest.fixture
+def released(tmp_path, monkeypatch):
+    """A project that the release's `init` made, so its Snakefile and rules are the release's too."""
+    with tarfile.open(Path(__file__).with_name("fea731d.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    (tmp_path / "src").symlink_to(ROOT / "src")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    with chdir(tmp_path):
+        yield Project(tmp_path)
+    sys.modules.pop("denseuq_jitter", None)
+
+
+def assert_holds(found, expected, place=""):
+    """A later release may add keys."""
+    if isinstance(expected, dict):
+        assert expected.keys() <= found.keys(), place
+        for key in expected:
+            assert_holds(found[key], expected[key], f"{place}/{key}")
+    elif isinstance(expected, list):
+        for number, pair in enumerate(zip(found, expected, strict=True)):
+            assert_holds(*pair, f"{place}/{number}")
+    else:
+        assert found == (pytest.approx(expected, 2e-3, 1e-5) if isinstance(expected, float) else expected), place
+
+
+@pytest.mark.parametrize("part", program.PARTS)
+def test_the_program_sees_what_it_saw(released, part):
+    assert_holds(part(), json.loads((released / "expected.json").read_text())[part.__name__])
+
+
+def test_an_interrupted_training_carries_on(released, caplog):
+    program.command(program.training("sod", "md", "runs/resumed"))
+    assert "resumed at step 4" in caplog.text
+    resumed, unbroken = (
+        denseuq.load(f"runs/{run}").predict(program.first_image("sod")) for run in ("resumed", "sod-md")
+    )
+    np.testing.assert_allclose(resumed.mean, unbroken.mean, atol=2e-3)
+
+
+def test_a_finished_study_is_kept_and_extended_by_its_own_rules(released):
+    before = released.metrics(None, "mini")
+    released.run("denseuq", "keep", "--reason", "An upgrade")
+    assert released.due("claims") <= {"tables/all", "figures/all", "report/all"}
+    released.run("snakemake", "--config", "tasks=sod", "variants=tiny", "methods=se", "seeds=0")
+    after = released.metrics(None, "mini")
+    assert_holds([row for row in after if row["method"] != "se"], before)
+    assert len(after) > len(before)
+    assert "problems: 0" in released.run("denseuq", "verify", "--study", "mini")
+
+
+def test_its_targets_and_its_site_settings_are_still_understood(released):
+    for target in "all", "fetch", "summaries":
+        released.run("snakemake", "-n", target, "--configfile", "profiles/slurm/site.yaml")
+    (released / "released.yaml").replace(released / "params.yaml")
+    assert "train/sod/tiny/distilled/seed0" in released.due()
