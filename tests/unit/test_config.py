@@ -75,3 +75,31 @@ def test_selection(seeds, expected):
 def test_a_wrong_selection_is_refused(config):
     with pytest.raises(InputError, match=next(iter(config)).rstrip("s")):
         load_study(PARAMS, config)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"), [("010", 10), ("-0_10", -10), ("0", 0), ("0x10", 16), ("01.5", 1.5), ("1:30", "1:30")]
+)
+def test_a_number_reads_as_it_looks(text, expected):
+    assert parse_assignments([f"x={text}"]) == {"x": expected}
+
+
+def aliased(levels, copies):
+    return "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * copies}]\n" for n in range(levels))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (aliased(9, 9), "more than 100,000 values"),
+        (aliased(2000, 1), "more than 32 levels"),
+        ("x: " + "[" * 2000 + "]" * 2000, "more than 32 levels"),
+        ("x: &x [*x]", "more than 32 levels"),
+        ("x: 2026-13-45", "not valid YAML"),
+    ],
+    ids=range(5),
+)
+def test_yaml_beyond_the_limits_is_refused(text, message, tmp_path):
+    (tmp_path / "params.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        load_params(tmp_path / "params.yaml")

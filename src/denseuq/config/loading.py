@@ -1,40 +1,14 @@
 """Reading params.yaml, with the changes given on a command line."""
 
-import re
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from denseuq.config.params import Params
 from denseuq.config.section import merged
+from denseuq.config.yaml_reading import parse_yaml
 from denseuq.errors import InputError, unknown
-
-
-class _Loader(yaml.SafeLoader):
-    """PyYAML lets the second of two equal keys win in silence."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key for key, _ in node.value if isinstance(key, yaml.ScalarNode)]
-        counts = Counter(key.value for key in keys)
-        for key in reversed(keys):
-            if counts[key.value] > 1:
-                raise yaml.YAMLError(f"line {key.start_mark.line + 1}: '{key.value}' is given twice")
-        return super().construct_mapping(node, deep)
-
-
-# YAML 1.1 would read 1e-4 as text.
-_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), "-+0123456789")
-
-
-def _parse(text: str | bytes, source: object) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.YAMLError as error:
-        raise InputError(f"{source}: not valid YAML: {error}") from None
 
 
 def template_folder() -> Path:
@@ -48,7 +22,7 @@ def default_params_file() -> Path:
 
 
 def load_params(path: Path, changes: Mapping[str, Any] | None = None) -> Params:
-    values = _parse(path.read_bytes(), path)
+    values = parse_yaml(path.read_bytes(), path)
     if not isinstance(values, dict):
         raise InputError(f"{path}: expected 'key: value' lines")
     return Params.read(merged(values, changes or {}), f"{path.name} with your changes" if changes else path)
@@ -61,7 +35,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         key, equals, text = assignment.partition("=")
         if not equals:
             raise InputError(f"--set {assignment}: write key=value, such as training.batch_size=4")
-        value = _parse(text, f"--set {assignment}")
+        value = parse_yaml(text, f"--set {assignment}")
         for part in reversed(key.strip().split(".")):
             value = {part: value}
         changes = merged(changes, value)
