@@ -1,10 +1,12 @@
 """Files and folders. Writing never leaves a half-finished file under its final name."""
 
+import csv
 import hashlib
+import io
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from glob import escape
 from pathlib import Path
@@ -73,8 +75,17 @@ def write_json(path: Path, content: Any) -> None:
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: damaged, not valid JSON ({error}); restore or remove it") from error
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    lines = []
+    for row in rows:
+        # With a bare newline as the terminator, Python 3.11 leaves a carriage return in a cell unquoted.
+        csv.writer(line := io.StringIO()).writerow(row)
+        lines.append(line.getvalue().removesuffix("\r\n") + "\n")
+    return "".join(lines)
 
 
 def inert(cell: Any) -> Any:

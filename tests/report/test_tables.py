@@ -9,7 +9,7 @@ from support import SHARED, needs_shared
 from denseuq.metrics.agreement import UNDEFINED
 from denseuq.metrics.statistics import collect, save_statistics
 from denseuq.report.export import metrics_csv
-from denseuq.report.formats import as_csv, as_latex, as_markdown
+from denseuq.report.formats import Column, Table, as_csv, as_latex, as_markdown
 from denseuq.report.panels import scale_top
 from denseuq.report.paper import paper_scores
 from denseuq.report.results import Result, read_results
@@ -110,3 +110,11 @@ def test_the_papers_scores_are_copied_whole():
     assert paper_scores() == {
         (row["task"], row["method"], row["dataset"], key): float(row[key]) for row in rows for key in ("mean_f", "mae")
     }
+
+
+def test_line_breaks_and_other_scripts_in_a_name_stay_within_its_cell():
+    names = ["a\nb", "a\rb", "\N{GREEK SMALL LETTER SIGMA}-猫-é"]
+    table = Table("leaks", "Leaks", [Column("image"), Column("n")], [[name, 1] for name in names], [])
+    assert [row[0] for row in csv.reader(io.StringIO(as_csv(table), newline=""))] == ["image", *names]
+    assert as_markdown(table).splitlines()[4:7] == [r"| a\\nb | 1 |", r"| a\\rb | 1 |", f"| {names[2]} | 1 |"]
+    assert r"a\textbackslash{}nb & 1 \\" in as_latex(table) and r"$\sigma$-{[}U+732B]-é & 1 \\" in as_latex(table)

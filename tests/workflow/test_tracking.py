@@ -87,6 +87,12 @@ def test_the_browser_shows_runs_under_readable_names(project, tmp_path):
     assert "denseuq demo" in page and "sod base seed 0 (tiny)" in page and "sod md seed 0 (tiny)" in page
 
 
+def test_any_folder_can_hold_the_project(finished, tmp_path):
+    project = finished.copy(tmp_path / 'it\'s "100%20" 猫')
+    assert project.run("denseuq", "track").endswith("Runs in MLflow: 2\n")
+    assert len(list((project / "mlruns").rglob("*.png"))) == 6 and len(list(tmp_path.iterdir())) == 1
+
+
 @pytest.fixture
 def refusing_address():
     """A loopback port that this test holds and does not listen on."""

@@ -1,8 +1,6 @@
 """metrics.csv, with every score, and metrics.json, with a few."""
 
-import csv
-import io
-
+from denseuq.files import csv_text
 from denseuq.metrics.bootstrap import estimate
 from denseuq.report.results import Result, grouped, over_seeds
 
@@ -14,15 +12,13 @@ HEADLINE = ("mean_f", "mae", "delta1", "abs_rel", "psnr", "ssim", "pavpu", "ece"
 
 
 def metrics_csv(results: list[Result]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(COLUMNS)
+    rows = []
     for r in results:
         for metric, replicates in r.replicates.items():
             numbers = [f"{number:.6g}" for number in vars(estimate([replicates])).values()]
             run = r.task, r.variant, r.method, r.seed, r.dataset, r.circumstances
-            writer.writerow([*run, metric, *numbers, r.images_behind(metric), r.run_id])
-    return text.getvalue()
+            rows.append([*run, metric, *numbers, r.images_behind(metric), r.run_id])
+    return csv_text([COLUMNS, *rows])
 
 
 def headline(results: list[Result]) -> dict[str, dict[str, float]]:

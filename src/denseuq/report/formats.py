@@ -1,14 +1,13 @@
 """One table as CSV, Markdown and LaTeX."""
 
-import csv
-import io
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from denseuq.files import atomic, inert, write_text
+from denseuq.files import atomic, csv_text, inert, write_text
 from denseuq.metrics.bootstrap import Estimate
 
 Value = str | int | float | Estimate | None
@@ -50,16 +49,14 @@ def as_csv(table: Table) -> str:
         for column, wide in zip(table.columns, estimated, strict=True)
         for suffix in (("", " low", " high") if wide else ("",))
     ]
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*header, "notes"])
+    rows: list[Sequence[object]] = [[*map(inert, header), "notes"]]
     for row in table.rows:
         cells: list[object] = []
         for value, wide in zip(row, estimated, strict=True):
             is_estimate = isinstance(value, Estimate)
             cells += [f"{x:.6g}" for x in vars(value).values()] if is_estimate else [inert(value)] * (3 if wide else 1)
-        writer.writerow([*cells, " ".join(table.notes) if row is table.rows[0] else ""])
-    return text.getvalue()
+        rows.append([*cells, " ".join(table.notes) if row is table.rows[0] else ""])
+    return csv_text(rows)
 
 
 def as_markdown(table: Table) -> str:
@@ -106,8 +103,13 @@ def shown(table: Table, row: Sequence[Value]) -> list[str]:
     return cells
 
 
+def _on_one_line(text: str) -> str:
+    """A file's name may hold a line break, which would end a row."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", lambda found: ascii(found[0])[1:-1], text)
+
+
 def _markdown_text(text: str) -> str:
-    return re.sub(r"([\\`*_|<>\[\]])", r"\\\1", text)
+    return re.sub(r"([\\`*_|<>\[\]])", r"\\\1", _on_one_line(text))
 
 
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
@@ -121,7 +123,22 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "↑": r"$\uparrow$",
     "↓": r"$\downarrow$",
 }
+_GREEK = (
+    *("alpha", "beta", "gamma", "delta", "epsilon", "zeta", "eta", "theta", "iota", "kappa", "lambda", "mu"),
+    *("nu", "xi", "pi", "rho", "sigma", "tau", "upsilon", "phi", "chi", "psi", "omega"),
+)
+_LATEX |= {letter: f"$\\{name}$" for letter, name in zip("αβγδεζηθικλμνξπρστυφχψω", _GREEK, strict=True)}
+_TYPESET = "ßæÆøØœŒłŁ°±"
 
 
 def _latex_text(text: str) -> str:
-    return text.translate(str.maketrans(_LATEX))
+    return "".join(map(_latex_character, _on_one_line(text)))
+
+
+def _latex_character(character: str) -> str:
+    """pdfLaTeX stops at a character that its fonts lack, so such a one is given by its code point."""
+    if character in _LATEX:
+        return _LATEX[character]
+    parts = unicodedata.normalize("NFD", character)
+    accented = character < "\u017f" and parts[0].isascii() and "\N{COMBINING OGONEK}" not in parts
+    return character if accented or character in _TYPESET else f"{{[}}U+{ord(character):04X}]"

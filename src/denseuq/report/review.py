@@ -1,14 +1,12 @@
 """Which predictions should a person check? A list, worst first, and a contact sheet of its top."""
 
-import csv
-import io
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from denseuq.data.images import resize
-from denseuq.files import inert, write_text
+from denseuq.files import csv_text, inert, write_text
 from denseuq.report.panels import Cell, draw_grid
 
 COLUMNS = ("rank", "image", "score", "scored_by")
@@ -29,11 +27,9 @@ class Review:
         self._worst = sorted(self._worst, key=lambda entry: (-entry[0], entry[1]))[:ON_THE_SHEET]
 
     def write(self, table: Path, sheet: Path) -> None:
-        writer = csv.writer(text := io.StringIO(), lineterminator="\n")
-        writer.writerow(COLUMNS)
-        for rank, (score, name) in enumerate(sorted(self.scores, key=lambda entry: (-entry[0], entry[1])), 1):
-            writer.writerow([rank, inert(name), f"{score:.6g}", self.scored_by])
-        write_text(table, text.getvalue())
+        ranked = enumerate(sorted(self.scores, key=lambda entry: (-entry[0], entry[1])), 1)
+        lines = [[rank, inert(name), f"{score:.6g}", self.scored_by] for rank, (score, name) in ranked]
+        write_text(table, csv_text([COLUMNS, *lines]))
 
         cells = [
             Cell(title, pixels)

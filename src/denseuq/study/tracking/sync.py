@@ -28,7 +28,16 @@ def _client() -> Any:
         from mlflow import MlflowClient
     for name in "mlflow", "alembic":
         logging.getLogger(name).setLevel(logging.WARNING)
+    if artifacts := _local_artifacts():
+        from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+        SqlAlchemyStore(DEFAULT_URI, artifacts)  # the first one sets the database up
     return MlflowClient(os.environ.get("MLFLOW_TRACKING_URI") or DEFAULT_URI)
+
+
+def _local_artifacts() -> str | None:
+    """As a URI, since MLflow pastes a plain path into SQL and decodes any % in it. A server has its own place."""
+    return None if os.environ.get("MLFLOW_TRACKING_URI") else Path("mlruns").absolute().as_uri()
 
 
 def sync(layout: Layout, unfinished: str = "RUNNING") -> int:
@@ -39,7 +48,7 @@ def sync(layout: Layout, unfinished: str = "RUNNING") -> int:
         experiment = client.get_experiment_by_name(name)
         if experiment and experiment.lifecycle_stage == "deleted":
             client.restore_experiment(experiment.experiment_id)
-        experiment_id = experiment.experiment_id if experiment else client.create_experiment(name)
+        experiment_id = experiment.experiment_id if experiment else client.create_experiment(name, _local_artifacts())
         # On a shared server, the runs of other checkouts are not ours to replace.
         project = digest_of(str(Path.cwd()))[:12]
         ours = client.search_runs([experiment_id], f"tags.`denseuq.project` = '{project}'", max_results=50_000)
