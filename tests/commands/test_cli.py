@@ -166,7 +166,8 @@ def test_score_takes_another_models_arrays_and_names_bad_ones(few, tmp_path):
 def test_score_knows_what_a_prediction_was_made_for(trained, few, tmp_path, caplog):
     out = tmp_path / "out"
     predict(trained("base"), [few / "images"], out, 0)
-    assert json.loads(np.load(out / "a.npz").zip.comment) == {"format": FORMAT, "version": 1, "task": "sod"}
+    header = json.loads(np.load(out / "a.npz").zip.comment)
+    assert header.pop("model").startswith("base ") and header == {"format": FORMAT, "version": 1, "task": "sod"}
     assert score(out, few / "targets", "cod", None, Scoring()) == score(out, few / "targets", "sod", None, Scoring())
     with pytest.raises(InputError, match=r"a\.npz: is a prediction for sod, not deblur"):
         score(out, few / "images", "deblur", None, Scoring())

@@ -6,6 +6,7 @@ import json
 import logging
 import os
 import pickle
+import re
 import resource
 import shutil
 import struct
@@ -261,3 +262,51 @@ def test_an_encoder_is_a_name(vit, scenes, tmp_path):
     assert (settings.network.label, settings.network.encoder.revision) == (vit.name, "main")
     train_run(scenes, tmp_path / "run", [settings])
     assert read_description(tmp_path / "run").encoder.channels == [16] * 4
+
+
+@pytest.mark.parametrize("how", ["zeroed", "swapped"])
+def test_weights_that_are_not_the_runs_own_are_refused(how, trained, tmp_path):
+    weights = shutil.copytree(trained("md"), tmp_path / "run") / "weights.safetensors"
+    whole = weights.read_bytes()
+    zeroed = whole[: len(whole) // 2].ljust(len(whole), b"\0")
+    weights.write_bytes(zeroed if how == "zeroed" else (trained("base") / weights.name).read_bytes())
+    with pytest.raises(InputError, match="damaged, or not of the run"):
+        load(tmp_path / "run")
+
+
+def test_a_second_train_with_the_same_out_is_refused_and_harms_nothing(scenes, trained, tmp_path, monkeypatch):
+    save_run, expected = training.save_run, (trained("md") / "weights.safetensors").read_bytes()
+
+    def meanwhile(*arguments):
+        with pytest.raises(InputError, match="another `denseuq train` is writing there"):
+            train_run(scenes, tmp_path / "run", small_runs("base"))
+        save_run(*arguments)
+
+    monkeypatch.setattr(training, "save_run", meanwhile)
+    train_run(scenes, tmp_path / "run", small_runs("md"))
+    assert (tmp_path / "run/weights.safetensors").read_bytes() == expected
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]
+
+
+def test_a_predict_that_stops_while_it_replaces_another_models_output_leaves_a_named_mixture(
+    trained, scenes_for, tmp_path, monkeypatch, caplog
+):
+    scenes, settings = scenes_for("sod", 3), Scoring(patches={"square": 8})
+    first, second, third = sorted((scenes / "images").iterdir())
+    predict(trained("base"), [scenes], tmp_path, 0)
+    score(tmp_path, scenes, "sod", None, settings)
+    assert "mixture" not in caplog.text
+
+    def stop_at_the_second(path):
+        if path == second:
+            raise KeyboardInterrupt
+        return read_image(path)
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(predicting, "read_image", stop_at_the_second)
+        predict(trained("md"), [scenes], tmp_path, 0)
+    assert not (tmp_path / "review.csv").exists()
+    score(tmp_path, scenes, "sod", None, settings)
+    assert re.search(rf"mixture from 2 models: 1 by md \w+, such as \S+{first.stem}.npz; 2 by base", caplog.text)
+    predict(trained("md"), [third], tmp_path, 0)
+    assert re.search(r"2 by md .*; 1 by base", caplog.text)

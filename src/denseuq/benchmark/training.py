@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors.torch import save_file
 
 from denseuq.benchmark.subjects import PLAIN, RESNET_50, pictures, settings_of
 from denseuq.config.section import merged
 from denseuq.data.store import write_store
 from denseuq.engine.batches import open_dataset
 from denseuq.engine.device import Device
-from denseuq.engine.runs import WEIGHTS
+from denseuq.engine.runs import Description, Run, save_run
 from denseuq.engine.state import TrainingState
 from denseuq.engine.training import train
 from denseuq.errors import Stopped
@@ -47,9 +46,11 @@ def step_seconds(method: str, changes: Mapping[str, Any], steps: int, device: De
             store.header["groups"] = store.header["names"]
             for index in range(len(store.header["names"])):
                 store.add(index, items[index % len(items)])
-        save_file({}, folder / WEIGHTS)  # a source with no weights, in place of the pretrained ones
+        # A source with no weights, in place of the pretrained ones.
+        empty = Description(settings=settings, training_images=0, validation_names=[], history=[])
+        save_run(Run(empty, {}), folder / "source")
         with open_dataset(folder / "prepared.npz") as data, suppress(Stopped):
-            train(settings, data, RESNET_50, device, timer, folder)
+            train(settings, data, RESNET_50, device, timer, folder / "source")
     return float(np.median(np.diff(timer.times)))
 
 

@@ -19,11 +19,11 @@ ROUNDING = 1e-3
 LARGEST_ARRAY_BYTES = 3 * 4 * MOST_PIXELS + 1000
 
 
-def write_arrays(path: Path, planes: Mapping[str, np.ndarray], scale: float | None, task: str) -> None:
+def write_arrays(path: Path, planes: Mapping[str, np.ndarray], scale: float | None, task: str, model: str) -> None:
     np.savez_compressed(path, allow_pickle=False, **planes, **({"scale": np.float32(scale)} if scale else {}))
     # As the archive's comment, so that every entry stays an array of numbers.
     with zipfile.ZipFile(path, "a") as archive:
-        archive.comment = json.dumps({"format": FORMAT, "version": VERSION, "task": task}).encode()
+        archive.comment = json.dumps({"format": FORMAT, "version": VERSION, "task": task, "model": model}).encode()
 
 
 def read_arrays(path: Path, task: str) -> tuple[dict[str, np.ndarray], float | None]:

@@ -61,13 +61,18 @@ def mark_of(image: Path) -> dict[str, str]:
     return {MARK: f"{hashlib.sha256(os.fsencode(image.resolve())).hexdigest()[:16]} {sha256_of(image)[:16]}"}
 
 
-def mark_in(file: Path) -> set[str]:
-    """Empty unless the file is a prediction's PNG."""
+def notes_in(file: Path) -> dict[str, str]:
+    """The text that a picture carries, if the file is one."""
     try:
         with Image.open(file) as opened:
-            return set(opened.info.get(MARK, "").split())
+            return {str(key): note for key, note in opened.info.items() if isinstance(note, str)}
     except (OSError, Image.DecompressionBombError):
-        return set()
+        return {}
+
+
+def mark_in(file: Path) -> set[str]:
+    """Empty unless the file is a prediction's PNG."""
+    return set(notes_in(file).get(MARK, "").split())
 
 
 def _is_prediction_of(prediction: Path, image: Path) -> bool:

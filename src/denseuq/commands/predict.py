@@ -7,15 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from denseuq.commands.arrays import write_arrays
-from denseuq.commands.destination import Destination, mark_of, with_names_of_their_own
+from denseuq.commands.destination import Destination, mark_in, mark_of, with_names_of_their_own
+from denseuq.commands.mixture import NOTE, model_name, warn_of_a_mixture
 from denseuq.data.images import read_image, write_image
 from denseuq.data.layouts import layout_of
 from denseuq.data.pairs import list_files, passed_over, readable
 from denseuq.engine.calibration import calibration_of
 from denseuq.engine.predictor import load
-from denseuq.engine.runs import read_description
+from denseuq.engine.runs import WEIGHTS, read_description
 from denseuq.errors import InputError
-from denseuq.files import atomic
+from denseuq.files import atomic, remove
 from denseuq.report.panels import draw_panel
 from denseuq.report.review import Review
 from denseuq.tasks import scoring_of, with_scale
@@ -48,6 +49,7 @@ def predict(
     factor = (calibrator and calibration.variance_factor) or 1
     scale = calibration.variance_scale and factor * calibration.variance_scale
     review = Review(calibration.review_score or scoring.REVIEW_SCORE, scoring.UNIT)
+    model = model_name(run / WEIGHTS, predictor.method, calibrator)
 
     def write(path: Path, pixels: np.ndarray) -> None:
         maps = predictor.predict(pixels, seed)
@@ -57,9 +59,12 @@ def predict(
         # The three take their names only once all are whole, the prediction first, since it marks the others as ours.
         with ExitStack() as stack:
             arrays, panel, prediction = (stack.enter_context(atomic(destination.of(path)[n])) for n in (0, 2, 1))
-            write_arrays(arrays, planes_of(maps), scale, predictor.task)
-            write_image(prediction, to_image(maps.mean), mark_of(path))
+            write_arrays(arrays, planes_of(maps), scale, predictor.task, model)
+            write_image(prediction, to_image(maps.mean), mark_of(path) | {NOTE: model})
             draw_panel(panel, pixels, shown, maps, scoring.UNIT)
+            # After a stop, an earlier list would pass for this model's. The table goes last: it marks the sheet.
+            for earlier in reversed(destination.review):
+                remove(earlier)
         review.add(readable(str(path)), score, pixels, shown, maps.total)
 
     for path in progress(images, "predicting", len(images), announce=len(images) > 20):
@@ -69,6 +74,7 @@ def predict(
             problems.append(str(error))
     if review.scores:
         review.write(*destination.review)
+        warn_of_a_mixture(path for path in sorted(out.glob("*.png")) if mark_in(path))
     return len(review.scores), problems
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from denseuq.commands.arrays import read_arrays
 from denseuq.commands.destination import mark_in
+from denseuq.commands.mixture import warn_of_a_mixture
 from denseuq.config.study import Scoring
 from denseuq.data.checking import Findings
 from denseuq.data.images import read_image
@@ -85,6 +86,7 @@ def _pairs(predictions: Path, targets: Path) -> list[Pair]:
     Findings(problems).require_none()
     if 0 < sum(_is_arrays(pair.image) for pair in pairs) < len(pairs):
         log.warning("only some predictions have an .npz, so the uncertainty maps are not scored")
+    warn_of_a_mixture(pair.image for pair in pairs)
     if mark_in(pairs[0].target):
         log.warning(
             "%s was written by denseuq predict. Are the folders swapped? The targets go second", pairs[0].target

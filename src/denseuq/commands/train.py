@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from filelock import FileLock, Timeout
 
 from denseuq.config.run import RunSettings
 from denseuq.data.checking import TargetReader
@@ -34,9 +35,30 @@ CHECKPOINT, CHECKPOINT_SECONDS = ".checkpoint", 300
 
 def train_run(folder: Path, out: Path, runs: list[RunSettings], depth_scale: float | None = None) -> dict[str, float]:
     """Write the run to `out`, and return its scores on the validation split."""
-    if out.exists() and (out.is_file() or any(out.iterdir())):
-        raise InputError(f"{out}: already exists; give another --out, or remove it")
-    settings, out = runs[-1], out.resolve()
+    with _claimed(out):
+        return _train(folder, out.resolve(), runs, depth_scale)
+
+
+@contextmanager
+def _claimed(out: Path) -> Iterator[None]:
+    """The system frees the lock however the process ends."""
+    place = out.resolve()
+    lock = FileLock(place.parent / f".{place.name}.lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"{out}: another `denseuq train` is writing there; give another --out") from None
+    try:
+        if out.exists() and (out.is_file() or any(out.iterdir())):
+            raise InputError(f"{out}: already exists; give another --out, or remove it")
+        yield
+    finally:
+        remove(Path(lock.lock_file))
+        lock.release()
+
+
+def _train(folder: Path, out: Path, runs: list[RunSettings], depth_scale: float | None) -> dict[str, float]:
+    settings = runs[-1]
     device = Device.best(settings.training.precision)
     read_target = with_scale(targets_of(settings.task).read_target, settings.task, depth_scale)
     with _workspace(folder, out, [settings.plain(), depth_scale]) as workspace:

@@ -12,11 +12,11 @@ from torch import Tensor
 from denseuq.config.run import RunSettings
 from denseuq.config.section import Section
 from denseuq.errors import InputError
-from denseuq.files import atomic
+from denseuq.files import atomic, sha256_of
 from denseuq.methods.model import Model
 from denseuq.networks.encoders.identity import EncoderIdentity
 
-FORMAT, VERSION = "denseuq-run", 1
+FORMAT, VERSION = "denseuq-run", 2
 DESCRIPTION, WEIGHTS, SNAPSHOTS = "run.json", "weights.safetensors", "snapshots.safetensors"
 
 Tensors = dict[str, Tensor]
@@ -32,6 +32,7 @@ class Description(Section):
     # One entry per epoch: `epoch`, `step`, `learning_rate`, `loss` and so on.
     history: list[dict[str, float]]
     depth_scale: float | None = None  # of the training targets, if it was given
+    sha256: dict[str, str] | None = None  # of each file of weights; version 1 has none
 
     @property
     def images(self) -> int:
@@ -60,10 +61,12 @@ def count_networks(weights: Tensors) -> int:
 
 def save_run(run: Run, folder: Path) -> None:
     with atomic(folder) as partial:
-        run.description.store(partial / DESCRIPTION, FORMAT, VERSION)
+        partial.mkdir()
         (partial / WEIGHTS).write_bytes(save(run.weights))
         if run.snapshots:
             (partial / SNAPSHOTS).write_bytes(save(run.snapshots))
+        hashes = {file.name: sha256_of(file) for file in sorted(partial.iterdir())}
+        run.description.model_copy(update={"sha256": hashes}).store(partial / DESCRIPTION, FORMAT, VERSION)
 
 
 def read_description(folder: Path) -> Description:
@@ -80,13 +83,21 @@ def read_tensors(path: Path) -> Tensors:
         raise InputError(f"{path}: missing or damaged ({error}); restore it or train again") from error
 
 
+def read_weights(folder: Path, name: str = WEIGHTS) -> Tensors:
+    """Safetensors has no checksum, so damaged weights, or another run's, would load and give wrong maps."""
+    tensors, hashes = read_tensors(folder / name), read_description(folder).sha256
+    if hashes and hashes.get(name) != sha256_of(folder / name):
+        raise InputError(f"{folder / name}: damaged, or not of the run that {DESCRIPTION} describes; restore it")
+    return tensors
+
+
 def load_model(folder: Path) -> Model:
     description = read_description(folder)
     # The initial weights are about to be overwritten, so they should not use up the caller's random numbers.
     with torch.random.fork_rng(devices=[]):
         model = Model(description.settings, description.encoder, description.images, description.networks)
     try:
-        model.load_state_dict(read_tensors(folder / WEIGHTS))
+        model.load_state_dict(read_weights(folder))
     except RuntimeError as error:
         raise InputError(f"{folder / WEIGHTS}: does not fit the network in {DESCRIPTION}: {error}") from error
     return model.eval().requires_grad_(False)
@@ -95,12 +106,12 @@ def load_model(folder: Path) -> Model:
 def assembled(settings: RunSettings, sources: Sequence[Path]) -> Run:
     """The run of a method that trains nothing, and draws from the networks or the snapshots of other runs."""
     if settings.method.kinds["weights"] == "snapshots":
-        weights = read_tensors(sources[0] / SNAPSHOTS)
+        weights = read_weights(sources[0], SNAPSHOTS)
     else:
         weights = {
             name.replace("networks.0.", f"networks.{number}.", 1): tensor
             for number, source in enumerate(sources)
-            for name, tensor in read_tensors(source / WEIGHTS).items()
+            for name, tensor in read_weights(source).items()
         }
     changes = {"settings": settings, "networks": count_networks(weights)}
     return Run(read_description(sources[0]).model_copy(update=changes), weights)

@@ -21,7 +21,7 @@ from denseuq.data.prepared import split, subset
 from denseuq.engine.augmentation import augmented
 from denseuq.engine.batches import Batch, Dataset, chunks
 from denseuq.engine.device import Device
-from denseuq.engine.runs import WEIGHTS, Description, Run, copied, count_networks, read_tensors
+from denseuq.engine.runs import Description, Run, copied, count_networks, read_weights
 from denseuq.engine.state import TrainingState
 from denseuq.errors import InputError
 from denseuq.methods.critic import Auxiliary
@@ -137,7 +137,7 @@ def _initial_state(
     _seed_torch(settings.seed, INITIALISATION)
     model = Model(settings, encoder, images)
     if source:
-        model.start_from(read_tensors(source / WEIGHTS))
+        model.start_from(read_weights(source))
     elif encoder:
         model.networks[0].trunk.encoder.load_pretrained(model.networks[0].heads)
     device.place(model)
