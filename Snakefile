@@ -1,14 +1,32 @@
-from denseuq.errors import InputError
 from denseuq.study.hooks import Hooks
-from denseuq.study.scheduling import Schedule
+from denseuq.study.rules import StudyRules
 
-try:
-    study = Schedule(workflow, config)
-except InputError as error:
-    sys.exit(f"error: {error}")
-
-
+# It reads params.yaml and the provenance records, and tells Snakemake which results are stale.
+# Each rule runs `python -m denseuq.study <rule>/<job>`, whose code is src/denseuq/study/stages/<rule>.py.
+study = StudyRules(workflow, config)
 hooks = Hooks(study)
+
+
+pathvars:
+    study=study.layout.study,
+    results="results/<study>",
+    logs="logs/<study>",
+    cache=str(study.layout.cache),  # cache/<study>, unless params.yaml moves it
+    maps="<results>/maps" if study.layout.keep_maps else "<cache>/maps",
+
+
+wildcard_constraints:
+    task=r"[^/]+",
+    variant=r"[^/]+",  # the network
+    method=r"[^/]+",
+    seed=r"\d+",
+    dataset=r"[^/]+",
+    training_set=r"[^/]+",
+    experiment=r"[^/]+",
+    # These three are mostly empty.
+    size=r"(?:/\d+x\d+)?",  # a set that a second network needs at another size
+    percent=r"(?:/\d+percent)?",  # a run on a part of the training set
+    shifted=r"(?:/shifted)?",  # a set with corrupted images
 
 
 onstart:
@@ -41,3 +59,13 @@ include: "workflow/rules/tables.smk"
 include: "workflow/rules/figures.smk"
 include: "workflow/rules/report.smk"
 include: "workflow/rules/summaries.smk"
+
+
+# No rule may write inside another's output folder. So a file there, such as one table, is a name for its folder.
+for file, folder in study.members(sys.argv[1:]).items():
+
+    rule:
+        name:
+            file
+        input:
+            folder,

@@ -2,20 +2,26 @@
 # DVC would otherwise delete them first, and every method would be retrained.
 stages:
   data:
-    cmd: snakemake --cores all fetch
+    cmd: [mkdir -p data, snakemake --cores all fetch] # a study may put nothing there
     deps: [src/denseuq]
     params: [study, "studies.${study}.tasks", scenes]
     outs:
       - data: {persist: true}
+  own-data:
+    # DVC does not watch the folders under `datasets`. So with any, it always asks Snakemake, which does.
+    foreach: ${datasets}
+    do:
+      cmd: snakemake --cores all
+      always_changed: true
   study:
     # One stage for the study that params.yaml names. dvc.lock keeps the entries of the others.
     foreach: ["${study}"]
     do:
       cmd: snakemake --cores all
-      deps: [data, Snakefile, workflow, src/denseuq]
+      deps: ["${data}", Snakefile, workflow, src/denseuq]
       params:
         - studies.${item}
-        - recipes.${item}
+        - recipes
         - methods
         - datasets
         - scenes

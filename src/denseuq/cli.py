@@ -174,12 +174,32 @@ def keep(
         list[str] | None, Option(help="Only this rule's results, such as train, and what they rest on.")
     ] = None,
 ) -> None:
-    """Keep results although the code behind them has changed."""
+    """Keep results although the code behind them has changed, if a few steps of each job still give the same."""
     from denseuq.commands.keep import keep
     from denseuq.study.audit import chosen_study
 
-    kept = keep(chosen_study(study), stage or [], reason)
-    print("\n".join(f"kept {job}" for job in kept) or "No result rests on code that has changed.")
+    outcome = keep(chosen_study(study), stage or [], reason)
+    lines = [
+        f"kept {job}" + ("" if checked else " (unchecked: it has no fingerprint)")
+        for job, checked in outcome.kept.items()
+    ]
+    lines += [f"refused {job}: {why}" for job, why in outcome.refused.items()]
+    if outcome.left:
+        lines.append(
+            f"left stale, since they rest on a refused job or on other settings or data: {len(outcome.left)} jobs"
+        )
+    print("\n".join(lines) or "No result rests on code that has changed.")
+    raise typer.Exit(1 if outcome.refused else 0)
+
+
+@app.command()
+def publish(study: Study = None) -> None:
+    """Pin a study to the commit that is checked out, so that later code does not outdate it."""
+    from denseuq.commands.publish import publish
+    from denseuq.study.audit import chosen_study
+
+    name = chosen_study(study)
+    print(f"Pinned to {publish(name)}. Now commit results/{name}.")
 
 
 @app.command()

@@ -29,7 +29,7 @@ def test_no_module_imports_from_a_layer_above_it():
     upward = [
         (module, used)
         for module in MODULES
-        for used in source_hashes([module])
+        for used in source_hashes([module]).code
         if DEPTH[used.split(".")[1]] < DEPTH[module.split(".")[1]]
     ]
     assert upward == []

@@ -97,6 +97,11 @@ class Project:
         with (self / "src/denseuq" / module).open("a") as file:
             file.write("\nEDITED = True\n")
 
+    def replace(self, file, old, new):
+        text = (self / file).read_text()
+        assert old in text
+        (self / file).write_text(text.replace(old, new))
+
     def environment(self, **extra):
         inherited = {key: value for key, value in os.environ.items() if not key.startswith(("MLFLOW", "SLURM"))}
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -122,6 +127,11 @@ class Project:
     def due(self, *arguments):
         """The jobs that a dry run lists."""
         return set(re.findall(r"^ *Job \d+: (\S+): ", self.run("snakemake", "-n", *arguments), re.MULTILINE))
+
+    def rule_edges(self, *arguments):
+        graph = self.run("snakemake", "--rulegraph", "dot", *arguments)
+        names = dict(re.findall(r'(\d+)\[label = "(\w+)"', graph))
+        return {(names[a], names[b]) for a, b in re.findall(r"(\d+) -> (\d+)", graph)}
 
     def record(self, job):
         return json.loads((self / RESULTS / "provenance" / f"{job}.json").read_text())

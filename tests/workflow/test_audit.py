@@ -22,7 +22,7 @@ def flip_a_byte(path):
 
 def test_a_record_says_how_its_job_ran_without_naming_the_machines_paths(finished):
     record = finished.record("train/sod/tiny/md/seed0")
-    assert (record["format"], record["version"]) == ("denseuq-provenance", 1)
+    assert (record["format"], record["version"]) == ("denseuq-provenance", 2)
     assert (
         record["outputs"]["run"]["files"]["weights.safetensors"] == hashlib.sha256(finished.weights("md")).hexdigest()
     )
@@ -72,6 +72,14 @@ def test_one_changed_byte_is_named(project, path):
     flip_a_byte(project / path)
     assert f"edited: {path}\n" in project.run("denseuq", "verify", fails=True)
     assert "edited since it was written" in project.run("denseuq", "lineage", path)
+    assert "edited since it was written" in project.run("denseuq", "lineage", METRICS)
+
+
+def test_a_file_whose_record_is_gone_is_named(project):
+    (project / RESULTS / "provenance/report/all.json").unlink()
+    (project / RESULTS / "notes.txt").write_text("One's own")
+    output = project.run("denseuq", "verify", fails=True)
+    assert f"no record: {RESULTS}/report.html" in output and "notes.txt" not in output
 
 
 def test_a_forged_number_is_caught_even_with_its_hash_forged_too(project):

@@ -1,3 +1,5 @@
+import shutil
+
 from project import RESULTS, SUMMARIES, Project, jobs_of
 
 CACHES = {
@@ -38,3 +40,16 @@ def test_a_fresh_clone_carries_on_where_the_first_checkout_stopped(project, tmp_
     commit = clone.run("git", "rev-parse", "HEAD").strip()
     assert clone.record("train/sod/tiny/md/seed0")["git"] == {"commit": commit, "dirty": True}
     assert "fig6" in clone.run("dvc", "plots", "show", "--json", **home)
+
+
+def test_a_pair_added_to_ones_own_data_is_noticed(project, scenes, tmp_path):
+    home, own = {"DVC_SITE_CACHE_DIR": str(tmp_path / "dvc-site")}, shutil.copytree(scenes, tmp_path / "own")
+    project.set(f"datasets.own.path={own}", "studies.demo.tasks.sod.test=[own]", "studies.demo.methods=[base]")
+    shutil.rmtree(project / RESULTS)
+    project.run("git", "init", "--quiet")
+    project.run("dvc", "repro", **home)
+    for side in "images", "targets":
+        shutil.copy(min((own / side).iterdir()), own / side / "added.png")
+    project.run("dvc", "repro", **home)
+    assert {row["n"] for row in project.metrics()} == {"21"}
+    assert "study@demo" not in project.run("dvc", "status", **home)

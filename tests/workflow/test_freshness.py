@@ -7,10 +7,8 @@ from project import RESULTS, SUMMARIES, jobs_of, run_folder, sampling_jobs, scor
 
 from denseuq.provenance import hashing
 
-PREPARE_TEST = "prepare/sod/salient-scenes-test"
 SUPERPIXELS = "superpixels/sod/salient-scenes-test"
 TABLES = {"tables/all", "report/all"}
-LEAKS = "leaks/sod/salient-scenes-train/salient-scenes-test"
 
 
 def test_clocks_and_lost_caches_do_not_matter(project):
@@ -26,6 +24,7 @@ def test_a_clock_that_ran_ahead_hides_no_change(project):
         os.utime(path, (time.time() + 3600,) * 2)
     project.set("scoring.bootstrap=60")
     assert project.due() == TABLES
+    project.run("snakemake")
 
 
 @pytest.mark.parametrize(
@@ -82,31 +81,30 @@ def test_forcing_a_job_renews_what_follows_it(project):
     assert project.due("--forcerun", run_folder("md")) == jobs_of("md") | SUMMARIES
 
 
-def test_results_can_be_kept_on_purpose_for_one_state_of_the_code(project):
-    for module in "engine/training.py", "data/prepared.py":
-        project.edit_source(module)
-    assert "out of date: results/demo/runs" in project.run("denseuq", "verify", fails=True)
-    project.run("denseuq", "keep", "--stage", "train", "--reason", "Only a constant was added")
-    assert not [job for job in project.due() if job.startswith("train")]
-    project.run("denseuq", "keep", "--reason", "Only a constant was added")
+def test_comments_docstrings_formatting_and_new_options_at_their_defaults_outdate_nothing(project):
+    project.replace("src/denseuq/engine/training.py", "The one training loop", "The loop")
+    project.replace("src/denseuq/engine/training.py", "RUNAWAY = 10", "# A comment.\n\n\nRUNAWAY = (\n  10\n)")
+    project.replace("src/denseuq/config/recipe.py", "    epochs: P", "    momentum: float = 0.9\n    epochs: P")
+    project.replace("src/denseuq/config/study.py", "    train: Name\n", "    train: Name\n    weight: int = 1\n")
     assert project.due() == set()
-    assert project.run("denseuq", "verify").count("Only a constant was added") == 1
-    tree = project.run("denseuq", "lineage", RESULTS / "metrics.csv")
-    assert "denseuq.engine.training changed: Only a constant was added" in tree
-
-    # Rebuilding a cache under the accepted code must not outdate what rests on it.
-    shutil.rmtree(project / "cache")
-    project.run("snakemake", "cache/demo/prepared/sod/salient-scenes-train.npz")
-    assert project.due() == set()
-    project.edit_source("engine/training.py")
-    assert project.due() == {PREPARE_TEST, SUPERPIXELS, LEAKS} | jobs_of("base", "md") | SUMMARIES
+    assert "problems: 0" in project.run("denseuq", "verify")
+    project.set("recipes.demo.training.momentum=0.5")
+    assert project.due() == jobs_of("base", "md") | SUMMARIES
 
 
-def test_a_cache_can_be_kept_before_any_result_rests_on_it(project):
-    for stage in "train", "evaluate", "tables", "figures", "report":
-        shutil.rmtree(project / RESULTS / "provenance" / stage)
-    project.edit_source("data/prepared.py")
-    assert "kept prepare/sod/salient-scenes-train" in project.run("denseuq", "keep", "--reason", "A constant")
+def test_a_changed_default_outdates_what_ran_with_the_old_one(project):
+    project.replace("src/denseuq/config/recipe.py", "PositiveFloat = 0.4", "PositiveFloat = 0.5")
+    assert project.due() == jobs_of("base", "md") | SUMMARIES
+
+
+def test_a_module_that_a_plugin_imports_counts_as_its_code(project):
+    (project / "denseuq_mine.py").write_text("from helper import K\n\nperturb = lambda x, generator: K * x\n")
+    (project / "helper.py").write_text("K = 1\n")
+    project.set("methods.mine.weights={kind: plugin, module: denseuq_mine}")
+    project.run("snakemake", run_folder("mine"))
+    (project / "helper.py").write_text("K = 20\n")
+    assert project.due(run_folder("mine")) == {"train/sod/tiny/mine/seed0"}
+    assert "other values of run." in project.run("denseuq", "keep", "--reason", "None", fails=True)
 
 
 def test_a_file_is_read_again_only_once_it_has_changed(tmp_path, monkeypatch):

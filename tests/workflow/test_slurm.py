@@ -53,6 +53,8 @@ def test_a_study_finishes_offline_despite_a_scancel_and_the_time_limit(tmp_path)
             cancelled, partition, memory, limit = training_once_it_logs("epoch 1,")
             assert (partition, memory, limit) == ("accelerated", "16000M", "1:00")
             assert "GRES=gpu:1(IDX:" in cluster.ask("scontrol", "--details", "show", "job", cancelled)
+            # The jobs to come must still use the settings that the study started with.
+            project.set("recipes.laptop.training.learning_rate=0.1")
             cluster.ask("scancel", cancelled)
             requeued, *_ = training_once_it_logs("resumed at step")
             training_once_it_logs("near its time limit")
@@ -61,6 +63,7 @@ def test_a_study_finishes_offline_despite_a_scancel_and_the_time_limit(tmp_path)
             snakemake.send_signal(signal.SIGINT)
             snakemake.wait(120)
 
+    project.set("recipes.laptop.training.learning_rate=0.002")
     records = project / "results/laptop/provenance"
     trained, scored = (
         json.loads((records / f"{job}.json").read_text())

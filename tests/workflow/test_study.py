@@ -26,7 +26,8 @@ def test_it_leaves_tables_figures_and_logs_and_no_temporary_maps(finished):
     assert {path.suffix for path in (finished / RESULTS / "tables").glob("table2_sod.*")} == {".csv", ".md", ".tex"}
     assert sorted(path.name[:4] for path in (finished / RESULTS / "figures").glob("*.png")) == ["fig6", "fig7", "fig8"]
     assert all("done in" in (finished / f"logs/demo/{job}.log").read_text() for job in jobs_of("base", "md"))
-    assert {path.parts[-3] for path in (finished / "cache").rglob("*.npz")} == {"prepared", "references"}
+    assert {path.parts[-3] for path in (finished / "cache").rglob("*.npz")} == {"prepared", "references", "rehearsals"}
+    assert len(list((finished / "cache/demo/rehearsals").iterdir())) == 4
     assert yaml.safe_load((finished / RESULTS / "config.yaml").read_text())["scoring"]["bootstrap"] == 50
     assert "Nothing to be done" in finished.run("snakemake", "--cores", "all")
 
@@ -148,6 +149,9 @@ def test_a_frozen_encoder_runs_once_for_all_methods_on_a_folder_of_ones_own(proj
     (project / "moved/mine/images/Thumbs.db").touch()
     assert project.due(*narrowed, "data=moved") == set()
     assert "data=typo: no such folder" in project.run("snakemake", *narrowed, "data=typo", fails=True)
+    project.set("datasets.mine.path=gone")
+    assert "datasets.mine.path: gone is not there" in project.run("snakemake", *narrowed, "data=moved", fails=True)
+    project.set("datasets.mine.path=moved/mine")
     masks = sorted((project / "moved/mine/targets").iterdir())
     shutil.copy(masks[0], masks[1])
     assert f"train/sod/{vit.name}/md/seed0" in project.due(*narrowed, "data=moved")

@@ -1,7 +1,6 @@
 # These run where Snakemake does: on a cluster, the login node is the one with a network.
 localrules:
     download,
-    fetch,
     generate,
     weights,
 
@@ -10,20 +9,21 @@ rule fetch:
     """Get all that the other rules need in order to work offline."""
     input:
         study.fetched,
-    shell:
-        "mkdir -p data"  # DVC wants the folder, also where a study has put nothing in it
 
 
 rule download:
-    """Download and unpack a benchmark that is not here."""
-    input:
-        study.inputs("download"),
+    """Download a benchmark that is not here into the data folder, and note its hash."""
     output:
-        **study.outputs("download"),
+        receipt="<cache>/downloads/{dataset}.json",
     log:
-        study.log("download"),
+        "<logs>/download/{dataset}.log",
+    benchmark:
+        "<logs>/download/{dataset}.benchmark.tsv"
+    conda:
+        "../envs/denseuq.yaml"
     params:
-        **study.params("download"),
+        command=study.job_command,
+        why=study.why,
     message:
         "{params.why}"
     shell:
@@ -32,14 +32,15 @@ rule download:
 
 rule generate:
     """Draw a set of scenes."""
-    input:
-        study.inputs("generate"),
     output:
-        **study.outputs("generate"),
+        folder=directory("data/generated/<study>/{dataset}"),
     log:
-        study.log("generate"),
+        "<logs>/generate/{dataset}.log",
+    conda:
+        "../envs/denseuq.yaml"
     params:
-        **study.params("generate"),
+        command=study.job_command,
+        why=study.why,
     message:
         "{params.why}"
     shell:
@@ -49,13 +50,20 @@ rule generate:
 rule weights:
     """Download a pretrained encoder and note its hash."""
     input:
-        study.inputs("weights"),
+        study.reads(
+            "weights",
+            # Only if the encoder is a local one.
+            folder="{folder}",
+        ),
     output:
-        **study.outputs("weights"),
+        encoder="<cache>/encoders/{task}/{variant}.json",
     log:
-        study.log("weights"),
+        "<logs>/weights/{task}/{variant}.log",
+    conda:
+        "../envs/denseuq.yaml"
     params:
-        **study.params("weights"),
+        command=study.job_command,
+        why=study.why,
     message:
         "{params.why}"
     shell:

@@ -2,16 +2,22 @@
 rule decompose:
     """Turn running statistics into the five maps."""
     input:
-        study.inputs("decompose"),
+        study.reads(
+            "decompose",
+            moments="<cache>/moments/{task}/{variant}/{method}/seed{seed}/{dataset}.npz",
+        ),
     output:
-        **study.outputs("decompose"),
+        maps=study.temp_unless_kept("<maps>/{task}/{variant}/{method}/seed{seed}/{dataset}.all.npz"),
     log:
-        study.log("decompose"),
+        "<logs>/decompose/{task}/{variant}/{method}/seed{seed}/{dataset}.log",
     priority: 10
+    conda:
+        "../envs/denseuq.yaml"
     resources:
         **study.resources("decompose", memory_gb=2, minutes=30),
     params:
-        **study.params("decompose"),
+        command=study.job_command,
+        why=study.why,
     message:
         "{params.why}"
     shell:

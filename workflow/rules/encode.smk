@@ -1,16 +1,27 @@
 rule encode:
     """Run a frozen encoder once, for all methods."""
     input:
-        study.inputs("encode"),
+        study.reads(
+            "encode",
+            encoder="<cache>/encoders/{task}/{variant}.json",
+            prepared="<cache>/prepared/{task}/{dataset}{size}.npz",
+            # In place of those, for the shift experiment.
+            corrupted="<cache>/shifted/{task}/{dataset}{size}.npz",
+        ),
     output:
-        **study.outputs("encode"),
+        features="<cache>/features/{task}/{variant}/{dataset}{shifted}.npz",
     log:
-        study.log("encode"),
+        "<logs>/encode/{task}/{variant}/{dataset}{shifted}.log",
+    benchmark:
+        "<logs>/encode/{task}/{variant}/{dataset}{shifted}.benchmark.tsv"
+    conda:
+        "../envs/denseuq.yaml"
     threads: study.threads
     resources:
         **study.resources("encode", memory_gb=8),
     params:
-        **study.params("encode"),
+        command=study.job_command,
+        why=study.why,
     message:
         "{params.why}"
     shell:

@@ -1,19 +1,30 @@
 rule evaluate:
     """Reduce the maps to per-image statistics, and keep the gallery's."""
     input:
-        study.inputs("evaluate"),
+        study.reads(
+            "evaluate",
+            maps="<maps>/{task}/{variant}/{method}/seed{seed}/{dataset}.all.npz",
+            prepared="<cache>/prepared/{task}/{dataset}{size}.npz",
+            references="<cache>/references/{task}/{dataset}.npz",
+            leaks="<cache>/leaks/{task}/{training_set}/{dataset}.json",
+            calibration="<results>/runs/{task}/{variant}/{method}/seed{seed}.calibration.json",
+        ),
     output:
-        **study.outputs("evaluate"),
+        statistics="<results>/statistics/{task}/{variant}/{method}/seed{seed}/{dataset}.npz",
+        gallery="<results>/maps/{task}/{variant}/{method}/seed{seed}/{dataset}.gallery.npz",
     log:
-        study.log("evaluate"),
-    wildcard_constraints:
-        name=r"(?!experiments/).*",
+        "<logs>/evaluate/{task}/{variant}/{method}/seed{seed}/{dataset}.log",
+    benchmark:
+        "<logs>/evaluate/{task}/{variant}/{method}/seed{seed}/{dataset}.benchmark.tsv"
     priority: 20
+    conda:
+        "../envs/denseuq.yaml"
     threads: study.threads
     resources:
         **study.resources("evaluate", memory_gb=8, minutes=120),
     params:
-        **study.params("evaluate"),
+        command=study.job_command,
+        why=study.why,
     message:
         "{params.why}"
     shell:

@@ -7,15 +7,22 @@ rule claims:
 rule corrupt:
     """Gather a test set's corrupted images, and those of the sets that it is shifted to."""
     input:
-        study.inputs("corrupt"),
+        study.reads(
+            "corrupt",
+            prepared="<cache>/prepared/{task}/{dataset}{size}.npz",
+            shifted_to="<cache>/prepared/{task}/{other_set}.npz",
+        ),
     output:
-        **study.outputs("corrupt"),
+        prepared="<cache>/shifted/{task}/{dataset}{size}.npz",
     log:
-        study.log("corrupt"),
+        "<logs>/corrupt/{task}/{dataset}{size}.log",
+    conda:
+        "../envs/denseuq.yaml"
     resources:
         **study.resources("corrupt", memory_gb=4, minutes=60),
     params:
-        **study.params("corrupt"),
+        command=study.job_command,
+        why=study.why,
     message:
         "{params.why}"
     shell:
@@ -25,16 +32,31 @@ rule corrupt:
 rule probe:
     """Put one run through one experiment."""
     input:
-        study.inputs("probe"),
+        study.reads(
+            "probe",
+            runs="<results>/runs/{task}/{variant}/{method}{percent}/seed{seed}",
+            prepared="<cache>/prepared/{task}/{dataset}{size}.npz",
+            # Only under a frozen encoder.
+            features="<cache>/features/{task}/{variant}/{dataset}{shifted}.npz",
+            # These two for `shift`, and the last for `label_noise`.
+            corrupted="<cache>/shifted/{task}/{dataset}{size}.npz",
+            calibration="<results>/runs/{task}/{variant}/{method}/seed{seed}.calibration.json",
+            truth="data/generated/<study>/{dataset}",
+        ),
     output:
-        **study.outputs("probe"),
+        statistics="<results>/statistics/experiments/{experiment}/{task}/{variant}/{method}/seed{seed}/{dataset}.npz",
     log:
-        study.log("probe"),
+        "<logs>/probe/{experiment}/{task}/{variant}/{method}/seed{seed}/{dataset}.log",
+    benchmark:
+        "<logs>/probe/{experiment}/{task}/{variant}/{method}/seed{seed}/{dataset}.benchmark.tsv"
+    conda:
+        "../envs/denseuq.yaml"
     threads: study.threads
     resources:
         **study.resources("probe", memory_gb=8, minutes=240),
     params:
-        **study.params("probe"),
+        command=study.job_command,
+        why=study.why,
     message:
         "{params.why}"
     shell:

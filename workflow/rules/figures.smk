@@ -1,15 +1,21 @@
 rule figures:
     """Draw the figures."""
     input:
-        study.inputs("figures"),
+        study.reads(
+            "figures",
+            galleries="<results>/maps/{task}/{variant}/{method}/seed{seed}/{dataset}.gallery.npz",
+        ),
     output:
-        **study.outputs("figures"),
+        figures=report(directory("<results>/figures"), patterns=["{figure}.png"], category="Figures"),
     log:
-        study.log("figures"),
+        "<logs>/figures/all.log",
+    conda:
+        "../envs/denseuq.yaml"
     resources:
         **study.resources("figures", memory_gb=4, minutes=30),
     params:
-        **study.params("figures"),
+        command=study.job_command,
+        why=study.why,
     message:
         "{params.why}"
     shell:

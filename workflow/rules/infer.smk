@@ -1,16 +1,31 @@
 rule infer:
     """Fold the draws for each test image into running statistics."""
     input:
-        study.inputs("infer"),
+        study.reads(
+            "infer",
+            run="<results>/runs/{task}/{variant}/{method}/seed{seed}",
+            prepared="<cache>/prepared/{task}/{dataset}{size}.npz",
+            # Only under a frozen encoder.
+            features="<cache>/features/{task}/{variant}/{dataset}.npz",
+            # These three are not read. Waiting for them keeps maps from piling up before they can be scored.
+            references="<cache>/references/{task}/{dataset}.npz",
+            leaks="<cache>/leaks/{task}/{training_set}/{dataset}.json",
+            calibration="<results>/runs/{task}/{variant}/{method}/seed{seed}.calibration.json",
+        ),
     output:
-        **study.outputs("infer"),
+        moments=temp("<cache>/moments/{task}/{variant}/{method}/seed{seed}/{dataset}.npz"),
     log:
-        study.log("infer"),
+        "<logs>/infer/{task}/{variant}/{method}/seed{seed}/{dataset}.log",
+    benchmark:
+        "<logs>/infer/{task}/{variant}/{method}/seed{seed}/{dataset}.benchmark.tsv"
+    conda:
+        "../envs/denseuq.yaml"
     threads: study.threads
     resources:
         **study.resources("infer", memory_gb=8, minutes=240),
     params:
-        **study.params("infer"),
+        command=study.job_command,
+        why=study.why,
     message:
         "{params.why}"
     shell:

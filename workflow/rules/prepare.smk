@@ -1,16 +1,27 @@
+# A data set is generated, downloaded or a folder that was given, so a job has only some of the three raw inputs.
 rule prepare:
     """Check a set's pairs and resize them to the network."""
     input:
-        study.inputs("prepare"),
+        study.reads(
+            "prepare",
+            scenes="data/generated/<study>/{dataset}",
+            download="<cache>/downloads/{dataset}.json",
+            folder="{folder}",
+        ),
     output:
-        **study.outputs("prepare"),
+        prepared="<cache>/prepared/{task}/{dataset}{size}.npz",
     log:
-        study.log("prepare"),
+        "<logs>/prepare/{task}/{dataset}{size}.log",
+    benchmark:
+        "<logs>/prepare/{task}/{dataset}{size}.benchmark.tsv"
+    conda:
+        "../envs/denseuq.yaml"
     threads: study.threads
     resources:
         **study.resources("prepare", memory_gb=4, minutes=120),
     params:
-        **study.params("prepare"),
+        command=study.job_command,
+        why=study.why,
     message:
         "{params.why}"
     shell:
@@ -20,16 +31,26 @@ rule prepare:
 rule superpixels:
     """Cut a test set's images into the regions that PAvPU counts."""
     input:
-        study.inputs("superpixels"),
+        study.reads(
+            "superpixels",
+            scenes="data/generated/<study>/{dataset}",
+            download="<cache>/downloads/{dataset}.json",
+            folder="{folder}",
+        ),
     output:
-        **study.outputs("superpixels"),
+        references="<cache>/references/{task}/{dataset}.npz",
     log:
-        study.log("superpixels"),
+        "<logs>/superpixels/{task}/{dataset}.log",
+    benchmark:
+        "<logs>/superpixels/{task}/{dataset}.benchmark.tsv"
+    conda:
+        "../envs/denseuq.yaml"
     threads: study.threads
     resources:
         **study.resources("superpixels", memory_gb=4, minutes=120),
     params:
-        **study.params("superpixels"),
+        command=study.job_command,
+        why=study.why,
     message:
         "{params.why}"
     shell:
@@ -39,15 +60,22 @@ rule superpixels:
 rule leaks:
     """Find the test images that are also training images."""
     input:
-        study.inputs("leaks"),
+        study.reads(
+            "leaks",
+            train="<cache>/prepared/{task}/{training_set}.npz",
+            test="<cache>/prepared/{task}/{dataset}.npz",
+        ),
     output:
-        **study.outputs("leaks"),
+        leaks="<cache>/leaks/{task}/{training_set}/{dataset}.json",
     log:
-        study.log("leaks"),
+        "<logs>/leaks/{task}/{training_set}/{dataset}.log",
+    conda:
+        "../envs/denseuq.yaml"
     resources:
         **study.resources("leaks", memory_gb=4, minutes=60),
     params:
-        **study.params("leaks"),
+        command=study.job_command,
+        why=study.why,
     message:
         "{params.why}"
     shell:
@@ -57,15 +85,24 @@ rule leaks:
 rule manifest:
     """List a set's files, their hashes and their side of the split."""
     input:
-        study.inputs("manifest"),
+        study.reads(
+            "manifest",
+            prepared="<cache>/prepared/{task}/{dataset}.npz",
+            scenes="data/generated/<study>/{dataset}",
+            download="<cache>/downloads/{dataset}.json",
+            folder="{folder}",
+        ),
     output:
-        **study.outputs("manifest"),
+        manifest="<results>/manifests/{task}/{dataset}.csv.gz",
     log:
-        study.log("manifest"),
+        "<logs>/manifest/{task}/{dataset}.log",
+    conda:
+        "../envs/denseuq.yaml"
     resources:
         **study.resources("manifest", memory_gb=4, minutes=60),
     params:
-        **study.params("manifest"),
+        command=study.job_command,
+        why=study.why,
     message:
         "{params.why}"
     shell:

@@ -1,15 +1,24 @@
 rule report:
     """Write report.html and its plots."""
     input:
-        study.inputs("report"),
+        study.reads(
+            "report",
+            experiments="<results>/statistics/experiments/{experiment}/{task}/{variant}/{method}/seed{seed}/{dataset}.npz",
+            statistics="<results>/statistics/{task}/{variant}/{method}/seed{seed}/{dataset}.npz",
+            galleries="<results>/maps/{task}/{variant}/{method}/seed{seed}/{dataset}.gallery.npz",
+        ),
     output:
-        **study.outputs("report"),
+        report="<results>/report.html",
+        plots=report(directory("<results>/plots"), patterns=["{plot}.svg"], category="Plots"),
     log:
-        study.log("report"),
+        "<logs>/report/all.log",
+    conda:
+        "../envs/denseuq.yaml"
     resources:
         **study.resources("report", memory_gb=8, minutes=60),
     params:
-        **study.params("report"),
+        command=study.job_command,
+        why=study.why,
     message:
         "{params.why}"
     shell:

@@ -4,6 +4,10 @@ localrules:
 
 rule summaries:
     """Write the tables, figures and report again from the results at hand. It needs no data and no weights."""
+    log:
+        expand("<logs>/{stage}/all.log", stage=["tables", "figures", "report"]),
+    conda:
+        "../envs/denseuq.yaml"
     params:
         command=study.command,
     shell:

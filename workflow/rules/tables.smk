@@ -1,15 +1,25 @@
 rule tables:
     """Write metrics.csv and the tables."""
     input:
-        study.inputs("tables"),
+        study.reads(
+            "tables",
+            experiments="<results>/statistics/experiments/{experiment}/{task}/{variant}/{method}/seed{seed}/{dataset}.npz",
+            statistics="<results>/statistics/{task}/{variant}/{method}/seed{seed}/{dataset}.npz",
+        ),
     output:
-        **study.outputs("tables"),
+        metrics=report("<results>/metrics.csv", category="Tables"),
+        headline="<results>/metrics.json",
+        settings="<results>/config.yaml",
+        tables=report(directory("<results>/tables"), patterns=["{table}.csv"], category="Tables"),
     log:
-        study.log("tables"),
+        "<logs>/tables/all.log",
+    conda:
+        "../envs/denseuq.yaml"
     resources:
         **study.resources("tables", memory_gb=8, minutes=60),
     params:
-        **study.params("tables"),
+        command=study.job_command,
+        why=study.why,
     message:
         "{params.why}"
     shell:

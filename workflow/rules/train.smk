@@ -1,18 +1,31 @@
 rule train:
-    """Train one task x method x seed, or assemble it from another run."""
+    """Train one task x method x seed, or assemble it from other runs, into run.json and weights.safetensors."""
     input:
-        study.inputs("train"),
+        study.reads(
+            "train",
+            # params.yaml names each task's training set.
+            prepared="<cache>/prepared/{task}/{training_set}{size}.npz",
+            # Only under a frozen encoder.
+            features="<cache>/features/{task}/{variant}/{training_set}.npz",
+            # Only with a pretrained encoder.
+            encoder="<cache>/encoders/{task}/{variant}.json",
+            # Only for a method that builds on another, which its `of` names.
+            sources="<results>/runs/{task}/{variant}/{of}{percent}/seed{source_seed}",
+        ),
     output:
-        **study.outputs("train"),
+        run=directory("<results>/runs/{task}/{variant}/{method}{percent}/seed{seed}"),
     log:
-        study.log("train"),
-    wildcard_constraints:
-        name=r".*/seed\d+",  # and not the calibration beside it
+        "<logs>/train/{task}/{variant}/{method}{percent}/seed{seed}.log",
+    benchmark:
+        "<logs>/train/{task}/{variant}/{method}{percent}/seed{seed}.benchmark.tsv"
+    conda:
+        "../envs/denseuq.yaml"
     threads: study.threads
     resources:
         **study.resources("train", memory_gb=16),
     params:
-        **study.params("train"),
+        command=study.job_command,
+        why=study.why,
     message:
         "{params.why}"
     shell:

@@ -6,7 +6,7 @@ from denseuq.config.loading import template_folder
 from denseuq.errors import InputError
 from denseuq.files import write_text
 
-PATTERNS = ("Snakefile", "params.yaml", "workflow/rules/*.smk", "profiles/*/*.yaml")
+PATTERNS = ("Snakefile", "params.yaml", "workflow/*/*", "profiles/*/*.yaml")
 VERSIONING = ("dvc.yaml", ".dvcignore", ".dvc/config", ".dvc/.gitignore", ".gitignore", ".gitattributes")
 
 

@@ -1,13 +1,14 @@
 """denseuq lineage: the tree of jobs and files from a result back to the raw data."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import chdir
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from denseuq.errors import InputError
-from denseuq.provenance.hashing import Hasher
+from denseuq.provenance.hashing import Content, Hasher
 from denseuq.provenance.record import Record, RecordedInput
 from denseuq.study.audit import Audit
 from denseuq.study.layout import HASH_MEMO, PARAMS_FILE
@@ -26,8 +27,11 @@ def lineage(file: Path, narrowing: Mapping[str, str | int]) -> Node:
     with chdir(root):
         hasher = Hasher(HASH_MEMO)
         audit = Audit(studies[0], hasher)
-        record, sha256 = _maker(path, audit)
-        content = hasher.content(path)
+        return _tree(file, path, narrowing, audit, hasher)
+
+
+def _tree(file: Path, path: Path, narrowing: Mapping[str, str | int], audit: Audit, hasher: Hasher) -> Node:
+    record, sha256 = _maker(path, audit)
     # A table or figure of one task, such as table2_sod.md, takes nothing from the others.
     tasks = {r.labels.get("task") for r in audit.records.values()} & set(path.stem.split("_")[1:2])
     wanted = {**narrowing, "task": str(tasks.pop())} if tasks else narrowing
@@ -37,9 +41,16 @@ def lineage(file: Path, narrowing: Mapping[str, str | int]) -> Node:
             f"{file}: rests on no run with {', '.join(f'{k} {v}' for k, v in (narrowing or wanted).items())}"
         )
     node = _node(path.as_posix(), sha256, record, inputs, audit)
-    if content and sha256 and content.sha256 != sha256:
-        node["warnings"].insert(0, "edited since it was written")
+    _warn_of_edits(node, cache(hasher.content))
     return node
+
+
+def _warn_of_edits(node: Node, content_of: Callable[[Path], Content | None]) -> None:
+    kept = node["made_by"] and node["made_by"]["kept"] and node["sha256"]
+    if kept and (content := content_of(Path(node["path"]))) and content.sha256 != node["sha256"]:
+        node["warnings"].insert(0, "edited since it was written")
+    for child in node["inputs"]:
+        _warn_of_edits(child, content_of)
 
 
 def _maker(path: Path, audit: Audit) -> tuple[Record, str | None]:
@@ -58,9 +69,13 @@ def _matches(used: RecordedInput, audit: Audit, wanted: Mapping[str, str | int])
 
 
 def _node(path: str, sha256: str | None, record: Record, inputs: list[RecordedInput], audit: Audit) -> Node:
-    warnings = [f"out of date: {audit.outdated[record.job]}"] if record.job in audit.outdated else []
-    warnings += [f"kept on purpose although {', '.join(a.changed)} changed: {a.reason}" for a in record.accepted[-1:]]
-    made_by = {key: value for key, value in record.plain().items() if key != "inputs"}
+    warnings = [f"out of date: {audit.stale[record.job]}"] if record.job in audit.stale else []
+    for entry in record.accepted[-1:]:
+        evidence = "unchecked" if record.unchecked else "checked"
+        warnings.append(f"kept on purpose although {', '.join(entry.changed)} changed: {entry.reason} ({evidence})")
+    made_by = {key: value for key, value in record.plain().items() if key not in ("inputs", "fingerprint")}
+    if record.job in audit.published:
+        made_by["published"] = audit.published[record.job]
     children = [_input_node(used, audit) for used in inputs]
     return {"path": path, "sha256": sha256, "made_by": made_by, "warnings": warnings, "inputs": children}
 
@@ -100,6 +115,8 @@ def _details(node: Node) -> Iterator[str]:
     git = record.get("git")
     commit = f"commit {git['commit'][:10]}{' with uncommitted changes' * git['dirty']}" if git else "outside Git"
     facts = [record["finished"], f"{record['seconds']:g} s", record["device"], commit]
+    if "published" in record:
+        facts.append(f"published at {record['published'][:10]}")
     if "slurm_job_id" in record:
         facts.append(f"SLURM job {record['slurm_job_id']}")
     yield f"{record['job']}: {', '.join(facts)}"

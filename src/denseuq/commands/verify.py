@@ -4,13 +4,17 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import zip_longest
 from pathlib import Path
 
-from denseuq.provenance.hashing import Content, Hasher
+from denseuq.provenance.hashing import Content, Hasher, files_below
 from denseuq.provenance.record import Record, RecordedOutput
 from denseuq.study.audit import Audit
-from denseuq.study.stages.tables import write_summary
+from denseuq.study.freshness import other_settings_or_data
+from denseuq.study.layout import STAGES, Layout
+from denseuq.study.recomputing import first_other_line, first_other_number, recomputed
+
+# What a study is published without.
+UNPUBLISHED = ("runs", "maps", "figures", "report.html")
 
 
 @dataclass
@@ -22,21 +26,24 @@ class Verdict:
     notes: list[str] = field(default_factory=list)
 
 
-def verify(study: str) -> Verdict:
+def verify(study: str, *, may_withdraw: bool = False) -> Verdict:
+    """With `may_withdraw`, published results may have been deleted."""
     verdict = Verdict()
     with tempfile.TemporaryDirectory() as scratch:
         # A memo of its own: every byte is read, but only once.
         hasher = Hasher(Path(scratch, "hashes"))
         audit = Audit(study, hasher)
         for record in audit.records.values():
-            _check_files(record, audit, hasher, verdict)
-        kept = Counter(record.accepted[-1].reason for record in audit.records.values() if record.accepted)
-        verdict.notes += [f"kept on purpose after a code change (jobs: {n}): {reason}" for reason, n in kept.items()]
-        verdict.problems += [
-            f"out of date: {_place(audit.records[job])} ({why})" for job, why in audit.outdated.items()
-        ]
+            _check_outputs(record, audit, hasher, verdict)
+            _check_inputs(record, audit, hasher, verdict)
+        withdrawn = () if may_withdraw else audit.layout.publication().jobs - audit.records.keys()
+        verdict.problems += [f"missing: {audit.layout.record_path(job)}" for job in withdrawn]
+        verdict.problems += [f"no record: {path.as_posix()}" for path in _unrecorded(audit)]
+        verdict.problems += [f"out of date: {_place(audit.records[job])} ({why})" for job, why in audit.stale.items()]
+        verdict.notes += _publication_notes(audit)
+        _note_what_was_kept(audit, verdict)
         verdict.notes += [f"not run: {name}" for name in audit.not_run()]
-        _recompute(audit, hasher, Path(scratch), verdict)
+        _recompute(audit, hasher, Path(scratch, "recomputed"), verdict)
     verdict.problems, verdict.unchecked = sorted(set(verdict.problems)), sorted(set(verdict.unchecked))
     return verdict
 
@@ -45,31 +52,60 @@ def _place(record: Record) -> str:
     return next(iter(record.outputs.values())).path if record.kept else record.job
 
 
-def _check_files(record: Record, audit: Audit, hasher: Hasher, verdict: Verdict) -> None:
+def _publication_notes(audit: Audit) -> Iterator[str]:
+    unlike_today = other_settings_or_data(audit.graph)
+    for commit, count in Counter(audit.published.values()).items():
+        jobs = [job for job, pinned_to in audit.published.items() if pinned_to == commit]
+        ran_at = sorted({git.commit[:7] for job in jobs if (git := audit.records[job].git) and git.commit != commit})
+        yield f"published at commit {commit} (jobs: {count})"
+        if ran_at:
+            yield f"  its jobs ran at {', '.join(ran_at)}, and were current or kept at that commit"
+        if moved := sum(map(audit.code_has_moved_on, jobs)):
+            yield f"  the code has moved on since (jobs: {moved})"
+        if other := sum(job in unlike_today or job not in audit.graph.jobs for job in jobs):
+            yield f"  the settings or the data have moved on since (jobs: {other})"
+    if audit.published and (since := len(audit.records) - len(audit.published)):
+        yield f"not published, and so held to today's code (jobs: {since})"
+
+
+def _note_what_was_kept(audit: Audit, verdict: Verdict) -> None:
+    kept = Counter(
+        (record.accepted[-1].reason, record.unchecked) for record in audit.records.values() if record.accepted
+    )
+    for (reason, unchecked), count in kept.items():
+        line = (
+            f"kept on purpose after a code change, {'unchecked' if unchecked else 'checked'} (jobs: {count}): {reason}"
+        )
+        (verdict.unchecked if unchecked else verdict.notes).append(line)
+
+
+def _check_outputs(record: Record, audit: Audit, hasher: Hasher, verdict: Verdict) -> None:
     for output in record.outputs.values() if record.kept else ():
-        content = hasher.content(Path(output.path))
-        if content is None and (whole := _absent_whole(Path(output.path))):
-            verdict.unchecked.append(f"not on this machine: {whole.as_posix()}")
-        elif content is None:
-            verdict.problems.append(f"missing: {output.path}")
-        elif content.sha256 != output.sha256:
-            verdict.problems += _differences(output, content)
-        else:
+        path = Path(output.path)
+        content, whole = hasher.content(path), Path(*path.parts[:3])
+        if content and content.sha256 == output.sha256:
             verdict.intact += 1
+        elif content:
+            verdict.problems += _differences(output, content)
+        elif not whole.exists() and (path.parts[0] == "data" or whole.name in (*UNPUBLISHED, "statistics")):
+            verdict.unchecked.append(f"not on this machine: {whole.as_posix()}")
+        elif record.job in audit.published and (path.parts[0] == "data" or whole.name in UNPUBLISHED):
+            verdict.unchecked.append(f"not on this machine: the published part of {whole.as_posix()}")
+        else:
+            verdict.problems.append(f"missing: {output.path}")
+
+
+def _check_inputs(record: Record, audit: Audit, hasher: Hasher, verdict: Verdict) -> None:
     for used in record.inputs.values():
-        if used.producer and used.producer not in audit.records:
-            verdict.problems.append(f"missing: {audit.layout.record_path(used.producer)}")
-        elif used.producer is None and (raw := hasher.content(Path(used.path))) is None:
+        if used.producer:
+            if used.producer not in audit.records:
+                verdict.problems.append(f"missing: {audit.layout.record_path(used.producer)}")
+        elif (raw := hasher.content(Path(used.path))) is None:
             verdict.unchecked.append(f"not on this machine: {used.path}")
-        elif used.producer is None and raw and raw.sha256 != used.sha256:
+        elif raw.sha256 != used.sha256 and record.job in audit.published:
+            verdict.unchecked.append(f"not on this machine: {used.path} as the published study read it")
+        elif raw.sha256 != used.sha256:
             verdict.problems.append(f"edited: {used.path} (the data that {record.job} read)")
-
-
-def _absent_whole(path: Path) -> Path | None:
-    """The folder or page that `path` belongs to, if that is absent and is among what Git may lack."""
-    whole = Path(*path.parts[:3])
-    optional = path.parts[0] == "data" or whole.name in ("runs", "maps", "statistics", "figures", "report.html")
-    return whole if optional and not whole.exists() else None
 
 
 def _differences(output: RecordedOutput, content: Content) -> Iterator[str]:
@@ -82,26 +118,35 @@ def _differences(output: RecordedOutput, content: Content) -> Iterator[str]:
             yield f"{what}: {output.path}/{name}"
 
 
+def _unrecorded(audit: Audit) -> Iterator[Path]:
+    """Files that lie where jobs write, and that no record vouches for."""
+    results, patterns = audit.layout.results, Layout(audit.layout.study).outputs
+    places = {path.parts[2] for stage in STAGES for path in patterns(stage).values() if path.is_relative_to(results)}
+    recorded = {Path(output.path) for record in audit.records.values() for output in record.outputs.values()}
+    for path in files_below(results).values():
+        if path.parts[2] in places and recorded.isdisjoint([path, *path.parents]):
+            yield path
+
+
 def _recompute(audit: Audit, hasher: Hasher, scratch: Path, verdict: Verdict) -> None:
     record = audit.records.get("tables/all")
     if record is None:
         verdict.problems.append(f"missing: {audit.layout.record_path('tables/all')}")
         return
-    if record.job in audit.outdated:
+    if record.job in audit.stale:
         verdict.unchecked.append("not recomputed: the tables, since they are out of date")
         return
     contents = {used.sha256: hasher.content(Path(used.path)) for used in record.inputs.values()}
     if any(content is None or content.sha256 != sha256 for sha256, content in contents.items()):
         verdict.unchecked.append("not recomputed: the tables, since their statistics are absent or have changed")
         return
-    folder = scratch / "recomputed"
-    outputs = {role: folder / Path(output.path).name for role, output in record.outputs.items()}
-    write_summary({role: Path(used.path) for role, used in record.inputs.items()}, record.params, outputs)
-    for fresh in (path for path in folder.rglob("*") if path.is_file()):
-        stored = audit.layout.results / fresh.relative_to(folder)
-        if stored.exists():
-            lines = zip_longest(fresh.read_bytes().splitlines(), stored.read_bytes().splitlines(), fillvalue=b"")
-            wrong = next(((number, ours) for number, (ours, theirs) in enumerate(lines, 1) if ours != theirs), None)
-            verdict.recomputed += wrong is None
-            if wrong:
-                verdict.problems.append(f"wrong: {stored}, line {wrong[0]}; the statistics give: {wrong[1].decode()}")
+    # Later code must give every published number, but may word and lay out the tables in its own way.
+    later_code, metrics = audit.code_has_moved_on(record.job), Path(record.outputs["metrics"].path)
+    for stored, fresh in recomputed(record, audit.layout.results, scratch):
+        wrong = (first_other_number if later_code and stored == metrics else first_other_line)(stored, fresh)
+        if wrong is None:
+            verdict.recomputed += 1
+        elif later_code and stored != metrics:
+            verdict.unchecked.append(f"not recomputed: {stored}, which today's code writes in another way")
+        else:
+            verdict.problems.append(f"wrong: {stored}, line {wrong[0]}; the statistics give: {wrong[1]}")

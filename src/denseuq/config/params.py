@@ -32,6 +32,14 @@ class Params(Section):
     experiments: Experiments = Experiments()
     claims: Claims = Claims()
 
+    @property
+    def recipe(self) -> str:
+        """That of the chosen study."""
+        return self._recipe_of(self.study)
+
+    def _recipe_of(self, study: str) -> str:
+        return self.studies[study].recipe or study
+
     def setup(self, recipe: str, task: str, variant: str | None = None) -> Setup:
         if recipe not in self.recipes:
             raise unknown("recipe", recipe, self.recipes)
@@ -48,7 +56,7 @@ class Params(Section):
     def arms(self, task: str) -> dict[str, Arm]:
         """Those of the chosen study, by the name of their network."""
         arms = self.studies[self.study].tasks.get(task, [])
-        return {arm.variant or self.setup(self.study, task).network.label: arm for arm in arms}
+        return {arm.variant or self.setup(self.recipe, task).network.label: arm for arm in arms}
 
     def run(self, recipe: str, task: str, method: str, seed: int, variant: str | None = None) -> RunSettings:
         """The recipe, then its changes for the task and the variant, then the method's."""
@@ -79,10 +87,11 @@ class Params(Section):
         if self.study not in self.studies:
             raise unknown("study", self.study, self.studies)
         for name, study in self.studies.items():
-            if name not in self.recipes:
-                raise InputError(f"studies.{name} needs a recipe of the same name: add recipes.{name}")
-            for task in self.recipes[name].tasks:
-                self.setup(name, task)
+            recipe = self._recipe_of(name)
+            if recipe not in self.recipes:
+                raise InputError(f"studies.{name}.recipe: {unknown('recipe', recipe, self.recipes)}")
+            for task in self.recipes[recipe].tasks:
+                self.setup(recipe, task)
             for task, arms in study.tasks.items():
                 self._check_arms(name, task, arms)
             self._check_experiments(name)
@@ -91,7 +100,7 @@ class Params(Section):
         task, arms = next(iter(self.studies[self.study].tasks.items()))
         for name, method in self.methods.items():
             if task not in REGRESSIONS or "label_smoothing" not in (method.training or ()):
-                self.run(self.study, task, name, 0, arms[0].variant)
+                self.run(self.recipe, task, name, 0, arms[0].variant)
         if self.claims.method not in self.methods:
             raise InputError(f"claims.method: {unknown('method', self.claims.method, self.methods)}")
         return self
@@ -115,7 +124,7 @@ class Params(Section):
             methods = [*self.studies[study].methods, *(arm.methods or ())]
             for method in sorted(set(methods) - set(self.methods)):
                 raise unknown("method", method, self.methods)
-            networks.add(self.run(study, task, methods[0], 0, arm.variant).network.label)
+            networks.add(self.run(self._recipe_of(study), task, methods[0], 0, arm.variant).network.label)
             if arm.train in arm.test:
                 raise InputError(f"{place}: {arm.train} is both trained and tested on")
         if len(networks) < len(arms):

@@ -45,8 +45,17 @@ class Section(BaseModel):
         write_json(path, {"format": name, "version": version, **self.plain()})
 
     def plain(self) -> dict[str, Any]:
-        """As JSON values. Unset options are left out, so that a new option does not outdate old results."""
-        return self.model_dump(mode="json", exclude_none=True)
+        """As JSON values, without the options that are unset."""
+        return as_plain(self)
+
+
+def as_plain(value: object, *, defaults: bool = True) -> Any:
+    """Settings, or a mapping that holds some, as JSON values; without `defaults`, only those that were chosen."""
+    if isinstance(value, Section):
+        return value.model_dump(mode="json", exclude_none=True, exclude_defaults=not defaults)
+    if isinstance(value, Mapping):
+        return {key: as_plain(inner, defaults=defaults) for key, inner in value.items()}
+    return value
 
 
 def _describe(problem: Mapping[str, Any]) -> str:

@@ -36,6 +36,7 @@ class Limit(Section):
 
 
 class Study(Section):
+    recipe: Name | None = None  # by default the one that is named like the study
     methods: list[Name] = Field(min_length=1)
     seeds: list[NonNegativeInt] = Field(min_length=1)
     tasks: dict[str, Arms] = Field(min_length=1)

@@ -1,12 +1,15 @@
 """The state of the checkout and of the installed packages."""
 
 import platform
+import re
 import shutil
 import subprocess
 from datetime import UTC, datetime
+from functools import cache
 from importlib.metadata import distributions
+from pathlib import Path
 
-from denseuq.provenance.record import GitState
+from denseuq.provenance.record import GitState, Record
 
 PACKAGES = (
     *("denseuq", "torch", "transformers", "safetensors", "numpy", "scipy"),
@@ -34,6 +37,21 @@ def _git(*arguments: str) -> str | None:
     return done.stdout.strip() if done.returncode == 0 else None
 
 
+def cpu_name() -> str | None:
+    """None where the system does not tell one model from another."""
+    listing = Path("/proc/cpuinfo")
+    found = re.search(r"^model name\s*: (.+)", listing.read_text("utf-8"), re.MULTILINE) if listing.exists() else None
+    return found[1] if found else None
+
+
+def computes_as_it_did(record: Record) -> bool:
+    """Whether this machine rounds as the one that made the record."""
+    today = package_versions()
+    same_packages = all(record.packages.get(name) == today.get(name) for name in ("torch", "numpy", "scipy"))
+    return same_packages and record.cpu is not None and record.cpu == cpu_name()
+
+
+@cache
 def package_versions() -> dict[str, str]:
     found = {name: next(iter(distributions(name=name)), None) for name in PACKAGES}
     return {"python": platform.python_version()} | {name: d.version for name, d in found.items() if d}

@@ -32,20 +32,22 @@ class Hasher:
             return None
         # One small note per path: jobs on many machines can then share them without locks.
         note = self.memo / f"{digest_of(os.path.relpath(path))[:32]}.json" if self.memo else None
-        known = json.loads(note.read_bytes()) if note and note.exists() else {}
+        known: dict[str, list[Any]] = {}
+        with suppress(OSError, ValueError):  # a note that is lost or damaged is only written again
+            known = json.loads(note.read_bytes()) if note else {}
         seen: dict[str, list[Any]] = {}
-        for name, file in (_files_below(path) if path.is_dir() else {"": path}).items():
+        for name, file in (files_below(path) if path.is_dir() else {"": path}).items():
             status = file.stat()
             stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
             seen[name] = known[name] if known.get(name, [])[:3] == stamp else [*stamp, sha256_of(file)]
         if note and seen != known:
-            with suppress(PermissionError):  # someone else's results can still be read
+            with suppress(OSError):  # results can still be read where nothing may be written
                 write_text(note, json.dumps(seen))
         hashes = {name: entry[-1] for name, entry in seen.items()}
         return Content(digest_of(hashes), hashes) if path.is_dir() else Content(hashes[""])
 
 
-def _files_below(folder: Path) -> dict[str, Path]:
+def files_below(folder: Path) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for parent, folders, _ in os.walk(folder, followlinks=True):
         folders[:] = [name for name in folders if not name.startswith(".")]

@@ -7,8 +7,9 @@ from pydantic import Field
 
 from denseuq.config.section import Section
 from denseuq.provenance.hashing import digest_of
+from denseuq.provenance.sources import Sources
 
-FORMAT, VERSION = "denseuq-provenance", 1
+FORMAT, VERSION = "denseuq-provenance", 2
 
 
 class GitState(Section):
@@ -38,6 +39,7 @@ class Acceptance(Section):
     reason: str
     time: str
     git: GitState | None = None
+    checked: bool = False  # whether a rehearsal under that code matched the record's fingerprint
 
 
 class Record(Section):
@@ -54,6 +56,7 @@ class Record(Section):
     threads: int
     packages: dict[str, str]
     device: str = "cpu"
+    cpu: str | None = None
     git: GitState | None = None
     slurm_job_id: str | None = None
     resumed_at_step: int | None = None  # `seconds` then covers only the last attempt
@@ -61,6 +64,7 @@ class Record(Section):
     pretrained: dict[str, str] | None = None
     downloaded: dict[str, Any] | None = None  # the folder's `sha256`, and the `archives` behind it
     mlflow: dict[str, str] | None = None
+    fingerprint: dict[str, list[float]] | None = None  # of the job's rehearsal
     accepted: list[Acceptance] = Field(default_factory=list)
 
     @property
@@ -75,11 +79,22 @@ class Record(Section):
         # By file name alone, since keep_maps moves a file between the results and the cache.
         return next((o.sha256 for o in self.outputs.values() if Path(o.path).name == Path(path).name), None)
 
-    def covers(self, sources: dict[str, str]) -> bool:
-        return sources == self.sources or any(entry.code == digest_of(sources) for entry in self.accepted)
+    def covers(self, sources: Sources) -> bool:
+        if not self.changed_sources(sources):
+            return True
+        today = digest_of(sources.code), digest_of(sources.text)
+        return any(entry.code in today for entry in self.accepted)
 
-    def changed_sources(self, sources: dict[str, str]) -> list[str]:
-        return sorted(name for name in sources | self.sources if sources.get(name) != self.sources.get(name))
+    def changed_sources(self, sources: Sources) -> list[str]:
+        names = sorted(sources.code | self.sources)
+        return [
+            name for name in names if self.sources.get(name, "") not in (sources.code.get(name), sources.text.get(name))
+        ]
+
+    @property
+    def unchecked(self) -> bool:
+        """It was kept on the user's word alone."""
+        return any(not entry.checked for entry in self.accepted)
 
     def save(self, path: Path) -> None:
         self.store(path, FORMAT, VERSION)

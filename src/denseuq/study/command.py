@@ -18,11 +18,11 @@ from denseuq.study import slurm
 from denseuq.study.gpus import free_gpu
 from denseuq.study.graph import Graph
 from denseuq.study.job import Site
-from denseuq.study.layout import HASH_MEMO, PARAMS_FILE, SUMMARIES
-from denseuq.study.plan import add_summaries, plan_runs
-from denseuq.study.probes import add_experiments
+from denseuq.study.layout import HASH_MEMO, SUMMARIES
+from denseuq.study.plan import add_summaries, find_job, plan_runs
 from denseuq.study.resources import needs_gpu
 from denseuq.study.runner import run_job
+from denseuq.study.snapshot import params_file
 
 log = logging.getLogger("denseuq")
 
@@ -39,21 +39,17 @@ def _log_to(path: Path) -> None:
 
 
 def _run(name: str, config: dict[str, Any], threads: int, results: str) -> None:
-    params, selection = load_study(PARAMS_FILE, config)
+    params, selection = load_study(params_file(), config)
     graph, hasher = plan_runs(params, selection) if results == "chosen" else Graph(params), Hasher(HASH_MEMO)
     layout = graph.layout
     _log_to(layout.log(name))
     if name.startswith(SUMMARIES):
         add_summaries(graph, hasher, finished_only=results == "finished")
-    if name not in graph.jobs:
-        add_experiments(graph, selection)
-    if name not in graph.jobs:
-        raise InputError(f"{PARAMS_FILE} has no such job any more; start snakemake again")
-    job = graph.jobs[name]
+    job = find_job(graph, name)
     deadline = slurm.deadline() if params.cluster and job.stage == "train" else math.inf
     site = Site(threads, layout.cache / "checkpoints", params.checkpoint_minutes * 60, deadline, layout.live(job.name))
     with free_gpu() if needs_gpu(job) else nullcontext():
-        run_job(job, layout, hasher, site)
+        run_job(job, graph, hasher, site)
 
 
 def main() -> int:

@@ -1,4 +1,4 @@
-"""Which jobs are due. Records are compared with settings, code and content; clocks play no part."""
+"""Which jobs are stale. Records are compared with settings, code and content; clocks play no part."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -6,34 +6,64 @@ from typing import Any
 
 from denseuq.provenance.hashing import Hasher, digest_of
 from denseuq.provenance.record import Record
-from denseuq.provenance.sources import source_hashes
+from denseuq.provenance.sources import Sources, source_hashes
 from denseuq.study.graph import Graph
 from denseuq.study.job import Job
 
 
-def sources_of(job: Job) -> dict[str, str]:
+def sources_of(job: Job) -> Sources:
     return source_hashes([f"denseuq.study.stages.{job.stage}", *job.plugins])
 
 
 def identity(job: Job, inputs: Mapping[str, str | None]) -> str:
-    return digest_of([job.id, job.params, sources_of(job), inputs])
+    return digest_of([job.id, job.params, sources_of(job).code, inputs])
 
 
-def why_outdated(job: Job, record: Record | None, inputs: Mapping[str, str | None]) -> str | None:
+def why_stale(job: Job, record: Record | None, inputs: Mapping[str, str | None], check_code: bool = True) -> str | None:
     """`inputs` holds the identity of each input, or None for one that is about to be made again."""
     if record is None:
         return "it has not run"
-    if record.params != job.params:
-        return f"settings changed: {_first_few(_differences(record.params, job.params))}"
-    if not record.covers(sources_of(job)):
-        return f"code changed: {_first_few(record.changed_sources(sources_of(job)))}"
+    if reason := _why_settings_differ(job, record):
+        return reason
+    if check_code and not record.covers(sources_of(job)):
+        return f"code changed: {first_few(record.changed_sources(sources_of(job)))}"
     if changed := list(_differences({role: used.identity for role, used in record.inputs.items()}, inputs)):
-        return f"inputs changed: {_first_few(changed)}"
+        return f"inputs changed: {first_few(changed)}"
     return None
 
 
+def other_settings_or_data(graph: Graph) -> set[str]:
+    """The jobs whose results rest on other settings than today's, or on other images than the latest results do."""
+    records, found = {name: record for name in graph.jobs if (record := graph.layout.record(name))}, set[str]()
+    images: dict[str | None, str] = {
+        r.job: r.outputs["prepared"].sha256 for r in records.values() if r.stage == "prepare"
+    }
+    for name, record in records.items():
+        job = graph.jobs[name]
+        other_images = any(used.sha256 != images.get(used.producer, used.sha256) for used in record.inputs.values())
+        if job.stage != "download" and (other_images or job.needs & found or _why_settings_differ(job, record)):
+            found.add(name)
+    return found
+
+
+def _why_settings_differ(job: Job, record: Record) -> str | None:
+    changed = list(_differences(_with_new_defaults(record.params, job.params, job.chosen), job.params))
+    return f"settings changed: {first_few(changed)}" if changed else None
+
+
+def _with_new_defaults(recorded: Any, today: Any, chosen: Any) -> Any:
+    """An option that did not exist yet was, in effect, at its default."""
+    if isinstance(recorded, list) and isinstance(today, list) and len(recorded) == len(today):
+        return list(map(_with_new_defaults, recorded, today, chosen or [None] * len(today)))
+    if not (isinstance(recorded, dict) and isinstance(today, dict)):
+        return recorded
+    chosen = chosen or {}
+    known = {key: _with_new_defaults(value, today.get(key), chosen.get(key)) for key, value in recorded.items()}
+    return {key: value for key, value in today.items() if key not in chosen} | known
+
+
 class Freshness:
-    """`reasons` names each job that is outdated or, with `check_files`, whose kept outputs are not intact."""
+    """`reasons` names each job that is stale or, with `check_files`, whose kept outputs are not intact."""
 
     def __init__(
         self,
@@ -41,42 +71,49 @@ class Freshness:
         hasher: Hasher,
         *,
         check_files: bool,
-        forced: Callable[[Job], bool] = lambda _: False,
+        forced: Callable[[Job], str | None] = lambda _: None,
         arriving: Collection[str] = (),
+        published: Collection[str] = (),
+        check_code: bool = True,
     ) -> None:
-        """`arriving` holds the downloads that are going to run."""
+        """`forced` gives any reason to run a job regardless, and `arriving` holds the downloads that are going to run.
+
+        A `published` job belongs to its commit, and is never stale.
+        """
         self.jobs, self._hasher, self._arriving = graph.jobs, hasher, arriving
         self._records = {name: graph.layout.record(name) for name in self.jobs}
         self._contents: dict[Path, str | None] = {}
         self._foreseen: dict[str, str | None] = {}
         self.reasons: dict[str, str] = {}
         for job in self.jobs.values():
-            if job.stage == "download":  # it is in the graph because its data is absent, and is due once that is needed
+            # A download is in the graph because its data is absent, and runs once that is needed.
+            if job.stage == "download" or job.id in published:
                 continue
             inputs = {role: self._expected(job, role) for role in job.inputs}
-            reason = "it was asked for" if forced(job) else why_outdated(job, self._records[job.id], inputs)
+            record, why_forced = self._records[job.id], forced(job)
+            reason = why_forced or why_stale(job, record, inputs, check_code)
             if reason is None and check_files and job.kept and not self._intact(job):
                 reason = "an output is missing or was edited"
-                if job.stage == "generate" and (record := self._records[job.id]):  # it draws the same scenes again
+                if job.stage == "generate" and record:  # it draws the same scenes again
                     self._foreseen[job.id] = record.outputs["folder"].sha256
             if reason:
                 self.reasons[job.id] = reason
             # What a cache will be is known before it is rebuilt, so undoing a change outdates nothing after it.
-            if reason and not job.kept and not forced(job) and None not in inputs.values():
+            if reason and not job.kept and not why_forced and None not in inputs.values():
                 self._foreseen[job.id] = identity(job, inputs)
 
-    def due(self, wanted: Collection[str] = ()) -> dict[str, str]:
-        """`reasons`, and the caches that are gone although a due job, or a `wanted` one, needs them."""
-        due = dict(self.reasons)
+    def to_run(self, within: Collection[str], wanted: Collection[str]) -> dict[str, str]:
+        """The stale jobs `within` these, and the caches that are gone although they, or `wanted` jobs, need them."""
+        found = {name: reason for name, reason in self.reasons.items() if name in within}
         needed = set(wanted)
         for job in reversed(self.jobs.values()):
             if job.id in needed and job.stage == "download":
-                due[job.id] = "its data is not here"
-            elif job.id in needed and job.id not in due and not self._intact(job):
-                due[job.id] = "its output is needed again"
-            if job.id in due:
-                needed |= {name for used in job.inputs.values() for name in (used.producer, used.download) if name}
-        return due
+                found[job.id] = "its data is not here"
+            elif job.id in needed and job.id not in found and not self._intact(job):
+                found[job.id] = "its output is needed again"
+            if job.id in found:
+                needed |= job.needs
+        return found
 
     def _expected(self, job: Job, role: str) -> str | None:
         used, own = job.inputs[role], self._records[job.id]
@@ -112,6 +149,6 @@ def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str
             yield key
 
 
-def _first_few(items: Iterable[str]) -> str:
+def first_few(items: Iterable[str]) -> str:
     names = list(items)
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

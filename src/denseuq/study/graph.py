@@ -1,5 +1,6 @@
 """The jobs from raw data to per-image statistics, each with exactly the settings that it depends on."""
 
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from denseuq.config.method import PluginWeights
 from denseuq.config.params import Params
 from denseuq.config.run import RunSettings
+from denseuq.config.section import Section, as_plain
 from denseuq.data.catalogue import catalogue, locate
 from denseuq.data.images import Size
 from denseuq.study.job import Input, Job
@@ -22,7 +24,7 @@ class Graph:
     def __init__(self, params: Params) -> None:
         self.params = params
         self.study = params.studies[params.study]
-        self.layout = Layout(params.study, params.cache, params.keep_maps)
+        self.layout = Layout.of(params)
         self.jobs: dict[str, Job] = {}
         self.arms = {task: params.arms(task) for task in self.study.tasks}
         self._locate, self._setup, self._run = cache(locate), cache(params.setup), cache(params.run)
@@ -31,30 +33,44 @@ class Graph:
         self,
         stage: str,
         labels: dict[str, Any],
-        params: dict[str, Any],
+        params: Section | dict[str, Any],
         inputs: dict[str, Input],
         plugins: tuple[str, ...] = (),
     ) -> Job:
         name = "/".join(NUMBERS.get(key, "{}").format(value) for key, value in labels.items()) or "all"
         outputs, kept = self.layout.outputs(stage, name), self.layout.is_kept(stage)
-        job = Job(stage, name, labels, params, inputs, outputs, kept, plugins)
+        job = Job(
+            stage, name, labels, as_plain(params), as_plain(params, defaults=False), inputs, outputs, kept, plugins
+        )
         return self.jobs.setdefault(job.id, job)
+
+    def with_all_they_need(self, names: Iterable[str]) -> set[str]:
+        found = set(names)
+        for job in reversed(self.jobs.values()):
+            if job.id in found:
+                found |= job.needs & self.jobs.keys()
+        return found
 
     def raw(self, dataset: str) -> Input:
         if dataset in self.params.scenes:
-            return self.add("generate", {"dataset": dataset}, self.params.scenes[dataset].plain(), {}).output("folder")
+            return self.add("generate", {"dataset": dataset}, self.params.scenes[dataset], {}).output("folder")
         if dataset in self.params.datasets:
             return Input(self.params.datasets[dataset].path.expanduser())
         found = self._locate(self.params.data, dataset)
         if found or dataset not in catalogue().sets:
             return Input(found or self.params.data / dataset)
-        places = {"data": str(self.params.data), "archives": str(self.params.cache / "archives")}
-        return Input(self.params.data / dataset, download=self.add("download", {"dataset": dataset}, places, {}).id)
+        return Input(self.params.data / dataset, download=self.download(dataset).id)
+
+    def download(self, dataset: str) -> Job:
+        places = {"data": str(self.params.data), "archives": str(self.layout.cache_root / "archives")}
+        return self.add("download", {"dataset": dataset}, places, {})
+
+    def trains_on(self, task: str, dataset: str) -> bool:
+        return any(arm.train == dataset for arm in self.study.tasks[task])
 
     def _read(self, stage: str, labels: dict[str, Any], params: dict[str, Any], **inputs: Input) -> Job:
         task, dataset = labels["task"], labels["dataset"]
-        for_training = any(arm.train == dataset for arm in self.study.tasks[task])
-        params = params | {"limit": self.study.limit.train if for_training else self.study.limit.test}
+        params = params | {"limit": self.study.limit.train if self.trains_on(task, dataset) else self.study.limit.test}
         params |= _from_catalogue(dataset, "listing", "depth_scale")
         if (own := self.params.datasets.get(dataset)) and own.depth_scale:
             params["depth_scale"] = own.depth_scale
@@ -67,18 +83,18 @@ class Graph:
         local = Path(network.pretrained.name)
         inputs = {"folder": Input(local)} if local.exists() else {}
         labels = {"task": settings.task, "variant": network.label}
-        job = self.add("weights", labels, network.pretrained.plain(), inputs, network.modules[:1])
+        job = self.add("weights", labels, network.pretrained, inputs, network.modules[:1])
         return {"encoder": job.output("encoder")}
 
-    def _first_size(self, task: str, dataset: str) -> Size | None:
+    def first_size(self, task: str, dataset: str) -> Size | None:
         """That of the first network to use the set. What all networks share is made at this size."""
         arms = self.study.tasks[task]
         first = next((arm for arm in arms if dataset in (arm.train, *arm.test)), arms[0])
-        return self._setup(self.params.study, task, first.variant).network.size
+        return self._setup(self.params.recipe, task, first.variant).network.size
 
     def resized_labels(self, task: str, dataset: str, size: Size | None) -> dict[str, Any]:
         """Of a job that holds the set at this size. Only a second size is named."""
-        named = {"size": "x".join(map(str, size))} if size and size != self._first_size(task, dataset) else {}
+        named = {"size": "x".join(map(str, size))} if size and size != self.first_size(task, dataset) else {}
         return {"task": task, "dataset": dataset, **named}
 
     def prepared(self, task: str, dataset: str, size: Size | None) -> Input:
@@ -95,12 +111,12 @@ class Graph:
         """Prepared images and, under a frozen encoder, their features."""
         network, inputs = settings.network, {"prepared": prepared}
         # The recipe's, and not the method's, since all methods share the features.
-        shared = self._setup(self.params.study, settings.task, self.arms[settings.task][network.label].variant)
+        shared = self._setup(self.params.recipe, settings.task, self.arms[settings.task][network.label].variant)
         views = shared.cached_views if for_training else ("plain",)
         if network.pretrained and network.frozen and views:
             labels = {"task": settings.task, "variant": network.label, "dataset": dataset}
             params = {
-                "encoder": network.pretrained.plain(),
+                "encoder": network.pretrained,
                 "views": list(views),
                 "precision": shared.training.precision,
             }
@@ -108,7 +124,7 @@ class Graph:
         return inputs
 
     def settings(self, task: str, variant: str, method: str, seed: int) -> RunSettings:
-        return self._run(self.params.study, task, method, seed, self.arms[task][variant].variant)
+        return self._run(self.params.recipe, task, method, seed, self.arms[task][variant].variant)
 
     def train(self, task: str, variant: str, method: str, seed: int, percent: int | None = None) -> Job:
         settings, part = self.settings(task, variant, method, seed), {"percent": percent} if percent else {}
@@ -120,13 +136,13 @@ class Graph:
         }
         if settings.method.trains:
             inputs |= self.images(settings, self.arms[task][variant].train, True) | self._encoder(settings)
-        return self.add("train", labels, settings.plain(), inputs, _model_plugins(settings))
+        return self.add("train", labels, settings, inputs, _model_plugins(settings))
 
     def _listed(self, task: str, dataset: str) -> Input:
         """The prepared set, after adding its manifest with the split of the first recipe that trains on it."""
-        prepared = self.prepared(task, dataset, self._first_size(task, dataset))
+        prepared = self.prepared(task, dataset, self.first_size(task, dataset))
         arms = (arm for arm in self.study.tasks[task] if arm.train == dataset)
-        fractions = (self._setup(self.params.study, task, arm.variant).training.validation_fraction for arm in arms)
+        fractions = (self._setup(self.params.recipe, task, arm.variant).training.validation_fraction for arm in arms)
         params = {"validation_fraction": next(fractions, None)}
         self._read("manifest", {"task": task, "dataset": dataset}, params, prepared=prepared)
         return prepared
@@ -147,7 +163,7 @@ class Graph:
         labels, images = train.labels | {"dataset": dataset}, self.images(settings, dataset, False)
         infer = self.add("infer", labels, {}, {"run": train.output("run"), **images}, train.plugins)
         decompose = self.add("decompose", labels, {}, {"moments": infer.output("moments")})
-        references = self._read("superpixels", {"task": task, "dataset": dataset}, {"patches": scoring.patches.plain()})
+        references = self._read("superpixels", {"task": task, "dataset": dataset}, {"patches": scoring.patches})
         compared = {"train": self._listed(task, trained_on), "test": self._listed(task, dataset)}
         leaks = self.add("leaks", {"task": task, "trained_on": trained_on, "dataset": dataset}, {}, compared)
         inputs = {

@@ -12,25 +12,28 @@ from contextlib import suppress
 from denseuq.study import warm
 from denseuq.study.layout import SUMMARIES
 from denseuq.study.resources import needs_gpu
-from denseuq.study.scheduling import Schedule
+from denseuq.study.rules import StudyRules
+from denseuq.study.snapshot import take_snapshot
 
 SECONDS_FOR_THE_LAST_SYNC = 600
 
 
 class Hooks:
-    def __init__(self, schedule: Schedule) -> None:
-        self._schedule = schedule
+    def __init__(self, study: StudyRules) -> None:
+        self._study = study
         self._tracker: subprocess.Popen[bytes] | None = None
 
     def start(self) -> None:
-        params = self._schedule.graph.params
+        params, request = self._study.settings, self._study.request
+        take_snapshot(self._study.params_text)
         if params.tracking:
             # In a session of its own, so that Ctrl-C lets it record how the runs ended.
             command = [sys.executable, "-m", "denseuq.study.tracking", params.study]
             self._tracker = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
-        networks = sum(needs_gpu(self._schedule.graph.jobs[name]) for name in self._schedule.due)
+        networks = sum(needs_gpu(request.graph.jobs[name]) for name in request.to_run)
+        here = not params.cluster and not self._study.in_conda
         # Forking a process that has loaded torch is known to be safe only on Linux, and without CUDA.
-        if networks > 1 and not params.cluster and sys.platform == "linux" and not shutil.which("nvidia-smi"):
+        if networks > 1 and here and sys.platform == "linux" and not shutil.which("nvidia-smi"):
             self._warm_up()
 
     def _warm_up(self) -> None:
@@ -48,16 +51,20 @@ class Hooks:
             os.environ[warm.ADDRESS] = address
 
     def succeed(self) -> None:
+        self._stop_tracking()
+        self._study.require_members()
+
+    def _stop_tracking(self) -> None:
         if self._tracker:
             with suppress(subprocess.TimeoutExpired):
                 self._tracker.communicate(timeout=SECONDS_FOR_THE_LAST_SYNC)
             self._tracker.kill()
 
     def fail(self) -> None:
-        scored = any(self._schedule.layout.results.glob("statistics/**/[!.]*.npz"))
-        if scored and not self._schedule.asked_for("summaries"):
+        scored = any(self._study.layout.results.glob("statistics/**/[!.]*.npz"))
+        if scored and not self._study.asked_for("summaries"):
             print("Some jobs failed. The tables and figures will hold what did finish.", file=sys.stderr)
-            command = [*shlex.split(self._schedule.command), "--results=finished"]
+            command = [sys.executable, *shlex.split(self._study.command)[1:], "--results=finished"]
             for stage in SUMMARIES:
                 subprocess.run([*command, f"{stage}/all"], check=False)
-        self.succeed()
+        self._stop_tracking()

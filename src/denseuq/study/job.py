@@ -17,8 +17,9 @@ class Job:
     stage: str
     name: str
     labels: dict[str, Any]
-    # All the settings that the stage may read, as JSON values. A change to them makes the job due.
+    # All the settings that the stage may read, as JSON values. A change to them makes the job stale.
     params: dict[str, Any]
+    chosen: dict[str, Any]  # `params`, less the options that are at their defaults
     inputs: dict[str, Input]
     outputs: dict[str, Path]
     kept: bool
@@ -29,19 +30,25 @@ class Job:
     def id(self) -> str:
         return f"{self.stage}/{self.name}"
 
+    @property
+    def needs(self) -> set[str]:
+        """The jobs that make or fetch its inputs."""
+        return {name for used in self.inputs.values() for name in (used.producer, used.download) if name}
+
     def output(self, role: str) -> Input:
         return Input(self.outputs[role], self.id)
 
 
 @dataclass(frozen=True)
 class Site:
-    """How a job is run here. Nothing in it may change a result."""
+    """How a job is run here."""
 
     threads: int
     checkpoints: Path
     checkpoint_seconds: float
     deadline: float  # on the clock of time.monotonic
     live: Path  # where a training reports its progress
+    portable: bool = False  # on the CPU and in float32, which any other machine can repeat
 
 
 @dataclass

@@ -1,21 +1,29 @@
 """The whole graph for one command: the chosen runs, and summaries over every result that the study holds."""
 
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
 
+from denseuq.config.experiments import EXPERIMENTS
 from denseuq.config.loading import Selection
 from denseuq.config.params import Params
-from denseuq.errors import InputError
+from denseuq.errors import InputError, unknown
 from denseuq.provenance.hashing import Hasher
 from denseuq.provenance.record import Record
-from denseuq.study.freshness import Freshness
+from denseuq.study.freshness import Freshness, other_settings_or_data
 from denseuq.study.graph import Graph
-from denseuq.study.job import Input
-from denseuq.study.layout import GALLERY, MEASUREMENTS
+from denseuq.study.job import Input, Job
+from denseuq.study.layout import GALLERY, MEASUREMENTS, PARAMS_FILE, TEMPORARY
 from denseuq.study.probes import add_probe
 from denseuq.tasks import module_name
+
+OF_A_RUN = ("train", "calibrate", *TEMPORARY, *MEASUREMENTS)
+RUN_NAME = re.compile(
+    r"((?P<experiment>[^/]+)/)??(?P<task>[^/]+)/(?P<variant>[^/]+)/(?P<method>[^/]+)"
+    r"(/(?P<percent>[1-9]\d?)percent)?/seed(?P<seed>\d+)(/(?P<dataset>[^/]+))?"
+)
 
 
 def plan_runs(params: Params, selection: Selection) -> Graph:
@@ -30,18 +38,54 @@ def plan_recorded(params: Params, records: Iterable[Record]) -> Graph:
     """The jobs that would make these trainings and evaluations today, as far as params.yaml still has them."""
     graph = Graph(params)
     for record in records:
-        task, variant, method, dataset = (
-            str(record.labels.get(key)) for key in ("task", "variant", "method", "dataset")
-        )
-        if variant in graph.arms.get(task, ()) and method in params.methods:
-            run, arm = (task, variant, method, int(record.labels["seed"])), graph.arms[task][variant]
-            graph.train(*run, int(record.labels.get("percent", 0)))
-            if record.stage == "evaluate" and dataset in arm.test:
-                graph.evaluate(*run, dataset)
-            elif record.stage == "probe" and dataset in arm.test:
-                with suppress(InputError):  # the method or its data no longer suits the experiment
-                    add_probe(graph, str(record.labels["experiment"]), *run, dataset)
+        with suppress(InputError):
+            _add_run(graph, record.stage, record.labels)
     return graph
+
+
+def find_job(graph: Graph, name: str) -> Job:
+    """Any job that params.yaml can describe, whether or not the study lists it. It is added if need be."""
+    stage, _, rest = name.partition("/")
+    if name not in graph.jobs and stage in OF_A_RUN and (labels := RUN_NAME.fullmatch(rest)):
+        _add_run(graph, stage, {key: value for key, value in labels.groupdict().items() if value})
+    elif name not in graph.jobs:
+        _add_every_cache(graph)
+    if name not in graph.jobs:
+        raise InputError(f"{name}: {PARAMS_FILE} has no such job")
+    return graph.jobs[name]
+
+
+def _add_every_cache(graph: Graph) -> None:
+    """And every manifest. No method has one of its own, so any method will do."""
+    for task, arms in graph.arms.items():
+        for variant, arm in arms.items():
+            run = task, variant, (arm.methods or graph.study.methods)[0], 0
+            for dataset in arm.test:
+                graph.evaluate(*run, dataset)
+                add_probe(graph, "shift", *run, dataset)
+
+
+def _add_run(graph: Graph, stage: str, labels: Mapping[str, str | int]) -> None:
+    task, variant, method = (str(labels[key]) for key in ("task", "variant", "method"))
+    if task not in graph.arms:
+        raise unknown("task", task, graph.arms)
+    if variant not in graph.arms[task]:
+        raise unknown("variant", variant, graph.arms[task])
+    run, tests = (task, variant, method, int(labels["seed"])), graph.arms[task][variant].test
+    graph.train(*run, int(labels.get("percent", 0)))
+    if stage == "calibrate":
+        graph.calibrate(*run)
+    if "dataset" not in labels:
+        return
+    dataset, experiment = str(labels["dataset"]), str(labels.get("experiment"))
+    if dataset not in tests:
+        raise unknown("test set", dataset, tests)
+    if stage != "probe":
+        graph.evaluate(*run, dataset)
+    elif experiment in EXPERIMENTS:
+        add_probe(graph, experiment, *run, dataset)
+    else:
+        raise unknown("experiment", experiment, EXPERIMENTS)
 
 
 def add_summaries(
@@ -57,8 +101,7 @@ def add_summaries(
     others = [record for stage in MEASUREMENTS for record in layout.records(stage) if record.job not in chosen]
     if finished_only:
         others = [record for record in others if _outputs(graph, record.job)["statistics"].exists()]
-    today = Freshness(plan_recorded(params, others), hasher, check_files=False)
-    outdated = [r.job for r in others if r.job not in today.jobs or r.job in today.reasons]
+    outdated = _outdated(params, others, hasher)
     labels = chosen | {record.job: record.labels for record in others}
     tasks = sorted({str(label["task"]) for label in labels.values()})
     methods = _in_order({str(label["method"]) for label in labels.values()}, params.methods)
@@ -72,17 +115,17 @@ def add_summaries(
     as_run = {
         "methods": methods,
         "seeds": sorted({label["seed"] for label in labels.values()}),
-        "tasks": {name: [arm.plain() for arm in arms] for name, arms in graph.study.tasks.items() if name in tasks},
+        "tasks": {name: arms for name, arms in graph.study.tasks.items() if name in tasks},
     }
     resolved = {
         "study": params.study,
-        "studies": {params.study: graph.study.plain() | as_run},
-        "methods": {name: method.plain() for name, method in params.methods.items()},
-        "recipes": {params.study: params.recipes[params.study].plain()},
-        "scenes": {name: scenes.plain() for name, scenes in params.scenes.items()},
-        "scoring": params.scoring.plain(),
-        "experiments": params.experiments.plain(),
-        "claims": params.claims.plain(),
+        "studies": {params.study: graph.study.model_copy(update=as_run)},
+        "methods": params.methods,
+        "recipes": {params.recipe: params.recipes[params.recipe]},
+        "scenes": params.scenes,
+        "scoring": params.scoring,
+        "experiments": params.experiments,
+        "claims": params.claims,
     }
     plugins = tuple(module_name(task, "scoring") for task in tasks)
     statistics, galleries = (
@@ -95,6 +138,15 @@ def add_summaries(
     graph.add("tables", {}, shared | {"resolved": resolved}, statistics, plugins)
     graph.add("figures", {}, shared, galleries, plugins)
     graph.add("report", {}, shared | {"resolved": resolved}, both, plugins)
+
+
+def _outdated(params: Params, records: list[Record], hasher: Hasher) -> list[str]:
+    """Later code does not outdate a published result, but settings or data that it does not share with the rest do."""
+    graph = plan_recorded(params, records)
+    published = graph.layout.publication().commits_of(filter(None, map(graph.layout.record, graph.jobs)))
+    stale = Freshness(graph, hasher, check_files=False, published=published).reasons.keys()
+    unlike = other_settings_or_data(graph) & published.keys() if published else set()
+    return [r.job for r in records if r.job not in graph.jobs or r.job in stale or r.job in unlike]
 
 
 def _outputs(graph: Graph, job_id: str) -> dict[str, Path]:

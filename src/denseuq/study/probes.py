@@ -60,7 +60,7 @@ def add_probe(graph: Graph, experiment: str, task: str, variant: str, method: st
 
 def _shifted(graph: Graph, settings: RunSettings, dataset: str) -> dict[str, Input]:
     others, experiments = graph.study.experiments.shifted_to.get(settings.task, []), graph.params.experiments
-    params = {"images": experiments.images, "corruptions": experiments.corruptions.plain(), "shifted_to": others}
+    params = {"images": experiments.images, "corruptions": experiments.corruptions, "shifted_to": others}
     task, size = settings.task, settings.network.size
     inputs = {"prepared": graph.prepared(task, dataset, size)}
     inputs |= {f"to-{other}": graph.prepared(task, other, size) for other in others}

@@ -10,7 +10,7 @@ from denseuq.study.job import Work
 
 def device_for(work: Work, precision: str) -> Device:
     torch.set_num_threads(work.site.threads)
-    device = Device.best(precision)
+    device = Device(torch.device("cpu"), bfloat16=False) if work.site.portable else Device.best(precision)
     work.facts["device"] = str(device)
     return device
 

@@ -1,0 +1,53 @@
+"""A few numbers that stand for a set of arrays: they survive rounding, and little else."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+# For each array: its size, its length, and its projections on two fixed directions.
+Fingerprint = dict[str, list[float]]
+
+# As shares of an array's length. docs/lineage.md gives the rounding that was measured.
+SAME_MACHINE, ANY_MACHINE = 1e-5, 2e-3
+# Adam takes a whole step along a gradient that is only rounding, which shows in weights and in small terms of a loss.
+ANY_MACHINE_IN_TRAINING = 5e-2
+STEADY_IN_TRAINING = ("run.loss", "run.validation_loss", "run.learning_rate", "run.step")
+# An array that is zero but for rounding counts as if its values were this large.
+FLOOR = 1e-3
+
+
+def fingerprint_of(arrays: Mapping[str, np.ndarray]) -> Fingerprint:
+    return {name: _sketch(array) for name, array in sorted(arrays.items())}
+
+
+def _sketch(array: np.ndarray) -> list[float]:
+    values = np.asarray(array, float).ravel()
+    values = np.where(np.isfinite(values), values, -1)
+    # With random signs, any change moves a projection by about the change's own length.
+    # NumPy keeps a bit generator's raw stream the same in every version.
+    bits = np.random.PCG64(0).random_raw(values.size)
+    projections = (np.where(bits & np.uint64(bit), values, -values).sum() for bit in (1, 2))
+    return [values.size, *(float(f"{number:.7g}") for number in (np.linalg.norm(values), *projections))]
+
+
+def distances(recorded: Fingerprint, found: Fingerprint) -> dict[str, float]:
+    """By about what share of its length each array has moved."""
+    moved = dict.fromkeys(sorted(recorded | found), math.inf)
+    for name in recorded.keys() & found.keys():
+        (size, *old), (new_size, *new) = recorded[name], found[name]
+        if size == new_size:
+            length = max(old[0], FLOOR * math.sqrt(size or 1))
+            moved[name] = max(abs(a - b) for a, b in zip(old, new, strict=True)) / length
+    return moved
+
+
+def differences(recorded: Fingerprint, found: Fingerprint, *, same_machine: bool) -> list[str]:
+    """The arrays that differ by more than rounding, the farthest first."""
+    moved = distances(recorded, found)
+    beyond = (name for name in moved if moved[name] > (SAME_MACHINE if same_machine else _on_any_machine(name)))
+    return sorted(beyond, key=lambda name: -moved[name])
+
+
+def _on_any_machine(name: str) -> float:
+    return ANY_MACHINE_IN_TRAINING if name.startswith("run.") and name not in STEADY_IN_TRAINING else ANY_MACHINE

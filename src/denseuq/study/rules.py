@@ -1,0 +1,207 @@
+"""What the Snakefile's rules call."""
+
+import json
+import os
+import re
+import shlex
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from snakemake.io import IOFile, ancient, temp, unpack
+from snakemake.settings.types import DeploymentMethod
+
+from denseuq.config.loading import load_study
+from denseuq.errors import InputError, unknown
+from denseuq.provenance.hashing import Hasher
+from denseuq.study.edges import Edge, edges, finished_elsewhere
+from denseuq.study.graph import Graph
+from denseuq.study.job import Job
+from denseuq.study.layout import FOLDERS, HASH_MEMO, PARAMS_FILE, STAGES, TEMPORARY, Layout
+from denseuq.study.plan import add_summaries, find_job, plan_runs
+from denseuq.study.request import Request, require_inputs
+from denseuq.study.resources import NAMES, SCORING_GROUP, cluster_resources, maps_gb
+from denseuq.study.snapshot import params_file
+
+if TYPE_CHECKING:
+    from snakemake.io import Wildcards
+    from snakemake.workflow import Workflow
+
+
+@contextmanager
+def _without_a_traceback() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        sys.exit(f"error: {error}")
+
+
+class StudyRules:
+    def __init__(self, workflow: "Workflow", config: Mapping[str, Any]) -> None:
+        self._workflow, self._config = workflow, config
+        with _without_a_traceback():
+            source = PARAMS_FILE if workflow.is_main_process else params_file()
+            self.params_text = source.read_bytes()
+            self.settings, self._selection = load_study(source, config)
+        self.layout, self.threads = Layout.of(self.settings), self.settings.studies[self.settings.study].threads
+        if self.settings.cluster is None and (cores := workflow.resource_settings.cores):
+            # Two jobs side by side get more done than one that is twice as wide.
+            self.threads = min(self.threads, max(cores // 2, 1))
+        self.in_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
+        python = "python" if self.in_conda else sys.executable
+        self.command = shlex.join([python, "-m", "denseuq.study", "--config", json.dumps(config)])
+        self._members: dict[str, str] = {}
+
+    @cached_property
+    def request(self) -> Request:
+        """Lazy, since Snakemake tells what was asked for only after it has read the Snakefile."""
+        dag, rules = self._workflow.dag, {rule.name for rule in self._workflow.dag.targetrules}
+        files = [*dag.targetfiles, *(self._members[name] for name in rules & self._members.keys())]
+        named, rules = [self._maker_of(file) for file in files], rules - self._members.keys()
+        if None in named:  # a file of the user's own rules, which may read any result
+            rules.add("all")
+        with _without_a_traceback():
+            given_data = "data" in self._config
+            if given_data and not self.settings.data.is_dir():
+                raise InputError(f"data={self.settings.data}: no such folder. To download into it, create it first")
+            request = Request(self.settings, self._selection, rules, list(filter(None, named)), self._why_forced)
+            require_inputs(request.graph, request.graph.jobs if given_data else request.to_run)
+        stale = {str(path) for name in request.to_run for path in request.graph.jobs[name].outputs.values()}
+        self.require_members(but=stale)
+        dag.forcefiles.update(stale)
+        return request
+
+    def _why_forced(self, job: Job) -> str | None:
+        dag, rule = self._workflow.dag, self._workflow.get_rule(job.stage)
+        outputs = list(map(str, job.outputs.values()))
+        if rule in dag.forcerules or not dag.forcefiles.isdisjoint(outputs):
+            return "it was asked for"
+        if self._workflow.persistence.code(IOFile(outputs[0], rule)) not in (None, rule.shellcmd):
+            return "the rule's shell command changed"
+        return None
+
+    def asked_for(self, rule: str) -> bool:
+        return any(target.name == rule for target in self._workflow.dag.targetrules)
+
+    @cached_property
+    def _graph(self) -> Graph:
+        if self._workflow.is_main_process:
+            return self.request.graph
+        graph = plan_runs(self.settings, self._selection)
+        add_summaries(graph, Hasher(HASH_MEMO))
+        return graph
+
+    @cached_property
+    def _jobs(self) -> dict[str, Job]:
+        # A forced rule would run all of its jobs that Snakemake sees, chosen or not.
+        elsewhere = {} if self._workflow.dag.forcerules else finished_elsewhere(self._graph)
+        return self._graph.jobs | elsewhere
+
+    def _maker_of(self, file: str) -> str | None:
+        for stage in STAGES:
+            rule = self._workflow.get_rule(stage)
+            if any(output.match(file) for output in rule.output):
+                return self._id(stage, rule.get_wildcards(file))
+        return None
+
+    def _id(self, stage: str, wildcards: Mapping[str, str]) -> str:
+        output = self._workflow.get_rule(stage).output[0].apply_wildcards(wildcards)
+        with _without_a_traceback():
+            return self.layout.job_writing(stage, Path(output))
+
+    def _job(self, name: str) -> Job:
+        if not self._workflow.is_main_process:
+            return find_job(self._graph, name)
+        if name not in self._jobs:
+            sys.exit(f"error: {name} is not among the chosen tasks, methods and seeds; widen them with --config")
+        return self._jobs[name]
+
+    def _edges(self, stage: str, wildcards: "Wildcards") -> dict[Path, str]:
+        job = self._job(self._id(stage, wildcards))
+        if self._workflow.is_main_process:
+            found = list(edges(job, self._jobs, self.request.to_run))
+        else:  # the Snakemake inside a cluster job runs what it is told to, and needs only the order
+            found = [Edge(used.path, False) for used in job.inputs.values() if used.producer in self._graph.jobs]
+        return {edge.path: ancient(str(edge.path)) if edge.ancient else str(edge.path) for edge in found}
+
+    def reads(self, stage: str, **patterns: str) -> object:
+        """The rule's inputs: of each pattern, the files that params.yaml gives this job, which may be none.
+
+        A name in braces that is no wildcard of the rule stands for whatever params.yaml says.
+        """
+
+        def inputs(wildcards: "Wildcards") -> dict[str, list[str]]:
+            known = {name: re.escape(value) for name, value in wildcards.items()}
+            left, found = self._edges(stage, wildcards), {}
+            for role, pattern in patterns.items():
+                parts = re.split(r"\{(\w+)\}", self._workflow.pathvars.apply(pattern))
+                regex = "".join(known.get(part, ".*") if odd % 2 else re.escape(part) for odd, part in enumerate(parts))
+                found[role] = [left.pop(path) for path in list(left) if re.fullmatch(regex, str(path), re.DOTALL)]
+            if left:
+                sys.exit(f"error: rule {stage} reads {next(iter(left))}, which none of its input patterns matches")
+            return found
+
+        return unpack(inputs)
+
+    def targets(self, wildcards: "Wildcards") -> list[str]:
+        """All that is kept, and the caches that are stale, so that the study ends up wholly current."""
+        jobs = (j for j in self.request.chosen if j.kept or (j.id in self.request.to_run and j.stage not in TEMPORARY))
+        return [str(path) for job in jobs for path in job.outputs.values()]
+
+    def fetched(self, wildcards: "Wildcards") -> list[str]:
+        jobs = (job for job in self.request.chosen if job.stage in ("download", "generate", "weights"))
+        return [str(path) for job in jobs for path in job.outputs.values()]
+
+    def temp_unless_kept(self, path: str) -> str:
+        return path if self.layout.keep_maps else temp(path)
+
+    # Snakemake's notes leave out a param that is made from `output`, so these two never read as changed.
+    def job_command(self, wildcards: "Wildcards", output: Sequence[str]) -> str:
+        return f"{self.command} {shlex.quote(str(self._maker_of(output[0])))}"
+
+    def why(self, wildcards: "Wildcards", output: Sequence[str]) -> str:
+        name = str(self._maker_of(output[0]))
+        return f"{name}: {self.request.to_run.get(name, 'current') if self._workflow.is_main_process else 'running'}"
+
+    def resources(
+        self, stage: str, memory_gb: int, minutes: int | None = None
+    ) -> Mapping[str, Callable[["Wildcards"], object]]:
+        def job(wildcards: "Wildcards") -> Job:
+            return self._job(self._id(stage, wildcards))
+
+        def scratch(wildcards: "Wildcards") -> int:
+            """A job that needs more than the whole budget runs alone."""
+            needed, budget = maps_gb(self._graph, job(wildcards)), self._workflow.resource_settings.resources
+            return min(needed, budget["maps_gb"].value) if "maps_gb" in budget else needed
+
+        site, local = self.settings.cluster, {"maps_gb": scratch} if stage in SCORING_GROUP else {}
+        if site is None:
+            return local
+
+        def lookup(name: str) -> Callable[["Wildcards"], object]:
+            return lambda wildcards: cluster_resources(site, job(wildcards), memory_gb, minutes)[name]
+
+        return local | {name: lookup(name) for name in NAMES}
+
+    def members(self, arguments: Sequence[str]) -> dict[str, str]:
+        """Each argument that names a file inside a rule's output folder, with that folder."""
+        folders = [
+            self._workflow.get_rule(stage).output[role]
+            for stage in STAGES
+            for role in self.layout.outputs(stage).keys() & FOLDERS
+        ]
+        for argument in filter(None, arguments):
+            for parent in map(str, Path(os.path.relpath(argument)).parents):
+                if any(folder.match(parent) for folder in folders):
+                    self._members[argument] = parent
+        return self._members
+
+    def require_members(self, but: Collection[str] = ()) -> None:
+        for name, folder in self._members.items():
+            if self.asked_for(name) and folder not in but and not Path(name).exists():
+                sys.exit(
+                    f"error: {folder}: {unknown('file', Path(name).name, (p.name for p in Path(folder).iterdir()))}"
+                )

@@ -1,0 +1,55 @@
+"""A few seeded steps of each task and of each choice on each axis, and the maps and scores that they lead to.
+
+To record them again, after a change that is meant to alter results: PYTHONPATH=tests python tests/golden/cases.py
+"""
+
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+from support import SCENE_KINDS, small_runs
+
+import denseuq
+from denseuq.commands.train import train_run
+from denseuq.config.study import Scenes
+from denseuq.data.scenes import write_scenes
+from denseuq.provenance.fingerprint import fingerprint_of
+
+RECORDED = Path(__file__).with_name("fingerprints.json")
+# Between them they hold every kind of weights, latent, noise, refinement and taught but a plugin.
+METHODS = (
+    *("base", "md", "de", "se", "masksembles", "ensemble", "tta", "cvae", "cgan", "abp", "ebm", "bcvae"),
+    *("ebm_output", "ecvae", "dual_head", "dual_head_free", "kendall_gal", "consistency", "distilled"),
+)
+AUGMENTED = "training.augment={crop: 0.1, rotate: 15, colour: 0.3}"
+CASES = {f"{task}-{method}": (task, method) for task in ("sod", "depth", "deblur") for method in METHODS} | {
+    "sod-smoothed": ("sod", "smoothed"),
+    "cod-augmented": ("cod", "md", AUGMENTED, "training.gradient_clip=0.1", "network.decoder={kind: light, width: 8}"),
+    "depth-augmented": ("depth", "md", AUGMENTED, "network.depth_unit=8", "training.schedule=constant"),
+    "deblur-deepdeblur": ("deblur", "md", "network.encoder={kind: deepdeblur, width: 4, blocks: 2}"),
+    "deblur-mprnet": ("deblur", "md", "network.encoder={kind: mprnet, width: 8, blocks: 2}"),
+    "deblur-augmented": ("deblur", "md", "training.augment={turn: true, swap_colours: true, reblur: 0.5}"),
+}
+# At the demo's rate, rounding would grow faster than the tolerance allows.
+GENTLY = ("training.learning_rate=3e-4", "training.validation_fraction=0.2")
+
+
+def fingerprint(case, folder):
+    task, method, *changes = CASES[case]
+    write_scenes(Scenes(kind=SCENE_KINDS[task], count=10, seed=7, side=40), folder / "scenes")
+    train_run(folder / "scenes", folder / "run", small_runs(method, *GENTLY, *changes, task=task))
+    history = json.loads((folder / "run/run.json").read_text())["history"]
+    maps = denseuq.load(folder / "run").predict(min((folder / "scenes/images").iterdir()))
+    arrays = {f"run.{name}": np.array([epoch[name] for epoch in history]) for name in history[0].keys() - {"epoch"}}
+    return fingerprint_of(arrays | {f"maps.{name}": plane for name, plane in vars(maps).items() if plane is not None})
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    lines = []
+    for name in CASES:
+        with tempfile.TemporaryDirectory() as scratch:
+            lines.append(f"{json.dumps(name)}: {json.dumps(fingerprint(name, Path(scratch)))}")
+    RECORDED.write_text("{\n" + ",\n".join(lines) + "\n}\n")

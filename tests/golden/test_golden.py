@@ -1,0 +1,40 @@
+"""Training and sampling still give what release fea731d gave."""
+
+import json
+from typing import get_args
+
+import pytest
+from cases import CASES, METHODS, RECORDED, fingerprint
+from support import ROOT
+
+from denseuq.config import method
+from denseuq.config.loading import load_params
+from denseuq.config.run import TASK_FAMILIES
+from denseuq.provenance.fingerprint import differences
+from denseuq.tasks.segmentation import objective
+
+GOLDEN = json.loads(RECORDED.read_text())
+
+
+@pytest.fixture(autouse=True)
+def on_the_cpu(monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_losses_and_maps_are_as_recorded(case, tmp_path):
+    assert differences(GOLDEN[case], fingerprint(case, tmp_path), same_machine=False) == []
+
+
+def test_a_loss_that_is_one_percent_off_is_noticed(tmp_path, monkeypatch):
+    loss = objective.loss
+    monkeypatch.setattr(objective, "loss", lambda *arguments: 1.01 * loss(*arguments))
+    assert "run.loss" in differences(GOLDEN["sod-base"], fingerprint("sod-base", tmp_path), same_machine=False)
+
+
+def test_the_cases_hold_every_task_and_every_kind():
+    choices = [value for value in vars(method).values() if "kind" in getattr(value, "model_fields", ())]
+    kinds = {kind for choice in choices for kind in get_args(choice.model_fields["kind"].annotation)}
+    methods = load_params(ROOT / "params.yaml").methods
+    assert kinds - {kind for name in METHODS for kind in methods[name].kinds.values()} == {"plugin"}
+    assert {task for task, *_ in CASES.values()} == TASK_FAMILIES.keys()
