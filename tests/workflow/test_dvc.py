@@ -1,5 +1,6 @@
 import shutil
 
+import pytest
 from project import RESULTS, SUMMARIES, Project, jobs_of
 
 CACHES = {
@@ -42,6 +43,7 @@ def test_a_fresh_clone_carries_on_where_the_first_checkout_stopped(project, tmp_
     assert "fig6" in clone.run("dvc", "plots", "show", "--json", **home)
 
 
+@pytest.mark.audit
 def test_a_pair_added_to_ones_own_data_is_noticed(project, scenes, tmp_path):
     home, own = {"DVC_SITE_CACHE_DIR": str(tmp_path / "dvc-site")}, shutil.copytree(scenes, tmp_path / "own")
     project.set(f"datasets.own.path={own}", "studies.demo.tasks.sod.test=[own]", "studies.demo.methods=[base]")

@@ -4,6 +4,8 @@ import shutil
 import pytest
 from project import RESULTS, SUMMARIES, jobs_of, run_folder, sampling_jobs
 
+pytestmark = pytest.mark.audit
+
 KEEP = ("denseuq", "keep", "--reason", "It changes nothing")
 OBJECTIVE = "src/denseuq/tasks/segmentation/objective.py"
 TRAININGS = {f"train/sod/tiny/{method}/seed0" for method in ("base", "md")}

@@ -6,6 +6,8 @@ import pytest
 from project import RESULTS, Project, jobs_of
 from support import ROOT
 
+pytestmark = pytest.mark.audit
+
 STATISTICS = RESULTS / "statistics/sod/tiny/base/seed0/salient-scenes-test.npz"
 VERIFY = ("denseuq", "verify")
 

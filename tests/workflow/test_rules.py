@@ -4,8 +4,11 @@ import re
 import zipfile
 from itertools import pairwise
 
+import pytest
 import yaml
 from project import RESULTS, SUMMARIES, jobs_of, run_folder, sampling_jobs, wait_for
+
+pytestmark = pytest.mark.audit
 
 CHAIN = ("generate", "prepare", "train", "infer", "decompose", "evaluate", "report", "all")
 

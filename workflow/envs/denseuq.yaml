@@ -1,7 +1,6 @@
 # Used only with --software-deployment-method conda, and only in a checkout: it installs that checkout at its pins.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - pip

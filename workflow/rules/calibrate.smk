@@ -15,7 +15,7 @@ rule calibrate:
     benchmark:
         "<logs>/calibrate/{task}/{variant}/{method}/seed{seed}.benchmark.tsv"
     conda:
-        "../envs/denseuq.yaml"
+        study.conda_env
     threads: study.threads
     resources:
         **study.resources("calibrate", memory_gb=8, minutes=60),

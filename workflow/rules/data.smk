@@ -20,7 +20,7 @@ rule download:
     benchmark:
         "<logs>/download/{dataset}.benchmark.tsv"
     conda:
-        "../envs/denseuq.yaml"
+        study.conda_env
     params:
         command=study.job_command,
         why=study.why,
@@ -37,7 +37,7 @@ rule generate:
     log:
         "<logs>/generate/{dataset}.log",
     conda:
-        "../envs/denseuq.yaml"
+        study.conda_env
     params:
         command=study.job_command,
         why=study.why,
@@ -60,7 +60,7 @@ rule weights:
     log:
         "<logs>/weights/{task}/{variant}.log",
     conda:
-        "../envs/denseuq.yaml"
+        study.conda_env
     params:
         command=study.job_command,
         why=study.why,

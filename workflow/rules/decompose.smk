@@ -12,7 +12,7 @@ rule decompose:
         "<logs>/decompose/{task}/{variant}/{method}/seed{seed}/{dataset}.log",
     priority: 10
     conda:
-        "../envs/denseuq.yaml"
+        study.conda_env
     resources:
         **study.resources("decompose", memory_gb=2, minutes=30),
     params:

@@ -15,7 +15,7 @@ rule encode:
     benchmark:
         "<logs>/encode/{task}/{variant}/{dataset}{shifted}.benchmark.tsv"
     conda:
-        "../envs/denseuq.yaml"
+        study.conda_env
     threads: study.threads
     resources:
         **study.resources("encode", memory_gb=8),

@@ -18,7 +18,7 @@ rule evaluate:
         "<logs>/evaluate/{task}/{variant}/{method}/seed{seed}/{dataset}.benchmark.tsv"
     priority: 20
     conda:
-        "../envs/denseuq.yaml"
+        study.conda_env
     threads: study.threads
     resources:
         **study.resources("evaluate", memory_gb=8, minutes=120),

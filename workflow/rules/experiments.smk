@@ -17,7 +17,7 @@ rule corrupt:
     log:
         "<logs>/corrupt/{task}/{dataset}{size}.log",
     conda:
-        "../envs/denseuq.yaml"
+        study.conda_env
     resources:
         **study.resources("corrupt", memory_gb=4, minutes=60),
     params:
@@ -50,7 +50,7 @@ rule probe:
     benchmark:
         "<logs>/probe/{experiment}/{task}/{variant}/{method}/seed{seed}/{dataset}.benchmark.tsv"
     conda:
-        "../envs/denseuq.yaml"
+        study.conda_env
     threads: study.threads
     resources:
         **study.resources("probe", memory_gb=8, minutes=240),

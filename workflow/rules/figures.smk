@@ -10,7 +10,7 @@ rule figures:
     log:
         "<logs>/figures/all.log",
     conda:
-        "../envs/denseuq.yaml"
+        study.conda_env
     resources:
         **study.resources("figures", memory_gb=4, minutes=30),
     params:

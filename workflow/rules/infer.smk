@@ -19,7 +19,7 @@ rule infer:
     benchmark:
         "<logs>/infer/{task}/{variant}/{method}/seed{seed}/{dataset}.benchmark.tsv"
     conda:
-        "../envs/denseuq.yaml"
+        study.conda_env
     threads: study.threads
     resources:
         **study.resources("infer", memory_gb=8, minutes=240),

@@ -15,7 +15,7 @@ rule prepare:
     benchmark:
         "<logs>/prepare/{task}/{dataset}{size}.benchmark.tsv"
     conda:
-        "../envs/denseuq.yaml"
+        study.conda_env
     threads: study.threads
     resources:
         **study.resources("prepare", memory_gb=4, minutes=120),
@@ -44,7 +44,7 @@ rule superpixels:
     benchmark:
         "<logs>/superpixels/{task}/{dataset}.benchmark.tsv"
     conda:
-        "../envs/denseuq.yaml"
+        study.conda_env
     threads: study.threads
     resources:
         **study.resources("superpixels", memory_gb=4, minutes=120),
@@ -70,7 +70,7 @@ rule leaks:
     log:
         "<logs>/leaks/{task}/{training_set}/{dataset}.log",
     conda:
-        "../envs/denseuq.yaml"
+        study.conda_env
     resources:
         **study.resources("leaks", memory_gb=4, minutes=60),
     params:
@@ -97,7 +97,7 @@ rule manifest:
     log:
         "<logs>/manifest/{task}/{dataset}.log",
     conda:
-        "../envs/denseuq.yaml"
+        study.conda_env
     resources:
         **study.resources("manifest", memory_gb=4, minutes=60),
     params:

@@ -13,7 +13,7 @@ rule report:
     log:
         "<logs>/report/all.log",
     conda:
-        "../envs/denseuq.yaml"
+        study.conda_env
     resources:
         **study.resources("report", memory_gb=8, minutes=60),
     params:

@@ -7,7 +7,7 @@ rule summaries:
     log:
         expand("<logs>/{stage}/all.log", stage=["tables", "figures", "report"]),
     conda:
-        "../envs/denseuq.yaml"
+        study.conda_env
     params:
         command=study.command,
     shell:

@@ -14,7 +14,7 @@ rule tables:
     log:
         "<logs>/tables/all.log",
     conda:
-        "../envs/denseuq.yaml"
+        study.conda_env
     resources:
         **study.resources("tables", memory_gb=8, minutes=60),
     params:

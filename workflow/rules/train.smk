@@ -19,7 +19,7 @@ rule train:
     benchmark:
         "<logs>/train/{task}/{variant}/{method}{percent}/seed{seed}.benchmark.tsv"
     conda:
-        "../envs/denseuq.yaml"
+        study.conda_env
     threads: study.threads
     resources:
         **study.resources("train", memory_gb=16),

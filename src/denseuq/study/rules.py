@@ -158,6 +158,10 @@ class StudyRules:
     def temp_unless_kept(self, path: str) -> str:
         return path if self.layout.keep_maps else temp(path)
 
+    def conda_env(self, wildcards: "Wildcards") -> str | None:
+        """Named only when it is used, since Snakemake takes braces in the project's path for its wildcards."""
+        return "../envs/denseuq.yaml" if self.in_conda else None
+
     # Snakemake's notes leave out a param that is made from `output`, so these two never read as changed.
     def job_command(self, wildcards: "Wildcards", output: Sequence[str]) -> str:
         return f"{self.command} {shlex.quote(str(self._maker_of(output[0])))}"
