@@ -66,11 +66,20 @@ def test_only_the_jobs_that_differ_are_refused(project):
     assert project.due() == sampling_jobs("md") | SUMMARIES
 
 
-def test_a_changed_score_is_refused(project):
-    project.replace(
-        "src/denseuq/metrics/ranking.py", "wrong.ravel(), error.ravel()", "wrong.ravel(), error.ravel() / 2"
-    )
-    assert "evaluate/sod/tiny/base/seed0/salient-scenes-test" in listed("refused", project.run(*KEEP, fails=True))
+@pytest.mark.parametrize(
+    ("module", "old", "new", "stage"),
+    [
+        ("metrics/ranking.py", "wrong.ravel(), error.ravel()", "wrong.ravel(), error.ravel() / 2", "evaluate"),
+        ("engine/training.py", "learning_rate * done / WARM_UP_SHARE", "learning_rate * done", "train"),
+        ("engine/training.py", "len(indices), size):", "len(indices) - 1, size):", "train"),
+        ("data/likeness.py", "NEAR = 0.7", "NEAR = 0.75", "leaks"),
+        ("study/stages/sampled.py", "history[-1]", "history[0]", "infer"),
+    ],
+    ids=["score", "warm-up", "last batch", "leak threshold", "header"],
+)
+def test_a_small_change_of_meaning_is_refused(project, module, old, new, stage):
+    project.replace(f"src/denseuq/{module}", old, new)
+    assert {job.partition("/")[0] for job in listed("refused", project.run(*KEEP, fails=True))} == {stage}
 
 
 def test_what_cannot_be_rehearsed_is_refused(project):

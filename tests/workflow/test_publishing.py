@@ -3,7 +3,7 @@ import json
 import shutil
 
 import pytest
-from project import RESULTS, Project, jobs_of
+from project import RESULTS, Project, jobs_of, run_folder
 from support import ROOT
 
 pytestmark = pytest.mark.audit
@@ -81,6 +81,22 @@ def test_one_method_can_be_run_again_and_published_beside_the_rest(clone):
     clone.set("scenes.salient-scenes-test.seed=9")
     clone.run("snakemake", "--config", "methods=md")
     assert {(row["method"], row["condition"]) for row in clone.metrics()} == {("base", "outdated"), ("md", "clean")}
+
+
+def test_results_whose_weights_were_replaced_are_named_and_not_published_again(clone):
+    clone.set("methods.md.weights.rate=0.2")
+    clone.run("snakemake", run_folder("md"))
+    output = clone.run(*VERIFY)
+    assert f"superseded: {run_folder('md')}.calibration.json was made from an earlier {run_folder('md')}" in output
+    assert "changed since they were published: " in output
+    clone.commit()
+    assert "superseded" in clone.run("denseuq", "publish", fails=True)
+
+
+def test_maps_that_an_earlier_run_kept_are_no_failure(project):
+    project.run("snakemake", "--config", "keep_maps=true", "methods=md")
+    project.run("snakemake", "--forcerun", "infer", "--config", "methods=md")
+    assert "left by an earlier run with keep_maps" in project.run(*VERIFY)
 
 
 def test_duts_outlives_a_change_to_the_training_loop_but_not_to_its_statistics(tmp_path):

@@ -1,6 +1,7 @@
 """What a user of Snakemake expects of a workflow."""
 
 import re
+import shutil
 import zipfile
 from itertools import pairwise
 
@@ -11,6 +12,13 @@ from project import RESULTS, SUMMARIES, jobs_of, run_folder, sampling_jobs, wait
 pytestmark = pytest.mark.audit
 
 CHAIN = ("generate", "prepare", "train", "infer", "decompose", "evaluate", "report", "all")
+
+
+def add_own_rule(project, reads):
+    with (project / "Snakefile").open("a") as file:
+        file.write(
+            f'\n\nrule mine:\n    input: "{reads}"\n    output: "mine.txt"\n    shell: "ls {{input}} > {{output}}"\n'
+        )
 
 
 def test_a_finished_study_shows_its_whole_chain_and_is_current(finished):
@@ -36,6 +44,7 @@ def test_a_file_inside_a_folder_can_be_asked_for_by_name(project):
     table = RESULTS / "tables/accuracy_sod.tex"
     written = (project / table).read_bytes()
     assert project.due(table, run_folder("md") / "run.json") == set()
+    assert project.due("--force", table) == {"tables/all"}
     misspelt = project.run("snakemake", RESULTS / "tables/acuracy_sod.tex", fails=True)
     assert "did you mean 'accuracy_sod.tex'" in misspelt
     (project / table).unlink()
@@ -72,6 +81,31 @@ def test_a_stale_job_runs_although_a_cache_far_above_it_is_rebuilt(project):
     project.set("claims.change=0.2")
     rebuilt = "cache/demo/prepared/sod/salient-scenes-train.npz"
     assert project.due(rebuilt, "all") == {"prepare/sod/salient-scenes-train", "tables/all", "report/all"}
+
+
+def test_a_rule_of_ones_own_gets_a_lost_cache_and_retrains_nothing(project):
+    add_own_rule(project, "cache/demo/maps/sod/tiny/md/seed0/salient-scenes-test.all.npz")
+    shutil.rmtree(project / "cache")
+    scored = "sod/tiny/md/seed0/salient-scenes-test"
+    assert project.due("all", "mine") == {"prepare/sod/salient-scenes-test", f"infer/{scored}", f"decompose/{scored}"}
+    project.run("snakemake", "all", "mine")
+    assert project.due() == set()
+
+
+def test_a_rule_of_ones_own_gets_no_stale_result_from_outside_the_choice(project):
+    add_own_rule(project, run_folder("md"))
+    project.set("methods.md.weights.rate=0.2")
+    assert "not among the chosen" in project.run("snakemake", "-n", "mine", "--config", "methods=base", fails=True)
+
+
+def test_deleting_outputs_leaves_the_methods_that_were_not_chosen(project):
+    project.run("snakemake", "--delete-all-output", "--config", "methods=md")
+    assert (project / run_folder("base")).exists() and not (project / run_folder("md")).exists()
+
+
+def test_rules_that_the_study_does_not_need_may_be_removed(project):
+    project.replace("Snakefile", 'include: "workflow/rules/experiments.smk"', "")
+    assert project.due("all", RESULTS / "metrics.csv") == set()
 
 
 def test_a_study_may_name_its_recipe(project):

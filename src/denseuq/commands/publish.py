@@ -11,7 +11,7 @@ def publish(study: str) -> str:
     git, layout = git_state(), Layout(study)
     if git is None or git.dirty:
         raise InputError("a study is pinned to a commit; commit the code and params.yaml to Git first")
-    if problems := verify(study, may_withdraw=True).problems:
-        raise InputError(f"{layout.results} fails `denseuq verify`, first with: {problems[0]}")
+    if problems := verify(study, publishing=True).problems:
+        raise InputError(f"{layout.results} cannot be published; its first problem is {problems[0]}")
     layout.publication().renewed(layout.records(), git.commit).save(layout.publication_path)
     return git.commit

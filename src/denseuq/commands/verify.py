@@ -9,7 +9,7 @@ from pathlib import Path
 from denseuq.provenance.hashing import Content, Hasher, files_below
 from denseuq.provenance.record import Record, RecordedOutput
 from denseuq.study.audit import Audit
-from denseuq.study.freshness import other_settings_or_data
+from denseuq.study.freshness import first_few, other_settings_or_data
 from denseuq.study.layout import STAGES, Layout
 from denseuq.study.recomputing import first_other_line, first_other_number, recomputed
 
@@ -26,8 +26,8 @@ class Verdict:
     notes: list[str] = field(default_factory=list)
 
 
-def verify(study: str, *, may_withdraw: bool = False) -> Verdict:
-    """With `may_withdraw`, published results may have been deleted."""
+def verify(study: str, *, publishing: bool = False) -> Verdict:
+    """When `publishing`, earlier results may have been deleted, but none may rest on one that has been replaced."""
     verdict = Verdict()
     with tempfile.TemporaryDirectory() as scratch:
         # A memo of its own: every byte is read, but only once.
@@ -36,9 +36,10 @@ def verify(study: str, *, may_withdraw: bool = False) -> Verdict:
         for record in audit.records.values():
             _check_outputs(record, audit, hasher, verdict)
             _check_inputs(record, audit, hasher, verdict)
-        withdrawn = () if may_withdraw else audit.layout.publication().jobs - audit.records.keys()
+        withdrawn = () if publishing else audit.layout.publication().jobs - audit.records.keys()
         verdict.problems += [f"missing: {audit.layout.record_path(job)}" for job in withdrawn]
-        verdict.problems += [f"no record: {path.as_posix()}" for path in _unrecorded(audit)]
+        (verdict.problems if publishing else verdict.unchecked).extend(_superseded(audit))
+        _check_for_unrecorded(audit, verdict)
         verdict.problems += [f"out of date: {_place(audit.records[job])} ({why})" for job, why in audit.stale.items()]
         verdict.notes += _publication_notes(audit)
         _note_what_was_kept(audit, verdict)
@@ -66,6 +67,17 @@ def _publication_notes(audit: Audit) -> Iterator[str]:
             yield f"  the settings or the data have moved on since (jobs: {other})"
     if audit.published and (since := len(audit.records) - len(audit.published)):
         yield f"not published, and so held to today's code (jobs: {since})"
+    if unpinned := sorted(audit.layout.publication().jobs & audit.records.keys() - audit.published.keys()):
+        yield f"changed since they were published: {first_few(unpinned)}"
+
+
+def _superseded(audit: Audit) -> Iterator[str]:
+    """Published results whose weights, or other kept input, have been made again with other bytes."""
+    for record in map(audit.records.__getitem__, audit.published):
+        for used in record.inputs.values():
+            producer = audit.records.get(used.producer or "")
+            if producer and producer.kept and all(used.sha256 != made.sha256 for made in producer.outputs.values()):
+                yield f"superseded: {_place(record)} was made from an earlier {used.path}"
 
 
 def _note_what_was_kept(audit: Audit, verdict: Verdict) -> None:
@@ -118,14 +130,21 @@ def _differences(output: RecordedOutput, content: Content) -> Iterator[str]:
             yield f"{what}: {output.path}/{name}"
 
 
-def _unrecorded(audit: Audit) -> Iterator[Path]:
+def _check_for_unrecorded(audit: Audit, verdict: Verdict) -> None:
     """Files that lie where jobs write, and that no record vouches for."""
     results, patterns = audit.layout.results, Layout(audit.layout.study).outputs
     places = {path.parts[2] for stage in STAGES for path in patterns(stage).values() if path.is_relative_to(results)}
     recorded = {Path(output.path) for record in audit.records.values() for output in record.outputs.values()}
+    # A run without keep_maps takes over the record, and leaves the maps that an earlier run kept.
+    keeping = Layout(audit.layout.study, keep_maps=True)
+    left = {keeping.outputs(*job.split("/", 1))["maps"] for job in audit.records if job.startswith("decompose/")}
     for path in files_below(results).values():
-        if path.parts[2] in places and recorded.isdisjoint([path, *path.parents]):
-            yield path
+        if path.parts[2] not in places or not recorded.isdisjoint([path, *path.parents]):
+            continue
+        if path in left:
+            verdict.unchecked.append(f"left by an earlier run with keep_maps: {path.as_posix()}")
+        else:
+            verdict.problems.append(f"no record: {path.as_posix()}")
 
 
 def _recompute(audit: Audit, hasher: Hasher, scratch: Path, verdict: Verdict) -> None:

@@ -9,8 +9,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from denseuq.provenance.hashing import Hasher
+from denseuq.study.freshness import Freshness
 from denseuq.study.graph import Graph
 from denseuq.study.job import Input, Job
+from denseuq.study.layout import HASH_MEMO
 from denseuq.study.plan import plan_recorded
 
 
@@ -21,23 +24,30 @@ class Edge:
 
 
 def finished_elsewhere(graph: Graph) -> dict[str, Job]:
-    """The jobs outside this call that its results rest on: earlier downloads, and other runs in the tables."""
+    """The current jobs outside this call that its results rest on: earlier downloads, and other runs in the tables."""
     layout = graph.layout
     others = graph.jobs["tables/all"].needs - graph.jobs.keys()
     recorded = plan_recorded(graph.params, filter(None, map(layout.record, sorted(others))))
     for record in layout.records("download"):
         recorded.download(str(record.labels["dataset"]))
-    return {name: job for name, job in recorded.jobs.items() if name not in graph.jobs}
+    stale = Freshness(recorded, Hasher(HASH_MEMO), check_files=True).reasons
+    return {name: job for name, job in recorded.jobs.items() if name not in graph.jobs and name not in stale}
 
 
-def edges(job: Job, jobs: dict[str, Job], to_run: Collection[str]) -> Iterator[Edge]:
+def edges(job: Job, jobs: dict[str, Job], to_run: Collection[str], *, executing: bool) -> Iterator[Edge]:
+    """Edges to absent files are shown freely only while nothing is `executing`, as under --summary."""
+    runs = job.id in to_run
+    # Snakemake comes upon such a job only if a rule of the user's own reads its output, and then runs it.
+    lost = executing and not runs and not all(path.exists() for path in job.outputs.values())
     for used in _inputs(job, jobs):
-        if used.producer in to_run:
-            if job.id in to_run:
-                yield Edge(used.path, ancient=False)
-        elif used.producer and used.producer not in jobs:
+        if used.producer and used.producer not in jobs:
             continue
-        elif _is_usable(used.path) or (used.producer and job.id not in to_run):
+        if used.producer in to_run:
+            if runs or lost:
+                yield Edge(used.path, ancient=False)
+            continue
+        only_shown = used.producer and not (runs or executing)
+        if _is_usable(used.path) or only_shown or (lost and used.producer in job.needs):
             yield Edge(used.path, ancient=True)
 
 
@@ -45,9 +55,9 @@ def _inputs(job: Job, jobs: dict[str, Job]) -> Iterator[Input]:
     yield from job.inputs.values()
     if "data" in job.inputs and (download := jobs.get(f"download/{job.labels['dataset']}")):
         yield download.output("receipt")
-    if job.stage == "infer":  # only once its maps can be scored, or they would pile up
-        scoring = jobs[f"evaluate/{job.name}"].inputs
-        yield from (used for role, used in scoring.items() if role not in ("maps", "prepared"))
+    # Only once its maps can be scored, or they would pile up.
+    if job.stage == "infer" and (scoring := jobs.get(f"evaluate/{job.name}")):
+        yield from (used for role, used in scoring.inputs.items() if role not in ("maps", "prepared"))
 
 
 def _is_usable(path: Path) -> bool:

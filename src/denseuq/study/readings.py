@@ -1,6 +1,7 @@
 """Any output of a job as named arrays, of which a fingerprint is taken."""
 
 import gzip
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 from PIL import Image
 from safetensors.numpy import load_file
 
+from denseuq.data.store import HEADER
 from denseuq.files import read_json
 from denseuq.metrics.statistics import read_statistics
 from denseuq.provenance.fingerprint import Fingerprint, fingerprint_of
@@ -27,17 +29,21 @@ def fingerprint_of_outputs(outputs: Mapping[str, Path]) -> Fingerprint:
 def _store(path: Path) -> Named:
     with np.load(path) as store:
         yield from ((key.rpartition("/")[2], store[key]) for key in store if "/" in key)
+        yield from _leaves("header", _unversioned(json.loads(store[HEADER])))
 
 
 def _statistics(path: Path) -> Named:
-    for statistics in read_statistics(path).values():
+    for condition, statistics in read_statistics(path).items():
+        yield from _leaves("header", [condition, statistics.names, statistics.about])
         for name, column in statistics.columns.items():
             # A pixel that rounding moves to the next bin then counts once, among all that came before it.
             yield name.rpartition(":")[2].partition(".")[0], column.cumsum(-1)
 
 
 def _run(folder: Path) -> Named:
-    for epoch in read_json(folder / "run.json")["history"]:
+    description = read_json(folder / "run.json")
+    yield from _leaves("header", {key: description.get(key) for key in ("validation_names", "depth_scale")})
+    for epoch in description["history"]:
         yield from ((name, np.array(value)) for name, value in epoch.items())
     for file in sorted(folder.glob("*.safetensors")):
         tensors = load_file(file)
@@ -55,26 +61,35 @@ def _manifest(path: Path) -> Named:
 
 
 def _calibration(path: Path) -> Named:
-    stored = read_json(path)
-    for name in sorted(stored.keys() - {"format", "version"}):
-        yield from ((name, leaf) for leaf in _leaves(stored[name]) if leaf.dtype != np.uint8)
+    for name, stored in _unversioned(read_json(path)).items():
+        yield from ((name, leaf) for _, leaf in _leaves(name, stored) if leaf.dtype != np.uint8)
 
 
 def _encoder(path: Path) -> Named:
     stored = read_json(path)
-    yield from ((name, leaf) for name in ("sha256", "channels") for leaf in _leaves(stored[name]))
+    yield from _leaves("encoder", {name: stored[name] for name in ("sha256", "channels")})
 
 
 def _leaks(path: Path) -> Named:
-    yield from (("found", leaf) for leaf in _leaves(read_json(path)))
+    yield from _leaves("found", read_json(path))
 
 
-def _leaves(value: object) -> Iterator[np.ndarray]:
-    if isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(inner)
+def _unversioned(stored: Mapping[str, object]) -> dict[str, object]:
+    return {key: value for key, value in stored.items() if key not in ("format", "version")}
+
+
+def _leaves(name: str, value: object) -> Named:
+    """Numbers go by the key above them, so that a large one cannot drown the others. All text goes together."""
+    if isinstance(value, dict):
+        for key in sorted(value):
+            yield from _leaves(key, value[key])
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _leaves(name, inner)
+    elif isinstance(value, str):
+        yield "text", np.frombuffer(ascii(value).encode(), np.uint8)
     else:
-        yield np.frombuffer(ascii(value).encode(), np.uint8) if isinstance(value, str) else np.array(value, float)
+        yield name, np.array(value, float)
 
 
 _READERS = {

@@ -13,7 +13,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from denseuq.config.section import merged
+from denseuq.data.images import resize
 from denseuq.data.prepared import open_prepared
 from denseuq.data.store import Store, write_store
 from denseuq.errors import InputError
@@ -23,8 +26,9 @@ from denseuq.study.graph import Graph
 from denseuq.study.job import Job, Site, Work
 from denseuq.study.readings import fingerprint_of_outputs
 
-TRAINING_IMAGES, TEST_IMAGES = 5, 2
-EPOCHS, BATCH_SIZE = 2, 2
+TRAINING_IMAGES, TEST_IMAGES = 6, 2
+EPOCHS, BATCH_SIZE = 3, 2  # nine steps: enough for a warm-up, a short last batch and snapshots that skip some
+NOISE_LEVELS = np.geomspace(0.5, 128, 48)  # in grey values: from a near copy of an image to one that is unlike it
 LONGEST_SIDE = 256  # for a network that takes images at their own size
 # A rehearsal reads the miniatures of these stages' outputs. All else it reads as it is, trained weights included.
 CACHES = ("weights", "prepare", "superpixels", "leaks", "corrupt", "encode", "infer", "decompose")
@@ -86,8 +90,8 @@ class Rehearsals:
 
     def _inputs(self, job: Job, folder: Path) -> dict[str, Path]:
         inputs = {role: self._input(job, role) for role in job.inputs}
-        if job.stage == "leaks":  # so that there are some to find
-            inputs["test"] = inputs["train"]
+        if job.stage == "leaks":
+            inputs["test"] = _copies_of(inputs["train"], folder / "copies.npz")
         if job.stage == "calibrate":
             inputs["run"] = _validated_on(inputs["prepared"], inputs["run"], folder / "run")
         return inputs
@@ -116,6 +120,20 @@ def _crop(path: Path, kind: str) -> None:
         for index in range(len(whole.names)):
             cropped.add(index, {field: array[:LONGEST_SIDE, :LONGEST_SIDE] for field, array in whole[index].items()})
         cropped.header |= whole.header
+
+
+def _copies_of(prepared: Path, copies: Path) -> Path:
+    """Leaks to find: an exact copy, a mirrored one, and ever noisier ones that cross the threshold."""
+    with open_prepared(prepared) as images, write_store(copies, "prepared") as store:
+        image = images[0]["image"]
+        # In blocks, since a thumbnail would average fine noise away.
+        blocks = np.random.PCG64(0).random_raw((32, 32, 3)).astype(np.uint8)
+        noise = resize(blocks, image.shape[:2]) / 128 - 1
+        noisy = [(image + level * noise).clip(0, 255).astype(np.uint8) for level in NOISE_LEVELS]
+        for index, copy in enumerate([image, image[:, ::-1], *noisy]):
+            store.add(index, {"image": copy})
+        store.header["names"] = [f"copy{index}" for index in range(len(noisy) + 2)]
+    return copies
 
 
 def _validated_on(prepared: Path, run: Path, copy: Path) -> Path:

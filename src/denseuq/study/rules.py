@@ -75,9 +75,12 @@ class StudyRules:
         return request
 
     def _why_forced(self, job: Job) -> str | None:
+        if not self._workflow.is_rule(job.stage):
+            return None
         dag, rule = self._workflow.dag, self._workflow.get_rule(job.stage)
         outputs = list(map(str, job.outputs.values()))
-        if rule in dag.forcerules or not dag.forcefiles.isdisjoint(outputs):
+        forced = {*dag.forcefiles, *(self._members.get(named.name) for named in dag.forcerules)}
+        if rule in dag.forcerules or not forced.isdisjoint(outputs):
             return "it was asked for"
         if self._workflow.persistence.code(IOFile(outputs[0], rule)) not in (None, rule.shellcmd):
             return "the rule's shell command changed"
@@ -96,12 +99,18 @@ class StudyRules:
 
     @cached_property
     def _jobs(self) -> dict[str, Job]:
-        # A forced rule would run all of its jobs that Snakemake sees, chosen or not.
-        elsewhere = {} if self._workflow.dag.forcerules else finished_elsewhere(self._graph)
-        return self._graph.jobs | elsewhere
+        # Forcing a rule, or deleting outputs, would hit every job that Snakemake sees, chosen or not.
+        if self._workflow.dag.forcerules or any(argument.startswith("--delete-") for argument in sys.argv):
+            return self._graph.jobs
+        return self._graph.jobs | finished_elsewhere(self._graph)
+
+    @property
+    def _stages(self) -> Iterator[str]:
+        """A user may have removed the rules that their study does not need."""
+        return filter(self._workflow.is_rule, STAGES)
 
     def _maker_of(self, file: str) -> str | None:
-        for stage in STAGES:
+        for stage in self._stages:
             rule = self._workflow.get_rule(stage)
             if any(output.match(file) for output in rule.output):
                 return self._id(stage, rule.get_wildcards(file))
@@ -122,7 +131,8 @@ class StudyRules:
     def _edges(self, stage: str, wildcards: "Wildcards") -> dict[Path, str]:
         job = self._job(self._id(stage, wildcards))
         if self._workflow.is_main_process:
-            found = list(edges(job, self._jobs, self.request.to_run))
+            executing = self._workflow.execution_settings is not None
+            found = list(edges(job, self._jobs, self.request.to_run, executing=executing))
         else:  # the Snakemake inside a cluster job runs what it is told to, and needs only the order
             found = [Edge(used.path, False) for used in job.inputs.values() if used.producer in self._graph.jobs]
         return {edge.path: ancient(str(edge.path)) if edge.ancient else str(edge.path) for edge in found}
@@ -194,7 +204,7 @@ class StudyRules:
         """Each argument that names a file inside a rule's output folder, with that folder."""
         folders = [
             self._workflow.get_rule(stage).output[role]
-            for stage in STAGES
+            for stage in self._stages
             for role in self.layout.outputs(stage).keys() & FOLDERS
         ]
         for argument in filter(None, arguments):
