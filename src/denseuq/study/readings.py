@@ -34,7 +34,8 @@ def _store(path: Path) -> Named:
 
 def _statistics(path: Path) -> Named:
     for condition, statistics in read_statistics(path).items():
-        yield from _leaves("header", [condition, statistics.names, statistics.about])
+        untimed = {key: value for key, value in statistics.about.items() if key != "seconds"}
+        yield from _leaves("header", [condition, statistics.names, untimed])
         for name, column in statistics.columns.items():
             # A pixel that rounding moves to the next bin then counts once, among all that came before it.
             yield name.rpartition(":")[2].partition(".")[0], column.cumsum(-1)

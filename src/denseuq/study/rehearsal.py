@@ -28,6 +28,7 @@ from denseuq.study.readings import fingerprint_of_outputs
 
 TRAINING_IMAGES, TEST_IMAGES = 6, 2
 EPOCHS, BATCH_SIZE = 3, 2  # nine steps: enough for a warm-up, a short last batch and snapshots that skip some
+HIGHEST_RATE = 3e-4  # at higher ones, rounding grows too fast to be told from a change
 NOISE_LEVELS = np.geomspace(0.5, 128, 48)  # in grey values: from a near copy of an image to one that is unlike it
 LONGEST_SIDE = 256  # for a network that takes images at their own size
 # A rehearsal reads the miniatures of these stages' outputs. All else it reads as it is, trained weights included.
@@ -84,8 +85,9 @@ class Rehearsals:
             return params | {"count": min(params["count"], TRAINING_IMAGES)}
         if job.stage == "train":
             held_out = 1 / TRAINING_IMAGES if params["training"]["validation_fraction"] else 0
+            rate = min(params["training"]["learning_rate"], HIGHEST_RATE)
             training = {"epochs": EPOCHS, "batch_size": BATCH_SIZE, "validation_fraction": held_out}
-            return merged(params, {"training": training})
+            return merged(params, {"training": training | {"learning_rate": rate}})
         return params
 
     def _inputs(self, job: Job, folder: Path) -> dict[str, Path]:
