@@ -77,6 +77,12 @@ def test_a_changed_experiment_is_outdated_and_retrains_nothing(claimed, tmp_path
     assert "base has no number of draws" in output and "Traceback" not in output
 
 
+def test_experiments_are_kept_although_they_are_timed(claimed, tmp_path):
+    project = claimed.copy(tmp_path / "project")
+    project.edit_source("study/experiments/trial.py")
+    assert "kept probe/draws/" in project.run("denseuq", "keep", "--reason", "It changes nothing")
+
+
 def test_predict_applies_the_calibrator_that_the_tables_score(finished, tmp_path):
     predict(finished / run_folder("md"), [finished / TEST_SET], tmp_path, seed=0, calibrator="dense")
     direct = score(tmp_path, finished / TEST_SET / "targets", "sod", None, Scoring())
