@@ -1,4 +1,4 @@
-# A data set is generated, downloaded or a folder that was given, so a job has only some of the three raw inputs.
+# A data set is generated, downloaded or a folder that was given, so a job has only one of the three raw inputs.
 rule prepare:
     """Check a set's pairs and resize them to the network."""
     input:

@@ -52,9 +52,10 @@ def edges(job: Job, jobs: dict[str, Job], to_run: Collection[str], *, executing:
 
 
 def _inputs(job: Job, jobs: dict[str, Job]) -> Iterator[Input]:
-    yield from job.inputs.values()
-    if "data" in job.inputs and (download := jobs.get(f"download/{job.labels['dataset']}")):
-        yield download.output("receipt")
+    for role, used in job.inputs.items():
+        # The receipt stands for the folder, whose place is not known before it is unpacked.
+        download = jobs.get(f"download/{job.labels['dataset']}") if role == "data" else None
+        yield download.output("receipt") if download else used
     # Only once its maps can be scored, or they would pile up.
     if job.stage == "infer" and (scoring := jobs.get(f"evaluate/{job.name}")):
         yield from (used for role, used in scoring.inputs.items() if role not in ("maps", "prepared"))
