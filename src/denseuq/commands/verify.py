@@ -38,7 +38,10 @@ def verify(study: str, *, publishing: bool = False) -> Verdict:
             _check_inputs(record, audit, hasher, verdict)
         withdrawn = () if publishing else audit.layout.publication().jobs - audit.records.keys()
         verdict.problems += [f"missing: {audit.layout.record_path(job)}" for job in withdrawn]
-        (verdict.problems if publishing else verdict.unchecked).extend(_superseded(audit))
+        if publishing:
+            verdict.problems += _superseded(audit)
+        else:
+            verdict.unchecked += _superseded(audit)
         _check_for_unrecorded(audit, verdict)
         verdict.problems += [f"out of date: {_place(audit.records[job])} ({why})" for job, why in audit.stale.items()]
         verdict.notes += _publication_notes(audit)
