@@ -63,6 +63,11 @@ class TokenDecoder(Section):
     width: int = Field(ge=8)
 
 
+class FineDecoder(Section):
+    kind: Literal["fine"]
+    width: int = Field(ge=8)
+
+
 Side = Annotated[int, Field(ge=32)]
 
 
@@ -74,7 +79,7 @@ class NetworkSettings(Section):
     # The metres that a depth network counts as one. Its loss and its noise are scaled for rooms.
     depth_unit: PositiveFloat | None = None
     encoder: TinyEncoder | PretrainedEncoder | MidasEncoder | Restorer = Field(discriminator="kind")
-    decoder: Annotated[MidasDecoder | LightDecoder | TokenDecoder, Field(discriminator="kind")] | None = None
+    decoder: Annotated[MidasDecoder | LightDecoder | TokenDecoder | FineDecoder, Field(discriminator="kind")] | None = None
 
     @property
     def label(self) -> str:

@@ -30,6 +30,18 @@ class Block(nn.Module):
         return tokens + self.channels(tokens)
 
 
+def gathered(adapters: nn.ModuleList, levels: Sequence[Tensor]) -> Tensor:
+    """As one grid of tokens. A convolutional encoder's levels meet at the third, whose stride is nearest a patch's."""
+    alike = (shrunk(level.float(), levels[2].shape).movedim(1, 3) for level in levels)
+    first, *rest = (adapt(level) for adapt, level in zip(adapters, alike, strict=True))
+    return sum(rest, first)
+
+
+def painted(tokens: Tensor) -> Tensor:
+    """Each token's channels spread over its cells, as (batch, channels, rows x CELLS, columns x CELLS)."""
+    return tokens.unflatten(3, (CELLS, CELLS, -1)).transpose(2, 3).flatten(3, 4).flatten(1, 2).movedim(3, 1)
+
+
 class Decoder(Head):
     takes_many_draws = True
 
@@ -51,18 +63,13 @@ class Decoder(Head):
         return DetailStem(4 * QUARTER_WIDTH)
 
     def bind(self, features: Features) -> Decode:
-        # The levels of a convolutional encoder meet at the third, whose stride is nearest to a patch's.
-        levels = (shrunk(level.float(), features.levels[2].shape).movedim(1, 3) for level in features.levels)
-        first, *rest = (adapt(level) for adapt, level in zip(self.adapters, levels, strict=True))
-        gathered, (half, quarter) = sum(rest, first), features.detail
+        adapted, (half, quarter) = gathered(self.adapters, features.levels), features.detail
 
         def decode(z: Tensor | None) -> list[Tensor]:
             shift = None if self.latent is None or z is None else self.latent(z)[:, None, None]
-            tokens = self.blocks(gathered if shift is None else joined(shift, gathered))
-            cells = self.cells(tokens).unflatten(3, (CELLS, CELLS, -1)).transpose(2, 3).flatten(3, 4).flatten(1, 2)
-            path = resized(self.smooth(tokens).movedim(3, 1), quarter.shape) + resized(
-                cells.movedim(3, 1), quarter.shape
-            )
+            tokens = self.blocks(adapted if shift is None else joined(shift, adapted))
+            cells = resized(painted(self.cells(tokens)), quarter.shape)
+            path = resized(self.smooth(tokens).movedim(3, 1), quarter.shape) + cells
             path = path + self.at_quarter(joined(path, quarter))
             path = resized(self.to_half(path), half.shape)
             path = path + self.at_half(joined(path, half)).relu_()

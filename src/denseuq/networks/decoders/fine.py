@@ -1,0 +1,64 @@
+"""A decoder for many classes and thin structures. Tokens say what is where, and a small U-Net on the image says
+exactly which pixels."""
+
+from collections.abc import Sequence
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from denseuq.config.recipe import FineDecoder
+from denseuq.networks.decoders.tokens import CELLS, Block, gathered, painted
+from denseuq.networks.layers import convolution, resized
+from denseuq.networks.seam import Decode, Features, Head, Readout, joined
+
+BLOCKS = 2
+QUARTER_WIDTH, HALF_WIDTH = 32, 16
+
+
+class Stem(nn.Module):
+    """Image features at a half and a quarter of its size."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.to_half = nn.Sequential(convolution(3, HALF_WIDTH, stride=2, kernel=5), convolution(HALF_WIDTH, HALF_WIDTH))
+        self.to_quarter = convolution(HALF_WIDTH, QUARTER_WIDTH, stride=2)
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        half = self.to_half(image)
+        return [half, self.to_quarter(half)]
+
+
+class Decoder(Head):
+    takes_many_draws = True
+
+    def __init__(self, settings: FineDecoder, channels: Sequence[int], outputs: int, latent: int) -> None:
+        super().__init__()
+        width = settings.width
+        self.adapters = nn.ModuleList(nn.Linear(count, width) for count in channels)
+        self.latent = nn.Linear(latent, width, bias=False) if latent else None
+        self.blocks = nn.Sequential(nn.LayerNorm(width), *(Block(width) for _ in range(BLOCKS)), nn.LayerNorm(width))
+        self.cells = nn.Linear(width, CELLS**2 * QUARTER_WIDTH)
+        self.at_quarter = nn.Sequential(*(convolution(QUARTER_WIDTH, QUARTER_WIDTH) for _ in range(2)))
+        self.to_half = nn.Conv2d(QUARTER_WIDTH, HALF_WIDTH, 1)
+        self.at_half = convolution(HALF_WIDTH, HALF_WIDTH)
+        # The narrow layers could not tell a hundred classes apart, so the tokens give outputs of their own.
+        self.coarse, self.readout = Readout(width, outputs), Readout(HALF_WIDTH, 4 * outputs)
+
+    @staticmethod
+    def detail_stem(width: int) -> nn.Module:
+        return Stem()
+
+    def bind(self, features: Features) -> Decode:
+        adapted, (half, quarter) = gathered(self.adapters, features.levels), features.detail
+
+        def decode(z: Tensor | None) -> list[Tensor]:
+            shift = None if self.latent is None or z is None else self.latent(z)[:, None, None]
+            tokens = self.blocks(adapted if shift is None else joined(shift, adapted))
+            path = resized(painted(self.cells(tokens)), quarter.shape)
+            path = path + self.at_quarter(joined(path, quarter))
+            path = resized(self.to_half(path), half.shape)
+            path = path + self.at_half(joined(path, half))
+            fine = F.pixel_shuffle(self.readout(path), 2)[..., : features.size[0], : features.size[1]]
+            return [fine + self.coarse.at_size(tokens.movedim(3, 1), features.size)]
+
+        return decode
