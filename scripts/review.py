@@ -11,7 +11,7 @@ import numpy as np
 
 from denseuq.data.images import open_image
 from denseuq.metrics.masks import brief_accuracy
-from denseuq.tasks.segmentation.targets import read_target
+from denseuq.tasks.binary.targets import read_target
 
 if __name__ == "__main__":
     predictions, targets = map(Path, sys.argv[1:])

@@ -17,7 +17,7 @@ from denseuq.commands.score import score
 from denseuq.commands.train import train_run
 from denseuq.config.study import Scoring
 from denseuq.errors import Stopped
-from denseuq.tasks.segmentation import objective
+from denseuq.tasks.binary import objective
 
 
 @pytest.fixture

@@ -13,11 +13,11 @@ from denseuq import InputError
 from denseuq.commands.check import check
 from denseuq.commands.options import resolve
 from denseuq.config.loading import load_params
-from denseuq.data import obtaining
+from denseuq.data import fetch
 from denseuq.data.archives import unpack
 from denseuq.data.catalogue import Catalogue, catalogue, locate
 from denseuq.data.layouts import find_pairs
-from denseuq.data.obtaining import obtain
+from denseuq.data.fetch import obtain
 from denseuq.networks.network import Network, fetch_encoder
 from denseuq.tasks.depth.targets import read_target
 
@@ -39,7 +39,7 @@ def files():
 def server(files, monkeypatch):
     with serving(files) as server:
         miniature = Catalogue(**catalogue_for(server))
-        monkeypatch.setattr(obtaining, "catalogue", lambda: miniature)
+        monkeypatch.setattr(fetch, "catalogue", lambda: miniature)
         yield server
 
 

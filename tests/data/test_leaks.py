@@ -5,7 +5,7 @@ from support import SHARED, needs_shared
 from denseuq.data.images import read_image, resize
 from denseuq.data.leaks import find_leaks
 from denseuq.data.prepared import open_prepared, prepare
-from denseuq.tasks.segmentation.targets import read_target
+from denseuq.tasks.binary.targets import read_target
 
 
 def leaks_between(train, test, scratch):

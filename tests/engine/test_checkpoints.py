@@ -11,13 +11,13 @@ from denseuq.engine.resuming import Resumable
 from denseuq.engine.runs import read_tensors
 from denseuq.engine.training import train
 from denseuq.errors import OutOfTime
-from denseuq.tasks.segmentation import objective
+from denseuq.tasks.binary import objective
 
 
-def run_of(prepared, method, watcher=None, source=None):
+def run_of(prepared, method, callback=None, source=None):
     with open_dataset(prepared) as data:
         settings = small_runs(method, "training.augment={crop: 0.1, rotate: 10, colour: 0.2}")[-1]
-        return train(settings, data, None, Device(torch.device("cpu"), False), watcher, source)
+        return train(settings, data, None, Device(torch.device("cpu"), False), callback, source)
 
 
 @pytest.mark.parametrize(
@@ -28,9 +28,9 @@ def test_stopping_after_every_single_step_changes_nothing(prepared, tmp_path, me
     for _ in range(10):
         with pytest.raises(OutOfTime):
             run_of(prepared, method, Resumable(path, math.inf, deadline=0))
-    watcher = Resumable(path, math.inf)
-    pieced, whole = run_of(prepared, method, watcher), run_of(prepared, method)
-    assert watcher.resumed_at == 10 and pieced.description == whole.description
+    callback = Resumable(path, math.inf)
+    pieced, whole = run_of(prepared, method, callback), run_of(prepared, method)
+    assert callback.resumed_at == 10 and pieced.description == whole.description
     torch.testing.assert_close((pieced.weights, pieced.snapshots), (whole.weights, whole.snapshots), rtol=0, atol=0)
 
 
@@ -40,9 +40,9 @@ def test_a_method_that_builds_on_another_resumes_too(prepared, trained, tmp_path
     for _ in range(3):
         with pytest.raises(OutOfTime):
             run_of(prepared, method, Resumable(path, math.inf, deadline=0), source)
-    watcher = Resumable(path, math.inf)
-    pieced, whole = run_of(prepared, method, watcher, source), run_of(prepared, method, None, source)
-    assert watcher.resumed_at == 3 and pieced.description == whole.description
+    callback = Resumable(path, math.inf)
+    pieced, whole = run_of(prepared, method, callback, source), run_of(prepared, method, None, source)
+    assert callback.resumed_at == 3 and pieced.description == whole.description
     torch.testing.assert_close(pieced.weights, whole.weights, rtol=0, atol=0)
 
 
@@ -52,6 +52,6 @@ def test_a_loss_that_is_not_finite_leaves_the_last_good_checkpoint(prepared, tmp
         patch.setattr(objective, "loss", lambda *arguments: loss(*arguments) * next(factors))
         run_of(prepared, "base", Resumable(path, 0))
     assert all(tensor.isfinite().all() for tensor in read_tensors(path).values())
-    watcher = Resumable(path, math.inf)
-    run_of(prepared, "base", watcher)
-    assert watcher.resumed_at == 3
+    callback = Resumable(path, math.inf)
+    run_of(prepared, "base", callback)
+    assert callback.resumed_at == 3

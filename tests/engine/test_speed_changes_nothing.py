@@ -14,7 +14,7 @@ from denseuq.engine.device import Device
 from denseuq.engine.runs import load_model
 from denseuq.engine.sampling import sample
 from denseuq.methods.losses import losses
-from denseuq.methods.passes import Lesson
+from denseuq.methods.passes import TrainingBatch
 from denseuq.networks.shortcuts import layer
 from denseuq.uncertainty.maps import planes_of
 
@@ -48,7 +48,7 @@ def test_a_training_step_with_shortcuts_has_the_same_gradients(trained, method, 
     def gradients():
         model = load_model(trained(method)).requires_grad_().train()
         torch.manual_seed(0)
-        losses(model, Lesson(inputs, inputs.image[:, :1].round(), torch.arange(2), 1))["loss"].backward()
+        losses(model, TrainingBatch(inputs, inputs.image[:, :1].round(), torch.arange(2), 1))["loss"].backward()
         return torch.cat([weight.grad.flatten() for weight in model.parameters()])
 
     plain = gradients()

@@ -13,7 +13,7 @@ from denseuq import InputError
 from denseuq.commands.options import resolve
 from denseuq.commands.train import train_run
 from denseuq.data.prepared import split
-from denseuq.engine import imitation, training
+from denseuq.engine import distillation, training
 from denseuq.engine.batches import Dataset, open_dataset
 from denseuq.engine.device import Device
 from denseuq.engine.encoding import encode
@@ -60,8 +60,8 @@ def test_clipping_scales_down_only_the_gradients_that_are_too_long(prepared):
 
 
 def test_a_loss_that_runs_away_but_stays_finite_gives_no_run(prepared, monkeypatch):
-    def rising(model, lesson, real=training.losses):
-        return {"loss": real(model, lesson)["loss"] + 1000 * (lesson.progress >= 0.5)}
+    def rising(model, batch, real=training.losses):
+        return {"loss": real(model, batch)["loss"] + 1000 * (batch.progress >= 0.5)}
 
     monkeypatch.setattr(training, "losses", rising)
     with pytest.raises(InputError, match=r"base diverged: the loss rose from \d\.\d+ .* to 1e\+03 in the last"):
@@ -192,11 +192,11 @@ def test_follow_up_steps_bound_only_a_training_that_starts_from_another_run(prep
 def test_imitation_is_judged_on_a_bounded_number_of_images(prepared, trained, monkeypatch):
     def measured():
         with open_dataset(prepared) as data:
-            found = imitation.imitation(load_model(trained("distilled")), data, CPU, 0)
+            found = distillation.imitation(load_model(trained("distilled")), data, CPU, 0)
         return np.array([image["correlation.teacher_total"] for image in found])
 
     whole = measured()
-    monkeypatch.setattr(imitation, "IMAGES", 3)
+    monkeypatch.setattr(distillation, "IMAGES", 3)
     bounded = measured()
     compared = bounded[:, 1] == 1
     assert whole[:, 1].all() and compared.sum() == 3 and not bounded[~compared].any()

@@ -11,7 +11,7 @@ from denseuq.config import method
 from denseuq.config.loading import load_params
 from denseuq.config.run import TASK_FAMILIES
 from denseuq.provenance.fingerprint import differences
-from denseuq.tasks.segmentation import objective
+from denseuq.tasks.binary import objective
 
 GOLDEN = json.loads(RECORDED.read_text())
 

@@ -15,7 +15,7 @@ from denseuq.methods.noise import attenuation, logit_noise
 from denseuq.methods.taught.consistency import cross_entropy, dissimilarity
 from denseuq.methods.weights.masks import channel_masks
 from denseuq.networks.seam import Features
-from denseuq.tasks.segmentation import objective
+from denseuq.tasks.binary import objective
 
 
 def test_the_kl_is_that_of_torch_and_stays_finite_under_wild_encoders():

@@ -56,10 +56,10 @@ def make_runs():
 def make_checkpoint():
     after_step = Resumable.after_step
 
-    def interrupt(watcher, state):
+    def interrupt(callback, state):
         if state.step == 4:
             signal.raise_signal(signal.SIGINT)
-        after_step(watcher, state)
+        after_step(callback, state)
 
     with patch.object(Resumable, "after_step", interrupt):
         program.command(program.training("sod", "md", "runs/resumed"), status=1)

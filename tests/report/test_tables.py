@@ -14,7 +14,7 @@ from denseuq.report.panels import scale_top
 from denseuq.report.paper import paper_scores
 from denseuq.report.results import Result, read_results
 from denseuq.report.tables import study_tables
-from denseuq.tasks import Rules, scoring_of
+from denseuq.tasks import ScoringOptions, scoring_of
 
 
 def result(method="md", seed=0, mean_f=0.8, dataset="DUTS-TE", **kinds):
@@ -51,7 +51,7 @@ def test_each_family_has_its_table_headed_by_the_plain_network():
 
 def measured(**levels):
     planes = {name: np.full((4, 4), value, np.float32) for name, value in {"mean": 0.5, "total": 0.1, **levels}.items()}
-    return scoring_of("sod").measure_image("x", planes, np.eye(4, dtype=np.uint8) * 255, np.zeros((4, 4), int), Rules())
+    return scoring_of("sod").measure_image("x", planes, np.eye(4, dtype=np.uint8) * 255, np.zeros((4, 4), int), ScoringOptions())
 
 
 def stored_and_read(run, rows, path):

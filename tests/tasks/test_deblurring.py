@@ -18,7 +18,7 @@ from denseuq.methods.losses import task_loss
 from denseuq.methods.model import Model
 from denseuq.networks.network import Network
 from denseuq.networks.seam import Inputs
-from denseuq.tasks import Rules
+from denseuq.tasks import ScoringOptions
 from denseuq.tasks.deblurring import objective, scoring
 
 SHARP = astronaut()[:256, 128:384]
@@ -27,7 +27,7 @@ CPU = Device(torch.device("cpu"), bfloat16=False)
 
 def measured(predicted, protocol=None, **planes):
     return scoring.measure_image(
-        "x", {"mean": np.float32(predicted / 255), **planes}, SHARP, None, Rules(protocol=protocol)
+        "x", {"mean": np.float32(predicted / 255), **planes}, SHARP, None, ScoringOptions(protocol=protocol)
     )
 
 

@@ -12,7 +12,7 @@ from denseuq.config.recipe import Augment
 from denseuq.data.prepared import open_prepared, prepare
 from denseuq.engine.augmentation import augmented
 from denseuq.metrics.statistics import collect
-from denseuq.tasks import Rules, with_scale
+from denseuq.tasks import ScoringOptions, with_scale
 from denseuq.tasks.depth import objective, scoring
 from denseuq.tasks.depth.targets import read_target
 
@@ -25,7 +25,7 @@ def saved(path, values, dtype):
 
 def scores(*images, protocol=None):
     rows = [
-        ("x", scoring.measure_image("x", {"mean": np.float32(mean)}, np.float32(true), None, Rules(protocol=protocol)))
+        ("x", scoring.measure_image("x", {"mean": np.float32(mean)}, np.float32(true), None, ScoringOptions(protocol=protocol)))
         for mean, true in images
     ]
     return collect(rows).scores(scoring.summarise)
@@ -86,7 +86,7 @@ def test_accuracy_by_hand():
 def test_a_near_pixel_that_is_wrong_by_its_ratio_shows_in_the_relative_deviation():
     maps = {"mean": np.float32([[1, 1, 8, 8]]), "total": np.float32([[0.3, 0.2, 0.5, 1.2]]) ** 2}
     true, regions = np.float32([[1.5, 1, 8.5, 9]]), np.arange(4)[None]
-    row = scoring.measure_image("x", maps, true, regions, Rules((0.5, 0.5), scale=1))
+    row = scoring.measure_image("x", maps, true, regions, ScoringOptions((0.5, 0.5), scale=1))
     found = collect([("x", row)]).scores(scoring.summarise)
     assert (found["error_auroc"], found["error_auroc_relative"]) == pytest.approx((1 / 3, 1))
     assert (found["pavpu"], found["pavpu_relative"]) == pytest.approx((2 / 4, 1))

@@ -20,12 +20,12 @@ from denseuq.engine.runs import read_description
 from denseuq.methods.losses import losses
 from denseuq.methods.model import Model
 from denseuq.methods.noise.gaussian import Gaussian, negative_log_likelihood
-from denseuq.methods.passes import Lesson
+from denseuq.methods.passes import TrainingBatch
 from denseuq.metrics.intervals import interval_scores, interval_sums
-from denseuq.metrics.judging import map_scores
+from denseuq.metrics.uncertainty_scores import map_scores
 from denseuq.metrics.statistics import collect
 from denseuq.networks.seam import Inputs
-from denseuq.tasks import Rules, objective_of, targets_of
+from denseuq.tasks import ScoringOptions, objective_of, targets_of
 from denseuq.tasks.regression import judge_variances
 from denseuq.uncertainty.draws import Draw
 from denseuq.uncertainty.maps import Moments, pack, unpack_maps, unpack_moments
@@ -55,7 +55,7 @@ def test_pavpu_takes_variances_as_shares_of_the_scale():
 
     def pavpu(scale):
         row = judge_variances(
-            "x", {"total": variance}, wrong[:, None] * 1.0, wrong, np.arange(4), Rules((0.5, 0.5), scale=scale)
+            "x", {"total": variance}, wrong[:, None] * 1.0, wrong, np.arange(4), ScoringOptions((0.5, 0.5), scale=scale)
         )
         return collect([("x", row)]).scores(map_scores).get("pavpu")
 
@@ -92,7 +92,7 @@ def test_the_fitted_variance_leaves_the_mean_untouched(task):
     torch.manual_seed(0)
     model = Model(small_runs("base", task=task)[0], None, 2)
     target = torch.rand(2, model.objective.OUTPUT_CHANNELS, 32, 32)
-    terms = losses(model, Lesson(Inputs(torch.rand(2, 3, 32, 32)), target, torch.arange(2), 1))
+    terms = losses(model, TrainingBatch(Inputs(torch.rand(2, 3, 32, 32)), target, torch.arange(2), 1))
     terms["residual_nll"].backward()
     reached = {name for name, weight in model.named_parameters() if weight.grad is not None}
     assert reached == {name for name, _ in model.named_parameters() if ".variance." in name} != set()

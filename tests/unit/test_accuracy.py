@@ -7,14 +7,14 @@ from support import SHARED, denseuq, needs_shared
 
 from denseuq.metrics.statistics import collect
 from denseuq.metrics.weighted_f import weighted_f
-from denseuq.tasks import Rules, scoring_of
+from denseuq.tasks import ScoringOptions, scoring_of
 
 SCORING = scoring_of("sod")
 
 
 def scores(*pairs):
     measured = (
-        ("x", SCORING.measure_image("x", {"mean": np.float32(grey) / 255}, np.uint8(mask) * 255, None, Rules()))
+        ("x", SCORING.measure_image("x", {"mean": np.float32(grey) / 255}, np.uint8(mask) * 255, None, ScoringOptions()))
         for grey, mask in pairs
     )
     return collect(measured).scores(SCORING.summarise)

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from denseuq.engine.imitation import compare
+from denseuq.engine.distillation import compare
 from denseuq.metrics.agreement import correlation, correlation_scores
-from denseuq.metrics.judging import judge_maps, map_scores
+from denseuq.metrics.uncertainty_scores import judge_maps, map_scores
 from denseuq.metrics.statistics import collect
 from denseuq.uncertainty.maps import Maps
 

@@ -12,7 +12,7 @@ from denseuq.calibration.fitting import fit_calibrators, sample_pixels
 from denseuq.calibration.stored import Calibration, read_calibration
 from denseuq.calibration.temperature import KNOTS, Temperature
 from denseuq.metrics.statistics import collect
-from denseuq.tasks import Rules, scoring_of
+from denseuq.tasks import ScoringOptions, scoring_of
 from denseuq.uncertainty.maps import planes_of
 
 SIDE = 48
@@ -73,9 +73,9 @@ def test_variance_scaling_restores_the_coverage_of_intervals():
     variance = rng.uniform(0.01, 0.1, (200, 200)).astype(np.float32)
     truth = (5 + rng.normal(size=variance.shape) * np.sqrt(variance)).astype(np.float32)
     planes = {"mean": np.full_like(truth, 5), "total": variance / 4}
-    before = collect([("x", depth.measure_image("x", planes, truth, None, Rules()))]).scores(depth.summarise)
+    before = collect([("x", depth.measure_image("x", planes, truth, None, ScoringOptions()))]).scores(depth.summarise)
     assert before["squared_z"] == pytest.approx(4, rel=0.02) and before["coverage_90"] == pytest.approx(0.589, abs=0.01)
-    rules = Rules(calibration=Calibration(variance_factor=before["squared_z"]))
+    rules = ScoringOptions(calibration=Calibration(variance_factor=before["squared_z"]))
     after = collect([("x", depth.measure_image("x", planes, truth, None, rules))]).by_calibrator()["variance"]
     assert after.scores(depth.summarise)["coverage_90"] == pytest.approx(0.9, abs=0.005)
 

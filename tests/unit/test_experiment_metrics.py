@@ -12,7 +12,7 @@ from denseuq.metrics.pooling import as_statistics, best_score, detection_auroc
 from denseuq.metrics.ranking import sparsification
 from denseuq.metrics.recovery import recovery_scores, recovery_sums
 from denseuq.metrics.statistics import collect
-from denseuq.tasks import Rules, scoring_of
+from denseuq.tasks import ScoringOptions, scoring_of
 
 RNG = np.random.default_rng
 
@@ -67,7 +67,7 @@ def test_the_boundary_lies_around_the_true_outline_and_not_the_predicted_one():
     target, aleatoric = np.zeros((120, 160), np.uint8), np.zeros((120, 160), np.float32)
     target[:, 80:], aleatoric[:, 78:90] = 255, 1
     planes, sod = {"mean": np.zeros_like(aleatoric), "aleatoric": aleatoric}, scoring_of("sod")
-    scores = collect([("x", sod.measure_image("x", planes, target, target * 0, Rules()))]).scores(sod.summarise)
+    scores = collect([("x", sod.measure_image("x", planes, target, target * 0, ScoringOptions()))]).scores(sod.summarise)
     # The two columns of the outline, and four more on each side.
     assert (scores["boundary_area"], scores["boundary_share_aleatoric"]) == pytest.approx((10 / 160, 7 / 12))
 

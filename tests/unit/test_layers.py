@@ -48,5 +48,5 @@ def test_the_library_needs_no_workflow_tool():
 
 
 def test_planning_and_scoring_need_no_torch():
-    light = ["study.plan", "study.stages.evaluate", "study.stages.tables", "tasks.segmentation.scoring", "cli"]
+    light = ["study.plan", "study.stages.evaluate", "study.stages.tables", "tasks.binary.scoring", "cli"]
     assert "torch" not in loaded_by([f"denseuq.{name}" for name in light])

@@ -11,7 +11,7 @@ from denseuq.methods.weights.dropout import dropout_mask
 from denseuq.networks.decoders.midas import Decoder
 from denseuq.networks.layers import normalised
 from denseuq.networks.network import Network
-from denseuq.tasks.segmentation.objective import edge_weights, loss
+from denseuq.tasks.binary.objective import edge_weights, loss
 
 
 def square_mask():

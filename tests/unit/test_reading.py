@@ -10,7 +10,7 @@ from denseuq.data.layouts import find_pairs
 from denseuq.data.prepared import split
 from denseuq.data.scenes import draw_scene
 from denseuq.data.store import Store, write_store
-from denseuq.tasks.segmentation.targets import read_target
+from denseuq.tasks.binary.targets import read_target
 
 OBJECT = np.zeros((6, 8), bool)
 OBJECT[1:3, 2:7] = True

@@ -6,11 +6,11 @@ from denseuq.config.study import Patches
 from denseuq.data.patches import regions, squares
 from denseuq.metrics.bootstrap import estimate
 from denseuq.metrics.calibration import calibration_scores, calibration_sums
-from denseuq.metrics.judging import judge_maps, map_scores
+from denseuq.metrics.uncertainty_scores import judge_maps, map_scores
 from denseuq.metrics.packing import packed, rounded, unpacked
 from denseuq.metrics.pavpu import patch_counts, pavpu_scores
 from denseuq.metrics.statistics import Statistics, collect, read_statistics, save_statistics
-from denseuq.tasks import Rules, scoring_of
+from denseuq.tasks import ScoringOptions, scoring_of
 
 
 def judged(*images):
@@ -108,7 +108,7 @@ def test_the_edge_control_finds_only_errors_at_the_edge():
     mean[:, 20:] = 1
 
     def auroc(target):
-        row = scoring.measure_image("x", {"mean": mean, "total": mean}, target, squares((40, 40), 4), Rules())
+        row = scoring.measure_image("x", {"mean": mean, "total": mean}, target, squares((40, 40), 4), ScoringOptions())
         return collect([("x", row)]).scores(scoring.summarise)["error_auroc_control_edge"]
 
     shifted, far = np.uint8(mean) * 255, np.uint8(mean) * 255
@@ -143,7 +143,7 @@ def test_blocks_keep_every_score_and_nearly_its_interval_and_leaked_images_can_b
         mean, total = rng.random((2, 12, 12), np.float32) ** rng.uniform(0.5, 3)
         target = np.uint8(rng.random((12, 12)) < mean) * 255
         return name, sod.measure_image(
-            name, {"mean": mean, "total": total}, target, np.arange(144).reshape(12, 12) // 9, Rules()
+            name, {"mean": mean, "total": total}, target, np.arange(144).reshape(12, 12) // 9, ScoringOptions()
         )
 
     whole, leaked = collect(measured(str(number)) for number in range(300)), {"3", "50", "51", "299"}

@@ -53,7 +53,7 @@ def test_a_setting_reruns_exactly_what_depends_on_it(project, change, expected):
         ("methods/weights/dropout.py", jobs_of("md") | SUMMARIES),
         ("report/page.css", {"report/all"}),
         ("methods/latent/cvae.py", set()),
-        ("tasks/segmentation/objective.py", jobs_of("base", "md") | SUMMARIES),
+        ("tasks/binary/objective.py", jobs_of("base", "md") | SUMMARIES),
     ],
 )
 def test_an_edit_reruns_exactly_what_imports_it(project, module, expected):

@@ -7,7 +7,7 @@ from project import RESULTS, SUMMARIES, jobs_of, run_folder, sampling_jobs
 pytestmark = pytest.mark.audit
 
 KEEP = ("denseuq", "keep", "--reason", "It changes nothing")
-OBJECTIVE = "src/denseuq/tasks/segmentation/objective.py"
+OBJECTIVE = "src/denseuq/tasks/binary/objective.py"
 TRAININGS = {f"train/sod/tiny/{method}/seed0" for method in ("base", "md")}
 
 
@@ -72,7 +72,7 @@ def test_only_the_jobs_that_differ_are_refused(project):
         ("metrics/ranking.py", "wrong.ravel(), error.ravel()", "wrong.ravel(), error.ravel() / 2", "evaluate"),
         ("engine/training.py", "learning_rate * done / WARM_UP_SHARE", "learning_rate * done", "train"),
         ("engine/training.py", "len(indices), size):", "len(indices) - 1, size):", "train"),
-        ("data/likeness.py", "NEAR = 0.7", "NEAR = 0.75", "leaks"),
+        ("data/duplicates.py", "NEAR = 0.7", "NEAR = 0.75", "leaks"),
         ("study/stages/sampled.py", "history[-1]", "history[0]", "infer"),
     ],
     ids=["score", "warm-up", "last batch", "leak threshold", "header"],

@@ -32,7 +32,7 @@ def test_a_study_finishes_offline_despite_a_scancel_and_the_time_limit(tmp_path)
     )
     site = "cluster={partition: plain, gpu_partition: accelerated, time_limit_minutes: 1}"
     project.set(site, f"cache={tmp_path / 'scratch'}", file="profiles/slurm/site.yaml")
-    with (project / "src/denseuq/tasks/segmentation/objective.py").open("a") as file:
+    with (project / "src/denseuq/tasks/binary/objective.py").open("a") as file:
         file.write(SLOW_LOSS)
     options = ("--profile", "profiles/slurm", "--config", "tasks=sod")
     project.run("snakemake", "fetch", *options)

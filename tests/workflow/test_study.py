@@ -80,7 +80,7 @@ def test_a_narrowed_run_stops_before_it_would_drop_a_result_that_is_not_here(pro
 
 
 def test_results_from_before_a_new_score_do_not_break_the_tables(project):
-    scoring = project / "src/denseuq/tasks/segmentation/scoring.py"
+    scoring = project / "src/denseuq/tasks/binary/scoring.py"
     text = scoring.read_text().replace("{**scores(", '{"new": 1.0, **scores(')
     text = text.replace('sums["f_curve"].max', 'sums["new"] * sums["f_curve"].max')
     scoring.write_text(text)

@@ -14,7 +14,7 @@ from denseuq.engine.sampling import sample
 from denseuq.methods.model import LATENT_STREAM, Model
 from denseuq.metrics.agreement import spearman
 from denseuq.networks.seam import Inputs
-from denseuq.uncertainty.decomposition import fold
+from denseuq.uncertainty.decomposition import accumulate_moments
 from denseuq.uncertainty.draws import Draw
 from denseuq.uncertainty.maps import Maps, planes_of
 
@@ -37,7 +37,7 @@ def plain_loop(model: Model, image: Tensor) -> Maps[np.ndarray]:
             )
 
     on_the_weight_axis = model.settings.method.kinds["weights"] == "dropout"
-    maps = fold(([draw] for draw in draws()) if on_the_weight_axis else [draws()], "entropy").decompose()
+    maps = accumulate_moments(([draw] for draw in draws()) if on_the_weight_axis else [draws()], "entropy").decompose()
     return Maps(**{name: plane[0].float().cpu().numpy() for name, plane in planes_of(maps).items()})
 
 

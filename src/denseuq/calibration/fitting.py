@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from denseuq.calibration.cues import Planes, cues
+from denseuq.calibration.features import Planes, cues
 from denseuq.calibration.temperature import fit_temperature, logits_of
 
 PIXELS = 1000  # per image

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from denseuq.calibration.cues import Planes, cues
+from denseuq.calibration.features import Planes, cues
 from denseuq.calibration.temperature import Temperature, on_its_side
 from denseuq.config.section import Section
 from denseuq.errors import InputError, unknown

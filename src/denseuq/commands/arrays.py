@@ -10,7 +10,7 @@ import numpy as np
 
 from denseuq.data.images import MOST_PIXELS
 from denseuq.errors import InputError, check_format
-from denseuq.metrics.judging import JUDGED_MAPS
+from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
 from denseuq.tasks import scoring_of
 
 FORMAT, VERSION = "denseuq-prediction", 1

@@ -16,7 +16,7 @@ from denseuq.data.pairs import IMAGE_SUFFIXES, Pair, by_stem, list_files, match
 from denseuq.data.patches import regions
 from denseuq.errors import InputError, unknown
 from denseuq.metrics.statistics import collect
-from denseuq.tasks import Rules, scoring_of, targets_of, with_scale
+from denseuq.tasks import ScoringOptions, scoring_of, targets_of, with_scale
 from denseuq.work import map_ahead, progress
 
 log = logging.getLogger(__name__)
@@ -54,12 +54,12 @@ def score(
                 if _is_arrays(pair.image)
                 else ({"mean": read_prediction(pair.image)}, None)
             )
-            rules = Rules(settings.thresholds, protocol, settings.colour_bound, scale)
+            options = ScoringOptions(settings.thresholds, protocol, settings.colour_bound, scale)
             if len(planes) > 1:
                 photograph = read_image(photographs[pair.name]) if photographs else None
                 patches = regions(photograph, target.shape[:2], settings.patches)
             try:
-                return pair.name, scoring.measure_image(pair.name, planes, target, patches, rules)
+                return pair.name, scoring.measure_image(pair.name, planes, target, patches, options)
             except InputError as error:
                 raise InputError(f"{pair.image}: {error}") from None
         except InputError as error:

@@ -27,7 +27,7 @@ from denseuq.files import remove, sha256_of
 from denseuq.metrics.statistics import collect
 from denseuq.networks.network import build_encoder, fetch_encoder
 from denseuq.provenance.hashing import digest_of
-from denseuq.tasks import Rules, scoring_of, targets_of, with_scale
+from denseuq.tasks import ScoringOptions, scoring_of, targets_of, with_scale
 
 log = logging.getLogger(__name__)
 CHECKPOINT, CHECKPOINT_SECONDS = ".checkpoint", 300
@@ -76,8 +76,8 @@ def _train(folder: Path, out: Path, runs: list[RunSettings], depth_scale: float 
                     continue
                 if run.method.trains:
                     checkpoint = workspace / f"{run.method_name}-{run.seed}{CHECKPOINT}"
-                    with Resumable(checkpoint, CHECKPOINT_SECONDS) as watcher:
-                        made = train(run, data, encoder, device, watcher, sources[0] if run.method.of else None)
+                    with Resumable(checkpoint, CHECKPOINT_SECONDS) as callback:
+                        made = train(run, data, encoder, device, callback, sources[0] if run.method.of else None)
                 else:
                     made = assembled(run, sources)
                 save_run(made, folder_of_run)
@@ -122,6 +122,6 @@ def _validation_scores(
         sampled = sample_dataset(load_model(run), data, indices, device, 0)
         for index, pair, moments in zip(indices, pairs, sampled, strict=True):
             planes = {"mean": moments.mean, "total": moments.decompose().total, "input": data.prepared[index]["image"]}
-            yield pair.name, scoring.measure_image(pair.name, planes, read_target(pair.target), None, Rules())
+            yield pair.name, scoring.measure_image(pair.name, planes, read_target(pair.target), None, ScoringOptions())
 
     return collect(measured()).scores(scoring.summarise) | {"n": len(pairs)}

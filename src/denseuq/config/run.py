@@ -10,7 +10,7 @@ from denseuq.config.section import Name
 from denseuq.errors import unknown
 
 # The package under denseuq.tasks that serves each task.
-TASK_FAMILIES = {"sod": "segmentation", "cod": "segmentation", "depth": "depth", "deblur": "deblurring"}
+TASK_FAMILIES = {"sod": "binary", "cod": "binary", "depth": "depth", "deblur": "deblurring"}
 REGRESSIONS = ("depth", "deblur")
 # Far enough apart that the ensembles of two seeds share no member.
 MEMBER_SEED_STEP = 1000

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from denseuq.data.likeness import NEAR, fingerprint, similarities
+from denseuq.data.duplicates import NEAR, fingerprint, similarities
 from denseuq.data.store import Store
 
 

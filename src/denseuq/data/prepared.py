@@ -10,7 +10,7 @@ import numpy as np
 from denseuq.data.checking import Findings, TargetReader, read_pairs
 from denseuq.data.images import Size, resize
 from denseuq.data.layouts import find_pairs, layout_of
-from denseuq.data.likeness import Fingerprint, alike_groups, fingerprint
+from denseuq.data.duplicates import Fingerprint, alike_groups, fingerprint
 from denseuq.data.pairs import Pair, passed_over, pick, readable, shuffled
 from denseuq.data.store import Store, write_store
 

@@ -15,7 +15,7 @@ from denseuq.engine.runs import load_model, read_description
 from denseuq.engine.sampling import sample_dataset
 from denseuq.metrics.pooling import best_score
 from denseuq.metrics.statistics import collect
-from denseuq.tasks import Rules, scoring_of
+from denseuq.tasks import ScoringOptions, scoring_of
 from denseuq.uncertainty.maps import planes_of
 
 FILE = "calibration.json"
@@ -34,7 +34,7 @@ def calibrate(run: Path, data: Dataset, device: Device, out: Path) -> None:
     sampled = sample_dataset(load_model(run), data, indices, device, settings.seed)
     for index, moments in zip(indices, sampled, strict=True):
         planes, target = planes_of(moments.decompose()), data.prepared[index]["target"]
-        measured.append((names[index], scoring.measure_image(names[index], planes, target, None, Rules(brief=True))))
+        measured.append((names[index], scoring.measure_image(names[index], planes, target, None, ScoringOptions(brief=True))))
         samples.append(_variances(planes, target, rng) if regression else sample_pixels(planes, target > 128, rng))
 
     fitted: dict[str, Any] = {"run_id": description.run_id}

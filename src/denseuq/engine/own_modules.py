@@ -15,7 +15,7 @@ from denseuq.config.run import REGRESSIONS, known_task
 from denseuq.errors import InputError, unknown
 from denseuq.methods.passes import evaluating
 from denseuq.networks.layers import resized
-from denseuq.uncertainty.decomposition import fold
+from denseuq.uncertainty.decomposition import accumulate_moments
 from denseuq.uncertainty.draws import Draw
 from denseuq.uncertainty.maps import Maps, planes_of
 
@@ -76,7 +76,7 @@ def sample(
 
     with torch.random.fork_rng(devices=[images.device] if images.is_cuda else []):
         torch.manual_seed(seed)
-        mean, *spreads = planes_of(fold(weight_draws(), "variance" if regression else "entropy").decompose()).values()
+        mean, *spreads = planes_of(accumulate_moments(weight_draws(), "variance" if regression else "entropy").decompose()).values()
     return Maps(mean.squeeze(-1).float(), *(spread.mean(-1).float() for spread in spreads))
 
 

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 class Resumable:
-    """A watcher for `train`. As a context manager it takes over the two signals."""
+    """A callback for `train`. As a context manager it takes over the two signals."""
 
     def __init__(
         self,

@@ -27,7 +27,7 @@ from denseuq.errors import InputError
 from denseuq.methods.critic import Auxiliary
 from denseuq.methods.losses import losses
 from denseuq.methods.model import Model
-from denseuq.methods.passes import Lesson
+from denseuq.methods.passes import TrainingBatch
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.seam import Inputs
 from denseuq.work import progress
@@ -39,7 +39,7 @@ RUNAWAY = 10  # a rise in the loss that no annealed or adversarial term explains
 INITIALISATION, ORDER, STEP, VALIDATION = range(4)  # separate streams of random numbers
 
 
-class Watcher(Protocol):
+class Callback(Protocol):
     def start(self, state: TrainingState) -> None:
         """May move `state` on to where an earlier attempt stopped."""
 
@@ -51,7 +51,7 @@ def train(
     data: Dataset,
     encoder: EncoderIdentity | None,
     device: Device,
-    watcher: Watcher | None = None,
+    callback: Callback | None = None,
     source: Path | None = None,
 ) -> Run:
     """`source` is the run to start from, for a method that builds on another."""
@@ -75,8 +75,8 @@ def train(
     torch.backends.cudnn.benchmark = device.is_gpu
     with torch.random.fork_rng(devices=[device.target] if device.is_gpu else []):
         state = _initial_state(settings, encoder, len(data.prepared.names), source, device)
-        if watcher:
-            watcher.start(state)
+        if callback:
+            callback.start(state)
         batches = data.ahead(islice(_batch_plans(settings, fitted, epochs, state.step), steps - state.step), device)
         for batch in progress(batches, f"training {settings.method_name}", steps, state.step, announce=True):
             rate = learning_rate(training, state.step, steps)
@@ -87,8 +87,8 @@ def train(
                 validation = _validate(state.model, data, held_out, device)
                 entry = state.close_epoch(state.step % per_epoch or per_epoch, {"learning_rate": rate, **validation})
                 log.info(", ".join(f"{name} {value:.4g}" for name, value in entry.items()))
-            if watcher:
-                watcher.after_step(state)
+            if callback:
+                callback.after_step(state)
 
     first, last = state.history[0]["loss"], state.history[-1]["loss"]
     if last - first > RUNAWAY * max(abs(first), 1):
@@ -142,7 +142,7 @@ def _initial_state(
         model.networks[0].trunk.encoder.load_pretrained(model.networks[0].heads)
     device.place(model)
     critics = [part for part in model.modules() if isinstance(part, Auxiliary)]
-    factors = {weight: settings.training.critic_rate * part.pace for part in critics for weight in part.parameters()}
+    factors = {weight: settings.training.critic_rate * part.lr_multiplier for part in critics for weight in part.parameters()}
     groups = [
         {"params": [w for w in model.parameters() if w.requires_grad and factors.get(w, 1) == factor], "factor": factor}
         for factor in sorted({1, *factors.values()})
@@ -175,7 +175,7 @@ def _batch_losses(model: Model, batch: Batch, done: float, device: Device) -> di
         image, target = augmented(inputs.image, target, augment, model.objective.TARGET_KIND)
         inputs = Inputs(image)
     with device.autocast():
-        return losses(model, Lesson(inputs, target, indices, done))
+        return losses(model, TrainingBatch(inputs, target, indices, done))
 
 
 def _take_step(state: TrainingState, batch: Batch, rate: float, done: float, device: Device) -> None:

@@ -15,7 +15,7 @@ ENERGY_PENALTY = 0.25
 class Auxiliary(nn.Module):
     """A network that judges the generator. It learns at `training.critic_rate` times the generator's rate."""
 
-    pace = 1  # a further factor on that rate
+    lr_multiplier = 1  # a further factor on that rate
 
 
 class Critic(Auxiliary):

@@ -14,7 +14,7 @@ from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.network import Network
 from denseuq.networks.seam import Features, Inputs
 from denseuq.tasks import objective_of
-from denseuq.uncertainty.decomposition import fold
+from denseuq.uncertainty.decomposition import accumulate_moments
 from denseuq.uncertainty.draws import Draw
 from denseuq.uncertainty.maps import Moments, planes_of
 
@@ -87,7 +87,7 @@ class Model(nn.Module):
 
     def moments(self, inputs: Inputs, seed: int, together: int = 1) -> Moments[Tensor]:
         """The spreads have one value per pixel: for an image, the mean over its colours."""
-        mean, *spreads = planes_of(fold(self.draws(inputs, seed, together), self.objective.MEASURE)).values()
+        mean, *spreads = planes_of(accumulate_moments(self.draws(inputs, seed, together), self.objective.MEASURE)).values()
         return Moments(mean, *(spread.mean(3) if spread.ndim == 4 else spread for spread in spreads))
 
     def draws(self, inputs: Inputs, seed: int, together: int = 1) -> Iterator[Iterator[Draw]]:

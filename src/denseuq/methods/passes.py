@@ -10,7 +10,7 @@ from denseuq.networks.seam import Decode, Features, Inputs
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingBatch:
     """One training batch."""
 
     inputs: Inputs

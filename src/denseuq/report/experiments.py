@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from denseuq.metrics.judging import JUDGED_MAPS
+from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
 from denseuq.report.captions import by_set_and_method, table_of
 from denseuq.report.columns import LOCATION, OF_A_MAP, RECOVERY, TASKS, Columns
 from denseuq.report.formats import Column, Table, Value

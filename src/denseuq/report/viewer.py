@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from PIL import Image
 
 from denseuq.data.images import resize
-from denseuq.metrics.judging import JUDGED_MAPS
+from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
 from denseuq.report.galleries import Gallery
 from denseuq.report.panels import COLOURS, scale_top
 from denseuq.tasks import scoring_of

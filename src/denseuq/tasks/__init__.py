@@ -79,7 +79,7 @@ class Regression(Objective, Protocol):
 
 
 @dataclass(frozen=True)
-class Rules:
+class ScoringOptions:
     """How a test set is scored."""
 
     thresholds: tuple[float, float] | None = None  # PAvPU's, if they are fixed
@@ -96,7 +96,7 @@ class Scoring(Protocol):
     UNIT: str
     PROTOCOLS: tuple[str, ...]
     REVIEW_SCORE: str  # among `image_scores`, where too few validation images could choose one
-    ACCURACY: str  # the score that leads the tables, and a per-image statistic under brief rules
+    ACCURACY: str  # the score that leads the tables, and a per-image statistic under brief options
 
     def resize_maps(self, maps: Maps[np.ndarray], size: Size) -> Maps[np.ndarray]: ...
 
@@ -114,7 +114,7 @@ class Scoring(Protocol):
         planes: dict[str, np.ndarray],
         target: np.ndarray,
         regions: np.ndarray | None,
-        rules: Rules,
+        options: ScoringOptions,
     ) -> dict[str, Any]:
         """`planes` holds `mean`, any maps, and perhaps the `input`. Maps are judged if there are `regions`."""
 

@@ -13,8 +13,8 @@ from denseuq.data.checking import of_like_shape
 from denseuq.data.patches import regions
 from denseuq.errors import InputError
 from denseuq.metrics.statistics import collect
-from denseuq.tasks import Rules, scoring_of, targets_of
-from denseuq.tasks.segmentation.targets import from_grey
+from denseuq.tasks import ScoringOptions, scoring_of, targets_of
+from denseuq.tasks.binary.targets import from_grey
 from denseuq.uncertainty.maps import Maps, planes_of
 
 
@@ -39,7 +39,7 @@ def score(pairs: Iterable[tuple[Maps[Any], Any]], *, task: str) -> dict[str, flo
                 planes = {"mean": maps.mean}
             yield (
                 str(number),
-                scoring.measure_image(str(number), planes, target, regions(None, size, Patches()), Rules()),
+                scoring.measure_image(str(number), planes, target, regions(None, size, Patches()), ScoringOptions()),
             )
 
     statistics = collect(measured())

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from denseuq.metrics.intervals import interval_sums
-from denseuq.metrics.judging import JUDGED_MAPS, ORACLE, judge_maps, levels
+from denseuq.metrics.uncertainty_scores import JUDGED_MAPS, ORACLE, judge_maps, levels
 from denseuq.metrics.pooling import pooled
 from denseuq.metrics.statistics import calibrated
-from denseuq.tasks import Rules
+from denseuq.tasks import ScoringOptions
 
 
 def steepness(plane: np.ndarray) -> np.ndarray:
@@ -24,24 +24,24 @@ def judge_variances(
     residual: np.ndarray,
     wrong: np.ndarray,
     regions: np.ndarray | None,
-    rules: Rules,
+    options: ScoringOptions,
 ) -> dict[str, Any]:
     """All hold the valid pixels alone, in a row. `residual` is (pixels, channels)."""
 
     def to_share(map_name: str, values: np.ndarray) -> np.ndarray:
         if map_name not in (*JUDGED_MAPS, ORACLE):
             return values
-        return np.minimum((np.square(values) if map_name == ORACLE else values) / rules.scale, 1)
+        return np.minimum((np.square(values) if map_name == ORACLE else values) / options.scale, 1)
 
     statistics: dict[str, Any] = {}
     if regions is not None:
-        error, shares = np.abs(residual).mean(1), to_share if rules.scale else None
-        statistics |= judge_maps(name, maps, wrong, error, regions, rules.thresholds, shares)
-    elif rules.brief:
+        error, shares = np.abs(residual).mean(1), to_share if options.scale else None
+        statistics |= judge_maps(name, maps, wrong, error, regions, options.thresholds, shares)
+    elif options.brief:
         statistics |= levels({key: maps[key] for key in JUDGED_MAPS if key in maps})
     if "total" in maps:
         statistics |= interval_sums(residual, maps["total"][:, None])
-        if rules.calibration and (factor := rules.calibration.variance_factor):
+        if options.calibration and (factor := options.calibration.variance_factor):
             statistics |= calibrated("variance", interval_sums(residual, factor * maps["total"][:, None]))
     return statistics
 

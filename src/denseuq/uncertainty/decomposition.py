@@ -54,7 +54,7 @@ class _Axis:
         return self.term.value
 
 
-def fold(weight_draws: Iterable[Iterable[Draw]], measure: Measure) -> Moments[Tensor]:
+def accumulate_moments(weight_draws: Iterable[Iterable[Draw]], measure: Measure) -> Moments[Tensor]:
     """Consume the latent draws of each weight draw in turn. Memory does not grow with their number."""
     weights, within_draws, between_latents, head = _Axis(measure), _Mean(), _Mean(), _Mean()
     for latent_draws in weight_draws:
@@ -95,7 +95,7 @@ def decompose(samples: Any, measure: Measure = "entropy", noise: Any = None) -> 
         for w, row in enumerate(values)
     )
     dtype = torch.float64 if values.dtype == torch.float64 else torch.float32
-    planes = [plane.to(dtype, copy=True) for plane in planes_of(fold(draws, measure).decompose()).values()]
+    planes = [plane.to(dtype, copy=True) for plane in planes_of(accumulate_moments(draws, measure).decompose()).values()]
     return Maps(*(planes if isinstance(samples, Tensor) else [plane.numpy() for plane in planes]))
 
 

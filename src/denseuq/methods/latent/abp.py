@@ -5,8 +5,8 @@ from torch import Tensor
 
 from denseuq.config.method import Abp
 from denseuq.methods.langevin import langevin
-from denseuq.methods.latent.base import LatentModel, Misfit
-from denseuq.methods.passes import Lesson, Shapes, Terms
+from denseuq.methods.latent.base import LatentModel, Nll
+from denseuq.methods.passes import TrainingBatch, Shapes, Terms
 from denseuq.networks.seam import Features
 
 
@@ -17,11 +17,11 @@ class Latent(LatentModel):
         super().__init__(settings, shapes)
         self.register_buffer("chains", torch.randn(shapes.images, settings.size))
 
-    def posterior(self, features: Features, lesson: Lesson, misfit: Misfit) -> tuple[Tensor, Terms]:
+    def posterior(self, features: Features, batch: TrainingBatch, nll: Nll) -> tuple[Tensor, Terms]:
         def energy(z: Tensor) -> Tensor:
             """-log p(y, z | x), whose gradient is Eq. 30 with `evidence` for 1 / sigma^2."""
-            return self.settings.evidence * misfit(z) + z.square().sum() / 2
+            return self.settings.evidence * nll(z) + z.square().sum() / 2
 
-        z, drift = langevin(self.chains[lesson.indices], energy, self.settings.steps, self.settings.step_size)
-        self.chains[lesson.indices] = z
+        z, drift = langevin(self.chains[batch.indices], energy, self.settings.steps, self.settings.step_size)
+        self.chains[batch.indices] = z
         return z, {"langevin_drift": drift, "z_scale": z.square().mean().sqrt()}

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from denseuq.methods.langevin import noise_like
-from denseuq.methods.passes import Lesson, Shapes, Terms
+from denseuq.methods.passes import TrainingBatch, Shapes, Terms
 from denseuq.networks.seam import Features
 
 # z -> the task's loss, summed over the batch, with the weights and their dropout mask held fixed.
-Misfit = Callable[[Tensor], Tensor]
+Nll = Callable[[Tensor], Tensor]
 
 
 class LatentModel(nn.Module):
@@ -28,10 +28,10 @@ class LatentModel(nn.Module):
         """The middle of the prior."""
         return features.levels[-1].new_zeros(len(features.levels[-1]), self.settings.size)
 
-    def posterior(self, features: Features, lesson: Lesson, misfit: Misfit) -> tuple[Tensor, Terms]:
+    def posterior(self, features: Features, batch: TrainingBatch, nll: Nll) -> tuple[Tensor, Terms]:
         """The z to train with, and the terms that come of choosing it."""
         return self.prior(features, None), {}
 
-    def judge(self, prediction: Tensor, lesson: Lesson) -> Terms:
+    def adversarial_loss(self, prediction: Tensor, batch: TrainingBatch) -> Terms:
         """Terms that depend on the prediction, which is in the target's range."""
         return {}

@@ -6,8 +6,8 @@ from torch import Tensor, nn
 
 from denseuq.config.method import Cvae
 from denseuq.methods.langevin import noise_like
-from denseuq.methods.latent.base import LatentModel, Misfit
-from denseuq.methods.passes import Lesson, Shapes, Terms
+from denseuq.methods.latent.base import LatentModel, Nll
+from denseuq.methods.passes import TrainingBatch, Shapes, Terms
 from denseuq.networks.seam import Features
 
 WIDTH = 32
@@ -58,11 +58,11 @@ class Latent(LatentModel):
     def typical(self, features: Features) -> Tensor:
         return self.prior_encoder(features)[0]
 
-    def posterior(self, features: Features, lesson: Lesson, misfit: Misfit) -> tuple[Tensor, Terms]:
-        q = self.posterior_encoder(features, lesson.target)
+    def posterior(self, features: Features, batch: TrainingBatch, nll: Nll) -> tuple[Tensor, Terms]:
+        q = self.posterior_encoder(features, batch.target)
         kl = kl_divergence(q, self.prior_encoder(features)).mean()
         # Eq. 24, divided by the evidence to put it on the scale of the task's loss.
-        annealed = min(1, lesson.progress / self.settings.annealing)
+        annealed = min(1, batch.progress / self.settings.annealing)
         return _draw(q, None), {"loss": annealed * kl / self.settings.evidence, "kl": kl}
 
 

@@ -6,8 +6,8 @@ from torch import Tensor, nn
 from denseuq.config.method import EnergyPrior
 from denseuq.methods.critic import Auxiliary, contrast
 from denseuq.methods.langevin import langevin
-from denseuq.methods.latent.base import LatentModel, Misfit
-from denseuq.methods.passes import Lesson, Shapes, Terms
+from denseuq.methods.latent.base import LatentModel, Nll
+from denseuq.methods.passes import TrainingBatch, Shapes, Terms
 from denseuq.networks.seam import Features
 
 WIDTH = 100
@@ -32,9 +32,9 @@ class Latent(LatentModel):
         start = super().prior(features, generator)
         return langevin(start, self._prior_energy, self.settings.steps, self.settings.step_size, generator)[0]
 
-    def posterior(self, features: Features, lesson: Lesson, misfit: Misfit) -> tuple[Tensor, Terms]:
+    def posterior(self, features: Features, batch: TrainingBatch, nll: Nll) -> tuple[Tensor, Terms]:
         def energy(z: Tensor) -> Tensor:
-            return self.settings.evidence * misfit(z) + self._prior_energy(z)
+            return self.settings.evidence * nll(z) + self._prior_energy(z)
 
         z, drift = langevin(super().prior(features, None), energy, self.settings.steps, self.settings.step_size)
         terms = contrast(self.energy(z), self.energy(self.prior(features, None)))

@@ -6,7 +6,7 @@ from torch import Tensor
 from denseuq.config.method import Gan
 from denseuq.methods.critic import Critic
 from denseuq.methods.latent.base import LatentModel
-from denseuq.methods.passes import Lesson, Shapes, Terms
+from denseuq.methods.passes import TrainingBatch, Shapes, Terms
 
 
 class Latent(LatentModel):
@@ -14,14 +14,14 @@ class Latent(LatentModel):
         super().__init__(settings, shapes)
         self.discriminator = Critic(shapes.target)
 
-    def judge(self, prediction: Tensor, lesson: Lesson) -> Terms:
+    def adversarial_loss(self, prediction: Tensor, batch: TrainingBatch) -> Terms:
         """One backward pass trains both players, since each term reaches only its own side's weights."""
-        logits = self.discriminator.bind(lesson.inputs.image)
-        real, fake = logits(lesson.target), logits(prediction.detach())
+        logits = self.discriminator.bind(batch.inputs.image)
+        real, fake = logits(batch.target), logits(prediction.detach())
         discrimination = (F.softplus(-real).mean() + F.softplus(fake).mean()) / 2
 
         self.discriminator.requires_grad_(False)
-        adversarial = F.softplus(-self.discriminator.bind(lesson.inputs.image)(prediction)).mean()  # -log D(G(x, z))
+        adversarial = F.softplus(-self.discriminator.bind(batch.inputs.image)(prediction)).mean()  # -log D(G(x, z))
         self.discriminator.requires_grad_(True)
         return {
             "loss": self.settings.weight * adversarial + discrimination,

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from denseuq.uncertainty.decomposition import fold
+from denseuq.uncertainty.decomposition import accumulate_moments
 from denseuq.uncertainty.draws import Draw
 
 # (output, target) -> the negative log-likelihood of each pixel
@@ -34,4 +34,4 @@ class NoiseHead(ABC):
 
     def sampled_level(self, draws: Iterable[Iterable[Draw]], target: Tensor) -> Tensor:
         """What sampling says that `level` should be: the aleatoric map of Eq. 13."""
-        return fold(draws, "entropy").decompose().aleatoric
+        return accumulate_moments(draws, "entropy").decompose().aleatoric

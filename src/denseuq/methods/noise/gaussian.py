@@ -34,12 +34,12 @@ class Gaussian(NoiseHead):
         return self.level(raw) * self.objective.TYPICAL_ERROR**2
 
     def pixel_loss(self, plain: PixelLoss, raw: Tensor) -> PixelLoss:
-        return lambda output, target: self.loss_weight * self._misfit(raw, output, target)[0]
+        return lambda output, target: self.loss_weight * self._nll(raw, output, target)[0]
 
     def fit_to_residual(self, raw: Tensor, output: Tensor, target: Tensor) -> Terms:
         """For a method without a noise head. It reaches only the variance's weights, and adds 0 to the loss."""
-        misfit, known = self._misfit(raw, output.detach(), target)
-        mean = (misfit * known).sum() / known.sum().clamp_min(1)
+        nll, known = self._nll(raw, output.detach(), target)
+        mean = (nll * known).sum() / known.sum().clamp_min(1)
         return {"loss": mean - mean.detach(), "residual_nll": mean}
 
     def sampled_level(self, draws: Iterable[Iterable[Draw]], target: Tensor) -> Tensor:
@@ -48,7 +48,7 @@ class Gaussian(NoiseHead):
         residual, known = self.objective.residual(torch.stack(outputs).mean(0), target)
         return torch.where(known, (residual / self.objective.TYPICAL_ERROR).square(), torch.nan).mean(1)
 
-    def _misfit(self, raw: Tensor, output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    def _nll(self, raw: Tensor, output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         residual, known = self.objective.residual(output, target)
         return negative_log_likelihood(residual / self.objective.TYPICAL_ERROR, _bounded(raw)), known
 

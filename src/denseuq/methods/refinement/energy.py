@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from denseuq.config.method import OutputEnergy
 from denseuq.methods.critic import Critic, contrast
 from denseuq.methods.langevin import langevin
-from denseuq.methods.passes import Lesson, Shapes, Terms
+from denseuq.methods.passes import TrainingBatch, Shapes, Terms
 from denseuq.tasks import Objective
 
 Refine = Callable[[Tensor, torch.Generator | None], tuple[Tensor, Tensor]]
@@ -24,7 +24,7 @@ RANGE = 5
 class Energy(Critic):
     """It also reads how far each pixel is from the middle of its range, which a strided convolution would blur."""
 
-    pace = 5  # it has only a share of the generator's epochs
+    lr_multiplier = 5  # it has only a share of the generator's epochs
 
     def __init__(self, target_channels: int) -> None:
         super().__init__(2 * target_channels)
@@ -51,10 +51,10 @@ class Refinement(nn.Module):
         step_size = self.settings.step_size * self.unit
         return lambda start, generator: langevin(start, energy, self.settings.steps, step_size, generator)
 
-    def losses(self, start: Tensor, lesson: Lesson) -> Terms:
-        refined, drift = self.bind(lesson.inputs.image)(start, None)
-        density = self.energy.bind(lesson.inputs.image)
-        terms = contrast(density(lesson.target) / RANGE, density(self.to_target(refined)) / RANGE)
+    def losses(self, start: Tensor, batch: TrainingBatch) -> Terms:
+        refined, drift = self.bind(batch.inputs.image)(start, None)
+        density = self.energy.bind(batch.inputs.image)
+        terms = contrast(density(batch.target) / RANGE, density(self.to_target(refined)) / RANGE)
         # Under names of their own, since a latent model beneath may have a chain and an energy too.
         return {
             "loss": terms["loss"],

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from denseuq.config.method import Consistency
-from denseuq.methods.passes import Lesson, Terms, evaluating
+from denseuq.methods.passes import TrainingBatch, Terms, evaluating
 from denseuq.networks.shortcuts.layer import fixed_weights
 
 if TYPE_CHECKING:
@@ -42,10 +42,10 @@ class Taught(nn.Module):
         super().__init__()
         self.settings = settings
 
-    def losses(self, model: "Model", lesson: Lesson, level: Tensor) -> Terms:
+    def losses(self, model: "Model", batch: TrainingBatch, level: Tensor) -> Terms:
         with torch.no_grad(), fixed_weights(), evaluating(model):
-            draws = islice(model.draws(lesson.inputs, model.fresh_seed()), self.settings.draws)
-            sampled = model.noise.sampled_level(draws, lesson.target).float().reshape_as(level)
+            draws = islice(model.draws(batch.inputs, model.fresh_seed()), self.settings.draws)
+            sampled = model.noise.sampled_level(draws, batch.target).float().reshape_as(level)
         sampled = torch.where(sampled.isnan(), level.detach(), sampled)  # where the target is missing
         matching = divergence if model.gaussian else cross_entropy
         distance = (matching if self.settings.loss == "cross_entropy" else dissimilarity)(level, sampled)

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from denseuq.config.method import Distilled
-from denseuq.methods.passes import Lesson, Terms
+from denseuq.methods.passes import TrainingBatch, Terms
 from denseuq.networks.layers import normalised, resized, summed
 from denseuq.networks.seam import Features, Inputs, Readout
 from denseuq.networks.shortcuts.layer import fixed_weights
@@ -72,10 +72,10 @@ class Taught(nn.Module):
         total, epistemic = log_total.double().exp(), log_epistemic.double().exp()
         return Moments(mean, total - epistemic, torch.zeros_like(total), epistemic)
 
-    def losses(self, model: "Model", lesson: Lesson) -> Terms:
+    def losses(self, model: "Model", batch: TrainingBatch) -> Terms:
         with torch.no_grad(), fixed_weights():
-            teacher = model.moments(lesson.inputs, model.fresh_seed()).decompose()
-        _, log_total, log_epistemic = self._predict(model, lesson.inputs)
+            teacher = model.moments(batch.inputs, model.fresh_seed()).decompose()
+        _, log_total, log_epistemic = self._predict(model, batch.inputs)
         weights = SURE_WEIGHT + (teacher.total / teacher.total.max().clamp_min(FAINTEST)).float()
 
         def error(learnt: Tensor, sampled: Tensor) -> Tensor:

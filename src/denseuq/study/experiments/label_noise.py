@@ -7,7 +7,7 @@ import numpy as np
 from denseuq.data.images import resize
 from denseuq.data.scenes import read_noise
 from denseuq.engine.batches import Dataset
-from denseuq.metrics.judging import JUDGED_MAPS
+from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
 from denseuq.metrics.recovery import recovery_sums
 from denseuq.metrics.statistics import Statistics
 from denseuq.study.experiments.trial import Trial

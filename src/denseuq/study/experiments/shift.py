@@ -5,10 +5,10 @@ from denseuq.engine.batches import Dataset
 from denseuq.metrics.statistics import Statistics
 from denseuq.study.experiments.trial import Trial
 from denseuq.study.job import Work
-from denseuq.tasks import Rules
+from denseuq.tasks import ScoringOptions
 
 
 def conditions(work: Work, data: Dataset) -> dict[str, Statistics]:
     trial = Trial(work, data)
-    measure = trial.briefly(Rules(calibration=read_calibration(work.inputs["calibration"])))
+    measure = trial.briefly(ScoringOptions(calibration=read_calibration(work.inputs["calibration"])))
     return {name: trial.measured(measure, range(*span)) for name, span in data.prepared.header["conditions"].items()}

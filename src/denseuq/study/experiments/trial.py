@@ -14,7 +14,7 @@ from denseuq.metrics.statistics import Statistics, collect
 from denseuq.study.job import Work
 from denseuq.study.stages.compute import device_for
 from denseuq.study.stages.sampled import Stopwatch, about_run
-from denseuq.tasks import Rules, scoring_of
+from denseuq.tasks import ScoringOptions, scoring_of
 from denseuq.uncertainty.maps import planes_of
 
 # (image name, `mean` and the maps, target) -> statistics
@@ -29,8 +29,8 @@ class Trial:
         self._about = work.labels | about_run(read_description(work.inputs[role])) | work.params["about"]
         self.images = subset(data.prepared.names, range(len(data.prepared.names)), work.params["images"], "experiments")
 
-    def briefly(self, rules: Rules | None = None) -> Measure:
-        brief = replace(rules or Rules(), brief=True)
+    def briefly(self, options: ScoringOptions | None = None) -> Measure:
+        brief = replace(options or ScoringOptions(), brief=True)
         return lambda name, planes, target: self.scoring.measure_image(name, planes, target, None, brief)
 
     def measured(self, measure: Measure, indices: Sequence[int] | None = None, *, timed: bool = False) -> Statistics:

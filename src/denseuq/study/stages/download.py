@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from denseuq.data.obtaining import obtain
+from denseuq.data.fetch import obtain
 from denseuq.files import write_json
 from denseuq.provenance.hashing import Hasher
 from denseuq.study.job import Work

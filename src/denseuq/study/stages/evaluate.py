@@ -10,7 +10,7 @@ from denseuq.data.store import Store, write_store
 from denseuq.files import read_json
 from denseuq.metrics.statistics import collect, save_statistics
 from denseuq.study.job import Work
-from denseuq.tasks import Rules, scoring_of
+from denseuq.tasks import ScoringOptions, scoring_of
 from denseuq.uncertainty.maps import planes_of, unpack_maps
 from denseuq.work import map_ahead, progress
 
@@ -28,7 +28,7 @@ def run(work: Work) -> None:
     ):
         names, rules = (
             maps.names,
-            Rules(**work.params["rules"], scale=calibration.variance_scale, calibration=calibration),
+            ScoringOptions(**work.params["rules"], scale=calibration.variance_scale, calibration=calibration),
         )
         assert names == references.names
         about = maps.header["about"] | work.params["about"]

@@ -1,6 +1,6 @@
 from denseuq.data.store import write_store
 from denseuq.engine.batches import open_dataset
-from denseuq.engine.imitation import imitation
+from denseuq.engine.distillation import imitation
 from denseuq.engine.runs import load_model, read_description
 from denseuq.engine.sampling import sample_dataset
 from denseuq.study.job import Work

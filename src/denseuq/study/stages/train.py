@@ -26,10 +26,10 @@ def _train(settings: RunSettings, work: Work) -> Run:
     # Named after the job's identity, so that other settings, code or data never resume from it.
     checkpoint = work.site.checkpoints / work.run_id / "checkpoint.safetensors"
     with (
-        Resumable(checkpoint, work.site.checkpoint_seconds, work.site.deadline, report) as watcher,
+        Resumable(checkpoint, work.site.checkpoint_seconds, work.site.deadline, report) as callback,
         open_dataset(work.inputs["prepared"], work.inputs.get("features")) as data,
     ):
         device = device_for(work, settings.training.precision)
-        trained = train(settings, data, encoder_for(work), device, watcher, work.inputs.get("source0"))
-    work.facts["resumed_at_step"] = watcher.resumed_at
+        trained = train(settings, data, encoder_for(work), device, callback, work.inputs.get("source0"))
+    work.facts["resumed_at_step"] = callback.resumed_at
     return trained

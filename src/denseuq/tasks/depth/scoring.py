@@ -10,10 +10,10 @@ from denseuq.data.images import Size, resize
 from denseuq.errors import InputError
 from denseuq.metrics.depth import NAMES, RATIO, accuracy, ratio
 from denseuq.metrics.intervals import interval_scores
-from denseuq.metrics.judging import JUDGED_MAPS, map_scores
+from denseuq.metrics.uncertainty_scores import JUDGED_MAPS, map_scores
 from denseuq.metrics.pooling import as_statistics
 from denseuq.metrics.statistics import Sums
-from denseuq.tasks import Rules
+from denseuq.tasks import ScoringOptions
 from denseuq.tasks.depth.targets import MILLIMETRES, read_target
 from denseuq.tasks.regression import judge_variances, steepness, variance_scores
 from denseuq.uncertainty.maps import Maps, planes_of
@@ -71,16 +71,16 @@ def scored_pixels(target: np.ndarray, protocol: str | None) -> np.ndarray:
 
 
 def measure_image(
-    name: str, planes: dict[str, np.ndarray], target: np.ndarray, regions: np.ndarray | None, rules: Rules
+    name: str, planes: dict[str, np.ndarray], target: np.ndarray, regions: np.ndarray | None, options: ScoringOptions
 ) -> dict[str, Any]:
     if planes["mean"].ndim != 2:
         raise InputError("`mean` must be (height, width) depths in metres")
-    valid = scored_pixels(target, rules.protocol)
-    depth = resize(planes["mean"], target.shape).clip(NEAREST, BENCHMARKS[rules.protocol].cap)
+    valid = scored_pixels(target, options.protocol)
+    depth = resize(planes["mean"], target.shape).clip(NEAREST, BENCHMARKS[options.protocol].cap)
     predicted, true = depth[valid], target[valid].astype(np.float32)
     statistics: dict[str, Any] = accuracy(predicted, true)
     maps = {key: resize(planes[key], target.shape)[valid] for key in JUDGED_MAPS if key in planes}
-    if rules.brief:
+    if options.brief:
         statistics |= as_statistics(image_scores(planes))
     if maps:
         # Errors in metres grow with the depth, so the depth itself ranks them well.
@@ -90,7 +90,7 @@ def measure_image(
             maps["relative"] = deviation / (deviation + RATIO - 1)
         wrong = ratio(predicted, true) >= RATIO
         statistics |= judge_variances(
-            name, maps, (predicted - true)[:, None], wrong, None if regions is None else regions[valid], rules
+            name, maps, (predicted - true)[:, None], wrong, None if regions is None else regions[valid], options
         )
     return statistics
 

@@ -10,13 +10,13 @@ import numpy as np
 from denseuq.data.images import Size, eight_bit, open_image, resize
 from denseuq.errors import InputError
 from denseuq.metrics.calibration import calibration_scores, calibration_sums
-from denseuq.metrics.judging import JUDGED_MAPS, judge_maps, levels, map_scores
+from denseuq.metrics.uncertainty_scores import JUDGED_MAPS, judge_maps, levels, map_scores
 from denseuq.metrics.location import location_scores, location_sums
 from denseuq.metrics.masks import accuracy, brief_accuracy
 from denseuq.metrics.pooling import as_statistics, pooled
 from denseuq.metrics.statistics import Sums, calibrated
 from denseuq.metrics.weighted_f import distance_from
-from denseuq.tasks import Rules
+from denseuq.tasks import ScoringOptions
 from denseuq.uncertainty.maps import Maps, entropy_bits
 
 UNIT = "bits"
@@ -61,25 +61,25 @@ def measure_image(
     planes: dict[str, np.ndarray],
     target: np.ndarray,
     regions: np.ndarray | None,
-    rules: Rules,
+    options: ScoringOptions,
 ) -> dict[str, Any]:
     if planes["mean"].ndim != 2 or not 0 <= planes["mean"].min() <= planes["mean"].max() <= 1:
         raise InputError("`mean` must be (height, width) probabilities between 0 and 1")
     planes = {key: resize(plane, target.shape) for key, plane in planes.items() if key != "input"}
     mean, mask = planes["mean"].clip(0, 1), target > 128
-    scores = brief_accuracy if rules.brief else accuracy
+    scores = brief_accuracy if options.brief else accuracy
     statistics: dict[str, Any] = {**scores(to_image(mean), mask), **calibration_sums(mean, mask)}
-    if rules.calibration:
-        for calibrator, p in rules.calibration.probabilities(planes, rules.calibration.names):
+    if options.calibration:
+        for calibrator, p in options.calibration.probabilities(planes, options.calibration.names):
             statistics |= calibrated(calibrator, {**brief_accuracy(to_image(p), mask), **calibration_sums(p, mask)})
     maps = {key: planes[key] for key in JUDGED_MAPS if key in planes}
-    if rules.brief:
+    if options.brief:
         statistics |= levels(maps) | as_statistics(image_scores(planes))
     if maps and regions is not None:
         predicted = mean > 0.5
         statistics |= location_sums(maps, predicted, mask, _near_edge(mask) >= 1 / (1 + BOUNDARY))
         maps["control_edge"] = _near_edge(predicted)
-        statistics |= judge_maps(name, maps, predicted != mask, np.abs(mean - mask), regions, rules.thresholds)
+        statistics |= judge_maps(name, maps, predicted != mask, np.abs(mean - mask), regions, options.thresholds)
     return statistics
 
 
