@@ -19,6 +19,7 @@ studies:
     tasks:
       sod: {train: salient-scenes-train, test: [salient-scenes-test]}
       cod: {train: camouflaged-scenes-train, test: [camouflaged-scenes-test], methods: [base, md, cvae, cgan]}
+      multiclass: {train: class-scenes-train, test: [class-scenes-test], methods: [base, logit_noise, md, kendall_gal]}
       depth: {train: depth-scenes-train, test: [depth-scenes-test], methods: &few [base, md, bcvae, dual_head]}
       deblur: {train: blurred-scenes-train, test: [blurred-scenes-test], methods: *few}
     experiments: # for `snakemake claims`
@@ -58,6 +59,13 @@ studies:
     blocks: 200
     tasks:
       sod: {train: DUTS-TR, test: [DUTS-TE]}
+  camvid:
+    methods: [base, logit_noise, md, kendall_gal, ensemble3]
+    seeds: [0, 1, 2]
+    threads: 1
+    blocks: 20
+    tasks:
+      multiclass: {train: CamVid-train, test: [CamVid-test]}
   paper:
     methods: *all
     seeds: [0]
@@ -91,6 +99,7 @@ methods:
   se: {of: base, weights: {kind: snapshots}}
   masksembles: {weights: {kind: masks, rate: 0.3, masks: 4}}
   ensemble: {of: base, weights: {kind: members, members: 5}}
+  ensemble3: {of: base, weights: {kind: members, members: 3}}
   tta: {of: base, weights: {kind: views, scales: [0.8, 1, 1.2]}}
 
   cvae: {weights: {kind: point}, latent: {kind: cvae, draws: 10}}
@@ -108,6 +117,7 @@ methods:
   eabp: {of: babp, refinement: {kind: energy, start: warm}, epoch_share: 0.25}
 
   dual_head: {weights: {kind: point}, noise: {kind: attenuation, temperature: paper}}
+  logit_noise: {weights: {kind: point}, noise: {kind: logit_noise}}
   kendall_gal: {weights: {kind: dropout, rate: 0.3, draws: 10}, noise: {kind: logit_noise}}
   consistency:
     weights: {kind: dropout, rate: 0.3, draws: 10}
@@ -152,6 +162,7 @@ recipes:
       decoder: {kind: tokens, width: 96}
     training:
       epochs: 10
+      min_steps: 400
       batch_size: 8
       learning_rate: 0.002
       weight_decay: 0.05
@@ -159,6 +170,9 @@ recipes:
       schedule: one_cycle
       augment: {flip: true}
     tasks:
+      multiclass:
+        network: {size: [364, 476], decoder: {kind: fine, width: 96}}
+        training: {batch_size: 4, learning_rate: 0.003, structure_weight: 1}
       cod:
         network: {size: [476, 476]} # camouflaged animals are small, and need more tokens
         training: {epochs: 14}
@@ -177,6 +191,9 @@ recipes:
           augment: {turn: true, swap_colours: true, reblur: 0.3}
     variants:
       280px: {network: {size: [280, 280]}, training: {epochs: 10}} # as for sod, at a quarter of cod's cost
+      patches: # for thin structures: the images keep their own size
+        network: {size: null, tile: 140, decoder: {kind: fine, width: 96}}
+        training: {patch: [140, 140], min_steps: 600, batch_size: 6, learning_rate: 0.005, structure_weight: 1}
   duts:
     network:
       size: [280, 280]
@@ -191,6 +208,19 @@ recipes:
       structure_weight: 4
       schedule: one_cycle
       validation_fraction: 0.03
+  camvid:
+    network:
+      size: [364, 476]
+      encoder: *dinov2
+      decoder: {kind: fine, width: 96}
+    training:
+      epochs: 8
+      batch_size: 4
+      learning_rate: 0.003
+      weight_decay: 0.05
+      schedule: one_cycle
+      validation_fraction: 0.04
+      augment: {flip: true}
   paper: &paper
     network:
       size: [480, 480]
@@ -250,6 +280,8 @@ scenes:
   salient-scenes-test: {count: 48, seed: 2, camouflage: 0.1}
   camouflaged-scenes-train: {count: 320, seed: 3, camouflage: 0.8}
   camouflaged-scenes-test: {count: 48, seed: 4, camouflage: 0.8}
+  class-scenes-train: {kind: classes, count: 320, seed: 9}
+  class-scenes-test: {kind: classes, count: 32, seed: 10}
   depth-scenes-train: {kind: depth, count: 320, seed: 5}
   depth-scenes-test: {kind: depth, count: 32, seed: 6}
   blurred-scenes-train: {kind: blur, count: 320, seed: 7}

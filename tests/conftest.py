@@ -4,14 +4,13 @@ import pytest
 import scipy.linalg  # noqa: F401  (so that its own BLAS is limited too)
 import torch
 from hypothesis import settings
-from support import SCENE_KINDS, small_runs
+from support import SCENE_KINDS, small_runs, task_for
 from threadpoolctl import threadpool_limits
 
 from denseuq.commands.train import train_run
 from denseuq.config.study import Scenes
 from denseuq.data.prepared import prepare
 from denseuq.data.scenes import write_scenes
-from denseuq.tasks import targets_of
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -29,7 +28,7 @@ def scenes_for(tmp_path_factory):
     def make(task, count=20):
         folder = tmp_path_factory.mktemp("data") / "scenes"
         write_scenes(Scenes(kind=SCENE_KINDS[task], count=count, seed=7, side=48), folder)
-        prepare(folder, folder.parent / "prepared.npz", targets_of(task).read_target, (32, 32))
+        prepare(folder, folder.parent / "prepared.npz", task_for(task).targets, (32, 32))
         return folder
 
     return make

@@ -7,13 +7,27 @@ from pathlib import Path
 import pytest
 
 from denseuq.commands.options import resolve
+from denseuq.data.scenes import CLASSES
+from denseuq.tasks.registry import task_of
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the benchmark samples are not beside the checkout")
 
 SMALL = ["training.batch_size=4", "training.precision=float32"]
-SCENE_KINDS = {"sod": "masks", "cod": "masks", "depth": "depth", "deblur": "blur"}
+SCENE_KINDS = {
+    "binary": "masks",
+    "sod": "masks",
+    "cod": "masks",
+    "multiclass": "classes",
+    "depth": "depth",
+    "deblur": "blur",
+}
+
+
+def task_for(name):
+    """With the labels of its generated scenes."""
+    return task_of(name, CLASSES if name == "multiclass" else None)
 
 
 def small_runs(method, *changes, task="sod", seed=0, epochs=2):

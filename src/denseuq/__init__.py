@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from denseuq.engine.predictor import load
     from denseuq.errors import InputError
     from denseuq.tasks.in_memory import score
-    from denseuq.uncertainty.decomposition import decompose
     from denseuq.uncertainty.maps import Maps
+    from denseuq.uncertainty.samples import decompose
 
 __all__ = ["InputError", "Maps", "decompose", "load", "sample", "score"]
 
@@ -17,7 +17,7 @@ __all__ = ["InputError", "Maps", "decompose", "load", "sample", "score"]
 _HOMES = {
     "InputError": "errors",
     "Maps": "uncertainty.maps",
-    "decompose": "uncertainty.decomposition",
+    "decompose": "uncertainty.samples",
     "load": "engine.predictor",
     "sample": "engine.own_modules",
     "score": "tasks.in_memory",

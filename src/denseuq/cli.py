@@ -6,13 +6,16 @@ import sys
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
 from denseuq.allocator import keep_freed_memory
 from denseuq.errors import InputError, Stopped
+
+if TYPE_CHECKING:
+    from denseuq.tasks.task import Task
 
 app = typer.Typer(
     help="Per-pixel aleatoric and epistemic uncertainty.",
@@ -23,7 +26,11 @@ app = typer.Typer(
 )
 
 Data = Annotated[Path, Argument(help="A folder with images/ beside targets/, or a benchmark's own layout.")]
-Task = Annotated[str, Option(help="sod (salient objects), cod (camouflaged objects), depth or deblur.")]
+TaskName = Annotated[
+    str, Option(help="binary, multiclass, depth or deblur; sod and cod are binary with their benchmarks' scores.")
+]
+NumClasses = Annotated[int | None, Option(help="For multiclass. By default, up to the highest number in the files.")]
+IgnoreIndex = Annotated[int | None, Option(help="The value of pixels without a label. For multiclass, 255 by default.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Study = Annotated[str | None, Option(help="By default the one that params.yaml names.")]
 DepthScale = Annotated[float | None, Option(help="The value of one metre in depth files, if not 1000.")]
@@ -43,11 +50,18 @@ def _options(
 
 
 @app.command()
-def check(data: Data, task: Task, depth_scale: DepthScale = None, as_json: Json = False) -> None:
+def check(
+    data: Data,
+    task: TaskName,
+    num_classes: NumClasses = None,
+    ignore_index: IgnoreIndex = None,
+    depth_scale: DepthScale = None,
+    as_json: Json = False,
+) -> None:
     """Count the pairs in a data folder, and list each problem with its file."""
     from denseuq.commands.check import check
 
-    pairs, findings = check(data, task, depth_scale)
+    pairs, findings = check(data, _task(task, num_classes, ignore_index, depth_scale))
     if as_json:
         print(json.dumps({"pairs": pairs, **vars(findings)}))
     else:
@@ -61,11 +75,13 @@ def check(data: Data, task: Task, depth_scale: DepthScale = None, as_json: Json 
 @app.command()
 def train(
     data: Data,
-    task: Task,
+    task: TaskName,
     method: Annotated[str, Option(help="Such as base, md, cvae or distilled; docs/methods.md has all.")],
     out: Annotated[Path, Option(help="A new folder for the run.")],
     recipe: Annotated[str, Option(help="laptop, duts, paper or demo.")] = "laptop",
-    variant: Annotated[str | None, Option(help="Another of the recipe's networks, such as mprnet.")] = None,
+    variant: Annotated[str | None, Option(help="Another of the recipe's networks, such as patches.")] = None,
+    num_classes: NumClasses = None,
+    ignore_index: IgnoreIndex = None,
     depth_scale: DepthScale = None,
     epochs: int | None = None,
     seed: Seed = 0,
@@ -79,7 +95,7 @@ def train(
     from denseuq.commands.train import train_run
 
     runs = resolve(task, method, recipe, seed, epochs, assignments or [], variant, params)
-    scores = train_run(data, out, runs, depth_scale)
+    scores = train_run(data, out, runs, _task(task, num_classes, ignore_index, depth_scale).labels)
     print(f"Saved {out}." + (" On the images held out for validation:" if scores else ""))
     _print_scores(scores)
 
@@ -92,7 +108,7 @@ def predict(
     seed: Seed = 0,
     depth_scale: Annotated[float | None, Option(help="The value of one metre, if not that of the training.")] = None,
     calibrator: Annotated[
-        str | None, Option(help="smoothing, temperature, logit or dense for masks; variance for depth and deblur.")
+        str | None, Option(help="smoothing, temperature, logit or dense; variance for depth and deblur.")
     ] = None,
 ) -> None:
     """Write a prediction and its uncertainty maps for each image, and a list of those to check."""
@@ -108,16 +124,19 @@ def predict(
 def score(
     predictions: Annotated[Path, Argument(help="A folder of <stem>.npz or of images, from any model.")],
     targets: Annotated[Path, Argument(help="A folder of targets with the same stems.")],
-    task: Task,
+    task: TaskName,
     images: Annotated[Path | None, Option(help="For PAvPU's superpixels, if not beside the targets.")] = None,
     protocol: Annotated[
         str | None, Option(help="A benchmark's own: nyu or kitti for depth, realblur for deblur.")
     ] = None,
+    num_classes: NumClasses = None,
+    ignore_index: IgnoreIndex = None,
     depth_scale: DepthScale = None,
     square: Annotated[int | None, Option(min=1, help="PAvPU on squares of this side.")] = None,
     thresholds: Annotated[
         tuple[float, float] | None, Option(help="PAvPU at a fixed accuracy and uncertainty threshold.")
     ] = None,
+    per_image: Annotated[Path | None, Option(metavar="FILE.csv", help="Also write each image's scores.")] = None,
     as_json: Json = False,
 ) -> None:
     """Score predictions, and their uncertainty maps where there are any."""
@@ -125,7 +144,8 @@ def score(
     from denseuq.config.study import Scoring
 
     settings = Scoring.read({"patches": {"square": square}, "thresholds": thresholds}, "options")
-    scores = score(predictions, targets, task, images, settings, protocol, depth_scale)
+    with_labels = _task(task, num_classes, ignore_index, depth_scale)
+    scores = score(predictions, targets, with_labels, images, settings, protocol, per_image)
     if as_json:
         print(json.dumps(scores))
     else:
@@ -241,6 +261,14 @@ def bench(
             ", ".join(f"{k} {v:.4g}" for k, v in value.items() if v is not None) if isinstance(value, dict) else value
         )
         print(f"{name}: {shown}")
+
+
+def _task(name: str, num_classes: int | None, ignore_index: int | None, depth_scale: float | None) -> "Task":
+    from denseuq.config.labels import Labels
+    from denseuq.tasks.registry import task_of
+
+    given = {"num_classes": num_classes, "ignore_index": ignore_index, "depth_scale": depth_scale}
+    return task_of(name, Labels.read(given, "options"))
 
 
 def _print_scores(scores: dict[str, float]) -> None:

@@ -9,9 +9,9 @@ from support import ROOT
 
 from denseuq.config import method
 from denseuq.config.loading import load_params
-from denseuq.config.run import TASK_FAMILIES
 from denseuq.provenance.fingerprint import differences
-from denseuq.tasks.binary import objective
+from denseuq.tasks.binary.objective import StructureLoss
+from denseuq.tasks.registry import TASKS
 
 GOLDEN = json.loads(RECORDED.read_text())
 
@@ -27,8 +27,8 @@ def test_losses_and_maps_are_as_recorded(case, tmp_path):
 
 
 def test_a_loss_that_is_one_percent_off_is_noticed(tmp_path, monkeypatch):
-    loss = objective.loss
-    monkeypatch.setattr(objective, "loss", lambda *arguments: 1.01 * loss(*arguments))
+    loss = StructureLoss.loss
+    monkeypatch.setattr(StructureLoss, "loss", lambda *arguments: 1.01 * loss(*arguments))
     assert "run.loss" in differences(GOLDEN["sod-base"], fingerprint("sod-base", tmp_path), same_machine=False)
 
 
@@ -37,4 +37,4 @@ def test_the_cases_hold_every_task_and_every_kind():
     kinds = {kind for choice in choices for kind in get_args(choice.model_fields["kind"].annotation)}
     methods = load_params(ROOT / "params.yaml").methods
     assert kinds - {kind for name in METHODS for kind in methods[name].kinds.values()} == {"plugin"}
-    assert {task for task, *_ in CASES.values()} == TASK_FAMILIES.keys()
+    assert {task for task, *_ in CASES.values()} == TASKS.keys()

@@ -10,11 +10,11 @@ from torch import Tensor
 
 from denseuq.benchmark.subjects import PLAIN, in_turn, pictures, settings_of, untrained
 from denseuq.engine.device import Device
-from denseuq.engine.sampling import sample
-from denseuq.methods.model import LATENT_STREAM, Model
+from denseuq.engine.sampling import ready_to_predict, sample
+from denseuq.methods.configured import ConfiguredModel
+from denseuq.methods.model import LATENT_STREAM
 from denseuq.metrics.agreement import spearman
 from denseuq.networks.seam import Inputs
-from denseuq.uncertainty.decomposition import accumulate_moments
 from denseuq.uncertainty.draws import Draw
 from denseuq.uncertainty.maps import Maps, planes_of
 
@@ -23,39 +23,38 @@ DRAWS, SEED = 10, 0
 
 
 @torch.no_grad()
-def plain_loop(model: Model, image: Tensor) -> Maps[np.ndarray]:
+def plain_loop(model: ConfiguredModel, image: Tensor) -> Maps[np.ndarray]:
     """In float32, and with the sampler's own draws, whose masks are cheaper than those of torch's dropout."""
     network = model.networks[0]
     masks, noise = (torch.Generator(image.device).manual_seed(seed) for seed in (SEED, SEED ^ LATENT_STREAM))
 
     def draws() -> Iterator[Draw]:
         for _ in range(DRAWS):
-            features = network.trunk(image)
-            z = model.latent and model.latent.prior(features, noise)
+            features = network.features(Inputs(image))
+            z = model.latent.prior(features, noise) if model.latent else None
             yield model.objective.prediction(
                 network.heads[0](next(model.weights.sampled_features(features, masks)), z)[0]
             )
 
     on_the_weight_axis = model.settings.method.kinds["weights"] == "dropout"
-    maps = accumulate_moments(([draw] for draw in draws()) if on_the_weight_axis else [draws()], "entropy").decompose()
+    maps = model.objective.moments(([draw] for draw in draws()) if on_the_weight_axis else [draws()]).decompose()
     return Maps(**{name: plane[0].float().cpu().numpy() for name, plane in planes_of(maps).items()})
 
 
 def compare(case: str, device: Device, repeats: int) -> dict[str, float | None]:
     settings = settings_of(CASES[case], PLAIN)
     stored = torch.tensor(pictures(settings, 1)[0]["image"][None])
-    model, plain = (untrained(settings, stored.permute(0, 3, 1, 2) / 255) for _ in range(2))
+    model, reusing, plain = (untrained(settings, stored.permute(0, 3, 1, 2) / 255) for _ in range(3))
     image = device.image(stored)
 
-    def ours(how: Device) -> Maps[np.ndarray]:
-        return sample(model, Inputs(image), how, SEED)[0].decompose()
+    def ours(which: ConfiguredModel, how: Device) -> Maps[np.ndarray]:
+        return sample(which, Inputs(image), how, SEED)[0].decompose()
 
     rivals = {
         "baseline": partial(plain_loop, plain.to(device.target), image.contiguous()),
-        "float32": partial(ours, replace(device, bfloat16=False, shortcuts=False)),
-        "ours": partial(ours, device),
+        "float32": partial(ours, device.place(reusing), replace(device, bfloat16=False)),
+        "ours": partial(ours, ready_to_predict(model, device), device),
     }
-    device.place(model)
     # Errors are taken against true float32, which cuDNN would cut to ten bits. The timings leave it its default.
     allowed, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
     maps = {name: run() for name, run in rivals.items()}

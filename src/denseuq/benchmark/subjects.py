@@ -15,8 +15,10 @@ from denseuq.config.study import Scenes
 from denseuq.data.images import resize
 from denseuq.data.scenes import draw_scene
 from denseuq.engine.device import Device
-from denseuq.methods.model import Model
+from denseuq.methods.configured import ConfiguredModel
 from denseuq.networks.encoders.identity import EncoderIdentity
+from denseuq.networks.seam import Inputs, Readout
+from denseuq.tasks.registry import TIMED
 
 # The `paper` recipe, with MiDaS's own decoder and a smaller image.
 PLAIN = {"network": {"size": [352, 352], "decoder": {"dilations": [1]}}}
@@ -31,7 +33,7 @@ LOGIT_DEVIATION = 4
 
 
 def settings_of(method: str, changes: Mapping[str, Any]) -> RunSettings:
-    settings = load_params(default_params_file()).run("paper", "sod", method, 0)
+    settings = load_params(default_params_file()).run("paper", TIMED, method, 0)
     return RunSettings.read(merged(settings.plain(), changes), "the benchmark")
 
 
@@ -42,10 +44,10 @@ def pictures(settings: RunSettings, count: int) -> list[dict[str, np.ndarray]]:
 
 
 @torch.no_grad()
-def untrained(settings: RunSettings, image: torch.Tensor) -> Model:
+def untrained(settings: RunSettings, image: torch.Tensor) -> ConfiguredModel:
     """Random weights, scaled so that there are sure pixels and uncertain ones to measure errors on."""
     torch.manual_seed(0)
-    model = Model(settings, RESNET_50, images=1)
+    model = ConfiguredModel(settings, RESNET_50, images=1)
     network = model.networks[0]
     for name, layer in network.named_modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
@@ -53,9 +55,10 @@ def untrained(settings: RunSettings, image: torch.Tensor) -> Model:
             # At full strength, random residual branches amplify any rounding as trained ones do not.
             layer.weight.fill_(0.2 if name.endswith("layer.2.normalization") else 1)
     head = network.heads[0]
-    logits = head(network.train().trunk(image))[0]
-    head.readout.bias.sub_(logits.mean()).mul_(LOGIT_DEVIATION / logits.std())
-    head.readout.weight.mul_(LOGIT_DEVIATION / logits.std())
+    logits, readout = head(network.train().features(Inputs(image)))[0], head.readout
+    assert isinstance(readout, Readout) and readout.bias is not None
+    readout.bias.sub_(logits.mean()).mul_(LOGIT_DEVIATION / logits.std())
+    readout.weight.mul_(LOGIT_DEVIATION / logits.std())
     return model.eval().requires_grad_(False)
 
 

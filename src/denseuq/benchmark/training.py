@@ -49,7 +49,7 @@ def step_seconds(method: str, changes: Mapping[str, Any], steps: int, device: De
         # A source with no weights, in place of the pretrained ones.
         empty = Description(settings=settings, training_images=0, validation_names=[], history=[])
         save_run(Run(empty, {}), folder / "source")
-        with open_dataset(folder / "prepared.npz") as data, suppress(Stopped):
+        with open_dataset(folder / "prepared.npz", empty.task().targets) as data, suppress(Stopped):
             train(settings, data, RESNET_50, device, timer, folder / "source")
     return float(np.median(np.diff(timer.times)))
 

@@ -1,13 +1,12 @@
 """What a per-pixel temperature may read besides the logit. None of it depends on the image's size."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from denseuq.data.images import resize
-
-Planes = Mapping[str, np.ndarray]  # `mean` and the maps, by name
+from denseuq.uncertainty.maps import Planes
 
 # Neighbourhoods are averaged on a grid of this side, with Gaussians this many of its cells wide.
 GRID, REACHES = 48, {"near": 1.5, "far": 6}
@@ -19,8 +18,8 @@ def _decades(values: np.ndarray) -> np.ndarray:
     return np.log10(np.minimum(values, 1) + FAINT) / np.float32(1.5) + 1
 
 
-def cues(planes: Planes) -> Iterator[tuple[str, np.ndarray]]:
-    """The total map itself is no cue: it is the entropy of the mean, and so says nothing that the logit does not."""
+def features(planes: Planes) -> Iterator[tuple[str, np.ndarray]]:
+    """The total map itself is none of them: it is the entropy of the mean, which the logit all but gives."""
     total = planes["total"]
     for name in "epistemic", "latent":
         if name in planes:

@@ -1,12 +1,14 @@
-"""p' = sigmoid(logit / T). T is positive, so every pixel stays on its side of a half."""
+"""A temperature T that divides a pixel's logits, and may differ from pixel to pixel."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from pydantic import Field
-from scipy.special import expit
+from scipy.special import logsumexp, softmax
 
+from denseuq.calibration.features import features
 from denseuq.config.section import Section
+from denseuq.uncertainty.maps import Planes
 
 # log T is linear between these logits. Beyond the last, a float32 probability is 1.
 KNOTS = (-16, -10, -6, -3, 0, 3, 6, 10, 16)
@@ -15,59 +17,53 @@ LARGEST_LOG = 4
 
 def logits_of(probability: np.ndarray) -> np.ndarray:
     with np.errstate(divide="ignore"):
-        return (np.log(probability) - np.log1p(-probability)).clip(KNOTS[0], KNOTS[-1])
-
-
-def on_its_side(calibrated: np.ndarray, probability: np.ndarray) -> np.ndarray:
-    """As float32. Rounding must not carry a pixel onto a half."""
-    half = np.float32(0.5)
-    below, above = np.nextafter(half, np.array([0, 1], np.float32))
-    calibrated = calibrated.astype(np.float32)
-    np.maximum(calibrated, above, out=calibrated, where=probability > half)
-    return np.minimum(calibrated, below, out=calibrated, where=probability < half)
+        return (np.log(probability) - np.log1p(-np.minimum(probability, 1))).clip(KNOTS[0], KNOTS[-1])
 
 
 class Temperature(Section):
-    """log T = `overall` + a function of the logit + a weighted sum of cues, with weights for each side of a half."""
+    """log T = `overall` + a function of the logit + a weighted sum of features, with weights for each side of 0.5."""
 
     overall: float
     by_logit: tuple[float, ...] | None = Field(default=None, min_length=len(KNOTS), max_length=len(KNOTS))
     by_cue: dict[str, tuple[float, float]] = Field(default_factory=dict)
 
-    def apply(self, probability: np.ndarray, cues: Iterable[tuple[str, np.ndarray]]) -> np.ndarray:
-        logits = logits_of(probability)
+    def inverse(self, planes: Planes) -> np.ndarray:
+        """1 / T at each pixel. `mean` is the one probability that it goes by."""
+        logits = logits_of(planes["mean"])
         log_t = np.full_like(logits, self.overall)
         if self.by_logit:
             log_t += np.interp(logits, KNOTS, self.by_logit)
-        for name, cue in cues:
+        for name, feature in features(planes) if self.by_cue else ():
             if name in self.by_cue:
-                background, foreground = map(np.float32, self.by_cue[name])
-                log_t += np.where(logits > 0, foreground, background) * cue
-        return on_its_side(expit(logits * np.exp(-log_t.clip(-LARGEST_LOG, LARGEST_LOG))), probability)
+                below, above = map(np.float32, self.by_cue[name])
+                log_t += np.where(logits > 0, above, below) * feature
+        return np.exp(-log_t.clip(-LARGEST_LOG, LARGEST_LOG))
 
 
 def fit_temperature(
     logits: np.ndarray,
-    truth: np.ndarray,
+    margins: np.ndarray,
     weights: np.ndarray,
     *,
     ridge: float = 0,
     by_logit: bool = False,
-    cues: Mapping[str, np.ndarray] | None = None,
+    features: Mapping[str, np.ndarray] | None = None,
 ) -> Temperature:
-    """The least weighted NLL. The arrays hold one value per pixel, and `ridge` penalises all but `overall`."""
-    cues = cues or {}
+    """The least weighted NLL. The arrays have one row per pixel, and `ridge` penalises all but `overall`."""
+    features = features or {}
     columns = [np.ones_like(logits)]
     columns += [np.interp(logits, KNOTS, hat) for hat in np.eye(len(KNOTS))] if by_logit else []
-    columns += [cue * side for cue in cues.values() for side in (logits <= 0, logits > 0)]
-    overall, *rest = _least_nll(columns, np.where(truth, logits, -logits), weights / weights.sum(), ridge)
+    columns += [feature * side for feature in features.values() for side in (logits <= 0, logits > 0)]
+    overall, *rest = _least_nll(columns, np.ascontiguousarray(margins.T), weights / weights.sum(), ridge)
     knots, sides = (rest[: len(KNOTS)], rest[len(KNOTS) :]) if by_logit else (None, rest)
-    return Temperature(
-        overall=overall, by_logit=knots, by_cue=dict(zip(cues, zip(sides[::2], sides[1::2], strict=True), strict=True))
-    )
+    by_cue = dict(zip(features, zip(sides[::2], sides[1::2], strict=True), strict=True))
+    return Temperature(overall=overall, by_logit=knots, by_cue=by_cue)
 
 
 def _least_nll(columns: Sequence[np.ndarray], margins: np.ndarray, weights: np.ndarray, penalty: float) -> list[float]:
+    """With m = margins / T, a pixel's NLL is log sum exp m. By log T, its slope is -E[m] and its curvature
+    E[m] + Var[m], both under softmax(m).
+    """
     from scipy.optimize import minimize
 
     design, ridge = np.array(columns, np.float64), penalty * (np.arange(len(columns)) > 0)
@@ -77,12 +73,14 @@ def _least_nll(columns: Sequence[np.ndarray], margins: np.ndarray, weights: np.n
 
     def nll(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
         m = scaled(coefficients)
-        value = weights @ np.logaddexp(0, -m) + ridge @ coefficients**2
-        return value, design @ (weights * m * expit(-m)) + 2 * ridge * coefficients
+        value = weights @ logsumexp(m, 0) + ridge @ coefficients**2
+        return value, design @ (-weights * (softmax(m, 0) * m).sum(0)) + 2 * ridge * coefficients
 
     def curvature(coefficients: np.ndarray) -> np.ndarray:
         m = scaled(coefficients)
-        return (design * (weights * m * expit(-m) * (m * expit(m) - 1))) @ design.T + np.diag(2 * ridge)
+        weighted = softmax(m, 0) * m
+        mean, square = weighted.sum(0), (weighted * m).sum(0)
+        return (design * (weights * (mean + square - mean**2))) @ design.T + np.diag(2 * ridge)
 
     start = np.zeros(len(columns))
     fitted = minimize(nll, start, jac=True, hess=curvature, method="trust-exact", options={"gtol": 1e-6, "maxiter": 50})

@@ -11,7 +11,8 @@ import numpy as np
 from denseuq.data.images import MOST_PIXELS
 from denseuq.errors import InputError, check_format
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
-from denseuq.tasks import scoring_of
+from denseuq.tasks.registry import task_of
+from denseuq.tasks.task import Task
 
 FORMAT, VERSION = "denseuq-prediction", 1
 # How far below zero a map may be that was computed as a difference.
@@ -26,7 +27,7 @@ def write_arrays(path: Path, planes: Mapping[str, np.ndarray], scale: float | No
         archive.comment = json.dumps({"format": FORMAT, "version": VERSION, "task": task, "model": model}).encode()
 
 
-def read_arrays(path: Path, task: str) -> tuple[dict[str, np.ndarray], float | None]:
+def read_arrays(path: Path, task: Task) -> tuple[dict[str, np.ndarray], float | None]:
     """The maps, and any scale of their variances."""
     try:
         with np.load(path) as stored:
@@ -39,8 +40,8 @@ def read_arrays(path: Path, task: str) -> tuple[dict[str, np.ndarray], float | N
         raise InputError(f"{path}: not a readable .npz of numbers ({error})") from error
     if header:
         check_format(path, header, FORMAT, VERSION)
-        if scoring_of(made_for := header.get("task", task)) is not scoring_of(task):
-            raise InputError(f"{path}: is a prediction for {made_for}, not {task}; give --task {made_for}")
+        if task_of(made_for := header.get("task", task.name)).parts.objective != task.parts.objective:
+            raise InputError(f"{path}: is a prediction for {made_for}, not {task.name}; give --task {made_for}")
     _check_planes(path, planes)
     if scale is not None and not 0 < scale < np.inf:
         raise InputError(f"{path}: `scale` must be a positive variance")

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from denseuq.data.checking import Findings, read_pairs
 from denseuq.data.prepared import chosen_pairs
-from denseuq.tasks import targets_of, with_scale
+from denseuq.tasks.task import Task
 
 
-def check(folder: Path, task: str, depth_scale: float | None = None) -> tuple[int, Findings]:
+def check(folder: Path, task: Task) -> tuple[int, Findings]:
     """The number of usable pairs, and the findings."""
-    read_target = with_scale(targets_of(task).read_target, task, depth_scale)
     pairs, findings = chosen_pairs(folder, None)
-    return sum(1 for _ in read_pairs(pairs, read_target, findings, os.cpu_count() or 1)), findings
+    targets = task.settled(pair.target for pair in pairs).targets
+    return sum(1 for _ in read_pairs(pairs, targets, findings, os.cpu_count() or 1)), findings

@@ -30,6 +30,8 @@ def resolve(
             raise InputError(f"--set: {unknown('key', key, BLOCKS)}")
         if not isinstance(change, dict):
             raise InputError(f"--set {key}: is a block of settings; name one of them, as in {key}.KEY=VALUE")
+    if "epochs" in changes.get("training", {}):  # whoever counts the epochs gets no more
+        changes = merged({"training": {"min_steps": None}}, changes)
     if not own.method.of:
         return [RunSettings.read(merged(own.plain(), changes), "options")]
 

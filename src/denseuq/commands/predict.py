@@ -19,7 +19,6 @@ from denseuq.errors import InputError
 from denseuq.files import atomic, remove
 from denseuq.report.panels import draw_panel
 from denseuq.report.review import Review
-from denseuq.tasks import scoring_of, with_scale
 from denseuq.uncertainty.maps import planes_of
 from denseuq.work import progress
 
@@ -40,28 +39,26 @@ def predict(
     images, clashes = with_names_of_their_own(images)
     problems += clashes
     predictor, description, calibration = load(run), read_description(run), calibration_of(run)
-    scoring = scoring_of(predictor.task)
-    to_image = with_scale(
-        scoring.to_image, predictor.task, description.depth_scale if depth_scale is None else depth_scale
-    )
+    task = description.task(depth_scale)
+    scoring = task.scoring
     if calibrator is not None:
         calibration.require(calibrator)
     factor = (calibrator and calibration.variance_factor) or 1
     scale = calibration.variance_scale and factor * calibration.variance_scale
-    review = Review(calibration.review_score or scoring.REVIEW_SCORE, scoring.UNIT)
+    review = Review(calibration.review_score or scoring.review_score, scoring.unit, scoring.legend())
     model = model_name(run / WEIGHTS, predictor.method, calibrator)
 
     def write(path: Path, pixels: np.ndarray) -> None:
         maps = predictor.predict(pixels, seed)
         score = scoring.image_scores(planes_of(maps))[review.scored_by]  # it was chosen on uncalibrated maps
-        maps = maps if calibrator is None else calibration.apply(calibrator, maps)
+        maps = maps if calibrator is None else task.calibrators.apply(calibration, calibrator, maps)
         shown = scoring.to_display(maps.mean, maps.mean)
         # The three take their names only once all are whole, the prediction first, since it marks the others as ours.
         with ExitStack() as stack:
             arrays, panel, prediction = (stack.enter_context(atomic(destination.of(path)[n])) for n in (0, 2, 1))
             write_arrays(arrays, planes_of(maps), scale, predictor.task, model)
-            write_image(prediction, to_image(maps.mean), mark_of(path) | {NOTE: model})
-            draw_panel(panel, pixels, shown, maps, scoring.UNIT)
+            write_image(prediction, scoring.to_image(maps.mean), mark_of(path) | {NOTE: model})
+            draw_panel(panel, pixels, shown, maps, scoring.unit, scoring.legend())
             # After a stop, an earlier list would pass for this model's. The table goes last: it marks the sheet.
             for earlier in reversed(destination.review):
                 remove(earlier)

@@ -1,9 +1,9 @@
 """denseuq score: any model's predictions against their targets."""
 
 import logging
+import math
 import os
 from pathlib import Path
-from typing import Any
 
 from denseuq.commands.arrays import read_arrays
 from denseuq.commands.destination import mark_in
@@ -15,8 +15,10 @@ from denseuq.data.layouts import layout_of
 from denseuq.data.pairs import IMAGE_SUFFIXES, Pair, by_stem, list_files, match
 from denseuq.data.patches import regions
 from denseuq.errors import InputError, unknown
-from denseuq.metrics.statistics import collect
-from denseuq.tasks import ScoringOptions, scoring_of, targets_of, with_scale
+from denseuq.files import csv_text, inert, write_text
+from denseuq.metrics.statistics import ImageStatistics, Statistics, Summarise, collect
+from denseuq.tasks.scoring import ScoringOptions
+from denseuq.tasks.task import Task
 from denseuq.work import map_ahead, progress
 
 log = logging.getLogger(__name__)
@@ -25,39 +27,37 @@ log = logging.getLogger(__name__)
 def score(
     predictions: Path,
     targets: Path,
-    task: str,
+    task: Task,
     images: Path | None,
     settings: Scoring,
     protocol: str | None = None,
-    depth_scale: float | None = None,
+    per_image: Path | None = None,
 ) -> dict[str, float]:
-    scoring = scoring_of(task)
-    if protocol and protocol not in scoring.PROTOCOLS:
+    if protocol and protocol not in task.scoring.protocols:
         raise (
-            unknown("protocol", protocol, scoring.PROTOCOLS)
-            if scoring.PROTOCOLS
-            else InputError(f"{task} has only one protocol; leave --protocol out")
+            unknown("protocol", protocol, task.scoring.protocols)
+            if task.scoring.protocols
+            else InputError(f"{task.name} has only one protocol; leave --protocol out")
         )
-    read_target, read_prediction = (
-        with_scale(read, task, depth_scale) for read in (targets_of(task).read_target, scoring.read_prediction)
-    )
+    if per_image and (per_image.suffix.lower() != ".csv" or per_image.is_dir()):
+        raise InputError(f"--per-image {per_image}: name a file that ends in .csv")
     targets = (layout_of(targets) or [targets])[-1]
     pairs = _pairs(predictions, targets)
-    photographs = _photographs(pairs, targets, images, settings)
-    findings = Findings()
+    task = _settled(task, pairs)
+    scoring, photographs, findings = task.scoring, _photographs(pairs, targets, images, settings), Findings()
 
-    def measure(pair: Pair) -> tuple[str, dict[str, Any]]:
+    def measure(pair: Pair) -> tuple[str, ImageStatistics]:
         try:
-            target, patches = read_target(pair.target), None
+            target, patches = task.targets.read(pair.target), None
             planes, scale = (
                 read_arrays(pair.image, task)
                 if _is_arrays(pair.image)
-                else ({"mean": read_prediction(pair.image)}, None)
+                else ({"mean": scoring.read_prediction(pair.image)}, None)
             )
             options = ScoringOptions(settings.thresholds, protocol, settings.colour_bound, scale)
             if len(planes) > 1:
                 photograph = read_image(photographs[pair.name]) if photographs else None
-                patches = regions(photograph, target.shape[:2], settings.patches)
+                patches = regions(photograph, target.size, settings.patches)
             try:
                 return pair.name, scoring.measure_image(pair.name, planes, target, patches, options)
             except InputError as error:
@@ -70,7 +70,33 @@ def score(
     findings.require_none()
     if "ranking.total" in statistics.columns and "pavpu.total" not in statistics.columns:
         log.warning("PAvPU is left out: it needs `scale` in each .npz, the variance that counts as wholly uncertain")
+    if per_image:
+        _write_per_image(per_image, statistics, scoring.summarise)
     return statistics.scores(scoring.summarise) | {"n": len(pairs)}
+
+
+def _settled(task: Task, pairs: list[Pair]) -> Task:
+    """An array of probabilities says how many classes there are. Without one, all the files do."""
+    first = next((pair.image for pair in pairs if _is_arrays(pair.image)), None)
+    if first is None:
+        return task.settled(path for pair in pairs for path in (pair.image, pair.target))
+    try:
+        channels = math.prod(read_arrays(first, task)[0]["mean"].shape[2:])
+    except InputError:
+        if task.likelihood == "categorical":
+            raise
+        return task  # the file is named later, among all others that are wrong
+    return task.with_channels(channels)
+
+
+def _write_per_image(path: Path, statistics: Statistics, summarise: Summarise) -> None:
+    """A score that an image does not define is left empty."""
+    scores = statistics.scores_per_image(summarise)
+    rows = [
+        [inert(name), *(f"{values[row]:.6g}" if math.isfinite(values[row]) else "" for values in scores.values())]
+        for row, name in enumerate(statistics.names)
+    ]
+    write_text(path, csv_text([["image", *scores], *rows]))
 
 
 def _is_arrays(path: Path) -> bool:

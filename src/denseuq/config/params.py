@@ -9,10 +9,11 @@ from denseuq.config.cluster import Cluster
 from denseuq.config.experiments import EXPERIMENTS, Claims, Experiments
 from denseuq.config.method import Method
 from denseuq.config.recipe import Recipe, Setup
-from denseuq.config.run import REGRESSIONS, RunSettings, known_task
+from denseuq.config.run import RunSettings
 from denseuq.config.section import Name, Section, merged
 from denseuq.config.study import Arm, Folder, Scenes, Scoring, Study
 from denseuq.errors import InputError, unknown
+from denseuq.tasks.registry import known_task, task_of
 
 
 class Params(Section):
@@ -99,7 +100,7 @@ class Params(Section):
             raise InputError(f"datasets.{name}: that name is taken under `scenes`")
         task, arms = next(iter(self.studies[self.study].tasks.items()))
         for name, method in self.methods.items():
-            if task not in REGRESSIONS or "label_smoothing" not in (method.training or ()):
+            if task_of(task).likelihood != "gaussian" or "label_smoothing" not in (method.training or ()):
                 self.run(self.recipe, task, name, 0, arms[0].variant)
         if self.claims.method not in self.methods:
             raise InputError(f"claims.method: {unknown('method', self.claims.method, self.methods)}")

@@ -74,12 +74,14 @@ Side = Annotated[int, Field(ge=32)]
 class NetworkSettings(Section):
     variant: Name | None = None
     size: tuple[Side, Side] | None = None  # None leaves images as they are
-    # The longest side that goes through the network at once, where `size` is None.
-    tile: Annotated[int, Field(ge=256, multiple_of=32)] | None = None
+    # The side of what goes through the network at once, where `size` is None.
+    tile: Side | None = None
     # The metres that a depth network counts as one. Its loss and its noise are scaled for rooms.
     depth_unit: PositiveFloat | None = None
     encoder: TinyEncoder | PretrainedEncoder | MidasEncoder | Restorer = Field(discriminator="kind")
-    decoder: Annotated[MidasDecoder | LightDecoder | TokenDecoder | FineDecoder, Field(discriminator="kind")] | None = None
+    decoder: Annotated[MidasDecoder | LightDecoder | TokenDecoder | FineDecoder, Field(discriminator="kind")] | None = (
+        None
+    )
 
     @property
     def label(self) -> str:
@@ -107,8 +109,10 @@ class NetworkSettings(Section):
         if isinstance(self.encoder, Restorer):
             if self.decoder or self.size:
                 raise ValueError(f"{self.encoder.kind} is a whole network for any size: set decoder and size to null")
-        elif not (self.decoder and self.size) or self.tile:
-            raise ValueError(f"a {self.encoder.kind} encoder needs a decoder and a size, and takes no tile")
+            if self.tile and (self.tile < 256 or self.tile % 32):
+                raise ValueError(f"the tile of {self.encoder.kind} must be a multiple of 32, and at least 256")
+        elif not self.decoder or bool(self.size) == bool(self.tile):
+            raise ValueError(f"a {self.encoder.kind} encoder needs a decoder, and either a size or a tile")
         if self.encoder.kind == "midas" and getattr(self.decoder, "dilations", None) != (1,):
             raise ValueError("MiDaS's weights need its own decoder: {kind: midas, dilations: [1]}")
         return self
@@ -130,12 +134,14 @@ class Augment(Section):
 
 class Training(Section):
     epochs: PositiveInt
+    # If the epochs would come to fewer steps, each epoch passes over the images several times.
+    min_steps: PositiveInt | None = None
     batch_size: PositiveInt
     learning_rate: PositiveFloat
     patch: tuple[Side, Side] | None = None
     pixel_loss: Literal["l1", "mse", "charbonnier"] | None = None  # for deblurring
     structure_weight: NonNegativeFloat = 1
-    label_smoothing: Annotated[float, Field(gt=0, lt=1)] | None = None  # for masks
+    label_smoothing: Annotated[float, Field(gt=0, lt=1)] | None = None  # for masks and classes
     # Train on this share of the images, for as many steps as on all of them.
     percent: Annotated[int, Field(ge=1, le=100)] | None = None
     # The most steps of a method that starts from another's run: what it adds is small, however large the data.
@@ -152,6 +158,12 @@ class Training(Section):
 class Setup(Section):
     network: NetworkSettings
     training: Training
+
+    @model_validator(mode="after")
+    def _images_fit_a_batch(self) -> Self:
+        if not self.network.size and not self.training.patch:
+            raise ValueError("training.patch: a network with no size trains on patches; give one such as [256, 256]")
+        return self
 
     @property
     def cached_views(self) -> tuple[str, ...]:

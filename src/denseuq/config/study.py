@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from denseuq.config.experiments import Subjects
+from denseuq.config.labels import Labels
 from denseuq.config.section import Name, Section
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -23,11 +24,10 @@ class Arm(Section):
 Arms = Annotated[list[Arm], BeforeValidator(lambda v: v if isinstance(v, list) else [v]), Field(min_length=1)]
 
 
-class Folder(Section):
+class Folder(Labels):
     """A data set of one's own."""
 
     path: Path
-    depth_scale: PositiveFloat | None = None
 
 
 class Limit(Section):
@@ -47,7 +47,7 @@ class Study(Section):
 
 
 class Scenes(Section):
-    kind: Literal["masks", "depth", "blur"] = "masks"
+    kind: Literal["masks", "classes", "depth", "blur"] = "masks"
     count: PositiveInt
     seed: NonNegativeInt
     side: int = Field(default=96, ge=32)

@@ -8,6 +8,7 @@ from typing import Literal
 
 import yaml
 
+from denseuq.config.labels import Labels
 from denseuq.config.section import Section
 from denseuq.data.layouts import is_laid_out
 from denseuq.data.remote import Remote
@@ -16,18 +17,17 @@ from denseuq.errors import InputError
 LEVELS = 3
 
 
-class Benchmark(Section):
+class Benchmark(Labels):
     pairs: int
     archives: list[str]
     licence: str
     citation: str
     keep: str = ""  # a pattern for the members of its archives that are unpacked
-    listing: str | None = None  # the file that lists its pairs
+    listing: str | None = None  # where sets share a folder: the list of its pairs there, or its subfolder
     matlab: dict[Literal["split", "depths"], str] | None = None
     folders: tuple[str, ...] = ()  # its other usual names
     pair_bytes: int = 200_000  # a guess, for planning disk space
     protocol: str | None = None
-    depth_scale: float | None = None
 
 
 class Catalogue(Section):
@@ -60,11 +60,15 @@ def nearby(root: Path, name: str) -> Iterator[Path]:
 def locate(root: Path, name: str) -> Path | None:
     """The folder that has the set's name, or else one of its other names, or else its list of pairs."""
     known = catalogue().sets.get(name)
-    found = [path for path in nearby(root, name) if is_laid_out(path)]
+
+    def holds_it(path: Path) -> bool:
+        return is_laid_out(path) or bool(known and known.listing and is_laid_out(path / known.listing))
+
+    found = list(filter(holds_it, nearby(root, name)))
     if known and not found:
-        found = [path for other in known.folders for path in nearby(root, other) if is_laid_out(path)]
+        found = [path for other in known.folders for path in nearby(root, other) if holds_it(path)]
     if known and known.listing and not found:
-        found = [path.parent for path in nearby(root, known.listing) if is_laid_out(path)]
+        found = [path.parent for path in nearby(root, known.listing) if path.is_file() and is_laid_out(path)]
     if len(found) > 1:
         raise InputError(f"{found[0]} and {found[1]} could both be {name}; point data= at just one of them")
     return found[0] if found else None

@@ -107,8 +107,9 @@ def _take(path: Path, staging: Path, known: Benchmark) -> None:
 
 def _finish(name: str, staging: Path, folder: Path, kept_archives: Path) -> None:
     """Only a complete set gets its name."""
-    root = next((path for path in [staging, *sorted(staging.glob("**/*/"))] if is_laid_out(path)), None)
-    pairs, problems = find_pairs(root) if root else ([], [])
+    listing = catalogue().sets[name].listing or ""
+    root = next((path for path in [staging, *sorted(staging.glob("**/*/"))] if is_laid_out(path / listing)), None)
+    pairs, problems = find_pairs(root / listing) if root else ([], [])
     expected = catalogue().sets[name].pairs
     if root is None or problems or len(pairs) != expected:
         cure = f"They are unpacked in {staging}: if they will do, put the folder that holds them at {folder}"
@@ -116,7 +117,7 @@ def _finish(name: str, staging: Path, folder: Path, kept_archives: Path) -> None
         raise InputError("\n".join([found, *problems[:10], f"{cure}; to start again, remove them and {kept_archives}"]))
     used = {path for pair in pairs for path in (pair.image, pair.target)}
     for path in root.rglob("*"):
-        if path.is_file() and path not in used and path.name != catalogue().sets[name].listing:
+        if path.is_file() and path not in used and path.name != listing:
             path.unlink()
     root.replace(folder)
     remove(staging)

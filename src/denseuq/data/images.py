@@ -62,3 +62,13 @@ def resize(pixels: np.ndarray, size: Size, *, nearest: bool = False) -> np.ndarr
         return pixels
     method = Image.Resampling.NEAREST if nearest else Image.Resampling.BILINEAR
     return np.asarray(Image.fromarray(pixels).resize((size[1], size[0]), method))
+
+
+def resize_channels(values: np.ndarray, size: Size) -> np.ndarray:
+    """(height, width, channels) floats. Each channel lies together in memory, as in a network's output."""
+    if values.shape[:2] == tuple(size):
+        return values
+    resized = np.empty((values.shape[2], *size), np.float32)
+    for channel, plane in zip(resized, np.moveaxis(values, 2, 0), strict=True):
+        channel[:] = resize(plane, size)
+    return np.moveaxis(resized, 0, 2)

@@ -33,7 +33,8 @@ LISTS = {
 
 
 def layout_of(folder: Path) -> tuple[Path, Path] | None:
-    candidates = ((folder / images, folder / targets) for images, targets in SIDE_BY_SIDE)
+    candidates = [(folder / images, folder / targets) for images, targets in SIDE_BY_SIDE]
+    candidates.append((folder, folder.parent / f"{folder.name}annot"))  # SegNet's CamVid: train beside trainannot
     return next((pair for pair in candidates if all(side.is_dir() for side in pair)), None)
 
 

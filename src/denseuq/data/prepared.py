@@ -5,12 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
-from denseuq.data.checking import Findings, TargetReader, read_pairs
+from denseuq.data.checking import Findings, TargetFiles, read_pairs
+from denseuq.data.duplicates import Fingerprint, alike_groups, fingerprint
 from denseuq.data.images import Size, resize
 from denseuq.data.layouts import find_pairs, layout_of
-from denseuq.data.duplicates import Fingerprint, alike_groups, fingerprint
 from denseuq.data.pairs import Pair, passed_over, pick, readable, shuffled
 from denseuq.data.store import Store, write_store
 
@@ -27,23 +25,19 @@ def chosen_pairs(folder: Path, limit: int | None) -> tuple[list[Pair], Findings]
 def prepare(
     folder: Path,
     out: Path,
-    read_target: TargetReader,
+    targets: TargetFiles,
     size: Size | None,
     limit: int | None = None,
     threads: int = 1,
     depth_scale: float | None = None,
 ) -> None:
-    """Store each pair's `image` and `target`, at the network's size if it has one. Any bad file stops it."""
+    """Store each pair's image and target, at the network's size if it has one. Any bad file stops it."""
     pairs, findings = chosen_pairs(folder, limit)
     fingerprints: list[Fingerprint] = []
     with write_store(out, "prepared") as store:
-        for index, (_, image, target) in enumerate(read_pairs(pairs, read_target, findings, threads)):
+        for index, (_, image, target) in enumerate(read_pairs(pairs, targets, findings, threads)):
             image = resize(image, size or image.shape[:2])
-            if target.dtype == np.float32:  # depth, where a blend with a missing 0 would be a false depth
-                target = (
-                    resize(target, image.shape[:2], nearest=True).clip(0, np.finfo(np.float16).max).astype(np.float16)
-                )
-            store.add(index, {"image": image, "target": resize(target, image.shape[:2])})
+            store.add(index, {"image": image, **targets.pack(targets.resize(target, image.shape[:2]))})
             fingerprints.append(fingerprint(image))
         findings.require_none()
         store.header |= {"names": [pair.name for pair in pairs], "depth_scale": depth_scale}

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from denseuq.config.labels import Labels
 from denseuq.config.study import Scenes
 from denseuq.data.images import open_image, resize, write_image
 from denseuq.files import atomic
@@ -18,6 +19,8 @@ MISSING = 0.05  # the share of depths
 NEARER = 0.6  # an object's depth, as a share of the floor's behind its foot
 REACH = 3  # of the blur, in pixels
 GRAIN = 15 / 255
+CLASSES = Labels(num_classes=4, ignore_index=255, class_names=("ground", "sky", "blob", "stripes"))
+HORIZON_GAP = 2  # rows without a label
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,21 @@ def _as_masks(scene: Scene, settings: Scenes, rng: np.random.Generator) -> dict[
     return {"images": scene.image, "targets": _to_bytes(scene.mask), "probability": _to_bytes(scene.probability)}
 
 
+def _as_classes(scene: Scene, settings: Scenes, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """A blue sky lies over the ground, with an unlabelled horizon. The stripes are a class, or else called a blob."""
+    rows = np.indices(scene.mask.shape)[0]
+    horizon, objects = int(rng.uniform(0.15, 0.45) * len(rows)), scene.certain | scene.doubtful
+    sky = (rows < horizon) & ~objects
+    image = np.where(sky[..., None], 0.5 * scene.image / 255 + (0.15, 0.3, 0.5), scene.image / 255)
+    void = (abs(rows - horizon + 0.5) < HORIZON_GAP / 2) & ~objects
+    classes = np.select([void, scene.doubtful & scene.mask, objects, sky], [CLASSES.ignore_index or 0, 3, 2, 1])
+    return {
+        "images": _to_bytes(image),
+        "targets": classes.astype(np.uint8),
+        "probability": _to_bytes(scene.probability),
+    }
+
+
 def _as_depth(scene: Scene, settings: Scenes, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """Objects hang before a floor that recedes into haze. Like glass, the striped one is measured or seen through."""
     height, width = scene.mask.shape
@@ -91,8 +109,15 @@ def _as_blur(scene: Scene, settings: Scenes, rng: np.random.Generator) -> dict[s
     }
 
 
+KINDS = {"masks": _as_masks, "classes": _as_classes, "depth": _as_depth, "blur": _as_blur}
+
+
+def labels_of(settings: Scenes) -> Labels:
+    return CLASSES if KINDS[settings.kind] is _as_classes else Labels()
+
+
 def write_scenes(settings: Scenes, folder: Path) -> None:
-    files_of = {"masks": _as_masks, "depth": _as_depth, "blur": _as_blur}[settings.kind]
+    files_of = KINDS[settings.kind]
     with atomic(folder) as partial:
         for index in range(settings.count):
             files = files_of(draw_scene(settings, index), settings, np.random.default_rng([settings.seed, index, 1]))
@@ -102,9 +127,10 @@ def write_scenes(settings: Scenes, folder: Path) -> None:
 
 def read_noise(folder: Path, name: str, kind: str) -> np.ndarray:
     """A scene's true aleatoric map: in bits, square metres or squared colour."""
-    stored = np.asarray(open_image(folder / ("probability" if kind == "masks" else "deviation") / f"{name}.png"))
-    values = stored / np.float32(1000 if kind == "depth" else 255)
-    return entropy_bits(values) if kind == "masks" else np.square(values)
+    if (probability := folder / "probability" / f"{name}.png").exists():
+        return entropy_bits(np.asarray(open_image(probability)) / np.float32(255))
+    stored = np.asarray(open_image(folder / "deviation" / f"{name}.png"))
+    return np.square(stored / np.float32(1000 if KINDS[kind] is _as_depth else 255))
 
 
 def _blob(rng: np.random.Generator, size: tuple[int, int], centre: tuple[float, float], radius: float) -> np.ndarray:

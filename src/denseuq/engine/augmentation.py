@@ -7,25 +7,26 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from denseuq.config.recipe import Augment
+from denseuq.tasks.objective import Resampling, TargetBatch
 
 REACH = 8  # pixels
 
 
-def augmented(image: Tensor, target: Tensor, settings: Augment, kind: str = "mask") -> tuple[Tensor, Tensor]:
-    """Both are (batch, channels, height, width). Flips happen on reading, where cached features can follow.
-
-    `kind` is the objective's TARGET_KIND.
-    """
+def augmented(image: Tensor, truth: TargetBatch, settings: Augment, kind: Resampling) -> tuple[Tensor, TargetBatch]:
+    """Flips happen on reading, where cached features can follow."""
+    target, labelled = truth
     if settings.reblur:
         chosen = _uniform(image, 1).abs().view(-1, 1, 1, 1) < settings.reblur
         image = torch.where(chosen, _shaken(target), image)
     if settings.turn:
-        image, target = _turned(torch.cat([image, target], 1)).split([3, target.shape[1]], 1)
+        image, target, labelled = _turned(torch.cat([image, target, labelled], 1)).split([3, target.shape[1], 1], 1)
     if settings.crop or settings.rotate:
-        grid, sparse = _random_grid(image, settings), kind == "sparse"
+        grid = _random_grid(image, settings)
         image = F.grid_sample(image, grid, padding_mode="border", align_corners=False)
-        target = F.grid_sample(target, grid, *(("nearest", "zeros") if sparse else ("bilinear", "border")), False)
-    pictures = [image, target] if kind == "picture" else [image]
+        mode, padding = ("nearest", "zeros") if kind == "nearest" else ("bilinear", "border")
+        target, labelled = (F.grid_sample(plane, grid, mode, padding, False) for plane in (target, labelled))
+        labelled = (labelled > 0.999).float()  # a blend with an unlabelled pixel has no label
+    pictures = [image, target] if kind == "image" else [image]
     if settings.swap_colours:
         order = _uniform(image, 3).T.argsort(1)[..., None, None]
         pictures = [picture.take_along_dim(order, 1) for picture in pictures]
@@ -34,7 +35,8 @@ def augmented(image: Tensor, target: Tensor, settings: Augment, kind: str = "mas
         grey = image.mean((1, 2, 3), keepdim=True)
         pictures = [torch.lerp(picture.mean(1, keepdim=True), picture, saturation) for picture in pictures]
         pictures = [(torch.lerp(grey, picture, contrast) * brightness).clamp(0, 1) for picture in pictures]
-    return pictures[0].contiguous(memory_format=torch.channels_last), pictures[1] if kind == "picture" else target
+    target = pictures[1] if kind == "image" else target
+    return pictures[0].contiguous(memory_format=torch.channels_last), TargetBatch(target, labelled)
 
 
 def _shaken(sharp: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,11 +13,28 @@ from torch import Tensor
 from denseuq.data.images import Size
 from denseuq.data.prepared import open_prepared
 from denseuq.data.store import Store
+from denseuq.data.target import Target
 from denseuq.engine.device import Device
 from denseuq.networks.seam import Inputs
+from denseuq.tasks.objective import Objective, TargetBatch
+from denseuq.tasks.targets import Targets
 from denseuq.work import map_ahead
 
 GPU_READERS = 4
+
+
+class View(NamedTuple):
+    """How one image is read. Each number runs from 0 to 1."""
+
+    flipped: bool = False
+    place: Sequence[float] = (0.5, 0.5)  # how far down and across its patch lies
+    annotator: float = 0  # how far down the list of its annotators the chosen one stands
+
+
+class BatchPlan(NamedTuple):
+    indices: Sequence[int]
+    views: Sequence[View] | None = None
+    patch: Size | None = None
 
 
 @dataclass(frozen=True)
@@ -26,63 +43,66 @@ class Batch:
 
     indices: Tensor
     image: Tensor
-    target: Tensor
+    values: Tensor
+    labelled: Tensor
     encoded: list[Tensor] | None
 
     def pinned(self) -> "Batch":
-        encoded = self.encoded and [level.pin_memory() for level in self.encoded]
-        return Batch(self.indices.pin_memory(), self.image.pin_memory(), self.target.pin_memory(), encoded)
+        indices, image, values, labelled = (
+            p.pin_memory() for p in (self.indices, self.image, self.values, self.labelled)
+        )
+        return Batch(indices, image, values, labelled, self.encoded and [level.pin_memory() for level in self.encoded])
 
     def inputs(self, device: Device) -> Inputs:
         encoded = None if self.encoded is None else [device.channels_last(level) for level in self.encoded]
         return Inputs(device.image(self.image), encoded)
 
+    def target(self, objective: Objective, device: Device) -> TargetBatch:
+        values, labelled = (part.to(device.target, non_blocking=True) for part in (self.values, self.labelled))
+        return TargetBatch(objective.target_values(values), labelled[:, None].float())
+
 
 @dataclass(frozen=True)
 class Dataset:
     prepared: Store
+    targets: Targets
     features: Store | None = None
 
-    def batch(
-        self,
-        indices: Sequence[int],
-        flips: Sequence[bool] | None = None,
-        patch: Size | None = None,
-        places: Sequence[Sequence[float]] | None = None,
-    ) -> Batch:
-        """A view that the feature cache lacks leaves `encoded` empty, for the live encoder to fill.
+    def target(self, index: int) -> Target:
+        return self.targets.unpack(self.prepared[index])
 
-        `places` says how far down and across, from 0 to 1, each image's `patch` lies: by default in the middle.
-        """
-        views = [(index, bool(flips and flips[place])) for place, index in enumerate(indices)]
-        items = [
-            {field: array[:, ::-1] if flip else array for field, array in self.prepared[index].items()}
-            for index, flip in views
-        ]
-        if patch:
-            items = [
-                {field: _cut(array, patch, place) for field, array in item.items()}
-                for item, place in zip(items, places or [(0.5, 0.5)] * len(items), strict=True)
-            ]
-        keys = [f"{index}/{'flipped' if flip else 'plain'}" for index, flip in views]
+    def batch(self, indices: Sequence[int], views: Sequence[View] | None = None, patch: Size | None = None) -> Batch:
+        """A view that the feature cache lacks leaves `encoded` empty, for the live encoder to fill."""
+        chosen = list(zip(indices, views or [View()] * len(indices), strict=True))
+        image, values, labelled = map(_stacked, zip(*(self._read(*each, patch) for each in chosen), strict=True))
+        keys = [f"{index}/{'flipped' if view.flipped else 'plain'}" for index, view in chosen]
         encoded = None
         if self.features is not None and not patch and all(key in self.features for key in keys):
             cached = [self.features[key] for key in keys]
-            encoded = [_stacked(cached, level) for level in cached[0]]
-        return Batch(torch.tensor(indices), _stacked(items, "image"), _stacked(items, "target"), encoded)
+            encoded = [_stacked([levels[name] for levels in cached]) for name in cached[0]]
+        return Batch(torch.tensor(indices), image, values, labelled, encoded)
 
-    def ahead(self, plans: Iterable[Sequence[Any]], device: Device) -> Iterator[Batch]:
-        """A batch for each set of arguments, read while the device works. For a GPU they lie in pinned memory."""
+    def _read(self, index: int, view: View, patch: Size | None) -> list[np.ndarray]:
+        stored = self.prepared[index]
+        target = self.targets.unpack(stored)
+        annotator = int(view.annotator * target.annotators)
+        arrays = [stored["image"], target.values[annotator], target.labelled[annotator]]
+        arrays = [array[:, ::-1] for array in arrays] if view.flipped else arrays
+        return [_cut(array, patch, view.place) for array in arrays] if patch else arrays
+
+    def ahead(self, plans: Iterable[BatchPlan], device: Device) -> Iterator[Batch]:
+        """They are read while the device works. For a GPU they lie in pinned memory."""
         if device.is_gpu:
             return map_ahead(lambda plan: self.batch(*plan).pinned(), plans, GPU_READERS)
         return map_ahead(lambda plan: self.batch(*plan), plans, 1)
 
 
 @contextmanager
-def open_dataset(prepared: Path, features: Path | None = None) -> Iterator[Dataset]:
+def open_dataset(prepared: Path, targets: Targets, features: Path | None = None) -> Iterator[Dataset]:
     with ExitStack() as stack:
         yield Dataset(
             stack.enter_context(open_prepared(prepared)),
+            targets,
             stack.enter_context(Store(features, "features")) if features else None,
         )
 
@@ -100,5 +120,5 @@ def _cut(array: np.ndarray, patch: Size, place: Sequence[float]) -> np.ndarray:
     )
 
 
-def _stacked(items: list[dict[str, np.ndarray]], field: str) -> Tensor:
-    return torch.from_numpy(np.stack([item[field] for item in items]))
+def _stacked(arrays: Sequence[np.ndarray]) -> Tensor:
+    return torch.from_numpy(np.stack(arrays))

@@ -18,7 +18,6 @@ CPU_PIXELS = 2**18
 class Device:
     target: torch.device
     bfloat16: bool
-    shortcuts: bool = True  # those of `networks.shortcuts`, in sampling
 
     @classmethod
     def best(cls, precision: str = "auto") -> Self:

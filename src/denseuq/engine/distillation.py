@@ -1,7 +1,6 @@
 """How closely distilled heads follow the teacher that their run still holds (section 3.2)."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,8 +9,9 @@ from denseuq.data.prepared import subset
 from denseuq.engine.batches import Dataset
 from denseuq.engine.device import Device
 from denseuq.engine.sampling import sample_dataset
-from denseuq.methods.model import Model
+from denseuq.methods.configured import ConfiguredModel
 from denseuq.metrics.agreement import UNDEFINED, correlation
+from denseuq.metrics.statistics import ImageStatistics
 from denseuq.uncertainty.decomposition import entropy
 from denseuq.uncertainty.maps import Maps
 
@@ -23,7 +23,7 @@ IMAGES = 300
 
 def compare(
     student: Maps[np.ndarray], teacher: Maps[np.ndarray], again: Maps[np.ndarray], free: np.ndarray
-) -> dict[str, Any]:
+) -> ImageStatistics:
     """`again` is the teacher under other draws, and `free` a map that one pass gives with no epistemic head."""
     # Every map is near zero on the sure pixels, so agreeing there is easy.
     uncertain = teacher.total > teacher.total.mean()
@@ -36,21 +36,21 @@ def compare(
     }
 
 
-def imitation(model: Model, data: Dataset, device: Device, seed: int) -> list[dict[str, Any]]:
+def agreement_with_teacher(model: ConfiguredModel, data: Dataset, device: Device, seed: int) -> list[ImageStatistics]:
     """Statistics for each image. For those beyond the `IMAGES` that are compared, no correlation is defined."""
     names = data.prepared.names
     indices = subset(names, range(len(names)), IMAGES, "imitation")
     compared = dict(zip(indices, _comparisons(model, data, indices, device, seed), strict=True))
-    undefined = dict.fromkeys(compared[indices[0]], UNDEFINED)
+    undefined: ImageStatistics = dict.fromkeys(compared[indices[0]], UNDEFINED)
     return [compared.get(index, undefined) for index in range(len(names))]
 
 
 def _comparisons(
-    model: Model, data: Dataset, indices: Sequence[int], device: Device, seed: int
-) -> Iterator[dict[str, Any]]:
+    model: ConfiguredModel, data: Dataset, indices: Sequence[int], device: Device, seed: int
+) -> Iterator[ImageStatistics]:
     passes = (seed, False), (seed, True), (seed + SECOND_OPINION, True)
     for moments in zip(*(sample_dataset(model, data, indices, device, *how) for how in passes), strict=True):
         student, teacher, again = (of_pass.decompose() for of_pass in moments)
-        by_entropy = model.objective.MEASURE == "entropy"
-        free = entropy(torch.from_numpy(student.mean).double()).numpy() if by_entropy else student.total
+        mean, likelihood = torch.from_numpy(student.mean).double(), model.task.likelihood
+        free = student.total if likelihood == "gaussian" else entropy(mean, likelihood).numpy()
         yield compare(student, teacher, again, free)

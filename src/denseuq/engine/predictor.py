@@ -11,10 +11,9 @@ from denseuq.data.images import as_rgb, read_image, resize
 from denseuq.engine.calibration import calibration_of
 from denseuq.engine.device import Device
 from denseuq.engine.runs import load_model
-from denseuq.engine.sampling import sample
+from denseuq.engine.sampling import ready_to_predict, sample
 from denseuq.errors import InputError
 from denseuq.networks.seam import Inputs
-from denseuq.tasks import scoring_of
 from denseuq.uncertainty.maps import Maps
 
 Picture = str | os.PathLike[str] | Image.Image | np.ndarray
@@ -26,7 +25,7 @@ class Predictor:
     def __init__(self, folder: Path) -> None:
         self._model = load_model(folder)
         self._device = Device.best(self._model.settings.training.precision)
-        self._device.place(self._model)
+        ready_to_predict(self._model, self._device)
         self._calibration = calibration_of(folder)
         self.task = self._model.settings.task
         self.method = self._model.settings.method_name
@@ -34,13 +33,14 @@ class Predictor:
     def predict(self, image: Picture, seed: int = 0, calibrator: str | None = None) -> Maps[np.ndarray]:
         """Float32 maps at the size of `image`: a file, a Pillow image, or a uint8 RGB or grey array.
 
-        `calibrator` is smoothing, temperature, logit or dense for masks, and variance for the other tasks.
+        `calibrator` is smoothing, temperature, logit or dense for masks and classes, and else variance.
         """
         pixels = _pixels(image)
         small = torch.tensor(resize(pixels, self._model.settings.network.size or pixels.shape[:2])[None])
         (moments,) = sample(self._model, Inputs(self._device.image(small)), self._device, seed)
-        maps = scoring_of(self.task).resize_maps(moments.decompose(), (pixels.shape[0], pixels.shape[1]))
-        return maps if calibrator is None else self._calibration.apply(calibrator, maps)
+        task = self._model.task
+        maps = task.scoring.resize_maps(moments.decompose(), pixels.shape[:2])
+        return maps if calibrator is None else task.calibrators.apply(self._calibration, calibrator, maps)
 
 
 def load(run: str | os.PathLike[str]) -> Predictor:

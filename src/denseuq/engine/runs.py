@@ -9,12 +9,15 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
+from denseuq.config.labels import Labels
 from denseuq.config.run import RunSettings
 from denseuq.config.section import Section
 from denseuq.errors import InputError
 from denseuq.files import atomic, sha256_of
-from denseuq.methods.model import Model
+from denseuq.methods.configured import ConfiguredModel
 from denseuq.networks.encoders.identity import EncoderIdentity
+from denseuq.tasks.registry import task_of
+from denseuq.tasks.task import Task
 
 FORMAT, VERSION = "denseuq-run", 2
 DESCRIPTION, WEIGHTS, SNAPSHOTS = "run.json", "weights.safetensors", "snapshots.safetensors"
@@ -37,6 +40,11 @@ class Description(Section):
     @property
     def images(self) -> int:
         return self.training_images + len(self.validation_names)
+
+    def task(self, depth_scale: float | None = None) -> Task:
+        """By default with the depth scale of the training."""
+        scale = {"depth_scale": self.depth_scale if depth_scale is None else depth_scale}
+        return task_of(self.settings.task, Labels.among((self.settings.labels or Labels()).plain() | scale))
 
 
 @dataclass(frozen=True)
@@ -91,11 +99,11 @@ def read_weights(folder: Path, name: str = WEIGHTS) -> Tensors:
     return tensors
 
 
-def load_model(folder: Path) -> Model:
+def load_model(folder: Path) -> ConfiguredModel:
     description = read_description(folder)
     # The initial weights are about to be overwritten, so they should not use up the caller's random numbers.
     with torch.random.fork_rng(devices=[]):
-        model = Model(description.settings, description.encoder, description.images, description.networks)
+        model = ConfiguredModel(description.settings, description.encoder, description.images, description.networks)
     try:
         model.load_state_dict(read_weights(folder))
     except RuntimeError as error:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 import torch
 
 from denseuq.engine.runs import Tensors, copied, count_networks
-from denseuq.methods.model import Model
+from denseuq.methods.configured import ConfiguredModel
 
 
 @dataclass
 class TrainingState:
-    model: Model
+    model: ConfiguredModel
     optimiser: torch.optim.Optimizer
     step: int = 0
     epoch_sums: dict[str, float] = field(default_factory=dict)

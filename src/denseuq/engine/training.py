@@ -19,14 +19,14 @@ from denseuq.config.recipe import Training
 from denseuq.config.run import RunSettings
 from denseuq.data.prepared import split, subset
 from denseuq.engine.augmentation import augmented
-from denseuq.engine.batches import Batch, Dataset, chunks
+from denseuq.engine.batches import Batch, BatchPlan, Dataset, View, chunks
 from denseuq.engine.device import Device
 from denseuq.engine.runs import Description, Run, copied, count_networks, read_weights
 from denseuq.engine.state import TrainingState
 from denseuq.errors import InputError
+from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.critic import Auxiliary
 from denseuq.methods.losses import losses
-from denseuq.methods.model import Model
 from denseuq.methods.passes import TrainingBatch
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.seam import Inputs
@@ -59,12 +59,8 @@ def train(
     fitted, held_out = split(data.prepared.names, data.prepared.header["groups"], training.validation_fraction)
     if training.validation_fraction and not held_out:
         log.warning("no image is held out for validation: there are too few, or all are near-duplicates")
-    epochs = math.ceil(training.epochs * (settings.method.epoch_share or 1))
-    if training.percent:
-        whole = epochs * math.ceil(len(fitted) / training.batch_size)
-        fitted = subset(data.prepared.names, fitted, math.ceil(len(fitted) * training.percent / 100), "percent")
-        epochs = round(whole / math.ceil(len(fitted) / training.batch_size))
-    per_epoch = math.ceil(len(fitted) / training.batch_size)
+    fitted, passes, epochs = _schedule(settings, data.prepared.names, fitted)
+    per_epoch = math.ceil(len(fitted) * passes / training.batch_size)
     steps = per_epoch * epochs
     if settings.method.of and training.follow_up_steps:
         steps = min(steps, training.follow_up_steps)
@@ -77,7 +73,8 @@ def train(
         state = _initial_state(settings, encoder, len(data.prepared.names), source, device)
         if callback:
             callback.start(state)
-        batches = data.ahead(islice(_batch_plans(settings, fitted, epochs, state.step), steps - state.step), device)
+        plans = _batch_plans(settings, fitted * passes, epochs, state.step)
+        batches = data.ahead(islice(plans, steps - state.step), device)
         for batch in progress(batches, f"training {settings.method_name}", steps, state.step, announce=True):
             rate = learning_rate(training, state.step, steps)
             _take_step(state, batch, rate, state.step / steps, device)
@@ -104,6 +101,20 @@ def train(
         depth_scale=data.prepared.header.get("depth_scale"),
     )
     return Run(description, weights, state.snapshots)
+
+
+def _schedule(settings: RunSettings, names: list[str], indices: list[int]) -> tuple[list[int], int, int]:
+    """The images to train on, the passes over them that make an epoch, and the number of epochs."""
+    training, size = settings.training, settings.training.batch_size
+    epochs = math.ceil(training.epochs * (settings.method.epoch_share or 1))
+    passes, floor = 1, training.min_steps or 0
+    if training.epochs * math.ceil(len(indices) / size) < floor:
+        passes = math.ceil(floor * size / (training.epochs * len(indices)))
+    if training.percent:
+        whole = epochs * math.ceil(len(indices) * passes / size)
+        indices = subset(names, indices, math.ceil(len(indices) * training.percent / 100), "percent")
+        epochs = round(whole / math.ceil(len(indices) * passes / size))
+    return indices, passes, epochs
 
 
 def evenly_spaced(count: int, steps: int) -> set[int]:
@@ -135,14 +146,16 @@ def _initial_state(
     settings: RunSettings, encoder: EncoderIdentity | None, images: int, source: Path | None, device: Device
 ) -> TrainingState:
     _seed_torch(settings.seed, INITIALISATION)
-    model = Model(settings, encoder, images)
+    model = ConfiguredModel(settings, encoder, images)
     if source:
         model.start_from(read_weights(source))
     elif encoder:
-        model.networks[0].trunk.encoder.load_pretrained(model.networks[0].heads)
+        model.networks[0].load_pretrained()
     device.place(model)
     critics = [part for part in model.modules() if isinstance(part, Auxiliary)]
-    factors = {weight: settings.training.critic_rate * part.lr_multiplier for part in critics for weight in part.parameters()}
+    factors = {
+        weight: settings.training.critic_rate * part.lr_multiplier for part in critics for weight in part.parameters()
+    }
     groups = [
         {"params": [w for w in model.parameters() if w.requires_grad and factors.get(w, 1) == factor], "factor": factor}
         for factor in sorted({1, *factors.values()})
@@ -150,32 +163,29 @@ def _initial_state(
     return TrainingState(model, torch.optim.AdamW(groups, weight_decay=settings.training.weight_decay, fused=True))
 
 
-def _batch_plans(
-    settings: RunSettings, indices: list[int], epochs: int, start: int
-) -> Iterator[tuple[list[int], list[bool], tuple[int, int] | None, list[list[float]]]]:
-    """Which images each step from `start` on reads, which of them flipped, and which patch of each."""
+def _batch_plans(settings: RunSettings, indices: list[int], epochs: int, start: int) -> Iterator[BatchPlan]:
+    """Of each step from `start` on."""
     training, size = settings.training, settings.training.batch_size
     first_epoch, done = divmod(start, math.ceil(len(indices) / size))
     for epoch in range(first_epoch, epochs):
         rng = np.random.default_rng([settings.seed, ORDER, epoch])
-        order, flips = rng.permutation(indices), (rng.random(len(indices)) < 0.5) & training.augment.flip
-        places = rng.random((len(indices), 2))
+        order, flips = rng.permutation(indices).tolist(), (rng.random(len(indices)) < 0.5) & training.augment.flip
+        places, annotators = rng.random((len(indices), 2)), rng.random(len(indices))
+        views = list(map(View, flips.tolist(), places.tolist(), annotators.tolist()))
         for offset in range(done * size if epoch == first_epoch else 0, len(indices), size):
-            part = slice(offset, offset + size)
-            yield order[part].tolist(), flips[part].tolist(), training.patch, places[part].tolist()
+            yield BatchPlan(order[offset : offset + size], views[offset : offset + size], training.patch)
 
 
-def _batch_losses(model: Model, batch: Batch, done: float, device: Device) -> dict[str, Tensor]:
-    stored, indices = (part.to(device.target, non_blocking=True) for part in (batch.target, batch.indices))
-    inputs, target = batch.inputs(device), model.objective.target_tensor(stored)
+def _batch_losses(model: ConfiguredModel, batch: Batch, done: float, device: Device) -> dict[str, Tensor]:
+    training, inputs, target = model.settings.training, batch.inputs(device), batch.target(model.objective, device)
     if unit := model.settings.network.depth_unit:
-        target = target / unit
-    augment = model.settings.training.augment
-    if model.training and augment.beyond_flips:
-        image, target = augmented(inputs.image, target, augment, model.objective.TARGET_KIND)
+        target = target._replace(values=target.values / unit)
+    if model.training and training.augment.beyond_flips:
+        image, target = augmented(inputs.image, target, training.augment, model.objective.resampling)
         inputs = Inputs(image)
+    indices = batch.indices.to(device.target, non_blocking=True)
     with device.autocast():
-        return losses(model, TrainingBatch(inputs, target, indices, done))
+        return losses(model, TrainingBatch(inputs, target, indices, done), training)
 
 
 def _take_step(state: TrainingState, batch: Batch, rate: float, done: float, device: Device) -> None:
@@ -200,7 +210,7 @@ def _take_step(state: TrainingState, batch: Batch, rate: float, done: float, dev
 
 
 @torch.no_grad()
-def _validate(model: Model, data: Dataset, indices: list[int], device: Device) -> dict[str, float]:
+def _validate(model: ConfiguredModel, data: Dataset, indices: list[int], device: Device) -> dict[str, float]:
     if not indices:
         return {}
     _seed_torch(model.settings.seed, VALIDATION)

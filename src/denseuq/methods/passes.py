@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from denseuq.networks.seam import Decode, Features, Inputs
+from denseuq.tasks.objective import Objective, TargetBatch
 
 
 @dataclass(frozen=True)
 class TrainingBatch:
-    """One training batch."""
-
     inputs: Inputs
-    target: Tensor  # (batch, channels, height, width)
+    target: TargetBatch
     indices: Tensor  # the images' numbers in their data set
     progress: float  # through the training, from 0 to 1
 
@@ -30,9 +29,11 @@ class Pass:
 
 
 @dataclass(frozen=True)
-class Shapes:
-    features: int  # channels of the deepest feature
-    target: int  # channels
+class Context:
+    """What a choice on an axis is built for."""
+
+    objective: Objective
+    channels: list[int]  # of the network's features
     images: int  # in the data set
 
 

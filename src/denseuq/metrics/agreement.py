@@ -1,10 +1,8 @@
 """How alike two maps of one image are, in the order that they give its pixels."""
 
-from typing import Any
-
 import numpy as np
 
-from denseuq.metrics.statistics import Sums
+from denseuq.metrics.statistics import ImageStatistics, Sums
 
 # An even sample of this many pixels gives a correlation to about 0.01 per image, at a fraction of the sorting.
 SAMPLE = 10_000
@@ -25,7 +23,7 @@ def spearman(first: np.ndarray, second: np.ndarray) -> float | None:
     return float(x @ y / scale) if scale else None
 
 
-def correlation(name: str, first: np.ndarray, second: np.ndarray) -> dict[str, Any]:
+def correlation(name: str, first: np.ndarray, second: np.ndarray) -> ImageStatistics:
     """As a statistic: Spearman's correlation, and whether it is defined."""
     picks = np.linspace(0, first.size - 1, min(first.size, SAMPLE)).astype(np.intp)
     found = spearman(first.ravel()[picks], second.ravel()[picks])

@@ -1,27 +1,53 @@
-"""How well foreground probabilities match frequencies: ECE, NLL and Brier score, over all pixels of a set."""
+"""How well probabilities match frequencies: ECE, NLL and Brier score, over all labelled pixels of a set."""
 
 import numpy as np
+
+from denseuq.metrics.statistics import ImageStatistics, Sums
 
 BINS = 15
 # A float32 probability cannot come much closer to 1, and an exact 0 or 1 must not make the NLL infinite.
 SMALLEST_PROBABILITY = 1e-7
 
 
-def calibration_sums(probability: np.ndarray, mask: np.ndarray) -> dict[str, np.ndarray | float]:
-    p, truth = probability.ravel().astype(np.float64), mask.ravel()
+def _reliability(p: np.ndarray, happened: np.ndarray) -> np.ndarray:
     bins = np.minimum(p * BINS, BINS - 1).astype(np.intp)
+    return np.stack([np.bincount(bins, weights, BINS) for weights in (None, p, happened)])
+
+
+def _nll(of_the_truth: np.ndarray) -> float:
+    return -np.log(of_the_truth.clip(SMALLEST_PROBABILITY)).sum()
+
+
+def calibration_sums(probability: np.ndarray, mask: np.ndarray) -> ImageStatistics:
+    """Of the foreground's probability."""
+    p, truth = probability.ravel().astype(np.float64), mask.ravel()
     return {
-        "reliability": np.stack([np.bincount(bins, weights, BINS) for weights in (None, p, truth)]),
-        "nll": -np.log(np.where(truth, p, 1 - p).clip(SMALLEST_PROBABILITY)).sum(),
+        "reliability": _reliability(p, truth),
+        "nll": _nll(np.where(truth, p, 1 - p)),
         "brier": np.square(p - truth).sum(),
     }
 
 
-def calibration_scores(sums: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    count, predicted, observed = np.moveaxis(sums["reliability"], -2, 0)
-    pixels = count.sum(-1)
+def top_label_sums(
+    probabilities: np.ndarray, predicted: np.ndarray, true: np.ndarray, labelled: np.ndarray
+) -> ImageStatistics:
+    """Of (height, width, classes). The ECE judges the predicted class, and the Brier score sums over all."""
+    confidence, of_the_truth = (
+        np.take_along_axis(probabilities, numbers[..., None], 2)[..., 0][labelled].astype(np.float64)
+        for numbers in (predicted, true)
+    )
+    squares = np.einsum("ijk,ijk->ij", probabilities, probabilities)[labelled]
     return {
-        "ece": np.abs(predicted - observed).sum(-1) / pixels,
-        "nll": sums["nll"] / pixels,
-        "brier": sums["brier"] / pixels,
+        "reliability": _reliability(confidence, (predicted == true)[labelled]),
+        "nll": _nll(of_the_truth),
+        "brier": (squares - 2 * of_the_truth + 1).sum(),
     }
+
+
+def calibration_scores(sums: Sums) -> dict[str, np.ndarray]:
+    if "reliability" not in sums:
+        return {}
+    count, predicted, observed = np.moveaxis(sums["reliability"], -2, 0)
+    totals = {"ece": np.abs(predicted - observed).sum(-1), "nll": sums["nll"], "brier": sums["brier"]}
+    with np.errstate(invalid="ignore"):
+        return {name: total / count.sum(-1) for name, total in totals.items()}

@@ -5,14 +5,14 @@ import math
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from denseuq.metrics.statistics import Sums
+from denseuq.metrics.statistics import ImageStatistics, Sums
 
 COVERAGES = (50, 90, 95)
 # A variance of exactly 0 must not make the NLL infinite.
 SMALLEST_VARIANCE = 1e-12
 
 
-def interval_sums(residual: np.ndarray, variance: np.ndarray) -> dict[str, np.ndarray | float]:
+def interval_sums(residual: np.ndarray, variance: np.ndarray) -> ImageStatistics:
     deviation = np.sqrt(np.maximum(variance, SMALLEST_VARIANCE, dtype=np.float64))
     z = np.abs(residual) / deviation
     density = np.exp(-z * z / 2) / math.sqrt(2 * math.pi)

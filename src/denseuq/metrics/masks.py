@@ -5,19 +5,24 @@ A map has at most 256 values, so most of the work is done on histograms and not 
 
 import numpy as np
 
+from denseuq.metrics.statistics import ImageStatistics
 from denseuq.metrics.weighted_f import weighted_f
 
 EPSILON = np.spacing(1.0)
 BETA_SQUARED = 0.3
 LEVELS = np.arange(256)
+MEANS = ("mean_f", "adaptive_f", "mae", "s_measure", "mean_e", "weighted_f")
 
 
-def accuracy(grey: np.ndarray, mask: np.ndarray) -> dict[str, np.ndarray | float]:
+def accuracy(grey: np.ndarray, mask: np.ndarray, labelled: np.ndarray | None = None) -> ImageStatistics:
     """`grey` is (height, width) uint8 and `mask` bool. `f_curve` is F at each of the 256 thresholds."""
+    labelled = np.ones_like(mask) if labelled is None else labelled
+    if not labelled.any():
+        return {"f_curve": np.zeros(256, np.float32), **dict.fromkeys(MEANS, 0.0)}
     values = _stretched_levels(grey)
-    quadrants = _quadrant_histograms(grey, mask)
+    quadrants = _quadrant_histograms(grey, mask & labelled, labelled)
     background, foreground = quadrants.sum(0)
-    pixels, objects = mask.size, foreground.sum()
+    pixels, objects = quadrants.sum(), foreground.sum()
 
     hits, false_alarms = _above_each_threshold(values, foreground, background)
     curve = _f_measure(hits, false_alarms, objects)
@@ -29,12 +34,14 @@ def accuracy(grey: np.ndarray, mask: np.ndarray) -> dict[str, np.ndarray | float
         "adaptive_f": _f_measure(foreground @ adaptive, background @ adaptive, objects),
         "s_measure": _s_measure(quadrants, values),
         "mean_e": _e_measure(hits, false_alarms, objects, pixels).mean(),
-        "weighted_f": weighted_f(values.astype(np.float32).take(grey), mask),
+        "weighted_f": weighted_f(values.astype(np.float32).take(grey), mask, labelled),
     }
 
 
-def brief_accuracy(grey: np.ndarray, mask: np.ndarray) -> dict[str, float]:
+def brief_accuracy(grey: np.ndarray, mask: np.ndarray) -> ImageStatistics:
     """The paper's two scores alone."""
+    if not mask.size:
+        return {"mean_f": 0.0, "mae": 0.0}
     values = _stretched_levels(grey)
     background, foreground = np.bincount((grey + mask * np.uint16(256)).ravel(), minlength=512).reshape(2, 256)
     hits, false_alarms = _above_each_threshold(values, foreground, background)
@@ -54,15 +61,15 @@ def _stretched_levels(grey: np.ndarray) -> np.ndarray:
     return values if low == high else ((values - low) / (high - low)).clip(0, 1)
 
 
-def _quadrant_histograms(grey: np.ndarray, mask: np.ndarray) -> np.ndarray:
+def _quadrant_histograms(grey: np.ndarray, mask: np.ndarray, labelled: np.ndarray) -> np.ndarray:
     """(quadrant, class, level) counts, the quadrants meeting at the mask's centroid."""
     row, column = (
         int(np.round(np.average(np.arange(len(line)), weights=line) if line.any() else 0)) + 1
         for line in (mask.sum(1), mask.sum(0))
     )
-    codes = grey + mask * np.uint16(256)
+    codes = grey + mask * np.uint16(256) + ~labelled * np.uint16(512)
     parts = (codes[:row, :column], codes[:row, column:], codes[row:, :column], codes[row:, column:])
-    return np.stack([np.bincount(part.ravel(), minlength=512).reshape(2, 256) for part in parts])
+    return np.stack([np.bincount(part.ravel(), minlength=512)[:512].reshape(2, 256) for part in parts])
 
 
 def _f_measure(hits: np.ndarray, false_alarms: np.ndarray, objects: int) -> np.ndarray:

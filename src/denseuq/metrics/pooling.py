@@ -8,6 +8,7 @@ from scipy.ndimage import uniform_filter
 from denseuq.data.images import resize
 from denseuq.metrics.agreement import spearman
 from denseuq.metrics.bootstrap import resampling_weights
+from denseuq.metrics.statistics import ImageStatistics
 
 PREFIX = "pooled."
 # `peak` is the highest mean over a window of an eighth of each side.
@@ -27,7 +28,7 @@ def pooled(maps: Mapping[str, np.ndarray], extents: Mapping[str, float]) -> dict
     return scores
 
 
-def as_statistics(scores: Mapping[str, float]) -> dict[str, np.float32]:
+def as_statistics(scores: Mapping[str, float]) -> ImageStatistics:
     return {PREFIX + name: np.float32(value) for name, value in scores.items()}
 
 

@@ -1,4 +1,4 @@
-"""How well a map ranks the errors of a whole test set: error AUROC, AURC and AUSE.
+"""How well a map ranks the errors of a whole test set: error AUROC and AP, AURC and AUSE.
 
 Sorting every pixel of a set would not stream. So each image becomes a fine histogram over the map's value,
 and when all are in, neighbouring bins are merged into `BINS` that each hold a like share of the set.
@@ -48,13 +48,39 @@ def ranking_scores(histogram: np.ndarray, oracle: np.ndarray) -> dict[str, np.nd
         auroc = (wrong * (right.cumsum(-1) - right / 2)).sum(-1) / (wrong.sum(-1) * right.sum(-1))
         excess = _mean_risk(count, error) - _mean_risk(oracle[..., 0, :], oracle[..., 2, :])
         ause = excess.clip(0) / (error.sum(-1) / count.sum(-1))
-    return {"error_auroc": auroc, "aurc": _mean_risk(count, wrong), "ause": ause}
+        ap = _average_precision(count[..., ::-1], wrong[..., ::-1])
+        return {"error_auroc": auroc, "error_ap": ap, "aurc": _mean_risk(count, wrong), "ause": ause}
+
+
+def kept_precision(histogram: np.ndarray, share: float) -> np.ndarray:
+    """The share that is right among that share of the pixels, the most certain first."""
+    count, wrong, _ = np.moveaxis(histogram, -2, 0)
+    wanted = share * count.sum(-1, keepdims=True)
+    taken = (wanted - count.cumsum(-1) + count).clip(0, count)
+    with np.errstate(invalid="ignore"):
+        return 1 - (wrong * taken / np.maximum(count, 1)).sum(-1) / wanted[..., 0]
+
+
+def _average_precision(count: np.ndarray, wrong: np.ndarray) -> np.ndarray:
+    """The mean, over the wrong pixels, of the precision down to each. A bin's pixels come in a random order."""
+    before, wrong_before = count.cumsum(-1) - count, wrong.cumsum(-1) - wrong
+    # If the k-th pixel of a bin is wrong, so is this share of the k - 1 before it.
+    others = (wrong - 1) / np.maximum(count - 1, 1)
+    harmonic = digamma(before + count + 1) - digamma(before + 1)
+    precisions = others * count + (wrong_before + 1 - others * (before + 1)) * harmonic
+    return (wrong / np.maximum(count, 1) * precisions).sum(-1) / wrong.sum(-1)
 
 
 def sparsification(histogram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The share of pixels removed, the most uncertain first, and the mean error of the rest over that of all."""
     count, _, error = histogram[:, histogram[0] > 0].cumsum(1)
     return 1 - count / count[-1], error / count / max(error[-1] / count[-1], np.finfo(float).tiny)
+
+
+def precision_curve(histogram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The share of pixels kept, the most certain first, and the share of those that is right."""
+    count, wrong, _ = histogram[:, histogram[0] > 0].cumsum(1)
+    return count / count[-1], 1 - wrong / count
 
 
 def _mean_risk(count: np.ndarray, loss: np.ndarray) -> np.ndarray:

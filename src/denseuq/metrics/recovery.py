@@ -1,17 +1,16 @@
 """How well a map recovers label noise whose true size is known at every pixel."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from denseuq.metrics.ranking import fine_histogram, ranking_scores
-from denseuq.metrics.statistics import Sums
+from denseuq.metrics.statistics import ImageStatistics, Sums
 
 
-def recovery_sums(maps: Mapping[str, np.ndarray], truth: np.ndarray) -> dict[str, Any]:
+def recovery_sums(maps: Mapping[str, np.ndarray], truth: np.ndarray) -> ImageStatistics:
     noisy = truth > 0
-    statistics: dict[str, Any] = {"noisy": [noisy.sum(), (~noisy).sum(), np.square(truth, dtype=np.float64).sum()]}
+    statistics: ImageStatistics = {"noisy": [noisy.sum(), (~noisy).sum(), np.square(truth, dtype=np.float64).sum()]}
     for name, plane in {**maps, "truth": truth}.items():
         values = plane.astype(np.float64)
         errors = np.square(values - truth)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from denseuq.data.store import Store, write_store
 from denseuq.metrics.bootstrap import resampling_weights
@@ -18,9 +19,20 @@ from denseuq.metrics.ranking import FINE_BINS, FineHistogram, merge, merged_bins
 # Each statistic summed over a choice of images, with a leading axis for the choices. `images` counts them.
 Sums = dict[str, np.ndarray]
 Summarise = Callable[[Sums], dict[str, np.ndarray]]
+ImageStatistics = dict[str, ArrayLike | FineHistogram]
 
 
-def calibrated(calibrator: str, statistics: Mapping[str, Any]) -> dict[str, Any]:
+def scored_images(sums: Sums) -> np.ndarray:
+    """An image may have no labelled pixel to score."""
+    return sums.get("scored", sums["images"])
+
+
+def means_over_images(sums: Sums, names: Iterable[str]) -> dict[str, np.ndarray]:
+    with np.errstate(invalid="ignore"):
+        return {name: sums[name] / scored_images(sums) for name in names if name in sums}
+
+
+def calibrated(calibrator: str, statistics: ImageStatistics) -> ImageStatistics:
     """Under names that `Statistics.by_calibrator` takes apart again."""
     return {f"{calibrator}:{key}": value for key, value in statistics.items()}
 
@@ -78,6 +90,12 @@ class Statistics:
     def scores(self, summarise: Summarise) -> dict[str, float]:
         return {name: float(values[0]) for name, values in self.replicates(summarise, 0).items()}
 
+    def scores_per_image(self, summarise: Summarise) -> dict[str, np.ndarray]:
+        """NaN where an image does not define a score."""
+        sums = {name: column.astype(float) for name, column in self.columns.items()}
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return summarise(sums | {"images": np.ones(len(self.names))})
+
 
 def save_statistics(path: Path, conditions: Mapping[str, Statistics]) -> None:
     with write_store(path, "statistics", compress=True) as store:
@@ -107,7 +125,7 @@ class _Column:
     def __init__(self) -> None:
         self.rows, self._bytes = 0, bytearray()
 
-    def append(self, value: Any) -> None:
+    def append(self, value: ArrayLike) -> None:
         row = np.asarray(value)
         if not self.rows:
             self._type, self._shape = row.dtype if row.itemsize == 4 else np.dtype(float), row.shape
@@ -118,7 +136,7 @@ class _Column:
         return np.frombuffer(self._bytes, self._type).reshape(self.rows, *self._shape)
 
 
-def collect(measured: Iterable[tuple[str, Mapping[str, Any]]]) -> Statistics:
+def collect(measured: Iterable[tuple[str, ImageStatistics]]) -> Statistics:
     """Gather (image name, statistics). A statistic that some image lacks is dropped for all."""
     names: list[str] = []
     rows: dict[str, _Column] = defaultdict(_Column)

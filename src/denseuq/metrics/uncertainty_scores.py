@@ -2,17 +2,21 @@
 
 import zlib
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 
 from denseuq.metrics.agreement import correlation, correlation_scores
 from denseuq.metrics.pavpu import patch_counts, pavpu_scores
-from denseuq.metrics.ranking import fine_histogram, ranking_scores
-from denseuq.metrics.statistics import Sums
+from denseuq.metrics.ranking import fine_histogram, kept_precision, ranking_scores
+from denseuq.metrics.statistics import ImageStatistics, Sums, scored_images
 
 JUDGED_MAPS = ("total", "aleatoric", "epistemic", "latent", "noise")
 ORACLE = "control_error"
+KEPT_PERCENTS = (90, 80, 50)
+
+
+def judged_among(planes: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {name: planes[name] for name in JUDGED_MAPS if name in planes}
 
 
 def judge_maps(
@@ -23,13 +27,13 @@ def judge_maps(
     regions: np.ndarray,
     thresholds: tuple[float, float] | None,
     to_share: Callable[[str, np.ndarray], np.ndarray] | None = lambda name, values: values,
-) -> dict[str, Any]:
+) -> ImageStatistics:
     """Statistics for each map, and for two controls: a random map, and the true error.
 
     `to_share` brings a map between 0 and 1 for PAvPU, which is left out without it.
     """
     rng = np.random.default_rng(zlib.crc32(image_name.encode(errors="replace")))
-    statistics: dict[str, Any] = {}
+    statistics: ImageStatistics = {}
     for name, values in {**maps, "control_random": rng.random(error.shape, np.float32), ORACLE: error}.items():
         statistics[f"level.{name}"] = _mean(values)
         statistics[f"ranking.{name}"] = fine_histogram(values, wrong, error)
@@ -42,7 +46,7 @@ def judge_maps(
     return statistics
 
 
-def levels(maps: Mapping[str, np.ndarray]) -> dict[str, float]:
+def levels(maps: Mapping[str, np.ndarray]) -> ImageStatistics:
     """Of `judge_maps`, only what gives each map's mean."""
     return {f"level.{name}": _mean(values) for name, values in maps.items()}
 
@@ -52,12 +56,10 @@ def _mean(values: np.ndarray) -> float:
 
 
 def map_scores(sums: Sums) -> dict[str, np.ndarray]:
-    """`ause` judges the total map and `ause_epistemic` that one. A part that is zero throughout is no map."""
+    """`ause` judges the total map and `ause_epistemic` that one."""
     scores: dict[str, np.ndarray] = {}
-    images = sums.get("scored", sums["images"])  # a depth image may have no pixel to score
-    for name in (key.removeprefix("level.") for key in sums if key.startswith("level.")):
-        if name in JUDGED_MAPS[1:] and not sums[f"level.{name}"].any():
-            continue
+    images = scored_images(sums)
+    for name in _maps_in(sums):
         found = pavpu_scores(sums[f"pavpu.{name}"]) if f"pavpu.{name}" in sums else {}
         if f"ranking.{name}" in sums:
             found |= ranking_scores(sums[f"ranking.{name}"], sums[f"ranking.{ORACLE}"])
@@ -65,5 +67,25 @@ def map_scores(sums: Sums) -> dict[str, np.ndarray]:
             found["mean_uncertainty"] = sums[f"level.{name}"] / images
         if f"square.{name}" in sums:  # how far the map is from a constant
             found["deviation"] = np.sqrt((sums[f"square.{name}"] / images - found["mean_uncertainty"] ** 2).clip(0))
-        scores |= {metric if name == "total" else f"{metric}_{name}": value for metric, value in found.items()}
+        scores |= {_of_map(metric, name): value for metric, value in found.items()}
     return scores | correlation_scores(sums)
+
+
+def kept_precision_scores(sums: Sums) -> dict[str, np.ndarray]:
+    """Kendall and Gal's precision: the share that is right among the pixels of which a map is surest."""
+    return {
+        _of_map(f"precision_kept_{percent}", name): kept_precision(sums[f"ranking.{name}"], percent / 100)
+        for name in _maps_in(sums)
+        if f"ranking.{name}" in sums
+        for percent in KEPT_PERCENTS
+    }
+
+
+def _maps_in(sums: Sums) -> list[str]:
+    """A part that is zero throughout is no map."""
+    names = (key.removeprefix("level.") for key in sums if key.startswith("level."))
+    return [name for name in names if name not in JUDGED_MAPS[1:] or sums[f"level.{name}"].any()]
+
+
+def _of_map(metric: str, name: str) -> str:
+    return metric if name == "total" else f"{metric}_{name}"

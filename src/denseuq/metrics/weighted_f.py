@@ -37,9 +37,9 @@ def _with_nearest_errors(error: np.ndarray, mask: np.ndarray, distance: np.ndarr
     return spread[MARGIN:-MARGIN, MARGIN:-MARGIN]
 
 
-def weighted_f(prediction: np.ndarray, mask: np.ndarray) -> float:
+def weighted_f(prediction: np.ndarray, mask: np.ndarray, labelled: np.ndarray | bool = True) -> float:
     """`prediction` is float32."""
-    objects = np.count_nonzero(mask)
+    objects = np.count_nonzero(mask & labelled)
     if not objects:
         return 0.0
     error, distance = np.abs(prediction - mask), distance_from(mask)
@@ -47,8 +47,8 @@ def weighted_f(prediction: np.ndarray, mask: np.ndarray) -> float:
     smoothed = cv2.GaussianBlur(
         _with_nearest_errors(error, mask, distance), window, SIGMA, borderType=cv2.BORDER_CONSTANT
     )
-    hits = objects - np.minimum(smoothed, error)[mask].sum(dtype=np.float64)
+    hits = objects - np.minimum(smoothed, error)[mask & labelled].sum(dtype=np.float64)
     # Past this distance the weight is 2 in float32, and the exponential would only underflow slowly.
     weights = 2 - np.exp(np.minimum(distance, 150) * np.float32(-np.log(2) / 5))
-    false_alarms = (error * weights * ~mask).sum(dtype=np.float64)
+    false_alarms = (error * weights * (~mask & labelled)).sum(dtype=np.float64)
     return float(2 * hits / (objects + hits + false_alarms))

@@ -1,10 +1,23 @@
 """Small blocks that several networks use."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+Part = TypeVar("Part", bound=nn.Module)
+
+
+class ModuleList(nn.ModuleList, Generic[Part]):
+    """torch's own, with the type of its members."""
+
+    if TYPE_CHECKING:
+
+        def __getitem__(self, index: int) -> Part: ...  # type: ignore[override]
+
+        def __iter__(self) -> Iterator[Part]: ...
 
 
 def convolution(inputs: int, outputs: int, stride: int = 1, kernel: int = 3) -> nn.Sequential:
@@ -20,6 +33,16 @@ def resized(values: Tensor, size: tuple[int, ...], *, align_corners: bool = Fals
     if values.shape[-2:] == tuple(size[-2:]):
         return values
     return F.interpolate(values, size[-2:], mode="bilinear", align_corners=align_corners)
+
+
+class Conv3x3(nn.Conv2d):
+    """`networks.shortcuts` has a faster one, which takes its place for prediction."""
+
+    def __init__(self, inputs: int, outputs: int, dilation: int = 1, bias: bool = True) -> None:
+        super().__init__(inputs, outputs, 3, padding=dilation, dilation=dilation, bias=bias)
+
+    def of_resized(self, values: Tensor, size: tuple[int, ...], *, align_corners: bool = False) -> Tensor:
+        return self(resized(values, size, align_corners=align_corners))
 
 
 def normalised(image: Tensor) -> Tensor:

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from denseuq.config.recipe import NetworkSettings
 from denseuq.networks.encoders.identity import EncoderIdentity
-from denseuq.networks.layers import normalised
-from denseuq.networks.seam import Features, Head, Restoring
+from denseuq.networks.layers import ModuleList, normalised
+from denseuq.networks.seam import Features, Head, Inputs, Restoring, SplitNetwork
 from denseuq.networks.variance import VarianceHead
 
 
@@ -48,7 +48,7 @@ def _build_head(settings: NetworkSettings, channels: list[int], outputs: int, la
     return _decoder(settings)(settings.decoder or settings.encoder, channels, outputs, latent)
 
 
-class Network(nn.Module):
+class Network(SplitNetwork):
     def __init__(
         self,
         settings: NetworkSettings,
@@ -64,5 +64,18 @@ class Network(nn.Module):
         self.trunk = Trunk(
             encoder, _decoder(settings).detail_stem(settings.decoder.width) if settings.decoder else None
         )
-        self.heads: Any = nn.ModuleList(_build_head(settings, encoder.channels, outputs, latent) for _ in range(heads))
+        self.channels, self.frozen = encoder.channels, settings.frozen
+        self.heads = ModuleList(_build_head(settings, encoder.channels, outputs, latent) for _ in range(heads))
         self.variance = VarianceHead(encoder.channels) if variance else None
+
+    def features(self, inputs: Inputs) -> Features:
+        return self.trunk(inputs.image, inputs.encoded)
+
+    def with_shared_work(self, inputs: Inputs) -> Inputs:
+        return Inputs(inputs.image, self.trunk.encode(inputs.image)) if self.frozen and not inputs.encoded else inputs
+
+    def raw_variance(self, image: Tensor, features: Features) -> Tensor | None:
+        return self.variance(image, features) if self.variance else None
+
+    def load_pretrained(self) -> None:
+        self.trunk.encoder.load_pretrained(self.heads)

@@ -8,7 +8,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from denseuq.networks.layers import resized
+from denseuq.networks.layers import ModuleList, resized
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,9 @@ class Features:
     levels: list[Tensor]  # s1 ... s4 of section 4.2, each (batch, channels, height, width)
     detail: list[Tensor]  # what a head takes straight from the image; methods leave it alone
     size: tuple[int, ...]  # of the image, and so of the outputs
-    # Whether the image may be one tile of a larger one, so that a draw must not depend on position.
-    tiled: bool = False
+    # Whether the output is the image plus a change. Such a network takes tiles of any size, so a draw must not
+    # depend on position.
+    restoring: bool = False
 
 
 class Restoring(nn.Module):
@@ -60,6 +61,27 @@ class Head(nn.Module, ABC):
     def detail_stem(width: int) -> nn.Module | None:
         """Layers from the image to `Features.detail`. They join the trunk, and so run once per image."""
         return None
+
+
+class SplitNetwork(nn.Module, ABC):
+    """A trunk that runs once per image, and heads that run once per draw."""
+
+    heads: ModuleList[Head]
+    channels: list[int]  # of `Features.levels`
+
+    @abstractmethod
+    def features(self, inputs: Inputs) -> Features: ...
+
+    def with_shared_work(self, inputs: Inputs) -> Inputs:
+        """After what all members of an ensemble would do alike."""
+        return inputs
+
+    def raw_variance(self, image: Tensor, features: Features) -> Tensor | None:
+        """For a regression with no noise head: (batch, 1, height, width)."""
+        return None
+
+    def load_pretrained(self) -> None:
+        """Before a training from the start."""
 
 
 class Readout(nn.Conv2d):

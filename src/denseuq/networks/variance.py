@@ -22,7 +22,7 @@ class VarianceHead(nn.Module):
 
     def forward(self, image: Tensor, features: Features) -> Tensor:
         # A restored image errs at single edges, where other outputs err in whole regions.
-        seen = image if features.tiled else resized(image, tuple((side + 1) // 2 for side in features.size))
+        seen = image if features.restoring else resized(image, tuple((side + 1) // 2 for side in features.size))
         edges = self.from_image(normalised(seen)).abs()
         context = summed([read(level.detach()) for read, level in zip(self.from_levels, features.levels, strict=True)])
         hidden = self.mix(edges + resized(context.relu(), edges.shape)).relu_()

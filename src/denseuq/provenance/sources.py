@@ -33,10 +33,10 @@ class _Module:
 
 
 def affects_results(module: str) -> bool:
-    """Settings count by their resolved values and not by their schema, so a new option retrains nothing."""
+    """Settings count by their resolved values and not by their schema, so a new option or task retrains nothing."""
     parts = module.split(".")
     if parts[0] == "denseuq":
-        return len(parts) > 1 and parts[1] not in ("config", "errors")
+        return len(parts) > 1 and parts[1] not in ("config", "errors") and parts[1:] != ["tasks", "registry"]
     return module.startswith("denseuq_")  # a user's plugin
 
 

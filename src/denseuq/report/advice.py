@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from denseuq.report.columns import OF_A_MAP, TASKS
-from denseuq.report.formats import Column
+from denseuq.metrics.columns import Column
+from denseuq.report.columns import OF_A_MAP
 from denseuq.report.results import BySeed, Result, grouped
 
 
@@ -21,7 +21,7 @@ class Advice:
 
 def advise(results: list[Result]) -> Iterator[Advice]:
     """On the seeds that all methods have, so that none is compared at a disadvantage."""
-    methods, shown = grouped(results, lambda r: r.method), TASKS[results[0].task]
+    methods, shown = grouped(results, lambda r: r.method), results[0].reporting
     seeds = set.intersection(*({r.seed for r in runs} for runs in methods.values()))
     seconds = {name: min(r.seconds or math.inf for r in runs) for name, runs in methods.items()}
     for need, metric, column in (

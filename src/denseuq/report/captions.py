@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from denseuq.data.catalogue import official_pairs
-from denseuq.report.columns import TASKS
-from denseuq.report.formats import Column, Table, Value
+from denseuq.metrics.columns import Column
+from denseuq.report.formats import Table, Value
 from denseuq.report.results import Result, grouped
 
 
@@ -44,8 +44,8 @@ def notes_on(results: list[Result], study: str) -> list[str]:
         f"Scored on {listed(counted(r.dataset, r.n, r.generated) for r in own)}.",
         f"Seeds, averaged where there are several: {listed(seeds_of_methods)}.",
     ]
-    if TASKS[results[0].task].note:
-        notes.append(TASKS[results[0].task].note)
+    if results[0].reporting.note:
+        notes.append(results[0].reporting.note)
     if leaking := listed(f"{len(r.leaks)} of {r.dataset}" for r in results if r.leaks and r.condition == "clean"):
         notes.append(f"Some test images are also training images ({leaking}): see the tables leaks and leakfree.")
     if any(r.outdated for r in results):
@@ -66,5 +66,5 @@ def table_of(
 ) -> Table:
     """Of one task, whose name it takes. `{task}` in the title stands for that task's."""
     task, run_ids = results[0].task, tuple(dict.fromkeys(r.run_id for r in results))
-    title = title.format(task=TASKS[task].title) + ", with 95% bootstrap intervals" * intervals
+    title = title.format(task=results[0].reporting.title) + ", with 95% bootstrap intervals" * intervals
     return Table(f"{name}_{task}", title, columns, rows, [*notes_on(results, study), *notes], intervals, run_ids)

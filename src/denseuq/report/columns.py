@@ -1,71 +1,10 @@
-"""Which scores the tables show for each task, and under which headings."""
+"""The scores that the tables show for any task, and their headings."""
 
-from dataclasses import dataclass
+from denseuq.metrics.columns import Column
 
-from denseuq.report.formats import Column
-
-Columns = dict[str, Column]  # by metric
-
-
-@dataclass(frozen=True)
-class TaskColumns:
-    title: str
-    headline: tuple[str, str]
-    accuracy: Columns
-    calibration: Columns
-    note: str = ""
-
-
-MASKS = {
-    "mean_f": Column("mean F ↑"),
-    "max_f": Column("max F ↑"),
-    "adaptive_f": Column("adaptive F ↑"),
-    "mae": Column("MAE ↓"),
-    "s_measure": Column("S ↑"),
-    "mean_e": Column("mean E ↑"),
-    "weighted_f": Column("weighted F ↑"),
-}
-DEPTH = {
-    **{f"delta{power}": Column(f"delta{power} ↑") for power in (1, 2, 3)},
-    "abs_rel": Column("AbsRel ↓"),
-    "rmse": Column("RMSE ↓"),
-    "silog": Column("SILog ↓", decimals=2),
-}
-IMAGES = {
-    "psnr": Column("PSNR ↑", decimals=2),
-    "psnr_gain": Column("gain on the input ↑", decimals=2),
-    "ssim": Column("SSIM (scikit-image) ↑"),
-    "ssim_matlab": Column("SSIM (MATLAB) ↑"),
-    "unaligned_share": Column("share not aligned"),
-}
-PROBABILITIES = {"ece": Column("ECE ↓", decimals=4), "nll": Column("NLL ↓"), "brier": Column("Brier ↓", decimals=4)}
-INTERVALS = {
-    "nll": Column("NLL ↓"),
-    "crps": Column("CRPS ↓", decimals=4),
-    **{f"coverage_{percent}": Column(f"within the {percent}% interval") for percent in (50, 90, 95)},
-    "squared_z": Column("mean squared z", decimals=2),
-}
-TASKS = {
-    "cod": TaskColumns("camouflaged object detection", ("mean_f", "mae"), MASKS, PROBABILITIES),
-    "sod": TaskColumns("salient object detection", ("mean_f", "mae"), MASKS, PROBABILITIES),
-    "depth": TaskColumns(
-        "monocular depth estimation",
-        ("delta1", "abs_rel"),
-        DEPTH,
-        INTERVALS,
-        "In metres, with no alignment to the truth. Frames are resized to the network, not cropped. "
-        "The paper prints no scores for this task.",
-    ),
-    "deblur": TaskColumns(
-        "image deblurring",
-        ("psnr", "ssim"),
-        IMAGES,
-        INTERVALS,
-        "PSNR is in dB. RealBlur-J is scored after its alignment. The paper prints no scores for this task.",
-    ),
-}
 OF_A_MAP = {
     "error_auroc": Column("error AUROC ↑"),
+    "error_ap": Column("error AP ↑"),
     "ause": Column("AUSE ↓"),
     "aurc": Column("AURC ↓", decimals=4),
     "pavpu": Column("PAvPU ↑"),

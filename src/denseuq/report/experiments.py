@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from denseuq.metrics.columns import Column
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
 from denseuq.report.captions import by_set_and_method, table_of
-from denseuq.report.columns import LOCATION, OF_A_MAP, RECOVERY, TASKS, Columns
-from denseuq.report.formats import Column, Table, Value
+from denseuq.report.columns import LOCATION, OF_A_MAP, RECOVERY
+from denseuq.report.formats import Table, Value
 from denseuq.report.results import Result, grouped, over_seeds
 
 NAMES = Column("data set"), Column("method")
@@ -31,15 +32,15 @@ def _rows(results: list[Result]) -> Iterator[tuple[tuple[str, str], str, list[Re
             yield (dataset, method), condition, found
 
 
-def _quality(task: str) -> Columns:
+def _quality(results: list[Result]) -> dict[str, Column]:
     """One score of accuracy, and ECE and NLL as far as the task has them."""
-    shown = TASKS[task]
+    shown = results[0].reporting
     calibration = {name: column for name, column in shown.calibration.items() if name in ("ece", "nll", "coverage_90")}
     return {shown.headline[0]: shown.accuracy[shown.headline[0]], **calibration}
 
 
 def _size(results: list[Result], study: str) -> Table:
-    metrics = _quality(results[0].task) | LEVELS
+    metrics = _quality(results) | LEVELS
     rows: list[list[Value]] = [
         [*names, seeds[0].training_images, *(over_seeds(seeds, metric) for metric in metrics)]
         for names, _, seeds in _rows(results)
@@ -53,7 +54,7 @@ def _shift(results: list[Result], study: str) -> Table:
     def cell(found: list[Result], metric: str, calibrator: str) -> Value:
         return over_seeds([r for r in found if r.calibrator == calibrator], metric)
 
-    quality = _quality(results[0].task)
+    quality = _quality(results)
     cells = [
         (metric, calibrator)
         for metric in quality
@@ -110,7 +111,7 @@ def _label_noise(results: list[Result], study: str) -> Table:
 
 
 def _draws(results: list[Result], study: str) -> Table:
-    metrics = _quality(results[0].task) | {
+    metrics = _quality(results) | {
         "error_auroc": OF_A_MAP["error_auroc"],
         "error_auroc_epistemic": Column("error AUROC of epistemic ↑"),
         "correlation_aleatoric_epistemic": LOCATION["correlation_aleatoric_epistemic"],

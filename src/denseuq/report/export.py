@@ -8,7 +8,7 @@ COLUMNS = (
     *("task", "variant", "method", "seed", "dataset", "condition"),
     *("metric", "value", "ci_low", "ci_high", "n", "run_id"),
 )
-HEADLINE = ("mean_f", "mae", "delta1", "abs_rel", "psnr", "ssim", "pavpu", "ece", "ause", "error_auroc")
+HEADLINE = ("pavpu", "ece", "ause", "error_auroc")  # after the task's own two
 
 
 def metrics_csv(results: list[Result]) -> str:
@@ -27,6 +27,10 @@ def headline(results: list[Result]) -> dict[str, dict[str, float]]:
         (r for r in results if r.plain and not r.outdated), lambda r: f"{r.task}/{r.variant}/{r.method}/{r.dataset}"
     )
     return {
-        name: {metric: round(found.value, 5) for metric in HEADLINE if (found := over_seeds(group, metric))}
+        name: {
+            metric: round(found.value, 5)
+            for metric in (*group[0].reporting.headline, *HEADLINE)
+            if (found := over_seeds(group, metric))
+        }
         for name, group in groups.items()
     }

@@ -1,7 +1,7 @@
-"""Which methods stand together, and under which of the paper's table and figure numbers."""
+"""Which methods stand together in a table or a figure."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 Kinds = Mapping[str, str]  # a method's choice on each axis that it uses
 
@@ -9,6 +9,15 @@ Kinds = Mapping[str, str]  # a method's choice on each axis that it uses
 def is_generative(kinds: Kinds) -> bool:
     """Whether it draws on the z axis when it predicts."""
     return ("latent" in kinds or "refinement" in kinds) and kinds.get("taught") != "distilled"
+
+
+def uncertainties_of(kinds: Kinds) -> str | None:
+    """Which of Kendall and Gal's two a method models, if it has no other parts than theirs."""
+    if not set(kinds) <= {"weights", "noise"}:
+        return None
+    if kinds["weights"] == "point":
+        return "aleatoric" if "noise" in kinds else "neither"
+    return "both" if "noise" in kinds else "epistemic"
 
 
 def _has_heads(kinds: Kinds) -> bool:
@@ -21,11 +30,6 @@ class Family:
     title: str
     holds: Callable[[Kinds], bool]
     maps: tuple[str, ...]  # one figure for each
-    tables: dict[str, int] = field(default_factory=dict)  # by task
-    first_figures: dict[str, int] = field(default_factory=dict)
-
-    def figure_number(self, task: str, kind: str) -> int | None:
-        return self.first_figures[task] + self.maps.index(kind) if task in self.first_figures else None
 
 
 FAMILIES = (
@@ -34,8 +38,6 @@ FAMILIES = (
         "ensemble-based solutions",
         lambda kinds: set(kinds) == {"weights"},
         ("total", "aleatoric", "epistemic"),
-        {"cod": 1, "sod": 2},
-        {"cod": 3, "sod": 6},
     ),
     # With one weight draw there is no epistemic map (section 2.2). What Figs. 11 and 14 call so is `latent`,
     # and Figs. 10 and 13 show the rest of the aleatoric map.
@@ -44,8 +46,6 @@ FAMILIES = (
         "generative models",
         lambda kinds: is_generative(kinds) and kinds["weights"] == "point" and not _has_heads(kinds),
         ("total", "aleatoric-latent", "latent"),
-        {"cod": 3, "sod": 4},
-        {"cod": 9, "sod": 12},
     ),
     Family(
         "bayesian",
@@ -58,4 +58,3 @@ FAMILIES = (
 
 # Figs. 15-16 set the total maps of these two side by side.
 COMPARED = ("md", "cgan")
-COMPARISON_FIGURES = {"cod": 15, "sod": 16}

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from denseuq.config.experiments import Claims
-from denseuq.config.run import REGRESSIONS
+from denseuq.metrics.columns import Column
 from denseuq.report.captions import counted
 from denseuq.report.claims import CLAIMS, Claim, Scores
-from denseuq.report.formats import Column, Table, Value
+from denseuq.report.formats import Table, Value
 from denseuq.report.results import Result, grouped
 from denseuq.report.verdicts import Part, Verdict, judge
 
@@ -43,9 +43,9 @@ class Finding:
 
 
 def findings(results: list[Result], bounds: Claims) -> list[Finding]:
-    """The paper shows masks alone, so its claims are about those."""
-    current = (r for r in results if r.task not in REGRESSIONS and not r.outdated)
-    places, found = grouped(current, lambda r: (r.task, r.variant, r.dataset)), []
+    """The paper's claims are about the tasks that its tables show."""
+    current = (r for r in results if r.reporting.paper_tables and not r.outdated)
+    places, found = grouped(current, lambda r: r.place), []
     for claim in CLAIMS:
         for place, of_place in places.items():
             parts = list(claim.parts(scores := Scores(of_place, bounds)))

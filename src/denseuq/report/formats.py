@@ -9,19 +9,9 @@ from pathlib import Path
 
 from denseuq.files import atomic, csv_text, inert, write_text
 from denseuq.metrics.bootstrap import Estimate
+from denseuq.metrics.columns import Column
 
 Value = str | int | float | Estimate | None
-
-
-@dataclass(frozen=True)
-class Column:
-    label: str
-    group: str = ""
-    decimals: int = 3
-
-    @property
-    def title(self) -> str:
-        return f"{self.group} {self.label}".strip()
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from denseuq.data.images import Size, resize
 from denseuq.data.store import Store
+from denseuq.data.target import Target
 from denseuq.report.results import grouped
+from denseuq.tasks.registry import task_described
+from denseuq.tasks.task import Task
+from denseuq.uncertainty.maps import planes_of, unpack_maps
 
 
 @dataclass(frozen=True)
@@ -16,6 +22,19 @@ class Gallery:
     about: dict[str, Any]
     items: dict[str, dict[str, np.ndarray]]
     outdated: bool
+
+    @cached_property
+    def task(self) -> Task:
+        return task_described(self.about)
+
+    def truth(self, name: str) -> Target:
+        return self.task.targets.unpack(self.items[name])
+
+    def shown(self, name: str, size: Size) -> dict[str, np.ndarray]:
+        """An image's maps at that size, with its prediction as a picture under `mean`."""
+        planes = planes_of(unpack_maps(self.items[name]))
+        planes["mean"] = self.task.scoring.to_display(planes["mean"], self.truth(name).values[0])
+        return {kind: resize(plane, size) for kind, plane in planes.items()}
 
 
 def read_galleries(files: Mapping[str, Path], params: Mapping[str, Any]) -> dict[tuple[str, str, str], list[Gallery]]:

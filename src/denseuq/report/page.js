@@ -8,8 +8,16 @@ function offer(select, names) {
   select.selectedIndex = Math.max(names.indexOf(chosen), 0);
 }
 
+function legendEntry([name, colour]) {
+  const entry = document.createElement("span");
+  entry.textContent = name;
+  entry.style.borderColor = `rgb(${colour})`;
+  return entry;
+}
+
 function show() {
   const chosen = sets[set.selectedIndex];
+  element("legend").replaceChildren(...chosen.legend.map(legendEntry));
   offer(image, chosen.images.map((each) => each.name));
   offer(method, chosen.methods.map((each) => each.name));
   const maps = chosen.methods[method.selectedIndex].maps[image.selectedIndex];

@@ -13,7 +13,6 @@ from denseuq.config.experiments import Claims
 from denseuq.files import atomic, write_text
 from denseuq.report.advice import advise
 from denseuq.report.captions import counted
-from denseuq.report.columns import TASKS
 from denseuq.report.contents import all_tables
 from denseuq.report.findings import findings
 from denseuq.report.formats import shown
@@ -48,7 +47,7 @@ def write_page(
     plot_folder: Path,
 ) -> None:
     bounds = Claims(**params["resolved"]["claims"])
-    places = grouped((r for r in results if not r.outdated), lambda r: (r.task, r.variant, r.dataset))
+    places = grouped((r for r in results if not r.outdated), lambda r: r.place)
     places = dict(sorted(places.items(), key=lambda item: params["datasets"].index(item[0][2])))
     plots = {place: plots_of(found, bounds.method) for place, found in places.items()}
     with atomic(plot_folder) as partial:
@@ -69,9 +68,7 @@ def write_page(
         study=params["study"],
         style=STYLE,
         script=SCRIPT,
-        titles={
-            r.task: TASKS[r.task].title for r in sorted(results, key=lambda r: params["datasets"].index(r.dataset))
-        },
+        titles={r.task: r.reporting.title for r in sorted(results, key=lambda r: params["datasets"].index(r.dataset))},
         plain=plain,
         generated=any(r.generated or r.trained_on_scenes for r in results),
         reproduction=is_reproduction([r for r in results if r.plain], params["study"]),

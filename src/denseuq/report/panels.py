@@ -12,6 +12,8 @@ from matplotlib.figure import Figure
 
 from denseuq.data.images import resize
 from denseuq.files import atomic
+from denseuq.report.legend import commonest, draw_legend, legend_inches
+from denseuq.tasks.scoring import Legend
 from denseuq.uncertainty.maps import Maps
 
 COLOURS = "inferno"
@@ -36,7 +38,13 @@ def scale_top(maps: Sequence[np.ndarray]) -> float:
 
 
 def draw_grid(
-    path: Path, rows: Sequence[Sequence[Cell]], scale_label: str, caption: str = "", *, title_every_row: bool = False
+    path: Path,
+    rows: Sequence[Sequence[Cell]],
+    scale_label: str,
+    caption: str = "",
+    legend: Legend = (),
+    *,
+    title_every_row: bool = False,
 ) -> None:
     """The first cell of a row gives the shape of the rest. All maps share one square-root colour scale."""
     maps = [c.pixels for row in rows for c in row if c.pixels is not None and c.pixels.dtype != np.uint8]
@@ -45,11 +53,14 @@ def draw_grid(
     norm = PowerNorm(0.5, 0, highest)
     shapes = [row[0].pixels.shape for row in rows if row[0].pixels is not None]
     heights = [CELL_INCHES * min(max(shape[0] / shape[1], 0.5), 1.4) for shape in shapes]
-    bottom = GAP + (CAPTION_LINE * (caption.count("\n") + 1.5) if caption else 0)
+    legend = commonest(legend, [c.pixels for row in rows for c in row if c.pixels is not None])
+    width = len(rows[0]) * (CELL_INCHES + GAP) + BAR
+    above_caption = GAP + (CAPTION_LINE * (caption.count("\n") + 1.5) if caption else 0)
+    bottom = above_caption + legend_inches(legend, width)
     between = TITLE if title_every_row else GAP
     heights = [0.75 * CELL_INCHES] * len(rows) if title_every_row else heights
     body = sum(heights) + between * (len(rows) - 1)
-    width, height = len(rows[0]) * (CELL_INCHES + GAP) + BAR, TITLE + body + bottom
+    height = TITLE + body + bottom
     figure = Figure(figsize=(width, height), dpi=130)
 
     top = height - TITLE
@@ -85,6 +96,7 @@ def draw_grid(
         format="%g",
         extend="max" if clipped else "neither",
     )
+    draw_legend(figure, legend, above_caption)
     figure.text(GAP / width, GAP / height, caption, fontsize=8.5, va="bottom", parse_math=False)
     # A file's name may hold letters that the font lacks.
     with atomic(path) as partial, warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -97,11 +109,15 @@ def thumbnail(pixels: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     return resize(pixels, (max(1, round(shape[0] * scale)), max(1, round(shape[1] * scale))))
 
 
-def draw_panel(path: Path, image: np.ndarray, prediction: np.ndarray, maps: Maps[np.ndarray], unit: str) -> None:
+def draw_panel(
+    path: Path, image: np.ndarray, prediction: np.ndarray, maps: Maps[np.ndarray], unit: str, legend: Legend
+) -> None:
     shown = {"image": image, "prediction": prediction, "total": maps.total}
     shown |= {"aleatoric": maps.aleatoric, "epistemic": maps.epistemic}
     if maps.latent.any():
         shown["latent"] = maps.latent
     if maps.noise is not None:
         shown["noise head"] = maps.noise
-    draw_grid(path, [[Cell(title, thumbnail(pixels, image.shape)) for title, pixels in shown.items()]], unit)
+    draw_grid(
+        path, [[Cell(title, thumbnail(pixels, image.shape)) for title, pixels in shown.items()]], unit, legend=legend
+    )

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
 from denseuq.metrics.intervals import COVERAGES
-from denseuq.metrics.ranking import sparsification
-from denseuq.report.columns import OF_A_MAP, TASKS
+from denseuq.metrics.ranking import precision_curve, sparsification
+from denseuq.report.columns import OF_A_MAP
 from denseuq.report.results import Result, grouped, over_seeds
 
 # Okabe and Ito's, which readers of any colour vision can tell apart.
@@ -55,6 +55,9 @@ def _figures(results: list[Result], subject: str) -> Iterator[tuple[str, str, Fi
             "A calibrated curve follows the diagonal. A useful map lowers the error as fast as the true error does."
         )
         yield "reliability", caption, figure
+        if results[0].reporting.per_class:
+            caption = "The share of pixels that are right as the most uncertain are dropped, for each first seed."
+            yield "precision", caption, _precision(methods)
     if timed := {name: runs for name, runs in methods.items() if runs[0].seconds}:
         caption = (
             "Bars are 95% intervals. The time is that of sampling in this study's own jobs, "
@@ -88,17 +91,18 @@ def _lines(axes: Axes, curves: dict[str, tuple[np.ndarray, np.ndarray]], marker:
 
 
 def _reliability(axes: Axes, groups: dict[str, list[Result]], title: str) -> None:
-    curves, masks = {}, "reliability" in next(iter(groups.values()))[0].sums
+    first, curves = next(iter(groups.values()))[0], {}
+    intervals = first.of_task.likelihood == "gaussian"
     for name, runs in groups.items():
-        if masks:
+        if not intervals:
             count, predicted, observed = sum(r.sums["reliability"] for r in runs)  # type: ignore[misc]
             curves[name] = predicted[count > 0] / count[count > 0], observed[count > 0] / count[count > 0]
         else:
             covered = [np.mean([r.replicates[f"coverage_{percent}"][0] for r in runs]) for percent in COVERAGES]
             curves[name] = np.array(COVERAGES) / 100, np.array(covered)
-    axes.plot(*[(0 if masks else 0.4, 1)] * 2, ":", color="grey")
+    axes.plot(*[(0.4 if intervals else 0, 1)] * 2, ":", color="grey")
     _lines(axes, curves, "o")
-    labels = ("predicted probability", "share of foreground") if masks else ("interval", "share of values within it")
+    labels = first.reporting.reliability_axes
     axes.set(title=title, xlabel=labels[0], ylabel=labels[1])
     axes.legend()
 
@@ -116,8 +120,26 @@ def _sparsification(axes: Axes, methods: dict[str, list[Result]]) -> None:
     axes.legend(loc="upper right", bbox_to_anchor=(1, 0.94), fontsize=8)
 
 
+def _precision(methods: dict[str, list[Result]]) -> Figure:
+    figure, panels = _canvas(1, 3, 3.2)
+    for axes, kind in zip(panels, ("total", "aleatoric", "epistemic"), strict=True):
+        ranked = {name: runs[0] for name, runs in methods.items()}
+        has_it = {name: r for name, r in ranked.items() if kind == "total" or f"error_ap_{kind}" in r.replicates}
+        curves = {name: precision_curve(r.sums[f"ranking.{kind}"]) for name, r in has_it.items()}
+        _lines(axes, dict.fromkeys(ranked, (np.empty(0), np.empty(0))) | curves)  # a method keeps its colour
+        name, first = next(iter(ranked.items()))
+        edge = precision_curve(first.sums["ranking.control_edge"])
+        axes.plot(*edge, "-.", color="grey", linewidth=1, label=f"{name}'s predicted edge")
+        axes.set(title=f"By the {kind} map", xlabel="share of pixels kept", xlim=(0.4, 1))
+        if axes is not panels[0]:
+            axes.sharey(panels[0])
+    panels[0].set_ylabel("precision")
+    panels[0].legend(fontsize=8)
+    return figure
+
+
 def _cost(methods: dict[str, list[Result]]) -> Figure:
-    shown = TASKS[next(iter(methods.values()))[0].task]
+    shown = next(iter(methods.values()))[0].reporting
     figure, panels = _canvas(2, 1, 5)
     costs = {name: 1000 * min(r.seconds or np.inf for r in runs) for name, runs in methods.items()}
     ticks = [step * 10.0**power for power in range(-2, 6) for step in (1, 2, 5)]
@@ -142,7 +164,7 @@ def _cost(methods: dict[str, list[Result]]) -> Figure:
 
 
 def _shift(results: list[Result], kinds: list[str]) -> Figure:
-    shown = TASKS[results[0].task]
+    shown = results[0].reporting
     calibration = next(iter(shown.calibration))
     scores = {shown.headline[0]: shown.accuracy[shown.headline[0]], calibration: shown.calibration[calibration]}
     figure, panels = _canvas(2, len(kinds), 4.6)

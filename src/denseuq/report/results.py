@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,16 +13,19 @@ from denseuq.metrics.bootstrap import Estimate, estimate
 from denseuq.metrics.pooling import detection_auroc, image_scores
 from denseuq.metrics.recovery import recovery_scores
 from denseuq.metrics.statistics import Statistics, read_statistics
+from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
 from denseuq.report.families import is_generative
-from denseuq.tasks import scoring_of
+from denseuq.tasks.registry import task_described
+from denseuq.tasks.reporting import Reporting
+from denseuq.tasks.task import Task
 
 # A latent variable that accounts for less of the total uncertainty than this is as good as ignored.
 COLLAPSED_BELOW = 0.01
-PLOTTED = ("reliability", "ranking.total", "ranking.control_edge", "ranking.control_error")
+PLOTTED = ("reliability", *(f"ranking.{name}" for name in (*JUDGED_MAPS, "control_edge", "control_error")))
 AGAINST_TEACHER = ("correlation_teacher_", "correlation_uncertain_")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Result:
     """One run on one test set, under one condition and calibrator."""
 
@@ -47,6 +51,19 @@ class Result:
     seconds: float | None = None  # to sample one image
     sums: dict[str, np.ndarray] = field(default_factory=dict)  # over the set, of what the plots draw
     imitated: int = 0  # the images on which distilled heads were compared with their teacher
+    labels: dict[str, Any] = field(default_factory=dict)  # of the test set's classes
+
+    @cached_property
+    def of_task(self) -> Task:
+        return task_described(vars(self))
+
+    @property
+    def reporting(self) -> Reporting:
+        return self.of_task.reporting
+
+    @property
+    def place(self) -> tuple[str, str, str]:
+        return self.task, self.variant, self.dataset
 
     def images_behind(self, metric: str) -> int:
         return self.imitated if metric.startswith(AGAINST_TEACHER) else self.n
@@ -125,7 +142,7 @@ def _parts(conditions: Mapping[str, Statistics], outdated: bool) -> Iterator[tup
 
 
 def _scores(statistics: Statistics, familiar: Statistics | None, resamples: int) -> dict[str, np.ndarray]:
-    summarise = scoring_of(statistics.about["task"]).summarise
+    summarise = task_described(statistics.about).scoring.summarise
     replicates = statistics.replicates(lambda sums: summarise(sums) | recovery_scores(sums), resamples)
     if is_generative(statistics.about["kinds"]) and "mean_uncertainty" in replicates:
         replicates |= _collapse(replicates)

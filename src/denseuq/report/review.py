@@ -8,6 +8,7 @@ import numpy as np
 from denseuq.data.images import resize
 from denseuq.files import csv_text, inert, write_text
 from denseuq.report.panels import Cell, draw_grid
+from denseuq.tasks.scoring import Legend
 
 COLUMNS = ("rank", "image", "score", "scored_by")
 ON_THE_SHEET, PER_ROW, CELL_SIZE, LONGEST_TITLE = 24, 3, (180, 240), 40
@@ -17,6 +18,7 @@ ON_THE_SHEET, PER_ROW, CELL_SIZE, LONGEST_TITLE = 24, 3, (180, 240), 40
 class Review:
     scored_by: str
     unit: str
+    legend: Legend = ()
     scores: list[tuple[float, str]] = field(default_factory=list)
     _worst: list[tuple[float, str, list[np.ndarray]]] = field(default_factory=list)
 
@@ -40,7 +42,7 @@ class Review:
         caption = (
             f"The first {len(self._worst)} of {len(self.scores)} by {self.scored_by}: image, prediction, total map."
         )
-        draw_grid(sheet, rows, self.unit, caption, title_every_row=True)
+        draw_grid(sheet, rows, self.unit, caption, self.legend, title_every_row=True)
 
 
 def _shortened(path: str) -> str:

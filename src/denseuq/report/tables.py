@@ -5,10 +5,12 @@ from dataclasses import replace
 from itertools import product
 
 from denseuq.data.catalogue import official_pairs
+from denseuq.metrics.columns import Column, Columns
 from denseuq.report.captions import by_method, by_set_and_method, label, table_of
-from denseuq.report.columns import DIAGNOSTICS, IMITATION, LOCATION, MAPS, NOISE_HEAD, OF_A_MAP, TASKS, Columns
+from denseuq.report.classes import class_tables
+from denseuq.report.columns import DIAGNOSTICS, IMITATION, LOCATION, MAPS, NOISE_HEAD, OF_A_MAP
 from denseuq.report.families import FAMILIES, Family
-from denseuq.report.formats import Column, Table, Value
+from denseuq.report.formats import Table, Value
 from denseuq.report.paper import DEPARTURES, paper_scores
 from denseuq.report.results import COLLAPSED_BELOW, BySeed, Result, grouped, over_seeds
 
@@ -16,8 +18,9 @@ PAPER_STUDIES = ("paper", "paper-tables")
 
 
 def study_tables(results: list[Result], study: str) -> Iterator[Table]:
-    for task, of_task in grouped((r for r in results if not r.experiment), lambda r: r.task).items():
-        plain = [r for r in of_task if r.plain]
+    for of_task in grouped((r for r in results if not r.experiment), lambda r: r.task).values():
+        plain, shown = [r for r in of_task if r.plain], of_task[0].reporting
+        yield from class_tables(plain, study)
         for family in FAMILIES:
             if any(family.holds(r.kinds) for r in plain):
                 # As in the paper, the plain network heads every table.
@@ -26,8 +29,8 @@ def study_tables(results: list[Result], study: str) -> Iterator[Table]:
                 )
         yield _diagnostics(plain, study)
         for name, title, metrics in (
-            ("accuracy", "Accuracy", TASKS[task].accuracy),
-            ("calibration", "Calibration", TASKS[task].calibration),
+            ("accuracy", "Accuracy", shown.accuracy),
+            ("calibration", "Calibration", shown.calibration),
             ("noise", "Noise heads beside the aleatoric map", NOISE_HEAD),
             ("distilled", "Rank correlation of distilled heads with their teacher", IMITATION),
             ("location", "Where the maps lie", LOCATION),
@@ -41,14 +44,18 @@ def study_tables(results: list[Result], study: str) -> Iterator[Table]:
         if leaking := [r for r in plain if r.leaks and not r.outdated]:
             yield _leaks(leaking, study)
         if clean := [r for r in of_task if r.condition == "leak-free"]:
-            yield _per_method("leakfree", "Accuracy without leaked images", TASKS[task].accuracy, clean, study)
+            yield _per_method("leakfree", "Accuracy without leaked images", shown.accuracy, clean, study)
 
 
 def _beside_the_paper(family: Family, results: list[Result], study: str) -> Table:
-    task, paper, methods = results[0].task, paper_scores(), by_method(results)
-    number, columns, rows = family.tables.get(task), [Column("method")], [list[Value]([name]) for name in methods]
-    for (dataset, of_dataset), metric in product(grouped(results, lambda r: r.dataset).items(), TASKS[task].headline):
-        columns.append(replace(TASKS[task].accuracy[metric], group=dataset))
+    task, shown, paper, methods = results[0].task, results[0].reporting, paper_scores(), by_method(results)
+    number, columns, rows = (
+        shown.paper_tables.get(family.name),
+        [Column("method")],
+        [list[Value]([name]) for name in methods],
+    )
+    for (dataset, of_dataset), metric in product(grouped(results, lambda r: r.dataset).items(), shown.headline):
+        columns.append(replace(shown.accuracy[metric], group=dataset))
         printed = number and not of_dataset[0].generated and (task, "base", dataset, metric) in paper
         if printed:
             short = "F" if metric == "mean_f" else "MAE"
@@ -147,8 +154,8 @@ def _per_map(results: list[Result], study: str) -> Table:
 
 
 def _calibrators(results: list[Result], study: str) -> Table:
-    shown = TASKS[results[0].task]
-    metrics = shown.calibration | {name: shown.accuracy[name] for name in shown.headline}
+    shown = results[0].reporting
+    metrics = {**shown.calibration, **{name: shown.accuracy[name] for name in shown.headline}}
     metrics = {m: c for m, c in metrics.items() if any(r.calibrator and m in r.replicates for r in results)}
     rows: list[list[Value]] = []
     for dataset, method, runs in by_set_and_method(results):

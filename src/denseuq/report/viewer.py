@@ -12,8 +12,6 @@ from denseuq.data.images import resize
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
 from denseuq.report.galleries import Gallery
 from denseuq.report.panels import COLOURS, scale_top
-from denseuq.tasks import scoring_of
-from denseuq.uncertainty.maps import planes_of, unpack_maps
 
 LONGEST_SIDE = 256
 
@@ -37,18 +35,18 @@ def colour_bar() -> str:
 
 def viewer_set(galleries: list[Gallery]) -> dict[str, Any]:
     """Of one network on one test set. Each kind of map has one square-root scale for all methods and images."""
-    about, scoring = galleries[0].about, scoring_of(galleries[0].about["task"])
+    about, scoring = galleries[0].about, galleries[0].task.scoring
     images, maps = {}, dict[str, dict[str, dict[str, np.ndarray]]]()
-    for name, item in min(galleries, key=lambda gallery: gallery.outdated).items.items():
-        truth = item["target"]
-        scale = min(1, LONGEST_SIDE / max(truth.shape[:2]))
-        size = tuple(max(1, round(side * scale)) for side in truth.shape[:2])
-        shown = {"image": item["image"], "truth": scoring.to_display(truth, truth)}
+    newest = min(galleries, key=lambda gallery: gallery.outdated)
+    for name, item in newest.items.items():
+        truth = newest.truth(name)
+        scale = min(1, LONGEST_SIDE / max(truth.size))
+        size = tuple(max(1, round(side * scale)) for side in truth.size)
+        shown = {"image": item["image"], "truth": scoring.target_display(truth)}
         images[name] = {role: _picture(resize(pixels, size)) for role, pixels in shown.items()}
         for gallery in (gallery for gallery in galleries if name in gallery.items):
-            planes = planes_of(scoring.resize_maps(unpack_maps(gallery.items[name]), size))
             method = gallery.about["method"] + " (outdated)" * gallery.outdated
-            maps.setdefault(method, {})[name] = planes | {"mean": scoring.to_display(planes["mean"], truth)}
+            maps.setdefault(method, {})[name] = gallery.shown(name, size)
     every = [planes for of_method in maps.values() for planes in of_method.values()]
     tops = {kind: scale_top([planes[kind] for planes in every if kind in planes]) for kind in JUDGED_MAPS}
 
@@ -60,7 +58,8 @@ def viewer_set(galleries: list[Gallery]) -> dict[str, Any]:
     # Lists, since a name that is a number would change the order of an object's keys.
     return {
         "name": f"{about['dataset']} ({about['task']}, {about['variant']})",
-        "unit": scoring.UNIT,
+        "unit": scoring.unit,
+        "legend": scoring.legend(),
         "tops": tops,
         "images": [{"name": name, **shown} for name, shown in images.items()],
         "methods": [

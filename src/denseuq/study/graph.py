@@ -5,15 +5,18 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from denseuq.config.labels import Labels
 from denseuq.config.method import PluginWeights
 from denseuq.config.params import Params
 from denseuq.config.run import RunSettings
 from denseuq.config.section import Section, as_plain
 from denseuq.data.catalogue import catalogue, locate
 from denseuq.data.images import Size
+from denseuq.data.scenes import labels_of
+from denseuq.errors import InputError
 from denseuq.study.job import Input, Job
 from denseuq.study.layout import Layout
-from denseuq.tasks import module_name
+from denseuq.tasks.registry import task_of
 
 NUMBERS = {"seed": "seed{}", "percent": "{}percent"}  # in the names of jobs
 
@@ -28,6 +31,7 @@ class Graph:
         self.jobs: dict[str, Job] = {}
         self.arms = {task: params.arms(task) for task in self.study.tasks}
         self._locate, self._setup, self._run = cache(locate), cache(params.setup), cache(params.run)
+        self._classes_of = cache(self._classes)
 
     def add(
         self,
@@ -71,10 +75,25 @@ class Graph:
     def _read(self, stage: str, labels: dict[str, Any], params: dict[str, Any], **inputs: Input) -> Job:
         task, dataset = labels["task"], labels["dataset"]
         params = params | {"limit": self.study.limit.train if self.trains_on(task, dataset) else self.study.limit.test}
-        params |= _from_catalogue(dataset, "listing", "depth_scale")
-        if (own := self.params.datasets.get(dataset)) and own.depth_scale:
-            params["depth_scale"] = own.depth_scale
-        return self.add(stage, labels, params, {"data": self.raw(dataset), **inputs}, (module_name(task, "targets"),))
+        params |= _from_catalogue(dataset, "listing") | self.labels(dataset).plain()
+        return self.add(stage, labels, params, {"data": self.raw(dataset), **inputs}, task_of(task).modules("targets"))
+
+    def labels(self, dataset: str) -> Labels:
+        if dataset in self.params.scenes:
+            return labels_of(self.params.scenes[dataset])
+        known, own = catalogue().sets.get(dataset), self.params.datasets.get(dataset)
+        return Labels.among((known.plain() if known else {}) | (own.plain() if own else {}))
+
+    def _classes(self, task: str, trained_on: str, *tested_on: str) -> Labels | None:
+        """The training set's, which its test sets must share."""
+        for dataset in trained_on, *tested_on:
+            try:
+                channels = task_of(task, self.labels(dataset)).channels
+            except InputError as error:
+                raise InputError(f"datasets.{dataset}: {error}") from None
+            if channels != (trained := task_of(task, self.labels(trained_on)).channels):
+                raise InputError(f"datasets.{dataset}: has {channels} classes, and {trained_on} has {trained}")
+        return self.labels(trained_on).of_classes()
 
     def _encoder(self, settings: RunSettings) -> dict[str, Input]:
         network = settings.network
@@ -113,7 +132,7 @@ class Graph:
         # The recipe's, and not the method's, since all methods share the features.
         shared = self._setup(self.params.recipe, settings.task, self.arms[settings.task][network.label].variant)
         views = shared.cached_views if for_training else ("plain",)
-        if network.pretrained and network.frozen and views:
+        if network.pretrained and network.frozen and network.size and views:
             labels = {"task": settings.task, "variant": network.label, "dataset": dataset}
             params = {
                 "encoder": network.pretrained,
@@ -124,7 +143,9 @@ class Graph:
         return inputs
 
     def settings(self, task: str, variant: str, method: str, seed: int) -> RunSettings:
-        return self._run(self.params.recipe, task, method, seed, self.arms[task][variant].variant)
+        arm = self.arms[task][variant]
+        settings = self._run(self.params.recipe, task, method, seed, arm.variant)
+        return settings.model_copy(update={"labels": self._classes_of(task, arm.train, *arm.test)})
 
     def train(self, task: str, variant: str, method: str, seed: int, percent: int | None = None) -> Job:
         settings, part = self.settings(task, variant, method, seed), {"percent": percent} if percent else {}
@@ -150,12 +171,15 @@ class Graph:
     def about(self, trained_on: str, dataset: str) -> dict[str, Any]:
         """What the tables say of the data behind a result."""
         scenes = self.params.scenes
-        return {"trained_on": trained_on, "trained_on_scenes": trained_on in scenes, "generated": dataset in scenes}
+        about = {"trained_on": trained_on, "trained_on_scenes": trained_on in scenes, "generated": dataset in scenes}
+        return about | ({"labels": classes.plain()} if (classes := self.labels(dataset).of_classes()) else {})
 
     def calibrate(self, task: str, variant: str, method: str, seed: int) -> Job:
         train, settings = self.train(task, variant, method, seed), self.settings(task, variant, method, seed)
         inputs = {"run": train.output("run"), **self.images(settings, self.arms[task][variant].train, True)}
-        return self.add("calibrate", train.labels, {}, inputs, (*train.plugins, module_name(task, "scoring")))
+        return self.add(
+            "calibrate", train.labels, {}, inputs, (*train.plugins, *task_of(task).modules("scoring", "calibrators"))
+        )
 
     def evaluate(self, task: str, variant: str, method: str, seed: int, dataset: str) -> Job:
         train, scoring = self.train(task, variant, method, seed), self.params.scoring
@@ -175,12 +199,12 @@ class Graph:
         }
         rules = {"thresholds": scoring.plain().get("thresholds"), **_from_catalogue(dataset, "protocol")}
         params = {
-            "rules": rules | ({"colour_bound": scoring.colour_bound} if task == "deblur" else {}),
+            "rules": rules | {key: getattr(scoring, key) for key in task_of(task).scoring_options},
             "gallery": scoring.gallery,
             "blocks": self.study.blocks,
             "about": self.about(trained_on, dataset),
         }
-        return self.add("evaluate", labels, params, inputs, (module_name(task, "scoring"),))
+        return self.add("evaluate", labels, params, inputs, task_of(task).modules("targets", "scoring"))
 
 
 def _from_catalogue(dataset: str, *keys: str) -> dict[str, Any]:
@@ -190,7 +214,7 @@ def _from_catalogue(dataset: str, *keys: str) -> dict[str, Any]:
 
 def _model_plugins(settings: RunSettings) -> tuple[str, ...]:
     return (
-        module_name(settings.task, "objective"),
+        *task_of(settings.task).modules("targets", "objective"),
         *settings.network.modules,
         *(f"denseuq.methods.{axis}.{kind}" for axis, kind in settings.method.kinds.items()),
         *([weights.module] if isinstance(weights := settings.method.weights, PluginWeights) else []),

@@ -17,7 +17,7 @@ from denseuq.study.graph import Graph
 from denseuq.study.job import Input, Job
 from denseuq.study.layout import GALLERY, MEASUREMENTS, PARAMS_FILE, TEMPORARY
 from denseuq.study.probes import add_probe
-from denseuq.tasks import module_name
+from denseuq.tasks.registry import task_of
 
 OF_A_RUN = ("train", "calibrate", *TEMPORARY, *MEASUREMENTS)
 RUN_NAME = re.compile(
@@ -127,7 +127,7 @@ def add_summaries(
         "experiments": params.experiments,
         "claims": params.claims,
     }
-    plugins = tuple(module_name(task, "scoring") for task in tasks)
+    plugins = tuple(module for task in tasks for module in task_of(task).modules("targets", "scoring", "reporting"))
     statistics, galleries = (
         {name: Input(paths[role], name) for name in sorted(labels) if role in (paths := _outputs(graph, name))}
         for role in ("statistics", "gallery")

@@ -9,7 +9,7 @@ from denseuq.config.run import RunSettings
 from denseuq.errors import InputError
 from denseuq.study.graph import Graph
 from denseuq.study.job import Input, Job
-from denseuq.tasks import module_name
+from denseuq.tasks.registry import task_of
 
 
 def add_experiments(graph: Graph, selection: Selection) -> None:
@@ -53,7 +53,7 @@ def add_probe(graph: Graph, experiment: str, task: str, variant: str, method: st
         params["kind"], inputs["truth"] = graph.params.scenes[dataset].kind, graph.raw(dataset)
     else:
         raise InputError(f"the true label noise of {dataset} is unknown")
-    plugins = (*train.plugins, module_name(task, "scoring"), f"denseuq.study.experiments.{experiment}")
+    plugins = (*train.plugins, *task_of(task).modules("scoring"), f"denseuq.study.experiments.{experiment}")
     labels = {"experiment": experiment, **train.labels, "dataset": dataset}
     return graph.add("probe", labels, params, inputs | runs, plugins)
 

@@ -7,6 +7,7 @@ from denseuq.config.cluster import Cluster
 from denseuq.data.catalogue import official_pairs
 from denseuq.study.graph import Graph
 from denseuq.study.job import Job
+from denseuq.tasks.registry import task_of
 
 NAMES = ("mem_mb", "runtime", "slurm_account", "slurm_partition", "gpu")
 # profiles/slurm runs these one after another in one allocation.
@@ -23,9 +24,9 @@ def maps_gb(graph: Graph, job: Job) -> int:
     """The temporary files of scoring one run on a benchmark: its float32 planes, as moments and again as maps."""
     run = graph.settings(*(job.labels[key] for key in ("task", "variant", "method", "seed")))
     images = min(official_pairs(job.labels["dataset"]) or 0, graph.study.limit.test or math.inf)
-    method, colours = run.method, 1 if run.network.size else 3
+    method, channels = run.method, task_of(run.task, run.labels).channels
     spreads = 1 + (method.kinds["weights"] != "point") + bool(method.latent or method.refinement) + bool(method.noise)
-    return round(2 * 4 * (colours + spreads) * images * math.prod(run.network.size or FRAME) / 1e9)
+    return round(2 * 4 * (channels + spreads) * images * math.prod(run.network.size or FRAME) / 1e9)
 
 
 def cluster_resources(site: Cluster, job: Job, memory_gb: int, minutes: int | None) -> dict[str, Any]:

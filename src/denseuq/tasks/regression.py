@@ -1,15 +1,14 @@
 """What the two regression tasks share in scoring their variance maps."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from denseuq.metrics.intervals import interval_sums
-from denseuq.metrics.uncertainty_scores import JUDGED_MAPS, ORACLE, judge_maps, levels
 from denseuq.metrics.pooling import pooled
-from denseuq.metrics.statistics import calibrated
-from denseuq.tasks import ScoringOptions
+from denseuq.metrics.statistics import ImageStatistics, calibrated
+from denseuq.metrics.uncertainty_scores import JUDGED_MAPS, ORACLE, judge_maps, judged_among, levels
+from denseuq.tasks.scoring import ScoringOptions
 
 
 def steepness(plane: np.ndarray) -> np.ndarray:
@@ -25,7 +24,7 @@ def judge_variances(
     wrong: np.ndarray,
     regions: np.ndarray | None,
     options: ScoringOptions,
-) -> dict[str, Any]:
+) -> ImageStatistics:
     """All hold the valid pixels alone, in a row. `residual` is (pixels, channels)."""
 
     def to_share(map_name: str, values: np.ndarray) -> np.ndarray:
@@ -33,20 +32,19 @@ def judge_variances(
             return values
         return np.minimum((np.square(values) if map_name == ORACLE else values) / options.scale, 1)
 
-    statistics: dict[str, Any] = {}
+    statistics: ImageStatistics = {}
     if regions is not None:
         error, shares = np.abs(residual).mean(1), to_share if options.scale else None
         statistics |= judge_maps(name, maps, wrong, error, regions, options.thresholds, shares)
     elif options.brief:
-        statistics |= levels({key: maps[key] for key in JUDGED_MAPS if key in maps})
+        statistics |= levels(judged_among(maps))
     if "total" in maps:
         statistics |= interval_sums(residual, maps["total"][:, None])
-        if options.calibration and (factor := options.calibration.variance_factor):
+        if factor := options.calibration.variance_factor:
             statistics |= calibrated("variance", interval_sums(residual, factor * maps["total"][:, None]))
     return statistics
 
 
 def variance_scores(planes: Mapping[str, np.ndarray], shown: np.ndarray) -> dict[str, float]:
     """With no object to measure, the control is the mean steepness of `shown`, the prediction as one plane."""
-    maps = {key: planes[key] for key in JUDGED_MAPS if key in planes}
-    return pooled(maps, {}) | {"control_edge": float(steepness(shown).mean())}
+    return pooled(judged_among(planes), {}) | {"control_edge": float(steepness(shown).mean())}

@@ -1,20 +1,21 @@
-"""Folding draws into moments, one at a time, in float64."""
+"""Accumulating draws into moments, one at a time, in float64."""
 
 import math
 from collections.abc import Iterable
-from typing import Any, get_args
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from denseuq.errors import InputError, unknown
-from denseuq.uncertainty.draws import Draw, Measure
-from denseuq.uncertainty.maps import Maps, Moments, planes_of
+from denseuq.uncertainty.draws import Draw
+from denseuq.uncertainty.maps import Likelihood, Moments
+
+TINY = torch.finfo(torch.float64).tiny
 
 
-def entropy(p: Tensor) -> Tensor:
-    """H(p) of a Bernoulli variable, in bits."""
+def entropy(p: Tensor, likelihood: Likelihood = "bernoulli") -> Tensor:
+    """H(p) in bits. Categorical probabilities have their classes last."""
+    if likelihood == "categorical":
+        return p.clamp_min(TINY).log2_().mul_(p).sum(-1).abs_()
     return (torch.special.entr(p) + torch.special.entr(1 - p)) / math.log(2)
 
 
@@ -30,92 +31,68 @@ class _Mean:
         self.value = value if self.count == 1 else torch.lerp(self.value, value, 1 / self.count)
 
 
-class _Axis:
-    """The mean of the draws along one axis, and their spread about it."""
+class _Entropies:
+    """The draws along one axis: their mean, and H(mean p) - mean H(p)."""
 
-    def __init__(self, measure: Measure) -> None:
-        self.measure = measure
-        self.mean, self.term = _Mean(), _Mean()
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.likelihood, self.mean, self.within = likelihood, _Mean(), _Mean()
+
+    def add(self, p: Tensor, bits: Tensor | None = None) -> None:
+        self.mean.add(p)
+        self.within.add(entropy(p, self.likelihood) if bits is None else bits)
+
+    def of_the_mean(self) -> Tensor:
+        return self.within.value if self.mean.count == 1 else entropy(self.mean.value, self.likelihood)
+
+
+class _Variances:
+    """The draws along one axis: their mean, and their population variance by Welford's update."""
+
+    def __init__(self) -> None:
+        self.mean, self.variance = _Mean(), _Mean()
 
     def add(self, value: Tensor) -> None:
         before = self.mean.value if self.mean.count else value
         self.mean.add(value)
-        if self.measure == "entropy":
-            self.term.add(entropy(value))
-        else:  # Welford's update
-            self.term.add((value - before) * (value - self.mean.value))
-
-    def spread(self) -> Tensor:
-        """H(mean p) - mean H(p), or the population variance."""
-        if self.mean.count == 1:
-            return torch.zeros_like(self.mean.value)
-        if self.measure == "entropy":
-            return (entropy(self.mean.value) - self.term.value).clamp_min(0)
-        return self.term.value
+        self.variance.add((value - before) * (value - self.mean.value))
 
 
-def accumulate_moments(weight_draws: Iterable[Iterable[Draw]], measure: Measure) -> Moments[Tensor]:
+def accumulate_moments(weight_draws: Iterable[Iterable[Draw]], likelihood: Likelihood) -> Moments[Tensor]:
     """Consume the latent draws of each weight draw in turn. Memory does not grow with their number."""
-    weights, within_draws, between_latents, head = _Axis(measure), _Mean(), _Mean(), _Mean()
+    head = _Mean()
+
+    def noting_the_head(draw: Draw) -> Draw:
+        if draw.noise is not None:
+            head.add(draw.noise.double())
+        return draw
+
+    noted = (map(noting_the_head, latent_draws) for latent_draws in weight_draws)
+    planes = _variances(noted) if likelihood == "gaussian" else _entropies(noted, likelihood)
+    return Moments(*planes, head.value if head.count else None)
+
+
+def _entropies(weight_draws: Iterable[Iterable[Draw]], likelihood: Likelihood) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    weights, within_draws, between_latents = _Entropies(likelihood), _Mean(), _Mean()
     for latent_draws in weight_draws:
-        latents, noise = _Axis(measure), _Mean()
-        for value, variance, level in latent_draws:
-            latents.add(value.double())
-            if level is not None:
-                head.add(level.double())
-            if measure == "variance":
-                noise.add(torch.zeros_like(latents.mean.value) if variance is None else variance.double())
+        latents = _Entropies(likelihood)
+        for draw in latent_draws:
+            latents.add(draw.value.double())
+        bits = latents.of_the_mean()
+        weights.add(latents.mean.value, bits)
+        within_draws.add(latents.within.value)
+        between_latents.add((bits - latents.within.value).clamp_min(0))
+    between_weights = (weights.of_the_mean() - weights.within.value).clamp_min(0)
+    return weights.mean.value, within_draws.value, between_latents.value, between_weights
+
+
+def _variances(weight_draws: Iterable[Iterable[Draw]]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    weights, within_draws, between_latents = _Variances(), _Mean(), _Mean()
+    for latent_draws in weight_draws:
+        latents, noise = _Variances(), _Mean()
+        for draw in latent_draws:
+            latents.add(draw.value.double())
+            noise.add(torch.zeros_like(latents.mean.value) if draw.variance is None else draw.variance.double())
         weights.add(latents.mean.value)
-        within_draws.add(latents.term.value if measure == "entropy" else noise.value)
-        between_latents.add(latents.spread())
-    noise_map = head.value if head.count else None
-    return Moments(weights.mean.value, within_draws.value, between_latents.value, weights.spread(), noise_map)
-
-
-def decompose(samples: Any, measure: Measure = "entropy", noise: Any = None) -> Maps[Any]:
-    """Split the uncertainty of `samples`, shaped (weight draws, latent draws, ...), into its parts.
-
-    For `measure="entropy"` the samples are probabilities of the foreground. For `"variance"` they are
-    predicted means, and `noise` holds the predicted variances, in any shape that broadcasts to them.
-    Tensors give tensors and anything else NumPy arrays, in float64 for float64 input and else in float32.
-    """
-    if measure not in get_args(Measure):
-        raise unknown("measure", str(measure), get_args(Measure))
-    values = _as_tensor(samples, "samples")
-    if values.ndim < 2 or 0 in values.shape[:2]:
-        raise InputError(
-            f"samples must be shaped (weight draws, latent draws, ...), not {tuple(values.shape)}; "
-            "for dropout or ensemble draws alone, pass samples[:, None]"
-        )
-    if measure == "entropy" and ((values < 0) | (values > 1)).any():
-        raise InputError("samples must be probabilities between 0 and 1; apply a sigmoid to logits first")
-    variances = None if noise is None else _checked_noise(noise, values, measure)
-    draws = (
-        (Draw(value, None if variances is None else variances[w, z]) for z, value in enumerate(row))
-        for w, row in enumerate(values)
-    )
-    dtype = torch.float64 if values.dtype == torch.float64 else torch.float32
-    planes = [plane.to(dtype, copy=True) for plane in planes_of(accumulate_moments(draws, measure).decompose()).values()]
-    return Maps(*(planes if isinstance(samples, Tensor) else [plane.numpy() for plane in planes]))
-
-
-def _as_tensor(values: Any, name: str) -> Tensor:
-    # torch shares memory only with arrays that are writeable and have no negative strides.
-    tensor = values if isinstance(values, Tensor) else torch.from_numpy(np.require(values, None, ("C", "W")))
-    if not tensor.isfinite().all():
-        raise InputError(f"{name} holds NaN or infinite values")
-    return tensor
-
-
-def _checked_noise(noise: Any, values: Tensor, measure: Measure) -> Tensor:
-    if measure != "variance":
-        raise InputError('noise applies only to measure="variance"')
-    variances = _as_tensor(noise, "noise").to(values.device)
-    if (variances < 0).any():
-        raise InputError("noise must hold variances, which are not negative; exponentiate log-variances first")
-    try:
-        return variances.broadcast_to(values.shape)
-    except RuntimeError:
-        raise InputError(
-            f"noise, shaped {tuple(variances.shape)}, does not fit samples shaped {tuple(values.shape)}"
-        ) from None
+        within_draws.add(noise.value)
+        between_latents.add(latents.variance.value)
+    return weights.mean.value, within_draws.value, between_latents.value, weights.variance.value

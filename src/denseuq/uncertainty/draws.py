@@ -1,14 +1,12 @@
 """What passes from a model to the decomposition."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from torch import Tensor
 
-Measure = Literal["entropy", "variance"]
-
 
 class Draw(NamedTuple):
-    value: Tensor  # a probability or a mean: (batch, height, width), with a last axis if it has colours
+    value: Tensor  # a probability or a mean: (batch, height, width), with a last axis if it has classes or colours
     variance: Tensor | None = None  # of the noise around a mean
     noise: Tensor | None = None  # a noise head's own map, which is only averaged
 

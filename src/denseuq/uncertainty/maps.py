@@ -2,11 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
 
 Array = TypeVar("Array", bound=Any)
+Planes = Mapping[str, np.ndarray]  # `mean` and the maps, by name
+# The maps of the first two are entropies, and those of the last variances.
+Likelihood = Literal["bernoulli", "categorical", "gaussian"]
+# How far from 1 the probabilities of a pixel's classes may sum, as they do after rounding to half precision.
+SUM_TOLERANCE = 0.02
 
 
 @dataclass(frozen=True)
@@ -71,3 +76,11 @@ def entropy_bits(p: np.ndarray) -> np.ndarray:
     """H(p) of float32 probabilities."""
     q, tiny = 1 - p, np.finfo(np.float32).tiny
     return np.abs(p * np.log2(np.maximum(p, tiny)) + q * np.log2(np.maximum(q, tiny)))
+
+
+def class_entropy_bits(p: np.ndarray) -> np.ndarray:
+    """H(p) of (height, width, classes) float32 probabilities. One class at a time, to spare memory."""
+    bits, tiny = np.zeros(p.shape[:2], np.float32), np.finfo(np.float32).tiny
+    for of_class in np.moveaxis(p, 2, 0):
+        bits -= of_class * np.log2(np.maximum(of_class, tiny))
+    return bits

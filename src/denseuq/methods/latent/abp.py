@@ -6,16 +6,16 @@ from torch import Tensor
 from denseuq.config.method import Abp
 from denseuq.methods.langevin import langevin
 from denseuq.methods.latent.base import LatentModel, Nll
-from denseuq.methods.passes import TrainingBatch, Shapes, Terms
+from denseuq.methods.passes import Context, Terms, TrainingBatch
 from denseuq.networks.seam import Features
 
 
-class Latent(LatentModel):
+class Latent(LatentModel[Abp]):
     chains: Tensor
 
-    def __init__(self, settings: Abp, shapes: Shapes) -> None:
-        super().__init__(settings, shapes)
-        self.register_buffer("chains", torch.randn(shapes.images, settings.size))
+    def __init__(self, settings: Abp, context: Context) -> None:
+        super().__init__(settings, context)
+        self.register_buffer("chains", torch.randn(context.images, settings.size))
 
     def posterior(self, features: Features, batch: TrainingBatch, nll: Nll) -> tuple[Tensor, Terms]:
         def energy(z: Tensor) -> Tensor:

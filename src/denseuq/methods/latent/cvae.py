@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from denseuq.config.method import Cvae
 from denseuq.methods.langevin import noise_like
 from denseuq.methods.latent.base import LatentModel, Nll
-from denseuq.methods.passes import TrainingBatch, Shapes, Terms
+from denseuq.methods.passes import Context, Terms, TrainingBatch
 from denseuq.networks.seam import Features
 
 WIDTH = 32
@@ -46,11 +46,11 @@ class GaussianEncoder(nn.Module):
         return mean, LARGEST_LOG_SCALE * torch.tanh(log_scale / LARGEST_LOG_SCALE)
 
 
-class Latent(LatentModel):
-    def __init__(self, settings: Cvae, shapes: Shapes) -> None:
-        super().__init__(settings, shapes)
-        self.prior_encoder = GaussianEncoder(shapes.features, 0, settings.size)
-        self.posterior_encoder = GaussianEncoder(shapes.features, shapes.target, settings.size)
+class Latent(LatentModel[Cvae]):
+    def __init__(self, settings: Cvae, context: Context) -> None:
+        super().__init__(settings, context)
+        self.prior_encoder = GaussianEncoder(context.channels[-1], 0, settings.size)
+        self.posterior_encoder = GaussianEncoder(context.channels[-1], context.objective.channels, settings.size)
 
     def prior(self, features: Features, generator: torch.Generator | None) -> Tensor:
         return _draw(self.prior_encoder(features), generator)
@@ -59,7 +59,7 @@ class Latent(LatentModel):
         return self.prior_encoder(features)[0]
 
     def posterior(self, features: Features, batch: TrainingBatch, nll: Nll) -> tuple[Tensor, Terms]:
-        q = self.posterior_encoder(features, batch.target)
+        q = self.posterior_encoder(features, self.objective.target_picture(batch.target))
         kl = kl_divergence(q, self.prior_encoder(features)).mean()
         # Eq. 24, divided by the evidence to put it on the scale of the task's loss.
         annealed = min(1, batch.progress / self.settings.annealing)

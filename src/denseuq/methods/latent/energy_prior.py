@@ -7,7 +7,7 @@ from denseuq.config.method import EnergyPrior
 from denseuq.methods.critic import Auxiliary, contrast
 from denseuq.methods.langevin import langevin
 from denseuq.methods.latent.base import LatentModel, Nll
-from denseuq.methods.passes import TrainingBatch, Shapes, Terms
+from denseuq.methods.passes import Context, Terms, TrainingBatch
 from denseuq.networks.seam import Features
 
 WIDTH = 100
@@ -23,9 +23,9 @@ class Energy(Auxiliary):
         return self.layers(z).float()
 
 
-class Latent(LatentModel):
-    def __init__(self, settings: EnergyPrior, shapes: Shapes) -> None:
-        super().__init__(settings, shapes)
+class Latent(LatentModel[EnergyPrior]):
+    def __init__(self, settings: EnergyPrior, context: Context) -> None:
+        super().__init__(settings, context)
         self.energy = Energy(settings.size)
 
     def prior(self, features: Features, generator: torch.Generator | None) -> Tensor:

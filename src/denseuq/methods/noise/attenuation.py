@@ -6,13 +6,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from denseuq.methods.noise.base import NoiseHead, PixelLoss
+from denseuq.config.method import Attenuation
+from denseuq.methods.noise.base import NoiseHead
+from denseuq.tasks.objective import Objective, PixelLoss
 
 # A free log T would fall for ever on the pixels whose loss is zero.
 LARGEST_FREE_LOG = 3
 
 
 class Noise(NoiseHead):
+    def __init__(self, settings: Attenuation, objective: Objective) -> None:
+        self.settings, self.objective = settings, objective
+
     def log_temperature(self, raw: Tensor) -> Tensor:
         if self.settings.temperature == "paper":
             return F.softplus(raw)  # T = exp(sigma^2), which cannot go below 1
@@ -20,7 +25,7 @@ class Noise(NoiseHead):
 
     def pixel_loss(self, plain: PixelLoss, raw: Tensor) -> PixelLoss:
         log_t = self.log_temperature(raw)
-        return lambda output, target: plain(output, target) * (-log_t).exp() + log_t  # Eq. 12
+        return lambda output, values: plain(output, values) * (-log_t).exp() + log_t  # Eq. 12
 
     def level(self, raw: Tensor) -> Tensor:
         """The paper's sigma^2; or a free T, whose best value is the expected cross-entropy, in bits."""

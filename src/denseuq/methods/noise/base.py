@@ -1,24 +1,18 @@
 """What a choice on the noise axis has to provide. Its head is one more output channel, `raw`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
 
 from torch import Tensor
 
-from denseuq.uncertainty.decomposition import accumulate_moments
+from denseuq.tasks.objective import Objective, PixelLoss, TargetBatch
 from denseuq.uncertainty.draws import Draw
-
-# (output, target) -> the negative log-likelihood of each pixel
-PixelLoss = Callable[[Tensor, Tensor], Tensor]
 
 
 class NoiseHead(ABC):
+    objective: Objective
     # Of the per-pixel term within the task's loss.
     loss_weight = 1.0
-
-    def __init__(self, settings: Any) -> None:
-        self.settings = settings
 
     @abstractmethod
     def pixel_loss(self, plain: PixelLoss, raw: Tensor) -> PixelLoss:
@@ -32,6 +26,10 @@ class NoiseHead(ABC):
         """The variance of noise on the output, if the prediction is to be averaged over it."""
         return None
 
-    def sampled_level(self, draws: Iterable[Iterable[Draw]], target: Tensor) -> Tensor:
+    def sampled_level(self, draws: Iterable[Iterable[Draw]], target: TargetBatch) -> Tensor:
         """What sampling says that `level` should be: the aleatoric map of Eq. 13."""
-        return accumulate_moments(draws, "entropy").decompose().aleatoric
+        return self.objective.moments(draws).decompose().aleatoric
+
+    def where_labelled(self, level: Tensor, sampled: Tensor, target: TargetBatch) -> tuple[Tensor, Tensor]:
+        """The two, made to agree at each pixel that has no label."""
+        return level * target.labelled, sampled * target.labelled

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from denseuq.methods.noise.base import NoiseHead, PixelLoss
+from denseuq.methods.noise.base import NoiseHead
 from denseuq.methods.passes import Terms
-from denseuq.tasks import Regression
+from denseuq.tasks.objective import PixelLoss, RegressionObjective, TargetBatch
 from denseuq.uncertainty.draws import Draw, as_planes
 
 # The variance stays within exp(this) of a typical error's square, so that the loss is finite at any residual.
@@ -22,35 +22,40 @@ def negative_log_likelihood(residual: Tensor, log_variance: Tensor) -> Tensor:
 class Gaussian(NoiseHead):
     """It reckons in typical errors, so that a head whose output is zero starts near the truth."""
 
-    def __init__(self, objective: Regression) -> None:
+    objective: RegressionObjective
+
+    def __init__(self, objective: RegressionObjective) -> None:
         self.objective = objective
         # With this, Eq. 7 pulls on the mean as hard as the term that it replaces.
-        self.loss_weight = objective.PIXEL_WEIGHT * objective.TYPICAL_ERROR
+        self.loss_weight = objective.pixel_weight * objective.typical_error
 
     def level(self, raw: Tensor) -> Tensor:
         return _bounded(raw).exp()
 
     def output_variance(self, raw: Tensor) -> Tensor:
-        return self.level(raw) * self.objective.TYPICAL_ERROR**2
+        return self.level(raw) * self.objective.typical_error**2
 
     def pixel_loss(self, plain: PixelLoss, raw: Tensor) -> PixelLoss:
-        return lambda output, target: self.loss_weight * self._nll(raw, output, target)[0]
+        return lambda output, values: self.loss_weight * self._nll(raw, output, values)
 
-    def fit_to_residual(self, raw: Tensor, output: Tensor, target: Tensor) -> Terms:
+    def fit_to_residual(self, raw: Tensor, output: Tensor, target: TargetBatch) -> Terms:
         """For a method without a noise head. It reaches only the variance's weights, and adds 0 to the loss."""
-        nll, known = self._nll(raw, output.detach(), target)
-        mean = (nll * known).sum() / known.sum().clamp_min(1)
+        mean = target.mean_of(self._nll(raw, output.detach(), target.values))
         return {"loss": mean - mean.detach(), "residual_nll": mean}
 
-    def sampled_level(self, draws: Iterable[Iterable[Draw]], target: Tensor) -> Tensor:
+    def sampled_level(self, draws: Iterable[Iterable[Draw]], target: TargetBatch) -> Tensor:
         """The squared error of the sampled mean, from which the spread of the weights has been averaged out."""
         outputs = [self.objective.to_output(as_planes(draw.value)) for row in draws for draw in row]
-        residual, known = self.objective.residual(torch.stack(outputs).mean(0), target)
-        return torch.where(known, (residual / self.objective.TYPICAL_ERROR).square(), torch.nan).mean(1)
+        return self._residual(torch.stack(outputs).mean(0), target.values).square().mean(1)
 
-    def _nll(self, raw: Tensor, output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        residual, known = self.objective.residual(output, target)
-        return negative_log_likelihood(residual / self.objective.TYPICAL_ERROR, _bounded(raw)), known
+    def where_labelled(self, level: Tensor, sampled: Tensor, target: TargetBatch) -> tuple[Tensor, Tensor]:
+        return level, torch.where(target.labelled > 0, sampled, level.detach())  # a variance cannot be 0
+
+    def _residual(self, output: Tensor, values: Tensor) -> Tensor:
+        return (output - self.objective.to_output(values)) / self.objective.typical_error
+
+    def _nll(self, raw: Tensor, output: Tensor, values: Tensor) -> Tensor:
+        return negative_log_likelihood(self._residual(output, values), _bounded(raw))
 
 
 def _bounded(raw: Tensor) -> Tensor:

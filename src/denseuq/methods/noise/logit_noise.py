@@ -6,15 +6,23 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from denseuq.methods.noise.base import NoiseHead, PixelLoss
+from denseuq.config.method import LogitNoise
+from denseuq.methods.noise.base import NoiseHead
+from denseuq.tasks.objective import Objective, PixelLoss
 
 
 class Noise(NoiseHead):
+    """Its variance is that of the difference between two classes' logits, which a mask's one logit already is."""
+
+    def __init__(self, settings: LogitNoise, objective: Objective) -> None:
+        self.settings, self.objective = settings, objective
+        self._per_logit = math.sqrt(0.5) if objective.likelihood == "categorical" else 1
+
     def pixel_loss(self, plain: PixelLoss, raw: Tensor) -> PixelLoss:
-        def loss(output: Tensor, target: Tensor) -> Tensor:
+        def loss(output: Tensor, values: Tensor) -> Tensor:
             """-log of the mean likelihood, which is not the mean of the losses."""
             noise = torch.randn(self.settings.samples, *output.shape, device=output.device)
-            losses = plain(output + F.softplus(raw) * noise, target.expand_as(noise))
+            losses = plain(torch.addcmul(output, self._per_logit * F.softplus(raw), noise), values)
             return math.log(len(noise)) - torch.logsumexp(-losses, 0)
 
         return loss

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from denseuq.config.method import OutputEnergy
 from denseuq.methods.critic import Critic, contrast
 from denseuq.methods.langevin import langevin
-from denseuq.methods.passes import TrainingBatch, Shapes, Terms
-from denseuq.tasks import Objective
+from denseuq.methods.passes import Context, Terms, TrainingBatch
+from denseuq.tasks.objective import TargetBatch
 
 Refine = Callable[[Tensor, torch.Generator | None], tuple[Tensor, Tensor]]
 
@@ -35,29 +35,34 @@ class Energy(Critic):
 
 
 class Refinement(nn.Module):
-    def __init__(self, settings: OutputEnergy, shapes: Shapes, objective: Objective) -> None:
+    def __init__(self, settings: OutputEnergy, context: Context) -> None:
         super().__init__()
-        self.settings, self.to_target, self.unit = settings, objective.to_target, objective.LANGEVIN_UNIT
-        self.energy = Energy(shapes.target)
+        self.settings, self.objective = settings, context.objective
+        self.energy = Energy(context.objective.channels)
 
-    def bind(self, image: Tensor) -> Refine:
-        """(start, generator) -> the refined output and its drift."""
+    def _picture(self, output: Tensor, target: TargetBatch | None) -> Tensor:
+        picture = self.objective.output_picture(output)
+        return picture if target is None else self.objective.with_gaps_of(target, picture)
+
+    def bind(self, image: Tensor, target: TargetBatch | None = None) -> Refine:
+        """(start, generator) -> the refined output and its drift. Of a `target` it reads only where the gaps are."""
         density = self.energy.bind(image)
 
         def energy(output: Tensor) -> Tensor:
             # Summed over pixels, so that the pull on each does not depend on the image's size.
-            return density(self.to_target(output)).mean() * output.numel()
+            return density(self._picture(output, target)).mean() * output.numel()
 
-        step_size = self.settings.step_size * self.unit
+        step_size = self.settings.step_size * self.objective.langevin_unit
         return lambda start, generator: langevin(start, energy, self.settings.steps, step_size, generator)
 
     def losses(self, start: Tensor, batch: TrainingBatch) -> Terms:
-        refined, drift = self.bind(batch.inputs.image)(start, None)
+        refined, drift = self.bind(batch.inputs.image, batch.target)(start, None)
         density = self.energy.bind(batch.inputs.image)
-        terms = contrast(density(batch.target) / RANGE, density(self.to_target(refined)) / RANGE)
+        observed, sampled = self.objective.target_picture(batch.target), self._picture(refined, batch.target)
+        terms = contrast(density(observed) / RANGE, density(sampled) / RANGE)
         # Under names of their own, since a latent model beneath may have a chain and an energy too.
         return {
             "loss": terms["loss"],
             "output_energy_gap": RANGE * terms["energy_gap"],
-            "output_drift": drift / self.unit,
+            "output_drift": drift / self.objective.langevin_unit,
         }

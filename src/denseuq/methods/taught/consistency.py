@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from denseuq.config.method import Consistency
-from denseuq.methods.passes import TrainingBatch, Terms, evaluating
-from denseuq.networks.shortcuts.layer import fixed_weights
+from denseuq.methods.passes import Context, Terms, TrainingBatch, evaluating
+from denseuq.methods.taught.base import Regulariser
 
 if TYPE_CHECKING:
     from denseuq.methods.model import Model
@@ -37,16 +37,18 @@ def dissimilarity(level: Tensor, sampled: Tensor) -> Tensor:
     return (1 - luminance * structure).mean() / 2
 
 
-class Taught(nn.Module):
-    def __init__(self, settings: Consistency, model: "Model") -> None:
+class Taught(Regulariser):
+    def __init__(self, settings: Consistency, context: Context) -> None:
         super().__init__()
         self.settings = settings
 
-    def losses(self, model: "Model", batch: TrainingBatch, level: Tensor) -> Terms:
-        with torch.no_grad(), fixed_weights(), evaluating(model):
+    def losses(self, model: "Model", batch: TrainingBatch, raw_noise: Tensor) -> Terms:
+        assert model.noise
+        level = model.noise.level(raw_noise)
+        with torch.no_grad(), evaluating(model):
             draws = islice(model.draws(batch.inputs, model.fresh_seed()), self.settings.draws)
             sampled = model.noise.sampled_level(draws, batch.target).float().reshape_as(level)
-        sampled = torch.where(sampled.isnan(), level.detach(), sampled)  # where the target is missing
+        level, sampled = model.noise.where_labelled(level, sampled, batch.target)
         matching = divergence if model.gaussian else cross_entropy
         distance = (matching if self.settings.loss == "cross_entropy" else dissimilarity)(level, sampled)
         return {"loss": self.settings.weight * model.noise.loss_weight * distance, "consistency": distance}

@@ -11,10 +11,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from denseuq.config.method import Distilled
-from denseuq.methods.passes import TrainingBatch, Terms
+from denseuq.methods.passes import Context, Terms, TrainingBatch
+from denseuq.methods.taught.base import Distillation
 from denseuq.networks.layers import normalised, resized, summed
 from denseuq.networks.seam import Features, Inputs, Readout
-from denseuq.networks.shortcuts.layer import fixed_weights
 from denseuq.uncertainty.decomposition import entropy
 from denseuq.uncertainty.maps import Moments
 
@@ -46,7 +46,7 @@ class Heads(nn.Module):
     def forward(self, image: Tensor, features: Features, pictured: Tensor, log_guess: Tensor) -> tuple[Tensor, Tensor]:
         """log total and log epistemic, each (batch, height, width), with 0 <= epistemic <= total."""
         planes = torch.cat([normalised(image), 2 * pictured - 1, log_guess[:, None] / 5], 1)
-        half = features.size if features.tiled else tuple((side + 1) // 2 for side in features.size)
+        half = features.size if features.restoring else tuple((side + 1) // 2 for side in features.size)
         hidden = self.from_planes(resized(planes.contiguous(memory_format=torch.channels_last), half))
         context = summed([read(level) for read, level in zip(self.from_levels, features.levels, strict=True)])
         hidden = self.mix(hidden + resized(context, hidden.shape) / len(features.levels))
@@ -55,16 +55,16 @@ class Heads(nn.Module):
         return log_total, log_total + F.logsigmoid(share_slope * log_guess / 4 + share + INITIAL_SHARE)
 
 
-class Taught(nn.Module):
-    def __init__(self, settings: Distilled, model: "Model") -> None:
+class Taught(Distillation):
+    def __init__(self, settings: Distilled, context: Context) -> None:
         super().__init__()
-        self.heads = Heads(model.networks[0].trunk.encoder.channels, model.objective.OUTPUT_CHANNELS)
+        self.heads = Heads(context.channels, context.objective.channels)
 
     def _predict(self, model: "Model", inputs: Inputs) -> tuple[Tensor, Tensor, Tensor]:
         features, output, (mean, variance, _) = model.plain_pass(inputs)
-        guess = entropy(mean) if variance is None else variance.reshape(mean.shape[:3])
+        guess = entropy(mean, model.task.likelihood) if variance is None else variance.reshape(mean.shape[:3])
         log_guess = (guess + FAINTEST).log().float()
-        log_total, log_epistemic = self.heads(inputs.image, features, model.objective.to_target(output), log_guess)
+        log_total, log_epistemic = self.heads(inputs.image, features, model.objective.output_picture(output), log_guess)
         return mean, log_total, log_epistemic
 
     def moments(self, model: "Model", inputs: Inputs) -> Moments[Tensor]:
@@ -73,8 +73,8 @@ class Taught(nn.Module):
         return Moments(mean, total - epistemic, torch.zeros_like(total), epistemic)
 
     def losses(self, model: "Model", batch: TrainingBatch) -> Terms:
-        with torch.no_grad(), fixed_weights():
-            teacher = model.moments(batch.inputs, model.fresh_seed()).decompose()
+        with torch.no_grad():
+            teacher = model.sampled_moments(batch.inputs, model.fresh_seed()).decompose()
         _, log_total, log_epistemic = self._predict(model, batch.inputs)
         weights = SURE_WEIGHT + (teacher.total / teacher.total.max().clamp_min(FAINTEST)).float()
 

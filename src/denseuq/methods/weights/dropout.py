@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from denseuq.config.method import DropoutWeights
 from denseuq.methods.weights.sampler import WeightSampler
 from denseuq.networks.seam import Features
 
@@ -25,7 +26,7 @@ def dropout_mask(like: Tensor, batch: int, rate: float, generator: torch.Generat
     return kept.float().mul_(LEVELS / (LEVELS - dropped))
 
 
-class Sampler(WeightSampler):
+class Sampler(WeightSampler[DropoutWeights]):
     def training_features(self, features: Features) -> Features:
         return self._dropped(features, len(features.levels[0]), None)
 
@@ -37,6 +38,6 @@ class Sampler(WeightSampler):
     def _dropped(self, features: Features, batch: int, generator: torch.Generator | None) -> Features:
         rate = self.settings.rate
         # Whole channels where there are tiles, so that all of them go through the same network.
-        extent = slice(1 if features.tiled else None)
+        extent = slice(1 if features.restoring else None)
         levels = [level * dropout_mask(level[..., extent, extent], batch, rate, generator) for level in features.levels]
         return replace(features, levels=levels)

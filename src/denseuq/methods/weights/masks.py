@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from denseuq.config.method import MaskWeights
 from denseuq.methods.weights.sampler import WeightSampler
 from denseuq.networks.seam import Features
 
@@ -17,7 +18,7 @@ def channel_masks(channels: int, count: int, rate: float) -> Tensor:
     return ((torch.arange(channels) - starts) % channels >= dropped) * (channels / (channels - dropped))
 
 
-class Sampler(WeightSampler):
+class Sampler(WeightSampler[MaskWeights]):
     def training_features(self, features: Features) -> Features:
         return self._masked(features, torch.randint(self.settings.masks, (len(features.levels[0]),)))
 

@@ -14,7 +14,7 @@ from denseuq.methods.weights.sampler import WeightSampler
 from denseuq.networks.seam import Features
 
 
-class Sampler(WeightSampler):
+class Sampler(WeightSampler[PluginWeights]):
     def __init__(self, settings: PluginWeights) -> None:
         super().__init__(settings)
         if not find_spec(settings.module):

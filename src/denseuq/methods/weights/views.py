@@ -7,16 +7,17 @@ from itertools import product
 import torch
 from torch import Tensor
 
+from denseuq.config.method import ViewWeights
 from denseuq.methods.passes import Pass
 from denseuq.methods.weights.sampler import WeightSampler
 from denseuq.networks.layers import resized
-from denseuq.networks.network import Network
-from denseuq.networks.seam import Decode, Inputs
+from denseuq.networks.restorers.parts import onto
+from denseuq.networks.seam import Decode, Inputs, SplitNetwork
 
 
-class Sampler(WeightSampler):
+class Sampler(WeightSampler[ViewWeights]):
     def draws(
-        self, networks: Sequence[Network], inputs: Inputs, generator: torch.Generator, together: int = 1
+        self, networks: Sequence[SplitNetwork], inputs: Inputs, generator: torch.Generator, together: int = 1
     ) -> Iterator[Pass]:
         size = tuple(inputs.image.shape[-2:])
         for scale, mirrored in product(self.settings.scales, (False, True)):
@@ -25,7 +26,7 @@ class Sampler(WeightSampler):
             for drawn in super().draws(networks, seen, generator):
                 undo = partial(_undone, size, mirrored)
                 # Resampling would blur a restored image, so only the network's change to its view is carried back.
-                lost = inputs.image - undo(seen.image) if drawn.features.tiled else None
+                lost = inputs.image - undo(seen.image) if drawn.features.restoring else None
                 variance = None if drawn.raw_variance is None else undo(drawn.raw_variance)
                 yield Pass(partial(_decode, drawn.decode, undo, lost), drawn.features, variance)
 
@@ -36,4 +37,4 @@ def _undone(size: tuple[int, ...], mirrored: bool, values: Tensor) -> Tensor:
 
 def _decode(decode: Decode, undo: Callable[[Tensor], Tensor], lost: Tensor | None, z: Tensor | None) -> list[Tensor]:
     output = undo(decode(z)[0])
-    return [output if lost is None else output + lost]
+    return [output if lost is None else onto(lost.to(output.device), output)]

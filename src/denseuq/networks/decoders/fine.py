@@ -20,7 +20,9 @@ class Stem(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.to_half = nn.Sequential(convolution(3, HALF_WIDTH, stride=2, kernel=5), convolution(HALF_WIDTH, HALF_WIDTH))
+        self.to_half = nn.Sequential(
+            convolution(3, HALF_WIDTH, stride=2, kernel=5), convolution(HALF_WIDTH, HALF_WIDTH)
+        )
         self.to_quarter = convolution(HALF_WIDTH, QUARTER_WIDTH, stride=2)
 
     def forward(self, image: Tensor) -> list[Tensor]:

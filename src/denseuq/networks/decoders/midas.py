@@ -6,9 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from denseuq.config.recipe import MidasDecoder
-from denseuq.networks.layers import resized
+from denseuq.networks.layers import Conv3x3, resized
 from denseuq.networks.seam import Decode, Features, Head, Readout, joined, tiled
-from denseuq.networks.shortcuts.layer import Conv3x3
 
 
 class Adapter(nn.Module):

@@ -48,7 +48,7 @@ class Encoder(Restoring):
             handed_on = [F.pixel_shuffle(link(sharp), 2)]
             coarse.insert(0, cropped(sharp.float(), tuple(-(-side // factor) for side in size)) + GREY)
         stem = self.stem(torch.cat([whole, *handed_on], 1))
-        return Features([self.blocks(stem) - stem], [stem, *coarse], size, tiled=True)
+        return Features([self.blocks(stem) - stem], [stem, *coarse], size, restoring=True)
 
 
 class Decoder(Head):

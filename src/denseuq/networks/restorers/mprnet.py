@@ -141,7 +141,7 @@ class Encoder(Restoring):
         start = self.into_third(torch.cat([whole_in, handed_on], 1))
         early = [cropped(restored, size) for restored in (second_image, _joined(first_image, -2))]
         levels = [level for pair in zip(down, up, strict=True) for level in pair]
-        return Features(levels, [image, slope, start, *early], size, tiled=True)
+        return Features(levels, [image, slope, start, *early], size, restoring=True)
 
 
 class Decoder(Head):

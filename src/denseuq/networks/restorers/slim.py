@@ -54,7 +54,7 @@ class Encoder(Restoring):
         local = F.avg_pool2d(F.avg_pool2d(whole, 2), LOCAL_WINDOW, 1, LOCAL_WINDOW // 2, count_include_pad=False)
         detail = whole - F.interpolate(local, scale_factor=2, mode="bilinear")
         half = self.to_half(F.pixel_unshuffle(INPUT_GAIN * detail, 2))
-        return Features([self.to_quarter(half)], [image, half], tuple(image.shape[-2:]), tiled=True)
+        return Features([self.to_quarter(half)], [image, half], tuple(image.shape[-2:]), restoring=True)
 
 
 class Decoder(Head):

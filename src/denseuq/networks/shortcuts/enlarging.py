@@ -24,13 +24,12 @@ def _shifted_enlargements(small: int, large: int, align_corners: bool) -> sparse
 
 
 @lru_cache(8)
-def _mixtures(small: Size, large: Size, align_corners: bool, adjoint: bool) -> list[Mixture]:
+def _mixtures(small: Size, large: Size, align_corners: bool) -> list[Mixture]:
     """From (row, column, tap across, tap down), first across and then down, to the large (row, column)."""
     down, across = (_shifted_enlargements(*sides, align_corners) for sides in zip(small, large, strict=True))
     first = sparse.kron(sparse.eye_array(small[0]), sparse.kron(across, sparse.eye_array(3), "csr"), "csr")
     order = np.arange(first.shape[0]).reshape(small[0], large[1], 3).transpose(0, 2, 1).ravel()
     steps = [first[order], sparse.kron(down, sparse.eye_array(large[1]), "csr")]
-    steps = [step.T.tocsr() for step in reversed(steps)] if adjoint else steps
     return [
         (
             torch.tensor(s.indices, dtype=torch.int32),
@@ -58,15 +57,8 @@ def convolve(batch: Tensor, kernel: Tensor, bias: Tensor | None, large: Size, al
     for image, place in zip(batch, result, strict=True):
         taps = (image.flatten(0, 1) @ kernel.flatten(1)).view(-1, kernel.shape[-1])
         torch.add(
-            _mixed(taps, _mixtures(image.shape[:2], large, align_corners, False)),
+            _mixed(taps, _mixtures(image.shape[:2], large, align_corners)),
             0 if bias is None else bias,
             out=place,
         )
     return result.unflatten(1, large)
-
-
-def adjoint(gradients: Tensor, kernel: Tensor, small: Size, align_corners: bool) -> Tensor:
-    """The gradient of `convolve`'s batch, from that of its result."""
-    mixtures = _mixtures(small, gradients.shape[1:3], align_corners, True)
-    taps = (_mixed(gradient.flatten(0, 1).contiguous(), mixtures).view(*small, -1) for gradient in gradients)
-    return torch.stack([of_image @ kernel.flatten(1).T for of_image in taps])

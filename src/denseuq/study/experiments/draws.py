@@ -1,14 +1,14 @@
 """What do more draws buy, and what do they cost?"""
 
-from typing import Any
-
 import numpy as np
 
+from denseuq.data.target import Target
 from denseuq.engine.batches import Dataset
-from denseuq.metrics.statistics import Statistics
+from denseuq.metrics.statistics import ImageStatistics, Statistics
 from denseuq.study.experiments.trial import Trial
 from denseuq.study.job import Work
-from denseuq.tasks import ScoringOptions
+from denseuq.tasks.scoring import ScoringOptions
+from denseuq.uncertainty.maps import Planes
 
 UNUSED = ("pavpu.", "pooled.", "location.", "level.control", "ranking.control_random", "ranking.control_edge")
 
@@ -17,8 +17,8 @@ def conditions(work: Work, data: Dataset) -> dict[str, Statistics]:
     trial = Trial(work, data)
     axis = getattr(trial.model, work.params["axis"])
 
-    def measure(name: str, planes: dict[str, np.ndarray], target: np.ndarray) -> dict[str, Any]:
-        one_region = np.zeros(target.shape[:2], np.int32)
+    def measure(name: str, planes: Planes, target: Target) -> ImageStatistics:
+        one_region = np.zeros(target.size, np.int32)
         statistics = trial.scoring.measure_image(name, planes, target, one_region, ScoringOptions(brief=True))
         return {key: value for key, value in statistics.items() if not key.startswith(UNUSED)}
 

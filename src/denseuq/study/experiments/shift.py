@@ -5,7 +5,7 @@ from denseuq.engine.batches import Dataset
 from denseuq.metrics.statistics import Statistics
 from denseuq.study.experiments.trial import Trial
 from denseuq.study.job import Work
-from denseuq.tasks import ScoringOptions
+from denseuq.tasks.scoring import ScoringOptions
 
 
 def conditions(work: Work, data: Dataset) -> dict[str, Statistics]:

@@ -2,28 +2,27 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
-
-import numpy as np
 
 from denseuq.data.prepared import subset
+from denseuq.data.target import Target
 from denseuq.engine.batches import Dataset
 from denseuq.engine.runs import load_model, read_description
 from denseuq.engine.sampling import sample_dataset
-from denseuq.metrics.statistics import Statistics, collect
+from denseuq.metrics.statistics import ImageStatistics, Statistics, collect
 from denseuq.study.job import Work
 from denseuq.study.stages.compute import device_for
 from denseuq.study.stages.sampled import Stopwatch, about_run
-from denseuq.tasks import ScoringOptions, scoring_of
-from denseuq.uncertainty.maps import planes_of
+from denseuq.tasks.registry import task_described
+from denseuq.tasks.scoring import ScoringOptions
+from denseuq.uncertainty.maps import Planes, planes_of
 
 # (image name, `mean` and the maps, target) -> statistics
-Measure = Callable[[str, dict[str, np.ndarray], np.ndarray], dict[str, Any]]
+Measure = Callable[[str, Planes, Target], ImageStatistics]
 
 
 class Trial:
     def __init__(self, work: Work, data: Dataset, role: str = "run") -> None:
-        self.data, self.scoring = data, scoring_of(work.labels["task"])
+        self.data, self.scoring = data, task_described(work.labels | work.params["about"]).scoring
         self.model = load_model(work.inputs[role])
         self._device = device_for(work, self.model.settings.training.precision)
         self._about = work.labels | about_run(read_description(work.inputs[role])) | work.params["about"]
@@ -37,7 +36,7 @@ class Trial:
         indices, names, watch = indices or self.images, self.data.prepared.names, Stopwatch()
         sampled = watch.over(sample_dataset(self.model, self.data, indices, self._device, self.model.settings.seed))
         statistics = collect(
-            (names[index], measure(names[index], planes_of(moments.decompose()), self.data.prepared[index]["target"]))
+            (names[index], measure(names[index], planes_of(moments.decompose()), self.data.target(index)))
             for index, moments in zip(indices, sampled, strict=True)
         )
         return replace(statistics, about=self._about | ({"seconds": watch.seconds / len(indices)} if timed else {}))

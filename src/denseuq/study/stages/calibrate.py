@@ -1,11 +1,10 @@
-from denseuq.engine.batches import open_dataset
 from denseuq.engine.calibration import calibrate
 from denseuq.engine.runs import read_description
 from denseuq.study.job import Work
-from denseuq.study.stages.compute import device_for
+from denseuq.study.stages.compute import dataset_for, device_for
 
 
 def run(work: Work) -> None:
     device = device_for(work, read_description(work.inputs["run"]).settings.training.precision)
-    with open_dataset(work.inputs["prepared"], work.inputs.get("features")) as data:
+    with dataset_for(work) as data:
         calibrate(work.inputs["run"], data, device, work.outputs["calibration"])

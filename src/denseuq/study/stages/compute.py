@@ -1,11 +1,15 @@
 """What the stages that run a network share."""
 
+from contextlib import AbstractContextManager
+
 import torch
 
+from denseuq.engine.batches import Dataset, open_dataset
 from denseuq.engine.device import Device
 from denseuq.files import read_json
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.study.job import Work
+from denseuq.tasks.registry import task_of
 
 
 def device_for(work: Work, precision: str) -> Device:
@@ -13,6 +17,10 @@ def device_for(work: Work, precision: str) -> Device:
     device = Device(torch.device("cpu"), bfloat16=False) if work.site.portable else Device.best(precision)
     work.facts["device"] = str(device)
     return device
+
+
+def dataset_for(work: Work) -> AbstractContextManager[Dataset]:
+    return open_dataset(work.inputs["prepared"], task_of(work.labels["task"]).targets, work.inputs.get("features"))
 
 
 def encoder_for(work: Work) -> EncoderIdentity | None:

@@ -1,10 +1,9 @@
 from denseuq.data.store import write_store
-from denseuq.engine.batches import open_dataset
-from denseuq.engine.distillation import imitation
+from denseuq.engine.distillation import agreement_with_teacher
 from denseuq.engine.runs import load_model, read_description
 from denseuq.engine.sampling import sample_dataset
 from denseuq.study.job import Work
-from denseuq.study.stages.compute import device_for
+from denseuq.study.stages.compute import dataset_for, device_for
 from denseuq.study.stages.sampled import Stopwatch, about_run
 from denseuq.uncertainty.maps import pack
 
@@ -13,7 +12,7 @@ def run(work: Work) -> None:
     description, model = read_description(work.inputs["run"]), load_model(work.inputs["run"])
     device = device_for(work, model.settings.training.precision)
     with (
-        open_dataset(work.inputs["prepared"], work.inputs.get("features")) as data,
+        dataset_for(work) as data,
         write_store(work.outputs["moments"], "moments") as store,
     ):
         names, watch = data.prepared.names, Stopwatch()
@@ -22,7 +21,8 @@ def run(work: Work) -> None:
             store.add(index, pack(moments))
         work.facts["seconds_per_image"] = round(watch.seconds / len(names), 6)
         # Statistics that only the model can give, which `evaluate` adds to its own.
-        measured = imitation(model, data, device, model.settings.seed) if model.one_pass else [{}] * len(names)
+        seed = model.settings.seed
+        measured = agreement_with_teacher(model, data, device, seed) if model.one_pass else [{}] * len(names)
         store.header |= {
             "names": names,
             "about": work.labels | about_run(description),

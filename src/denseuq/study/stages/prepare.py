@@ -4,11 +4,11 @@ from denseuq.study.stages.reading import source_for
 
 
 def run(work: Work) -> None:
-    (source, read_target), params = source_for(work), work.params
+    (source, targets), params = source_for(work), work.params
     prepare(
         source,
         work.outputs["prepared"],
-        read_target,
+        targets,
         params["size"],
         params["limit"],
         work.site.threads,

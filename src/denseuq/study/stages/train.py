@@ -1,13 +1,12 @@
 from dataclasses import replace
 
 from denseuq.config.run import RunSettings
-from denseuq.engine.batches import open_dataset
 from denseuq.engine.resuming import Resumable
 from denseuq.engine.runs import Run, assembled, save_run
 from denseuq.engine.training import train
 from denseuq.files import write_json
 from denseuq.study.job import Work
-from denseuq.study.stages.compute import device_for, encoder_for
+from denseuq.study.stages.compute import dataset_for, device_for, encoder_for
 
 
 def run(work: Work) -> None:
@@ -27,7 +26,7 @@ def _train(settings: RunSettings, work: Work) -> Run:
     checkpoint = work.site.checkpoints / work.run_id / "checkpoint.safetensors"
     with (
         Resumable(checkpoint, work.site.checkpoint_seconds, work.site.deadline, report) as callback,
-        open_dataset(work.inputs["prepared"], work.inputs.get("features")) as data,
+        dataset_for(work) as data,
     ):
         device = device_for(work, settings.training.precision)
         trained = train(settings, data, encoder_for(work), device, callback, work.inputs.get("source0"))

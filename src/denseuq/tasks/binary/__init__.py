@@ -1,1 +1,16 @@
-"""Binary masks, for salient and for camouflaged objects."""
+"""One object against its background."""
+
+from denseuq.tasks.task import Parts, Task
+
+
+class Binary(Task):
+    likelihood = "bernoulli"
+    parts = Parts(
+        targets="denseuq.tasks.binary.targets:MaskTargets",
+        objective="denseuq.tasks.binary.objective:StructureLoss",
+        scoring="denseuq.tasks.binary.scoring:MaskScoring",
+        calibrators="denseuq.calibration.bernoulli:BernoulliCalibrators",
+        reporting="denseuq.tasks.binary.reporting:MaskReporting",
+    )
+    label_options = ("ignore_index",)
+    own_settings = ("training.label_smoothing",)

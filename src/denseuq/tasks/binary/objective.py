@@ -1,64 +1,61 @@
 """The structure loss of F3Net (Wei et al.), which section 4.2 adopts."""
 
-import math
-from collections.abc import Callable
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from denseuq.uncertainty.draws import Draw, Measure
+from denseuq.tasks.logits import checked_logits, under_noise
+from denseuq.tasks.objective import Objective, PixelLoss, TargetBatch
+from denseuq.uncertainty.draws import Draw
 
-OUTPUT_CHANNELS = 1
-MEASURE: Measure = "entropy"
-LOSS_SCALE = LANGEVIN_UNIT = 1.0
-TARGET_KIND = "mask"
 EDGE_WINDOW = 31
 
 
-def target_tensor(stored: Tensor) -> Tensor:
-    return stored[:, None].float() / 255
-
-
-def edge_weights(mask: Tensor) -> Tensor:
-    """w = 1 + 5 |box31(m) - m|, the box zero-padded. Running sums make its cost independent of the window."""
-    box = F.pad(mask, (EDGE_WINDOW // 2 + 1, EDGE_WINDOW // 2) * 2)
+def _box(values: Tensor) -> Tensor:
+    """The mean over a zero-padded window. Running sums make its cost independent of the window."""
+    box = F.pad(values, (EDGE_WINDOW // 2 + 1, EDGE_WINDOW // 2) * 2)
     for axis in (-1, -2):
-        running, length = box.cumsum_(axis), mask.shape[axis]
+        running, length = box.cumsum_(axis), values.shape[axis]
         box = (running.narrow(axis, EDGE_WINDOW, length) - running.narrow(axis, 0, length)).div_(EDGE_WINDOW)
-    return box.sub_(mask).abs_().mul_(5).add_(1)
+    return box
 
 
-def to_target(output: Tensor) -> Tensor:
-    return torch.sigmoid(output)
+def edge_weights(target: TargetBatch) -> Tensor:
+    """w = 1 + 5 |box31(m) - m|, and 0 without a label. A neighbour without a label counts as like the pixel itself."""
+    mask, labelled = target
+    around = _box(mask * labelled).addcmul_(_box(1 - labelled), mask)
+    return around.sub_(mask).abs_().mul_(5).add_(1).mul_(labelled)
 
 
-def pictured(target: Tensor) -> Tensor:
-    return target
+class StructureLoss(Objective):
+    resampling = "bilinear"
 
+    def target_values(self, stored: Tensor) -> Tensor:
+        return stored[:, None].float() / 255
 
-def pixel_loss(output: Tensor, target: Tensor) -> Tensor:
-    return F.binary_cross_entropy_with_logits(output, target, reduction="none")
+    def pixel_loss(self, output: Tensor, values: Tensor) -> Tensor:
+        return F.binary_cross_entropy_with_logits(output, values.expand_as(output), reduction="none")
 
+    def chosen_pixel_loss(self, name: str | None, label_smoothing: float | None) -> PixelLoss:
+        if not label_smoothing:
+            return self.pixel_loss
+        return lambda output, values: self.pixel_loss(output, values + label_smoothing * (0.5 - values))
 
-def loss(
-    logits: Tensor,
-    target: Tensor,
-    pixel_loss: Callable[[Tensor, Tensor], Tensor] = pixel_loss,
-    structure_weight: float = 1,
-) -> Tensor:
-    """Weighted cross-entropy plus weighted IoU, of (batch, 1, height, width)."""
-    weights, pixels = edge_weights(target), (1, 2, 3)
-    cross_entropy = (weights * pixel_loss(logits, target)).sum(pixels) / weights.sum(pixels)
-    weighted = weights * torch.sigmoid(logits)
-    intersection = (weighted * target).sum(pixels)
-    union = weighted.sum(pixels) + (weights * target).sum(pixels) - intersection
-    return (cross_entropy + structure_weight * (1 - (intersection + 1) / (union + 1))).mean()
+    def loss(self, output: Tensor, target: TargetBatch, pixel_loss: PixelLoss, structure_weight: float) -> Tensor:
+        """Weighted cross-entropy plus weighted IoU."""
+        weights, mask, pixels = edge_weights(target), target.values, (1, 2, 3)
+        cross_entropy = (weights * pixel_loss(output, mask)).sum(pixels) / weights.sum(pixels).clamp_min(1)
+        weighted = weights * torch.sigmoid(output)
+        intersection = (weighted * mask).sum(pixels)
+        union = weighted.sum(pixels) + (weights * mask).sum(pixels) - intersection
+        return (cross_entropy + structure_weight * (1 - (intersection + 1) / (union + 1))).mean()
 
+    def output_picture(self, output: Tensor) -> Tensor:
+        return torch.sigmoid(output)
 
-def prediction(output: Tensor, variance: Tensor | None = None) -> Draw:
-    # In float32, every logit above 17 would give exactly 1.
-    logits = output.double()
-    if variance is not None:  # the probit approximation to the mean of a sigmoid under Gaussian noise
-        logits = logits / (1 + math.pi / 8 * variance).sqrt()
-    return Draw(torch.sigmoid(logits[:, 0]))
+    def prediction(self, output: Tensor, variance: Tensor | None = None) -> Draw:
+        return Draw(torch.sigmoid(under_noise(output, variance)[:, 0]))
+
+    def checked_module_output(self, output: Tensor) -> Tensor:
+        logit = output.diff(dim=1) if output.shape[1] == 2 else output  # background and object
+        return checked_logits(super().checked_module_output(logit))

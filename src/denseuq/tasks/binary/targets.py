@@ -5,8 +5,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from denseuq.data.images import eight_bit, open_image
+from denseuq.data.images import Size, eight_bit, open_image, resize
+from denseuq.data.target import Target
 from denseuq.errors import InputError
+from denseuq.tasks.targets import Targets, as_bytes, one_plane
 
 # Grey masks saved as RGB carry compression noise in their channels: up to 14 levels in DUTS.
 LARGEST_COLOUR_NOISE = 32
@@ -14,8 +16,38 @@ LARGEST_COLOUR_NOISE = 32
 FAINTEST_GREY = 16
 
 
-def read_target(path: Path) -> np.ndarray:
-    return from_grey(_grey(open_image(path), path), path)
+class MaskTargets(Targets):
+    def read(self, path: Path) -> Target:
+        image = open_image(path)
+        if self.labels.ignore_index is None:
+            return Target.of(from_grey(_grey(image, path), path))
+        # The ignored value is one as the file stores it: a palette's index, and not its colour.
+        is_index = image.mode == "P" or image.mode.startswith("I")
+        stored = np.asarray(image) if is_index else _grey(image, path)
+        labelled = stored != self.labels.ignore_index
+        values = np.where(labelled, stored, 0)
+        grey = values.astype(np.uint8) if values.max() <= 1 else np.where(labelled, _grey(image, path), np.uint8(0))
+        return Target.of(from_grey(grey, path), labelled)
+
+    def from_array(self, values: np.ndarray) -> Target:
+        values = one_plane(values, self.task.name)
+        labelled = values != self.labels.ignore_index
+        values = np.where(labelled, values, values.dtype.type(0))
+        is_grey = values.dtype == np.uint8
+        return Target.of(from_grey(values, "a target") if is_grey else as_bytes(values, self.task.name), labelled)
+
+    def resize_one(self, values: np.ndarray, labelled: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
+        if labelled.all():
+            return resize(values, size), np.ones(size, bool)
+        # The mean of the labelled pixels alone, so that a gap does not count as background.
+        share = resize(labelled.astype(np.float32), size)
+        mean = resize(values.astype(np.float32), size) / np.maximum(share, np.finfo(np.float32).tiny)
+        return np.rint(mean.clip(0, 255)).astype(np.uint8), share > 0
+
+    def dice_after_resizing(self, target: Target, size: Size) -> float:
+        back = self.resize(self.resize(target, size), target.size)
+        before, after = ((each.values > 128) & target.labelled for each in (target, back))
+        return float(2 * (before & after).sum() / (before.sum() + after.sum())) if before.any() else 1.0
 
 
 def from_grey(grey: np.ndarray, source: object) -> np.ndarray:
@@ -27,7 +59,7 @@ def from_grey(grey: np.ndarray, source: object) -> np.ndarray:
     if 1 < values[-1] < FAINTEST_GREY or with_a_band_to_ignore:
         raise InputError(
             f"{source}: holds the values {values}, which look like class numbers; "
-            "save the object as 255 and the background as 0"
+            "save the object as 255 and the background as 0, name a void with --ignore-index, or use --task multiclass"
         )
     return grey
 

@@ -1,37 +1,19 @@
 """The losses of DeepDeblur and MPRNet, on colours between 0 and 1. `training.pixel_loss` picks one by its name."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from denseuq.networks.layers import shrunk
-from denseuq.uncertainty.draws import Draw, Measure
+from denseuq.tasks.objective import PixelLoss, RegressionObjective, TargetBatch
+from denseuq.uncertainty.draws import Draw
+from denseuq.uncertainty.maps import Moments, planes_of
 
-OUTPUT_CHANNELS = 3
-MEASURE: Measure = "variance"
-TARGET_KIND = "picture"
-LOSS_SCALE, LANGEVIN_UNIT = 0.2, 0.01
-TYPICAL_ERROR, PIXEL_WEIGHT = 0.04, 1.0
-
+TYPICAL_ERROR = 0.04
 EPSILON = 1e-3
 BLUR_TAPS = (0.05, 0.25, 0.4, 0.25, 0.05)
-
-
-def target_tensor(stored: Tensor) -> Tensor:
-    return stored.permute(0, 3, 1, 2).float() / 255
-
-
-def to_target(output: Tensor) -> Tensor:
-    return output
-
-
-pictured = to_output = to_target
-
-
-def residual(output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-    return output - target, torch.ones_like(target, dtype=torch.bool)
 
 
 def l1(output: Tensor, target: Tensor) -> Tensor:
@@ -47,7 +29,7 @@ def charbonnier(output: Tensor, target: Tensor) -> Tensor:
     return ((output - target).square() + EPSILON**2).sqrt()
 
 
-pixel_loss = l1
+PIXEL_LOSSES = {"l1": l1, "mse": mse, "charbonnier": charbonnier}
 
 
 def _blurred(image: Tensor) -> Tensor:
@@ -63,20 +45,41 @@ def laplacian(image: Tensor) -> Tensor:
         return image - _blurred(_blurred(image) * kept)
 
 
-def loss(
-    output: Tensor,
-    target: Tensor,
-    pixel_loss: Callable[[Tensor, Tensor], Tensor] = pixel_loss,
-    structure_weight: float = 0,
-) -> Tensor:
-    """A coarser output is compared with the target at its size. The structural term is MPRNet's edge loss."""
-    target = shrunk(target, output.shape)
-    total = pixel_loss(output, target).mean()
-    if structure_weight:
-        total = total + structure_weight * charbonnier(laplacian(output), laplacian(target)).mean()
-    return total
+class RestorationLoss(RegressionObjective):
+    resampling = "image"
+    loss_scale, langevin_unit = 0.2, 0.01
+    typical_error, pixel_weight = TYPICAL_ERROR, 1.0
 
+    def target_values(self, stored: Tensor) -> Tensor:
+        return stored.permute(0, 3, 1, 2).float() / 255
 
-def prediction(output: Tensor, variance: Tensor | None = None) -> Draw:
-    """Colours last. The three share one variance."""
-    return Draw(output.permute(0, 2, 3, 1).clamp(0, 1), None if variance is None else variance.permute(0, 2, 3, 1))
+    def to_output(self, values: Tensor) -> Tensor:
+        return values
+
+    def pixel_loss(self, output: Tensor, values: Tensor) -> Tensor:
+        return l1(output, values)
+
+    def chosen_pixel_loss(self, name: str | None, label_smoothing: float | None) -> PixelLoss:
+        return PIXEL_LOSSES[name] if name else self.pixel_loss
+
+    def loss(self, output: Tensor, target: TargetBatch, pixel_loss: PixelLoss, structure_weight: float) -> Tensor:
+        """A coarser output is compared with the target at its size. The structural term is MPRNet's edge loss."""
+        sharp = shrunk(target.values, output.shape)
+        total = pixel_loss(output, sharp).mean()
+        if structure_weight:
+            total = total + structure_weight * charbonnier(laplacian(output), laplacian(sharp)).mean()
+        return total
+
+    def output_picture(self, output: Tensor) -> Tensor:
+        return output
+
+    def prediction(self, output: Tensor, variance: Tensor | None = None) -> Draw:
+        """Colours last. The three share one variance."""
+        return self.module_prediction(output.clamp(0, 1), variance)
+
+    def module_prediction(self, output: Tensor, variance: Tensor | None) -> Draw:
+        return Draw(output.movedim(1, 3), None if variance is None else variance.movedim(1, 3))
+
+    def moments(self, weight_draws: Iterable[Iterable[Draw]]) -> Moments[Tensor]:
+        mean, *spreads = planes_of(super().moments(weight_draws)).values()
+        return Moments(mean, *(of_colours.mean(3) for of_colours in spreads))

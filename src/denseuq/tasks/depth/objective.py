@@ -3,20 +3,13 @@
 A raw output is the logarithm of the depth, so that every draw is positive. Missing targets enter no term.
 """
 
-from collections.abc import Callable
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from denseuq.networks.layers import resized
-from denseuq.uncertainty.draws import Draw, Measure
-
-OUTPUT_CHANNELS = 1
-MEASURE: Measure = "variance"
-TARGET_KIND = "sparse"
-LOSS_SCALE, LANGEVIN_UNIT = 0.3, 0.04
-TYPICAL_ERROR, PIXEL_WEIGHT = 0.15, 0.33
+from denseuq.tasks.objective import PixelLoss, RegressionObjective, TargetBatch
+from denseuq.uncertainty.draws import Draw
 
 CENTRE = 3.0  # metres, at an output of zero
 LARGEST_OUTPUT = 7  # from 3 mm to 3 km
@@ -24,14 +17,6 @@ LARGEST_OUTPUT = 7  # from 3 mm to 3 km
 UNIT_DEPTH, NEAREST, RANGE = 10.0, 0.1, 100
 L1_WEIGHT = 0.1
 SSIM_WINDOW, SSIM_SIGMA = 11, 1.5
-
-
-def target_tensor(stored: Tensor) -> Tensor:
-    return stored[:, None].float()
-
-
-def to_output(value: Tensor) -> Tensor:
-    return (value.clamp_min(NEAREST) / CENTRE).log()
 
 
 def _metres(output: Tensor) -> Tensor:
@@ -43,16 +28,6 @@ def _inverses(output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     return UNIT_DEPTH / _metres(output), UNIT_DEPTH / target.clamp_min(NEAREST)
 
 
-def to_target(output: Tensor) -> Tensor:
-    return torch.sigmoid(output)
-
-
-def pictured(target: Tensor) -> Tensor:
-    """Gaps are filled from around them, or a discriminator would know the true maps by their gaps."""
-    known = (target > 0).float()
-    return to_target(_filled(to_output(target) * known, known))
-
-
 def _filled(sums: Tensor, weights: Tensor) -> Tensor:
     means = sums / weights.clamp_min(1e-12)
     if max(sums.shape[-2:]) == 1:
@@ -60,15 +35,6 @@ def _filled(sums: Tensor, weights: Tensor) -> Tensor:
     half = (sums.shape[-2] + 1) // 2, (sums.shape[-1] + 1) // 2
     coarse = _filled(F.adaptive_avg_pool2d(sums, half), F.adaptive_avg_pool2d(weights, half))
     return torch.where(weights > 0, means, resized(coarse, sums.shape))
-
-
-def residual(output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-    return output - to_output(target), target > 0
-
-
-def pixel_loss(output: Tensor, target: Tensor) -> Tensor:
-    predicted, true = _inverses(output, target)
-    return L1_WEIGHT * (predicted - true).abs()
 
 
 def _mean(values: Tensor, known: Tensor) -> Tensor:
@@ -101,23 +67,45 @@ def dissimilarity(x: Tensor, y: Tensor, known: Tensor) -> Tensor:
     return (1 - luminance * structure) / 2
 
 
-def loss(
-    output: Tensor,
-    target: Tensor,
-    pixel_loss: Callable[[Tensor, Tensor], Tensor] = pixel_loss,
-    structure_weight: float = 1,
-) -> Tensor:
-    known = (target > 0).float()
-    predicted, true = _inverses(output, target)
-    structure = _mean(dissimilarity(predicted, true, known), known)
-    for axis in (-1, -2):
-        steps = output.shape[axis] - 1
-        both_known = known.narrow(axis, 0, steps) * known.narrow(axis, 1, steps)
-        structure = structure + _mean((predicted - true).diff(dim=axis).abs(), both_known)
-    return _mean(pixel_loss(output, target), known) + structure_weight * structure
+class InverseDepthLoss(RegressionObjective):
+    resampling = "nearest"
+    loss_scale, langevin_unit = 0.3, 0.04
+    typical_error, pixel_weight = 0.15, 0.33
 
+    def target_values(self, stored: Tensor) -> Tensor:
+        return stored[:, None].float()
 
-def prediction(output: Tensor, variance: Tensor | None = None) -> Draw:
-    """In metres and square metres. To first order, noise on the logarithm is that share of the depth."""
-    metres = _metres(output[:, 0].double())
-    return Draw(metres, None if variance is None else metres.square() * variance[:, 0])
+    def to_output(self, values: Tensor) -> Tensor:
+        return (values.clamp_min(NEAREST) / CENTRE).log()
+
+    def pixel_loss(self, output: Tensor, values: Tensor) -> Tensor:
+        predicted, true = _inverses(output, values)
+        return L1_WEIGHT * (predicted - true).abs()
+
+    def loss(self, output: Tensor, target: TargetBatch, pixel_loss: PixelLoss, structure_weight: float) -> Tensor:
+        known = target.labelled
+        predicted, true = _inverses(output, target.values)
+        structure = target.mean_of(dissimilarity(predicted, true, known))
+        for axis in (-1, -2):
+            steps = output.shape[axis] - 1
+            both_known = known.narrow(axis, 0, steps) * known.narrow(axis, 1, steps)
+            structure = structure + _mean((predicted - true).diff(dim=axis).abs(), both_known)
+        return target.mean_of(pixel_loss(output, target.values)) + structure_weight * structure
+
+    def output_picture(self, output: Tensor) -> Tensor:
+        return torch.sigmoid(output)
+
+    def target_picture(self, target: TargetBatch) -> Tensor:
+        """Its gaps are filled from around them, since a laser's depths are too sparse to judge by themselves."""
+        return self.output_picture(_filled(self.to_output(target.values) * target.labelled, target.labelled))
+
+    def with_gaps_of(self, target: TargetBatch, picture: Tensor) -> Tensor:
+        return picture
+
+    def prediction(self, output: Tensor, variance: Tensor | None = None) -> Draw:
+        """In metres and square metres. To first order, noise on the logarithm is that share of the depth."""
+        metres = _metres(output[:, 0].double())
+        return Draw(metres, None if variance is None else metres.square() * variance[:, 0])
+
+    def module_prediction(self, output: Tensor, variance: Tensor | None) -> Draw:
+        return Draw(output[:, 0], None if variance is None else variance[:, 0])

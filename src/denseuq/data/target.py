@@ -1,0 +1,54 @@
+"""What is known of the truth of one image."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.ndimage import distance_transform_edt
+
+from denseuq.errors import InputError
+
+
+@dataclass(frozen=True)
+class Target:
+    """Void pixels, sparse depth, scribbles and unlabelled images are all pixels that are not `labelled`."""
+
+    values: np.ndarray  # (annotators, height, width), with a last axis for colours. They are 0 where not labelled
+    labelled: np.ndarray  # (annotators, height, width) bool
+
+    @classmethod
+    def of(cls, values: np.ndarray, labelled: np.ndarray | None = None) -> Self:
+        """From one annotator, who by default labelled every pixel."""
+        return cls(values[None], (np.ones(values.shape[:2], bool) if labelled is None else labelled)[None])
+
+    @property
+    def size(self) -> tuple[int, ...]:
+        return self.labelled.shape[1:]
+
+    @property
+    def annotators(self) -> int:
+        return len(self.labelled)
+
+    def only(self) -> tuple[np.ndarray, np.ndarray]:
+        """The values and the labelled pixels, for a score that is defined against one truth."""
+        if self.annotators > 1:
+            raise InputError(f"this score needs one annotator, and the target has {self.annotators}")
+        return self.values[0], self.labelled[0]
+
+
+def filled_from_labelled(planes: Mapping[str, np.ndarray], labelled: np.ndarray) -> dict[str, np.ndarray]:
+    """Each pixel without a label takes the values of the nearest one that has a label.
+
+    Then nothing can depend on what was predicted there, not even a score that reads a pixel's neighbours.
+    """
+    if labelled.all():
+        return dict(planes)
+    if not labelled.any():
+        return {name: np.zeros_like(plane) for name, plane in planes.items()}
+    gaps = ~labelled
+    rows, columns = distance_transform_edt(gaps, return_distances=False, return_indices=True)[:, gaps]
+    filled = {name: plane.copy(order="K") for name, plane in planes.items()}
+    for plane in filled.values():
+        plane[gaps] = plane[rows, columns]
+    return filled

@@ -1,0 +1,36 @@
+"""How a binary mask overlaps the true one. Dice and IoU are means over images; precision and recall pool the pixels."""
+
+import numpy as np
+
+from denseuq.metrics.statistics import ImageStatistics, Sums, means_over_images
+
+CERTAIN_BELOW = 0.5  # bits
+
+
+def overlap_sums(predicted: np.ndarray, true: np.ndarray) -> ImageStatistics:
+    """Of the labelled pixels. Two empty masks agree fully, and an image with no such pixel enters no mean."""
+    hits, chosen, objects = map(np.count_nonzero, (predicted & true, predicted, true))
+    agreed = float(true.size > 0)
+    return {
+        "dice": 2 * hits / (chosen + objects) if chosen or objects else agreed,
+        "iou": hits / (chosen + objects - hits) if chosen or objects else agreed,
+        "overlap": np.array([hits, chosen, objects], np.int32),
+    }
+
+
+def certain_precision_sums(predicted: np.ndarray, true: np.ndarray, total: np.ndarray) -> ImageStatistics:
+    certain = predicted & (total < CERTAIN_BELOW)
+    counted = predicted & true, predicted, certain & true, certain
+    return {"precision": np.array([np.count_nonzero(pixels) for pixels in counted], np.int32)}
+
+
+def overlap_scores(sums: Sums) -> dict[str, np.ndarray]:
+    scores = means_over_images(sums, ("dice", "iou"))
+    with np.errstate(invalid="ignore"):
+        if "overlap" in sums:
+            hits, chosen, objects = sums["overlap"].T
+            scores |= {"precision": hits / chosen, "recall": hits / objects}
+        if "precision" in sums:
+            hits, chosen, certain_hits, certain = sums["precision"].T
+            scores |= {"precision": hits / chosen, "precision_certain": certain_hits / certain}
+    return scores

@@ -1,0 +1,17 @@
+from denseuq.metrics.columns import Column, Columns
+from denseuq.tasks.reporting import PROBABILITIES, Reporting
+
+OVERLAP = {
+    "dice": Column("Dice ↑"),
+    "iou": Column("IoU ↑"),
+    "precision": Column("precision ↑"),
+    "recall": Column("recall ↑"),
+}
+
+
+class MaskReporting(Reporting):
+    title = "binary segmentation"
+    headline = "dice", "iou"
+    accuracy: Columns = OVERLAP
+    calibration = PROBABILITIES
+    reliability_axes = "predicted probability", "share of foreground"

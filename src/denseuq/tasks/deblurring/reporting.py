@@ -1,0 +1,19 @@
+from denseuq.metrics.columns import Column
+from denseuq.tasks.reporting import INTERVALS, Reporting
+
+ACCURACY = {
+    "psnr": Column("PSNR ↑", decimals=2),
+    "psnr_gain": Column("gain on the input ↑", decimals=2),
+    "ssim": Column("SSIM (scikit-image) ↑"),
+    "ssim_matlab": Column("SSIM (MATLAB) ↑"),
+    "unaligned_share": Column("share not aligned"),
+}
+
+
+class RestorationReporting(Reporting):
+    title = "image deblurring"
+    headline = "psnr", "ssim"
+    accuracy = ACCURACY
+    calibration = INTERVALS
+    reliability_axes = "interval", "share of values within it"
+    note = "PSNR is in dB. RealBlur-J is scored after its alignment. The paper prints no scores for this task."

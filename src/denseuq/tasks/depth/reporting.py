@@ -1,0 +1,21 @@
+from denseuq.metrics.columns import Column
+from denseuq.tasks.reporting import INTERVALS, Reporting
+
+ACCURACY = {
+    **{f"delta{power}": Column(f"delta{power} ↑") for power in (1, 2, 3)},
+    "abs_rel": Column("AbsRel ↓"),
+    "rmse": Column("RMSE ↓"),
+    "silog": Column("SILog ↓", decimals=2),
+}
+
+
+class DepthReporting(Reporting):
+    title = "monocular depth estimation"
+    headline = "delta1", "abs_rel"
+    accuracy = ACCURACY
+    calibration = INTERVALS
+    reliability_axes = "interval", "share of values within it"
+    note = (
+        "In metres, with no alignment to the truth. Frames are resized to the network, not cropped. "
+        "The paper prints no scores for this task."
+    )

@@ -1,0 +1,24 @@
+"""The classes that a task is scored on, with their names and colours."""
+
+from colorsys import hsv_to_rgb
+
+import numpy as np
+
+from denseuq.tasks.task import Task
+
+# Tableau's ten, and two more. Further hues follow at the golden angle. Black is kept for pixels without a label.
+FIRST_COLOURS = "4e79a7 f28e2b e15759 76b7b2 59a14f edc948 b07aa1 ff9da7 9c755f bab0ac 5e3c99 f7f7f7"
+GOLDEN_TURN = 0.381966
+
+
+def class_names(task: Task) -> dict[int, str]:
+    """By number. The ignored value may be one of the numbers, as ADE20K's 0 is, and is then no class."""
+    names = task.labels.class_names or [f"class {number}" for number in range(task.channels)]
+    return {number: name for number, name in enumerate(names) if number != task.labels.ignore_index}
+
+
+def palette(count: int) -> np.ndarray:
+    """(count, 3) uint8."""
+    first = [tuple(bytes.fromhex(colour)) for colour in FIRST_COLOURS.split()]
+    more = [255 * np.array(hsv_to_rgb(n * GOLDEN_TURN % 1, 0.9 - n % 3 / 4, 0.95 - n % 2 / 3)) for n in range(count)]
+    return np.array([*first, *more][:count]).astype(np.uint8)

@@ -1,0 +1,78 @@
+"""Cross-entropy (Eq. 8), and a soft IoU in which each class counts alike."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from denseuq.errors import InputError
+from denseuq.tasks.logits import checked_logits, under_noise
+from denseuq.tasks.objective import Objective, PixelLoss, TargetBatch
+from denseuq.uncertainty.draws import Draw
+
+CLASS_AXIS = -3
+# A step's loss reads about this many logits of an image, but no fewer than about this many pixels.
+MOST_LOGITS, FEWEST_PIXELS = 2**19, 10_000
+
+
+def _of_true_class(per_class: Tensor, values: Tensor) -> Tensor:
+    numbers = values.long().expand(*per_class.shape[:CLASS_AXIS], *values.shape[CLASS_AXIS:])
+    return per_class.gather(CLASS_AXIS, numbers)
+
+
+class ClassLoss(Objective):
+    resampling = "nearest"
+
+    def target_values(self, stored: Tensor) -> Tensor:
+        return stored[:, None].float()
+
+    def pixel_loss(self, output: Tensor, values: Tensor) -> Tensor:
+        return -_of_true_class(output.log_softmax(CLASS_AXIS), values)
+
+    def chosen_pixel_loss(self, name: str | None, label_smoothing: float | None) -> PixelLoss:
+        if not label_smoothing:
+            return self.pixel_loss
+
+        def smoothed(output: Tensor, values: Tensor) -> Tensor:
+            log_p = output.log_softmax(CLASS_AXIS)
+            return -torch.lerp(_of_true_class(log_p, values), log_p.mean(CLASS_AXIS, keepdim=True), label_smoothing)
+
+        return smoothed
+
+    def loss_pixels(self, output: Tensor, target: TargetBatch) -> tuple[Tensor, TargetBatch]:
+        """A grid at a random offset. Neighbours say much the same, and many classes would fill the memory."""
+        wanted = max(MOST_LOGITS / self.channels, FEWEST_PIXELS)
+        stride = round(math.sqrt(output[0, 0].numel() / wanted))
+        if stride <= 1:
+            return output, target
+        rows, columns = (slice(start, None, stride) for start in torch.randint(stride, (2,)).tolist())
+        return output[..., rows, columns], TargetBatch(*(plane[..., rows, columns] for plane in target))
+
+    def loss(self, output: Tensor, target: TargetBatch, pixel_loss: PixelLoss, structure_weight: float) -> Tensor:
+        cross_entropy = target.mean_of(pixel_loss(output, target.values))
+        return cross_entropy + structure_weight * self._iou_loss(output, target) if structure_weight else cross_entropy
+
+    def _iou_loss(self, output: Tensor, target: TargetBatch) -> Tensor:
+        """Over the whole batch, for the classes that it holds."""
+        p = output.softmax(CLASS_AXIS) * target.labelled
+        numbers, zeros = target.values.long().ravel(), p.new_zeros(self.channels)
+        true = zeros.index_add(0, numbers, target.labelled.ravel())
+        intersection = zeros.index_add(0, numbers, _of_true_class(p, target.values).ravel())
+        iou = (intersection + 1) / (p.sum((0, 2, 3)) + true - intersection + 1)
+        return ((1 - iou) * (true > 0)).sum() / (true > 0).sum().clamp_min(1)
+
+    def output_picture(self, output: Tensor) -> Tensor:
+        return output.softmax(CLASS_AXIS)
+
+    def target_picture(self, target: TargetBatch) -> Tensor:
+        classes = torch.arange(self.channels, device=target.values.device)[:, None, None]
+        return self.with_gaps_of(target, target.values == classes)
+
+    def prediction(self, output: Tensor, variance: Tensor | None = None) -> Draw:
+        return Draw(under_noise(output, variance).softmax(CLASS_AXIS).movedim(CLASS_AXIS, -1))
+
+    def checked_module_output(self, output: Tensor) -> Tensor:
+        """Its channels say how many classes there are, unless the task does."""
+        if output.shape[1] < 2:
+            raise InputError(f"{self.task.name} needs a logit for each class, and the module gives one; try binary")
+        return checked_logits(super().checked_module_output(output) if self.task.labels.num_classes else output)

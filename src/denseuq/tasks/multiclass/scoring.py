@@ -1,0 +1,101 @@
+"""The scoring protocol for classes: at each target's own size, on its labelled pixels, summed over the whole set."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from denseuq.calibration.categorical import CategoricalCalibrators
+from denseuq.data.images import Size, resize, resize_channels
+from denseuq.data.target import Target, filled_from_labelled
+from denseuq.errors import InputError
+from denseuq.metrics.calibration import calibration_scores, top_label_sums
+from denseuq.metrics.classes import class_scores, class_sums
+from denseuq.metrics.location import location_scores
+from denseuq.metrics.pooling import as_statistics, pooled
+from denseuq.metrics.statistics import ImageStatistics, Sums, calibrated
+from denseuq.metrics.uncertainty_scores import judged_among, kept_precision_scores, levels, map_scores
+from denseuq.tasks.multiclass.classes import class_names, palette
+from denseuq.tasks.multiclass.targets import compact, read_numbers
+from denseuq.tasks.scoring import Legend, Scoring, ScoringOptions
+from denseuq.tasks.segmentation import judge_entropies, outline_length, resized_entropies
+from denseuq.uncertainty.maps import SUM_TOLERANCE, Maps, Planes, class_entropy_bits
+
+
+class ClassScoring(Scoring):
+    """A `mean` holds (height, width, classes) probabilities or, if it was read from an image, class numbers."""
+
+    unit = "bits"
+    accuracy = "image_accuracy"
+
+    def resize_maps(self, maps: Maps[np.ndarray], size: Size) -> Maps[np.ndarray]:
+        if maps.total.shape == tuple(size):
+            return maps
+        mean = resize_channels(maps.mean, size)
+        return resized_entropies(maps, mean, class_entropy_bits, math.log2(self.task.channels))
+
+    def to_image(self, mean: np.ndarray) -> np.ndarray:
+        return mean if mean.ndim == 2 else compact(mean.argmax(2), self.task.channels)
+
+    def read_prediction(self, path: Path) -> np.ndarray:
+        return read_numbers(path)
+
+    def to_display(self, values: np.ndarray, like: np.ndarray) -> np.ndarray:
+        return palette(self.task.channels)[self.to_image(values)]
+
+    def legend(self) -> Legend:
+        colours = palette(self.task.channels).tolist()
+        return [(name, tuple(colours[number])) for number, name in class_names(self.task).items()]
+
+    def for_gallery(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return arrays | {"mean": self.to_image(arrays["mean"])}
+
+    def measure_image(
+        self, name: str, planes: Planes, target: Target, regions: np.ndarray | None, options: ScoringOptions
+    ) -> ImageStatistics:
+        true, labelled = target.only()
+        planes = filled_from_labelled(self._checked(planes, target) | {"truth": true}, labelled)
+        mean, true, maps = planes["mean"], planes["truth"], judged_among(planes)
+        predicted, scored = self.to_image(mean), {"scored": float(labelled.any())}
+        # No calibrator changes the likeliest class.
+        accuracy = class_sums(predicted[labelled], true[labelled], self.task.channels) | scored
+        if mean.ndim == 2:
+            return accuracy
+        statistics = accuracy | top_label_sums(mean, predicted, true, labelled)
+        for calibrator in options.calibration.names:
+            p = CategoricalCalibrators().probabilities(options.calibration, calibrator, planes)
+            statistics |= calibrated(calibrator, top_label_sums(p, predicted, true, labelled))
+        if options.brief:
+            statistics |= levels({key: plane[labelled] for key, plane in maps.items()})
+            statistics |= as_statistics(self.image_scores(planes))
+        if maps and regions is not None:
+            error = (1 - np.take_along_axis(mean, true[..., None], 2)[..., 0]).clip(0)
+            most = math.log2(self.task.channels)
+            statistics |= judge_entropies(name, maps, (predicted, true), error, labelled, regions, options, most)
+        return statistics
+
+    def _checked(self, planes: Planes, target: Target) -> dict[str, np.ndarray]:
+        """At the target's size."""
+        mean, classes = planes["mean"], self.task.channels
+        if mean.ndim == 2 and mean.dtype.kind != "f":
+            mean = resize(mean, target.size, nearest=True)
+            given = mean[target.labelled[0]]
+            if (outside := given[(given < 0) | (given >= classes)]).size:
+                raise InputError(f"predicts {outside[0]}, but the classes run from 0 to {classes - 1}")
+            return {"mean": mean}
+        if mean.shape[2:] != (classes,):
+            raise InputError(f"`mean` must be probabilities shaped (height, width, {classes}), not {mean.shape}")
+        if not (mean.min() >= 0 and np.abs(mean.sum(2) - 1).max() <= SUM_TOLERANCE):
+            raise InputError("`mean` must be probabilities that sum to 1 over the classes; apply a softmax to logits")
+        maps = judged_among(planes)
+        if any(plane.ndim != 2 for plane in maps.values()):
+            raise InputError("each map must have one value per pixel, and none per class")
+        return {"mean": resize_channels(mean, target.size)} | {k: resize(p, target.size) for k, p in maps.items()}
+
+    def image_scores(self, planes: Planes) -> dict[str, float]:
+        outline = outline_length(self.to_image(planes["mean"]))
+        return pooled(judged_among(planes), {"outline": outline}) | {"control_outline": outline}
+
+    def summarise(self, sums: Sums) -> dict[str, np.ndarray]:
+        scores = class_scores(sums, list(class_names(self.task))) | calibration_scores(sums)
+        return scores | location_scores(sums) | map_scores(sums) | kept_precision_scores(sums)

@@ -1,0 +1,35 @@
+"""The tasks by name. A new one needs a package like those here, and a line in `TASKS`."""
+
+from collections.abc import Mapping
+from pkgutil import resolve_name
+from typing import Any
+
+from denseuq.config.labels import Labels
+from denseuq.errors import unknown
+from denseuq.tasks.task import Task
+
+TASKS = {
+    "binary": "denseuq.tasks.binary:Binary",
+    "multiclass": "denseuq.tasks.multiclass:Multiclass",
+    "sod": "denseuq.tasks.saliency:Saliency",
+    "cod": "denseuq.tasks.saliency:Saliency",
+    "depth": "denseuq.tasks.depth:Depth",
+    "deblur": "denseuq.tasks.deblurring:Deblurring",
+}
+# The one whose network `denseuq bench` times.
+TIMED = "sod"
+
+
+def known_task(name: str) -> str:
+    if name not in TASKS:
+        raise unknown("task", name, TASKS)
+    return name
+
+
+def task_of(name: str, labels: Labels | None = None) -> Task:
+    return resolve_name(TASKS[known_task(name)])(name, labels or Labels())
+
+
+def task_described(about: Mapping[str, Any]) -> Task:
+    """By the header of a study's statistics or gallery."""
+    return task_of(about["task"], Labels(**about.get("labels", {})))

@@ -1,0 +1,31 @@
+"""What the report shows of a task."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+
+from denseuq.metrics.columns import Column, Columns
+from denseuq.tasks.task import Task
+
+PROBABILITIES = {"ece": Column("ECE ↓", decimals=4), "nll": Column("NLL ↓"), "brier": Column("Brier ↓", decimals=4)}
+INTERVALS = {
+    "nll": Column("NLL ↓"),
+    "crps": Column("CRPS ↓", decimals=4),
+    **{f"coverage_{percent}": Column(f"within the {percent}% interval") for percent in (50, 90, 95)},
+    "squared_z": Column("mean squared z", decimals=2),
+}
+
+
+class Reporting:
+    title: str
+    headline: tuple[str, str]  # among `accuracy`
+    accuracy: Columns
+    calibration: Columns
+    reliability_axes: tuple[str, str]
+    note = ""
+    per_class: Columns = MappingProxyType({})
+    # By family of methods: the number of the paper's table, and that of its first figure.
+    paper_tables: Mapping[str, int] = MappingProxyType({})
+    paper_figures: Mapping[str, int] = MappingProxyType({})
+
+    def __init__(self, task: Task) -> None:
+        self.task = task

@@ -1,0 +1,10 @@
+"""Salient and camouflaged objects: binary masks, with the scores and captions of their benchmarks."""
+
+from denseuq.tasks.binary import Binary
+
+
+class Saliency(Binary):
+    parts = Binary.parts._replace(
+        scoring="denseuq.tasks.saliency.scoring:SaliencyScoring",
+        reporting="denseuq.tasks.saliency.reporting:SaliencyReporting",
+    )

@@ -1,0 +1,80 @@
+"""How a task's predictions are resized, saved, shown and scored."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from denseuq.calibration.stored import Calibration
+from denseuq.data.images import Size
+from denseuq.data.target import Target
+from denseuq.metrics.statistics import ImageStatistics, Sums
+from denseuq.tasks.task import Task
+from denseuq.uncertainty.maps import Maps, Planes
+
+Legend = Sequence[tuple[str, tuple[int, int, int]]]  # names and their colours
+
+
+@dataclass(frozen=True)
+class ScoringOptions:
+    thresholds: tuple[float, float] | None = None  # PAvPU's, if they are fixed
+    protocol: str | None = None  # a benchmark's own
+    colour_bound: float = 0.05
+    # The variance that counts as wholly uncertain. Without one, a regression has no PAvPU.
+    scale: float | None = None
+    calibration: Calibration = field(default_factory=Calibration)  # each of its calibrators is scored too
+    # For experiments with many conditions: fewer accuracy scores, and `image_scores` besides.
+    brief: bool = False
+
+
+class Scoring(ABC):
+    unit: str  # of the maps
+    accuracy: str  # a per-image statistic that is higher for a better prediction, also under brief options
+    review_score = "total_mean"  # among `image_scores`, where too few validation images could choose one
+    protocols: tuple[str, ...] = ()
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+
+    @abstractmethod
+    def resize_maps(self, maps: Maps[np.ndarray], size: Size) -> Maps[np.ndarray]: ...
+
+    @abstractmethod
+    def to_image(self, mean: np.ndarray) -> np.ndarray:
+        """A prediction, encoded as the task's target files are."""
+
+    @abstractmethod
+    def read_prediction(self, path: Path) -> np.ndarray:
+        """From an image file, as a `mean`."""
+
+    @abstractmethod
+    def to_display(self, values: np.ndarray, like: np.ndarray) -> np.ndarray:
+        """A prediction or a target's values as a uint8 picture, on a scale that suits `like`."""
+
+    def target_display(self, target: Target) -> np.ndarray:
+        """The first annotator's, black where it has no label."""
+        picture = self.to_display(target.values[0], target.values[0]).copy()
+        picture[~target.labelled[0]] = 0
+        return picture
+
+    def legend(self) -> Legend:
+        return []
+
+    def for_gallery(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """What figures need of an image, its target and its maps."""
+        return arrays
+
+    @abstractmethod
+    def measure_image(
+        self, name: str, planes: Planes, target: Target, regions: np.ndarray | None, options: ScoringOptions
+    ) -> ImageStatistics:
+        """`planes` holds `mean`, any maps, and perhaps the `input`. Maps are judged if there are `regions`."""
+
+    @abstractmethod
+    def image_scores(self, planes: Planes) -> dict[str, float]:
+        """Each map pooled to one number, in several ways, and a control that reads only the prediction."""
+
+    @abstractmethod
+    def summarise(self, sums: Sums) -> dict[str, np.ndarray]: ...

@@ -1,0 +1,76 @@
+"""What masks and classes share in scoring."""
+
+import math
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+
+from denseuq.data.images import resize
+from denseuq.metrics.location import location_sums
+from denseuq.metrics.statistics import ImageStatistics
+from denseuq.metrics.uncertainty_scores import judge_maps
+from denseuq.metrics.weighted_f import distance_from
+from denseuq.tasks.scoring import ScoringOptions
+from denseuq.uncertainty.maps import Maps, Planes
+
+# The edge control falls to a half at this share of the image's diagonal from the predicted edge.
+EDGE_REACH = 0.01
+# The boundary reaches this many times as far from the true edge.
+BOUNDARY = 2
+# Added to an object's extents, so that an empty prediction scores high and not infinite.
+SMALLEST_EXTENT = 1e-3
+
+
+def resized_entropies(
+    maps: Maps[np.ndarray], mean: np.ndarray, entropy: Callable[[np.ndarray], np.ndarray], most_bits: float
+) -> Maps[np.ndarray]:
+    """At the size of a resized `mean`, whose entropy the total stays. What interpolation adds at edges is aleatoric."""
+    size = mean.shape[:2]
+    # Added to the stored total, which stays exact where a float32 mean has rounded to 1 and lost its entropy.
+    added = entropy(mean) - resize(entropy(maps.mean), size)
+    total = (resize(maps.total, size) + added.clip(0)).clip(0, most_bits)
+    epistemic = np.minimum(resize(maps.epistemic, size), total)
+    aleatoric = total - epistemic
+    latent = np.minimum(resize(maps.latent, size), aleatoric)
+    return Maps(mean, total, aleatoric, epistemic, latent, None if maps.noise is None else resize(maps.noise, size))
+
+
+def near_edge(classes: np.ndarray) -> np.ndarray:
+    """1 on an outline and falling with distance: what a map is worth that knows nothing else."""
+    cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+    edge = cv2.morphologyEx(classes.astype(np.uint16), cv2.MORPH_GRADIENT, cross) > 0
+    if not edge.any():
+        return np.zeros(classes.shape, np.float32)
+    distance = distance_from(edge) / (EDGE_REACH * math.hypot(*classes.shape))
+    return (1 / (1 + distance)).astype(np.float32)
+
+
+def outline_length(classes: np.ndarray) -> float:
+    """With the image as a unit square."""
+    steps = (np.count_nonzero(np.diff(classes, axis=axis)) / classes.shape[1 - axis] for axis in (0, 1))
+    return sum(steps) + SMALLEST_EXTENT
+
+
+def judge_entropies(
+    name: str,
+    maps: Planes,
+    classes: tuple[np.ndarray, np.ndarray],
+    error: np.ndarray,
+    labelled: np.ndarray,
+    regions: np.ndarray,
+    options: ScoringOptions,
+    most_bits: float = 1,
+) -> ImageStatistics:
+    """`classes` are the predicted and the true ones, and `error` is the probability of all but the true class."""
+    predicted, true = classes
+    known = {key: plane[labelled] for key, plane in maps.items()}
+    statistics = location_sums(known, (near_edge(true) >= 1 / (1 + BOUNDARY))[labelled])
+
+    def to_share(map_name: str, values: np.ndarray) -> np.ndarray:
+        return values / np.float32(most_bits) if map_name in maps else values
+
+    judged, wrong = known | {"control_edge": near_edge(predicted)[labelled]}, (predicted != true)[labelled]
+    return statistics | judge_maps(
+        name, judged, wrong, error[labelled], regions[labelled], options.thresholds, to_share
+    )

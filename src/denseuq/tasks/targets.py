@@ -1,0 +1,85 @@
+"""How a task's targets are read, resized and stored."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from itertools import count, takewhile
+from pathlib import Path
+
+import numpy as np
+
+from denseuq.config.labels import Labels
+from denseuq.data.images import Size
+from denseuq.data.target import Target
+from denseuq.errors import InputError
+from denseuq.tasks.task import Task
+
+
+class Targets(ABC):
+    # Whether a target must have exactly its image's size.
+    pixel_for_pixel = False
+
+    def __init__(self, task: Task) -> None:
+        self.task, self.labels = task, task.labels
+
+    def settled(self, files: Iterable[Path]) -> Labels:
+        """The task's labels, with what was left unsaid worked out from a folder's files."""
+        return self.labels
+
+    @abstractmethod
+    def read(self, path: Path) -> Target: ...
+
+    @abstractmethod
+    def from_array(self, values: np.ndarray) -> Target:
+        """As a user holds it in memory."""
+
+    @abstractmethod
+    def resize_one(self, values: np.ndarray, labelled: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
+        """One annotator's, in the type that is stored for training."""
+
+    def resize(self, target: Target, size: Size) -> Target:
+        each = (self.resize_one(*own, size) for own in zip(target.values, target.labelled, strict=True))
+        return Target(*map(np.stack, zip(*each, strict=True)))
+
+    def is_empty(self, target: Target) -> bool:
+        return not target.values.any()
+
+    def dice_after_resizing(self, target: Target, size: Size) -> float:
+        """How much of a segmentation is left after it is brought to `size` and back."""
+        return 1.0
+
+    def pack(self, target: Target) -> dict[str, np.ndarray]:
+        """For a store: `target`, and `labelled` unless every pixel is. Further annotators' are numbered."""
+        arrays = {}
+        for number, (values, labelled) in enumerate(zip(target.values, target.labelled, strict=True)):
+            arrays[f"target{number or ''}"] = values
+            if not np.array_equal(labelled, self.labelled_by_default(values)):
+                arrays[f"labelled{number or ''}"] = labelled
+        return arrays
+
+    def unpack(self, arrays: Mapping[str, np.ndarray]) -> Target:
+        endings = list(takewhile(lambda ending: f"target{ending}" in arrays, (number or "" for number in count())))
+        values = [arrays[f"target{ending}"] for ending in endings]
+        labelled = [
+            arrays.get(f"labelled{ending}", self.labelled_by_default(own))
+            for ending, own in zip(endings, values, strict=True)
+        ]
+        return Target(np.stack(values), np.stack(labelled))
+
+    def labelled_by_default(self, values: np.ndarray) -> np.ndarray:
+        return np.ones(values.shape[:2], bool)
+
+
+def one_plane(values: np.ndarray, task: str) -> np.ndarray:
+    """(height, width), from an array that may have a channel axis of length 1 at either end."""
+    if values.ndim == 3 and 1 in (values.shape[0], values.shape[2]):
+        return values.squeeze(2 if values.shape[2] == 1 else 0)
+    if values.ndim != 2:
+        raise InputError(f"a {task} target must have a height, a width and one channel, not {values.shape}")
+    return values
+
+
+def as_bytes(values: np.ndarray, task: str) -> np.ndarray:
+    """Values from 0 to 1 as uint8."""
+    if not 0 <= values.min() <= values.max() <= 1:
+        raise InputError(f"{task} targets must run from 0 to 1, or to 255 as uint8; these reach {values.max()}")
+    return np.rint(values * 255.0).astype(np.uint8)

@@ -1,0 +1,103 @@
+"""A task, with its settings and its parts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+
+from denseuq.config.labels import Labels
+from denseuq.config.recipe import Restorer, Setup
+from denseuq.errors import InputError
+
+if TYPE_CHECKING:
+    from denseuq.calibration.calibrators import Calibrators
+    from denseuq.tasks.objective import Objective
+    from denseuq.tasks.reporting import Reporting
+    from denseuq.tasks.scoring import Scoring
+    from denseuq.tasks.targets import Targets
+    from denseuq.uncertainty.maps import Likelihood
+
+
+class Parts(NamedTuple):
+    """Each as `module:Class`."""
+
+    targets: str
+    objective: str
+    scoring: str
+    calibrators: str
+    reporting: str
+
+
+@dataclass(frozen=True)
+class Task:
+    """Each part is a class in a module of its own, which is imported on first use.
+
+    So scoring needs no torch, and editing a score or a caption does not outdate a training.
+    """
+
+    name: str
+    labels: Labels
+
+    likelihood: ClassVar[Likelihood]
+    parts: ClassVar[Parts]
+    label_options: ClassVar[tuple[str, ...]] = ()  # the fields of `Labels` that mean something to it
+    own_settings: ClassVar[tuple[str, ...]] = ()  # those in `check` that it does take
+    scoring_options: ClassVar[tuple[str, ...]] = ()  # the keys under `scoring` in params.yaml that it alone reads
+
+    def __post_init__(self) -> None:
+        for option in sorted(self.labels.plain().keys() - set(self.label_options)):
+            raise InputError(f"{option} (--{option.replace('_', '-')}) means nothing for {self.name}; leave it out")
+
+    @property
+    def channels(self) -> int:
+        """Of a prediction. If there are several, they are the last axis of its `mean`."""
+        return 1
+
+    def settled(self, target_files: Iterable[Path]) -> Self:
+        """With what its labels left unsaid worked out from a folder's files."""
+        return replace(self, labels=self.targets.settled(target_files))
+
+    def with_channels(self, channels: int) -> Self:
+        """The same, from a prediction that has this many."""
+        return self
+
+    def check(self, setup: Setup) -> None:
+        """Refuse settings that belong to another task."""
+        given = {
+            "network.encoder: slim, deepdeblur or mprnet": isinstance(setup.network.encoder, Restorer),
+            "network.depth_unit": setup.network.depth_unit,
+            "training.pixel_loss": setup.training.pixel_loss,
+            "training.augment.reblur": setup.training.augment.reblur,
+            "training.label_smoothing": setup.training.label_smoothing,
+        }
+        for key, value in given.items():
+            if value and not key.startswith(self.own_settings):
+                raise InputError(f"{key} does not apply to {self.name}")
+
+    def modules(self, *parts: str) -> tuple[str, ...]:
+        """Those that a job runs if it uses these parts."""
+        return type(self).__module__, *(getattr(self.parts, part).partition(":")[0] for part in parts)
+
+    @cached_property
+    def targets(self) -> Targets:
+        return resolve_name(self.parts.targets)(self)
+
+    @cached_property
+    def objective(self) -> Objective:
+        return resolve_name(self.parts.objective)(self)
+
+    @cached_property
+    def scoring(self) -> Scoring:
+        return resolve_name(self.parts.scoring)(self)
+
+    @cached_property
+    def calibrators(self) -> Calibrators:
+        return resolve_name(self.parts.calibrators)()
+
+    @cached_property
+    def reporting(self) -> Reporting:
+        return resolve_name(self.parts.reporting)(self)

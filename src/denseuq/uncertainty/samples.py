@@ -1,0 +1,131 @@
+"""Maps from an array of draws that a user already has."""
+
+import warnings
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from denseuq.errors import InputError, unknown
+from denseuq.uncertainty.decomposition import accumulate_moments
+from denseuq.uncertainty.draws import Draw
+from denseuq.uncertainty.maps import SUM_TOLERANCE, Likelihood, Maps, planes_of
+
+MEASURES = ("entropy", "variance")
+
+
+def decompose(
+    samples: Tensor | ArrayLike,
+    measure: Literal["entropy", "variance"] = "entropy",
+    noise: Tensor | ArrayLike | None = None,
+    *,
+    class_axis: int | None = None,
+    draw_axes: int = 2,
+) -> Maps[Any]:
+    """Split the uncertainty of `samples` into its parts.
+
+    Args:
+        samples: Shaped (weight draws, latent draws, ...). They are probabilities for `measure="entropy"`, and
+            predicted means for `"variance"`.
+        measure: Entropies are in bits.
+        noise: The predicted variances around the means, in any shape that broadcasts to `samples`.
+        class_axis: The axis of `samples` that holds a softmax. Without it, each value is a foreground's probability.
+        draw_axes: 1 for samples shaped (draws, ...), such as those of dropout or of an ensemble.
+
+    Returns:
+        Maps without the axes of draws. Only `mean` keeps the class axis. Tensors give tensors and anything else
+        NumPy arrays, in float64 for float64 input and else in float32.
+    """
+    if measure not in MEASURES:
+        raise unknown("measure", str(measure), MEASURES)
+    values = _as_tensor(samples, "samples")
+    _check_axes(values, measure, class_axis, draw_axes)
+    if measure == "entropy":
+        _check_probabilities(values, class_axis)
+    variances = None if noise is None else _checked_noise(noise, values, measure)
+    dtype = torch.float64 if values.dtype == torch.float64 else torch.float32
+    likelihood: Likelihood = "bernoulli" if measure == "entropy" else "gaussian"
+    if class_axis is not None:
+        class_axis, likelihood = class_axis % values.ndim - values.ndim, "categorical"  # counted from the end
+        values = values.movedim(class_axis, -1)
+    if draw_axes == 1:
+        values, variances = values[:, None], None if variances is None else variances[:, None]
+    draws = (
+        (Draw(value, None if variances is None else variances[w, z]) for z, value in enumerate(row))
+        for w, row in enumerate(values)
+    )
+    mean, *spreads = planes_of(accumulate_moments(draws, likelihood).decompose()).values()
+    mean = mean if class_axis is None else mean.movedim(-1, class_axis)
+    planes = [plane.to(dtype, copy=True) for plane in (mean, *spreads)]
+    return Maps(*(planes if isinstance(samples, Tensor) else [plane.numpy() for plane in planes]))
+
+
+def _as_tensor(values: Tensor | ArrayLike, name: str) -> Tensor:
+    # torch shares memory only with arrays that are writeable and have no negative strides.
+    tensor = values if isinstance(values, Tensor) else torch.from_numpy(np.require(values, None, ("C", "W")))
+    if not tensor.isfinite().all():
+        raise InputError(f"{name} holds NaN or infinite values")
+    return tensor
+
+
+def _check_axes(values: Tensor, measure: str, class_axis: int | None, draw_axes: int) -> None:
+    if draw_axes not in (1, 2):
+        raise InputError(f"draw_axes must be 1, or 2 for weight draws and latent draws; got {draw_axes!r}")
+    if values.ndim < draw_axes or 0 in values.shape[:draw_axes]:
+        raise InputError(
+            f"samples must be shaped (weight draws, latent draws, ...), not {tuple(values.shape)}; "
+            "for dropout or ensemble draws alone, pass draw_axes=1"
+        )
+    if class_axis is None:
+        return
+    if measure != "entropy":
+        raise InputError('class_axis applies only to measure="entropy"')
+    if class_axis not in (*range(draw_axes, values.ndim), *range(draw_axes - values.ndim, 0)):
+        raise InputError(
+            f"class_axis={class_axis!r} must be an axis of samples, shaped {tuple(values.shape)}, "
+            f"after the first {draw_axes}, which hold the draws; if only the first does, pass draw_axes=1"
+        )
+
+
+def _sums_to_one(values: Tensor, axis: int) -> bool:
+    return bool(((values.sum(axis, dtype=torch.float32) - 1).abs() <= SUM_TOLERANCE).all())
+
+
+def _check_probabilities(values: Tensor, class_axis: int | None) -> None:
+    if ((values < 0) | (values > 1)).any():
+        squashing = "sigmoid" if class_axis is None else "softmax"
+        raise InputError(f"samples must be probabilities between 0 and 1; apply a {squashing} to logits first")
+    if class_axis is not None and not _sums_to_one(values, class_axis):
+        raise InputError(f"samples do not sum to 1 along class_axis={class_axis}; check the axis, and apply a softmax")
+    if class_axis is None and (axis := _softmax_axis(values)):
+        warnings.warn(
+            f"samples sum to 1 along axis {axis}, as a softmax does, but each value is being read as a foreground's "
+            f"probability; pass class_axis={axis}" + " and draw_axes=1" * (axis == 1),
+            stacklevel=3,
+        )
+
+
+def _softmax_axis(values: Tensor) -> int | None:
+    """A few pairs, or pairs of halves, sum to 1 by chance too often to be taken for one."""
+    for axis in reversed(range(1, values.ndim if values.numel() else 0)):
+        length = values.shape[axis]
+        telling = length > 2 or (length == 2 and values.numel() >= 16 and bool((values != 0.5).any()))
+        if telling and _sums_to_one(values[:1], axis) and _sums_to_one(values, axis):
+            return axis
+    return None
+
+
+def _checked_noise(noise: Tensor | ArrayLike, values: Tensor, measure: str) -> Tensor:
+    if measure != "variance":
+        raise InputError('noise applies only to measure="variance"')
+    variances = _as_tensor(noise, "noise").to(values.device)
+    if (variances < 0).any():
+        raise InputError("noise must hold variances, which are not negative; exponentiate log-variances first")
+    try:
+        return variances.broadcast_to(values.shape)
+    except RuntimeError:
+        raise InputError(
+            f"noise, shaped {tuple(variances.shape)}, does not fit samples shaped {tuple(values.shape)}"
+        ) from None
