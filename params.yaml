@@ -170,8 +170,9 @@ recipes:
       schedule: one_cycle
       augment: {flip: true}
     tasks:
+      binary: {training: {edge_weight: 0}} # edge weights would fatten thin structures
       multiclass:
-        network: {size: [364, 476], decoder: {kind: fine, width: 96}}
+        network: {size: [364, 476]}
         training: {batch_size: 4, learning_rate: 0.003, structure_weight: 1}
       cod:
         network: {size: [476, 476]} # camouflaged animals are small, and need more tokens
@@ -210,17 +211,16 @@ recipes:
       validation_fraction: 0.03
   camvid:
     network:
-      size: [364, 476]
-      encoder: *dinov2
-      decoder: {kind: fine, width: 96}
+      size: [448, 602]
+      encoder: {kind: pretrained, name: facebook/dinov2-base, revision: f9e44c814b77203eaa57a6bdbbd535f21ede1415, frozen: true}
+      decoder: {kind: tokens, width: 96}
     training:
-      epochs: 8
+      epochs: 6
       batch_size: 4
       learning_rate: 0.003
       weight_decay: 0.05
       schedule: one_cycle
       validation_fraction: 0.04
-      augment: {flip: true}
   paper: &paper
     network:
       size: [480, 480]

@@ -11,7 +11,7 @@ import numpy as np
 
 from denseuq.data.images import open_image
 from denseuq.metrics.masks import brief_accuracy
-from denseuq.tasks.binary.targets import read_target
+from denseuq.tasks.registry import task_of
 
 if __name__ == "__main__":
     predictions, targets = map(Path, sys.argv[1:])
@@ -19,7 +19,7 @@ if __name__ == "__main__":
     scores, sizes = [], []
     for name in (Path(row["image"]).with_suffix(".png").name for row in rows):
         grey = np.asarray(open_image(predictions / name))
-        scores.append(brief_accuracy(grey, read_target(targets / name) > 128)["mean_f"])
+        scores.append(brief_accuracy(grey, task_of("sod").targets.read(targets / name).values[0] > 128)["mean_f"])
         sizes.append((grey > 127).mean())
     worst, by_size = np.argsort(scores)[: len(rows) // 10], np.argsort(sizes)
     orders = {rows[0]["scored_by"]: np.arange(len(rows)), "smallest first": by_size, "largest first": by_size[::-1]}

@@ -51,7 +51,7 @@ def trained(scenes_for, tmp_path_factory):
     @functools.cache
     def run(method, *changes, task="sod", count=20):
         out = tmp_path_factory.mktemp("runs") / method
-        train_run(scenes_for(task, count), out, small_runs(method, *changes, task=task))
+        train_run(scenes_for(task, count), out, small_runs(method, *changes, task=task), task_for(task).labels)
         return out
 
     return run

@@ -5,9 +5,13 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 from denseuq.commands.options import resolve
+from denseuq.config.recipe import Training
 from denseuq.data.scenes import CLASSES
+from denseuq.engine.batches import open_dataset
+from denseuq.tasks.objective import TargetBatch
 from denseuq.tasks.registry import task_of
 
 ROOT = Path(__file__).parents[1]
@@ -30,9 +34,22 @@ def task_for(name):
     return task_of(name, CLASSES if name == "multiclass" else None)
 
 
+def dataset(prepared, features=None, task="sod"):
+    return open_dataset(prepared, task_for(task).targets, features)
+
+
+def all_labelled(values):
+    return TargetBatch(values, torch.ones_like(values[:, :1]))
+
+
+def training(**settings):
+    return Training(epochs=1, batch_size=1, learning_rate=1, **settings)
+
+
 def small_runs(method, *changes, task="sod", seed=0, epochs=2):
     size = f"{'training.patch' if task == 'deblur' else 'network.size'}=[32, 32]"
-    return resolve(task, method, "demo", seed, epochs, [size, *SMALL, *changes])
+    runs = resolve(task, method, "demo", seed, epochs, [size, *SMALL, *changes])
+    return [run.model_copy(update={"labels": task_for(task).labels.of_classes()}) for run in runs]
 
 
 def denseuq(*arguments, cwd=None):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import yaml
 from PIL import Image
-from support import ROOT, SHARED, SMALL, denseuq, needs_shared, small_runs
+from support import ROOT, SHARED, SMALL, denseuq, needs_shared, small_runs, task_for
 
 from denseuq import InputError, load
 from denseuq.commands.arrays import FORMAT
@@ -17,7 +17,7 @@ from denseuq.commands.score import score
 from denseuq.commands.train import train_run
 from denseuq.config.study import Scoring
 from denseuq.errors import Stopped
-from denseuq.tasks.binary import objective
+from denseuq.tasks.binary.objective import StructureLoss
 
 
 @pytest.fixture
@@ -58,7 +58,7 @@ def test_train_predict_score(scenes, few, tmp_path):
     assert scores["n"] == 3 and "ause_latent" not in scores
     for path in out.glob("*.npz"):
         path.unlink()
-    from_images = score(out, few / "targets", "sod", None, Scoring())
+    from_images = score(out, few / "targets", task_for("sod"), None, Scoring())
     assert from_images["mean_f"] == scores["mean_f"] and "pavpu" not in from_images
 
 
@@ -109,7 +109,7 @@ def test_train_keeps_what_is_already_there(few):
 
 
 def test_a_stopped_train_command_carries_on_when_given_again(scenes, trained, tmp_path, monkeypatch):
-    steps, loss = [], objective.loss
+    steps, loss = [], StructureLoss.loss
 
     def counted(*arguments):
         steps.append(None)
@@ -118,7 +118,7 @@ def test_a_stopped_train_command_carries_on_when_given_again(scenes, trained, tm
         return loss(*arguments)
 
     expected = (trained("md") / "weights.safetensors").read_bytes()
-    monkeypatch.setattr(objective, "loss", counted)
+    monkeypatch.setattr(StructureLoss, "loss", counted)
     with pytest.raises(Stopped, match="after step 3"):
         train_run(scenes, tmp_path / "run", small_runs("md"))
     train_run(scenes, tmp_path / "run", small_runs("md"))
@@ -149,18 +149,18 @@ def test_score_takes_another_models_arrays_and_names_bad_ones(few, tmp_path):
         mean = np.where(truth, 0.9, 0.1)
         mean[:2] = 1 - mean[:2]
         np.savez(out / f"{name}.npz", mean=mean, total=np.abs(mean - truth), epistemic=1 - np.abs(mean - truth))
-    scores = score(out, few / "targets", "sod", None, Scoring(patches={"square": 2}, thresholds=(0.5, 0.5)))
+    scores = score(out, few / "targets", task_for("sod"), None, Scoring(patches={"square": 2}, thresholds=(0.5, 0.5)))
     assert (scores["error_auroc"], scores["error_auroc_epistemic"], scores["pavpu"]) == (1, 0, 1)
 
     np.savez(out / "a.npz", mean=np.full((4, 4), 3.0))
     np.savez(out / "b.npz", logits=np.zeros((4, 4)))
     np.savez(out / "c.npz", mean=np.zeros((4, 4)), total=np.full((4, 4), -2.0))
     with pytest.raises(InputError, match="`total` is negative") as raised:
-        score(out, few / "targets", "sod", None, Scoring())
+        score(out, few / "targets", task_for("sod"), None, Scoring())
     assert "a.npz: `mean` must be" in str(raised.value) and "b.npz: has no array" in str(raised.value)
     (out / "c.npz").unlink()
     with pytest.raises(InputError, match="no prediction named 'c'"):
-        score(out, few / "targets", "sod", None, Scoring())
+        score(out, few / "targets", task_for("sod"), None, Scoring())
 
 
 def test_score_knows_what_a_prediction_was_made_for(trained, few, tmp_path, caplog):
@@ -168,18 +168,20 @@ def test_score_knows_what_a_prediction_was_made_for(trained, few, tmp_path, capl
     predict(trained("base"), [few / "images"], out, 0)
     header = json.loads(np.load(out / "a.npz").zip.comment)
     assert header.pop("model").startswith("base ") and header == {"format": FORMAT, "version": 1, "task": "sod"}
-    assert score(out, few / "targets", "cod", None, Scoring()) == score(out, few / "targets", "sod", None, Scoring())
+    assert score(out, few / "targets", task_for("cod"), None, Scoring()) == score(
+        out, few / "targets", task_for("sod"), None, Scoring()
+    )
     with pytest.raises(InputError, match=r"a\.npz: is a prediction for sod, not deblur"):
-        score(out, few / "images", "deblur", None, Scoring())
+        score(out, few / "images", task_for("deblur"), None, Scoring())
 
     assert "swapped" not in caplog.text
-    score(few / "targets", out, "sod", None, Scoring())
+    score(few / "targets", out, task_for("sod"), None, Scoring())
     assert "Are the folders swapped?" in caplog.text
 
     with zipfile.ZipFile(out / "a.npz", "a") as archive:
         archive.comment = json.dumps({"format": FORMAT, "version": 2}).encode()
     with pytest.raises(InputError, match="version 2, but this release reads up to 1"):
-        score(out, few / "targets", "sod", None, Scoring())
+        score(out, few / "targets", task_for("sod"), None, Scoring())
 
 
 def test_the_version_is_that_of_the_citation():

@@ -18,7 +18,7 @@ import zlib
 import numpy as np
 import pytest
 from PIL import Image
-from support import small_runs
+from support import small_runs, task_for
 
 from denseuq import InputError, load
 from denseuq.commands import predict as predicting
@@ -32,7 +32,6 @@ from denseuq.config.study import Scoring
 from denseuq.data.images import read_image
 from denseuq.data.prepared import split
 from denseuq.engine.runs import read_description
-from denseuq.tasks import scoring_of
 from denseuq.uncertainty.maps import planes_of
 
 
@@ -100,7 +99,7 @@ def test_tiny_odd_and_empty_pairs_and_any_name_go_through_every_command(task, sc
     assert predict(tmp_path / "run", [data], tmp_path / "out", 0) == (14, [])
     for name, size in names.items():
         assert np.load(tmp_path / f"out/{name}.npz")["total"].shape == size[::-1]
-    scores = score(tmp_path / "out", data, task, None, Scoring())
+    scores = score(tmp_path / "out", data, task_for(task), None, Scoring())
     assert scores["n"] == 14 and np.isfinite(list(scores.values())).all()
 
 
@@ -147,7 +146,7 @@ def test_the_review_lists_the_worst_first_by_the_score_chosen_in_training(traine
     worst = planes_of(load(run).predict(rows[0]["image"].lstrip("'")))
     assert (rows[0]["scored_by"], scores[0]) == (
         chosen,
-        pytest.approx(scoring_of("sod").image_scores(worst)[chosen], 1e-4),
+        pytest.approx(task_for("sod").scoring.image_scores(worst)[chosen], 1e-4),
     )
     assert Image.open(tmp_path / "out/review/sheet.png").width > 1500
 
@@ -184,7 +183,7 @@ def test_an_image_or_array_beyond_the_limit_is_refused_from_its_header(data, tmp
             archive.writestr("mean.npy", b"")
             archive.filelist[0].file_size = 2 * 10**9
     with pytest.raises(InputError, match="unpacks to over"):
-        score(data / "images", data / "targets", "sod", None, Scoring())
+        score(data / "images", data / "targets", task_for("sod"), None, Scoring())
 
 
 class Marker:
@@ -294,7 +293,7 @@ def test_a_predict_that_stops_while_it_replaces_another_models_output_leaves_a_n
     scenes, settings = scenes_for("sod", 3), Scoring(patches={"square": 8})
     first, second, third = sorted((scenes / "images").iterdir())
     predict(trained("base"), [scenes], tmp_path, 0)
-    score(tmp_path, scenes, "sod", None, settings)
+    score(tmp_path, scenes, task_for("sod"), None, settings)
     assert "mixture" not in caplog.text
 
     def stop_at_the_second(path):
@@ -306,7 +305,7 @@ def test_a_predict_that_stops_while_it_replaces_another_models_output_leaves_a_n
         patched.setattr(predicting, "read_image", stop_at_the_second)
         predict(trained("md"), [scenes], tmp_path, 0)
     assert not (tmp_path / "review.csv").exists()
-    score(tmp_path, scenes, "sod", None, settings)
+    score(tmp_path, scenes, task_for("sod"), None, settings)
     assert re.search(rf"mixture from 2 models: 1 by md \w+, such as \S+{first.stem}.npz; 2 by base", caplog.text)
     predict(trained("md"), [third], tmp_path, 0)
     assert re.search(r"2 by md .*; 1 by base", caplog.text)

@@ -12,22 +12,24 @@ from support import ROOT, small_runs
 from denseuq import InputError
 from denseuq.commands.check import check
 from denseuq.commands.options import resolve
+from denseuq.config.labels import Labels
 from denseuq.config.loading import load_params
 from denseuq.data import fetch
 from denseuq.data.archives import unpack
 from denseuq.data.catalogue import Catalogue, catalogue, locate
-from denseuq.data.layouts import find_pairs
 from denseuq.data.fetch import obtain
+from denseuq.data.layouts import find_pairs
 from denseuq.networks.network import Network, fetch_encoder
-from denseuq.tasks.depth.targets import read_target
+from denseuq.tasks.depth.targets import read_metres
+from denseuq.tasks.registry import task_of
 
 TASK_OF = {
     name: task
-    for study in ("paper", "laptop")
+    for study in ("paper", "laptop", "camvid")
     for task, arms in load_params(ROOT / "params.yaml").studies[study].tasks.items()
     for arm in arms
     for name in (arm.train, *arm.test)
-}
+} | {"CamVid-val": "multiclass"}
 
 
 @pytest.fixture(scope="module")
@@ -55,10 +57,13 @@ def test_the_catalogue_has_the_sets_of_the_studies():
 @pytest.mark.parametrize("name", TASK_OF)
 def test_each_set_is_read_and_only_its_own_files_are_kept(get, tmp_path, name):
     sources, folder, known = get(name), tmp_path / "data" / name, catalogue().sets[name]
-    pairs, findings = check(folder, TASK_OF[name], known.depth_scale)
+    pairs, findings = check(folder / (known.listing or ""), task_of(TASK_OF[name], Labels.among(known.plain())))
     assert (pairs, findings.problems, findings.warnings) == (PAIRS, [], [])
     assert locate(tmp_path / "data", name) == folder
-    assert sum(path.is_file() for path in (tmp_path / "data").rglob("*")) == 2 * PAIRS + bool(known.listing)
+    assert (
+        sum(path.is_file() for path in (tmp_path / "data").rglob("*"))
+        == 2 * PAIRS + (folder / (known.listing or "")).is_file()
+    )
     assert all(source["from"].startswith("http://127.0.0.1") for source in sources.values())
 
 
@@ -67,7 +72,7 @@ def test_each_set_is_read_and_only_its_own_files_are_kept(get, tmp_path, name):
 )
 def test_depths_arrive_upright_in_metres_and_with_their_gaps(get, tmp_path, name, metres):
     get(name)
-    found = [read_target(p.target, catalogue().sets[name].depth_scale) for p in find_pairs(tmp_path / "data" / name)[0]]
+    found = [read_metres(p.target, catalogue().sets[name].depth_scale) for p in find_pairs(tmp_path / "data" / name)[0]]
     np.testing.assert_allclose(found, list(map(depth_of, metres)), atol=1 / 256)
 
 

@@ -1,16 +1,15 @@
 import numpy as np
 from miniatures import encoded, picture
-from support import SHARED, needs_shared
+from support import SHARED, needs_shared, task_for
 
 from denseuq.data.images import read_image, resize
 from denseuq.data.leaks import find_leaks
 from denseuq.data.prepared import open_prepared, prepare
-from denseuq.tasks.binary.targets import read_target
 
 
 def leaks_between(train, test, scratch):
     for name, folder in ("train", train), ("test", test):
-        prepare(folder, scratch / f"{name}.npz", read_target, (64, 64))
+        prepare(folder, scratch / f"{name}.npz", task_for("sod").targets, (64, 64))
     with open_prepared(scratch / "train.npz") as first, open_prepared(scratch / "test.npz") as second:
         return find_leaks(first, second)
 

@@ -2,20 +2,19 @@ import math
 
 import pytest
 import torch
-from support import small_runs
+from support import dataset, small_runs
 
 from denseuq import InputError
-from denseuq.engine.batches import open_dataset
 from denseuq.engine.device import Device
 from denseuq.engine.resuming import Resumable
 from denseuq.engine.runs import read_tensors
 from denseuq.engine.training import train
 from denseuq.errors import OutOfTime
-from denseuq.tasks.binary import objective
+from denseuq.tasks.binary.objective import StructureLoss
 
 
 def run_of(prepared, method, callback=None, source=None):
-    with open_dataset(prepared) as data:
+    with dataset(prepared) as data:
         settings = small_runs(method, "training.augment={crop: 0.1, rotate: 10, colour: 0.2}")[-1]
         return train(settings, data, None, Device(torch.device("cpu"), False), callback, source)
 
@@ -47,9 +46,9 @@ def test_a_method_that_builds_on_another_resumes_too(prepared, trained, tmp_path
 
 
 def test_a_loss_that_is_not_finite_leaves_the_last_good_checkpoint(prepared, tmp_path, monkeypatch):
-    path, loss, factors = tmp_path / "checkpoint.safetensors", objective.loss, iter([1, 1, 1, math.nan])
+    path, loss, factors = tmp_path / "checkpoint.safetensors", StructureLoss.loss, iter([1, 1, 1, math.nan])
     with monkeypatch.context() as patch, pytest.raises(InputError, match="not finite at step 4"):
-        patch.setattr(objective, "loss", lambda *arguments: loss(*arguments) * next(factors))
+        patch.setattr(StructureLoss, "loss", lambda *arguments: loss(*arguments) * next(factors))
         run_of(prepared, "base", Resumable(path, 0))
     assert all(tensor.isfinite().all() for tensor in read_tensors(path).values())
     callback = Resumable(path, math.inf)

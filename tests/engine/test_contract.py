@@ -1,4 +1,4 @@
-"""What holds for every task x method, under a frozen encoder too, and for each deblurring network."""
+"""What holds for any task, network and method. Every method runs on classes, and pairs stand for the rest."""
 
 import math
 from itertools import islice, product
@@ -8,12 +8,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 from scipy.stats import entropy
-from support import ROOT
+from support import ROOT, dataset
 
 import denseuq
 from denseuq.config.loading import load_params
-from denseuq.config.run import TASK_FAMILIES
-from denseuq.engine.batches import open_dataset
 from denseuq.engine.device import Device
 from denseuq.engine.runs import copied, load_model
 from denseuq.engine.sampling import sample
@@ -26,6 +24,8 @@ DRAWS = {
     **{
         "base": (1, 1),
         "smoothed": (1, 1),
+        "logit_noise": (1, 1),
+        "ensemble3": (3, 1),
         "dual_head": (1, 1),
         "dual_head_free": (1, 1),
         "masksembles": (4, 1),
@@ -48,6 +48,8 @@ WITHOUT_CHANCE = {
     "dual_head_free",
     "distilled",
     "smoothed",
+    "logit_noise",
+    "ensemble3",
 }
 DEVICE = Device.best("float32")
 NETWORKS = {
@@ -57,10 +59,34 @@ NETWORKS = {
         "training={pixel_loss: charbonnier, structure_weight: 0.05}",
     ],
 }
-SETUPS = [*((task, "") for task in TASK_FAMILIES), ("sod", "frozen"), *(("deblur", name) for name in NETWORKS)]
+# Between them they hold every choice on every axis, and each meets each loss.
+FOR_EACH_LOSS = (
+    "de",
+    "se",
+    "masksembles",
+    "ensemble3",
+    "tta",
+    "abp",
+    "ebm",
+    "egan",
+    "kendall_gal",
+    "consistency",
+    "distilled",
+)
+# And these hold each way in which a method touches a network: features, z, an extra output, and views.
+FOR_EACH_NETWORK = ("bcvae", "kendall_gal", "tta", "distilled")
+CASES = [
+    *product([("multiclass", "")], METHODS),
+    *product([("binary", ""), ("depth", ""), ("deblur", "")], FOR_EACH_LOSS),
+    *product([("sod", "frozen"), *(("deblur", name) for name in NETWORKS)], FOR_EACH_NETWORK),
+]
 
 
-CASES = [case for case in product(SETUPS, METHODS) if case[1] != "smoothed" or case[0][0] in ("sod", "cod")]
+def test_the_pairs_leave_out_no_choice():
+    methods = load_params(ROOT / "params.yaml").methods
+    sources = {methods[name].of for name in FOR_EACH_LOSS} - {None}
+    covered = {choice for name in (*FOR_EACH_LOSS, *sources) for choice in methods[name].kinds.items()}
+    assert covered == {choice for method in methods.values() for choice in method.kinds.items()}
 
 
 @pytest.fixture(params=CASES, ids=lambda case: "-".join(filter(None, [*case[0], case[1]])))
@@ -80,17 +106,17 @@ def prepared(model, scenes_for):
 
 
 def inputs_of(prepared, *indices):
-    with open_dataset(prepared) as data:
+    with dataset(prepared) as data:
         return data.batch(indices).inputs(DEVICE)
 
 
 def read_off(model, output, raw_noise):
     """One draw's value and variance, each (height, width, channels), written out for each task."""
     task, output = model.settings.task, output.double()
-    if task in ("sod", "cod"):
-        if model.settings.method_name == "kendall_gal":
+    if task not in ("depth", "deblur"):
+        if model.method.kinds.get("noise") == "logit_noise":
             output = output / (1 + math.pi / 8 * F.softplus(raw_noise) ** 2).sqrt()
-        value = variance = output.sigmoid()
+        value = variance = output.softmax(1) if task == "multiclass" else output.sigmoid()
     elif task == "depth":
         value = 3 * output.exp()
         variance = (0.15 * value) ** 2 * (8 * (raw_noise / 8).tanh()).exp()
@@ -105,7 +131,7 @@ def plain_loop(model, image, seed):
     masks, weights = torch.Generator(DEVICE.target).manual_seed(seed), model.weights.settings
     views = list(product(weights.scales, (False, True))) if weights.kind == "views" else [(1, False)]
     repeats = range(getattr(weights, "draws", getattr(weights, "masks", 1)))
-    rows, channels = [], 3 if model.settings.task == "deblur" else 1
+    rows, channels = [], model.task.channels
     for (scale, mirrored), network, repeat in product(views, model.networks, repeats):
         view = F.interpolate(image, round(32 * scale), mode="bilinear").flip([-1] * mirrored)
         for head in network.heads:
@@ -117,16 +143,18 @@ def plain_loop(model, image, seed):
                 sampled = next(islice(choices, repeat if weights.kind == "masks" else 0, None))
                 output = head(sampled, model.latent and model.latent.prior(features, noise))[0]
                 raw_noise = network.variance(view, features) if network.variance else output[:, channels:]
-                change = torch.cat([output[:, :channels] - (view if channels == 3 else 0), raw_noise], 1)
+                change = torch.cat(
+                    [output[:, :channels] - (view if model.settings.task == "deblur" else 0), raw_noise], 1
+                )
                 change = F.interpolate(change.flip([-1] * mirrored), 32, mode="bilinear")
-                output = change[:, :channels] + (image if channels == 3 else 0)
+                output = change[:, :channels] + (image if model.settings.task == "deblur" else 0)
                 output = model.refinement.bind(image)(output, noise)[0] if model.refinement else output
                 rows[-1].append(read_off(model, output, change[:, channels:]))
     return np.moveaxis(np.array(rows), 2, 0)
 
 
 def bits(p):
-    return entropy([p, 1 - p], base=2)
+    return entropy([p, 1 - p], base=2) if p.shape[-1] == 1 else entropy(p, base=2, axis=-1, keepdims=True)
 
 
 def test_maps_equal_a_plain_loop_over_the_same_draws(model, prepared):
@@ -136,7 +164,7 @@ def test_maps_equal_a_plain_loop_over_the_same_draws(model, prepared):
     if model.one_pass:
         return
     p, variance = plain_loop(model, inputs.image, 3)
-    if model.settings.task in ("sod", "cod"):
+    if model.settings.task not in ("depth", "deblur"):
         total, aleatoric, floor = bits(p.mean((0, 1))), bits(p.mean(1)).mean(0), 1e-8
         latent = aleatoric - bits(p).mean((0, 1))
     else:
@@ -156,7 +184,7 @@ def test_maps_are_finite_at_any_size_and_follow_the_seed(run):
     first, other = predictor.predict(image, seed=1), predictor.predict(image, seed=2)
     again = denseuq.load(run).predict(image, seed=1)
     for name, plane in planes_of(first).items():
-        assert plane.shape == (image.shape if (name, predictor.task) == ("mean", "deblur") else (50, 71))
+        assert plane.shape == (50, 71, *{"deblur": [3], "multiclass": [4]}.get(predictor.task, []) * (name == "mean"))
         assert plane.dtype == np.float32 and np.isfinite(plane).all()
         assert np.array_equal(plane, getattr(again, name))
     assert np.array_equal(first.mean, other.mean) == (predictor.method in WITHOUT_CHANCE)

@@ -8,7 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from PIL import Image
-from support import ROOT
+from support import ROOT, task_for
 from torch import nn
 
 import denseuq
@@ -108,7 +108,7 @@ def test_probabilities_taken_for_logits_are_warned_of():
         denseuq.sample(constant(0.7), IMAGES, task="sod", method="base")
 
 
-@pytest.mark.parametrize("task", ["sod", "depth", "deblur"])
+@pytest.mark.parametrize("task", ["sod", "multiclass", "depth", "deblur"])
 def test_scores_in_memory_are_those_of_the_command(task, trained, scenes_for, tmp_path):
     run, data = trained("md", task=task, count=10), scenes_for(task, 10)
     images = sorted((data / "images").iterdir())[:3]
@@ -117,14 +117,16 @@ def test_scores_in_memory_are_those_of_the_command(task, trained, scenes_for, tm
     targets = [tmp_path / "targets" / image.name for image in images]
     for target in targets:
         target.write_bytes((data / "targets" / target.name).read_bytes())
-    expected = score(tmp_path / "out", tmp_path / "targets", task, None, Scoring())
+    expected = score(tmp_path / "out", tmp_path / "targets", task_for(task), None, Scoring())
     maps = [denseuq.load(run).predict(image) for image in images]
     found = denseuq.score(zip(maps, targets, strict=True), task=task)
     same = {name: value for name, value in found.items() if "random" not in name}
     assert len(same) > 25 and same == pytest.approx({name: expected[name] for name in same})
 
     def as_a_batch(of_image, target):
-        values = torch.tensor(np.asarray(Image.open(target), np.float32)) / (1000 if task == "depth" else 255)
+        values = torch.tensor(np.asarray(Image.open(target), np.float32)) / {"depth": 1000, "multiclass": 1}.get(
+            task, 255
+        )
         batch = denseuq.Maps(**{name: torch.tensor(plane)[None] for name, plane in planes_of(of_image).items()})
         return batch, values.reshape(*values.shape[:2], -1).permute(2, 0, 1)[None]
 

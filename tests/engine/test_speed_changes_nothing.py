@@ -6,15 +6,13 @@ import numpy as np
 import pytest
 import torch
 from scipy.stats import spearmanr
+from support import dataset
 
 from denseuq.benchmark import sampling, subjects, training
 from denseuq.commands.bench import bench
-from denseuq.engine.batches import open_dataset
 from denseuq.engine.device import Device
 from denseuq.engine.runs import load_model
-from denseuq.engine.sampling import sample
-from denseuq.methods.losses import losses
-from denseuq.methods.passes import TrainingBatch
+from denseuq.engine.sampling import ready_to_predict, sample
 from denseuq.networks.shortcuts import layer
 from denseuq.uncertainty.maps import planes_of
 
@@ -23,7 +21,7 @@ CPU = Device(torch.device("cpu"), bfloat16=False)
 
 @pytest.fixture
 def inputs(prepared):
-    with open_dataset(prepared) as data:
+    with dataset(prepared) as data:
         return data.batch([0, 1]).inputs(CPU)
 
 
@@ -32,28 +30,20 @@ def with_shortcuts(monkeypatch):
     return lambda: [monkeypatch.setattr(layer, name, 1) for name in ("FEWEST_CHANNELS", "FEWEST_PIXELS")]
 
 
-@pytest.mark.parametrize("method", ["md", "masksembles", "cvae", "bebm", "ecvae", "kendall_gal"])
-@pytest.mark.parametrize("decoder", ["kind: midas", "kind: tokens"])
+@pytest.mark.parametrize(
+    ("method", "decoder"),
+    [
+        *[("md", "midas"), ("masksembles", "tokens"), ("kendall_gal", "fine"), ("md", "light")],
+        *[("cvae", "tokens"), ("cvae", "light"), ("bebm", "fine"), ("bebm", "midas"), ("ecvae", "midas")],
+    ],
+)
 def test_draws_that_share_a_batch_are_the_same_draws(trained, method, decoder, inputs):
-    model, batches = load_model(trained(method, f"network.decoder={{{decoder}, width: 12}}")), []
-    alone = model.moments(inputs, 1, together=1)
+    model, batches = load_model(trained(method, f"network.decoder={{kind: {decoder}, width: 12}}")), []
+    alone = model(inputs, 1, together=1)
     model.networks[0].heads[0].readout.register_forward_hook(lambda _, __, output: batches.append(len(output)))
-    for name, plane in planes_of(model.moments(inputs, 1, together=3)).items():
+    for name, plane in planes_of(model(inputs, 1, together=3)).items():
         torch.testing.assert_close(plane, getattr(alone, name), rtol=1e-2, atol=1e-9)
     assert max(batches) == (2 if method == "ecvae" else 6)
-
-
-@pytest.mark.parametrize("method", ["abp", "consistency"])
-def test_a_training_step_with_shortcuts_has_the_same_gradients(trained, method, inputs, with_shortcuts):
-    def gradients():
-        model = load_model(trained(method)).requires_grad_().train()
-        torch.manual_seed(0)
-        losses(model, TrainingBatch(inputs, inputs.image[:, :1].round(), torch.arange(2), 1))["loss"].backward()
-        return torch.cat([weight.grad.flatten() for weight in model.parameters()])
-
-    plain = gradients()
-    with_shortcuts()
-    assert 0 < (gradients() - plain).norm() < 1e-3 * plain.norm()
 
 
 @pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-4), (True, 0.05)])
@@ -61,7 +51,7 @@ def test_the_faint_map_of_a_trained_network_survives(trained, inputs, with_short
     model = load_model(trained("md", "training.epochs=25"))
     exact = sampling.plain_loop(model, inputs.image)
     with_shortcuts()
-    fast = sample(model, inputs, replace(CPU, bfloat16=bfloat16), 0)[0].decompose()
+    fast = sample(ready_to_predict(model, CPU), inputs, replace(CPU, bfloat16=bfloat16), 0)[0].decompose()
     assert 0 < max(np.abs(plane - getattr(exact, name)).max() for name, plane in planes_of(fast).items()) < tolerance
     uncertain = exact.total > exact.total.mean()
     assert spearmanr(exact.epistemic[uncertain], fast.epistemic[uncertain]).statistic >= 0.98

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from support import SHARED, needs_shared, small_runs
+from support import SHARED, dataset, needs_shared, small_runs
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import denseuq
@@ -14,7 +14,7 @@ from denseuq.commands.options import resolve
 from denseuq.commands.train import train_run
 from denseuq.data.prepared import split
 from denseuq.engine import distillation, training
-from denseuq.engine.batches import Dataset, open_dataset
+from denseuq.engine.batches import Dataset, View
 from denseuq.engine.device import Device
 from denseuq.engine.encoding import encode
 from denseuq.engine.runs import load_model, read_description, read_tensors, save_run
@@ -27,7 +27,7 @@ CPU = Device(torch.device("cpu"), bfloat16=False)
 
 
 def run_of(prepared, method, *changes, device=CPU, **options):
-    with open_dataset(prepared) as data:
+    with dataset(prepared) as data:
         return train(small_runs(method, *changes, **options)[0], data, None, device)
 
 
@@ -60,8 +60,8 @@ def test_clipping_scales_down_only_the_gradients_that_are_too_long(prepared):
 
 
 def test_a_loss_that_runs_away_but_stays_finite_gives_no_run(prepared, monkeypatch):
-    def rising(model, batch, real=training.losses):
-        return {"loss": real(model, batch)["loss"] + 1000 * (batch.progress >= 0.5)}
+    def rising(model, batch, settings, real=training.losses):
+        return {"loss": real(model, batch, settings)["loss"] + 1000 * (batch.progress >= 0.5)}
 
     monkeypatch.setattr(training, "losses", rising)
     with pytest.raises(InputError, match=r"base diverged: the loss rose from \d\.\d+ .* to 1e\+03 in the last"):
@@ -93,12 +93,12 @@ def test_validation_images_are_never_trained_on(prepared):
     seen = set()
 
     class Watched(Dataset):
-        def batch(self, indices, flips=None, *more, **named):
-            seen.update(indices if flips else ())
-            return super().batch(indices, flips, *more, **named)
+        def batch(self, indices, views=None, *more, **named):
+            seen.update(indices if views else ())
+            return super().batch(indices, views, *more, **named)
 
-    with open_dataset(prepared) as data:
-        run = train(small_runs("base")[0], Watched(data.prepared), None, CPU)
+    with dataset(prepared) as data:
+        run = train(small_runs("base")[0], Watched(data.prepared, data.targets), None, CPU)
         unseen = [name for index, name in enumerate(data.prepared.names) if index not in seen]
         assert unseen == run.description.validation_names
         assert len(unseen) == len(split(data.prepared.names, data.prepared.header["groups"], 0.1)[1]) == 2
@@ -120,7 +120,7 @@ def test_one_cycle_rises_for_a_tenth_and_falls_to_nothing():
 def test_bfloat16_trains_and_stays_near_float32(prepared, tmp_path):
     mixed = replace(CPU, bfloat16=True)
     save_run(run_of(prepared, "md", device=mixed, epochs=1), tmp_path / "run")
-    with open_dataset(prepared) as data:
+    with dataset(prepared) as data:
         inputs = data.batch([0]).inputs(CPU)
     (exact,), (rounded,) = (sample(load_model(tmp_path / "run"), inputs, device, 0) for device in (CPU, mixed))
     assert 0 < np.abs(exact.mean - rounded.mean).max() < 0.02
@@ -131,13 +131,13 @@ def test_cached_features_are_those_of_the_live_encoder_for_each_view(prepared, f
     encoder = build_encoder(network, fetch(network.pretrained))
     for views in ("plain", "flipped"), ("plain",):
         encode(prepared, tmp_path / f"{len(views)}.npz", encoder, views, CPU)
-    with open_dataset(prepared, tmp_path / "2.npz") as data:
-        batch = data.batch([3, 3], [False, True])
+    with dataset(prepared, tmp_path / "2.npz") as data:
+        batch = data.batch([3, 3], [View(), View(flipped=True)])
     inputs = batch.inputs(CPU)
-    assert torch.equal(batch.target[0].flip(1), batch.target[1])
+    assert torch.equal(batch.values[0].flip(1), batch.values[1])
     torch.testing.assert_close(inputs.encoded, Trunk(encoder).encode(inputs.image), atol=4e-3, rtol=0)
-    with open_dataset(prepared, tmp_path / "1.npz") as data:
-        assert data.batch([3, 3], [False, True]).encoded is None
+    with dataset(prepared, tmp_path / "1.npz") as data:
+        assert data.batch([3, 3], [View(), View(flipped=True)]).encoded is None
 
 
 def test_a_frozen_encoder_is_not_stored_and_other_weights_under_its_name_are_refused(trained, frozen, tmp_path):
@@ -177,7 +177,7 @@ def test_the_paper_recipe_starts_from_the_published_resnet_and_fine_tunes_it(tmp
 def test_follow_up_steps_bound_only_a_training_that_starts_from_another_run(prepared, trained):
     changes = "training.follow_up_steps=7", "method.epoch_share=1"
     teacher, student = small_runs("distilled", *changes, epochs=3)
-    with open_dataset(prepared) as data:
+    with dataset(prepared) as data:
         history = train(student, data, None, CPU, source=trained("bcvae")).description.history
         whole = train(teacher, data, None, CPU).description.history
     per_epoch = whole[0]["step"]
@@ -191,8 +191,8 @@ def test_follow_up_steps_bound_only_a_training_that_starts_from_another_run(prep
 
 def test_imitation_is_judged_on_a_bounded_number_of_images(prepared, trained, monkeypatch):
     def measured():
-        with open_dataset(prepared) as data:
-            found = distillation.imitation(load_model(trained("distilled")), data, CPU, 0)
+        with dataset(prepared) as data:
+            found = distillation.agreement_with_teacher(load_model(trained("distilled")), data, CPU, 0)
         return np.array([image["correlation.teacher_total"] for image in found])
 
     whole = measured()

@@ -1,9 +1,10 @@
 """A few seeded steps of each task and of each choice on each axis, and the maps and scores that they lead to.
 
-To record them again, after a change that is meant to alter results: PYTHONPATH=tests python tests/golden/cases.py
+To record new cases, or cases that a change is meant to alter: PYTHONPATH=tests python tests/golden/cases.py NAME...
 """
 
 import json
+import sys
 import tempfile
 from pathlib import Path
 
@@ -31,6 +32,17 @@ CASES = {f"{task}-{method}": (task, method) for task in ("sod", "depth", "deblur
     "deblur-deepdeblur": ("deblur", "md", "network.encoder={kind: deepdeblur, width: 4, blocks: 2}"),
     "deblur-mprnet": ("deblur", "md", "network.encoder={kind: mprnet, width: 8, blocks: 2}"),
     "deblur-augmented": ("deblur", "md", "training.augment={turn: true, swap_colours: true, reblur: 0.5}"),
+    "binary-patches": (
+        "binary",
+        "md",
+        "network={size: null, tile: 32, decoder: {kind: fine}}",
+        "training.patch=[32, 32]",
+    ),
+    "multiclass-augmented": ("multiclass", "bgan", AUGMENTED, "network.decoder={kind: fine, width: 8}"),
+    **{
+        f"multiclass-{method}": ("multiclass", method)
+        for method in ("kendall_gal", "consistency", "distilled", "smoothed")
+    },
 }
 # At the demo's rate, rounding would grow faster than the tolerance allows.
 GENTLY = ("training.learning_rate=3e-4", "training.validation_fraction=0.2")
@@ -48,8 +60,9 @@ def fingerprint(case, folder):
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    lines = []
-    for name in CASES:
+    recorded = json.loads(RECORDED.read_text())
+    for name in sys.argv[1:]:
         with tempfile.TemporaryDirectory() as scratch:
-            lines.append(f"{json.dumps(name)}: {json.dumps(fingerprint(name, Path(scratch)))}")
+            recorded[name] = fingerprint(name, Path(scratch))
+    lines = (f"{json.dumps(name)}: {json.dumps(recorded[name])}" for name in CASES)
     RECORDED.write_text("{\n" + ",\n".join(lines) + "\n}\n")

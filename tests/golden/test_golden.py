@@ -1,4 +1,4 @@
-"""Training and sampling still give what release fea731d gave."""
+"""Training and sampling still give what release fea731d gave, and what later tasks gave when they were added."""
 
 import json
 from typing import get_args

@@ -6,17 +6,15 @@ import numpy as np
 import pytest
 import torch
 from scipy.stats import spearmanr
-from support import small_runs
+from support import dataset, small_runs, task_for
 
 from denseuq.config.study import Scenes
 from denseuq.data.prepared import prepare
 from denseuq.data.scenes import write_scenes
-from denseuq.engine.batches import open_dataset
 from denseuq.engine.device import Device
 from denseuq.engine.runs import load_model, save_run
 from denseuq.engine.sampling import sample
 from denseuq.engine.training import train
-from denseuq.tasks import targets_of
 
 CPU = Device(torch.device("cpu"), bfloat16=False)
 
@@ -25,7 +23,7 @@ def prepared_scenes(folder, count, seed, targets="targets"):
     write_scenes(Scenes(count=count, seed=seed, side=48, ambiguous=1), folder / "scenes")
     for path in (folder / "scenes" / targets).iterdir():
         path.replace(folder / "scenes/targets" / path.name)
-    prepare(folder / "scenes", folder / "prepared.npz", targets_of("sod").read_target, (32, 32))
+    prepare(folder / "scenes", folder / "prepared.npz", task_for("sod").targets, (32, 32))
     return folder / "prepared.npz"
 
 
@@ -41,7 +39,7 @@ def learnt(tmp_path_factory):
         settings = small_runs(method, "training.batch_size=8", *changes, epochs=epochs)[-1]
         source = run(settings.method.of) if settings.method.of else None
         out = tmp_path_factory.mktemp("run") / method
-        with open_dataset(prepared) as data:
+        with dataset(prepared) as data:
             save_run(train(settings, data, None, CPU, source=source), out)
         return out
 
@@ -51,9 +49,9 @@ def learnt(tmp_path_factory):
 @pytest.fixture(scope="module")
 def unseen(tmp_path_factory):
     """New scenes, and each pixel's true probability of foreground."""
-    with open_dataset(prepared_scenes(tmp_path_factory.mktemp("unseen"), 24, seed=2, targets="probability")) as data:
+    with dataset(prepared_scenes(tmp_path_factory.mktemp("unseen"), 24, seed=2, targets="probability")) as data:
         batch = data.batch(range(24))
-    return batch.inputs(CPU), batch.target / 255
+    return batch.inputs(CPU), batch.values / 255
 
 
 def stacked(model, inputs, name):

@@ -6,6 +6,7 @@ from scipy.integrate import quad
 from scipy.special import expit
 from scipy.stats import norm
 from skimage.metrics import structural_similarity
+from support import task_for
 from torch.distributions import Normal
 
 from denseuq.config.method import Attenuation, LogitNoise
@@ -15,7 +16,8 @@ from denseuq.methods.noise import attenuation, logit_noise
 from denseuq.methods.taught.consistency import cross_entropy, dissimilarity
 from denseuq.methods.weights.masks import channel_masks
 from denseuq.networks.seam import Features
-from denseuq.tasks.binary import objective
+
+objective = task_for("sod").objective
 
 
 def test_the_kl_is_that_of_torch_and_stays_finite_under_wild_encoders():
@@ -34,7 +36,10 @@ def test_the_kl_is_that_of_torch_and_stays_finite_under_wild_encoders():
     ("form", "loss", "best"), [("free", 0.2, 0.2), ("free", 3.0, 3.0), ("paper", 3.0, 3.0), ("paper", 0.2, 1.0)]
 )
 def test_the_best_temperature_is_the_loss_but_the_papers_cannot_go_below_one(form, loss, best):
-    head, raw = attenuation.Noise(Attenuation(kind="attenuation", temperature=form)), torch.linspace(-12, 12, 9601)
+    head, raw = (
+        attenuation.Noise(Attenuation(kind="attenuation", temperature=form), objective),
+        torch.linspace(-12, 12, 9601),
+    )
     attenuated = head.pixel_loss(lambda output, target: loss, raw)(None, None)
     assert head.log_temperature(raw[attenuated.argmin()]).exp().item() == pytest.approx(best, rel=0.01)
     assert attenuated.min().item() == pytest.approx(loss / best + math.log(best), abs=1e-3)
@@ -42,7 +47,7 @@ def test_the_best_temperature_is_the_loss_but_the_papers_cannot_go_below_one(for
 
 def test_the_sampled_logit_loss_and_its_prediction_are_those_of_the_mean_probability():
     torch.manual_seed(0)
-    head = logit_noise.Noise(LogitNoise(kind="logit_noise", samples=100_000))
+    head = logit_noise.Noise(LogitNoise(kind="logit_noise", samples=100_000), objective)
     logit, raw = torch.full((1, 1, 1, 1), -2.0), torch.full((1, 1, 1, 1), math.log(math.expm1(3)))  # sigma = 3
     mean = quad(lambda noise: expit(-2 + 3 * noise) * norm.pdf(noise), -9, 9)[0]
     loss = head.pixel_loss(objective.pixel_loss, raw)(logit, torch.ones_like(logit))

@@ -2,14 +2,13 @@
 
 import pytest
 import torch
-from support import small_runs
+from support import all_labelled, dataset, small_runs, task_for
 
-from denseuq.engine.batches import open_dataset
 from denseuq.engine.device import Device
 from denseuq.engine.runs import copied, load_model, read_tensors
 from denseuq.engine.sampling import sample
+from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.losses import losses, task_loss
-from denseuq.methods.model import Model
 from denseuq.methods.passes import TrainingBatch
 
 CPU = Device(torch.device("cpu"), bfloat16=False)
@@ -17,20 +16,20 @@ CPU = Device(torch.device("cpu"), bfloat16=False)
 
 @pytest.fixture
 def batch(prepared):
-    with open_dataset(prepared) as data:
+    with dataset(prepared) as data:
         batch = data.batch([4, 7, 9])
-    return TrainingBatch(batch.inputs(CPU), batch.target[:, None] / 255, batch.indices, progress=1)
+    return TrainingBatch(batch.inputs(CPU), batch.target(task_for("sod").objective, CPU), batch.indices, progress=1)
 
 
 def model_of(method, *changes):
     torch.manual_seed(0)
-    return Model(small_runs(method, *changes)[-1], None, images=20).train()
+    return ConfiguredModel(small_runs(method, *changes)[-1], None, images=20).train()
 
 
 def gradients(model, batch, device=CPU):
     torch.manual_seed(1)
     with device.autocast():
-        loss = losses(model, batch)["loss"]
+        loss = losses(model, batch, model.settings.training)["loss"]
     assert all(weight.grad is None for weight in model.parameters()), "an inner step left a gradient"
     loss.backward()
     return {name: w.grad for name, w in model.named_parameters() if w.grad is not None and w.grad.any()}
@@ -54,17 +53,17 @@ def test_the_adversarial_term_alone_moves_the_generator_and_leaves_the_discrimin
 
 def test_the_adversarial_term_pushes_towards_what_the_discriminator_calls_real(batch):
     gan = model_of("cgan").latent
-    prediction = torch.rand_like(batch.target).requires_grad_()
-    (gradient,) = torch.autograd.grad(gan.judge(prediction, batch)["loss"], prediction)
+    logits = torch.randn_like(batch.target.values).requires_grad_()
+    (gradient,) = torch.autograd.grad(gan.adversarial_loss(logits, batch)["loss"], logits)
     realness = gan.discriminator.bind(batch.inputs.image)
-    assert realness(prediction - 0.1 * gradient.sign()).mean() > realness(prediction).mean()
+    assert realness((logits - 0.1 * gradient.sign()).sigmoid()).mean() > realness(logits.sigmoid()).mean()
 
 
 @pytest.mark.parametrize("method", ["abp", "ebm"])
 def test_inner_steps_neither_rerun_the_encoder_nor_touch_normalisation_statistics(method, batch):
     model, calls = model_of(method, "network.decoder={kind: light, width: 16}"), []
     model.networks[0].trunk.register_forward_hook(lambda *_: calls.append(1))
-    losses(model, batch)
+    losses(model, batch, model.settings.training)
     assert len(calls) == 1
     assert {int(count) for name, count in model.named_buffers() if name.endswith("num_batches_tracked")} == {1}
 
@@ -119,11 +118,11 @@ def test_the_kl_is_not_annealed_twice_and_keeps_pace_with_the_loss(method, struc
     monkeypatch.setattr("denseuq.methods.losses.task_loss", lambda *_: torch.zeros(()))
     model = model_of(method, f"training.structure_weight={structure}")
     model.refinement = None
-    terms = losses(model, TrainingBatch(batch.inputs, batch.target, batch.indices, progress=0))
+    terms = losses(model, TrainingBatch(batch.inputs, batch.target, batch.indices, progress=0), model.settings.training)
     assert terms["loss"].item() == pytest.approx(weight * terms["kl"].item())
 
 
 def test_smoothed_labels_are_best_met_short_of_certainty():
     model, logits = model_of("smoothed", "training.structure_weight=0"), torch.full((1, 1, 4, 4), 2.0).requires_grad_()
-    task_loss(model, [logits], torch.ones_like(logits)).backward()
+    task_loss(model, [logits], all_labelled(torch.ones_like(logits)), model.settings.training).backward()
     assert logits.grad.sum().item() == pytest.approx(torch.tensor(2.0).sigmoid().item() - 0.99)

@@ -13,6 +13,7 @@ from project import Project
 from support import ROOT
 
 import denseuq
+from denseuq.study.recomputing import KEY
 
 pytestmark = pytest.mark.release
 
@@ -63,8 +64,12 @@ def test_a_finished_study_is_kept_and_extended_by_its_own_rules(released):
     assert released.due("claims") <= {"tables/all", "figures/all", "report/all"}
     released.run("snakemake", "--config", "tasks=sod", "variants=tiny", "methods=se", "seeds=0")
     after = released.metrics(None, "mini")
-    assert_holds([row for row in after if row["method"] != "se"], before)
-    assert len(after) > len(before)
+
+    def by_key(rows):  # a later release may add scores
+        return {tuple(map(row.get, KEY)): row for row in rows}
+
+    assert_holds(by_key(after), by_key(before))
+    assert any(row["method"] == "se" for row in after)
     assert "problems: 0" in released.run("denseuq", "verify", "--study", "mini")
 
 

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import SHARED, needs_shared
+from support import SHARED, needs_shared, task_for
 
+from denseuq.data.target import Target
 from denseuq.metrics.agreement import UNDEFINED
 from denseuq.metrics.statistics import collect, save_statistics
 from denseuq.report.export import metrics_csv
@@ -14,7 +15,7 @@ from denseuq.report.panels import scale_top
 from denseuq.report.paper import paper_scores
 from denseuq.report.results import Result, read_results
 from denseuq.report.tables import study_tables
-from denseuq.tasks import ScoringOptions, scoring_of
+from denseuq.tasks.scoring import ScoringOptions
 
 
 def result(method="md", seed=0, mean_f=0.8, dataset="DUTS-TE", **kinds):
@@ -51,7 +52,9 @@ def test_each_family_has_its_table_headed_by_the_plain_network():
 
 def measured(**levels):
     planes = {name: np.full((4, 4), value, np.float32) for name, value in {"mean": 0.5, "total": 0.1, **levels}.items()}
-    return scoring_of("sod").measure_image("x", planes, np.eye(4, dtype=np.uint8) * 255, np.zeros((4, 4), int), ScoringOptions())
+    return task_for("sod").scoring.measure_image(
+        "x", planes, Target.of(np.eye(4, dtype=np.uint8) * 255), np.zeros((4, 4), int), ScoringOptions()
+    )
 
 
 def stored_and_read(run, rows, path):

@@ -4,30 +4,32 @@ import torch
 from scipy.ndimage import convolve, uniform_filter1d
 from skimage.data import astronaut
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
-from support import SHARED, needs_shared, small_runs
+from support import SHARED, all_labelled, needs_shared, small_runs, task_for, training
 
 from denseuq.commands.options import resolve
 from denseuq.commands.score import score
 from denseuq.config.recipe import Augment
 from denseuq.config.study import Scoring
+from denseuq.data.target import Target
 from denseuq.engine.augmentation import augmented
 from denseuq.engine.device import Device
 from denseuq.engine.sampling import sample
 from denseuq.engine.tiles import tiles
+from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.losses import task_loss
-from denseuq.methods.model import Model
 from denseuq.networks.network import Network
 from denseuq.networks.seam import Inputs
-from denseuq.tasks import ScoringOptions
-from denseuq.tasks.deblurring import objective, scoring
+from denseuq.tasks.deblurring import objective
+from denseuq.tasks.scoring import ScoringOptions
 
 SHARP = astronaut()[:256, 128:384]
+scoring, loss = task_for("deblur").scoring, task_for("deblur").objective.loss
 CPU = Device(torch.device("cpu"), bfloat16=False)
 
 
 def measured(predicted, protocol=None, **planes):
     return scoring.measure_image(
-        "x", {"mean": np.float32(predicted / 255), **planes}, SHARP, None, ScoringOptions(protocol=protocol)
+        "x", {"mean": np.float32(predicted / 255), **planes}, Target.of(SHARP), None, ScoringOptions(protocol=protocol)
     )
 
 
@@ -57,7 +59,9 @@ def test_a_flat_prediction_is_counted_as_not_aligned(grey):
 @needs_shared
 def test_the_blurred_gopro_sample_has_its_recorded_psnr():
     folder = SHARED / "deblur/gopro/test"
-    assert score(folder / "images", folder, "deblur", None, Scoring())["psnr"] == pytest.approx(24.53, abs=0.005)
+    assert score(folder / "images", folder, task_for("deblur"), None, Scoring())["psnr"] == pytest.approx(
+        24.53, abs=0.005
+    )
 
 
 @pytest.mark.parametrize(("variant", "count"), [(None, 11_721_321), ("mprnet", 20_127_073)])
@@ -82,7 +86,9 @@ def test_any_size_comes_back_at_each_scale(kind, factors, size):
 def test_the_losses_by_hand():
     target, off = torch.full((1, 3, 8, 8), 0.5), torch.full((1, 3, 4, 4), 0.52)
     expected = {objective.l1: 0.02, objective.mse: 0.02**2 / 0.08, objective.charbonnier: (0.02**2 + 1e-6) ** 0.5}
-    assert {term: objective.loss(off, target, term).item() for term in expected} == pytest.approx(expected, rel=1e-4)
+    assert {
+        term: loss(off, all_labelled(target), term, training(structure_weight=0)).item() for term in expected
+    } == pytest.approx(expected, rel=1e-4)
 
 
 def test_the_edge_loss_is_on_a_laplacian_pyramids_finest_level():
@@ -91,21 +97,29 @@ def test_the_edge_loss_is_on_a_laplacian_pyramids_finest_level():
     doubled[:, ::2, ::2] = 4 * convolve(image, kernel, mode="nearest")[:, ::2, ::2]
     edges, output = image - convolve(doubled, kernel, mode="nearest"), torch.tensor(image)[None]
     expected = np.sqrt(image**2 + 1e-6).mean() + 0.05 * np.sqrt(edges**2 + 1e-6).mean()
-    assert objective.loss(output, 0 * output, objective.charbonnier, 0.05).item() == pytest.approx(expected)
+    assert loss(
+        output, all_labelled(0 * output), objective.charbonnier, training(structure_weight=0.05)
+    ).item() == pytest.approx(expected)
 
 
 def test_every_stage_enters_the_loss():
-    model = Model(small_runs("base", "training.pixel_loss=l1", task="deblur")[0], None, 1)
+    model = ConfiguredModel(small_runs("base", "training.pixel_loss=l1", task="deblur")[0], None, 1)
     outputs = [torch.full((1, 3, side, side), side / 100) for side in (8, 4, 2)]
-    assert task_loss(model, outputs, torch.zeros(1, 3, 8, 8)).item() == pytest.approx(0.14)
+    assert task_loss(
+        model, outputs, all_labelled(torch.zeros(1, 3, 8, 8)), model.settings.training
+    ).item() == pytest.approx(0.14)
 
 
 def test_a_sharp_image_is_augmented_exactly_as_its_blurred_one():
     torch.manual_seed(0)
     picture = torch.rand(16, 3, 8, 8)
-    image, target = augmented(picture, picture, Augment(turn=True, swap_colours=True, colour=0.2, crop=0.1), "picture")
+    image, (target, _) = augmented(
+        picture, all_labelled(picture), Augment(turn=True, swap_colours=True, colour=0.2, crop=0.1), "image"
+    )
     torch.testing.assert_close(image, target)
-    turned, _ = augmented(picture[:1].repeat(64, 1, 1, 1), picture[:1].repeat(64, 1, 1, 1), Augment(turn=True))
+    turned, _ = augmented(
+        picture[:1].repeat(64, 1, 1, 1), all_labelled(picture[:1].repeat(64, 1, 1, 1)), Augment(turn=True), "image"
+    )
     assert len(turned.unique(dim=0)) == 4
 
 
@@ -113,7 +127,7 @@ def test_reblurring_smears_a_point_along_a_centred_line_and_keeps_its_light():
     torch.manual_seed(0)
     point = torch.zeros(200, 3, 33, 33)
     point[..., 16, 16] = 1
-    image, target = augmented(0 * point, point, Augment(reblur=0.3), "picture")
+    image, (target, _) = augmented(0 * point, all_labelled(point), Augment(reblur=0.3), "image")
     smears = image[image.sum((1, 2, 3)) > 0][:, 0]
     assert torch.equal(target, point) and 45 < len(smears) < 75
     torch.testing.assert_close(smears.sum((1, 2)), torch.ones(len(smears)))
@@ -125,9 +139,11 @@ def test_reblurring_smears_a_point_along_a_centred_line_and_keeps_its_light():
 
 
 @pytest.mark.parametrize("size", [(1, 256), (257, 352), (600, 353)])
-def test_tiles_yield_each_pixel_once(size):
+@pytest.mark.parametrize("whole", [False, True])
+def test_tiles_yield_each_pixel_once(size, whole):
     places, counts = np.arange(size[0] * size[1]).reshape(size), np.zeros(size)
-    for read, kept, inside in tiles(size, 256):
+    for read, kept, inside in tiles(size, 256, whole):
+        assert not whole or places[read].shape == tuple(min(side, 256) for side in size)
         assert max(places[read].shape) <= 256 and np.array_equal(places[read][inside], places[kept])
         counts[kept] += 1
     assert (counts == 1).all()
@@ -138,7 +154,7 @@ def test_tiles_share_their_draws_and_so_equal_the_whole(method):
     image, found = torch.rand(1, 3, 40, 500, generator=torch.Generator().manual_seed(0)), []
     for tile in "null", 256:
         torch.manual_seed(0)
-        model = Model(small_runs(method, f"network.tile={tile}", task="deblur")[0], None, 1)
+        model = ConfiguredModel(small_runs(method, f"network.tile={tile}", task="deblur")[0], None, 1)
         found.append(vars(sample(model, Inputs(image), CPU, 0)[0]))
     for name in "mean", "within_draws", "between_weights", "between_latents":
         np.testing.assert_allclose(

@@ -5,16 +5,34 @@ import pytest
 import torch
 from PIL import Image
 from scipy.ndimage import gaussian_filter
-from support import SHARED, needs_shared
+from support import SHARED, dataset, needs_shared, task_for, training
 
 from denseuq import InputError
+from denseuq.config.labels import Labels
 from denseuq.config.recipe import Augment
-from denseuq.data.prepared import open_prepared, prepare
+from denseuq.data.prepared import prepare
+from denseuq.data.target import Target
 from denseuq.engine.augmentation import augmented
+from denseuq.engine.device import Device
 from denseuq.metrics.statistics import collect
-from denseuq.tasks import ScoringOptions, with_scale
-from denseuq.tasks.depth import objective, scoring
-from denseuq.tasks.depth.targets import read_target
+from denseuq.tasks.depth import scoring as protocols
+from denseuq.tasks.depth.objective import dissimilarity
+from denseuq.tasks.depth.targets import read_metres
+from denseuq.tasks.objective import TargetBatch
+from denseuq.tasks.registry import task_of
+from denseuq.tasks.scoring import ScoringOptions
+
+DEPTH = task_for("depth")
+objective, scoring = DEPTH.objective, DEPTH.scoring
+
+
+def loss(output, metres, structure_weight=1):
+    return objective.loss(
+        output,
+        TargetBatch(metres, (metres > 0).float()),
+        objective.pixel_loss,
+        training(structure_weight=structure_weight),
+    )
 
 
 def saved(path, values, dtype):
@@ -25,7 +43,16 @@ def saved(path, values, dtype):
 
 def scores(*images, protocol=None):
     rows = [
-        ("x", scoring.measure_image("x", {"mean": np.float32(mean)}, np.float32(true), None, ScoringOptions(protocol=protocol)))
+        (
+            "x",
+            scoring.measure_image(
+                "x",
+                {"mean": np.float32(mean)},
+                DEPTH.targets.from_array(np.float32(true)),
+                None,
+                ScoringOptions(protocol=protocol),
+            ),
+        )
         for mean, true in images
     ]
     return collect(rows).scores(scoring.summarise)
@@ -36,10 +63,10 @@ def planes(*rows):
 
 
 def test_every_encoding_reads_as_metres(tmp_path):
-    assert read_target(saved(tmp_path / "a.png", [[0, 2000, 40_000]], np.uint16)).tolist() == [[0, 2, 40]]
-    assert read_target(saved(tmp_path / "b.png", [[512]], np.uint16), 256).item() == 2
-    assert read_target(saved(tmp_path / "c.png", [[51]], np.uint8), 25.5).item() == 2
-    assert read_target(saved(tmp_path / "d.tif", [[np.nan, -1, np.inf, 2]], np.float32), 1).tolist() == [[0, 0, 0, 2]]
+    assert read_metres(saved(tmp_path / "a.png", [[0, 2000, 40_000]], np.uint16)).tolist() == [[0, 2, 40]]
+    assert read_metres(saved(tmp_path / "b.png", [[512]], np.uint16), 256).item() == 2
+    assert read_metres(saved(tmp_path / "c.png", [[51]], np.uint8), 25.5).item() == 2
+    assert read_metres(saved(tmp_path / "d.tif", [[np.nan, -1, np.inf, 2]], np.float32), 1).tolist() == [[0, 0, 0, 2]]
 
 
 @pytest.mark.parametrize(
@@ -52,24 +79,25 @@ def test_every_encoding_reads_as_metres(tmp_path):
 )
 def test_depth_of_unknown_unit_is_refused(tmp_path, values, dtype, cause):
     with pytest.raises(InputError, match=rf"odd\.tif: .*{cause}"):
-        read_target(saved(tmp_path / "odd.tif", values, dtype))
+        read_metres(saved(tmp_path / "odd.tif", values, dtype))
 
 
 @pytest.mark.parametrize(("task", "scale"), [("sod", 256), ("depth", 0), ("depth", math.nan)])
 def test_a_scale_that_means_nothing_is_refused(task, scale):
-    with pytest.raises(InputError, match="depth scale"):
-        with_scale(read_target, task, scale)
+    with pytest.raises(InputError, match="depth_scale"):
+        task_of(task, Labels.read({"depth_scale": scale}, "options"))
 
 
 def test_resizing_and_rotating_never_blend_a_depth_with_a_gap(tmp_path):
     sparse = 4000 * (np.random.default_rng(0).random((50, 70)) < 0.3)
     saved(tmp_path / "targets/a.png", sparse, np.uint16)
     saved(tmp_path / "images/a.png", sparse, np.uint8)
-    prepare(tmp_path, tmp_path / "out.npz", read_target, (32, 32))
-    with open_prepared(tmp_path / "out.npz") as store:
-        target = objective.target_tensor(torch.from_numpy(store[0]["target"][None]))
-    _, turned = augmented(torch.rand(1, 3, 32, 32), target, Augment(rotate=30, crop=0.2), objective.TARGET_KIND)
-    assert target.unique().tolist() == turned.unique().tolist() == [0, 4]
+    prepare(tmp_path, tmp_path / "out.npz", DEPTH.targets, (32, 32))
+    with dataset(tmp_path / "out.npz", task="depth") as data:
+        target = data.batch([0]).target(objective, Device(torch.device("cpu"), bfloat16=False))
+    _, turned = augmented(torch.rand(1, 3, 32, 32), target, Augment(rotate=30, crop=0.2), objective.resampling)
+    assert target.values.unique().tolist() == turned.values.unique().tolist() == [0, 4]
+    assert torch.equal(turned.labelled > 0, turned.values > 0)
 
 
 def test_accuracy_by_hand():
@@ -86,7 +114,7 @@ def test_accuracy_by_hand():
 def test_a_near_pixel_that_is_wrong_by_its_ratio_shows_in_the_relative_deviation():
     maps = {"mean": np.float32([[1, 1, 8, 8]]), "total": np.float32([[0.3, 0.2, 0.5, 1.2]]) ** 2}
     true, regions = np.float32([[1.5, 1, 8.5, 9]]), np.arange(4)[None]
-    row = scoring.measure_image("x", maps, true, regions, ScoringOptions((0.5, 0.5), scale=1))
+    row = scoring.measure_image("x", maps, Target.of(true), regions, ScoringOptions((0.5, 0.5), scale=1))
     found = collect([("x", row)]).scores(scoring.summarise)
     assert (found["error_auroc"], found["error_auroc_relative"]) == pytest.approx((1 / 3, 1))
     assert (found["pavpu"], found["pavpu_relative"]) == pytest.approx((2 / 4, 1))
@@ -104,17 +132,17 @@ def test_the_benchmarks_crops_and_caps(protocol, size, window, cap):
     expected, target = np.zeros(size, bool), np.full(size, cap / 2)
     expected[window] = True
     target[200, 200], expected[200, 200] = cap + 1, False
-    assert np.array_equal(scoring.scored_pixels(target, protocol), expected)
+    assert np.array_equal(protocols.scored_pixels(target, protocol), expected)
     assert scores((np.full(size, 1000), target), protocol=protocol)["abs_rel"] == 1
 
 
 def test_the_loss_by_hand():
     # Inverse depths 10, 5, missing and 2 against a prediction of 5 everywhere.
     target, output = planes([1, 2], [0, 5]), torch.full((1, 1, 2, 2), math.log(2 / 3))
-    assert objective.loss(output, target, structure_weight=0).item() == pytest.approx(0.1 * (5 + 0 + 3) / 3)
+    assert loss(output, target, structure_weight=0).item() == pytest.approx(0.1 * (5 + 0 + 3) / 3)
     known = (target > 0).float()
-    ssim = (objective.dissimilarity(5 + 0 * target, 10 / target.clamp_min(1), known) * known).sum() / 3
-    assert objective.loss(output, target).item() == pytest.approx(0.1 * 8 / 3 + 5 + 3 + ssim.item())
+    ssim = (dissimilarity(5 + 0 * target, 10 / target.clamp_min(1), known) * known).sum() / 3
+    assert loss(output, target).item() == pytest.approx(0.1 * 8 / 3 + 5 + 3 + ssim.item())
 
 
 def test_the_ssim_term_is_the_usual_one_away_from_the_border():
@@ -122,7 +150,7 @@ def test_the_ssim_term_is_the_usual_one_away_from_the_border():
 
     x, y = gaussian_filter(np.random.default_rng(0).random((2, 30, 40)) * 100, 0.7)
     settings = {"gaussian_weights": True, "use_sample_covariance": False, "data_range": 100, "full": True}
-    ours = objective.dissimilarity(planes(*x.tolist()), planes(*y.tolist()), torch.ones(1, 1, 30, 40))[0, 0]
+    ours = dissimilarity(planes(*x.tolist()), planes(*y.tolist()), torch.ones(1, 1, 30, 40))[0, 0]
     np.testing.assert_allclose(
         1 - 2 * ours[5:-5, 5:-5], structural_similarity(x, y, **settings)[1][5:-5, 5:-5], atol=1e-4
     )
@@ -133,14 +161,16 @@ def test_missing_depths_reach_neither_the_loss_nor_its_gradient(share):
     torch.manual_seed(0)
     target = (1 + torch.rand(2, 1, 20, 20)) * (torch.rand(2, 1, 20, 20) < share)
     output = torch.randn(2, 1, 20, 20, requires_grad=True)
-    (gradient,) = torch.autograd.grad(objective.loss(output, target), output)
+    (gradient,) = torch.autograd.grad(loss(output, target), output)
     assert torch.equal(gradient != 0, target > 0) and gradient.isfinite().all()
-    assert objective.loss(objective.to_output(target) + 5 * (target == 0), target).item() == pytest.approx(0, abs=1e-5)
+    assert loss(objective.to_output(target) + 5 * (target == 0), target).item() == pytest.approx(0, abs=1e-5)
 
 
 def test_a_discriminator_sees_no_gaps():
     target = 6 * (torch.rand(1, 1, 21, 30, generator=torch.Generator().manual_seed(0)) < 0.05)
-    torch.testing.assert_close(objective.pictured(target.float()), torch.full((1, 1, 21, 30), 2 / 3))
+    torch.testing.assert_close(
+        objective.target_picture(TargetBatch(target.float(), target / 6)), torch.full((1, 1, 21, 30), 2 / 3)
+    )
 
 
 def test_a_variance_is_in_square_metres():
@@ -152,6 +182,6 @@ def test_a_variance_is_in_square_metres():
 
 @needs_shared
 def test_real_kitti_is_sparse_and_within_its_cap():
-    depth = read_target(SHARED / "depth/kitti/targets/0000000005.png", 256)
+    depth = read_metres(SHARED / "depth/kitti/targets/0000000005.png", 256)
     assert 0.05 < (depth > 0).mean() < 0.5 and 1 < depth[depth > 0].min() < depth.max() < 90
     assert scores((np.where(depth > 0, 1.1 * depth, 1), depth))["abs_rel"] == pytest.approx(0.1)

@@ -7,26 +7,29 @@ import pytest
 import torch
 from scipy.integrate import quad
 from scipy.stats import norm
+from support import all_labelled, small_runs, task_for
 from support import denseuq as command
-from support import small_runs
 
 import denseuq
 from denseuq.commands.score import score
 from denseuq.commands.train import train_run
+from denseuq.config.labels import Labels
 from denseuq.config.study import Scenes, Scoring
 from denseuq.data.scenes import write_scenes
 from denseuq.engine.calibration import calibration_of
 from denseuq.engine.runs import read_description
+from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.losses import losses
-from denseuq.methods.model import Model
 from denseuq.methods.noise.gaussian import Gaussian, negative_log_likelihood
 from denseuq.methods.passes import TrainingBatch
 from denseuq.metrics.intervals import interval_scores, interval_sums
-from denseuq.metrics.uncertainty_scores import map_scores
 from denseuq.metrics.statistics import collect
+from denseuq.metrics.uncertainty_scores import map_scores
 from denseuq.networks.seam import Inputs
-from denseuq.tasks import ScoringOptions, objective_of, targets_of
+from denseuq.tasks.objective import TargetBatch
+from denseuq.tasks.registry import task_of
 from denseuq.tasks.regression import judge_variances
+from denseuq.tasks.scoring import ScoringOptions
 from denseuq.uncertainty.draws import Draw
 from denseuq.uncertainty.maps import Moments, pack, unpack_maps, unpack_moments
 
@@ -67,32 +70,39 @@ def test_equation_7():
     assert negative_log_likelihood(torch.tensor(3.0), torch.tensor(4.0).log()).item() == pytest.approx(
         9 / 8 + math.log(2)
     )
-    head, zeros = Gaussian(objective_of("deblur")), torch.zeros(1, 3, 1, 1)
+    head, zeros = Gaussian(task_for("deblur").objective), torch.zeros(1, 3, 1, 1)
     assert head.pixel_loss(None, torch.tensor(-100.0))(zeros + 1, zeros).isfinite().all()
 
 
 @pytest.mark.parametrize(("task", "centre", "deviation"), [("deblur", 0.5, 0.1), ("depth", 5, 0.05)])
 def test_a_head_settles_on_the_variance_of_the_known_residuals(task, centre, deviation):
-    objective, generator = objective_of(task), torch.Generator().manual_seed(0)
-    target = centre + deviation * torch.randn(1, objective.OUTPUT_CHANNELS, 100, 100, generator=generator)
+    objective, generator = task_for(task).objective, torch.Generator().manual_seed(0)
+    target = centre + deviation * torch.randn(1, objective.channels, 100, 100, generator=generator)
     if task == "depth":
         target[..., :50] = 0
     head, output = Gaussian(objective), objective.to_output(torch.full_like(target, centre))
+    target = TargetBatch(target, (target[:, :1] != 0).float())
     raw = torch.zeros(1, 1, 1, 1, requires_grad=True)
     for _ in range(60):
         raw.data -= torch.autograd.grad(head.fit_to_residual(raw, output, target)["loss"], raw)[0]
     draw = objective.prediction(output, head.output_variance(raw))
     assert draw.variance.mean().item() == pytest.approx(deviation**2, rel=0.05)
     either_side = [[Draw(draw.value * factor)] for factor in (0.99, 1.01)]
-    assert head.sampled_level(either_side, target).nanmean().item() == pytest.approx(head.level(raw).item(), rel=0.02)
+    assert target.mean_of(head.sampled_level(either_side, target)[:, None]).item() == pytest.approx(
+        head.level(raw).item(), rel=0.02
+    )
 
 
 @pytest.mark.parametrize("task", ["depth", "deblur"])
 def test_the_fitted_variance_leaves_the_mean_untouched(task):
     torch.manual_seed(0)
-    model = Model(small_runs("base", task=task)[0], None, 2)
-    target = torch.rand(2, model.objective.OUTPUT_CHANNELS, 32, 32)
-    terms = losses(model, TrainingBatch(Inputs(torch.rand(2, 3, 32, 32)), target, torch.arange(2), 1))
+    model = ConfiguredModel(small_runs("base", task=task)[0], None, 2)
+    target = torch.rand(2, model.objective.channels, 32, 32)
+    terms = losses(
+        model,
+        TrainingBatch(Inputs(torch.rand(2, 3, 32, 32)), all_labelled(target), torch.arange(2), 1),
+        model.settings.training,
+    )
     terms["residual_nll"].backward()
     reached = {name for name, weight in model.named_parameters() if weight.grad is not None}
     assert reached == {name for name, _ in model.named_parameters() if ".variance." in name} != set()
@@ -101,7 +111,11 @@ def test_the_fitted_variance_leaves_the_mean_untouched(task):
 @pytest.mark.parametrize(("task", "kind"), [("depth", "depth"), ("deblur", "blur")])
 def test_the_scenes_have_the_noise_that_they_state(tmp_path, task, kind):
     write_scenes(Scenes(kind=kind, count=1, seed=0, ambiguous=1, label_rate=0.5), tmp_path / "a")
-    read, name = targets_of(task).read_target, "scene-0-00000.png"
+    name = "scene-0-00000.png"
+
+    def read(path):
+        return task_for(task).targets.read(path).values[0]
+
     stated = read(tmp_path / "a/deviation" / name)
     if task == "depth":
         for rate in 0, 1:
@@ -124,14 +138,12 @@ def test_predict_writes_what_score_reads(scenes_for, tmp_path, task, metric, opt
     )
     assert metric in trained.stdout, trained.stderr
     assert command("predict", run, data, "--out", out).returncode == 0
-    scale = 256 if options else None
-    from_arrays = score(out, data, task, None, Scoring(), depth_scale=scale)
+    scaled = task_of(task, Labels(depth_scale=256 if options else None))
+    from_arrays = score(out, data, scaled, None, Scoring())
     assert {"pavpu", "nll", "crps", "coverage_90", "ause", "ause_epistemic"} <= from_arrays.keys()
     for path in out.glob("*.npz"):
         path.unlink()
-    assert score(out, data, task, None, Scoring(), depth_scale=scale)[metric] == pytest.approx(
-        from_arrays[metric], rel=1e-3
-    )
+    assert score(out, data, scaled, None, Scoring())[metric] == pytest.approx(from_arrays[metric], rel=1e-3)
 
 
 def test_the_scale_is_a_quantile_of_the_validation_images(trained, scenes_for):
@@ -151,7 +163,12 @@ def test_a_colour_image_is_stored_without_its_zero_planes():
 def test_a_scene_eight_times_as_large_in_a_unit_of_eight_gives_the_same_maps_scaled(scenes_for, tmp_path):
     data, found = scenes_for("depth", 6), []
     for unit in 1, 8:
-        train_run(data, tmp_path / str(unit), small_runs("md", f"network.depth_unit={unit}", task="depth"), 1000 / unit)
+        train_run(
+            data,
+            tmp_path / str(unit),
+            small_runs("md", f"network.depth_unit={unit}", task="depth"),
+            Labels(depth_scale=1000 / unit),
+        )
         maps = denseuq.load(tmp_path / str(unit)).predict(data / "images/scene-7-00000.png")
         found.append([maps.mean / unit, maps.total / unit**2, maps.epistemic / unit**2])
     np.testing.assert_allclose(*found, rtol=1e-4)

@@ -3,18 +3,24 @@ import json
 import numpy as np
 import pytest
 from scipy import ndimage
-from support import SHARED, denseuq, needs_shared
+from support import SHARED, denseuq, needs_shared, task_for
 
+from denseuq.data.target import Target
 from denseuq.metrics.statistics import collect
 from denseuq.metrics.weighted_f import weighted_f
-from denseuq.tasks import ScoringOptions, scoring_of
+from denseuq.tasks.scoring import ScoringOptions
 
-SCORING = scoring_of("sod")
+SCORING = task_for("sod").scoring
 
 
 def scores(*pairs):
     measured = (
-        ("x", SCORING.measure_image("x", {"mean": np.float32(grey) / 255}, np.uint8(mask) * 255, None, ScoringOptions()))
+        (
+            "x",
+            SCORING.measure_image(
+                "x", {"mean": np.float32(grey) / 255}, Target.of(np.uint8(mask) * 255), None, ScoringOptions()
+            ),
+        )
         for grey, mask in pairs
     )
     return collect(measured).scores(SCORING.summarise)

@@ -4,8 +4,8 @@ from scipy.stats import spearmanr
 
 from denseuq.engine.distillation import compare
 from denseuq.metrics.agreement import correlation, correlation_scores
-from denseuq.metrics.uncertainty_scores import judge_maps, map_scores
 from denseuq.metrics.statistics import collect
+from denseuq.metrics.uncertainty_scores import judge_maps, map_scores
 from denseuq.uncertainty.maps import Maps
 
 

@@ -6,16 +6,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 from scipy.stats import entropy
+from support import task_for
 
 from denseuq import InputError, Maps
-from denseuq.calibration.fitting import fit_calibrators, sample_pixels
+from denseuq.calibration.bernoulli import BernoulliCalibrators
 from denseuq.calibration.stored import Calibration, read_calibration
 from denseuq.calibration.temperature import KNOTS, Temperature
+from denseuq.data.target import Target
 from denseuq.metrics.statistics import collect
-from denseuq.tasks import ScoringOptions, scoring_of
+from denseuq.tasks.scoring import ScoringOptions
 from denseuq.uncertainty.maps import planes_of
 
 SIDE = 48
+MASKS = BernoulliCalibrators()
+
+
+def sample_pixels(planes, labels, rng):
+    return MASKS.sample(planes, Target.of(labels * np.uint8(255)), rng)
 
 
 def maps_of(mean, share):
@@ -36,9 +43,9 @@ def images(spoil, count, seed):
 def distances(spoil):
     """The mean distance from the true probabilities on new images, by calibrator."""
     rng = np.random.default_rng(0)
-    fitted = Calibration(**fit_calibrators([sample_pixels(planes_of(m), y, rng) for m, _, y in images(spoil, 150, 1)]))
+    fitted = MASKS.fit([sample_pixels(planes_of(m), y, rng) for m, _, y in images(spoil, 150, 1)], {})
     ((maps, truth, _),) = images(spoil, 1, 2)
-    found = {"none": maps.mean} | dict(fitted.probabilities(planes_of(maps), fitted.names))
+    found = {"none": maps.mean} | {name: MASKS.apply(fitted, name, maps).mean for name in fitted.names}
     return fitted, {name: np.abs(p - truth).mean() for name, p in found.items()}
 
 
@@ -53,9 +60,11 @@ def test_smoothing_undoes_labels_that_are_flipped_at_random():
     rng, samples = np.random.default_rng(0), []
     for maps, _, labels in images(lambda logits, _: expit(logits), 150, 1):
         samples.append(sample_pixels(planes_of(maps), labels ^ (rng.random(labels.shape) < 0.1), rng))
-    fitted = Calibration(**fit_calibrators(samples))
+    fitted = MASKS.fit(samples, {})
     assert fitted.smoothing == pytest.approx(0.2, abs=0.015)
-    assert fitted.apply("smoothing", maps_of(np.array([[1.0, 0.25]]), 0)).mean[0] == pytest.approx([0.9, 0.3], abs=0.01)
+    assert MASKS.apply(fitted, "smoothing", maps_of(np.array([[1.0, 0.25]]), 0)).mean[0] == pytest.approx(
+        [0.9, 0.3], abs=0.01
+    )
 
 
 def test_the_logit_control_undoes_overconfidence_on_one_side_which_one_temperature_cannot():
@@ -69,14 +78,18 @@ def test_only_dense_undoes_overconfidence_that_follows_the_epistemic_map():
 
 
 def test_variance_scaling_restores_the_coverage_of_intervals():
-    rng, depth = np.random.default_rng(0), scoring_of("depth")
+    rng, depth = np.random.default_rng(0), task_for("depth").scoring
     variance = rng.uniform(0.01, 0.1, (200, 200)).astype(np.float32)
     truth = (5 + rng.normal(size=variance.shape) * np.sqrt(variance)).astype(np.float32)
     planes = {"mean": np.full_like(truth, 5), "total": variance / 4}
-    before = collect([("x", depth.measure_image("x", planes, truth, None, ScoringOptions()))]).scores(depth.summarise)
+    before = collect([("x", depth.measure_image("x", planes, Target.of(truth), None, ScoringOptions()))]).scores(
+        depth.summarise
+    )
     assert before["squared_z"] == pytest.approx(4, rel=0.02) and before["coverage_90"] == pytest.approx(0.589, abs=0.01)
     rules = ScoringOptions(calibration=Calibration(variance_factor=before["squared_z"]))
-    after = collect([("x", depth.measure_image("x", planes, truth, None, rules))]).by_calibrator()["variance"]
+    after = collect([("x", depth.measure_image("x", planes, Target.of(truth), None, rules))]).by_calibrator()[
+        "variance"
+    ]
     assert after.scores(depth.summarise)["coverage_90"] == pytest.approx(0.9, abs=0.005)
 
 
@@ -90,9 +103,11 @@ def test_no_calibrator_changes_the_mask_or_the_share_of_a_part(overall, by_logit
     by_cue = dict.fromkeys(("epistemic", "near", "image"), (background, foreground))
     dense = Temperature(overall=overall, by_logit=by_logit, by_cue=by_cue)
     for name in "smoothing", "dense":
-        maps = Calibration(smoothing=smoothing, temperatures={"dense": dense}).apply(name, maps_of(mean, 0.25))
+        maps = MASKS.apply(Calibration(smoothing=smoothing, temperatures={"dense": dense}), name, maps_of(mean, 0.25))
         assert np.array_equal(np.sign(maps.mean - half), np.sign(mean - half))
-        assert np.array_equal(scoring_of("sod").to_image(maps.mean) > 127, scoring_of("sod").to_image(mean) > 127)
+        assert np.array_equal(
+            task_for("sod").scoring.to_image(maps.mean) > 127, task_for("sod").scoring.to_image(mean) > 127
+        )
         np.testing.assert_allclose(maps.total, entropy([maps.mean, 1 - maps.mean], base=2), atol=1e-6)
         np.testing.assert_allclose(maps.epistemic[:, 2:-1], maps.total[:, 2:-1] / 4, rtol=1e-5, atol=1e-30)
         np.testing.assert_allclose(maps.aleatoric + maps.epistemic, maps.total, atol=1e-6)

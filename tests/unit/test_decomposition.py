@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.stats import entropy
+from support import task_for
 
 from denseuq import InputError, Maps, decompose
-from denseuq.tasks import scoring_of
 from denseuq.uncertainty.maps import planes_of
 
 SHAPES = st.tuples(st.integers(1, 5), st.integers(1, 5), st.just(3))
@@ -74,7 +74,7 @@ def test_a_faint_spread_survives_float32():
 def test_a_confident_foreground_keeps_its_faint_maps_as_the_background_does():
     logits = np.array([18.0, 20.0]).reshape(2, 1, 1, 1) * [1, -1]
     exact = decompose(1 / (1 + np.exp(-logits)))
-    maps = scoring_of("sod").resize_maps(Maps(*map(np.float32, planes_of(exact).values())), (1, 2))
+    maps = task_for("sod").scoring.resize_maps(Maps(*map(np.float32, planes_of(exact).values())), (1, 2))
     assert maps.epistemic[0, 0] == pytest.approx(maps.epistemic[0, 1], rel=1e-3) and maps.epistemic[0, 0] > 0
 
 
@@ -104,7 +104,7 @@ def test_bad_input_names_its_cure(arguments, message):
 
 @given(arrays(np.float32, (3, 2, 5, 4), elements=st.floats(0, 1, width=32)), st.sampled_from([(11, 9), (3, 2)]))
 def test_identities_survive_resizing(samples, size):
-    maps = scoring_of("sod").resize_maps(decompose(samples), size)
+    maps = task_for("sod").scoring.resize_maps(decompose(samples), size)
     assert maps.total.shape == size
     assert maps.total == pytest.approx(bits(maps.mean.astype(float)), abs=3e-6)
     assert maps.total == pytest.approx(maps.aleatoric + maps.epistemic, abs=1e-6)

@@ -1,18 +1,21 @@
 import numpy as np
 import pytest
 from scipy.stats import mannwhitneyu
+from support import task_for
 
 from denseuq.config.study import Scenes
 from denseuq.data.corruptions import corrupted
 from denseuq.data.scenes import draw_scene, read_noise, write_scenes
+from denseuq.data.target import Target
 from denseuq.metrics.bootstrap import resampling_weights
 from denseuq.metrics.location import location_scores, location_sums
 from denseuq.metrics.masks import accuracy, brief_accuracy
+from denseuq.metrics.overlap import certain_precision_sums, overlap_scores
 from denseuq.metrics.pooling import as_statistics, best_score, detection_auroc
 from denseuq.metrics.ranking import sparsification
 from denseuq.metrics.recovery import recovery_scores, recovery_sums
 from denseuq.metrics.statistics import collect
-from denseuq.tasks import ScoringOptions, scoring_of
+from denseuq.tasks.scoring import ScoringOptions
 
 RNG = np.random.default_rng
 
@@ -29,7 +32,7 @@ def test_detection_is_the_mann_whitney_statistic_in_every_resample():
 def test_pooling_by_hand():
     mean, total = np.zeros((2, 64, 64), np.float32)
     mean[16:48, 16:48], total[8:16, 8:16] = 1, 0.8
-    scores = scoring_of("sod").image_scores({"mean": mean, "total": total})
+    scores = task_for("sod").scoring.image_scores({"mean": mean, "total": total})
     expected = {"total_mean": 0.0125, "total_per_area": 0.05, "total_per_outline": 0.00625, "control_size": 0.25}
     assert {name: scores[name] for name in expected} == pytest.approx(expected, rel=5e-3)
     assert 0.7 < scores["total_peak"] <= 0.8
@@ -51,8 +54,9 @@ def test_the_review_score_is_the_one_that_follows_the_errors_and_never_a_control
 def test_location_by_hand():
     maps = {"total": [0.9, 0.1, 0.1, 0.9], "aleatoric": [0.3, 0.1, 0, 0], "epistemic": [0.2, 0, 0, 0]}
     predicted, mask, boundary = np.array([[1, 1, 1, 0], [0, 1, 1, 1], [1, 0, 0, 0]], bool)
-    row = location_sums({name: np.array(plane) for name, plane in maps.items()}, predicted, mask, boundary)
-    assert collect([("x", row)]).scores(location_scores) == pytest.approx(
+    maps = {name: np.array(plane) for name, plane in maps.items()}
+    row = location_sums(maps, boundary) | certain_precision_sums(predicted, mask, maps["total"])
+    assert collect([("x", row)]).scores(lambda sums: location_scores(sums) | overlap_scores(sums)) == pytest.approx(
         {"boundary_area": 0.25, "precision": 2 / 3, "precision_certain": 1}
         | {
             "boundary_share_aleatoric": 0.75,
@@ -66,8 +70,10 @@ def test_location_by_hand():
 def test_the_boundary_lies_around_the_true_outline_and_not_the_predicted_one():
     target, aleatoric = np.zeros((120, 160), np.uint8), np.zeros((120, 160), np.float32)
     target[:, 80:], aleatoric[:, 78:90] = 255, 1
-    planes, sod = {"mean": np.zeros_like(aleatoric), "aleatoric": aleatoric}, scoring_of("sod")
-    scores = collect([("x", sod.measure_image("x", planes, target, target * 0, ScoringOptions()))]).scores(sod.summarise)
+    planes, sod = {"mean": np.zeros_like(aleatoric), "aleatoric": aleatoric}, task_for("sod").scoring
+    scores = collect([("x", sod.measure_image("x", planes, Target.of(target), target * 0, ScoringOptions()))]).scores(
+        sod.summarise
+    )
     # The two columns of the outline, and four more on each side.
     assert (scores["boundary_area"], scores["boundary_share_aleatoric"]) == pytest.approx((10 / 160, 7 / 12))
 

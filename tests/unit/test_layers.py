@@ -1,9 +1,11 @@
 """Imports point one way."""
 
+import ast
 import subprocess
 import sys
 
 from denseuq.provenance.sources import PACKAGE, source_hashes
+from denseuq.tasks.registry import TASKS
 
 LAYERS = [
     ["cli"],
@@ -32,7 +34,35 @@ def test_no_module_imports_from_a_layer_above_it():
         for used in source_hashes([module]).code
         if DEPTH[used.split(".")[1]] < DEPTH[module.split(".")[1]]
     ]
-    assert upward == []
+    # A run's settings ask their task whether they suit it. That loads none of its parts.
+    assert [pair for pair in upward if not pair[0].startswith("denseuq.config.")] == []
+
+
+def test_training_does_not_import_the_shortcuts():
+    training = source_hashes(["denseuq.study.stages.train", *(name for name in MODULES if ".methods." in name)])
+    assert not [module for module in training.code if "shortcuts" in module]
+
+
+def outside_the_tasks():
+    for path in sorted(set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("tasks/**/*.py"))):
+        yield from ((path.relative_to(PACKAGE).as_posix(), node) for node in ast.walk(ast.parse(path.read_bytes())))
+
+
+def test_no_task_is_named_outside_its_package():
+    # A kind of generated scene shares its name with a task.
+    allowed = {("config/study.py", "depth"), ("data/scenes.py", "depth")}
+    strings = {(file, node.value) for file, node in outside_the_tasks() if isinstance(node, ast.Constant)}
+    assert {(file, text) for file, text in strings if text in TASKS} == allowed
+    families = tuple(place.partition(":")[0] for place in TASKS.values())
+    imported = {(file, node.module) for file, node in outside_the_tasks() if isinstance(node, ast.ImportFrom)}
+    assert [(file, module) for file, module in imported if module.startswith(families)] == []
+
+
+def test_no_task_is_guessed_from_the_rank_of_an_array():
+    # These check what a user hands in, or tell a histogram from a number.
+    allowed = {"engine/own_modules.py", "engine/predictor.py", "methods/whole_module.py", "uncertainty/samples.py"}
+    asking = {file for file, node in outside_the_tasks() if getattr(node, "attr", None) in ("ndim", "dim")}
+    assert asking == allowed | {"metrics/statistics.py"}
 
 
 def loaded_by(modules):
@@ -48,5 +78,5 @@ def test_the_library_needs_no_workflow_tool():
 
 
 def test_planning_and_scoring_need_no_torch():
-    light = ["study.plan", "study.stages.evaluate", "study.stages.tables", "tasks.binary.scoring", "cli"]
+    light = ["study.plan", "study.stages.evaluate", "study.stages.tables", "tasks.multiclass.scoring", "cli"]
     assert "torch" not in loaded_by([f"denseuq.{name}" for name in light])

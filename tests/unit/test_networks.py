@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from support import small_runs
+from support import all_labelled, small_runs, task_for, training
 
 from denseuq.config.recipe import Augment, MidasDecoder
 from denseuq.engine.augmentation import augmented
@@ -11,7 +11,12 @@ from denseuq.methods.weights.dropout import dropout_mask
 from denseuq.networks.decoders.midas import Decoder
 from denseuq.networks.layers import normalised
 from denseuq.networks.network import Network
-from denseuq.tasks.binary.objective import edge_weights, loss
+from denseuq.tasks.binary.objective import edge_weights
+
+
+def loss(logits, mask, structure_weight=1):
+    objective = task_for("sod").objective
+    return objective.loss(logits, all_labelled(mask), objective.pixel_loss, training(structure_weight=structure_weight))
 
 
 def square_mask():
@@ -22,7 +27,7 @@ def square_mask():
 
 def test_edge_weights_equal_the_pooled_form():
     mask = (torch.rand(2, 1, 40, 23, generator=torch.Generator().manual_seed(0)) > 0.5).float()
-    torch.testing.assert_close(edge_weights(mask), 1 + 5 * (F.avg_pool2d(mask, 31, 1, 15) - mask).abs())
+    torch.testing.assert_close(edge_weights(all_labelled(mask)), 1 + 5 * (F.avg_pool2d(mask, 31, 1, 15) - mask).abs())
 
 
 def test_structure_loss_by_hand():
@@ -52,7 +57,7 @@ def test_midas_has_its_published_size_less_the_unit_that_it_never_uses():
     assert sum(weight.numel() for weight in decoder.parameters()) == 18_620_609 - 1_180_160
 
 
-@pytest.mark.parametrize("kind", ["midas", "light", "tokens"])
+@pytest.mark.parametrize("kind", ["midas", "light", "tokens", "fine"])
 def test_any_size_comes_back_and_z_and_every_weight_matter(kind):
     torch.manual_seed(0)
     (settings,) = small_runs("base", f"network.decoder={{kind: {kind}, width: 32}}")
@@ -82,9 +87,11 @@ def test_dropout_drops_its_rate_independently_and_keeps_the_mean(rate):
 def test_image_and_target_move_together_and_only_the_image_changes_colour():
     torch.manual_seed(0)
     mask = square_mask().repeat(4, 1, 1, 1)
-    image, target = augmented(mask.repeat(1, 3, 1, 1), mask, Augment(crop=0.3, rotate=20))
+    image, (target, _) = augmented(
+        mask.repeat(1, 3, 1, 1), all_labelled(mask), Augment(crop=0.3, rotate=20), "bilinear"
+    )
     torch.testing.assert_close(image[:, :1], target)
     assert (target - mask).abs().mean() > 0.02
     grey = torch.full((4, 3, 128, 128), 0.5)
-    image, target = augmented(grey, mask, Augment(colour=0.2))
+    image, (target, _) = augmented(grey, all_labelled(mask), Augment(colour=0.2), "bilinear")
     assert torch.equal(target, mask) and 0.01 < (image - grey).abs().max() <= 0.1

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from PIL import Image
+from support import task_for
 
 from denseuq import InputError
 from denseuq.config.study import Scenes
@@ -10,7 +11,6 @@ from denseuq.data.layouts import find_pairs
 from denseuq.data.prepared import split
 from denseuq.data.scenes import draw_scene
 from denseuq.data.store import Store, write_store
-from denseuq.tasks.binary.targets import read_target
 
 OBJECT = np.zeros((6, 8), bool)
 OBJECT[1:3, 2:7] = True
@@ -40,7 +40,7 @@ MASKS = {
 @pytest.mark.parametrize("kind", MASKS)
 def test_masks_read_alike_however_they_were_saved(kind, tmp_path):
     MASKS[kind].save(tmp_path / "mask.png")
-    assert np.array_equal(read_target(tmp_path / "mask.png"), ONES * 255)
+    assert np.array_equal(task_for("sod").targets.read(tmp_path / "mask.png").values[0], ONES * 255)
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_masks_read_alike_however_they_were_saved(kind, tmp_path):
 def test_a_mask_of_several_classes_is_refused(image, message, tmp_path):
     image.save(tmp_path / "mask.png")
     with pytest.raises(InputError, match=rf"mask\.png.*{message}"):
-        read_target(tmp_path / "mask.png")
+        task_for("sod").targets.read(tmp_path / "mask.png").values[0]
 
 
 @pytest.mark.parametrize("mode", ["L", "LA", "P", "RGBA", "CMYK", "I;16"])

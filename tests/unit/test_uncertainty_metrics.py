@@ -1,16 +1,18 @@
 import numpy as np
 import pytest
 from scipy.stats import mannwhitneyu
+from support import task_for
 
 from denseuq.config.study import Patches
 from denseuq.data.patches import regions, squares
+from denseuq.data.target import Target
 from denseuq.metrics.bootstrap import estimate
 from denseuq.metrics.calibration import calibration_scores, calibration_sums
-from denseuq.metrics.uncertainty_scores import judge_maps, map_scores
 from denseuq.metrics.packing import packed, rounded, unpacked
 from denseuq.metrics.pavpu import patch_counts, pavpu_scores
 from denseuq.metrics.statistics import Statistics, collect, read_statistics, save_statistics
-from denseuq.tasks import ScoringOptions, scoring_of
+from denseuq.metrics.uncertainty_scores import judge_maps, map_scores
+from denseuq.tasks.scoring import ScoringOptions
 
 
 def judged(*images):
@@ -104,11 +106,13 @@ def test_ece_does_not_drift_over_many_pixels():
 
 
 def test_the_edge_control_finds_only_errors_at_the_edge():
-    scoring, mean = scoring_of("sod"), np.zeros((40, 40), np.float32)
+    scoring, mean = task_for("sod").scoring, np.zeros((40, 40), np.float32)
     mean[:, 20:] = 1
 
     def auroc(target):
-        row = scoring.measure_image("x", {"mean": mean, "total": mean}, target, squares((40, 40), 4), ScoringOptions())
+        row = scoring.measure_image(
+            "x", {"mean": mean, "total": mean}, Target.of(target), squares((40, 40), 4), ScoringOptions()
+        )
         return collect([("x", row)]).scores(scoring.summarise)["error_auroc_control_edge"]
 
     shifted, far = np.uint8(mean) * 255, np.uint8(mean) * 255
@@ -137,13 +141,17 @@ def test_resamples_are_paired_and_seeds_widen_the_interval():
 
 
 def test_blocks_keep_every_score_and_nearly_its_interval_and_leaked_images_can_be_removed(tmp_path):
-    rng, sod = np.random.default_rng(0), scoring_of("sod")
+    rng, sod = np.random.default_rng(0), task_for("sod").scoring
 
     def measured(name):
         mean, total = rng.random((2, 12, 12), np.float32) ** rng.uniform(0.5, 3)
         target = np.uint8(rng.random((12, 12)) < mean) * 255
         return name, sod.measure_image(
-            name, {"mean": mean, "total": total}, target, np.arange(144).reshape(12, 12) // 9, ScoringOptions()
+            name,
+            {"mean": mean, "total": total},
+            Target.of(target),
+            np.arange(144).reshape(12, 12) // 9,
+            ScoringOptions(),
         )
 
     whole, leaked = collect(measured(str(number)) for number in range(300)), {"3", "50", "51", "299"}

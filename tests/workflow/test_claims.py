@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import pytest
 from project import RESULTS, SUMMARIES, run_folder
+from support import task_for
 
 import denseuq
 from denseuq.commands.predict import predict
@@ -85,7 +86,7 @@ def test_experiments_are_kept_although_they_are_timed(claimed, tmp_path):
 
 def test_predict_applies_the_calibrator_that_the_tables_score(finished, tmp_path):
     predict(finished / run_folder("md"), [finished / TEST_SET], tmp_path, seed=0, calibrator="dense")
-    direct = score(tmp_path, finished / TEST_SET / "targets", "sod", None, Scoring())
+    direct = score(tmp_path, finished / TEST_SET / "targets", task_for("sod"), None, Scoring())
     tabled = scores(finished, "calibrated-dense")
     assert tabled == pytest.approx({name: direct[name] for name in tabled}, abs=1e-3)
     assert abs(tabled["nll"] - scores(finished, "clean")["nll"]) > 0.01

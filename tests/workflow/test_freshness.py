@@ -53,6 +53,8 @@ def test_a_setting_reruns_exactly_what_depends_on_it(project, change, expected):
         ("methods/weights/dropout.py", jobs_of("md") | SUMMARIES),
         ("report/page.css", {"report/all"}),
         ("methods/latent/cvae.py", set()),
+        ("tasks/saliency/reporting.py", SUMMARIES),
+        ("tasks/registry.py", set()),
         ("tasks/binary/objective.py", jobs_of("base", "md") | SUMMARIES),
     ],
 )

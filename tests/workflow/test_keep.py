@@ -13,7 +13,9 @@ TRAININGS = {f"train/sod/tiny/{method}/seed0" for method in ("base", "md")}
 
 def scale_the_loss(project, factor):
     with (project / OBJECTIVE).open("a") as file:
-        file.write(f"\nplain_loss = loss\n\ndef loss(*arguments):\n    return {factor} * plain_loss(*arguments)\n")
+        file.write(
+            f"\nplain_loss = StructureLoss.loss\nStructureLoss.loss = lambda *given: {factor} * plain_loss(*given)\n"
+        )
 
 
 def rewrite_records(project, change):
@@ -60,7 +62,7 @@ def test_another_loss_is_refused_unless_another_cpu_could_have_rounded_so(projec
 
 
 def test_only_the_jobs_that_differ_are_refused(project):
-    project.replace("src/denseuq/engine/sampling.py", "model.moments(part, seed,", "model.moments(part, seed + 1,")
+    project.replace("src/denseuq/engine/sampling.py", "(part, seed,", "(part, seed + 1,")
     output = project.run(*KEEP, fails=True)
     assert listed("refused", output) == {job for job in sampling_jobs("md") if job.startswith(("infer", "calibrate"))}
     assert project.due() == sampling_jobs("md") | SUMMARIES

@@ -13,10 +13,11 @@ RUN = "sod/dinov2-small/md/seed0"
 # 200 steps of at least 0.4 s are more than one allocation of a minute, on any machine.
 SLOW_LOSS = """
 import os, time
-quick_loss = loss
+quick_loss = StructureLoss.loss
 def loss(*arguments):
     time.sleep(0.4 * ("SLURM_JOB_ID" in os.environ))
     return quick_loss(*arguments)
+StructureLoss.loss = loss
 """
 QUICK_POLLING = ("--slurm-init-seconds-before-status-checks=2", "--seconds-between-status-checks=1")
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import yaml
 from project import RESULTS, SUMMARIES, jobs_of, run_folder, scoring_jobs
+from support import task_for
 
 from denseuq.commands.predict import predict
 from denseuq.commands.score import score
@@ -45,7 +46,9 @@ def test_the_manifest_gives_each_files_side_and_hash(finished):
 
 def test_its_scores_are_those_of_predict_and_score(finished, tmp_path):
     predict(finished / run_folder("md"), [finished / TEST_SET], tmp_path, seed=0)
-    direct = score(tmp_path, finished / TEST_SET / "targets", "sod", None, Scoring(patches={"superpixels": 20}))
+    direct = score(
+        tmp_path, finished / TEST_SET / "targets", task_for("sod"), None, Scoring(patches={"superpixels": 20})
+    )
     tabled = {row["metric"]: float(row["value"]) for row in finished.metrics() if row["method"] == "md"}
     assert tabled | {"n": 5} == pytest.approx(direct, abs=2e-3)
 
@@ -80,8 +83,8 @@ def test_a_narrowed_run_stops_before_it_would_drop_a_result_that_is_not_here(pro
 
 
 def test_results_from_before_a_new_score_do_not_break_the_tables(project):
-    scoring = project / "src/denseuq/tasks/binary/scoring.py"
-    text = scoring.read_text().replace("{**scores(", '{"new": 1.0, **scores(')
+    scoring = project / "src/denseuq/tasks/saliency/scoring.py"
+    text = scoring.read_text().replace("return accuracy(", 'return {"new": 1.0} | accuracy(')
     text = text.replace('sums["f_curve"].max', 'sums["new"] * sums["f_curve"].max')
     scoring.write_text(text)
     assert "out of date" in project.run("denseuq", "verify", fails=True)

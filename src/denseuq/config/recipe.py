@@ -141,6 +141,7 @@ class Training(Section):
     patch: tuple[Side, Side] | None = None
     pixel_loss: Literal["l1", "mse", "charbonnier"] | None = None  # for deblurring
     structure_weight: NonNegativeFloat = 1
+    edge_weight: NonNegativeFloat | None = None  # for masks; by default 5, as in the structure loss
     label_smoothing: Annotated[float, Field(gt=0, lt=1)] | None = None  # for masks and classes
     # Train on this share of the images, for as many steps as on all of them.
     percent: Annotated[int, Field(ge=1, le=100)] | None = None

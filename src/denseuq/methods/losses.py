@@ -57,11 +57,9 @@ def _terms(model: Model, drawn: Pass, batch: TrainingBatch, training: Training) 
 
 def task_loss(model: Model, outputs: list[Tensor], target: TargetBatch, training: Training) -> Tensor:
     """A noise head acts on the final output, and not on those of earlier scales or stages."""
-    objective, weight = model.objective, training.structure_weight
+    objective, plain = model.objective, model.objective.chosen_pixel_loss(training)
     output, at_its_pixels = objective.loss_pixels(outputs[0], target)
     final, raw_noise = model.split(output)
-    plain = objective.chosen_pixel_loss(training.pixel_loss, training.label_smoothing)
-    total = objective.loss(
-        final, at_its_pixels, model.noise.pixel_loss(plain, raw_noise) if model.noise else plain, weight
-    )
-    return sum((objective.loss(early, target, plain, weight) for early in outputs[1:]), total)
+    pixel_loss = model.noise.pixel_loss(plain, raw_noise) if model.noise else plain
+    total = objective.loss(final, at_its_pixels, pixel_loss, training)
+    return sum((objective.loss(early, target, plain, training) for early in outputs[1:]), total)

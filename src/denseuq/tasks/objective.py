@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from torch import Tensor
 
+from denseuq.config.recipe import Training
 from denseuq.errors import InputError
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.decomposition import accumulate_moments
@@ -53,7 +54,7 @@ class Objective(ABC):
     @abstractmethod
     def pixel_loss(self, output: Tensor, values: Tensor) -> Tensor: ...
 
-    def chosen_pixel_loss(self, name: str | None, label_smoothing: float | None) -> PixelLoss:
+    def chosen_pixel_loss(self, training: Training) -> PixelLoss:
         """Under `training.pixel_loss` and `training.label_smoothing`, for a task that takes them."""
         return self.pixel_loss
 
@@ -62,7 +63,7 @@ class Objective(ABC):
         return output, target
 
     @abstractmethod
-    def loss(self, output: Tensor, target: TargetBatch, pixel_loss: PixelLoss, structure_weight: float) -> Tensor:
+    def loss(self, output: Tensor, target: TargetBatch, pixel_loss: PixelLoss, training: Training) -> Tensor:
         """The per-pixel term, which a noise head may have replaced, and the task's structural terms."""
 
     @abstractmethod

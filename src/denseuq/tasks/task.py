@@ -72,6 +72,7 @@ class Task:
             "network.depth_unit": setup.network.depth_unit,
             "training.pixel_loss": setup.training.pixel_loss,
             "training.augment.reblur": setup.training.augment.reblur,
+            "training.edge_weight": setup.training.edge_weight is not None,
             "training.label_smoothing": setup.training.label_smoothing,
         }
         for key, value in given.items():

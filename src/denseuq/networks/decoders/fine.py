@@ -1,5 +1,4 @@
-"""A decoder for many classes and thin structures. Tokens say what is where, and a small U-Net on the image says
-exactly which pixels."""
+"""A decoder for thin structures. Tokens say what is where, and a small U-Net on the image finds the pixels."""
 
 from collections.abc import Sequence
 

@@ -13,6 +13,8 @@ BLOCKS = 3
 # A token knows where an edge runs within its patch, which interpolation would lose. It paints this many cells a side.
 CELLS = 4
 QUARTER_WIDTH, HALF_WIDTH = 16, 8
+# Through those few channels pass this many outputs at most. With more, the tokens give outputs of their own too.
+MOST_OUTPUTS = 12
 
 
 class Block(nn.Module):
@@ -57,6 +59,7 @@ class Decoder(Head):
         self.to_half = nn.Conv2d(QUARTER_WIDTH, HALF_WIDTH, 1)
         self.at_half = nn.Conv2d(HALF_WIDTH, HALF_WIDTH, 3, padding=1)
         self.readout = Readout(HALF_WIDTH, outputs)
+        self.coarse = Readout(width, outputs) if outputs > MOST_OUTPUTS else None
 
     @staticmethod
     def detail_stem(width: int) -> nn.Module:
@@ -73,6 +76,9 @@ class Decoder(Head):
             path = path + self.at_quarter(joined(path, quarter))
             path = resized(self.to_half(path), half.shape)
             path = path + self.at_half(joined(path, half)).relu_()
-            return [GAIN * self.readout.at_size(path, features.size)]
+            output = GAIN * self.readout(path)
+            if self.coarse:
+                output = output + self.coarse.at_size(tokens.movedim(3, 1), half.shape)
+            return [resized(output, features.size)]
 
         return decode

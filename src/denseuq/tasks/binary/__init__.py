@@ -13,4 +13,4 @@ class Binary(Task):
         reporting="denseuq.tasks.binary.reporting:MaskReporting",
     )
     label_options = ("ignore_index",)
-    own_settings = ("training.label_smoothing",)
+    own_settings = ("training.label_smoothing", "training.edge_weight")

@@ -4,11 +4,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from denseuq.config.recipe import Training
 from denseuq.tasks.logits import checked_logits, under_noise
 from denseuq.tasks.objective import Objective, PixelLoss, TargetBatch
 from denseuq.uncertainty.draws import Draw
 
-EDGE_WINDOW = 31
+EDGE_WINDOW, EDGE_WEIGHT = 31, 5
 
 
 def _box(values: Tensor) -> Tensor:
@@ -20,11 +21,11 @@ def _box(values: Tensor) -> Tensor:
     return box
 
 
-def edge_weights(target: TargetBatch) -> Tensor:
+def edge_weights(target: TargetBatch, weight: float | None = None) -> Tensor:
     """w = 1 + 5 |box31(m) - m|, and 0 without a label. A neighbour without a label counts as like the pixel itself."""
     mask, labelled = target
     around = _box(mask * labelled).addcmul_(_box(1 - labelled), mask)
-    return around.sub_(mask).abs_().mul_(5).add_(1).mul_(labelled)
+    return around.sub_(mask).abs_().mul_(EDGE_WEIGHT if weight is None else weight).add_(1).mul_(labelled)
 
 
 class StructureLoss(Objective):
@@ -36,19 +37,19 @@ class StructureLoss(Objective):
     def pixel_loss(self, output: Tensor, values: Tensor) -> Tensor:
         return F.binary_cross_entropy_with_logits(output, values.expand_as(output), reduction="none")
 
-    def chosen_pixel_loss(self, name: str | None, label_smoothing: float | None) -> PixelLoss:
-        if not label_smoothing:
+    def chosen_pixel_loss(self, training: Training) -> PixelLoss:
+        if not (share := training.label_smoothing):
             return self.pixel_loss
-        return lambda output, values: self.pixel_loss(output, values + label_smoothing * (0.5 - values))
+        return lambda output, values: self.pixel_loss(output, values + share * (0.5 - values))
 
-    def loss(self, output: Tensor, target: TargetBatch, pixel_loss: PixelLoss, structure_weight: float) -> Tensor:
+    def loss(self, output: Tensor, target: TargetBatch, pixel_loss: PixelLoss, training: Training) -> Tensor:
         """Weighted cross-entropy plus weighted IoU."""
-        weights, mask, pixels = edge_weights(target), target.values, (1, 2, 3)
+        weights, mask, pixels = edge_weights(target, training.edge_weight), target.values, (1, 2, 3)
         cross_entropy = (weights * pixel_loss(output, mask)).sum(pixels) / weights.sum(pixels).clamp_min(1)
         weighted = weights * torch.sigmoid(output)
         intersection = (weighted * mask).sum(pixels)
         union = weighted.sum(pixels) + (weights * mask).sum(pixels) - intersection
-        return (cross_entropy + structure_weight * (1 - (intersection + 1) / (union + 1))).mean()
+        return (cross_entropy + training.structure_weight * (1 - (intersection + 1) / (union + 1))).mean()
 
     def output_picture(self, output: Tensor) -> Tensor:
         return torch.sigmoid(output)

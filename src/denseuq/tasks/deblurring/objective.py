@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from denseuq.config.recipe import Training
 from denseuq.networks.layers import shrunk
 from denseuq.tasks.objective import PixelLoss, RegressionObjective, TargetBatch
 from denseuq.uncertainty.draws import Draw
@@ -59,15 +60,15 @@ class RestorationLoss(RegressionObjective):
     def pixel_loss(self, output: Tensor, values: Tensor) -> Tensor:
         return l1(output, values)
 
-    def chosen_pixel_loss(self, name: str | None, label_smoothing: float | None) -> PixelLoss:
-        return PIXEL_LOSSES[name] if name else self.pixel_loss
+    def chosen_pixel_loss(self, training: Training) -> PixelLoss:
+        return PIXEL_LOSSES[training.pixel_loss] if training.pixel_loss else self.pixel_loss
 
-    def loss(self, output: Tensor, target: TargetBatch, pixel_loss: PixelLoss, structure_weight: float) -> Tensor:
+    def loss(self, output: Tensor, target: TargetBatch, pixel_loss: PixelLoss, training: Training) -> Tensor:
         """A coarser output is compared with the target at its size. The structural term is MPRNet's edge loss."""
         sharp = shrunk(target.values, output.shape)
         total = pixel_loss(output, sharp).mean()
-        if structure_weight:
-            total = total + structure_weight * charbonnier(laplacian(output), laplacian(sharp)).mean()
+        if training.structure_weight:
+            total = total + training.structure_weight * charbonnier(laplacian(output), laplacian(sharp)).mean()
         return total
 
     def output_picture(self, output: Tensor) -> Tensor:

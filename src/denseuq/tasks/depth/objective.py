@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from denseuq.config.recipe import Training
 from denseuq.networks.layers import resized
 from denseuq.tasks.objective import PixelLoss, RegressionObjective, TargetBatch
 from denseuq.uncertainty.draws import Draw
@@ -82,7 +83,7 @@ class InverseDepthLoss(RegressionObjective):
         predicted, true = _inverses(output, values)
         return L1_WEIGHT * (predicted - true).abs()
 
-    def loss(self, output: Tensor, target: TargetBatch, pixel_loss: PixelLoss, structure_weight: float) -> Tensor:
+    def loss(self, output: Tensor, target: TargetBatch, pixel_loss: PixelLoss, training: Training) -> Tensor:
         known = target.labelled
         predicted, true = _inverses(output, target.values)
         structure = target.mean_of(dissimilarity(predicted, true, known))
@@ -90,7 +91,7 @@ class InverseDepthLoss(RegressionObjective):
             steps = output.shape[axis] - 1
             both_known = known.narrow(axis, 0, steps) * known.narrow(axis, 1, steps)
             structure = structure + _mean((predicted - true).diff(dim=axis).abs(), both_known)
-        return target.mean_of(pixel_loss(output, target.values)) + structure_weight * structure
+        return target.mean_of(pixel_loss(output, target.values)) + training.structure_weight * structure
 
     def output_picture(self, output: Tensor) -> Tensor:
         return torch.sigmoid(output)

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from denseuq.config.recipe import Training
 from denseuq.errors import InputError
 from denseuq.tasks.logits import checked_logits, under_noise
 from denseuq.tasks.objective import Objective, PixelLoss, TargetBatch
@@ -12,7 +13,7 @@ from denseuq.uncertainty.draws import Draw
 
 CLASS_AXIS = -3
 # A step's loss reads about this many logits of an image, but no fewer than about this many pixels.
-MOST_LOGITS, FEWEST_PIXELS = 2**19, 10_000
+MOST_LOGITS, FEWEST_PIXELS = 2**18, 10_000
 
 
 def _of_true_class(per_class: Tensor, values: Tensor) -> Tensor:
@@ -29,13 +30,13 @@ class ClassLoss(Objective):
     def pixel_loss(self, output: Tensor, values: Tensor) -> Tensor:
         return -_of_true_class(output.log_softmax(CLASS_AXIS), values)
 
-    def chosen_pixel_loss(self, name: str | None, label_smoothing: float | None) -> PixelLoss:
-        if not label_smoothing:
+    def chosen_pixel_loss(self, training: Training) -> PixelLoss:
+        if not (share := training.label_smoothing):
             return self.pixel_loss
 
         def smoothed(output: Tensor, values: Tensor) -> Tensor:
             log_p = output.log_softmax(CLASS_AXIS)
-            return -torch.lerp(_of_true_class(log_p, values), log_p.mean(CLASS_AXIS, keepdim=True), label_smoothing)
+            return -torch.lerp(_of_true_class(log_p, values), log_p.mean(CLASS_AXIS, keepdim=True), share)
 
         return smoothed
 
@@ -48,9 +49,9 @@ class ClassLoss(Objective):
         rows, columns = (slice(start, None, stride) for start in torch.randint(stride, (2,)).tolist())
         return output[..., rows, columns], TargetBatch(*(plane[..., rows, columns] for plane in target))
 
-    def loss(self, output: Tensor, target: TargetBatch, pixel_loss: PixelLoss, structure_weight: float) -> Tensor:
+    def loss(self, output: Tensor, target: TargetBatch, pixel_loss: PixelLoss, training: Training) -> Tensor:
         cross_entropy = target.mean_of(pixel_loss(output, target.values))
-        return cross_entropy + structure_weight * self._iou_loss(output, target) if structure_weight else cross_entropy
+        return cross_entropy + training.structure_weight * self._iou_loss(output, target)
 
     def _iou_loss(self, output: Tensor, target: TargetBatch) -> Tensor:
         """Over the whole batch, for the classes that it holds."""
