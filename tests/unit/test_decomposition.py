@@ -88,7 +88,7 @@ def test_tensors_give_tensors_and_any_array_is_accepted():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (([0.1, 0.2],), r"samples\[:, None\]"),
+        (([0.1, 0.2],), "draw_axes=1"),
         (([[2.0]],), "sigmoid"),
         (([[np.nan]],), "NaN"),
         (([[0.5]], "varience"), "did you mean 'variance'"),
@@ -109,3 +109,62 @@ def test_identities_survive_resizing(samples, size):
     assert maps.total == pytest.approx(bits(maps.mean.astype(float)), abs=3e-6)
     assert maps.total == pytest.approx(maps.aleatoric + maps.epistemic, abs=1e-6)
     assert (maps.aleatoric >= maps.latent).all() and (maps.latent >= 0).all() and (maps.epistemic >= 0).all()
+
+
+SOFTMAX = np.random.default_rng(0).dirichlet(np.ones(5), (3, 2, 4, 6))
+
+
+def test_classes_have_the_categorical_entropy_wherever_their_axis_lies():
+    def bits(p):
+        return entropy(p, base=2, axis=-1)
+
+    total, aleatoric = bits(SOFTMAX.mean((0, 1))), bits(SOFTMAX.mean(1)).mean(0)
+    for axis in 2, 3, -1:
+        maps = decompose(np.moveaxis(SOFTMAX, -1, axis), class_axis=axis)
+        np.testing.assert_allclose(maps.mean, np.moveaxis(SOFTMAX, -1, axis).mean((0, 1)))
+        np.testing.assert_allclose([maps.total, maps.epistemic], [total, total - aleatoric])
+        np.testing.assert_allclose(maps.latent, aleatoric - bits(SOFTMAX).mean((0, 1)))
+    assert decompose(np.full((1, 11), 1 / 11), class_axis=1, draw_axes=1).total == pytest.approx(3.459, abs=1e-3)
+
+
+def test_with_one_axis_of_draws_a_batch_stays_a_batch():
+    draws = SOFTMAX[..., 0]
+    maps = decompose(draws, draw_axes=1)
+    assert maps.total.shape == draws.shape[1:] and not maps.latent.any()
+    np.testing.assert_allclose(maps.epistemic[1], decompose(draws[:, 1, None]).epistemic)
+    variances = decompose(draws, "variance", noise=draws[0], draw_axes=1)
+    np.testing.assert_allclose(variances.total, draws.var(0) + draws[0])
+
+
+@pytest.mark.parametrize(
+    ("samples", "cure"),
+    [
+        (SOFTMAX, "class_axis=4$"),
+        (torch.tensor(SOFTMAX).movedim(-1, 2).bfloat16(), "class_axis=2$"),
+        (np.moveaxis(SOFTMAX[0], -1, 1), "class_axis=1 and draw_axes=1$"),
+    ],
+)
+def test_a_softmax_without_its_axis_is_warned_of(samples, cure):
+    with pytest.warns(UserWarning, match=cure):
+        decompose(samples)
+
+
+@pytest.mark.filterwarnings("error")
+def test_probabilities_that_sum_to_one_by_chance_are_not():
+    for samples in np.full((2, 2, 4, 4), 0.5), [[0.0, 1.0]], SOFTMAX[..., :2]:
+        assert decompose(samples).total.max() <= 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"class_axis": 1}, "after the first 2"),
+        ({"class_axis": 9}, "must be an axis"),
+        ({"class_axis": 2}, "do not sum to 1"),
+        ({"class_axis": -1, "measure": "variance"}, "applies only"),
+        ({"draw_axes": 3}, "must be 1, or 2"),
+    ],
+)
+def test_axes_that_cannot_be_meant_are_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        decompose(SOFTMAX, **options)

@@ -29,6 +29,7 @@ def test_ranking_by_hand():
     found = judged(([0.1, 0.2, 0.3, 0.4], [0, 1, 0, 1]))
     risk, oracle_risk = (0 + 1 / 2 + 1 / 3 + 2 / 4) / 4, (0 + 0 + 1 / 3 + 2 / 4) / 4
     assert found["error_auroc"] == pytest.approx(3 / 4)
+    assert found["error_ap"] == pytest.approx((1 + 2 / 3) / 2)
     assert found["aurc"] == pytest.approx(risk)
     assert found["ause"] == pytest.approx((risk - oracle_risk) / 0.5)
     assert found["error_auroc_control_error"] == 1 and found["ause_control_error"] == 0
@@ -38,6 +39,8 @@ def test_ties_take_their_mean_rank():
     found = judged(([0.3] * 4, [1, 0, 0, 0]))
     assert found["error_auroc"] == pytest.approx(0.5)
     assert found["aurc"] == pytest.approx(0.25)
+    # The wrong pixel is as likely to come first, second, third or last.
+    assert found["error_ap"] == pytest.approx((1 + 1 / 2 + 1 / 3 + 1 / 4) / 4)
 
 
 def test_pixels_are_ranked_across_images():
