@@ -35,7 +35,7 @@ CASES = {f"{task}-{method}": (task, method) for task in ("sod", "depth", "deblur
     "binary-patches": (
         "binary",
         "md",
-        "network={size: null, tile: 32, decoder: {kind: fine}}",
+        "network={size: null, tile: 32, decoder: {kind: fine, width: 8}}",
         "training.patch=[32, 32]",
     ),
     "multiclass-augmented": ("multiclass", "bgan", AUGMENTED, "network.decoder={kind: fine, width: 8}"),
