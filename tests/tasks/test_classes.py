@@ -171,4 +171,4 @@ def test_a_folder_of_classes_is_trained_on_predicted_and_scored(scenes_for, tmp_
     (tmp_path / "truth").mkdir()
     (tmp_path / "truth" / image.name).write_bytes((data / "targets" / image.name).read_bytes())
     scores = json.loads(command("score", "out", "truth", "--task=multiclass", "--json", cwd=tmp_path).stdout)
-    assert scores["iou_class_1"] > 0.6 and scores["error_ap"] > 2 * scores["error_ap_control_random"]
+    assert scores["iou_class_0"] > 0.6 and scores["error_ap"] > 2 * scores["error_ap_control_random"]

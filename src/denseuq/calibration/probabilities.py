@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logsumexp
 
 from denseuq.calibration.calibrators import Calibrators, Sample
 from denseuq.calibration.features import features
@@ -52,7 +52,6 @@ class ProbabilityCalibrators(Calibrators):
 def _fit_smoothing(margins: np.ndarray, weights: np.ndarray) -> float:
     from scipy.optimize import minimize_scalar
 
-    # The true class's margin is 0, so its probability is that of the likeliest over that one's exponential.
-    right, uniform = softmax(margins, 1).max(1) * np.exp(-margins.max(1)), 1 / margins.shape[1]
+    right, uniform = np.exp(-logsumexp(margins, 1)), 1 / margins.shape[1]
     fitted = minimize_scalar(lambda share: -weights @ np.log(right + share * (uniform - right)), bounds=(0, 1))
     return round(float(fitted.x), 6)

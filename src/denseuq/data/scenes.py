@@ -19,7 +19,8 @@ MISSING = 0.05  # the share of depths
 NEARER = 0.6  # an object's depth, as a share of the floor's behind its foot
 REACH = 3  # of the blur, in pixels
 GRAIN = 15 / 255
-CLASSES = Labels(num_classes=4, ignore_index=255, class_names=("ground", "sky", "blob", "stripes"))
+VOID = 255
+CLASSES = Labels(num_classes=4, ignore_index=VOID, class_names=("sky", "ground", "blob", "stripes"))
 HORIZON_GAP = 2  # rows without a label
 
 
@@ -68,7 +69,7 @@ def _as_classes(scene: Scene, settings: Scenes, rng: np.random.Generator) -> dic
     sky = (rows < horizon) & ~objects
     image = np.where(sky[..., None], 0.5 * scene.image / 255 + (0.15, 0.3, 0.5), scene.image / 255)
     void = (abs(rows - horizon + 0.5) < HORIZON_GAP / 2) & ~objects
-    classes = np.select([void, scene.doubtful & scene.mask, objects, sky], [CLASSES.ignore_index or 0, 3, 2, 1])
+    classes = np.select([void, scene.doubtful & scene.mask, objects, sky], [VOID, 3, 2, 0], 1)
     return {
         "images": _to_bytes(image),
         "targets": classes.astype(np.uint8),

@@ -26,7 +26,7 @@ def draw_figures(gallery_files: Mapping[str, Path], params: Mapping[str, Any], f
                 )
                 label = "noise head's output" if kind == "noise" else f"{kind} ({scoring.unit})"
                 path = partial / f"{f'fig{number}' if number else name}_{task}_{kind}_{dataset}{suffix}.png"
-                draw_grid(path, _rows(shown, kind), label, caption, scoring.legend())
+                draw_grid(path, _rows(shown, kind), label, caption, firsts[0].legend)
 
 
 def _figures(galleries: list[Gallery]) -> Iterator[tuple[str, int | None, str, list[Gallery]]]:

@@ -13,6 +13,7 @@ from denseuq.data.store import Store
 from denseuq.data.target import Target
 from denseuq.report.results import grouped
 from denseuq.tasks.registry import task_described
+from denseuq.tasks.scoring import Legend
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.maps import planes_of, unpack_maps
 
@@ -26,6 +27,11 @@ class Gallery:
     @cached_property
     def task(self) -> Task:
         return task_described(self.about)
+
+    @property
+    def legend(self) -> Legend:
+        classes, gaps = self.task.scoring.legend(), any(not self.truth(name).labelled.all() for name in self.items)
+        return [*classes, ("no label", (0, 0, 0))] if classes and gaps else classes
 
     def truth(self, name: str) -> Target:
         return self.task.targets.unpack(self.items[name])

@@ -59,7 +59,7 @@ def viewer_set(galleries: list[Gallery]) -> dict[str, Any]:
     return {
         "name": f"{about['dataset']} ({about['task']}, {about['variant']})",
         "unit": scoring.unit,
-        "legend": scoring.legend(),
+        "legend": newest.legend,
         "tops": tops,
         "images": [{"name": name, **shown} for name, shown in images.items()],
         "methods": [
