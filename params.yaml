@@ -194,7 +194,7 @@ recipes:
       280px: {network: {size: [280, 280]}, training: {epochs: 10}} # as for sod, at a quarter of cod's cost
       patches: # for thin structures: the images keep their own size
         network: {size: null, tile: 140, decoder: {kind: fine, width: 96}}
-        training: {patch: [140, 140], min_steps: 600, batch_size: 6, learning_rate: 0.005, structure_weight: 1}
+        training: {patch: [140, 140], min_steps: 500, batch_size: 6, learning_rate: 0.005, structure_weight: 1}
   duts:
     network:
       size: [280, 280]

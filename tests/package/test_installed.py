@@ -41,8 +41,8 @@ def test_the_guide(tmp_path):
 
     # From a wheel, without the workflow's tools.
     run(f"{sys.executable} -m venv {venv} && pip wheel -q --no-deps {checkout} && pip install -q --no-compile *.whl")
-    printed = run(train)
-    assert all(text in printed for text in ("encoding will take about", "md will take about", "mean_f", "ece"))
+    printed = run(train.replace("--method md", "--method md --epochs 10"))  # the floor on the steps takes minutes
+    assert all(text in printed for text in ("encoding will take about", "md will take about", "dice", "ece"))
     assert len((home / "maps/review.csv").read_text().splitlines()) == 4
     (home / "snippet.py").write_text(f"{module}assert scores['n'] == 4 and 'site-packages' in denseuq.__file__\n")
     run("python snippet.py")

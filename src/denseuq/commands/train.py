@@ -34,7 +34,7 @@ from denseuq.tasks.task import Task
 log = logging.getLogger(__name__)
 CHECKPOINT, CHECKPOINT_SECONDS = ".checkpoint", 300
 # Masks that keep less than this Dice when they are shrunk and enlarged again earn a warning. It reads this many.
-LEAST_DICE, SHRUNK_IMAGES = 0.9, 20
+LEAST_DICE, SHRUNK_IMAGES = 0.95, 20
 
 
 def train_run(folder: Path, out: Path, runs: list[RunSettings], labels: Labels | None = None) -> dict[str, float]:
