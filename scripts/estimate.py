@@ -28,7 +28,7 @@ from denseuq.study.resources import FRAME, maps_gb
 # Assumptions.
 FLOPS = 150e12  # sustained in bfloat16: 15% of an H100's peak
 MAPS_BUDGET_GB = 30  # as in profiles/default
-STATISTICS_BYTES, REFERENCE_BYTES_PER_PIXEL = 6e3, {"sod": 0.1, "cod": 0.1, "depth": 1.5, "deblur": 2}
+STATISTICS_BYTES, REFERENCE_BYTES_PER_PIXEL = 6e3, {"depth": 1.5, "deblur": 2}  # and else 0.1
 UNKNOWN_ARCHIVE_BYTES = 10e9  # HIDE's
 
 
@@ -106,7 +106,7 @@ def tally(graph: Graph) -> Counter[str]:
             pixels = pairs(job) * math.prod(job.params["size"] or FRAME)
             total["cache GB"] += pixels * {"depth": 5, "deblur": 6}.get(task, 4) / 1e9
         elif job.stage == "superpixels":
-            total["cache GB"] += pairs(job) * math.prod(FRAME) * REFERENCE_BYTES_PER_PIXEL[task] / 1e9
+            total["cache GB"] += pairs(job) * math.prod(FRAME) * REFERENCE_BYTES_PER_PIXEL.get(task, 0.1) / 1e9
         elif job.stage in ("train", "infer"):
             run = graph.settings(*(job.labels[key] for key in ("task", "variant", "method", "seed")))
             total.update(of_training(run, graph) if job.stage == "train" else of_scoring(run, job, graph))

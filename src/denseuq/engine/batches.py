@@ -107,10 +107,6 @@ def open_dataset(prepared: Path, targets: Targets, features: Path | None = None)
         )
 
 
-def chunks(indices: Sequence[int], size: int) -> list[Sequence[int]]:
-    return [indices[start : start + size] for start in range(0, len(indices), size)]
-
-
 def _cut(array: np.ndarray, patch: Size, place: Sequence[float]) -> np.ndarray:
     """A smaller image is mirrored until it fills the patch."""
     top, left = (int(at * (max(side - want, 0) + 1)) for at, side, want in zip(place, array.shape, patch, strict=False))

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
-from denseuq.engine.batches import BatchPlan, Dataset, chunks
+from denseuq.engine.batches import BatchPlan, Dataset
 from denseuq.engine.device import Device
 from denseuq.engine.tiles import at_least, tiles
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.networks.seam import Inputs
 from denseuq.networks.shortcuts.layer import swap_in_shortcuts
 from denseuq.uncertainty.maps import Moments, planes_of
-from denseuq.work import progress
+from denseuq.work import chunks, progress
 
 BATCH_SIZE = 4
 # A batch of many classes has fewer images, so that one draw holds about this many values at most.

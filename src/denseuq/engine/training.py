@@ -19,7 +19,7 @@ from denseuq.config.recipe import Training
 from denseuq.config.run import RunSettings
 from denseuq.data.prepared import split, subset
 from denseuq.engine.augmentation import augmented
-from denseuq.engine.batches import Batch, BatchPlan, Dataset, View, chunks
+from denseuq.engine.batches import Batch, BatchPlan, Dataset, View
 from denseuq.engine.device import Device
 from denseuq.engine.runs import Description, Run, copied, count_networks, read_weights
 from denseuq.engine.state import TrainingState
@@ -30,7 +30,7 @@ from denseuq.methods.losses import losses
 from denseuq.methods.passes import TrainingBatch
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.seam import Inputs
-from denseuq.work import progress
+from denseuq.work import chunks, progress
 
 log = logging.getLogger(__name__)
 
