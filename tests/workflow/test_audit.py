@@ -5,6 +5,8 @@ import shutil
 import pytest
 from project import RESULTS, run_folder
 
+pytestmark = pytest.mark.audit
+
 METRICS, CHECKPOINT = RESULTS / "metrics.csv", run_folder("md") / "weights.safetensors"
 
 

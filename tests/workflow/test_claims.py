@@ -14,6 +14,8 @@ from denseuq.commands.predict import predict
 from denseuq.commands.score import score
 from denseuq.config.study import Scoring
 
+pytestmark = pytest.mark.audit
+
 TEST_SET = "data/generated/demo/salient-scenes-test"
 EXPERIMENTS = [
     "studies.demo.experiments={seeds: [0], compared: {sod: [base, md]}, size: {sod: [md]}, shift: {sod: [md]}}",

@@ -3,6 +3,8 @@ import shutil
 import pytest
 from project import RESULTS, SUMMARIES, Project, jobs_of
 
+pytestmark = pytest.mark.audit
+
 CACHES = {
     "leaks/sod/salient-scenes-train/salient-scenes-test",
     "prepare/sod/salient-scenes-train",

@@ -4,6 +4,8 @@ import sys
 import pytest
 from project import text_of, wait_for
 
+pytestmark = pytest.mark.audit
+
 JOB = "train/sod/tiny/base/seed0"
 TRAIN = (sys.executable, "-m", "denseuq.study", JOB)
 LONGER = "recipes.demo.training.epochs=60"

@@ -29,7 +29,7 @@ def test_a_study_finishes_offline_despite_a_scancel_and_the_time_limit(tmp_path)
         "studies.laptop={methods: [md], threads: 1}",
         "studies.laptop.tasks.sod={train: salient-scenes-train, test: [salient-scenes-test]}",
         "recipes.laptop.network={size: [56, 56], decoder: {width: 16}}",
-        "recipes.laptop.training={epochs: 18, batch_size: 1}",
+        "recipes.laptop.training={epochs: 18, min_steps: null, batch_size: 1}",
     )
     site = "cluster={partition: plain, gpu_partition: accelerated, time_limit_minutes: 1}"
     project.set(site, f"cache={tmp_path / 'scratch'}", file="profiles/slurm/site.yaml")

@@ -131,7 +131,7 @@ def test_a_frozen_encoder_runs_once_for_all_methods_on_a_folder_of_ones_own(proj
     project.set(
         "study=laptop",
         f"recipes.laptop.network={{size: [32, 32], encoder: {{name: {vit}, layers: [1, 2, 3, 4]}}}}",
-        "recipes.laptop.training.epochs=1",
+        "recipes.laptop.training={epochs: 1, min_steps: null}",
         "studies.laptop.experiments={seeds: [0], size: {sod: []}, draws: {sod: []}, shifted_to: {sod: []}}",
         "studies.laptop={limit: {test: 3}, tasks: {sod: {train: mine, test: [theirs]}}}",
     )

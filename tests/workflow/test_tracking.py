@@ -10,6 +10,8 @@ from contextlib import closing
 import pytest
 from project import run_folder, wait_for
 
+pytestmark = pytest.mark.audit
+
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 
