@@ -178,3 +178,8 @@ def test_the_guides_method_trains_and_draws_with_its_option(trained, scenes, tmp
     with pytest.raises(denseuq.InputError, match="strength"):
         trained("md", choice % "strenght: 1")
     del sys.modules["denseuq_jitter"]
+
+
+def test_one_variance_may_serve_a_whole_batch():
+    maps = denseuq.sample(constant(2.0), IMAGES, task="depth", method="base", read=lambda y: (y, y[:1] / 4))
+    assert maps.aleatoric.shape == (2, 8, 6) and (maps.aleatoric == 0.5).all()

@@ -15,6 +15,7 @@ from torch import nn
 
 import denseuq
 from denseuq.commands.check import check
+from denseuq.commands.predict import predict
 from denseuq.config.labels import Labels
 from denseuq.config.method import LogitNoise
 from denseuq.data.target import Target
@@ -172,3 +173,29 @@ def test_a_folder_of_classes_is_trained_on_predicted_and_scored(scenes_for, tmp_
     (tmp_path / "truth" / image.name).write_bytes((data / "targets" / image.name).read_bytes())
     scores = json.loads(command("score", "out", "truth", "--task=multiclass", "--json", cwd=tmp_path).stdout)
     assert scores["iou_class_0"] > 0.6 and scores["error_ap"] > 2 * scores["error_ap_control_random"]
+
+
+def giving(*logits):
+    module = nn.Conv2d(3, len(logits), 1).requires_grad_(False)
+    module.weight.zero_(), module.bias.copy_(torch.tensor(logits))
+    return module
+
+
+def test_a_modules_logits_count_by_their_differences_and_an_ensemble_needs_one_set_of_classes():
+    images = torch.rand(1, 3, 4, 4)
+    for shift in -130, 110:
+        mean = denseuq.sample(giving(shift, shift + math.log(3)), images, task="multiclass", method="base").mean
+        assert mean[0, 0, 0].tolist() == pytest.approx([0.25, 0.75], abs=1e-4)
+    with pytest.raises(denseuq.InputError, match="differ in their classes: 2 and 3"):
+        denseuq.sample([giving(2.0, 3), giving(2.0, 3, 4)], images, task="multiclass", method="ensemble")
+
+
+def test_masks_are_not_taken_for_one_class_and_a_void(scenes):
+    with pytest.raises(denseuq.InputError, match="for masks use --task binary"):
+        check(scenes, task_of("multiclass"))
+
+
+def test_an_image_whose_probabilities_could_not_be_read_back_is_refused(trained, scenes, tmp_path, monkeypatch):
+    monkeypatch.setattr("denseuq.commands.predict.MOST_VALUES", 4000)
+    done, problems = predict(trained("base", task="multiclass"), [min((scenes / "images").iterdir())], tmp_path, 0)
+    assert done == 0 and "times 4 classes exceed 4,000; scale it down" in problems[0]

@@ -119,3 +119,16 @@ def test_resizing_and_turning_never_blend_a_label_with_a_void(task, value):
     _, (values, labelled) = augmented(image, batch, Augment(rotate=30, crop=0.2, turn=True), objective.resampling)
     assert 0.3 < labelled.mean() < 0.9
     torch.testing.assert_close(values[labelled > 0].min(), batch.values.max(), rtol=1e-3, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("colours", "mask"),
+    [({0: (0, 0, 0), 15: (192, 128, 128)}, [0, 255, 0]), ({0: (255, 255, 255), 1: (0, 0, 0)}, [255, 0, 0])],
+)
+def test_a_palettes_void_is_an_index_and_its_object_is_read_as_without_one(tmp_path, colours, mask):
+    picture, palette = Image.fromarray(np.uint8([[*colours, 255]])), np.full((256, 3), (224, 224, 192), np.uint8)
+    palette[list(colours)] = list(colours.values())
+    picture.putpalette(palette.tobytes())
+    picture.save(tmp_path / "mask.png")
+    values, labelled = task_of("binary", Labels(ignore_index=255)).targets.read(tmp_path / "mask.png").only()
+    assert (values.tolist(), labelled.tolist()) == ([mask], [[True, True, False]])

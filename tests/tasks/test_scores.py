@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from examples import VOID, classes_example, masks_example
 from PIL import Image
+from scipy.special import expit
 from support import denseuq as command
 
 import denseuq
@@ -87,16 +88,46 @@ def test_the_command_scores_probabilities_or_class_numbers_and_lists_each_image(
     assert "ece" in from_arrays and "ece" not in from_pictures
 
     rows = list(csv.DictReader((tmp_path / "each.csv").read_text().splitlines()))
-    assert [row["image"] for row in rows] == ["'=a", "b,c", "d"] and rows[0]["iou_class_5"] == ""
+    assert [row["image"] for row in rows] == ["'=a", "b,c", "d"]
     for row, p, true in zip(rows, *example, strict=True):
         alone = scores_of(p[None], true[None], "multiclass")
         assert [float(row[name]) for name in ("miou", "ece")] == pytest.approx([alone["miou"], alone["ece"]], 1e-5)
+
+
+def test_a_sure_image_among_unsure_ones_is_ranked_by_its_own_pixels(tmp_path):
+    rng = np.random.default_rng(0)
+    logits = np.concatenate([rng.normal(-9, 2, (1, 48, 48)), rng.normal(0, 1.5, (20, 48, 48))])
+    maps, true = (
+        denseuq.decompose(np.float32(expit(logits))[None], draw_axes=1),
+        rng.random(logits.shape) < expit(logits),
+    )
+    true[0], true[1] = logits[0] > -4, False  # the first image errs on just its least sure pixels
+    (tmp_path / "targets").mkdir()
+    for n in range(21):
+        np.savez(tmp_path / f"{n:02}.npz", mean=maps.mean[n], total=maps.total[n])
+        Image.fromarray(true[n]).save(tmp_path / f"targets/{n:02}.png")
+    score(tmp_path, tmp_path / "targets", task_of("binary"), None, Scoring(), per_image=tmp_path / "each.csv")
+    sure, empty, *_ = csv.DictReader((tmp_path / "each.csv").read_text().splitlines())
+    assert float(sure["error_ap"]) > 0.95 and empty["recall"] == ""
+
+
+def test_classes_are_found_on_their_axis_even_in_a_cube():
+    p = np.random.default_rng(0).dirichlet(np.ones(8), (1, 2, 8, 8))
+    first = denseuq.decompose(np.moveaxis(p, -1, 2), class_axis=2, draw_axes=1)
+    assert denseuq.score([(first, p[0].argmax(-1))], task="multiclass")["miou"] == 1
+
+
+def test_a_set_without_any_label_is_refused():
+    p, true = masks_example()
+    with pytest.raises(denseuq.InputError, match="no target has a labelled pixel"):
+        scores_of(p, np.full_like(true, VOID), "binary")
 
 
 @pytest.mark.parametrize(
     ("change", "labels", "message"),
     [
         (lambda p: np.log(p + 1e-9), {}, "apply a softmax"),
+        (lambda p: np.moveaxis(p, -1, 1), {}, "has its classes first"),
         (lambda p: p, {"num_classes": 7}, r"shaped \(height, width, 7\)"),
         (lambda p: p, {"ignore_index": 9}, "holds 255, but the classes run from 0 to 5.*--ignore-index"),
     ],

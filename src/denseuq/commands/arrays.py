@@ -17,7 +17,8 @@ from denseuq.tasks.task import Task
 FORMAT, VERSION = "denseuq-prediction", 1
 # How far below zero a map may be that was computed as a difference.
 ROUNDING = 1e-3
-LARGEST_ARRAY_BYTES = 3 * 4 * MOST_PIXELS + 1000
+MOST_VALUES = 3 * MOST_PIXELS
+LARGEST_ARRAY_BYTES = 4 * MOST_VALUES + 1000
 
 
 def write_arrays(path: Path, planes: Mapping[str, np.ndarray], scale: float | None, task: str, model: str) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from denseuq.commands.arrays import write_arrays
+from denseuq.commands.arrays import MOST_VALUES, write_arrays
 from denseuq.commands.destination import Destination, mark_in, mark_of, with_names_of_their_own
 from denseuq.commands.mixture import NOTE, model_name, warn_of_a_mixture
 from denseuq.data.images import read_image, write_image
@@ -49,6 +49,8 @@ def predict(
     model = model_name(run / WEIGHTS, predictor.method, calibrator)
 
     def write(path: Path, pixels: np.ndarray) -> None:
+        if pixels[..., 0].size * task.channels > MOST_VALUES:
+            raise InputError(f"{path}: its pixels times {task.channels} classes exceed {MOST_VALUES:,}; scale it down")
         maps = predictor.predict(pixels, seed)
         score = scoring.image_scores(planes_of(maps))[review.scored_by]  # it was chosen on uncalibrated maps
         maps = maps if calibrator is None else task.calibrators.apply(calibration, calibrator, maps)

@@ -16,9 +16,10 @@ from denseuq.data.pairs import IMAGE_SUFFIXES, Pair, by_stem, list_files, match
 from denseuq.data.patches import regions
 from denseuq.errors import InputError, unknown
 from denseuq.files import csv_text, inert, write_text
-from denseuq.metrics.statistics import ImageStatistics, Statistics, Summarise, collect
+from denseuq.metrics.statistics import ImageStatistics, collect
 from denseuq.tasks.scoring import ScoringOptions
 from denseuq.tasks.task import Task
+from denseuq.uncertainty.maps import sums_to_one
 from denseuq.work import map_ahead, progress
 
 log = logging.getLogger(__name__)
@@ -66,13 +67,23 @@ def score(
             findings.problems.append(str(error))
             return pair.name, {}
 
-    statistics = collect(progress(map_ahead(measure, pairs, os.cpu_count() or 1), "scoring", len(pairs)))
+    rows: dict[str, dict[str, float]] = {}
+
+    def measure_and_list(pair: Pair) -> tuple[str, ImageStatistics]:
+        name, measured = measure(pair)
+        if per_image and measured:  # alone, since the bins that rank a whole set are too coarse for one image
+            rows[name] = collect([(name, measured)]).scores(scoring.summarise)
+        return name, measured
+
+    statistics = collect(progress(map_ahead(measure_and_list, pairs, os.cpu_count() or 1), "scoring", len(pairs)))
     findings.require_none()
+    statistics.require_labels()
     if "ranking.total" in statistics.columns and "pavpu.total" not in statistics.columns:
         log.warning("PAvPU is left out: it needs `scale` in each .npz, the variance that counts as wholly uncertain")
+    scores = statistics.scores(scoring.summarise)
     if per_image:
-        _write_per_image(per_image, statistics, scoring.summarise)
-    return statistics.scores(scoring.summarise) | {"n": len(pairs)}
+        _write_per_image(per_image, list(scores), rows)
+    return scores | {"n": len(pairs)}
 
 
 def _settled(task: Task, pairs: list[Pair]) -> Task:
@@ -80,23 +91,20 @@ def _settled(task: Task, pairs: list[Pair]) -> Task:
     first = next((pair.image for pair in pairs if _is_arrays(pair.image)), None)
     if first is None:
         return task.settled(path for pair in pairs for path in (pair.image, pair.target))
-    try:
-        channels = math.prod(read_arrays(first, task)[0]["mean"].shape[2:])
-    except InputError:
-        if task.likelihood == "categorical":
-            raise
-        return task  # the file is named later, among all others that are wrong
-    return task.with_channels(channels)
+    if task.likelihood != "categorical":
+        return task
+    mean = read_arrays(first, task)[0]["mean"]
+    if sums_to_one(mean, 0) and not sums_to_one(mean, -1):
+        raise InputError(f"{first}: `mean` has its classes first; save it shaped (height, width, classes)")
+    return task.with_channels(math.prod(mean.shape[2:]))
 
 
-def _write_per_image(path: Path, statistics: Statistics, summarise: Summarise) -> None:
+def _write_per_image(path: Path, metrics: list[str], rows: dict[str, dict[str, float]]) -> None:
     """A score that an image does not define is left empty."""
-    scores = statistics.scores_per_image(summarise)
-    rows = [
-        [inert(name), *(f"{values[row]:.6g}" if math.isfinite(values[row]) else "" for values in scores.values())]
-        for row, name in enumerate(statistics.names)
+    lines = [
+        [inert(name), *(f"{rows[name][m]:.6g}" if m in rows[name] else "" for m in metrics)] for name in sorted(rows)
     ]
-    write_text(path, csv_text([["image", *scores], *rows]))
+    write_text(path, csv_text([["image", *metrics], *lines]))
 
 
 def _is_arrays(path: Path) -> bool:

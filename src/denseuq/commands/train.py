@@ -102,7 +102,8 @@ def _warn_of_shrinking(pairs: list[Pair], task: Task, size: tuple[int, int]) -> 
     if dice < LEAST_DICE:
         log.warning(
             "shrinking the targets to network.size, %s, loses thin structures: enlarged again, they have a Dice of "
-            "only %.2f with the originals. Raise network.size, or train at the images' own size with --variant patches",
+            "only %.2f with the originals. Raise network.size, or keep the images' own size with the laptop recipe's "
+            "--variant patches",
             *(list(size), dice),
         )
 

@@ -11,6 +11,7 @@ from denseuq.data.images import Size, resize
 from denseuq.data.layouts import find_pairs, layout_of
 from denseuq.data.pairs import Pair, passed_over, pick, readable, shuffled
 from denseuq.data.store import Store, write_store
+from denseuq.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -33,13 +34,16 @@ def prepare(
 ) -> None:
     """Store each pair's image and target, at the network's size if it has one. Any bad file stops it."""
     pairs, findings = chosen_pairs(folder, limit)
-    fingerprints: list[Fingerprint] = []
+    fingerprints, labelled = list[Fingerprint](), False
     with write_store(out, "prepared") as store:
         for index, (_, image, target) in enumerate(read_pairs(pairs, targets, findings, threads)):
             image = resize(image, size or image.shape[:2])
             store.add(index, {"image": image, **targets.pack(targets.resize(target, image.shape[:2]))})
             fingerprints.append(fingerprint(image))
+            labelled |= bool(target.labelled.any())
         findings.require_none()
+        if not labelled:
+            raise InputError(f"{folder}: no target has a labelled pixel; check any ignored value")
         store.header |= {"names": [pair.name for pair in pairs], "depth_scale": depth_scale}
         store.header["groups"] = alike_groups(fingerprints)
     for warning in findings.warnings:

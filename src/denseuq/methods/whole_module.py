@@ -51,7 +51,10 @@ class _Call(Head):
             raise InputError(
                 f"the module gives a {type(given).__name__}; pick its prediction, as in read=lambda o: o[0]"
             )
-        value, *variances = (_as_planes(part, len(images)) for part in parts)
+        value = _as_planes(parts[0], len(images))
+        variances = [
+            _as_planes(v.expand(len(images), *v.shape[1:]) if len(v) == 1 else v, len(images)) for v in parts[1:]
+        ]
         if any(part.isnan().any() for part in (value, *variances)) or any(part.min() < 0 for part in variances):
             raise InputError("the module gives NaN or a negative variance; exponentiate a log-variance with read=")
         value = self.objective.checked_module_output(value)

@@ -32,7 +32,7 @@ def fine_histogram(uncertainty: np.ndarray, wrong: np.ndarray, error: np.ndarray
 
 def merged_bins(pooled: np.ndarray) -> np.ndarray:
     """For each fine bin of a whole set's (3, FINE_BINS) histogram, the bin it joins."""
-    shares = np.mean([row / row.sum() for row in pooled if row.any()], axis=0)
+    shares = np.mean([row / row.sum() for row in pooled if row.any()] or pooled, axis=0)
     return np.minimum((shares.cumsum() - shares / 2) * BINS, BINS - 1).astype(np.intp)
 
 

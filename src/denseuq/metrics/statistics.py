@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from denseuq.data.store import Store, write_store
+from denseuq.errors import InputError
 from denseuq.metrics.bootstrap import resampling_weights
 from denseuq.metrics.packing import packed, rounded, unpacked
 from denseuq.metrics.ranking import FINE_BINS, FineHistogram, merge, merged_bins
@@ -90,11 +91,9 @@ class Statistics:
     def scores(self, summarise: Summarise) -> dict[str, float]:
         return {name: float(values[0]) for name, values in self.replicates(summarise, 0).items()}
 
-    def scores_per_image(self, summarise: Summarise) -> dict[str, np.ndarray]:
-        """NaN where an image does not define a score."""
-        sums = {name: column.astype(float) for name, column in self.columns.items()}
-        with np.errstate(invalid="ignore", divide="ignore"):
-            return summarise(sums | {"images": np.ones(len(self.names))})
+    def require_labels(self) -> None:
+        if "scored" in self.columns and not self.columns["scored"].any():
+            raise InputError("no target has a labelled pixel, so there is nothing to score; check any ignored value")
 
 
 def save_statistics(path: Path, conditions: Mapping[str, Statistics]) -> None:

@@ -18,7 +18,7 @@ from denseuq.metrics.statistics import ImageStatistics, collect
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.scoring import ScoringOptions
 from denseuq.tasks.task import Task
-from denseuq.uncertainty.maps import Maps, planes_of
+from denseuq.uncertainty.maps import Maps, planes_of, sums_to_one
 
 
 def score(pairs: Iterable[tuple[Maps[Any], Any]], *, task: str, ignore_index: int | None = None) -> dict[str, float]:
@@ -34,6 +34,7 @@ def score(pairs: Iterable[tuple[Maps[Any], Any]], *, task: str, ignore_index: in
     fitted = named.with_channels(_array(first[0].mean).size // max(_array(first[0].total).size, 1))
     images = (image for maps, targets in chain([first], rest) for image in _unbatched(maps, targets, fitted))
     statistics = collect((str(number), _measured(str(number), *image, fitted)) for number, image in enumerate(images))
+    statistics.require_labels()
     return statistics.scores(fitted.scoring.summarise) | {"n": len(statistics.names)}
 
 
@@ -60,6 +61,8 @@ def _unbatched(maps: Maps[Any], targets: Any, task: Task) -> Iterator[tuple[Maps
     for name, plane in planes.items():  # `decompose` leaves the channels where a module put them
         if plane.ndim == 4:
             is_last = plane.shape[3] == channels and (len(spread_shape) == 4 or plane.shape[:3] == spread_shape)
+            if is_last and task.likelihood == "categorical" and plane.shape[1] == channels:  # the shape cannot tell
+                is_last = sums_to_one(plane, 3)
             last = np.moveaxis(plane, 1, 3) if plane.shape[1] == channels and not is_last else plane
             planes[name] = last if last.shape[3] != channels or (name == "mean" and channels > 1) else last.mean(3)
     if planes["total"].ndim != 3 or len(targets) != len(planes["total"]):

@@ -22,4 +22,4 @@ def checked_logits(output: Tensor) -> Tensor:
             stacklevel=2,
         )
     # The logit of a probability of exactly 0 or 1 would not survive resampling.
-    return output.clamp(-100, 100)
+    return (output if output.shape[1] == 1 else output - output.amax(1, keepdim=True)).clamp(-100, 100)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+from denseuq.errors import InputError
 from denseuq.uncertainty.draws import Draw
 from denseuq.uncertainty.maps import Likelihood, Moments
 
@@ -38,6 +39,8 @@ class _Entropies:
         self.likelihood, self.mean, self.within = likelihood, _Mean(), _Mean()
 
     def add(self, p: Tensor, bits: Tensor | None = None) -> None:
+        if self.mean.count and p.shape != self.mean.value.shape:
+            raise InputError(f"the draws differ in their classes: {self.mean.value.shape[-1]} and {p.shape[-1]}")
         self.mean.add(p)
         self.within.add(entropy(p, self.likelihood) if bits is None else bits)
 

@@ -84,3 +84,7 @@ def class_entropy_bits(p: np.ndarray) -> np.ndarray:
     for of_class in np.moveaxis(p, 2, 0):
         bits -= of_class * np.log2(np.maximum(of_class, tiny))
     return bits
+
+
+def sums_to_one(p: np.ndarray, axis: int) -> bool:
+    return bool((np.abs(p.sum(axis) - 1) <= SUM_TOLERANCE).all())

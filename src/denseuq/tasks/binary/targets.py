@@ -21,13 +21,7 @@ class MaskTargets(Targets):
         image = open_image(path)
         if self.labels.ignore_index is None:
             return Target.of(from_grey(_grey(image, path), path))
-        # The ignored value is one as the file stores it: a palette's index, and not its colour.
-        is_index = image.mode == "P" or image.mode.startswith("I")
-        stored = np.asarray(image) if is_index else _grey(image, path)
-        labelled = stored != self.labels.ignore_index
-        values = np.where(labelled, stored, 0)
-        grey = values.astype(np.uint8) if values.max() <= 1 else np.where(labelled, _grey(image, path), np.uint8(0))
-        return Target.of(from_grey(grey, path), labelled)
+        return Target.of(*_without_void(image, self.labels.ignore_index, path))
 
     def from_array(self, values: np.ndarray) -> Target:
         values = one_plane(values, self.task.name)
@@ -62,6 +56,20 @@ def from_grey(grey: np.ndarray, source: object) -> np.ndarray:
             "save the object as 255 and the background as 0, name a void with --ignore-index, or use --task multiclass"
         )
     return grey
+
+
+def _without_void(image: Image.Image, void: int, path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The mask as if its void were background, and its labelled pixels. In a palette, `void` is an index."""
+    if image.mode == "P":
+        labelled = np.asarray(image) != void
+        image = Image.fromarray(
+            np.where(labelled[..., None], np.asarray(image.convert("RGBA")), np.array([0, 0, 0, 255], np.uint8))
+        )
+    else:
+        stored = np.asarray(image) if image.mode.startswith("I") else _grey(image, path)
+        labelled = stored != void
+        image = Image.fromarray(stored * labelled)
+    return from_grey(_grey(image, path), path), labelled
 
 
 def _grey(image: Image.Image, path: Path) -> np.ndarray:

@@ -19,7 +19,7 @@ from denseuq.tasks.multiclass.classes import class_names, palette
 from denseuq.tasks.multiclass.targets import compact, read_numbers
 from denseuq.tasks.scoring import Legend, Scoring, ScoringOptions
 from denseuq.tasks.segmentation import judge_entropies, outline_length, resized_entropies
-from denseuq.uncertainty.maps import SUM_TOLERANCE, Maps, Planes, class_entropy_bits
+from denseuq.uncertainty.maps import Maps, Planes, class_entropy_bits, sums_to_one
 
 
 class ClassScoring(Scoring):
@@ -85,7 +85,7 @@ class ClassScoring(Scoring):
             return {"mean": mean}
         if mean.shape[2:] != (classes,):
             raise InputError(f"`mean` must be probabilities shaped (height, width, {classes}), not {mean.shape}")
-        if not (mean.min() >= 0 and np.abs(mean.sum(2) - 1).max() <= SUM_TOLERANCE):
+        if not (mean.min() >= 0 and sums_to_one(mean, 2)):
             raise InputError("`mean` must be probabilities that sum to 1 over the classes; apply a softmax to logits")
         maps = judged_among(planes)
         if any(plane.ndim != 2 for plane in maps.values()):

@@ -45,11 +45,16 @@ class ClassTargets(Targets):
         """The classes run from 0 to the highest number in any file."""
         if self.labels.num_classes:
             return self.labels
-        highest = 1
+        highest, readable = 0, False
         for path in files:
             with suppress(InputError):  # reading the pairs names all such files together
                 numbers = read_numbers(path)
-                highest = max(highest, int(numbers[numbers != self.ignore_index].max(initial=0)))
+                highest, readable = max(highest, int(numbers[numbers != self.ignore_index].max(initial=0))), True
+        if readable and not highest:
+            raise InputError(
+                f"the targets hold only class 0, since {self.ignore_index} means no label; for masks use --task binary"
+            )
+        highest = max(highest, 1)
         if (highest >= USUAL_VOID and self.labels.ignore_index is None) or highest >= MOST_CLASSES:
             raise InputError(f"the targets hold numbers up to {highest}; give --num-classes, and any --ignore-index")
         log.info("the classes are taken to be 0 to %d, and %d to mean no label", highest, self.ignore_index)
