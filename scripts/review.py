@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from denseuq.data.images import open_image
+from denseuq.data.pixels import read_pixels
 from denseuq.metrics.masks import brief_accuracy
 from denseuq.tasks.registry import task_of
 
@@ -18,7 +18,7 @@ if __name__ == "__main__":
     rows = list(csv.DictReader((predictions / "review.csv").read_text("utf-8").splitlines()))
     scores, sizes = [], []
     for name in (Path(row["image"]).with_suffix(".png").name for row in rows):
-        grey = np.asarray(open_image(predictions / name))
+        grey = read_pixels(predictions / name).values
         scores.append(brief_accuracy(grey, task_of("sod").targets.read(targets / name).values[0] > 128)["mean_f"])
         sizes.append((grey > 127).mean())
     worst, by_size = np.argsort(scores)[: len(rows) // 10], np.argsort(sizes)

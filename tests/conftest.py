@@ -4,12 +4,11 @@ import pytest
 import scipy.linalg  # noqa: F401  (so that its own BLAS is limited too)
 import torch
 from hypothesis import settings
-from support import SCENE_KINDS, small_runs, task_for
+from support import SCENE_KINDS, prepare_folder, small_runs, task_for
 from threadpoolctl import threadpool_limits
 
 from denseuq.commands.train import train_run
 from denseuq.config.study import Scenes
-from denseuq.data.prepared import prepare
 from denseuq.data.scenes import write_scenes
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -20,6 +19,11 @@ threadpool_limits(1)
 torch.backends.cudnn.allow_tf32 = False  # on a GPU, float32 would else keep only ten bits
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that no worker ends up alone with one."""
+    items.sort(key=lambda item: item.path.parent.name != "workflow")
+
+
 @pytest.fixture(scope="session")
 def scenes_for(tmp_path_factory):
     """scenes_for(task) is a folder of scenes. They lie prepared beside it."""
@@ -28,7 +32,7 @@ def scenes_for(tmp_path_factory):
     def make(task, count=20):
         folder = tmp_path_factory.mktemp("data") / "scenes"
         write_scenes(Scenes(kind=SCENE_KINDS[task], count=count, seed=7, side=48), folder)
-        prepare(folder, folder.parent / "prepared.npz", task_for(task).targets, (32, 32))
+        prepare_folder(folder, folder.parent / "prepared.npz", task)
         return folder
 
     return make

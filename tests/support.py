@@ -1,14 +1,20 @@
 """What several test files need."""
 
+import functools
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import torch
 
 from denseuq.commands.options import resolve
+from denseuq.config.labels import Labels
+from denseuq.config.loading import default_params_file, load_params
 from denseuq.config.recipe import Training
+from denseuq.data.folder import open_folder
+from denseuq.data.prepared import prepare
 from denseuq.data.scenes import CLASSES
 from denseuq.engine.batches import open_dataset
 from denseuq.tasks.objective import TargetBatch
@@ -34,6 +40,15 @@ def task_for(name):
     return task_of(name, CLASSES if name == "multiclass" else None)
 
 
+def prepare_folder(folder, out, task="sod", size=(32, 32)):
+    prepare(open_folder(folder, task_for(task).targets), out, size)
+    return out
+
+
+def read_metres(path, scale=None):
+    return task_of("depth", Labels(depth_scale=scale)).targets.read(path).values[0]
+
+
 def dataset(prepared, features=None, task="sod"):
     return open_dataset(prepared, task_for(task).targets, features)
 
@@ -46,9 +61,16 @@ def training(**settings):
     return Training(epochs=1, batch_size=1, learning_rate=1, **settings)
 
 
+@functools.cache
+def _default_params():
+    """Checking the whole file takes longer than many a test."""
+    return load_params(default_params_file())
+
+
 def small_runs(method, *changes, task="sod", seed=0, epochs=2):
     size = f"{'training.patch' if task == 'deblur' else 'network.size'}=[32, 32]"
-    runs = resolve(task, method, "demo", seed, epochs, [size, *SMALL, *changes])
+    with patch("denseuq.commands.options.load_params", return_value=_default_params()):
+        runs = resolve(task, method, "demo", seed, epochs, [size, *SMALL, *changes])
     return [run.model_copy(update={"labels": task_for(task).labels.of_classes()}) for run in runs]
 
 

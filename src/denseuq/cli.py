@@ -3,8 +3,10 @@
 import json
 import logging
 import sys
+import warnings
 from importlib.metadata import version
 from importlib.util import find_spec
+from io import TextIOWrapper
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -25,7 +27,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Data = Annotated[Path, Argument(help="A folder with images/ beside targets/, or a benchmark's own layout.")]
+Data = Annotated[
+    Path, Argument(help="A folder with images/ beside targets/, a COCO file, or a benchmark's own layout.")
+]
 TaskName = Annotated[
     str, Option(help="binary, multiclass, depth or deblur; sod and cod are binary with their benchmarks' scores.")
 ]
@@ -33,7 +37,9 @@ NumClasses = Annotated[int | None, Option(help="For multiclass. By default, up t
 IgnoreIndex = Annotated[int | None, Option(help="The value of pixels without a label. For multiclass, 255 by default.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Study = Annotated[str | None, Option(help="By default the one that params.yaml names.")]
-DepthScale = Annotated[float | None, Option(help="The value of one metre in depth files, if not 1000.")]
+DepthScale = Annotated[
+    float | None, Option(help="The value of one metre in depth files, if not 1000, or 1 for floats.")
+]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1)]
 
 
@@ -58,18 +64,20 @@ def check(
     depth_scale: DepthScale = None,
     as_json: Json = False,
 ) -> None:
-    """Count the pairs in a data folder, and list each problem with its file."""
+    """Say how a data folder is read, count its pairs, and list what is wrong. Options override its dataset.yaml."""
     from denseuq.commands.check import check
+    from denseuq.data.findings import messages, readable
 
     pairs, findings = check(data, _task(task, num_classes, ignore_index, depth_scale))
+    problems, warnings = messages(findings.problems), messages(findings.warnings)
+    read_as = [readable(line) for line in dict.fromkeys(findings.read_as)]
     if as_json:
-        print(json.dumps({"pairs": pairs, **vars(findings)}))
+        print(json.dumps({"pairs": pairs, "problems": problems, "warnings": warnings, "read_as": read_as}))
     else:
-        for label, messages in ("problem", findings.problems), ("warning", findings.warnings):
-            for message in messages:
-                print(f"{label}: {message}")
-        print(f"usable pairs: {pairs}, problems: {len(findings.problems)}, warnings: {len(findings.warnings)}")
-    raise typer.Exit(1 if findings.problems else 0)
+        for line in *read_as, *(f"problem: {text}" for text in problems), *(f"warning: {text}" for text in warnings):
+            print(line)
+        print(f"usable pairs: {pairs}, problems: {len(problems)}, warnings: {len(warnings)}")
+    raise typer.Exit(1 if problems else 0)
 
 
 @app.command()
@@ -122,8 +130,8 @@ def predict(
 
 @app.command()
 def score(
-    predictions: Annotated[Path, Argument(help="A folder of <stem>.npz or of images, from any model.")],
-    targets: Annotated[Path, Argument(help="A folder of targets with the same stems.")],
+    predictions: Annotated[Path, Argument(help="A folder of <stem>.npz, .npy or images, from any model.")],
+    targets: Annotated[Path, Argument(help="A folder of targets with the same stems, or a COCO file.")],
     task: TaskName,
     images: Annotated[Path | None, Option(help="For PAvPU's superpixels, if not beside the targets.")] = None,
     protocol: Annotated[
@@ -137,6 +145,7 @@ def score(
         tuple[float, float] | None, Option(help="PAvPU at a fixed accuracy and uncertainty threshold.")
     ] = None,
     per_image: Annotated[Path | None, Option(metavar="FILE.csv", help="Also write each image's scores.")] = None,
+    align: Annotated[bool, Option("--align", help="For relative depth: first fit a scale and a shift.")] = False,
     as_json: Json = False,
 ) -> None:
     """Score predictions, and their uncertainty maps where there are any."""
@@ -145,7 +154,7 @@ def score(
 
     settings = Scoring.read({"patches": {"square": square}, "thresholds": thresholds}, "options")
     with_labels = _task(task, num_classes, ignore_index, depth_scale)
-    scores = score(predictions, targets, with_labels, images, settings, protocol, per_image)
+    scores = score(predictions, targets, with_labels, images, settings, protocol, per_image, align)
     if as_json:
         print(json.dumps(scores))
     else:
@@ -273,11 +282,14 @@ def _task(name: str, num_classes: int | None, ignore_index: int | None, depth_sc
 
 def _print_scores(scores: dict[str, float]) -> None:
     for name, value in scores.items():
-        print(f"{name:<{max(map(len, scores))}}  {value:.{0 if name == 'n' else 4}f}")
+        print(f"{name:<{max(map(len, scores))}}  {value:z.{0 if name in ('n', 'aligned') else 4}f}")
 
 
 def main() -> None:
     keep_freed_memory()
+    if isinstance(sys.stdout, TextIOWrapper):  # a name of a file or a class must not end a command
+        sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.filterwarnings("ignore", module="PIL")  # of odd metadata, and of sizes that have their own limit here
     logging.basicConfig(format="%(message)s")
     logging.getLogger("denseuq").setLevel(logging.INFO)
     try:

@@ -8,6 +8,17 @@ class InputError(ValueError):
     """A file, setting or argument is wrong. The message names it and the cure."""
 
 
+class FileError(InputError):
+    """The `mistake` reads alike for every file that has it, so that many can share one message."""
+
+    def __init__(self, source: object, mistake: str, detail: str = "") -> None:
+        super().__init__(source, mistake, detail)
+        self.mistake, self.example = mistake, f"{source} ({detail})" if detail else str(source)
+
+    def __str__(self) -> str:
+        return f"{self.example}: {self.mistake}"
+
+
 class Stopped(Exception):
     """A training was asked to stop, and has saved a checkpoint."""
 

@@ -68,7 +68,7 @@ def test_check_and_train_list_every_problem_at_once(few, tmp_path):
     done = denseuq("check", few, "--task", "sod", "--json")
     report = json.loads(done.stdout)
     assert done.returncode == 1 and report["pairs"] == 1 and len(report["problems"]) == 2
-    with pytest.raises(InputError, match=r"(?s)b\.png: no target.*a\.png: not a readable image"):
+    with pytest.raises(InputError, match=r"(?s)b\.png: has no target.*a\.png .*: not a readable image"):
         train_run(few, tmp_path / "run", small_runs("base"))
     assert [path.name for path in tmp_path.iterdir()] == ["few"]
 
@@ -76,7 +76,7 @@ def test_check_and_train_list_every_problem_at_once(few, tmp_path):
 @needs_shared
 def test_awkward_benchmark_files_are_all_kept():
     report = json.loads(denseuq("check", SHARED / "awkward", "--task", "cod", "--json").stdout)
-    assert (report["pairs"], report["problems"], len(report["warnings"])) == (6, [], 2)
+    assert (report["pairs"], report["problems"], len(report["warnings"])) == (6, [], 1)
 
 
 @pytest.mark.parametrize(
@@ -138,7 +138,7 @@ def test_predict_finishes_the_good_files_and_overwrites_nothing(trained, few, tm
     (images / "a.png").write_text("not an image")
     shutil.copy(images / "b.png", images / "B.jpg")
     done, problems = predict(run, [images], tmp_path / "out", 0)
-    assert done == 1 and len(problems) == 2 and "both be written" in problems[0] and "a.png" in problems[1]
+    assert done == 1 and len(problems) == 2 and "a.png" in problems[0] and "both be written" in problems[1]
 
 
 def test_score_takes_another_models_arrays_and_names_bad_ones(few, tmp_path):
@@ -159,7 +159,7 @@ def test_score_takes_another_models_arrays_and_names_bad_ones(few, tmp_path):
         score(out, few / "targets", task_for("sod"), None, Scoring())
     assert "a.npz: `mean` must be" in str(raised.value) and "b.npz: has no array" in str(raised.value)
     (out / "c.npz").unlink()
-    with pytest.raises(InputError, match="no prediction named 'c'"):
+    with pytest.raises(InputError, match=r"c\.png: has no prediction"):
         score(out, few / "targets", task_for("sod"), None, Scoring())
 
 
@@ -171,11 +171,12 @@ def test_score_knows_what_a_prediction_was_made_for(trained, few, tmp_path, capl
     assert score(out, few / "targets", task_for("cod"), None, Scoring()) == score(
         out, few / "targets", task_for("sod"), None, Scoring()
     )
-    with pytest.raises(InputError, match=r"a\.npz: is a prediction for sod, not deblur"):
+    with pytest.raises(InputError, match=r"c\.npz: is a prediction for sod, not deblur"):
         score(out, few / "images", task_for("deblur"), None, Scoring())
 
     assert "swapped" not in caplog.text
-    score(few / "targets", out, task_for("sod"), None, Scoring())
+    with pytest.raises(InputError, match="unclear what the object is"):
+        score(few / "targets", out, task_for("sod"), None, Scoring())
     assert "Are the folders swapped?" in caplog.text
 
     with zipfile.ZipFile(out / "a.npz", "a") as archive:

@@ -113,7 +113,7 @@ def test_every_kind_of_problem_is_listed_before_training(data, tmp_path):
     with pytest.raises(InputError) as raised:
         train_run(data, tmp_path / "run", small_runs("base"))
     lines = sorted(str(raised.value).splitlines(), key=lambda line: line.partition("scene-7-")[2])
-    causes = "not a readable image", "no target", "share one stem", "several colours", "belong together"
+    causes = "not a readable image", "no target", "share one stem", "unclear what the object is", "belong together"
     assert all(f"0000{n}" in line and cause in line for n, (line, cause) in enumerate(zip(lines, causes, strict=True)))
     assert [path.name for path in tmp_path.iterdir()] == ["data"]
 
@@ -296,10 +296,10 @@ def test_a_predict_that_stops_while_it_replaces_another_models_output_leaves_a_n
     score(tmp_path, scenes, task_for("sod"), None, settings)
     assert "mixture" not in caplog.text
 
-    def stop_at_the_second(path):
+    def stop_at_the_second(path, *others):
         if path == second:
             raise KeyboardInterrupt
-        return read_image(path)
+        return read_image(path, *others)
 
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
         patched.setattr(predicting, "read_image", stop_at_the_second)

@@ -7,7 +7,7 @@ import pytest
 import torch
 from loopback import serving
 from miniatures import PAIRS, archives, catalogue_for, depth_of, midas_checkpoint, zipped
-from support import ROOT, small_runs
+from support import ROOT, read_metres, small_runs
 
 from denseuq import InputError
 from denseuq.commands.check import check
@@ -20,7 +20,6 @@ from denseuq.data.catalogue import Catalogue, catalogue, locate
 from denseuq.data.fetch import obtain
 from denseuq.data.layouts import find_pairs
 from denseuq.networks.network import Network, fetch_encoder
-from denseuq.tasks.depth.targets import read_metres
 from denseuq.tasks.registry import task_of
 
 TASK_OF = {
@@ -83,12 +82,12 @@ def test_depths_arrive_upright_in_metres_and_with_their_gaps(get, tmp_path, name
 def test_a_whole_archive_that_a_user_unpacked_is_found_and_read(files, tmp_path, name, archive):
     (tmp_path / archive).write_bytes(files[archive])
     unpack(tmp_path / archive, tmp_path / "data" / archive.split(".")[0], bool)
-    pairs, problems = find_pairs(locate(tmp_path / "data", name))
-    assert len({pair.name for pair in pairs}) == PAIRS and not problems
+    pairs, findings = find_pairs(locate(tmp_path / "data", name))
+    assert len({pair.name for pair in pairs}) == PAIRS and not findings.problems
     assert all(pair.target.parent.name in ("sharp", "GT", "gt") and "Blur-R" not in str(pair.image) for pair in pairs)
 
 
-def test_kitti_goes_drive_by_drive_and_carries_on_after_a_dead_link(server, get, tmp_path, caplog):
+def test_kitti_goes_drive_by_drive_and_carries_on_after_a_dead_link(server, get, tmp_path):
     second = "2011_09_28_drive_0002_sync.zip"
     content = server.files.pop(second)
     with pytest.raises(InputError, match=f"put it at {tmp_path}/data/{second}"):
@@ -97,7 +96,8 @@ def test_kitti_goes_drive_by_drive_and_carries_on_after_a_dead_link(server, get,
     server.requests.clear()
     (tmp_path / "data" / second).write_bytes(content)
     assert get("KITTI-train")[second] == {"sha256": hashlib.sha256(content).hexdigest(), "from": "a local file"}
-    assert server.requests == [] and "1 rows have no depth" in caplog.text
+    (line,) = find_pairs(tmp_path / "data/KITTI-train")[1].read_as
+    assert server.requests == [] and "1 rows have no depth" in line
     assert list(tmp_path.rglob("*_sync.zip")) == [tmp_path / "data" / second]
 
 

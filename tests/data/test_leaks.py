@@ -1,15 +1,17 @@
 import numpy as np
 from miniatures import encoded, picture
-from support import SHARED, needs_shared, task_for
+from scipy.ndimage import gaussian_filter
+from support import SHARED, needs_shared, prepare_folder
 
+from denseuq.data.duplicates import NEAR, alike_groups, fingerprint, similarities
 from denseuq.data.images import read_image, resize
 from denseuq.data.leaks import find_leaks
-from denseuq.data.prepared import open_prepared, prepare
+from denseuq.data.prepared import open_prepared, split_of
 
 
-def leaks_between(train, test, scratch):
+def leaks_between(train, test, scratch, size=(64, 64)):
     for name, folder in ("train", train), ("test", test):
-        prepare(folder, scratch / f"{name}.npz", task_for("sod").targets, (64, 64))
+        prepare_folder(folder, scratch / f"{name}.npz", size=size)
     with open_prepared(scratch / "train.npz") as first, open_prepared(scratch / "test.npz") as second:
         return find_leaks(first, second)
 
@@ -52,3 +54,25 @@ def test_it_finds_the_chameleon_images_of_the_training_sample(tmp_path):
     plain_copies = {(a, b) for a, x in small[0].items() for b, y in small[1].items() if abs(x - y).mean() < 1}
     # Ten are on record. The other three differ slightly in their colours or their crop.
     assert len(plain_copies) >= 10 and plain_copies <= found and len(found) == 13
+
+
+def eye(seed):
+    """A bright disc on black, like any other but for its faint texture."""
+    rows, columns = np.mgrid[-1:1:128j, -1:1:128j]
+    texture = gaussian_filter(np.random.default_rng(seed).normal(0, 12, (128, 128)), 1)
+    grey = (200 - 90 * (rows**2 + columns**2) + texture) * (rows**2 + columns**2 < 0.9)
+    return np.uint8(np.dstack([grey] * 3))
+
+
+def test_look_alikes_are_no_copies_and_a_cropped_copy_among_them_is():
+    images = [*map(eye, range(8)), resize(eye(5)[2:, :-2][:, ::-1], (100, 100))]
+    fingerprints = list(map(fingerprint, images))
+    assert np.min(list(similarities(fingerprints, fingerprints))) > NEAR
+    assert alike_groups(fingerprints) == [*range(8), 5]
+
+
+@needs_shared
+def test_no_eye_of_drive_is_a_copy_of_another(tmp_path):
+    assert leaks_between(SHARED / "vessels/train", SHARED / "vessels/test", tmp_path, size=None) == []
+    with open_prepared(tmp_path / "train.npz") as train:
+        assert len(split_of(train, 0.1)[1]) == 2 and len(set(train.header["groups"])) == 20

@@ -137,7 +137,7 @@ def test_targets_of_class_numbers_or_of_another_shape_are_refused():
     maps = denseuq.sample(constant(2.0), IMAGES, task="sod", method="base")
     for targets, message in (
         (torch.full((2, 8, 6), 2, dtype=torch.uint8), "class numbers"),
-        (torch.full((2, 8, 6), 2), "reach 2"),
+        (torch.full((2, 8, 6), 2), "it holds 2"),
         (torch.ones(2, 6, 8), "its maps are shaped"),
     ):
         with pytest.raises(denseuq.InputError, match=message):

@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 import torch
 from scipy.stats import spearmanr
-from support import dataset, small_runs, task_for
+from support import dataset, prepare_folder, small_runs
 
 from denseuq.config.study import Scenes
-from denseuq.data.prepared import prepare
 from denseuq.data.scenes import write_scenes
 from denseuq.engine.device import Device
 from denseuq.engine.runs import load_model, save_run
 from denseuq.engine.sampling import sample
 from denseuq.engine.training import train
 
+pytestmark = pytest.mark.learning
 CPU = Device(torch.device("cpu"), bfloat16=False)
 
 
@@ -23,7 +23,8 @@ def prepared_scenes(folder, count, seed, targets="targets"):
     write_scenes(Scenes(count=count, seed=seed, side=48, ambiguous=1), folder / "scenes")
     for path in (folder / "scenes" / targets).iterdir():
         path.replace(folder / "scenes/targets" / path.name)
-    prepare(folder / "scenes", folder / "prepared.npz", task_for("sod").targets, (32, 32))
+    (folder / "scenes/dataset.yaml").write_text("graded: true")
+    prepare_folder(folder / "scenes", folder / "prepared.npz")
     return folder / "prepared.npz"
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from denseuq.data.images import open_image, resize
+from denseuq.data.images import read_image, resize
 from denseuq.data.target import Target
 from denseuq.metrics.columns import Column
 from denseuq.metrics.intervals import interval_scores
@@ -33,7 +33,7 @@ class Brightness(Task):
 
 class GreyTargets(Targets):
     def read(self, path):
-        return self.from_array(np.asarray(open_image(path).convert("L")) / 255)
+        return self.from_array(read_image(path).mean(2) / 255)
 
     def from_array(self, values):
         return Target.of(np.float32(values))
@@ -73,9 +73,6 @@ class GreyScoring(Scoring):
 
     def to_image(self, mean):
         return np.uint8(255 * mean.clip(0, 1))
-
-    def read_prediction(self, path):
-        return self.task.targets.read(path).only()[0]
 
     def to_display(self, values, like):
         return self.to_image(values)

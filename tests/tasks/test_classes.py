@@ -18,6 +18,7 @@ from denseuq.commands.check import check
 from denseuq.commands.predict import predict
 from denseuq.config.labels import Labels
 from denseuq.config.method import LogitNoise
+from denseuq.data.findings import messages
 from denseuq.data.target import Target
 from denseuq.methods.noise.logit_noise import Noise
 from denseuq.networks.network import Network
@@ -136,7 +137,7 @@ def test_a_decoder_can_tell_150_classes_apart(kind):
 
 
 def test_every_class_has_a_colour_of_its_own_and_a_long_legend_keeps_those_in_the_picture():
-    assert len({*map(tuple, palette(150)), (0, 0, 0)}) == 151
+    assert len({*map(tuple, palette(classes(150))), (0, 0, 0)}) == 151
     scoring = classes(150).scoring
     picture = scoring.to_display(np.uint8([[7, 7, 140]]), None)
     assert [name for name, _ in commonest(scoring.legend(), [picture])] == ["class 7", "class 140"]
@@ -145,8 +146,8 @@ def test_every_class_has_a_colour_of_its_own_and_a_long_legend_keeps_those_in_th
 @pytest.mark.parametrize(
     ("pixels", "labels", "message"),
     [
-        (np.uint8([[0, 11]]), {"num_classes": 11}, "holds 11, but the classes run from 0 to 10"),
-        (np.uint8([[[0, 0, 0], [200, 30, 30]]]), {}, "holds colours"),
+        (np.uint8([[0, 11]]), {"num_classes": 11}, "(holds 11): the classes run only from 0 to 10"),
+        (np.uint8([[[0, 0, 0], [200, 30, 30]]]), {}, "hold colours"),
     ],
 )
 def test_check_names_a_target_that_holds_no_class_numbers(tmp_path, pixels, labels, message):
@@ -154,13 +155,14 @@ def test_check_names_a_target_that_holds_no_class_numbers(tmp_path, pixels, labe
         (tmp_path / side).mkdir()
         Image.fromarray(pixels).save(tmp_path / side / "a.png")
     pairs, findings = check(tmp_path, task_of("multiclass", Labels(**labels)))
-    assert pairs == 0 and message in findings.problems[0] and "a.png" in findings.problems[0]
+    (problem,) = messages(findings.problems)
+    assert pairs == 0 and message in problem and "a.png" in problem
 
 
 def test_a_folder_of_classes_is_trained_on_predicted_and_scored(scenes_for, tmp_path):
     data, options = scenes_for("multiclass", 20), ("--recipe=demo", "--epochs=25", "--set=network.size=[32, 32]")
     trained = command("train", data, "--task=multiclass", "--method=md", "--out=run", *options, cwd=tmp_path)
-    assert "taken to be 0 to 3, and 255 to mean no label" in trained.stderr and "miou" in trained.stdout
+    assert "classes: 0 to 3, 255 ignored" in trained.stderr and "miou" in trained.stdout
     image = data / "images/scene-7-00000.png"
     assert command("predict", "run", image, "--out=out", "--calibrator=dense", cwd=tmp_path).returncode == 0
     with (

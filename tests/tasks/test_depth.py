@@ -5,19 +5,17 @@ import pytest
 import torch
 from PIL import Image
 from scipy.ndimage import gaussian_filter
-from support import SHARED, dataset, needs_shared, task_for, training
+from support import SHARED, dataset, needs_shared, prepare_folder, read_metres, task_for, training
 
 from denseuq import InputError
 from denseuq.config.labels import Labels
 from denseuq.config.recipe import Augment
-from denseuq.data.prepared import prepare
 from denseuq.data.target import Target
 from denseuq.engine.augmentation import augmented
 from denseuq.engine.device import Device
 from denseuq.metrics.statistics import collect
 from denseuq.tasks.depth import scoring as protocols
 from denseuq.tasks.depth.objective import dissimilarity
-from denseuq.tasks.depth.targets import read_metres
 from denseuq.tasks.objective import TargetBatch
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.scoring import ScoringOptions
@@ -73,7 +71,6 @@ def test_every_encoding_reads_as_metres(tmp_path):
     ("values", "dtype", "cause"),
     [
         ([[51]], np.uint8, "8-bit.*--depth-scale"),
-        ([[2]], np.float32, "floating"),
         ([[[9, 0, 200]]], np.uint8, "colour"),
     ],
 )
@@ -92,7 +89,7 @@ def test_resizing_and_rotating_never_blend_a_depth_with_a_gap(tmp_path):
     sparse = 4000 * (np.random.default_rng(0).random((50, 70)) < 0.3)
     saved(tmp_path / "targets/a.png", sparse, np.uint16)
     saved(tmp_path / "images/a.png", sparse, np.uint8)
-    prepare(tmp_path, tmp_path / "out.npz", DEPTH.targets, (32, 32))
+    prepare_folder(tmp_path, tmp_path / "out.npz", "depth")
     with dataset(tmp_path / "out.npz", task="depth") as data:
         target = data.batch([0]).target(objective, Device(torch.device("cpu"), bfloat16=False))
     _, turned = augmented(torch.rand(1, 3, 32, 32), target, Augment(rotate=30, crop=0.2), objective.resampling)

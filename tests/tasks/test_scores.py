@@ -129,7 +129,7 @@ def test_a_set_without_any_label_is_refused():
         (lambda p: np.log(p + 1e-9), {}, "apply a softmax"),
         (lambda p: np.moveaxis(p, -1, 1), {}, "has its classes first"),
         (lambda p: p, {"num_classes": 7}, r"shaped \(height, width, 7\)"),
-        (lambda p: p, {"ignore_index": 9}, "holds 255, but the classes run from 0 to 5.*--ignore-index"),
+        (lambda p: p, {"ignore_index": 9}, r"holds 255\): the classes run only from 0 to 5.*--ignore-index"),
     ],
 )
 def test_what_cannot_be_classes_is_named(tmp_path, change, labels, message):

@@ -1,60 +1,18 @@
 import numpy as np
 import pytest
 from PIL import Image
-from support import task_for
 
 from denseuq import InputError
 from denseuq.config.study import Scenes
 from denseuq.data.catalogue import locate
+from denseuq.data.findings import messages
 from denseuq.data.images import read_image
 from denseuq.data.layouts import find_pairs
 from denseuq.data.prepared import split
 from denseuq.data.scenes import draw_scene
 from denseuq.data.store import Store, write_store
 
-OBJECT = np.zeros((6, 8), bool)
-OBJECT[1:3, 2:7] = True
-ONES, GREY = np.uint8(OBJECT), np.arange(48, dtype=np.uint8).reshape(6, 8) * 5
-
-
-def with_palette(indices, *colours):
-    image = Image.fromarray(indices)
-    image.putpalette([level for colour in colours for level in colour])
-    return image
-
-
-MASKS = {
-    "0/255": Image.fromarray(ONES * 255),
-    "0/1": Image.fromarray(ONES),
-    "1-bit": Image.fromarray(OBJECT),
-    "16-bit": Image.fromarray(np.uint16(OBJECT) * 65535),
-    "16-bit 0/1": Image.fromarray(np.uint16(OBJECT)),
-    "RGB": Image.fromarray(ONES * 255).convert("RGB"),
-    "RGBA": Image.fromarray(ONES * 255).convert("RGBA"),
-    "dark red palette": with_palette(ONES, (0, 0, 0), (128, 0, 0)),
-    "reversed palette": with_palette(1 - ONES, (255, 255, 255), (0, 0, 0)),
-    "black on transparent": Image.fromarray(np.dstack([ONES * 0] * 3 + [ONES * 255])),
-}
-
-
-@pytest.mark.parametrize("kind", MASKS)
-def test_masks_read_alike_however_they_were_saved(kind, tmp_path):
-    MASKS[kind].save(tmp_path / "mask.png")
-    assert np.array_equal(task_for("sod").targets.read(tmp_path / "mask.png").values[0], ONES * 255)
-
-
-@pytest.mark.parametrize(
-    ("image", "message"),
-    [
-        (with_palette(GREY % 3, (0, 0, 0), (128, 0, 0), (0, 128, 0)), "several colours"),
-        (Image.fromarray(GREY % 3), "class numbers"),
-        (Image.fromarray(np.uint8([[0, 0, 255, 1, 1, 1]])), "class numbers"),
-    ],
-)
-def test_a_mask_of_several_classes_is_refused(image, message, tmp_path):
-    image.save(tmp_path / "mask.png")
-    with pytest.raises(InputError, match=rf"mask\.png.*{message}"):
-        task_for("sod").targets.read(tmp_path / "mask.png").values[0]
+GREY = np.arange(48, dtype=np.uint8).reshape(6, 8) * 5
 
 
 @pytest.mark.parametrize("mode", ["L", "LA", "P", "RGBA", "CMYK", "I;16"])
@@ -81,7 +39,8 @@ def test_pairs_go_by_stem_and_every_stray_file_is_named(tmp_path):
     touch(tmp_path, "images/a b.JPG", "images/cafe\u0301.jpg", "images/._a b.JPG", "images/lone.jpg", "images/two.jpg")
     touch(tmp_path, "targets/a b.png", "targets/caf\u00e9.png", "targets/.DS_Store", "targets/orphan.png")
     touch(tmp_path, "targets/two.png", "targets/two.jpg")
-    pairs, problems = find_pairs(tmp_path)
+    pairs, findings = find_pairs(tmp_path)
+    problems = messages(findings.problems)
     assert [pair.name for pair in pairs] == ["a b", "caf\u00e9"]
     assert len(problems) == 3
     assert all(name in text for name, text in zip(("lone.jpg", "orphan.png", "two.jpg"), problems, strict=True))

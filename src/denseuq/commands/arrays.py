@@ -3,13 +3,14 @@
 import json
 import zipfile
 import zlib
-from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from denseuq.data.images import MOST_PIXELS
-from denseuq.errors import InputError, check_format
+from denseuq.config.labels import Labels, Window
+from denseuq.data.pixels import MOST_VALUES
+from denseuq.errors import FileError, check_format
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.task import Task
@@ -17,19 +18,29 @@ from denseuq.tasks.task import Task
 FORMAT, VERSION = "denseuq-prediction", 1
 # How far below zero a map may be that was computed as a difference.
 ROUNDING = 1e-3
-MOST_VALUES = 3 * MOST_PIXELS
 LARGEST_ARRAY_BYTES = 4 * MOST_VALUES + 1000
 
 
-def write_arrays(path: Path, planes: Mapping[str, np.ndarray], scale: float | None, task: str, model: str) -> None:
-    np.savez_compressed(path, allow_pickle=False, **planes, **({"scale": np.float32(scale)} if scale else {}))
+class Arrays(NamedTuple):
+    planes: dict[str, np.ndarray]
+    scale: float | None = None  # of its variances
+    window: Window | None = None  # through which the model saw images of more than 8 bits
+
+
+def is_arrays(path: Path) -> bool:
+    return path.suffix.lower() == ".npz"
+
+
+def write_arrays(path: Path, arrays: Arrays, task: str, model: str) -> None:
+    scale = {"scale": np.float32(arrays.scale)} if arrays.scale else {}
+    np.savez_compressed(path, allow_pickle=False, **arrays.planes, **scale)
+    header = {"format": FORMAT, "version": VERSION, "task": task, "model": model}
     # As the archive's comment, so that every entry stays an array of numbers.
     with zipfile.ZipFile(path, "a") as archive:
-        archive.comment = json.dumps({"format": FORMAT, "version": VERSION, "task": task, "model": model}).encode()
+        archive.comment = json.dumps(header | ({"window": arrays.window} if arrays.window else {})).encode()
 
 
-def read_arrays(path: Path, task: Task) -> tuple[dict[str, np.ndarray], float | None]:
-    """The maps, and any scale of their variances."""
+def read_arrays(path: Path, task: Task) -> Arrays:
     try:
         with np.load(path) as stored:
             if any(entry.file_size > LARGEST_ARRAY_BYTES for entry in stored.zip.infolist()):
@@ -37,27 +48,25 @@ def read_arrays(path: Path, task: Task) -> tuple[dict[str, np.ndarray], float | 
             header = json.loads(stored.zip.comment) if FORMAT.encode() in stored.zip.comment else None
             planes = {key: stored[key].astype(np.float32) for key in ("mean", *JUDGED_MAPS) if key in stored}
             scale = float(stored["scale"].item()) if "scale" in stored else None
-    except (ValueError, TypeError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path}: not a readable .npz of numbers ({error})") from error
+    except (OSError, ValueError, TypeError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        raise FileError(path, "not a readable .npz of numbers", str(error)) from error
     if header:
         check_format(path, header, FORMAT, VERSION)
         if task_of(made_for := header.get("task", task.name)).parts.objective != task.parts.objective:
-            raise InputError(f"{path}: is a prediction for {made_for}, not {task.name}; give --task {made_for}")
+            raise FileError(path, f"is a prediction for {made_for}, not {task.name}; give --task {made_for}")
     _check_planes(path, planes)
     if scale is not None and not 0 < scale < np.inf:
-        raise InputError(f"{path}: `scale` must be a positive variance")
-    return planes, scale
+        raise FileError(path, "`scale` must be a positive variance")
+    return Arrays(planes, scale, Labels.read({"window": (header or {}).get("window")}, path).window)
 
 
 def _check_planes(path: Path, planes: dict[str, np.ndarray]) -> None:
     if "mean" not in planes:
-        raise InputError(f"{path}: has no array called `mean`; store the prediction under that name")
+        raise FileError(path, "has no array called `mean`; store the prediction under that name")
     for key, plane in planes.items():
-        if (
-            plane.shape not in (planes["mean"].shape, planes["mean"].shape[:2])
-            or not plane.size
-            or not np.isfinite(plane).all()
-        ):
-            raise InputError(f"{path}: `{key}` must be finite, and shaped like `mean` {planes['mean'].shape}")
+        if plane.shape not in (planes["mean"].shape, planes["mean"].shape[:2]) or not plane.size:
+            raise FileError(path, f"`{key}` must be shaped like `mean`", f"{plane.shape} and {planes['mean'].shape}")
+        if not np.isfinite(plane).all():
+            raise FileError(path, f"`{key}` must be finite, and holds NaN or an infinity")
         if key != "mean" and plane.min() < -ROUNDING:
-            raise InputError(f"{path}: `{key}` is negative; store entropies or variances, not their logarithms")
+            raise FileError(path, f"`{key}` is negative; store entropies or variances, not their logarithms")

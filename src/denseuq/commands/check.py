@@ -3,13 +3,13 @@
 import os
 from pathlib import Path
 
-from denseuq.data.checking import Findings, read_pairs
-from denseuq.data.prepared import chosen_pairs
+from denseuq.data.findings import Findings
+from denseuq.data.folder import open_folder
+from denseuq.data.splits import TRAINING, splits_of
 from denseuq.tasks.task import Task
 
 
 def check(folder: Path, task: Task) -> tuple[int, Findings]:
-    """The number of usable pairs, and the findings."""
-    pairs, findings = chosen_pairs(folder, None)
-    targets = task.settled(pair.target for pair in pairs).targets
-    return sum(1 for _ in read_pairs(pairs, targets, findings, os.cpu_count() or 1)), findings
+    """The number of usable pairs in all of its splits, and the findings."""
+    data = open_folder(folder, task.targets, tuple(splits_of(folder)) or TRAINING)
+    return sum(1 for _ in data.read(os.cpu_count() or 1)), data.findings

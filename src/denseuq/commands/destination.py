@@ -7,8 +7,8 @@ from pathlib import Path
 
 from PIL import Image
 
+from denseuq.data.findings import Findings
 from denseuq.data.pairs import name_of
-from denseuq.errors import InputError
 from denseuq.files import sha256_of
 from denseuq.report.results import grouped
 from denseuq.report.review import COLUMNS
@@ -31,19 +31,20 @@ class Destination:
         return out / f"{stem}.npz", out / f"{stem}.png", out / "panels" / f"{stem}.png"
 
     def require_free(self, images: list[Path]) -> None:
-        inputs, problems = {path.resolve() for path in images}, []
+        inputs, findings = {path.resolve() for path in images}, Findings()
         for path in images:
             outputs = self.of(path)
             if inputs & {output.resolve() for output in (*outputs, *self.review)}:
-                problems.append(f"{path}: its prediction would overwrite an input; give another --out")
+                findings.problem(path, "its prediction would overwrite an input; give another --out")
             elif (taken := next(filter(Path.exists, outputs), None)) and not _is_prediction_of(outputs[1], path):
-                problems.append(f"{taken}: exists, and is not an earlier prediction of {path}; give another --out")
+                findings.problem(
+                    taken, "exists, and is not an earlier prediction of the same image; give another --out"
+                )
         table, sheet = self.review
         ours = table.exists() and ",".join(COLUMNS).encode() in table.read_bytes()[:100]
         if not ours and (taken := next(filter(Path.exists, (table, sheet)), None)):
-            problems.append(f"{taken}: exists, and is not as denseuq wrote it; move it, or give another --out")
-        if problems:
-            raise InputError("\n".join(problems))
+            findings.problem(taken, "exists, and is not as denseuq wrote it; move it, or give another --out")
+        findings.require_none()
 
 
 def with_names_of_their_own(images: list[Path]) -> tuple[list[Path], list[str]]:
@@ -77,4 +78,4 @@ def mark_in(file: Path) -> set[str]:
 
 def _is_prediction_of(prediction: Path, image: Path) -> bool:
     mark = mark_in(prediction)
-    return bool(mark and mark & set(mark_of(image)[MARK].split()))
+    return bool(mark and image.exists() and mark & set(mark_of(image)[MARK].split()))

@@ -4,18 +4,22 @@ import logging
 from contextlib import ExitStack
 from pathlib import Path
 
-import numpy as np
-
-from denseuq.commands.arrays import MOST_VALUES, write_arrays
+from denseuq.commands.arrays import Arrays, write_arrays
 from denseuq.commands.destination import Destination, mark_in, mark_of, with_names_of_their_own
 from denseuq.commands.mixture import NOTE, model_name, warn_of_a_mixture
+from denseuq.config.labels import Window
+from denseuq.data.coco_layout import coco_images, coco_pairs
+from denseuq.data.declarations import read_declarations
+from denseuq.data.findings import Findings, messages, readable
 from denseuq.data.images import read_image, write_image
 from denseuq.data.layouts import layout_of
-from denseuq.data.pairs import list_files, passed_over, readable
+from denseuq.data.pairs import list_files, name_of, note_passed_over
+from denseuq.data.pixels import MOST_VALUES
+from denseuq.data.splits import tested_part
 from denseuq.engine.calibration import calibration_of
 from denseuq.engine.predictor import load
 from denseuq.engine.runs import WEIGHTS, read_description
-from denseuq.errors import InputError
+from denseuq.errors import FileError
 from denseuq.files import atomic, remove
 from denseuq.report.panels import draw_panel
 from denseuq.report.review import Review
@@ -34,10 +38,10 @@ def predict(
     calibrator: str | None = None,
 ) -> tuple[int, list[str]]:
     """The number of images done, and a message for each source that could not be read."""
-    (images, problems), destination = _images(sources), Destination(out)
-    destination.require_free(images)
-    images, clashes = with_names_of_their_own(images)
-    problems += clashes
+    findings, destination = Findings(), Destination(out)
+    windows = _images(sources, findings)
+    destination.require_free(list(windows))
+    images, clashes = with_names_of_their_own(list(windows))
     predictor, description, calibration = load(run), read_description(run), calibration_of(run)
     task = description.task(depth_scale)
     scoring = task.scoring
@@ -48,9 +52,10 @@ def predict(
     review = Review(calibration.review_score or scoring.review_score, scoring.unit, scoring.legend())
     model = model_name(run / WEIGHTS, predictor.method, calibrator)
 
-    def write(path: Path, pixels: np.ndarray) -> None:
+    def write(path: Path, window: Window | None) -> None:
+        pixels = read_image(path, window, findings)
         if pixels[..., 0].size * task.channels > MOST_VALUES:
-            raise InputError(f"{path}: its pixels times {task.channels} classes exceed {MOST_VALUES:,}; scale it down")
+            raise FileError(path, f"its pixels times {task.channels} classes exceed {MOST_VALUES:,}; scale it down")
         maps = predictor.predict(pixels, seed)
         score = scoring.image_scores(planes_of(maps))[review.scored_by]  # it was chosen on uncalibrated maps
         maps = maps if calibrator is None else task.calibrators.apply(calibration, calibrator, maps)
@@ -58,7 +63,7 @@ def predict(
         # The three take their names only once all are whole, the prediction first, since it marks the others as ours.
         with ExitStack() as stack:
             arrays, panel, prediction = (stack.enter_context(atomic(destination.of(path)[n])) for n in (0, 2, 1))
-            write_arrays(arrays, planes_of(maps), scale, predictor.task, model)
+            write_arrays(arrays, Arrays(planes_of(maps), scale, window), predictor.task, model)
             write_image(prediction, scoring.to_image(maps.mean), mark_of(path) | {NOTE: model})
             draw_panel(panel, pixels, shown, maps, scoring.unit, scoring.legend())
             # After a stop, an earlier list would pass for this model's. The table goes last: it marks the sheet.
@@ -67,27 +72,35 @@ def predict(
         review.add(readable(str(path)), score, pixels, shown, maps.total)
 
     for path in progress(images, "predicting", len(images), announce=len(images) > 20):
-        try:
-            write(path, read_image(path))
-        except InputError as error:
-            problems.append(str(error))
+        with findings.noting():
+            write(path, windows[path] or description.window)
+    for warning in messages(findings.warnings):
+        log.warning(warning)
     if review.scores:
         review.write(*destination.review)
         warn_of_a_mixture(path for path in sorted(out.glob("*.png")) if mark_in(path))
-    return len(review.scores), problems
+    return len(review.scores), messages(findings.problems) + clashes
 
 
-def _images(sources: list[Path]) -> tuple[list[Path], list[str]]:
-    images, problems = dict[Path, Path](), []
+def _images(sources: list[Path], findings: Findings) -> dict[Path, Window | None]:
+    """Each with any window that its folder declares."""
+    images = dict[Path, tuple[Path, Window | None]]()
     for source in sources:
-        found = [source]
-        if source.is_dir():
-            folder = (layout_of(source) or [source])[0]
-            found = list_files(folder)
-            for message in passed_over(folder):
-                log.warning(message)
-        if not found or not source.exists():
-            problems.append(f"{source}: {'no such file or folder' if found else 'holds no images'}")
-        else:
-            images |= {path.absolute(): path for path in found}
-    return list(images.values()), problems
+        if not source.exists():
+            findings.problem(source, "no such file or folder")
+            continue
+        part, found = tested_part(source), [source]
+        labels = read_declarations(part, findings)
+        if part.suffix.lower() == ".json" and (drawn := coco_images(part)):
+            found = [pair.image for pair in coco_pairs(drawn, findings)]
+        elif part.is_dir():
+            sides = layout_of(part)
+            has_images_inside = (part / "images").is_dir() and not list_files(part)
+            folder = sides[0] if sides else part / "images" if has_images_inside else part
+            note_passed_over(folder, found := list_files(folder), findings)
+            if labels.mask_suffix and not sides:
+                found = [path for path in found if not name_of(path).endswith(labels.mask_suffix)]
+        if not found:
+            findings.problem(source, "holds no images")
+        images |= {path.absolute(): (path, labels.window) for path in found}
+    return dict(images.values())

@@ -9,11 +9,12 @@ from pathlib import Path
 import torch
 from filelock import FileLock, Timeout
 
-from denseuq.config.labels import Labels
+from denseuq.config.labels import OF_CLASSES, Labels
 from denseuq.config.run import RunSettings
-from denseuq.data.layouts import find_pairs
-from denseuq.data.pairs import Pair, shuffled
+from denseuq.data.folder import DataFolder, open_folder
+from denseuq.data.pairs import shuffled
 from denseuq.data.prepared import prepare
+from denseuq.data.sources import file_of, hash_of
 from denseuq.engine.batches import Dataset, open_dataset
 from denseuq.engine.calibration import FILE, calibrate
 from denseuq.engine.device import Device
@@ -23,13 +24,13 @@ from denseuq.engine.runs import assembled, load_model, read_description, save_ru
 from denseuq.engine.sampling import sample_dataset
 from denseuq.engine.training import train
 from denseuq.errors import InputError
-from denseuq.files import remove, sha256_of
+from denseuq.files import remove
 from denseuq.metrics.statistics import ImageStatistics, collect
 from denseuq.networks.network import build_encoder, fetch_encoder
 from denseuq.provenance.hashing import digest_of
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.scoring import ScoringOptions
-from denseuq.tasks.task import Task
+from denseuq.tasks.targets import Targets
 
 log = logging.getLogger(__name__)
 CHECKPOINT, CHECKPOINT_SECONDS = ".checkpoint", 300
@@ -40,10 +41,9 @@ LEAST_DICE, SHRUNK_IMAGES = 0.95, 20
 def train_run(folder: Path, out: Path, runs: list[RunSettings], labels: Labels | None = None) -> dict[str, float]:
     """Write the run to `out`, and return its scores on the validation split."""
     with _claimed(out):
-        pairs = find_pairs(folder)[0]
-        task = task_of(runs[-1].task, labels).settled(pair.target for pair in pairs)
-        labelled = [run.model_copy(update={"labels": task.labels.of_classes()}) for run in runs]
-        return _train(folder, pairs, out.resolve(), labelled, task)
+        data = open_folder(folder, task_of(runs[-1].task, labels).targets)
+        labelled = [run.model_copy(update={"labels": data.targets.labels.of_classes()}) for run in runs]
+        return _train(data, out.resolve(), labelled)
 
 
 @contextmanager
@@ -64,18 +64,18 @@ def _claimed(out: Path) -> Iterator[None]:
         lock.release()
 
 
-def _train(folder: Path, pairs: list[Pair], out: Path, runs: list[RunSettings], task: Task) -> dict[str, float]:
-    settings, depth_scale = runs[-1], task.labels.depth_scale
+def _train(files: DataFolder[Targets], out: Path, runs: list[RunSettings]) -> dict[str, float]:
+    settings = runs[-1]
     device = Device.best(settings.training.precision)
-    with _workspace(pairs, out, [settings.plain(), depth_scale]) as workspace:
+    with _workspace(files, out, settings) as workspace:
         prepared, features, network = workspace / "prepared.npz", workspace / "features.npz", settings.network
-        prepare(folder, prepared, task.targets, network.size, threads=torch.get_num_threads(), depth_scale=depth_scale)
+        prepare(files, prepared, network.size, torch.get_num_threads())
         if network.size:
-            _warn_of_shrinking(pairs, task, network.size)
+            _warn_of_shrinking(files, network.size)
         encoder = fetch_encoder(network)
         if encoder and settings.cached_views and not features.exists():
             encode(prepared, features, build_encoder(network, encoder), settings.cached_views, device)
-        with open_dataset(prepared, task.targets, features if features.exists() else None) as data:
+        with open_dataset(prepared, files.targets, features if features.exists() else None) as data:
             if len(runs) > 1:
                 log.info("training in turn: %s", ", ".join(run.method_name for run in runs if run.method.trains))
             *sources, finished = (workspace / f"source{number}" for number in range(len(runs)))
@@ -90,15 +90,15 @@ def _train(folder: Path, pairs: list[Pair], out: Path, runs: list[RunSettings], 
                     made = assembled(run, sources)
                 save_run(made, folder_of_run)
             calibrate(finished, data, device, finished / FILE)
-            scores = _validation_scores(finished, pairs, task, data, device)
+            scores = _validation_scores(finished, files, data, device)
         finished.replace(out)  # only now, so that a run which is there is whole
     return scores
 
 
-def _warn_of_shrinking(pairs: list[Pair], task: Task, size: tuple[int, int]) -> None:
-    files = {pair.name: pair.target for pair in pairs}
-    names = shuffled(files, "shrinking")[:SHRUNK_IMAGES]
-    dice = sum(task.targets.dice_after_resizing(task.targets.read(files[name]), size) for name in names) / len(names)
+def _warn_of_shrinking(files: DataFolder[Targets], size: tuple[int, int]) -> None:
+    targets, sources = files.targets, {pair.name: pair.target for pair in files.pairs}
+    names = shuffled(sources, "shrinking")[:SHRUNK_IMAGES]
+    dice = sum(targets.dice_after_resizing(targets.read(sources[name]), size) for name in names) / len(names)
     if dice < LEAST_DICE:
         log.warning(
             "shrinking the targets to network.size, %s, loses thin structures: enlarged again, they have a Dice of "
@@ -109,13 +109,14 @@ def _warn_of_shrinking(pairs: list[Pair], task: Task, size: tuple[int, int]) -> 
 
 
 @contextmanager
-def _workspace(pairs: list[Pair], out: Path, settings: object) -> Iterator[Path]:
+def _workspace(files: DataFolder[Targets], out: Path, settings: RunSettings) -> Iterator[Path]:
     """Beside the run, since features can be large. It outlives a stop, so that the same command carries on."""
-    files = [
-        (pair.name, sha256_of(path)) for pair in pairs for path in (pair.image, pair.target) if os.access(path, os.R_OK)
-    ]
+    sources = ((pair.name, source) for pair in files.pairs for source in (pair.image, pair.target))
+    hashes = [(name, hash_of(source)) for name, source in sources if os.access(file_of(source), os.R_OK)]
+    labels = files.targets.labels
+    reading = [{key: value} for key, value in labels.plain().items() if key not in (*OF_CLASSES, "depth_scale")]
     root = out.with_name(f".{out.name}.unfinished")
-    workspace = root / digest_of([settings, files])[:12]
+    workspace = root / digest_of([[settings.plain(), labels.depth_scale, *reading], hashes])[:12]
     try:
         yield workspace
     except BaseException:
@@ -127,15 +128,15 @@ def _workspace(pairs: list[Pair], out: Path, settings: object) -> Iterator[Path]
     remove(root)
 
 
-def _validation_scores(run: Path, pairs: list[Pair], task: Task, data: Dataset, device: Device) -> dict[str, float]:
-    held_out = set(read_description(run).validation_names)
+def _validation_scores(run: Path, files: DataFolder[Targets], data: Dataset, device: Device) -> dict[str, float]:
+    held_out, pairs, task = set(read_description(run).validation_names), files.pairs, files.targets.task
     indices = [index for index, pair in enumerate(pairs) if pair.name in held_out]
     if not indices:
         return {}
 
     def measured() -> Iterator[tuple[str, ImageStatistics]]:
         for index, moments in zip(indices, sample_dataset(load_model(run), data, indices, device, 0), strict=True):
-            name, target = pairs[index].name, task.targets.read(pairs[index].target)
+            name, target = pairs[index].name, files.targets.read(pairs[index].target)
             planes = {"mean": moments.mean, "total": moments.decompose().total, "input": data.prepared[index]["image"]}
             yield name, task.scoring.measure_image(name, planes, target, None, ScoringOptions())
 

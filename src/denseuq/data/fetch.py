@@ -8,6 +8,7 @@ from pathlib import Path
 from denseuq.data.archives import unpack
 from denseuq.data.catalogue import Benchmark, catalogue, nearby
 from denseuq.data.download import LARGE, Refused, check, download, gigabytes, require_space
+from denseuq.data.findings import Findings, messages
 from denseuq.data.layouts import find_pairs, is_laid_out, listed_rows
 from denseuq.data.nyu import write_frames
 from denseuq.data.remote import Remote
@@ -109,12 +110,12 @@ def _finish(name: str, staging: Path, folder: Path, kept_archives: Path) -> None
     """Only a complete set gets its name."""
     listing = catalogue().sets[name].listing or ""
     root = next((path for path in [staging, *sorted(staging.glob("**/*/"))] if is_laid_out(path / listing)), None)
-    pairs, problems = find_pairs(root / listing) if root else ([], [])
-    expected = catalogue().sets[name].pairs
+    pairs, findings = find_pairs(root / listing) if root else ([], Findings())
+    problems, expected = messages(findings.problems), catalogue().sets[name].pairs
     if root is None or problems or len(pairs) != expected:
         cure = f"They are unpacked in {staging}: if they will do, put the folder that holds them at {folder}"
         found = f"{name}: its archives hold {len(pairs)} pairs, and {expected} are expected."
-        raise InputError("\n".join([found, *problems[:10], f"{cure}; to start again, remove them and {kept_archives}"]))
+        raise InputError("\n".join([found, *problems, f"{cure}; to start again, remove them and {kept_archives}"]))
     used = {path for pair in pairs for path in (pair.image, pair.target)}
     for path in root.rglob("*"):
         if path.is_file() and path not in used and path.name != listing:

@@ -1,50 +1,65 @@
-"""Image files as arrays. The content decides the format, never the extension."""
+"""Images as the networks see them: 8-bit RGB."""
 
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, PngImagePlugin
+from PIL import Image, PngImagePlugin
 
-from denseuq.errors import InputError
+from denseuq.config.labels import Window
+from denseuq.data.findings import Findings
+from denseuq.data.pixels import Pixels, read_pixels
+from denseuq.errors import FileError
 from denseuq.files import atomic
 
 Size = tuple[int, ...]  # height, width
-MOST_PIXELS = 120_000_000
+FEWEST_LEVELS = 32
 
 
-def open_image(path: Path) -> Image.Image:
-    """Decode `path` whole, upright as a viewer shows it."""
-    try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
-            if image.width * image.height > MOST_PIXELS:
-                raise Image.DecompressionBombError
-            return ImageOps.exif_transpose(image)
-    except FileNotFoundError:
-        raise InputError(f"{path}: no such file") from None
-    except Image.DecompressionBombError as error:
-        raise InputError(f"{path}: has over {MOST_PIXELS // 10**6} million pixels; scale it down") from error
-    except (OSError, SyntaxError, ValueError) as error:
-        raise InputError(f"{path}: not a readable image ({error}); replace or remove it") from error
+def as_rgb(
+    pixels: Pixels, source: object, window: Window | None = None, findings: Findings | None = None
+) -> np.ndarray:
+    """(height, width, 3) uint8, without any transparency. The window applies to more than 8 bits."""
+    pixels = pixels.as_shown()
+    values = pixels.values
+    if pixels.is_deep:
+        values = _windowed(pixels, source, window)
+        if findings:
+            _warn_of_lost_contrast(pixels.values, values, source, window or (0, 2**16 - 1), findings)
+    elif values.dtype == np.bool_:
+        values = values * np.uint8(255)
+    return np.ascontiguousarray(values) if pixels.is_colour else np.dstack([values] * 3)
 
 
-def eight_bit(image: Image.Image, source: object) -> Image.Image:
-    """Pillow's own conversion clips 16-bit grey at 255 in place of scaling it."""
-    if image.mode == "F":
-        raise InputError(f"{source}: floating-point pixels have no fixed range; save it with 8 or 16 bits")
-    if image.mode.startswith("I"):
-        return Image.fromarray(np.rint(np.asarray(image) / 257).clip(0, 255).astype(np.uint8))
-    return image
+def _windowed(pixels: Pixels, source: object, window: Window | None) -> np.ndarray:
+    values = pixels.values
+    if not np.isfinite(values).all():
+        raise FileError(source, "holds numbers that are not finite; replace them")
+    if window:
+        return np.rint((values - np.float64(window[0])) * (255 / (window[1] - window[0]))).clip(0, 255).astype(np.uint8)
+    if values.dtype.kind == "f":
+        cure = "save it with 8 bits, or add `window: [lowest, highest]` to dataset.yaml"
+        raise FileError(source, f"floating-point pixels have no fixed range; {cure}")
+    # All 16 bits, rounded just as for the runs that were stored without a window.
+    return (values // np.float64(256) if pixels.is_colour else np.rint(values / 257)).clip(0, 255).astype(np.uint8)
 
 
-def as_rgb(image: Image.Image, source: object) -> np.ndarray:
-    """(height, width, 3) uint8. Going through RGBA drops transparency of any kind alike."""
-    return np.asarray(eight_bit(image, source).convert("RGBA").convert("RGB"))
+def _warn_of_lost_contrast(
+    stored: np.ndarray, read: np.ndarray, source: object, window: Window, findings: Findings
+) -> None:
+    levels = np.count_nonzero(np.bincount(read.ravel()))
+    is_flattened = levels < FEWEST_LEVELS and len(np.unique(stored)) > 2 * levels
+    if is_flattened or np.mean(stored > window[1]) > 0.5:
+        findings.warn(
+            source,
+            f"loses its contrast, since {window[0]:g} is read as black and {window[1]:g} as white; "
+            "save all images on one scale, or add `window: [lowest, highest]` to dataset.yaml",
+            f"{stored.min():g} to {stored.max():g}, which leaves {levels} of 256 levels",
+        )
 
 
-def read_image(path: Path) -> np.ndarray:
-    return as_rgb(open_image(path), path)
+def read_image(path: Path, window: Window | None = None, findings: Findings | None = None) -> np.ndarray:
+    return as_rgb(read_pixels(path), path, window, findings)
 
 
 def write_image(path: Path, pixels: np.ndarray, notes: Mapping[str, str] | None = None) -> None:

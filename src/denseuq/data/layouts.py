@@ -1,14 +1,24 @@
 """The folder layouts that are read: the plain one, and each benchmark's own."""
 
-import logging
 from pathlib import Path, PurePosixPath
 
-from denseuq.data.pairs import IMAGE_SUFFIXES, Pair, by_stem, list_files, match
+from denseuq.data.coco_layout import coco_images, coco_pairs
+from denseuq.data.findings import Findings
+from denseuq.data.other_formats import conversion_advice
+from denseuq.data.pairs import (
+    ARRAY,
+    IMAGE_SUFFIXES,
+    ByStem,
+    Pair,
+    by_stem,
+    common_suffix,
+    list_files,
+    match,
+    normalised,
+    note_passed_over,
+    without_suffix,
+)
 from denseuq.errors import InputError
-
-log = logging.getLogger(__name__)
-
-Found = tuple[list[Pair], list[str]]  # the pairs, and a message for each file that is in none
 
 # (images, targets): the plain layout, then those of the benchmarks.
 SIDE_BY_SIDE = [
@@ -19,6 +29,8 @@ SIDE_BY_SIDE = [
     ("images", "masks"),
     ("Imgs", "GT"),
     ("input", "target"),
+    ("images", "labels"),
+    ("images", "annotations"),
 ]
 REALBLUR_LIST = "RealBlur_J_test_list.txt"
 # For each list, the folders below it to which its paths may be relative.
@@ -35,7 +47,17 @@ LISTS = {
 def layout_of(folder: Path) -> tuple[Path, Path] | None:
     candidates = [(folder / images, folder / targets) for images, targets in SIDE_BY_SIDE]
     candidates.append((folder, folder.parent / f"{folder.name}annot"))  # SegNet's CamVid: train beside trainannot
+    above = folder.parent  # images/train beside targets/train
+    candidates += [
+        (folder, above.parent / targets / folder.name) for images, targets in SIDE_BY_SIDE if images == above.name
+    ]
     return next((pair for pair in candidates if all(side.is_dir() for side in pair)), None)
+
+
+def holds_targets(folder: Path) -> bool:
+    """Whether it is the targets' side of a data folder."""
+    names = {targets for _, targets in SIDE_BY_SIDE}
+    return folder.name in names or folder.parent.name in names or folder.name.endswith("annot")
 
 
 def _clips(folder: Path) -> list[Path]:
@@ -57,35 +79,66 @@ def is_laid_out(path: Path) -> bool:
     return bool(layout_of(path) or _lists(path) or _clips(path) or _hide_parts(path))
 
 
-def find_pairs(path: Path) -> Found:
-    """`path` is a folder, or one of the lists in it."""
-    if sides := layout_of(path):
-        found = match(list_files(sides[0]), list_files(sides[1]))
+def find_pairs(path: Path, mask_suffix: str | None = None) -> tuple[list[Pair], Findings]:
+    """`path` is a folder, one of the lists in it, or a COCO file."""
+    findings, sides = Findings(), layout_of(path)
+    if sides and list_files(sides[1]):
+        pairs = _side_by_side(*sides, mask_suffix, findings)
     elif lists := _lists(path):
         if len(lists) > 1:
             raise InputError(f"{path}: holds {' and '.join(each.name for each in lists)}; give the one that you mean")
-        found = _from_list(lists[0])
+        pairs = _from_list(lists[0], findings)
     elif clips := _clips(path):
-        found = _from_clips(clips)
+        pairs = [pair for clip in clips for pair in _from_clip(clip, findings)]
     elif parts := _hide_parts(path):
-        images = [image for part in parts for image in list_files(part)]
-        stems = by_stem(images)  # GT holds the sharp images of every split
-        found = match(
-            images, [p for stem, group in by_stem(list_files(path / "GT")).items() if stem in stems for p in group]
-        )
+        images = by_stem(image for part in parts for image in list_files(part))
+        sharp = by_stem(list_files(path / "GT"))  # those of every split
+        pairs = match(images, {stem: files for stem, files in sharp.items() if stem in images}, findings)
+    elif drawn := coco_images(path):
+        pairs = coco_pairs(drawn, findings)
+    elif sides:
+        pairs = _side_by_side(*sides, mask_suffix, findings)
     else:
-        cause = "no images/ and targets/ inside" if path.exists() else "no such folder"
-        raise InputError(f"{path}: {cause}; expected images/ beside targets/, paired by file stem")
-    return found if any(found) else ([], [f"{path}: holds no images ({', '.join(sorted(IMAGE_SUFFIXES))})"])
+        pairs = _in_one_folder(path, mask_suffix, findings)
+    if not pairs and (advice := conversion_advice(side for side in sides or () if not list_files(side))):
+        return [], Findings([advice])
+    if not pairs and not findings.problems:
+        findings.problem(path, f"holds no images ({', '.join(sorted({*IMAGE_SUFFIXES, ARRAY}))})")
+    return pairs, findings
 
 
-def _from_clips(clips: list[Path]) -> Found:
-    pairs, problems = [], []
-    for clip in clips:
-        matched, unmatched = match(list_files(clip / "blur"), list_files(clip / "sharp"))
-        pairs += [Pair(f"{clip.name}_{pair.name}", pair.image, pair.target) for pair in matched]  # stems repeat
-        problems += unmatched
-    return pairs, problems
+def listed_targets(folder: Path, stems: ByStem, mask_suffix: str | None, findings: Findings) -> ByStem:
+    """Under the stems of their images or predictions."""
+    files = list_files(folder, [stem + (mask_suffix or "") for stem in stems])
+    note_passed_over(folder, files, findings)
+    targets = without_suffix(by_stem(files), stems, mask_suffix, findings)
+    if ending := common_suffix(stems, {name: files for name, files in targets.items() if name not in stems}):
+        line = f"if those with it are the targets, add `mask_suffix: {ending}` to dataset.yaml"
+        findings.problem(folder, f"holds files with and without the ending {ending}; {line}")
+    return targets
+
+
+def _side_by_side(images: Path, targets: Path, mask_suffix: str | None, findings: Findings) -> list[Pair]:
+    note_passed_over(images, files := list_files(images), findings)
+    return match(stems := by_stem(files), listed_targets(targets, stems, mask_suffix, findings), findings)
+
+
+def _in_one_folder(folder: Path, mask_suffix: str | None, findings: Findings) -> list[Pair]:
+    """0.jpg beside 0_mask.png."""
+    files = by_stem(list_files(folder)) if folder.is_dir() else {}
+    longer = {name for name in files for cut in range(1, len(name)) if name[:cut] in files and not name[cut].isdigit()}
+    suffix = normalised(mask_suffix) if mask_suffix else common_suffix(files.keys() - longer, files)
+    if not files or not suffix:
+        cause = "no images/ and targets/ inside" if folder.exists() else "no such folder"
+        unknown = InputError(f"{folder}: {cause}; expected images/ beside targets/, paired by file stem")
+        raise conversion_advice([folder, folder / "images"]) or unknown
+    targets = {name: files.pop(name) for name in list(files) if name.endswith(suffix)}
+    return match(files, without_suffix(targets, files, suffix, findings), findings)
+
+
+def _from_clip(clip: Path, findings: Findings) -> list[Pair]:
+    matched = match(by_stem(list_files(clip / "blur")), by_stem(list_files(clip / "sharp")), findings)
+    return [Pair(f"{clip.name}_{pair.name}", pair.image, pair.target) for pair in matched]  # stems repeat
 
 
 def listed_rows(listing: Path) -> list[tuple[str, str]]:
@@ -102,15 +155,15 @@ def _place(listing: Path, relative: str) -> Path | None:
     return next((path for top in LISTS[listing.name] if (path := listing.parent / top / relative).is_file()), None)
 
 
-def _from_list(listing: Path) -> Found:
-    pairs, problems = {}, []
+def _from_list(listing: Path, findings: Findings) -> list[Pair]:
+    pairs = {}
     for row in listed_rows(listing):
         image, target = (_place(listing, relative) for relative in row)
         if image and target:
             name = PurePosixPath(row[0]).with_suffix("").as_posix().replace("/", "_")
             pairs[name] = Pair(name, image, target)
         else:
-            problems.append(f"{listing}: names {row[bool(image)]}, which is not there")
+            findings.problem(row[bool(image)], f"{listing} names it, but it is not there")
     if skipped := listing.read_bytes().split().count(b"None"):
-        log.warning("%s: %d rows have no depth, and are left out", listing, skipped)
-    return [pairs[name] for name in sorted(pairs)], problems
+        findings.read_as.append(f"{listing}: {skipped} rows have no depth, and are left out")
+    return [pairs[name] for name in sorted(pairs)]

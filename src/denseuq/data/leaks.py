@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from denseuq.data.duplicates import NEAR, fingerprint, similarities
+from denseuq.data.duplicates import candidates, fingerprint, is_copy, similarities
 from denseuq.data.store import Store
 
 
@@ -10,7 +10,7 @@ from denseuq.data.store import Store
 class Leak:
     test: str
     train: str
-    kind: str  # exact or near
+    kind: str  # exact, near, or group for one of the same declared group
     similarity: float
 
 
@@ -18,9 +18,13 @@ def find_leaks(train: Store, test: Store) -> list[Leak]:
     """For each leaked test image, the training image that is most like it."""
     known, tested = ([fingerprint(side[index]["image"]) for index in range(len(side.names))] for side in (train, test))
     by_digest, leaks = {each.digest: name for each, name in zip(known, train.names, strict=True)}, []
-    for name, (digest, _), row in zip(test.names, tested, similarities(tested, known), strict=True):
-        if digest in by_digest:
-            leaks.append(Leak(name, by_digest[digest], "exact", 1.0))
-        elif row.max() >= NEAR:
-            leaks.append(Leak(name, train.names[row.argmax()], "near", round(float(row.max()), 3)))
+    by_group = {group: index for index, group in enumerate(train.header.get("declared_groups", ()))}
+    groups = test.header.get("declared_groups") or [None] * len(tested)
+    for name, image, group, row in zip(test.names, tested, groups, similarities(tested, known), strict=True):
+        copy = next((index for index in candidates(row) if is_copy(image, known[index])), None)
+        if image.digest in by_digest:
+            leaks.append(Leak(name, by_digest[image.digest], "exact", 1.0))
+        elif (match := by_group.get(group) if copy is None else copy) is not None:
+            kind = "group" if copy is None else "near"
+            leaks.append(Leak(name, train.names[match], kind, round(float(row[match]), 3)))
     return leaks

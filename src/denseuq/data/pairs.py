@@ -1,70 +1,115 @@
 """Pairing images with targets by file stem."""
 
 import hashlib
-import os
 import unicodedata
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from denseuq.data.findings import Findings, readable
+from denseuq.data.sources import Source
+from denseuq.errors import InputError
 from denseuq.files import visible_files
 
 IMAGE_SUFFIXES = frozenset({".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
+ARRAY = ".npy"
+DECLARATIONS = ("dataset.yaml", "dataset.yml")
+
+ByStem = dict[str, list[Path]]
 
 
 @dataclass(frozen=True)
 class Pair:
     name: str
     image: Path
-    target: Path
+    target: Source
+    split: str | None = None  # if its folder says
+    group: str | None = None  # if one is declared
 
 
-def list_files(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
-    return [path for path in visible_files(folder) if path.suffix.lower() in suffixes]
+def list_files(folder: Path, wanted: Collection[str] = (), suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
+    """Its pictures, or else its arrays. Among pictures, an array counts only for a `wanted` stem that has none."""
+    dangling = [path for path in folder.glob("[!.]*") if path.is_symlink() and not path.exists()]
+    files = sorted([*visible_files(folder), *dangling])
+    pictures = [path for path in files if path.suffix.lower() in suffixes]
+    lacking = set(wanted) - by_stem(pictures).keys()
+    arrays = [path for path in files if path.suffix.lower() == ARRAY and (not pictures or name_of(path) in lacking)]
+    return sorted(pictures + arrays)
 
 
-def passed_over(folder: Path) -> list[str]:
-    """A warning for all in it that `list_files` leaves out, hidden files aside."""
-    others = [path for path in visible_files(folder) if path.suffix.lower() not in IMAGE_SUFFIXES]
-    inner = [path for path in sorted(folder.glob("[!.]*/")) if path.name != "__MACOSX"]
-    return [f"{path}: not an image type that is read; ignored" for path in others] + [
-        f"{path}: subfolders are not searched; ignored" for path in inner
-    ]
+def note_passed_over(folder: Path, listed: Iterable[Path], findings: Findings) -> None:
+    """All that is in it and was not listed, hidden files aside."""
+    for path in sorted(set(visible_files(folder)) - set(listed)):
+        if path.suffix.lower() == ARRAY:
+            findings.warn(path, "an array among pictures; ignored")
+        elif path.name not in DECLARATIONS:
+            findings.warn(path, "not an image type that is read; ignored")
+    for path in sorted(folder.glob("[!.]*/")):
+        if path.name != "__MACOSX":
+            findings.warn(path, "subfolders are not searched; ignored")
 
 
-def readable(name: str) -> str:
-    """A file name as valid text, also where its bytes are not UTF-8."""
-    return os.fsencode(name).decode(errors="backslashreplace")
+def normalised(text: str) -> str:
+    # macOS and Linux spell the same accent with different code points.
+    return unicodedata.normalize("NFC", readable(text))
 
 
 def name_of(path: Path) -> str:
-    # macOS and Linux spell the same accent with different code points.
-    return unicodedata.normalize("NFC", readable(path.stem))
+    return normalised(path.stem)
 
 
-def by_stem(paths: Iterable[Path]) -> dict[str, list[Path]]:
+def by_stem(paths: Iterable[Path]) -> ByStem:
     groups = defaultdict(list)
     for path in paths:
         groups[name_of(path)].append(path)
     return dict(groups)
 
 
-def match(images: Iterable[Path], targets: Iterable[Path], noun: str = "image") -> tuple[list[Pair], list[str]]:
-    """The pairs, and a message for each file that is in none."""
-    left, right = by_stem(images), by_stem(targets)
-    pairs, problems = [], []
-    for name in sorted(left.keys() | right.keys()):
-        doubled = [group for group in (left.get(name, []), right.get(name, [])) if len(group) > 1]
+def match(
+    images: ByStem, targets: Mapping[str, Sequence[Source]], findings: Findings, noun: str = "image"
+) -> list[Pair]:
+    """Each file that is in no pair is a problem."""
+    pairs = []
+    for name in sorted(images.keys() | targets.keys()):
+        doubled = [group for group in (images.get(name, []), targets.get(name, [])) if len(group) > 1]
+        for first, *others in doubled:
+            findings.problem(first, "two files share one stem; keep one", f"and {' and '.join(map(str, others))}")
         if doubled:
-            problems += [f"{' and '.join(map(str, group))} share one stem; keep one" for group in doubled]
-        elif name not in right:
-            problems.append(f"{left[name][0]}: no target named '{name}'; add one or remove the {noun}")
-        elif name not in left:
-            problems.append(f"{right[name][0]}: no {noun} named '{name}'; add one or remove the target")
+            continue
+        if name not in targets:
+            findings.problem(images[name][0], f"has no target of the same stem; add one or remove the {noun}")
+        elif name not in images:
+            findings.problem(targets[name][0], f"has no {noun} of the same stem; add one or remove the target")
         else:
-            pairs.append(Pair(name, left[name][0], right[name][0]))
-    return pairs, problems
+            pairs.append(Pair(name, images[name][0], targets[name][0]))
+    return pairs
+
+
+def common_suffix(stems: Collection[str], targets: ByStem) -> str | None:
+    """An ending such as `_mask` that turns most of `stems` into those of targets."""
+    endings = Counter(
+        name[cut:] for name in targets for cut in range(1, len(name)) if name[:cut] in stems and not name[cut].isdigit()
+    )
+    common = sorted(ending for ending, count in endings.items() if 2 * count > len(stems))
+    if len(common) > 1:
+        raise InputError(
+            f"{next(iter(targets.values()))[0].parent}: its files end in {' and in '.join(common)}; "
+            f"say which are the targets by adding a line such as `mask_suffix: {common[0]}` to dataset.yaml"
+        )
+    return common[0] if common else None
+
+
+def without_suffix(targets: ByStem, stems: Collection[str], declared: str | None, findings: Findings) -> ByStem:
+    """Under their images' stems. An ending that is not declared counts only where no stem pairs without it."""
+    suffix = normalised(declared) if declared else None if targets.keys() & stems else common_suffix(stems, targets)
+    if not suffix:
+        return targets
+    findings.read_as.append(f"names: each target has its image's stem, followed by {suffix}")
+    for name in targets:
+        if not name.endswith(suffix):
+            findings.warn(targets[name][0], f"does not end in {suffix}, so it is no target; ignored")
+    return {name.removesuffix(suffix): paths for name, paths in targets.items() if name.endswith(suffix)}
 
 
 def shuffled(names: Iterable[str], purpose: str) -> list[str]:

@@ -11,7 +11,8 @@ import numpy as np
 
 from denseuq.config.labels import Labels
 from denseuq.config.study import Scenes
-from denseuq.data.images import open_image, resize, write_image
+from denseuq.data.images import resize, write_image
+from denseuq.data.pixels import read_pixels
 from denseuq.files import atomic
 from denseuq.uncertainty.maps import entropy_bits
 
@@ -129,8 +130,8 @@ def write_scenes(settings: Scenes, folder: Path) -> None:
 def read_noise(folder: Path, name: str, kind: str) -> np.ndarray:
     """A scene's true aleatoric map: in bits, square metres or squared colour."""
     if (probability := folder / "probability" / f"{name}.png").exists():
-        return entropy_bits(np.asarray(open_image(probability)) / np.float32(255))
-    stored = np.asarray(open_image(folder / "deviation" / f"{name}.png"))
+        return entropy_bits(read_pixels(probability).values / np.float32(255))
+    stored = read_pixels(folder / "deviation" / f"{name}.png").values
     return np.square(stored / np.float32(1000 if KINDS[kind] is _as_depth else 255))
 
 

@@ -7,10 +7,12 @@ import numpy as np
 import torch
 from PIL import Image
 
-from denseuq.data.images import as_rgb, read_image, resize
+from denseuq.data.findings import Findings
+from denseuq.data.images import as_rgb, resize
+from denseuq.data.pixels import Pixels, from_array, from_pillow, read_pixels
 from denseuq.engine.calibration import calibration_of
 from denseuq.engine.device import Device
-from denseuq.engine.runs import load_model
+from denseuq.engine.runs import load_model, read_description
 from denseuq.engine.sampling import ready_to_predict, sample
 from denseuq.errors import InputError
 from denseuq.networks.seam import Inputs
@@ -27,30 +29,36 @@ class Predictor:
         self._device = Device.best(self._model.settings.training.precision)
         ready_to_predict(self._model, self._device)
         self._calibration = calibration_of(folder)
+        self._window = read_description(folder).window
         self.task = self._model.settings.task
         self.method = self._model.settings.method_name
 
     def predict(self, image: Picture, seed: int = 0, calibrator: str | None = None) -> Maps[np.ndarray]:
         """Float32 maps at the size of `image`: a file, a Pillow image, or a uint8 RGB or grey array.
 
+        A run that was trained on images of more than 8 bits reads such files and arrays through its stored window.
         `calibrator` is smoothing, temperature, logit or dense for masks and classes, and else variance.
         """
-        pixels = _pixels(image)
+        source = image if isinstance(image, str | os.PathLike) else "the image"
+        pixels = as_rgb(self._pixels(image), source, self._window, findings := Findings())
+        findings.report()
         small = torch.tensor(resize(pixels, self._model.settings.network.size or pixels.shape[:2])[None])
         (moments,) = sample(self._model, Inputs(self._device.image(small)), self._device, seed)
         task = self._model.task
         maps = task.scoring.resize_maps(moments.decompose(), pixels.shape[:2])
         return maps if calibrator is None else task.calibrators.apply(self._calibration, calibrator, maps)
 
+    def _pixels(self, image: Picture) -> Pixels:
+        if isinstance(image, Image.Image):
+            return from_pillow(image)
+        if not isinstance(image, np.ndarray):
+            return read_pixels(Path(image))
+        is_readable = image.dtype == np.uint8 or self._window
+        if not is_readable or image.ndim < 2 or image.shape[2:] not in ((), (3,), (4,)) or not image.size:
+            raise InputError(f"an image array must be uint8 (height, width, 3), not {image.dtype} {image.shape}")
+        return from_array(image, "the image")
+
 
 def load(run: str | os.PathLike[str]) -> Predictor:
     """Open a folder written by `denseuq train`, or one under `results/<study>/runs`."""
     return Predictor(Path(run))
-
-
-def _pixels(image: Picture) -> np.ndarray:
-    if isinstance(image, np.ndarray):
-        if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (3,), (4,)) or not image.size:
-            raise InputError(f"an image array must be uint8 (height, width, 3), not {image.dtype} {image.shape}")
-        image = Image.fromarray(image)
-    return as_rgb(image, "the image") if isinstance(image, Image.Image) else read_image(Path(image))

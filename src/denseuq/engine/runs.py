@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from denseuq.config.labels import Labels
+from denseuq.config.labels import Labels, Window
 from denseuq.config.run import RunSettings
 from denseuq.config.section import Section
 from denseuq.errors import InputError
@@ -35,6 +35,7 @@ class Description(Section):
     # One entry per epoch: `epoch`, `step`, `learning_rate`, `loss` and so on.
     history: list[dict[str, float]]
     depth_scale: float | None = None  # of the training targets, if it was given
+    window: Window | None = None  # of the training images, if they had more than 8 bits
     sha256: dict[str, str] | None = None  # of each file of weights; version 1 has none
 
     @property

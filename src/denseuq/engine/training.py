@@ -17,7 +17,7 @@ from torch import Tensor
 
 from denseuq.config.recipe import Training
 from denseuq.config.run import RunSettings
-from denseuq.data.prepared import split, subset
+from denseuq.data.prepared import split_of, subset
 from denseuq.engine.augmentation import augmented
 from denseuq.engine.batches import Batch, BatchPlan, Dataset, View
 from denseuq.engine.device import Device
@@ -56,9 +56,11 @@ def train(
 ) -> Run:
     """`source` is the run to start from, for a method that builds on another."""
     training = settings.training
-    fitted, held_out = split(data.prepared.names, data.prepared.header["groups"], training.validation_fraction)
+    fitted, held_out = split_of(data.prepared, training.validation_fraction)
     if training.validation_fraction and not held_out:
-        log.warning("no image is held out for validation: there are too few, or all are near-duplicates")
+        log.warning(
+            "no image is held out for validation: there are too few, or all are near-duplicates or of one group"
+        )
     fitted, passes, epochs = _schedule(settings, data.prepared.names, fitted)
     per_epoch = math.ceil(len(fitted) * passes / training.batch_size)
     steps = per_epoch * epochs
@@ -99,6 +101,7 @@ def train(
         validation_names=[data.prepared.names[index] for index in held_out],
         history=state.history,
         depth_scale=data.prepared.header.get("depth_scale"),
+        window=data.prepared.header.get("window"),
     )
     return Run(description, weights, state.snapshots)
 

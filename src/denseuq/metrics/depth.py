@@ -1,4 +1,4 @@
-"""The accuracy of one depth map, as Eigen et al. define it. Nothing is aligned to the truth."""
+"""The accuracy of one depth map, as Eigen et al. define it."""
 
 import numpy as np
 

@@ -84,7 +84,7 @@ def _our_file(name: str) -> Path | None:
     stem = PACKAGE.joinpath(*name.split(".")[1:])
     path = stem / "__init__.py" if stem.is_dir() else stem.with_suffix(".py")
     # Listing the folder tells the module `run` from a class `Run` where file names ignore case.
-    return path if affects_results(name) and path.parent.is_dir() and path in path.parent.iterdir() else None
+    return path if affects_results(name) and path.is_file() and path in path.parent.iterdir() else None
 
 
 def _users_file(name: str) -> Path | None:

@@ -19,7 +19,7 @@ from denseuq.study.gpus import free_gpu
 from denseuq.study.graph import Graph
 from denseuq.study.job import Site
 from denseuq.study.layout import HASH_MEMO, SUMMARIES
-from denseuq.study.plan import add_summaries, find_job, plan_runs
+from denseuq.study.plan import OF_A_RUN, add_summaries, find_job, plan_runs
 from denseuq.study.resources import needs_gpu
 from denseuq.study.runner import run_job
 from denseuq.study.snapshot import params_file
@@ -40,7 +40,9 @@ def _log_to(path: Path) -> None:
 
 def _run(name: str, config: dict[str, Any], threads: int, results: str) -> None:
     params, selection = load_study(params_file(), config)
-    graph, hasher = plan_runs(params, selection) if results == "chosen" else Graph(params), Hasher(HASH_MEMO)
+    # A run's job is described by its name alone, and planning the whole study takes longer than many of them.
+    is_planned = results == "chosen" and name.partition("/")[0] not in OF_A_RUN
+    graph, hasher = plan_runs(params, selection) if is_planned else Graph(params), Hasher(HASH_MEMO)
     layout = graph.layout
     _log_to(layout.log(name))
     if name.startswith(SUMMARIES):

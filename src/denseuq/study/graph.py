@@ -11,8 +11,11 @@ from denseuq.config.params import Params
 from denseuq.config.run import RunSettings
 from denseuq.config.section import Section, as_plain
 from denseuq.data.catalogue import catalogue, locate
+from denseuq.data.declarations import read_declarations
+from denseuq.data.findings import Findings
 from denseuq.data.images import Size
 from denseuq.data.scenes import labels_of
+from denseuq.data.splits import tested_split
 from denseuq.errors import InputError
 from denseuq.study.job import Input, Job
 from denseuq.study.layout import Layout
@@ -31,7 +34,7 @@ class Graph:
         self.jobs: dict[str, Job] = {}
         self.arms = {task: params.arms(task) for task in self.study.tasks}
         self._locate, self._setup, self._run = cache(locate), cache(params.setup), cache(params.run)
-        self._classes_of = cache(self._classes)
+        self._classes_of, self.labels = cache(self._classes), cache(self._labels)
 
     def add(
         self,
@@ -75,25 +78,38 @@ class Graph:
     def _read(self, stage: str, labels: dict[str, Any], params: dict[str, Any], **inputs: Input) -> Job:
         task, dataset = labels["task"], labels["dataset"]
         params = params | {"limit": self.study.limit.train if self.trains_on(task, dataset) else self.study.limit.test}
-        params |= _from_catalogue(dataset, "listing") | self.labels(dataset).plain()
+        params |= _from_catalogue(dataset, "listing") | self.labels(task, dataset).plain()
+        if not self.trains_on(task, dataset) and (folder := self._own_folder(dataset)):
+            params |= {"split": split} if (split := tested_split(folder)) else {}
         return self.add(stage, labels, params, {"data": self.raw(dataset), **inputs}, task_of(task).modules("targets"))
 
-    def labels(self, dataset: str) -> Labels:
+    def _own_folder(self, dataset: str) -> Path | None:
+        is_ours = dataset in self.params.scenes or (dataset in catalogue().sets and dataset not in self.params.datasets)
+        return None if is_ours else self.raw(dataset).path
+
+    def _labels(self, task: str, dataset: str) -> Labels:
+        """Those in params.yaml, over those in the folder's dataset.yaml."""
         if dataset in self.params.scenes:
             return labels_of(self.params.scenes[dataset])
         known, own = catalogue().sets.get(dataset), self.params.datasets.get(dataset)
-        return Labels.among((known.plain() if known else {}) | (own.plain() if own else {}))
+        given = Labels.among((known.plain() if known else {}) | (own.plain() if own else {}))
+        try:
+            folder = self._own_folder(dataset)
+            return task_of(task, given).declared(read_declarations(folder, Findings()) if folder else Labels()).labels
+        except InputError as error:
+            raise InputError(f"datasets.{dataset}: {error}") from None
 
     def _classes(self, task: str, trained_on: str, *tested_on: str) -> Labels | None:
         """The training set's, which its test sets must share."""
         for dataset in trained_on, *tested_on:
+            own = task_of(task, self.labels(task, dataset))
             try:
-                channels = task_of(task, self.labels(dataset)).channels
+                channels = own.channels
             except InputError as error:
                 raise InputError(f"datasets.{dataset}: {error}") from None
-            if channels != (trained := task_of(task, self.labels(trained_on)).channels):
+            if channels != (trained := task_of(task, self.labels(task, trained_on)).channels):
                 raise InputError(f"datasets.{dataset}: has {channels} classes, and {trained_on} has {trained}")
-        return self.labels(trained_on).of_classes()
+        return self.labels(task, trained_on).of_classes()
 
     def _encoder(self, settings: RunSettings) -> dict[str, Input]:
         network = settings.network
@@ -168,11 +184,11 @@ class Graph:
         self._read("manifest", {"task": task, "dataset": dataset}, params, prepared=prepared)
         return prepared
 
-    def about(self, trained_on: str, dataset: str) -> dict[str, Any]:
+    def about(self, task: str, trained_on: str, dataset: str) -> dict[str, Any]:
         """What the tables say of the data behind a result."""
         scenes = self.params.scenes
         about = {"trained_on": trained_on, "trained_on_scenes": trained_on in scenes, "generated": dataset in scenes}
-        return about | ({"labels": classes.plain()} if (classes := self.labels(dataset).of_classes()) else {})
+        return about | ({"labels": classes.plain()} if (classes := self.labels(task, dataset).of_classes()) else {})
 
     def calibrate(self, task: str, variant: str, method: str, seed: int) -> Job:
         train, settings = self.train(task, variant, method, seed), self.settings(task, variant, method, seed)
@@ -202,7 +218,7 @@ class Graph:
             "rules": rules | {key: getattr(scoring, key) for key in task_of(task).scoring_options},
             "gallery": scoring.gallery,
             "blocks": self.study.blocks,
-            "about": self.about(trained_on, dataset),
+            "about": self.about(task, trained_on, dataset),
         }
         return self.add("evaluate", labels, params, inputs, task_of(task).modules("targets", "scoring"))
 

@@ -26,6 +26,7 @@ class Hooks:
     def start(self) -> None:
         params, request = self._study.settings, self._study.request
         take_snapshot(self._study.params_text)
+        self._study.drop_the_default_rate_limit()
         if params.tracking:
             # In a session of its own, so that Ctrl-C lets it record how the runs ended.
             command = [sys.executable, "-m", "denseuq.study.tracking", params.study]

@@ -37,7 +37,7 @@ def _test_sets(graph: Graph, experiment: str, task: str, variant: str) -> list[s
 def add_probe(graph: Graph, experiment: str, task: str, variant: str, method: str, seed: int, dataset: str) -> Job:
     run, arm, settings = (task, variant, method, seed), graph.arms[task][variant], graph.params.experiments
     train, network = graph.train(*run), graph.settings(*run)
-    about = graph.about(arm.train, dataset)
+    about = graph.about(task, arm.train, dataset)
     params: dict[str, Any] = {"images": settings.images, "about": about, "blocks": graph.study.blocks}
     inputs = _shifted(graph, network, dataset) if experiment == "shift" else graph.images(network, dataset, False)
     runs = {"run": train.output("run")}

@@ -125,16 +125,18 @@ def _crop(path: Path, kind: str) -> None:
 
 
 def _copies_of(prepared: Path, copies: Path) -> Path:
-    """Leaks to find: an exact copy, a mirrored one, and ever noisier ones that cross the threshold."""
+    """Leaks to find: an exact copy, a mirrored one, and ever noisier or more cropped ones that cross each threshold."""
     with open_prepared(prepared) as images, write_store(copies, "prepared") as store:
         image = images[0]["image"]
         # In blocks, since a thumbnail would average fine noise away.
         blocks = np.random.PCG64(0).random_raw((32, 32, 3)).astype(np.uint8)
         noise = resize(blocks, image.shape[:2]) / 128 - 1
         noisy = [(image + level * noise).clip(0, 255).astype(np.uint8) for level in NOISE_LEVELS]
-        for index, copy in enumerate([image, image[:, ::-1], *noisy]):
+        large = resize(image, (512, 512))
+        cropped = [resize(large[cut:, cut:], image.shape[:2]) for cut in range(1, 49)]
+        for index, copy in enumerate(leaks := [image, image[:, ::-1], *noisy, *cropped]):
             store.add(index, {"image": copy})
-        store.header["names"] = [f"copy{index}" for index in range(len(noisy) + 2)]
+        store.header["names"] = [f"copy{index}" for index in range(len(leaks))]
     return copies
 
 

@@ -86,6 +86,15 @@ class StudyRules:
             return "the rule's shell command changed"
         return None
 
+    def drop_the_default_rate_limit(self) -> None:
+        """Under any limit, each finished job leaves a timer that wakes Snakemake's scheduler every second from then on.
+
+        A few hundred of them take half a core. No study comes near the default of 100 jobs a second.
+        """
+        scheduler = self._workflow.scheduler
+        if (limit := scheduler.job_rate_limiter) and (limit.max_jobs, limit.timespan) == (100, 1):
+            scheduler.job_rate_limiter = None
+
     def asked_for(self, rule: str) -> bool:
         return any(target.name == rule for target in self._workflow.dag.targetrules)
 

@@ -1,6 +1,7 @@
 """The scores of `denseuq score`, for maps and targets that are not in files."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -11,12 +12,17 @@ import numpy as np
 from denseuq.config.labels import Labels
 from denseuq.config.study import Patches
 from denseuq.data.checking import of_like_shape
+from denseuq.data.declarations import read_declarations
+from denseuq.data.findings import Findings, messages
+from denseuq.data.layouts import holds_targets
+from denseuq.data.pairs import list_files, name_of
 from denseuq.data.patches import regions
 from denseuq.data.target import Target
 from denseuq.errors import InputError
 from denseuq.metrics.statistics import ImageStatistics, collect
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.scoring import ScoringOptions
+from denseuq.tasks.targets import Targets
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.maps import Maps, planes_of, sums_to_one
 
@@ -26,23 +32,79 @@ def score(pairs: Iterable[tuple[Maps[Any], Any]], *, task: str, ignore_index: in
 
     A pair is the maps of one image or of a batch, and their targets: a file's path, or an array or tensor of masks,
     class numbers, metres or colours. Masks and colours run from 0 to 1, or to 255 as uint8. Pixels of a mask or of
-    classes whose target is `ignore_index` enter no score. PAvPU counts a grid of squares.
+    classes whose target is `ignore_index` enter no score. PAvPU counts a grid of squares. A file in a data
+    folder is read as `denseuq score` reads it, with the folder's dataset.yaml.
     """
     named, rest = task_of(task, Labels.read({"ignore_index": ignore_index}, "score")), iter(pairs)
     if (first := next(rest, None)) is None:
         raise InputError("there is nothing to score: give (maps, target) pairs")
     fitted = named.with_channels(_array(first[0].mean).size // max(_array(first[0].total).size, 1))
+    reader = _TargetReader(fitted)
     images = (image for maps, targets in chain([first], rest) for image in _unbatched(maps, targets, fitted))
-    statistics = collect((str(number), _measured(str(number), *image, fitted)) for number, image in enumerate(images))
+    statistics = collect(
+        (str(number), _measured(str(number), maps, reader.read(target), fitted, reader.findings))
+        for number, (maps, target) in enumerate(images)
+    )
+    for warning in messages(reader.findings.warnings):
+        warnings.warn(warning, stacklevel=2)
     statistics.require_labels()
     return statistics.scores(fitted.scoring.summarise) | {"n": len(statistics.names)}
 
 
-def _measured(name: str, maps: Maps[np.ndarray], target: Target, task: Task) -> ImageStatistics:
+class _TargetReader:
+    """It settles a folder when it meets the first of its files."""
+
+    def __init__(self, task: Task) -> None:
+        self.task, self.findings = task, Findings()
+        self._folders: dict[Path, tuple[Targets | None, Findings]] = {}
+
+    def read(self, target: Any) -> Target:
+        if not isinstance(target, str | os.PathLike):
+            return self.task.targets.from_array(_array(target))
+        path = Path(target).absolute()
+        if path.parent not in self._folders:
+            self._folders[path.parent] = self._settled_folder(path)
+        targets, found = self._folders[path.parent]
+        if not targets:
+            targets, found = self._settled([path])
+        self.findings.problems += [error for error in found.problems if _concerns(error, path)]
+        self.findings.warnings += [error for error in found.warnings if _concerns(error, path)]
+        self.findings.require_none()
+        return targets.read(path)
+
+    def _settled_folder(self, path: Path) -> tuple[Targets | None, Findings]:
+        """None if it may hold other pictures than targets, and they leave the encoding open."""
+        is_side, found = holds_targets(path.parent), Findings()
+        with (self.findings if is_side else found).noting():
+            files = list_files(path.parent, [name_of(path)])
+            targets, found = self._settled([file for file in files if is_side or file.suffix == path.suffix] or [path])
+            if is_side or not found.problems:
+                self.findings.warnings += found.problems  # another file's problem bears on how this one is read
+                return targets, found
+        return None, found
+
+    def _settled(self, files: list[Path]) -> tuple[Targets, Findings]:
+        found = Findings()
+        targets = self.task.targets.declared(read_declarations(files[0].parent, found, is_side=True), found)
+        return targets.settled(files, found), found
+
+
+def _concerns(error: InputError, path: Path) -> bool:
+    """Unless it is about another picture."""
+    source = error.args[0]
+    return source == path or not isinstance(source, Path) or source.parent != path.parent
+
+
+def _measured(name: str, maps: Maps[np.ndarray], target: Target, task: Task, findings: Findings) -> ImageStatistics:
+    for key, plane in planes_of(maps).items():
+        if not np.isfinite(plane).all():
+            raise InputError(f"image {name}: `{key}` must be finite, and holds NaN or an infinity")
     if not of_like_shape(maps.total.shape, target.size):
         raise InputError(f"image {name}: its maps are shaped {maps.total.shape}, and its target {target.size}")
     if maps.total.shape != target.size and not task.targets.pixel_for_pixel:
         maps = task.scoring.resize_maps(maps, target.size)
+    for doubt in *task.targets.doubts(target), *task.scoring.doubts(maps.mean, target, ScoringOptions()):
+        findings.warn(f"image {name}", doubt)
     # One pass of a module that gives no variance has no map to judge.
     planes = {"mean": maps.mean} if task.likelihood == "gaussian" and not maps.total.any() else planes_of(maps)
     return task.scoring.measure_image(name, planes, target, regions(None, target.size, Patches()), ScoringOptions())
@@ -52,7 +114,7 @@ def _array(values: Any) -> np.ndarray:
     return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
 
 
-def _unbatched(maps: Maps[Any], targets: Any, task: Task) -> Iterator[tuple[Maps[np.ndarray], Target]]:
+def _unbatched(maps: Maps[Any], targets: Any, task: Task) -> Iterator[tuple[Maps[np.ndarray], Any]]:
     planes = {name: _array(plane).astype(np.float32) for name, plane in planes_of(maps).items()}
     channels, shape = task.channels, planes["mean"].shape
     if len(shape) == 2 + (channels > 1):
@@ -68,6 +130,4 @@ def _unbatched(maps: Maps[Any], targets: Any, task: Task) -> Iterator[tuple[Maps
     if planes["total"].ndim != 3 or len(targets) != len(planes["total"]):
         raise InputError(f"maps shaped {shape} do not fit {len(targets)} targets of {channels} channels")
     for index, target in enumerate(targets):
-        is_file = isinstance(target, str | os.PathLike)
-        read = task.targets.read(Path(target)) if is_file else task.targets.from_array(_array(target))
-        yield Maps(**{name: plane[index] for name, plane in planes.items()}), read
+        yield Maps(**{name: plane[index] for name, plane in planes.items()}), target

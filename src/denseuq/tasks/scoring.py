@@ -1,16 +1,20 @@
 """How a task's predictions are resized, saved, shown and scored."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from denseuq.calibration.stored import Calibration
+from denseuq.data.findings import Findings
 from denseuq.data.images import Size
 from denseuq.data.target import Target
+from denseuq.errors import InputError
 from denseuq.metrics.statistics import ImageStatistics, Sums
+from denseuq.tasks.targets import Targets
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.maps import Maps, Planes
 
@@ -27,6 +31,15 @@ class ScoringOptions:
     calibration: Calibration = field(default_factory=Calibration)  # each of its calibrators is scored too
     # For experiments with many conditions: fewer accuracy scores, and `image_scores` besides.
     brief: bool = False
+    align: bool = False  # the predictions are right only up to a scale and a shift
+
+
+class Predictions(NamedTuple):
+    task: Task  # with any classes that only the predictions hold
+    read: Callable[[Path], np.ndarray]  # a `mean`
+
+
+Alignment = Callable[[Planes, Target], Planes]
 
 
 class Scoring(ABC):
@@ -45,9 +58,21 @@ class Scoring(ABC):
     def to_image(self, mean: np.ndarray) -> np.ndarray:
         """A prediction, encoded as the task's target files are."""
 
-    @abstractmethod
-    def read_prediction(self, path: Path) -> np.ndarray:
-        """From an image file, as a `mean`."""
+    def predictions(
+        self, paths: Sequence[Path], targets: Targets, options: ScoringOptions, findings: Findings
+    ) -> Predictions:
+        """How to read these pictures or arrays. By default, as the settled `targets` are read."""
+        return Predictions(targets.task, lambda path: targets.read(path).only()[0])
+
+    def alignment(
+        self, examples: Iterable[tuple[np.ndarray, Target]], options: ScoringOptions, findings: Findings
+    ) -> Alignment:
+        """What lays predictions like these onto their targets."""
+        raise InputError(f"--align means nothing for {self.task.name}; leave it out")
+
+    def doubts(self, mean: np.ndarray, target: Target, options: ScoringOptions) -> list[str]:
+        """What suggests that a user's prediction, or its target, is not on the scale that is assumed."""
+        return []
 
     @abstractmethod
     def to_display(self, values: np.ndarray, like: np.ndarray) -> np.ndarray:

@@ -1,14 +1,17 @@
 """How a task's targets are read, resized and stored."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from itertools import count, takewhile
-from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from denseuq.config.labels import Labels
+from denseuq.data.contents import colour_codes, written
+from denseuq.data.findings import Findings
 from denseuq.data.images import Size
+from denseuq.data.sources import Source
 from denseuq.data.target import Target
 from denseuq.errors import InputError
 from denseuq.tasks.task import Task
@@ -21,12 +24,29 @@ class Targets(ABC):
     def __init__(self, task: Task) -> None:
         self.task, self.labels = task, task.labels
 
-    def settled(self, files: Iterable[Path]) -> Labels:
-        """The task's labels, with what was left unsaid worked out from a folder's files."""
-        return self.labels
+    def declared(self, labels: Labels, findings: Findings) -> Self:
+        """With what a folder declares, unless the task's own labels say otherwise."""
+        for key in sorted(labels.plain().keys() - self.task.understood):
+            findings.warn("dataset.yaml", f"{key} means nothing for {self.task.name}; not used")
+        return type(self)(self.task.declared(labels))
+
+    def settled(self, sources: Sequence[Source], findings: Findings) -> Self:
+        """The reader of these files, whose encoding it works out from all of them together."""
+        return self
 
     @abstractmethod
-    def read(self, path: Path) -> Target: ...
+    def read(self, source: Source) -> Target:
+        """A file that was not among those settled is judged alone."""
+
+    def doubts(self, target: Target) -> list[str]:
+        """What suggests that it was not read as its maker meant."""
+        return []
+
+    def voids(self) -> str:
+        """The declared values of pixels without a label, for a message."""
+        index, colour = self.labels.ignore_index, self.labels.ignore_colour
+        texts = ([] if index is None else [str(index)]) + (written(colour_codes([colour]), True) if colour else [])
+        return " and ".join(texts)
 
     @abstractmethod
     def from_array(self, values: np.ndarray) -> Target:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
-from denseuq.config.labels import Labels
+from denseuq.config.labels import FOR_ANY_TASK, Labels
 from denseuq.config.recipe import Restorer, Setup
 from denseuq.errors import InputError
 
@@ -20,6 +18,8 @@ if TYPE_CHECKING:
     from denseuq.tasks.scoring import Scoring
     from denseuq.tasks.targets import Targets
     from denseuq.uncertainty.maps import Likelihood
+
+FLAGS = ("num_classes", "ignore_index", "depth_scale")
 
 
 class Parts(NamedTuple):
@@ -49,17 +49,26 @@ class Task:
     scoring_options: ClassVar[tuple[str, ...]] = ()  # the keys under `scoring` in params.yaml that it alone reads
 
     def __post_init__(self) -> None:
-        for option in sorted(self.labels.plain().keys() - set(self.label_options)):
-            raise InputError(f"{option} (--{option.replace('_', '-')}) means nothing for {self.name}; leave it out")
+        for option in sorted(self.labels.plain().keys() - self.understood):
+            flag = f" (--{option.replace('_', '-')})" if option in FLAGS else ""
+            raise InputError(f"{option}{flag} means nothing for {self.name}; leave it out")
+
+    @property
+    def understood(self) -> set[str]:
+        return {*self.label_options, *FOR_ANY_TASK}
 
     @property
     def channels(self) -> int:
         """Of a prediction. If there are several, they are the last axis of its `mean`."""
         return 1
 
-    def settled(self, target_files: Iterable[Path]) -> Self:
-        """With what its labels left unsaid worked out from a folder's files."""
-        return replace(self, labels=self.targets.settled(target_files))
+    def with_labels(self, labels: Labels) -> Self:
+        return replace(self, labels=labels)
+
+    def declared(self, labels: Labels) -> Self:
+        """With those of a folder's labels that mean something to it. Its own take precedence."""
+        taken = {key: value for key, value in labels.plain().items() if key in self.understood}
+        return self.with_labels(Labels.read(taken | self.labels.plain(), "dataset.yaml, with the options given"))
 
     def with_channels(self, channels: int) -> Self:
         """The same, from a prediction that has this many."""

@@ -1,7 +1,9 @@
+from denseuq.config.labels import Window
 from denseuq.data.store import write_store
 from denseuq.engine.distillation import agreement_with_teacher
 from denseuq.engine.runs import load_model, read_description
 from denseuq.engine.sampling import sample_dataset
+from denseuq.errors import InputError
 from denseuq.study.job import Work
 from denseuq.study.stages.compute import dataset_for, device_for
 from denseuq.study.stages.sampled import Stopwatch, about_run
@@ -15,6 +17,7 @@ def run(work: Work) -> None:
         dataset_for(work) as data,
         write_store(work.outputs["moments"], "moments") as store,
     ):
+        _require_the_window(description.window, data.prepared.header.get("window"), work.labels["dataset"])
         names, watch = data.prepared.names, Stopwatch()
         sampled = watch.over(sample_dataset(model, data, range(len(names)), device, model.settings.seed))
         for index, moments in enumerate(sampled):
@@ -28,3 +31,11 @@ def run(work: Work) -> None:
             "about": work.labels | about_run(description),
             "measured": measured,
         }
+
+
+def _require_the_window(trained: Window | None, tested: list[float] | None, dataset: str) -> None:
+    if trained and tested and list(trained) != tested:
+        raise InputError(
+            f"{dataset}: its images were read through the window {tested}, and the training images through another; "
+            f"add `window: {list(trained)}` to its dataset.yaml"
+        )

@@ -1,16 +1,7 @@
 from denseuq.data.prepared import prepare
 from denseuq.study.job import Work
-from denseuq.study.stages.reading import source_for
+from denseuq.study.stages.reading import folder_for
 
 
 def run(work: Work) -> None:
-    (source, targets), params = source_for(work), work.params
-    prepare(
-        source,
-        work.outputs["prepared"],
-        targets,
-        params["size"],
-        params["limit"],
-        work.site.threads,
-        params.get("depth_scale"),
-    )
+    prepare(folder_for(work), work.outputs["prepared"], work.params["size"], work.site.threads)

@@ -3,17 +3,37 @@
 from pathlib import Path
 
 from denseuq.config.labels import Labels
-from denseuq.data.layouts import layout_of
+from denseuq.data.findings import Findings
+from denseuq.data.folder import DataFolder, chosen, listed_pairs, open_folder
+from denseuq.data.pairs import Pair
+from denseuq.data.sources import file_of
+from denseuq.data.splits import TRAINING
 from denseuq.errors import InputError
 from denseuq.study.job import Work
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.targets import Targets
 
 
-def source_for(work: Work) -> tuple[Path, Targets]:
+def folder_for(work: Work) -> DataFolder[Targets]:
+    folder, task = work.inputs["data"], task_of(work.labels["task"], Labels.among(work.params))
+    data = open_folder(_source(work), task.targets, _splits(work), work.params["limit"])
+    for file in (file for pair in data.pairs for file in (pair.image, file_of(pair.target))):
+        if not file.is_relative_to(folder):
+            raise InputError(f"{folder}: a study hashes one folder per set; name one that holds {file.parent} too")
+    return data
+
+
+def pairs_for(work: Work) -> list[Pair]:
+    """Those of `folder_for`, without opening any file."""
+    pairs = listed_pairs(_source(work), Labels.among(work.params), _splits(work), Findings())
+    return chosen(pairs, _splits(work), work.params["limit"])
+
+
+def _source(work: Work) -> Path:
     """The folder or, where two sets can share one, this set's list or subfolder in it."""
-    folder = work.inputs["data"]
-    listing = folder / work.params.get("listing", "")
-    if (sides := layout_of(folder)) and not sides[1].is_relative_to(folder):
-        raise InputError(f"{folder}: a study hashes one folder per set; put {sides[1]} inside it, as targets/")
-    return listing if listing.exists() else folder, task_of(work.labels["task"], Labels.among(work.params)).targets
+    listing = work.inputs["data"] / work.params.get("listing", "")
+    return listing if listing.exists() else work.inputs["data"]
+
+
+def _splits(work: Work) -> tuple[str, ...]:
+    return (work.params["split"],) if "split" in work.params else TRAINING

@@ -12,5 +12,5 @@ class Binary(Task):
         calibrators="denseuq.calibration.bernoulli:BernoulliCalibrators",
         reporting="denseuq.tasks.binary.reporting:MaskReporting",
     )
-    label_options = ("ignore_index",)
+    label_options = ("ignore_index", "ignore_colour", "foreground", "foreground_colours", "graded", "inverted")
     own_settings = ("training.label_smoothing", "training.edge_weight")

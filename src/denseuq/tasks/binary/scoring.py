@@ -1,11 +1,13 @@
 """The scoring protocol for masks: at each mask's own size, with foreground where its grey is above 128."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from denseuq.calibration.bernoulli import BernoulliCalibrators
-from denseuq.data.images import Size, eight_bit, open_image, resize
+from denseuq.data.findings import Findings
+from denseuq.data.images import Size, resize
 from denseuq.data.target import Target, filled_from_labelled
 from denseuq.errors import InputError
 from denseuq.metrics.calibration import calibration_scores, calibration_sums
@@ -14,8 +16,11 @@ from denseuq.metrics.overlap import certain_precision_sums, overlap_scores, over
 from denseuq.metrics.pooling import as_statistics, pooled
 from denseuq.metrics.statistics import ImageStatistics, Sums, calibrated
 from denseuq.metrics.uncertainty_scores import judged_among, levels, map_scores
-from denseuq.tasks.scoring import Scoring, ScoringOptions
+from denseuq.tasks.binary.predictions import mask_reader
+from denseuq.tasks.binary.targets import MaskTargets
+from denseuq.tasks.scoring import Predictions, Scoring, ScoringOptions
 from denseuq.tasks.segmentation import SMALLEST_EXTENT, judge_entropies, outline_length, resized_entropies
+from denseuq.tasks.targets import Targets
 from denseuq.uncertainty.maps import Maps, Planes, entropy_bits
 
 UNLABELLED_GREY = 128
@@ -32,8 +37,11 @@ class MaskScoring(Scoring):
     def to_image(self, mean: np.ndarray) -> np.ndarray:
         return np.rint(mean * 255).astype(np.uint8)
 
-    def read_prediction(self, path: Path) -> np.ndarray:
-        return np.asarray(eight_bit(open_image(path), path).convert("L")) / np.float32(255)
+    def predictions(
+        self, paths: Sequence[Path], targets: Targets, options: ScoringOptions, findings: Findings
+    ) -> Predictions:
+        assert isinstance(targets, MaskTargets)
+        return Predictions(targets.task, mask_reader(paths, targets, findings))
 
     def to_display(self, values: np.ndarray, like: np.ndarray) -> np.ndarray:
         return values if values.dtype == np.uint8 else self.to_image(values)

@@ -1,34 +1,127 @@
 """Masks, however they were saved, as 0 (background) to 255 (object). Grey edges stay grey."""
 
-from pathlib import Path
+import warnings
+from collections.abc import Mapping, Sequence
+from copy import copy
+from typing import Self
 
 import numpy as np
-from PIL import Image
 
-from denseuq.data.images import Size, eight_bit, open_image, resize
+from denseuq.data.coco import CocoImage
+from denseuq.data.contents import Contents, by_storage, contents_of, listed, share, union
+from denseuq.data.findings import Findings, messages
+from denseuq.data.images import Size, resize
+from denseuq.data.pixels import Pixels
+from denseuq.data.sources import Source, pixels_of
+from denseuq.data.survey import survey
 from denseuq.data.target import Target
-from denseuq.errors import InputError
-from denseuq.tasks.targets import Targets, as_bytes, one_plane
-
-# Grey masks saved as RGB carry compression noise in their channels: up to 14 levels in DUTS.
-LARGEST_COLOUR_NOISE = 32
-# Below this a brightest value is a class number; the faintest vote in a graded benchmark mask is 21.
-FAINTEST_GREY = 16
+from denseuq.errors import FileError
+from denseuq.tasks.binary.encodings import (
+    FAINTEST_GREY,
+    Encoding,
+    Listed,
+    NonZero,
+    Shares,
+    Unrecognised,
+    encoding_of,
+    has_class_numbers,
+)
+from denseuq.tasks.binary.planes import Plane, plane_of
+from denseuq.tasks.binary.remarks import described, warn_of_greys, warn_of_lost_edges, warn_of_several_objects
+from denseuq.tasks.targets import Targets, one_plane
 
 
 class MaskTargets(Targets):
-    def read(self, path: Path) -> Target:
-        image = open_image(path)
-        if self.labels.ignore_index is None:
-            return Target.of(from_grey(_grey(image, path), path))
-        return Target.of(*_without_void(image, self.labels.ignore_index, path))
+    encodings: Mapping[str, Encoding] = {}  # by how the files are stored
+    background = objects = np.empty(0)  # the stored values of each, among masks without greys
+
+    def settled(self, sources: Sequence[Source], findings: Findings) -> Self:
+        files, settled = survey(sources, self.contents, findings), copy(self)
+        groups, roles = by_storage(files), dict[int, list[np.ndarray]]({0: [], 255: []})
+        settled.encodings = {storage: encoding_of(alike, self.labels) for storage, alike in groups.items()}
+        for file in files:
+            with findings.noting():
+                encoding = settled._encoding_for(file.storage, file.values)
+                values = np.array([0, encoding.white]) if isinstance(encoding, Shares) else file.values
+                read = settled._decoded(encoding, values, file.source)
+                for role, found in roles.items():
+                    found.append(values[read == role])
+        settled.background, settled.objects = union(roles[0]), union(roles[255])
+        for storage, encoding in settled.encodings.items():
+            if isinstance(encoding, Shares):
+                shares = [file for file in groups[storage] if settled._encoding_for(storage, file.values) is encoding]
+                warn_of_greys(shares, encoding.white, self.labels, findings)
+            elif isinstance(encoding, Listed):
+                warn_of_lost_edges(groups[storage], findings)
+        if files and not any(isinstance(encoding, Unrecognised) for encoding in settled.encodings.values()):
+            settled._describe(files, findings)
+        return settled
+
+    def _describe(self, files: Sequence[Contents], findings: Findings) -> None:
+        kinds = set(map(type, self.encodings.values()))
+        parts, ignored = described(self.background, self.objects, Shares in kinds), sum(file.ignored for file in files)
+        if voids := self.voids():
+            parts.append(f"{voids} ignored ({share(ignored, sum(file.pixels for file in files))})")
+        findings.read_as.append(f"masks: {', '.join(parts)}")
+        if not self.objects.size and (ignored or Listed in kinds):
+            findings.warn("masks", "none holds an object; check the ignored value and any `foreground`")
+        if len(self.objects) > 1 and Listed not in kinds and "shapes" not in self.encodings:
+            warn_of_several_objects(self.objects, findings)
+
+    def plane(self, source: Source) -> Plane:
+        plane = plane_of(pixels_of(source), self.labels, source)
+        return plane._replace(storage="shapes") if isinstance(source, CocoImage) else plane
+
+    def contents(self, source: Source) -> Contents:
+        return contents_of(source, *self.plane(source))
+
+    def _encoding_for(self, storage: str, values: np.ndarray) -> Encoding:
+        """Among masks that run to 255, one of 0 and 1 alone still holds an object."""
+        encoding = self.encodings[storage]
+        runs_beyond_1 = isinstance(encoding, Shares) and encoding.white > 1
+        return NonZero() if runs_beyond_1 and values.max(initial=0) == 1 else encoding
+
+    def _decoded(self, encoding: Encoding, values: np.ndarray, source: object) -> np.ndarray:
+        mask = encoding.read(values, source)
+        return 255 - mask if self.labels.inverted else mask
+
+    def read(self, source: Source) -> Target:
+        storage, values, labelled = self.plane(source)
+        if storage not in self.encodings:
+            return self.settled([source], Findings()).read(source)
+        if labelled.all():
+            return Target.of(self._decoded(self._encoding_for(storage, values), values, source))
+        mask, known = np.zeros(labelled.shape, np.uint8), values[labelled]
+        mask[labelled] = self._decoded(self._encoding_for(storage, known), known, source)
+        return Target.of(mask, labelled)
 
     def from_array(self, values: np.ndarray) -> Target:
-        values = one_plane(values, self.task.name)
-        labelled = values != self.labels.ignore_index
-        values = np.where(labelled, values, values.dtype.type(0))
-        is_grey = values.dtype == np.uint8
-        return Target.of(from_grey(values, "a target") if is_grey else as_bytes(values, self.task.name), labelled)
+        """With no folder to compare it with, greys in uint8 are shares unless they look like class numbers."""
+        source = "a target"
+        plane = plane_of(Pixels(one_plane(values, self.task.name)), self.labels, source)
+        file, findings = contents_of(source, *plane), Findings()
+        encoding, is_grey = encoding_of([file], self.labels), values.dtype == np.uint8
+        is_a_number = 1 < file.values.max(initial=0) < FAINTEST_GREY
+        if is_a_number or isinstance(encoding, Unrecognised):
+            if is_a_number or not is_grey or has_class_numbers(file):
+                cure = "masks must run from 0 to 1, or to 255 as uint8; name a void with ignore_index"
+                raise FileError(source, f"may hold class numbers: {cure}", f"it holds {listed(file.values)}")
+            encoding = Shares(255)
+        if isinstance(encoding, Shares) and is_grey:
+            warn_of_greys([file], encoding.white, self.labels, findings)
+        elif is_grey and FAINTEST_GREY <= file.values.max(initial=0) <= 128:
+            findings.warn(source, "holds one dim grey, which is read as the object; give shares as floats from 0 to 1")
+        for message in messages(findings.warnings):
+            warnings.warn(message, stacklevel=2)
+        return Target.of(encoding.read(plane.values * plane.labelled, source), plane.labelled)
+
+    def doubts(self, target: Target) -> list[str]:
+        mask, labelled, labels = target.values[0] > 128, target.labelled[0], self.labels
+        is_framed = all(side.all() for side in (mask[0], mask[-1], mask[:, 0], mask[:, -1]))
+        is_declared = labels.inverted is not None or labels.foreground or labels.foreground_colours
+        if is_framed and not mask[labelled].all() and not is_declared:
+            return ["its object covers the whole border. If the object is black, add `inverted: true` to dataset.yaml"]
+        return []
 
     def resize_one(self, values: np.ndarray, labelled: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
         if labelled.all():
@@ -42,53 +135,3 @@ class MaskTargets(Targets):
         back = self.resize(self.resize(target, size), target.size)
         before, after = ((each.values > 128) & target.labelled for each in (target, back))
         return float(2 * (before & after).sum() / (before.sum() + after.sum())) if before.any() else 1.0
-
-
-def from_grey(grey: np.ndarray, source: object) -> np.ndarray:
-    counts = np.bincount(grey.ravel(), minlength=256)
-    values = np.flatnonzero(counts).tolist()
-    if values[-1] == 1:
-        return grey * np.uint8(255)
-    with_a_band_to_ignore = values == [0, 1, 255] and counts[1] > counts[255]
-    if 1 < values[-1] < FAINTEST_GREY or with_a_band_to_ignore:
-        raise InputError(
-            f"{source}: holds the values {values}, which look like class numbers; "
-            "save the object as 255 and the background as 0, name a void with --ignore-index, or use --task multiclass"
-        )
-    return grey
-
-
-def _without_void(image: Image.Image, void: int, path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """The mask as if its void were background, and its labelled pixels. In a palette, `void` is an index."""
-    if image.mode == "P":
-        labelled = np.asarray(image) != void
-        image = Image.fromarray(
-            np.where(labelled[..., None], np.asarray(image.convert("RGBA")), np.array([0, 0, 0, 255], np.uint8))
-        )
-    else:
-        stored = np.asarray(image) if image.mode.startswith("I") else _grey(image, path)
-        labelled = stored != void
-        image = Image.fromarray(stored * labelled)
-    return from_grey(_grey(image, path), path), labelled
-
-
-def _grey(image: Image.Image, path: Path) -> np.ndarray:
-    if image.mode == "L":
-        return np.asarray(image)
-    if image.mode.startswith("I") and np.asarray(image).max() <= 255:
-        return np.asarray(image).clip(0).astype(np.uint8)
-    layers = np.asarray(eight_bit(image, path).convert("RGBA"))
-    colour, alpha = layers[..., :3], layers[..., 3]
-    if alpha.min() < alpha.max():
-        if np.ptp(colour[alpha > 0], axis=0).max() == 0:
-            return alpha  # one colour, painted on a transparent layer
-        colour = np.where(alpha[..., None] > 0, colour, 0)
-    if np.ptp(colour, axis=2).max() <= LARGEST_COLOUR_NOISE:
-        return np.asarray(Image.fromarray(colour).convert("L"))
-    painted = colour.any(axis=2)
-    if np.ptp(colour[painted], axis=0).max() > 0:
-        raise InputError(
-            f"{path}: holds several colours besides black, so it is unclear which is the object; "
-            "save the object as white and the background as black"
-        )
-    return np.where(painted, 255, 0).astype(np.uint8)

@@ -1,10 +1,13 @@
 """The scoring protocol for deblurring: on the whole RGB image, rounded to 8 bits, with colours between 0 and 1."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from denseuq.data.images import Size, read_image, resize, resize_channels
+from denseuq.data.findings import Findings
+from denseuq.data.images import Size, as_rgb, resize, resize_channels
+from denseuq.data.pixels import read_pixels
 from denseuq.data.target import Target
 from denseuq.errors import InputError
 from denseuq.metrics.fidelity import psnr, ssim
@@ -14,12 +17,14 @@ from denseuq.metrics.statistics import ImageStatistics, Sums, means_over_images
 from denseuq.metrics.uncertainty_scores import judged_among, map_scores
 from denseuq.tasks.deblurring.alignment import aligned
 from denseuq.tasks.regression import judge_variances, steepness, variance_scores
-from denseuq.tasks.scoring import Scoring, ScoringOptions
+from denseuq.tasks.scoring import Predictions, Scoring, ScoringOptions
+from denseuq.tasks.targets import Targets
 from denseuq.uncertainty.maps import Maps, Planes, planes_of
 
 MEANS = ("psnr", "psnr_gain", "ssim", "ssim_matlab", "unaligned_share")
 # The gallery keeps the middle of an image: blur cannot be seen in a thumbnail of the whole.
 GALLERY_SIDE = 320
+BRIGHTEST = 2  # a network may overshoot 1, but not by more
 
 
 def _colours(pixels: np.ndarray) -> np.ndarray:
@@ -49,8 +54,20 @@ class RestorationScoring(Scoring):
     def to_image(self, mean: np.ndarray) -> np.ndarray:
         return np.rint(mean.clip(0, 1) * 255).astype(np.uint8)
 
-    def read_prediction(self, path: Path) -> np.ndarray:
-        return _colours(read_image(path))
+    def predictions(
+        self, paths: Sequence[Path], targets: Targets, options: ScoringOptions, findings: Findings
+    ) -> Predictions:
+        def read(path: Path) -> np.ndarray:
+            pixels = read_pixels(path)
+            if pixels.values.dtype.kind == "f" and pixels.values.max() <= BRIGHTEST:  # already from 0 to 1
+                return np.broadcast_to(np.atleast_3d(pixels.values), (*pixels.size, 3)).astype(np.float32)
+            return _colours(as_rgb(pixels, path, targets.labels.window, findings))
+
+        return Predictions(targets.task, read)
+
+    def doubts(self, mean: np.ndarray, target: Target, options: ScoringOptions) -> list[str]:
+        is_centred = mean.min() < -0.5
+        return ["holds colours far below 0, which are scored as 0; save them from 0 to 1"] if is_centred else []
 
     def to_display(self, values: np.ndarray, like: np.ndarray) -> np.ndarray:
         return values if values.dtype == np.uint8 else self.to_image(values)
@@ -62,7 +79,7 @@ class RestorationScoring(Scoring):
         self, name: str, planes: Planes, target: Target, regions: np.ndarray | None, options: ScoringOptions
     ) -> ImageStatistics:
         true = _colours(target.only()[0])
-        if planes["mean"].shape != true.shape or planes["mean"].max() > 2:
+        if planes["mean"].shape != true.shape or planes["mean"].max() > BRIGHTEST:
             raise InputError(f"the prediction must be shaped like its target, {true.shape}, with colours from 0 to 1")
         given = {key: plane.reshape(*target.size, -1).mean(2) for key, plane in judged_among(planes).items()}
         maps, valid, found = _compared(given | {"mean": _colours(self.to_image(planes["mean"]))}, true, options)

@@ -1,20 +1,47 @@
 """Sharp images, as uint8 RGB."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
-from denseuq.data.images import Size, read_image, resize
+from denseuq.config.labels import Window
+from denseuq.data.coco import CocoImage
+from denseuq.data.findings import Findings
+from denseuq.data.images import Size, as_rgb, resize
+from denseuq.data.pixels import is_deep, read_pixels
+from denseuq.data.sources import Source, file_of
+from denseuq.data.survey import survey
 from denseuq.data.target import Target
 from denseuq.errors import InputError
 from denseuq.tasks.targets import Targets, as_bytes
 
 
+def picture(path: Path, window: Window | None, findings: Findings | None = None) -> np.ndarray:
+    """Without a window, floats from 0 to 1 are colours."""
+    pixels = read_pixels(path)
+    is_colours = pixels.values.dtype.kind == "f" and 0 <= pixels.values.min() <= pixels.values.max() <= 1
+    return as_rgb(pixels, path, window or ((0, 1) if is_colours else None), findings)
+
+
 class SharpTargets(Targets):
     pixel_for_pixel = True
 
-    def read(self, path: Path) -> Target:
-        return Target.of(read_image(path))
+    def settled(self, sources: Sequence[Source], findings: Findings) -> Self:
+        """They share the blurred images' window. This names those that it does not suit."""
+
+        def try_the_window(path: Path) -> None:
+            if is_deep(path):
+                picture(path, self.labels.window, findings)
+
+        survey([file_of(source) for source in sources], try_the_window, Findings())
+        return self
+
+    def read(self, source: Source) -> Target:
+        if isinstance(source, CocoImage):
+            raise InputError(f"{source.file}: a COCO file holds masks, not sharp images")
+        return Target.of(picture(source, self.labels.window))
 
     def from_array(self, values: np.ndarray) -> Target:
         if values.ndim == 3 and values.shape[0] == 3 != values.shape[2]:

@@ -12,5 +12,5 @@ class Depth(Task):
         calibrators="denseuq.calibration.gaussian:GaussianCalibrators",
         reporting="denseuq.tasks.depth.reporting:DepthReporting",
     )
-    label_options = ("depth_scale",)
+    label_options = ("depth_scale", "missing_depth")
     own_settings = ("network.depth_unit",)

@@ -1,10 +1,12 @@
 """The scoring protocols for depth: in metres, at each target's own size, on the pixels where it is known."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from denseuq.data.findings import Findings
 from denseuq.data.images import Size, resize
 from denseuq.data.target import Target
 from denseuq.errors import InputError
@@ -13,12 +15,17 @@ from denseuq.metrics.intervals import interval_scores
 from denseuq.metrics.pooling import as_statistics
 from denseuq.metrics.statistics import ImageStatistics, Sums, means_over_images
 from denseuq.metrics.uncertainty_scores import judged_among, map_scores
-from denseuq.tasks.depth.targets import MILLIMETRES, read_metres
+from denseuq.tasks.depth.alignment import best_form, laid_onto
+from denseuq.tasks.depth.predictions import depth_reader
+from denseuq.tasks.depth.targets import MILLIMETRES, DepthTargets
 from denseuq.tasks.regression import judge_variances, steepness, variance_scores
-from denseuq.tasks.scoring import Scoring, ScoringOptions
+from denseuq.tasks.scoring import Alignment, Predictions, Scoring, ScoringOptions
+from denseuq.tasks.targets import Targets
 from denseuq.uncertainty.maps import Maps, Planes, planes_of
 
 NEAREST = 0.001
+# No model is typically off by this factor. 256 taken for 1000 is 3.9.
+LARGEST_RATIO = 3
 
 
 @dataclass(frozen=True)
@@ -26,12 +33,13 @@ class Benchmark:
     cap: float
     rows: tuple[float, float]  # as shares of the side
     columns: tuple[float, float]
+    scale: float | None = None  # the value of one metre in its 16-bit files
 
 
 BENCHMARKS = {
     None: Benchmark(np.inf, (0, 1), (0, 1)),
-    "nyu": Benchmark(10, (45 / 480, 471 / 480), (41 / 640, 601 / 640)),  # Eigen's crop
-    "kitti": Benchmark(80, (0.40810811, 0.99189189), (0.03594771, 0.96405229)),  # Garg's
+    "nyu": Benchmark(10, (45 / 480, 471 / 480), (41 / 640, 601 / 640), MILLIMETRES),  # Eigen's crop
+    "kitti": Benchmark(80, (0.40810811, 0.99189189), (0.03594771, 0.96405229), 256),  # Garg's
 }
 
 
@@ -43,6 +51,12 @@ def scored_pixels(target: np.ndarray, protocol: str | None) -> np.ndarray:
     )
     inside[rows, columns] = True
     return inside & (target > (NEAREST if protocol else 0)) & (target < benchmark.cap)
+
+
+def _at_size(mean: np.ndarray, size: Size) -> np.ndarray:
+    if mean.ndim != 2:
+        raise InputError("`mean` must be (height, width) depths in metres")
+    return resize(mean, size)
 
 
 class DepthScoring(Scoring):
@@ -57,8 +71,47 @@ class DepthScoring(Scoring):
         """Never 0, which would say that the depth is missing."""
         return np.rint(mean * (self.task.labels.depth_scale or MILLIMETRES)).clip(1, 2**16 - 1).astype(np.uint16)
 
-    def read_prediction(self, path: Path) -> np.ndarray:
-        return read_metres(path, self.task.labels.depth_scale)
+    def predictions(
+        self, paths: Sequence[Path], targets: Targets, options: ScoringOptions, findings: Findings
+    ) -> Predictions:
+        assert isinstance(targets, DepthTargets)
+        usual, scale = BENCHMARKS[options.protocol].scale, targets.scale_of("16-bit")
+        if usual and "16-bit" in targets.kinds and scale != usual:
+            findings.warn(
+                f"--protocol {options.protocol}",
+                f"its files store a metre as {usual:g}, but these are read with {scale:g}; check --depth-scale",
+            )
+        return Predictions(targets.task, depth_reader(targets, options.align, findings))
+
+    def alignment(
+        self, examples: Iterable[tuple[np.ndarray, Target]], options: ScoringOptions, findings: Findings
+    ) -> Alignment:
+        def compared(mean: np.ndarray, target: Target) -> tuple[np.ndarray, np.ndarray]:
+            metres, labelled = target.only()
+            valid = labelled & scored_pixels(metres, options.protocol)
+            return _at_size(mean, target.size)[valid], metres[valid]
+
+        def align(planes: Planes, target: Target) -> Planes:
+            resized = {name: _at_size(plane, target.size) for name, plane in planes.items()}
+            return laid_onto(resized, *compared(planes["mean"], target), form, BENCHMARKS[options.protocol].cap)
+
+        form = best_form(compared(*example) for example in examples)
+        findings.read_as.append(f"alignment: {form.formula}, with a scale and a shift for each image")
+        return align
+
+    def doubts(self, mean: np.ndarray, target: Target, options: ScoringOptions) -> list[str]:
+        metres, labelled = target.only()
+        if not labelled.any():
+            return []
+        predicted, true, found = _at_size(mean, target.size)[labelled], float(np.median(metres[labelled])), []
+        if true >= (cap := BENCHMARKS[options.protocol].cap):
+            found.append(f"most of its target lies beyond the protocol's {cap:g} m; check --depth-scale")
+        if not 1 / LARGEST_RATIO < np.median(predicted) / true < LARGEST_RATIO:
+            cure = "check the units of both and any --depth-scale, or give --align for relative depth"
+            found.append(f"is typically over {LARGEST_RATIO} times nearer or farther than its target; {cure}")
+        if predicted.min() <= 0:
+            found.append(f"holds depths of 0 or less, which are scored as {NEAREST} m")
+        return found
 
     def to_display(self, values: np.ndarray, like: np.ndarray) -> np.ndarray:
         """Near is bright, and missing is black."""
@@ -70,11 +123,9 @@ class DepthScoring(Scoring):
     def measure_image(
         self, name: str, planes: Planes, target: Target, regions: np.ndarray | None, options: ScoringOptions
     ) -> ImageStatistics:
-        if planes["mean"].ndim != 2:
-            raise InputError("`mean` must be (height, width) depths in metres")
         metres, labelled = target.only()
         valid = labelled & scored_pixels(metres, options.protocol)
-        depth = resize(planes["mean"], target.size).clip(NEAREST, BENCHMARKS[options.protocol].cap)
+        depth = _at_size(planes["mean"], target.size).clip(NEAREST, BENCHMARKS[options.protocol].cap)
         predicted, true = depth[valid], metres[valid].astype(np.float32)
         statistics: ImageStatistics = dict(accuracy(predicted, true))
         maps = {key: resize(plane, target.size)[valid] for key, plane in judged_among(planes).items()}

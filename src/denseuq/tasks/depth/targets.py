@@ -1,20 +1,98 @@
 """Depth maps as float32 metres, with 0 where the depth is missing."""
 
-from pathlib import Path
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from denseuq.data.images import Size, open_image, resize
+from denseuq.data.coco import CocoImage
+from denseuq.data.contents import is_grey, share
+from denseuq.data.findings import Findings
+from denseuq.data.images import Size, resize
+from denseuq.data.pixels import STRETCHED, read_pixels
+from denseuq.data.sources import Source
+from denseuq.data.survey import survey
 from denseuq.data.target import Target
-from denseuq.errors import InputError
+from denseuq.errors import FileError, InputError
 from denseuq.tasks.targets import Targets, one_plane
 
 MILLIMETRES = 1000
+# The value of one metre in each kind of file, unless it is declared.
+USUAL_SCALES = {"8-bit": None, "16-bit": MILLIMETRES, "floating-point": 1}
+FARTHEST_TYPICAL = 200  # metres
+SKY = 1e9  # renderers write 1e10, or the highest float
+AT_MAXIMUM = {
+    "8-bit": "holds 255, which is read as a depth. If it marks a hole, add `missing_depth: 255` to dataset.yaml",
+    "16-bit": (
+        "holds its type's highest value, which is read as missing. "
+        "To confirm that, add a line such as `missing_depth: 65535` to dataset.yaml"
+    ),
+    "floating-point": "holds the highest value of a type, or a renderer's sky, which is read as missing",
+}
+
+
+class DepthFile(NamedTuple):
+    source: Source
+    kind: str
+    # As stored, of the known pixels.
+    least: float
+    median: float
+    most: float
+    at_maximum: int
+    known: int
+    pixels: int
 
 
 class DepthTargets(Targets):
-    def read(self, path: Path) -> Target:
-        return self.from_array(read_metres(path, self.labels.depth_scale))
+    kinds: frozenset[str] = frozenset()
+
+    def settled(self, sources: Sequence[Source], findings: Findings) -> Self:
+        files, settled = survey(sources, self._file, findings), type(self)(self.task)
+        settled.kinds = frozenset(file.kind for file in files)
+        for kind in sorted(settled.kinds):
+            alike = [file for file in files if file.kind == kind]
+            if len(settled.kinds) > 1 and (self.labels.depth_scale or kind == "8-bit"):
+                mistake = f"the folder mixes {' and '.join(sorted(settled.kinds))} depth, which no one scale can read"
+                findings.problem(alike[0].source, f"{mistake}; save all as 16-bit millimetres", kind)
+            elif not (scale := self.scale_of(kind)):
+                findings.problems += [_no_unit(file.source) for file in alike]
+            else:
+                self._check(alike, scale, findings)
+        return settled
+
+    def scale_of(self, kind: str) -> float | None:
+        return self.labels.depth_scale or USUAL_SCALES[kind]
+
+    def _check(self, files: Sequence[DepthFile], scale: float, findings: Findings) -> None:
+        line, pixels = f"depth: {files[0].kind}, with {scale:g} as one metre", sum(file.pixels for file in files)
+        if known := [file for file in files if file.known]:
+            least, most = min(file.least for file in known), max(file.most for file in known)
+            line += f", from {least / scale:.3g} to {most / scale:.3g} m"
+            if not self.labels.depth_scale:
+                _check_the_unit(known, least, most, findings)
+        findings.read_as.append(f"{line}; missing at {share(pixels - sum(file.known for file in files), pixels)}")
+        for file in files:
+            if file.at_maximum and self.labels.missing_depth is None:
+                findings.warn(file.source, AT_MAXIMUM[file.kind], share(file.at_maximum, file.pixels))
+
+    def _file(self, source: Source) -> DepthFile:
+        values = stored_depths(source)
+        known = values[self._is_known(values)]
+        # A few thousand pixels place the median well enough.
+        ends = (known.min(), np.median(known[:: known.size // 4096 + 1]), known.max()) if known.size else (0, 0, 0)
+        least, median, most = map(float, ends)
+        at_maximum = int(is_at_maximum(values).sum())
+        return DepthFile(source, kind_of(values), least, median, most, at_maximum, known.size, values.size)
+
+    def _is_known(self, values: np.ndarray) -> np.ndarray:
+        known = np.isfinite(values) & (values > 0) & (values != self.labels.missing_depth)
+        return known if kind_of(values) == "8-bit" else known & ~is_at_maximum(values)
+
+    def read(self, source: Source) -> Target:
+        values = stored_depths(source)
+        if not (scale := self.scale_of(kind_of(values))):
+            raise _no_unit(source)
+        return self.from_array(np.where(self._is_known(values), values, 0).astype(np.float32) / np.float32(scale))
 
     def from_array(self, values: np.ndarray) -> Target:
         if values.dtype.kind != "f":
@@ -31,20 +109,46 @@ class DepthTargets(Targets):
         return values > 0
 
 
-def read_metres(path: Path, scale: float | None = None) -> np.ndarray:
-    """`scale` is the stored value of one metre. Only 16-bit files have a usual one."""
-    image = open_image(path)
-    if not image.mode.startswith("I") and image.mode != "F":
-        colours = np.asarray(image.convert("RGB"))
-        if np.ptp(colours, axis=2).any():
-            raise InputError(f"{path}: a colour picture, not depths; save them as a 16-bit grey PNG in millimetres")
-        image = image.convert("L")
-    if scale is None and not image.mode.startswith("I"):
-        kind, example = ("floating-point", "1 for metres") if image.mode == "F" else ("8-bit", "25.5 if 255 is 10 m")
-        raise InputError(
-            f"{path}: {kind} depth has no usual unit; give the value of one metre as --depth-scale ({example})"
+def stored_depths(source: Source) -> np.ndarray:
+    if isinstance(source, CocoImage):
+        raise InputError(f"{source.file}: a COCO file holds masks, not depths")
+    pixels = read_pixels(source).as_shown()
+    if pixels.stretched:
+        raise FileError(source, STRETCHED)
+    if pixels.is_colour and not is_grey(pixels.values):
+        raise FileError(source, "a colour picture, not depths; save them as a 16-bit grey PNG in millimetres")
+    return pixels.values[..., 0] if pixels.is_colour else pixels.values
+
+
+def kind_of(values: np.ndarray) -> str:
+    """Wider whole numbers count as 16-bit."""
+    return "floating-point" if values.dtype.kind == "f" else "8-bit" if values.itemsize == 1 else "16-bit"
+
+
+def is_at_maximum(values: np.ndarray) -> np.ndarray:
+    """Where a sensor saturated, or a renderer saw the sky. Wider types often hold what were 16 bits."""
+    if values.dtype.kind == "f":
+        finite = np.where(np.isfinite(values), values, 0).astype(np.float64)
+        return (finite >= SKY) | (finite == finite.max()) & np.isin(
+            finite, (2**16 - 1, float(np.finfo(np.float16).max))
         )
-    return _or_zero(np.asarray(image, np.float32) / np.float32(scale or MILLIMETRES))
+    highest = 1 if values.dtype == np.bool_ else np.iinfo(values.dtype).max
+    return values == (2**16 - 1 if values.max() == 2**16 - 1 else highest)
+
+
+def _check_the_unit(files: Sequence[DepthFile], least: float, most: float, findings: Findings) -> None:
+    found, line = f"its values run from {least:g} to {most:g}", "add `depth_scale` to dataset.yaml (or --depth-scale)"
+    is_far = np.median([file.median for file in files]) > FARTHEST_TYPICAL
+    if files[0].kind == "floating-point" and (most <= 1 or is_far):
+        cure = f"{line}: 1 for metres, or 1000 for millimetres"
+        findings.problem("floating-point depth", f"{found}, which may not be metres; {cure}")
+    elif files[0].kind == "16-bit" and most <= 255:
+        findings.warn("depth", f"{found}, and are read as millimetres. If they are not, {line}")
+
+
+def _no_unit(source: Source) -> FileError:
+    cure = "add the value of one metre to dataset.yaml, as `depth_scale: 25.5` if 255 is 10 m, or give --depth-scale"
+    return FileError(source, f"8-bit depth has no usual unit; {cure}")
 
 
 def _or_zero(metres: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ class Multiclass(Task):
         calibrators="denseuq.calibration.categorical:CategoricalCalibrators",
         reporting="denseuq.tasks.multiclass.reporting:ClassReporting",
     )
-    label_options = ("num_classes", "ignore_index", "class_names")
+    label_options = ("num_classes", "ignore_index", "ignore_colour", "class_names", "class_colours")
     own_settings = ("training.label_smoothing",)
 
     @property

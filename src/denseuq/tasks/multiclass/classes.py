@@ -17,8 +17,11 @@ def class_names(task: Task) -> dict[int, str]:
     return {number: name for number, name in enumerate(names) if number != task.labels.ignore_index}
 
 
-def palette(count: int) -> np.ndarray:
-    """(count, 3) uint8."""
+def palette(task: Task) -> np.ndarray:
+    """(classes, 3) uint8."""
+    if task.labels.class_colours:
+        return np.array(task.labels.class_colours, np.uint8)
+    count = task.channels
     first = [tuple(bytes.fromhex(colour)) for colour in FIRST_COLOURS.split()]
     more = [255 * np.array(hsv_to_rgb(n * GOLDEN_TURN % 1, 0.9 - n % 3 / 4, 0.95 - n % 2 / 3)) for n in range(count)]
     return np.array([*first, *more][:count]).astype(np.uint8)

@@ -1,11 +1,13 @@
 """The scoring protocol for classes: at each target's own size, on its labelled pixels, summed over the whole set."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from denseuq.calibration.categorical import CategoricalCalibrators
+from denseuq.data.findings import Findings
 from denseuq.data.images import Size, resize, resize_channels
 from denseuq.data.target import Target, filled_from_labelled
 from denseuq.errors import InputError
@@ -16,9 +18,11 @@ from denseuq.metrics.pooling import as_statistics, pooled
 from denseuq.metrics.statistics import ImageStatistics, Sums, calibrated
 from denseuq.metrics.uncertainty_scores import judged_among, kept_precision_scores, levels, map_scores
 from denseuq.tasks.multiclass.classes import class_names, palette
-from denseuq.tasks.multiclass.targets import compact, read_numbers
-from denseuq.tasks.scoring import Legend, Scoring, ScoringOptions
+from denseuq.tasks.multiclass.predictions import class_reader
+from denseuq.tasks.multiclass.targets import ClassTargets, compact
+from denseuq.tasks.scoring import Legend, Predictions, Scoring, ScoringOptions
 from denseuq.tasks.segmentation import judge_entropies, outline_length, resized_entropies
+from denseuq.tasks.targets import Targets
 from denseuq.uncertainty.maps import Maps, Planes, class_entropy_bits, sums_to_one
 
 
@@ -37,14 +41,17 @@ class ClassScoring(Scoring):
     def to_image(self, mean: np.ndarray) -> np.ndarray:
         return mean if mean.ndim == 2 else compact(mean.argmax(2), self.task.channels)
 
-    def read_prediction(self, path: Path) -> np.ndarray:
-        return read_numbers(path)
+    def predictions(
+        self, paths: Sequence[Path], targets: Targets, options: ScoringOptions, findings: Findings
+    ) -> Predictions:
+        assert isinstance(targets, ClassTargets)
+        return class_reader(paths, targets, self.task.labels.num_classes is None, findings)
 
     def to_display(self, values: np.ndarray, like: np.ndarray) -> np.ndarray:
-        return palette(self.task.channels)[self.to_image(values)]
+        return palette(self.task)[self.to_image(values)]
 
     def legend(self) -> Legend:
-        colours = palette(self.task.channels).tolist()
+        colours = palette(self.task).tolist()
         return [(name, tuple(colours[number])) for number, name in class_names(self.task).items()]
 
     def for_gallery(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -78,10 +85,10 @@ class ClassScoring(Scoring):
         """At the target's size."""
         mean, classes = planes["mean"], self.task.channels
         if mean.ndim == 2 and mean.dtype.kind != "f":
-            mean = resize(mean, target.size, nearest=True)
+            mean = resize(mean.clip(-1, 2**31 - 1).astype(np.int32), target.size, nearest=True)
             given = mean[target.labelled[0]]
-            if (outside := given[(given < 0) | (given >= classes)]).size:
-                raise InputError(f"predicts {outside[0]}, but the classes run from 0 to {classes - 1}")
+            if ((given < 0) | (given >= classes)).any():
+                raise InputError(f"predicts a number that is no class; they run from 0 to {classes - 1}")
             return {"mean": mean}
         if mean.shape[2:] != (classes,):
             raise InputError(f"`mean` must be probabilities shaped (height, width, {classes}), not {mean.shape}")

@@ -1,0 +1,121 @@
+"""Which values a file of labels holds. A colour is one number here, and a grey is its level."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from denseuq.data.pixels import Pixels
+from denseuq.errors import FileError
+
+COLOUR = 1 << 24  # sets a colour apart from any grey
+MOST_LISTED, MOST_KEPT = 12, 1024
+
+
+@dataclass(frozen=True)
+class Contents:
+    source: object
+    storage: str  # a type of number, or palette, picture (a palette read by its greys), colour, alpha or shapes
+    values: np.ndarray  # distinct and sorted. Of very many, an even sample with both ends
+    areas: np.ndarray  # those that fill areas, as labels do and as the greys along an edge do not
+    highest: int  # how many pixels have the highest value
+    between: int  # how many have neither that nor the lowest
+    ignored: int
+    pixels: int
+
+
+def contents_of(source: object, storage: str, plane: np.ndarray, labelled: np.ndarray) -> Contents:
+    values, counts = distinct(plane if labelled.all() else plane[labelled])
+    middle = plane[1:-1, 1:-1]
+    inner = labelled[1:-1, 1:-1] & (middle == plane[:-2, 1:-1]) & (middle == plane[2:, 1:-1])
+    inner &= (middle == plane[1:-1, :-2]) & (middle == plane[1:-1, 2:])
+    filled, inner_counts = distinct(middle[inner])
+    areas = filled[4 * inner_counts >= counts[np.searchsorted(values, filled)]]
+    if len(values) > MOST_KEPT:
+        values = values[np.linspace(0, len(values) - 1, MOST_KEPT).astype(int)]
+    highest, between, ignored = int(counts[-1:].sum()), int(counts[1:-1].sum()), int(plane.size - labelled.sum())
+    return Contents(source, storage, values, areas[:MOST_KEPT], highest, between, ignored, plane.size)
+
+
+def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """With how often each occurs."""
+    if values.dtype not in (np.bool_, np.uint8, np.uint16):
+        return np.unique(values, return_counts=True)
+    counts = np.bincount(values.ravel())  # many times faster than sorting
+    return np.flatnonzero(counts), counts[counts > 0]
+
+
+def union(arrays: Iterable[np.ndarray]) -> np.ndarray:
+    return np.unique(np.concatenate([np.empty(0, int), *arrays]))
+
+
+def by_storage(files: Iterable[Contents]) -> dict[str, list[Contents]]:
+    groups = defaultdict(list)
+    for file in files:
+        groups[file.storage].append(file)
+    return dict(groups)
+
+
+def is_whole(values: np.ndarray) -> bool:
+    return values.dtype.kind != "f" or np.array_equal(values, np.rint(values))
+
+
+def as_labels(pixels: Pixels, source: object) -> Pixels:
+    """Finite, and with any colours in 8 bits."""
+    if pixels.values.dtype.kind == "f" and not np.isfinite(pixels.values).all():
+        raise FileError(source, "holds numbers that are not finite; replace them, if need be by an `ignore_index`")
+    if not pixels.is_colour or pixels.values.dtype == np.uint8:
+        return pixels
+    if is_grey(pixels.values):
+        return replace(pixels, values=pixels.values[..., 0])
+    if not (is_whole(pixels.values) and 0 <= pixels.values.min() <= pixels.values.max() <= 255):
+        raise FileError(source, "holds colours of more than 8 bits; save one plane of numbers")
+    return replace(pixels, values=pixels.values.astype(np.uint8))
+
+
+def is_grey(colours: np.ndarray) -> bool:
+    return bool((colours[..., 0] == colours[..., 1]).all() and (colours[..., 0] == colours[..., 2]).all())
+
+
+def colour_codes(colours: ArrayLike) -> np.ndarray:
+    red, green, blue = np.moveaxis(np.asarray(colours, np.int32)[..., :3], -1, 0)
+    return np.where((red == green) & (red == blue), red, COLOUR | red << 16 | green << 8 | blue)
+
+
+def looks(pixels: Pixels) -> np.ndarray:
+    """Each pixel's colour or grey. What is transparent is black."""
+    if pixels.palette is not None:
+        return (colour_codes(pixels.palette) * (pixels.palette[:, 3] > 0))[pixels.values]
+    codes = colour_codes(pixels.values) if pixels.is_colour else pixels.values
+    codes = codes * np.uint8(255) if codes.dtype == np.bool_ else codes
+    # Some writers leave the fourth channel at 0 all over.
+    return codes if pixels.alpha is None or not pixels.alpha.any() else codes * (pixels.alpha > 0)
+
+
+def numbers(pixels: Pixels) -> np.ndarray:
+    """As stored: in a palette, the indices."""
+    return looks(pixels) if pixels.is_colour else pixels.values
+
+
+def as_colour(code: int) -> str:
+    levels = (code >> 16 & 255, code >> 8 & 255, code & 255) if code >= COLOUR else (code,) * 3
+    return f"[{', '.join(map(str, levels))}]"
+
+
+def written(values: Iterable[float], as_colours: bool = False) -> list[str]:
+    """As dataset.yaml takes them."""
+    return [as_colour(int(value)) if as_colours else f"{value:.10g}" for value in np.asarray(list(values), float)]
+
+
+def listed(values: np.ndarray, as_colours: bool = False) -> str:
+    if len(values) > MOST_LISTED:
+        first, last = written(values[[0, -1]], as_colours)
+        return f"over {MOST_LISTED} colours" if as_colours else f"over {MOST_LISTED} values from {first} to {last}"
+    return ", ".join(written(values, as_colours))
+
+
+def share(part: int, whole: int) -> str:
+    percent = 100 * part / max(whole, 1)
+    return "under 1% of pixels" if 0 < percent < 1 else f"{percent:.0f}% of pixels"

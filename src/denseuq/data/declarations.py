@@ -1,0 +1,50 @@
+"""dataset.yaml, in which a folder declares what its files cannot say."""
+
+from difflib import get_close_matches
+from pathlib import Path
+
+from denseuq.config.labels import Labels
+from denseuq.config.yaml_reading import parse_yaml
+from denseuq.data.findings import Findings
+from denseuq.data.layouts import SIDE_BY_SIDE
+from denseuq.data.pairs import DECLARATIONS
+from denseuq.data.splits import split_called
+from denseuq.errors import InputError, check_format
+
+FORMAT, VERSION = "denseuq-dataset", 1
+LARGEST_BYTES = 2 * 10**6
+SIDES = {name for sides in SIDE_BY_SIDE for name in sides}
+
+
+def declarations_file(path: Path, is_side: bool = False) -> Path | None:
+    """The nearest one. A folder of images, of targets or of one split shares that of the folder which holds it."""
+    folder = path.parent if path.is_file() else path
+    while folder.is_dir():
+        if found := next((folder / name for name in DECLARATIONS if (folder / name).is_file()), None):
+            return found
+        name = folder.name if folder.name not in ("", "..") else folder.resolve().name
+        if not (is_side or name in SIDES or split_called(name.removesuffix("annot"))):
+            break
+        folder, is_side = folder.parent if folder.name == name else folder / "..", False
+    return None
+
+
+def read_declarations(path: Path, findings: Findings, is_side: bool = False) -> Labels:
+    if not (file := declarations_file(path, is_side)):
+        return Labels()
+    if file.stat().st_size > LARGEST_BYTES:
+        raise InputError(f"{file}: is larger than {LARGEST_BYTES // 10**6} MB; give many groups as a pattern")
+    # A line that was copied from a web page may have a no-break space after its colon.
+    values = parse_yaml(file.read_bytes().replace(":\N{NO-BREAK SPACE}".encode(), b": "), file)
+    values = {} if values is None else values
+    if not isinstance(values, dict):
+        raise InputError(f"{file}: must hold lines of the form `key: value`, with a space after the colon")
+    # YOLO and Hydra have files of the same name.
+    keys = [*Labels.model_fields, "version"]
+    if values and not any(get_close_matches(str(key), keys, cutoff=0.8) for key in values):
+        findings.warn(file, f"has none of denseuq's keys, which are {', '.join(Labels.model_fields)}; ignored")
+        return Labels()
+    check_format(file, {"format": values.pop("format", FORMAT), "version": values.pop("version", 1)}, FORMAT, VERSION)
+    for key in (key for key, value in values.items() if value is None and key in Labels.model_fields):
+        raise InputError(f"{file}: {key} has no value; give one or remove the line. A colour with a # needs quotes")
+    return Labels.read(values, file)

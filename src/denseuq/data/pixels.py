@@ -1,0 +1,222 @@
+"""A file's numbers as they are stored, upright. The content decides the format, never the extension."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+from PIL.ImageFile import ImageFile
+
+from denseuq.errors import FileError, InputError
+
+if TYPE_CHECKING:
+    from tifffile import TiffPage
+
+MOST_PIXELS = 120_000_000
+MOST_VALUES = 3 * MOST_PIXELS
+NPY, TIFF = b"\x93NUMPY", (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+TURNS = range(2, 9)
+CMYK = 5  # TIFF's number for it
+TOO_LARGE = f"has over {MOST_PIXELS // 10**6} million pixels; scale it down"
+STRETCHED = "is a PGM with a maximum of its own, by which a reader rescales its numbers; save it as PNG"
+STACK = "is a stack of pages or frames; save each slice as a file of its own, or three channels as one RGB image"
+
+
+@dataclass(frozen=True)
+class Pixels:
+    values: np.ndarray  # (height, width), or (height, width, 3) for colours
+    alpha: np.ndarray | None = None  # (height, width) uint8
+    palette: np.ndarray | None = None  # (entries, 4) RGBA, if the values are its indices
+    lossy: bool = False
+    stretched: bool = False  # from a PGM's own maximum to that of its type
+
+    @property
+    def is_colour(self) -> bool:
+        return len(self.values.shape) == 3
+
+    @property
+    def is_deep(self) -> bool:
+        """Whether it has more than 8 bits, or a sign."""
+        return self.values.dtype not in (np.uint8, np.bool_)
+
+    @property
+    def size(self) -> tuple[int, ...]:
+        return self.values.shape[:2]
+
+    def as_shown(self) -> "Pixels":
+        """With a palette's colours in place of its indices."""
+        if self.palette is None:
+            return self
+        rgba = self.palette.take(self.values, axis=0, mode="clip")
+        return replace(self, values=rgba[..., :3], alpha=rgba[..., 3], palette=None)
+
+
+def read_pixels(path: Path) -> Pixels:
+    with _decoding(path):
+        if is_npy(path):
+            return from_array(np.array(read_npy(path)), path)
+        if _start(path).startswith(TIFF):
+            with _tiff_page(path) as page:
+                if _beyond_pillow(page):
+                    values = np.moveaxis(page.asarray(), 0, -1) if page.axes.startswith("S") else page.asarray()
+                    return _upright(from_array(values, path), page.tags.valueof("Orientation", 1))
+        with _opened(path) as image:
+            orientation = image.getexif().get(ExifTags.Base.Orientation, 1) if _is_deep_colour_png(image) else None
+            if orientation is None:
+                return _from_file(image)
+        from imagecodecs import png_decode
+
+        values = png_decode(path.read_bytes())
+        return _upright(from_array(values[..., [0, 0, 0, 1]] if values.shape[2] == 2 else values, path), orientation)
+
+
+def is_deep(path: Path) -> bool:
+    """`Pixels.is_deep`, from the header alone."""
+    with _decoding(path):
+        if is_npy(path):
+            return read_npy(path).dtype not in (np.uint8, np.bool_)
+        if _start(path).startswith(TIFF):
+            with _tiff_page(path) as page:
+                return _beyond_pillow(page) and page.dtype != np.bool_
+        with _opened(path) as image:
+            return image.mode.startswith(("I", "F")) or _is_deep_colour_png(image)
+
+
+def orientation_of(path: Path) -> int:
+    """The EXIF tag by which it is turned upright. From 5 on it swaps the two sides."""
+    with _decoding(path):
+        if is_npy(path):
+            return 1
+        if _start(path).startswith(TIFF):
+            with _tiff_page(path) as page:
+                return page.tags.valueof("Orientation", 1)
+        with _opened(path) as image:
+            exif = Image.Exif()
+            exif.load(image.info.get("exif", b""))  # `getexif` would decode a PNG
+            return exif.get(ExifTags.Base.Orientation, 1)
+
+
+def is_npy(path: Path) -> bool:
+    with _decoding(path):
+        return _start(path).startswith(NPY)
+
+
+def read_npy(path: Path) -> np.ndarray:
+    """Mapped, so that nothing is read before its size is known."""
+    with _decoding(path):
+        values = np.load(path, mmap_mode="r", allow_pickle=False)
+    if values.size > MOST_VALUES:
+        raise FileError(path, TOO_LARGE)
+    return values
+
+
+def from_array(values: np.ndarray, source: object) -> Pixels:
+    """Any channels may come first or last."""
+    if values.dtype.kind not in "biuf":
+        raise FileError(source, "holds no real numbers", values.dtype.name)
+    shape, values = values.shape, values.astype(values.dtype.newbyteorder("="), copy=False)
+    if len(shape) == 3 and shape[0] in (1, 3) and shape[2] not in (1, 3, 4):
+        values = np.moveaxis(values, 0, 2)
+    if len(shape) < 2 or values.shape[2:] not in ((), (1,), (3,), (4,)) or not values.size:
+        cure = "save one plane, or three of colours; for one-hot classes, their argmax"
+        raise FileError(source, f"is not one picture; {cure}", f"shaped {shape}")
+    if values.shape[2:] == (1,):
+        return Pixels(values[..., 0])
+    if values.shape[2:] == (4,):
+        opaque = np.iinfo(values.dtype).max if values.dtype.kind == "u" else max(values[..., 3].max(), 1)
+        return Pixels(values[..., :3], np.rint(values[..., 3] / opaque * 255).clip(0, 255).astype(np.uint8))
+    return Pixels(values)
+
+
+def from_pillow(image: Image.Image) -> Pixels:
+    if image.mode == "P":
+        entries = image.crop((0, 0, 256, 1))  # a copy that keeps the palette and its transparency
+        entries.frombytes(bytes(range(256)))
+        return Pixels(np.asarray(image), palette=np.asarray(entries.convert("RGBA"))[0])
+    if image.mode == "1":
+        return Pixels(np.asarray(image.convert("L")) > 0)
+    if image.mode.startswith(("I", "F")) or image.mode == "L":
+        return from_array(np.asarray(image), "the image")
+    if image.mode == "RGB" and not image.has_transparency_data:
+        return Pixels(np.asarray(image))
+    rgba = np.asarray(image.convert("RGBA"))
+    return Pixels(rgba[..., :3], rgba[..., 3])
+
+
+def _from_file(image: ImageFile) -> Pixels:
+    arguments = image.tile[0].args if image.format == "PPM" else None
+    stretched = isinstance(arguments, tuple) and arguments[-1] not in (255, 65535)
+    pixels = from_pillow(ImageOps.exif_transpose(image))
+    return replace(pixels, lossy=image.format in ("JPEG", "MPO"), stretched=stretched)
+
+
+def _upright(pixels: Pixels, orientation: int) -> Pixels:
+    """As EXIF defines its eight orientations."""
+    if orientation not in TURNS:
+        return pixels
+
+    def turn(values: np.ndarray) -> np.ndarray:
+        values = values.swapaxes(0, 1) if orientation > 4 else values
+        return values[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+
+    return Pixels(turn(pixels.values), None if pixels.alpha is None else turn(pixels.alpha))
+
+
+def _is_deep_colour_png(image: ImageFile) -> bool:
+    """Pillow would keep only its high bytes."""
+    return image.format == "PNG" and image.mode != "I;16" and ";16" in str(image.tile[0].args)
+
+
+def _beyond_pillow(page: "TiffPage") -> bool:
+    if page.dtype == np.bool_:  # tifffile stores True as 1, under a tag that makes a viewer show it black
+        return page.software.startswith("tifffile")
+    return page.dtype != np.uint8 and page.photometric != CMYK
+
+
+def _start(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(len(NPY))
+
+
+@contextmanager
+def _tiff_page(path: Path) -> Iterator["TiffPage"]:
+    from tifffile import TiffFile
+
+    with TiffFile(path) as tiff:
+        page = tiff.pages.first
+        if tiff.series[0].size > page.size or any(not other.keyframe.is_reduced for other in tiff.series[1:]):
+            raise FileError(path, STACK)
+        if page.imagelength * page.imagewidth > MOST_PIXELS or page.size > 4 * MOST_PIXELS:
+            raise FileError(path, TOO_LARGE)
+        yield page
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[ImageFile]:
+    with Image.open(path) as image:
+        if image.width * image.height > MOST_PIXELS:
+            raise FileError(path, TOO_LARGE)
+        # The further frames of a phone's JPEG, or of a TIFF that is no stack, are previews.
+        if image.format not in ("MPO", "TIFF") and getattr(image, "is_animated", False):
+            raise FileError(path, STACK)
+        yield image
+
+
+@contextmanager
+def _decoding(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except FileNotFoundError:
+        if path.is_symlink():
+            raise FileError(path, "is a link to a file that is not there", f"to {path.readlink()}") from None
+        raise FileError(path, "no such file") from None
+    except Image.DecompressionBombError:
+        raise FileError(path, TOO_LARGE) from None
+    except Exception as error:  # four decoders, each with errors of its own for a damaged file
+        detail = str(error).replace(repr(str(path)), "").strip()
+        raise FileError(path, "not a readable image; replace or remove it", detail) from None

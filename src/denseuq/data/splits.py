@@ -1,0 +1,54 @@
+"""Folders whose maker has already split them into train, val and test."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from denseuq.data.coco_layout import json_files
+from denseuq.data.layouts import SIDE_BY_SIDE, is_laid_out, layout_of
+from denseuq.data.pairs import list_files
+from denseuq.errors import InputError
+
+TRAINING = ("train", "val")
+SPLITS = {"train": "train(ing)?", "val": "val(id(ation)?)?", "test": "test(ing)?"}
+
+
+def split_called(name: str) -> str | None:
+    """A year may follow, as in val2017."""
+    return next((split for split, names in SPLITS.items() if re.fullmatch(rf"{names}\d*", name.lower())), None)
+
+
+def splits_of(path: Path) -> dict[str, Path]:
+    """The folder or COCO file of each split, in the order of `SPLITS`. A folder that holds pairs itself has none."""
+    sides = layout_of(path)
+    if not path.is_dir() or (list_files(sides[1]) if sides else is_laid_out(path)):
+        return {}
+    tops = {".", *(images for images, _ in SIDE_BY_SIDE)}
+    inner = [folder for top in tops for folder in (path / top).glob("*/") if split_called(folder.name)]
+    files = [file for file in json_files(path) if not file.name.startswith(("captions", "person_keypoints"))]
+    # Without any of these, a split's folder may hold its images and its masks together.
+    is_whole = any(is_laid_out(folder) or json_files(folder) for folder in inner)
+    of_files = {} if is_whole else _by_split((re.split("[_.-]", file.stem)[-1], file) for file in files)
+    if of_files or (list_files(path) and not is_whole):
+        return of_files
+    return _by_split((folder.name, folder) for folder in inner)
+
+
+def tested_split(path: Path) -> str | None:
+    """The one to score or predict, if the folder is split."""
+    return next(reversed(splits_of(path)), None)
+
+
+def tested_part(path: Path) -> Path:
+    """That split's folder or COCO file, unless the path holds pictures itself."""
+    if path.is_dir() and list_files(path):
+        return path
+    return next(reversed(splits_of(path).values()), path)
+
+
+def _by_split(named: Iterable[tuple[str, Path]]) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    for name, path in sorted(named):
+        if (split := split_called(name)) and found.setdefault(split, path) != path:
+            raise InputError(f"{found[split]} and {path} could both be the {split} split; give the one that you mean")
+    return {split: found[split] for split in SPLITS if split in found}

@@ -1,0 +1,66 @@
+"""A mask's file as one number for each pixel. What the numbers mean is for the whole folder to say."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from denseuq.config.labels import Labels
+from denseuq.data.contents import as_labels, colour_codes, distinct, is_grey, looks, numbers
+from denseuq.data.pixels import Pixels
+from denseuq.tasks.binary.encodings import FAINTEST_GREY, MOST_CLASS_LEVELS
+
+# Grey masks saved as RGB carry compression noise in their channels: up to 14 levels in DUTS.
+LARGEST_COLOUR_NOISE = 32
+
+
+class Plane(NamedTuple):
+    storage: str
+    values: np.ndarray
+    labelled: np.ndarray
+
+
+def plane_of(pixels: Pixels, labels: Labels, source: object) -> Plane:
+    pixels = as_labels(pixels, source)
+    labelled = np.ones(pixels.size, bool) if labels.ignore_index is None else numbers(pixels) != labels.ignore_index
+    if labels.ignore_colour:
+        labelled &= looks(pixels) != colour_codes(labels.ignore_colour)
+    if labels.foreground_colours:
+        return Plane("colour", looks(pixels), labelled)
+    if pixels.values.dtype == np.bool_ and 255 in (labels.foreground or ()):
+        pixels = replace(pixels, values=looks(pixels))
+    if pixels.palette is None:
+        return Plane(*_shown(pixels, labelled), labelled)
+    if labels.foreground or not _is_a_picture(pixels.palette, distinct(pixels.values[labelled])[0]):
+        return Plane("palette", pixels.values, labelled)
+    storage, shown = _shown(pixels.as_shown(), labelled)
+    return Plane("picture" if storage == "uint8" else storage, shown, labelled)
+
+
+def _is_a_picture(palette: np.ndarray, used: np.ndarray) -> bool:
+    """Whether a palette only packs a picture. Index 0 is then not always the background."""
+    if len(used) > 1 and (palette[used] == palette[used[0]]).all():  # it was saved without its colours
+        return False
+    is_black = (palette[:, :3].max(1) < FAINTEST_GREY) | (palette[:, 3] == 0)
+    has_black_elsewhere = not is_black[0] and is_black[used].any()
+    return bool(is_grey(palette) or (len(used) > 2 and is_grey(palette[used])) or has_black_elsewhere)
+
+
+def _shown(pixels: Pixels, labelled: np.ndarray) -> tuple[str, np.ndarray]:
+    values, alpha = pixels.values, pixels.alpha
+    if alpha is not None and alpha.min() < 255:
+        painted = values[labelled & (alpha > 0)] if alpha.any() else values[labelled]
+        if (painted == painted[:1]).all() and (alpha.min() < alpha.max() or not alpha.any()):
+            return "alpha", alpha  # one colour, painted on a transparent layer
+    if not pixels.is_colour:
+        return values.dtype.name, values if alpha is None else looks(pixels)
+    codes = looks(pixels)
+    if codes[labelled].max(initial=0) <= 255:
+        return "uint8", codes.astype(np.uint8)
+    # A few dull colours are labels, and not noise, unless they include white.
+    used = distinct(codes[labelled])[0]
+    is_varied = len(used) > MOST_CLASS_LEVELS or (values.max() > 255 - FAINTEST_GREY and np.count_nonzero(used) > 1)
+    if is_varied and np.ptp(values, axis=2).max() <= LARGEST_COLOUR_NOISE:
+        return "uint8", np.asarray(Image.fromarray(values).convert("L")) * (codes > 0)
+    return "colour", codes
