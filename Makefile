@@ -2,16 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: study test test-audit test-cluster test-paper test-package test-release test-gpu lint venv mlflow
+.PHONY: study test test-audit test-learning test-cluster test-paper test-package test-release test-gpu lint venv mlflow
 
 study: $(READY)
 	$(BIN)/snakemake --cores all
 
 test: $(READY)
-	$(BIN)/pytest -m "not audit and not cluster and not paper and not package and not release" --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest -m "not audit and not learning and not cluster and not paper and not package and not release" --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 test-audit: $(READY)
 	$(BIN)/pytest -m audit --numprocesses 2
+
+test-learning: $(READY)
+	$(BIN)/pytest -m learning
 
 test-cluster: $(READY)
 	$(BIN)/pytest -m cluster
