@@ -66,6 +66,13 @@ studies:
     blocks: 20
     tasks:
       multiclass: {train: CamVid-train, test: [CamVid-test]}
+  lidc:
+    methods: [base, base_paper_loss, md, ensemble, kendall_gal, homoscedastic, cvae, cgan, abp, ebm, bcvae, ssn, mixture]
+    seeds: [0]
+    threads: 1
+    blocks: 51
+    tasks:
+      binary: {train: LIDC-train, test: [LIDC-test]}
   paper:
     methods: *all
     seeds: [0]
@@ -102,16 +109,20 @@ methods:
   ensemble3: {of: base, weights: {kind: members, members: 3}}
   tta: {of: base, weights: {kind: views, scales: [0.8, 1, 1.2]}}
 
-  cvae: {weights: {kind: point}, latent: {kind: cvae, draws: 10}}
-  cgan: {weights: {kind: point}, latent: {kind: gan, draws: 10}}
-  abp: {weights: {kind: point}, latent: {kind: abp, draws: 10}}
-  ebm: {weights: {kind: point}, latent: {kind: energy_prior, draws: 10}}
+  cvae: {weights: {kind: point}, latent: &cvae {kind: cvae, draws: 10, stratified: true, evidence: 30}}
+  cgan: {weights: {kind: point}, latent: &gan {kind: gan, draws: 10, stratified: true, candidates: 4}}
+  abp: {weights: {kind: point}, latent: &abp {kind: abp, draws: 10, stratified: true, candidates: 4, steps: 2, step_size: 0.2}}
+  ebm:
+    weights: {kind: point}
+    latent: &ebm {<<: *abp, kind: energy_prior, prior_steps: 5, prior_step_size: 0.4}
+  ssn: {weights: {kind: point}, latent: {kind: ssn, size: 10, draws: 16, stratified: true}}
+  mixture: {weights: {kind: point}, latent: {kind: mixture, size: 8, stratified: true}}
   ebm_output: {of: base, refinement: {kind: energy, start: cold, draws: 10}, epoch_share: 0.5}
 
-  bcvae: {weights: {kind: dropout, rate: 0.3, draws: 5}, latent: {kind: cvae, draws: 5}}
-  bgan: {weights: {kind: dropout, rate: 0.3, draws: 5}, latent: {kind: gan, draws: 5}}
-  babp: {weights: {kind: dropout, rate: 0.3, draws: 5}, latent: {kind: abp, draws: 5}}
-  bebm: {weights: {kind: dropout, rate: 0.3, draws: 5}, latent: {kind: energy_prior, draws: 5}}
+  bcvae: {weights: {kind: dropout, rate: 0.3, draws: 5}, latent: {<<: *cvae, draws: 5}}
+  bgan: {weights: {kind: dropout, rate: 0.3, draws: 5}, latent: {<<: *gan, draws: 5}}
+  babp: {weights: {kind: dropout, rate: 0.3, draws: 5}, latent: {<<: *abp, draws: 5}}
+  bebm: {weights: {kind: dropout, rate: 0.3, draws: 5}, latent: {<<: *ebm, draws: 5}}
   ecvae: {of: bcvae, refinement: {kind: energy, start: warm}, epoch_share: 0.25}
   egan: {of: bgan, refinement: {kind: energy, start: warm}, epoch_share: 0.25}
   eabp: {of: babp, refinement: {kind: energy, start: warm}, epoch_share: 0.25}
@@ -131,6 +142,12 @@ methods:
     weights: {kind: dropout, rate: 0.3, draws: 10}
     noise: {kind: attenuation, temperature: free}
     taught: {kind: consistency, loss: cross_entropy}
+  # The controls of the noise heads: one learnt level for all pixels. The first is that of kendall_gal.
+  homoscedastic: {weights: {kind: dropout, rate: 0.3, draws: 10}, noise: {kind: logit_noise, homoscedastic: true}}
+  logit_noise_homoscedastic: {weights: {kind: point}, noise: {kind: logit_noise, homoscedastic: true}}
+  dual_head_homoscedastic: {weights: {kind: point}, noise: {kind: attenuation, temperature: paper, homoscedastic: true}}
+  # base with one readout, whose probability comes from the structure loss, as in the paper.
+  base_paper_loss: {weights: {kind: point}, training: {probability_readout: false}}
   # Section 5.1: training on smoothed masks.
   smoothed: {weights: {kind: point}, training: {label_smoothing: 0.02}}
 
@@ -144,6 +161,7 @@ recipes:
       epochs: 6
       batch_size: 8
       learning_rate: 0.005
+      probability_readout: true
       schedule: one_cycle
       augment: {flip: true}
     tasks:
@@ -167,6 +185,7 @@ recipes:
       learning_rate: 0.002
       weight_decay: 0.05
       structure_weight: 4
+      probability_readout: true
       schedule: one_cycle
       augment: {flip: true}
     tasks:
@@ -207,6 +226,7 @@ recipes:
       learning_rate: 0.002
       weight_decay: 0.05
       structure_weight: 4
+      probability_readout: true
       schedule: one_cycle
       validation_fraction: 0.03
   camvid:
@@ -221,6 +241,22 @@ recipes:
       weight_decay: 0.05
       schedule: one_cycle
       validation_fraction: 0.04
+  lidc:
+    network:
+      size: [64, 64]
+      encoder: {kind: unet, width: 32}
+      decoder: {kind: unet, width: 32}
+    training:
+      epochs: 4
+      batch_size: 32
+      learning_rate: 0.004
+      weight_decay: 0.05
+      gradient_clip: 1
+      probability_weight: 10
+      schedule: one_cycle
+      augment: {flip: true, turn: true}
+    tasks:
+      binary: {training: {edge_weight: 0}}
   paper: &paper
     network:
       size: [480, 480]
@@ -230,10 +266,12 @@ recipes:
         revision: 34c2154c194f829b11125337b98c8f5f9965ff19
         frozen: false
       decoder: {kind: midas, width: 256, dilations: [3, 6, 12, 18]}
+      latent_networks: paper
     training:
       epochs: 30
       batch_size: 8
       learning_rate: 2.5e-5
+      probability_readout: false
       schedule: constant
       validation_fraction: 0.02
       augment: {flip: true, crop: 0.1, rotate: 15, colour: 0.3}

@@ -144,9 +144,23 @@ def _camvid(seeds):
     return {"SegNet-Tutorial.zip": members}
 
 
+def _lidc(seeds):
+    """Of these patients, two are trained on, one validates, and three are tested."""
+    listed = yaml.safe_load((ROOT / "src/denseuq/data/lidc.yaml").read_text())
+    trained_on = sorted(set(range(1, 20)) - {*listed["val"], *listed["test"]})
+    members = {"lidc_project-773f8ad9/scripts/train.py": b"x"}
+    for patient in [*trained_on[:2], listed["val"][0], *listed["test"][:PAIRS]]:
+        nodule = f"lidc_project-773f8ad9/data/LIDC-IDRI-slices/LIDC-IDRI-{patient:04d}/nodule-0"
+        members[f"{nodule}/images/slice-0.png"] = encoded(resize(picture(next(seeds))[..., 0], (128, 128)))
+        for reader in range(4):
+            mask = np.pad(np.full((8 * reader, 8 * reader), 255, np.uint8), 64 - 4 * reader)
+            members[f"{nodule}/mask-{reader}/slice-0.png"] = encoded(mask)
+    return {"lidc_project.zip": members}
+
+
 def archives():
     seeds = count()
-    files = _masks(seeds) | _nyu(seeds) | _kitti(seeds) | _blurred(seeds) | _camvid(seeds)
+    files = _masks(seeds) | _nyu(seeds) | _kitti(seeds) | _blurred(seeds) | _camvid(seeds) | _lidc(seeds)
     return {name: zipped(content) if isinstance(content, dict) else content for name, content in files.items()}
 
 

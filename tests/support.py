@@ -17,6 +17,8 @@ from denseuq.data.folder import open_folder
 from denseuq.data.prepared import prepare
 from denseuq.data.scenes import CLASSES
 from denseuq.engine.batches import open_dataset
+from denseuq.methods.latent.base import Fit
+from denseuq.networks.seam import Features
 from denseuq.tasks.objective import TargetBatch
 from denseuq.tasks.registry import task_of
 
@@ -55,6 +57,26 @@ def dataset(prepared, features=None, task="sod"):
 
 def all_labelled(values):
     return TargetBatch(values, torch.ones_like(values[:, :1]))
+
+
+class FitOf(Fit):
+    """A loss that is given as a function of z, in place of a decoder and a target."""
+
+    def __init__(self, loss):
+        self.loss = loss
+
+    def total(self, z):
+        return self.loss(z).sum()
+
+    def each(self, zs):
+        return self.loss(zs).detach()
+
+    def mask(self, z):
+        raise NotImplementedError
+
+
+def features_of(images, channels=1):
+    return Features([torch.zeros(images, channels, 1, 1)], [], (1, 1))
 
 
 def training(**settings):

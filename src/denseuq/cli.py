@@ -118,11 +118,12 @@ def predict(
     calibrator: Annotated[
         str | None, Option(help="smoothing, temperature, logit or dense; variance for depth and deblur.")
     ] = None,
+    samples: Annotated[int | None, Option(help="Also store this many whole alternative answers, such as 16.")] = None,
 ) -> None:
     """Write a prediction and its uncertainty maps for each image, and a list of those to check."""
     from denseuq.commands.predict import predict
 
-    done, problems = predict(run, images, out, seed, depth_scale, calibrator)
+    done, problems = predict(run, images, out, seed, depth_scale, calibrator, samples)
     print(f"Images written to {out}: {done}" + f". Check those at the top of {out / 'review.csv'} first." * (done > 1))
     if problems:
         raise InputError("\n".join(problems))

@@ -1,13 +1,15 @@
 """From each benchmark's archives to its pairs."""
 
+import csv
 import hashlib
 
 import numpy as np
 import pytest
 import torch
+import yaml
 from loopback import serving
 from miniatures import PAIRS, archives, catalogue_for, depth_of, midas_checkpoint, zipped
-from support import ROOT, read_metres, small_runs
+from support import ROOT, SHARED, needs_shared, read_metres, small_runs
 
 from denseuq import InputError
 from denseuq.commands.check import check
@@ -18,13 +20,14 @@ from denseuq.data import fetch
 from denseuq.data.archives import unpack
 from denseuq.data.catalogue import Catalogue, catalogue, locate
 from denseuq.data.fetch import obtain
+from denseuq.data.folder import open_folder
 from denseuq.data.layouts import find_pairs
 from denseuq.networks.network import Network, fetch_encoder
 from denseuq.tasks.registry import task_of
 
 TASK_OF = {
     name: task
-    for study in ("paper", "laptop", "camvid")
+    for study in ("paper", "laptop", "camvid", "lidc")
     for task, arms in load_params(ROOT / "params.yaml").studies[study].tasks.items()
     for arm in arms
     for name in (arm.train, *arm.test)
@@ -61,7 +64,7 @@ def test_each_set_is_read_and_only_its_own_files_are_kept(get, tmp_path, name):
     assert locate(tmp_path / "data", name) == folder
     assert (
         sum(path.is_file() for path in (tmp_path / "data").rglob("*"))
-        == 2 * PAIRS + (folder / (known.listing or "")).is_file()
+        == (5 if known.lidc_splits else 2) * PAIRS + (folder / (known.listing or "")).is_file()
     )
     assert all(source["from"].startswith("http://127.0.0.1") for source in sources.values())
 
@@ -85,6 +88,27 @@ def test_a_whole_archive_that_a_user_unpacked_is_found_and_read(files, tmp_path,
     pairs, findings = find_pairs(locate(tmp_path / "data", name))
     assert len({pair.name for pair in pairs}) == PAIRS and not findings.problems
     assert all(pair.target.parent.name in ("sharp", "GT", "gt") and "Blur-R" not in str(pair.image) for pair in pairs)
+
+
+def test_lidc_arrives_as_the_middles_of_four_annotators_masks_and_split_by_patient(get, tmp_path):
+    get("LIDC-train")
+    labels = Labels.among(catalogue().sets["LIDC-train"].plain())
+    data = open_folder(tmp_path / "data/LIDC-train", task_of("binary", labels).targets)
+    assert [(pair.split, pair.group) for pair in data.pairs][::2] == [
+        ("train", "LIDC-IDRI-0001"),
+        ("val", "LIDC-IDRI-0002"),
+    ]
+    _, image, target = next(data.read(1))
+    assert image.shape == (64, 64, 3) and np.count_nonzero(target.values, (1, 2)).tolist() == [0, 8**2, 16**2, 24**2]
+    assert target.values[1, 28:36, 28:36].all()
+
+
+@needs_shared
+def test_lidcs_split_is_the_recorded_one():
+    listed = yaml.safe_load((ROOT / "src/denseuq/data/lidc.yaml").read_text())
+    with (SHARED / "lidc/split.csv").open() as file:
+        recorded = {int(row["patient"][-4:]): row["split"] for row in csv.DictReader(file) if row["split"] != "train"}
+    assert recorded == dict.fromkeys(listed["val"], "validation") | dict.fromkeys(listed["test"], "test")
 
 
 def test_kitti_goes_drive_by_drive_and_carries_on_after_a_dead_link(server, get, tmp_path):

@@ -32,8 +32,11 @@ DRAWS = {
         "de": (5, 1),
         "ensemble": (5, 1),
     },
+    **dict.fromkeys(["base_paper_loss", "logit_noise_homoscedastic", "dual_head_homoscedastic"], (1, 1)),
+    "ssn": (1, 16),
+    "mixture": (1, 8),
     **dict.fromkeys(["se", "tta"], (6, 1)),
-    **dict.fromkeys(["md", "kendall_gal", "consistency", "consistency_free"], (10, 1)),
+    **dict.fromkeys(["md", "kendall_gal", "homoscedastic", "consistency", "consistency_free"], (10, 1)),
     **dict.fromkeys(["cvae", "cgan", "abp", "ebm", "ebm_output"], (1, 10)),
     **dict.fromkeys(["bcvae", "bgan", "babp", "bebm", "ecvae", "egan", "eabp"], (5, 5)),
 }
@@ -50,6 +53,10 @@ WITHOUT_CHANCE = {
     "smoothed",
     "logit_noise",
     "ensemble3",
+    "base_paper_loss",
+    "logit_noise_homoscedastic",
+    "dual_head_homoscedastic",
+    "mixture",
 }
 DEVICE = Device.best("float32")
 NETWORKS = {
@@ -69,6 +76,8 @@ FOR_EACH_LOSS = (
     "abp",
     "ebm",
     "egan",
+    "ssn",
+    "mixture",
     "kendall_gal",
     "consistency",
     "distilled",
@@ -136,21 +145,42 @@ def plain_loop(model, image, seed):
         view = F.interpolate(image, round(32 * scale), mode="bilinear").flip([-1] * mirrored)
         for head in network.heads:
             before, noise = masks.get_state(), torch.Generator(DEVICE.target).manual_seed(seed ^ LATENT_STREAM)
+            count = DRAWS[model.settings.method_name][1]
             rows.append([])
-            for _ in range(DRAWS[model.settings.method_name][1]):
+            for z in latents_of(model, network.trunk(view), noise, count):
                 features = network.trunk(view)
                 choices = model.weights.sampled_features(features, masks.set_state(before))
                 sampled = next(islice(choices, repeat if weights.kind == "masks" else 0, None))
-                output = head(sampled, model.latent and model.latent.prior(features, noise))[0]
-                raw_noise = network.variance(view, features) if network.variance else output[:, channels:]
-                change = torch.cat(
-                    [output[:, :channels] - (view if model.settings.task == "deblur" else 0), raw_noise], 1
-                )
+                output = decoded(model, head, sampled, z)
+                used = channels * (1 + model.two_readouts)
+                raw_noise = network.variance(view, features) if network.variance else output[:, used:]
+                raw_noise = model.constant_noise(output) if model.constant_noise else raw_noise
+                restored = view if model.settings.task == "deblur" else 0
+                change = torch.cat([output[:, :used] - restored, raw_noise], 1)
                 change = F.interpolate(change.flip([-1] * mirrored), 32, mode="bilinear")
-                output = change[:, :channels] + (image if model.settings.task == "deblur" else 0)
-                output = model.refinement.bind(image)(output, noise)[0] if model.refinement else output
-                rows[-1].append(read_off(model, output, change[:, channels:]))
+                start = change[:, :channels] + (image if model.settings.task == "deblur" else 0)
+                output = model.refinement.bind(image)(start, noise)[0] if model.refinement else start
+                mask = change[:, used - channels : used] + output - start
+                rows[-1].append([*read_off(model, output, change[:, used:]), probabilities_of(mask)])
     return np.moveaxis(np.array(rows), 2, 0)
+
+
+def latents_of(model, features, noise, count):
+    if model.method.kinds.get("latent") == "mixture":
+        return torch.eye(count, device=DEVICE.target)[:, None]
+    return model.latent.priors(features, count, noise) if model.latent else [None] * count
+
+
+def decoded(model, head, features, z):
+    if model.method.kinds.get("latent") not in ("ssn", "mixture"):
+        return head(features, z)[0]
+    centre, *offsets = head(features)[0].chunk(1 + z.shape[1], 1)
+    unit = {"depth": 0.04, "deblur": 0.01}.get(model.settings.task, 1)
+    return centre + unit * sum(number * offset for number, offset in zip(z[0], offsets, strict=True))
+
+
+def probabilities_of(logits):
+    return (logits.softmax(1) if logits.shape[1] > 1 else logits.sigmoid())[0].permute(1, 2, 0).cpu().numpy()
 
 
 def bits(p):
@@ -163,15 +193,27 @@ def test_maps_equal_a_plain_loop_over_the_same_draws(model, prepared):
     assert (maps.noise is not None) == bool(model.noise)
     if model.one_pass:
         return
-    p, variance = plain_loop(model, inputs.image, 3)
+    p, variance, mask = plain_loop(model, inputs.image, 3)
+    chances = None
+    if model.method.kinds.get("latent") == "mixture":
+        chances = model.latent.log_probabilities(model.networks[0].trunk(inputs.image))[0].double().exp().cpu().numpy()
+
+    def over_z(values):
+        return np.average(values, 1, chances)
+
+    of_weights = over_z(p)
     if model.settings.task not in ("depth", "deblur"):
-        total, aleatoric, floor = bits(p.mean((0, 1))), bits(p.mean(1)).mean(0), 1e-8
-        latent = aleatoric - bits(p).mean((0, 1))
+        total, aleatoric, floor = bits(of_weights.mean(0)), bits(of_weights).mean(0), 1e-8
+        latent = aleatoric - over_z(bits(p)).mean(0)
     else:
-        total, latent, floor = p.var((0, 1)) + variance.mean((0, 1)), p.var(1).mean(0), 1e-11
-        aleatoric = latent + variance.mean((0, 1))
+        latent, floor = over_z(np.square(p - of_weights[:, None])).mean(0), 1e-11
+        aleatoric = latent + over_z(variance).mean(0)
+        total = aleatoric + of_weights.var(0)
+    assert (maps.mask is not None) == model.two_readouts
+    if model.two_readouts:
+        np.testing.assert_allclose(maps.mask, over_z(mask).mean(0).squeeze(), atol=1e-5)
     assert p.shape[:2] == DRAWS[model.settings.method_name]
-    np.testing.assert_allclose(maps.mean, p.mean((0, 1)).squeeze(), atol=1e-5, rtol=1e-5)
+    np.testing.assert_allclose(maps.mean, of_weights.mean(0).squeeze(), atol=1e-5, rtol=1e-5)
     np.testing.assert_allclose(maps.total, total.mean(2), atol=1000 * floor, rtol=1e-5)
     np.testing.assert_allclose(maps.epistemic, (total - aleatoric).mean(2), rtol=1e-2, atol=floor)
     np.testing.assert_allclose(maps.latent, latent.mean(2), rtol=1e-2, atol=floor)
@@ -185,9 +227,24 @@ def test_maps_are_finite_at_any_size_and_follow_the_seed(run):
     again = denseuq.load(run).predict(image, seed=1)
     for name, plane in planes_of(first).items():
         assert plane.shape == (50, 71, *{"deblur": [3], "multiclass": [4]}.get(predictor.task, []) * (name == "mean"))
-        assert plane.dtype == np.float32 and np.isfinite(plane).all()
+        is_of_classes = (name, predictor.task) == ("mask", "multiclass")
+        assert plane.dtype == (np.uint8 if is_of_classes else np.float32) and np.isfinite(plane).all()
         assert np.array_equal(plane, getattr(again, name))
     assert np.array_equal(first.mean, other.mean) == (predictor.method in WITHOUT_CHANCE)
+
+
+def test_whole_samples_come_at_the_images_size_and_follow_the_seed(run):
+    predictor = denseuq.load(run)
+    image = np.random.default_rng(0).integers(256, size=(50, 71, 3), dtype=np.uint8)
+    samples = predictor.draws(image, 7, seed=1)
+    assert samples.shape == (7, 50, 71, *[3] * (predictor.task == "deblur"))
+    assert samples.dtype == {"multiclass": np.uint8, "depth": np.float32, "deblur": np.float32}.get(
+        predictor.task, bool
+    )
+    assert np.array_equal(samples, predictor.draws(image, 7, seed=1))
+    if predictor.task == "depth" and predictor.method in DRAWS:  # where no threshold hides a difference
+        distinct = math.prod(DRAWS[predictor.method])
+        assert len(np.unique(samples, axis=0)) == min(distinct, 7) or predictor.method == "mixture"
 
 
 def test_a_batch_changes_neither_the_maps_nor_the_model(model, prepared):

@@ -25,7 +25,7 @@ METHODS = (
     *("ebm_output", "ecvae", "dual_head", "dual_head_free", "kendall_gal", "consistency", "distilled"),
 )
 AUGMENTED = "training.augment={crop: 0.1, rotate: 15, colour: 0.3}"
-CASES = {f"{task}-{method}": (task, method) for task in ("sod", "depth", "deblur") for method in METHODS} | {
+OF_THE_RELEASE = {f"{task}-{method}": (task, method) for task in ("sod", "depth", "deblur") for method in METHODS} | {
     "sod-smoothed": ("sod", "smoothed"),
     "cod-augmented": ("cod", "md", AUGMENTED, "training.gradient_clip=0.1", "network.decoder={kind: light, width: 8}"),
     "depth-augmented": ("depth", "md", AUGMENTED, "network.depth_unit=8", "training.schedule=constant"),
@@ -44,8 +44,31 @@ CASES = {f"{task}-{method}": (task, method) for task in ("sod", "depth", "deblur
         for method in ("kendall_gal", "consistency", "distilled", "smoothed")
     },
 }
+CHAINS = "stratified: false, candidates: 1, evidence: 30, steps: 5, step_size: 0.4"
+RELEASED_LATENTS = {
+    **dict.fromkeys(["cvae", "bcvae", "ecvae", "distilled"], "stratified: false, evidence: 100"),
+    **dict.fromkeys(["cgan", "bgan"], "stratified: false, candidates: 1, weight: 0.1"),
+    **dict.fromkeys(["abp", "ebm"], CHAINS),
+}
+
+
+def as_released(task, method, *changes):
+    """With the settings that a params.yaml of that release has."""
+    latent = [f"method.latent={{{RELEASED_LATENTS[method]}}}"] if method in RELEASED_LATENTS else []
+    return task, method, "training.probability_readout=false", *latent, *changes
+
+
+UNET = "network={encoder: {kind: unet, width: 8}, decoder: {kind: unet, width: 8}}"
+LATER_METHODS = ("base", "cvae", "cgan", "abp", "ebm", "ecvae", "distilled", "ssn", "mixture", "homoscedastic")
+CASES = {name: as_released(*case) for name, case in OF_THE_RELEASE.items()} | {
+    **{f"binary-{method}": ("binary", method, UNET) for method in LATER_METHODS},
+    **{f"binary-paper-{method}": ("binary", method, "network.latent_networks=paper") for method in ("cvae", "cgan")},
+    **{f"{task}-{method}": (task, method) for task in ("multiclass", "depth") for method in ("ssn", "mixture")},
+}
 # At the demo's rate, rounding would grow faster than the tolerance allows.
 GENTLY = ("training.learning_rate=3e-4", "training.validation_fraction=0.2")
+# The gain is a small difference of two losses, and mostly rounding after so few steps.
+UNSTEADY = {"epoch", "posterior_gain"}
 
 
 def fingerprint(case, folder):
@@ -54,7 +77,7 @@ def fingerprint(case, folder):
     train_run(folder / "scenes", folder / "run", small_runs(method, *GENTLY, *changes, task=task))
     history = json.loads((folder / "run/run.json").read_text())["history"]
     maps = denseuq.load(folder / "run").predict(min((folder / "scenes/images").iterdir()))
-    arrays = {f"run.{name}": np.array([epoch[name] for epoch in history]) for name in history[0].keys() - {"epoch"}}
+    arrays = {f"run.{name}": np.array([epoch[name] for epoch in history]) for name in history[0].keys() - UNSTEADY}
     return fingerprint_of(arrays | {f"maps.{name}": plane for name, plane in vars(maps).items() if plane is not None})
 
 

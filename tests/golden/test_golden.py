@@ -4,7 +4,7 @@ import json
 from typing import get_args
 
 import pytest
-from cases import CASES, METHODS, RECORDED, fingerprint
+from cases import CASES, RECORDED, fingerprint
 from support import ROOT
 
 from denseuq.config import method
@@ -36,5 +36,5 @@ def test_the_cases_hold_every_task_and_every_kind():
     choices = [value for value in vars(method).values() if "kind" in getattr(value, "model_fields", ())]
     kinds = {kind for choice in choices for kind in get_args(choice.model_fields["kind"].annotation)}
     methods = load_params(ROOT / "params.yaml").methods
-    assert kinds - {kind for name in METHODS for kind in methods[name].kinds.values()} == {"plugin"}
+    assert kinds - {kind for _, name, *_ in CASES.values() for kind in methods[name].kinds.values()} == {"plugin"}
     assert {task for task, *_ in CASES.values()} == TASKS.keys()

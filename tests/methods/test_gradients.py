@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import all_labelled, dataset, small_runs, task_for
+from support import FitOf, all_labelled, dataset, features_of, small_runs, task_for
 
 from denseuq.engine.device import Device
 from denseuq.engine.runs import copied, load_model, read_tensors
@@ -12,6 +12,7 @@ from denseuq.methods.losses import losses, task_loss
 from denseuq.methods.passes import TrainingBatch
 
 CPU = Device(torch.device("cpu"), bfloat16=False)
+NEWER = ("ssn", "mixture", "homoscedastic")
 
 
 @pytest.fixture
@@ -36,7 +37,9 @@ def gradients(model, batch, device=CPU):
 
 
 @pytest.mark.parametrize("bfloat16", [False, True])
-@pytest.mark.parametrize("method", ["cvae", "cgan", "abp", "ebm", "ecvae", "egan", "kendall_gal", "consistency"])
+@pytest.mark.parametrize(
+    "method", ["cvae", "cgan", "abp", "ebm", "ecvae", "egan", "kendall_gal", "consistency", *NEWER]
+)
 def test_every_weight_gets_a_gradient(method, bfloat16, batch):
     model = model_of(method)
     found = gradients(model, batch, Device(CPU.target, bfloat16))
@@ -52,9 +55,9 @@ def test_the_adversarial_term_alone_moves_the_generator_and_leaves_the_discrimin
 
 
 def test_the_adversarial_term_pushes_towards_what_the_discriminator_calls_real(batch):
-    gan = model_of("cgan").latent
+    gan = model_of("cgan", "method.latent.candidates=1").latent
     logits = torch.randn_like(batch.target.values).requires_grad_()
-    (gradient,) = torch.autograd.grad(gan.adversarial_loss(logits, batch)["loss"], logits)
+    (gradient,) = torch.autograd.grad(gan.adversarial_loss(logits, None, batch, None)["loss"], logits)
     realness = gan.discriminator.bind(batch.inputs.image)
     assert realness((logits - 0.1 * gradient.sign()).sigmoid()).mean() > realness(logits.sigmoid()).mean()
 
@@ -69,10 +72,10 @@ def test_inner_steps_neither_rerun_the_encoder_nor_touch_normalisation_statistic
 
 
 def test_abp_keeps_a_z_per_image_and_moves_it_to_the_posterior(batch):
-    abp = model_of("abp", "method.latent={evidence: 3, step_size: 0.2, size: 3000}").latent
-    before = abp.chains.clone()
+    abp = model_of("abp", "method.latent={evidence: 3, step_size: 0.2, size: 3000, candidates: 1, steps: 5}").latent
+    before, fit = abp.chains.clone(), FitOf(lambda z: (z - 2).square().sum(-1) / 2)
     for _ in range(30):  # far too few steps per call, unless the chain persists
-        z, _ = abp.posterior(None, batch, nll=lambda z: (z - 2).square().sum() / 2)
+        z, _ = abp.posterior(features_of(3), batch, fit)
     assert (z.mean().item(), z.var().item()) == pytest.approx((2 * 3 / 4, 1 / 4), abs=0.03)
     assert (abp.chains != before).any(1).nonzero().flatten().tolist() == [4, 7, 9]
 
@@ -116,13 +119,13 @@ def test_a_dropout_mask_is_kept_over_its_latent_draws(trained, method, batch):
 @pytest.mark.parametrize(("method", "structure", "weight"), [("bcvae", 1, 0), ("ecvae", 1, 0.01), ("ecvae", 4, 0.025)])
 def test_the_kl_is_not_annealed_twice_and_keeps_pace_with_the_loss(method, structure, weight, batch, monkeypatch):
     monkeypatch.setattr("denseuq.methods.losses.task_loss", lambda *_: torch.zeros(()))
-    model = model_of(method, f"training.structure_weight={structure}")
+    model = model_of(method, f"training.structure_weight={structure}", "method.latent.evidence=100")
     model.refinement = None
     terms = losses(model, TrainingBatch(batch.inputs, batch.target, batch.indices, progress=0), model.settings.training)
     assert terms["loss"].item() == pytest.approx(weight * terms["kl"].item())
 
 
 def test_smoothed_labels_are_best_met_short_of_certainty():
-    model, logits = model_of("smoothed", "training.structure_weight=0"), torch.full((1, 1, 4, 4), 2.0).requires_grad_()
+    model, logits = model_of("smoothed", "training.structure_weight=0"), torch.full((1, 2, 4, 4), 2.0).requires_grad_()
     task_loss(model, [logits], all_labelled(torch.ones_like(logits)), model.settings.training).backward()
-    assert logits.grad.sum().item() == pytest.approx(torch.tensor(2.0).sigmoid().item() - 0.99)
+    assert logits.grad.sum((0, 2, 3)).tolist() == pytest.approx([torch.tensor(2.0).sigmoid().item() - 0.99] * 2)

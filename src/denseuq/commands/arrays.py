@@ -14,6 +14,7 @@ from denseuq.errors import FileError, check_format
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.task import Task
+from denseuq.uncertainty.maps import MOST_SAMPLES
 
 FORMAT, VERSION = "denseuq-prediction", 1
 # How far below zero a map may be that was computed as a difference.
@@ -25,6 +26,7 @@ class Arrays(NamedTuple):
     planes: dict[str, np.ndarray]
     scale: float | None = None  # of its variances
     window: Window | None = None  # through which the model saw images of more than 8 bits
+    samples: np.ndarray | None = None  # whole answers, along the first axis
 
 
 def is_arrays(path: Path) -> bool:
@@ -33,20 +35,24 @@ def is_arrays(path: Path) -> bool:
 
 def write_arrays(path: Path, arrays: Arrays, task: str, model: str) -> None:
     scale = {"scale": np.float32(arrays.scale)} if arrays.scale else {}
-    np.savez_compressed(path, allow_pickle=False, **arrays.planes, **scale)
+    samples = {} if arrays.samples is None else {"samples": arrays.samples}
+    np.savez_compressed(path, allow_pickle=False, **arrays.planes, **scale, **samples)
     header = {"format": FORMAT, "version": VERSION, "task": task, "model": model}
     # As the archive's comment, so that every entry stays an array of numbers.
     with zipfile.ZipFile(path, "a") as archive:
         archive.comment = json.dumps(header | ({"window": arrays.window} if arrays.window else {})).encode()
 
 
-def read_arrays(path: Path, task: Task) -> Arrays:
+def read_arrays(path: Path, task: Task, with_samples: bool = False) -> Arrays:
     try:
         with np.load(path) as stored:
             if any(entry.file_size > LARGEST_ARRAY_BYTES for entry in stored.zip.infolist()):
                 raise ValueError(f"an array unpacks to over {LARGEST_ARRAY_BYTES / 1e9:.1f} GB")
             header = json.loads(stored.zip.comment) if FORMAT.encode() in stored.zip.comment else None
             planes = {key: stored[key].astype(np.float32) for key in ("mean", *JUDGED_MAPS) if key in stored}
+            # Another program's `mask` may mean anything, such as the pixels that are valid.
+            planes |= {"mask": stored["mask"].astype(np.float32)} if header and "mask" in stored else {}
+            samples = stored["samples"].astype(np.float32) if with_samples and "samples" in stored else None
             scale = float(stored["scale"].item()) if "scale" in stored else None
     except (OSError, ValueError, TypeError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise FileError(path, "not a readable .npz of numbers", str(error)) from error
@@ -57,7 +63,10 @@ def read_arrays(path: Path, task: Task) -> Arrays:
     _check_planes(path, planes)
     if scale is not None and not 0 < scale < np.inf:
         raise FileError(path, "`scale` must be a positive variance")
-    return Arrays(planes, scale, Labels.read({"window": (header or {}).get("window")}, path).window)
+    if samples is not None and (samples.shape[1:3] != planes["mean"].shape[:2] or not 0 < len(samples) <= MOST_SAMPLES):
+        shape = f"(samples, height, width), with at most {MOST_SAMPLES} samples of the size of `mean`"
+        raise FileError(path, f"`samples` must be shaped {shape}", f"{samples.shape} and {planes['mean'].shape}")
+    return Arrays(planes, scale, Labels.read({"window": (header or {}).get("window")}, path).window, samples)
 
 
 def _check_planes(path: Path, planes: dict[str, np.ndarray]) -> None:

@@ -1,9 +1,11 @@
 """denseuq predict: maps, a prediction and a picture for each image, and a list of those to check."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from denseuq.commands.annotations import Annotations
 from denseuq.commands.arrays import Arrays, write_arrays
 from denseuq.commands.destination import Destination, mark_in, mark_of, with_names_of_their_own
 from denseuq.commands.mixture import NOTE, model_name, warn_of_a_mixture
@@ -19,11 +21,12 @@ from denseuq.data.splits import tested_part
 from denseuq.engine.calibration import calibration_of
 from denseuq.engine.predictor import load
 from denseuq.engine.runs import WEIGHTS, read_description
-from denseuq.errors import FileError
+from denseuq.errors import FileError, InputError
 from denseuq.files import atomic, remove
-from denseuq.report.panels import draw_panel
+from denseuq.report.panels import Cell, draw_panel
 from denseuq.report.review import Review
-from denseuq.uncertainty.maps import planes_of
+from denseuq.report.samples import annotator_cells, in_rows, sample_cells
+from denseuq.uncertainty.maps import MOST_SAMPLES, planes_of, prediction_in
 from denseuq.work import progress
 
 log = logging.getLogger(__name__)
@@ -36,8 +39,11 @@ def predict(
     seed: int,
     depth_scale: float | None = None,
     calibrator: str | None = None,
+    samples: int | None = None,
 ) -> tuple[int, list[str]]:
     """The number of images done, and a message for each source that could not be read."""
+    if samples is not None and not 1 <= samples <= MOST_SAMPLES:
+        raise InputError(f"--samples must be from 1 to {MOST_SAMPLES}, not {samples}")
     findings, destination = Findings(), Destination(out)
     windows = _images(sources, findings)
     destination.require_free(list(windows))
@@ -51,21 +57,29 @@ def predict(
     scale = calibration.variance_scale and factor * calibration.variance_scale
     review = Review(calibration.review_score or scoring.review_score, scoring.unit, scoring.legend())
     model = model_name(run / WEIGHTS, predictor.method, calibrator)
+    annotations = Annotations(sources if samples else [], task)
 
     def write(path: Path, window: Window | None) -> None:
         pixels = read_image(path, window, findings)
         if pixels[..., 0].size * task.channels > MOST_VALUES:
             raise FileError(path, f"its pixels times {task.channels} classes exceed {MOST_VALUES:,}; scale it down")
-        maps = predictor.predict(pixels, seed)
+        if samples and pixels[..., 0].size * samples > MOST_VALUES:
+            raise FileError(path, f"its pixels times {samples} samples exceed {MOST_VALUES:,}; ask for fewer")
+        maps, drawn = predictor.predict(pixels, seed), predictor.draws(pixels, samples, seed) if samples else None
         score = scoring.image_scores(planes_of(maps))[review.scored_by]  # it was chosen on uncalibrated maps
         maps = maps if calibrator is None else task.calibrators.apply(calibration, calibrator, maps)
-        shown = scoring.to_display(maps.mean, maps.mean)
+        predicted = prediction_in(planes_of(maps))
+        shown, rows = scoring.to_display(predicted, predicted), list[Sequence[Cell]]()
+        if drawn is not None:
+            target = annotations.of(path)
+            rows += in_rows(annotator_cells(target, scoring)) if target else []
+            rows += in_rows(sample_cells(drawn, scoring, predicted))
         # The three take their names only once all are whole, the prediction first, since it marks the others as ours.
         with ExitStack() as stack:
             arrays, panel, prediction = (stack.enter_context(atomic(destination.of(path)[n])) for n in (0, 2, 1))
-            write_arrays(arrays, Arrays(planes_of(maps), scale, window), predictor.task, model)
-            write_image(prediction, scoring.to_image(maps.mean), mark_of(path) | {NOTE: model})
-            draw_panel(panel, pixels, shown, maps, scoring.unit, scoring.legend())
+            write_arrays(arrays, Arrays(planes_of(maps), scale, window, drawn), predictor.task, model)
+            write_image(prediction, scoring.to_image(predicted), mark_of(path) | {NOTE: model})
+            draw_panel(panel, pixels, shown, maps, scoring.unit, scoring.legend(), rows)
             # After a stop, an earlier list would pass for this model's. The table goes last: it marks the sheet.
             for earlier in reversed(destination.review):
                 remove(earlier)

@@ -16,9 +16,11 @@ from denseuq.commands.mixture import warn_of_a_mixture
 from denseuq.commands.scored_files import photographs, scored_pairs
 from denseuq.config.labels import Labels
 from denseuq.config.study import Scoring
+from denseuq.data.annotators import read_target
 from denseuq.data.checking import of_like_shape, sizes
 from denseuq.data.declarations import read_declarations
 from denseuq.data.findings import Findings
+from denseuq.data.folder import note_doubts
 from denseuq.data.images import read_image
 from denseuq.data.layouts import layout_of
 from denseuq.data.pairs import Pair, pick
@@ -30,10 +32,11 @@ from denseuq.data.window import settled_window
 from denseuq.errors import FileError, InputError, unknown
 from denseuq.files import csv_text, inert, write_text
 from denseuq.metrics.statistics import ImageStatistics, collect
+from denseuq.metrics.uncertainty_scores import judged_among
 from denseuq.tasks.scoring import Predictions, ScoringOptions
 from denseuq.tasks.targets import Targets
 from denseuq.tasks.task import Task
-from denseuq.uncertainty.maps import sums_to_one
+from denseuq.uncertainty.maps import SAMPLES, sums_to_one
 from denseuq.work import map_ahead, progress
 
 log = logging.getLogger(__name__)
@@ -48,9 +51,9 @@ class Reader:
     findings: Findings
 
     def read(self, pair: Pair) -> tuple[Arrays, Target]:
-        path, target = pair.image, self.targets.read(pair.target)
+        path, target = pair.image, read_target(pair, self.targets)
         task, read = self.predictions
-        arrays = read_arrays(path, task) if is_arrays(path) else Arrays({"mean": read(path)})
+        arrays = read_arrays(path, task, bool(pair.others)) if is_arrays(path) else Arrays({"mean": read(path)})
         if not np.isfinite(mean := arrays.planes["mean"]).all():
             raise FileError(path, "holds numbers that are not finite")
         if len(size := mean.shape[:2]) < 2:
@@ -61,8 +64,7 @@ class Reader:
             note = self.findings.warn if is_plausible else self.findings.problem
             cure = "check that they belong together, and that any channels come last"
             note(path, f"has another shape than its target; {cure}", sizes(size, target.size, "target"))
-        for doubt in self.targets.doubts(target):
-            self.findings.warn(pair.target, doubt)
+        note_doubts(pair, target, self.targets, self.findings)
         return arrays, target
 
     def examples(self, pairs: list[Pair]) -> Iterator[tuple[np.ndarray, Target]]:
@@ -70,7 +72,7 @@ class Reader:
         for pair in (pair for pair in pairs if pair.name in chosen):
             with suppress(FileError):  # it is named with any others like it
                 arrays, target = self.read(pair)
-                yield arrays.planes["mean"], target
+                yield arrays.planes["mean"], target.each()[0]
 
 
 def score(
@@ -101,20 +103,23 @@ def score(
     findings.require_none()
     scoring, window = reader.predictions.task.scoring, task.labels.window or settled_window(list(pictures.values()))
     alignment = scoring.alignment(reader.examples(pairs), options, findings) if align else None
-    rows: dict[str, dict[str, float]] = {}
+    rows, sample_counts = dict[str, dict[str, float]](), set[int]()
 
     def measure(pair: Pair) -> ImageStatistics:
         (arrays, target), patches = reader.read(pair), None
-        if len(arrays.planes) > 1:
+        if pair.others:
+            sample_counts.add(0 if arrays.samples is None else len(arrays.samples))
+        if judged_among(arrays.planes):
             photograph = read_image(pictures[pair.name], window) if pictures else None
             patches = regions(photograph, target.size, settings.patches)
         try:
-            planes = alignment(arrays.planes, target) if alignment else arrays.planes
-            for doubt in scoring.doubts(planes["mean"], target, options):
+            first = target.each()[0]
+            planes = alignment(arrays.planes, first) if alignment else arrays.planes
+            for doubt in scoring.doubts(planes["mean"], first, options):
                 findings.warn(pair.image, doubt)
             # An aligned variance is no longer in the unit of its `scale`.
             own = replace(options, scale=None if align else arrays.scale)
-            return scoring.measure_image(pair.name, planes, target, patches, own)
+            return scoring.measure(pair.name, planes, target, patches, own, arrays.samples)
         except InputError as error:
             raise FileError(pair.image, str(error)) from None
 
@@ -133,6 +138,7 @@ def score(
     if "ranking.total" in statistics.columns and "pavpu.total" not in statistics.columns and not align:
         log.warning("PAvPU is left out: it needs `scale` in each .npz, the variance that counts as wholly uncertain")
     scores = statistics.scores(scoring.summarise) | marks
+    _warn_of_the_samples(sample_counts, scores)
     if per_image:
         _write_per_image(per_image, list(scores), rows)
     return scores | {"n": len(pairs)}
@@ -155,6 +161,15 @@ def _warn_of_the_folders(pairs: list[Pair]) -> None:
         log.warning("%s was written by denseuq predict. Are the folders swapped? The targets go second", first)
 
 
+def _warn_of_the_samples(counts: set[int], scores: dict[str, float]) -> None:
+    """`counts` are those of the images that have several annotators."""
+    if counts == {0} and any(name.startswith("annotator_") for name in scores):
+        log.warning("ged and hm_iou need whole samples; predict with --samples %d", SAMPLES)
+    elif counts != {SAMPLES} and "ged" in scores:
+        found = " or ".join(map(str, sorted(counts)))
+        log.warning("ged and hm_iou depend on the number of samples, usually %d; these images have %s", SAMPLES, found)
+
+
 def _reader(pairs: list[Pair], task: Task, options: ScoringOptions, findings: Findings) -> Reader:
     """An .npz says how many classes there are, and through which window a sharp image must be read."""
     if path := next((pair.image for pair in pairs if is_arrays(pair.image)), None):
@@ -165,7 +180,7 @@ def _reader(pairs: list[Pair], task: Task, options: ScoringOptions, findings: Fi
             if sums_to_one(mean, 0) and not sums_to_one(mean, -1):
                 raise InputError(f"{path}: `mean` has its classes first; save it shaped (height, width, classes)")
             task = task.with_channels(math.prod(mean.shape[2:]))
-    targets = task.targets.settled([pair.target for pair in pairs], findings)
+    targets = task.targets.settled([source for pair in pairs for source in pair.targets], findings)
     others = [pair.image for pair in pairs if not is_arrays(pair.image)]
     return Reader(targets, task.scoring.predictions(others, targets, options, findings), findings)
 

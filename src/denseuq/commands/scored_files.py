@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from denseuq.commands.arrays import is_arrays
+from denseuq.data.annotators import annotator_folders, match_annotators
 from denseuq.data.coco import CocoImage
 from denseuq.data.coco_layout import coco_images, photograph_of
 from denseuq.data.findings import Findings
@@ -19,13 +20,18 @@ def scored_pairs(predictions: Path, targets: Path, mask_suffix: str | None, find
     files = by_stem(list_files(predictions, suffixes=IMAGE_SUFFIXES | {".npz"}))
     if not files:
         raise conversion_advice([predictions]) or InputError(f"{predictions}: holds no .npz, .npy or image files")
-    found = _targets(targets, files, mask_suffix, findings)
+    sides = layout_of(targets)
+    folders = annotator_folders(sides[1] if sides else targets)
+    annotators = {folder.name: listed_targets(folder, files, mask_suffix, findings) for folder in folders}
+    found = {} if annotators else _targets(targets, files, mask_suffix, findings)
     chosen: ByStem = {}
-    listed = list_files(predictions, found, IMAGE_SUFFIXES | {".npz"})
+    listed = list_files(predictions, set(found).union(*annotators.values()), IMAGE_SUFFIXES | {".npz"})
     for path in sorted(set(predictions.glob(f"*{ARRAY}")) - set(listed)):
         findings.warn(path, "an array among other predictions; ignored")
     for name, group in by_stem(listed).items():
         chosen.setdefault(name.removesuffix(mask_suffix or ""), []).extend(list(filter(is_arrays, group)) or group)
+    if annotators:
+        return match_annotators(chosen, annotators, findings, "prediction")
     return match(chosen, found, findings, "prediction")
 
 

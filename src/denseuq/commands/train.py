@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from denseuq.config.labels import OF_CLASSES, Labels
 from denseuq.config.run import RunSettings
+from denseuq.data.annotators import read_target
 from denseuq.data.folder import DataFolder, open_folder
 from denseuq.data.pairs import shuffled
 from denseuq.data.prepared import prepare
@@ -31,11 +32,13 @@ from denseuq.provenance.hashing import digest_of
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.scoring import ScoringOptions
 from denseuq.tasks.targets import Targets
+from denseuq.uncertainty.maps import planes_of
 
 log = logging.getLogger(__name__)
 CHECKPOINT, CHECKPOINT_SECONDS = ".checkpoint", 300
 # Masks that keep less than this Dice when they are shrunk and enlarged again earn a warning. It reads this many.
 LEAST_DICE, SHRUNK_IMAGES = 0.95, 20
+VALIDATED = ("mean", "mask", "total")
 
 
 def train_run(folder: Path, out: Path, runs: list[RunSettings], labels: Labels | None = None) -> dict[str, float]:
@@ -111,7 +114,7 @@ def _warn_of_shrinking(files: DataFolder[Targets], size: tuple[int, int]) -> Non
 @contextmanager
 def _workspace(files: DataFolder[Targets], out: Path, settings: RunSettings) -> Iterator[Path]:
     """Beside the run, since features can be large. It outlives a stop, so that the same command carries on."""
-    sources = ((pair.name, source) for pair in files.pairs for source in (pair.image, pair.target))
+    sources = ((pair.name, source) for pair in files.pairs for source in (pair.image, *pair.targets))
     hashes = [(name, hash_of(source)) for name, source in sources if os.access(file_of(source), os.R_OK)]
     labels = files.targets.labels
     reading = [{key: value} for key, value in labels.plain().items() if key not in (*OF_CLASSES, "depth_scale")]
@@ -136,8 +139,9 @@ def _validation_scores(run: Path, files: DataFolder[Targets], data: Dataset, dev
 
     def measured() -> Iterator[tuple[str, ImageStatistics]]:
         for index, moments in zip(indices, sample_dataset(load_model(run), data, indices, device, 0), strict=True):
-            name, target = pairs[index].name, files.targets.read(pairs[index].target)
-            planes = {"mean": moments.mean, "total": moments.decompose().total, "input": data.prepared[index]["image"]}
-            yield name, task.scoring.measure_image(name, planes, target, None, ScoringOptions())
+            name, target = pairs[index].name, read_target(pairs[index], files.targets)
+            planes = {key: plane for key, plane in planes_of(moments.decompose()).items() if key in VALIDATED}
+            planes["input"] = data.prepared[index]["image"]
+            yield name, task.scoring.measure(name, planes, target, None, ScoringOptions())
 
     return collect(measured()).scores(task.scoring.summarise) | {"n": len(indices)}

@@ -1,6 +1,6 @@
 """A method: one choice on each of five axes."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -61,6 +61,10 @@ Reused = SnapshotWeights | MemberWeights | ViewWeights
 class Latent(Section):
     size: PositiveInt = 8
     draws: PositiveInt = 10
+    # The draws cover the prior evenly, in place of falling at random.
+    stratified: bool = False
+    # Whether z goes into the decoder. Otherwise it weighs further outputs of one pass.
+    enters_the_decoder: ClassVar[bool] = True
 
 
 class Cvae(Latent):
@@ -73,12 +77,16 @@ class Cvae(Latent):
 class Gan(Latent):
     kind: Literal["gan"]
     weight: NonNegativeFloat = 0.1
+    # Of this many draws of z, the reconstruction term takes the one that fits the target best.
+    candidates: PositiveInt = 1
 
 
 class Chained(Latent):
     evidence: PositiveFloat = 30
     steps: PositiveInt = 5
     step_size: PositiveFloat = 0.4
+    # A posterior chain starts from one of this many values of z, drawn by their likelihood.
+    candidates: PositiveInt = 1
 
 
 class Abp(Chained):
@@ -87,14 +95,38 @@ class Abp(Chained):
 
 class EnergyPrior(Chained):
     kind: Literal["energy_prior"]
+    # Of the prior's chains, which cost no decoder pass. By default they are as the posterior's.
+    prior_steps: PositiveInt | None = None
+    prior_step_size: PositiveFloat | None = None
 
 
-class Attenuation(Section):
+class Ssn(Latent):
+    """`size` is the rank of the covariance."""
+
+    kind: Literal["ssn"]
+    evidence: PositiveFloat = 30
+    samples: PositiveInt = 16  # of the Monte Carlo likelihood
+    enters_the_decoder = False
+
+
+class Mixture(Latent):
+    """`size` counts the components. Its maps weigh them all, whatever `draws` is."""
+
+    kind: Literal["mixture"]
+    enters_the_decoder = False
+
+
+class NoiseSettings(Section):
+    # One learnt level for every pixel of every image: the control for a head.
+    homoscedastic: bool = False
+
+
+class Attenuation(NoiseSettings):
     kind: Literal["attenuation"]
     temperature: Literal["paper", "free"] = "paper"
 
 
-class LogitNoise(Section):
+class LogitNoise(NoiseSettings):
     kind: Literal["logit_noise"]
     samples: PositiveInt = 8
 
@@ -130,7 +162,7 @@ class Method(Section):
         ]
         | None
     ) = None
-    latent: Annotated[Cvae | Gan | Abp | EnergyPrior, Field(discriminator="kind")] | None = None
+    latent: Annotated[Cvae | Gan | Abp | EnergyPrior | Ssn | Mixture, Field(discriminator="kind")] | None = None
     noise: Annotated[Attenuation | LogitNoise, Field(discriminator="kind")] | None = None
     refinement: OutputEnergy | None = None
     taught: Annotated[Consistency | Distilled, Field(discriminator="kind")] | None = None
@@ -145,6 +177,10 @@ class Method(Section):
     @property
     def trains(self) -> bool:
         return not isinstance(self.weights, Reused)
+
+    @property
+    def homoscedastic(self) -> bool:
+        return bool(self.noise and self.noise.homoscedastic)
 
     @property
     def snapshots(self) -> int:
@@ -181,4 +217,6 @@ class Method(Section):
             raise ValueError("a latent variable needs one decoder, since each would read z in its own way")
         if self.taught and not (isinstance(self.noise, Attenuation) and isinstance(self.weights, DropoutWeights)):
             raise ValueError("a consistency loss ties an attenuation head to dropout samples; give both")
+        if self.taught and self.homoscedastic:
+            raise ValueError("a consistency loss needs a noise head, and a homoscedastic level is none")
         return self

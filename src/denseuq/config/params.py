@@ -74,6 +74,9 @@ class Params(Section):
             raise InputError(f"methods.{method}: {error}") from None
         if source and "validation_fraction" in (own.training or ()):
             raise InputError(f"methods.{method}: must hold out the images that '{own.of}' does; set the fraction there")
+        if source and "probability_readout" in (own.training or ()):
+            raise InputError(f"methods.{method}: has the readouts of '{own.of}'; set probability_readout there")
+        values["training"] = task_of(task).with_its_readouts(values["training"])
         values |= {"task": task, "method_name": method, "seed": seed, "method": axes}
         return RunSettings.read(values, f"methods.{method}")
 

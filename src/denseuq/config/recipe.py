@@ -14,6 +14,11 @@ class TinyEncoder(Section):
     width: PositiveInt
 
 
+class UnetEncoder(Section):
+    kind: Literal["unet"]
+    width: int = Field(ge=2)
+
+
 class PretrainedEncoder(Section):
     kind: Literal["pretrained"]
     name: str
@@ -68,6 +73,12 @@ class FineDecoder(Section):
     width: int = Field(ge=8)
 
 
+class UnetDecoder(Section):
+    kind: Literal["unet"]
+    width: int = Field(ge=2)
+
+
+Decoder = MidasDecoder | LightDecoder | TokenDecoder | FineDecoder | UnetDecoder
 Side = Annotated[int, Field(ge=32)]
 
 
@@ -78,10 +89,10 @@ class NetworkSettings(Section):
     tile: Side | None = None
     # The metres that a depth network counts as one. Its loss and its noise are scaled for rooms.
     depth_unit: PositiveFloat | None = None
-    encoder: TinyEncoder | PretrainedEncoder | MidasEncoder | Restorer = Field(discriminator="kind")
-    decoder: Annotated[MidasDecoder | LightDecoder | TokenDecoder | FineDecoder, Field(discriminator="kind")] | None = (
-        None
-    )
+    encoder: TinyEncoder | UnetEncoder | PretrainedEncoder | MidasEncoder | Restorer = Field(discriminator="kind")
+    decoder: Annotated[Decoder, Field(discriminator="kind")] | None = None
+    # The CVAE's two encoders and the GAN's discriminator: by default small ones, or else those of section 4.2.
+    latent_networks: Literal["small", "paper"] | None = None
 
     @property
     def label(self) -> str:
@@ -141,6 +152,10 @@ class Training(Section):
     patch: tuple[Side, Side] | None = None
     pixel_loss: Literal["l1", "mse", "charbonnier"] | None = None  # for deblurring
     structure_weight: NonNegativeFloat = 1
+    # For masks and classes: a second readout, whose loss is proper, gives the probability. By default the task decides.
+    probability_readout: bool | None = None
+    # Of that loss, by default 1. It is a mean over pixels, so beside the IoU it is faint where objects are small.
+    probability_weight: PositiveFloat | None = None
     edge_weight: NonNegativeFloat | None = None  # for masks; by default 5, as in the structure loss
     label_smoothing: Annotated[float, Field(gt=0, lt=1)] | None = None  # for masks and classes
     # Train on this share of the images, for as many steps as on all of them.

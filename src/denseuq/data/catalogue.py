@@ -25,6 +25,7 @@ class Benchmark(Labels):
     keep: str = ""  # a pattern for the members of its archives that are unpacked
     listing: str | None = None  # where sets share a folder: the list of its pairs there, or its subfolder
     matlab: dict[Literal["split", "depths"], str] | None = None
+    lidc_splits: tuple[str, ...] = ()  # of LIDC's patients, whose slices are converted
     folders: tuple[str, ...] = ()  # its other usual names
     pair_bytes: int = 200_000  # a guess, for planning disk space
     protocol: str | None = None
@@ -62,7 +63,8 @@ def locate(root: Path, name: str) -> Path | None:
     known = catalogue().sets.get(name)
 
     def holds_it(path: Path) -> bool:
-        return is_laid_out(path) or bool(known and known.listing and is_laid_out(path / known.listing))
+        parts = (known.lidc_splits[:1] or [known.listing]) if known else ()
+        return is_laid_out(path) or any(part and is_laid_out(path / part) for part in parts)
 
     found = list(filter(holds_it, nearby(root, name)))
     if known and not found:

@@ -77,6 +77,9 @@ archives:
   - file: SegNet-Tutorial.zip
     urls: ["https://github.com/alexgkendall/SegNet-Tutorial/archive/bb68b64e72cb004b3ed927fee0f5624dd8097498.zip"]
     bytes: 190000000
+  - file: lidc_project.zip
+    urls: ["https://github.com/nikeboke/lidc_project/archive/773f8ad94d12841a0b815e118a7a75659cdd294c.zip"]
+    bytes: 250000000
 
 sets:
   DUTS-TR: &duts
@@ -119,6 +122,17 @@ sets:
     citation: Brostow et al., ECCV 2008; the eleven classes and the split of Badrinarayanan et al. (SegNet), 2017
   CamVid-val: {<<: *camvid, pairs: 101, keep: "(^|/)CamVid/val(annot)?/", listing: val}
   CamVid-test: {<<: *camvid, pairs: 233, keep: "(^|/)CamVid/test(annot)?/", listing: test}
+
+  LIDC-train: &lidc
+    pairs: 13011
+    archives: [lidc_project.zip]
+    keep: (^|/)LIDC-IDRI-slices/
+    lidc_splits: [train, val]
+    groups: ^LIDC-IDRI-\d+
+    pair_bytes: 60000
+    licence: CC BY 3.0
+    citation: Armato et al., Medical Physics 2011, and the radiologists of the Lung Image Database Consortium
+  LIDC-test: {<<: *lidc, pairs: 2537, lidc_splits: [test], listing: test}
 
   NYUv2-test: &nyu
     pairs: 654

@@ -5,6 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
+from denseuq.data import lidc
 from denseuq.data.archives import unpack
 from denseuq.data.catalogue import Benchmark, catalogue, nearby
 from denseuq.data.download import LARGE, Refused, check, download, gigabytes, require_space
@@ -48,7 +49,10 @@ def obtain(name: str, data: Path, kept_archives: Path) -> Sources:
                 write_json(notes, sources)
                 if remote is not template:  # KITTI's drives are far too large to keep
                     remove(kept_archives / remote.file)
-    _finish(name, staging, data / name, kept_archives)
+    if known.lidc_splits:
+        _finish_lidc(name, staging, data / name, kept_archives)
+    else:
+        _finish(name, staging, data / name, kept_archives)
     for remote in remotes:
         if all((data / other).exists() for other, entry in catalogue().sets.items() if remote.file in entry.archives):
             remove(kept_archives / remote.file)
@@ -111,14 +115,28 @@ def _finish(name: str, staging: Path, folder: Path, kept_archives: Path) -> None
     listing = catalogue().sets[name].listing or ""
     root = next((path for path in [staging, *sorted(staging.glob("**/*/"))] if is_laid_out(path / listing)), None)
     pairs, findings = find_pairs(root / listing) if root else ([], Findings())
-    problems, expected = messages(findings.problems), catalogue().sets[name].pairs
-    if root is None or problems or len(pairs) != expected:
-        cure = f"They are unpacked in {staging}: if they will do, put the folder that holds them at {folder}"
-        found = f"{name}: its archives hold {len(pairs)} pairs, and {expected} are expected."
-        raise InputError("\n".join([found, *problems, f"{cure}; to start again, remove them and {kept_archives}"]))
-    used = {path for pair in pairs for path in (pair.image, pair.target)}
+    _require_all(name, len(pairs), messages(findings.problems), staging, folder, kept_archives)
+    assert root
+    used = {path for pair in pairs for path in (pair.image, *pair.targets)}
     for path in root.rglob("*"):
         if path.is_file() and path not in used and path.name != listing:
             path.unlink()
     root.replace(folder)
     remove(staging)
+
+
+def _finish_lidc(name: str, staging: Path, folder: Path, kept_archives: Path) -> None:
+    converted = staging / name
+    for slices in nearby(staging, lidc.FOLDER):
+        lidc.write_slices(slices, converted, catalogue().sets[name].lidc_splits)
+    _require_all(name, len(list(converted.glob("*/images/*.png"))), [], staging, folder, kept_archives)
+    converted.replace(folder)
+    remove(staging)
+
+
+def _require_all(name: str, pairs: int, problems: list[str], staging: Path, folder: Path, kept_archives: Path) -> None:
+    expected = catalogue().sets[name].pairs
+    if problems or pairs != expected:
+        cure = f"They are unpacked in {staging}: if they will do, put the folder that holds them at {folder}"
+        found = f"{name}: its archives hold {pairs} pairs, and {expected} are expected."
+        raise InputError("\n".join([found, *problems, f"{cure}; to start again, remove them and {kept_archives}"]))

@@ -8,6 +8,7 @@ from typing import Generic, Protocol, Self, TypeVar
 import numpy as np
 
 from denseuq.config.labels import Labels
+from denseuq.data.annotators import read_target
 from denseuq.data.checking import compare, warn_of_a_turn
 from denseuq.data.declarations import read_declarations
 from denseuq.data.findings import Findings
@@ -67,15 +68,20 @@ class DataFolder(Generic[Reader]):
         with found.noting():
             image = read_image(pair.image, self.targets.labels.window, found)
         with found.noting():
-            target = self.targets.read(pair.target)
+            target = read_target(pair, self.targets)
         if image is not None and target is not None:
             compare(pair, image.shape[:2], target.size, self.targets.pixel_for_pixel, found)
             warn_of_a_turn(pair, image.shape[:2], target.size, found)
-            for doubt in self.targets.doubts(target):
-                found.warn(pair.target, doubt)
+            note_doubts(pair, target, self.targets, found)
             if self.targets.is_empty(target):
                 found.warn(pair.target, "is empty; the pair is kept")
         return image, target, found
+
+
+def note_doubts(pair: Pair, target: Target, targets: TargetFiles, findings: Findings) -> None:
+    for source, values, labelled in zip(pair.targets, target.values, target.labelled, strict=True):
+        for doubt in targets.doubts(Target.of(values, labelled)):
+            findings.warn(source, doubt)
 
 
 def open_folder(
@@ -90,11 +96,11 @@ def open_folder(
     trained_on = [pair for pair in everything if pair.split in (None, "train")] or everything
     window = targets.labels.window or settled_window([pair.image for pair in trained_on])
     if window and not targets.labels.window and targets.pixel_for_pixel:  # such targets are read through it too
-        window = settled_window([file for pair in trained_on for file in (pair.image, file_of(pair.target))])
+        window = settled_window([file_of(source) for pair in trained_on for source in (pair.image, *pair.targets)])
     if window:
         findings.read_as.append(f"images of more than 8 bits: {described(window)}")
         targets = targets.declared(Labels(window=window), findings)
-    settling = [pair.target for pair in everything if pair.split in (None, "train", *splits)]
+    settling = [source for pair in everything if pair.split in (None, "train", *splits) for source in pair.targets]
     return DataFolder(path, pairs, targets.settled(settling, findings), findings)
 
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path, PurePosixPath
 
+from denseuq.data.annotators import annotator_folders, match_annotators
 from denseuq.data.coco_layout import coco_images, coco_pairs
 from denseuq.data.findings import Findings
 from denseuq.data.other_formats import conversion_advice
@@ -82,7 +83,7 @@ def is_laid_out(path: Path) -> bool:
 def find_pairs(path: Path, mask_suffix: str | None = None) -> tuple[list[Pair], Findings]:
     """`path` is a folder, one of the lists in it, or a COCO file."""
     findings, sides = Findings(), layout_of(path)
-    if sides and list_files(sides[1]):
+    if sides and (list_files(sides[1]) or (list_files(sides[0]) and annotator_folders(sides[1]))):
         pairs = _side_by_side(*sides, mask_suffix, findings)
     elif lists := _lists(path):
         if len(lists) > 1:
@@ -120,7 +121,11 @@ def listed_targets(folder: Path, stems: ByStem, mask_suffix: str | None, finding
 
 def _side_by_side(images: Path, targets: Path, mask_suffix: str | None, findings: Findings) -> list[Pair]:
     note_passed_over(images, files := list_files(images), findings)
-    return match(stems := by_stem(files), listed_targets(targets, stems, mask_suffix, findings), findings)
+    stems = by_stem(files)
+    if files and (folders := annotator_folders(targets)):
+        listed = {folder.name: listed_targets(folder, stems, mask_suffix, findings) for folder in folders}
+        return match_annotators(stems, listed, findings)
+    return match(stems, listed_targets(targets, stems, mask_suffix, findings), findings)
 
 
 def _in_one_folder(folder: Path, mask_suffix: str | None, findings: Findings) -> list[Pair]:

@@ -26,6 +26,11 @@ class Pair:
     target: Source
     split: str | None = None  # if its folder says
     group: str | None = None  # if one is declared
+    others: tuple[Source, ...] = ()  # the targets of further annotators
+
+    @property
+    def targets(self) -> tuple[Source, ...]:
+        return self.target, *self.others
 
 
 def list_files(folder: Path, wanted: Collection[str] = (), suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:

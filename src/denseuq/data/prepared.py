@@ -34,7 +34,8 @@ def prepare(data: DataFolder, out: Path, size: Size | None, threads: int = 1) ->
         # Read alone, `val` is a test set, and nothing is held out of it.
         has_training = any(pair.split == "train" for pair in data.pairs)
         validation = [index for index, pair in enumerate(data.pairs) if has_training and pair.split == "val"]
-        given = {"window": labels.window, "declared_groups": declared, "validation": validation}
+        given: dict[str, object] = {"window": labels.window, "declared_groups": declared, "validation": validation}
+        given["several_annotators"] = any(pair.others for pair in data.pairs)
         store.header |= {key: value for key, value in given.items() if value}
     trained_on = {groups[index] for index in set(range(len(groups))) - set(validation)}
     for index in (index for index in validation if groups[index] in trained_on):

@@ -63,11 +63,14 @@ class Store:
         return str(item) in self._fields
 
     def __getitem__(self, item: int | str) -> dict[str, np.ndarray]:
-        arrays = {}
-        for field in self._fields[str(item)]:
-            with self._reading(), self._opened(f"{item}/{field}.npy") as file:
-                arrays[field] = np.lib.format.read_array(file, allow_pickle=False)
-        return arrays
+        return {field: self.array(item, field) for field in self.fields(item)}
+
+    def fields(self, item: int | str) -> list[str]:
+        return self._fields[str(item)]
+
+    def array(self, item: int | str, field: str) -> np.ndarray:
+        with self._reading(), self._opened(f"{item}/{field}.npy") as file:
+            return np.lib.format.read_array(file, allow_pickle=False)
 
     @property
     def names(self) -> list[str]:

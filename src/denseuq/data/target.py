@@ -30,6 +30,11 @@ class Target:
     def annotators(self) -> int:
         return len(self.labelled)
 
+    def each(self) -> list["Target"]:
+        """One for each annotator who labelled a pixel, or else the first annotator's."""
+        rows = np.flatnonzero(self.labelled.any((1, 2))) if self.annotators > 1 else ()
+        return [Target.of(self.values[row], self.labelled[row]) for row in (rows if len(rows) else [0])]
+
     def only(self) -> tuple[np.ndarray, np.ndarray]:
         """The values and the labelled pixels, for a score that is defined against one truth."""
         if self.annotators > 1:

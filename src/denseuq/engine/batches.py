@@ -83,10 +83,9 @@ class Dataset:
         return Batch(torch.tensor(indices), image, values, labelled, encoded)
 
     def _read(self, index: int, view: View, patch: Size | None) -> list[np.ndarray]:
-        stored = self.prepared[index]
-        target = self.targets.unpack(stored)
-        annotator = int(view.annotator * target.annotators)
-        arrays = [stored["image"], target.values[annotator], target.labelled[annotator]]
+        fields = self.targets.fields_of_one(self.prepared.fields(index), view.annotator)
+        target = self.targets.unpack({name: self.prepared.array(index, field) for name, field in fields.items()})
+        arrays = [self.prepared.array(index, "image"), *target.only()]
         arrays = [array[:, ::-1] for array in arrays] if view.flipped else arrays
         return [_cut(array, patch, view.place) for array in arrays] if patch else arrays
 

@@ -29,8 +29,8 @@ def calibrate(run: Path, data: Dataset, device: Device, out: Path) -> None:
     for index, moments in zip(indices, sample_dataset(model, data, indices, device, model.settings.seed), strict=True):
         name, planes, target = names[index], planes_of(moments.decompose()), data.target(index)
         if target.labelled.any():
-            measured.append((name, scoring.measure_image(name, planes, target, None, ScoringOptions(brief=True))))
-            samples.append(calibrators.sample(planes, target, rng))
+            measured.append((name, scoring.measure(name, planes, target, None, ScoringOptions(brief=True))))
+            samples += [calibrators.sample(planes, annotator, rng) for annotator in target.each()]
 
     fitted, review_score = Calibration(), None
     if samples:

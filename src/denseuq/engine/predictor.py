@@ -1,6 +1,8 @@
 """Maps for new images from a stored run."""
 
+import math
 import os
+from numbers import Integral
 from pathlib import Path
 
 import numpy as np
@@ -8,15 +10,15 @@ import torch
 from PIL import Image
 
 from denseuq.data.findings import Findings
-from denseuq.data.images import as_rgb, resize
-from denseuq.data.pixels import Pixels, from_array, from_pillow, read_pixels
+from denseuq.data.images import Size, as_rgb, resize
+from denseuq.data.pixels import MOST_VALUES, Pixels, from_array, from_pillow, read_pixels
 from denseuq.engine.calibration import calibration_of
 from denseuq.engine.device import Device
 from denseuq.engine.runs import load_model, read_description
-from denseuq.engine.sampling import ready_to_predict, sample
+from denseuq.engine.sampling import ready_to_predict, sample, whole_samples
 from denseuq.errors import InputError
 from denseuq.networks.seam import Inputs
-from denseuq.uncertainty.maps import Maps
+from denseuq.uncertainty.maps import MOST_SAMPLES, SAMPLES, Maps
 
 Picture = str | os.PathLike[str] | Image.Image | np.ndarray
 
@@ -39,14 +41,32 @@ class Predictor:
         A run that was trained on images of more than 8 bits reads such files and arrays through its stored window.
         `calibrator` is smoothing, temperature, logit or dense for masks and classes, and else variance.
         """
+        inputs, size = self._inputs(image)
+        (moments,) = sample(self._model, inputs, self._device, seed)
+        task = self._model.task
+        maps = task.scoring.resize_maps(moments.decompose(), size)
+        return maps if calibrator is None else task.calibrators.apply(self._calibration, calibrator, maps)
+
+    def draws(self, image: Picture, count: int = SAMPLES, seed: int = 0) -> np.ndarray:
+        """`count` whole and equally likely answers, shaped (count, height, width) at the size of `image`.
+
+        They are boolean masks, class numbers, metres, or colours on a last axis. A method with fewer draws than
+        that repeats them, so `base` gives the same answer each time.
+        """
+        if not isinstance(count, Integral) or not 1 <= count <= MOST_SAMPLES:
+            raise InputError(f"the number of samples must be a whole number from 1 to {MOST_SAMPLES}, not {count!r}")
+        inputs, size = self._inputs(image)
+        if count * math.prod(size) > MOST_VALUES:
+            raise InputError(f"{count} samples of this image exceed {MOST_VALUES:,} pixels; ask for fewer")
+        return whole_samples(self._model, inputs, self._device, seed, int(count), size)[0]
+
+    def _inputs(self, image: Picture) -> tuple[Inputs, Size]:
+        """At the network's size, and the image's own."""
         source = image if isinstance(image, str | os.PathLike) else "the image"
         pixels = as_rgb(self._pixels(image), source, self._window, findings := Findings())
         findings.report()
         small = torch.tensor(resize(pixels, self._model.settings.network.size or pixels.shape[:2])[None])
-        (moments,) = sample(self._model, Inputs(self._device.image(small)), self._device, seed)
-        task = self._model.task
-        maps = task.scoring.resize_maps(moments.decompose(), pixels.shape[:2])
-        return maps if calibrator is None else task.calibrators.apply(self._calibration, calibrator, maps)
+        return Inputs(self._device.image(small)), pixels.shape[:2]
 
     def _pixels(self, image: Picture) -> Pixels:
         if isinstance(image, Image.Image):

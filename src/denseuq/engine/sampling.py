@@ -1,11 +1,12 @@
 """Running a model's sampler on a device, over tiles and over data sets."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
 
+from denseuq.data.images import Size
 from denseuq.engine.batches import BatchPlan, Dataset
 from denseuq.engine.device import Device
 from denseuq.engine.tiles import at_least, tiles
@@ -18,6 +19,8 @@ from denseuq.work import chunks, progress
 BATCH_SIZE = 4
 # A batch of many classes has fewer images, so that one draw holds about this many values at most.
 MOST_VALUES = 2**21
+
+Arrays = dict[str, np.ndarray]  # each (batch, height, width), and perhaps classes or colours
 
 
 def ready_to_predict(model: ConfiguredModel, device: Device) -> ConfiguredModel:
@@ -35,34 +38,68 @@ def sample(
 
     With `teacher`, a distilled model draws the samples that its heads stand in for.
     """
-    size, network = tuple(inputs.image.shape[-2:]), model.settings.network
 
-    def planes_for(part: Inputs) -> list[np.ndarray]:
+    def planes_for(part: Inputs) -> Arrays:
         with device.autocast():
             moments = (model.sampled_moments if teacher else model)(part, seed, device.draws_at_once(part.image))
-        return [plane.float().cpu().numpy() for plane in planes_of(moments).values()]
+        return {name: plane.float().cpu().numpy() for name, plane in planes_of(moments).items()}
 
-    model.eval()
-    planes = [] if network.tile else planes_for(inputs)
-    # An encoder has learnt patches of one size, where a restoring network takes any. The tiles share their draws.
-    whole = not model.objective.restores_image
-    for read, kept, inside in tiles(size, network.tile, whole) if network.tile else ():
+    planes = _over_tiles(model.eval(), inputs, planes_for)
+    if unit := model.settings.network.depth_unit:
+        planes = {name: plane * np.float32(unit if name == "mean" else unit**2) for name, plane in planes.items()}
+    return [Moments(**{name: plane[row] for name, plane in planes.items()}) for row in range(len(inputs.image))]
+
+
+@torch.no_grad()
+def whole_samples(
+    model: ConfiguredModel, inputs: Inputs, device: Device, seed: int, count: int, size: Size | None = None
+) -> np.ndarray:
+    """(batch, count, height, width), with a last axis for colours. Tiles already have the images' own size."""
+    network = model.settings.network
+
+    def samples_for(part: Inputs) -> Arrays:
+        with device.autocast():
+            drawn = model.samples(part, count, seed, device.draws_at_once(part.image), None if network.tile else size)
+            return {str(number): each.cpu().numpy() for number, each in enumerate(drawn)}
+
+    samples = np.stack(list(_over_tiles(model.eval(), inputs, samples_for).values()), 1)
+    return samples * np.float32(network.depth_unit) if network.depth_unit else samples
+
+
+def _over_tiles(model: ConfiguredModel, inputs: Inputs, arrays_for: Callable[[Inputs], Arrays]) -> Arrays:
+    """The tiles share their draws."""
+    size, side, whole = tuple(inputs.image.shape[-2:]), model.settings.network.tile, Arrays()
+    if not side:
+        return arrays_for(inputs)
+    # An encoder has learnt patches of one size, where a restoring network takes any.
+    is_fixed = not model.objective.restores_image
+    for read, kept, inside in tiles(size, side, is_fixed):
         tile = inputs.image[:, :, *read]
-        parts = planes_for(Inputs(at_least(tile, network.tile) if whole and network.tile else tile))
-        planes = planes or [np.empty((len(part), *size, *part.shape[3:]), np.float32) for part in parts]
-        for plane, part in zip(planes, parts, strict=True):
-            plane[:, *kept] = part[:, *inside]
-    if unit := network.depth_unit:
-        planes = [planes[0] * np.float32(unit), *(spread * np.float32(unit**2) for spread in planes[1:])]
-    return [Moments(*of_image) for of_image in zip(*planes, strict=True)]
+        for name, part in arrays_for(Inputs(at_least(tile, side) if is_fixed else tile)).items():
+            if name not in whole:
+                whole[name] = np.empty((len(part), *size, *part.shape[3:]), part.dtype)
+            whole[name][:, *kept] = part[:, *inside]
+    return whole
 
 
 def sample_dataset(
     model: ConfiguredModel, data: Dataset, indices: Sequence[int], device: Device, seed: int, teacher: bool = False
 ) -> Iterator[Moments[np.ndarray]]:
+    for inputs in _inputs(model, data, indices, device):
+        yield from sample(model, inputs, device, seed, teacher)
+
+
+def whole_samples_of_dataset(
+    model: ConfiguredModel, data: Dataset, indices: Sequence[int], device: Device, seed: int, count: int
+) -> Iterator[np.ndarray]:
+    for inputs in _inputs(model, data, indices, device):
+        yield from whole_samples(model, inputs, device, seed, count)
+
+
+def _inputs(model: ConfiguredModel, data: Dataset, indices: Sequence[int], device: Device) -> Iterator[Inputs]:
     ready_to_predict(model, device)
     size = model.settings.network.size
     fitting = MOST_VALUES // (math.prod(size) * model.task.channels) if size else 1
     batches = chunks(indices, min(max(fitting, 1), BATCH_SIZE))
     for batch in progress(data.ahead((BatchPlan(part) for part in batches), device), "sampling", len(batches)):
-        yield from sample(model, batch.inputs(device), device, seed, teacher)
+        yield batch.inputs(device)

@@ -26,6 +26,7 @@ from denseuq.engine.state import TrainingState
 from denseuq.errors import InputError
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.critic import Auxiliary
+from denseuq.methods.directions import find_directions
 from denseuq.methods.losses import losses
 from denseuq.methods.passes import TrainingBatch
 from denseuq.networks.encoders.identity import EncoderIdentity
@@ -36,6 +37,8 @@ log = logging.getLogger(__name__)
 
 WARM_UP_SHARE = 0.1
 RUNAWAY = 10  # a rise in the loss that no annealed or adversarial term explains
+RUNAWAY_CHAINS = 3  # the root mean square of z over an epoch, which is 1 under the prior
+DIRECTION_IMAGES = 64
 INITIALISATION, ORDER, STEP, VALIDATION = range(4)  # separate streams of random numbers
 
 
@@ -86,12 +89,14 @@ def train(
                 validation = _validate(state.model, data, held_out, device)
                 entry = state.close_epoch(state.step % per_epoch or per_epoch, {"learning_rate": rate, **validation})
                 log.info(", ".join(f"{name} {value:.4g}" for name, value in entry.items()))
+                _stop_runaway_chains(settings, entry.get("z_scale", 0))
             if callback:
                 callback.after_step(state)
 
     first, last = state.history[0]["loss"], state.history[-1]["loss"]
     if last - first > RUNAWAY * max(abs(first), 1):
         raise _diverged(settings, f"the loss rose from {first:.3g} in the first epoch to {last:.3g} in the last")
+    _find_directions(state.model, data, fitted, device)
     weights = copied(state.model.state_dict())
     description = Description(
         settings=settings,
@@ -139,6 +144,24 @@ def _diverged(settings: RunSettings, sign: str) -> InputError:
         f"training {settings.method_name} diverged: {sign}. "
         f"Lower training.learning_rate (now {settings.training.learning_rate:g}) or training.gradient_clip"
     )
+
+
+def _stop_runaway_chains(settings: RunSettings, scale: float) -> None:
+    """Prediction draws z from the prior, so a decoder that has learnt to expect a far larger z is of no use."""
+    if scale > RUNAWAY_CHAINS:
+        raise InputError(
+            f"training {settings.method_name} stopped: its Langevin chains ran away, to {scale:.1f} times the "
+            "prior's spread. Lower the method's latent.step_size or latent.evidence"
+        )
+
+
+def _find_directions(model: ConfiguredModel, data: Dataset, indices: list[int], device: Device) -> None:
+    if model.latent and model.latent.has_directions and not model.generator_is_fixed:
+        training = model.settings.training
+        parts = chunks(subset(data.prepared.names, indices, DIRECTION_IMAGES, "directions"), training.batch_size)
+        batches = (data.batch(part, patch=training.patch).inputs(device) for part in parts)
+        with device.autocast():
+            find_directions(model.eval(), model.latent, batches)
 
 
 def _seed_torch(*stream: int) -> None:

@@ -13,16 +13,21 @@ class ConfiguredModel(Model):
 
     def __init__(self, settings: RunSettings, encoder: EncoderIdentity | None, images: int, networks: int = 1) -> None:
         task, method = task_of(settings.task, settings.labels), settings.method
+        two_readouts, latent = bool(settings.training.probability_readout), method.latent
+        outputs = task.channels * (1 + two_readouts) + (bool(method.noise) and not method.homoscedastic)
+        # A z that does not enter the decoder weighs one further set of outputs for each of its numbers.
+        further = latent.size if latent and not latent.enters_the_decoder else 0
         built = [
             Network(
                 settings.network,
                 encoder,
-                outputs=task.channels + bool(method.noise),
+                outputs=outputs * (1 + further),
                 heads=method.weights.members if isinstance(method.weights, DecoderWeights) else 1,
-                latent=method.latent.size if method.latent else 0,
+                latent=latent.size if latent and not further else 0,
                 variance=task.likelihood == "gaussian" and not method.noise,
             )
             for _ in range(networks)
         ]
-        super().__init__(built, task, method, images)
+        as_in_the_paper = settings.network.latent_networks == "paper"
+        super().__init__(built, task, method, images, two_readouts=two_readouts, as_in_the_paper=as_in_the_paper)
         self.settings = settings

@@ -11,9 +11,12 @@ from torch import Tensor
 LONGEST_DRIFT = 3
 
 
-def noise_like(values: Tensor, generator: torch.Generator | None) -> Tensor:
-    """Standard normal. A generator means prediction, where all images share the draw, as they do a dropout mask."""
-    shape = values.shape if generator is None else (1, *values.shape[1:])
+def noise_like(values: Tensor, generator: torch.Generator | None, shared: bool = True) -> Tensor:
+    """Standard normal. A generator means prediction, where all images share the draw, as they do a dropout mask.
+
+    Rows that are not images are not `shared`.
+    """
+    shape = (1, *values.shape[1:]) if generator and shared else values.shape
     return torch.randn(shape, generator=generator, device=values.device).expand_as(values)
 
 
@@ -23,6 +26,7 @@ def langevin(
     steps: int,
     step_size: float,
     generator: torch.Generator | None = None,
+    shared: bool = True,
 ) -> tuple[Tensor, Tensor]:
     """Run x <- x - s^2 / 2 dU/dx + s N(0, I), which samples p(x) ~ exp(-U(x)), on each row of `start`.
 
@@ -35,6 +39,6 @@ def langevin(
         with torch.enable_grad():
             (gradient,) = torch.autograd.grad(energy(x.requires_grad_()), x)
         drift = (-(step_size**2) / 2 * gradient).renorm(2, 0, longest)
-        x = x.detach() + drift + step_size * noise_like(x, generator)
+        x = x.detach() + drift + step_size * noise_like(x, generator, shared)
         moved = moved + drift
     return x, moved.square().mean().sqrt()

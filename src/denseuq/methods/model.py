@@ -1,6 +1,9 @@
 """A method, put together from its choice on each axis, around any network and for any task."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import chain, cycle, islice
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Self
 
@@ -12,7 +15,8 @@ from denseuq.errors import InputError
 from denseuq.methods.latent.base import LatentModel
 from denseuq.methods.noise.base import NoiseHead
 from denseuq.methods.noise.gaussian import Gaussian
-from denseuq.methods.passes import Context, Pass
+from denseuq.methods.noise.homoscedastic import ConstantLevel
+from denseuq.methods.passes import Context, Pass, Readouts
 from denseuq.methods.taught.base import Distillation, Taught
 from denseuq.methods.weights.sampler import WeightSampler
 from denseuq.methods.whole_module import OwnDropout, WholeModule
@@ -39,11 +43,23 @@ class Model(nn.Module):
         task: It reads the network's outputs.
         method: One choice on each axis.
         images: The size of the training set, for a method that keeps a latent variable per image.
+        two_readouts: The network gives the task's channels twice: for the probability, and then for the mask.
+        as_in_the_paper: A latent method's encoders or discriminator are those of section 4.2, and not small ones.
     """
 
-    def __init__(self, network: nn.Module | Sequence[nn.Module], task: Task, method: Method, images: int = 0) -> None:
+    def __init__(
+        self,
+        network: nn.Module | Sequence[nn.Module],
+        task: Task,
+        method: Method,
+        images: int = 0,
+        *,
+        two_readouts: bool = False,
+        as_in_the_paper: bool = False,
+    ) -> None:
         super().__init__()
         self.task, self.method, self.objective = task, method, task.objective
+        self.two_readouts = two_readouts
         members = [network] if isinstance(network, nn.Module) else network
         self.networks = ModuleList[SplitNetwork](
             each if isinstance(each, SplitNetwork) else WholeModule(each, self.objective) for each in members
@@ -51,13 +67,14 @@ class Model(nn.Module):
         self._is_whole = isinstance(self.networks[0], WholeModule)
         if self._is_whole and set(method.kinds) != {"weights"}:
             raise InputError("this method needs a network with a trunk and a head, and not a plain module")
-        context = Context(self.objective, self.networks[0].channels, images)
+        context = Context(self.objective, self.networks[0].channels, images, as_in_the_paper)
 
         own_dropout = self._is_whole and method.kinds["weights"] == "dropout"
         sampler = OwnDropout if own_dropout else _chosen(method, "weights", "Sampler")
         self.weights: WeightSampler = sampler(method.weights)
         self.gaussian = Gaussian(self.objective) if isinstance(self.objective, RegressionObjective) else None
         self.noise: NoiseHead | None = None
+        self.constant_noise = ConstantLevel() if method.homoscedastic else None
         self.latent: LatentModel | None = None
         self.refinement: Refinement | None = None
         self.taught: Taught | None = None
@@ -79,7 +96,8 @@ class Model(nn.Module):
         return isinstance(self.taught, Distillation)
 
     def _fixed_parts(self) -> list[nn.Module]:
-        return [part for part in (self.networks, self.latent) if part] if self.generator_is_fixed else []
+        parts = self.networks, self.latent, self.constant_noise
+        return [part for part in parts if part] if self.generator_is_fixed else []
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -96,10 +114,16 @@ class Model(nn.Module):
         """For drawing within a training step."""
         return int(torch.randint(2**31, ()))
 
-    def split(self, output: Tensor) -> tuple[Tensor, Tensor]:
-        """The task's channels, and those that give their noise, of which there may be none."""
-        count = self.objective.channels if self.noise or self.gaussian else output.shape[1]
-        return output[:, :count], output[:, count:]
+    def split(self, whole: Tensor) -> Readouts:
+        if not (self.noise or self.gaussian or self.two_readouts):
+            return Readouts(whole, whole[:, :0])
+        count = self.objective.channels
+        *readouts, raw_noise = whole.tensor_split([count, 2 * count] if self.two_readouts else [count], 1)
+        return Readouts(readouts[0], self.constant_noise(whole) if self.constant_noise else raw_noise, *readouts[1:])
+
+    def bound(self, drawn: Pass) -> Pass:
+        """With a `decode` that takes this method's z."""
+        return self.latent.bind(drawn) if self.latent else drawn
 
     def forward(self, images: Tensor | Inputs, seed: int = 0, together: int = 1) -> Moments[Tensor]:
         """`images` are (batch, channels, height, width). Up to `together` draws share a batch."""
@@ -117,51 +141,98 @@ class Model(nn.Module):
 
         Up to `together` draws on the innermost axis share a batch, which changes no draw.
         """
-        inputs = self.networks[0].with_shared_work(inputs)
-        refine = self.refinement.bind(inputs.image) if self.refinement else None
+        inputs, refine = self._shared_work(inputs)
         masks = torch.Generator(inputs.image.device).manual_seed(seed)
         for drawn in self.weights.draws(list(self.networks), inputs, masks, 1 if self.latent else together):
             # The same noise for every weight draw, or it would leak into the epistemic map.
             noise = torch.Generator(inputs.image.device).manual_seed(seed ^ LATENT_STREAM)
-            yield self._latent_draws(drawn, refine, noise, together, inputs.image.shape)
+            yield self._latent_draws(self.bound(drawn), refine, noise, together, inputs.image.shape)
 
-    def _outputs(self, drawn: Pass, generator: torch.Generator, together: int) -> Iterator[Tensor]:
-        if not self.latent:
-            yield from [drawn.decode(None)[0]] * (self.refinement.settings.draws if self.refinement else 1)
-            return
+    def _shared_work(self, inputs: Inputs) -> tuple[Inputs, "Refine | None"]:
+        inputs = self.networks[0].with_shared_work(inputs)
+        return inputs, self.refinement.bind(inputs.image) if self.refinement else None
+
+    def _latents_at_once(self, together: int) -> int:
         # A refinement draws from the same generator between one z and the next.
-        step = together if self.networks[0].heads[0].takes_many_draws and not self.refinement else 1
-        count = self.latent.settings.draws
-        for start in range(0, count, step):
-            group = [self.latent.prior(drawn.features, generator) for _ in range(min(step, count - start))]
-            yield from drawn.decode(torch.cat(group))[0].chunk(len(group))
+        return together if self.networks[0].heads[0].takes_many_draws and not self.refinement else 1
+
+    def _outputs(
+        self, drawn: Pass, generator: torch.Generator, together: int
+    ) -> Iterator[tuple[Tensor, Tensor | None]]:
+        """Each with its weight."""
+        if not self.latent:
+            yield from [(drawn.decode(None)[0], None)] * (self.refinement.settings.draws if self.refinement else 1)
+            return
+        priors = self.latent.weighted_priors(drawn.features, generator)
+        while group := list(islice(priors, self._latents_at_once(together))):
+            zs, weights = zip(*group, strict=True)
+            yield from zip(drawn.decode(torch.cat(zs))[0].chunk(len(zs)), weights, strict=True)
 
     def _latent_draws(
         self, drawn: Pass, refine: "Refine | None", generator: torch.Generator, together: int, size: tuple[int, ...]
     ) -> Iterator[Draw]:
-        for whole in self._outputs(drawn, generator, together):
-            output, raw_noise = self.split(resized(whole, size))
-            if refine:
-                output, _ = refine(output, generator)
-            yield self._read_off(output, raw_noise, drawn.raw_variance)
+        for whole, weight in self._outputs(drawn, generator, together):
+            readouts = _refined(self.split(resized(whole, size)), refine, generator)
+            yield self._read_off(readouts, drawn.raw_variance)._replace(weight=weight)
+
+    def samples(
+        self, inputs: Inputs, count: int, seed: int, together: int = 1, size: tuple[int, ...] | None = None
+    ) -> Iterator[Tensor]:
+        """`count` whole and equally likely answers for the batch, at `size` or else at the images' own.
+
+        Each has a weight draw and a latent draw of its own, as far as the method has that many.
+        """
+        inputs, refine = self._shared_work(inputs)
+        device, own_size = inputs.image.device, inputs.image.shape
+        masks, noise = (torch.Generator(device).manual_seed(stream) for stream in (seed, seed ^ LATENT_STREAM))
+        passes = self._endless_passes(inputs, masks)
+        first = next(passes)
+        zs = self.latent.priors(first.features, count, noise) if self.latent else iter(())
+        at_once = self._latents_at_once(together) if self.latent and self.method.kinds["weights"] == "point" else 1
+        for done, drawn in zip(range(0, count, at_once), chain([first], passes), strict=False):
+            z = torch.cat(list(islice(zs, at_once))) if self.latent else None
+            mask = _refined(self.split(resized(drawn.decode(z)[0], own_size)), refine, noise).mask
+            for output in mask.chunk(min(at_once, count - done)):
+                yield self.objective.sample_of(resized(output, size or own_size))
+
+    def _endless_passes(self, inputs: Inputs, generator: torch.Generator) -> Iterator[Pass]:
+        """New weight draws for ever or, where there are only so many, the same ones in turn."""
+        while True:
+            passes = map(self.bound, self.weights.draws(list(self.networks), inputs, generator))
+            if self.weights.is_random:
+                yield from passes
+            else:
+                yield from cycle(each if self.latent else replace(each, decode=cache(each.decode)) for each in passes)
 
     def plain_pass(self, inputs: Inputs) -> tuple[Features, Tensor, Draw]:
         """The first decoder with no dropout and a typical z: its features, its raw output, and what that predicts."""
         network = self.networks[0]
         features = network.features(inputs)
         z = self.latent.typical(features) if self.latent else None
-        output, raw_noise = self.split(network.heads[0](features, z)[0])
-        return features, output, self._read_off(output, raw_noise, network.raw_variance(inputs.image, features))
+        readouts = self.split(self.bound(Pass(network.heads[0].bind(features), features)).decode(z)[0])
+        return features, readouts.output, self._read_off(readouts, network.raw_variance(inputs.image, features))
 
-    def _read_off(self, output: Tensor, raw_noise: Tensor, raw_variance: Tensor | None) -> Draw:
+    def _read_off(self, readouts: Readouts, raw_variance: Tensor | None) -> Draw:
+        output, raw_noise, second = readouts
         if self._is_whole:
             return self.objective.module_prediction(output, raw_noise if raw_noise.numel() else None)
         if self.noise:
             draw = self.objective.prediction(output, self.noise.output_variance(raw_noise))
-            return draw._replace(noise=draw.variance if self.gaussian else self.noise.level(raw_noise)[:, 0])
-        if self.gaussian and raw_variance is not None:
-            return self.objective.prediction(output, self.gaussian.output_variance(raw_variance))
-        return self.objective.prediction(output)
+            draw = draw._replace(noise=draw.variance if self.gaussian else self.noise.level(raw_noise)[:, 0])
+        elif self.gaussian and raw_variance is not None:
+            draw = self.objective.prediction(output, self.gaussian.output_variance(raw_variance))
+        else:
+            draw = self.objective.prediction(output)
+        return draw if second is None else draw._replace(mask=self.objective.prediction(second).value.float())
+
+
+def _refined(readouts: Readouts, refine: "Refine | None", generator: torch.Generator) -> Readouts:
+    """The chain moves the probability's logits, and a mask's own move with them."""
+    if not refine:
+        return readouts
+    output, raw_noise, second = readouts
+    refined, _ = refine(output, generator)
+    return Readouts(refined, raw_noise, None if second is None else second + refined - output)
 
 
 def _chosen(method: Method, axis: str, name: str) -> type:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from torch import Tensor, nn
 
@@ -28,6 +29,19 @@ class Pass:
     raw_variance: Tensor | None = None
 
 
+class Readouts(NamedTuple):
+    """The parts of a raw output, each (batch, channels, height, width)."""
+
+    output: Tensor  # the task's channels, from which all maps are made
+    raw_noise: Tensor  # it may have no channels
+    second: Tensor | None = None  # the task's channels again, where the structure loss has a readout of its own
+
+    @property
+    def mask(self) -> Tensor:
+        """What the task's whole loss trains."""
+        return self.output if self.second is None else self.second
+
+
 @dataclass(frozen=True)
 class Context:
     """What a choice on an axis is built for."""
@@ -35,6 +49,7 @@ class Context:
     objective: Objective
     channels: list[int]  # of the network's features
     images: int  # in the data set
+    as_in_the_paper: bool = False  # whether a latent method's own networks are those of section 4.2
 
 
 # `loss` is minimised, and every other entry is logged as a diagnostic.

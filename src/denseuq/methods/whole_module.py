@@ -84,6 +84,8 @@ class _DropoutOn(TorchFunctionMode):
 class OwnDropout(WeightSampler[DropoutWeights]):
     """MC dropout with the module's own layers, which draw from torch's global generator."""
 
+    is_random = True
+
     def draws(
         self, networks: Sequence[SplitNetwork], inputs: Inputs, generator: torch.Generator, together: int = 1
     ) -> Iterator[Pass]:

@@ -5,6 +5,7 @@ and when all are in, neighbouring bins are merged into `BINS` that each hold a l
 Pixels in one bin are tied, and take their mean rank.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,9 +26,15 @@ class FineHistogram:
 def fine_histogram(uncertainty: np.ndarray, wrong: np.ndarray, error: np.ndarray) -> FineHistogram:
     bits = np.ascontiguousarray(uncertainty, np.float32).ravel().view(np.int32)
     bins = (bits.clip(0) >> DROPPED_BITS).astype(np.intp)
-    sums = np.stack([np.bincount(bins, weights) for weights in (None, wrong.ravel(), error.ravel())])
-    occupied = np.flatnonzero(sums[0])
-    return FineHistogram(occupied.astype(np.uint16), sums[:, occupied])
+    occupied = np.flatnonzero(counts := np.bincount(bins))
+    sums = [counts[occupied], *(np.bincount(bins, weights.ravel())[occupied] for weights in (wrong, error))]
+    return FineHistogram(occupied.astype(np.uint16), np.stack(sums))
+
+
+def mean_histogram(histograms: Sequence[FineHistogram]) -> FineHistogram:
+    bins, places = np.unique(np.concatenate([each.bins for each in histograms]), return_inverse=True)
+    rows = np.concatenate([each.sums for each in histograms], axis=1)
+    return FineHistogram(bins, np.stack([np.bincount(places, row) for row in rows]) / len(histograms))
 
 
 def merged_bins(pooled: np.ndarray) -> np.ndarray:

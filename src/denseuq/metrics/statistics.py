@@ -3,7 +3,7 @@
 import math
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,21 @@ from denseuq.data.store import Store, write_store
 from denseuq.errors import InputError
 from denseuq.metrics.bootstrap import resampling_weights
 from denseuq.metrics.packing import packed, rounded, unpacked
-from denseuq.metrics.ranking import FINE_BINS, FineHistogram, merge, merged_bins
+from denseuq.metrics.ranking import FINE_BINS, FineHistogram, mean_histogram, merge, merged_bins
 
 # Each statistic summed over a choice of images, with a leading axis for the choices. `images` counts them.
 Sums = dict[str, np.ndarray]
 Summarise = Callable[[Sums], dict[str, np.ndarray]]
-ImageStatistics = dict[str, ArrayLike | FineHistogram]
+
+
+@dataclass(frozen=True)
+class Occasional:
+    """A number that only some images have. Its column holds (number, 1) for those, and (0, 0) for the others."""
+
+    value: float
+
+
+ImageStatistics = dict[str, ArrayLike | FineHistogram | Occasional]
 
 
 def scored_images(sums: Sums) -> np.ndarray:
@@ -36,6 +45,17 @@ def means_over_images(sums: Sums, names: Iterable[str]) -> dict[str, np.ndarray]
 def calibrated(calibrator: str, statistics: ImageStatistics) -> ImageStatistics:
     """Under names that `Statistics.by_calibrator` takes apart again."""
     return {f"{calibrator}:{key}": value for key, value in statistics.items()}
+
+
+def averaged(each: Sequence[ImageStatistics]) -> ImageStatistics:
+    """The mean of one image's statistics against each of its annotators."""
+    if len(each) == 1:
+        return each[0]
+    mean: ImageStatistics = {}
+    for key in (key for key in each[0] if all(key in other for other in each)):
+        histograms = [value for one in each if isinstance(value := one[key], FineHistogram)]
+        mean[key] = mean_histogram(histograms) if histograms else sum(np.asarray(one[key]) for one in each) / len(each)
+    return mean
 
 
 @dataclass(frozen=True)
@@ -66,17 +86,23 @@ class Statistics:
             parts.setdefault(calibrator, {})[name] = column
         return {calibrator: replace(self, columns=columns) for calibrator, columns in parts.items()}
 
-    def in_blocks(self, count: int | None, apart: Collection[str] = ()) -> "Statistics":
+    def in_blocks(
+        self, count: int | None, apart: Collection[str] = (), groups: Sequence[str] | None = None
+    ) -> "Statistics":
         """Small enough to publish: histograms and curves summed over about `count` blocks, and all rounded.
 
-        The images that are `apart` share no block with the others, so that `without` can remove them.
+        The images that are `apart` share no block with the others, so that `without` can remove them. With each
+        image's group, such as its patient, a block holds whole groups, and by default one.
         """
-        if count is None:
+        if count is None and groups is None:
             return self
-        size, blocks, used = math.ceil(len(self.names) / count), np.empty(len(self.names), int), 0
+        units = np.arange(len(self.names)) if groups is None else np.unique(groups, return_inverse=True)[1]
+        size = math.ceil((units.max() + 1) / count) if count else 1
+        blocks, used = np.empty(len(self.names), int), 0
         for side in False, True:
             rows = np.flatnonzero([(name in apart) == side for name in self.names])
-            blocks[rows] = used + np.arange(len(rows)) % max(own := math.ceil(len(rows) / size), 1)
+            distinct, places = np.unique(units[rows], return_inverse=True)
+            blocks[rows] = used + places % max(own := math.ceil(len(distinct) / size), 1)
             used += own
         members = blocks == np.arange(used)[:, None]
         columns = {k: np.tensordot(members, c.astype(float), 1) if c.ndim > 1 else c for k, c in self.columns.items()}
@@ -128,6 +154,8 @@ class _Column:
         row = np.asarray(value)
         if not self.rows:
             self._type, self._shape = row.dtype if row.itemsize == 4 else np.dtype(float), row.shape
+        if self._type.kind == "i" and row.dtype.kind == "f":  # a mean over annotators, after counts from one
+            self._bytes, self._type = bytearray(self.array().astype(float).tobytes()), np.dtype(float)
         self._bytes += row.astype(self._type).tobytes()
         self.rows += 1
 
@@ -136,11 +164,12 @@ class _Column:
 
 
 def collect(measured: Iterable[tuple[str, ImageStatistics]]) -> Statistics:
-    """Gather (image name, statistics). A statistic that some image lacks is dropped for all."""
+    """Gather (image name, statistics). A statistic that some image lacks is dropped for all, unless `Occasional`."""
     names: list[str] = []
     rows: dict[str, _Column] = defaultdict(_Column)
     pooled: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((3, FINE_BINS)))
     spooled: list[str] = []
+    occasional: dict[str, dict[int, float]] = defaultdict(dict)
     # Fine histograms are too large to hold for a whole set, so they wait on disk for the merged bins.
     with tempfile.TemporaryFile() as spool:
         for name, values in measured:
@@ -151,10 +180,15 @@ def collect(measured: Iterable[tuple[str, ImageStatistics]]) -> Statistics:
                     spooled.append(key)
                     np.save(spool, value.bins)
                     np.save(spool, value.sums)
+                elif isinstance(value, Occasional):
+                    occasional[key][len(names) - 1] = value.value
                 else:
                     rows[key].append(value)
         spool.seek(0)
         merged = {key: merged_bins(histogram) for key, histogram in pooled.items()}
         for key in spooled:
             rows[key].append(merge(FineHistogram(np.load(spool), np.load(spool)), merged[key]))
+    for key, found in occasional.items():
+        for row in range(len(names)):
+            rows[key].append((found.get(row, 0.0), row in found))
     return Statistics(names, {key: column.array() for key, column in rows.items() if column.rows == len(names)})

@@ -4,10 +4,13 @@ from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 Part = TypeVar("Part", bound=nn.Module)
+# Of the four levels of the small U-Net, as multiples of the first.
+UNET_WIDTHS = (1, 1.5, 2, 3)
 
 
 class ModuleList(nn.ModuleList, Generic[Part]):
@@ -58,6 +61,11 @@ def shrunk(values: Tensor, size: tuple[int, ...]) -> Tensor:
     if values.shape[-2:] == tuple(size[-2:]):
         return values
     return F.interpolate(values, size[-2:], mode="bilinear", antialias=True)
+
+
+def pooled(hidden: Tensor) -> Tensor:
+    """(batch, 2 x channels): the mean, and the maximum, which lets one small object be heard."""
+    return torch.cat([hidden.mean((2, 3)), hidden.amax((2, 3))], 1)
 
 
 def summed(levels: Sequence[Tensor]) -> Tensor:

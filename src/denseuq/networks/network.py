@@ -1,5 +1,6 @@
 """A trunk and its heads, put together from a recipe."""
 
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -69,7 +70,7 @@ class Network(SplitNetwork):
         self.variance = VarianceHead(encoder.channels) if variance else None
 
     def features(self, inputs: Inputs) -> Features:
-        return self.trunk(inputs.image, inputs.encoded)
+        return replace(self.trunk(inputs.image, inputs.encoded), image=inputs.image)
 
     def with_shared_work(self, inputs: Inputs) -> Inputs:
         return Inputs(inputs.image, self.trunk.encode(inputs.image)) if self.frozen and not inputs.encoded else inputs

@@ -25,6 +25,7 @@ class Features:
     # Whether the output is the image plus a change. Such a network takes tiles of any size, so a draw must not
     # depend on position.
     restoring: bool = False
+    image: Tensor | None = None  # for a latent method with encoders of its own
 
 
 class Restoring(nn.Module):

@@ -44,6 +44,8 @@ def notes_on(results: list[Result], study: str) -> list[str]:
         f"Scored on {listed(counted(r.dataset, r.n, r.generated) for r in own)}.",
         f"Seeds, averaged where there are several: {listed(seeds_of_methods)}.",
     ]
+    if grouped_sets := listed(f"the {r.groups:,} of {r.dataset}" for r in own if r.groups):
+        notes.append(f"Intervals resample whole groups of images, such as patients: {grouped_sets}.")
     if results[0].reporting.note:
         notes.append(results[0].reporting.note)
     if leaking := listed(f"{len(r.leaks)} of {r.dataset}" for r in results if r.leaks and r.condition == "clean"):

@@ -22,6 +22,23 @@ DIAGNOSTICS = {
     "output_energy_gap": Column("output energy gap"),
     "output_drift": Column("output drift"),
 }
+# Whether z is used, for a study whose runs have logged it.
+USE_OF_Z = {"posterior_gain": Column("posterior gain"), "z_scale": Column("spread of z", decimals=2)}
+ANNOTATORS = {
+    "ged": Column("GED ↓", "16 samples:"),
+    "hm_iou": Column("HM-IoU ↑", "16 samples:"),
+    **{
+        f"annotator_correlation_{name}": Column(label, "correlation with the annotators' entropy:")
+        for name, label in {
+            "aleatoric": "aleatoric ↑",
+            "latent": "latent",
+            "epistemic": "epistemic",
+            "noise": "noise head",
+            "control_edge": "control: predicted edge",
+            "control_object": "control: predicted object",
+        }.items()
+    },
+}
 NOISE_HEAD = {
     "mean_uncertainty_noise": Column("mean", "noise head", 4),
     "deviation_noise": Column("deviation", "noise head", 4),

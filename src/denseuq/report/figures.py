@@ -8,6 +8,7 @@ from denseuq.files import atomic
 from denseuq.report.families import COMPARED, FAMILIES
 from denseuq.report.galleries import Gallery, read_galleries
 from denseuq.report.panels import Cell, draw_grid, thumbnail
+from denseuq.report.samples import draw_samples
 
 
 def draw_figures(gallery_files: Mapping[str, Path], params: Mapping[str, Any], folder: Path) -> None:
@@ -27,6 +28,12 @@ def draw_figures(gallery_files: Mapping[str, Path], params: Mapping[str, Any], f
                 label = "noise head's output" if kind == "noise" else f"{kind} ({scoring.unit})"
                 path = partial / f"{f'fig{number}' if number else name}_{task}_{kind}_{dataset}{suffix}.png"
                 draw_grid(path, _rows(shown, kind), label, caption, firsts[0].legend)
+            for number, name in enumerate(firsts[0].items, 1):
+                if sampled := [gallery for gallery in firsts if "samples" in gallery.items.get(name, ())]:
+                    caption = (
+                        f"Whole samples in {title}. Study {params['study']}, {variant}. Image {name} of {dataset}."
+                    )
+                    draw_samples(partial / f"samples{number}_{task}_{dataset}{suffix}.png", sampled, name, caption)
 
 
 def _figures(galleries: list[Gallery]) -> Iterator[tuple[str, int | None, str, list[Gallery]]]:

@@ -54,7 +54,7 @@ def draw_grid(
     shapes = [row[0].pixels.shape for row in rows if row[0].pixels is not None]
     heights = [CELL_INCHES * min(max(shape[0] / shape[1], 0.5), 1.4) for shape in shapes]
     legend = commonest(legend, [c.pixels for row in rows for c in row if c.pixels is not None])
-    width = len(rows[0]) * (CELL_INCHES + GAP) + BAR
+    width = max(map(len, rows)) * (CELL_INCHES + GAP) + BAR
     above_caption = GAP + (CAPTION_LINE * (caption.count("\n") + 1.5) if caption else 0)
     bottom = above_caption + legend_inches(legend, width)
     between = TITLE if title_every_row else GAP
@@ -110,7 +110,13 @@ def thumbnail(pixels: np.ndarray, shape: Sequence[int]) -> np.ndarray:
 
 
 def draw_panel(
-    path: Path, image: np.ndarray, prediction: np.ndarray, maps: Maps[np.ndarray], unit: str, legend: Legend
+    path: Path,
+    image: np.ndarray,
+    prediction: np.ndarray,
+    maps: Maps[np.ndarray],
+    unit: str,
+    legend: Legend,
+    further_rows: Sequence[Sequence[Cell]] = (),
 ) -> None:
     shown = {"image": image, "prediction": prediction, "total": maps.total}
     shown |= {"aleatoric": maps.aleatoric, "epistemic": maps.epistemic}
@@ -118,6 +124,5 @@ def draw_panel(
         shown["latent"] = maps.latent
     if maps.noise is not None:
         shown["noise head"] = maps.noise
-    draw_grid(
-        path, [[Cell(title, thumbnail(pixels, image.shape)) for title, pixels in shown.items()]], unit, legend=legend
-    )
+    cells = [Cell(title, thumbnail(pixels, image.shape)) for title, pixels in shown.items()]
+    draw_grid(path, [cells, *further_rows], unit, legend=legend, title_every_row=bool(further_rows))

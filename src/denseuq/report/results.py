@@ -52,6 +52,8 @@ class Result:
     sums: dict[str, np.ndarray] = field(default_factory=dict)  # over the set, of what the plots draw
     imitated: int = 0  # the images on which distilled heads were compared with their teacher
     labels: dict[str, Any] = field(default_factory=dict)  # of the test set's classes
+    groups: int = 0  # of the test set, if it declares any; intervals then resample them whole
+    homoscedastic: bool = False
 
     @cached_property
     def of_task(self) -> Task:

@@ -8,7 +8,7 @@ from denseuq.data.catalogue import official_pairs
 from denseuq.metrics.columns import Column, Columns
 from denseuq.report.captions import by_method, by_set_and_method, label, table_of
 from denseuq.report.classes import class_tables
-from denseuq.report.columns import DIAGNOSTICS, IMITATION, LOCATION, MAPS, NOISE_HEAD, OF_A_MAP
+from denseuq.report.columns import ANNOTATORS, DIAGNOSTICS, IMITATION, LOCATION, MAPS, NOISE_HEAD, OF_A_MAP, USE_OF_Z
 from denseuq.report.families import FAMILIES, Family
 from denseuq.report.formats import Table, Value
 from denseuq.report.paper import DEPARTURES, paper_scores
@@ -37,6 +37,10 @@ def study_tables(results: list[Result], study: str) -> Iterator[Table]:
         ):
             if scored := [r for r in plain if next(iter(metrics)) in r.replicates or not r.replicates]:
                 yield _per_method(name, title, metrics, scored, study)
+        if compared := [r for r in plain if "ged" in r.replicates]:
+            yield _per_method("annotators", "Agreement with several annotators", ANNOTATORS, compared, study)
+        if (controls := _against_a_constant(plain, study)).rows:
+            yield controls
         if (maps := _per_map(plain, study)).rows:
             yield maps
         if any(r.calibrator for r in of_task):
@@ -101,12 +105,13 @@ def _leaks(results: list[Result], study: str) -> Table:
 
 def _diagnostics(results: list[Result], study: str) -> Table:
     rows: list[list[Value]] = []
+    shown = DIAGNOSTICS | (USE_OF_Z if any("posterior_gain" in r.last_epoch for r in results) else {})
     for r in results:
         scores = {name: float(values[0]) for name, values in r.replicates.items()}
         flag = {0: "no", 1: "COLLAPSED"}.get(int(scores.get("latent_collapsed", -1)), "")
         measured = (scores | r.last_epoch).get
-        rows.append([r.dataset, label(r, results), r.seed, flag, *map(measured, DIAGNOSTICS)])
-    columns = [*map(Column, ("data set", "method", "seed", "latent collapsed")), *DIAGNOSTICS.values()]
+        rows.append([r.dataset, label(r, results), r.seed, flag, *map(measured, shown)])
+    columns = [*map(Column, ("data set", "method", "seed", "latent collapsed")), *shown.values()]
     explanation = (
         "The spreads are the means of the epistemic and latent maps on the test set. A latent has collapsed if its "
         f"share of the total is below {COLLAPSED_BELOW:.0%}. The other columns are means over the last epoch."
@@ -140,6 +145,19 @@ def _per_method(name: str, subject: str, metrics: Columns, results: list[Result]
     )
     notes = [f"These scores rest on some of the images ({fewer})." for fewer in dict.fromkeys(counts)]
     return table_of(results, study, name, subject + " in {task}", columns, rows, notes)
+
+
+def _against_a_constant(results: list[Result], study: str) -> Table:
+    """Each noise head beside the same method with one noise level for all pixels."""
+    metrics, rows = results[0].reporting.calibration, list[list[Value]]()
+    for dataset, method, seeds in by_set_and_method([r for r in results if not r.homoscedastic]):
+        alike = (r for r in results if r.homoscedastic and (r.place, r.kinds) == (seeds[0].place, seeds[0].kinds))
+        for control, runs in grouped(alike, lambda r: r.method).items():
+            gaps = ((BySeed.of(seeds, metric) - BySeed.of(runs, metric)).estimate for metric in metrics)
+            rows.append([dataset, method, control, *gaps])
+    columns = [*map(Column, ("data set", "noise head", "control"))]
+    columns += [replace(column, group="head less control:") for column in metrics.values()]
+    return table_of(results, study, "homoscedastic", "Noise heads beside a constant level in {task}", columns, rows)
 
 
 def _per_map(results: list[Result], study: str) -> Table:

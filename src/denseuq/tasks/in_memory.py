@@ -126,7 +126,8 @@ def _unbatched(maps: Maps[Any], targets: Any, task: Task) -> Iterator[tuple[Maps
             if is_last and task.likelihood == "categorical" and plane.shape[1] == channels:  # the shape cannot tell
                 is_last = sums_to_one(plane, 3)
             last = np.moveaxis(plane, 1, 3) if plane.shape[1] == channels and not is_last else plane
-            planes[name] = last if last.shape[3] != channels or (name == "mean" and channels > 1) else last.mean(3)
+            has_channels = name in ("mean", "mask") and channels > 1
+            planes[name] = last if last.shape[3] != channels or has_channels else last.mean(3)
     if planes["total"].ndim != 3 or len(targets) != len(planes["total"]):
         raise InputError(f"maps shaped {shape} do not fit {len(targets)} targets of {channels} channels")
     for index, target in enumerate(targets):

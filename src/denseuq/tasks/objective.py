@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
+import torch
 from torch import Tensor
 
 from denseuq.config.recipe import Training
@@ -66,6 +67,14 @@ class Objective(ABC):
     def loss(self, output: Tensor, target: TargetBatch, pixel_loss: PixelLoss, training: Training) -> Tensor:
         """The per-pixel term, which a noise head may have replaced, and the task's structural terms."""
 
+    def image_losses(self, outputs: Tensor, target: TargetBatch, training: Training) -> Tensor:
+        """The loss of each of (draws, batch, channels, height, width) by itself, as (draws, batch)."""
+        plain = self.chosen_pixel_loss(training)
+        targets = [TargetBatch(values[None], labelled[None]) for values, labelled in zip(*target, strict=True)]
+        pairs = (pair for draw in outputs for pair in zip(draw, targets, strict=True))
+        losses = [self.loss(output[None], own, plain, training) for output, own in pairs]
+        return torch.stack(losses).view(outputs.shape[:2])
+
     @abstractmethod
     def output_picture(self, output: Tensor) -> Tensor:
         """A raw output with values in [0, 1], for a discriminator or an energy."""
@@ -81,6 +90,10 @@ class Objective(ABC):
     @abstractmethod
     def prediction(self, output: Tensor, variance: Tensor | None = None) -> Draw:
         """`variance` is that of Gaussian noise on the raw output."""
+
+    def sample_of(self, output: Tensor) -> Tensor:
+        """One whole answer for each image, of the kind that an annotator gives."""
+        return self.prediction(output).value.float()
 
     def moments(self, weight_draws: Iterable[Iterable[Draw]]) -> Moments[Tensor]:
         """Their spreads have one value per pixel."""

@@ -13,7 +13,7 @@ from denseuq.data.findings import Findings
 from denseuq.data.images import Size
 from denseuq.data.target import Target
 from denseuq.errors import InputError
-from denseuq.metrics.statistics import ImageStatistics, Sums
+from denseuq.metrics.statistics import ImageStatistics, Sums, averaged
 from denseuq.tasks.targets import Targets
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.maps import Maps, Planes
@@ -91,11 +91,31 @@ class Scoring(ABC):
         """What figures need of an image, its target and its maps."""
         return arrays
 
+    def measure(
+        self,
+        name: str,
+        planes: Planes,
+        target: Target,
+        regions: np.ndarray | None,
+        options: ScoringOptions,
+        samples: np.ndarray | None = None,
+    ) -> ImageStatistics:
+        """The mean over the target's annotators, so that a probability is judged against the share of them."""
+        each = averaged([self.measure_image(name, planes, own, regions, options) for own in target.each()])
+        return each if options.brief or target.annotators == 1 else each | self.disagreement(planes, target, samples)
+
+    def disagreement(self, planes: Planes, target: Target, samples: np.ndarray | None) -> ImageStatistics:
+        """How well the maps and the whole samples match the way in which the annotators differ."""
+        return {}
+
     @abstractmethod
     def measure_image(
         self, name: str, planes: Planes, target: Target, regions: np.ndarray | None, options: ScoringOptions
     ) -> ImageStatistics:
-        """`planes` holds `mean`, any maps, and perhaps the `input`. Maps are judged if there are `regions`."""
+        """Against one annotator. `planes` holds `mean`, any maps, and perhaps a `mask` and the `input`.
+
+        Maps are judged if there are `regions`.
+        """
 
     @abstractmethod
     def image_scores(self, planes: Planes) -> dict[str, float]:

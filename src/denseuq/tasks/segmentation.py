@@ -7,9 +7,11 @@ import cv2
 import numpy as np
 
 from denseuq.data.images import resize
+from denseuq.data.target import Target, filled_from_labelled
+from denseuq.metrics.annotators import annotators_entropy, correlation_sums, sample_sums
 from denseuq.metrics.location import location_sums
 from denseuq.metrics.statistics import ImageStatistics
-from denseuq.metrics.uncertainty_scores import judge_maps
+from denseuq.metrics.uncertainty_scores import judge_maps, judged_among
 from denseuq.metrics.weighted_f import distance_from
 from denseuq.tasks.scoring import ScoringOptions
 from denseuq.uncertainty.maps import Maps, Planes
@@ -23,7 +25,11 @@ SMALLEST_EXTENT = 1e-3
 
 
 def resized_entropies(
-    maps: Maps[np.ndarray], mean: np.ndarray, entropy: Callable[[np.ndarray], np.ndarray], most_bits: float
+    maps: Maps[np.ndarray],
+    mean: np.ndarray,
+    mask: np.ndarray | None,
+    entropy: Callable[[np.ndarray], np.ndarray],
+    most_bits: float,
 ) -> Maps[np.ndarray]:
     """At the size of a resized `mean`, whose entropy the total stays. What interpolation adds at edges is aleatoric."""
     size = mean.shape[:2]
@@ -33,7 +39,8 @@ def resized_entropies(
     epistemic = np.minimum(resize(maps.epistemic, size), total)
     aleatoric = total - epistemic
     latent = np.minimum(resize(maps.latent, size), aleatoric)
-    return Maps(mean, total, aleatoric, epistemic, latent, None if maps.noise is None else resize(maps.noise, size))
+    noise = None if maps.noise is None else resize(maps.noise, size)
+    return Maps(mean, total, aleatoric, epistemic, latent, noise, mask)
 
 
 def near_edge(classes: np.ndarray) -> np.ndarray:
@@ -50,6 +57,32 @@ def outline_length(classes: np.ndarray) -> float:
     """With the image as a unit square."""
     steps = (np.count_nonzero(np.diff(classes, axis=axis)) / classes.shape[1 - axis] for axis in (0, 1))
     return sum(steps) + SMALLEST_EXTENT
+
+
+def judge_disagreement(
+    planes: Planes,
+    predicted: np.ndarray,
+    labels: Target,
+    samples: np.ndarray | None,
+    background: int | None = None,
+) -> ImageStatistics:
+    """On the pixels that all annotators labelled. `predicted`, `labels` and `samples` hold class numbers."""
+    annotators = labels.each()
+    shared = np.logical_and.reduce([one.labelled[0] for one in annotators])
+    if len(annotators) < 2 or not shared.any():
+        return {}
+    true = np.stack([one.values[0][shared] for one in annotators])
+    maps = {name: resize(plane, labels.size) for name, plane in judged_among(planes).items()}
+    if maps:
+        predicted = filled_from_labelled({"classes": predicted}, shared)["classes"]
+        maps["control_edge"] = near_edge(predicted)
+    if maps and background is not None:  # annotators often differ on whether there is an object at all
+        maps["control_object"] = (predicted != background).astype(np.float32)
+    statistics = correlation_sums({name: plane[shared] for name, plane in maps.items()}, annotators_entropy(true))
+    if samples is None:
+        return statistics
+    drawn = np.stack([resize(sample, labels.size, nearest=True)[shared] for sample in samples])
+    return statistics | sample_sums(drawn, true, background)
 
 
 def judge_entropies(

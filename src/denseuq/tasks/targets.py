@@ -85,6 +85,11 @@ class Targets(ABC):
         ]
         return Target(np.stack(values), np.stack(labelled))
 
+    def fields_of_one(self, fields: Sequence[str], place: float) -> dict[str, str]:
+        """Among packed fields, those of the annotator at this place from 0 to 1, under the names of the first's."""
+        number = int(place * sum(field.startswith("target") for field in fields))
+        return {name: field for name in ("target", "labelled") if (field := f"{name}{number or ''}") in fields}
+
     def labelled_by_default(self, values: np.ndarray) -> np.ndarray:
         return np.ones(values.shape[:2], bool)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pkgutil import resolve_name
@@ -46,6 +47,7 @@ class Task:
     parts: ClassVar[Parts]
     label_options: ClassVar[tuple[str, ...]] = ()  # the fields of `Labels` that mean something to it
     own_settings: ClassVar[tuple[str, ...]] = ()  # those in `check` that it does take
+    probability_readout: ClassVar[bool] = False  # where a recipe does not say
     scoring_options: ClassVar[tuple[str, ...]] = ()  # the keys under `scoring` in params.yaml that it alone reads
 
     def __post_init__(self) -> None:
@@ -74,6 +76,14 @@ class Task:
         """The same, from a prediction that has this many."""
         return self
 
+    def with_its_readouts(self, training: Mapping[str, object]) -> dict[str, object]:
+        """A recipe serves several tasks, so one that has a single readout passes over `probability_readout`."""
+        settled = dict(training)
+        wanted = settled.pop("probability_readout", None)
+        wanted = self.probability_readout if wanted is None else wanted
+        is_kept = wanted is not False and "training.probability_readout" in self.own_settings
+        return settled | {"probability_readout": wanted} if is_kept else settled
+
     def check(self, setup: Setup) -> None:
         """Refuse settings that belong to another task."""
         given = {
@@ -83,6 +93,7 @@ class Task:
             "training.augment.reblur": setup.training.augment.reblur,
             "training.edge_weight": setup.training.edge_weight is not None,
             "training.label_smoothing": setup.training.label_smoothing,
+            "training.probability_readout": setup.training.probability_readout,
         }
         for key, value in given.items():
             if value and not key.startswith(self.own_settings):

@@ -21,15 +21,20 @@ def entropy(p: Tensor, likelihood: Likelihood = "bernoulli") -> Tensor:
 
 
 class _Mean:
-    """A running mean that equal values leave exactly as it is."""
+    """A running mean that equal values leave exactly as it is. A weight has one number for each image."""
 
     def __init__(self) -> None:
         self.count = 0
-        self.value = torch.zeros(())
+        self.value = self._weights = torch.zeros(())
 
-    def add(self, value: Tensor) -> None:
+    def add(self, value: Tensor, weight: Tensor | None = None) -> None:
         self.count += 1
-        self.value = value if self.count == 1 else torch.lerp(self.value, value, 1 / self.count)
+        if weight is None:
+            self.value = value if self.count == 1 else torch.lerp(self.value, value, 1 / self.count)
+            return
+        self._weights = self._weights + weight
+        share = (weight / self._weights.clamp_min(TINY)).to(value.dtype).view(-1, *[1] * len(value.shape[1:]))
+        self.value = value if self.count == 1 else torch.lerp(self.value, value, share)
 
 
 class _Entropies:
@@ -38,11 +43,11 @@ class _Entropies:
     def __init__(self, likelihood: Likelihood) -> None:
         self.likelihood, self.mean, self.within = likelihood, _Mean(), _Mean()
 
-    def add(self, p: Tensor, bits: Tensor | None = None) -> None:
+    def add(self, p: Tensor, bits: Tensor | None = None, weight: Tensor | None = None) -> None:
         if self.mean.count and p.shape != self.mean.value.shape:
             raise InputError(f"the draws differ in their classes: {self.mean.value.shape[-1]} and {p.shape[-1]}")
-        self.mean.add(p)
-        self.within.add(entropy(p, self.likelihood) if bits is None else bits)
+        self.mean.add(p, weight)
+        self.within.add(entropy(p, self.likelihood) if bits is None else bits, weight)
 
     def of_the_mean(self) -> Tensor:
         return self.within.value if self.mean.count == 1 else entropy(self.mean.value, self.likelihood)
@@ -54,24 +59,26 @@ class _Variances:
     def __init__(self) -> None:
         self.mean, self.variance = _Mean(), _Mean()
 
-    def add(self, value: Tensor) -> None:
+    def add(self, value: Tensor, weight: Tensor | None = None) -> None:
         before = self.mean.value if self.mean.count else value
-        self.mean.add(value)
-        self.variance.add((value - before) * (value - self.mean.value))
+        self.mean.add(value, weight)
+        self.variance.add((value - before) * (value - self.mean.value), weight)
 
 
 def accumulate_moments(weight_draws: Iterable[Iterable[Draw]], likelihood: Likelihood) -> Moments[Tensor]:
     """Consume the latent draws of each weight draw in turn. Memory does not grow with their number."""
-    head = _Mean()
+    head, mask = _Mean(), _Mean()
 
-    def noting_the_head(draw: Draw) -> Draw:
+    def averaging_the_rest(draw: Draw) -> Draw:
         if draw.noise is not None:
-            head.add(draw.noise.double())
+            head.add(draw.noise.double(), draw.weight)
+        if draw.mask is not None:
+            mask.add(draw.mask, draw.weight)
         return draw
 
-    noted = (map(noting_the_head, latent_draws) for latent_draws in weight_draws)
+    noted = (map(averaging_the_rest, latent_draws) for latent_draws in weight_draws)
     planes = _variances(noted) if likelihood == "gaussian" else _entropies(noted, likelihood)
-    return Moments(*planes, head.value if head.count else None)
+    return Moments(*planes, head.value if head.count else None, mask.value if mask.count else None)
 
 
 def _entropies(weight_draws: Iterable[Iterable[Draw]], likelihood: Likelihood) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -79,7 +86,7 @@ def _entropies(weight_draws: Iterable[Iterable[Draw]], likelihood: Likelihood) -
     for latent_draws in weight_draws:
         latents = _Entropies(likelihood)
         for draw in latent_draws:
-            latents.add(draw.value.double())
+            latents.add(draw.value.double(), weight=draw.weight)
         bits = latents.of_the_mean()
         weights.add(latents.mean.value, bits)
         within_draws.add(latents.within.value)
@@ -93,8 +100,9 @@ def _variances(weight_draws: Iterable[Iterable[Draw]]) -> tuple[Tensor, Tensor, 
     for latent_draws in weight_draws:
         latents, noise = _Variances(), _Mean()
         for draw in latent_draws:
-            latents.add(draw.value.double())
-            noise.add(torch.zeros_like(latents.mean.value) if draw.variance is None else draw.variance.double())
+            latents.add(draw.value.double(), draw.weight)
+            variance = torch.zeros_like(latents.mean.value) if draw.variance is None else draw.variance.double()
+            noise.add(variance, draw.weight)
         weights.add(latents.mean.value)
         within_draws.add(noise.value)
         between_latents.add(latents.variance.value)

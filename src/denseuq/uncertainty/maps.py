@@ -12,6 +12,8 @@ Planes = Mapping[str, np.ndarray]  # `mean` and the maps, by name
 Likelihood = Literal["bernoulli", "categorical", "gaussian"]
 # How far from 1 the probabilities of a pixel's classes may sum, as they do after rounding to half precision.
 SUM_TOLERANCE = 0.02
+# The scores of whole samples depend on their number, so a study takes as many as the literature does.
+SAMPLES, MOST_SAMPLES = 16, 256
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Maps(Generic[Array]):
     epistemic: Array
     latent: Array
     noise: Array | None = None  # a noise head's own output, for the methods that have one
+    # For a run with two readouts: the segmentation itself. It is the better mask, and `mean` the true probability.
+    mask: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -38,22 +42,28 @@ class Moments(Generic[Array]):
     between_latents: Array  # mean_w (H(p_w) - mean_z H(p_wz)), or mean_w Var_z mu
     between_weights: Array  # H(p) - mean_w H(p_w), or Var_w (mean_z mu)
     noise: Array | None = None
+    mask: Array | None = None
 
     def decompose(self) -> Maps[Array]:
         """Eq. 13, 15, 19-20 and 35-36 for entropy; Eq. 16-17, 21-22 and 37-39 for variance."""
         aleatoric = self.within_draws + self.between_latents
         total = aleatoric + self.between_weights
-        return Maps(self.mean, total, aleatoric, self.between_weights, self.between_latents, self.noise)
+        return Maps(self.mean, total, aleatoric, self.between_weights, self.between_latents, self.noise, self.mask)
 
 
 def planes_of(planes: Maps[Array] | Moments[Array]) -> dict[str, Array]:
     return {name: plane for name, plane in vars(planes).items() if plane is not None}
 
 
+def prediction_in(planes: Planes) -> np.ndarray:
+    """What accuracy is measured on."""
+    return planes.get("mask", planes["mean"])
+
+
 def pack(planes: Maps[np.ndarray] | Moments[np.ndarray]) -> dict[str, np.ndarray]:
     """For storage: without the planes that are zero, and without `total`, which is a sum of two others."""
     stored = {name: plane for name, plane in planes_of(planes).items() if name != "total"}
-    return {name: plane for name, plane in stored.items() if name in ("mean", "noise") or plane.any()}
+    return {name: plane for name, plane in stored.items() if name in ("mean", "noise", "mask") or plane.any()}
 
 
 def unpack_moments(planes: Mapping[str, np.ndarray]) -> Moments[np.ndarray]:
@@ -67,7 +77,7 @@ def unpack_maps(planes: Mapping[str, np.ndarray]) -> Maps[np.ndarray]:
 
 def _with_zeros(planes: Mapping[str, Any], *names: str) -> dict[str, Any]:
     mean = planes["mean"]
-    return {"mean": mean, "noise": planes.get("noise")} | {
+    return {"mean": mean, "noise": planes.get("noise"), "mask": planes.get("mask")} | {
         name: planes[name] if name in planes else np.zeros(mean.shape[:2], mean.dtype) for name in names
     }
 

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from denseuq.config.method import Abp
-from denseuq.methods.langevin import langevin
-from denseuq.methods.latent.base import LatentModel, Nll
+from denseuq.methods.latent.base import Fit, LatentModel
+from denseuq.methods.latent.chains import chain_diagnostics, run_chain
 from denseuq.methods.passes import Context, Terms, TrainingBatch
 from denseuq.networks.seam import Features
 
@@ -17,11 +17,9 @@ class Latent(LatentModel[Abp]):
         super().__init__(settings, context)
         self.register_buffer("chains", torch.randn(context.images, settings.size))
 
-    def posterior(self, features: Features, batch: TrainingBatch, nll: Nll) -> tuple[Tensor, Terms]:
-        def energy(z: Tensor) -> Tensor:
-            """-log p(y, z | x), whose gradient is Eq. 30 with `evidence` for 1 / sigma^2."""
-            return self.settings.evidence * nll(z) + z.square().sum() / 2
-
-        z, drift = langevin(self.chains[batch.indices], energy, self.settings.steps, self.settings.step_size)
+    def posterior(self, features: Features, batch: TrainingBatch, fit: Fit) -> tuple[Tensor, Terms]:
+        fresh = [self.prior(features, None) for _ in range(self.settings.candidates - 1)]
+        candidates = torch.stack([self.chains[batch.indices], *fresh])
+        z, drift = run_chain(candidates, lambda z: z.square().sum() / 2, fit, self.settings)
         self.chains[batch.indices] = z
-        return z, {"langevin_drift": drift, "z_scale": z.square().mean().sqrt()}
+        return z, chain_diagnostics(z, drift, self.prior(features, None), fit)

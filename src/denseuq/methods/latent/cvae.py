@@ -1,16 +1,21 @@
 """The conditional variational autoencoder of Eq. 24: prior and posterior encoders, and one decoder for both."""
 
+from functools import partial
+from itertools import pairwise
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from denseuq.config.method import Cvae
 from denseuq.methods.langevin import noise_like
-from denseuq.methods.latent.base import LatentModel, Nll
+from denseuq.methods.latent.base import Fit, LatentModel
 from denseuq.methods.passes import Context, Terms, TrainingBatch
+from denseuq.networks.layers import normalised, pooled
 from denseuq.networks.seam import Features
 
 WIDTH = 32
+PAPER_WIDTHS = (32, 64, 128, 256, 256)
 # |log sigma| stays below this, so that the KL is finite whatever the encoders do.
 LARGEST_LOG_SCALE = 4
 
@@ -39,26 +44,48 @@ class GaussianEncoder(nn.Module):
         if self.from_target is not None and target is not None:
             height, width = hidden.shape[-2:]
             hidden = hidden + self.from_target(F.adaptive_avg_pool2d(2 * target - 1, (4 * height, 4 * width)))
-        hidden = self.body(hidden)
-        # The maximum lets one small object be heard.
-        pooled = torch.cat([hidden.mean((2, 3)), hidden.amax((2, 3))], 1)
-        mean, log_scale = self.readout(pooled).float().chunk(2, 1)
-        return mean, LARGEST_LOG_SCALE * torch.tanh(log_scale / LARGEST_LOG_SCALE)
+        return _gaussian(self.readout(pooled(self.body(hidden))))
+
+
+class PaperEncoder(nn.Module):
+    """The five strided convolutions of UC-Net, which section 4.2 adopts. They read the image itself."""
+
+    def __init__(self, target: int, size: int) -> None:
+        super().__init__()
+        self.body = nn.Sequential()
+        for inputs, outputs in pairwise((3 + target, *PAPER_WIDTHS)):
+            self.body.extend([nn.Conv2d(inputs, outputs, 4, 2, 2), nn.GroupNorm(8, outputs), nn.LeakyReLU()])
+        self.readout = nn.Linear(2 * PAPER_WIDTHS[-1], 2 * size)
+
+    def forward(self, features: Features, target: Tensor | None = None) -> Gaussian:
+        assert features.image is not None
+        seen = torch.cat([normalised(features.image), *([] if target is None else [2 * target - 1])], 1)
+        return _gaussian(self.readout(pooled(self.body(seen))))
+
+
+def _gaussian(raw: Tensor) -> Gaussian:
+    mean, log_scale = raw.float().chunk(2, 1)
+    return mean, LARGEST_LOG_SCALE * torch.tanh(log_scale / LARGEST_LOG_SCALE)
 
 
 class Latent(LatentModel[Cvae]):
     def __init__(self, settings: Cvae, context: Context) -> None:
         super().__init__(settings, context)
-        self.prior_encoder = GaussianEncoder(context.channels[-1], 0, settings.size)
-        self.posterior_encoder = GaussianEncoder(context.channels[-1], context.objective.channels, settings.size)
+        encoder = PaperEncoder if context.as_in_the_paper else partial(GaussianEncoder, context.channels[-1])
+        self.prior_encoder = encoder(0, settings.size)
+        self.posterior_encoder = encoder(context.objective.channels, settings.size)
 
     def prior(self, features: Features, generator: torch.Generator | None) -> Tensor:
         return _draw(self.prior_encoder(features), generator)
 
+    def from_normal(self, features: Features, points: Tensor) -> Tensor:
+        mean, log_scale = self.prior_encoder(features)
+        return mean + log_scale.exp() * points[:, None]
+
     def typical(self, features: Features) -> Tensor:
         return self.prior_encoder(features)[0]
 
-    def posterior(self, features: Features, batch: TrainingBatch, nll: Nll) -> tuple[Tensor, Terms]:
+    def posterior(self, features: Features, batch: TrainingBatch, fit: Fit) -> tuple[Tensor, Terms]:
         q = self.posterior_encoder(features, self.objective.target_picture(batch.target))
         kl = kl_divergence(q, self.prior_encoder(features)).mean()
         # Eq. 24, divided by the evidence to put it on the scale of the task's loss.

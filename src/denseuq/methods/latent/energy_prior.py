@@ -6,11 +6,13 @@ from torch import Tensor, nn
 from denseuq.config.method import EnergyPrior
 from denseuq.methods.critic import Auxiliary, contrast
 from denseuq.methods.langevin import langevin
-from denseuq.methods.latent.base import LatentModel, Nll
+from denseuq.methods.latent.base import Fit, LatentModel
+from denseuq.methods.latent.chains import chain_diagnostics, run_chain
 from denseuq.methods.passes import Context, Terms, TrainingBatch
 from denseuq.networks.seam import Features
 
 WIDTH = 100
+CHAINS_PER_DRAW = 63
 
 
 class Energy(Auxiliary):
@@ -28,17 +30,30 @@ class Latent(LatentModel[EnergyPrior]):
         super().__init__(settings, context)
         self.energy = Energy(settings.size)
 
+    def _chains(self, start: Tensor, generator: torch.Generator | None = None, shared: bool = True) -> Tensor:
+        settings = self.settings
+        steps, step_size = settings.prior_steps or settings.steps, settings.prior_step_size or settings.step_size
+        return langevin(start, self._prior_energy, steps, step_size, generator, shared)[0]
+
     def prior(self, features: Features, generator: torch.Generator | None) -> Tensor:
-        start = super().prior(features, generator)
-        return langevin(start, self._prior_energy, self.settings.steps, self.settings.step_size, generator)[0]
+        return self._chains(super().prior(features, generator), generator)
 
-    def posterior(self, features: Features, batch: TrainingBatch, nll: Nll) -> tuple[Tensor, Terms]:
-        def energy(z: Tensor) -> Tensor:
-            return self.settings.evidence * nll(z) + self._prior_energy(z)
+    def stratified_priors(self, features: Features, count: int, generator: torch.Generator) -> Tensor:
+        """Many chains cost little. Sorted along the main direction, the middle one of each stretch is taken."""
+        start = torch.randn(count * CHAINS_PER_DRAW, self.settings.size, generator=generator, device=generator.device)
+        ends = self._chains(start, generator, shared=False)
+        middles = (ends * self.directions[0]).sum(1).argsort()[CHAINS_PER_DRAW // 2 :: CHAINS_PER_DRAW]
+        return self.from_normal(features, ends[middles.sort().values])
 
-        z, drift = langevin(super().prior(features, None), energy, self.settings.steps, self.settings.step_size)
-        terms = contrast(self.energy(z), self.energy(self.prior(features, None)))
-        return z, terms | {"langevin_drift": drift, "z_scale": z.square().mean().sqrt()}
+    def posterior(self, features: Features, batch: TrainingBatch, fit: Fit) -> tuple[Tensor, Terms]:
+        settings = self.settings
+        starts = torch.randn(settings.candidates * len(batch.indices), settings.size, device=batch.indices.device)
+        if settings.candidates > 1:  # their likelihood is the right weight only for draws from the prior
+            starts = self._chains(starts)
+        z, drift = run_chain(starts.unflatten(0, (settings.candidates, -1)), self._prior_energy, fit, settings)
+        from_the_prior = self.prior(features, None)
+        terms = contrast(self.energy(z), self.energy(from_the_prior))
+        return z, terms | chain_diagnostics(z, drift, from_the_prior, fit)
 
     def _prior_energy(self, z: Tensor) -> Tensor:
         return self.energy(z).sum() + z.square().sum() / 2

@@ -1,21 +1,54 @@
 """The conditional GAN of Eq. 25."""
 
+from collections.abc import Callable
+
+import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from denseuq.config.method import Gan
-from denseuq.methods.critic import Critic
-from denseuq.methods.latent.base import LatentModel
+from denseuq.methods.critic import Auxiliary, Critic
+from denseuq.methods.latent.base import Fit, LatentModel, gain, picked
 from denseuq.methods.passes import Context, Terms, TrainingBatch
+from denseuq.networks.layers import normalised
+from denseuq.networks.seam import Features
+
+PAPER_WIDTH, PAPER_STRIDES = 64, (1, 2, 1, 2)
+
+
+class PaperDiscriminator(Auxiliary):
+    """The five 3x3 convolutions of Li et al. (2021), which section 4.2 adopts. Each pair is judged alone."""
+
+    def __init__(self, target_channels: int) -> None:
+        super().__init__()
+        self.first = nn.Conv2d(3 + target_channels, PAPER_WIDTH, 3, 2, 1)
+        self.body = nn.Sequential()
+        for stride, outputs in zip(PAPER_STRIDES, (PAPER_WIDTH,) * 3 + (1,), strict=True):
+            self.body.extend([nn.LeakyReLU(0.2), nn.Conv2d(PAPER_WIDTH, outputs, 3, stride, 1)])
+
+    def bind(self, image: Tensor) -> Callable[[Tensor], Tensor]:
+        seen = normalised(image)
+        return lambda prediction: self.body(self.first(torch.cat([seen, 2 * prediction - 1], 1))).float()
 
 
 class Latent(LatentModel[Gan]):
     def __init__(self, settings: Gan, context: Context) -> None:
         super().__init__(settings, context)
-        self.discriminator = Critic(context.objective.channels)
+        channels = context.objective.channels
+        self.discriminator = PaperDiscriminator(channels) if context.as_in_the_paper else Critic(channels)
 
-    def adversarial_loss(self, output: Tensor, batch: TrainingBatch) -> Terms:
+    def posterior(self, features: Features, batch: TrainingBatch, fit: Fit) -> tuple[Tensor, Terms]:
+        """Asking every z to reconstruct the target would punish any use of z, so only the best of several must."""
+        zs = torch.stack([self.prior(features, None) for _ in range(self.settings.candidates)])
+        if len(zs) == 1:
+            return zs[0], {}
+        losses = fit.each(zs)
+        return picked(zs, losses.argmin(0)), {"posterior_gain": gain(losses.amin(0), losses)}
+
+    def adversarial_loss(self, output: Tensor, features: Features, batch: TrainingBatch, fit: Fit) -> Terms:
         """One backward pass trains both players, since each term reaches only its own side's weights."""
+        if self.settings.candidates > 1:  # the discriminator must see a draw that knows nothing of the target
+            output = fit.mask(self.prior(features, None))
         logits = self.discriminator.bind(batch.inputs.image)
         prediction = self.objective.with_gaps_of(batch.target, self.objective.output_picture(output))
         real, fake = logits(self.objective.target_picture(batch.target)), logits(prediction.detach())

@@ -16,6 +16,7 @@ from denseuq.methods.taught.base import Distillation
 from denseuq.networks.layers import normalised, resized, summed
 from denseuq.networks.seam import Features, Inputs, Readout
 from denseuq.uncertainty.decomposition import entropy
+from denseuq.uncertainty.draws import Draw
 from denseuq.uncertainty.maps import Moments
 
 if TYPE_CHECKING:
@@ -60,17 +61,18 @@ class Taught(Distillation):
         super().__init__()
         self.heads = Heads(context.channels, context.objective.channels)
 
-    def _predict(self, model: "Model", inputs: Inputs) -> tuple[Tensor, Tensor, Tensor]:
-        features, output, (mean, variance, _) = model.plain_pass(inputs)
+    def _predict(self, model: "Model", inputs: Inputs) -> tuple[Draw, Tensor, Tensor]:
+        features, output, draw = model.plain_pass(inputs)
+        mean, variance = draw.value, draw.variance
         guess = entropy(mean, model.task.likelihood) if variance is None else variance.reshape(mean.shape[:3])
         log_guess = (guess + FAINTEST).log().float()
         log_total, log_epistemic = self.heads(inputs.image, features, model.objective.output_picture(output), log_guess)
-        return mean, log_total, log_epistemic
+        return draw, log_total, log_epistemic
 
     def moments(self, model: "Model", inputs: Inputs) -> Moments[Tensor]:
-        mean, log_total, log_epistemic = self._predict(model, inputs)
+        draw, log_total, log_epistemic = self._predict(model, inputs)
         total, epistemic = log_total.double().exp(), log_epistemic.double().exp()
-        return Moments(mean, total - epistemic, torch.zeros_like(total), epistemic)
+        return Moments(draw.value, total - epistemic, torch.zeros_like(total), epistemic, mask=draw.mask)
 
     def losses(self, model: "Model", batch: TrainingBatch) -> Terms:
         with torch.no_grad():

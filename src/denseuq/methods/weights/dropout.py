@@ -27,6 +27,8 @@ def dropout_mask(like: Tensor, batch: int, rate: float, generator: torch.Generat
 
 
 class Sampler(WeightSampler[DropoutWeights]):
+    is_random = True
+
     def training_features(self, features: Features) -> Features:
         return self._dropped(features, len(features.levels[0]), None)
 

@@ -15,6 +15,8 @@ from denseuq.networks.seam import Features
 
 
 class Sampler(WeightSampler[PluginWeights]):
+    is_random = True
+
     def __init__(self, settings: PluginWeights) -> None:
         super().__init__(settings)
         if not find_spec(settings.module):

@@ -15,6 +15,8 @@ Settings = TypeVar("Settings")
 class WeightSampler(Generic[Settings]):
     """Visits every head of every network once. A subclass perturbs what they are given."""
 
+    is_random = False  # whether a second round gives other draws
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
 

@@ -19,7 +19,7 @@ def conditions(work: Work, data: Dataset) -> dict[str, Statistics]:
 
     def measure(name: str, planes: Planes, target: Target) -> ImageStatistics:
         one_region = np.zeros(target.size, np.int32)
-        statistics = trial.scoring.measure_image(name, planes, target, one_region, ScoringOptions(brief=True))
+        statistics = trial.scoring.measure(name, planes, target, one_region, ScoringOptions(brief=True))
         return {key: value for key, value in statistics.items() if not key.startswith(UNUSED)}
 
     trial.measured(measure, trial.images[:1])  # so that the first timing includes no warm-up

@@ -30,7 +30,7 @@ class Trial:
 
     def briefly(self, options: ScoringOptions | None = None) -> Measure:
         brief = replace(options or ScoringOptions(), brief=True)
-        return lambda name, planes, target: self.scoring.measure_image(name, planes, target, None, brief)
+        return lambda name, planes, target: self.scoring.measure(name, planes, target, None, brief)
 
     def measured(self, measure: Measure, indices: Sequence[int] | None = None, *, timed: bool = False) -> Statistics:
         indices, names, watch = indices or self.images, self.data.prepared.names, Stopwatch()

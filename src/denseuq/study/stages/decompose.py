@@ -10,5 +10,7 @@ def run(work: Work) -> None:
         write_store(work.outputs["maps"], "maps") as maps,
     ):
         for index in progress(range(len(moments.names)), "decomposing", len(moments.names)):
-            maps.add(index, pack(unpack_moments(moments[index]).decompose()))
+            stored = moments[index]
+            samples = {"samples": stored["samples"]} if "samples" in stored else {}
+            maps.add(index, pack(unpack_moments(stored).decompose()) | samples)
         maps.header |= {key: moments.header[key] for key in ("names", "about", "measured")}

@@ -27,17 +27,24 @@ def run(work: Work) -> None:
         about = maps.header["about"] | work.params["about"]
 
         def measure(index: int) -> tuple[str, ImageStatistics]:
-            reference = references[index]
+            reference, stored = references[index], maps[index]
             target, regions = task.targets.unpack(reference), reference["regions"]
-            planes = planes_of(scoring.resize_maps(unpack_maps(maps[index]), target.size))
-            scored = scoring.measure_image(
-                names[index], planes | {"input": prepared[index]["image"]}, target, regions, options
+            planes = planes_of(scoring.resize_maps(unpack_maps(stored), target.size))
+            scored = scoring.measure(
+                names[index],
+                planes | {"input": prepared[index]["image"]},
+                target,
+                regions,
+                options,
+                stored.get("samples"),
             )
             return names[index], scored | maps.header["measured"][index]
 
         measured = progress(map_ahead(measure, range(len(names)), work.site.threads), "scoring", len(names))
         leaks = read_json(work.inputs["leaks"])
-        statistics = collect(measured).in_blocks(work.params["blocks"], {leak["test"] for leak in leaks})
+        groups = prepared.header.get("declared_groups")
+        statistics = collect(measured).in_blocks(work.params["blocks"], {leak["test"] for leak in leaks}, groups)
+        about |= {"groups": len(set(groups))} if groups else {}
         save_statistics(work.outputs["statistics"], {"clean": replace(statistics, about=about | {"leaks": leaks})})
 
         shown = sorted(pick(names, work.params["gallery"], "gallery"))

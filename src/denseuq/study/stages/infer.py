@@ -2,12 +2,12 @@ from denseuq.config.labels import Window
 from denseuq.data.store import write_store
 from denseuq.engine.distillation import agreement_with_teacher
 from denseuq.engine.runs import load_model, read_description
-from denseuq.engine.sampling import sample_dataset
+from denseuq.engine.sampling import sample_dataset, whole_samples_of_dataset
 from denseuq.errors import InputError
 from denseuq.study.job import Work
 from denseuq.study.stages.compute import dataset_for, device_for
 from denseuq.study.stages.sampled import Stopwatch, about_run
-from denseuq.uncertainty.maps import pack
+from denseuq.uncertainty.maps import SAMPLES, pack
 
 
 def run(work: Work) -> None:
@@ -22,6 +22,10 @@ def run(work: Work) -> None:
         sampled = watch.over(sample_dataset(model, data, range(len(names)), device, model.settings.seed))
         for index, moments in enumerate(sampled):
             store.add(index, pack(moments))
+        if data.prepared.header.get("several_annotators"):
+            drawn = whole_samples_of_dataset(model, data, range(len(names)), device, model.settings.seed, SAMPLES)
+            for index, samples in enumerate(drawn):
+                store.add(index, {"samples": samples})
         work.facts["seconds_per_image"] = round(watch.seconds / len(names), 6)
         # Statistics that only the model can give, which `evaluate` adds to its own.
         seed = model.settings.seed

@@ -16,6 +16,6 @@ def run(work: Work) -> None:
     rows = [["name", "split", "image_sha256", "target_sha256"]]
     for index, pair in enumerate(pairs):
         side = "test" if fraction is None else "validation" if index in held_out else "train"
-        rows.append([inert(pair.name), side, sha256_of(pair.image), hash_of(pair.target)])
+        rows.append([inert(pair.name), side, sha256_of(pair.image), " ".join(map(hash_of, pair.targets))])
     with atomic(work.outputs["manifest"]) as partial:
         partial.write_bytes(gzip.compress(csv_text(rows).encode(), mtime=0))

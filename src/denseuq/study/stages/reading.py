@@ -17,7 +17,7 @@ from denseuq.tasks.targets import Targets
 def folder_for(work: Work) -> DataFolder[Targets]:
     folder, task = work.inputs["data"], task_of(work.labels["task"], Labels.among(work.params))
     data = open_folder(_source(work), task.targets, _splits(work), work.params["limit"])
-    for file in (file for pair in data.pairs for file in (pair.image, file_of(pair.target))):
+    for file in (file_of(source) for pair in data.pairs for source in (pair.image, *pair.targets)):
         if not file.is_relative_to(folder):
             raise InputError(f"{folder}: a study hashes one folder per set; name one that holds {file.parent} too")
     return data

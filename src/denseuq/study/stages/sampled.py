@@ -15,6 +15,7 @@ def about_run(description: Description) -> dict[str, Any]:
         "training_images": description.training_images,
         "kinds": description.settings.method.kinds,
         "last_epoch": description.history[-1],
+        **({"homoscedastic": True} if description.settings.method.homoscedastic else {}),
     }
 
 

@@ -13,4 +13,5 @@ class Binary(Task):
         reporting="denseuq.tasks.binary.reporting:MaskReporting",
     )
     label_options = ("ignore_index", "ignore_colour", "foreground", "foreground_colours", "graded", "inverted")
-    own_settings = ("training.label_smoothing", "training.edge_weight")
+    own_settings = ("training.label_smoothing", "training.edge_weight", "training.probability_readout")
+    probability_readout = True

@@ -24,8 +24,20 @@ def _box(values: Tensor) -> Tensor:
 def edge_weights(target: TargetBatch, weight: float | None = None) -> Tensor:
     """w = 1 + 5 |box31(m) - m|, and 0 without a label. A neighbour without a label counts as like the pixel itself."""
     mask, labelled = target
+    if weight == 0:
+        return labelled
     around = _box(mask * labelled).addcmul_(_box(1 - labelled), mask)
     return around.sub_(mask).abs_().mul_(EDGE_WEIGHT if weight is None else weight).add_(1).mul_(labelled)
+
+
+def _structure_loss(output: Tensor, target: TargetBatch, pixel_loss: PixelLoss, training: Training) -> Tensor:
+    """Weighted cross-entropy plus weighted IoU, for each image."""
+    weights, mask, pixels = edge_weights(target, training.edge_weight), target.values, (-3, -2, -1)
+    cross_entropy = (weights * pixel_loss(output, mask)).sum(pixels) / weights.sum(pixels).clamp_min(1)
+    weighted = weights * torch.sigmoid(output)
+    intersection = (weighted * mask).sum(pixels)
+    union = weighted.sum(pixels) + (weights * mask).sum(pixels) - intersection
+    return cross_entropy + training.structure_weight * (1 - (intersection + 1) / (union + 1))
 
 
 class StructureLoss(Objective):
@@ -43,19 +55,19 @@ class StructureLoss(Objective):
         return lambda output, values: self.pixel_loss(output, values + share * (0.5 - values))
 
     def loss(self, output: Tensor, target: TargetBatch, pixel_loss: PixelLoss, training: Training) -> Tensor:
-        """Weighted cross-entropy plus weighted IoU."""
-        weights, mask, pixels = edge_weights(target, training.edge_weight), target.values, (1, 2, 3)
-        cross_entropy = (weights * pixel_loss(output, mask)).sum(pixels) / weights.sum(pixels).clamp_min(1)
-        weighted = weights * torch.sigmoid(output)
-        intersection = (weighted * mask).sum(pixels)
-        union = weighted.sum(pixels) + (weights * mask).sum(pixels) - intersection
-        return (cross_entropy + training.structure_weight * (1 - (intersection + 1) / (union + 1))).mean()
+        return _structure_loss(output, target, pixel_loss, training).mean()
+
+    def image_losses(self, outputs: Tensor, target: TargetBatch, training: Training) -> Tensor:
+        return _structure_loss(outputs, target, self.chosen_pixel_loss(training), training)
 
     def output_picture(self, output: Tensor) -> Tensor:
         return torch.sigmoid(output)
 
     def prediction(self, output: Tensor, variance: Tensor | None = None) -> Draw:
         return Draw(torch.sigmoid(under_noise(output, variance)[:, 0]))
+
+    def sample_of(self, output: Tensor) -> Tensor:
+        return output[:, 0] > 0
 
     def checked_module_output(self, output: Tensor) -> Tensor:
         logit = output.diff(dim=1) if output.shape[1] == 2 else output  # background and object

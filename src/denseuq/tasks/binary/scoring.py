@@ -10,6 +10,7 @@ from denseuq.data.findings import Findings
 from denseuq.data.images import Size, resize
 from denseuq.data.target import Target, filled_from_labelled
 from denseuq.errors import InputError
+from denseuq.metrics.annotators import annotator_scores
 from denseuq.metrics.calibration import calibration_scores, calibration_sums
 from denseuq.metrics.location import location_scores
 from denseuq.metrics.overlap import certain_precision_sums, overlap_scores, overlap_sums
@@ -19,9 +20,15 @@ from denseuq.metrics.uncertainty_scores import judged_among, levels, map_scores
 from denseuq.tasks.binary.predictions import mask_reader
 from denseuq.tasks.binary.targets import MaskTargets
 from denseuq.tasks.scoring import Predictions, Scoring, ScoringOptions
-from denseuq.tasks.segmentation import SMALLEST_EXTENT, judge_entropies, outline_length, resized_entropies
+from denseuq.tasks.segmentation import (
+    SMALLEST_EXTENT,
+    judge_disagreement,
+    judge_entropies,
+    outline_length,
+    resized_entropies,
+)
 from denseuq.tasks.targets import Targets
-from denseuq.uncertainty.maps import Maps, Planes, entropy_bits
+from denseuq.uncertainty.maps import Maps, Planes, entropy_bits, prediction_in
 
 UNLABELLED_GREY = 128
 
@@ -32,7 +39,8 @@ class MaskScoring(Scoring):
     review_score = "total_per_area"
 
     def resize_maps(self, maps: Maps[np.ndarray], size: Size) -> Maps[np.ndarray]:
-        return resized_entropies(maps, resize(maps.mean, size).clip(0, 1), entropy_bits, most_bits=1)
+        mask = None if maps.mask is None else resize(maps.mask, size).clip(0, 1)
+        return resized_entropies(maps, resize(maps.mean, size).clip(0, 1), mask, entropy_bits, most_bits=1)
 
     def to_image(self, mean: np.ndarray) -> np.ndarray:
         return np.rint(mean * 255).astype(np.uint8)
@@ -55,15 +63,18 @@ class MaskScoring(Scoring):
     def measure_image(
         self, name: str, planes: Planes, target: Target, regions: np.ndarray | None, options: ScoringOptions
     ) -> ImageStatistics:
-        if planes["mean"].ndim != 2 or not 0 <= planes["mean"].min() <= planes["mean"].max() <= 1:
-            raise InputError("`mean` must be (height, width) probabilities between 0 and 1")
+        for key in (key for key in ("mean", "mask") if key in planes):
+            if planes[key].ndim != 2 or not 0 <= planes[key].min() <= planes[key].max() <= 1:
+                raise InputError(f"`{key}` must be (height, width) probabilities between 0 and 1")
         grey, labelled = target.only()
         resized = {key: resize(plane, target.size) for key, plane in planes.items() if key != "input"}
         planes = filled_from_labelled(resized | {"truth": grey > 128}, labelled)
         mean, mask, maps = planes["mean"].clip(0, 1), planes["truth"], judged_among(planes)
 
         def sums_of(p: np.ndarray, brief: bool) -> ImageStatistics:
-            return self.accuracy_sums(p, mask, labelled, brief) | calibration_sums(p[labelled], mask[labelled])
+            """No calibrator changes a mask that has a readout of its own."""
+            accuracy = self.accuracy_sums(planes["mask"].clip(0, 1) if "mask" in planes else p, mask, labelled, brief)
+            return accuracy | calibration_sums(p[labelled], mask[labelled])
 
         statistics = sums_of(mean, options.brief) | {"scored": float(labelled.any())}
         for calibrator in options.calibration.names:
@@ -73,7 +84,7 @@ class MaskScoring(Scoring):
             statistics |= levels({key: plane[labelled] for key, plane in maps.items()})
             statistics |= as_statistics(self.image_scores(planes))
         if maps and regions is not None:
-            predicted = mean > 0.5
+            predicted = prediction_in(planes) > 0.5
             if "total" in maps:
                 statistics |= certain_precision_sums(predicted[labelled], mask[labelled], maps["total"][labelled])
             statistics |= judge_entropies(
@@ -81,11 +92,20 @@ class MaskScoring(Scoring):
             )
         return statistics
 
+    def disagreement(self, planes: Planes, target: Target, samples: np.ndarray | None) -> ImageStatistics:
+        if samples is not None and (samples.ndim != 3 or not 0 <= samples.min() <= samples.max() <= 1):
+            raise InputError("`samples` must be shaped (samples, height, width), and hold masks of 0 and 1")
+        drawn = None if samples is None else (samples > 0.5).view(np.uint8)
+        predicted = resize(prediction_in(planes), target.size) > 0.5
+        masks = Target((target.values > 128).view(np.uint8), target.labelled)
+        return judge_disagreement(planes, predicted, masks, drawn, background=0)
+
     def image_scores(self, planes: Planes) -> dict[str, float]:
         """The object's area and outline are measured with the image as a unit square."""
-        predicted = planes["mean"] > 0.5
+        predicted = prediction_in(planes) > 0.5
         extents = {"area": predicted.mean() + SMALLEST_EXTENT, "outline": outline_length(predicted)}
         return pooled(judged_among(planes), extents) | {"control_size": float(predicted.mean())}
 
     def summarise(self, sums: Sums) -> dict[str, np.ndarray]:
-        return overlap_scores(sums) | calibration_scores(sums) | location_scores(sums) | map_scores(sums)
+        scores = overlap_scores(sums) | calibration_scores(sums) | location_scores(sums)
+        return scores | map_scores(sums) | annotator_scores(sums)

@@ -17,7 +17,8 @@ class Multiclass(Task):
         reporting="denseuq.tasks.multiclass.reporting:ClassReporting",
     )
     label_options = ("num_classes", "ignore_index", "ignore_colour", "class_names", "class_colours")
-    own_settings = ("training.label_smoothing",)
+    own_settings = ("training.label_smoothing", "training.probability_readout")
+    probability_readout = True
 
     @property
     def channels(self) -> int:

@@ -72,6 +72,9 @@ class ClassLoss(Objective):
     def prediction(self, output: Tensor, variance: Tensor | None = None) -> Draw:
         return Draw(under_noise(output, variance).softmax(CLASS_AXIS).movedim(CLASS_AXIS, -1))
 
+    def sample_of(self, output: Tensor) -> Tensor:
+        return output.max(CLASS_AXIS).indices.to(torch.uint8 if output.shape[CLASS_AXIS] <= 256 else torch.int16)
+
     def checked_module_output(self, output: Tensor) -> Tensor:
         """Its channels say how many classes there are, unless the task does."""
         if output.shape[1] < 2:

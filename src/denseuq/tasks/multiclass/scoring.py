@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from denseuq.data.findings import Findings
 from denseuq.data.images import Size, resize, resize_channels
 from denseuq.data.target import Target, filled_from_labelled
 from denseuq.errors import InputError
+from denseuq.metrics.annotators import annotator_scores
 from denseuq.metrics.calibration import calibration_scores, top_label_sums
 from denseuq.metrics.classes import class_scores, class_sums
 from denseuq.metrics.location import location_scores
@@ -21,25 +23,38 @@ from denseuq.tasks.multiclass.classes import class_names, palette
 from denseuq.tasks.multiclass.predictions import class_reader
 from denseuq.tasks.multiclass.targets import ClassTargets, compact
 from denseuq.tasks.scoring import Legend, Predictions, Scoring, ScoringOptions
-from denseuq.tasks.segmentation import judge_entropies, outline_length, resized_entropies
+from denseuq.tasks.segmentation import judge_disagreement, judge_entropies, outline_length, resized_entropies
 from denseuq.tasks.targets import Targets
-from denseuq.uncertainty.maps import Maps, Planes, class_entropy_bits, sums_to_one
+from denseuq.uncertainty.maps import Maps, Planes, class_entropy_bits, prediction_in, sums_to_one
 
 
 class ClassScoring(Scoring):
-    """A `mean` holds (height, width, classes) probabilities or, if it was read from an image, class numbers."""
+    """A `mean` holds (height, width, classes) probabilities or, if it was read from an image, class numbers.
+
+    So does a `mask`, which becomes class numbers once it has its last size.
+    """
 
     unit = "bits"
     accuracy = "image_accuracy"
 
     def resize_maps(self, maps: Maps[np.ndarray], size: Size) -> Maps[np.ndarray]:
+        mask = None if maps.mask is None else self._classes_at(maps.mask, size)
         if maps.total.shape == tuple(size):
-            return maps
+            return replace(maps, mask=mask)
         mean = resize_channels(maps.mean, size)
-        return resized_entropies(maps, mean, class_entropy_bits, math.log2(self.task.channels))
+        return resized_entropies(maps, mean, mask, class_entropy_bits, math.log2(self.task.channels))
 
     def to_image(self, mean: np.ndarray) -> np.ndarray:
         return mean if mean.ndim == 2 else compact(mean.argmax(2), self.task.channels)
+
+    def _classes_at(self, values: np.ndarray, size: Size) -> np.ndarray:
+        """From probabilities, or from class numbers in any type."""
+        classes = self.task.channels
+        if values.shape[2:] == (classes,):
+            return self.to_image(resize_channels(values, size))
+        if values.ndim != 2 or not 0 <= values.min() <= values.max() < classes or (values % 1).any():
+            raise InputError(f"a `mask`, and each of the `samples`, must hold class numbers from 0 to {classes - 1}")
+        return compact(resize(values.astype(np.int32), size, nearest=True), classes)
 
     def predictions(
         self, paths: Sequence[Path], targets: Targets, options: ScoringOptions, findings: Findings
@@ -55,7 +70,7 @@ class ClassScoring(Scoring):
         return [(name, tuple(colours[number])) for number, name in class_names(self.task).items()]
 
     def for_gallery(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        return arrays | {"mean": self.to_image(arrays["mean"])}
+        return arrays | {key: self.to_image(arrays[key]) for key in ("mean", "mask") if key in arrays}
 
     def measure_image(
         self, name: str, planes: Planes, target: Target, regions: np.ndarray | None, options: ScoringOptions
@@ -63,15 +78,16 @@ class ClassScoring(Scoring):
         true, labelled = target.only()
         planes = filled_from_labelled(self._checked(planes, target) | {"truth": true}, labelled)
         mean, true, maps = planes["mean"], planes["truth"], judged_among(planes)
-        predicted, scored = self.to_image(mean), {"scored": float(labelled.any())}
+        likeliest, scored = self.to_image(mean), {"scored": float(labelled.any())}
+        predicted = planes.get("mask", likeliest)
         # No calibrator changes the likeliest class.
         accuracy = class_sums(predicted[labelled], true[labelled], self.task.channels) | scored
         if mean.ndim == 2:
             return accuracy
-        statistics = accuracy | top_label_sums(mean, predicted, true, labelled)
+        statistics = accuracy | top_label_sums(mean, likeliest, true, labelled)
         for calibrator in options.calibration.names:
             p = CategoricalCalibrators().probabilities(options.calibration, calibrator, planes)
-            statistics |= calibrated(calibrator, top_label_sums(p, predicted, true, labelled))
+            statistics |= calibrated(calibrator, top_label_sums(p, likeliest, true, labelled))
         if options.brief:
             statistics |= levels({key: plane[labelled] for key, plane in maps.items()})
             statistics |= as_statistics(self.image_scores(planes))
@@ -97,12 +113,18 @@ class ClassScoring(Scoring):
         maps = judged_among(planes)
         if any(plane.ndim != 2 for plane in maps.values()):
             raise InputError("each map must have one value per pixel, and none per class")
-        return {"mean": resize_channels(mean, target.size)} | {k: resize(p, target.size) for k, p in maps.items()}
+        resized = {"mean": resize_channels(mean, target.size)} | {k: resize(p, target.size) for k, p in maps.items()}
+        return resized | ({"mask": self._classes_at(planes["mask"], target.size)} if "mask" in planes else {})
+
+    def disagreement(self, planes: Planes, target: Target, samples: np.ndarray | None) -> ImageStatistics:
+        drawn = None if samples is None else np.stack([self._classes_at(sample, target.size) for sample in samples])
+        predicted = self.to_image(prediction_in(self._checked(planes, target)))
+        return judge_disagreement(planes, predicted, target, drawn)
 
     def image_scores(self, planes: Planes) -> dict[str, float]:
-        outline = outline_length(self.to_image(planes["mean"]))
+        outline = outline_length(self.to_image(prediction_in(planes)))
         return pooled(judged_among(planes), {"outline": outline}) | {"control_outline": outline}
 
     def summarise(self, sums: Sums) -> dict[str, np.ndarray]:
         scores = class_scores(sums, list(class_names(self.task))) | calibration_scores(sums)
-        return scores | location_scores(sums) | map_scores(sums) | kept_precision_scores(sums)
+        return scores | location_scores(sums) | map_scores(sums) | kept_precision_scores(sums) | annotator_scores(sums)

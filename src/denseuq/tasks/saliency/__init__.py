@@ -8,3 +8,4 @@ class Saliency(Binary):
         scoring="denseuq.tasks.saliency.scoring:SaliencyScoring",
         reporting="denseuq.tasks.saliency.reporting:SaliencyReporting",
     )
+    probability_readout = False  # the paper's loss, unless a recipe asks

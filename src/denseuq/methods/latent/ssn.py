@@ -1,0 +1,17 @@
+"""The stochastic segmentation network (Monteiro et al., 2020): an image's logits are one Gaussian of low rank."""
+
+import torch
+from torch import Tensor
+
+from denseuq.config.method import Ssn
+from denseuq.methods.latent.base import Fit, resampled
+from denseuq.methods.latent.one_pass import OnePassLatent
+from denseuq.methods.passes import Terms, TrainingBatch
+from denseuq.networks.seam import Features
+
+
+class Latent(OnePassLatent[Ssn]):
+    def posterior(self, features: Features, batch: TrainingBatch, fit: Fit) -> tuple[Tensor, Terms]:
+        """One sample, drawn by its likelihood. On average its gradient is that of the log of their mean likelihood."""
+        zs = torch.randn(self.settings.samples, len(batch.indices), self.settings.size, device=batch.indices.device)
+        return resampled(zs, -self.settings.evidence * fit.each(zs)), {}

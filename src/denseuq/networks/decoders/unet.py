@@ -1,0 +1,40 @@
+"""The expanding half of a small U-Net. Each level is added to the path, and each cell of the last gives 2x2 pixels."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from denseuq.config.recipe import UnetDecoder
+from denseuq.networks.layers import UNET_WIDTHS, convolution, resized
+from denseuq.networks.seam import Decode, Features, Head, Readout, joined
+
+
+class Decoder(Head):
+    takes_many_draws = True
+
+    def __init__(self, settings: UnetDecoder, channels: Sequence[int], outputs: int, latent: int) -> None:
+        super().__init__()
+        widths = [round(settings.width * factor) for factor in UNET_WIDTHS]
+        self.adapters = nn.ModuleList(
+            nn.Identity() if count == width else nn.Conv2d(count, width, 1)
+            for count, width in zip(channels, widths, strict=True)
+        )
+        self.latent = nn.Linear(latent, widths[-1], bias=False) if latent else None
+        self.blocks = nn.ModuleList(convolution(width, width) for width in widths)
+        self.narrow = nn.ModuleList(nn.Conv2d(deeper, width, 1) for width, deeper in pairwise(widths))
+        self.readout = Readout(widths[0], 4 * outputs)
+
+    def bind(self, features: Features) -> Decode:
+        *sides, deepest = (adapt(level) for adapt, level in zip(self.adapters, features.levels, strict=True))
+
+        def decode(z: Tensor | None) -> list[Tensor]:
+            path = deepest if self.latent is None or z is None else joined(self.latent(z)[..., None, None], deepest)
+            path = path + self.blocks[-1](path)
+            for index, side in reversed(list(enumerate(sides))):
+                path = joined(F.interpolate(self.narrow[index](path), side.shape[-2:]), side)
+                path = path + self.blocks[index](path)
+            return [resized(F.pixel_shuffle(self.readout(path), 2), features.size)]
+
+        return decode
