@@ -146,8 +146,8 @@ methods:
   homoscedastic: {weights: {kind: dropout, rate: 0.3, draws: 10}, noise: {kind: logit_noise, homoscedastic: true}}
   logit_noise_homoscedastic: {weights: {kind: point}, noise: {kind: logit_noise, homoscedastic: true}}
   dual_head_homoscedastic: {weights: {kind: point}, noise: {kind: attenuation, temperature: paper, homoscedastic: true}}
-  # base with one readout, whose probability comes from the structure loss, as in the paper.
-  base_paper_loss: {weights: {kind: point}, training: {probability_readout: false}}
+  # base with one readout, whose probability comes from the structure loss, as in the paper. It is for masks.
+  base_paper_loss: {weights: {kind: point}, training: {probability_readout: false, edge_weight: 5}}
   # Section 5.1: training on smoothed masks.
   smoothed: {weights: {kind: point}, training: {label_smoothing: 0.02}}
 

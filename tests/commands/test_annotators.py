@@ -101,6 +101,13 @@ def test_any_models_samples_are_scored(tmp_path, caplog):
             scored(tmp_path / "out", tmp_path / "data")
 
 
+def test_the_photographs_of_another_layout_are_no_annotator(tmp_path):
+    for folder in "data/images", "data/truth", "out":
+        save(tmp_path / folder / "0.png", stripe(8))
+    with pytest.raises(InputError, match="has no target"):
+        scored(tmp_path / "out", tmp_path / "data")
+
+
 @pytest.mark.parametrize(("task", "method"), [("binary", "ssn"), ("multiclass", "mixture"), ("depth", "md")])
 def test_from_a_folder_of_annotators_to_samples_and_their_scores(scenes_for, tmp_path, task, method):
     data, out = tmp_path / "data", tmp_path / "out"

@@ -85,7 +85,7 @@ FOR_EACH_LOSS = (
 # And these hold each way in which a method touches a network: features, z, an extra output, and views.
 FOR_EACH_NETWORK = ("bcvae", "kendall_gal", "tta", "distilled")
 CASES = [
-    *product([("multiclass", "")], METHODS),
+    *((("binary" if method == "base_paper_loss" else "multiclass", ""), method) for method in METHODS),
     *product([("binary", ""), ("depth", ""), ("deblur", "")], FOR_EACH_LOSS),
     *product([("sod", "frozen"), *(("deblur", name) for name in NETWORKS)], FOR_EACH_NETWORK),
 ]

@@ -1,4 +1,4 @@
-"""What the methods learn on scenes whose second object is labelled half of the time."""
+"""What the methods learn on scenes whose second object is labelled only some of the time, by default half."""
 
 import functools
 
@@ -12,15 +12,15 @@ from denseuq.config.study import Scenes
 from denseuq.data.scenes import write_scenes
 from denseuq.engine.device import Device
 from denseuq.engine.runs import load_model, save_run
-from denseuq.engine.sampling import sample
+from denseuq.engine.sampling import sample, whole_samples
 from denseuq.engine.training import train
 
 pytestmark = pytest.mark.learning
 CPU = Device(torch.device("cpu"), bfloat16=False)
 
 
-def prepared_scenes(folder, count, seed, targets="targets"):
-    write_scenes(Scenes(count=count, seed=seed, side=48, ambiguous=1), folder / "scenes")
+def prepared_scenes(folder, count, seed, targets="targets", rate=0.5):
+    write_scenes(Scenes(count=count, seed=seed, side=48, ambiguous=1, label_rate=rate), folder / "scenes")
     for path in (folder / "scenes" / targets).iterdir():
         path.replace(folder / "scenes/targets" / path.name)
     (folder / "scenes/dataset.yaml").write_text("graded: true")
@@ -35,9 +35,7 @@ def learnt(tmp_path_factory):
 
     @functools.cache
     def run(method, *changes):
-        # A Langevin chain moves once an epoch. After six, rounding still decides how many scenes get both readings.
-        epochs = 10 if method in ("abp", "ebm") else 6
-        settings = small_runs(method, "training.batch_size=8", *changes, epochs=epochs)[-1]
+        settings = small_runs(method, "training.batch_size=8", *changes, epochs=6)[-1]
         source = run(settings.method.of) if settings.method.of else None
         out = tmp_path_factory.mktemp("run") / method
         with dataset(prepared) as data:
@@ -63,12 +61,29 @@ def readings(model, unseen):
     """(draws, scenes): the share of the ambiguous object that each draw calls foreground."""
     inputs, truth = unseen
     ambiguous = (truth - 0.5).abs() < 0.01
-    with torch.no_grad():
-        drawn = torch.stack([draw.value for seed in range(6) for row in model.draws(inputs, seed) for draw in row])
-    return ((drawn > 0.5) & ambiguous).sum((2, 3)) / ambiguous.sum((1, 2))
+    drawn = torch.tensor(whole_samples(model, inputs, CPU, 0, 16)).transpose(0, 1)
+    return (drawn & ambiguous).sum((2, 3)) / ambiguous.sum((1, 2))
 
 
-@pytest.mark.parametrize("method", ["cvae", "abp", "ebm"])
+@pytest.mark.parametrize(("rate", "distorted"), [(0.1, False), (0.3, True), (0.5, True), (0.8, True)])
+def test_base_predicts_the_label_rate_and_under_the_papers_loss_it_does_not(tmp_path, unseen, rate, distorted):
+    inputs, truth = unseen
+
+    def predicted(method):
+        (settings,) = small_runs(method, "training={batch_size: 8, structure_weight: 4}", epochs=6)
+        save_run(train(settings, data, None, CPU), tmp_path / method)
+        return (
+            stacked(CPU.place(load_model(tmp_path / method)), inputs, "mean")[(truth - 0.5).abs() < 0.01].mean().item()
+        )
+
+    with dataset(prepared_scenes(tmp_path, 640, seed=1, rate=rate)) as data:
+        found = predicted("base"), predicted("base_paper_loss")
+    print(rate, found)
+    assert found[0] == pytest.approx(rate, abs=0.08)
+    assert not distorted or abs(found[1] - rate) > 0.15
+
+
+@pytest.mark.parametrize("method", ["cvae", "cgan", "abp", "ebm", "ssn", "mixture"])
 def test_a_latent_model_samples_both_whole_readings(learnt, unseen, method):
     model, (inputs, truth) = learnt(method), unseen
     shares = readings(model, unseen)

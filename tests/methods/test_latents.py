@@ -47,6 +47,12 @@ def test_stratified_draws_have_exact_moments_and_one_in_each_interval(count):
     torch.testing.assert_close(covariance[:free, :free], torch.eye(free))
 
 
+def test_many_stratified_draws_are_normal_in_every_column():
+    for seed in range(20):
+        points = stratified_normal(256, 10, seeded(seed))
+        assert points.abs().max() < 4.5 and (points.pow(4).mean(0) - 3).abs().max() < 0.6
+
+
 def test_stratified_draws_follow_the_direction_that_the_decoder_responds_to():
     model, direction = model_of("abp", "network.decoder={kind: unet, width: 4}").eval(), torch.randn(8)
     weight = model.networks[0].heads[0].latent.weight
@@ -61,7 +67,9 @@ def test_stratified_draws_of_an_energy_prior_are_quantiles_of_that_prior():
     latent = model_of("ebm", "method.latent={prior_steps: 100, prior_step_size: 0.3}").latent
     latent.energy.forward = lambda z: -2 * z[:, :1]  # which shifts a standard normal by 2
     first = torch.cat(list(latent.priors(features_of(1), 5, seeded(0))))[:, 0]
-    assert first.sort().values.tolist() == pytest.approx(norm.ppf([0.1, 0.3, 0.5, 0.7, 0.9]) + 2, abs=0.25)
+    middles = norm.ppf([0.1, 0.3, 0.5, 0.7, 0.9])
+    assert first.sort().values.tolist() == pytest.approx(middles / middles.std() + 2, abs=0.25)
+    assert first.std(correction=0).item() == pytest.approx(1, abs=0.08)
 
 
 def test_resampling_follows_the_weights():

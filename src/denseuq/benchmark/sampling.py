@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import repeat
 
 import numpy as np
 import torch
@@ -29,9 +30,11 @@ def plain_loop(model: ConfiguredModel, image: Tensor) -> Maps[np.ndarray]:
     masks, noise = (torch.Generator(image.device).manual_seed(seed) for seed in (SEED, SEED ^ LATENT_STREAM))
 
     def draws() -> Iterator[Draw]:
+        zs = None
         for _ in range(DRAWS):
             features = network.features(Inputs(image))
-            z = model.latent.prior(features, noise) if model.latent else None
+            zs = zs or (model.latent.priors(features, DRAWS, noise) if model.latent else repeat(None))
+            z = next(zs)
             yield model.objective.prediction(
                 network.heads[0](next(model.weights.sampled_features(features, masks)), z)[0]
             )

@@ -20,8 +20,8 @@ from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.seam import Inputs, Readout
 from denseuq.tasks.registry import TIMED
 
-# The `paper` recipe, with MiDaS's own decoder and a smaller image.
-PLAIN = {"network": {"size": [352, 352], "decoder": {"dilations": [1]}}}
+# The `paper` recipe, with MiDaS's own decoder, the small latent encoders and a smaller image.
+PLAIN = {"network": {"size": [352, 352], "decoder": {"dilations": [1]}, "latent_networks": "small"}}
 RESNET_50 = EncoderIdentity(
     name="ResNet-50",
     revision="",

@@ -8,7 +8,7 @@ from denseuq.data.annotators import annotator_folders, match_annotators
 from denseuq.data.coco import CocoImage
 from denseuq.data.coco_layout import coco_images, photograph_of
 from denseuq.data.findings import Findings
-from denseuq.data.layouts import layout_of, listed_targets
+from denseuq.data.layouts import SIDE_BY_SIDE, layout_of, listed_targets
 from denseuq.data.other_formats import conversion_advice
 from denseuq.data.pairs import ARRAY, IMAGE_SUFFIXES, ByStem, Pair, by_stem, list_files, match
 from denseuq.data.sources import Source
@@ -20,9 +20,7 @@ def scored_pairs(predictions: Path, targets: Path, mask_suffix: str | None, find
     files = by_stem(list_files(predictions, suffixes=IMAGE_SUFFIXES | {".npz"}))
     if not files:
         raise conversion_advice([predictions]) or InputError(f"{predictions}: holds no .npz, .npy or image files")
-    sides = layout_of(targets)
-    folders = annotator_folders(sides[1] if sides else targets)
-    annotators = {folder.name: listed_targets(folder, files, mask_suffix, findings) for folder in folders}
+    annotators = {folder.name: listed_targets(folder, files, mask_suffix, findings) for folder in _annotators(targets)}
     found = {} if annotators else _targets(targets, files, mask_suffix, findings)
     chosen: ByStem = {}
     listed = list_files(predictions, set(found).union(*annotators.values()), IMAGE_SUFFIXES | {".npz"})
@@ -33,6 +31,14 @@ def scored_pairs(predictions: Path, targets: Path, mask_suffix: str | None, find
     if annotators:
         return match_annotators(chosen, annotators, findings, "prediction")
     return match(chosen, found, findings, "prediction")
+
+
+def _annotators(path: Path) -> list[Path]:
+    """A folder that holds the photographs too is a data folder in another layout."""
+    sides = layout_of(path)
+    folders = annotator_folders(sides[1] if sides else path)
+    has_photographs = any(folder.name.lower() == images.lower() for folder in folders for images, _ in SIDE_BY_SIDE)
+    return [] if not folders or has_photographs or coco_images(path) else folders
 
 
 def _targets(path: Path, stems: ByStem, mask_suffix: str | None, findings: Findings) -> Mapping[str, Sequence[Source]]:

@@ -15,6 +15,8 @@ from denseuq.config.study import Arm, Folder, Scenes, Scoring, Study
 from denseuq.errors import InputError, unknown
 from denseuq.tasks.registry import known_task, task_of
 
+OF_SOME_TASKS = {"label_smoothing", "edge_weight"}
+
 
 class Params(Section):
     study: Name
@@ -103,7 +105,10 @@ class Params(Section):
             raise InputError(f"datasets.{name}: that name is taken under `scenes`")
         task, arms = next(iter(self.studies[self.study].tasks.items()))
         for name, method in self.methods.items():
-            if task_of(task).likelihood != "gaussian" or "label_smoothing" not in (method.training or ()):
+            # A method may be for other tasks than this one.
+            if all(
+                f"training.{key}" in task_of(task).own_settings for key in OF_SOME_TASKS & {*(method.training or ())}
+            ):
                 self.run(self.recipe, task, name, 0, arms[0].variant)
         if self.claims.method not in self.methods:
             raise InputError(f"claims.method: {unknown('method', self.claims.method, self.methods)}")

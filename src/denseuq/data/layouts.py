@@ -83,7 +83,7 @@ def is_laid_out(path: Path) -> bool:
 def find_pairs(path: Path, mask_suffix: str | None = None) -> tuple[list[Pair], Findings]:
     """`path` is a folder, one of the lists in it, or a COCO file."""
     findings, sides = Findings(), layout_of(path)
-    if sides and (list_files(sides[1]) or (list_files(sides[0]) and annotator_folders(sides[1]))):
+    if sides and list_files(sides[1]):
         pairs = _side_by_side(*sides, mask_suffix, findings)
     elif lists := _lists(path):
         if len(lists) > 1:

@@ -30,7 +30,8 @@ def calibrate(run: Path, data: Dataset, device: Device, out: Path) -> None:
         name, planes, target = names[index], planes_of(moments.decompose()), data.target(index)
         if target.labelled.any():
             measured.append((name, scoring.measure(name, planes, target, None, ScoringOptions(brief=True))))
-            samples += [calibrators.sample(planes, annotator, rng) for annotator in target.each()]
+            each = [calibrators.sample(planes, annotator, rng) for annotator in target.each()]
+            samples.append({key: np.concatenate([one[key] for one in each]) for key in each[0]})
 
     fitted, review_score = Calibration(), None
     if samples:

@@ -24,11 +24,11 @@ class Fit(ABC):
 
     @abstractmethod
     def total(self, z: Tensor) -> Tensor:
-        """The task's loss, summed over the batch."""
+        """The loss of all readouts, summed over the batch."""
 
     @abstractmethod
     def each(self, zs: Tensor) -> Tensor:
-        """The task's loss of each draw for each image, with no gradient."""
+        """The loss of the mask alone, of each draw for each image, with no gradient."""
 
     @abstractmethod
     def mask(self, z: Tensor) -> Tensor:
@@ -82,7 +82,7 @@ class LatentModel(nn.Module, Generic[Settings]):
 
     def priors(self, features: Features, count: int, generator: torch.Generator) -> Iterator[Tensor]:
         """Equally likely draws, for prediction."""
-        if self.settings.stratified:
+        if self.settings.stratified and count > 1:
             return iter(self.stratified_priors(features, count, generator))
         return (self.prior(features, generator) for _ in range(count))
 

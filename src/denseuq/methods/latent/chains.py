@@ -17,7 +17,7 @@ def run_chain(
     """The end point and the drift, from one of (candidates, batch, size) starts.
 
     A few steps cannot cross from one whole reading of an image to another, since a sure output has no gradient.
-    Drawing the start by its likelihood can, and leaves the posterior as it is.
+    Drawing the start by the likelihood of its mask can.
     """
 
     def energy(z: Tensor) -> Tensor:

@@ -42,8 +42,12 @@ class Latent(LatentModel[EnergyPrior]):
         """Many chains cost little. Sorted along the main direction, the middle one of each stretch is taken."""
         start = torch.randn(count * CHAINS_PER_DRAW, self.settings.size, generator=generator, device=generator.device)
         ends = self._chains(start, generator, shared=False)
-        middles = (ends * self.directions[0]).sum(1).argsort()[CHAINS_PER_DRAW // 2 :: CHAINS_PER_DRAW]
-        return self.from_normal(features, ends[middles.sort().values])
+        along = (ends * self.directions[0]).sum(1)
+        middles = along.argsort()[CHAINS_PER_DRAW // 2 :: CHAINS_PER_DRAW].sort().values
+        # The middles lie closer together than all the chains do.
+        offsets = along[middles] - along.mean()
+        widening = offsets * (along.std(correction=0) / offsets.square().mean().sqrt() - 1)
+        return self.from_normal(features, ends[middles] + widening[:, None] * self.directions[0])
 
     def posterior(self, features: Features, batch: TrainingBatch, fit: Fit) -> tuple[Tensor, Terms]:
         settings = self.settings

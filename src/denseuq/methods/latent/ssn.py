@@ -12,6 +12,6 @@ from denseuq.networks.seam import Features
 
 class Latent(OnePassLatent[Ssn]):
     def posterior(self, features: Features, batch: TrainingBatch, fit: Fit) -> tuple[Tensor, Terms]:
-        """One sample, drawn by its likelihood. On average its gradient is that of the log of their mean likelihood."""
+        """One sample, drawn by its likelihood. On average its mask has the gradient of their log mean likelihood."""
         zs = torch.randn(self.settings.samples, len(batch.indices), self.settings.size, device=batch.indices.device)
         return resampled(zs, -self.settings.evidence * fit.each(zs)), {}

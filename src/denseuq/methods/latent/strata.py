@@ -7,20 +7,15 @@ GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 def stratified_normal(count: int, size: int, generator: torch.Generator) -> Tensor:
-    """(count, size) points of a standard normal. The first column is covered best.
+    """(count, size) points of a standard normal, for a count of two or more. The first columns are covered best.
 
     Each column takes the middle of each of `count` equally likely intervals once. The columns are then made
     uncorrelated and of unit variance, as far as there are points for that.
     """
-    if count == 1:
-        return torch.randn(1, size, generator=generator, device=generator.device)
-    device = generator.device
-    # Steps of irrational lengths around a circle spread each column evenly over the first, as shuffling would not.
-    steps = GOLDEN_RATIO * torch.arange(size, device=device).sqrt()
-    places = torch.arange(count, device=device)[:, None] * steps + torch.rand(size, generator=generator, device=device)
-    ranks = (
-        places.frac().argsort(dim=0, stable=True).argsort(0)[torch.randperm(count, generator=generator, device=device)]
-    )
+    places = torch.rand(count, size, generator=generator, device=generator.device)
+    if size > 1:  # golden steps around a circle spread the second column over the first more evenly than chance would
+        places[:, 1] = (places[0, 1] + GOLDEN_RATIO * places[:, 0].argsort().argsort()).frac()
+    ranks = places.argsort(0).argsort(0)
     points = torch.special.ndtri((ranks + 0.5) / count)
     # A column of ones comes first, so that all the others keep a mean of zero.
     q, r = torch.linalg.qr(torch.cat([torch.ones_like(points[:, :1]), points], 1))
