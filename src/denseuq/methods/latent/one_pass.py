@@ -12,6 +12,11 @@ from denseuq.methods.passes import Pass
 class OnePassLatent(LatentModel[Settings]):
     """The network gives a centre, and an offset from it for each number of z."""
 
+    @property
+    def gain(self) -> float:
+        """On the offsets."""
+        return self.objective.langevin_unit
+
     def bind(self, drawn: Pass) -> Pass:
         whole, *early = drawn.decode(None)
         parts = whole.float().unflatten(1, (1 + self.settings.size, -1))
@@ -19,7 +24,7 @@ class OnePassLatent(LatentModel[Settings]):
 
         def decode(z: Tensor | None) -> list[Tensor]:
             assert z is not None
-            weights = self.objective.langevin_unit * z.float().unflatten(0, (-1, len(whole))).transpose(0, 1)
+            weights = self.gain * z.float().unflatten(0, (-1, len(whole))).transpose(0, 1)
             with torch.autocast(z.device.type, enabled=False):
                 outputs = torch.baddbmm(centre[:, None], weights, offsets)
             return [outputs.transpose(0, 1).reshape(-1, *shape), *early]
