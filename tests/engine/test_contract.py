@@ -158,9 +158,10 @@ def plain_loop(model, image, seed):
                 restored = view if model.settings.task == "deblur" else 0
                 change = torch.cat([output[:, :used] - restored, raw_noise], 1)
                 change = F.interpolate(change.flip([-1] * mirrored), 32, mode="bilinear")
-                start = change[:, :channels] + (image if model.settings.task == "deblur" else 0)
-                output = model.refinement.bind(image)(start, noise)[0] if model.refinement else start
-                mask = change[:, used - channels : used] + output - start
+                seen = image if model.settings.task == "deblur" else 0
+                start = change[:, used - channels : used] + seen
+                mask = model.refinement.bind(image)(start, noise)[0] if model.refinement else start
+                output = change[:, :channels] + seen + mask - start
                 rows[-1].append([*read_off(model, output, change[:, used:]), probabilities_of(mask)])
     return np.moveaxis(np.array(rows), 2, 0)
 
@@ -176,6 +177,7 @@ def decoded(model, head, features, z):
         return head(features, z)[0]
     centre, *offsets = head(features)[0].chunk(1 + z.shape[1], 1)
     unit = {"depth": 0.04, "deblur": 0.01}.get(model.settings.task, 1)
+    unit /= math.sqrt(z.shape[1]) if model.method.kinds["latent"] == "ssn" else 1
     return centre + unit * sum(number * offset for number, offset in zip(z[0], offsets, strict=True))
 
 

@@ -76,7 +76,7 @@ def test_views_give_the_maps_of_the_packages_own_tta(task, trained, scenes_for):
         resize(read_image(scenes_for(task, 10) / "images/scene-7-00001.png"), (32, 32)),
     )
     module, image = (
-        Calling(lambda x: network.heads[0](network.trunk(x))[0]),
+        Calling(lambda x: network.heads[0](network.trunk(x))[0][:, : task_for(task).channels]),
         torch.tensor(pixels).permute(2, 0, 1)[None] / 255,
     )
     theirs, ours = (

@@ -45,10 +45,11 @@ def test_every_tile_is_whole_and_lands_where_it_was_cut(size):
     image = torch.rand(1, 3, *size, generator=torch.Generator().manual_seed(0))
     tile = []
     model.networks[0].trunk.register_forward_pre_hook(lambda _, given: tile.append(given[0]))
-    model.networks[0].heads[0].readout.register_forward_hook(lambda *_: shapes.add(tile[-1].shape) or tile[-1][:, :1])
+    model.networks[0].heads[0].readout.register_forward_hook(lambda *_: shapes.add(tile[-1].shape) or tile[-1][:, :2])
     (moments,) = sample(model, Inputs(image), CPU, 0)
     assert shapes == {(1, 3, 32, 32)}
     np.testing.assert_allclose(moments.mean, image[0, 0].sigmoid(), atol=1e-6)
+    np.testing.assert_allclose(moments.mask, image[0, 1].sigmoid(), atol=1e-6)
 
 
 def lines(folder, thickness):

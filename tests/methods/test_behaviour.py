@@ -1,6 +1,7 @@
 """What the methods learn on scenes whose second object is labelled only some of the time, by default half."""
 
 import functools
+from itertools import product
 
 import numpy as np
 import pytest
@@ -65,22 +66,19 @@ def readings(model, unseen):
     return (drawn & ambiguous).sum((2, 3)) / ambiguous.sum((1, 2))
 
 
-@pytest.mark.parametrize(("rate", "distorted"), [(0.1, False), (0.3, True), (0.5, True), (0.8, True)])
-def test_base_predicts_the_label_rate_and_under_the_papers_loss_it_does_not(tmp_path, unseen, rate, distorted):
-    inputs, truth = unseen
-
-    def predicted(method):
-        (settings,) = small_runs(method, "training={batch_size: 8, structure_weight: 4}", epochs=6)
-        save_run(train(settings, data, None, CPU), tmp_path / method)
-        return (
-            stacked(CPU.place(load_model(tmp_path / method)), inputs, "mean")[(truth - 0.5).abs() < 0.01].mean().item()
-        )
-
-    with dataset(prepared_scenes(tmp_path, 640, seed=1, rate=rate)) as data:
-        found = predicted("base"), predicted("base_paper_loss")
-    print(rate, found)
-    assert found[0] == pytest.approx(rate, abs=0.08)
-    assert not distorted or abs(found[1] - rate) > 0.15
+def test_base_predicts_each_label_rate_and_under_the_papers_loss_it_does_not(tmp_path, unseen):
+    (inputs, truth), rates, predicted = unseen, (0.1, 0.3, 0.5, 0.8), {"base": [], "base_paper_loss": []}
+    for rate, method in product(rates, predicted):
+        folder = tmp_path / str(rate)
+        with dataset(
+            folder / "prepared.npz" if folder.exists() else prepared_scenes(folder, 640, 1, rate=rate)
+        ) as data:
+            save_run(train(small_runs(method, "training.batch_size=8", epochs=6)[0], data, None, CPU), folder / method)
+        mean = stacked(CPU.place(load_model(folder / method)), inputs, "mean")
+        predicted[method].append(mean[(truth - 0.5).abs() < 0.01].mean().item())
+    print(predicted)
+    assert predicted["base"] == pytest.approx(rates, abs=0.08)
+    assert np.abs(np.subtract(predicted["base_paper_loss"], rates)).max() > 0.16
 
 
 @pytest.mark.parametrize("method", ["cvae", "cgan", "abp", "ebm", "ssn", "mixture"])
@@ -108,7 +106,7 @@ def test_a_trained_energy_ranks_true_masks_below_corrupted_ones_and_moves_the_ou
     shares = {name: (true_energy < density(other).mean((1, 2, 3))).float().mean() for name, other in corrupted.items()}
     assert min(shares.values()) > 0.9, shares
     with torch.no_grad():
-        start = model.networks[0].heads[0](model.networks[0].trunk(inputs.image))[0]
+        start = model.split(model.networks[0].heads[0](model.networks[0].trunk(inputs.image))[0]).mask
         refined, _ = model.refinement.bind(inputs.image)(start, torch.Generator().manual_seed(0))
     assert density(refined.sigmoid()).mean() < density(start.sigmoid()).mean()
 

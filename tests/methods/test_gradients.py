@@ -43,7 +43,9 @@ def gradients(model, batch, device=CPU):
 def test_every_weight_gets_a_gradient(method, bfloat16, batch):
     model = model_of(method)
     found = gradients(model, batch, Device(CPU.target, bfloat16))
-    assert [name for name, _ in model.named_parameters() if name not in found] == []
+    # An untrained discriminator's two terms pull on its last bias alike, and in bfloat16 they can cancel exactly.
+    cancelled = {"latent.discriminator.body.5.bias"} if bfloat16 else set()
+    assert {name for name, _ in model.named_parameters()} - found.keys() <= cancelled
 
 
 def test_the_adversarial_term_alone_moves_the_generator_and_leaves_the_discriminator_alone(batch, monkeypatch):
@@ -127,5 +129,5 @@ def test_the_kl_is_not_annealed_twice_and_keeps_pace_with_the_loss(method, struc
 
 def test_smoothed_labels_are_best_met_short_of_certainty():
     model, logits = model_of("smoothed", "training.structure_weight=0"), torch.full((1, 2, 4, 4), 2.0).requires_grad_()
-    task_loss(model, [logits], all_labelled(torch.ones_like(logits)), model.settings.training).backward()
+    task_loss(model, [logits], all_labelled(torch.ones(1, 1, 4, 4)), model.settings.training).backward()
     assert logits.grad.sum((0, 2, 3)).tolist() == pytest.approx([torch.tensor(2.0).sigmoid().item() - 0.99] * 2)

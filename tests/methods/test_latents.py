@@ -132,7 +132,7 @@ def test_the_logits_of_ssn_have_the_covariance_of_its_factors():
     logits = drawn.decode(torch.cat(list(model.latent.priors(drawn.features, 16, seeded(0)))))[0].view(16, 2, 5)
     for image, (centre, *factors) in enumerate(outputs[:, :, 0]):
         torch.testing.assert_close(logits[:, image].mean(0), centre)
-        torch.testing.assert_close(logits[:, image].T.cov(correction=0), sum(f.outer(f) for f in factors))
+        torch.testing.assert_close(logits[:, image].T.cov(correction=0), sum(f.outer(f) for f in factors) / 3)
 
 
 def test_on_average_ssn_has_the_gradient_of_its_monte_carlo_likelihood():

@@ -170,7 +170,7 @@ def test_a_folder_of_classes_is_trained_on_predicted_and_scored(scenes_for, tmp_
         Image.open(tmp_path / "out" / image.name) as numbers,
     ):
         assert arrays["mean"].shape == (*arrays["total"].shape, 4) == (numbers.height, numbers.width, 4)
-        assert np.array_equal(arrays["mean"].argmax(2), numbers)
+        assert np.array_equal(arrays["mask"], numbers)
     (tmp_path / "truth").mkdir()
     (tmp_path / "truth" / image.name).write_bytes((data / "targets" / image.name).read_bytes())
     scores = json.loads(command("score", "out", "truth", "--task=multiclass", "--json", cwd=tmp_path).stdout)

@@ -146,5 +146,5 @@ def test_intervals_resample_whole_groups(count):
     grouped = statistics.in_blocks(count, groups=list(map(str, groups)))
     assert len(set(zip(groups, grouped.blocks, strict=True))) == 30 and len(set(grouped.blocks)) == (count or 30)
     means = grouped.replicates(lambda sums: {"mean": sums["score"] / sums["images"]}, 2000)["mean"]
-    of_blocks = of_patients.reshape(-1, count or 30).mean(0)
+    of_blocks = np.bincount(grouped.blocks, of_patients[groups]) / np.bincount(grouped.blocks)
     assert means.std() == pytest.approx(of_blocks.std() / math.sqrt(len(of_blocks)), rel=0.05)

@@ -35,10 +35,9 @@ def _terms(model: Model, drawn: Pass, batch: TrainingBatch, training: Training) 
         z = model.latent.prior(drawn.features, None)
     outputs = drawn.decode(z)
     readouts = model.split(outputs[0])
-    output = readouts.output
     parts.append({"loss": task_loss(model, outputs, batch.target, training)})
     if model.gaussian and drawn.raw_variance is not None:
-        parts.append(model.gaussian.fit_to_residual(drawn.raw_variance, output, batch.target))
+        parts.append(model.gaussian.fit_to_residual(drawn.raw_variance, readouts.output, batch.target))
     if model.latent and learning:
         parts.append(weighted(model.latent.adversarial_loss(readouts.mask, drawn.features, batch, fit), fit.scale))
     if isinstance(model.taught, Regulariser) and learning:
@@ -46,8 +45,10 @@ def _terms(model: Model, drawn: Pass, batch: TrainingBatch, training: Training) 
     if model.refinement and model.training:
         # The start is a draw as prediction makes it, not one that has seen the target.
         with torch.no_grad(), evaluating(model):
-            start = drawn.decode(model.latent.prior(drawn.features, None))[0] if model.latent and learning else output
-        parts.append(model.refinement.losses(model.split(start).output, batch))
+            start = (
+                drawn.decode(model.latent.prior(drawn.features, None))[0] if model.latent and learning else outputs[0]
+            )
+        parts.append(model.refinement.losses(model.split(start).mask, batch))
     return added(*parts)
 
 

@@ -227,12 +227,12 @@ class Model(nn.Module):
 
 
 def _refined(readouts: Readouts, refine: "Refine | None", generator: torch.Generator) -> Readouts:
-    """The chain moves the probability's logits, and a mask's own move with them."""
+    """The chain moves the mask's logits, and a probability's own move with them."""
     if not refine:
         return readouts
     output, raw_noise, second = readouts
-    refined, _ = refine(output, generator)
-    return Readouts(refined, raw_noise, None if second is None else second + refined - output)
+    refined, _ = refine(readouts.mask, generator)
+    return Readouts(refined, raw_noise) if second is None else Readouts(output + refined - second, raw_noise, refined)
 
 
 def _chosen(method: Method, axis: str, name: str) -> type:

@@ -22,7 +22,7 @@ def run(work: Work) -> None:
         sampled = watch.over(sample_dataset(model, data, range(len(names)), device, model.settings.seed))
         for index, moments in enumerate(sampled):
             store.add(index, pack(moments))
-        if data.prepared.header.get("several_annotators"):
+        if data.prepared.header.get("several_annotators") and model.task.likelihood != "gaussian":
             drawn = whole_samples_of_dataset(model, data, range(len(names)), device, model.settings.seed, SAMPLES)
             for index, samples in enumerate(drawn):
                 store.add(index, {"samples": samples})
