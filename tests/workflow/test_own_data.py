@@ -1,5 +1,6 @@
 """A study reads a folder of one's own as the commands do."""
 
+import csv
 import gzip
 import json
 
@@ -10,6 +11,7 @@ from saving import declare, save
 
 from denseuq.data.images import read_image
 from denseuq.data.pixels import read_pixels
+from denseuq.metrics.statistics import read_statistics
 
 pytestmark = pytest.mark.audit
 
@@ -42,3 +44,34 @@ def test_a_folders_splits_declarations_and_window_reach_the_results(scenes, tmp_
     assert f"add `window: {run['window']}`" in project.run("snakemake", fails=True)
     declare(project / "mine", "foreground: 1")
     assert "train/sod/tiny/base/seed0" in project.due()
+
+
+def test_a_study_compares_samples_with_several_annotators_and_resamples_patients(scenes, tmp_path):
+    project = Project.create(tmp_path)
+    for number, path in enumerate(sorted((scenes / "images").iterdir())):
+        split, name = project / "mine" / ("train" if number < 14 else "test"), f"patient{number // 2}_{number}.png"
+        mask = read_pixels(scenes / "targets" / path.name).values
+        save(split / "images" / name, read_image(path))
+        save(split / "targets/sure" / name, mask)
+        save(split / "targets/doubtful" / name, 0 * mask)
+    declare(project / "mine", r"groups: ^patient\d+")
+    project.set(
+        "datasets={fitted: {path: mine}, tested: {path: mine}}",
+        "studies.demo={methods: [kendall_gal, homoscedastic, mixture], tasks: {sod: {train: fitted, test: [tested]}}}",
+    )
+    project.run("snakemake")
+
+    statistics = read_statistics(project / RESULTS / "statistics/sod/tiny/mixture/seed0/tested.npz")["clean"]
+    patients = [name.partition("_")[0] for name in statistics.names]
+    assert len(set(zip(patients, statistics.blocks, strict=True))) == len(set(statistics.blocks)) == 3
+    table = (project / RESULTS / "tables/annotators_sod.md").read_text()
+    assert "GED" in table and "| mixture |" in table and "the 3 of tested" in table
+    assert len(list((project / RESULTS / "figures").glob("samples*"))) == 2
+
+    nll = {
+        r["method"]: float(r["value"]) for r in project.metrics() if (r["metric"], r["condition"]) == ("nll", "clean")
+    }
+    with (project / RESULTS / "tables/homoscedastic_sod.csv").open() as file:
+        (row,) = csv.DictReader(file)
+    gap = next(value for heading, value in row.items() if "NLL" in heading)
+    assert float(gap) == pytest.approx(nll["kendall_gal"] - nll["homoscedastic"], abs=1e-3)

@@ -55,7 +55,10 @@ class MaskScoring(Scoring):
         return values if values.dtype == np.uint8 else self.to_image(values)
 
     def target_display(self, target: Target) -> np.ndarray:
-        return np.where(target.labelled[0], target.values[0], np.uint8(UNLABELLED_GREY))
+        """The share of the annotators who marked each pixel."""
+        annotators = target.labelled.sum(0)
+        shares = np.rint(target.values.sum(0) / np.maximum(annotators, 1))
+        return np.where(annotators > 0, shares, UNLABELLED_GREY).astype(np.uint8)
 
     def accuracy_sums(self, mean: np.ndarray, mask: np.ndarray, labelled: np.ndarray, brief: bool) -> ImageStatistics:
         return overlap_sums(mean[labelled] > 0.5, mask[labelled])
