@@ -65,14 +65,34 @@ studies:
     threads: 1
     blocks: 20
     tasks:
-      multiclass: {train: CamVid-train, test: [CamVid-test]}
+      multiclass:
+        - {train: CamVid-train, test: [CamVid-test]}
+        - {variant: small, train: CamVid-train, test: [CamVid-test], methods: &watched [base, md]}
+    experiments:
+      unknown: {multiclass: *watched}
+      unknown_in: {multiclass: [RoadAnomaly]}
+  failures:
+    recipe: laptop
+    methods: *watched
+    seeds: [0]
+    threads: 1
+    limit: {train: 1000, test: 300}
+    blocks: 20
+    tasks:
+      sod: {train: DUTS-TR, test: [DUTS-TE]}
+      depth: {train: NYUv2-labelled, test: [NYUv2-test], methods: [base]}
+    experiments:
+      shift: {sod: [base, md]}
+      shifted_to: {sod: [CAMO]}
   lidc:
     methods: [base, base_paper_loss, md, ensemble, kendall_gal, homoscedastic, cvae, cgan, abp, ebm, bcvae, ssn, mixture]
     seeds: [0]
     threads: 1
     blocks: 51
     tasks:
-      binary: {train: LIDC-train, test: [LIDC-test]}
+      binary:
+        - {train: LIDC-train, test: [LIDC-test]}
+        - {variant: long, train: LIDC-train, test: [LIDC-test], methods: [mixture]}
   paper:
     methods: *all
     seeds: [0]
@@ -241,6 +261,8 @@ recipes:
       weight_decay: 0.05
       schedule: one_cycle
       validation_fraction: 0.04
+    variants:
+      small: {network: {size: [364, 476], encoder: *dinov2}}
   lidc:
     network:
       size: [64, 64]
@@ -257,6 +279,8 @@ recipes:
       augment: {flip: true, turn: true}
     tasks:
       binary: {training: {edge_weight: 0}}
+    variants:
+      long: {training: {epochs: 12}}
   paper: &paper
     network:
       size: [480, 480]

@@ -21,7 +21,8 @@ from denseuq.engine.runs import load_model, read_description, read_tensors, save
 from denseuq.engine.sampling import sample
 from denseuq.engine.training import evenly_spaced, learning_rate, train
 from denseuq.networks.encoders.pretrained import fetch
-from denseuq.networks.network import Trunk, build_encoder
+from denseuq.networks.network import build_encoder
+from denseuq.networks.trunk import Trunk
 
 CPU = Device(torch.device("cpu"), bfloat16=False)
 

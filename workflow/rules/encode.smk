@@ -7,6 +7,8 @@ rule encode:
             prepared="<cache>/prepared/{task}/{dataset}{size}.npz",
             # In place of those, for the shift experiment.
             corrupted="<cache>/shifted/{task}/{dataset}{size}.npz",
+            # And for the experiment on unknown objects.
+            masks="<cache>/prepared/binary/{dataset}{size}.npz",
         ),
     output:
         features="<cache>/features/{task}/{variant}/{dataset}{shifted}.npz",

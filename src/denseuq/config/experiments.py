@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from denseuq.config.section import Name, Section
 
-EXPERIMENTS = ("size", "shift", "label_noise", "draws")
+EXPERIMENTS = ("size", "shift", "label_noise", "draws", "unknown")
 ByTask = dict[str, list[Name]]
 
 
@@ -19,7 +19,9 @@ class Subjects(Section):
     shift: ByTask = Field(default_factory=dict)
     label_noise: ByTask = Field(default_factory=dict)
     draws: ByTask = Field(default_factory=dict)
+    unknown: ByTask = Field(default_factory=dict)
     shifted_to: ByTask = Field(default_factory=dict)  # data sets, for `shift`
+    unknown_in: ByTask = Field(default_factory=dict)  # data sets whose masks mark the objects, for `unknown`
 
 
 class Corruptions(Section):

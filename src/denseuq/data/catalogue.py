@@ -25,7 +25,8 @@ class Benchmark(Labels):
     keep: str = ""  # a pattern for the members of its archives that are unpacked
     listing: str | None = None  # where sets share a folder: the list of its pairs there, or its subfolder
     matlab: dict[Literal["split", "depths"], str] | None = None
-    lidc_splits: tuple[str, ...] = ()  # of LIDC's patients, whose slices are converted
+    conversion: Literal["lidc", "road_anomaly"] | None = None  # of archives that hold no known layout
+    lidc_splits: tuple[str, ...] = ()  # of LIDC's patients
     folders: tuple[str, ...] = ()  # its other usual names
     pair_bytes: int = 200_000  # a guess, for planning disk space
     protocol: str | None = None

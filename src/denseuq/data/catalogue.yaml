@@ -80,6 +80,9 @@ archives:
   - file: lidc_project.zip
     urls: ["https://github.com/nikeboke/lidc_project/archive/773f8ad94d12841a0b815e118a7a75659cdd294c.zip"]
     bytes: 250000000
+  - file: RoadAnomaly_jpg.zip
+    urls: ["https://datasets-cvlab.epfl.ch/2019-road-anomaly/RoadAnomaly_jpg.zip"]
+    bytes: 24000000
 
 sets:
   DUTS-TR: &duts
@@ -122,11 +125,19 @@ sets:
     citation: Brostow et al., ECCV 2008; the eleven classes and the split of Badrinarayanan et al. (SegNet), 2017
   CamVid-val: {<<: *camvid, pairs: 101, keep: "(^|/)CamVid/val(annot)?/", listing: val}
   CamVid-test: {<<: *camvid, pairs: 233, keep: "(^|/)CamVid/test(annot)?/", listing: test}
+  RoadAnomaly:
+    pairs: 60
+    archives: [RoadAnomaly_jpg.zip]
+    keep: (^|/)frames/[^/]+\.(jpg|labels/labels_semantic\.png)$
+    conversion: road_anomaly
+    licence: For research only
+    citation: Lis et al., ICCV 2019
 
   LIDC-train: &lidc
     pairs: 13011
     archives: [lidc_project.zip]
     keep: (^|/)LIDC-IDRI-slices/
+    conversion: lidc
     lidc_splits: [train, val]
     groups: ^LIDC-IDRI-\d+
     pair_bytes: 60000

@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from denseuq.data import lidc
+from denseuq.data import lidc, road_anomaly
 from denseuq.data.archives import unpack
 from denseuq.data.catalogue import Benchmark, catalogue, nearby
 from denseuq.data.download import LARGE, Refused, check, download, gigabytes, require_space
@@ -49,8 +49,8 @@ def obtain(name: str, data: Path, kept_archives: Path) -> Sources:
                 write_json(notes, sources)
                 if remote is not template:  # KITTI's drives are far too large to keep
                     remove(kept_archives / remote.file)
-    if known.lidc_splits:
-        _finish_lidc(name, staging, data / name, kept_archives)
+    if known.conversion:
+        _convert(name, staging, data / name, kept_archives)
     else:
         _finish(name, staging, data / name, kept_archives)
     for remote in remotes:
@@ -125,11 +125,15 @@ def _finish(name: str, staging: Path, folder: Path, kept_archives: Path) -> None
     remove(staging)
 
 
-def _finish_lidc(name: str, staging: Path, folder: Path, kept_archives: Path) -> None:
-    converted = staging / name
-    for slices in nearby(staging, lidc.FOLDER):
-        lidc.write_slices(slices, converted, catalogue().sets[name].lidc_splits)
-    _require_all(name, len(list(converted.glob("*/images/*.png"))), [], staging, folder, kept_archives)
+def _convert(name: str, staging: Path, folder: Path, kept_archives: Path) -> None:
+    known, converted = catalogue().sets[name], staging / name
+    if known.conversion == "lidc":
+        for slices in nearby(staging, lidc.FOLDER):
+            lidc.write_slices(slices, converted, known.lidc_splits)
+    else:
+        for frames in nearby(staging, road_anomaly.FOLDER):
+            road_anomaly.write_frames(frames, converted)
+    _require_all(name, len(list(converted.glob("**/images/*"))), [], staging, folder, kept_archives)
     converted.replace(folder)
     remove(staging)
 

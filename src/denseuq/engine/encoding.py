@@ -10,7 +10,7 @@ from torch import nn
 from denseuq.data.prepared import open_prepared
 from denseuq.data.store import write_store
 from denseuq.engine.device import Device
-from denseuq.networks.network import Trunk
+from denseuq.networks.trunk import Trunk
 from denseuq.work import chunks, progress
 
 BATCH_SIZE = 4

@@ -50,12 +50,10 @@ def merge(histogram: FineHistogram, merged: np.ndarray) -> np.ndarray:
 def ranking_scores(histogram: np.ndarray, oracle: np.ndarray) -> dict[str, np.ndarray]:
     """From (..., 3, bins) sums, most certain first. `oracle` ranks the same pixels by their true error."""
     count, wrong, error = np.moveaxis(histogram, -2, 0)
-    right = count - wrong
+    auroc, ap = ranking_auroc(count, wrong), average_precision(count, wrong)
     with np.errstate(invalid="ignore", divide="ignore"):
-        auroc = (wrong * (right.cumsum(-1) - right / 2)).sum(-1) / (wrong.sum(-1) * right.sum(-1))
         excess = _mean_risk(count, error) - _mean_risk(oracle[..., 0, :], oracle[..., 2, :])
         ause = excess.clip(0) / (error.sum(-1) / count.sum(-1))
-        ap = _average_precision(count[..., ::-1], wrong[..., ::-1])
         return {"error_auroc": auroc, "error_ap": ap, "aurc": _mean_risk(count, wrong), "ause": ause}
 
 
@@ -68,14 +66,31 @@ def kept_precision(histogram: np.ndarray, share: float) -> np.ndarray:
         return 1 - (wrong * taken / np.maximum(count, 1)).sum(-1) / wanted[..., 0]
 
 
-def _average_precision(count: np.ndarray, wrong: np.ndarray) -> np.ndarray:
+def ranking_auroc(count: np.ndarray, wrong: np.ndarray) -> np.ndarray:
+    """From the pixels and the wrong pixels of each bin, most certain first, as for the next two."""
+    right = count - wrong
+    with np.errstate(invalid="ignore"):
+        return (wrong * (right.cumsum(-1) - right / 2)).sum(-1) / (wrong.sum(-1) * right.sum(-1))
+
+
+def false_positive_rate(count: np.ndarray, wrong: np.ndarray, recall: float) -> np.ndarray:
+    """The share of the right pixels that is flagged along with that share of the wrong ones."""
+    right, missed = count - wrong, (1 - recall) * wrong.sum(-1, keepdims=True)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        flagged = np.nan_to_num((wrong.cumsum(-1) - missed) / wrong).clip(0, 1)
+        return np.where(wrong.any(-1), (flagged * right).sum(-1) / right.sum(-1), np.nan)
+
+
+def average_precision(count: np.ndarray, wrong: np.ndarray) -> np.ndarray:
     """The mean, over the wrong pixels, of the precision down to each. A bin's pixels come in a random order."""
+    count, wrong = count[..., ::-1], wrong[..., ::-1]
     before, wrong_before = count.cumsum(-1) - count, wrong.cumsum(-1) - wrong
     # If the k-th pixel of a bin is wrong, so is this share of the k - 1 before it.
     others = (wrong - 1) / np.maximum(count - 1, 1)
     harmonic = digamma(before + count + 1) - digamma(before + 1)
     precisions = others * count + (wrong_before + 1 - others * (before + 1)) * harmonic
-    return (wrong / np.maximum(count, 1) * precisions).sum(-1) / wrong.sum(-1)
+    with np.errstate(invalid="ignore"):
+        return (wrong / np.maximum(count, 1) * precisions).sum(-1) / wrong.sum(-1)
 
 
 def sparsification(histogram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

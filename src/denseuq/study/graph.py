@@ -73,7 +73,7 @@ class Graph:
         return self.add("download", {"dataset": dataset}, places, {})
 
     def trains_on(self, task: str, dataset: str) -> bool:
-        return any(arm.train == dataset for arm in self.study.tasks[task])
+        return any(arm.train == dataset for arm in self.study.tasks.get(task, []))
 
     def _read(self, stage: str, labels: dict[str, Any], params: dict[str, Any], **inputs: Input) -> Job:
         task, dataset = labels["task"], labels["dataset"]
@@ -123,7 +123,8 @@ class Graph:
 
     def first_size(self, task: str, dataset: str) -> Size | None:
         """That of the first network to use the set. What all networks share is made at this size."""
-        arms = self.study.tasks[task]
+        if not (arms := self.study.tasks.get(task)):
+            return None
         first = next((arm for arm in arms if dataset in (arm.train, *arm.test)), arms[0])
         return self._setup(self.params.recipe, task, first.variant).network.size
 
@@ -184,11 +185,12 @@ class Graph:
         self._read("manifest", {"task": task, "dataset": dataset}, params, prepared=prepared)
         return prepared
 
-    def about(self, task: str, trained_on: str, dataset: str) -> dict[str, Any]:
+    def about(self, task: str, trained_on: str, dataset: str, with_the_classes_of: str) -> dict[str, Any]:
         """What the tables say of the data behind a result."""
         scenes = self.params.scenes
         about = {"trained_on": trained_on, "trained_on_scenes": trained_on in scenes, "generated": dataset in scenes}
-        return about | ({"labels": classes.plain()} if (classes := self.labels(task, dataset).of_classes()) else {})
+        classes = self.labels(task, with_the_classes_of).of_classes()
+        return about | ({"labels": classes.plain()} if classes else {})
 
     def calibrate(self, task: str, variant: str, method: str, seed: int) -> Job:
         train, settings = self.train(task, variant, method, seed), self.settings(task, variant, method, seed)
@@ -218,7 +220,7 @@ class Graph:
             "rules": rules | {key: getattr(scoring, key) for key in task_of(task).scoring_options},
             "gallery": scoring.gallery,
             "blocks": self.study.blocks,
-            "about": self.about(task, trained_on, dataset),
+            "about": self.about(task, trained_on, dataset, dataset),
         }
         return self.add("evaluate", labels, params, inputs, task_of(task).modules("targets", "scoring"))
 

@@ -16,7 +16,7 @@ from denseuq.study.freshness import Freshness, other_settings_or_data
 from denseuq.study.graph import Graph
 from denseuq.study.job import Input, Job
 from denseuq.study.layout import GALLERY, MEASUREMENTS, PARAMS_FILE, TEMPORARY
-from denseuq.study.probes import add_probe
+from denseuq.study.probes import add_probe, probed_sets
 from denseuq.tasks.registry import task_of
 
 OF_A_RUN = ("train", "calibrate", *TEMPORARY, *MEASUREMENTS)
@@ -63,6 +63,8 @@ def _add_every_cache(graph: Graph) -> None:
             for dataset in arm.test:
                 graph.evaluate(*run, dataset)
                 add_probe(graph, "shift", *run, dataset)
+            for dataset in probed_sets(graph, "unknown", task, variant):
+                add_probe(graph, "unknown", *run, dataset)
 
 
 def _add_run(graph: Graph, stage: str, labels: Mapping[str, str | int]) -> None:
@@ -71,14 +73,14 @@ def _add_run(graph: Graph, stage: str, labels: Mapping[str, str | int]) -> None:
         raise unknown("task", task, graph.arms)
     if variant not in graph.arms[task]:
         raise unknown("variant", variant, graph.arms[task])
-    run, tests = (task, variant, method, int(labels["seed"])), graph.arms[task][variant].test
+    run = task, variant, method, int(labels["seed"])
     graph.train(*run, int(labels.get("percent", 0)))
     if stage == "calibrate":
         graph.calibrate(*run)
     if "dataset" not in labels:
         return
     dataset, experiment = str(labels["dataset"]), str(labels.get("experiment"))
-    if dataset not in tests:
+    if dataset not in (tests := probed_sets(graph, experiment, task, variant)):
         raise unknown("test set", dataset, tests)
     if stage != "probe":
         graph.evaluate(*run, dataset)

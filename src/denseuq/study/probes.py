@@ -9,7 +9,7 @@ from denseuq.config.run import RunSettings
 from denseuq.errors import InputError
 from denseuq.study.graph import Graph
 from denseuq.study.job import Input, Job
-from denseuq.tasks.registry import task_of
+from denseuq.tasks.registry import MASKS, task_of
 
 
 def add_experiments(graph: Graph, selection: Selection) -> None:
@@ -20,15 +20,17 @@ def add_experiments(graph: Graph, selection: Selection) -> None:
             methods = getattr(subjects, experiment).get(task, [])
             chosen = [method for method in methods if method in named or "methods" not in selection.narrowed]
             for method, seed in product(chosen, repeats if experiment in ("compared", "size") else selection.seeds):
-                for dataset in _test_sets(graph, experiment, task, variant):
+                for dataset in probed_sets(graph, experiment, task, variant):
                     if experiment == "compared":
                         graph.evaluate(task, variant, method, seed, dataset)
                     else:
                         add_probe(graph, experiment, task, variant, method, seed, dataset)
 
 
-def _test_sets(graph: Graph, experiment: str, task: str, variant: str) -> list[str]:
+def probed_sets(graph: Graph, experiment: str, task: str, variant: str) -> list[str]:
     """The true label noise is known only for generated scenes."""
+    if experiment == "unknown":
+        return graph.study.experiments.unknown_in.get(task, [])
     return [
         name for name in graph.arms[task][variant].test if experiment != "label_noise" or name in graph.params.scenes
     ]
@@ -37,12 +39,14 @@ def _test_sets(graph: Graph, experiment: str, task: str, variant: str) -> list[s
 def add_probe(graph: Graph, experiment: str, task: str, variant: str, method: str, seed: int, dataset: str) -> Job:
     run, arm, settings = (task, variant, method, seed), graph.arms[task][variant], graph.params.experiments
     train, network = graph.train(*run), graph.settings(*run)
-    about = graph.about(task, arm.train, dataset)
+    about = graph.about(task, arm.train, dataset, arm.train if experiment == "unknown" else dataset)
     params: dict[str, Any] = {"images": settings.images, "about": about, "blocks": graph.study.blocks}
-    inputs = _shifted(graph, network, dataset) if experiment == "shift" else graph.images(network, dataset, False)
-    runs = {"run": train.output("run")}
+    inputs, runs = _images(graph, experiment, network, dataset), {"run": train.output("run")}
+    plugins = (*train.plugins, *task_of(task).modules("scoring"), f"denseuq.study.experiments.{experiment}")
     if experiment == "shift":
         inputs["calibration"] = graph.calibrate(*run).output("calibration")
+    elif experiment == "unknown":
+        plugins += task_of(MASKS).modules("targets")
     elif experiment == "size":
         params["percents"] = [*sorted(set(settings.percents)), 100]
         runs = {f"run{p}": graph.train(*run, p).output("run") for p in params["percents"][:-1]}
@@ -53,9 +57,16 @@ def add_probe(graph: Graph, experiment: str, task: str, variant: str, method: st
         params["kind"], inputs["truth"] = graph.params.scenes[dataset].kind, graph.raw(dataset)
     else:
         raise InputError(f"the true label noise of {dataset} is unknown")
-    plugins = (*train.plugins, *task_of(task).modules("scoring"), f"denseuq.study.experiments.{experiment}")
     labels = {"experiment": experiment, **train.labels, "dataset": dataset}
     return graph.add("probe", labels, params, inputs | runs, plugins)
+
+
+def _images(graph: Graph, experiment: str, settings: RunSettings, dataset: str) -> dict[str, Input]:
+    if experiment == "shift":
+        return _shifted(graph, settings, dataset)
+    if experiment == "unknown":
+        return graph.with_features(settings, dataset, graph.prepared(MASKS, dataset, settings.network.size), False)
+    return graph.images(settings, dataset, False)
 
 
 def _shifted(graph: Graph, settings: RunSettings, dataset: str) -> dict[str, Input]:

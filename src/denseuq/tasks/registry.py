@@ -18,6 +18,8 @@ TASKS = {
 }
 # The one whose network `denseuq bench` times.
 TIMED = "sod"
+# The one that reads a plain mask, such as those that mark unknown objects.
+MASKS = "binary"
 
 
 def known_task(name: str) -> str:

@@ -1,0 +1,28 @@
+"""What runs once per image."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from denseuq.networks.layers import normalised
+from denseuq.networks.seam import Features, Restoring
+
+
+class Trunk(nn.Module):
+    def __init__(self, encoder: Any, detail_stem: nn.Module | None = None) -> None:
+        super().__init__()
+        self.encoder, self.detail_stem = encoder, detail_stem
+
+    def encode(self, image: Tensor) -> list[Tensor]:
+        return self.encoder(normalised(image))
+
+    def forward(self, image: Tensor, encoded: list[Tensor] | None = None) -> Features:
+        """`image` is (batch, 3, height, width) in [0, 1]. `encoded` saves running a frozen encoder on it."""
+        if isinstance(self.encoder, Restoring):
+            return self.encoder(image)
+        levels = self.encode(image) if encoded is None else encoded
+        # A frozen encoder's features come as float16.
+        levels = [level.float() if level.dtype == torch.float16 else level for level in levels]
+        detail = [] if self.detail_stem is None else self.detail_stem(normalised(image))
+        return Features(levels, detail, tuple(image.shape[-2:]))
