@@ -10,7 +10,7 @@ checkpoint_minutes: 5
 studies:
   demo:
     methods: &all [
-      base, md, de, se, masksembles, ensemble, tta,
+      base, md, de, se, masksembles, ensemble, laplace, tta,
       cvae, cgan, abp, ebm, ebm_output, bcvae, bgan, babp, bebm, ecvae, egan, eabp,
       dual_head, kendall_gal, consistency, distilled,
     ]
@@ -67,7 +67,7 @@ studies:
     tasks:
       multiclass:
         - {train: CamVid-train, test: [CamVid-test]}
-        - {variant: small, train: CamVid-train, test: [CamVid-test], methods: &watched [base, md]}
+        - {variant: small, train: CamVid-train, test: [CamVid-test], methods: &watched [base, md, laplace]}
     experiments:
       unknown: {multiclass: *watched}
       unknown_in: {multiclass: [RoadAnomaly]}
@@ -127,6 +127,7 @@ methods:
   masksembles: {weights: {kind: masks, rate: 0.3, masks: 4}}
   ensemble: {of: base, weights: {kind: members, members: 5}}
   ensemble3: {of: base, weights: {kind: members, members: 3}}
+  laplace: {of: base, weights: {kind: laplace, draws: 10}}
   tta: {of: base, weights: {kind: views, scales: [0.8, 1, 1.2]}}
 
   cvae: {weights: {kind: point}, latent: &cvae {kind: cvae, draws: 10, stratified: true, evidence: 30}}
@@ -218,7 +219,7 @@ recipes:
         training: {epochs: 14}
       depth:
         network: {size: [238, 322], decoder: {kind: light, width: 64}}
-        training: {epochs: 10, structure_weight: 0.25}
+        training: {epochs: 10, structure_weight: 0.25, variance_folds: 2}
       deblur:
         network: {size: null, tile: 512, encoder: {kind: slim, width: 24, blocks: 3}, decoder: null}
         training:

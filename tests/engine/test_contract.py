@@ -1,5 +1,6 @@
 """What holds for any task, network and method. Every method runs on classes, and pairs stand for the rest."""
 
+import copy
 import math
 from itertools import islice, product
 
@@ -36,7 +37,7 @@ DRAWS = {
     "ssn": (1, 16),
     "mixture": (1, 8),
     **dict.fromkeys(["se", "tta"], (6, 1)),
-    **dict.fromkeys(["md", "kendall_gal", "homoscedastic", "consistency", "consistency_free"], (10, 1)),
+    **dict.fromkeys(["md", "laplace", "kendall_gal", "homoscedastic", "consistency", "consistency_free"], (10, 1)),
     **dict.fromkeys(["cvae", "cgan", "abp", "ebm", "ebm_output"], (1, 10)),
     **dict.fromkeys(["bcvae", "bgan", "babp", "bebm", "ecvae", "egan", "eabp"], (5, 5)),
 }
@@ -72,6 +73,7 @@ FOR_EACH_LOSS = (
     "se",
     "masksembles",
     "ensemble3",
+    "laplace",
     "tta",
     "abp",
     "ebm",
@@ -82,8 +84,8 @@ FOR_EACH_LOSS = (
     "consistency",
     "distilled",
 )
-# And these hold each way in which a method touches a network: features, z, an extra output, and views.
-FOR_EACH_NETWORK = ("bcvae", "kendall_gal", "tta", "distilled")
+# And these hold each way in which a method touches a network: features, z, an extra output, the last layer, and views.
+FOR_EACH_NETWORK = ("bcvae", "kendall_gal", "laplace", "tta", "distilled")
 CASES = [
     *((("binary" if method == "base_paper_loss" else "multiclass", ""), method) for method in METHODS),
     *product([("binary", ""), ("depth", ""), ("deblur", "")], FOR_EACH_LOSS),
@@ -151,7 +153,8 @@ def plain_loop(model, image, seed):
                 features = network.trunk(view)
                 choices = model.weights.sampled_features(features, masks.set_state(before))
                 sampled = next(islice(choices, repeat if weights.kind == "masks" else 0, None))
-                output = decoded(model, head, sampled, z)
+                drawn_head = with_drawn_weights(model, head, masks) if weights.kind == "laplace" else head
+                output = decoded(model, drawn_head, sampled, z)
                 used = channels * (1 + model.two_readouts)
                 raw_noise = network.variance(view, features) if network.variance else output[:, used:]
                 raw_noise = model.constant_noise(output) if model.constant_noise else raw_noise
@@ -164,6 +167,17 @@ def plain_loop(model, image, seed):
                 output = change[:, :channels] + seen + mask - start
                 rows[-1].append([*read_off(model, output, change[:, used:]), probabilities_of(mask)])
     return np.moveaxis(np.array(rows), 2, 0)
+
+
+def with_drawn_weights(model, head, generator):
+    head = copy.deepcopy(head)
+    for layer, posterior in zip(head.last_layers, model.weights.posteriors, strict=True):
+        noise = torch.randn(*posterior.root.shape[:2], 1, generator=generator, device=DEVICE.target)
+        change, size = (posterior.root @ noise)[..., 0], layer.weight[0].numel()
+        layer.weight += change[:, :size].reshape(layer.weight.shape)
+        if layer.bias is not None:
+            layer.bias += change[:, size]
+    return head
 
 
 def latents_of(model, features, noise, count):
@@ -193,6 +207,7 @@ def test_maps_equal_a_plain_loop_over_the_same_draws(model, prepared):
     inputs = inputs_of(prepared, 0)
     maps = sample(model, inputs, DEVICE, 3)[0].decompose()
     assert (maps.noise is not None) == bool(model.noise)
+    assert (maps.novelty is None) == (maps.image_novelty is None) == (model.settings.task == "deblur")
     if model.one_pass:
         return
     p, variance, mask = plain_loop(model, inputs.image, 3)

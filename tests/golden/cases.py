@@ -62,6 +62,8 @@ UNET = "network={encoder: {kind: unet, width: 8}, decoder: {kind: unet, width: 8
 LATER_METHODS = ("base", "cvae", "cgan", "abp", "ebm", "ecvae", "distilled", "ssn", "mixture", "homoscedastic")
 CASES = {name: as_released(*case) for name, case in OF_THE_RELEASE.items()} | {
     **{f"binary-{method}": ("binary", method, UNET) for method in LATER_METHODS},
+    **{f"{task}-laplace": (task, "laplace") for task in ("multiclass", "deblur")},
+    "depth-folds": ("depth", "base", "training.variance_folds=2"),
     **{f"binary-paper-{method}": ("binary", method, "network.latent_networks=paper") for method in ("cvae", "cgan")},
     **{f"{task}-{method}": (task, method) for task in ("multiclass", "depth") for method in ("ssn", "mixture")},
 }
@@ -69,6 +71,7 @@ CASES = {name: as_released(*case) for name, case in OF_THE_RELEASE.items()} | {
 GENTLY = ("training.learning_rate=3e-4", "training.validation_fraction=0.2")
 # The gain is a small difference of two losses, and mostly rounding after so few steps.
 UNSTEADY = {"epoch", "posterior_gain"}
+PLANES = ("mean", "total", "aleatoric", "epistemic", "latent", "noise", "mask")
 
 
 def fingerprint(case, folder):
@@ -78,7 +81,8 @@ def fingerprint(case, folder):
     history = json.loads((folder / "run/run.json").read_text())["history"]
     maps = denseuq.load(folder / "run").predict(min((folder / "scenes/images").iterdir()))
     arrays = {f"run.{name}": np.array([epoch[name] for epoch in history]) for name in history[0].keys() - UNSTEADY}
-    return fingerprint_of(arrays | {f"maps.{name}": plane for name, plane in vars(maps).items() if plane is not None})
+    planes = {name: plane for name in PLANES if (plane := getattr(maps, name)) is not None}
+    return fingerprint_of(arrays | {f"maps.{name}": plane for name, plane in planes.items()})
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """One factor on a predicted variance, and the scale on which PAvPU reads that variance."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -29,3 +30,8 @@ class GaussianCalibrators(Calibrators):
         self, calibration: Calibration, name: str, maps: Maps[np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray]:
         return maps.mean, maps.total * np.float32(calibration.variance_factor)
+
+    def apply(self, calibration: Calibration, name: str, maps: Maps[np.ndarray]) -> Maps[np.ndarray]:
+        maps, factor = super().apply(calibration, name, maps), np.sqrt(np.float32(calibration.variance_factor))
+        relative, shape = (None if plane is None else plane * factor for plane in (maps.relative, maps.relative_shape))
+        return replace(maps, relative=relative, relative_shape=shape)

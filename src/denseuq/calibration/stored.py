@@ -19,7 +19,7 @@ class Calibration(Section):
     # The share of a uniform distribution that is mixed in: what training on smoothed labels converges to.
     smoothing: float | None = None
     temperatures: dict[str, Temperature] = Field(default_factory=dict)
-    # The image-level score that best ordered the validation images by their accuracy.
+    # The image-level score that best ordered the validation images by their accuracy. Masks need none.
     review_score: str | None = None
 
     @property

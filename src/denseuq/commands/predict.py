@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
+
 from denseuq.commands.annotations import Annotations
 from denseuq.commands.arrays import Arrays, write_arrays
 from denseuq.commands.destination import Destination, mark_in, mark_of, with_names_of_their_own
@@ -24,9 +26,10 @@ from denseuq.engine.runs import WEIGHTS, read_description
 from denseuq.errors import FileError, InputError
 from denseuq.files import atomic, remove
 from denseuq.report.panels import Cell, draw_panel
-from denseuq.report.review import Review
+from denseuq.report.review import BY_DICE, Entry, Review
 from denseuq.report.samples import annotator_cells, in_rows, sample_cells
-from denseuq.uncertainty.maps import MOST_SAMPLES, planes_of, prediction_in
+from denseuq.tasks.scoring import Scoring
+from denseuq.uncertainty.maps import MOST_SAMPLES, Maps, planes_of, prediction_in
 from denseuq.work import progress
 
 log = logging.getLogger(__name__)
@@ -55,7 +58,8 @@ def predict(
         calibration.require(calibrator)
     factor = (calibrator and calibration.variance_factor) or 1
     scale = calibration.variance_scale and factor * calibration.variance_scale
-    review = Review(calibration.review_score or scoring.review_score, scoring.unit, scoring.legend())
+    scored_by = (calibration.review_score or "total_mean") if scoring.review_score else BY_DICE
+    review = Review(scored_by, scoring.unit, scoring.legend())
     model = model_name(run / WEIGHTS, predictor.method, calibrator)
     annotations = Annotations(sources if samples else [], task)
 
@@ -66,7 +70,7 @@ def predict(
         if samples and pixels[..., 0].size * samples > MOST_VALUES:
             raise FileError(path, f"its pixels times {samples} samples exceed {MOST_VALUES:,}; ask for fewer")
         maps, drawn = predictor.predict(pixels, seed), predictor.draws(pixels, samples, seed) if samples else None
-        score = scoring.image_scores(planes_of(maps))[review.scored_by]  # it was chosen on uncalibrated maps
+        entry = _entry(readable(str(path)), maps, scoring, scored_by)  # its score was chosen on uncalibrated maps
         maps = maps if calibrator is None else task.calibrators.apply(calibration, calibrator, maps)
         predicted = prediction_in(planes_of(maps))
         shown, rows = scoring.to_display(predicted, predicted), list[Sequence[Cell]]()
@@ -83,17 +87,29 @@ def predict(
             # After a stop, an earlier list would pass for this model's. The table goes last: it marks the sheet.
             for earlier in reversed(destination.review):
                 remove(earlier)
-        review.add(readable(str(path)), score, pixels, shown, maps.total)
+        review.add(entry, pixels, shown, maps)
 
     for path in progress(images, "predicting", len(images), announce=len(images) > 20):
         with findings.noting():
             write(path, windows[path] or description.window)
     for warning in messages(findings.warnings):
         log.warning(warning)
-    if review.scores:
+    if unfamiliar := sum(bool(entry.unfamiliar) for entry in review.entries):
+        log.warning(
+            "%d of %d images are unlike the training images, where one in twenty is to be expected. Their predictions "
+            "and maps deserve less trust; review.csv marks them as unfamiliar",
+            *(unfamiliar, len(review.entries)),
+        )
+    if review.entries:
         review.write(*destination.review)
         warn_of_a_mixture(path for path in sorted(out.glob("*.png")) if mark_in(path))
-    return len(review.scores), messages(findings.problems) + clashes
+    return len(review.entries), messages(findings.problems) + clashes
+
+
+def _entry(name: str, maps: Maps[np.ndarray], scoring: Scoring, scored_by: str) -> Entry:
+    dice = scoring.expected_dice(planes_of(maps))
+    score = scoring.image_scores(planes_of(maps))[scored_by] if dice is None else 1 - dice
+    return Entry(name, score, None if maps.image_novelty is None else bool(maps.image_novelty > 1))
 
 
 def _images(sources: list[Path], findings: Findings) -> dict[Path, Window | None]:

@@ -54,6 +54,14 @@ class ViewWeights(Section):
     scales: tuple[Annotated[float, Field(ge=0.5, le=2)], ...] = Field(min_length=1)
 
 
+class LaplaceWeights(Section):
+    kind: Literal["laplace"]
+    draws: PositiveInt = 10
+    # As many independent pixels as an image is worth. With all of them, the posterior would be a point.
+    evidence: PositiveFloat = 30
+    prior_precision: PositiveFloat = 1
+
+
 # These draw from other runs, and train nothing.
 Reused = SnapshotWeights | MemberWeights | ViewWeights
 
@@ -157,7 +165,7 @@ class Method(Section):
     of: Name | None = None
     weights: (
         Annotated[
-            PointWeights | DropoutWeights | DecoderWeights | MaskWeights | PluginWeights | Reused,
+            PointWeights | DropoutWeights | DecoderWeights | MaskWeights | PluginWeights | LaplaceWeights | Reused,
             Field(discriminator="kind"),
         ]
         | None
@@ -176,7 +184,13 @@ class Method(Section):
 
     @property
     def trains(self) -> bool:
+        """Whether it reads the training images."""
         return not isinstance(self.weights, Reused)
+
+    @property
+    def keeps_the_weights(self) -> bool:
+        """Of the run that it builds on."""
+        return isinstance(self.weights, Reused | LaplaceWeights)
 
     @property
     def homoscedastic(self) -> bool:
@@ -191,15 +205,15 @@ class Method(Section):
         if source.of:
             raise ValueError(f"'{self.of}' builds on another method itself; name one that is trained from the start")
         own = set(self.kinds)
-        if own not in ({"refinement"}, {"taught"}, {"weights"}) or (self.weights and self.trains):
+        if own not in ({"refinement"}, {"taught"}, {"weights"}) or (self.weights and not self.keeps_the_weights):
             raise ValueError("a method with `of` adds just one of: reused weights, a refinement, distilled heads")
         if isinstance(self.taught, Consistency):
             raise ValueError("a consistency loss is trained with its network; leave `of` out")
         if isinstance(self.weights, SnapshotWeights) and not source.snapshots:
             raise ValueError(f"'{self.of}' keeps no snapshots; give it weights: {{kind: point, snapshots: 6}}")
-        if not self.trains and source.kinds != {"weights": "point"}:
+        if self.keeps_the_weights and source.kinds != {"weights": "point"}:
             raise ValueError(f"'{self.of}' must be a plain network, such as base")
-        if not self.trains and (self.training or self.epoch_share):
+        if self.keeps_the_weights and (self.training or self.epoch_share):
             raise ValueError(f"it is not trained; set this on '{self.of}'")
         if self.taught and (source.taught or source.kinds == {"weights": "point"}):
             raise ValueError(f"'{self.of}' has no samples to learn from; name a method such as md or bcvae")
@@ -211,7 +225,7 @@ class Method(Section):
             return self
         if self.weights is None:
             raise ValueError("give `weights`, or name in `of` the method to build on")
-        if not self.trains or self.refinement or isinstance(self.taught, Distilled):
+        if self.keeps_the_weights or self.refinement or isinstance(self.taught, Distilled):
             raise ValueError("this choice starts from a trained run; name its method in `of`")
         if self.latent and isinstance(self.weights, DecoderWeights):
             raise ValueError("a latent variable needs one decoder, since each would read z in its own way")

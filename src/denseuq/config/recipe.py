@@ -158,6 +158,8 @@ class Training(Section):
     probability_weight: PositiveFloat | None = None
     edge_weight: NonNegativeFloat | None = None  # for masks; by default 5, as in the structure loss
     label_smoothing: Annotated[float, Field(gt=0, lt=1)] | None = None  # for masks and classes
+    # For depth: the variance is fitted to residuals out of fold, from this many further trainings.
+    variance_folds: Annotated[int, Field(ge=2, le=10)] | None = None
     # Train on this share of the images, for as many steps as on all of them.
     percent: Annotated[int, Field(ge=1, le=100)] | None = None
     # The most steps of a method that starts from another's run: what it adds is small, however large the data.
@@ -179,6 +181,8 @@ class Setup(Section):
     def _images_fit_a_batch(self) -> Self:
         if not self.network.size and not self.training.patch:
             raise ValueError("training.patch: a network with no size trains on patches; give one such as [256, 256]")
+        if self.training.variance_folds and not self.network.size:
+            raise ValueError("training.variance_folds: an image's scale needs the whole image; give a network.size")
         return self
 
     @property

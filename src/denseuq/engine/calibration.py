@@ -33,11 +33,12 @@ def calibrate(run: Path, data: Dataset, device: Device, out: Path) -> None:
             each = [calibrators.sample(planes, annotator, rng) for annotator in target.each()]
             samples.append({key: np.concatenate([one[key] for one in each]) for key in each[0]})
 
-    fitted, review_score = Calibration(), None
+    fitted, review_score = Calibration(), scoring.review_score
     if samples:
         statistics = collect(measured)
         fitted = calibrators.fit(samples, statistics.scores(scoring.summarise) if held_out else {})
-        review_score = best_score(statistics.columns, statistics.columns[scoring.accuracy]) if held_out else None
+        if held_out and review_score:
+            review_score = best_score(statistics.columns, statistics.columns[scoring.accuracy]) or review_score
     fitted.model_copy(update={"run_id": description.run_id, "review_score": review_score}).save(out)
 
 

@@ -45,6 +45,7 @@ class Predictor:
         (moments,) = sample(self._model, inputs, self._device, seed)
         task = self._model.task
         maps = task.scoring.resize_maps(moments.decompose(), size)
+        maps = task.scoring.with_relative_maps(maps, self._model.scale_variance)
         return maps if calibrator is None else task.calibrators.apply(self._calibration, calibrator, maps)
 
     def draws(self, image: Picture, count: int = SAMPLES, seed: int = 0) -> np.ndarray:

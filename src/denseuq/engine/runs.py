@@ -15,12 +15,14 @@ from denseuq.config.section import Section
 from denseuq.errors import InputError
 from denseuq.files import atomic, sha256_of
 from denseuq.methods.configured import ConfiguredModel
+from denseuq.methods.novelty import Novelty
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.task import Task
 
 FORMAT, VERSION = "denseuq-run", 2
 DESCRIPTION, WEIGHTS, SNAPSHOTS = "run.json", "weights.safetensors", "snapshots.safetensors"
+NOVELTY = "novelty.safetensors"
 
 Tensors = dict[str, Tensor]
 
@@ -54,6 +56,7 @@ class Run:
     weights: Tensors
     # Laid out as the weights of a model with one network per snapshot.
     snapshots: Tensors = field(default_factory=dict)
+    novelty: Tensors = field(default_factory=dict)  # the summary of the training features
 
 
 def copied(tensors: Tensors) -> Tensors:
@@ -71,9 +74,9 @@ def count_networks(weights: Tensors) -> int:
 def save_run(run: Run, folder: Path) -> None:
     with atomic(folder) as partial:
         partial.mkdir()
-        (partial / WEIGHTS).write_bytes(save(run.weights))
-        if run.snapshots:
-            (partial / SNAPSHOTS).write_bytes(save(run.snapshots))
+        for name, tensors in (WEIGHTS, run.weights), (SNAPSHOTS, run.snapshots), (NOVELTY, run.novelty):
+            if tensors:
+                (partial / name).write_bytes(save(tensors))
         hashes = {file.name: sha256_of(file) for file in sorted(partial.iterdir())}
         run.description.model_copy(update={"sha256": hashes}).store(partial / DESCRIPTION, FORMAT, VERSION)
 
@@ -100,6 +103,11 @@ def read_weights(folder: Path, name: str = WEIGHTS) -> Tensors:
     return tensors
 
 
+def read_summary(folder: Path) -> Tensors:
+    """Empty for a network that has no encoder, and for a run of version 1."""
+    return read_weights(folder, NOVELTY) if NOVELTY in (read_description(folder).sha256 or ()) else {}
+
+
 def load_model(folder: Path) -> ConfiguredModel:
     description = read_description(folder)
     # The initial weights are about to be overwritten, so they should not use up the caller's random numbers.
@@ -109,6 +117,8 @@ def load_model(folder: Path) -> ConfiguredModel:
         model.load_state_dict(read_weights(folder))
     except RuntimeError as error:
         raise InputError(f"{folder / WEIGHTS}: does not fit the network in {DESCRIPTION}: {error}") from error
+    if summary := read_summary(folder):
+        model.novelty = Novelty(summary)
     return model.eval().requires_grad_(False)
 
 
@@ -123,4 +133,4 @@ def assembled(settings: RunSettings, sources: Sequence[Path]) -> Run:
             for name, tensor in read_weights(source).items()
         }
     changes = {"settings": settings, "networks": count_networks(weights)}
-    return Run(read_description(sources[0]).model_copy(update=changes), weights)
+    return Run(read_description(sources[0]).model_copy(update=changes), weights, novelty=read_summary(sources[-1]))

@@ -42,11 +42,17 @@ def sample(
     def planes_for(part: Inputs) -> Arrays:
         with device.autocast():
             moments = (model.sampled_moments if teacher else model)(part, seed, device.draws_at_once(part.image))
+        if moments.image_novelty is not None:
+            of_tiles.append(moments.image_novelty.cpu().numpy())
         return {name: plane.float().cpu().numpy() for name, plane in planes_of(moments).items()}
 
+    of_tiles: list[np.ndarray] = []
     planes = _over_tiles(model.eval(), inputs, planes_for)
     if unit := model.settings.network.depth_unit:
-        planes = {name: plane * np.float32(unit if name == "mean" else unit**2) for name, plane in planes.items()}
+        powers = {"mean": 1, "novelty": 0}  # the others are variances
+        planes = {name: plane * np.float32(unit ** powers.get(name, 2)) for name, plane in planes.items()}
+    if of_tiles:
+        planes["image_novelty"] = np.mean(of_tiles, 0)
     return [Moments(**{name: plane[row] for name, plane in planes.items()}) for row in range(len(inputs.image))]
 
 

@@ -6,7 +6,7 @@ any step with no generator state to restore.
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Protocol
@@ -21,6 +21,9 @@ from denseuq.data.prepared import split_of, subset
 from denseuq.engine.augmentation import augmented
 from denseuq.engine.batches import Batch, BatchPlan, Dataset, View
 from denseuq.engine.device import Device
+from denseuq.engine.novelty import fit_novelty
+from denseuq.engine.posterior import with_a_posterior
+from denseuq.engine.residuals import fit_variance, folds_of
 from denseuq.engine.runs import Description, Run, copied, count_networks, read_weights
 from denseuq.engine.state import TrainingState
 from denseuq.errors import InputError
@@ -58,19 +61,15 @@ def train(
     source: Path | None = None,
 ) -> Run:
     """`source` is the run to start from, for a method that builds on another."""
+    if source and settings.method.keeps_the_weights:
+        return with_a_posterior(settings, data, source, device)
     training = settings.training
     fitted, held_out = split_of(data.prepared, training.validation_fraction)
     if training.validation_fraction and not held_out:
         log.warning(
             "no image is held out for validation: there are too few, or all are near-duplicates or of one group"
         )
-    fitted, passes, epochs = _schedule(settings, data.prepared.names, fitted)
-    per_epoch = math.ceil(len(fitted) * passes / training.batch_size)
-    steps = per_epoch * epochs
-    if settings.method.of and training.follow_up_steps:
-        steps = min(steps, training.follow_up_steps)
-    snapshot_steps = evenly_spaced(settings.method.snapshots, steps)
-    log.info("%s: %d steps on %d images (%s)", settings.method_name, steps, len(fitted), device)
+    share = subset(data.prepared.names, fitted, math.ceil(len(fitted) * (training.percent or 100) / 100), "percent")
 
     # Every step has the same shapes, so it pays to let cuDNN try its algorithms.
     torch.backends.cudnn.benchmark = device.is_gpu
@@ -78,51 +77,101 @@ def train(
         state = _initial_state(settings, encoder, len(data.prepared.names), source, device)
         if callback:
             callback.start(state)
-        plans = _batch_plans(settings, fitted * passes, epochs, state.step)
-        batches = data.ahead(islice(plans, steps - state.step), device)
-        for batch in progress(batches, f"training {settings.method_name}", steps, state.step, announce=True):
-            rate = learning_rate(training, state.step, steps)
-            _take_step(state, batch, rate, state.step / steps, device)
-            if state.step in snapshot_steps:
-                state.keep_snapshot()
-            if state.step % per_epoch == 0 or state.step == steps:
-                validation = _validate(state.model, data, held_out, device)
-                entry = state.close_epoch(state.step % per_epoch or per_epoch, {"learning_rate": rate, **validation})
-                log.info(", ".join(f"{name} {value:.4g}" for name, value in entry.items()))
-                _stop_runaway_chains(settings, entry.get("z_scale", 0))
-            if callback:
-                callback.after_step(state)
+        _optimise(state, data, share, len(fitted), held_out, device, callback.after_step if callback else None)
+        _find_directions(state.model, data, share, device)
+        if training.variance_folds and state.model.networks[0].variance and not source:
+            _cross_fit(state, data, share, held_out, encoder, device, callback)
 
-    first, last = state.history[0]["loss"], state.history[-1]["loss"]
-    if last - first > RUNAWAY * max(abs(first), 1):
-        raise _diverged(settings, f"the loss rose from {first:.3g} in the first epoch to {last:.3g} in the last")
-    _find_directions(state.model, data, fitted, device)
     weights = copied(state.model.state_dict())
     description = Description(
         settings=settings,
         encoder=encoder,
         networks=count_networks(weights),
-        training_images=len(fitted),
+        training_images=len(share),
         validation_names=[data.prepared.names[index] for index in held_out],
         history=state.history,
         depth_scale=data.prepared.header.get("depth_scale"),
         window=data.prepared.header.get("window"),
     )
-    return Run(description, weights, state.snapshots)
+    return Run(description, weights, state.snapshots, fit_novelty(state.model, data, share, held_out, device))
 
 
-def _schedule(settings: RunSettings, names: list[str], indices: list[int]) -> tuple[list[int], int, int]:
-    """The images to train on, the passes over them that make an epoch, and the number of epochs."""
+def _optimise(
+    state: TrainingState,
+    data: Dataset,
+    fitted: list[int],
+    as_long_as: int,
+    held_out: list[int],
+    device: Device,
+    after_step: Callable[[TrainingState], None] | None,
+) -> None:
+    """On the `fitted` images, for about the steps that `as_long_as` images would take."""
+    settings = state.model.settings
+    training, (passes, epochs) = settings.training, _schedule(settings, len(fitted), as_long_as)
+    per_epoch = math.ceil(len(fitted) * passes / training.batch_size)
+    steps = per_epoch * epochs
+    if settings.method.of and training.follow_up_steps:
+        steps = min(steps, training.follow_up_steps)
+    snapshot_steps = evenly_spaced(settings.method.snapshots, steps)
+    log.info("%s: %d steps on %d images (%s)", settings.method_name, steps, len(fitted), device)
+
+    plans = _batch_plans(settings, fitted * passes, epochs, state.step)
+    batches = data.ahead(islice(plans, steps - state.step), device)
+    for batch in progress(batches, f"training {settings.method_name}", steps, state.step, announce=True):
+        rate = learning_rate(training, state.step, steps)
+        _take_step(state, batch, rate, state.step / steps, device)
+        if state.step in snapshot_steps:
+            state.keep_snapshot()
+        if state.step % per_epoch == 0 or state.step == steps:
+            validation = _validate(state.model, data, held_out, device)
+            entry = state.close_epoch(state.step % per_epoch or per_epoch, {"learning_rate": rate, **validation})
+            log.info(", ".join(f"{name} {value:.4g}" for name, value in entry.items()))
+            _stop_runaway_chains(settings, entry.get("z_scale", 0))
+        if after_step:
+            after_step(state)
+
+    first, last = state.history[0]["loss"], state.history[-1]["loss"]
+    if last - first > RUNAWAY * max(abs(first), 1):
+        raise _diverged(settings, f"the loss rose from {first:.3g} in the first epoch to {last:.3g} in the last")
+
+
+def _cross_fit(
+    state: TrainingState,
+    data: Dataset,
+    fitted: list[int],
+    held_out: list[int],
+    encoder: EncoderIdentity | None,
+    device: Device,
+    callback: Callback | None,
+) -> None:
+    """A stop saves the finished `state`, and the next attempt begins the folds again."""
+    settings = state.model.settings
+    folds = folds_of(fitted, data.prepared.header["groups"], settings.training.variance_folds or 1)
+    if len(folds) < 2:
+        log.warning("the images are all of one group, so the variance is fitted to the training residuals")
+        return
+
+    def after_step(_: TrainingState | None = None) -> None:
+        if callback:
+            callback.after_step(state)
+
+    def trained_on(indices: list[int]) -> ConfiguredModel:
+        own = _initial_state(settings, encoder, len(data.prepared.names), None, device)
+        _optimise(own, data, indices, len(indices), [], device, after_step)
+        return own.model
+
+    log.info("training %d more networks, whose residuals out of fold the variance is fitted to", len(folds))
+    fit_variance(state.model, data, folds, held_out, trained_on, device, after_step)
+
+
+def _schedule(settings: RunSettings, images: int, as_long_as: int) -> tuple[int, int]:
+    """The passes over the images that make an epoch, and the number of epochs."""
     training, size = settings.training, settings.training.batch_size
     epochs = math.ceil(training.epochs * (settings.method.epoch_share or 1))
     passes, floor = 1, training.min_steps or 0
-    if training.epochs * math.ceil(len(indices) / size) < floor:
-        passes = math.ceil(floor * size / (training.epochs * len(indices)))
-    if training.percent:
-        whole = epochs * math.ceil(len(indices) * passes / size)
-        indices = subset(names, indices, math.ceil(len(indices) * training.percent / 100), "percent")
-        epochs = round(whole / math.ceil(len(indices) * passes / size))
-    return indices, passes, epochs
+    if training.epochs * math.ceil(as_long_as / size) < floor:
+        passes = math.ceil(floor * size / (training.epochs * as_long_as))
+    return passes, round(epochs * math.ceil(as_long_as * passes / size) / math.ceil(images * passes / size))
 
 
 def evenly_spaced(count: int, steps: int) -> set[int]:

@@ -36,7 +36,8 @@ def _terms(model: Model, drawn: Pass, batch: TrainingBatch, training: Training) 
     outputs = drawn.decode(z)
     readouts = model.split(outputs[0])
     parts.append({"loss": task_loss(model, outputs, batch.target, training)})
-    if model.gaussian and drawn.raw_variance is not None:
+    is_fitted = model.method.of and training.variance_folds  # by its source, to residuals out of fold
+    if model.gaussian and drawn.raw_variance is not None and not is_fitted:
         parts.append(model.gaussian.fit_to_residual(drawn.raw_variance, readouts.output, batch.target))
     if model.latent and learning:
         parts.append(weighted(model.latent.adversarial_loss(readouts.mask, drawn.features, batch, fit), fit.scale))

@@ -16,9 +16,10 @@ from denseuq.methods.latent.base import LatentModel
 from denseuq.methods.noise.base import NoiseHead
 from denseuq.methods.noise.gaussian import Gaussian
 from denseuq.methods.noise.homoscedastic import ConstantLevel
+from denseuq.methods.novelty import Novelty
 from denseuq.methods.passes import Context, Pass, Readouts
 from denseuq.methods.taught.base import Distillation, Taught
-from denseuq.methods.weights.sampler import WeightSampler
+from denseuq.methods.weights.sampler import FittedSampler, WeightSampler
 from denseuq.methods.whole_module import OwnDropout, WholeModule
 from denseuq.networks.layers import ModuleList, resized
 from denseuq.networks.seam import Features, Inputs, SplitNetwork
@@ -71,7 +72,9 @@ class Model(nn.Module):
 
         own_dropout = self._is_whole and method.kinds["weights"] == "dropout"
         sampler = OwnDropout if own_dropout else _chosen(method, "weights", "Sampler")
-        self.weights: WeightSampler = sampler(method.weights)
+        fitted_to = [self.networks[0]] if issubclass(sampler, FittedSampler) else []
+        self.weights: WeightSampler = sampler(method.weights, *fitted_to)
+        self.novelty: Novelty | None = None  # of the last network's encoder
         self.gaussian = Gaussian(self.objective) if isinstance(self.objective, RegressionObjective) else None
         self.noise: NoiseHead | None = None
         self.constant_noise = ConstantLevel() if method.homoscedastic else None
@@ -128,9 +131,16 @@ class Model(nn.Module):
     def forward(self, images: Tensor | Inputs, seed: int = 0, together: int = 1) -> Moments[Tensor]:
         """`images` are (batch, channels, height, width). Up to `together` draws share a batch."""
         inputs = Inputs(images) if isinstance(images, Tensor) else images
+        if self.novelty:
+            inputs = self.networks[-1].with_encoding(inputs)
         if isinstance(self.taught, Distillation):
-            return self.taught.moments(self, inputs)
-        return self.sampled_moments(inputs, seed, together)
+            moments = self.taught.moments(self, inputs)
+        else:
+            moments = self.sampled_moments(inputs, seed, together)
+        if not (self.novelty and inputs.encoded):
+            return moments
+        of_patches, of_images = self.novelty(inputs.encoded)
+        return replace(moments, novelty=resized(of_patches[:, None], inputs.image.shape)[:, 0], image_novelty=of_images)
 
     def sampled_moments(self, inputs: Inputs, seed: int, together: int = 1) -> Moments[Tensor]:
         """For a distilled model, those of its teacher."""

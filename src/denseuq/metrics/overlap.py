@@ -7,13 +7,17 @@ from denseuq.metrics.statistics import ImageStatistics, Sums, means_over_images
 CERTAIN_BELOW = 0.5  # bits
 
 
+def dice_of(predicted: np.ndarray, true: np.ndarray) -> float:
+    sizes = np.count_nonzero(predicted) + np.count_nonzero(true)
+    return 2 * np.count_nonzero(predicted & true) / sizes if sizes else float(true.size > 0)
+
+
 def overlap_sums(predicted: np.ndarray, true: np.ndarray) -> ImageStatistics:
     """Of the labelled pixels. Two empty masks agree fully, and an image with no such pixel enters no mean."""
     hits, chosen, objects = map(np.count_nonzero, (predicted & true, predicted, true))
-    agreed = float(true.size > 0)
     return {
-        "dice": 2 * hits / (chosen + objects) if chosen or objects else agreed,
-        "iou": hits / (chosen + objects - hits) if chosen or objects else agreed,
+        "dice": dice_of(predicted, true),
+        "iou": hits / (chosen + objects - hits) if chosen or objects else float(true.size > 0),
         "overlap": np.array([hits, chosen, objects], np.int32),
     }
 

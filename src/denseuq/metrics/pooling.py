@@ -11,6 +11,8 @@ from denseuq.metrics.bootstrap import resampling_weights
 from denseuq.metrics.statistics import ImageStatistics
 
 PREFIX = "pooled."
+# The name of an image's own novelty, among the pooled maps.
+WHOLE_IMAGE = "novelty_image"
 # `peak` is the highest mean over a window of an eighth of each side.
 GRID, WINDOW = 32, 4
 # Fewer images than this would pick a score by chance.

@@ -52,9 +52,9 @@ def ranking_scores(histogram: np.ndarray, oracle: np.ndarray) -> dict[str, np.nd
     count, wrong, error = np.moveaxis(histogram, -2, 0)
     auroc, ap = ranking_auroc(count, wrong), average_precision(count, wrong)
     with np.errstate(invalid="ignore", divide="ignore"):
-        excess = _mean_risk(count, error) - _mean_risk(oracle[..., 0, :], oracle[..., 2, :])
+        excess = mean_risk(count, error) - mean_risk(oracle[..., 0, :], oracle[..., 2, :])
         ause = excess.clip(0) / (error.sum(-1) / count.sum(-1))
-        return {"error_auroc": auroc, "error_ap": ap, "aurc": _mean_risk(count, wrong), "ause": ause}
+        return {"error_auroc": auroc, "error_ap": ap, "aurc": mean_risk(count, wrong), "ause": ause}
 
 
 def kept_precision(histogram: np.ndarray, share: float) -> np.ndarray:
@@ -105,7 +105,7 @@ def precision_curve(histogram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return count / count[-1], 1 - wrong / count
 
 
-def _mean_risk(count: np.ndarray, loss: np.ndarray) -> np.ndarray:
+def mean_risk(count: np.ndarray, loss: np.ndarray) -> np.ndarray:
     """The mean, over k = 1 ... n, of the mean loss of the k most certain pixels.
 
     Within a bin the loss accrues evenly, so the sum over its k is a difference of harmonic numbers.

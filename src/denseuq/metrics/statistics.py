@@ -15,6 +15,7 @@ from denseuq.data.store import Store, write_store
 from denseuq.errors import InputError
 from denseuq.metrics.bootstrap import resampling_weights
 from denseuq.metrics.packing import packed, rounded, unpacked
+from denseuq.metrics.queue import queue_scores
 from denseuq.metrics.ranking import FINE_BINS, FineHistogram, mean_histogram, merge, merged_bins
 
 # Each statistic summed over a choice of images, with a leading axis for the choices. `images` counts them.
@@ -75,7 +76,7 @@ class Statistics:
         weights = resampling_weights(int(blocks.max()) + 1, resamples)
         of_images = weights[:, blocks]
         sums = {name: np.tensordot(weights if c.ndim > 1 else of_images, c, 1) for name, c in self.columns.items()}
-        scores = summarise(sums | {"images": of_images.sum(1)})
+        scores = summarise(sums | {"images": of_images.sum(1)}) | queue_scores(self.columns, of_images)
         return {name: values for name, values in scores.items() if np.isfinite(values[0])}
 
     def by_calibrator(self) -> dict[str, "Statistics"]:

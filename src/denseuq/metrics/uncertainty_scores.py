@@ -10,7 +10,7 @@ from denseuq.metrics.pavpu import patch_counts, pavpu_scores
 from denseuq.metrics.ranking import fine_histogram, kept_precision, ranking_scores
 from denseuq.metrics.statistics import ImageStatistics, Sums, scored_images
 
-JUDGED_MAPS = ("total", "aleatoric", "epistemic", "latent", "noise")
+JUDGED_MAPS = ("total", "aleatoric", "epistemic", "latent", "noise", "novelty")
 ORACLE = "control_error"
 KEPT_PERCENTS = (90, 80, 50)
 
@@ -37,7 +37,7 @@ def judge_maps(
     for name, values in {**maps, "control_random": rng.random(error.shape, np.float32), ORACLE: error}.items():
         statistics[f"level.{name}"] = _mean(values)
         statistics[f"ranking.{name}"] = fine_histogram(values, wrong, error)
-        if to_share:
+        if to_share and name != "novelty":  # which has no largest value
             statistics[f"pavpu.{name}"] = patch_counts(regions, ~wrong, to_share(name, values), thresholds)
     for name in sorted({"epistemic", "noise"} & maps.keys()) if "aleatoric" in maps else ():
         statistics |= correlation(f"aleatoric_{name}", maps["aleatoric"], maps[name])
@@ -59,7 +59,7 @@ def map_scores(sums: Sums) -> dict[str, np.ndarray]:
     """`ause` judges the total map and `ause_epistemic` that one."""
     scores: dict[str, np.ndarray] = {}
     images = scored_images(sums)
-    for name in _maps_in(sums):
+    for name in maps_in(sums):
         found = pavpu_scores(sums[f"pavpu.{name}"]) if f"pavpu.{name}" in sums else {}
         if f"ranking.{name}" in sums:
             found |= ranking_scores(sums[f"ranking.{name}"], sums[f"ranking.{ORACLE}"])
@@ -75,13 +75,13 @@ def kept_precision_scores(sums: Sums) -> dict[str, np.ndarray]:
     """Kendall and Gal's precision: the share that is right among the pixels of which a map is surest."""
     return {
         _of_map(f"precision_kept_{percent}", name): kept_precision(sums[f"ranking.{name}"], percent / 100)
-        for name in _maps_in(sums)
+        for name in maps_in(sums)
         if f"ranking.{name}" in sums
         for percent in KEPT_PERCENTS
     }
 
 
-def _maps_in(sums: Sums) -> list[str]:
+def maps_in(sums: Sums) -> list[str]:
     """A part that is zero throughout is no map."""
     names = (key.removeprefix("level.") for key in sums if key.startswith("level."))
     return [name for name in names if name not in JUDGED_MAPS[1:] or sums[f"level.{name}"].any()]

@@ -9,7 +9,7 @@ from torch import Tensor
 from denseuq.config.recipe import NetworkSettings
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.layers import ModuleList
-from denseuq.networks.seam import Features, Head, Inputs, SplitNetwork
+from denseuq.networks.seam import Features, Head, Inputs, Restoring, SplitNetwork
 from denseuq.networks.trunk import Trunk
 from denseuq.networks.variance import VarianceHead
 
@@ -40,6 +40,7 @@ class Network(SplitNetwork):
         heads: int = 1,
         latent: int = 0,
         variance: bool = False,
+        scale_variance: bool = False,
     ) -> None:
         super().__init__()
         encoder = build_encoder(settings, identity)
@@ -48,13 +49,19 @@ class Network(SplitNetwork):
         )
         self.channels, self.frozen = encoder.channels, settings.frozen
         self.heads = ModuleList(_build_head(settings, encoder.channels, outputs, latent) for _ in range(heads))
-        self.variance = VarianceHead(encoder.channels) if variance else None
+        self.variance = VarianceHead(encoder.channels, scale_variance) if variance else None
 
     def features(self, inputs: Inputs) -> Features:
-        return replace(self.trunk(inputs.image, inputs.encoded), image=inputs.image)
+        encoded = inputs.encoded if inputs.encoded_by in (None, self) else None
+        return replace(self.trunk(inputs.image, encoded), image=inputs.image)
+
+    def with_encoding(self, inputs: Inputs) -> Inputs:
+        if inputs.encoded or isinstance(self.trunk.encoder, Restoring):
+            return inputs
+        return Inputs(inputs.image, self.trunk.encode(inputs.image), None if self.frozen else self)
 
     def with_shared_work(self, inputs: Inputs) -> Inputs:
-        return Inputs(inputs.image, self.trunk.encode(inputs.image)) if self.frozen and not inputs.encoded else inputs
+        return self.with_encoding(inputs) if self.frozen else inputs
 
     def raw_variance(self, image: Tensor, features: Features) -> Tensor | None:
         return self.variance(image, features) if self.variance else None

@@ -14,7 +14,8 @@ from denseuq.networks.layers import ModuleList, resized
 @dataclass(frozen=True)
 class Inputs:
     image: Tensor  # (batch, 3, height, width) in [0, 1]
-    encoded: list[Tensor] | None = None  # a frozen encoder's features of that image, if they are at hand
+    encoded: list[Tensor] | None = None  # an encoder's features of that image, if they are at hand
+    encoded_by: "SplitNetwork | None" = None  # whose encoder it was, unless that is frozen and so the same for all
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,10 @@ class SplitNetwork(nn.Module, ABC):
     @abstractmethod
     def features(self, inputs: Inputs) -> Features: ...
 
+    def with_encoding(self, inputs: Inputs) -> Inputs:
+        """After its encoder, if it has one."""
+        return inputs
+
     def with_shared_work(self, inputs: Inputs) -> Inputs:
         """After what all members of an ensemble would do alike."""
         return inputs
@@ -97,6 +102,35 @@ class Readout(nn.Conv2d):
 
     def at_size(self, hidden: Tensor, size: tuple[int, ...]) -> Tensor:
         return resized(self(hidden), size)
+
+
+# z (batch, latent), or None -> the input of each last layer.
+Hidden = Callable[[Tensor | None], list[Tensor]]
+
+
+class ReadoutHead(Head):
+    """One whose output is linear in the weights of its last layers."""
+
+    readout: Readout
+
+    @property
+    def last_layers(self) -> list[Readout]:
+        return [self.readout]
+
+    @abstractmethod
+    def bind_hidden(self, features: Features) -> Hidden:
+        """As `bind`, up to the last layers."""
+
+    def read_out(self, hidden: list[Tensor]) -> list[Tensor]:
+        return [layer(values) for layer, values in zip(self.last_layers, hidden, strict=True)]
+
+    def at_full_size(self, outputs: list[Tensor], features: Features) -> list[Tensor]:
+        """From the last layers' outputs to the head's, by steps that are linear and have no weights."""
+        return [resized(outputs[0], features.size)]
+
+    def bind(self, features: Features) -> Decode:
+        hidden = self.bind_hidden(features)
+        return lambda z: self.at_full_size(self.read_out(hidden(z)), features)
 
 
 def tiled(z: Tensor, like: Tensor) -> Tensor:

@@ -2,25 +2,38 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor, nn
 
 from denseuq.networks.layers import normalised, resized, summed
 from denseuq.networks.seam import Features, Readout
 
 WIDTH = 16
+NO_SCALE = -30.0
 
 
 class VarianceHead(nn.Module):
     """It reads the image and the detached features, so it leaves the mean untouched and runs once per image."""
 
-    def __init__(self, channels: Sequence[int]) -> None:
+    # In the unit of a raw variance: what is added to the shape's, and the variance of a whole image's scale.
+    levels: Tensor | None
+
+    def __init__(self, channels: Sequence[int], with_scale: bool = False) -> None:
         super().__init__()
+        self.register_buffer("levels", torch.tensor([0, NO_SCALE]) if with_scale else None)
         self.from_levels = nn.ModuleList(nn.Conv2d(count, WIDTH, 1) for count in channels)
         self.from_image = nn.Conv2d(3, WIDTH, 3, stride=2, padding=1)
         self.mix = nn.Conv2d(WIDTH, WIDTH, 3, padding=1)
         self.readout = Readout(WIDTH, 1)
 
+    def set_levels(self, shape: float, scale: float) -> None:
+        self.levels = self.readout.weight.new_tensor([shape, scale])
+
     def forward(self, image: Tensor, features: Features) -> Tensor:
+        raw = self.of_the_shape(image, features)
+        return raw if self.levels is None else torch.logaddexp(raw + self.levels[0], self.levels[1])
+
+    def of_the_shape(self, image: Tensor, features: Features) -> Tensor:
         # A restored image errs at single edges, where other outputs err in whole regions.
         seen = image if features.restoring else resized(image, tuple((side + 1) // 2 for side in features.size))
         edges = self.from_image(normalised(seen)).abs()

@@ -70,13 +70,34 @@ RECOVERY = {
     "recovery_error": Column("error ↓"),
     "noise_auroc": Column("AUROC ↑"),
 }
+QUEUE = {
+    **{
+        f"image_aurc{suffix}": Column(label, "AURC of whole images ↓:", 4)
+        for suffix, label in {
+            "": "expected Dice",
+            "_control_size": "control: smallest first",
+            "_control_random": "control: random",
+            "_control_error": "control: true Dice",
+        }.items()
+    },
+    "expected_dice": Column("mean", "expected Dice:"),
+    "expected_dice_error": Column("mean error ↓", "expected Dice:"),
+    "dice": Column("true Dice"),
+}
+UNKNOWN = {
+    "unknown_auroc": Column("AUROC ↑"),
+    "unknown_ap": Column("AP ↑"),
+    "unknown_fpr": Column("false positives at 95% recall ↓"),
+}
+UNKNOWN_CONTROLS = {"control_centre": "control: middle of the image", "control_constant": "control: constant"}
 MAPS = {
-    "": "total",
     "_relative": "total, relative to the depth",
+    "": "total",
     "_aleatoric": "aleatoric",
     "_epistemic": "epistemic",
     "_latent": "latent",
     "_noise": "noise head",
+    "_novelty": "novelty",
     "_control_random": "control: random",
     "_control_edge": "control: predicted edge",
     "_control_depth": "control: predicted depth",

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from denseuq.metrics.columns import Column
+from denseuq.metrics.pooling import WHOLE_IMAGE
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
 from denseuq.report.captions import by_set_and_method, table_of
-from denseuq.report.columns import LOCATION, OF_A_MAP, RECOVERY
+from denseuq.report.columns import LOCATION, OF_A_MAP, RECOVERY, UNKNOWN, UNKNOWN_CONTROLS
 from denseuq.report.formats import Table, Value
 from denseuq.report.results import Result, grouped, over_seeds
 
@@ -19,7 +20,13 @@ AT_THE_NETWORKS_SIZE = "Experiments are scored at the network's size."
 
 
 def experiment_tables(results: list[Result], study: str) -> Iterator[Table]:
-    builders = {"size": [_size], "shift": [_shift, _detection], "label_noise": [_label_noise], "draws": [_draws]}
+    builders = {
+        "size": [_size],
+        "shift": [_shift, _detection],
+        "label_noise": [_label_noise],
+        "draws": [_draws],
+        "unknown": [_unknown],
+    }
     groups = grouped((r for r in results if r.experiment), lambda r: (r.task, r.experiment))
     for (_, experiment), found in groups.items():
         yield from (table for build in builders[experiment] if (table := build(found, study)).rows)
@@ -74,6 +81,7 @@ def _detection(results: list[Result], study: str) -> Table:
     results = [r for r in results if not r.calibrator]
     scores = dict.fromkeys(m.removeprefix(DETECTION) for r in results for m in r.replicates if m.startswith(DETECTION))
     poolings = [name.removeprefix("total_") for name in scores if name.startswith("total_")]
+    poolings += ["image"] * (WHOLE_IMAGE in scores)
     controls = [name for name in scores if name.startswith("control")]
     rows: list[list[Value]] = [
         [*names, condition, name]
@@ -90,6 +98,7 @@ def _detection(results: list[Result], study: str) -> Table:
         "The chance that a shifted image scores above an uncorrupted one. "
         "A control detects the shift as far as it lies from 0.5, on either side."
     )
+    note += " Under `image` stands the novelty of the whole image, which `predict` flags by." * (WHOLE_IMAGE in scores)
     return table_of(results, study, "detection", "AUROC of detecting shift in {task}", columns, rows, [note])
 
 
@@ -108,6 +117,20 @@ def _label_noise(results: list[Result], study: str) -> Table:
     )
     columns = [*NAMES, Column("map"), *RECOVERY.values()]
     return table_of(results, study, "labelnoise", "Recovering known label noise in {task}", columns, rows, [note])
+
+
+def _unknown(results: list[Result], study: str) -> Table:
+    controls = [((name, "-"), found[:1]) for name, found in grouped(results, lambda r: r.dataset).items()]
+    shown = [(names, name, name, seeds) for names, _, seeds in _rows(results) for name in JUDGED_MAPS]
+    shown += [(names, *control, seeds) for names, seeds in controls for control in UNKNOWN_CONTROLS.items()]
+    rows: list[list[Value]] = [
+        [*names, label, *(over_seeds(seeds, f"{metric}_{name}") for metric in UNKNOWN)]
+        for names, name, label, seeds in shown
+        if f"unknown_ap_{name}" in seeds[0].replicates
+    ]
+    notes = [AT_THE_NETWORKS_SIZE, "Each map ranks the pixels of all images together."]
+    columns = [*NAMES, Column("map"), *UNKNOWN.values()]
+    return table_of(results, study, "unknown", "Finding unknown objects in {task}", columns, rows, notes)
 
 
 def _draws(results: list[Result], study: str) -> Table:

@@ -31,13 +31,13 @@ function show() {
   element("no-map").textContent = `${method.value} has no ${map.value} map here.`;
   const top = chosen.tops[map.value];
   element("middle").textContent = Number((top / 4).toPrecision(3));
-  element("top").textContent = `${Number(top.toPrecision(3))} ${map.value === "noise" ? "" : chosen.unit}`;
+  element("top").textContent = `${Number(top.toPrecision(3))} ${["noise", "novelty"].includes(map.value) ? "" : chosen.unit}`;
 }
 
 element("viewer").hidden = !sets.length;
 if (sets.length) {
   offer(set, sets.map((each) => each.name));
-  offer(map, ["total", "aleatoric", "epistemic", "latent", "noise"]);
+  offer(map, ["total", "aleatoric", "epistemic", "latent", "noise", "novelty"]);
   set.form.addEventListener("change", show);
   show();
 }

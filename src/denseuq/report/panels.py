@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
@@ -19,6 +20,7 @@ from denseuq.uncertainty.maps import Maps
 COLOURS = "inferno"
 CELL_INCHES, GAP, TITLE, BAR, CAPTION_LINE = 1.6, 0.04, 0.3, 0.95, 0.17
 CELL_PIXELS = 320
+HIGHEST_RELATIVE, HIGHEST_NOVELTY = 0.4, 1.5
 
 
 @dataclass(frozen=True)
@@ -118,11 +120,23 @@ def draw_panel(
     legend: Legend,
     further_rows: Sequence[Sequence[Cell]] = (),
 ) -> None:
-    shown = {"image": image, "prediction": prediction, "total": maps.total}
-    shown |= {"aleatoric": maps.aleatoric, "epistemic": maps.epistemic}
+    shown, captions = {"image": image, "prediction": prediction}, []
+    if maps.relative is not None:
+        shown["relative"] = _on_its_own_scale(maps.relative, HIGHEST_RELATIVE)
+        captions.append(f"The relative map runs from dark blue at 0 to yellow at {HIGHEST_RELATIVE:.0%} of the depth.")
+    shown |= {"total": maps.total, "aleatoric": maps.aleatoric, "epistemic": maps.epistemic}
     if maps.latent.any():
         shown["latent"] = maps.latent
     if maps.noise is not None:
         shown["noise head"] = maps.noise
+    if maps.novelty is not None:
+        shown["novelty"] = _on_its_own_scale(maps.novelty, HIGHEST_NOVELTY)
+        captions.append(f"Novelty runs from dark blue at 0 to yellow at {HIGHEST_NOVELTY}; above 1 it is unusual.")
+    if maps.image_novelty is not None and maps.image_novelty > 1:
+        captions[-1] += " The image as a whole is unfamiliar."
     cells = [Cell(title, thumbnail(pixels, image.shape)) for title, pixels in shown.items()]
-    draw_grid(path, [cells, *further_rows], unit, legend=legend, title_every_row=bool(further_rows))
+    draw_grid(path, [cells, *further_rows], unit, "\n".join(captions), legend, title_every_row=bool(further_rows))
+
+
+def _on_its_own_scale(plane: np.ndarray, top: float) -> np.ndarray:
+    return colormaps["cividis"](thumbnail(plane, plane.shape) / top, bytes=True)[..., :3]

@@ -14,6 +14,7 @@ from denseuq.metrics.pooling import detection_auroc, image_scores
 from denseuq.metrics.recovery import recovery_scores
 from denseuq.metrics.statistics import Statistics, read_statistics
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
+from denseuq.metrics.unknown import unknown_scores
 from denseuq.report.families import is_generative
 from denseuq.tasks.registry import task_described
 from denseuq.tasks.reporting import Reporting
@@ -145,7 +146,9 @@ def _parts(conditions: Mapping[str, Statistics], outdated: bool) -> Iterator[tup
 
 def _scores(statistics: Statistics, familiar: Statistics | None, resamples: int) -> dict[str, np.ndarray]:
     summarise = task_described(statistics.about).scoring.summarise
-    replicates = statistics.replicates(lambda sums: summarise(sums) | recovery_scores(sums), resamples)
+    replicates = statistics.replicates(
+        lambda sums: summarise(sums) | recovery_scores(sums) | unknown_scores(sums), resamples
+    )
     if is_generative(statistics.about["kinds"]) and "mean_uncertainty" in replicates:
         replicates |= _collapse(replicates)
     known = image_scores(familiar.columns) if familiar else {}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,9 +10,20 @@ from denseuq.data.images import resize
 from denseuq.files import csv_text, inert, write_text
 from denseuq.report.panels import Cell, draw_grid
 from denseuq.tasks.scoring import Legend
+from denseuq.uncertainty.maps import Maps
 
-COLUMNS = ("rank", "image", "score", "scored_by")
+COLUMNS = ("rank", "image", "score", "scored_by")  # the first, by which a list is known as ours
+BY_DICE = "expected_dice"
 ON_THE_SHEET, PER_ROW, CELL_SIZE, LONGEST_TITLE = 24, 3, (180, 240), 40
+
+
+class Entry(NamedTuple):
+    name: str
+    score: float  # higher is worse: under `BY_DICE`, 1 less the expected Dice
+    unfamiliar: bool | None = None  # None for a run that has no novelty
+
+    def place(self) -> tuple[float, str]:
+        return -self.score, self.name
 
 
 @dataclass
@@ -19,29 +31,33 @@ class Review:
     scored_by: str
     unit: str
     legend: Legend = ()
-    scores: list[tuple[float, str]] = field(default_factory=list)
-    _worst: list[tuple[float, str, list[np.ndarray]]] = field(default_factory=list)
+    shown_map: str = "total"
+    entries: list[Entry] = field(default_factory=list)
+    _worst: list[tuple[Entry, list[np.ndarray]]] = field(default_factory=list)
 
-    def add(self, name: str, score: float, *pictures: np.ndarray) -> None:
-        """`pictures` are the image, the prediction and the total map."""
-        self.scores.append((score, name))
-        self._worst.append((score, name, [_framed(picture) for picture in pictures]))
-        self._worst = sorted(self._worst, key=lambda entry: (-entry[0], entry[1]))[:ON_THE_SHEET]
+    def add(self, entry: Entry, image: np.ndarray, prediction: np.ndarray, maps: Maps[np.ndarray]) -> None:
+        if maps.relative is not None:
+            self.shown_map, self.unit = "relative", "share of the depth"
+        pictures = image, prediction, getattr(maps, self.shown_map)
+        self.entries.append(entry)
+        self._worst.append((entry, [_framed(picture) for picture in pictures]))
+        self._worst = sorted(self._worst, key=lambda shown: shown[0].place())[:ON_THE_SHEET]
 
     def write(self, table: Path, sheet: Path) -> None:
-        ranked = enumerate(sorted(self.scores, key=lambda entry: (-entry[0], entry[1])), 1)
-        lines = [[rank, inert(name), f"{score:.6g}", self.scored_by] for rank, (score, name) in ranked]
-        write_text(table, csv_text([COLUMNS, *lines]))
+        by_dice = self.scored_by == BY_DICE
+        lines: list[list[object]] = [[*COLUMNS, *[BY_DICE] * by_dice, "unfamiliar"]]
+        for rank, (name, score, unfamiliar) in enumerate(sorted(self.entries, key=Entry.place), 1):
+            dice, flag = [f"{1 - score:.4f}"] * by_dice, "" if unfamiliar is None else int(unfamiliar)
+            lines.append([rank, inert(name), f"{score:.6g}", self.scored_by, *dice, flag])
+        write_text(table, csv_text(lines))
 
-        cells = [
-            Cell(title, pixels)
-            for rank, (score, name, pictures) in enumerate(self._worst, 1)
-            for title, pixels in zip(("", f"{rank}. {_shortened(name)} ({score:.3g})", ""), pictures, strict=True)
-        ]
+        cells: list[Cell] = []
+        for rank, ((name, score, unfamiliar), pictures) in enumerate(self._worst, 1):
+            notes = [f"Dice {1 - score:.2f}" if by_dice else f"{score:.3g}", *["unfamiliar"] * bool(unfamiliar)]
+            cells += map(Cell, ("", f"{rank}. {_shortened(name)} ({', '.join(notes)})", ""), pictures)
         rows = [cells[start : start + 3 * PER_ROW] for start in range(0, len(cells), 3 * PER_ROW)]
-        caption = (
-            f"The first {len(self._worst)} of {len(self.scores)} by {self.scored_by}: image, prediction, total map."
-        )
+        counted = f"The first {len(self._worst)} of {len(self.entries)} by {self.scored_by}"
+        caption = f"{counted}: image, prediction, {self.shown_map} map."
         draw_grid(sheet, rows, self.unit, caption, self.legend, title_every_row=True)
 
 

@@ -8,7 +8,17 @@ from denseuq.data.catalogue import official_pairs
 from denseuq.metrics.columns import Column, Columns
 from denseuq.report.captions import by_method, by_set_and_method, label, table_of
 from denseuq.report.classes import class_tables
-from denseuq.report.columns import ANNOTATORS, DIAGNOSTICS, IMITATION, LOCATION, MAPS, NOISE_HEAD, OF_A_MAP, USE_OF_Z
+from denseuq.report.columns import (
+    ANNOTATORS,
+    DIAGNOSTICS,
+    IMITATION,
+    LOCATION,
+    MAPS,
+    NOISE_HEAD,
+    OF_A_MAP,
+    QUEUE,
+    USE_OF_Z,
+)
 from denseuq.report.families import FAMILIES, Family
 from denseuq.report.formats import Table, Value
 from denseuq.report.paper import DEPARTURES, paper_scores
@@ -39,6 +49,8 @@ def study_tables(results: list[Result], study: str) -> Iterator[Table]:
                 yield _per_method(name, title, metrics, scored, study)
         if compared := [r for r in plain if "ged" in r.replicates]:
             yield _per_method("annotators", "Agreement with several annotators", ANNOTATORS, compared, study)
+        if queued := [r for r in plain if "image_aurc" in r.replicates]:
+            yield _per_method("review", "The review queue", QUEUE, queued, study)
         if (controls := _against_a_constant(plain, study)).rows:
             yield controls
         if (maps := _per_map(plain, study)).rows:

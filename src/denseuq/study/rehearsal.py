@@ -147,7 +147,8 @@ def _validated_on(prepared: Path, run: Path, copy: Path) -> Path:
         names = images.names[: min(TEST_IMAGES, len(description["validation_names"]))]
     trained_on = description["training_images"] + len(description["validation_names"]) - len(names)
     write_json(copy / "run.json", description | {"validation_names": names, "training_images": trained_on})
-    (copy / "weights.safetensors").symlink_to((run / "weights.safetensors").absolute())
+    for weights in run.glob("*.safetensors"):
+        (copy / weights.name).symlink_to(weights.absolute())
     return copy
 
 

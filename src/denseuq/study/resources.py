@@ -26,7 +26,8 @@ def maps_gb(graph: Graph, job: Job) -> int:
     images = min(official_pairs(job.labels["dataset"]) or 0, graph.study.limit.test or math.inf)
     method, channels = run.method, task_of(run.task, run.labels).channels
     spreads = 1 + (method.kinds["weights"] != "point") + bool(method.latent or method.refinement) + bool(method.noise)
-    return round(2 * 4 * (channels + spreads) * images * math.prod(run.network.size or FRAME) / 1e9)
+    planes = channels + spreads + bool(run.network.decoder)  # the last is the novelty
+    return round(2 * 4 * planes * images * math.prod(run.network.size or FRAME) / 1e9)
 
 
 def cluster_resources(site: Cluster, job: Job, memory_gb: int, minutes: int | None) -> dict[str, Any]:

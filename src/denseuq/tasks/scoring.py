@@ -45,7 +45,8 @@ Alignment = Callable[[Planes, Target], Planes]
 class Scoring(ABC):
     unit: str  # of the maps
     accuracy: str  # a per-image statistic that is higher for a better prediction, also under brief options
-    review_score = "total_mean"  # among `image_scores`, where too few validation images could choose one
+    # Among `image_scores`, where too few validation images could choose one. None if it has an `expected_dice`.
+    review_score: str | None = "total_mean"
     protocols: tuple[str, ...] = ()
 
     def __init__(self, task: Task) -> None:
@@ -83,6 +84,13 @@ class Scoring(ABC):
         picture = self.to_display(target.values[0], target.values[0]).copy()
         picture[~target.labelled[0]] = 0
         return picture
+
+    def expected_dice(self, planes: Planes) -> float | None:
+        return None
+
+    def with_relative_maps(self, maps: Maps[np.ndarray], scale_variance: float | None) -> Maps[np.ndarray]:
+        """For a task whose errors are ratios. `scale_variance` is the part of each that a whole image shares."""
+        return maps
 
     def legend(self) -> Legend:
         return []

@@ -39,8 +39,8 @@ def resized_entropies(
     epistemic = np.minimum(resize(maps.epistemic, size), total)
     aleatoric = total - epistemic
     latent = np.minimum(resize(maps.latent, size), aleatoric)
-    noise = None if maps.noise is None else resize(maps.noise, size)
-    return Maps(mean, total, aleatoric, epistemic, latent, noise, mask)
+    noise, novelty = (None if plane is None else resize(plane, size) for plane in (maps.noise, maps.novelty))
+    return Maps(mean, total, aleatoric, epistemic, latent, noise, mask, novelty, maps.image_novelty)
 
 
 def near_edge(classes: np.ndarray) -> np.ndarray:

@@ -89,6 +89,7 @@ class Task:
         given = {
             "network.encoder: slim, deepdeblur or mprnet": isinstance(setup.network.encoder, Restorer),
             "network.depth_unit": setup.network.depth_unit,
+            "training.variance_folds": setup.training.variance_folds,
             "training.pixel_loss": setup.training.pixel_loss,
             "training.augment.reblur": setup.training.augment.reblur,
             "training.edge_weight": setup.training.edge_weight is not None,

@@ -14,6 +14,8 @@ Likelihood = Literal["bernoulli", "categorical", "gaussian"]
 SUM_TOLERANCE = 0.02
 # The scores of whole samples depend on their number, so a study takes as many as the literature does.
 SAMPLES, MOST_SAMPLES = 16, 256
+# The planes that only some runs have.
+OPTIONAL = ("noise", "mask", "novelty")
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,14 @@ class Maps(Generic[Array]):
     noise: Array | None = None  # a noise head's own output, for the methods that have one
     # For a run with two readouts: the segmentation itself. It is the better mask, and `mean` the true probability.
     mask: Array | None = None
+    # How far each place is from all that the training images held. It is no part of `total`, and has no unit:
+    # 99% of the pixels of the validation images lie below 1.
+    novelty: Array | None = None
+    # One number for the whole image, which is unfamiliar above 1, as 5% of the validation images are.
+    image_novelty: Array | None = None
+    # For depth, the map that finds wrong pixels: the total's deviation as a share of the depth.
+    relative: Array | None = None
+    relative_shape: Array | None = None  # what would be left of it if the image's scale were known
 
 
 @dataclass(frozen=True)
@@ -43,16 +53,19 @@ class Moments(Generic[Array]):
     between_weights: Array  # H(p) - mean_w H(p_w), or Var_w (mean_z mu)
     noise: Array | None = None
     mask: Array | None = None
+    novelty: Array | None = None
+    image_novelty: Array | None = None
 
     def decompose(self) -> Maps[Array]:
         """Eq. 13, 15, 19-20 and 35-36 for entropy; Eq. 16-17, 21-22 and 37-39 for variance."""
         aleatoric = self.within_draws + self.between_latents
         total = aleatoric + self.between_weights
-        return Maps(self.mean, total, aleatoric, self.between_weights, self.between_latents, self.noise, self.mask)
+        further = {name: getattr(self, name) for name in (*OPTIONAL, "image_novelty")}
+        return Maps(self.mean, total, aleatoric, self.between_weights, self.between_latents, **further)
 
 
 def planes_of(planes: Maps[Array] | Moments[Array]) -> dict[str, Array]:
-    return {name: plane for name, plane in vars(planes).items() if plane is not None}
+    return {name: plane for name, plane in vars(planes).items() if plane is not None and name != "image_novelty"}
 
 
 def prediction_in(planes: Planes) -> np.ndarray:
@@ -63,7 +76,7 @@ def prediction_in(planes: Planes) -> np.ndarray:
 def pack(planes: Maps[np.ndarray] | Moments[np.ndarray]) -> dict[str, np.ndarray]:
     """For storage: without the planes that are zero, and without `total`, which is a sum of two others."""
     stored = {name: plane for name, plane in planes_of(planes).items() if name != "total"}
-    return {name: plane for name, plane in stored.items() if name in ("mean", "noise", "mask") or plane.any()}
+    return {name: plane for name, plane in stored.items() if name in ("mean", *OPTIONAL) or plane.any()}
 
 
 def unpack_moments(planes: Mapping[str, np.ndarray]) -> Moments[np.ndarray]:
@@ -77,7 +90,7 @@ def unpack_maps(planes: Mapping[str, np.ndarray]) -> Maps[np.ndarray]:
 
 def _with_zeros(planes: Mapping[str, Any], *names: str) -> dict[str, Any]:
     mean = planes["mean"]
-    return {"mean": mean, "noise": planes.get("noise"), "mask": planes.get("mask")} | {
+    return {name: planes.get(name) for name in ("mean", *OPTIONAL)} | {
         name: planes[name] if name in planes else np.zeros(mean.shape[:2], mean.dtype) for name in names
     }
 

@@ -46,16 +46,19 @@ class Gaussian(NoiseHead):
     def sampled_level(self, draws: Iterable[Iterable[Draw]], target: TargetBatch) -> Tensor:
         """The squared error of the sampled mean, from which the spread of the weights has been averaged out."""
         outputs = [self.objective.to_output(as_planes(draw.value)) for row in draws for draw in row]
-        return self._residual(torch.stack(outputs).mean(0), target.values).square().mean(1)
+        return self.residual(torch.stack(outputs).mean(0), target.values).square().mean(1)
 
     def where_labelled(self, level: Tensor, sampled: Tensor, target: TargetBatch) -> tuple[Tensor, Tensor]:
         return level, torch.where(target.labelled > 0, sampled, level.detach())  # a variance cannot be 0
 
-    def _residual(self, output: Tensor, values: Tensor) -> Tensor:
+    def residual(self, output: Tensor, values: Tensor) -> Tensor:
         return (output - self.objective.to_output(values)) / self.objective.typical_error
 
+    def nll_of(self, residual: Tensor, raw: Tensor) -> Tensor:
+        return negative_log_likelihood(residual, _bounded(raw))
+
     def _nll(self, raw: Tensor, output: Tensor, values: Tensor) -> Tensor:
-        return negative_log_likelihood(self._residual(output, values), _bounded(raw))
+        return self.nll_of(self.residual(output, values), raw)
 
 
 def _bounded(raw: Tensor) -> Tensor:

@@ -1,13 +1,18 @@
 """What a choice on the weights axis has to provide."""
 
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import torch
+from torch import nn
 
 from denseuq.methods.passes import Pass
 from denseuq.networks.seam import Features, Inputs, SplitNetwork
+
+if TYPE_CHECKING:
+    from denseuq.methods.model import Model
 
 Settings = TypeVar("Settings")
 
@@ -43,3 +48,15 @@ class WeightSampler(Generic[Settings]):
                 sampled = self.sampled_features(features, generator)
                 while group := list(islice(sampled, together if head.takes_many_draws else 1)):
                     yield from (Pass(decode, features, variance) for decode in head.bind_each(group))
+
+
+class FittedSampler(WeightSampler[Settings], nn.Module, ABC):
+    """One that is fitted to a trained network, and is stored with its weights."""
+
+    def __init__(self, settings: Settings, network: SplitNetwork) -> None:
+        nn.Module.__init__(self)
+        super().__init__(settings)
+
+    @abstractmethod
+    def fit(self, model: "Model", batches: Iterable[Inputs], images: int) -> None:
+        """To some of the network's training images, of which there were `images`."""

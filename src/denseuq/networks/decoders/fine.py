@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from denseuq.config.recipe import FineDecoder
 from denseuq.networks.decoders.tokens import CELLS, Block, gathered, painted
 from denseuq.networks.layers import convolution, resized
-from denseuq.networks.seam import Decode, Features, Head, Readout, joined
+from denseuq.networks.seam import Features, Hidden, Readout, ReadoutHead, joined
 
 BLOCKS = 2
 QUARTER_WIDTH, HALF_WIDTH = 32, 16
@@ -29,7 +29,7 @@ class Stem(nn.Module):
         return [half, self.to_quarter(half)]
 
 
-class Decoder(Head):
+class Decoder(ReadoutHead):
     takes_many_draws = True
 
     def __init__(self, settings: FineDecoder, channels: Sequence[int], outputs: int, latent: int) -> None:
@@ -45,11 +45,15 @@ class Decoder(Head):
         # The narrow layers could not tell a hundred classes apart, so the tokens give outputs of their own.
         self.coarse, self.readout = Readout(width, outputs), Readout(HALF_WIDTH, 4 * outputs)
 
+    @property
+    def last_layers(self) -> list[Readout]:
+        return [self.readout, self.coarse]
+
     @staticmethod
     def detail_stem(width: int) -> nn.Module:
         return Stem()
 
-    def bind(self, features: Features) -> Decode:
+    def bind_hidden(self, features: Features) -> Hidden:
         adapted, (half, quarter) = gathered(self.adapters, features.levels), features.detail
 
         def decode(z: Tensor | None) -> list[Tensor]:
@@ -58,8 +62,10 @@ class Decoder(Head):
             path = resized(painted(self.cells(tokens)), quarter.shape)
             path = path + self.at_quarter(joined(path, quarter))
             path = resized(self.to_half(path), half.shape)
-            path = path + self.at_half(joined(path, half))
-            fine = F.pixel_shuffle(self.readout(path), 2)[..., : features.size[0], : features.size[1]]
-            return [fine + self.coarse.at_size(tokens.movedim(3, 1), features.size)]
+            return [path + self.at_half(joined(path, half)), tokens.movedim(3, 1)]
 
         return decode
+
+    def at_full_size(self, outputs: list[Tensor], features: Features) -> list[Tensor]:
+        fine, coarse = outputs
+        return [F.pixel_shuffle(fine, 2)[..., : features.size[0], : features.size[1]] + resized(coarse, features.size)]

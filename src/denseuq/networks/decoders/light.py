@@ -7,10 +7,10 @@ from torch import Tensor, nn
 from denseuq.config.recipe import LightDecoder
 from denseuq.networks.decoders.detail import GAIN, DetailStem, unnormalised
 from denseuq.networks.layers import convolution, resized
-from denseuq.networks.seam import Decode, Features, Head, Readout, joined, tiled
+from denseuq.networks.seam import Features, Hidden, Readout, ReadoutHead, joined, tiled
 
 
-class Decoder(Head):
+class Decoder(ReadoutHead):
     takes_many_draws = True
 
     def __init__(self, settings: LightDecoder, channels: Sequence[int], outputs: int, latent: int) -> None:
@@ -30,7 +30,7 @@ class Decoder(Head):
     def detail_stem(width: int) -> nn.Module:
         return DetailStem(width)
 
-    def bind(self, features: Features) -> Decode:
+    def bind_hidden(self, features: Features) -> Hidden:
         *sides, deepest = (adapt(level) for adapt, level in zip(self.adapters, features.levels, strict=True))
         half, quarter = features.detail
         eighth = tuple((side + 1) // 2 for side in quarter.shape[-2:])
@@ -45,7 +45,9 @@ class Decoder(Head):
             path = resized(self.to_quarter(path), quarter.shape)
             path = path + self.at_quarter(joined(path, quarter))
             path = resized(self.to_half(path), half.shape)
-            path = path + self.at_half(joined(path, half))
-            return [GAIN * self.readout.at_size(path, features.size)]
+            return [path + self.at_half(joined(path, half))]
 
         return decode
+
+    def at_full_size(self, outputs: list[Tensor], features: Features) -> list[Tensor]:
+        return [GAIN * resized(outputs[0], features.size)]

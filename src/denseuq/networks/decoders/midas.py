@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from denseuq.config.recipe import MidasDecoder
 from denseuq.networks.layers import Conv3x3, resized
-from denseuq.networks.seam import Decode, Features, Head, Readout, joined, tiled
+from denseuq.networks.seam import Features, Hidden, Readout, ReadoutHead, joined, tiled
 
 
 class Adapter(nn.Module):
@@ -34,7 +34,7 @@ class ResidualUnit(nn.Module):
         return values + self.second(self.first(values).relu_())
 
 
-class Decoder(Head):
+class Decoder(ReadoutHead):
     takes_many_draws = True
 
     def __init__(self, settings: MidasDecoder, channels: Sequence[int], outputs: int, latent: int) -> None:
@@ -49,7 +49,7 @@ class Decoder(Head):
         self.finish = Conv3x3(middle, last)
         self.readout = Readout(last, outputs)
 
-    def bind(self, features: Features) -> Decode:
+    def bind_hidden(self, features: Features) -> Hidden:
         *sides, deepest = (adapt(level) for adapt, level in zip(self.adapters, features.levels, strict=True))
         sides = [unit(side) for unit, side in zip(self.lateral_units, sides, strict=True)]
         half = tuple((side + 1) // 2 for side in features.size)
@@ -60,7 +60,6 @@ class Decoder(Head):
             for index, side in reversed(list(enumerate(sides))):
                 path = self.fusion_units[index](joined(resized(path, side.shape, align_corners=True), side))
             path = self.narrow.of_resized(path, half, align_corners=True)
-            path = self.finish.of_resized(path, features.size).relu_()
-            return [self.readout.at_size(path, features.size)]
+            return [self.finish.of_resized(path, features.size).relu_()]
 
         return decode

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from denseuq.config.recipe import TokenDecoder
 from denseuq.networks.decoders.detail import GAIN, DetailStem
 from denseuq.networks.layers import convolution, resized, shrunk
-from denseuq.networks.seam import Decode, Features, Head, Readout, joined
+from denseuq.networks.seam import Features, Hidden, Readout, ReadoutHead, joined
 
 BLOCKS = 3
 # A token knows where an edge runs within its patch, which interpolation would lose. It paints this many cells a side.
@@ -44,7 +44,7 @@ def painted(tokens: Tensor) -> Tensor:
     return tokens.unflatten(3, (CELLS, CELLS, -1)).transpose(2, 3).flatten(3, 4).flatten(1, 2).movedim(3, 1)
 
 
-class Decoder(Head):
+class Decoder(ReadoutHead):
     takes_many_draws = True
 
     def __init__(self, settings: TokenDecoder, channels: Sequence[int], outputs: int, latent: int) -> None:
@@ -61,11 +61,15 @@ class Decoder(Head):
         self.readout = Readout(HALF_WIDTH, outputs)
         self.coarse = Readout(width, outputs) if outputs > MOST_OUTPUTS else None
 
+    @property
+    def last_layers(self) -> list[Readout]:
+        return [self.readout, self.coarse] if self.coarse else [self.readout]
+
     @staticmethod
     def detail_stem(width: int) -> nn.Module:
         return DetailStem(4 * QUARTER_WIDTH)
 
-    def bind(self, features: Features) -> Decode:
+    def bind_hidden(self, features: Features) -> Hidden:
         adapted, (half, quarter) = gathered(self.adapters, features.levels), features.detail
 
         def decode(z: Tensor | None) -> list[Tensor]:
@@ -76,9 +80,12 @@ class Decoder(Head):
             path = path + self.at_quarter(joined(path, quarter))
             path = resized(self.to_half(path), half.shape)
             path = path + self.at_half(joined(path, half)).relu_()
-            output = GAIN * self.readout(path)
-            if self.coarse:
-                output = output + self.coarse.at_size(tokens.movedim(3, 1), half.shape)
-            return [resized(output, features.size)]
+            return [path, tokens.movedim(3, 1)] if self.coarse else [path]
 
         return decode
+
+    def at_full_size(self, outputs: list[Tensor], features: Features) -> list[Tensor]:
+        output = GAIN * outputs[0]
+        if self.coarse:
+            output = output + resized(outputs[1], output.shape)
+        return [resized(output, features.size)]

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 
 from denseuq.config.recipe import UnetDecoder
 from denseuq.networks.layers import UNET_WIDTHS, convolution, resized
-from denseuq.networks.seam import Decode, Features, Head, Readout, joined
+from denseuq.networks.seam import Features, Hidden, Readout, ReadoutHead, joined
 
 
-class Decoder(Head):
+class Decoder(ReadoutHead):
     takes_many_draws = True
 
     def __init__(self, settings: UnetDecoder, channels: Sequence[int], outputs: int, latent: int) -> None:
@@ -26,7 +26,7 @@ class Decoder(Head):
         self.narrow = nn.ModuleList(nn.Conv2d(deeper, width, 1) for width, deeper in pairwise(widths))
         self.readout = Readout(widths[0], 4 * outputs)
 
-    def bind(self, features: Features) -> Decode:
+    def bind_hidden(self, features: Features) -> Hidden:
         *sides, deepest = (adapt(level) for adapt, level in zip(self.adapters, features.levels, strict=True))
 
         def decode(z: Tensor | None) -> list[Tensor]:
@@ -35,6 +35,9 @@ class Decoder(Head):
             for index, side in reversed(list(enumerate(sides))):
                 path = joined(F.interpolate(self.narrow[index](path), side.shape[-2:]), side)
                 path = path + self.blocks[index](path)
-            return [resized(F.pixel_shuffle(self.readout(path), 2), features.size)]
+            return [path]
 
         return decode
+
+    def at_full_size(self, outputs: list[Tensor], features: Features) -> list[Tensor]:
+        return [resized(F.pixel_shuffle(outputs[0], 2), features.size)]

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from denseuq.config.recipe import Restorer
 from denseuq.networks.layers import shrunk
 from denseuq.networks.restorers.parts import chain, convolution, cropped, onto, padded
-from denseuq.networks.seam import Decode, Features, Head, Readout, Restoring, tiled
+from denseuq.networks.seam import Features, Hidden, Readout, ReadoutHead, Restoring, tiled
 
 KERNEL, GREY = 5, 0.5
 
@@ -51,20 +51,22 @@ class Encoder(Restoring):
         return Features([self.blocks(stem) - stem], [stem, *coarse], size, restoring=True)
 
 
-class Decoder(Head):
+class Decoder(ReadoutHead):
     def __init__(self, settings: Restorer, channels: Sequence[int], outputs: int, latent: int) -> None:
         super().__init__()
         self.latent = nn.Conv2d(latent, settings.width, 1, bias=False) if latent else None
         self.blocks = chain(_head_blocks(settings), settings.width, KERNEL)
         self.readout = Readout(settings.width, outputs, KERNEL)
 
-    def bind(self, features: Features) -> Decode:
-        stem, *coarse = features.detail
-        start = stem + features.levels[0]
+    def bind_hidden(self, features: Features) -> Hidden:
+        start = features.detail[0] + features.levels[0]
 
         def decode(z: Tensor | None) -> list[Tensor]:
             path = start if self.latent is None or z is None else start + self.latent(tiled(z, start))
-            output = cropped(self.readout(self.blocks(path)), features.size)
-            return [onto(output.new_full((1, 3, 1, 1), GREY), output), *coarse]
+            return [self.blocks(path)]
 
         return decode
+
+    def at_full_size(self, outputs: list[Tensor], features: Features) -> list[Tensor]:
+        output, (_, *coarse) = cropped(outputs[0], features.size), features.detail
+        return [onto(output.new_full((1, 3, 1, 1), GREY), output), *coarse]

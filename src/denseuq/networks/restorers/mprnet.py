@@ -15,7 +15,7 @@ from torch.utils.checkpoint import checkpoint
 
 from denseuq.config.recipe import Restorer
 from denseuq.networks.restorers.parts import convolution, cropped, onto, padded
-from denseuq.networks.seam import Decode, Features, Head, Readout, Restoring, tiled
+from denseuq.networks.seam import Features, Hidden, Readout, ReadoutHead, Restoring, tiled
 
 
 def _linear(inputs: int, outputs: int, kernel: int = 1) -> nn.Conv2d:
@@ -144,7 +144,7 @@ class Encoder(Restoring):
         return Features(levels, [image, slope, start, *early], size, restoring=True)
 
 
-class Decoder(Head):
+class Decoder(ReadoutHead):
     def __init__(self, settings: Restorer, channels: Sequence[int], outputs: int, latent: int) -> None:
         super().__init__()
         width, widths = _last_width(settings), _widths(settings)
@@ -154,8 +154,8 @@ class Decoder(Head):
         self.latent = _linear(latent, width) if latent else None
         self.readout = Readout(width, outputs, 3, bias=False)
 
-    def bind(self, features: Features) -> Decode:
-        image, slope, start, *early = features.detail
+    def bind_hidden(self, features: Features) -> Hidden:
+        _, slope, start, *_ = features.detail
         taken = [fuse(*features.levels[2 * depth : 2 * depth + 2]) for depth, fuse in enumerate(self.fusions)]
 
         def through(group: int, values: Tensor) -> Tensor:
@@ -169,6 +169,10 @@ class Decoder(Head):
 
         def decode(z: Tensor | None) -> list[Tensor]:
             path = before_last if self.latent is None or z is None else before_last + self.latent(tiled(z, start))
-            return [onto(image, cropped(self.readout(through(2, path)), features.size)), *early]
+            return [through(2, path)]
 
         return decode
+
+    def at_full_size(self, outputs: list[Tensor], features: Features) -> list[Tensor]:
+        image, _, _, *early = features.detail
+        return [onto(image, cropped(outputs[0], features.size)), *early]

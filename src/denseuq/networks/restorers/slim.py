@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from denseuq.config.recipe import Restorer
 from denseuq.networks.restorers.parts import chain, convolution, cropped, onto, padded
-from denseuq.networks.seam import Decode, Features, Head, Readout, Restoring, tiled
+from denseuq.networks.seam import Features, Hidden, Readout, ReadoutHead, Restoring, tiled
 
 # Blur lies in small differences between neighbours, so the input is stretched and the change shrunk.
 INPUT_GAIN, OUTPUT_GAIN = 8, 0.125
@@ -57,7 +57,7 @@ class Encoder(Restoring):
         return Features([self.to_quarter(half)], [image, half], tuple(image.shape[-2:]), restoring=True)
 
 
-class Decoder(Head):
+class Decoder(ReadoutHead):
     def __init__(self, settings: Restorer, channels: Sequence[int], outputs: int, latent: int) -> None:
         super().__init__()
         width = settings.width
@@ -67,15 +67,16 @@ class Decoder(Head):
         self.readout = Readout(width, 4 * outputs, 3)
         self.readout.weight.data.mul_(0.1)
 
-    def bind(self, features: Features) -> Decode:
-        (deepest,), (image, half) = features.levels, features.detail
+    def bind_hidden(self, features: Features) -> Hidden:
+        (deepest,), (_, half) = features.levels, features.detail
 
         def decode(z: Tensor | None) -> list[Tensor]:
             path = deepest if self.latent is None or z is None else deepest + self.latent(tiled(z, deepest))
-            output = cropped(
-                F.pixel_shuffle(self.readout(self.at_half(self.at_quarter(path) + half)), 2), features.size
-            )
-            gains = output.new_tensor([OUTPUT_GAIN] * 3 + [1] * (output.shape[1] - 3))
-            return [onto(image, output * gains[:, None, None])]
+            return [self.at_half(self.at_quarter(path) + half)]
 
         return decode
+
+    def at_full_size(self, outputs: list[Tensor], features: Features) -> list[Tensor]:
+        output = cropped(F.pixel_shuffle(outputs[0], 2), features.size)
+        gains = output.new_tensor([OUTPUT_GAIN] * 3 + [1] * (output.shape[1] - 3))
+        return [onto(features.detail[0], output * gains[:, None, None])]

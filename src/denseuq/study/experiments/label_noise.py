@@ -18,6 +18,7 @@ def conditions(work: Work, data: Dataset) -> dict[str, Statistics]:
 
     def measure(name: str, planes: Planes, target: Target) -> ImageStatistics:
         truth = resize(read_noise(work.inputs["truth"], name, work.params["kind"]), target.size, nearest=True)
-        return briefly(name, planes, target) | recovery_sums(judged_among(planes), truth)
+        of_noise = {key: plane for key, plane in judged_among(planes).items() if key != "novelty"}
+        return briefly(name, planes, target) | recovery_sums(of_noise, truth)
 
     return {"known-noise": trial.measured(measure)}

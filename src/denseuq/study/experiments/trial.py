@@ -2,19 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import starmap
+
+import numpy as np
 
 from denseuq.data.prepared import subset
 from denseuq.data.target import Target
 from denseuq.engine.batches import Dataset
 from denseuq.engine.runs import load_model, read_description
 from denseuq.engine.sampling import sample_dataset
+from denseuq.metrics.pooling import WHOLE_IMAGE, as_statistics
 from denseuq.metrics.statistics import ImageStatistics, Statistics, collect
 from denseuq.study.job import Work
 from denseuq.study.stages.compute import device_for
 from denseuq.study.stages.sampled import Stopwatch, about_run
 from denseuq.tasks.registry import task_described
 from denseuq.tasks.scoring import ScoringOptions
-from denseuq.uncertainty.maps import Planes, planes_of
+from denseuq.uncertainty.maps import Moments, Planes, planes_of
 
 # (image name, `mean` and the maps, target) -> statistics
 Measure = Callable[[str, Planes, Target], ImageStatistics]
@@ -35,8 +39,11 @@ class Trial:
     def measured(self, measure: Measure, indices: Sequence[int] | None = None, *, timed: bool = False) -> Statistics:
         indices, names, watch = indices or self.images, self.data.prepared.names, Stopwatch()
         sampled = watch.over(sample_dataset(self.model, self.data, indices, self._device, self.model.settings.seed))
-        statistics = collect(
-            (names[index], measure(names[index], planes_of(moments.decompose()), self.data.target(index)))
-            for index, moments in zip(indices, sampled, strict=True)
-        )
+
+        def of_image(index: int, moments: Moments[np.ndarray]) -> tuple[str, ImageStatistics]:
+            whole = {} if moments.image_novelty is None else {WHOLE_IMAGE: float(moments.image_novelty)}
+            found = measure(names[index], planes_of(moments.decompose()), self.data.target(index))
+            return names[index], found | as_statistics(whole)
+
+        statistics = collect(starmap(of_image, zip(indices, sampled, strict=True)))
         return replace(statistics, about=self._about | ({"seconds": watch.seconds / len(indices)} if timed else {}))

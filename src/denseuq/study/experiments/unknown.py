@@ -5,7 +5,7 @@ from dataclasses import replace
 from denseuq.data.target import Target
 from denseuq.engine.batches import Dataset
 from denseuq.metrics.statistics import ImageStatistics, Statistics
-from denseuq.metrics.uncertainty_scores import judged_among
+from denseuq.metrics.uncertainty_scores import judged_among, levels
 from denseuq.metrics.unknown import unknown_sums
 from denseuq.study.experiments.trial import Trial
 from denseuq.study.job import Work
@@ -18,6 +18,7 @@ def conditions(work: Work, data: Dataset) -> dict[str, Statistics]:
 
     def measure(name: str, planes: Planes, target: Target) -> ImageStatistics:
         grey, labelled = target.each()[0].only()
-        return unknown_sums(judged_among(planes), grey > 128, labelled)
+        maps = judged_among(planes)
+        return unknown_sums(maps, grey > 128, labelled) | levels(maps)
 
     return {"unknown-objects": trial.measured(measure)}

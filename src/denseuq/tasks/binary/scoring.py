@@ -13,8 +13,9 @@ from denseuq.errors import InputError
 from denseuq.metrics.annotators import annotator_scores
 from denseuq.metrics.calibration import calibration_scores, calibration_sums
 from denseuq.metrics.location import location_scores
-from denseuq.metrics.overlap import certain_precision_sums, overlap_scores, overlap_sums
+from denseuq.metrics.overlap import certain_precision_sums, dice_of, overlap_scores, overlap_sums
 from denseuq.metrics.pooling import as_statistics, pooled
+from denseuq.metrics.queue import expected_dice, queue_sums
 from denseuq.metrics.statistics import ImageStatistics, Sums, calibrated
 from denseuq.metrics.uncertainty_scores import judged_among, levels, map_scores
 from denseuq.tasks.binary.predictions import mask_reader
@@ -36,7 +37,7 @@ UNLABELLED_GREY = 128
 class MaskScoring(Scoring):
     unit = "bits"
     accuracy = "dice"
-    review_score = "total_per_area"
+    review_score = None
 
     def resize_maps(self, maps: Maps[np.ndarray], size: Size) -> Maps[np.ndarray]:
         mask = None if maps.mask is None else resize(maps.mask, size).clip(0, 1)
@@ -83,11 +84,14 @@ class MaskScoring(Scoring):
         for calibrator in options.calibration.names:
             p = BernoulliCalibrators().probabilities(options.calibration, calibrator, planes)
             statistics |= calibrated(calibrator, sums_of(p, brief=True) | {"scored": statistics["scored"]})
+        predicted = prediction_in(planes) > 0.5
+        if "total" in maps and not options.brief:
+            expected = self.expected_dice({key: plane[labelled] for key, plane in (planes | {"mean": mean}).items()})
+            statistics |= queue_sums(expected, dice_of(predicted[labelled], mask[labelled]), predicted[labelled])
         if options.brief:
             statistics |= levels({key: plane[labelled] for key, plane in maps.items()})
             statistics |= as_statistics(self.image_scores(planes))
         if maps and regions is not None:
-            predicted = prediction_in(planes) > 0.5
             if "total" in maps:
                 statistics |= certain_precision_sums(predicted[labelled], mask[labelled], maps["total"][labelled])
             statistics |= judge_entropies(
@@ -102,6 +106,9 @@ class MaskScoring(Scoring):
         predicted = resize(prediction_in(planes), target.size) > 0.5
         masks = Target((target.values > 128).view(np.uint8), target.labelled)
         return judge_disagreement(planes, predicted, masks, drawn, background=0)
+
+    def expected_dice(self, planes: Planes) -> float:
+        return expected_dice(planes["mean"], prediction_in(planes) > 0.5, planes.get("epistemic", 0))
 
     def image_scores(self, planes: Planes) -> dict[str, float]:
         """The object's area and outline are measured with the image as a unit square."""

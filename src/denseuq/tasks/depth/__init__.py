@@ -13,4 +13,4 @@ class Depth(Task):
         reporting="denseuq.tasks.depth.reporting:DepthReporting",
     )
     label_options = ("depth_scale", "missing_depth")
-    own_settings = ("network.depth_unit",)
+    own_settings = ("network.depth_unit", "training.variance_folds")

@@ -1,7 +1,7 @@
 """The scoring protocols for depth: in metres, at each target's own size, on the pixels where it is known."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from denseuq.data.target import Target
 from denseuq.errors import InputError
 from denseuq.metrics.depth import NAMES, RATIO, accuracy, ratio
 from denseuq.metrics.intervals import interval_scores
-from denseuq.metrics.pooling import as_statistics
+from denseuq.metrics.pooling import as_statistics, pooled
 from denseuq.metrics.statistics import ImageStatistics, Sums, means_over_images
 from denseuq.metrics.uncertainty_scores import judged_among, map_scores
 from denseuq.tasks.depth.alignment import best_form, laid_onto
@@ -59,13 +59,24 @@ def _at_size(mean: np.ndarray, size: Size) -> np.ndarray:
     return resize(mean, size)
 
 
+def _relative(variance: np.ndarray, depth: np.ndarray) -> np.ndarray:
+    """The deviation as a share of the depth. A depth is wrong by a ratio, which a variance in metres does not rank."""
+    return np.sqrt(variance.clip(0)) / depth.clip(NEAREST)
+
+
 class DepthScoring(Scoring):
     unit = "m²"
     accuracy = "delta1"
+    review_score = "relative_mean"
     protocols = ("nyu", "kitti")
 
     def resize_maps(self, maps: Maps[np.ndarray], size: Size) -> Maps[np.ndarray]:
-        return Maps(**{name: resize(plane, size) for name, plane in planes_of(maps).items()})
+        return replace(maps, **{name: resize(plane, size) for name, plane in planes_of(maps).items()})
+
+    def with_relative_maps(self, maps: Maps[np.ndarray], scale_variance: float | None) -> Maps[np.ndarray]:
+        relative = _relative(maps.total, maps.mean)
+        shape = None if scale_variance is None else np.sqrt((relative**2 - np.float32(scale_variance)).clip(0))
+        return replace(maps, relative=relative, relative_shape=shape)
 
     def to_image(self, mean: np.ndarray) -> np.ndarray:
         """Never 0, which would say that the depth is missing."""
@@ -134,8 +145,8 @@ class DepthScoring(Scoring):
         if maps:
             # Errors in metres grow with the depth, so the depth itself ranks them well.
             maps |= {"control_edge": steepness(np.log(depth))[valid], "control_depth": predicted / (predicted + 5)}
-            if "total" in maps:  # a pixel is wrong by a ratio, which a variance in metres does not rank
-                deviation = np.sqrt(maps["total"]) / predicted
+            if "total" in maps:
+                deviation = _relative(maps["total"], predicted)
                 maps["relative"] = deviation / (deviation + RATIO - 1)
             wrong = ratio(predicted, true) >= RATIO
             statistics |= judge_variances(
@@ -144,7 +155,8 @@ class DepthScoring(Scoring):
         return statistics
 
     def image_scores(self, planes: Planes) -> dict[str, float]:
-        return variance_scores(planes, np.log(planes["mean"].clip(NEAREST)))
+        relative = {"relative": _relative(planes["total"], planes["mean"])} if "total" in planes else {}
+        return variance_scores(planes, np.log(planes["mean"].clip(NEAREST))) | pooled(relative, {})
 
     def summarise(self, sums: Sums) -> dict[str, np.ndarray]:
         with np.errstate(invalid="ignore"):

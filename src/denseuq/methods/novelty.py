@@ -1,0 +1,90 @@
+"""How far an image lies from the training images, in its encoder's features.
+
+A patch's novelty is its cosine distance to the nearest of some prototypes of the training patches, at the deepest
+level, averaged with its neighbours'. An image's is the Mahalanobis distance of its mean features, over all levels.
+"""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+Summary = dict[str, Tensor]
+
+# Together they keep a summary under 2 MB. Both are stored in float16.
+PROTOTYPE_VALUES, DIRECTION_VALUES = 700_000, 250_000
+# More would cost a narrow encoder too large a share of its time.
+PROTOTYPES_PER_CHANNEL = 4
+MOST_DIRECTIONS, ROUNDS = 128, 4
+FAINTEST = 1e-6
+GAUSSIAN = ("mean", "directions", "variances")
+
+
+class Novelty(nn.Module):
+    """The summary has a file of its own, so it stays out of a model's weights."""
+
+    prototypes: Tensor
+    scales: Tensor  # the distances of a patch and of an image that count as 1
+
+    def __init__(self, summary: Summary) -> None:
+        super().__init__()
+        for name, tensor in summary.items():
+            self.register_buffer(name, tensor.float(), persistent=False)
+
+    def forward(self, levels: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """That of each patch, as (batch, rows, columns), and that of each image."""
+        with torch.autocast(levels[0].device.type, enabled=False):
+            distances = (1 - (patches_of(levels) @ self.prototypes.T).amax(-1)).clamp_min(0)
+            of_patches = F.avg_pool2d(distances, 3, 1, 1, count_include_pad=False)
+            squares = [self._mean_square(number, mean) for number, mean in enumerate(means_of(levels))]
+            return of_patches / self.scales[0], torch.stack(squares).mean(0).sqrt() / self.scales[1]
+
+    def _mean_square(self, level: int, features: Tensor) -> Tensor:
+        """Of the standardised features. All that lies outside the leading directions shares the last variance."""
+        mean, directions, variances = (self.get_buffer(f"{name}{level}") for name in GAUSSIAN)
+        along = (features - mean) @ directions.T
+        rest = features - mean - along @ directions
+        return ((along.square() / variances[:-1]).sum(1) + rest.square().sum(1) / variances[-1]) / len(mean)
+
+
+def patches_of(levels: Sequence[Tensor]) -> Tensor:
+    """(batch, rows, columns, channels), each of length 1."""
+    return F.normalize(levels[-1].movedim(1, -1).float(), dim=-1)
+
+
+def means_of(levels: Sequence[Tensor]) -> list[Tensor]:
+    return [level.mean((2, 3), dtype=torch.float32) for level in levels]
+
+
+def summarised(patches: Tensor, means: Sequence[Tensor]) -> Summary:
+    """From (count, channels) patches in a random order, and each level's (images, channels) means. Its scales are 1."""
+    channels = patches.shape[1]
+    count = min(PROTOTYPES_PER_CHANNEL * channels, PROTOTYPE_VALUES // channels)
+    summary = {"prototypes": _k_means(patches, count).half(), "scales": torch.ones(2)}
+    rank = min(MOST_DIRECTIONS, DIRECTION_VALUES // sum(level.shape[1] for level in means))
+    for number, level in enumerate(means):
+        summary |= {f"{name}{number}": tensor for name, tensor in zip(GAUSSIAN, _gaussian(level, rank), strict=True)}
+    return summary
+
+
+def _k_means(patches: Tensor, count: int) -> Tensor:
+    """On the unit sphere. A centre that loses all its patches stays where it is."""
+    centres = patches[:count]
+    for _ in range(ROUNDS):
+        nearest = torch.cat([(part @ centres.T).max(1).indices for part in patches.split(4096)])
+        centres = F.normalize((FAINTEST * centres).index_add(0, nearest, patches), dim=1)
+    return centres
+
+
+def _gaussian(features: Tensor, rank: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Probabilistic PCA. With at most half as many directions as images, the rest have a variance to measure."""
+    images, channels = features.shape
+    mean, rank = features.mean(0), min(rank, (images - 1) // 2, channels // 2)
+    _, lengths, directions = torch.linalg.svd(features - mean, full_matrices=False)
+    variances, directions = lengths.square() / images, directions[:rank]
+    variances = torch.cat([variances[:rank], variances[rank:].sum(0, keepdim=True) / (channels - rank)])
+    # A direction's sign is arbitrary, and would differ between machines.
+    directions = directions * (directions @ torch.linspace(1, 2, channels)).sign()[:, None]
+    least = FAINTEST * features.square().mean().clamp_min(FAINTEST)
+    return mean, directions.half().contiguous(), variances.clamp_min(least)

@@ -1,0 +1,54 @@
+"""Which whole images to check first: a mask's expected Dice, and how well it orders a set."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from denseuq.metrics.ranking import mean_risk
+
+PREFIX = "queue."
+RISK, EXPECTED, SIZE = (PREFIX + name for name in ("risk", "expected_dice", "control_size"))
+STEPS = 1000  # of the threshold
+
+
+def expected_dice(probability: np.ndarray, mask: np.ndarray, epistemic: np.ndarray | float = 0) -> float:
+    """The mean Dice of `mask` with the pixels whose probability exceeds a threshold, drawn evenly from 0 to 1.
+
+    Each pixel is then foreground as often as its probability says, and a doubtful object is there or not as a whole.
+    Two empty masks agree. A network is surer than it should be where its weight draws differ, so the epistemic
+    map is added to each pixel's chance of being wrong.
+    """
+    chance = np.where(mask, probability - epistemic, probability + epistemic).clip(0, 1)
+    levels = np.rint(chance * STEPS).astype(np.intp)
+    above, hits = (
+        len(of) - np.bincount(of, minlength=STEPS + 1).cumsum()[:-1] for of in (levels.ravel(), levels[mask])
+    )
+    sizes = above + np.count_nonzero(mask)
+    return float(np.where(sizes > 0, 2 * hits / np.maximum(sizes, 1), 1).mean())
+
+
+def queue_sums(expected: float, dice: float, mask: np.ndarray) -> dict[str, np.float32]:
+    """The control takes a larger object to be the safer."""
+    found = {RISK: 1 - dice, EXPECTED: expected, SIZE: mask.sum() / max(mask.size, 1)}
+    return {key: np.float32(value) for key, value in found.items()}
+
+
+def queue_scores(columns: Mapping[str, np.ndarray], weights: np.ndarray) -> dict[str, np.ndarray]:
+    """`weights` are (resamples, images). An `image_aurc` is the mean of 1 - Dice over the images that are not checked,
+    averaged over every number of checks.
+    """
+    if RISK not in columns:
+        return {}
+    risk, expected, weights = columns[RISK], columns[EXPECTED], weights * columns.get("scored", 1)
+    confidences = {"": expected, "_control_size": columns[SIZE], "_control_random": 0 * risk, "_control_error": -risk}
+    with np.errstate(invalid="ignore"):
+        scores = {f"image_aurc{name}": _aurc(confidence, risk, weights) for name, confidence in confidences.items()}
+        means = {"expected_dice": expected, "expected_dice_error": np.abs(expected - (1 - risk))}
+        return scores | {name: weights @ values / weights.sum(1) for name, values in means.items()}
+
+
+def _aurc(confidence: np.ndarray, risk: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Images of equal confidence come in a random order."""
+    order = np.argsort(-confidence)
+    starts = np.unique(-confidence[order], return_index=True)[1]
+    return mean_risk(*(np.add.reduceat(values[:, order], starts, 1) for values in (weights, weights * risk)))

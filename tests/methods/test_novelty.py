@@ -1,0 +1,95 @@
+"""Novelty: its two distances by hand, its size, and what it does on generated scenes."""
+
+import csv
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from safetensors.torch import save
+from scipy.stats import ortho_group
+
+import denseuq
+from denseuq.commands.predict import predict
+from denseuq.methods.novelty import Novelty, summarised
+
+TILED = ("network={size: null, tile: 32, decoder: {kind: fine, width: 8}}", "training.patch=[32, 32]")
+
+
+def as_level(vectors):
+    return torch.as_tensor(vectors, dtype=torch.float32)[:, :, None, None]
+
+
+def test_a_patch_is_as_novel_as_its_cosine_distance_to_the_nearest_prototype():
+    known = torch.eye(3)[:2].repeat(50, 1)
+    novelty = Novelty(summarised(known, [known]))
+    patches, _ = novelty([as_level([[5, 0, 0], [0, 0, 2], [0, 3, 4], [-1, 1, 0]])])
+    np.testing.assert_allclose(patches.ravel(), [0, 1, 0.4, 1 - 0.5**0.5], atol=1e-3)
+
+    row = torch.eye(3)[[0, 0, 0, 2]].T[None, :, None]
+    np.testing.assert_allclose(novelty([row])[0].ravel(), [0, 0, 1 / 3, 1 / 2], atol=1e-3)
+
+
+def test_the_prototypes_are_the_means_of_clusters():
+    torch.manual_seed(0)
+    angles = torch.arange(8) * torch.pi / 4
+    noisy = (angles + 0.1 * torch.randn(2000, 8)).ravel()
+    patches = torch.stack([noisy.cos(), noisy.sin()], 1)
+    prototypes = summarised(patches, [patches])["prototypes"].float()
+    np.testing.assert_allclose(prototypes, torch.stack([angles.cos(), angles.sin()], 1), atol=0.01)
+
+
+def test_an_image_is_as_novel_as_its_mahalanobis_distance():
+    rng = np.random.default_rng(0)
+    mixing = np.diag([5, 3, 2, 0.5, 0.5, 0.5]) @ ortho_group.rvs(6, random_state=0)
+    features = torch.tensor(rng.normal(size=(20_000, 6)) @ mixing + 10, dtype=torch.float32)
+    novelty = Novelty(summarised(F.normalize(features[:100]), [features, features]))
+    standard = rng.normal(size=(5, 6)) * 3
+    found = novelty([as_level(standard @ mixing + 10), as_level(np.full((5, 6), 10))])[1]
+    np.testing.assert_allclose(found, np.sqrt((standard**2).mean(1) / 2), rtol=0.03)
+
+
+@pytest.mark.parametrize("channels", [[384] * 4, [256, 512, 1024, 2048]])
+def test_the_summary_stays_under_two_megabytes(channels):
+    torch.manual_seed(0)
+    summary = summarised(torch.randn(1600, channels[-1]), [torch.randn(260, count) for count in channels])
+    assert 1e6 < len(save(summary)) < 2e6
+
+
+@pytest.mark.parametrize(("method", "changes"), [("md", ()), ("se", ()), ("ensemble3", ()), ("base", TILED)])
+def test_one_validation_image_in_twenty_is_unfamiliar(method, changes, trained, scenes_for):
+    run = trained(method, "training.validation_fraction=0.5", *changes, count=40)
+    names, model = json.loads((run / "run.json").read_text())["validation_names"], denseuq.load(run)
+    found = [model.predict(scenes_for("sod", 40) / "images" / f"{name}.png") for name in names]
+    assert len(found) == 20 and sum(maps.image_novelty > 1 for maps in found) == 1
+    assert 0 < np.mean([(maps.novelty > 1).mean() for maps in found]) < 0.03
+    assert all(np.allclose(maps.total, maps.aleatoric + maps.epistemic) for maps in found)
+
+
+def test_predict_flags_noise_and_stores_the_map(trained, scenes, tmp_path, caplog):
+    (images := tmp_path / "images").mkdir()
+    for path in sorted((scenes / "images").iterdir())[:5]:
+        shutil.copy(path, images)
+    Image.fromarray(np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8)).save(images / "noise.png")
+    predict(trained("md", "training.validation_fraction=0.5", count=40), [images], tmp_path / "out", 0)
+    rows = list(csv.DictReader((tmp_path / "out/review.csv").read_text().splitlines()))
+    flagged = [row["image"] for row in rows if row["unfamiliar"] == "1"]
+    assert str(images / "noise.png") in flagged and len(flagged) <= 2 and "are unlike the training" in caplog.text
+    with np.load(tmp_path / "out/noise.npz") as stored:
+        assert stored["novelty"].shape == (32, 32)
+
+
+def test_a_run_with_no_validation_images_is_scaled_by_images_left_out_of_its_summary(trained, scenes):
+    model = denseuq.load(trained("base", "training.validation_fraction=0"))
+    found = [model.predict(path).image_novelty for path in (scenes / "images").iterdir()]
+    assert 1 <= sum(novelty > 1 for novelty in found) <= 2
+
+
+def test_a_damaged_summary_is_refused(trained, tmp_path):
+    run = shutil.copytree(trained("base"), tmp_path / "run")
+    (run / "novelty.safetensors").write_bytes(save({"scales": torch.ones(2)}))
+    with pytest.raises(denseuq.InputError, match=r"novelty\.safetensors: damaged"):
+        denseuq.load(run)
