@@ -81,6 +81,7 @@ studies:
     tasks:
       sod: {train: DUTS-TR, test: [DUTS-TE]}
       depth: {train: NYUv2-labelled, test: [NYUv2-test], methods: [base]}
+      deblur: {variant: photographs, train: shaken-photographs, test: [GoPro-test], methods: [base]}
     experiments:
       shift: {sod: [base, md]}
       shifted_to: {sod: [CAMO]}
@@ -232,6 +233,8 @@ recipes:
           augment: {turn: true, swap_colours: true, reblur: 0.3}
     variants:
       280px: {network: {size: [280, 280]}, training: {epochs: 10}} # as for sod, at a quarter of cod's cost
+      photographs: # for deblurring, from many pairs
+        training: {epochs: 200, learning_rate: 0.0015, pixel_loss: psnr, augment: {reblur: 0}}
       patches: # for thin structures: the images keep their own size
         network: {size: null, tile: 140, decoder: {kind: fine, width: 96}}
         training: {patch: [140, 140], min_steps: 500, batch_size: 6, learning_rate: 0.005, structure_weight: 1}
@@ -349,6 +352,7 @@ scenes:
   depth-scenes-test: {kind: depth, count: 32, seed: 6}
   blurred-scenes-train: {kind: blur, count: 320, seed: 7}
   blurred-scenes-test: {kind: blur, count: 32, seed: 8}
+  shaken-photographs: {kind: blur, photographs: DUTS-TR, count: 1000, seed: 11}
 
 scoring:
   patches: {superpixels: 200}

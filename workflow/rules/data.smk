@@ -31,7 +31,14 @@ rule download:
 
 
 rule generate:
-    """Draw a set of scenes."""
+    """Draw a set of scenes, or shake a set of photographs."""
+    input:
+        study.reads(
+            "generate",
+            # One of these, and only for photographs.
+            download="<cache>/downloads/{photographs}.json",
+            folder="{folder}",
+        ),
     output:
         folder=directory("data/generated/<study>/{dataset}"),
     log:

@@ -103,6 +103,9 @@ class Params(Section):
             self._check_experiments(name)
         for name in sorted(self.datasets.keys() & self.scenes.keys()):
             raise InputError(f"datasets.{name}: that name is taken under `scenes`")
+        for name, scenes in self.scenes.items():
+            if scenes.photographs in self.scenes:
+                raise InputError(f"scenes.{name}.photographs: name a benchmark, or a folder under `datasets`")
         task, arms = next(iter(self.studies[self.study].tasks.items()))
         for name, method in self.methods.items():
             # A method may be for other tasks than this one.

@@ -150,7 +150,7 @@ class Training(Section):
     batch_size: PositiveInt
     learning_rate: PositiveFloat
     patch: tuple[Side, Side] | None = None
-    pixel_loss: Literal["l1", "mse", "charbonnier"] | None = None  # for deblurring
+    pixel_loss: Literal["l1", "mse", "psnr", "charbonnier"] | None = None  # for deblurring
     structure_weight: NonNegativeFloat = 1
     # For masks and classes: a second readout, whose loss is proper, gives the probability. By default the task decides.
     probability_readout: bool | None = None

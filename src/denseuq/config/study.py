@@ -1,9 +1,9 @@
 """What a study runs, on which data, and how it is scored."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from denseuq.config.experiments import Subjects
 from denseuq.config.labels import Labels
@@ -54,6 +54,13 @@ class Scenes(Section):
     camouflage: Share = 0
     ambiguous: Share = 0.4
     label_rate: Share = 0.5
+    photographs: Name | None = None  # for `blur`: a data set whose images are shaken, in place of drawn ones
+
+    @model_validator(mode="after")
+    def _only_blur_takes_photographs(self) -> Self:
+        if self.photographs and self.kind != "blur":
+            raise ValueError("photographs have no masks or depths; give them only with kind: blur")
+        return self
 
 
 class Patches(Section):

@@ -185,7 +185,12 @@ sets:
     pair_bytes: 2000000
     licence: CC BY 4.0
     citation: Nah et al., CVPR 2017
-  GoPro-test: {<<: *gopro, pairs: 1111, keep: "(^|/)test/[^/]+/(blur|sharp)/", folders: [gopro/test, GOPRO_Large/test]}
+  GoPro-test:
+    <<: *gopro
+    pairs: 1111
+    keep: (^|/)test/[^/]+/(blur|sharp)/
+    folders: [gopro/test, GOPRO_Large/test]
+    groups: GOPR\d+_\d+_\d+
   HIDE:
     pairs: 2025
     archives: [HIDE_dataset.zip]

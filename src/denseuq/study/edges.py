@@ -54,7 +54,8 @@ def edges(job: Job, jobs: dict[str, Job], to_run: Collection[str], *, executing:
 def _inputs(job: Job, jobs: dict[str, Job]) -> Iterator[Input]:
     for role, used in job.inputs.items():
         # The receipt stands for the folder, whose place is not known before it is unpacked.
-        download = jobs.get(f"download/{job.labels['dataset']}") if role == "data" else None
+        raw = job.params.get("photographs", job.labels.get("dataset"))
+        download = jobs.get(f"download/{raw}") if role == "data" else None
         yield download.output("receipt") if download else used
     # Only once its maps can be scored, or they would pile up.
     if job.stage == "infer" and (scoring := jobs.get(f"evaluate/{job.name}")):

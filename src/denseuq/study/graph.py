@@ -59,8 +59,9 @@ class Graph:
         return found
 
     def raw(self, dataset: str) -> Input:
-        if dataset in self.params.scenes:
-            return self.add("generate", {"dataset": dataset}, self.params.scenes[dataset], {}).output("folder")
+        if scenes := self.params.scenes.get(dataset):
+            inputs = {"data": self.raw(scenes.photographs)} if scenes.photographs else {}
+            return self.add("generate", {"dataset": dataset}, scenes, inputs).output("folder")
         if dataset in self.params.datasets:
             return Input(self.params.datasets[dataset].path.expanduser())
         found = self._locate(self.params.data, dataset)
@@ -71,6 +72,10 @@ class Graph:
     def download(self, dataset: str) -> Job:
         places = {"data": str(self.params.data), "archives": str(self.layout.cache_root / "archives")}
         return self.add("download", {"dataset": dataset}, places, {})
+
+    def is_drawn(self, dataset: str) -> bool:
+        """Whether it holds no photographs, so that its label noise is known."""
+        return dataset in self.params.scenes and not self.params.scenes[dataset].photographs
 
     def trains_on(self, task: str, dataset: str) -> bool:
         return any(arm.train == dataset for arm in self.study.tasks.get(task, []))
@@ -187,8 +192,8 @@ class Graph:
 
     def about(self, task: str, trained_on: str, dataset: str, with_the_classes_of: str) -> dict[str, Any]:
         """What the tables say of the data behind a result."""
-        scenes = self.params.scenes
-        about = {"trained_on": trained_on, "trained_on_scenes": trained_on in scenes, "generated": dataset in scenes}
+        trained, tested = self.is_drawn(trained_on), self.is_drawn(dataset)
+        about = {"trained_on": trained_on, "trained_on_scenes": trained, "generated": tested}
         classes = self.labels(task, with_the_classes_of).of_classes()
         return about | ({"labels": classes.plain()} if classes else {})
 

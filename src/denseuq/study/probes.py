@@ -31,9 +31,7 @@ def probed_sets(graph: Graph, experiment: str, task: str, variant: str) -> list[
     """The true label noise is known only for generated scenes."""
     if experiment == "unknown":
         return graph.study.experiments.unknown_in.get(task, [])
-    return [
-        name for name in graph.arms[task][variant].test if experiment != "label_noise" or name in graph.params.scenes
-    ]
+    return [name for name in graph.arms[task][variant].test if experiment != "label_noise" or graph.is_drawn(name)]
 
 
 def add_probe(graph: Graph, experiment: str, task: str, variant: str, method: str, seed: int, dataset: str) -> Job:

@@ -1,7 +1,12 @@
 from denseuq.config.study import Scenes
 from denseuq.data.scenes import write_scenes
+from denseuq.data.shaking import write_shaken
 from denseuq.study.job import Work
 
 
 def run(work: Work) -> None:
-    write_scenes(Scenes(**work.params), work.outputs["folder"])
+    settings = Scenes(**work.params)
+    if settings.photographs:
+        write_shaken(work.inputs["data"], settings.count, settings.seed, work.outputs["folder"])
+    else:
+        write_scenes(settings, work.outputs["folder"])

@@ -12,7 +12,7 @@ from denseuq.tasks.objective import PixelLoss, RegressionObjective, TargetBatch
 from denseuq.uncertainty.draws import Draw
 from denseuq.uncertainty.maps import Moments, planes_of
 
-TYPICAL_ERROR = 0.04
+TYPICAL_ERROR, FAINT_ERROR = 0.04, 0.01
 EPSILON = 1e-3
 BLUR_TAPS = (0.05, 0.25, 0.4, 0.25, 0.05)
 
@@ -26,11 +26,21 @@ def mse(output: Tensor, target: Tensor) -> Tensor:
     return (output - target).square() / (2 * TYPICAL_ERROR)
 
 
+def psnr(output: Tensor, target: Tensor) -> Tensor:
+    """The logarithm of an image's squared error, at each of its pixels, and with the slope of `mse` at a typical error.
+
+    Under `mse` the most blurred patches decide all, and a network learns to spoil those that are nearly sharp.
+    """
+    squares = (output - target).square()
+    logarithm = (squares.mean((-3, -2, -1), keepdim=True) / FAINT_ERROR**2).log1p()
+    return (logarithm * (TYPICAL_ERROR**2 + FAINT_ERROR**2) / (2 * TYPICAL_ERROR)).expand_as(squares)
+
+
 def charbonnier(output: Tensor, target: Tensor) -> Tensor:
     return ((output - target).square() + EPSILON**2).sqrt()
 
 
-PIXEL_LOSSES = {"l1": l1, "mse": mse, "charbonnier": charbonnier}
+PIXEL_LOSSES = {"l1": l1, "mse": mse, "psnr": psnr, "charbonnier": charbonnier}
 
 
 def _blurred(image: Tensor) -> Tensor:
