@@ -158,9 +158,20 @@ def _lidc(seeds):
     return {"lidc_project.zip": members}
 
 
+def _road_anomaly(seeds):
+    members = {"RoadAnomaly_jpg/frame_list.json": b"[]"}
+    for number in range(PAIRS):
+        frame = f"RoadAnomaly_jpg/frames/animals0{number}_St._Mary"
+        members[f"{frame}.jpg"] = encoded(picture(next(seeds)), "JPEG")
+        members[f"{frame}.labels/labels_semantic.png"] = encoded(np.pad(np.full((20, 36), 2, np.uint8), 10))
+        members[f"{frame}.labels/labels_semantic_color.png"] = b"x"
+    return {"RoadAnomaly_jpg.zip": members}
+
+
 def archives():
     seeds = count()
     files = _masks(seeds) | _nyu(seeds) | _kitti(seeds) | _blurred(seeds) | _camvid(seeds) | _lidc(seeds)
+    files |= _road_anomaly(seeds)
     return {name: zipped(content) if isinstance(content, dict) else content for name, content in files.items()}
 
 

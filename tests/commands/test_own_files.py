@@ -32,6 +32,7 @@ from denseuq.config.study import Scoring
 from denseuq.data.images import read_image
 from denseuq.data.prepared import split
 from denseuq.engine.runs import read_description
+from denseuq.metrics.queue import expected_dice
 from denseuq.uncertainty.maps import planes_of
 
 
@@ -134,20 +135,31 @@ def test_a_group_too_large_to_hold_out_is_trained_on():
     assert split(names, [0] * 40, 0.1)[1] == []
 
 
-def test_the_review_lists_the_worst_first_by_the_score_chosen_in_training(trained, data, tmp_path, monkeypatch):
-    run = trained("md", "training.validation_fraction=0.5", count=40)
+def review_of(out):
+    return list(csv.DictReader((out / "review.csv").read_text().splitlines()))
+
+
+def test_depths_are_reviewed_by_the_score_chosen_in_training(trained, scenes_for, tmp_path):
+    run = trained("base", "training.validation_fraction=0.5", task="depth", count=40)
     chosen = json.loads((run / "calibration.json").read_text())["review_score"]
+    predict(run, sorted((scenes_for("depth") / "images").iterdir())[:3], tmp_path, 0)
+    first = review_of(tmp_path)[0]
+    worst = task_for("depth").scoring.image_scores(planes_of(load(run).predict(first["image"])))
+    assert (first["scored_by"], float(first["score"])) == (chosen, pytest.approx(worst[chosen], 1e-4))
+    assert "expected_dice" not in first and "relative" in np.load(tmp_path / "scene-7-00000.npz")
+
+
+def test_masks_are_reviewed_by_their_expected_dice(trained, data, tmp_path, monkeypatch):
+    run = trained("md", "training.validation_fraction=0.5", count=40)
     monkeypatch.chdir(data / "images")
     shutil.move("scene-7-00000.png", "=sum(1).png")
     predict(run, [type(data)()], tmp_path / "out", 0)
-    rows = list(csv.DictReader((tmp_path / "out/review.csv").read_text().splitlines()))
+    rows = review_of(tmp_path / "out")
     scores = [float(row["score"]) for row in rows]
     assert len(rows) == 20 and scores == sorted(scores, reverse=True) and "'=sum(1).png" in [r["image"] for r in rows]
-    worst = planes_of(load(run).predict(rows[0]["image"].lstrip("'")))
-    assert (rows[0]["scored_by"], scores[0]) == (
-        chosen,
-        pytest.approx(task_for("sod").scoring.image_scores(worst)[chosen], 1e-4),
-    )
+    worst = load(run).predict(rows[0]["image"].lstrip("'"))
+    dice = pytest.approx(expected_dice(worst.mean, worst.mask > 0.5, worst.epistemic), abs=1e-4)
+    assert (rows[0]["scored_by"], float(rows[0]["expected_dice"]), 1 - scores[0]) == ("expected_dice", dice, dice)
     assert Image.open(tmp_path / "out/review/sheet.png").width > 1500
 
 

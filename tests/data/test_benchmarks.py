@@ -31,7 +31,7 @@ TASK_OF = {
     for task, arms in load_params(ROOT / "params.yaml").studies[study].tasks.items()
     for arm in arms
     for name in (arm.train, *arm.test)
-} | {"CamVid-val": "multiclass"}
+} | {"CamVid-val": "multiclass", "RoadAnomaly": "binary"}
 
 
 @pytest.fixture(scope="module")

@@ -62,7 +62,10 @@ UNET = "network={encoder: {kind: unet, width: 8}, decoder: {kind: unet, width: 8
 LATER_METHODS = ("base", "cvae", "cgan", "abp", "ebm", "ecvae", "distilled", "ssn", "mixture", "homoscedastic")
 CASES = {name: as_released(*case) for name, case in OF_THE_RELEASE.items()} | {
     **{f"binary-{method}": ("binary", method, UNET) for method in LATER_METHODS},
-    **{f"{task}-laplace": (task, "laplace") for task in ("multiclass", "deblur")},
+    **{
+        f"{task}-laplace": (task, "laplace", "method.weights={kind: laplace, evidence: 1000, prior_precision: 100}")
+        for task in ("multiclass", "deblur")
+    },
     "depth-folds": ("depth", "base", "training.variance_folds=2"),
     **{f"binary-paper-{method}": ("binary", method, "network.latent_networks=paper") for method in ("cvae", "cgan")},
     **{f"{task}-{method}": (task, method) for task in ("multiclass", "depth") for method in ("ssn", "mixture")},

@@ -59,13 +59,14 @@ def test_the_summary_stays_under_two_megabytes(channels):
     assert 1e6 < len(save(summary)) < 2e6
 
 
-@pytest.mark.parametrize(("method", "changes"), [("md", ()), ("se", ()), ("ensemble3", ()), ("base", TILED)])
+@pytest.mark.parametrize(("method", "changes"), [("md", ("network.size=[96, 96]",)), ("se", ()), ("ensemble3", ()), ("base", TILED)])
 def test_one_validation_image_in_twenty_is_unfamiliar(method, changes, trained, scenes_for):
     run = trained(method, "training.validation_fraction=0.5", *changes, count=40)
     names, model = json.loads((run / "run.json").read_text())["validation_names"], denseuq.load(run)
     found = [model.predict(scenes_for("sod", 40) / "images" / f"{name}.png") for name in names]
     assert len(found) == 20 and sum(maps.image_novelty > 1 for maps in found) == 1
-    assert 0 < np.mean([(maps.novelty > 1).mean() for maps in found]) < 0.03
+    pixels = np.concatenate([maps.novelty.ravel() for maps in found])
+    assert np.quantile(pixels, 0.99) == pytest.approx(1, rel=0.15)
     assert all(np.allclose(maps.total, maps.aleatoric + maps.epistemic) for maps in found)
 
 

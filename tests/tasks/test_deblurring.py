@@ -164,3 +164,13 @@ def test_tiles_share_their_draws_and_so_equal_the_whole(method):
             atol=1e-12 if "between" in name else 1e-6,
         )
     assert found[0]["between_weights"].mean() > 1e-9
+
+
+def test_the_psnr_loss_weighs_each_image_by_its_own_error():
+    target = torch.zeros(3, 3, 4, 4)
+    output = (target + torch.tensor([0.04, 0.1, 0.2])[:, None, None, None]).requires_grad_()
+    (slope,), (of_mse,) = (
+        torch.autograd.grad(f(output, target).sum(), output) for f in (objective.psnr, objective.mse)
+    )
+    ratios = (slope / of_mse)[:, 0, 0, 0]
+    torch.testing.assert_close(ratios, torch.tensor([1, 17 / 101, 17 / 401]))

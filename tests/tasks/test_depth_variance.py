@@ -1,16 +1,25 @@
 """Depth's variance from residuals out of fold, and its two relative maps."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import dataset, prepare_folder, small_runs
+from support import dataset, prepare_folder, small_runs, task_for
 
 import denseuq
+from denseuq.commands.options import resolve
 from denseuq.commands.train import train_run
+from denseuq.data.findings import Findings
+from denseuq.data.target import Target
 from denseuq.engine.device import Device
 from denseuq.engine.residuals import fit_variance, folds_of
+from denseuq.engine.resuming import Resumable
+from denseuq.engine.training import train
+from denseuq.errors import OutOfTime
 from denseuq.methods.configured import ConfiguredModel
+from denseuq.tasks.scoring import ScoringOptions
 
 CPU = Device(torch.device("cpu"), bfloat16=False)
 FOLDS = "training.variance_folds=2"
@@ -78,3 +87,41 @@ def test_other_methods_take_the_folds_or_pass_over_them(method, scenes_for, tmp_
 def test_only_depth_has_folds():
     with pytest.raises(denseuq.InputError, match="variance_folds does not apply to sod"):
         small_runs("base", FOLDS)
+
+
+def test_a_network_that_takes_tiles_passes_over_the_folds():
+    (settings,) = resolve("depth", "base", "laptop", 0, None, [], "patches")
+    assert settings.training.variance_folds == 2 and settings.variance_folds is None
+
+
+def test_a_training_that_is_stopped_at_every_step_ends_with_the_same_weights(scenes_for, tmp_path):
+    (settings,), attempts = small_runs("base", FOLDS, task="depth", epochs=1), 0
+
+    class Impatient(Resumable):
+        """It lets the variance's own fit run, which repeats the last step's number."""
+
+        def after_step(self, state):
+            if (state.step, self.checkpoint) not in stopped:
+                stopped.add((state.step, self.checkpoint))
+                self.deadline = 0
+            super().after_step(state)
+
+    stopped, resumed = set(), None
+    with dataset(scenes_for("depth", 10).parent / "prepared.npz", task="depth") as data:
+        whole = train(settings, data, None, CPU)
+        while resumed is None:
+            attempts += 1
+            with suppress(OutOfTime):
+                resumed = train(settings, data, None, CPU, Impatient(tmp_path / "a.checkpoint", 1e9))
+    assert attempts == 1 + 3 + 1 + 2  # the steps of nine, four and five images
+    torch.testing.assert_close(resumed.weights, whole.weights)
+
+
+def test_alignment_leaves_the_novelty_as_it_is():
+    depths = np.linspace(1, 8, 12, dtype=np.float32).reshape(3, 4)
+    planes, target = {"mean": 1 / depths, "total": np.ones((3, 4)), "novelty": np.ones((3, 4))}, Target.of(depths)
+    aligned = task_for("depth").scoring.alignment([(planes["mean"], target)], ScoringOptions(), Findings())(
+        planes, target
+    )
+    np.testing.assert_allclose(aligned["total"], depths**4, rtol=1e-3)
+    assert (aligned["novelty"] == 1).all()

@@ -34,7 +34,9 @@ def test_expected_dice_is_the_mean_dice_of_masks_drawn_from_the_probabilities():
 
 
 def test_a_false_positive_comes_before_a_mask_that_is_rightly_empty():
-    assert expected(0.85, 0.9, 0.01, 0) < expected(0.02, 0.01, 0.01, 0)
+    false, empty, missed = np.full((3, 100, 100), 0.01)
+    false[:20, :20], empty[:3, :3], missed[:20, :20] = 0.9, 0.45, 0.45
+    assert [expected_dice(p, p > 0.5) for p in (missed, false, empty)] == pytest.approx([0.55, 0.891, 0.99], abs=1e-3)
 
 
 def test_the_risk_over_whole_images_by_hand():

@@ -20,6 +20,7 @@ TEST_SET = "data/generated/demo/salient-scenes-test"
 EXPERIMENTS = [
     "studies.demo.experiments={seeds: [0], compared: {sod: [base, md]}, size: {sod: [md]}, shift: {sod: [md]}}",
     "studies.demo.experiments={label_noise: {sod: [md]}, draws: {sod: [md]}}",
+    "studies.demo.experiments={unknown: {sod: [md]}, unknown_in: {sod: [camouflaged-scenes-test]}}",
     "scenes.camouflaged-scenes-test={count: 3, side: 40}",
     "experiments={images: 4, percents: [50], draws: [1, 10], corruptions: {noise: [0.0001, 0.5], blur: [], jpeg: []}}",
 ]
@@ -61,6 +62,15 @@ def test_the_experiments_agree_where_their_conditions_are_the_same(claimed):
         assert scores(claimed, name)["nll"] != same[0]["nll"]
     assert scores(claimed, "noise-1")["detection_auroc_epistemic_peak"] == 0.5
     assert "mean_uncertainty_epistemic" not in scores(claimed, "draws-1")
+
+
+def test_every_map_is_scored_on_unknown_objects_and_on_shift(claimed):
+    found = scores(claimed, "unknown-objects")
+    assert found["unknown_auroc_control_constant"] == 0.5 < found["unknown_auroc_control_centre"]
+    rows = list(csv.DictReader((claimed / RESULTS / "tables/unknown_sod.csv").read_text().splitlines()))
+    assert [row["map"] for row in rows if row["method"] == "md"] == ["total", "aleatoric", "epistemic", "novelty"]
+    assert scores(claimed, "noise-2")["detection_auroc_novelty_image"] == 1
+    assert scores(claimed, "noise-1")["detection_auroc_novelty_image"] == 0.5
 
 
 def test_half_of_the_images_get_as_many_steps_and_the_same_validation_split(claimed):

@@ -107,3 +107,15 @@ def test_from_download_to_tables(paper, server):
     assert sum(job.startswith("download/") for job in due) == 5
     (results / "provenance/download/COD-TrainDataset.json").unlink()
     assert "train/cod/resnet-50/md/seed0" in paper.due(*CAMO, "methods=base,md")
+
+
+@pytest.mark.paper
+def test_photographs_are_downloaded_and_shaken_for_deblurring(paper, server):
+    paper.set(
+        "studies.demo.tasks.deblur={train: shaken-photographs, test: [GoPro-test], methods: [base]}",
+        "scenes.shaken-photographs.count=6",
+        "recipes.demo.tasks.deblur={network: {encoder: {width: 4}}, training: {patch: [32, 32], pixel_loss: psnr}}",
+    )
+    paper.run("snakemake", "--config", "tasks=deblur")
+    assert paper.record("generate/shaken-photographs")["inputs"]["data"]["path"] == "data/DUTS-TR"
+    assert paper.due("--config", "tasks=deblur") == set() and "problems: 0" in paper.run("denseuq", "verify")

@@ -16,14 +16,14 @@ from denseuq.engine.batches import open_dataset
 from denseuq.engine.device import Device
 from denseuq.engine.runs import Description, Run, save_run
 from denseuq.engine.state import TrainingState
-from denseuq.engine.training import train
+from denseuq.engine.training import Callback, train
 from denseuq.errors import Stopped
 
 # A GPU's steps are short, and its first ones try out algorithms.
 GPU_STEPS_PER_REPEAT = 20
 
 
-class _Timer:
+class _Timer(Callback):
     def __init__(self, steps: int) -> None:
         self.steps, self.times = steps, list[float]()
 

@@ -58,7 +58,7 @@ class LaplaceWeights(Section):
     kind: Literal["laplace"]
     draws: PositiveInt = 10
     # As many independent pixels as an image is worth. With all of them, the posterior would be a point.
-    evidence: PositiveFloat = 30
+    evidence: PositiveFloat = 1
     prior_precision: PositiveFloat = 1
 
 

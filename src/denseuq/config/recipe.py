@@ -181,9 +181,12 @@ class Setup(Section):
     def _images_fit_a_batch(self) -> Self:
         if not self.network.size and not self.training.patch:
             raise ValueError("training.patch: a network with no size trains on patches; give one such as [256, 256]")
-        if self.training.variance_folds and not self.network.size:
-            raise ValueError("training.variance_folds: an image's scale needs the whole image; give a network.size")
         return self
+
+    @property
+    def variance_folds(self) -> int | None:
+        """An image's scale shows only in the whole image, so a network that takes tiles has none."""
+        return self.training.variance_folds if self.network.size else None
 
     @property
     def cached_views(self) -> tuple[str, ...]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
 import numpy as np
 import torch
@@ -13,7 +12,7 @@ from denseuq.engine.batches import Dataset
 from denseuq.engine.device import Device
 from denseuq.engine.tiles import at_least, tiles
 from denseuq.methods.configured import ConfiguredModel
-from denseuq.methods.novelty import Novelty, Summary, means_of, patches_of, summarised
+from denseuq.methods.novelty import FAINTEST, Novelty, Summary, means_of, patches_of, summarised
 from denseuq.networks.seam import Inputs
 from denseuq.work import chunks
 
@@ -46,44 +45,47 @@ def _shuffled(data: Dataset, indices: list[int]) -> list[int]:
 
 
 def _summary(model: ConfiguredModel, data: Dataset, indices: list[int], device: Device) -> Summary:
-    generator, patches, means = torch.Generator().manual_seed(0), [], []
-    views = (levels for batch in _batches(model, data, indices, device) for levels in batch)
-    at_once = 1 if model.settings.network.tile else BATCH_SIZE
-    for levels in islice(views, VIEWS // at_once):
-        found = patches_of(levels).flatten(0, 2).cpu()
-        wanted = math.ceil(PATCHES * at_once / min(len(indices), VIEWS))
-        patches.append(found[torch.randperm(len(found), generator=generator)[:wanted]])
-        means.append([mean.cpu() for mean in means_of(levels)])
+    indices, generator, patches, means = indices[:VIEWS], torch.Generator().manual_seed(0), [], []
+    for batch in _batches(model, data, indices, device):
+        views = _some(len(batch), VIEWS // len(indices), generator).tolist()
+        for levels in (_levels(model, batch[view], device) for view in views):
+            found, share = patches_of(levels).flatten(0, 2).cpu(), len(levels[0]) / len(indices) / len(views)
+            patches.append(found[_some(len(found), math.ceil(PATCHES * share), generator)])
+            means.append([mean.cpu() for mean in means_of(levels)])
     pooled = torch.cat(patches)
-    pooled = pooled[torch.randperm(len(pooled), generator=generator)[:PATCHES]]
-    return summarised(pooled, [torch.cat(level) for level in zip(*means, strict=True)])
+    return summarised(pooled[_some(len(pooled), PATCHES, generator)], [*map(torch.cat, zip(*means, strict=True))])
+
+
+def _some(among: int, most: int, generator: torch.Generator) -> Tensor:
+    return torch.randperm(among, generator=generator)[:most]
 
 
 def _scales(novelty: Novelty, model: ConfiguredModel, data: Dataset, indices: list[int], device: Device) -> Tensor:
     patches, images = [], []
     for batch in _batches(model, data, indices, device):
-        of_patches, of_tiles = zip(*map(novelty, batch), strict=True)
+        of_patches, of_tiles = zip(*(novelty(_levels(model, view, device)) for view in batch), strict=True)
         patches += [each.ravel().cpu() for each in of_patches]
         images.append(torch.stack(of_tiles).mean(0).cpu())
-    scales = [np.quantile(torch.cat(found), share) for found, share in zip((patches, images), FAMILIAR, strict=True)]
-    return torch.tensor(scales, dtype=torch.float32).clamp_min(1e-3)
+    # With this method the share also holds for new images, on average.
+    scales = [
+        np.quantile(torch.cat(found).numpy(), share, method="weibull")
+        for found, share in zip((patches, images), FAMILIAR, strict=True)
+    ]
+    return torch.tensor(scales, dtype=torch.float32).clamp_min(FAINTEST)
 
 
-def _batches(
-    model: ConfiguredModel, data: Dataset, indices: Sequence[int], device: Device
-) -> Iterator[Iterator[list[Tensor]]]:
-    """For each batch, the encoder's levels for each of its tiles, as prediction cuts them."""
+def _batches(model: ConfiguredModel, data: Dataset, indices: Sequence[int], device: Device) -> Iterator[list[Inputs]]:
+    """Each as its tiles, cut as in prediction, or else as one whole."""
     side = model.settings.network.tile
-
-    def levels_of(inputs: Inputs) -> list[Tensor]:
-        with device.autocast():
-            return model.networks[-1].with_encoding(inputs).encoded or []
-
     for part in chunks(indices, 1 if side else BATCH_SIZE):
         whole = data.batch(part).inputs(device)
-        yield map(levels_of, _tiles_of(whole.image, side) if side else [whole])
+        if side:
+            windows = tiles(tuple(whole.image.shape[-2:]), side, whole=True)
+            yield [Inputs(at_least(whole.image[:, :, *read], side)) for read, _, _ in windows]
+        else:
+            yield [whole]
 
 
-def _tiles_of(image: Tensor, side: int) -> Iterator[Inputs]:
-    for read, _, _ in tiles(tuple(image.shape[-2:]), side, whole=True):
-        yield Inputs(at_least(image[:, :, *read], side))
+def _levels(model: ConfiguredModel, inputs: Inputs, device: Device) -> list[Tensor]:
+    with device.autocast():
+        return model.networks[-1].with_encoding(inputs).encoded or []

@@ -32,7 +32,7 @@ class Resumable:
             on_epoch,
         )
         self.resumed_at: int | None = None
-        self._signalled = False
+        self._signalled, self._first = False, checkpoint
 
     def __enter__(self) -> Self:
         self._handlers = {number: signal.signal(number, self._note) for number in (signal.SIGTERM, signal.SIGINT)}
@@ -53,6 +53,11 @@ class Resumable:
             log.info("resumed at step %d", state.step)
         self._saved = time.monotonic()
         self.on_epoch(state.history)
+
+    def turn_to(self, name: str, finished: TrainingState) -> None:
+        """Its checkpoint lies beside the first one's, and its epochs are not the run's."""
+        save_checkpoint(finished, self.checkpoint)
+        self.checkpoint, self.on_epoch = self._first.with_stem(f"{self._first.stem}-{name}"), lambda history: None
 
     def after_step(self, state: TrainingState) -> None:
         if state.history and state.history[-1]["step"] == state.step:

@@ -7,7 +7,7 @@ any step with no generator state to restore.
 import logging
 import math
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Protocol
 
@@ -42,7 +42,7 @@ WARM_UP_SHARE = 0.1
 RUNAWAY = 10  # a rise in the loss that no annealed or adversarial term explains
 RUNAWAY_CHAINS = 3  # the root mean square of z over an epoch, which is 1 under the prior
 DIRECTION_IMAGES = 64
-INITIALISATION, ORDER, STEP, VALIDATION = range(4)  # separate streams of random numbers
+INITIALISATION, ORDER, STEP, VALIDATION, RESIDUALS = range(5)  # separate streams of random numbers
 
 
 class Callback(Protocol):
@@ -50,6 +50,9 @@ class Callback(Protocol):
         """May move `state` on to where an earlier attempt stopped."""
 
     def after_step(self, state: TrainingState) -> None: ...
+
+    def turn_to(self, name: str, finished: TrainingState) -> None:
+        """A further training begins, which the `finished` one needs."""
 
 
 def train(
@@ -79,7 +82,7 @@ def train(
             callback.start(state)
         _optimise(state, data, share, len(fitted), held_out, device, callback.after_step if callback else None)
         _find_directions(state.model, data, share, device)
-        if training.variance_folds and state.model.networks[0].variance and not source:
+        if settings.variance_folds and state.model.networks[0].variance and not source:
             _cross_fit(state, data, share, held_out, encoder, device, callback)
 
     weights = copied(state.model.state_dict())
@@ -144,21 +147,25 @@ def _cross_fit(
     device: Device,
     callback: Callback | None,
 ) -> None:
-    """A stop saves the finished `state`, and the next attempt begins the folds again."""
-    settings = state.model.settings
-    folds = folds_of(fitted, data.prepared.header["groups"], settings.training.variance_folds or 1)
+    settings, latest, numbers = state.model.settings, state, count()
+    folds = folds_of(fitted, data.prepared.header["groups"], settings.variance_folds or 1)
     if len(folds) < 2:
         log.warning("the images are all of one group, so the variance is fitted to the training residuals")
         return
 
     def after_step(_: TrainingState | None = None) -> None:
         if callback:
-            callback.after_step(state)
+            callback.after_step(latest)
 
     def trained_on(indices: list[int]) -> ConfiguredModel:
-        own = _initial_state(settings, encoder, len(data.prepared.names), None, device)
-        _optimise(own, data, indices, len(indices), [], device, after_step)
-        return own.model
+        nonlocal latest
+        finished, latest = latest, _initial_state(settings, encoder, len(data.prepared.names), None, device)
+        if callback:
+            callback.turn_to(f"fold{next(numbers)}", finished)
+            callback.start(latest)
+        _optimise(latest, data, indices, len(indices), [], device, after_step)
+        _seed_torch(settings.seed, RESIDUALS)
+        return latest.model
 
     log.info("training %d more networks, whose residuals out of fold the variance is fitted to", len(folds))
     fit_variance(state.model, data, folds, held_out, trained_on, device, after_step)
@@ -174,9 +181,9 @@ def _schedule(settings: RunSettings, images: int, as_long_as: int) -> tuple[int,
     return passes, round(epochs * math.ceil(as_long_as * passes / size) / math.ceil(images * passes / size))
 
 
-def evenly_spaced(count: int, steps: int) -> set[int]:
-    """`count` steps that end with the last: every fifth epoch for six snapshots of the paper's 30 epochs."""
-    return {math.ceil(steps * number / count) for number in range(1, count + 1)}
+def evenly_spaced(how_many: int, steps: int) -> set[int]:
+    """Steps that end with the last: every fifth epoch for six snapshots of the paper's 30 epochs."""
+    return {math.ceil(steps * number / how_many) for number in range(1, how_many + 1)}
 
 
 def learning_rate(training: Training, step: int, steps: int) -> float:

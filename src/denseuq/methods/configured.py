@@ -31,7 +31,7 @@ class ConfiguredModel(Model):
                 heads=method.weights.members if isinstance(method.weights, DecoderWeights) else 1,
                 latent=latent.size if latent and not further else 0,
                 variance=task.likelihood == "gaussian" and not method.noise,
-                scale_variance=bool(settings.training.variance_folds),
+                scale_variance=bool(settings.variance_folds),
             )
             for _ in range(networks)
         ]

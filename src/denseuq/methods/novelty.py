@@ -31,6 +31,7 @@ class Novelty(nn.Module):
         super().__init__()
         for name, tensor in summary.items():
             self.register_buffer(name, tensor.float(), persistent=False)
+        self.prototypes = F.normalize(self.prototypes)  # rounding has changed their lengths
 
     def forward(self, levels: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """That of each patch, as (batch, rows, columns), and that of each image."""

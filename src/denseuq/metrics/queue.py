@@ -9,22 +9,24 @@ from denseuq.metrics.ranking import mean_risk
 PREFIX = "queue."
 RISK, EXPECTED, SIZE = (PREFIX + name for name in ("risk", "expected_dice", "control_size"))
 STEPS = 1000  # of the threshold
+SPECK = 1e-3  # of the image
 
 
 def expected_dice(probability: np.ndarray, mask: np.ndarray, epistemic: np.ndarray | float = 0) -> float:
     """The mean Dice of `mask` with the pixels whose probability exceeds a threshold, drawn evenly from 0 to 1.
 
     Each pixel is then foreground as often as its probability says, and a doubtful object is there or not as a whole.
-    Two empty masks agree. A network is surer than it should be where its weight draws differ, so the epistemic
-    map is added to each pixel's chance of being wrong.
+    An empty mask is right unless more than a speck exceeds it. A network is surer than it should be where its weight
+    draws differ, so the epistemic map is added to each pixel's chance of being wrong.
     """
     chance = np.where(mask, probability - epistemic, probability + epistemic).clip(0, 1)
     levels = np.rint(chance * STEPS).astype(np.intp)
     above, hits = (
         len(of) - np.bincount(of, minlength=STEPS + 1).cumsum()[:-1] for of in (levels.ravel(), levels[mask])
     )
-    sizes = above + np.count_nonzero(mask)
-    return float(np.where(sizes > 0, 2 * hits / np.maximum(sizes, 1), 1).mean())
+    if not mask.any():
+        return float(np.mean(above <= SPECK * mask.size))
+    return float(np.mean(2 * hits / (above + np.count_nonzero(mask))))
 
 
 def queue_sums(expected: float, dice: float, mask: np.ndarray) -> dict[str, np.float32]:

@@ -48,6 +48,7 @@ def laid_onto(planes: Planes, predicted: np.ndarray, true: np.ndarray, form: For
     slope = scale * (given**2 if form.of_prediction < 0 else 1) * (depth**2 if form.of_depth < 0 else 1)
     most = np.finfo(np.float32).max
     maps = {name: np.minimum(plane * slope**2, most) for name, plane in planes.items() if name != "mean"}
+    maps |= {"novelty": planes["novelty"]} if "novelty" in planes else {}  # which is no variance
     return {name: plane.astype(np.float32) for name, plane in ({"mean": depth} | maps).items()}
 
 
