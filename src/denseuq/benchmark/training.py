@@ -16,18 +16,21 @@ from denseuq.engine.batches import open_dataset
 from denseuq.engine.device import Device
 from denseuq.engine.runs import Description, Run, save_run
 from denseuq.engine.state import TrainingState
-from denseuq.engine.training import Callback, train
+from denseuq.engine.training import train
 from denseuq.errors import Stopped
 
 # A GPU's steps are short, and its first ones try out algorithms.
 GPU_STEPS_PER_REPEAT = 20
 
 
-class _Timer(Callback):
+class _Timer:
     def __init__(self, steps: int) -> None:
         self.steps, self.times = steps, list[float]()
 
     def start(self, state: TrainingState) -> None:
+        pass
+
+    def turn_to(self, name: str, finished: TrainingState) -> None:
         pass
 
     def after_step(self, state: TrainingState) -> None:
