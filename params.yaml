@@ -234,7 +234,7 @@ recipes:
     variants:
       280px: {network: {size: [280, 280]}, training: {epochs: 10}} # as for sod, at a quarter of cod's cost
       photographs: # for deblurring, from many pairs
-        training: {epochs: 200, learning_rate: 0.0015, pixel_loss: psnr, augment: {reblur: 0}}
+        training: {epochs: 100, learning_rate: 0.0015, gradient_clip: 0.003, pixel_loss: psnr, augment: {reblur: 0}}
       patches: # for thin structures: the images keep their own size
         network: {size: null, tile: 140, decoder: {kind: fine, width: 96}}
         training: {patch: [140, 140], min_steps: 500, batch_size: 6, learning_rate: 0.005, structure_weight: 1}

@@ -5,14 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from support import SHARED, dataset, needs_shared, small_runs
+from support import SHARED, dataset, needs_shared, prepare_folder, small_runs
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import denseuq
 from denseuq import InputError
 from denseuq.commands.options import resolve
 from denseuq.commands.train import train_run
+from denseuq.config.study import Scenes
 from denseuq.data.prepared import split
+from denseuq.data.scenes import write_scenes
 from denseuq.engine import distillation, training
 from denseuq.engine.batches import Dataset, View
 from denseuq.engine.device import Device
@@ -58,6 +60,26 @@ def test_clipping_scales_down_only_the_gradients_that_are_too_long(prepared):
     free = lengths()
     assert lengths(f"training.gradient_clip={2 * max(free)}") == free
     assert lengths("training.gradient_clip=0.01") == pytest.approx([0.01] * len(free), rel=1e-3)
+
+
+def test_a_fitted_variance_takes_no_share_of_the_clipped_gradient(tmp_path):
+    write_scenes(Scenes(kind="blur", count=8, seed=0), tmp_path / "scenes")
+    prepared = prepare_folder(tmp_path / "scenes", tmp_path / "scenes.npz", "deblur", None)
+    (settings,) = small_runs("base", "training.gradient_clip=0.00001", "training.validation_fraction=0", task="deblur")
+    found = []
+
+    class Watcher:
+        def start(self, state):
+            pass
+
+        def after_step(self, state):
+            mean = [w.grad.ravel() for name, w in state.model.named_parameters() if ".variance." not in name]
+            found.append(torch.cat(mean).norm().item())
+
+    with dataset(prepared, task="deblur") as data:
+        train(settings, data, None, CPU, Watcher())
+    assert found
+    assert found == pytest.approx([0.00001] * len(found), rel=0.01)
 
 
 def test_a_loss_that_runs_away_but_stays_finite_gives_no_run(prepared, monkeypatch):

@@ -28,7 +28,7 @@ def listed(word, output):
 
 
 def test_a_renamed_variable_is_kept_for_that_state_of_the_code(project):
-    project.replace("src/denseuq/engine/training.py", "fitted", "trained_on")
+    project.replace("src/denseuq/engine/training.py", "fitted", "learnt_from")
     project.replace("src/denseuq/files.py", "litter", "debris")
     assert "out of date: results/demo/runs" in project.run("denseuq", "verify", fails=True)
     shutil.rmtree(project / "cache")

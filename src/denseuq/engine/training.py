@@ -276,19 +276,29 @@ def _take_step(state: TrainingState, batch: Batch, rate: float, done: float, dev
     terms = _batch_losses(state.model.train(), batch, done, device)
     state.optimiser.zero_grad()
     terms["loss"].backward()
-    weights = [weight for group in state.optimiser.param_groups for weight in group["params"]]
-    norm = torch.nn.utils.get_total_norm([weight.grad for weight in weights if weight.grad is not None])
+    parts = _clipped_apart(state)
+    norms = [torch.nn.utils.get_total_norm([weight.grad for weight in part]) for part in parts]
     # Read together, since each reading waits for a GPU.
-    *values, length = torch.stack([value.detach().float().reshape(()) for value in (*terms.values(), norm)]).tolist()
+    read = [*terms.values(), torch.stack(norms).sum()]
+    *values, length = torch.stack([value.detach().float().reshape(()) for value in read]).tolist()
     measured = dict(zip(terms, values, strict=True))
     if not math.isfinite(measured["loss"] + length):
         raise _diverged(settings, f"the loss or its gradient is not finite at step {state.step + 1}")
     if longest := settings.training.gradient_clip:
-        torch.nn.utils.clip_grads_with_norm_(weights, longest, norm)
+        for part, norm in zip(parts, norms, strict=True):
+            torch.nn.utils.clip_grads_with_norm_(part, longest, norm)
     for group in state.optimiser.param_groups:
         group["lr"] = rate * group["factor"]
     state.optimiser.step()
     state.count_step(measured)
+
+
+def _clipped_apart(state: TrainingState) -> list[list[torch.Tensor]]:
+    """A fitted variance has far larger gradients than the mean, which must not depend on them."""
+    of_variance = {w for network in state.model.networks if network.variance for w in network.variance.parameters()}
+    weights = [w for group in state.optimiser.param_groups for w in group["params"] if w.grad is not None]
+    parts = [w for w in weights if w not in of_variance], [w for w in weights if w in of_variance]
+    return [part for part in parts if part]
 
 
 @torch.no_grad()
