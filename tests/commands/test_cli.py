@@ -47,7 +47,7 @@ def test_train_predict_score(scenes, few, tmp_path):
     assert denseuq("predict", run, few / "images", "--out", out, "--seed", 4).returncode == 0
 
     stored, expected = np.load(out / "a.npz"), load(run).predict(few / "images/a.png", seed=4)
-    assert stored.files == ["mean", "total", "aleatoric", "epistemic", "latent", "mask"]
+    assert stored.files == ["mean", "total", "aleatoric", "epistemic", "latent", "mask", "novelty"]
     np.testing.assert_allclose(stored["epistemic"], expected.epistemic, atol=1e-6)
     assert np.array_equal(Image.open(out / "a.png"), np.rint(stored["mask"] * 255))
     assert Image.open(out / "a.png").size == Image.open(few / "images/a.png").size

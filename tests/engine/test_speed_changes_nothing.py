@@ -49,7 +49,7 @@ def test_draws_that_share_a_batch_are_the_same_draws(trained, method, decoder, i
 @pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-4), (True, 0.05)])
 def test_the_faint_map_of_a_trained_network_survives(trained, inputs, with_shortcuts, bfloat16, tolerance):
     model = load_model(trained("md", "training.epochs=25", "training.probability_readout=false"))
-    exact = sampling.plain_loop(model, inputs.image)
+    exact = replace(sampling.plain_loop(model, inputs.image), novelty=model(inputs).novelty[0].numpy())
     with_shortcuts()
     fast = sample(ready_to_predict(model, CPU), inputs, replace(CPU, bfloat16=bfloat16), 0)[0].decompose()
     assert 0 < max(np.abs(plane - getattr(exact, name)).max() for name, plane in planes_of(fast).items()) < tolerance

@@ -59,7 +59,9 @@ def test_the_summary_stays_under_two_megabytes(channels):
     assert 1e6 < len(save(summary)) < 2e6
 
 
-@pytest.mark.parametrize(("method", "changes"), [("md", ("network.size=[96, 96]",)), ("se", ()), ("ensemble3", ()), ("base", TILED)])
+@pytest.mark.parametrize(
+    ("method", "changes"), [("md", ("network.size=[96, 96]",)), ("se", ()), ("ensemble3", ()), ("base", TILED)]
+)
 def test_one_validation_image_in_twenty_is_unfamiliar(method, changes, trained, scenes_for):
     run = trained(method, "training.validation_fraction=0.5", *changes, count=40)
     names, model = json.loads((run / "run.json").read_text())["validation_names"], denseuq.load(run)

@@ -61,7 +61,8 @@ def rows_of(path):
 def published(name):
     """By test set, method and metric: one row for each seed. `name` is a study's, with any variant after a comma."""
     study, _, variant = name.partition(", ")
-    variants = load_params(ROOT / "params.yaml").recipes[study].variants
+    params = load_params(ROOT / "params.yaml")
+    variants = params.recipes[params.studies[study].recipe or study].variants
     found = defaultdict(list)
     for row in rows_of(f"{study}/metrics.csv"):
         if row["condition"] == "clean" and (row["variant"] == variant if variant else row["variant"] not in variants):

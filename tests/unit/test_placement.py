@@ -73,6 +73,6 @@ def test_only_jobs_that_run_a_network_ask_for_a_gpu_and_a_group_fits_the_limit()
 
 def test_temporary_maps_are_reckoned_from_a_sets_size(tmp_path):
     graph = plan_runs(*load_study(ROOT / "params.yaml", {"study": "paper", "methods": "md", "data": str(tmp_path)}))
-    # Moments and maps, in float32: 850 x 3 planes of 480 x 480, and 2,025 x 5 planes of 720 x 1280.
+    # Moments and maps, in float32: 850 x 4 planes of 480 x 480, and 2,025 x 5 planes of 720 x 1280.
     jobs = "infer/sod/resnet-50/md/seed0/PASCAL-S", "evaluate/deblur/mprnet/md/seed0/HIDE"
-    assert [maps_gb(graph, graph.jobs[name]) for name in jobs] == [5, 75]
+    assert [maps_gb(graph, graph.jobs[name]) for name in jobs] == [6, 75]

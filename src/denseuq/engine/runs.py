@@ -74,7 +74,8 @@ def count_networks(weights: Tensors) -> int:
 def save_run(run: Run, folder: Path) -> None:
     with atomic(folder) as partial:
         partial.mkdir()
-        for name, tensors in (WEIGHTS, run.weights), (SNAPSHOTS, run.snapshots), (NOVELTY, run.novelty):
+        (partial / WEIGHTS).write_bytes(save(run.weights))
+        for name, tensors in (SNAPSHOTS, run.snapshots), (NOVELTY, run.novelty):
             if tensors:
                 (partial / name).write_bytes(save(tensors))
         hashes = {file.name: sha256_of(file) for file in sorted(partial.iterdir())}
