@@ -43,8 +43,8 @@ class Finding:
 
 
 def findings(results: list[Result], bounds: Claims) -> list[Finding]:
-    """The paper's claims are about the tasks that its tables show."""
-    current = (r for r in results if r.reporting.paper_tables and not r.outdated)
+    """The paper's claims are about the tasks that its tables show. A set of unknown objects is no test set."""
+    current = (r for r in results if r.reporting.paper_tables and not r.outdated and r.experiment != "unknown")
     places, found = grouped(current, lambda r: r.place), []
     for claim in CLAIMS:
         for place, of_place in places.items():

@@ -106,16 +106,19 @@ def add_summaries(
     outdated = _outdated(params, others, hasher)
     labels = chosen | {record.job: record.labels for record in others}
     tasks = sorted({str(label["task"]) for label in labels.values()})
-    methods = _in_order({str(label["method"]) for label in labels.values()}, params.methods)
     datasets = [name for arms in graph.study.tasks.values() for arm in arms for name in arm.test]
-    shared = {
-        "study": params.study,
-        "outdated": outdated,
-        "methods": methods,
-        "datasets": _in_order({str(label["dataset"]) for label in labels.values()}, datasets),
-    }
+
+    def describing(jobs: Collection[str]) -> dict[str, str | list[str]]:
+        return {
+            "study": params.study,
+            "outdated": outdated,
+            "methods": _in_order({str(labels[job]["method"]) for job in jobs}, params.methods),
+            "datasets": _in_order({str(labels[job]["dataset"]) for job in jobs}, datasets),
+        }
+
+    shared = describing(labels)
     as_run = {
-        "methods": methods,
+        "methods": shared["methods"],
         "seeds": sorted({label["seed"] for label in labels.values()}),
         "tasks": {name: arms for name, arms in graph.study.tasks.items() if name in tasks},
     }
@@ -138,7 +141,8 @@ def add_summaries(
     galleries = {name: gallery for name, gallery in galleries.items() if name in awaited or gallery.path.exists()}
     both = statistics | {GALLERY + name: gallery for name, gallery in galleries.items()}
     graph.add("tables", {}, shared | {"resolved": resolved}, statistics, plugins)
-    graph.add("figures", {}, shared, galleries, plugins)
+    # The figures do not wait for the experiments, so they cannot know which of those have run.
+    graph.add("figures", {}, describing([job for job in labels if job.startswith("evaluate/")]), galleries, plugins)
     graph.add("report", {}, shared | {"resolved": resolved}, both, plugins)
 
 
