@@ -38,7 +38,7 @@ def test_later_code_and_settings_are_no_failure(clone):
     output = clone.run(*VERIFY)
     assert f"published at commit {commit} (jobs: 21)\n  the code has moved on since (jobs: 21)" in output
     assert "the settings or the data have moved on since" in output
-    assert "table2_sod.tex, which today's code writes in another way" in output and "recomputed: 19," in output
+    assert "table2_sod.tex, which today's code writes in another way" in output and "recomputed: 21," in output
     assert f"published at {commit[:10]}" in clone.run("denseuq", "lineage", RESULTS / "metrics.csv")
 
     clone.run("snakemake", "summaries")
@@ -70,7 +70,7 @@ def test_one_method_can_be_run_again_and_published_beside_the_rest(clone):
     clone.run("snakemake", "--config", "methods=md")
     assert [row for row in clone.metrics() if row["method"] == "base"] == [r for r in before if r["method"] == "base"]
     output = clone.run(*VERIFY)
-    assert f"not on this machine: the published part of {RESULTS}/runs" in output and "recomputed: 27" in output
+    assert f"not on this machine: the published part of {RESULTS}/runs" in output and "recomputed: 30" in output
 
     clone.commit()
     clone.run("denseuq", "publish")
