@@ -3,7 +3,7 @@ studies:
   lidc:
     methods: [base, md, ensemble, cvae, cgan, abp, ebm, ssn, mixture, bcvae, kendall_gal,
       homoscedastic, base_paper_loss]
-    seeds: [0]
+    seeds: [0, 1, 2]
     tasks:
       binary:
       - train: LIDC-train
