@@ -65,12 +65,22 @@ studies:
     threads: 1
     blocks: 20
     tasks:
-      multiclass:
-        - {train: CamVid-train, test: [CamVid-test]}
-        - {variant: small, train: CamVid-train, test: [CamVid-test], methods: &watched [base, md, laplace]}
+      multiclass: {train: CamVid-train, test: [CamVid-test]}
+    experiments:
+      unknown: {multiclass: [base, md]}
+      unknown_in: &road {multiclass: [RoadAnomaly]}
+  unknown: # that experiment alone, with a smaller encoder
+    recipe: camvid
+    methods: &watched [base, md, laplace]
+    seeds: [0]
+    threads: 1
+    limit: {test: 30}
+    blocks: 20
+    tasks:
+      multiclass: {variant: small, train: CamVid-train, test: [CamVid-test]}
     experiments:
       unknown: {multiclass: *watched}
-      unknown_in: {multiclass: [RoadAnomaly]}
+      unknown_in: *road
   failures:
     recipe: laptop
     methods: *watched
@@ -91,9 +101,7 @@ studies:
     threads: 1
     blocks: 51
     tasks:
-      binary:
-        - {train: LIDC-train, test: [LIDC-test]}
-        - {variant: long, train: LIDC-train, test: [LIDC-test], methods: [mixture]}
+      binary: {train: LIDC-train, test: [LIDC-test]}
   paper:
     methods: *all
     seeds: [0]
@@ -283,8 +291,6 @@ recipes:
       augment: {flip: true, turn: true}
     tasks:
       binary: {training: {edge_weight: 0}}
-    variants:
-      long: {training: {epochs: 12}}
   paper: &paper
     network:
       size: [480, 480]

@@ -59,7 +59,8 @@ class LaplaceWeights(Section):
     draws: PositiveInt = 10
     # As many independent pixels as an image is worth. With all of them, the posterior would be a point.
     evidence: PositiveFloat = 1
-    prior_precision: PositiveFloat = 1
+    # Trained last layers have weights of about 0.1. A wider prior lets rare classes' logits swamp the others.
+    prior_precision: PositiveFloat = 100
 
 
 # These draw from other runs, and train nothing.
