@@ -74,7 +74,7 @@ studies:
     methods: &watched [base, md, laplace]
     seeds: [0]
     threads: 1
-    limit: {test: 30}
+    limit: {test: 60} # all of RoadAnomaly
     blocks: 20
     tasks:
       multiclass: {variant: small, train: CamVid-train, test: [CamVid-test]}
