@@ -277,7 +277,7 @@ def _take_step(state: TrainingState, batch: Batch, rate: float, done: float, dev
     state.optimiser.zero_grad()
     terms["loss"].backward()
     parts = _clipped_apart(state)
-    norms = [torch.nn.utils.get_total_norm([weight.grad for weight in part]) for part in parts]
+    norms = [torch.nn.utils.get_total_norm([w.grad for w in part if w.grad is not None]) for part in parts]
     # Read together, since each reading waits for a GPU.
     read = [*terms.values(), torch.stack(norms).sum()]
     *values, length = torch.stack([value.detach().float().reshape(()) for value in read]).tolist()
