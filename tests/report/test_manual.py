@@ -47,6 +47,13 @@ METRICS = {
     "AUSE": "ause",
     "AUSE of a random map": "ause_control_random",
     "AUSE of the edges": "ause_control_edge",
+    "AURC of the queue": "image_aurc",
+    "AURC of smallest first": "image_aurc_control_size",
+    "Expected Dice": "expected_dice",
+    "AP of the novelty": "unknown_ap_novelty",
+    "AP of the total map": "unknown_ap_total",
+    "AP of the epistemic map": "unknown_ap_epistemic",
+    "AP of the image's middle": "unknown_ap_control_centre",
     "Seconds": "seconds_per_image",
 }
 PAPER = "The paper's best"
@@ -65,7 +72,8 @@ def published(name):
     variants = params.recipes[params.studies[study].recipe or study].variants
     found = defaultdict(list)
     for row in rows_of(f"{study}/metrics.csv"):
-        if row["condition"] == "clean" and (row["variant"] == variant if variant else row["variant"] not in variants):
+        is_named = row["variant"] == variant if variant else row["variant"] not in variants
+        if is_named and row["condition"] in ("clean", "unknown-objects"):
             found[row["dataset"], row["method"], row["metric"]].append(row)
     return dict(found)
 
