@@ -25,7 +25,7 @@ wildcard_constraints:
     experiment=r"[^/]+",
     # These three are mostly empty.
     size=r"(?:/\d+x\d+)?",  # a set that a second network needs at another size
-    percent=r"(?:/\d+percent)?",  # a run on a part of the training set
+    percent=r"(?:/\d+percent(?:-same-epochs)?)?",  # a run on a part of the training set
     shifted=r"(?:/shifted)?",  # a set with corrupted images
 
 

@@ -95,6 +95,21 @@ studies:
     experiments:
       shift: {sod: [base, md]}
       shifted_to: {sod: [CAMO]}
+  controls: # the null controls, the free temperature and the learnt variance that some claims need
+    recipe: laptop
+    methods: &controls [md, white_noise, kendall_gal, dual_head_free, consistency_free]
+    seeds: [0]
+    threads: 1
+    limit: {train: 1000, test: 300}
+    blocks: 20
+    tasks:
+      sod: {train: DUTS-TR, test: [DUTS-TE]}
+    experiments:
+      seeds: [0, 1, 2]
+      compared: {sod: *controls}
+      size: {sod: &varied [md, white_noise, kendall_gal]}
+      shift: {sod: *varied}
+      shifted_to: {sod: [CAMO]}
   lidc:
     methods: [base, base_paper_loss, md, ensemble, kendall_gal, homoscedastic, cvae, cgan, abp, ebm, bcvae, ssn, mixture]
     seeds: [0]
@@ -176,6 +191,8 @@ methods:
   homoscedastic: {weights: {kind: dropout, rate: 0.3, draws: 10}, noise: {kind: logit_noise, homoscedastic: true}}
   logit_noise_homoscedastic: {weights: {kind: point}, noise: {kind: logit_noise, homoscedastic: true}}
   dual_head_homoscedastic: {weights: {kind: point}, noise: {kind: attenuation, temperature: paper, homoscedastic: true}}
+  # The control of every epistemic map: md's network, with noise on its logits in place of dropout.
+  white_noise: {of: md, weights: {kind: white_noise, deviation: 0.7}}
   # base with one readout, whose probability comes from the structure loss, as in the paper. It is for masks.
   base_paper_loss: {weights: {kind: point}, training: {probability_readout: false, edge_weight: 5}}
   # Section 5.1: training on smoothed masks.
@@ -368,7 +385,8 @@ scoring:
 # What `snakemake claims` varies. docs/claims.md explains these two blocks.
 experiments:
   images: 100
-  percents: [25, 50]
+  percents: [25]
+  same_epochs: [25]
   draws: [1, 2, 5, 10, 20]
   corruptions:
     noise: [0.05, 0.12, 0.25]

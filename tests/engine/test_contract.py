@@ -34,6 +34,7 @@ DRAWS = {
         "ensemble": (5, 1),
     },
     **dict.fromkeys(["base_paper_loss", "logit_noise_homoscedastic", "dual_head_homoscedastic"], (1, 1)),
+    "white_noise": (10, 1),
     "ssn": (1, 16),
     "mixture": (1, 8),
     **dict.fromkeys(["se", "tta"], (6, 1)),
@@ -155,6 +156,8 @@ def plain_loop(model, image, seed):
                 sampled = next(islice(choices, repeat if weights.kind == "masks" else 0, None))
                 drawn_head = with_drawn_weights(model, head, masks) if weights.kind == "laplace" else head
                 output = decoded(model, drawn_head, sampled, z)
+                if weights.kind == "white_noise":
+                    output += weights.deviation * torch.randn(output.shape, generator=masks, device=DEVICE.target)
                 used = channels * (1 + model.two_readouts)
                 raw_noise = network.variance(view, features) if network.variance else output[:, used:]
                 raw_noise = model.constant_noise(output) if model.constant_noise else raw_noise

@@ -36,6 +36,8 @@ class Corruptions(Section):
 class Experiments(Section):
     images: PositiveInt = 100
     percents: list[Annotated[int, Field(ge=1, le=99)]] = Field(default=[25, 50], min_length=1)
+    # Equal steps show a smaller set more often. So these shares are also trained for equal epochs.
+    same_epochs: list[Annotated[int, Field(ge=1, le=99)]] = Field(default_factory=list)
     draws: list[PositiveInt] = Field(default=[1, 2, 5, 10, 20], min_length=1)
     corruptions: Corruptions = Corruptions()
 

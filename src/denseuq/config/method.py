@@ -63,8 +63,14 @@ class LaplaceWeights(Section):
     prior_precision: PositiveFloat = 100
 
 
+class WhiteNoiseWeights(Section):
+    kind: Literal["white_noise"]
+    deviation: PositiveFloat  # of the raw output, which for masks and classes is a logit
+    draws: PositiveInt = 10
+
+
 # These draw from other runs, and train nothing.
-Reused = SnapshotWeights | MemberWeights | ViewWeights
+Reused = SnapshotWeights | MemberWeights | ViewWeights | WhiteNoiseWeights
 
 
 class Latent(Section):
@@ -212,7 +218,8 @@ class Method(Section):
             raise ValueError("a consistency loss is trained with its network; leave `of` out")
         if isinstance(self.weights, SnapshotWeights) and not source.snapshots:
             raise ValueError(f"'{self.of}' keeps no snapshots; give it weights: {{kind: point, snapshots: 6}}")
-        if self.keeps_the_weights and source.kinds != {"weights": "point"}:
+        in_place_of_dropout = isinstance(self.weights, WhiteNoiseWeights) and source.kinds == {"weights": "dropout"}
+        if self.keeps_the_weights and source.kinds != {"weights": "point"} and not in_place_of_dropout:
             raise ValueError(f"'{self.of}' must be a plain network, such as base")
         if self.keeps_the_weights and (self.training or self.epoch_share):
             raise ValueError(f"it is not trained; set this on '{self.of}'")

@@ -162,6 +162,7 @@ class Training(Section):
     variance_folds: Annotated[int, Field(ge=2, le=10)] | None = None
     # Train on this share of the images, for as many steps as on all of them.
     percent: Annotated[int, Field(ge=1, le=100)] | None = None
+    same_epochs: bool | None = None  # with `percent`: for as many epochs instead, and so for fewer steps
     # The most steps of a method that starts from another's run: what it adds is small, however large the data.
     follow_up_steps: PositiveInt | None = None
     critic_rate: PositiveFloat = 0.4

@@ -108,7 +108,7 @@ def _optimise(
     device: Device,
     after_step: Callable[[TrainingState], None] | None,
 ) -> None:
-    """On the `fitted` images, for about the steps that `as_long_as` images would take."""
+    """On the `fitted` images, for about the steps, or with `same_epochs` the epochs, that `as_long_as` images take."""
     settings = state.model.settings
     training, (passes, epochs) = settings.training, _schedule(settings, len(fitted), as_long_as)
     per_epoch = math.ceil(len(fitted) * passes / training.batch_size)
@@ -178,6 +178,8 @@ def _schedule(settings: RunSettings, images: int, as_long_as: int) -> tuple[int,
     passes, floor = 1, training.min_steps or 0
     if training.epochs * math.ceil(as_long_as / size) < floor:
         passes = math.ceil(floor * size / (training.epochs * as_long_as))
+    if training.same_epochs:
+        return passes, epochs
     return passes, round(epochs * math.ceil(as_long_as * passes / size) / math.ceil(images * passes / size))
 
 

@@ -26,12 +26,11 @@ def accuracy(grey: np.ndarray, mask: np.ndarray, labelled: np.ndarray | None = N
 
     hits, false_alarms = _above_each_threshold(values, foreground, background)
     curve = _f_measure(hits, false_alarms, objects)
-    adaptive = values >= min(2 * ((foreground + background) @ values) / pixels, 1)
     return {
         "mae": (foreground @ (1 - values) + background @ values) / pixels,
         "f_curve": curve.astype(np.float32),
         "mean_f": curve.mean(),
-        "adaptive_f": _f_measure(foreground @ adaptive, background @ adaptive, objects),
+        "adaptive_f": _adaptive_f(values, foreground, background),
         "s_measure": _s_measure(quadrants, values),
         "mean_e": _e_measure(hits, false_alarms, objects, pixels).mean(),
         "weighted_f": weighted_f(values.astype(np.float32).take(grey), mask, labelled),
@@ -39,14 +38,25 @@ def accuracy(grey: np.ndarray, mask: np.ndarray, labelled: np.ndarray | None = N
 
 
 def brief_accuracy(grey: np.ndarray, mask: np.ndarray) -> ImageStatistics:
-    """The paper's two scores alone."""
+    """The paper's two scores alone, with both readings of its F."""
     if not mask.size:
-        return {"mean_f": 0.0, "mae": 0.0}
+        return {"mean_f": 0.0, "adaptive_f": 0.0, "mae": 0.0}
     values = _stretched_levels(grey)
     background, foreground = np.bincount((grey + mask * np.uint16(256)).ravel(), minlength=512).reshape(2, 256)
     hits, false_alarms = _above_each_threshold(values, foreground, background)
     curve = _f_measure(hits, false_alarms, foreground.sum())
-    return {"mean_f": curve.mean(), "mae": (foreground @ (1 - values) + background @ values) / mask.size}
+    return {
+        "mean_f": curve.mean(),
+        "adaptive_f": _adaptive_f(values, foreground, background),
+        "mae": (foreground @ (1 - values) + background @ values) / mask.size,
+    }
+
+
+def _adaptive_f(values: np.ndarray, foreground: np.ndarray, background: np.ndarray) -> np.ndarray:
+    """At twice the map's mean."""
+    pixels = foreground + background
+    above = values >= min(2 * (pixels @ values) / pixels.sum(), 1)
+    return _f_measure(foreground @ above, background @ above, foreground.sum())
 
 
 def _above_each_threshold(values: np.ndarray, *histograms: np.ndarray) -> list[np.ndarray]:

@@ -21,7 +21,7 @@ from denseuq.study.job import Input, Job
 from denseuq.study.layout import Layout
 from denseuq.tasks.registry import task_of
 
-NUMBERS = {"seed": "seed{}", "percent": "{}percent"}  # in the names of jobs
+NUMBERS = {"seed": "seed{}", "percent": "{}percent", "same_epochs": "{}percent-same-epochs"}  # in the names of jobs
 
 
 class Graph:
@@ -169,14 +169,20 @@ class Graph:
         settings = self._run(self.params.recipe, task, method, seed, arm.variant)
         return settings.model_copy(update={"labels": self._classes_of(task, arm.train, *arm.test)})
 
-    def train(self, task: str, variant: str, method: str, seed: int, percent: int | None = None) -> Job:
-        settings, part = self.settings(task, variant, method, seed), {"percent": percent} if percent else {}
-        settings = settings.model_copy(update={"training": settings.training.model_copy(update=part)})
+    def train(
+        self, task: str, variant: str, method: str, seed: int, percent: int | None = None, *, same_epochs: bool = False
+    ) -> Job:
+        settings, part = self.settings(task, variant, method, seed), {}
+        if percent:
+            part = {"same_epochs" if same_epochs else "percent": percent}
+            changes = {"percent": percent, "same_epochs": same_epochs or None}
+            settings = settings.model_copy(update={"training": settings.training.model_copy(update=changes)})
         labels = {"task": task, "variant": variant, "method": method, **part, "seed": seed}
-        inputs = {
-            f"source{number}": self.train(task, variant, str(settings.method.of), source_seed, percent).output("run")
-            for number, source_seed in enumerate(settings.source_seeds)
-        }
+        sources = (
+            self.train(task, variant, str(settings.method.of), source_seed, percent, same_epochs=same_epochs)
+            for source_seed in settings.source_seeds
+        )
+        inputs = {f"source{number}": source.output("run") for number, source in enumerate(sources)}
         if settings.method.trains:
             inputs |= self.images(settings, self.arms[task][variant].train, True) | self._encoder(settings)
         return self.add("train", labels, settings, inputs, _model_plugins(settings))

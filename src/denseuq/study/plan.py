@@ -22,7 +22,8 @@ from denseuq.tasks.registry import task_of
 OF_A_RUN = ("train", "calibrate", *TEMPORARY, *MEASUREMENTS)
 RUN_NAME = re.compile(
     r"((?P<experiment>[^/]+)/)??(?P<task>[^/]+)/(?P<variant>[^/]+)/(?P<method>[^/]+)"
-    r"(/(?P<percent>[1-9]\d?)percent)?/seed(?P<seed>\d+)(/(?P<dataset>[^/]+))?"
+    r"(/(?P<percent>[1-9]\d?)percent|/(?P<same_epochs>[1-9]\d?)percent-same-epochs)?"
+    r"/seed(?P<seed>\d+)(/(?P<dataset>[^/]+))?"
 )
 
 
@@ -74,7 +75,7 @@ def _add_run(graph: Graph, stage: str, labels: Mapping[str, str | int]) -> None:
     if variant not in graph.arms[task]:
         raise unknown("variant", variant, graph.arms[task])
     run = task, variant, method, int(labels["seed"])
-    graph.train(*run, int(labels.get("percent", 0)))
+    graph.train(*run, int(labels.get("percent", labels.get("same_epochs", 0))), same_epochs="same_epochs" in labels)
     if stage == "calibrate":
         graph.calibrate(*run)
     if "dataset" not in labels:

@@ -49,6 +49,9 @@ def add_probe(graph: Graph, experiment: str, task: str, variant: str, method: st
         params["percents"] = [*sorted(set(settings.percents)), 100]
         runs = {f"run{p}": graph.train(*run, p).output("run") for p in params["percents"][:-1]}
         runs["run100"] = train.output("run")
+        if shorter := sorted(set(settings.same_epochs)):
+            params["same_epochs"] = shorter
+            runs |= {f"run{p}-same-epochs": graph.train(*run, p, same_epochs=True).output("run") for p in shorter}
     elif experiment == "draws":
         params |= {"draws": sorted(set(settings.draws)), "axis": _drawn_axis(network)}
     elif about["generated"]:

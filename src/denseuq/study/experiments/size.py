@@ -7,5 +7,7 @@ from denseuq.study.job import Work
 
 
 def conditions(work: Work, data: Dataset) -> dict[str, Statistics]:
-    trials = {percent: Trial(work, data, f"run{percent}") for percent in work.params["percents"]}
-    return {f"train-{percent}%": trial.measured(trial.briefly()) for percent, trial in trials.items()}
+    runs = {f"train-{percent}%": f"run{percent}" for percent in work.params["percents"]}
+    runs |= {f"train-{p}%-same-epochs": f"run{p}-same-epochs" for p in work.params.get("same_epochs", ())}
+    trials = {condition: Trial(work, data, role) for condition, role in runs.items()}
+    return {condition: trial.measured(trial.briefly()) for condition, trial in trials.items()}

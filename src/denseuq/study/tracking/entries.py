@@ -32,6 +32,8 @@ def experiment_name(study: str) -> str:
 
 def run_name(labels: Mapping[str, Any]) -> str:
     part = f", on {labels['percent']}% of the images" if "percent" in labels else ""
+    if "same_epochs" in labels:
+        part = f", on {labels['same_epochs']}% of the images for the same epochs"
     return "{task} {method} seed {seed} ({variant})".format_map(labels) + part
 
 
