@@ -397,6 +397,7 @@ experiments:
 # The bounds behind each verdict. Fix them before the runs.
 claims:
   method: md
+  variance_method: kendall_gal
   seeds: 3
   accuracy_kept: 0.01
   accuracy_lead: 0.002

@@ -46,6 +46,7 @@ class Claims(Section):
     """docs/claims.md gives the statistic that each bound belongs to."""
 
     method: Name = "md"  # whose maps stand for the paper's
+    variance_method: Name = "kendall_gal"  # whose noise head stands for Kendall and Gal's learnt variance
     seeds: PositiveInt = 3  # the fewest on which two trainings are compared
     accuracy_kept: NonNegativeFloat = 0.01
     accuracy_lead: NonNegativeFloat = 0.002

@@ -44,10 +44,13 @@ def top_label_sums(
     }
 
 
-def calibration_scores(sums: Sums) -> dict[str, np.ndarray]:
+def calibration_scores(sums: Sums, *, top_label: bool = False) -> dict[str, np.ndarray]:
     if "reliability" not in sums:
         return {}
     count, predicted, observed = np.moveaxis(sums["reliability"], -2, 0)
     totals = {"ece": np.abs(predicted - observed).sum(-1), "nll": sums["nll"], "brier": sums["brier"]}
-    with np.errstate(invalid="ignore"):
-        return {name: total / count.sum(-1) for name, total in totals.items()}
+    # A mask's low bins predict the background. The bin around a half predicts neither, and is left out.
+    side = np.ones(BINS) if top_label else np.sign(np.arange(BINS) - BINS // 2)
+    made, expected = ((count - right) @ (side > 0) + right @ (side < 0) for right in (observed, predicted))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return {name: total / count.sum(-1) for name, total in totals.items()} | {"overconfidence": made / expected}

@@ -87,8 +87,7 @@ def average_precision(count: np.ndarray, wrong: np.ndarray) -> np.ndarray:
     before, wrong_before = count.cumsum(-1) - count, wrong.cumsum(-1) - wrong
     # If the k-th pixel of a bin is wrong, so is this share of the k - 1 before it.
     others = (wrong - 1) / np.maximum(count - 1, 1)
-    harmonic = digamma(before + count + 1) - digamma(before + 1)
-    precisions = others * count + (wrong_before + 1 - others * (before + 1)) * harmonic
+    precisions = others * count + (wrong_before + 1 - others * (before + 1)) * _harmonic(count)
     with np.errstate(invalid="ignore"):
         return (wrong / np.maximum(count, 1) * precisions).sum(-1) / wrong.sum(-1)
 
@@ -111,5 +110,9 @@ def mean_risk(count: np.ndarray, loss: np.ndarray) -> np.ndarray:
     Within a bin the loss accrues evenly, so the sum over its k is a difference of harmonic numbers.
     """
     before, loss_before = count.cumsum(-1) - count, loss.cumsum(-1) - loss
-    harmonic = digamma(before + count + 1) - digamma(before + 1)
-    return (loss + (loss_before - before * loss / np.maximum(count, 1)) * harmonic).sum(-1) / count.sum(-1)
+    return (loss + (loss_before - before * loss / np.maximum(count, 1)) * _harmonic(count)).sum(-1) / count.sum(-1)
+
+
+def _harmonic(count: np.ndarray) -> np.ndarray:
+    """The sum of 1 / k over the ranks k in each bin."""
+    return np.diff(digamma(count.cumsum(-1) + 1), prepend=digamma(1))

@@ -67,13 +67,18 @@ class Statistics:
     # Each image's block, if the columns that hold arrays have a row per block. Blocks are then resampled whole.
     blocks: np.ndarray | None = None
 
+    @property
+    def units(self) -> int:
+        """How many things a resample draws: images, or blocks of them."""
+        return len(self.names) if self.blocks is None else int(self.blocks.max()) + 1
+
     def replicates(self, summarise: Summarise, resamples: int) -> dict[str, np.ndarray]:
         """Each score on the images as they are, then on `resamples` bootstrap resamples of them.
 
         Scores that the images do not define are left out.
         """
         blocks = np.arange(len(self.names)) if self.blocks is None else self.blocks
-        weights = resampling_weights(int(blocks.max()) + 1, resamples)
+        weights = resampling_weights(self.units, resamples)
         of_images = weights[:, blocks]
         sums = {name: np.tensordot(weights if c.ndim > 1 else of_images, c, 1) for name, c in self.columns.items()}
         scores = summarise(sums | {"images": of_images.sum(1)}) | queue_scores(self.columns, of_images)

@@ -68,5 +68,5 @@ def table_of(
 ) -> Table:
     """Of one task, whose name it takes. `{task}` in the title stands for that task's."""
     task, run_ids = results[0].task, tuple(dict.fromkeys(r.run_id for r in results))
-    title = title.format(task=results[0].reporting.title) + ", with 95% bootstrap intervals" * intervals
+    title = title.format(task=results[0].reporting.title) + ", with 95% intervals" * intervals
     return Table(f"{name}_{task}", title, columns, rows, [*notes_on(results, study), *notes], intervals, run_ids)

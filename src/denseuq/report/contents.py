@@ -12,6 +12,7 @@ from denseuq.report.tables import study_tables
 
 
 def all_tables(results: list[Result], params: Mapping[str, Any]) -> list[Table]:
-    study, found = params["study"], findings(results, Claims(**params["resolved"]["claims"]))
-    claims = [claims_table(found, study)] if found else []
+    study = params["study"]
+    found = findings(results, Claims(**params["resolved"]["claims"]), study)
+    claims = [claims_table(found)] if found else []
     return [*claims, *study_tables(results, study), *experiment_tables(results, study)]

@@ -49,11 +49,18 @@ def _quality(results: list[Result]) -> dict[str, Column]:
 def _size(results: list[Result], study: str) -> Table:
     metrics = _quality(results) | LEVELS
     rows: list[list[Value]] = [
-        [*names, seeds[0].training_images, *(over_seeds(seeds, metric) for metric in metrics)]
-        for names, _, seeds in _rows(results)
+        [
+            *(*names, seeds[0].training_images, *(over_seeds(seeds, metric) for metric in metrics)),
+            "epochs" if condition.endswith("-same-epochs") else "-" if condition == "train-100%" else "steps",
+        ]
+        for names, condition, seeds in _rows(results)
     ]
-    columns = [*NAMES, Column("training images"), *metrics.values()]
-    notes = [AT_THE_NETWORKS_SIZE, "Every run takes about as many steps, and each smaller set lies within the larger."]
+    columns = [*NAMES, Column("training images"), *metrics.values(), Column("held equal")]
+    notes = [
+        AT_THE_NETWORKS_SIZE,
+        "Each smaller set lies within the larger. It is trained for as many steps as the whole set, and so for more "
+        "epochs, or for as many epochs, and so for fewer steps.",
+    ]
     return table_of(results, study, "size", "Training-set size in {task}", columns, rows, notes)
 
 

@@ -1,12 +1,12 @@
 """metrics.csv, with every score, and metrics.json, with a few."""
 
 from denseuq.files import csv_text
-from denseuq.metrics.bootstrap import estimate
+from denseuq.metrics.bootstrap import estimate, percentile_interval
 from denseuq.report.results import Result, grouped, over_seeds
 
 COLUMNS = (
     *("task", "variant", "method", "seed", "dataset", "condition"),
-    *("metric", "value", "ci_low", "ci_high", "n", "run_id"),
+    *("metric", "value", "ci_low", "ci_high", "n", "run_id", "t_low", "t_high"),
 )
 HEADLINE = ("pavpu", "ece", "ause", "error_auroc")  # after the task's own two
 
@@ -15,9 +15,10 @@ def metrics_csv(results: list[Result]) -> str:
     rows = []
     for r in results:
         for metric, replicates in r.replicates.items():
-            numbers = [f"{number:.6g}" for number in vars(estimate([replicates])).values()]
+            plain, widened = percentile_interval(replicates), estimate([replicates], r.units)
+            value, *ends = (f"{x:.6g}" for x in (plain.value, plain.low, plain.high, widened.low, widened.high))
             run = r.task, r.variant, r.method, r.seed, r.dataset, r.circumstances
-            rows.append([*run, metric, *numbers, r.images_behind(metric), r.run_id])
+            rows.append([*run, metric, value, *ends[:2], r.images_behind(metric), r.run_id, *ends[2:]])
     return csv_text([COLUMNS, *rows])
 
 

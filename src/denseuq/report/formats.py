@@ -2,16 +2,21 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 from denseuq.files import atomic, csv_text, inert, write_text
 from denseuq.metrics.bootstrap import Estimate
 from denseuq.metrics.columns import Column
 
 Value = str | int | float | Estimate | None
+BEST = "The best value among rows of the same data is bold, whether or not its lead is clear."
+SAME_DATA = ("data set", "condition", "training images")
+OUT_OF_THE_RUNNING = re.compile(r"^control: true|^truth$| \(outdated\)$")
 
 
 @dataclass(frozen=True)
@@ -23,16 +28,26 @@ class Table:
     notes: list[str]
     show_intervals: bool = False  # the CSV always has them
     run_ids: tuple[str, ...] = ()
+    for_people: "Table | None" = None  # in place of this one, everywhere but in its CSV file
+
+
+class Lines(NamedTuple):
+    """A table's text, in parts, so that the report can offer some rows in any order."""
+
+    head: str
+    rows: list[str]
+    tail: str  # in a CSV, the notes, which end the first row
 
 
 def write_tables(tables: Iterable[Table], folder: Path) -> None:
     with atomic(folder) as partial:
         for table in tables:
-            for suffix, render in ("csv", as_csv), ("md", as_markdown), ("tex", as_latex):
-                write_text(partial / f"{table.name}.{suffix}", render(table))
+            write_text(partial / f"{table.name}.csv", as_csv(table))
+            write_text(partial / f"{table.name}.md", as_markdown(table.for_people or table))
+            write_text(partial / f"{table.name}.tex", as_latex(table.for_people or table))
 
 
-def as_csv(table: Table) -> str:
+def csv_lines(table: Table) -> Lines:
     estimated = [any(isinstance(value, Estimate) for value in column) for column in zip(*table.rows, strict=True)]
     header = [
         f"{column.title}{suffix}"
@@ -45,8 +60,14 @@ def as_csv(table: Table) -> str:
         for value, wide in zip(row, estimated, strict=True):
             is_estimate = isinstance(value, Estimate)
             cells += [f"{x:.6g}" for x in vars(value).values()] if is_estimate else [inert(value)] * (3 if wide else 1)
-        rows.append([*cells, " ".join(table.notes) if row is table.rows[0] else ""])
-    return csv_text(rows)
+        rows.append([*cells, ""])
+    head, *lines, notes = (csv_text([row]).removesuffix("\n") for row in [*rows, ["", " ".join(table.notes)]])
+    return Lines(head, lines, notes.removeprefix(","))
+
+
+def as_csv(table: Table) -> str:
+    head, (first, *rest), notes = csv_lines(table)
+    return "\n".join([head, first + notes, *rest, ""])
 
 
 def as_markdown(table: Table) -> str:
@@ -59,38 +80,75 @@ def as_markdown(table: Table) -> str:
     return "\n".join([*lines, "", *(f"- {_markdown_text(note)}" for note in table.notes), ""])
 
 
-def as_latex(table: Table) -> str:
+def latex_lines(table: Table) -> Lines:
     def line(cells: Iterable[str]) -> str:
         return " & ".join(cells) + r" \\"
 
-    groups = [(name, len(list(members))) for name, members in groupby(column.group for column in table.columns)]
+    groups, best = column_groups(table), best_cells(table)
     alignment = "".join("l" if isinstance(value, str) else "r" for value in table.rows[0])
-    lines = [
+    caption = " ".join([f"{table.title}.", *[BEST] * bool(best), *table.notes])
+    head = [
         r"% Needs \usepackage{booktabs,adjustbox}",
         r"\begin{table*}",
-        rf"\caption{{{_latex_text(' '.join([f'{table.title}.', *table.notes]))}}}",
+        rf"\caption{{{_latex_text(caption)}}}",
+        rf"\label{{tab:{table.name}}}",
         r"\centering",
         r"\begin{adjustbox}{max width=\textwidth}",
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
     ]
     if len(groups) > 1:
-        lines.append(line(rf"\multicolumn{{{span}}}{{c}}{{{_latex_text(name)}}}" for name, span in groups))
-    lines += [line(_latex_text(column.label) for column in table.columns), r"\midrule"]
-    lines += [line(map(_latex_text, shown(table, row))) for row in table.rows]
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{adjustbox}", r"\end{table*}", ""])
+        head.append(line(rf"\multicolumn{{{span}}}{{c}}{{{_latex_text(name)}}}" for name, span in groups))
+    head += [line(_latex_text(column.label) for column in table.columns), r"\midrule"]
+    rows = [
+        line(
+            rf"\textbf{{{text}}}" if (number, place) in best else text
+            for place, text in enumerate(map(_latex_text, shown(table, row)))
+        )
+        for number, row in enumerate(table.rows)
+    ]
+    tail = r"\bottomrule", r"\end{tabular}", r"\end{adjustbox}", r"\end{table*}"
+    return Lines("\n".join(head), rows, "\n".join(tail))
+
+
+def as_latex(table: Table) -> str:
+    head, rows, tail = latex_lines(table)
+    return "\n".join([head, *rows, tail, ""])
+
+
+def column_groups(table: Table) -> list[tuple[str, int]]:
+    """Each one's name, and its number of columns."""
+    return [(name, len(list(members))) for name, members in groupby(column.group for column in table.columns)]
+
+
+def best_cells(table: Table) -> set[tuple[int, int]]:
+    """By row and column: the best as printed, under each heading with an arrow, among rows of the same data."""
+    keys = [place for place, column in enumerate(table.columns) if column.label in SAME_DATA]
+    rivals: dict[tuple[tuple[Value, ...], int], dict[int, float]] = defaultdict(dict)
+    for number, row in enumerate(table.rows):
+        if any(isinstance(value, str) and OUT_OF_THE_RUNNING.search(value) for value in row):
+            continue
+        for place, (column, value) in enumerate(zip(table.columns, row, strict=True)):
+            sign = ("↑" in column.title) - ("↓" in column.title)
+            if sign and isinstance(value, Estimate):
+                rivals[tuple(row[key] for key in keys), place][number] = sign * round(value.value, column.decimals)
+    return {
+        (number, place)
+        for (_, place), values in rivals.items()
+        for number, value in values.items()
+        if value == max(values.values()) > min(values.values())
+    }
 
 
 def shown(table: Table, row: Sequence[Value]) -> list[str]:
-    cells = []
-    for column, value in zip(table.columns, row, strict=True):
-        places = f".{column.decimals}f"
-        if isinstance(value, Estimate):
-            interval = f" ({value.low:{places}}, {value.high:{places}})" if table.show_intervals else ""
-            cells.append(f"{value.value:{places}}{interval}")
-        else:
-            cells.append("-" if value is None else format(value, places if isinstance(value, float) else ""))
-    return cells
+    return [cell_text(*cell, table.show_intervals) for cell in zip(table.columns, row, strict=True)]
+
+
+def cell_text(column: Column, value: Value, with_interval: bool) -> str:
+    places = f".{column.decimals}f"
+    if isinstance(value, Estimate):
+        return f"{value.value:{places}}" + f" ({value.low:{places}}, {value.high:{places}})" * with_interval
+    return "-" if value is None else format(value, places if isinstance(value, float) else "")
 
 
 def _on_one_line(text: str) -> str:

@@ -38,7 +38,7 @@ class Gallery:
 
     def shown(self, name: str, size: Size) -> dict[str, np.ndarray]:
         """An image's maps at that size, with its prediction as a picture under `mean`."""
-        planes = planes_of(unpack_maps(self.items[name]))
+        planes = planes_of(self.task.scoring.with_relative_maps(unpack_maps(self.items[name]), None))
         planes["mean"] = self.task.scoring.to_display(planes.pop("mask", planes["mean"]), self.truth(name).values[0])
         return {kind: resize(plane, size) for kind, plane in planes.items()}
 

@@ -3,6 +3,7 @@
 import csv
 from functools import cache
 from importlib.resources import files
+from statistics import fmean
 
 # From the authors' code, in the `paper` recipe.
 DEPARTURES = (
@@ -16,6 +17,15 @@ DEPARTURES = (
     "The encoder starts from microsoft/resnet-50, not from torchvision's ImageNet V1 weights.",
     "2% of the training set is held out for validation.",
 )
+
+
+def reported_lead(task: str, dataset: str, first: str, second: str) -> float | None:
+    """In F: on that test set or, if the paper did not use it, on average over the task's sets."""
+    scores = paper_scores()
+    printed = [name for of_task, method, name, metric in scores if (of_task, method, metric) == (task, first, "mean_f")]
+    sets = [dataset] if dataset in printed else printed
+    leads = [scores[task, first, name, "mean_f"] - scores[task, second, name, "mean_f"] for name in sets]
+    return round(fmean(leads), 4) if leads else None
 
 
 @cache

@@ -8,12 +8,13 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from denseuq.metrics.intervals import COVERAGES
 from denseuq.metrics.ranking import precision_curve, sparsification
 from denseuq.report.columns import OF_A_MAP
 from denseuq.report.results import Result, grouped, over_seeds
+from denseuq.report.timings import comparable_seconds
 
 # Okabe and Ito's, which readers of any colour vision can tell apart.
 COLOURS = ("#000000", "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7")
@@ -25,56 +26,86 @@ STYLE = {
     **{"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False, "axes.titlesize": 10},
     "font.sans-serif": ["DejaVu Sans", "Arial"],  # every label repeats the list, and the default has ten
 }
+TIMES = (
+    "The time is that of sampling in this study's own jobs, which may have shared the machine. A method that ran "
+    "only on another kind of machine has none. It leaves out a frozen encoder's cached features, which tta cannot use."
+)
+# In inches. A panel fills a phone's screen, where its text then keeps its size.
+WIDTH, HEIGHT, POINTS = 3.7, 3.3, 72
 
 
 @dataclass(frozen=True)
 class Plot:
     name: str
     caption: str
-    svg: str
+    panels: list[str]  # each an SVG, so that the page can stack them on a narrow screen
+    columns: int
+    height: float  # of a panel
+
+    @property
+    def svg(self) -> str:
+        """All panels in one picture."""
+        width, height = WIDTH * POINTS, self.height * POINTS
+        placed = (
+            f'<svg x="{number % self.columns * width:g}" y="{number // self.columns * height:g}" '
+            f'width="{width:g}" height="{height:g}" {panel[panel.index("viewBox") :]}'
+            for number, panel in enumerate(self.panels)
+        )
+        across, down = self.columns * width, -(-len(self.panels) // self.columns) * height
+        return (
+            f'<svg xmlns="http://www.w3.org/2000/svg" xmlns:xlink="http://www.w3.org/1999/xlink" width="{across:g}pt" '
+            f'height="{down:g}pt" viewBox="0 0 {across:g} {down:g}">\n{"".join(placed)}</svg>\n'
+        )
 
 
 def plots_of(results: list[Result], subject: str) -> list[Plot]:
     """Of one network on one test set. `subject` is the method whose calibrators are shown, if it has been run."""
     with mpl.rc_context(STYLE):  # type: ignore[arg-type]
-        return [Plot(name, caption, _svg(figure)) for name, caption, figure in _figures(results, subject)]
+        return list(_plots(results, subject))
 
 
-def _figures(results: list[Result], subject: str) -> Iterator[tuple[str, str, Figure]]:
+def _plot(name: str, caption: str, panels: list[Axes], rows: int = 1) -> Plot:
+    figures = [axes.figure for axes in panels if isinstance(axes.figure, Figure)]
+    return Plot(name, caption, list(map(_svg, figures)), len(panels) // rows, figures[0].get_figheight())
+
+
+def _plots(results: list[Result], subject: str) -> Iterator[Plot]:
     methods = grouped((r for r in results if r.plain), lambda r: r.method)
     if methods:
         shown = subject if subject in methods else next(iter(methods))
         calibrators = grouped(
             (r for r in results if (r.method, r.condition) == (shown, "clean")), lambda r: r.calibrator
         )
-        figure, (left, middle, right) = _canvas(1, 3, 3.5)
+        left, middle, right = panels = _panels(3)
         _reliability(left, methods, "Reliability of the methods")
         _reliability(middle, {name or "none": runs for name, runs in calibrators.items()}, f"Calibrators of {shown}")
         _sparsification(right, methods)
         caption = (
             "A calibrated curve follows the diagonal. A useful map lowers the error as fast as the true error does."
         )
-        yield "reliability", caption, figure
+        yield _plot("reliability", caption, panels)
         if results[0].reporting.per_class:
             caption = "The share of pixels that are right as the most uncertain are dropped, for each first seed."
-            yield "precision", caption, _precision(methods)
-    if timed := {name: runs for name, runs in methods.items() if runs[0].seconds}:
-        caption = (
-            "Bars are 95% intervals. The time is that of sampling in this study's own jobs, "
-            "which may have shared the machine. "
-            "It leaves out a frozen encoder's cached features, which tta cannot use."
-        )
-        yield "cost", caption, _cost(timed)
+            yield _plot("precision", caption, _precision(methods))
+        seconds = comparable_seconds([r for r in results if r.plain])
+        caption = "Bars are 95% intervals. " + (TIMES if seconds else "No record names its CPU, so no time is shown.")
+        yield _plot("cost", caption, _cost(methods, seconds))
     shifted = grouped((r for r in results if r.experiment == "shift"), lambda r: r.method)
     shown = subject if subject in shifted else next(iter(shifted), "")
     if kinds := [r.condition.removesuffix("-1") for r in shifted.get(shown, ()) if r.condition.endswith("-1")]:
         kinds = [kind for kind in dict.fromkeys(kinds) if not kind.startswith("shifted")]
-        yield "shift", f"{shown} on corrupted images, with and without each calibrator.", _shift(shifted[shown], kinds)
+        caption = f"{shown} on corrupted images, with and without each calibrator."
+        yield _plot("shift", caption, _shift(shifted[shown], kinds), rows=2)
 
 
-def _canvas(rows: int, columns: int, height: float) -> tuple[Figure, list[Axes]]:
-    figure = Figure(figsize=(11, height), layout="constrained")
-    return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
+def _panels(count: int, height: float = HEIGHT) -> list[Axes]:
+    return [Figure(figsize=(WIDTH, height), layout="constrained").subplots() for _ in range(count)]
+
+
+def _one_scale(panels: list[Axes]) -> None:
+    ends = [end for axes in panels for end in axes.get_ylim()]
+    for axes in panels:
+        axes.set_ylim(min(ends), max(ends))
 
 
 def _svg(figure: Figure) -> str:
@@ -120,8 +151,8 @@ def _sparsification(axes: Axes, methods: dict[str, list[Result]]) -> None:
     axes.legend(loc="upper right", bbox_to_anchor=(1, 0.94), fontsize=8)
 
 
-def _precision(methods: dict[str, list[Result]]) -> Figure:
-    figure, panels = _canvas(1, 3, 3.2)
+def _precision(methods: dict[str, list[Result]]) -> list[Axes]:
+    panels = _panels(3)
     for axes, kind in zip(panels, ("total", "aleatoric", "epistemic"), strict=True):
         ranked = {name: runs[0] for name, runs in methods.items()}
         has_it = {name: r for name, r in ranked.items() if kind == "total" or f"error_ap_{kind}" in r.replicates}
@@ -130,44 +161,43 @@ def _precision(methods: dict[str, list[Result]]) -> Figure:
         name, first = next(iter(ranked.items()))
         edge = precision_curve(first.sums["ranking.control_edge"])
         axes.plot(*edge, "-.", color="grey", linewidth=1, label=f"{name}'s predicted edge")
-        axes.set(title=f"By the {kind} map", xlabel="share of pixels kept", xlim=(0.4, 1))
-        if axes is not panels[0]:
-            axes.sharey(panels[0])
-    panels[0].set_ylabel("precision")
+        axes.set(title=f"By the {kind} map", xlabel="share of pixels kept", ylabel="precision", xlim=(0.4, 1))
+    _one_scale(panels)
     panels[0].legend(fontsize=8)
-    return figure
+    return panels
 
 
-def _cost(methods: dict[str, list[Result]]) -> Figure:
-    shown = next(iter(methods.values()))[0].reporting
-    figure, panels = _canvas(2, 1, 5)
-    costs = {name: 1000 * min(r.seconds or np.inf for r in runs) for name, runs in methods.items()}
-    ticks = [step * 10.0**power for power in range(-2, 6) for step in (1, 2, 5)]
-    ticks = [tick for tick in ticks if min(costs.values()) / 2.5 < tick < 2.5 * max(costs.values())]
+def _cost(methods: dict[str, list[Result]], seconds: dict[str, float]) -> list[Axes]:
+    """A row for each method, the fastest first."""
+    shown, names = next(iter(methods.values()))[0].reporting, sorted(methods, key=lambda m: seconds.get(m, np.inf))
     scores = {shown.headline[0]: shown.accuracy[shown.headline[0]], "ause": OF_A_MAP["ause"]}
-    for axes, (metric, column) in zip(panels, scores.items(), strict=True):
-        for name, cost in costs.items():
-            axes.axvline(cost, color=FAINT, linewidth=0.5)
+    panels = _panels(len(scores) + bool(seconds), 0.9 + 0.18 * len(names))
+    for axes in panels:
+        axes.set_yticks(range(len(names)), names)
+        axes.set_ylim(len(names) - 0.5, -0.5)
+        axes.grid(axis="y", color=FAINT, linewidth=0.4)
+    for axes, (metric, column) in zip(panels, scores.items(), strict=False):
+        for row, name in enumerate(names):
             if score := over_seeds(methods[name], metric):
-                axes.plot((cost, cost), (score.low, score.high), color=COLOURS[1], alpha=0.35, linewidth=2)
-                axes.plot(cost, score.value, "o", color=COLOURS[1], markersize=4)
-        axes.set(xscale="log", ylabel=column.label, xlim=(ticks[0] / 1.3, ticks[-1] * 1.3))
-        axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
-        axes.xaxis.set_minor_formatter(NullFormatter())
-    panels[1].set_xlabel("ms per image")
-    # In the order of their costs, so that no two lines cross.
-    for rank, name in enumerate(sorted(costs, key=costs.__getitem__)):
-        leader = {"arrowstyle": "-", "color": FAINT, "linewidth": 0.6, "relpos": (0, 0), "shrinkB": 0}
-        ends = (costs[name], 1), ((rank + 0.3) / (len(costs) + 0.5), 1.3)
-        panels[0].annotate(name, *ends, ("data", "axes fraction"), "axes fraction", leader, rotation=45)
-    return figure
+                axes.plot((score.low, score.high), (row, row), color=COLOURS[1], alpha=0.35, linewidth=2)
+                axes.plot(score.value, row, "o", color=COLOURS[1], markersize=4)
+        axes.set_xlabel(column.label)
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+    if costs := [1000 * seconds[name] for name in names if name in seconds]:
+        ticks = [step * 10.0**power for power in range(-2, 6) for step in (1, 3)]
+        ticks = [tick for tick in ticks if min(costs) / 3.4 < tick < 3.4 * max(costs)]
+        panels[-1].plot(costs, range(len(costs)), "o", color=COLOURS[0], markersize=4)
+        panels[-1].set(xscale="log", xlabel="ms per image")
+        panels[-1].set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+        panels[-1].xaxis.set_minor_formatter(NullFormatter())
+    return panels
 
 
-def _shift(results: list[Result], kinds: list[str]) -> Figure:
+def _shift(results: list[Result], kinds: list[str]) -> list[Axes]:
     shown = results[0].reporting
     calibration = next(iter(shown.calibration))
     scores = {shown.headline[0]: shown.accuracy[shown.headline[0]], calibration: shown.calibration[calibration]}
-    figure, panels = _canvas(2, len(kinds), 4.6)
+    panels = _panels(2 * len(kinds), 2.3)
     for number, axes in enumerate(panels):
         (metric, column), kind = list(scores.items())[number // len(kinds)], kinds[number % len(kinds)]
         graded = (r for r in results if r.condition == "uncorrupted" or r.condition.startswith(f"{kind}-"))
@@ -177,11 +207,8 @@ def _shift(results: list[Result], kinds: list[str]) -> Figure:
             if values := [each.value for each in found if each]:
                 curves[calibrator or "none"] = np.arange(len(values)), np.array(values)
         _lines(axes, curves, "o")
-        axes.set(xticks=next(iter(curves.values()))[0], xlabel=f"{kind} severity")
-        if number % len(kinds):
-            axes.sharey(panels[number - 1])
-            axes.autoscale()
-        else:
-            axes.set_ylabel(column.label)
+        axes.set(xticks=next(iter(curves.values()))[0], xlabel=f"{kind} severity", ylabel=column.label)
+    _one_scale(panels[: len(kinds)])
+    _one_scale(panels[len(kinds) :])
     panels[len(kinds)].legend(fontsize=8)
-    return figure
+    return panels

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from denseuq.errors import InputError
-from denseuq.metrics.bootstrap import Estimate, estimate
+from denseuq.metrics.bootstrap import CONFIDENCE, Estimate, estimate
 from denseuq.metrics.pooling import detection_auroc, image_scores
 from denseuq.metrics.recovery import recovery_scores
 from denseuq.metrics.statistics import Statistics, read_statistics
@@ -24,6 +24,11 @@ from denseuq.tasks.task import Task
 COLLAPSED_BELOW = 0.01
 PLOTTED = ("reliability", *(f"ranking.{name}" for name in (*JUDGED_MAPS, "control_edge", "control_error")))
 AGAINST_TEACHER = ("correlation_teacher_", "correlation_uncertain_")
+
+
+class Timing(NamedTuple):
+    seconds: float  # to sample one image
+    machine: str | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +60,8 @@ class Result:
     labels: dict[str, Any] = field(default_factory=dict)  # of the test set's classes
     groups: int = 0  # of the test set, if it declares any; intervals then resample them whole
     homoscedastic: bool = False
+    blocks: int = 0  # that were resampled in place of the images
+    machine: str | None = None  # on which `seconds` were measured, if that is known
 
     @cached_property
     def of_task(self) -> Task:
@@ -67,6 +74,10 @@ class Result:
     @property
     def place(self) -> tuple[str, str, str]:
         return self.task, self.variant, self.dataset
+
+    @property
+    def units(self) -> int:
+        return self.blocks or self.n
 
     def images_behind(self, metric: str) -> int:
         return self.imitated if metric.startswith(AGAINST_TEACHER) else self.n
@@ -96,9 +107,9 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
 
 
 def read_results(
-    files: Mapping[str, Path], params: Mapping[str, Any], seconds: Mapping[str, float] | None = None
+    files: Mapping[str, Path], params: Mapping[str, Any], timings: Mapping[str, Timing] | None = None
 ) -> list[Result]:
-    """`files` and `seconds` go by job."""
+    """`files` and `timings` go by job."""
     results, resamples = [], params["resolved"]["scoring"]["bootstrap"]
     for job, path in files.items():
         outdated, conditions = job in params["outdated"], read_statistics(path)
@@ -109,11 +120,12 @@ def read_results(
                 if not outdated:
                     raise InputError(f"{path}: has no {missing}, which scoring now needs; delete it") from None
                 replicates = {}  # from before a score was added; its row stays, empty
-            about: dict[str, Any] = {"seconds": (seconds or {}).get(job), **statistics.about}
+            about: dict[str, Any] = (timings[job]._asdict() if timings and job in timings else {}) | statistics.about
             results.append(
                 Result(
                     **about,
                     n=len(statistics.names),
+                    blocks=0 if statistics.blocks is None else statistics.units,
                     outdated=outdated,
                     replicates=replicates,
                     condition=condition,
@@ -167,15 +179,23 @@ def _collapse(replicates: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 def over_seeds(results: list[Result], metric: str) -> Estimate | None:
     if not results or any(metric not in result.replicates for result in results):
         return None
-    return estimate([result.replicates[metric] for result in results])
+    return estimate([result.replicates[metric] for result in results], min(result.units for result in results))
 
 
-class BySeed(dict[int, np.ndarray]):
+@dataclass(frozen=True)
+class BySeed:
     """One score's replicates. Arithmetic keeps the seeds that both sides have, and the pairing of their images."""
+
+    replicates: Mapping[int, np.ndarray]
+    units: int
 
     @classmethod
     def of(cls, results: Iterable[Result], metric: str) -> "BySeed":
-        return cls({r.seed: r.replicates[metric] for r in results if metric in r.replicates})
+        scored = [r for r in results if metric in r.replicates]
+        return cls({r.seed: r.replicates[metric] for r in scored}, min((r.units for r in scored), default=0))
+
+    def __len__(self) -> int:
+        return len(self.replicates)
 
     def __add__(self, other: "BySeed") -> "BySeed":
         return self._with(other, np.add)
@@ -183,14 +203,21 @@ class BySeed(dict[int, np.ndarray]):
     def __sub__(self, other: "BySeed") -> "BySeed":
         return self._with(other, np.subtract)
 
-    def __truediv__(self, other: "BySeed") -> "BySeed":
+    def __truediv__(self, other: "BySeed | int") -> "BySeed":
+        if isinstance(other, int):
+            return BySeed({seed: values / other for seed, values in self.replicates.items()}, self.units)
         return self._with(other, np.divide)
 
     def _with(self, other: "BySeed", operation: np.ufunc) -> "BySeed":
+        ours, theirs = self.replicates, other.replicates
         with np.errstate(divide="ignore", invalid="ignore"):
-            found = {seed: operation(self[seed], other[seed]) for seed in sorted(self.keys() & other.keys())}
-        return BySeed({seed: values for seed, values in found.items() if np.isfinite(values[0])})
+            found = {seed: operation(ours[seed], theirs[seed]) for seed in sorted(ours.keys() & theirs.keys())}
+        defined = {seed: values for seed, values in found.items() if np.isfinite(values[0])}
+        return BySeed(defined, min(self.units, other.units))
 
-    @property
+    @cached_property
     def estimate(self) -> Estimate | None:
-        return estimate(list(self.values())) if self else None
+        return self.estimate_at(CONFIDENCE)
+
+    def estimate_at(self, confidence: float) -> Estimate | None:
+        return estimate(list(self.replicates.values()), self.units, confidence) if self else None

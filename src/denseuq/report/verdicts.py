@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from denseuq.metrics.bootstrap import CONFIDENCE
 from denseuq.report.results import BySeed
 
-Verdict = Literal["supported", "contradicted", "inconclusive", "not run"]
-Evidence = Literal["for", "against", "neither", "not run"]
+Verdict = Literal["supported", "reversed", "no effect here", "by construction", "inconclusive", "not run"]
+Evidence = Literal["for", "reversed", "no effect", "a smaller effect", "neither", "not run"]
+AGAINST: set[Evidence] = {"reversed", "no effect"}
 
 
 @dataclass(frozen=True)
@@ -19,36 +21,87 @@ class Part:
     values: BySeed
     above: float = -math.inf
     below: float = math.inf
+    # Its value where there is no effect. A claim that something stays within its bounds has none.
+    null: float | None = None
+    reported: float | None = None  # by the paper. Where it prints no number, the bound stands in.
 
     @property
     def requirement(self) -> str:
         bounds = {"above": self.above, "below": self.below}
         return " and ".join(f"{word} {bound:g}" for word, bound in bounds.items() if math.isfinite(bound))
 
-    @property
-    def evidence(self) -> Evidence:
-        if (found := self.values.estimate) is None:
+    def evidence(self, confidence: float = CONFIDENCE) -> Evidence:
+        if (found := self.values.estimate_at(confidence)) is None:
             return "not run"
         if self.above < found.low and found.high < self.below:
             return "for"
-        return "against" if found.high < self.above or self.below < found.low else "neither"
+        if self.null is None:
+            return "reversed" if found.high < self.above or self.below < found.low else "neither"
+        # From here on, the claim is that the effect is positive.
+        sign, bound = (1, self.above) if math.isfinite(self.above) else (-1, self.below)
+        low, high = sorted(sign * (end - self.null) for end in (found.low, found.high))
+        if high < 0:
+            return "reversed"
+        if high >= sign * ((bound if self.reported is None else self.reported) - self.null):
+            return "neither"
+        return "no effect" if low <= 0 else "a smaller effect"
 
 
-def judge(parts: Sequence[Part], seeds_needed: int, generated: bool) -> tuple[Verdict, str]:
-    """The verdict and, if it is inconclusive, why. A claim needs all of its parts."""
-    evidence = [part.evidence for part in parts]
-    if set(evidence) <= {"not run"}:
+@dataclass(frozen=True)
+class Comparison:
+    """One thing that a claim needs. Its readings are ways to measure it, and count only where they all agree."""
+
+    readings: Sequence[Part]
+    is_control: bool = False
+    by_construction: str = ""  # why it cannot fail, if so
+
+    def evidence(self, confidence: float = CONFIDENCE) -> set[Evidence]:
+        return {part.evidence(confidence) for part in self.readings}
+
+    @property
+    def seeds(self) -> int:
+        return min(len(part.values) for part in self.readings)
+
+
+def judge(comparisons: Sequence[Comparison], seeds_needed: int) -> tuple[Verdict, str]:
+    """The verdict, and why. Support needs every comparison and every control; one comparison can speak against."""
+    own = [comparison for comparison in comparisons if not comparison.is_control]
+    shown = set[Evidence]().union(*(comparison.evidence() for comparison in own))
+    if shown <= {"not run"}:
         return "not run", ""
-    if against := [len(part.values) for part in parts if part.evidence == "against"]:
-        if max(against) < seeds_needed:
-            return "inconclusive", f"a hint against, on fewer than {seeds_needed} seeds"
-        if generated:
-            return "inconclusive", "fails here, but generated scenes cannot contradict the paper"
-        return "contradicted", ""
-    if "neither" in evidence:
-        return "inconclusive", "an interval crosses its bound"
-    if "not run" in evidence:
-        return "inconclusive", "a part was not run"
-    if min(len(part.values) for part in parts) < seeds_needed:
+    if failed := [comparison for comparison in own if comparison.evidence() <= AGAINST]:
+        return _against(failed, len(own), seeds_needed)
+    if shown != {"for"}:
+        return "inconclusive", _why_open(own, shown)
+    if reason := next((comparison.by_construction for comparison in own if comparison.by_construction), ""):
+        return "by construction", reason
+    controls = set[Evidence]().union(*(comparison.evidence() for comparison in comparisons if comparison.is_control))
+    if controls - {"for", "not run"}:
+        return "inconclusive", "it holds, but does not clearly beat its control"
+    if "not run" in controls:
+        return "inconclusive", "it holds, but its control was not run"
+    if min(comparison.seeds for comparison in comparisons) < seeds_needed:
         return "inconclusive", f"a hint in favour, on fewer than {seeds_needed} seeds"
     return "supported", ""
+
+
+def _against(failed: Sequence[Comparison], among: int, seeds_needed: int) -> tuple[Verdict, str]:
+    if not (failed := [comparison for comparison in failed if comparison.seeds >= seeds_needed]):
+        return "inconclusive", f"a hint against, on fewer than {seeds_needed} seeds"
+    # Any one of several comparisons may fail by chance, so they share the 5% (Bonferroni).
+    shown = [comparison.evidence(1 - (1 - CONFIDENCE) / among) for comparison in failed]
+    if {"reversed"} in shown:
+        return "reversed", ""
+    if any(evidence <= AGAINST for evidence in shown):
+        return "no effect here", ""
+    return "inconclusive", f"a comparison fails, but among {among} that may be chance"
+
+
+def _why_open(own: Sequence[Comparison], shown: set[Evidence]) -> str:
+    if any("for" in comparison.evidence() and comparison.evidence() & AGAINST for comparison in own):
+        return "the ways to measure it disagree"
+    if "neither" in shown:
+        return "an interval crosses its bound"
+    if "a smaller effect" in shown:
+        return "there is an effect, but a smaller one"
+    return "it fails as far as it was run" if shown & AGAINST else "it holds as far as it was run"

@@ -11,29 +11,37 @@ from PIL import Image
 from denseuq.data.images import resize
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
 from denseuq.report.galleries import Gallery
+from denseuq.report.glossary import terms_in
 from denseuq.report.panels import COLOURS, scale_top
 
 LONGEST_SIDE = 256
+KINDS = (*JUDGED_MAPS, "relative")
+WITHOUT_A_UNIT = ("noise", "novelty", "relative")
 
 
 def data_address(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _picture(pixels: np.ndarray) -> str:
-    Image.fromarray(pixels).save(file := io.BytesIO(), "WEBP", quality=85, method=2)
+def _picture(pixels: np.ndarray, *, exact: bool = False) -> str:
+    Image.fromarray(pixels).save(file := io.BytesIO(), "WEBP", lossless=exact, quality=30 if exact else 85, method=2)
     return data_address(file.getvalue(), "webp")
 
 
-def _coloured(shares: np.ndarray) -> np.ndarray:
-    return colormaps[COLOURS](shares.clip(0, 1), bytes=True)[..., :3]
+def _levels(plane: np.ndarray, top: float) -> str:
+    """The page colours a map, and reads its values back: a grey level g stands for top * (g / 255)^2."""
+    return _picture(np.rint(255 * np.sqrt((plane / top).clip(0, 1))).astype(np.uint8), exact=True)
 
 
-def colour_bar() -> str:
-    return _picture(_coloured(np.tile(np.linspace(0, 1, 256), (4, 1))))
+def viewer_data(sets: list[list[Gallery]]) -> dict[str, Any]:
+    return {
+        "colours": colormaps[COLOURS](np.arange(256), bytes=True)[:, :3].tolist(),
+        "meanings": terms_in(" ".join(KINDS)),
+        "sets": list(map(_of_set, sets)),
+    }
 
 
-def viewer_set(galleries: list[Gallery]) -> dict[str, Any]:
+def _of_set(galleries: list[Gallery]) -> dict[str, Any]:
     """Of one network on one test set. Each kind of map has one square-root scale for all methods and images."""
     about, scoring = galleries[0].about, galleries[0].task.scoring
     images, maps = {}, dict[str, dict[str, dict[str, np.ndarray]]]()
@@ -48,19 +56,18 @@ def viewer_set(galleries: list[Gallery]) -> dict[str, Any]:
             method = gallery.about["method"] + " (outdated)" * gallery.outdated
             maps.setdefault(method, {})[name] = gallery.shown(name, size)
     every = [planes for of_method in maps.values() for planes in of_method.values()]
-    tops = {kind: scale_top([planes[kind] for planes in every if kind in planes]) for kind in JUDGED_MAPS}
+    kinds = [kind for kind in KINDS if any(kind in planes and planes[kind].any() for planes in every)]
+    tops = {kind: scale_top([planes[kind] for planes in every if kind in planes]) for kind in kinds}
 
     def pictures(planes: dict[str, np.ndarray]) -> dict[str, str]:
-        drawn = {kind: planes[kind] for kind in JUDGED_MAPS if kind in planes and planes[kind].any()}
-        coloured = {kind: _coloured(np.sqrt(plane.clip(0) / tops[kind])) for kind, plane in drawn.items()}
-        return {kind: _picture(pixels) for kind, pixels in (coloured | {"mean": planes["mean"]}).items()}
+        drawn = {kind: _levels(planes[kind], tops[kind]) for kind in kinds if kind in planes and planes[kind].any()}
+        return drawn | {"mean": _picture(planes["mean"])}
 
     # Lists, since a name that is a number would change the order of an object's keys.
     return {
         "name": f"{about['dataset']} ({about['task']}, {about['variant']})",
-        "unit": scoring.unit,
         "legend": newest.legend,
-        "tops": tops,
+        "maps": [{"name": k, "top": tops[k], "unit": scoring.unit * (k not in WITHOUT_A_UNIT)} for k in kinds],
         "images": [{"name": name, **shown} for name, shown in images.items()],
         "methods": [
             {"name": method, "maps": [pictures(found[name]) if name in found else {} for name in images]}

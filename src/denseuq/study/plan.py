@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from denseuq.config.experiments import EXPERIMENTS
 from denseuq.config.loading import Selection
@@ -15,7 +16,7 @@ from denseuq.provenance.record import Record
 from denseuq.study.freshness import Freshness, other_settings_or_data
 from denseuq.study.graph import Graph
 from denseuq.study.job import Input, Job
-from denseuq.study.layout import GALLERY, MEASUREMENTS, PARAMS_FILE, TEMPORARY
+from denseuq.study.layout import GALLERY, MEASUREMENTS, PARAMS_FILE, TEMPORARY, Layout
 from denseuq.study.probes import add_probe, probed_sets
 from denseuq.tasks.registry import task_of
 
@@ -104,7 +105,8 @@ def add_summaries(
     others = [record for stage in MEASUREMENTS for record in layout.records(stage) if record.job not in chosen]
     if finished_only:
         others = [record for record in others if _outputs(graph, record.job)["statistics"].exists()]
-    outdated = _outdated(params, others, hasher)
+    published = None if chosen else _tables_as_published(layout, others)
+    outdated = published["outdated"] if published else _outdated(params, others, hasher)
     labels = chosen | {record.job: record.labels for record in others}
     tasks = sorted({str(label["task"]) for label in labels.values()})
     datasets = [name for arms in graph.study.tasks.values() for arm in arms for name in arm.test]
@@ -133,6 +135,8 @@ def add_summaries(
         "experiments": params.experiments,
         "claims": params.claims,
     }
+    if published:
+        resolved = published["resolved"] | {"claims": params.claims}
     plugins = tuple(module for task in tasks for module in task_of(task).modules("targets", "scoring", "reporting"))
     statistics, galleries = (
         {name: Input(paths[role], name) for name in sorted(labels) if role in (paths := _outputs(graph, name))}
@@ -145,6 +149,12 @@ def add_summaries(
     # The figures do not wait for the experiments, so they cannot know which of those have run.
     graph.add("figures", {}, describing([job for job in labels if job.startswith("evaluate/")]), galleries, plugins)
     graph.add("report", {}, shared | {"resolved": resolved}, both, plugins)
+
+
+def _tables_as_published(layout: Layout, results: list[Record]) -> dict[str, Any] | None:
+    """The settings of the tables, while these hold just the published results. Today's settings play no part then."""
+    tables, pinned = layout.record("tables/all"), layout.publication().commits_of(results)
+    return tables.params if tables and {record.job for record in results} == set(pinned) == set(tables.inputs) else None
 
 
 def _outdated(params: Params, records: list[Record], hasher: Hasher) -> list[str]:

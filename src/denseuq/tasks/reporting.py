@@ -22,6 +22,7 @@ class Reporting:
     calibration: Columns
     reliability_axes: tuple[str, str]
     note = ""
+    gain_on_the_input = ""  # among `accuracy`, where the input could pass for a prediction
     per_class: Columns = MappingProxyType({})
     # By family of methods: the number of the paper's table, and that of its first figure.
     paper_tables: Mapping[str, int] = MappingProxyType({})

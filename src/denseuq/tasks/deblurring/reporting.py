@@ -14,6 +14,7 @@ class RestorationReporting(Reporting):
     title = "image deblurring"
     headline = "psnr", "ssim"
     accuracy = ACCURACY
+    gain_on_the_input = "psnr_gain"
     calibration = INTERVALS
     reliability_axes = "interval", "share of values within it"
     note = "PSNR is in dB. RealBlur-J is scored after its alignment. The paper prints no scores for this task."

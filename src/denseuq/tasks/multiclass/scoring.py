@@ -126,5 +126,5 @@ class ClassScoring(Scoring):
         return pooled(judged_among(planes), {"outline": outline}) | {"control_outline": outline}
 
     def summarise(self, sums: Sums) -> dict[str, np.ndarray]:
-        scores = class_scores(sums, list(class_names(self.task))) | calibration_scores(sums)
+        scores = class_scores(sums, list(class_names(self.task))) | calibration_scores(sums, top_label=True)
         return scores | location_scores(sums) | map_scores(sums) | kept_precision_scores(sums) | annotator_scores(sums)

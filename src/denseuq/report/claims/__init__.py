@@ -1,0 +1,5 @@
+"""The claims of the paper, and of Kendall and Gal, each as the comparisons that would bear it out."""
+
+from denseuq.report.claims import accuracy, calibration, data, heads, maps
+
+CLAIMS = [claim for topic in (accuracy, maps, data, heads, calibration) for claim in topic.CLAIMS]

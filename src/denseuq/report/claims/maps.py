@@ -1,0 +1,86 @@
+"""Section 4.4: what the maps show, and whose are better."""
+
+from collections.abc import Iterator
+from itertools import product
+
+from denseuq.report.claims.claim import (
+    KENDALL_GAL,
+    WHITE_NOISE,
+    Scores,
+    Topic,
+    better_map,
+    control,
+    finds_errors,
+    needs,
+)
+from denseuq.report.results import COLLAPSED_BELOW
+from denseuq.report.verdicts import Comparison, Part
+
+CLAIMS = Topic()
+LANGEVIN, AMORTISED = ("abp", "ebm"), ("cvae", "cgan")
+ON_THE_LOGITS = "white noise on the logits"
+
+
+@CLAIMS.claim("ABP and EBM give better maps than CVAE and GAN", "Section 4.4.2", "a random map", compares_runs=True)
+def _better_maps(score: Scores) -> Iterator[Comparison]:
+    yield from (needs(*better_map(score, method, rival)) for method, rival in product(LANGEVIN, AMORTISED))
+    yield from (control(finds_errors(score, method)) for method in LANGEVIN)
+
+
+@CLAIMS.claim(
+    "ABP and EBM collapse less than CVAE and GAN", "Section 4.4.2", "a latent that is only noise", compares_runs=True
+)
+def _less_collapse(score: Scores) -> Iterator[Comparison]:
+    for method, rival in product(LANGEVIN, AMORTISED):
+        lead = score("latent_share", method) - score("latent_share", rival)
+        yield needs(Part(f"latent share of {method} less {rival}'s", lead, COLLAPSED_BELOW, null=0))
+    for method in LANGEVIN:
+        gain = score.in_training("posterior_gain", method)
+        yield control(Part(f"posterior gain of {method}", gain, COLLAPSED_BELOW, null=0))
+
+
+@CLAIMS.claim("Aleatoric uncertainty sits on object boundaries", "Section 4.4.1", "a constant map")
+def _boundaries(score: Scores) -> Iterator[Comparison]:
+    share, bounds = score("boundary_share_aleatoric"), score.bounds
+    statistic = f"share of {bounds.method}'s aleatoric map near the true outline"
+    yield needs(Part(statistic, share, bounds.boundary_share, null=0))
+    density = share / score("boundary_area")
+    yield control(Part("that share over the share of pixels there", density, bounds.boundary_density, null=1))
+
+
+@CLAIMS.claim("Epistemic uncertainty covers less area than aleatoric", "Section 4.4.1", ON_THE_LOGITS)
+def _extent(score: Scores) -> Iterator[Comparison]:
+    method, bound = score.bounds.method, 1 - score.bounds.change
+    own, null = (score("extent_epistemic", name) / score("extent_aleatoric", name) for name in (method, WHITE_NOISE))
+    yield needs(Part(f"extent of {method}'s epistemic map over its aleatoric's", own, below=bound, null=1))
+    yield control(Part(f"that ratio over {WHITE_NOISE}'s", own / null, below=bound, null=1))
+
+
+@CLAIMS.claim("Epistemic uncertainty marks hard regions", "Section 4.4.1", ON_THE_LOGITS)
+def _hard_regions(score: Scores) -> Iterator[Comparison]:
+    yield needs(finds_errors(score, score.bounds.method, "epistemic"))
+    yield control(*better_map(score, score.bounds.method, WHITE_NOISE, "epistemic"))
+
+
+def _fewer_errors(score: Scores, method: str, kind: str) -> Part:
+    """The AURC is the area over Kendall and Gal's curve of precision."""
+    ratio = score("aurc" if kind == "total" else f"aurc_{kind}", method) / score("aurc_control_random", method)
+    return Part(f"AURC of {method}'s {kind} map over a random map's", ratio, below=1 - score.bounds.change, null=1)
+
+
+@CLAIMS.claim("Dropping uncertain pixels raises precision", KENDALL_GAL, "a random map")
+def _precision(score: Scores) -> Iterator[Comparison]:
+    method, bound = score.bounds.method, score.bounds.precision_gain
+    of_masks = score("precision_certain") - score("precision")
+    of_patches = score("p_accurate_certain") - score("p_accurate_certain_control_random")
+    yield needs(
+        *([Part(f"{method}'s precision on certain pixels less that on all", of_masks, bound, null=0)] * bool(of_masks)),
+        _fewer_errors(score, method, "total"),
+        Part(f"p(accurate|certain) of {method} less a random map's", of_patches, bound, null=0),
+    )
+
+
+@CLAIMS.claim("Dropping pixels of high learnt variance raises precision", KENDALL_GAL, "a random map")
+def _precision_by_variance(score: Scores) -> Iterator[Comparison]:
+    """A variance of logits has no largest value, which PAvPU needs."""
+    yield needs(_fewer_errors(score, score.bounds.variance_method, "noise"))

@@ -1,0 +1,49 @@
+"""Plain words for the names of scores, maps, methods and networks."""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import yaml
+
+
+@cache
+def _glossary() -> dict[str, dict[str, str]]:
+    glossary: dict[str, dict[str, str]] = yaml.safe_load(files("denseuq.report").joinpath("glossary.yaml").read_bytes())
+    return glossary
+
+
+@cache
+def _any_term() -> re.Pattern[str]:
+    longest_first = sorted(_glossary()["terms"], key=len, reverse=True)
+    return re.compile(rf"(?<![\w-])(?:{'|'.join(map(re.escape, longest_first))})(?![\w-])")
+
+
+def terms_in(text: str) -> dict[str, str]:
+    return {term: _glossary()["terms"][term] for term in _any_term().findall(text)}
+
+
+def describe_method(kinds: Mapping[str, str], settings: Mapping[str, Any]) -> str:
+    """From its axes, so that a user's own method is explained too. `settings` are its line in params.yaml."""
+    sentences = [_glossary()[axis][kind] for axis, kind in kinds.items()]
+    noise = settings.get("noise", {})
+    if noise.get("temperature") == "free":
+        sentences.append("Its temperature may go below 1, unlike the paper's.")
+    if noise.get("homoscedastic"):
+        sentences.append("That level is the same for all pixels, which makes it a control.")
+    if "of" in settings:
+        sentences.append(f"It starts from {settings['of']}.")
+    if changes := settings.get("training"):
+        sentences.append(f"It trains with {', '.join(f'{key} = {value}' for key, value in changes.items())}.")
+    return " ".join(sentences)
+
+
+def describe_network(network: Mapping[str, Any]) -> str:
+    encoder = network["encoder"]
+    words = _glossary()["encoders"].get(encoder["kind"])
+    words = (
+        words or f"the {'frozen' if encoder.get('frozen') else 'fine-tuned'} encoder {encoder['name']} and a decoder"
+    )
+    return words + (" at {}x{} pixels".format(*network["size"]) if network.get("size") else "")
