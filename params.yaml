@@ -134,7 +134,10 @@ studies:
         - {variant: mprnet, train: GoPro-train, test: [GoPro-test, HIDE, RealBlur-J]}
     experiments:
       <<: *experiments
-      shift: {sod: *shifted, cod: [base, md]}
+      compared:
+        sod: [base, md, de, cvae, cgan, abp, ebm, dual_head, consistency, smoothed, white_noise, dual_head_free, consistency_free]
+      size: {sod: &controlled [base, md, de, bcvae, distilled, white_noise, kendall_gal]}
+      shift: {sod: *controlled, cod: [base, md]}
       shifted_to: {sod: [CAMO], cod: [DUTS-TE]}
   paper-tables:
     methods: [base, md, de, se, cvae, cgan, abp, ebm]
@@ -181,7 +184,7 @@ methods:
     taught: {kind: consistency, loss: cross_entropy}
   distilled: {of: bcvae, taught: {kind: distilled}, epoch_share: 0.25}
 
-  # Section 3.1 with a free log T. No study runs these unless asked.
+  # Section 3.1 with a free log T.
   dual_head_free: {weights: {kind: point}, noise: {kind: attenuation, temperature: free}}
   consistency_free:
     weights: {kind: dropout, rate: 0.3, draws: 10}

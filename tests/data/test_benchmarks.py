@@ -2,6 +2,7 @@
 
 import csv
 import hashlib
+from itertools import groupby
 
 import numpy as np
 import pytest
@@ -20,8 +21,11 @@ from denseuq.data import fetch
 from denseuq.data.archives import unpack
 from denseuq.data.catalogue import Catalogue, catalogue, locate
 from denseuq.data.fetch import obtain
+from denseuq.data.findings import Findings
 from denseuq.data.folder import open_folder
+from denseuq.data.groups import with_groups
 from denseuq.data.layouts import find_pairs
+from denseuq.data.pairs import Pair
 from denseuq.networks.network import Network, fetch_encoder
 from denseuq.tasks.registry import task_of
 
@@ -88,6 +92,21 @@ def test_a_whole_archive_that_a_user_unpacked_is_found_and_read(files, tmp_path,
     pairs, findings = find_pairs(locate(tmp_path / "data", name))
     assert len({pair.name for pair in pairs}) == PAIRS and not findings.problems
     assert all(pair.target.parent.name in ("sharp", "GT", "gt") and "Blur-R" not in str(pair.image) for pair in pairs)
+
+
+@pytest.mark.parametrize(
+    ("name", "groups"),
+    [
+        ("CamVid-test", ["0001TP_008550 0001TP_008970", "0001TP_009000", "Seq05VD_f00000 Seq05VD_f00990", "a1", "a2"]),
+        ("NYUv2-test", ["0001 0008", "0016", "1441 1446", "room1", "room2"]),
+        ("KITTI-test", ["09_26_drive_0002_sync_69 09_26_drive_0002_sync_54", "09_26_drive_0009_sync_69", "1", "2"]),
+        ("RealBlur-J", ["J_scene1_blur_blur_7 J_scene1_blur_blur_8", "J_scene10_blur_blur_7", "1", "2"]),
+    ],
+)
+def test_frames_of_one_scene_are_one_unit_and_renamed_ones_are_still_read(name, groups):
+    pairs, findings = [Pair(stem, ROOT, ROOT) for stem in " ".join(groups).split()], Findings()
+    found = groupby(with_groups(pairs, catalogue().sets[name].groups, findings), lambda pair: pair.group)
+    assert [" ".join(pair.name for pair in members) for _, members in found] == groups and not findings.problems
 
 
 def test_lidc_arrives_as_the_middles_of_four_annotators_masks_and_split_by_patient(get, tmp_path):

@@ -4,162 +4,241 @@ import csv
 import io
 from dataclasses import replace
 
-import numpy as np
 import pytest
+from made_up import (
+    ALEATORIC,
+    ALL,
+    BRIEFLY,
+    DENSE,
+    EPISTEMIC,
+    GLOBAL,
+    LOGIT,
+    OTHER,
+    QUARTER,
+    SEVERE,
+    VARIANCE,
+    WORLD,
+    changed,
+    f,
+    maps,
+    results,
+)
 
 from denseuq.config.experiments import Claims
-from denseuq.report.advice import advise
 from denseuq.report.claims import CLAIMS
 from denseuq.report.findings import claims_table, findings
 from denseuq.report.formats import as_csv
-from denseuq.report.results import Result
 
-EPISTEMIC, ALEATORIC = "mean_uncertainty_epistemic", "mean_uncertainty_aleatoric"
-QUARTER, ALL = "md size train-25%", "md size train-100%"
-CLEAN, MILD, SEVERE, OTHER = (f"md shift {name}" for name in ("uncorrupted", "blur-1", "blur-2", "shifted-to-CAMO"))
-DENSE, GLOBAL, LOGIT = (f"md  clean {name}" for name in ("dense", "temperature", "logit"))
-
-# Keyed by "method experiment condition calibrator". Every claim is true here.
-WORLD = {
-    "base": {"mean_f": 0.8},
-    "md": {"mean_f": 0.795, "boundary_share_aleatoric": 0.7, "boundary_area": 0.1, "precision": 0.8}
-    | {"precision_certain": 0.9, "extent_aleatoric": 0.2, "extent_epistemic": 0.1},
-    "de": {"mean_f": 0.78},
-    "cgan": {"mean_f": 0.82, "error_auroc": 0.9},
-    "cvae": {"mean_f": 0.8, "error_auroc": 0.9},
-    "abp": {"mean_f": 0.8, "error_auroc": 0.95},
-    "ebm": {"mean_f": 0.8, "error_auroc": 0.95},
-    "dual_head": {"deviation_noise": 0.001, "deviation_aleatoric": 0.1},
-    "consistency": {"deviation_noise": 0.05, "deviation_aleatoric": 0.1, "correlation_aleatoric_noise": 0.9},
-    "distilled": {"correlation_teacher_total": 0.95, "correlation_teacher_epistemic": 0.85},
-    QUARTER: {EPISTEMIC: 0.02, ALEATORIC: 0.1},
-    ALL: {EPISTEMIC: 0.01, ALEATORIC: 0.105},
-    CLEAN: {EPISTEMIC: 0.01, ALEATORIC: 0.1},
-    MILD: {EPISTEMIC: 0.001, ALEATORIC: 0.5},
-    SEVERE: {EPISTEMIC: 0.02, ALEATORIC: 0.1},
-    OTHER: {EPISTEMIC: 0.02, ALEATORIC: 0.1},
-    DENSE: {"ece": 0.01, "nll": 0.08},
-    GLOBAL: {"ece": 0.02, "nll": 0.1},
-    LOGIT: {"ece": 0.02, "nll": 0.1},
-}
-# Each sets one score to a value that makes one claim false.
+DECODERS, BETTER_MAPS = "Several decoders", "ABP and EBM give"
+BY_CONSTRUCTION = "The dual head collapses"
+SHIFTS = [
+    (f"{where} epistemic uncertainty rises, and {what}", method, condition, level)
+    for where, condition in (("On corrupted images", SEVERE), ("On another data set", OTHER))
+    for what, method, level in (("aleatoric", "md", ALEATORIC), ("a learnt", "kendall_gal", VARIANCE))
+]
+SILENT, REVERSED = "no effect here", "reversed"
+# Each gives one result the scores that make one claim false.
 FALSEHOODS = [
-    ("Dropout keeps", "md", "mean_f", 0.785),
-    ("Several decoders", "de", "mean_f", 0.8),
-    *(("The GAN leads", rival, "mean_f", 0.82) for rival in ("cvae", "abp", "ebm")),
-    *(("ABP and EBM", method, "error_auroc", 0.9) for method in ("abp", "ebm")),
-    *(("ABP and EBM", rival, "error_auroc", 0.95) for rival in ("cvae", "cgan")),
-    ("Aleatoric uncertainty sits", "md", "boundary_share_aleatoric", 0.4),
-    ("Aleatoric uncertainty sits", "md", "boundary_area", 0.6),
-    ("Epistemic uncertainty covers", "md", "extent_epistemic", 0.19),
-    ("Epistemic uncertainty falls", ALL, EPISTEMIC, 0.019),
-    ("Aleatoric uncertainty stays", ALL, ALEATORIC, 0.08),
-    ("Aleatoric uncertainty stays", ALL, ALEATORIC, 0.12),
-    ("On corrupted", SEVERE, EPISTEMIC, 0.01),
-    ("On corrupted", SEVERE, ALEATORIC, 0.2),
-    ("On another", OTHER, EPISTEMIC, 0.01),
-    ("On another", OTHER, ALEATORIC, 0.2),
-    ("Dropping", "md", "precision_certain", 0.8),
-    ("The dual head", "dual_head", "deviation_noise", 0.05),
-    ("The consistency", "consistency", "deviation_noise", 0.001),
-    ("The consistency", "consistency", "correlation_aleatoric_noise", 0.5),
-    ("Distilled", "distilled", "correlation_teacher_total", 0.85),
-    ("Distilled", "distilled", "correlation_teacher_epistemic", 0.7),
-    ("Dense calibration", GLOBAL, "ece", 0.01),
-    ("Dense calibration", GLOBAL, "nll", 0.08),
-    ("The uncertainty maps help", LOGIT, "ece", 0.01),
-    ("The uncertainty maps help", LOGIT, "nll", 0.08),
+    ("Dropout keeps", "md", f(0.785), REVERSED),
+    (DECODERS, "de", f(0.8), SILENT),
+    (DECODERS, "de", f(0.81), REVERSED),
+    ("Generative models", "cvae", f(0.78), REVERSED),
+    *(("The GAN leads", rival, f(0.82), SILENT) for rival in ("cvae", "abp", "ebm")),
+    *((BETTER_MAPS, method, maps(0.9), SILENT) for method in ("abp", "ebm")),
+    *((BETTER_MAPS, rival, maps(0.96), REVERSED) for rival in ("cvae", "cgan")),
+    ("ABP and EBM collapse", "abp", {"latent_share": 0.02}, REVERSED),
+    ("Aleatoric uncertainty sits", "md", {"boundary_share_aleatoric": 0}, SILENT),
+    ("Epistemic uncertainty covers", "md", {"extent_epistemic": 0.3}, REVERSED),
+    ("Epistemic uncertainty marks", "md", {"error_auroc_epistemic": 0.5}, SILENT),
+    ("Epistemic uncertainty falls", "md" + ALL, {EPISTEMIC: 0.02}, SILENT),
+    *(("Aleatoric uncertainty stays", "md" + ALL, {ALEATORIC: level}, REVERSED) for level in (0.08, 0.12)),
+    ("A learnt variance stays", "kendall_gal" + ALL, {VARIANCE: 0.05}, REVERSED),
+    *((start, method + condition, {EPISTEMIC: 0.01}, SILENT) for start, method, condition, _ in SHIFTS),
+    *((start, method + condition, {level: 0.2}, REVERSED) for start, method, condition, level in SHIFTS),
+    ("Dropping uncertain", "md", {"precision_certain": 0.8, "aurc": 0.1, "p_accurate_certain": 0.8}, SILENT),
+    ("Dropping pixels of high", "kendall_gal", {"aurc_noise": 0.2}, REVERSED),
+    (BY_CONSTRUCTION, "dual_head", {"deviation_noise": 0.05}, REVERSED),
+    ("The dual head also", "dual_head_free", {"deviation_noise": 0.05}, REVERSED),
+    ("The consistency loss cures", "consistency", {"deviation_noise": 0}, SILENT),
+    ("The consistency loss cures", "consistency", {"correlation_aleatoric_noise": -0.5}, REVERSED),
+    ("The consistency loss improves", "consistency_free", maps(0.6, "_noise"), SILENT),
+    ("Distilled", "distilled", {"correlation_teacher_total": 0}, SILENT),
+    ("Distilled", "distilled", {"correlation_teacher_epistemic": 0}, SILENT),
+    ("Distilled", "distilled", maps(0.85), REVERSED),
+    ("Deterministic", "base", {"overconfidence": 0.5}, REVERSED),
+    ("Dense calibration beats", GLOBAL, {"ece": 0.005, "nll": 0.07}, REVERSED),
+    ("The uncertainty maps help", LOGIT, {"ece": 0.005, "nll": 0.07}, REVERSED),
+    ("Dense calibration keeps", DENSE, f(0.7), REVERSED),
 ]
 
 
-def results(world=WORLD, seeds=(0, 1, 2), **changes):
-    """A score is a number, a pair between which its resamples alternate, or a function of the seed."""
-    made = []
-    for seed in seeds:
-        for key, scores in world.items():
-            replicates = {name: np.resize(x(seed) if callable(x) else x, 201) for name, x in scores.items()}
-            method, *circumstances = key.split(" ")
-            own = dict(zip(("experiment", "condition", "calibrator"), circumstances, strict=False))
-            run = Result(
-                "sod", "net", method, seed, "DUTS-TE", key, "DUTS-TR", 900, False, {}, {}, 300, False, replicates
-            )
-            made.append(replace(run, **own, **changes))
-    return made
+def as_white_noise(method, *conditions):
+    """White noise does to its epistemic map what the method does to its own."""
+    return {"white_noise" + key: {EPISTEMIC: WORLD[method + key][EPISTEMIC]} for key in conditions}
 
 
-def changed(key, metric, value):
-    return WORLD | {key: WORLD[key] | {metric: value}}
+def lucky(mean):
+    return f(lambda seed: mean + (-0.02, 0, 0.02)[seed])
 
 
-def verdicts(made):
-    return {f.claim.text: (f.verdict, f.why) for f in findings(made, Claims())}
+# Each claim's method is replaced by its control. In these, what the claim itself asks for still holds.
+PASSING_CONTROLS = [
+    ("Dropout keeps", {"md": f(0.8) | {EPISTEMIC: 0}}),
+    ("Generative models", {"cvae": {"latent_share": 0}}),
+    (
+        BETTER_MAPS,
+        {"abp": maps(0.5), "ebm": maps(0.5), "cvae": maps(0.4), "cgan": maps(0.4)},
+    ),
+    ("ABP and EBM collapse", {"abp": {"posterior_gain": 0}, "ebm": {"posterior_gain": 0}}),
+    ("Aleatoric uncertainty sits", {"md": {"boundary_area": 0.7}}),
+    ("Epistemic uncertainty covers", {"md": {"extent_epistemic": 0.15}}),
+    ("Epistemic uncertainty marks", {"md": maps(0.8, "_epistemic")}),
+    ("Epistemic uncertainty falls", as_white_noise("md", QUARTER, BRIEFLY)),
+    ("Aleatoric uncertainty stays", {"md": {"error_auroc_aleatoric": 0.5}}),
+    ("A learnt variance stays", {"kendall_gal": {"error_auroc_noise": 0.5}}),
+    *((start, as_white_noise(method, condition)) for start, method, condition, _ in SHIFTS),
+    *((start, {method: {level.replace("mean_uncertainty", "error_auroc"): 0.5}}) for start, method, _, level in SHIFTS),
+    ("The dual head also", {"dual_head_free": {"deviation_noise": 0}, "consistency_free": {"deviation_noise": 0}}),
+    ("The consistency loss cures", {"dual_head": WORLD["consistency"]}),
+    ("Distilled", {"distilled": {"correlation_uncertain_head": 0.3}}),
+    ("Dense calibration keeps", {DENSE: {"nll": 0.2}}),
+]
+CONTROLS = [
+    *PASSING_CONTROLS,
+    (DECODERS, {"de": lucky(0.79)}),
+    ("The GAN leads", {"cgan": lucky(0.81)}),
+    ("Dropping uncertain", {"md": {"precision_certain": 0.8, "aurc": 0.1, "p_accurate_certain": 0.8}}),
+    ("Dropping pixels of high", {"kendall_gal": {"aurc_noise": 0.1}}),
+    (BY_CONSTRUCTION, {"dual_head": {"deviation_noise": 0}}),
+    ("The consistency loss improves", {"consistency_free": WORLD["dual_head_free"]}),
+    ("Deterministic", {"base": {"overconfidence": 1}}),
+    ("Dense calibration beats", {DENSE: WORLD[GLOBAL]}),
+    ("The uncertainty maps help", {DENSE: WORLD[LOGIT]}),
+    ("Dense calibration keeps", {DENSE: f(0.795) | {"nll": 0.2}}),
+]
 
 
-def unsupported(made):
-    return [(text, *verdict) for text, verdict in verdicts(made).items() if verdict[0] != "supported"]
+def finding(start, made, study="laptop"):
+    (found,) = (each for each in findings(made, Claims(), study) if each.claim.text.startswith(start))
+    return found
 
 
-def test_where_all_is_true_all_is_supported_and_every_claim_has_a_falsehood():
-    assert unsupported(results()) == [] and len(verdicts(results())) == len(CLAIMS)
-    assert all(any(claim.text.startswith(case[0]) for case in FALSEHOODS) for claim in CLAIMS)
+def verdict(start, changes, **settings):
+    found = finding(start, results(changed(changes), **settings))
+    return found.verdict, found.why
 
 
-@pytest.mark.parametrize(("start", "key", "metric", "false"), FALSEHOODS)
-def test_one_score_pushes_one_claim_each_way(start, key, metric, false):
-    ((text, verdict, _),) = unsupported(results(changed(key, metric, false)))
-    assert text.startswith(start) and verdict == "contradicted"
-    either = changed(key, metric, (WORLD[key][metric], false))
-    assert unsupported(results(either)) == [(text, "inconclusive", "an interval crosses its bound")]
-    for scenes in "generated", "trained_on_scenes":
-        ((_, verdict, why),) = unsupported(results(changed(key, metric, false), **{scenes: True}))
-        assert verdict == "inconclusive" and "cannot contradict the paper" in why
-    assert verdicts(results({"other": {}}))[text][0] == "not run"
+def rows_of(found):
+    return list(csv.DictReader(io.StringIO(as_csv(claims_table([found])))))
+
+
+def test_where_all_is_true_all_is_supported_unless_it_could_not_fail():
+    found = findings(results(), Claims(), "laptop")
+    assert [each.claim for each in found] == CLAIMS
+    others = [(each.claim.text, each.verdict) for each in found if each.verdict != "supported"]
+    assert others == [("The dual head collapses to a constant", "by construction")]
+
+
+@pytest.mark.parametrize("cases", [FALSEHOODS, CONTROLS])
+def test_every_claim_has_a_case(cases):
+    assert [claim.text for claim in CLAIMS if not claim.text.startswith(tuple(case[0] for case in cases))] == []
+
+
+@pytest.mark.parametrize(("start", "changes"), CONTROLS)
+def test_no_claim_is_supported_by_its_null_control(start, changes):
+    found = verdict(start, changes)
+    assert found[0] not in ("supported", "not run")
+    if (start, changes) in PASSING_CONTROLS:
+        assert found == ("inconclusive", "it holds, but does not clearly beat its control")
+
+
+@pytest.mark.parametrize(("start", "key", "false", "expected"), FALSEHOODS)
+def test_one_result_pushes_a_claim_each_way(start, key, false, expected):
+    assert verdict(start, {key: false})[0] == expected
+    either = {metric: (WORLD[key][metric], value) for metric, value in false.items()}
+    assert verdict(start, {key: either}) == ("inconclusive", "an interval crosses its bound")
+
+
+def test_a_claim_whose_control_was_not_run_is_open():
+    found = finding("Epistemic uncertainty covers", [r for r in results() if r.method != "white_noise"])
+    assert (found.verdict, found.why) == ("inconclusive", "it holds, but its control was not run")
+
+
+@pytest.mark.parametrize(
+    ("start", "changes"),
+    [
+        *((DECODERS, {"de": {reading: 0.81}}) for reading in f(0)),
+        *((BETTER_MAPS, {"abp": {score: 0.8}}) for score in maps(0)),
+        *(("Epistemic uncertainty falls", {"md" + held: {EPISTEMIC: 0.01}}) for held in (QUARTER, BRIEFLY)),
+    ],
+)
+def test_one_reading_alone_decides_nothing(start, changes):
+    assert verdict(start, changes) == ("inconclusive", "the ways to measure it disagree")
+
+
+@pytest.mark.parametrize(
+    ("margin", "expected"), [(0.013, (SILENT, "")), (0.015, ("inconclusive", "an interval crosses its bound"))]
+)
+def test_no_effect_needs_an_interval_that_excludes_the_papers(margin, expected):
+    """Table 2 has base ahead by .842 - .828 = .014. Over three seeds the margin is 4.303 / 3 ** 0.5 deviations."""
+    assert verdict(DECODERS, {"de": f(lambda seed: 0.8 + (seed - 1) * margin / 2.4841)}) == expected
+
+
+def test_an_effect_below_the_papers_and_below_the_bound_is_named_as_such():
+    assert verdict(DECODERS, {"de": f(0.799)}) == ("inconclusive", "there is an effect, but a smaller one")
+
+
+def test_one_narrow_failure_among_several_may_be_chance():
+    """Its t is 5.2: beyond the 4.3 of one comparison, and short of the 7.6 of three."""
+    found = verdict("The GAN leads", {"cvae": f(lambda seed: 0.85 + (seed - 1) / 100)})
+    assert found == ("inconclusive", "a comparison fails, but among 3 that may be chance")
+
+
+def test_only_the_papers_own_recipe_and_data_speak_against_it():
+    false, whole = changed({"de": f(0.81)}), {"n": 5019, "training_images": 10_342}
+    for study, data, released, why in (
+        ("paper", whole, "contradicted", ""),
+        ("laptop", whole, "inconclusive", "not the authors' recipe"),
+        ("paper", {}, "inconclusive", "not the authors' recipe"),
+        ("demo", {"generated": True}, "inconclusive", "generated scenes cannot"),
+        ("demo", {"trained_on_scenes": True}, "inconclusive", "generated scenes cannot"),
+    ):
+        row = rows_of(finding(DECODERS, results(false, **data), study))[0]
+        assert (row["finding"], row["verdict"], row["evidence"]) == (REVERSED, released, "against") and why in row[
+            "why"
+        ]
+        assert row["against the paper"] == ("yes" if released == "contradicted" else "no")
 
 
 def test_trainings_compared_on_too_few_seeds_give_only_a_hint():
-    hinted = unsupported(results(changed("de", "mean_f", 0.9), seeds=(0, 1)))
-    assert [text.split()[0] for text, _, _ in hinted] == ["Dropout", "Several", "The", "ABP", "Epistemic", "Aleatoric"]
-    assert {verdict for _, verdict, _ in hinted} == {"inconclusive"}
-    assert [why.partition(",")[0] for _, _, why in hinted[:2]] == ["a hint in favour", "a hint against"]
-
-
-def test_only_seeds_that_both_methods_have_count():
-    made = [r for r in results() if r.method != "de" or r.seed == 0]
-    assert [text for text, _, why in unsupported(made) if "hint" in why] == [CLAIMS[1].text]
-
-
-def test_seeds_that_disagree_widen_the_interval():
-    ((_, verdict, _),) = unsupported(results(changed("de", "mean_f", lambda seed: (0.7, 0.7, 0.85)[seed])))
-    assert verdict == "inconclusive"
+    for score, hint in (0.78, "in favour"), (0.9, "against"):
+        assert verdict(DECODERS, {"de": f(score)}, seeds=(0, 1)) == (
+            "inconclusive",
+            f"a hint {hint}, on fewer than 3 seeds",
+        )
+    assert "hint" in finding(DECODERS, [r for r in results() if r.method != "de" or r.seed == 0]).why
+    assert verdict("Aleatoric uncertainty sits", {}, seeds=(0,))[0] == "supported"
 
 
 def test_pairing_removes_what_the_images_do_to_both_methods():
-    world = {"base": {"mean_f": (0.9, 0.5)}, "de": {"mean_f": (0.89, 0.49)}}
-    assert verdicts(results(world))[CLAIMS[1].text][0] == "supported"
+    assert verdict(DECODERS, {"base": f((0.9, 0.5)), "de": f((0.89, 0.49))})[0] == "supported"
 
 
 def test_a_missing_rival_leaves_a_claim_open_and_an_outdated_result_is_no_evidence():
     made = [replace(r, outdated=r.method in ("cvae", "de")) for r in results()]
-    found = [case[1:] for case in unsupported(made)]
-    assert found == [("not run", ""), *[("inconclusive", "a part was not run")] * 2]
+    assert finding(DECODERS, made).verdict == "not run"
+    assert finding("The GAN leads", made).why == "it holds as far as it was run"
 
 
-def test_a_row_names_its_statistic_bound_seeds_recipe_and_data():
-    row = next(csv.DictReader(io.StringIO(as_csv(claims_table(findings(results(), Claims()), "laptop")))))
-    assert (row["value"], row["value low"], row["must be"], row["number of seeds"]) == (
-        "-0.005",
-        "-0.005",
-        "above -0.01",
-        "3",
-    )
-    assert row["recipe"] == "laptop (net)" and row["data"].startswith("300 of the 5,019 images of DUTS-TE")
-
-
-def test_the_advice_is_the_fastest_of_the_methods_that_are_level_with_the_best():
-    world = {"slow": {"mean_f": 0.9, "nll": 0.3}, "quick": {"mean_f": (0.89, 0.91), "nll": 0.2}}
-    world["poor"] = {"mean_f": 0.8, "nll": 0.1}
-    made = [replace(r, seconds={"slow": 3, "quick": 2, "poor": 1}[r.method]) for r in results(world)]
-    assert [(list(advice.values), advice.cheapest) for advice in advise(made)] == [
-        (["slow", "quick"], "quick"),
-        (["poor"], "poor"),
+def test_a_row_names_its_statistic_bound_seeds_recipe_data_and_control():
+    row, *_, control = rows_of(finding("Dropout keeps", results()))
+    assert [row[name] for name in ("value", "value low", "must be", "number of seeds", "in the paper")] == [
+        *("-0.005", "-0.005", "above -0.01", "3", "0.012")
     ]
+    assert row["recipe"] == "laptop (net)" and row["data"].startswith("300 of the 5,019 images of DUTS-TE")
+    assert (control["role"], control["value"], control["control"]) == ("control", "0.1", "dropout that changes nothing")
+
+
+def test_people_are_spared_the_claims_that_were_not_run():
+    table = claims_table(findings(results({key: WORLD[key] for key in ("base", "de")}), Claims(), "laptop"))
+    assert "not run" in as_csv(table) and {row[2] for row in table.for_people.rows} == {"supported", "inconclusive"}

@@ -1,16 +1,20 @@
 import csv
 import io
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import SHARED, needs_shared, task_for
+from support import ROOT, SHARED, needs_shared, task_for
 
+from denseuq.config.loading import load_params
 from denseuq.data.target import Target
 from denseuq.metrics.agreement import UNDEFINED
+from denseuq.metrics.bootstrap import Estimate
 from denseuq.metrics.statistics import collect, save_statistics
 from denseuq.report.export import metrics_csv
-from denseuq.report.formats import Column, Table, as_csv, as_latex, as_markdown
+from denseuq.report.formats import Column, Table, as_csv, as_latex, as_markdown, best_cells
+from denseuq.report.glossary import describe_method
 from denseuq.report.panels import scale_top
 from denseuq.report.paper import paper_scores
 from denseuq.report.results import Result, read_results
@@ -100,6 +104,33 @@ def test_the_three_formats_agree_and_names_stay_text():
     assert r"my\_method & 0.800 & - & - & 0.050 & - & - \\" in as_latex(table)
     assert as_latex(table).isascii()
     assert r"| my\_method | 0.800 |" in as_markdown(table)
+
+
+def test_the_best_of_each_data_set_is_bold_and_the_table_has_a_label():
+    columns = [Column("data set"), Column("map"), Column("AP ↑"), Column("AUSE ↓"), Column("mean")]
+    scores = [("a", "total", 0.5, 0.2), ("a", "noise", 0.5001, 0.1), ("a", "control: random", 0.4, 0.3)]
+    scores += [("a", "control: true error", 1, 0), ("b", "total", 0.2, 0.7), ("b", "noise", 0.1, 0.7)]
+    rows = [[on, name, *(Estimate(x, x, x) for x in (ap, ause, ap))] for on, name, ap, ause in scores]
+    table = Table("maps", "Maps", columns, rows, [])
+    assert best_cells(table) == {(0, 2), (1, 2), (1, 3), (4, 2)}
+    assert r"a & noise & \textbf{0.500} & \textbf{0.100} & 0.500 \\" in as_latex(table)
+    assert r"\label{tab:maps}" in as_latex(table)
+
+
+def test_a_users_own_task_is_not_called_by_the_papers_names():
+    tables = list(study_tables([replace(result(dataset="polyps"), task="binary")], "mine"))
+    assert tables and not re.search(
+        r"table\d|salient", " ".join(t.name + as_markdown(t) for t in tables), re.IGNORECASE
+    )
+
+
+def test_every_kind_of_method_is_explained():
+    for name, method in load_params(ROOT / "params.yaml").methods.items():
+        settings = method.model_dump(exclude_none=True)
+        kinds = {
+            axis: choice["kind"] for axis, choice in settings.items() if isinstance(choice, dict) and "kind" in choice
+        }
+        assert describe_method(kinds, settings).count(".") >= len(kinds) > 0, name
 
 
 @pytest.mark.parametrize(("peak", "top"), [(1, 1), (0.97, 1), (0.041, 0.05), (0, 1)])

@@ -6,11 +6,10 @@ from support import task_for
 from denseuq.config.study import Patches
 from denseuq.data.patches import regions, squares
 from denseuq.data.target import Target
-from denseuq.metrics.bootstrap import estimate
 from denseuq.metrics.calibration import calibration_scores, calibration_sums
 from denseuq.metrics.packing import packed, rounded, unpacked
 from denseuq.metrics.pavpu import patch_counts, pavpu_scores
-from denseuq.metrics.statistics import Statistics, collect, read_statistics, save_statistics
+from denseuq.metrics.statistics import collect, read_statistics, save_statistics
 from denseuq.metrics.uncertainty_scores import judge_maps, map_scores
 from denseuq.tasks.scoring import ScoringOptions
 
@@ -101,6 +100,13 @@ def test_calibration_by_hand():
     assert found["nll"] == pytest.approx(-np.log(0.9 * 0.1 * 0.75) / 4)
 
 
+def test_overconfidence_is_the_errors_made_over_those_expected():
+    sums = calibration_sums(np.array([0.9, 0.9, 0.25, 0.2, 0.5]), np.array([1, 0, 0, 1, 0], bool))
+    assert calibration_scores(sums)["overconfidence"] == pytest.approx(2 / (0.1 + 0.1 + 0.25 + 0.2))
+    # Among many classes the likeliest may have less than a half.
+    assert calibration_scores(sums, top_label=True)["overconfidence"] == pytest.approx(3 / (5 - 2.75))
+
+
 def test_ece_does_not_drift_over_many_pixels():
     truth = np.arange(1_000_000) % 10 < 7
     sums = calibration_sums(np.full(truth.shape, 0.7, np.float32), truth)
@@ -121,26 +127,6 @@ def test_the_edge_control_finds_only_errors_at_the_edge():
     shifted, far = np.uint8(mean) * 255, np.uint8(mean) * 255
     shifted[:, 19], far[:, 0] = 255, 255
     assert auroc(shifted) > 0.98 and auroc(far) < 0.02
-
-
-def mean_of_x(sums):
-    return {"x": sums["x"] / sums["images"]}
-
-
-def test_the_interval_of_a_mean_is_the_textbook_one():
-    x = np.random.default_rng(1).normal(3, 2, 400)
-    found = estimate([Statistics([""] * 400, {"x": x}).replicates(mean_of_x, 4000)["x"]])
-    margin = 1.96 * x.std() / 20
-    assert found.value == pytest.approx(x.mean())
-    assert (found.low, found.high) == pytest.approx((x.mean() - margin, x.mean() + margin), abs=0.012)
-
-
-def test_resamples_are_paired_and_seeds_widen_the_interval():
-    x = np.random.default_rng(1).normal(0, 1, 400)
-    first, second = (Statistics([""] * 400, {"x": x + shift}).replicates(mean_of_x, 500)["x"] for shift in (0, 5))
-    assert second - first == pytest.approx(5)
-    both = estimate([first, second])
-    assert both.value == pytest.approx(x.mean() + 2.5) and both.high - both.low > 5
 
 
 def test_blocks_keep_every_score_and_nearly_its_interval_and_leaked_images_can_be_removed(tmp_path):

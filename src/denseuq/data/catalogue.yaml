@@ -1,5 +1,6 @@
 # The benchmarks. Addresses, sizes and hashes come from published records, and have not been tried.
 # `drive:ID` is a file on Google Drive. A size with no hash is approximate. catalogue.py explains the keys.
+# Where `groups` ends in `|.+`, an image that a copy of the set has renamed is a group of its own.
 
 archives:
   - file: DUTS-TR.zip
@@ -124,7 +125,12 @@ sets:
     licence: None stated
     citation: Brostow et al., ECCV 2008; the eleven classes and the split of Badrinarayanan et al. (SegNet), 2017
   CamVid-val: {<<: *camvid, pairs: 101, keep: "(^|/)CamVid/val(annot)?/", listing: val}
-  CamVid-test: {<<: *camvid, pairs: 233, keep: "(^|/)CamVid/test(annot)?/", listing: test}
+  CamVid-test:
+    <<: *camvid
+    pairs: 233
+    keep: (^|/)CamVid/test(annot)?/
+    listing: test
+    groups: ^\w+_f?\d+(?=\d{3}$)|.+ # stretches of 1,000 frames, since it has only two videos
   RoadAnomaly:
     pairs: 60
     archives: [RoadAnomaly_jpg.zip]
@@ -151,14 +157,16 @@ sets:
     matlab: {split: testNdxs, depths: rawDepths}
     folders: [nyu/test]
     protocol: nyu
+    groups: ^\d+(?=\d$)|.+ # stretches of ten numbers, since a room's frames are numbered in a row
     licence: None stated
     citation: Silberman et al., ECCV 2012
-  NYUv2-labelled: {<<: *nyu, pairs: 795, matlab: {split: trainNdxs, depths: depths}, folders: [nyu/train]}
+  NYUv2-labelled: {<<: *nyu, pairs: 795, matlab: {split: trainNdxs, depths: depths}, folders: [nyu/train], groups: null}
   NYUv2-train:
     <<: *nyu
     pairs: 24231
     archives: [nyudepthv2_train_files_with_gt.txt, sync.zip]
     matlab: null
+    groups: null
     listing: nyudepthv2_train_files_with_gt.txt
     folders: []
     citation: Silberman et al., ECCV 2012; the frames of Lee et al. (BTS), 2019
@@ -176,6 +184,7 @@ sets:
     pairs: 652
     archives: [eigen_test_files_with_gt.txt, data_depth_annotated.zip, "{drive}_sync.zip"]
     listing: eigen_test_files_with_gt.txt
+    groups: ^.*_drive_\d+|.+
 
   GoPro-train: &gopro
     pairs: 2103
@@ -205,6 +214,7 @@ sets:
     keep: RealBlur[-_]J
     listing: RealBlur_J_test_list.txt
     protocol: realblur
+    groups: ^.*scene\d+|.+
     pair_bytes: 2000000
     licence: CC BY 4.0
     citation: Rim et al., ECCV 2020

@@ -44,7 +44,9 @@ def estimate(per_seed: Sequence[np.ndarray], units: int, confidence: float = CON
     widened as a t interval over the `units` that were resampled would be (Zou and Donner, 2008).
     """
     table, quantile = np.stack(per_seed), (1 + confidence) / 2
-    images, units = percentile_interval(table.mean(0)), max(units, 2)
+    images = percentile_interval(table.mean(0))
+    if units < 2:  # one patient or clip says nothing about the next
+        return Estimate(images.value, -math.inf, math.inf)
     unbiased = units / (units - 1)
     widening = math.sqrt(unbiased) * stdtrit(units - 1, quantile) / ndtri((1 + CONFIDENCE) / 2)
     seeds = stdtrit(len(table) - 1, quantile) * _error_between_seeds(table, unbiased) if len(table) > 1 else 0

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from denseuq.metrics.bootstrap import Estimate
-from denseuq.report.formats import Table, best_cells, cell_text, column_groups, csv_lines, latex_lines
+from denseuq.report.formats import SAME_DATA, Table, best_cells, cell_text, column_groups, csv_lines, latex_lines
 from denseuq.report.glossary import terms_in
 
 # The columns whose cells are our own words. Others may hold a user's.
 IN_OUR_WORDS = ("map", "calibrator", "statistic", "role")
+TELLING = (*SAME_DATA, "map", "calibrator")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,15 @@ class PageTable:
         """The column that stays in view while the others scroll."""
         labels = [column.label for column in self.table.columns]
         return labels.index("method") if "method" in labels else 0
+
+    def beside(self, row: list[Cell]) -> str:
+        """What tells a method's rows apart. A narrow screen keeps it in view."""
+        return ", ".join(row[place].text for place in self._telling)
+
+    @cached_property
+    def _telling(self) -> list[int]:
+        columns = enumerate(zip(self.table.columns, zip(*self.table.rows, strict=True), strict=True))
+        return [place for place, (column, cells) in columns if column.label in TELLING and len(set(cells)) > 1]
 
     @cached_property
     def rows(self) -> list[list[Cell]]:
