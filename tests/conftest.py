@@ -1,4 +1,5 @@
 import functools
+import shutil
 
 import pytest
 import scipy.linalg  # noqa: F401  (so that its own BLAS is limited too)
@@ -80,3 +81,23 @@ def frozen(vit):
         f"network.encoder={{kind: pretrained, name: {vit}, layers: [1, 2, 3, 4], frozen: true}}",
         "network.decoder={kind: tokens, width: 16}",
     )
+
+
+@pytest.fixture
+def browse():
+    """browse(file) is a page that may load nothing else, and must raise no error."""
+    if not shutil.which("chromium"):
+        pytest.skip("needs chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        page, faults = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True), []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda request: request.is_navigation_request() or faults.append(request.url))
+
+        def opened(file):
+            page.goto(file.as_uri())
+            return page
+
+        yield opened
+        assert faults == []

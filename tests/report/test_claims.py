@@ -241,4 +241,4 @@ def test_a_row_names_its_statistic_bound_seeds_recipe_data_and_control():
 
 def test_people_are_spared_the_claims_that_were_not_run():
     table = claims_table(findings(results({key: WORLD[key] for key in ("base", "de")}), Claims(), "laptop"))
-    assert "not run" in as_csv(table) and {row[2] for row in table.for_people.rows} == {"supported", "inconclusive"}
+    assert "not run" in as_csv(table) and {row[2] for row in table.for_people.rows} == {"supported"}

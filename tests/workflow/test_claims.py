@@ -22,7 +22,8 @@ EXPERIMENTS = [
     "studies.demo.experiments={label_noise: {sod: [md]}, draws: {sod: [md]}}",
     "studies.demo.experiments={unknown: {sod: [md]}, unknown_in: {sod: [camouflaged-scenes-test]}}",
     "scenes.camouflaged-scenes-test={count: 3, side: 40}",
-    "experiments={images: 4, percents: [50], draws: [1, 10], corruptions: {noise: [0.0001, 0.5], blur: [], jpeg: []}}",
+    "experiments={images: 4, percents: [50], same_epochs: [50]}",
+    "experiments={draws: [1, 10], corruptions: {noise: [0.0001, 0.5], blur: [], jpeg: []}}",
 ]
 
 
@@ -41,7 +42,7 @@ def scores(project, condition):
 
 def verdicts(project):
     rows = csv.DictReader((project / RESULTS / "tables/claims.csv").read_text().splitlines())
-    return {row["claim"]: row["verdict"] for row in rows}
+    return {row["claim"]: row["finding"] for row in rows}
 
 
 def test_the_experiments_fill_in_their_claims_and_stay_in_later_runs(finished, claimed):
@@ -58,7 +59,14 @@ def test_the_experiments_agree_where_their_conditions_are_the_same(claimed):
     same = [scores(claimed, name) for name in ("uncorrupted", "train-100%", "draws-10", "known-noise", "noise-1")]
     for metric in "mean_f", "nll", "mean_uncertainty_epistemic":
         assert [found[metric] for found in same] == pytest.approx([same[0][metric]] * 5, rel=1e-4)
-    for name in "train-50%", "draws-1", "noise-2", "shifted-to-camouflaged-scenes-test", "uncorrupted+calibrated-dense":
+    for name in (
+        "train-50%",
+        "train-50%-same-epochs",
+        "draws-1",
+        "noise-2",
+        "shifted-to-camouflaged-scenes-test",
+        "uncorrupted+calibrated-dense",
+    ):
         assert scores(claimed, name)["nll"] != same[0]["nll"]
     assert scores(claimed, "noise-1")["detection_auroc_epistemic_peak"] == 0.5
     assert "mean_uncertainty_epistemic" not in scores(claimed, "draws-1")
@@ -73,12 +81,13 @@ def test_every_map_is_scored_on_unknown_objects_and_on_shift(claimed):
     assert scores(claimed, "noise-1")["detection_auroc_novelty_image"] == 0.5
 
 
-def test_half_of_the_images_get_as_many_steps_and_the_same_validation_split(claimed):
-    folders = run_folder("md"), run_folder("md/50percent")
-    whole, half = (json.loads((claimed / folder / "run.json").read_text()) for folder in folders)
+def test_half_of_the_images_get_as_many_steps_or_as_many_epochs_and_the_same_validation_split(claimed):
+    folders = map(run_folder, ("md", "md/50percent", "md/50percent-same-epochs"))
+    whole, half, brief = (json.loads((claimed / folder / "run.json").read_text()) for folder in folders)
     assert (whole["training_images"], half["training_images"]) == (11, 6)
     assert half["history"][-1]["step"] == whole["history"][-1]["step"]
-    assert half["validation_names"] == whole["validation_names"]
+    assert len(brief["history"]) == len(whole["history"]) and brief["history"][-1]["step"] < half["history"][-1]["step"]
+    assert half["validation_names"] == whole["validation_names"] == brief["validation_names"]
 
 
 def test_a_changed_experiment_is_outdated_and_retrains_nothing(claimed, tmp_path):
@@ -106,52 +115,42 @@ def test_predict_applies_the_calibrator_that_the_tables_score(finished, tmp_path
     assert np.array_equal(np.load(tmp_path / "scene-2-00000.npz")["mean"] > 0.5, plain.mean > 0.5)
 
 
-@pytest.fixture
-def browse():
-    """browse(file) is a page that may load nothing else, and must raise no error."""
-    if not shutil.which("chromium"):
-        pytest.skip("needs chromium on PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        page, faults = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True), []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda request: request.is_navigation_request() or faults.append(request.url))
-
-        def opened(file):
-            page.goto(file.as_uri())
-            return page
-
-        yield opened
-        assert faults == []
-
-
-def test_the_report_stands_alone_and_its_viewer_switches_image_method_and_map(claimed, browse, tmp_path):
+def test_the_report_stands_alone_and_its_lineage_leads_to_a_hash(claimed, browse, tmp_path):
     page = browse(shutil.copyfile(claimed / RESULTS / "report.html", tmp_path / "alone.html"))
-    assert page.locator("h2").all_inner_texts() == ["Findings", "Tables", "Plots", "Viewer", "Lineage"]
-    assert page.locator("#verdicts .verdict").all_inner_texts() == list(verdicts(claimed).values())
+    assert page.locator("h2").all_inner_texts() == ["Findings", "Evidence", "Tables", "Plots", "Viewer", "Lineage"]
     assert "5 generated images (salient-scenes-test)" in page.inner_text("#data")
-    assert page.locator("#plots img").count() == 3
-
-    def shown():
-        return [page.get_attribute(f"#shown-{role}", "src") for role in ("image", "truth", "mean", "map")]
-
-    def changes(name, **option):
-        before = shown()
-        page.select_option(f"select[name={name}]", **option)
-        return [old != new for old, new in zip(before, shown(), strict=True)]
-
-    assert changes("method", label="md")[:3] == [False, False, True]
-    assert changes("map", label="epistemic") == [False, False, False, True]
-    assert changes("image", index=1) == [True, True, True, True]
+    assert page.locator("#plots figure").count() == 3
     assert page.evaluate("Promise.all([...document.images].map(image => image.decode()))")
-    page.select_option("select[name=method]", label="base")
-    assert page.inner_text("#no-map") == "base has no epistemic map here." and page.is_hidden("#shown-map")
-
     page.click("#table2_sod .lineage summary")
     page.click("#table2_sod .lineage a:has-text('sod md')")
     checkpoint = claimed.record("train/sod/tiny/md/seed0")["outputs"]["run"]["files"]["weights.safetensors"]
-    assert checkpoint in page.inner_text("tr:target")
+    assert checkpoint in page.inner_text("tr.found")
+    header = page.locator("nav").bounding_box()
+    assert page.locator("tr.found").bounding_box()["y"] >= header["y"] + header["height"]
+
+
+def test_the_viewer_sets_two_methods_side_by_side_and_reads_their_values(finished, browse):
+    page = browse(finished / RESULTS / "report.html")
+
+    def choose(**labels):
+        for name, label in labels.items():
+            page.select_option(f"select[name={name}]", label=label)
+        page.wait_for_selector("form[aria-busy=false]")
+
+    choose(left="base", right="md", map="total")
+    for name in page.locator("select[name=image] option").all_inner_texts():
+        choose(image=name)
+        image = finished / TEST_SET / f"images/{name}.png"
+        maps = [denseuq.load(finished / run_folder(method)).predict(image, seed=0).total for method in ("base", "md")]
+        stage = page.locator("#left-map .stage")
+        for row, column in (3, 30), (20, 12):
+            pixel = stage.bounding_box()["width"] / 40
+            stage.hover(position={"x": (column + 0.5) * pixel, "y": (row + 0.5) * pixel})
+            read = [float(text.split()[0]) for text in page.locator(".panels output").all_inner_texts()]
+            assert read == pytest.approx([plane[row, column] for plane in maps], abs=0.015)
+    choose(map="epistemic")
+    assert "base has no epistemic map here." in page.inner_text("#left-map") and page.is_hidden("#left-map canvas")
+    assert page.is_visible("#right-map canvas") and "square root" in page.inner_text("#caption")
 
 
 def test_the_names_of_files_stay_text(project, browse):

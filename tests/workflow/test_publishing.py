@@ -41,8 +41,9 @@ def test_later_code_and_settings_are_no_failure(clone):
     assert "table2_sod.tex, which today's code writes in another way" in output and "recomputed: 21," in output
     assert f"published at {commit[:10]}" in clone.run("denseuq", "lineage", RESULTS / "metrics.csv")
 
+    before = clone.metrics()
     clone.run("snakemake", "summaries")
-    assert {(row["method"], row["condition"]) for row in clone.metrics()} == {("base", "clean"), ("md", "outdated")}
+    assert clone.metrics() == before and {row["condition"] for row in before} == {"clean"}
     clone.run(*VERIFY)
 
 
