@@ -47,8 +47,11 @@ def test_later_code_and_settings_are_no_failure(clone):
     clone.run(*VERIFY)
 
 
-def test_later_code_must_still_give_the_published_numbers(clone):
-    clone.replace("src/denseuq/metrics/ranking.py", '"error_auroc": auroc', '"error_auroc": auroc / 2')
+@pytest.mark.parametrize(
+    ("module", "code"), [("ranking", '"error_auroc": auroc'), ("bootstrap", "math.sqrt(unbiased)")]
+)
+def test_later_code_must_still_give_the_published_numbers(clone, module, code):
+    clone.replace(f"src/denseuq/metrics/{module}.py", code, f"{code} / 2")
     assert f"wrong: {RESULTS}/metrics.csv" in clone.run(*VERIFY, fails=True)
 
 

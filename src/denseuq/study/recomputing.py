@@ -11,6 +11,7 @@ from denseuq.study.stages.tables import write_summary
 
 KEY = ("task", "variant", "method", "seed", "dataset", "condition", "metric")
 NUMBERS = ("value", "ci_low", "ci_high", "n")
+ADDED_NUMBERS = ("t_low", "t_high")  # which release fea731d did not write
 PRINTED_PRECISION = 2e-5  # metrics.csv has six digits
 
 
@@ -33,7 +34,8 @@ def first_other_number(stored: Path, fresh: Path) -> tuple[int, str] | None:
     ours = {tuple(map(row.get, KEY)): row for row in _rows(fresh)}
     for number, row in enumerate(_rows(stored), 2):
         found = ours.get(tuple(map(row.get, KEY)))
-        if found is None or not all(_same(row.get(column) or "", found[column]) for column in NUMBERS):
+        columns = [*NUMBERS, *(column for column in ADDED_NUMBERS if column in row)]
+        if found is None or not all(_same(row.get(column) or "", found[column]) for column in columns):
             return number, ",".join(found.values()) if found else "no such score"
     return None
 
