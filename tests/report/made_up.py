@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from denseuq.report.claims.claim import MAP_SCORES
+from denseuq.report.claims.claim import MAP_SCORES, RANKING_SCORES
 from denseuq.report.results import Result
 
 EPISTEMIC, ALEATORIC, VARIANCE = (f"mean_uncertainty_{kind}" for kind in ("epistemic", "aleatoric", "noise"))
 QUARTER, BRIEFLY, ALL = (f" size train-{part}" for part in ("25%", "25%-same-epochs", "100%"))
 CLEAN, MILD, SEVERE, OTHER = (f" shift {name}" for name in ("uncorrupted", "blur-1", "blur-2", "shifted-to-CAMO"))
 DENSE, GLOBAL, LOGIT = (f"md  clean {name}" for name in ("dense", "temperature", "logit"))
-RANDOM = {"error_auroc_control_random": 0.5, "aurc_control_random": 0.1, "p_accurate_certain_control_random": 0.8}
+RANDOM = {"error_auroc_control_random": 0.5, "aurc_control_random": 0.1, "aurc_control_edge": 0.02}
 
 
 def f(value):
@@ -19,7 +19,7 @@ def f(value):
 
 
 def maps(value, suffix=""):
-    return {metric + suffix: value for metric in MAP_SCORES}
+    return {metric + suffix: value for metric in (RANKING_SCORES if suffix else MAP_SCORES)}
 
 
 def varied(method, aleatoric):
@@ -35,7 +35,7 @@ WORLD = {
         **f(0.795) | maps(0.9) | maps(0.9, "_epistemic") | RANDOM,
         **{"mean_uncertainty": 0.1, EPISTEMIC: 0.01, "nll": 0.2, "aurc": 0.01, "error_auroc_aleatoric": 0.9},
         **{"precision": 0.8, "precision_certain": 0.9, "boundary_share_aleatoric": 0.7, "boundary_area": 0.1},
-        **{"extent_aleatoric": 0.2, "extent_epistemic": 0.1},
+        **{"extent_aleatoric": 0.2, "extent_epistemic": 0.1, "p_accurate_gain": 0.1, "p_accurate_gain_epistemic": 0.1},
     },
     "white_noise": maps(0.8, "_epistemic") | {"extent_aleatoric": 0.2, "extent_epistemic": 0.15},
     "kendall_gal": RANDOM | {"aurc_noise": 0.01, "error_auroc_noise": 0.9},

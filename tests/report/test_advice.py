@@ -50,6 +50,10 @@ def test_an_epistemic_map_must_also_beat_white_noise(of_noise, pick):
     assert advice(world)[0] == pick
 
 
+def test_no_epistemic_map_is_advised_where_white_noise_was_not_run():
+    assert list(advise(results({"md": CONTROLS | {"error_ap_epistemic": 0.5}}))) == []
+
+
 @pytest.mark.parametrize(("gain", "pick"), [(0.5, "base"), ((0.5, -0.5), None)])
 def test_deblurring_must_beat_doing_nothing(gain, pick):
     assert advice({"base": {"psnr": 30, "psnr_gain": gain}}, task="deblur")[0] == pick

@@ -47,15 +47,16 @@ FALSEHOODS = [
     *((BETTER_MAPS, method, maps(0.9), SILENT) for method in ("abp", "ebm")),
     *((BETTER_MAPS, rival, maps(0.96), REVERSED) for rival in ("cvae", "cgan")),
     ("ABP and EBM collapse", "abp", {"latent_share": 0.02}, REVERSED),
-    ("Aleatoric uncertainty sits", "md", {"boundary_share_aleatoric": 0}, SILENT),
+    ("Aleatoric uncertainty sits", "md", {"boundary_share_aleatoric": 0.02}, REVERSED),
     ("Epistemic uncertainty covers", "md", {"extent_epistemic": 0.3}, REVERSED),
-    ("Epistemic uncertainty marks", "md", {"error_auroc_epistemic": 0.5}, SILENT),
+    ("Epistemic uncertainty marks", "md", {"error_auroc_epistemic": 0.4, "p_accurate_gain_epistemic": -0.1}, REVERSED),
+    ("More data", "md" + ALL, {ALEATORIC: 0.08}, REVERSED),
     ("Epistemic uncertainty falls", "md" + ALL, {EPISTEMIC: 0.02}, SILENT),
     *(("Aleatoric uncertainty stays", "md" + ALL, {ALEATORIC: level}, REVERSED) for level in (0.08, 0.12)),
     ("A learnt variance stays", "kendall_gal" + ALL, {VARIANCE: 0.05}, REVERSED),
     *((start, method + condition, {EPISTEMIC: 0.01}, SILENT) for start, method, condition, _ in SHIFTS),
     *((start, method + condition, {level: 0.2}, REVERSED) for start, method, condition, level in SHIFTS),
-    ("Dropping uncertain", "md", {"precision_certain": 0.8, "aurc": 0.1, "p_accurate_certain": 0.8}, SILENT),
+    ("Dropping uncertain", "md", {"precision_certain": 0.8, "aurc": 0.1, "p_accurate_gain": 0}, SILENT),
     ("Dropping pixels of high", "kendall_gal", {"aurc_noise": 0.2}, REVERSED),
     (BY_CONSTRUCTION, "dual_head", {"deviation_noise": 0.05}, REVERSED),
     ("The dual head also", "dual_head_free", {"deviation_noise": 0.05}, REVERSED),
@@ -90,7 +91,9 @@ PASSING_CONTROLS = [
         {"abp": maps(0.5), "ebm": maps(0.5), "cvae": maps(0.4), "cgan": maps(0.4)},
     ),
     ("ABP and EBM collapse", {"abp": {"posterior_gain": 0}, "ebm": {"posterior_gain": 0}}),
-    ("Aleatoric uncertainty sits", {"md": {"boundary_area": 0.7}}),
+    ("Dropping uncertain", {"md": {"aurc": 0.02}}),
+    ("Dropping pixels of high", {"kendall_gal": {"aurc_noise": 0.02}}),
+    ("More data", {"md": {"error_auroc_aleatoric": 0.5}}),
     ("Epistemic uncertainty covers", {"md": {"extent_epistemic": 0.15}}),
     ("Epistemic uncertainty marks", {"md": maps(0.8, "_epistemic")}),
     ("Epistemic uncertainty falls", as_white_noise("md", QUARTER, BRIEFLY)),
@@ -99,15 +102,17 @@ PASSING_CONTROLS = [
     *((start, as_white_noise(method, condition)) for start, method, condition, _ in SHIFTS),
     *((start, {method: {level.replace("mean_uncertainty", "error_auroc"): 0.5}}) for start, method, _, level in SHIFTS),
     ("The dual head also", {"dual_head_free": {"deviation_noise": 0}, "consistency_free": {"deviation_noise": 0}}),
-    ("The consistency loss cures", {"dual_head": WORLD["consistency"]}),
+    ("Dense calibration beats", {LOGIT: {"ece": 0.01, "nll": 0.08}}),
     ("Distilled", {"distilled": {"correlation_uncertain_head": 0.3}}),
     ("Dense calibration keeps", {DENSE: {"nll": 0.2}}),
 ]
 CONTROLS = [
     *PASSING_CONTROLS,
+    ("Aleatoric uncertainty sits", {"md": {"boundary_area": 0.7}}),
+    ("The consistency loss cures", {"dual_head": WORLD["consistency"]}),
     (DECODERS, {"de": lucky(0.79)}),
     ("The GAN leads", {"cgan": lucky(0.81)}),
-    ("Dropping uncertain", {"md": {"precision_certain": 0.8, "aurc": 0.1, "p_accurate_certain": 0.8}}),
+    ("Dropping uncertain", {"md": {"precision_certain": 0.8, "aurc": 0.1, "p_accurate_gain": 0}}),
     ("Dropping pixels of high", {"kendall_gal": {"aurc_noise": 0.1}}),
     (BY_CONSTRUCTION, {"dual_head": {"deviation_noise": 0}}),
     ("The consistency loss improves", {"consistency_free": WORLD["dual_head_free"]}),
@@ -136,7 +141,10 @@ def test_where_all_is_true_all_is_supported_unless_it_could_not_fail():
     found = findings(results(), Claims(), "laptop")
     assert [each.claim for each in found] == CLAIMS
     others = [(each.claim.text, each.verdict) for each in found if each.verdict != "supported"]
-    assert others == [("The dual head collapses to a constant", "by construction")]
+    assert others == [
+        ("The dual head collapses to a constant", "by construction"),
+        ("The consistency loss cures that collapse", "by construction"),
+    ]
 
 
 @pytest.mark.parametrize("cases", [FALSEHOODS, CONTROLS])
@@ -217,7 +225,18 @@ def test_trainings_compared_on_too_few_seeds_give_only_a_hint():
             f"a hint {hint}, on fewer than 3 seeds",
         )
     assert "hint" in finding(DECODERS, [r for r in results() if r.method != "de" or r.seed == 0]).why
-    assert verdict("Aleatoric uncertainty sits", {}, seeds=(0,))[0] == "supported"
+
+
+@pytest.mark.parametrize(("seeds", "reason"), [((0,), "it rests on one training"), ((0, 1, 2), "")])
+def test_a_claim_about_one_network_says_if_only_one_was_seen(seeds, reason):
+    found = finding("Aleatoric uncertainty sits", results(seeds=seeds))
+    assert (found.verdict, found.reason) == ("supported", reason)
+
+
+def test_an_aleatoric_map_that_rises_does_not_speak_against_the_paper():
+    rises = changed({"md" + key: {ALEATORIC: 0.2} for key in (ALL, SEVERE, OTHER)})
+    found = findings(results(rises, n=5019, training_images=10_342), Claims(), "paper")
+    assert sum(each.fails for each in found) == 3 and not any(each.against_the_paper for each in found)
 
 
 def test_pairing_removes_what_the_images_do_to_both_methods():

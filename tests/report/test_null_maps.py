@@ -28,7 +28,7 @@ def scene(number):
 
 
 def white_noise(logits, rng):
-    return planes_of(decompose(expit(logits + rng.normal(0, 0.7, (10, 1, SIDE, SIDE)))))
+    return planes_of(decompose(expit(logits + rng.normal(0, 2, (10, 1, SIDE, SIDE)))))
 
 
 def constant(logits, rng):
@@ -56,9 +56,9 @@ def verdicts(**methods):
 
 def test_white_noise_would_pass_for_an_epistemic_map_but_for_its_control():
     found = verdicts(md=white_noise, white_noise=white_noise)
-    assert {
-        found[f"Epistemic uncertainty {claim}"] for claim in ("covers less area than aleatoric", "marks hard regions")
-    } == {("inconclusive", "it holds, but does not clearly beat its control")}
+    for claim in "covers less area than aleatoric", "marks hard regions":
+        verdict, why = found[f"Epistemic uncertainty {claim}"]
+        assert verdict == "inconclusive" and why == "it holds, but does not clearly beat its control"
     # The entropy under that noise is a real map.
     assert found["Aleatoric uncertainty sits on object boundaries"][0] == "supported"
     assert found["Dropping uncertain pixels raises precision"][0] == "supported"

@@ -102,7 +102,7 @@ def test_every_number_in_the_advice_is_the_one_in_its_table(page, tables):
     page.click("#accuracy_sod th button:has-text('MAE')")  # links must outlive a sort and a filter
     page.fill("#accuracy_sod input", "nothing")
     sentences = page.locator("#advice li").all()
-    assert len(sentences) >= 7
+    assert len(sentences) >= 6
     for sentence in sentences:
         links = sentence.locator("a.quote").all()
         assert [link.inner_text() for link in links] == re.findall(r"-?\d+\.\d+", sentence.inner_text()) != []

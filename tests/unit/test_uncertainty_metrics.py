@@ -8,7 +8,7 @@ from denseuq.data.patches import regions, squares
 from denseuq.data.target import Target
 from denseuq.metrics.calibration import calibration_scores, calibration_sums
 from denseuq.metrics.packing import packed, rounded, unpacked
-from denseuq.metrics.pavpu import patch_counts, pavpu_scores
+from denseuq.metrics.pavpu import certain_gain, patch_counts, pavpu_scores
 from denseuq.metrics.statistics import collect, read_statistics, save_statistics
 from denseuq.metrics.uncertainty_scores import judge_maps, map_scores
 from denseuq.tasks.scoring import ScoringOptions
@@ -74,6 +74,16 @@ def test_pavpu_on_the_worked_example_of_mukhoti_and_gal():
     uncertainty = np.array([0.425, 0.3, 0.35, 0.4])[patches]
     found = pavpu_scores(patch_counts(patches, right, uncertainty, (0.5, 0.4)))
     assert list(found.values()) == pytest.approx([2 / 3, 1 / 2, 3 / 4])
+
+
+def test_certain_patches_gain_on_all_patches_and_a_constant_map_gains_nothing():
+    patches, right = np.arange(4), np.array([1, 1, 1, 0], bool)
+    # At the four thresholds from 0.25 to 0.55 only accurate patches are certain, at the last four all, and else none.
+    assert certain_gain(patch_counts(patches, right, np.array([0.2, 0.2, 0.6, 0.6]), None)) == pytest.approx(
+        4 * 0.25 / 8
+    )
+    for level in 0, 0.5:
+        assert certain_gain(patch_counts(patches, right, np.full(4, level), None)) == 0
 
 
 def test_pavpu_sweeps_both_thresholds_and_skips_empty_bins():

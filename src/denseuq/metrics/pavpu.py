@@ -27,6 +27,14 @@ def pavpu_scores(counts: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
+def certain_gain(counts: np.ndarray) -> np.ndarray:
+    """Eq. 42 less the share of all patches that is accurate, at the same thresholds. A constant map gains nothing."""
+    n_ac, n_au, n_ic, _ = np.moveaxis(counts, -2, 0)
+    certain = n_ac + n_ic
+    with np.errstate(invalid="ignore"):
+        return _mean_ratio(n_ac - certain * (n_ac + n_au) / counts.sum(-2), certain)
+
+
 def _mean_ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     """Over the thresholds, less those at which it is 0/0."""
     with np.errstate(invalid="ignore"):

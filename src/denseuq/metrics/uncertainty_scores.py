@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from denseuq.metrics.agreement import correlation, correlation_scores
-from denseuq.metrics.pavpu import patch_counts, pavpu_scores
+from denseuq.metrics.pavpu import certain_gain, patch_counts, pavpu_scores
 from denseuq.metrics.ranking import fine_histogram, kept_precision, ranking_scores
 from denseuq.metrics.statistics import ImageStatistics, Sums, scored_images
 
@@ -61,6 +61,8 @@ def map_scores(sums: Sums) -> dict[str, np.ndarray]:
     images = scored_images(sums)
     for name in maps_in(sums):
         found = pavpu_scores(sums[f"pavpu.{name}"]) if f"pavpu.{name}" in sums else {}
+        if found and name in JUDGED_MAPS:
+            found["p_accurate_gain"] = certain_gain(sums[f"pavpu.{name}"])
         if f"ranking.{name}" in sums:
             found |= ranking_scores(sums[f"ranking.{name}"], sums[f"ranking.{ORACLE}"])
         if name in JUDGED_MAPS:

@@ -64,7 +64,10 @@ Candidates = list[tuple[Quote, list[Quote]]]  # each with its controls
 
 
 def advise(results: list[Result]) -> Iterator[Advice]:
-    """Each method's score is its mean over its own seeds, as in the tables. Two are compared on those they share."""
+    """Each method's score is its mean over its own seeds, as in the tables. Two are compared on those they share.
+
+    No epistemic map is advised unless its control, white noise, was run.
+    """
     null, shown = [r for r in results if r.kinds == WHITE_NOISE], results[0].reporting
     methods = list(grouped((r for r in results if r.kinds != WHITE_NOISE), lambda r: r.method).values())
     accuracy = shown.gain_on_the_input or shown.headline[0]
@@ -81,7 +84,7 @@ def advise(results: list[Result]) -> Iterator[Advice]:
             (Quote(runs, accuracy, "accuracy", shown.accuracy[accuracy]), []) for runs in methods
         ],
         "a map that finds wrong pixels": maps(total),
-        "an epistemic map that finds them": maps("_epistemic", of_map(null, "_epistemic")),
+        "an epistemic map that finds them": maps("_epistemic", of_map(null, "_epistemic")) if null else [],
         "confidence that needs no calibrator": [
             (Quote(runs, "nll", "calibration", shown.calibration["nll"]), []) for runs in methods
         ],

@@ -24,9 +24,11 @@ SHOWN = {
     **{name: name for name in ("statistic", "value", "must be", "in the paper", "shows")},
     **{"seeds": "number of seeds", "recipe": "recipe"},
 }
+ONE_TRAINING = "it rests on one training"
 NOTES = [
     "Each verdict holds only for the recipe and the data in its row, and only the paper's own recipe can speak "
-    "against the paper. The 95% intervals are paired, and join the spread between seeds with that between images.",
+    "against the paper. The 95% intervals are paired, and join the spread between images with that between "
+    "seeds, if there are several.",
     "A claim is supported if every interval lies within its bounds, those against its control included. It is "
     "reversed if the effect runs the other way. No effect here means that the interval holds zero and excludes the "
     "paper's effect or, where the paper prints none, the bound. The bounds are under claims in config.yaml.",
@@ -68,8 +70,14 @@ class Finding:
 
     @property
     def reason(self) -> str:
+        seeds = min(comparison.seeds for comparison in self.comparisons if not comparison.is_control)
+        is_luck = seeds == 1 and (self.fails or self.verdict == "supported")
+        return "; ".join(filter(None, [self.why, ONE_TRAINING * is_luck, self._excuse]))
+
+    @property
+    def _excuse(self) -> str:
         if not self.fails or self.against_the_paper:
-            return self.why
+            return ""
         if self.read[0].generated or self.read[0].trained_on_scenes:
             return "generated scenes cannot contradict the paper"
         return "this is not the authors' recipe, so it does not contradict them" * (not self.claim.is_ours)

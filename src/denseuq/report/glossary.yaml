@@ -56,6 +56,7 @@ terms:
   control: Something that could pass for the method, and that the method has to beat.
   predicted edge: A control that is high near the outline of the prediction, and knows nothing else.
   predicted depth: A control that takes the farthest pixels to be the most uncertain.
+  edge control: A map that is high near the outline of the prediction, and knows nothing else.
   random: A control that gives each pixel or image a random number.
   true error: The best map that is possible, since it reads the truth.
   stand-in: The entropy of one pass, which needs no epistemic head.

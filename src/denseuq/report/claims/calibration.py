@@ -6,6 +6,7 @@ from denseuq.report.claims.claim import Scores, Topic, control, needs
 from denseuq.report.verdicts import Comparison, Part
 
 CLAIMS = Topic()
+NO_MAP = "a calibrator with no map"
 
 
 @CLAIMS.claim("Deterministic networks are overconfident", "Section 5.1", "a calibrated network")
@@ -14,23 +15,22 @@ def _overconfident(score: Scores) -> Iterator[Comparison]:
     yield needs(Part(statistic, score("overconfidence", "base"), 1 + score.bounds.change, null=1))
 
 
-def _dense_against(score: Scores, rival: str, metrics: tuple[str, ...] = ("ece", "nll")) -> Iterator[Part]:
+def _dense_against(score: Scores, rival: str, gain: float, metrics: tuple[str, ...] = ("ece", "nll")) -> Iterator[Part]:
     for metric in metrics:
         ratio = score(metric, calibrator="dense") / score(metric, calibrator=rival)
         statistic = f"{score.bounds.method}'s {metric.upper()} under dense, over that under {rival or 'no calibrator'}"
-        yield Part(statistic, ratio, below=1 - score.bounds.calibration_gain, null=1)
+        yield Part(statistic, ratio, below=1 - gain, null=1)
 
 
-@CLAIMS.claim("Dense calibration beats one temperature", "Sections 5.1 and 5.3", "a constant temperature")
+@CLAIMS.claim("Dense calibration beats one temperature", "Sections 5.1 and 5.3", NO_MAP)
 def _dense(score: Scores) -> Iterator[Comparison]:
-    yield needs(*_dense_against(score, "temperature"))
+    yield needs(*_dense_against(score, "temperature", score.bounds.calibration_gain))
+    yield control(*_dense_against(score, "logit", 0))
 
 
-@CLAIMS.claim(
-    "The uncertainty maps help calibration beyond what the logit does", "Section 5.3", "a calibrator with no map"
-)
+@CLAIMS.claim("The uncertainty maps help calibration beyond what the logit does", "Section 5.3", NO_MAP)
 def _beyond_the_logit(score: Scores) -> Iterator[Comparison]:
-    yield needs(*_dense_against(score, "logit"))
+    yield needs(*_dense_against(score, "logit", score.bounds.calibration_gain))
 
 
 @CLAIMS.claim("Dense calibration keeps accuracy", "Section 5.1", "a calibrator that changes nothing")
@@ -42,4 +42,4 @@ def _keeps_accuracy(score: Scores) -> Iterator[Comparison]:
         [Part(f"{method}'s {name} under dense, less that without", change, bound) for name, change in changes.items()],
         by_construction="no calibrator changes what this accuracy is measured on" * untouched,
     )
-    yield control(*_dense_against(score, "", ("nll",)))
+    yield control(*_dense_against(score, "", score.bounds.calibration_gain, ("nll",)))

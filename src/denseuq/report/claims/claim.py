@@ -20,6 +20,7 @@ MAP_SCORES = {
     "p_accurate_certain": "p(accurate|certain)",
     "p_uncertain_inaccurate": "p(uncertain|inaccurate)",
 }
+RANKING_SCORES = {"error_auroc": "error AUROC", "error_ap": "error AP"}
 
 
 @dataclass
@@ -95,7 +96,10 @@ def control(*readings: Part) -> Comparison:
 
 
 def better_map(score: Scores, first: str, second: str, kind: str = "") -> list[Part]:
-    """The total map of `first` against that of `second`, or their maps of that `kind`."""
+    """The total map of `first` against that of `second`, or their maps of that `kind`.
+
+    The paper's scores reward a faint map, so they compare only totals, which share a scale.
+    """
     suffix, of_map = (f"_{kind}", f"the {kind} map of ") if kind else ("", "")
     return [
         Part(
@@ -104,7 +108,7 @@ def better_map(score: Scores, first: str, second: str, kind: str = "") -> list[P
             score.bounds.auroc_lead,
             null=0,
         )
-        for metric, name in MAP_SCORES.items()
+        for metric, name in (RANKING_SCORES if kind else MAP_SCORES).items()
     ]
 
 

@@ -1,5 +1,6 @@
 """What more data and unfamiliar data do to each kind of uncertainty."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import reduce
 from operator import add
@@ -11,7 +12,6 @@ from denseuq.report.verdicts import Comparison, Part
 CLAIMS = Topic()
 SAME_EPOCHS, OTHER_SET = "-same-epochs", "shifted-to-"
 A_CONSTANT, BOTH_CONTROLS = "a constant map", "white noise on the logits, and a constant map"
-UNDER_SHIFT = f"Section 5.2; {KENDALL_GAL}"
 # The conditions of a shift, and how to say them.
 Shift = Callable[[list[str]], tuple[list[str], str]]
 
@@ -43,19 +43,25 @@ def _more_data(score: Scores) -> Iterator[Comparison]:
     )
 
 
-def _stays(score: Scores, method: str, kind: str) -> Iterator[Comparison]:
+def _stays(score: Scores, method: str, kind: str, *, may_rise: bool = False) -> Iterator[Comparison]:
     change, ratios = score.bounds.change, _with_more_data(score, method, kind)
-    yield needs(*(Part(statistic, ratio, 1 - change, 1 + change) for statistic, ratio in ratios.items()))
+    most = math.inf if may_rise else 1 + change
+    yield needs(*(Part(statistic, ratio, 1 - change, most) for statistic, ratio in ratios.items()))
     yield control(finds_errors(score, method, kind))
 
 
-@CLAIMS.claim("Aleatoric uncertainty stays as it is with more data", "Section 1", A_CONSTANT, compares_runs=True)
+@CLAIMS.claim("More data does not reduce aleatoric uncertainty", "Section 1", A_CONSTANT, compares_runs=True)
 def _irreducible(score: Scores) -> Iterator[Comparison]:
+    return _stays(score, score.bounds.method, "aleatoric", may_rise=True)
+
+
+@CLAIMS.claim("Aleatoric uncertainty stays as it is with more data", KENDALL_GAL, A_CONSTANT, compares_runs=True)
+def _unchanged(score: Scores) -> Iterator[Comparison]:
     return _stays(score, score.bounds.method, "aleatoric")
 
 
 @CLAIMS.claim("A learnt variance stays as it is with more data", KENDALL_GAL, A_CONSTANT, compares_runs=True)
-def _irreducible_variance(score: Scores) -> Iterator[Comparison]:
+def _unchanged_variance(score: Scores) -> Iterator[Comparison]:
     return _stays(score, score.bounds.variance_method, "noise")
 
 
@@ -85,12 +91,12 @@ def _under_shift(score: Scores, shift: Shift, method: str, aleatoric: str) -> It
     yield control(finds_errors(score, method, aleatoric))
 
 
-@CLAIMS.claim("On corrupted images epistemic uncertainty rises, and aleatoric does not", UNDER_SHIFT, BOTH_CONTROLS)
+@CLAIMS.claim("On corrupted images epistemic uncertainty rises, and aleatoric does not", KENDALL_GAL, BOTH_CONTROLS)
 def _corrupted(score: Scores) -> Iterator[Comparison]:
     return _under_shift(score, _corruptions, score.bounds.method, "aleatoric")
 
 
-@CLAIMS.claim("On another data set epistemic uncertainty rises, and aleatoric does not", UNDER_SHIFT, BOTH_CONTROLS)
+@CLAIMS.claim("On another data set epistemic uncertainty rises, and aleatoric does not", KENDALL_GAL, BOTH_CONTROLS)
 def _foreign(score: Scores) -> Iterator[Comparison]:
     return _under_shift(score, _other_sets, score.bounds.method, "aleatoric")
 

@@ -13,6 +13,7 @@ MUST_COLLAPSE = (
     "the best temperature is the expected cross-entropy, which is at most ln 2 for a calibrated pixel, "
     "and the paper's temperature cannot go below 1"
 )
+MUST_FOLLOW = "the head is trained to copy the map that it is compared with"
 
 
 def _spread(score: Scores, method: str) -> tuple[str, BySeed]:
@@ -37,7 +38,7 @@ def _free_collapse(score: Scores) -> Iterator[Comparison]:
 
 @CLAIMS.claim("The consistency loss cures that collapse", "Section 3.1", UNTAUGHT, compares_runs=True)
 def _cure(score: Scores) -> Iterator[Comparison]:
-    yield needs(_varies(score, "consistency"))
+    yield Comparison([_varies(score, "consistency")], by_construction=MUST_FOLLOW)
     taught, untaught = (score("correlation_aleatoric_noise", method) for method in ("consistency", "dual_head"))
     yield needs(Part("rank correlation of the two", taught, score.bounds.head_correlation, null=0))
     yield control(Part("that correlation less dual_head's", taught - untaught, 0, null=0))

@@ -18,7 +18,7 @@ from denseuq.report.verdicts import Comparison, Part
 
 CLAIMS = Topic()
 LANGEVIN, AMORTISED = ("abp", "ebm"), ("cvae", "cgan")
-ON_THE_LOGITS = "white noise on the logits"
+ON_THE_LOGITS, THE_EDGES = "white noise on the logits", "dropping the pixels at the predicted edges"
 
 
 @CLAIMS.claim("ABP and EBM give better maps than CVAE and GAN", "Section 4.4.2", "a random map", compares_runs=True)
@@ -45,7 +45,7 @@ def _boundaries(score: Scores) -> Iterator[Comparison]:
     statistic = f"share of {bounds.method}'s aleatoric map near the true outline"
     yield needs(Part(statistic, share, bounds.boundary_share, null=0))
     density = share / score("boundary_area")
-    yield control(Part("that share over the share of pixels there", density, bounds.boundary_density, null=1))
+    yield needs(Part("that share over a constant map's", density, bounds.boundary_density, null=1))
 
 
 @CLAIMS.claim("Epistemic uncertainty covers less area than aleatoric", "Section 4.4.1", ON_THE_LOGITS)
@@ -58,29 +58,35 @@ def _extent(score: Scores) -> Iterator[Comparison]:
 
 @CLAIMS.claim("Epistemic uncertainty marks hard regions", "Section 4.4.1", ON_THE_LOGITS)
 def _hard_regions(score: Scores) -> Iterator[Comparison]:
-    yield needs(finds_errors(score, score.bounds.method, "epistemic"))
-    yield control(*better_map(score, score.bounds.method, WHITE_NOISE, "epistemic"))
+    method = score.bounds.method
+    statistic = f"p(accurate|certain) of {method}'s epistemic map less a constant map's"
+    on_patches = Part(statistic, score("p_accurate_gain_epistemic"), 0, null=0)
+    yield needs(finds_errors(score, method, "epistemic"), on_patches)
+    yield control(*better_map(score, method, WHITE_NOISE, "epistemic"))
 
 
-def _fewer_errors(score: Scores, method: str, kind: str) -> Part:
+def _fewer_errors(score: Scores, method: str, kind: str, rival: str, bound: float) -> Part:
     """The AURC is the area over Kendall and Gal's curve of precision."""
-    ratio = score("aurc" if kind == "total" else f"aurc_{kind}", method) / score("aurc_control_random", method)
-    return Part(f"AURC of {method}'s {kind} map over a random map's", ratio, below=1 - score.bounds.change, null=1)
+    ratio = score("aurc" if kind == "total" else f"aurc_{kind}", method) / score(f"aurc_control_{rival}", method)
+    return Part(f"AURC of {method}'s {kind} map over that of the {rival} control", ratio, below=bound, null=1)
 
 
-@CLAIMS.claim("Dropping uncertain pixels raises precision", KENDALL_GAL, "a random map")
+@CLAIMS.claim("Dropping uncertain pixels raises precision", KENDALL_GAL, THE_EDGES)
 def _precision(score: Scores) -> Iterator[Comparison]:
     method, bound = score.bounds.method, score.bounds.precision_gain
-    of_masks = score("precision_certain") - score("precision")
-    of_patches = score("p_accurate_certain") - score("p_accurate_certain_control_random")
-    yield needs(
-        *([Part(f"{method}'s precision on certain pixels less that on all", of_masks, bound, null=0)] * bool(of_masks)),
-        _fewer_errors(score, method, "total"),
-        Part(f"p(accurate|certain) of {method} less a random map's", of_patches, bound, null=0),
-    )
+    readings = [
+        _fewer_errors(score, method, "total", "random", 1 - score.bounds.change),
+        Part(f"p(accurate|certain) of {method} less a constant map's", score("p_accurate_gain"), bound, null=0),
+    ]
+    if of_masks := score("precision_certain") - score("precision"):
+        readings.insert(0, Part(f"{method}'s precision on certain pixels less that on all", of_masks, bound, null=0))
+    yield Comparison(readings)
+    yield control(_fewer_errors(score, method, "total", "edge", 1))
 
 
-@CLAIMS.claim("Dropping pixels of high learnt variance raises precision", KENDALL_GAL, "a random map")
+@CLAIMS.claim("Dropping pixels of high learnt variance raises precision", KENDALL_GAL, THE_EDGES)
 def _precision_by_variance(score: Scores) -> Iterator[Comparison]:
     """A variance of logits has no largest value, which PAvPU needs."""
-    yield needs(_fewer_errors(score, score.bounds.variance_method, "noise"))
+    method = score.bounds.variance_method
+    yield needs(_fewer_errors(score, method, "noise", "random", 1 - score.bounds.change))
+    yield control(_fewer_errors(score, method, "noise", "edge", 1))
