@@ -42,7 +42,7 @@ def random(logits, rng):
 def scored(method, predict):
     rng, scenes = np.random.default_rng(list(method.encode())), map(scene, range(IMAGES))
     statistics = collect(
-        (str(n), SCORING.measure_image(str(n), predict(logits, rng), truth, squares(truth.size, 4), ScoringOptions()))
+        (str(n), SCORING.measure_image(str(n), predict(logits, rng), truth, squares(truth.size, 1), ScoringOptions()))
         for n, (logits, truth) in enumerate(scenes)
     )
     scores = statistics.replicates(SCORING.summarise, 200)
