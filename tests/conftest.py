@@ -17,7 +17,6 @@ settings.load_profile("seeded")
 # The test networks are so small that a second thread only waits.
 torch.set_num_threads(1)
 threadpool_limits(1)
-torch.backends.cudnn.allow_tf32 = False  # on a GPU, float32 would else keep only ten bits
 
 
 def pytest_collection_modifyitems(items):

@@ -148,6 +148,8 @@ class Training(Section):
     # If the epochs would come to fewer steps, each epoch passes over the images several times.
     min_steps: PositiveInt | None = None
     batch_size: PositiveInt
+    # The most images that go through the network at once. By default all of a batch, or as many as a GPU holds.
+    micro_batch: PositiveInt | None = None
     learning_rate: PositiveFloat
     patch: tuple[Side, Side] | None = None
     pixel_loss: Literal["l1", "mse", "psnr", "charbonnier"] | None = None  # for deblurring

@@ -24,6 +24,8 @@ class Device:
         """CUDA if it is visible. bfloat16 only where the hardware has it, since emulating it is slower."""
         if torch.cuda.is_available():
             target, native = torch.device("cuda", 0), torch.cuda.is_bf16_supported(including_emulation=False)
+            if precision == "float32":  # since Ampere, convolutions would else keep only ten bits of it
+                torch.backends.cudnn.allow_tf32 = False
         else:
             target, native = torch.device("cpu"), torch.cpu._is_avx512_bf16_supported()
         return cls(target, native and precision == "auto")
@@ -31,6 +33,11 @@ class Device:
     @property
     def is_gpu(self) -> bool:
         return self.target.type == "cuda"
+
+    @property
+    def memory(self) -> int | None:
+        """All of a GPU's, so that every training on one kind of card splits its batches alike."""
+        return torch.cuda.mem_get_info(self.target)[1] if self.is_gpu else None
 
     def draws_at_once(self, image: Tensor) -> int:
         """As many as fit in half of a GPU's free memory. A CPU gains only while they are small."""

@@ -13,11 +13,11 @@ from typing import Protocol
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from denseuq.config.recipe import Training
 from denseuq.config.run import RunSettings
 from denseuq.data.prepared import split_of, subset
+from denseuq.engine.accumulation import MEASURED_IMAGES, accumulate_gradient, bytes_per_image, images_that_fit
 from denseuq.engine.augmentation import augmented
 from denseuq.engine.batches import Batch, BatchPlan, Dataset, View
 from denseuq.engine.device import Device
@@ -117,17 +117,21 @@ def _optimise(
         steps = min(steps, training.follow_up_steps)
     snapshot_steps = evenly_spaced(settings.method.snapshots, steps)
     log.info("%s: %d steps on %d images (%s)", settings.method_name, steps, len(fitted), device)
+    at_once = _images_at_once(state.model, data, fitted, device)
+    accumulated = {"micro_batch": at_once} if at_once < training.batch_size else {}
+    if accumulated:
+        log.info("each batch of %d goes through the network in parts of at most %d", training.batch_size, at_once)
 
     plans = _batch_plans(settings, fitted * passes, epochs, state.step)
     batches = data.ahead(islice(plans, steps - state.step), device)
     for batch in progress(batches, f"training {settings.method_name}", steps, state.step, announce=True):
         rate = learning_rate(training, state.step, steps)
-        _take_step(state, batch, rate, state.step / steps, device)
+        _take_step(state, batch, at_once, rate, state.step / steps, device)
         if state.step in snapshot_steps:
             state.keep_snapshot()
         if state.step % per_epoch == 0 or state.step == steps:
-            validation = _validate(state.model, data, held_out, device)
-            entry = state.close_epoch(state.step % per_epoch or per_epoch, {"learning_rate": rate, **validation})
+            measured = {"learning_rate": rate, **accumulated, **_validate(state.model, data, held_out, device)}
+            entry = state.close_epoch(state.step % per_epoch or per_epoch, measured)
             log.info(", ".join(f"{name} {value:.4g}" for name, value in entry.items()))
             _stop_runaway_chains(settings, entry.get("z_scale", 0))
         if after_step:
@@ -260,29 +264,40 @@ def _batch_plans(settings: RunSettings, indices: list[int], epochs: int, start: 
             yield BatchPlan(order[offset : offset + size], views[offset : offset + size], training.patch)
 
 
-def _batch_losses(model: ConfiguredModel, batch: Batch, done: float, device: Device) -> dict[str, Tensor]:
+def _training_batch(model: ConfiguredModel, batch: Batch, done: float, device: Device) -> TrainingBatch:
     training, inputs, target = model.settings.training, batch.inputs(device), batch.target(model.objective, device)
     if unit := model.settings.network.depth_unit:
         target = target._replace(values=target.values / unit)
     if model.training and training.augment.beyond_flips:
         image, target = augmented(inputs.image, target, training.augment, model.objective.resampling)
         inputs = Inputs(image)
-    indices = batch.indices.to(device.target, non_blocking=True)
-    with device.autocast():
-        return losses(model, TrainingBatch(inputs, target, indices, done), training)
+    return TrainingBatch(inputs, target, batch.indices.to(device.target, non_blocking=True), done)
 
 
-def _take_step(state: TrainingState, batch: Batch, rate: float, done: float, device: Device) -> None:
-    settings = state.model.settings
+def _images_at_once(model: ConfiguredModel, data: Dataset, fitted: list[int], device: Device) -> int:
+    training = model.settings.training
+    if training.micro_batch or not device.memory:
+        return min(training.micro_batch or training.batch_size, training.batch_size)
+    trial = _training_batch(model, data.batch(fitted[:MEASURED_IMAGES], patch=training.patch), 1, device)
+    return min(images_that_fit(model, bytes_per_image(model, trial, device), device.memory), training.batch_size)
+
+
+def _take_step(state: TrainingState, batch: Batch, at_once: int, rate: float, done: float, device: Device) -> None:
+    settings, model = state.model.settings, state.model.train()
     _seed_torch(settings.seed, STEP, state.step)
-    terms = _batch_losses(state.model.train(), batch, done, device)
     state.optimiser.zero_grad()
-    terms["loss"].backward()
+    try:
+        terms = accumulate_gradient(model, _training_batch(model, batch, done, device), at_once, device)
+    except torch.OutOfMemoryError:
+        raise InputError(
+            f"training {settings.method_name} ran out of GPU memory, with {at_once} images at once. "
+            "End other programs on that GPU, or set training.micro_batch to fewer"
+        ) from None
     parts = _clipped_apart(state)
     norms = [torch.nn.utils.get_total_norm([w.grad for w in part if w.grad is not None]) for part in parts]
     # Read together, since each reading waits for a GPU.
     read = [*terms.values(), torch.stack(norms).sum()]
-    *values, length = torch.stack([value.detach().float().reshape(()) for value in read]).tolist()
+    *values, length = torch.stack([value.float().reshape(()) for value in read]).tolist()
     measured = dict(zip(terms, values, strict=True))
     if not math.isfinite(measured["loss"] + length):
         raise _diverged(settings, f"the loss or its gradient is not finite at step {state.step + 1}")
@@ -308,7 +323,9 @@ def _validate(model: ConfiguredModel, data: Dataset, indices: list[int], device:
     if not indices:
         return {}
     _seed_torch(model.settings.seed, VALIDATION)
-    batches = chunks(indices, model.settings.training.batch_size)
-    read = (data.batch(part, patch=model.settings.training.patch) for part in batches)
-    total = sum(len(batch.indices) * _batch_losses(model.eval(), batch, 1, device)["loss"].item() for batch in read)
+    training, total = model.settings.training, 0.0
+    for part in chunks(indices, training.batch_size):
+        batch = _training_batch(model.eval(), data.batch(part, patch=training.patch), 1, device)
+        with device.autocast():
+            total += len(part) * losses(model, batch, training)["loss"].item()
     return {"validation_loss": total / len(indices)} if math.isfinite(total) else {}

@@ -2,7 +2,7 @@ from denseuq.config.labels import Window
 from denseuq.data.store import write_store
 from denseuq.engine.distillation import agreement_with_teacher
 from denseuq.engine.runs import load_model, read_description
-from denseuq.engine.sampling import sample_dataset, whole_samples_of_dataset
+from denseuq.engine.sampling import BATCH_SIZE, sample_dataset, whole_samples_of_dataset
 from denseuq.errors import InputError
 from denseuq.study.job import Work
 from denseuq.study.stages.compute import dataset_for, device_for
@@ -19,6 +19,8 @@ def run(work: Work) -> None:
     ):
         _require_the_window(description.window, data.prepared.header.get("window"), work.labels["dataset"])
         names, watch = data.prepared.names, Stopwatch()
+        if device.is_gpu:  # CUDA loads its kernels on first use, which is no cost of the method
+            list(sample_dataset(model, data, range(len(names))[:BATCH_SIZE], device, model.settings.seed))
         sampled = watch.over(sample_dataset(model, data, range(len(names)), device, model.settings.seed))
         for index, moments in enumerate(sampled):
             store.add(index, pack(moments))
