@@ -7,6 +7,10 @@ study = StudyRules(workflow, config)
 hooks = Hooks(study)
 
 
+# Used only with --software-deployment-method apptainer. workflow/envs/denseuq.def builds it.
+container: "denseuq.sif"
+
+
 pathvars:
     study=study.layout.study,
     results="results/<study>",

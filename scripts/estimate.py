@@ -5,7 +5,7 @@ docs/cluster.md explains the method. Nothing is trained, and only the pretrained
 
 import math
 import sys
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -19,28 +19,23 @@ from denseuq.config.recipe import NetworkSettings
 from denseuq.config.run import RunSettings
 from denseuq.data.catalogue import catalogue
 from denseuq.networks.network import Network, fetch_encoder
+from denseuq.study.disk_space import bytes_by_kind, weight_draws
 from denseuq.study.graph import Graph
 from denseuq.study.job import Job
 from denseuq.study.layout import PARAMS_FILE
 from denseuq.study.plan import plan_runs
-from denseuq.study.resources import FRAME, maps_gb
+from denseuq.study.resources import FRAME
 
-# Assumptions.
 FLOPS = 150e12  # sustained in bfloat16: 15% of an H100's peak
-MAPS_BUDGET_GB = 30  # as in profiles/default
-STATISTICS_BYTES, REFERENCE_BYTES_PER_PIXEL = 6e3, {"depth": 1.5, "deblur": 2}  # and else 0.1
-UNKNOWN_ARCHIVE_BYTES = 10e9  # HIDE's
 
 
 @dataclass(frozen=True)
 class Cost:
-    """Operations per pixel of one forward pass, and bytes of weights."""
+    """Operations per pixel of one forward pass."""
 
     trunk: float
     bind: float
     decode: float
-    trunk_bytes: int
-    head_bytes: int
 
 
 @cache
@@ -56,19 +51,12 @@ def cost_of(settings: NetworkSettings) -> Cost:
         features, trunk = counted(network.trunk, torch.zeros(1, 3, side, side))
         decoder, bind = counted(network.heads[0].bind, features)
         _, decode = counted(decoder, None)
-    return Cost(
-        trunk, bind, decode, *(4 * sum(w.numel() for w in part.parameters()) for part in (network.trunk, network.heads))
-    )
+    return Cost(trunk, bind, decode)
 
 
 def draws_of(run: RunSettings) -> tuple[int, int, int]:
     """Passes through the trunk, weight draws, and latent draws of each."""
-    weights = run.method.kinds["weights"]
-    count = next(
-        (getattr(run.method.weights, key) for key in ("draws", "members", "masks") if hasattr(run.method.weights, key)),
-        1,
-    )
-    count = 6 if weights in ("snapshots", "views") else count
+    count = weight_draws(run)
     return 1 if run.method.trains else count, count, run.method.latent.draws if run.method.latent else 1
 
 
@@ -94,56 +82,31 @@ def pairs(job: Job) -> int:
     return catalogue().sets[job.labels["dataset"]].pairs
 
 
-def tally(graph: Graph) -> Counter[str]:
-    total: Any = Counter()
+def tally(graph: Graph) -> dict[str, float]:
+    total = defaultdict[str, float](float)
     for job in graph.jobs.values():
         total["result files"] += 1 + job.kept * (2 if job.stage in ("train", "evaluate") else 1)
-        task = job.labels.get("task")
         if job.stage == "download":
-            rate = catalogue().sets[job.name].pair_bytes
-            total.update({"data GB": pairs(job) * rate / 1e9, "data files": 2 * pairs(job)})
-        elif job.stage == "prepare":
-            pixels = pairs(job) * math.prod(job.params["size"] or FRAME)
-            total["cache GB"] += pixels * {"depth": 5, "deblur": 6}.get(task, 4) / 1e9
-        elif job.stage == "superpixels":
-            total["cache GB"] += pairs(job) * math.prod(FRAME) * REFERENCE_BYTES_PER_PIXEL.get(task, 0.1) / 1e9
+            total["data files"] += 2 * pairs(job)
         elif job.stage in ("train", "infer"):
             run = graph.settings(*(job.labels[key] for key in ("task", "variant", "method", "seed")))
-            total.update(of_training(run, graph) if job.stage == "train" else of_scoring(run, job, graph))
-    downloads = [job.name for job in graph.jobs.values() if job.stage == "download"]
-    archives = {r.file: r.bytes for name in downloads for r in catalogue().remotes(name) if not r.file.endswith(".txt")}
-    total["archives GB"] = sum(size or UNKNOWN_ARCHIVE_BYTES for size in archives.values()) / 1e9
-    total["temporary GB"] = max(MAPS_BUDGET_GB, *(maps_gb(graph, j) for j in graph.jobs.values() if j.stage == "infer"))
-    total["peak GB"] = sum(value for name, value in total.items() if name.endswith("GB"))
-    return total
+            operations = of_training(run, graph) if job.stage == "train" else of_scoring(run, job)
+            total[f"GPU hours, {run.task}"] += operations / FLOPS / 3600
+    sizes = bytes_by_kind(graph, graph.jobs.values())
+    return total | {f"{kind} GB": size / 1e9 for kind, size in {**sizes, "peak": sizes.total()}.items()}
 
 
-def of_training(run: RunSettings, graph: Graph) -> dict[str, float]:
-    cost, (trunks, weights, _), kinds = cost_of(run.network), draws_of(run), run.method.kinds
-    heads = weights if kinds["weights"] == "decoders" else 1
-    networks = (1 if kinds["weights"] == "views" else trunks) + run.method.snapshots
+def of_training(run: RunSettings, graph: Graph) -> float:
     images = catalogue().sets[graph.arms[run.task][run.network.label].train].pairs
-    epochs = math.ceil(run.training.epochs * (run.method.epoch_share or 1)) * run.method.trains
-    seen = images * epochs
+    seen = images * math.ceil(run.training.epochs * (run.method.epoch_share or 1)) * run.method.trains
     if run.method.of and run.training.follow_up_steps:
         seen = min(seen, run.training.follow_up_steps * run.training.batch_size)
-    pixels = seen * math.prod(run.training.patch or run.network.size)
-    return {
-        "kept GB": networks * (cost.trunk_bytes + heads * cost.head_bytes) / 1e9,
-        f"GPU hours, {run.task}": pixels * training(run) / FLOPS / 3600,
-    }
+    return seen * math.prod(run.training.patch or run.network.size) * training(run)
 
 
-def of_scoring(run: RunSettings, job: Job, graph: Graph) -> dict[str, float]:
-    pixels, teacher_draws = (
-        math.prod(run.network.size or FRAME),
-        2 if run.method.kinds.get("taught") == "distilled" else 1,
-    )
-    gallery = graph.params.scoring.gallery * 20 * math.prod(run.network.size or (320, 320))
-    return {
-        "kept GB": (pairs(job) * STATISTICS_BYTES + gallery) / 1e9,
-        f"GPU hours, {run.task}": pairs(job) * pixels * teacher_draws * sampling(run) / FLOPS / 3600,
-    }
+def of_scoring(run: RunSettings, job: Job) -> float:
+    teacher_draws = 2 if run.method.kinds.get("taught") == "distilled" else 1
+    return pairs(job) * math.prod(run.network.size or FRAME) * teacher_draws * sampling(run)
 
 
 if __name__ == "__main__":

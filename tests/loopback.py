@@ -6,15 +6,23 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 PAGE = b"\n<!DOCTYPE html><html>Google Drive can't scan this file for viruses.</html>"
+FORM = b"""<html><form id="download-form" action="/a.zip" method="get"><input type="submit" value="Download anyway">
+<input type="hidden" name="confirm" value="t"><input type="hidden" name="uuid" value="a&amp;b"></form></html>"""
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        name, asked = self.path.lstrip("/"), re.fullmatch(r"bytes=(\d+)-", self.headers.get("Range", ""))
+        name, asked = (
+            self.path.lstrip("/").partition("?")[0],
+            re.fullmatch(r"bytes=(\d+)-", self.headers.get("Range", "")),
+        )
         faults = self.server.faults.get(name)
         fault, content = faults.pop(0) if faults else None, self.server.files.get(name)
         start = int(asked[1]) if asked and fault != "no ranges" else 0
         self.server.requests.append((name, start))
+        self.server.paths.append(self.path)
+        if fault == "form":
+            return self.answer(200, FORM, {"Content-Type": "text/html"})
         if fault in ("page", "disguised page"):
             return self.answer(200, PAGE, {"Content-Type": "text/html"} if fault == "page" else {})
         if content is None or isinstance(fault, int):
@@ -38,7 +46,7 @@ class Handler(BaseHTTPRequestHandler):
 def serving(files):
     """`faults[name]` lists what goes wrong in its next answers, and `requests` has each (name, first byte)."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.files, server.faults, server.requests = dict(files), {}, []
+        server.files, server.faults, server.requests, server.paths = dict(files), {}, [], []
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:

@@ -242,6 +242,28 @@ def track(study: Study = None) -> None:
 
 
 @app.command()
+def doctor(
+    study: Study = None,
+    profile: Annotated[
+        Path | None, Option(help="Such as profiles/slurm, to check the site and run a tiny job.")
+    ] = None,
+    config: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="As for Snakemake, such as data=DIR. It may be repeated.")
+    ] = None,
+    wait: Annotated[int, Option(min=0, help="The seconds that the tiny job may take, in the queue too.")] = 90,
+) -> None:
+    """Before a study starts, check torch, the data, the weights, the disk space and the cluster's settings."""
+    from denseuq.commands.doctor import doctor
+
+    statuses = []
+    for status, text in doctor(study, profile, config or [], wait):
+        print(f"{status}: {text}", flush=True)
+        statuses.append(status)
+    print(f"problems: {statuses.count('problem')}, warnings: {statuses.count('warning')}")
+    raise typer.Exit(1 if "problem" in statuses else 0)
+
+
+@app.command()
 def init(folder: Annotated[Path, Argument(help="Where the copy goes.")]) -> None:
     """Copy the workflow and its settings, to run the study outside a checkout."""
     from denseuq.commands.init import init

@@ -1,3 +1,4 @@
+import base64
 import hashlib
 import io
 import shutil
@@ -17,6 +18,13 @@ from denseuq.data.download import download
 from denseuq.data.remote import Remote
 
 CONTENT = b"PK" + np.random.default_rng(0).bytes(2**20 - 2)
+# Written with the package inflate64. Its last member is not compressed.
+DEFLATE64 = (
+    "UEsDBBQAAAAJALg9nl2DFtyMAwAAAAEAAAAIAAAAdW53YW50ZWSrAABQSwMEFAAAAAkAuD2eXUfrZscMAAAAgDgBAAUAAABhLnR4dEtMShy9/4ej"
+    "gDgQAFBLAwQUAAAAAAC4PZ5d+e++cQEAAAABAAAABQAAAGIudHh0YlBLAQIUAxQAAAAJALg9nl2DFtyMAwAAAAEAAAAIAAAAAAAAAAAAAACAAQAA"
+    "AAB1bndhbnRlZFBLAQIUAxQAAAAJALg9nl1H62bHDAAAAIA4AQAFAAAAAAAAAAAAAACAASkAAABhLnR4dFBLAQIUAxQAAAAAALg9nl35775xAQAA"
+    "AAEAAAAFAAAAAAAAAAAAAACAAVgAAABiLnR4dFBLBQYAAAAAAwADAJwAAAB8AAAAAAA="
+)
 SHA256 = hashlib.sha256(CONTENT).hexdigest()
 
 
@@ -49,6 +57,13 @@ def test_it_retries_and_resumes(server, tmp_path, faults, starts):
     download(remote(server, "a.zip"), tmp_path / "a.zip")
     assert (tmp_path / "a.zip").read_bytes() == CONTENT and left_in(tmp_path) == ["a.zip"]
     assert [start for _, start in server.requests] == starts
+
+
+def test_google_drives_form_is_answered_also_when_resuming(server, tmp_path):
+    server.faults |= {"drive": ["form", "form"], "a.zip": ["cut"]}
+    download(remote(server, "drive"), tmp_path / "a.zip")
+    assert (tmp_path / "a.zip").read_bytes() == CONTENT and server.requests[-1] == ("a.zip", 2**19)
+    assert server.paths[-1] == "/a.zip?confirm=t&uuid=a%26b"
 
 
 def test_a_later_run_resumes_even_after_a_quota_page(server, tmp_path):
@@ -84,6 +99,7 @@ def test_a_repack_comes_last_and_is_announced(server, tmp_path, caplog):
     ("faults", "sha256", "cause"),
     [
         (["page"], None, "web page"),
+        (["form"] * 9, None, "web page"),
         (["disguised page"], None, "web page"),
         ([], "0" * 64, SHA256),
         ([503] * 9, None, "503"),
@@ -121,6 +137,13 @@ def test_a_link_leads_nowhere(tmp_path):
         archive.addfile(file, io.BytesIO())
     unpack(tmp_path / "a.tar", tmp_path / "inside", bool)
     assert not (tmp_path / "out.png").exists() and (tmp_path / "inside/way/out.png").exists()
+
+
+def test_deflate64_is_read(tmp_path):
+    (tmp_path / "a.zip").write_bytes(base64.b64decode(DEFLATE64))
+    unpack(tmp_path / "a.zip", tmp_path, lambda name: name != "unwanted")
+    assert {path.name: path.read_bytes() for path in tmp_path.glob("*.txt")} == {"a.txt": b"ab" * 40_000, "b.txt": b"b"}
+    assert not (tmp_path / "unwanted").exists()
 
 
 def test_a_bomb_or_a_cut_archive_is_refused(tmp_path):

@@ -284,3 +284,13 @@ def test_deterministic_parts_run_once(model, prepared):
     views = 6 if model.settings.method_name == "tta" else 1
     assert calls.count("trunk") == views * len(model.networks)
     assert calls.count("encoder") == views * (1 if model.settings.network.frozen else len(model.networks))
+
+
+@pytest.mark.skipif(not DEVICE.is_gpu, reason="CPUs have their own test of bfloat16")
+@pytest.mark.parametrize(("task", "method"), list(product(["binary", "depth", "deblur"], FOR_EACH_LOSS)))
+def test_the_default_precision_trains_and_stays_near_float32(task, method, trained, scenes_for):
+    model = DEVICE.place(load_model(trained(method, "training.precision=auto", task=task, count=10)))
+    inputs = inputs_of(scenes_for(task, 10).parent / "prepared.npz", 0)
+    exact, rounded = (sample(model, inputs, device, 0)[0].decompose() for device in (DEVICE, Device.best()))
+    assert np.abs(rounded.mean - exact.mean).mean() < 0.02 * exact.mean.mean()
+    assert np.abs(rounded.total - exact.total).mean() < 0.1 * exact.total.mean()

@@ -5,11 +5,12 @@ import threading
 import pytest
 from support import ROOT
 
+from denseuq import InputError
 from denseuq.config.cluster import Cluster
 from denseuq.config.loading import load_study
 from denseuq.study.gpus import free_gpu
 from denseuq.study.plan import plan_runs
-from denseuq.study.resources import cluster_resources, maps_gb
+from denseuq.study.resources import cluster_resources, maps_gb, site_request
 from denseuq.study.slurm import seconds
 
 
@@ -18,6 +19,7 @@ def two_gpus(tmp_path, monkeypatch):
     tool = tmp_path / "nvidia-smi"
     tool.write_text("#!/bin/sh\necho '9000, GPU-busy'; echo '3, GPU-idle'\n")
     tool.chmod(0o755)
+    monkeypatch.setattr("denseuq.engine.cuda.why_unusable", lambda: None)
     monkeypatch.setattr(os, "environ", {"PATH": str(tmp_path)})
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
 
@@ -42,11 +44,20 @@ def test_each_job_gets_its_own_gpu_and_the_third_waits(two_gpus):
     assert third == ["GPU-busy"]
 
 
-@pytest.mark.parametrize(("variables", "expected"), [({"SLURM_JOB_ID": "1"}, "5,7"), ({}, "5")])
-def test_the_choice_of_the_scheduler_or_the_user_stands(two_gpus, variables, expected):
+@pytest.mark.parametrize("variables", [{"SLURM_JOB_ID": "1"}, {}])
+def test_jobs_share_out_the_gpus_of_an_allocation_or_of_the_users_choice(two_gpus, variables):
     os.environ.update(variables, CUDA_VISIBLE_DEVICES="5,7")
     with free_gpu():
-        assert os.environ["CUDA_VISIBLE_DEVICES"] == expected
+        assert os.environ["CUDA_VISIBLE_DEVICES"] == "5"
+        os.environ["CUDA_VISIBLE_DEVICES"] = "5,7"
+        with free_gpu():
+            assert os.environ["CUDA_VISIBLE_DEVICES"] == "7"
+
+
+def test_a_workstations_gpu_that_cannot_be_used_earns_a_warning(two_gpus, monkeypatch, caplog):
+    monkeypatch.setattr("denseuq.engine.cuda.why_unusable", lambda: "the driver is old")
+    with free_gpu():
+        assert "cannot be used: the driver is old" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -69,6 +80,23 @@ def test_only_jobs_that_run_a_network_ask_for_a_gpu_and_a_group_fits_the_limit()
     assert sum(resources["runtime"] for resources in group) == 90
     assert {resources["slurm_partition"] for resources in group} == {"gpu"}
     assert asked["train", "se"]["slurm_partition"] == "cpu"
+
+
+@pytest.mark.parametrize(("side_by_side", "each"), [(1, 60), (2, 120), (3, 120), (8, 200)])
+def test_preparations_that_follow_one_another_share_the_limit(side_by_side, each):
+    job = plan_runs(*load_study(ROOT / "params.yaml", {"methods": "base"})).jobs["prepare/sod/salient-scenes-train"]
+    assert cluster_resources(Cluster(time_limit_minutes=240), job, 2, 200, side_by_side)["runtime"] == each
+
+
+def test_a_gpu_is_asked_for_in_one_way():
+    def asked(**site):
+        request = site_request(Cluster.read({"time_limit_minutes": 1} | site, "site"), on_gpu_node=True, with_gpu=True)
+        return {name: value for name, value in request.items() if value}
+
+    assert asked(gpu_model="a100", qos="a", gpu_qos="b") == {"gpu": 1, "gpu_model": "a100", "qos": "b"}
+    assert asked(gres="gpu:a100:1") == {"gres": "gpu:a100:1"}
+    with pytest.raises(InputError, match="not both"):
+        asked(gres="gpu:1", gpu_model="a100")
 
 
 def test_temporary_maps_are_reckoned_from_a_sets_size(tmp_path):

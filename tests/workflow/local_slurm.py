@@ -34,16 +34,16 @@ def _settings(home):
         "SchedulerParameters": "batch_sched_delay=0,sched_interval=1",
         "MailProg": shutil.which("true"),
         "GresTypes": "gpu",
-        "NodeName": f"{host} NodeAddr=127.0.0.1 CPUs=8 RealMemory=64000 Gres=gpu:2",
+        "NodeName": f"{host} NodeAddr=127.0.0.1 CPUs=8 RealMemory=64000 Gres=gpu:2 Features=fast,big",
         "PartitionName=plain Nodes": "ALL Default=YES",
-        "PartitionName=accelerated Nodes": "ALL",
+        "PartitionName=accelerated Nodes": "ALL MaxTime=240",
     }
 
 
 class Cluster:
     def __init__(self, home, namespace):
         path = os.pathsep.join([str(home / "bin"), os.environ["PATH"]])
-        self.tools = home / "bin"
+        self.tools, self.requests = home / "bin", home / "sbatch.log"
         self.prefix = ("nsenter", f"--net=/run/netns/{namespace}", "env", f"SLURM_CONF={home}/slurm.conf")
         self._environment = os.environ | {"PATH": path}
 
@@ -68,6 +68,10 @@ def local_slurm():
             wrapper = home / "bin" / name
             wrapper.write_text(f'#!/bin/sh\nexport SLURM_CONF={home}/slurm.conf\nexec {shutil.which(name)} "$@"\n')
             wrapper.chmod(0o755)
+        (home / "bin/sbatch").write_text(
+            f'#!/bin/sh\necho "$@" >> {home}/sbatch.log\nexec {shutil.which("sbatch")} "$@"\n'
+        )
+        (home / "bin/sbatch").chmod(0o755)
 
         namespace = f"denseuq-{os.getpid()}"
         subprocess.run(["ip", "netns", "add", namespace], check=True)

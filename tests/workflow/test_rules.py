@@ -136,3 +136,19 @@ def test_two_projects_can_share_a_cache(finished, tmp_path):
         project.run("snakemake", RESULTS / "manifests/sod/salient-scenes-train.csv.gz")
     assert len({path.read_bytes() for path in tmp_path.glob("scratch/*/demo/prepared/sod/*.npz")}) == 2
     assert projects[0].due(run_folder("md")) == {"train/sod/tiny/md/seed0"}
+
+
+def test_with_apptainer_a_job_runs_in_the_image_with_its_python(project, tmp_path):
+    stand_in = tmp_path / "bin/apptainer"
+    stand_in.parent.mkdir()
+    stand_in.write_text(
+        '#!/bin/sh\n[ "$1" = --version ] && exec echo apptainer version 1.4.5\n'
+        f'echo "$@" >> {tmp_path}/calls\nwhile [ "$1" != -c ]; do shift; done\nexec bash "$@"\n'
+    )
+    stand_in.chmod(0o755)
+    (project / "denseuq.sif").touch()
+    (project / RESULTS / "metrics.csv").unlink()
+    deployed = "--software-deployment-method=apptainer", "--apptainer-args=--nv"
+    project.run("snakemake", *deployed, PATH=f"{stand_in.parent}:{project.environment()['PATH']}")
+    assert re.search(r"--nv .*denseuq\.sif .* python -m denseuq\.study .* tables/all", (tmp_path / "calls").read_text())
+    assert project.due() == set()

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import signal
 
@@ -22,7 +23,56 @@ StructureLoss.loss = loss
 QUICK_POLLING = ("--slurm-init-seconds-before-status-checks=2", "--seconds-between-status-checks=1")
 
 
-def test_a_study_finishes_offline_despite_a_scancel_and_the_time_limit(tmp_path):
+SITE, PROFILE = "profiles/slurm/site.yaml", ("--profile", "profiles/slurm")
+CURE = "was given a GPU and cannot use it"
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with local_slurm() as running:
+        yield running
+
+
+def with_its_tools(cluster, project):
+    return os.pathsep.join([str(cluster.tools), project.environment()["PATH"]])
+
+
+def test_a_gpu_job_asks_as_the_site_says_and_fails_at_once_if_it_cannot_use_its_gpu(cluster, tmp_path):
+    project = Project.create(tmp_path / "project")
+    project.set("studies.demo={methods: [base], threads: 8}")
+    gpu_site = "gpu_partition: accelerated, gres: 'gpu:1', constraint: big, gpu_constraint: fast, qos: long"
+    project.set(f"cluster={{{gpu_site}, time_limit_minutes: 240}}", file=SITE)
+    command = (*cluster.prefix, "snakemake", *QUICK_POLLING, *PROFILE, "--cores=8", "--retries=0")
+    cluster.requests.write_text("")
+    project.run(*command, fails=True, PATH=with_its_tools(cluster, project))
+    log = text_of(project / "logs/demo/train/sod/tiny/base/seed0.log")
+    assert CURE in log and "set cluster.gpu to false" in log and "steps on" not in log
+
+    requests = cluster.requests.read_text().splitlines()
+    (training,) = (line for line in requests if "rule_train" in line)
+    assert all(f" {flag} " in training for flag in ("-p accelerated", "--gres=gpu:1", "-C fast", "--qos=long"))
+    assert "--gpus" not in training and all(" -C big --qos=long " in line for line in requests if line != training)
+    minutes = [int(re.search(r" -t (\d+) ", line)[1]) for line in requests]
+    assert max(minutes) == 240 and len(minutes) >= 3
+
+
+def test_the_doctor_asks_slurm_and_trains_a_step_on_a_node(cluster, tmp_path):
+    project = Project.create(tmp_path / "project")
+
+    def doctor(site, fails=True):
+        settings = "--config=cluster.time_limit_minutes=240", f"--config=cluster={{{site}}}"
+        command = (*cluster.prefix, "denseuq", "doctor", *PROFILE, *settings)
+        return project.run(*command, fails=fails, PATH=with_its_tools(cluster, project))
+
+    healthy = doctor(f"gpu: false, node_scratch: {tmp_path}", fails=False)
+    assert "trained a step (cpu" in healthy and "warning: SLURM_CONF is set" in healthy
+    assert re.search(f"(?s)accepts .*--gpus=1\n.*problem: the trial job failed: the job {CURE}", doctor("gpu: true"))
+    wrong = doctor("constraint: absent, gpu_constraint: fast, gpu_partition: accelerated, time_limit_minutes: 241")
+    assert "Invalid feature" in wrong and "problems: 2" in wrong and "trial" not in wrong
+    assert cluster.ask("squeue", "--noheader") == ""
+
+
+def test_a_study_finishes_offline_despite_a_scancel_and_the_time_limit(cluster, tmp_path):
     project = Project.create(tmp_path / "project")
     project.set(
         "study=laptop",
@@ -31,18 +81,18 @@ def test_a_study_finishes_offline_despite_a_scancel_and_the_time_limit(tmp_path)
         "recipes.laptop.network={size: [56, 56], decoder: {width: 16}}",
         "recipes.laptop.training={epochs: 18, min_steps: null, batch_size: 1}",
     )
-    site = "cluster={partition: plain, gpu_partition: accelerated, time_limit_minutes: 1}"
-    project.set(site, f"cache={tmp_path / 'scratch'}", file="profiles/slurm/site.yaml")
+    (tmp_path / "node").mkdir()
+    site = f"cluster={{partition: accelerated, gpu: false, time_limit_minutes: 1, node_scratch: {tmp_path}/node}}"
+    project.set(site, f"cache={tmp_path / 'scratch'}", file=SITE)
     with (project / "src/denseuq/tasks/binary/objective.py").open("a") as file:
         file.write(SLOW_LOSS)
-    options = ("--profile", "profiles/slurm", "--config", "tasks=sod")
+    options = (*PROFILE, "--config", "tasks=sod")
     project.run("snakemake", "fetch", *options)
     log = project / f"logs/laptop/train/{RUN}.log"
 
-    with local_slurm() as cluster, (tmp_path / "snakemake.log").open("w") as output:
-        path = os.pathsep.join([str(cluster.tools), project.environment()["PATH"]])
+    with (tmp_path / "snakemake.log").open("w") as output:
         command = (*cluster.prefix, "snakemake", *QUICK_POLLING, *options)
-        snakemake = project.start(*command, output=output, PATH=path)
+        snakemake = project.start(*command, output=output, PATH=with_its_tools(cluster, project))
 
         def training_once_it_logs(text):
             wait_for(lambda: snakemake.poll() is not None or text in text_of(log), 600)
@@ -53,7 +103,7 @@ def test_a_study_finishes_offline_despite_a_scancel_and_the_time_limit(tmp_path)
         try:
             cancelled, partition, memory, limit = training_once_it_logs("epoch 1,")
             assert (partition, memory, limit) == ("accelerated", "16000M", "1:00")
-            assert "GRES=gpu:1(IDX:" in cluster.ask("scontrol", "--details", "show", "job", cancelled)
+            assert f"reading the images from {tmp_path}/node" in text_of(log)
             # The jobs to come must still use the settings that the study started with.
             project.set("recipes.laptop.training.learning_rate=0.1")
             cluster.ask("scancel", cancelled)

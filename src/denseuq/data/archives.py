@@ -1,18 +1,21 @@
 """Unpacking the wanted members of a zip or tar archive, and only ever inside the given folder."""
 
-import shutil
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import IO
+
+from stream_unzip import UnzipError, stream_unzip
 
 from denseuq.data.download import require_space
 from denseuq.errors import InputError
 
 # Images are compressed already, so a benchmark unpacks to about its archive's size.
 LARGEST_EXPANSION, ALWAYS_ALLOWED = 50, 10**8
+DEFLATE64, CHUNK = 9, 2**16
 
 
 def unpack(archive: Path, folder: Path, wanted: Callable[[str], object]) -> None:
@@ -33,20 +36,32 @@ def unpack(archive: Path, folder: Path, wanted: Callable[[str], object]) -> None
                 )
             require_space((folder / path.as_posix()).parent, size, f"unpacking {archive.name}")
             with (folder / path.as_posix()).open("wb") as file:
-                shutil.copyfileobj(content, file)
-    except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError) as error:
+                for chunk in content:
+                    file.write(chunk)
+                    if file.tell() > size:
+                        raise zipfile.BadZipFile(f"{name} is larger than it says")
+    except (zipfile.BadZipFile, NotImplementedError, UnzipError, tarfile.TarError, zlib.error, EOFError) as error:
         raise InputError(f"{archive}: damaged, or not an archive ({error}); remove it and run again") from error
 
 
-def _files(archive: Path) -> Iterator[tuple[str, int, IO[bytes]]]:
-    if zipfile.is_zipfile(archive):
-        with zipfile.ZipFile(archive) as zipped:
-            for entry in zipped.infolist():
-                if not entry.is_dir():
-                    with zipped.open(entry) as content:
-                        yield entry.filename, entry.file_size, content
+def _files(archive: Path) -> Iterator[tuple[str, int, Iterator[bytes]]]:
+    if not zipfile.is_zipfile(archive):
+        with tarfile.open(archive) as tarred:
+            for member in tarred:
+                if member.isfile() and (stream := tarred.extractfile(member)):
+                    yield member.name, member.size, _chunks(stream)
         return
-    with tarfile.open(archive) as tarred:
-        for member in tarred:
-            if member.isfile() and (stream := tarred.extractfile(member)):
-                yield member.name, member.size, stream
+    with zipfile.ZipFile(archive) as zipped, archive.open("rb") as raw:
+        for entry in (entry for entry in zipped.infolist() if not entry.is_dir()):
+            # Windows packs large files with Deflate64, which zipfile cannot read.
+            if entry.compress_type == DEFLATE64:
+                raw.seek(entry.header_offset)
+                _, _, chunks = next(iter(stream_unzip(_chunks(raw))))
+                yield entry.filename, entry.file_size, iter(chunks)
+            else:
+                with zipped.open(entry) as content:
+                    yield entry.filename, entry.file_size, _chunks(content)
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(partial(file.read, CHUNK), b"")

@@ -10,6 +10,7 @@ import requests
 from filelock import FileLock
 from tqdm import tqdm
 
+from denseuq.data.drive import confirmed_address
 from denseuq.data.remote import Remote
 from denseuq.errors import InputError
 from denseuq.files import sha256_of
@@ -99,20 +100,23 @@ def _persist(url: str, partial: Path, remote: Remote) -> None:
             time.sleep(PAUSES[failed])
 
 
-def _attempt(url: str, partial: Path, remote: Remote) -> None:
+def _attempt(url: str, partial: Path, remote: Remote, *, confirmed: bool = False) -> None:
     done = _size(partial)
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={done}-"} if done else {})
     with requests.get(url, headers=headers, stream=True, timeout=TIMEOUT) as response:
         if response.status_code == 416 and done:  # nothing lies beyond what we have
             if response.headers.get("Content-Range") != f"bytes */{done}":
                 partial.unlink()
-                _attempt(url, partial, remote)
+                _attempt(url, partial, remote, confirmed=confirmed)
             return
         if response.status_code in PASSING:
             response.raise_for_status()
         if not response.ok:
             raise Refused(f"the server answered {response.status_code} {response.reason}")
         if "text/html" in response.headers.get("Content-Type", ""):
+            if not confirmed and (address := confirmed_address(response.text, response.url)):
+                _attempt(address, partial, remote, confirmed=True)
+                return
             _refuse_page(b"<")  # before it can replace the part that we have
         done = done if response.status_code == 206 else 0
         left = int(response.headers.get("Content-Length", max((remote.bytes or 0) - done, 0)))

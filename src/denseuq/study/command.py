@@ -6,6 +6,7 @@ import gc
 import json
 import logging
 import math
+import os
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from denseuq.config.loading import load_study
 from denseuq.errors import InputError, OutOfTime, Stopped
 from denseuq.provenance.hashing import Hasher
 from denseuq.study import slurm
-from denseuq.study.gpus import free_gpu
+from denseuq.study.gpus import free_gpu, require_gpu
 from denseuq.study.graph import Graph
 from denseuq.study.job import Site
 from denseuq.study.layout import HASH_MEMO, SUMMARIES
@@ -49,8 +50,18 @@ def _run(name: str, config: dict[str, Any], threads: int, results: str) -> None:
         add_summaries(graph, hasher, finished_only=results == "finished")
     job = find_job(graph, name)
     deadline = slurm.deadline() if params.cluster and job.stage == "train" else math.inf
-    site = Site(threads, layout.cache / "checkpoints", params.checkpoint_minutes * 60, deadline, layout.live(job.name))
-    with free_gpu() if needs_gpu(job) else nullcontext():
+    site = Site(
+        threads,
+        layout.cache / "checkpoints",
+        params.checkpoint_minutes * 60,
+        deadline,
+        layout.live(job.name),
+        node_scratch=params.cluster.node_scratch if params.cluster else None,
+    )
+    submitted_to = params.cluster if "SLURM_JOB_ID" in os.environ else None
+    if needs_gpu(job) and submitted_to and submitted_to.gpu:
+        require_gpu()
+    with free_gpu() if needs_gpu(job) and not submitted_to else nullcontext():
         run_job(job, graph, hasher, site)
 
 

@@ -1,4 +1,4 @@
-"""One GPU per job on a workstation. Under SLURM the scheduler has already chosen."""
+"""Each job's GPU: a free one where Snakemake runs the jobs itself, and else the one that SLURM gave it."""
 
 import logging
 import os
@@ -12,12 +12,14 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from denseuq.errors import InputError
+
 log = logging.getLogger(__name__)
 
 
 def _gpus() -> list[str]:
     """Those that this process may use; the emptiest first, unless the user has listed them."""
-    if "SLURM_JOB_ID" in os.environ or not shutil.which("nvidia-smi"):
+    if not shutil.which("nvidia-smi"):
         return []
     if "CUDA_VISIBLE_DEVICES" in os.environ:
         return [name for name in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if name not in ("", "-1")]
@@ -28,7 +30,8 @@ def _gpus() -> list[str]:
 
 
 def _claim(gpus: list[str]) -> tuple[str, FileLock]:
-    folder = Path(tempfile.gettempdir(), f"denseuq-gpus-{os.getuid()}")
+    # Each SLURM allocation may number its own GPUs from 0.
+    folder = Path(tempfile.gettempdir(), f"denseuq-gpus-{os.getuid()}-{os.environ.get('SLURM_JOB_ID', 'local')}")
     folder.mkdir(exist_ok=True)
     while True:
         for gpu in gpus:
@@ -49,6 +52,20 @@ def free_gpu() -> Iterator[None]:
     log.debug("asking for one of the GPUs %s", gpus)
     os.environ["CUDA_VISIBLE_DEVICES"], lock = _claim(gpus)
     try:
+        if cause := _why_unusable():
+            log.warning("this machine has a GPU that cannot be used: %s", cause)
         yield
     finally:
         lock.release()
+
+
+def require_gpu() -> None:
+    """A job that holds a GPU must not spend days on the CPU instead."""
+    if cause := _why_unusable():
+        raise InputError(f"the job was given a GPU and cannot use it: {cause}. To use CPUs, set cluster.gpu to false")
+
+
+def _why_unusable() -> str | None:
+    from denseuq.engine.cuda import why_unusable  # jobs without a network never load torch
+
+    return why_unusable()

@@ -32,7 +32,7 @@ class Hooks:
             command = [sys.executable, "-m", "denseuq.study.tracking", params.study]
             self._tracker = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
         networks = sum(needs_gpu(request.graph.jobs[name]) for name in request.to_run)
-        here = not params.cluster and not self._study.in_conda
+        here = not params.cluster and not self._study.is_deployed
         # Forking a process that has loaded torch is known to be safe only on Linux, and without CUDA.
         if networks > 1 and here and sys.platform == "linux" and not shutil.which("nvidia-smi"):
             self._warm_up()

@@ -1,17 +1,24 @@
 """What a rule asks of the machine or the cluster."""
 
 import math
-from typing import Any
 
 from denseuq.config.cluster import Cluster
+from denseuq.config.params import Params
 from denseuq.data.catalogue import official_pairs
 from denseuq.study.graph import Graph
 from denseuq.study.job import Job
+from denseuq.study.layout import SUMMARIES
 from denseuq.tasks.registry import task_of
 
-NAMES = ("mem_mb", "runtime", "slurm_account", "slurm_partition", "gpu")
+NAMES = (
+    *("mem_mb", "runtime", "slurm_account", "slurm_partition"),
+    *("constraint", "qos", "gpu", "gpu_model", "gres"),
+)
+LOCAL_MAPS_GB = 30
 # profiles/slurm runs these one after another in one allocation.
 SCORING_GROUP = ("infer", "decompose", "evaluate")
+# It also puts this many of these in one, side by side as far as the cores allow.
+PREPARING_GROUP, PREPARED_TOGETHER = ("prepare", "superpixels"), 4
 FRAME = (720, 1280)  # GoPro's and HIDE's, for a network that has no size of its own
 
 
@@ -20,25 +27,53 @@ def needs_gpu(job: Job) -> bool:
     return job.stage in ("encode", "train", "calibrate", "infer", "probe") and "prepared" in job.inputs
 
 
+def images_in(graph: Graph, job: Job) -> int:
+    """Those of a benchmark that the job reads. Any other set counts as none."""
+    task, dataset, limits = job.labels["task"], job.labels["dataset"], graph.study.limit
+    limit, pairs = limits.train if graph.trains_on(task, dataset) else limits.test, official_pairs(dataset) or 0
+    return min(pairs, limit or pairs)
+
+
+def maps_budget(params: Params) -> int:
+    """The gigabytes of temporary maps that may be on disk at once."""
+    return params.cluster.maps_gb if params.cluster else LOCAL_MAPS_GB
+
+
 def maps_gb(graph: Graph, job: Job) -> int:
     """The temporary files of scoring one run on a benchmark: its float32 planes, as moments and again as maps."""
     run = graph.settings(*(job.labels[key] for key in ("task", "variant", "method", "seed")))
-    images = min(official_pairs(job.labels["dataset"]) or 0, graph.study.limit.test or math.inf)
     method, channels = run.method, task_of(run.task, run.labels).channels
     spreads = 1 + (method.kinds["weights"] != "point") + bool(method.latent or method.refinement) + bool(method.noise)
     planes = channels + spreads + bool(run.network.decoder)  # the last is the novelty
-    return round(2 * 4 * planes * images * math.prod(run.network.size or FRAME) / 1e9)
+    return round(2 * 4 * planes * images_in(graph, job) * math.prod(run.network.size or FRAME) / 1e9)
 
 
-def cluster_resources(site: Cluster, job: Job, memory_gb: int, minutes: int | None) -> dict[str, Any]:
-    """`minutes` of None is all that the site allows. A value of None leaves the choice to the site."""
-    grouped = job.stage in SCORING_GROUP
-    allowed = max(site.time_limit_minutes // (len(SCORING_GROUP) if grouped else 1), 1)
-    on_gpu_node = site.gpu and (grouped or needs_gpu(job))
+def site_request(site: Cluster, *, on_gpu_node: bool, with_gpu: bool) -> dict[str, str | int | None]:
+    """A value of None leaves the choice to the site."""
     return {
-        "mem_mb": round(memory_gb * 1000 * site.memory_factor),
-        "runtime": min(minutes or allowed, allowed),
         "slurm_account": site.account,
         "slurm_partition": (site.gpu_partition if on_gpu_node else None) or site.partition,
-        "gpu": 1 if site.gpu and needs_gpu(job) else None,
+        "constraint": (site.gpu_constraint if on_gpu_node else None) or site.constraint,
+        "qos": (site.gpu_qos if on_gpu_node else None) or site.qos,
+        "gpu": 1 if with_gpu and not site.gres else None,
+        "gpu_model": site.gpu_model if with_gpu else None,
+        "gres": site.gres if with_gpu else None,
+    }
+
+
+def cluster_resources(
+    site: Cluster, job: Job, memory_gb: int, minutes: int | None, side_by_side: int = 1
+) -> dict[str, str | int | None]:
+    """`minutes` of None is all that the site allows. `side_by_side` is how many of the widest jobs the cores hold."""
+    # Snakemake adds up the times of the jobs that follow one another in an allocation.
+    in_a_row = {
+        **dict.fromkeys(SCORING_GROUP, len(SCORING_GROUP)),
+        **dict.fromkeys(SUMMARIES, len(SUMMARIES)),
+        **dict.fromkeys(PREPARING_GROUP, math.ceil(PREPARED_TOGETHER / side_by_side)),
+    }
+    allowed = max(site.time_limit_minutes // in_a_row.get(job.stage, 1), 1)
+    with_gpu = site.gpu and needs_gpu(job)
+    return site_request(site, on_gpu_node=with_gpu or (site.gpu and job.stage in SCORING_GROUP), with_gpu=with_gpu) | {
+        "mem_mb": round(memory_gb * 1000 * site.memory_factor),
+        "runtime": min(minutes or allowed, allowed),
     }

@@ -23,7 +23,7 @@ from denseuq.study.job import Job
 from denseuq.study.layout import FOLDERS, HASH_MEMO, PARAMS_FILE, STAGES, TEMPORARY, Layout
 from denseuq.study.plan import add_summaries, find_job, plan_runs
 from denseuq.study.request import Request, require_inputs
-from denseuq.study.resources import NAMES, SCORING_GROUP, cluster_resources, maps_gb
+from denseuq.study.resources import NAMES, SCORING_GROUP, cluster_resources, maps_budget, maps_gb
 from denseuq.study.snapshot import params_file
 
 if TYPE_CHECKING:
@@ -50,8 +50,12 @@ class StudyRules:
         if self.settings.cluster is None and (cores := workflow.resource_settings.cores):
             # Two jobs side by side get more done than one that is twice as wide.
             self.threads = min(self.threads, max(cores // 2, 1))
-        self.in_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
-        python = "python" if self.in_conda else sys.executable
+        if "maps_gb" not in workflow.global_resources:
+            workflow.register_resource("maps_gb", maps_budget(self.settings))
+        deployment = workflow.deployment_settings.deployment_method
+        self.in_conda = DeploymentMethod.CONDA in deployment
+        self.is_deployed = self.in_conda or DeploymentMethod.APPTAINER in deployment
+        python = "python" if self.is_deployed else sys.executable
         self.command = shlex.join([python, "-m", "denseuq.study", "--config", json.dumps(config)])
         self._members: dict[str, str] = {}
 
@@ -197,15 +201,16 @@ class StudyRules:
 
         def scratch(wildcards: "Wildcards") -> int:
             """A job that needs more than the whole budget runs alone."""
-            needed, budget = maps_gb(self._graph, job(wildcards)), self._workflow.resource_settings.resources
-            return min(needed, budget["maps_gb"].value) if "maps_gb" in budget else needed
+            return min(maps_gb(self._graph, job(wildcards)), self._workflow.global_resources["maps_gb"].value)
 
         site, local = self.settings.cluster, {"maps_gb": scratch} if stage in SCORING_GROUP else {}
         if site is None:
             return local
 
+        side_by_side = max((self._workflow.resource_settings.cores or 1) // self.threads, 1)
+
         def lookup(name: str) -> Callable[["Wildcards"], object]:
-            return lambda wildcards: cluster_resources(site, job(wildcards), memory_gb, minutes)[name]
+            return lambda wildcards: cluster_resources(site, job(wildcards), memory_gb, minutes, side_by_side)[name]
 
         return local | {name: lookup(name) for name in NAMES}
 

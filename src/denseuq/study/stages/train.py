@@ -6,6 +6,7 @@ from denseuq.engine.runs import Run, assembled, save_run
 from denseuq.engine.training import train
 from denseuq.files import write_json
 from denseuq.study.job import Work
+from denseuq.study.node_scratch import reading_from_the_node
 from denseuq.study.stages.compute import dataset_for, device_for, encoder_for
 
 
@@ -26,7 +27,8 @@ def _train(settings: RunSettings, work: Work) -> Run:
     checkpoint = work.site.checkpoints / work.run_id / "checkpoint.safetensors"
     with (
         Resumable(checkpoint, work.site.checkpoint_seconds, work.site.deadline, report) as callback,
-        dataset_for(work) as data,
+        reading_from_the_node(work) as nearby,
+        dataset_for(nearby) as data,
     ):
         device = device_for(work, settings.training.precision)
         trained = train(settings, data, encoder_for(work), device, callback, work.inputs.get("source0"))

@@ -1,0 +1,8 @@
+"""The checks of `denseuq doctor`."""
+
+from typing import Literal, NamedTuple
+
+
+class Check(NamedTuple):
+    status: Literal["ok", "warning", "problem"]
+    text: str

@@ -1,0 +1,43 @@
+"""The doctor's job: one step of training on a node. python -m denseuq.study.doctor.trial DONE SITE"""
+
+import socket
+import sys
+import tempfile
+from pathlib import Path
+
+from denseuq.config.cluster import Cluster
+from denseuq.config.loading import default_params_file, load_params
+from denseuq.config.study import Scenes
+from denseuq.data.folder import open_folder
+from denseuq.data.prepared import prepare
+from denseuq.data.scenes import write_scenes
+from denseuq.engine.batches import open_dataset
+from denseuq.engine.device import Device
+from denseuq.engine.training import train
+from denseuq.errors import InputError
+from denseuq.study.gpus import require_gpu
+from denseuq.study.node_scratch import scratch_folder
+from denseuq.tasks.registry import TIMED, task_of
+
+
+def train_a_step(site: Cluster) -> str:
+    if site.gpu:
+        require_gpu()
+    run = load_params(default_params_file(), {"recipes": {"demo": {"training": {"epochs": 1}}}}).run(
+        "demo", TIMED, "md", 0
+    )
+    device, targets = Device.best(), task_of(TIMED).targets
+    with tempfile.TemporaryDirectory(dir=site.node_scratch and scratch_folder(site.node_scratch)) as name:
+        scenes, prepared = Path(name, "scenes"), Path(name, "prepared.npz")
+        write_scenes(Scenes(count=run.training.batch_size, seed=0), scenes)
+        prepare(open_folder(scenes, targets), prepared, run.network.size)
+        with open_dataset(prepared, targets) as data:
+            train(run, data, None, device)
+    return f"a job on {socket.gethostname()} trained a step ({device})"
+
+
+if __name__ == "__main__":
+    try:
+        Path(sys.argv[1]).write_text(train_a_step(Cluster.model_validate_json(sys.argv[2])), "utf-8")
+    except InputError as error:
+        sys.exit(str(error))
