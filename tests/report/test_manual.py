@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import runpy
 from collections import defaultdict
 from functools import cache
 from itertools import groupby
@@ -104,7 +105,7 @@ def true_numbers(study, dataset, method, metric):
         (record,) = (ROOT / "results" / study).glob(f"provenance/infer/*/*/{method}/seed0/{dataset}.json")
         return [json.loads(record.read_bytes())[metric]]
     rows = published(study)[dataset, method, metric]
-    interval = [float(rows[0][end]) for end in ("ci_low", "ci_high")] if len(rows) == 1 else []
+    interval = [float(rows[0][end]) for end in ("t_low", "t_high")] if len(rows) == 1 else []
     return [mean(float(row["value"]) for row in rows), *interval]
 
 
@@ -126,14 +127,8 @@ def test_the_manual_quotes_the_published_scores(name):
 
 
 def test_the_manual_gives_every_published_verdict():
-    judged = {
-        (row["claim"], re.search(r"images of (\S+),", row["data"])[1]): row["verdict"]
-        for row in rows_of("laptop/tables/claims.csv")
-        if row["verdict"] != "not run"
-    }
-    (table,) = tables((ROOT / "docs/results.md").read_text("utf-8"), "Claim")
-    quoted = {(row["Claim"], name): row[name] for row in table for name in ("DUTS-TE", "CAMO", "CHAMELEON")}
-    assert {key: verdict for key, verdict in quoted.items() if verdict} == judged
+    script = runpy.run_path(ROOT / "scripts/claims.py")
+    assert script["table"](script["published_rows"]()) in (ROOT / "docs/results.md").read_text("utf-8")
 
 
 def test_a_wrong_last_digit_is_found():
