@@ -10,9 +10,11 @@ from itertools import groupby
 from statistics import mean
 
 import pytest
+from published import rescored
 from support import ROOT
 
 from denseuq.config.loading import load_params
+from denseuq.report.advice import advise
 from denseuq.report.paper import paper_scores
 
 KEYS = ("Study", "Test set", "Method")
@@ -129,6 +131,13 @@ def test_the_manual_quotes_the_published_scores(name):
 def test_the_manual_gives_every_published_verdict():
     script = runpy.run_path(ROOT / "scripts/claims.py")
     assert script["table"](script["published_rows"]()) in (ROOT / "docs/results.md").read_text("utf-8")
+
+
+def test_the_readme_picks_what_the_report_advises():
+    results, _ = rescored("laptop", "evaluate/sod/*")
+    advised = {advice.need: advice.pick.method for advice in advise([r for r in results if r.plain])}
+    (table,) = tables((ROOT / "README.md").read_text("utf-8"), "You need", "Pick")
+    assert len(advised) == 3 and advised.items() <= {(row["You need"].lower(), row["Pick"]) for row in table}
 
 
 def test_a_wrong_last_digit_is_found():
