@@ -1,6 +1,7 @@
 """What several test files need."""
 
 import functools
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -97,8 +98,8 @@ def small_runs(method, *changes, task="sod", seed=0, epochs=2):
 
 
 def denseuq(*arguments, cwd=None):
-    done = subprocess.run(
-        [sys.executable, "-m", "denseuq", *map(str, arguments)], capture_output=True, text=True, cwd=cwd, check=False
-    )
+    # Beside another test worker, a second thread spends its time waiting for a core.
+    command, one_thread = [sys.executable, "-m", "denseuq", *map(str, arguments)], os.environ | {"OMP_NUM_THREADS": "1"}
+    done = subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=one_thread, check=False)
     assert "Traceback" not in done.stderr, done.stderr
     return done

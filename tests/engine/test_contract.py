@@ -75,6 +75,7 @@ FOR_EACH_LOSS = (
     "masksembles",
     "ensemble3",
     "laplace",
+    "white_noise",
     "tta",
     "abp",
     "ebm",

@@ -18,7 +18,7 @@ from denseuq.engine.device import Device
 IMAGE = np.random.default_rng(0).integers(256, size=(40, 48, 3), dtype=np.uint8)
 AUGMENTED = "training.augment={crop: 0.1, rotate: 10, colour: 0.2, turn: true, swap_colours: true}"
 CASES = [
-    *product(["binary"], (*FOR_EACH_LOSS, "white_noise", "ebm_output", "homoscedastic")),
+    *product(["binary"], (*FOR_EACH_LOSS, "ebm_output", "homoscedastic")),
     *product(["multiclass", "depth", "deblur"], ("bcvae", "kendall_gal")),
 ]
 

@@ -86,7 +86,7 @@ def test_a_loss_that_runs_away_but_stays_finite_gives_no_run(prepared, monkeypat
     def rising(model, batch, settings, real=training.losses):
         return {"loss": real(model, batch, settings)["loss"] + 1000 * (batch.progress >= 0.5)}
 
-    monkeypatch.setattr(training, "losses", rising)
+    monkeypatch.setattr("denseuq.engine.accumulation.losses", rising)
     with pytest.raises(InputError, match=r"base diverged: the loss rose from \d\.\d+ .* to 1e\+03 in the last"):
         run_of(prepared, "base", "training.epochs=2")
 

@@ -66,6 +66,7 @@ CASES = {name: as_released(*case) for name, case in OF_THE_RELEASE.items()} | {
         f"{task}-laplace": (task, "laplace", "method.weights={kind: laplace, evidence: 1000, prior_precision: 100}")
         for task in ("multiclass", "deblur")
     },
+    "binary-white_noise": ("binary", "white_noise"),
     "depth-folds": ("depth", "base", "training.variance_folds=2"),
     **{f"binary-paper-{method}": ("binary", method, "network.latent_networks=paper") for method in ("cvae", "cgan")},
     **{f"{task}-{method}": (task, method) for task in ("multiclass", "depth") for method in ("ssn", "mixture")},

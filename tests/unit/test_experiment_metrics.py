@@ -101,7 +101,8 @@ def test_the_true_noise_is_read_in_the_unit_of_the_maps(kind, level, tmp_path):
 def test_brief_accuracy_is_the_full_one():
     grey, mask = RNG(0).integers(20, 200, (30, 40), np.uint8), RNG(1).random((30, 40)) < 0.3
     full = accuracy(grey, mask)
-    assert brief_accuracy(grey, mask) == pytest.approx({"mean_f": full["f_curve"].mean(), "mae": full["mae"]})
+    expected = {"mean_f": full["f_curve"].mean(), "adaptive_f": full["adaptive_f"], "mae": full["mae"]}
+    assert brief_accuracy(grey, mask) == pytest.approx(expected)
 
 
 def test_sparsification_by_hand():

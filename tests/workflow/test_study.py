@@ -19,7 +19,7 @@ TEST_SET = "data/generated/demo/salient-scenes-test"
 
 def test_it_leaves_tables_figures_and_logs_and_no_temporary_maps(finished):
     header = (finished / RESULTS / "metrics.csv").read_text().splitlines()[0]
-    assert header == "task,variant,method,seed,dataset,condition,metric,value,ci_low,ci_high,n,run_id"
+    assert header == "task,variant,method,seed,dataset,condition,metric,value,ci_low,ci_high,n,run_id,t_low,t_high"
     assert {(row["method"], row["n"], row["condition"]) for row in finished.metrics()} == {
         ("base", "5", "clean"),
         ("md", "5", "clean"),
