@@ -190,7 +190,7 @@ experiments:
     blur: [0.005, 0.012, 0.025]
     jpeg: [25, 10, 4]
     contrast: [0.4, 0.2, 0.08]
-claims: {method: md, seeds: 3, accuracy_kept: 0.01, accuracy_lead: 0.002, auroc_lead: 0.002,
-  boundary_share: 0.5, boundary_density: 2.0, change: 0.1, precision_gain: 0.005,
-  collapse: 0.1, head_correlation: 0.8, total_correlation: 0.9, epistemic_correlation: 0.8,
-  calibration_gain: 0.02}
+claims: {method: md, variance_method: kendall_gal, seeds: 3, accuracy_kept: 0.01,
+  accuracy_lead: 0.002, auroc_lead: 0.002, boundary_share: 0.5, boundary_density: 2.0,
+  change: 0.1, precision_gain: 0.005, collapse: 0.1, head_correlation: 0.8, total_correlation: 0.9,
+  epistemic_correlation: 0.8, calibration_gain: 0.02}
