@@ -49,7 +49,7 @@ def test_the_experiments_fill_in_their_claims_and_stay_in_later_runs(finished, c
     gained = [
         claim for claim, verdict in verdicts(finished).items() if verdict == "not run" != verdicts(claimed)[claim]
     ]
-    assert len(gained) == 4 and all("data" in claim or "corrupted" in claim for claim in gained)
+    assert len(gained) == 5 and all("data" in claim or "corrupted" in claim for claim in gained)
     assert claimed.due() == set() == claimed.due("claims")
     assert "problems: 0" in claimed.run("denseuq", "verify")
     assert "md/50percent/seed0" in claimed.run("denseuq", "lineage", RESULTS / "tables/size_sod.md")
