@@ -31,6 +31,8 @@ METRICS = {
     "mIoU": "miou",
     "Pixel accuracy": "pixel_accuracy",
     "Error AP": "error_ap",
+    "Error AP of the epistemic map": "error_ap_epistemic",
+    "Error AP of the noise head": "error_ap_noise",
     "Error AP of the edges": "error_ap_control_edge",
     "Precision at 90%": "precision_kept_90",
     "GED": "ged",
