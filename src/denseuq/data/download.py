@@ -114,7 +114,8 @@ def _attempt(url: str, partial: Path, remote: Remote, *, confirmed: bool = False
         if not response.ok:
             raise Refused(f"the server answered {response.status_code} {response.reason}")
         if "text/html" in response.headers.get("Content-Type", ""):
-            if not confirmed and (address := confirmed_address(response.text, response.url)):
+            page = next(response.iter_content(CHUNK), b"").decode(errors="replace")  # it may be an archive, misnamed
+            if not confirmed and (address := confirmed_address(page, response.url)):
                 _attempt(address, partial, remote, confirmed=True)
                 return
             _refuse_page(b"<")  # before it can replace the part that we have
