@@ -140,10 +140,18 @@ studies:
       shift: {sod: *controlled, cod: [base, md]}
       shifted_to: {sod: [CAMO], cod: [DUTS-TE]}
   paper-tables:
-    methods: [base, md, de, se, cvae, cgan, abp, ebm]
+    methods: &tabled [base, md, de, se, cvae, cgan, abp, ebm]
     seeds: [0]
     threads: 8
     tasks: {sod: *sod, cod: *cod}
+  paper-small:
+    methods: *tabled
+    seeds: [0]
+    threads: 1
+    limit: {train: 1000, test: 300}
+    blocks: 20
+    tasks:
+      sod: {train: DUTS-TR, test: [DUTS-TE]}
 
 # One choice on each axis: weights, latent, noise, refinement, taught. docs/methods.md explains them.
 methods:
@@ -312,33 +320,38 @@ recipes:
     tasks:
       binary: {training: {edge_weight: 0}}
   paper: &paper
-    network:
+    network: &paper_network
       size: [480, 480]
       encoder:
         kind: pretrained
         name: microsoft/resnet-50
         revision: 34c2154c194f829b11125337b98c8f5f9965ff19
         frozen: false
-      decoder: {kind: midas, width: 256, dilations: [3, 6, 12, 18]}
+      decoder: &paper_decoder {kind: midas, width: 256, dilations: [3, 6, 12, 18]}
       latent_networks: paper
-    training:
+    training: &paper_training
       epochs: 30
       batch_size: 8
-      learning_rate: 2.5e-5
+      learning_rate: 5.0e-4 # the authors' constant 2.5e-5 is far too slow for these weights
+      schedule: one_cycle
       probability_readout: false
-      schedule: constant
       validation_fraction: 0.02
       augment: {flip: true, crop: 0.1, rotate: 15, colour: 0.3}
     tasks:
       depth:
         network: {size: [480, 640], decoder: {dilations: [1]}}
-        training: {learning_rate: 1.0e-4, patch: [416, 544], augment: {crop: 0, rotate: 2.5, colour: 0.1}}
+        training:
+          learning_rate: 1.0e-4
+          schedule: constant
+          patch: [416, 544]
+          augment: {crop: 0, rotate: 2.5, colour: 0.1}
       deblur:
         network: {size: null, tile: 1280, encoder: {kind: deepdeblur, width: 64, blocks: 19}, decoder: null}
         training:
           epochs: 200
           batch_size: 4
           learning_rate: 5.0e-5
+          schedule: constant
           patch: [256, 256]
           pixel_loss: mse
           structure_weight: 0
@@ -362,6 +375,9 @@ recipes:
         network: {encoder: {kind: mprnet, width: 96, blocks: 8}}
         training: {batch_size: 16, learning_rate: 2.0e-4, schedule: one_cycle, pixel_loss: charbonnier, structure_weight: 0.05}
   paper-tables: *paper
+  paper-small:
+    network: {<<: *paper_network, size: [224, 224], decoder: {<<: *paper_decoder, width: 32}}
+    training: {<<: *paper_training, epochs: 12, validation_fraction: 0.1}
 
 # Folders of your own, such as mine: {path: /photos/labelled}. A study then names them under `tasks`.
 datasets: {}

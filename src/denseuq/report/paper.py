@@ -15,6 +15,7 @@ DEPARTURES = (
     "The structure loss's edge weights act on both of its terms; in the code they miss the cross-entropy.",
     "Training masks get no salt-and-pepper noise, and every method trains with batches of 8.",
     "The encoder starts from microsoft/resnet-50, not from torchvision's ImageNet V1 weights.",
+    "The learning rate rises to 5e-4 and falls again; the code's constant 2.5e-5 is far too slow for those weights.",
     "2% of the training set is held out for validation.",
 )
 

@@ -30,6 +30,8 @@ TIMES = (
     "The time is that of sampling in this study's own jobs, which may have shared the machine. A method that ran "
     "only on another kind of machine has none. It leaves out a frozen encoder's cached features, which tta cannot use."
 )
+# These draw from another method's networks, and so have its curves.
+UNTRAINED = ("snapshots", "members", "views", "white_noise", "laplace")
 # In inches. A panel fills a phone's screen, where its text then keeps its size.
 WIDTH, HEIGHT, POINTS = 3.7, 3.3, 72
 
@@ -90,6 +92,13 @@ def _plots(results: list[Result], subject: str) -> Iterator[Plot]:
         seconds = comparable_seconds([r for r in results if r.plain])
         caption = "Bars are 95% intervals. " + (TIMES if seconds else "No record names its CPU, so no time is shown.")
         yield _plot("cost", caption, _cost(methods, seconds))
+        trained = {name: runs[0] for name, runs in methods.items() if runs[0].kinds["weights"] not in UNTRAINED}
+        if curves := {name: run.curves for name, run in trained.items() if run.curves}:
+            caption = (
+                "Each method's first seed. The training loss includes the method's own terms, and is taken on "
+                "augmented images. The validation loss is that of one draw."
+            )
+            yield _plot("training", caption, _training(curves))
     shifted = grouped((r for r in results if r.experiment == "shift"), lambda r: r.method)
     shown = subject if subject in shifted else next(iter(shifted), "")
     if kinds := [r.condition.removesuffix("-1") for r in shifted.get(shown, ()) if r.condition.endswith("-1")]:
@@ -190,6 +199,17 @@ def _cost(methods: dict[str, list[Result]], seconds: dict[str, float]) -> list[A
         panels[-1].set(xscale="log", xlabel="ms per image")
         panels[-1].set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         panels[-1].xaxis.set_minor_formatter(NullFormatter())
+    return panels
+
+
+def _training(curves: dict[str, dict[str, list[float | None]]]) -> list[Axes]:
+    panels = _panels(2)
+    for axes, key, label in zip(panels, ("loss", "validation_loss"), ("training loss", "validation loss"), strict=True):
+        _lines(axes, {name: (np.array(own["epoch"]), np.array(own[key], float)) for name, own in curves.items()}, "o")
+        axes.set(xlabel="epoch", ylabel=label)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    _one_scale(panels)
+    panels[0].legend(fontsize=8)
     return panels
 
 

@@ -56,6 +56,7 @@ class Result:
     calibrator: str = ""
     seconds: float | None = None  # to sample one image
     sums: dict[str, np.ndarray] = field(default_factory=dict)  # over the set, of what the plots draw
+    curves: dict[str, list[float | None]] = field(default_factory=dict)  # of its training, by epoch
     imitated: int = 0  # the images on which distilled heads were compared with their teacher
     labels: dict[str, Any] = field(default_factory=dict)  # of the test set's classes
     groups: int = 0  # of the test set, if it declares any; intervals then resample them whole

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from denseuq.engine.runs import Description
 
 Item = TypeVar("Item")
+CURVES = ("epoch", "loss", "validation_loss")
 
 
 def about_run(description: Description) -> dict[str, Any]:
@@ -15,6 +16,7 @@ def about_run(description: Description) -> dict[str, Any]:
         "training_images": description.training_images,
         "kinds": description.settings.method.kinds,
         "last_epoch": description.history[-1],
+        "curves": {name: [epoch.get(name) for epoch in description.history] for name in CURVES},
         **({"homoscedastic": True} if description.settings.method.homoscedastic else {}),
     }
 
