@@ -319,6 +319,24 @@ recipes:
       augment: {flip: true, turn: true}
     tasks:
       binary: {training: {edge_weight: 0}}
+  module: # for denseuq.train with a module of your own
+    network:
+      size: [256, 256]
+      encoder: {kind: module}
+    training:
+      epochs: 10
+      min_steps: 400
+      batch_size: 8
+      learning_rate: 0.001
+      weight_decay: 0.05
+      schedule: one_cycle
+      augment: {flip: true}
+    tasks:
+      binary: {training: {edge_weight: 0}}
+      depth: {training: {structure_weight: 0.25}}
+      deblur:
+        network: {size: null, tile: 512}
+        training: {patch: [64, 64], pixel_loss: mse, structure_weight: 0}
   paper: &paper
     network: &paper_network
       size: [480, 480]

@@ -4,24 +4,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from denseuq.engine.own_modules import sample
-    from denseuq.engine.predictor import load
+    from denseuq.api.comparison import compare
+    from denseuq.api.predictor import Predictor, load
+    from denseuq.api.training import train
+    from denseuq.api.wrapping import sample, wrap
     from denseuq.errors import InputError
     from denseuq.tasks.in_memory import score
     from denseuq.uncertainty.maps import Maps
     from denseuq.uncertainty.samples import decompose
 
-__all__ = ["InputError", "Maps", "decompose", "load", "sample", "score"]
+__all__ = ["InputError", "Maps", "Predictor", "compare", "decompose", "load", "sample", "score", "train", "wrap"]
 
 # Resolved on first use, so that jobs which need no torch do not pay for importing it.
 _HOMES = {
     "InputError": "errors",
     "Maps": "uncertainty.maps",
+    "Predictor": "api.predictor",
+    "compare": "api.comparison",
     "decompose": "uncertainty.samples",
-    "load": "engine.predictor",
-    "sample": "engine.own_modules",
+    "load": "api.predictor",
+    "sample": "api.wrapping",
     "score": "tasks.in_memory",
+    "train": "api.training",
+    "wrap": "api.wrapping",
 }
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:

@@ -5,7 +5,13 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """A file, setting or argument is wrong. The message names it and the cure."""
+    """A file, setting or argument is wrong. The message names it and the cure.
+
+    Example:
+        >>> denseuq.wrap(my_net, task="binray", method="md")
+        Traceback (most recent call last):
+        denseuq.errors.InputError: unknown task 'binray': did you mean 'binary'?
+    """
 
 
 class FileError(InputError):

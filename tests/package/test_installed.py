@@ -1,6 +1,8 @@
-"""docs/own.md, run as it is written, from an installed package and outside the checkout."""
+"""docs/own.md and the tutorial, run as they are written, from an installed package and outside the checkout."""
 
+import ast
 import csv
+import json
 import os
 import re
 import shutil
@@ -17,6 +19,24 @@ from denseuq.data.scenes import write_scenes
 
 pytestmark = pytest.mark.package
 BLOCKS = [code for _, code in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/own.md").read_text(), re.DOTALL)]
+
+
+def check_the_tutorial(home):
+    cells = [cell for cell in json.loads((home / "tutorial.ipynb").read_text())["cells"] if "outputs" in cell]
+    maps, _, comparison = cells[2:]
+    assert sum(len(cell["source"]) for cell in cells[2:]) <= 15
+    assert "image/png" in maps["outputs"][-1]["data"]
+    scores = ast.literal_eval("".join(comparison["outputs"][-1]["data"]["text/plain"]))
+    assert all(scores[name]["dice"] > 0.6 and scores[name]["error_auroc"] > 0.8 for name in ("mine", "md"))
+    assert "Paired differences" in next(home.glob("*/comparison/report.html")).read_text()
+
+
+def test_timm_encoders(tmp_path):
+    """Apart from our environment, since timm brings torchvision."""
+    install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-compile", "--target", tmp_path / "timm"]
+    subprocess.run([*install, "timm==1.0.32", "torchvision==0.28.0"], check=True)
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "timm"), "OMP_NUM_THREADS": "1"}
+    subprocess.run([sys.executable, ROOT / "tests/package/with_timm.py"], cwd=tmp_path, env=environment, check=True)
 
 
 def test_the_guide(tmp_path):
@@ -37,15 +57,17 @@ def test_the_guide(tmp_path):
     for name, count in ("my-data", 16), ("new", 3):
         write_scenes(Scenes(count=count, seed=count), home / name)
     (home / "new/images").rename(home / "new-photos")
-    install, train, module, init, own_data, encoder, plugin, own_method, study = BLOCKS
+    install, train, init, own_data, encoder, _, _, plugin, own_method, study = BLOCKS
 
     # From a wheel, without the workflow's tools.
     run(f"{sys.executable} -m venv {venv} && pip wheel -q --no-deps {checkout} && pip install -q --no-compile *.whl")
     printed = run(train.replace("--method md", "--method md --epochs 10"))  # the floor on the steps takes minutes
     assert all(text in printed for text in ("encoding will take about", "md will take about", "dice", "ece"))
     assert len((home / "maps/review.csv").read_text().splitlines()) == 4
-    (home / "snippet.py").write_text(f"{module}assert scores['n'] == 4 and 'site-packages' in denseuq.__file__\n")
-    run("python snippet.py")
+    assert "site-packages" in run("python -c 'import denseuq; print(denseuq.__file__)'")
+    shutil.copy(ROOT / "docs/tutorial.ipynb", home)
+    run(f"pip install -q nbclient ipykernel && TMPDIR='{home}' jupyter execute --inplace tutorial.ipynb")
+    check_the_tutorial(home)
     run(encoder)
     assert "microsoft/resnet-50" in (home / "runs/resnet/run.json").read_text()
 

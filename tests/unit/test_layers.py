@@ -9,6 +9,7 @@ from denseuq.tasks.registry import TASKS
 
 LAYERS = [
     ["cli"],
+    ["api"],
     ["commands"],
     ["study", "benchmark"],
     ["report"],
@@ -60,7 +61,7 @@ def test_no_task_is_named_outside_its_package():
 
 def test_no_task_is_guessed_from_the_rank_of_an_array():
     # These check what a user hands in, or tell a histogram from a number.
-    allowed = {"engine/own_modules.py", "engine/predictor.py", "methods/whole_module.py", "uncertainty/samples.py"}
+    allowed = {"api/pictures.py", "api/wrapping.py", "methods/modules/outputs.py", "uncertainty/samples.py"}
     asking = {file for file, node in outside_the_tasks() if getattr(node, "attr", None) in ("ndim", "dim")}
     assert asking == allowed | {"metrics/statistics.py"}
 
@@ -73,7 +74,7 @@ def loaded_by(modules):
 
 
 def test_the_library_needs_no_workflow_tool():
-    library = [module for module in MODULES if DEPTH[module.split(".")[1]] >= DEPTH["report"]]
+    library = [module for module in MODULES if DEPTH[module.split(".")[1]] >= DEPTH["report"] or ".api." in module]
     assert not loaded_by(library) & {"snakemake", "dvc", "mlflow", "transformers"}
 
 

@@ -30,7 +30,9 @@ class Calibration(Section):
 
     def require(self, name: str) -> None:
         if not self.names:
-            raise InputError("this run has no calibrators, since it was trained with no validation images")
+            raise InputError(
+                "this model has no calibrators, since it has seen no validation images; from Python, call its calibrate"
+            )
         if name not in self.names:
             raise unknown("calibrator", name, self.names)
 

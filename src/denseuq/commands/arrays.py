@@ -14,11 +14,9 @@ from denseuq.errors import FileError, check_format
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.task import Task
-from denseuq.uncertainty.maps import MOST_SAMPLES
+from denseuq.uncertainty.maps import MOST_SAMPLES, ROUNDING
 
 FORMAT, VERSION = "denseuq-prediction", 1
-# How far below zero a map may be that was computed as a difference.
-ROUNDING = 1e-3
 LARGEST_ARRAY_BYTES = 4 * MOST_VALUES + 1000
 
 
@@ -33,11 +31,11 @@ def is_arrays(path: Path) -> bool:
     return path.suffix.lower() == ".npz"
 
 
-def write_arrays(path: Path, arrays: Arrays, task: str, model: str) -> None:
+def write_arrays(path: Path, arrays: Arrays, task: str | None, model: str) -> None:
     scale = {"scale": np.float32(arrays.scale)} if arrays.scale else {}
     samples = {} if arrays.samples is None else {"samples": arrays.samples}
     np.savez_compressed(path, allow_pickle=False, **arrays.planes, **scale, **samples)
-    header = {"format": FORMAT, "version": VERSION, "task": task, "model": model}
+    header = {"format": FORMAT, "version": VERSION, **({"task": task} if task else {}), "model": model}
     # As the archive's comment, so that every entry stays an array of numbers.
     with zipfile.ZipFile(path, "a") as archive:
         archive.comment = json.dumps(header | ({"window": arrays.window} if arrays.window else {})).encode()

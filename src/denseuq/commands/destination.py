@@ -4,16 +4,25 @@ import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from PIL import Image
 
 from denseuq.data.findings import Findings
 from denseuq.data.pairs import name_of
+from denseuq.errors import InputError
 from denseuq.files import sha256_of
 from denseuq.report.results import grouped
 from denseuq.report.review import COLUMNS
 
 MARK = "denseuq source"
+
+
+class Files(NamedTuple):
+    arrays: Path
+    prediction: Path
+    panel: Path
+    binary_mask: Path
 
 
 @dataclass(frozen=True)
@@ -25,18 +34,19 @@ class Destination:
         """The sheet lies apart, where no image's name can meet it and `denseuq score` does not look."""
         return self.folder / "review.csv", self.folder / "review" / "sheet.png"
 
-    def of(self, image: Path) -> tuple[Path, Path, Path]:
-        """The arrays, the prediction and the panel."""
-        out, stem = self.folder, image.stem
-        return out / f"{stem}.npz", out / f"{stem}.png", out / "panels" / f"{stem}.png"
+    def of(self, image: Path) -> Files:
+        out, picture = self.folder, f"{image.stem}.png"
+        return Files(out / f"{image.stem}.npz", out / picture, out / "panels" / picture, out / "binary_masks" / picture)
 
     def require_free(self, images: list[Path]) -> None:
+        if self.folder.is_file():
+            raise InputError(f"{self.folder}: is a file; name a folder to write to")
         inputs, findings = {path.resolve() for path in images}, Findings()
         for path in images:
             outputs = self.of(path)
             if inputs & {output.resolve() for output in (*outputs, *self.review)}:
                 findings.problem(path, "its prediction would overwrite an input; give another --out")
-            elif (taken := next(filter(Path.exists, outputs), None)) and not _is_prediction_of(outputs[1], path):
+            elif taken := _not_ours(outputs, path):
                 findings.problem(
                     taken, "exists, and is not an earlier prediction of the same image; give another --out"
                 )
@@ -45,6 +55,14 @@ class Destination:
         if not ours and (taken := next(filter(Path.exists, (table, sheet)), None)):
             findings.problem(taken, "exists, and is not as denseuq wrote it; move it, or give another --out")
         findings.require_none()
+
+
+def _not_ours(files: Files, image: Path) -> Path | None:
+    """The prediction's mark vouches for the arrays and the panel. The mask has its own."""
+    marks = Files(files.prediction, files.prediction, files.prediction, files.binary_mask)
+    return next(
+        (f for f, mark in zip(files, marks, strict=True) if f.exists() and not _is_prediction_of(mark, image)), None
+    )
 
 
 def with_names_of_their_own(images: list[Path]) -> tuple[list[Path], list[str]]:

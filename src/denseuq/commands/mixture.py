@@ -7,15 +7,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from denseuq.commands.destination import notes_in
-from denseuq.files import sha256_of
 from denseuq.report.results import grouped
 
 log = logging.getLogger(__name__)
 NOTE = "denseuq model"
-
-
-def model_name(weights: Path, method: str, calibrator: str | None) -> str:
-    return f"{method} {sha256_of(weights)[:12]}" + (f" with {calibrator}" if calibrator else "")
 
 
 def warn_of_a_mixture(predictions: Iterable[Path]) -> None:

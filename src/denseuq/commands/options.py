@@ -1,6 +1,7 @@
 """From the options of `denseuq train` to the settings of its runs."""
 
 from pathlib import Path
+from typing import Any
 
 from denseuq.config.loading import default_params_file, load_params, parse_assignments
 from denseuq.config.method import AXES
@@ -21,10 +22,23 @@ def resolve(
     variant: str | None = None,
     params_file: Path | None = None,
 ) -> list[RunSettings]:
+    return resolve_changes(task, method, recipe, seed, epochs, parse_assignments(assignments), variant, params_file)
+
+
+def resolve_changes(
+    task: str,
+    method: str,
+    recipe: str,
+    seed: int,
+    epochs: int | None,
+    changes: dict[str, Any],
+    variant: str | None,
+    params_file: Path | None,
+) -> list[RunSettings]:
     """The settings of the runs that the method builds on, and last its own."""
     params = load_params(params_file or default_params_file())
     own = params.run(recipe, task, method, seed, variant)
-    changes = merged(parse_assignments(assignments), {} if epochs is None else {"training": {"epochs": epochs}})
+    changes = merged(changes, {} if epochs is None else {"training": {"epochs": epochs}})
     for key, change in changes.items():
         if key not in BLOCKS:
             raise InputError(f"--set: {unknown('key', key, BLOCKS)}")

@@ -10,7 +10,7 @@ import numpy as np
 from denseuq.commands.annotations import Annotations
 from denseuq.commands.arrays import Arrays, write_arrays
 from denseuq.commands.destination import Destination, mark_in, mark_of, with_names_of_their_own
-from denseuq.commands.mixture import NOTE, model_name, warn_of_a_mixture
+from denseuq.commands.mixture import NOTE, warn_of_a_mixture
 from denseuq.config.labels import Window
 from denseuq.data.coco_layout import coco_images, coco_pairs
 from denseuq.data.declarations import read_declarations
@@ -20,12 +20,11 @@ from denseuq.data.layouts import layout_of
 from denseuq.data.pairs import list_files, name_of, note_passed_over
 from denseuq.data.pixels import MOST_VALUES
 from denseuq.data.splits import tested_part
-from denseuq.engine.calibration import calibration_of
-from denseuq.engine.predictor import load
-from denseuq.engine.runs import WEIGHTS, read_description
+from denseuq.engine.estimator import Estimator, Picture
+from denseuq.engine.runs import read_description
 from denseuq.errors import FileError, InputError
 from denseuq.files import atomic, remove
-from denseuq.report.panels import Cell, draw_panel
+from denseuq.report.panels import Cell, panel, save_figure
 from denseuq.report.review import BY_DICE, Entry, Review
 from denseuq.report.samples import annotator_cells, in_rows, sample_cells
 from denseuq.tasks.scoring import Scoring
@@ -51,16 +50,11 @@ def predict(
     windows = _images(sources, findings)
     destination.require_free(list(windows))
     images, clashes = with_names_of_their_own(list(windows))
-    predictor, description, calibration = load(run), read_description(run), calibration_of(run)
-    task = description.task(depth_scale)
-    scoring = task.scoring
+    estimator, task = Estimator.of_run(run), read_description(run).task(depth_scale)
     if calibrator is not None:
-        calibration.require(calibrator)
-    factor = (calibrator and calibration.variance_factor) or 1
-    scale = calibration.variance_scale and factor * calibration.variance_scale
-    scored_by = (calibration.review_score or "total_mean") if scoring.review_score else BY_DICE
-    review = Review(scored_by, scoring.unit, scoring.legend())
-    model = model_name(run / WEIGHTS, predictor.method, calibrator)
+        estimator.calibration.require(calibrator)
+    scoring, review = task.scoring, review_of(estimator)
+    model, scale = estimator.name_with(calibrator), estimator.scale_with(calibrator)
     annotations = Annotations(sources if samples else [], task)
 
     def write(path: Path, window: Window | None) -> None:
@@ -69,29 +63,32 @@ def predict(
             raise FileError(path, f"its pixels times {task.channels} classes exceed {MOST_VALUES:,}; scale it down")
         if samples and pixels[..., 0].size * samples > MOST_VALUES:
             raise FileError(path, f"its pixels times {samples} samples exceed {MOST_VALUES:,}; ask for fewer")
-        maps, drawn = predictor.predict(pixels, seed), predictor.draws(pixels, samples, seed) if samples else None
-        entry = _entry(readable(str(path)), maps, scoring, scored_by)  # its score was chosen on uncalibrated maps
-        maps = maps if calibrator is None else task.calibrators.apply(calibration, calibrator, maps)
-        predicted = prediction_in(planes_of(maps))
-        shown, rows = scoring.to_display(predicted, predicted), list[Sequence[Cell]]()
+        ((picture, maps),) = estimator.maps([Picture(readable(str(path)), pixels)], seed)
+        drawn = estimator.samples(picture, samples, seed) if samples else None
+        entry = review_entry(picture.name, maps, scoring, review.scored_by)  # which was chosen on uncalibrated maps
+        maps = estimator.calibrated(maps, calibrator)
+        predicted, rows = prediction_in(planes_of(maps)), list[Sequence[Cell]]()
         if drawn is not None:
             target = annotations.of(path)
             rows += in_rows(annotator_cells(target, scoring)) if target else []
             rows += in_rows(sample_cells(drawn, scoring, predicted))
-        # The three take their names only once all are whole, the prediction first, since it marks the others as ours.
+        # They take their names only once all are whole, the prediction first, since it marks the others as ours.
         with ExitStack() as stack:
-            arrays, panel, prediction = (stack.enter_context(atomic(destination.of(path)[n])) for n in (0, 2, 1))
-            write_arrays(arrays, Arrays(planes_of(maps), scale, window, drawn), predictor.task, model)
-            write_image(prediction, scoring.to_image(predicted), mark_of(path) | {NOTE: model})
-            draw_panel(panel, pixels, shown, maps, scoring.unit, scoring.legend(), rows)
+            files, notes = destination.of(path), mark_of(path) | {NOTE: model}
+            if (mask := scoring.binary_mask(predicted)) is not None:
+                write_image(stack.enter_context(atomic(files.binary_mask)), mask, notes)
+            arrays = Arrays(planes_of(maps), scale, window, drawn)
+            write_arrays(stack.enter_context(atomic(files.arrays)), arrays, task.name, model)
+            save_figure(panel([(pixels, maps)], scoring, rows), stack.enter_context(atomic(files.panel)))
+            write_image(stack.enter_context(atomic(files.prediction)), scoring.to_image(predicted), notes)
             # After a stop, an earlier list would pass for this model's. The table goes last: it marks the sheet.
             for earlier in reversed(destination.review):
                 remove(earlier)
-        review.add(entry, pixels, shown, maps)
+        review.add(entry, pixels, maps)
 
     for path in progress(images, "predicting", len(images), announce=len(images) > 20):
         with findings.noting():
-            write(path, windows[path] or description.window)
+            write(path, windows[path] or estimator.window)
     for warning in messages(findings.warnings):
         log.warning(warning)
     if unfamiliar := sum(bool(entry.unfamiliar) for entry in review.entries):
@@ -106,7 +103,12 @@ def predict(
     return len(review.entries), messages(findings.problems) + clashes
 
 
-def _entry(name: str, maps: Maps[np.ndarray], scoring: Scoring, scored_by: str) -> Entry:
+def review_of(estimator: Estimator) -> Review:
+    scoring = estimator.model.task.scoring
+    return Review((estimator.calibration.review_score or "total_mean") if scoring.review_score else BY_DICE, scoring)
+
+
+def review_entry(name: str, maps: Maps[np.ndarray], scoring: Scoring, scored_by: str) -> Entry:
     dice = scoring.expected_dice(planes_of(maps))
     score = scoring.image_scores(planes_of(maps))[scored_by] if dice is None else 1 - dice
     return Entry(name, score, None if maps.image_novelty is None else bool(maps.image_novelty > 1))

@@ -93,7 +93,7 @@ def score(
     pairs = scored_pairs(predictions, part, task.labels.mask_suffix, findings)
     findings.require_none()
     _warn_of_the_folders(pairs)
-    reader, pictures = _reader(pairs, task, options, findings), dict[str, Path]()
+    reader, pictures = reader_of(pairs, task, options, findings), dict[str, Path]()
     if not settings.patches.square and all(is_arrays(pair.image) for pair in pairs):
         pictures = photographs(pairs, part, images, findings)
         if not pictures:
@@ -170,7 +170,7 @@ def _warn_of_the_samples(counts: set[int], scores: dict[str, float]) -> None:
         log.warning("ged and hm_iou depend on the number of samples, usually %d; these images have %s", SAMPLES, found)
 
 
-def _reader(pairs: list[Pair], task: Task, options: ScoringOptions, findings: Findings) -> Reader:
+def reader_of(pairs: list[Pair], task: Task, options: ScoringOptions, findings: Findings) -> Reader:
     """An .npz says how many classes there are, and through which window a sharp image must be read."""
     if path := next((pair.image for pair in pairs if is_arrays(pair.image)), None):
         with suppress(FileError):  # it is named with any others like it

@@ -26,6 +26,7 @@ from denseuq.engine.sampling import sample_dataset
 from denseuq.engine.training import train
 from denseuq.errors import InputError
 from denseuq.files import remove
+from denseuq.methods.modules.building import GivenModule
 from denseuq.metrics.statistics import ImageStatistics, collect
 from denseuq.networks.network import build_encoder, fetch_encoder
 from denseuq.provenance.hashing import digest_of
@@ -41,12 +42,15 @@ LEAST_DICE, SHRUNK_IMAGES = 0.95, 20
 VALIDATED = ("mean", "mask", "total")
 
 
-def train_run(folder: Path, out: Path, runs: list[RunSettings], labels: Labels | None = None) -> dict[str, float]:
+def train_run(
+    folder: Path, out: Path, runs: list[RunSettings], labels: Labels | None = None, module: GivenModule | None = None
+) -> dict[str, float]:
     """Write the run to `out`, and return its scores on the validation split."""
+    runs[-1].require_a_way_to_train(has_a_module=module is not None)
     with _claimed(out):
         data = open_folder(folder, task_of(runs[-1].task, labels).targets)
         labelled = [run.model_copy(update={"labels": data.targets.labels.of_classes()}) for run in runs]
-        return _train(data, out.resolve(), labelled)
+        return _train(data, out.resolve(), labelled, module)
 
 
 @contextmanager
@@ -67,10 +71,12 @@ def _claimed(out: Path) -> Iterator[None]:
         lock.release()
 
 
-def _train(files: DataFolder[Targets], out: Path, runs: list[RunSettings]) -> dict[str, float]:
+def _train(
+    files: DataFolder[Targets], out: Path, runs: list[RunSettings], module: GivenModule | None
+) -> dict[str, float]:
     settings = runs[-1]
     device = Device.best(settings.training.precision)
-    with _workspace(files, out, settings) as workspace:
+    with _workspace(files, out, settings, module) as workspace:
         prepared, features, network = workspace / "prepared.npz", workspace / "features.npz", settings.network
         prepare(files, prepared, network.size, torch.get_num_threads())
         if network.size:
@@ -88,12 +94,13 @@ def _train(files: DataFolder[Targets], out: Path, runs: list[RunSettings]) -> di
                 if run.method.trains:
                     checkpoint = workspace / f"{run.method_name}-{run.seed}{CHECKPOINT}"
                     with Resumable(checkpoint, CHECKPOINT_SECONDS) as callback:
-                        made = train(run, data, encoder, device, callback, sources[0] if run.method.of else None)
+                        source = sources[0] if run.method.of else None
+                        made = train(run, data, encoder, device, callback, source, module)
                 else:
                     made = assembled(run, sources)
                 save_run(made, folder_of_run)
-            calibrate(finished, data, device, finished / FILE)
-            scores = _validation_scores(finished, files, data, device)
+            calibrate(finished, data, device, finished / FILE, module)
+            scores = _validation_scores(finished, files, data, device, module)
         finished.replace(out)  # only now, so that a run which is there is whole
     return scores
 
@@ -112,14 +119,17 @@ def _warn_of_shrinking(files: DataFolder[Targets], size: tuple[int, int]) -> Non
 
 
 @contextmanager
-def _workspace(files: DataFolder[Targets], out: Path, settings: RunSettings) -> Iterator[Path]:
+def _workspace(
+    files: DataFolder[Targets], out: Path, settings: RunSettings, module: GivenModule | None
+) -> Iterator[Path]:
     """Beside the run, since features can be large. It outlives a stop, so that the same command carries on."""
     sources = ((pair.name, source) for pair in files.pairs for source in (pair.image, *pair.targets))
     hashes = [(name, hash_of(source)) for name, source in sources if os.access(file_of(source), os.R_OK)]
     labels = files.targets.labels
     reading = [{key: value} for key, value in labels.plain().items() if key not in (*OF_CLASSES, "depth_scale")]
+    layers = [repr(module.build())] if module else []  # so that another module never takes up this one's training
     root = out.with_name(f".{out.name}.unfinished")
-    workspace = root / digest_of([[settings.plain(), labels.depth_scale, *reading], hashes])[:12]
+    workspace = root / digest_of([[settings.plain(), labels.depth_scale, *reading, *layers], hashes])[:12]
     try:
         yield workspace
     except BaseException:
@@ -131,14 +141,17 @@ def _workspace(files: DataFolder[Targets], out: Path, settings: RunSettings) -> 
     remove(root)
 
 
-def _validation_scores(run: Path, files: DataFolder[Targets], data: Dataset, device: Device) -> dict[str, float]:
+def _validation_scores(
+    run: Path, files: DataFolder[Targets], data: Dataset, device: Device, module: GivenModule | None
+) -> dict[str, float]:
     held_out, pairs, task = set(read_description(run).validation_names), files.pairs, files.targets.task
     indices = [index for index, pair in enumerate(pairs) if pair.name in held_out]
     if not indices:
         return {}
 
     def measured() -> Iterator[tuple[str, ImageStatistics]]:
-        for index, moments in zip(indices, sample_dataset(load_model(run), data, indices, device, 0), strict=True):
+        sampled = sample_dataset(load_model(run, module), data, indices, device, 0)
+        for index, moments in zip(indices, sampled, strict=True):
             name, target = pairs[index].name, read_target(pairs[index], files.targets)
             planes = {key: plane for key, plane in planes_of(moments.decompose()).items() if key in VALIDATED}
             planes["input"] = data.prepared[index]["image"]

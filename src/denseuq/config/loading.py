@@ -35,11 +35,14 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         key, equals, text = assignment.partition("=")
         if not equals:
             raise InputError(f"--set {assignment}: write key=value, such as training.batch_size=4")
-        value = parse_yaml(text, f"--set {assignment}")
-        for part in reversed(key.strip().split(".")):
-            value = {part: value}
-        changes = merged(changes, value)
+        changes = merged(changes, nested(key, parse_yaml(text, f"--set {assignment}")))
     return changes
+
+
+def nested(key: str, value: object) -> dict[str, Any]:
+    """'a.b' and 1 as {'a': {'b': 1}}."""
+    first, dot, rest = key.strip().partition(".")
+    return {first: nested(rest, value) if dot else value}
 
 
 @dataclass(frozen=True)

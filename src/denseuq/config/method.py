@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from denseuq.config.section import Name, Section
+from denseuq.errors import InputError
 
 AXES = ("weights", "latent", "noise", "refinement", "taught")
 Rate = Annotated[float, Field(ge=0, le=0.99)]
@@ -206,6 +207,14 @@ class Method(Section):
     @property
     def snapshots(self) -> int:
         return self.weights.snapshots if isinstance(self.weights, PointWeights) and not self.of else 0
+
+    def require_any_module_to_do(self) -> None:
+        """The other methods reach into our own networks' features or outputs."""
+        if set(self.kinds) != {"weights"} or not isinstance(self.weights, PointWeights | DropoutWeights | Reused):
+            raise InputError(
+                "this method needs a network with a trunk and a head of ours, and not a plain module; "
+                "a module of your own takes base, md, se, ensemble, tta and white_noise"
+            )
 
     def completed(self, source: "Method") -> Self:
         """With the axes of `source`, which is the method that `of` names."""

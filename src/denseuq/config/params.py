@@ -78,6 +78,8 @@ class Params(Section):
             raise InputError(f"methods.{method}: must hold out the images that '{own.of}' does; set the fraction there")
         if source and "probability_readout" in (own.training or ()):
             raise InputError(f"methods.{method}: has the readouts of '{own.of}'; set probability_readout there")
+        if values["network"]["encoder"]["kind"] == "module":  # it gives the task's channels once
+            values["training"]["probability_readout"] = False
         values["training"] = task_of(task).with_its_readouts(values["training"])
         values |= {"task": task, "method_name": method, "seed": seed, "method": axes}
         return RunSettings.read(values, f"methods.{method}")

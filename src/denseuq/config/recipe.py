@@ -52,6 +52,20 @@ class Restorer(Section):
     blocks: int = Field(ge=2)
 
 
+class OwnModule(Section):
+    """A user's whole network."""
+
+    kind: Literal["module"]
+    # What builds it, as file:function. With this prefix, a stored run cannot have any other file imported.
+    factory: Annotated[str, Field(pattern=r"^denseuq_\w+:\w+$")] | None = None
+    options: dict[str, Any] = Field(default_factory=dict)  # of that function
+    name: str | None = None  # of its class, if it was handed in from Python
+    trunk: str | None = None  # the layer up to which it runs once for all draws
+    # It takes (image - mean) / std, of an image in [0, 1].
+    mean: tuple[float, ...] = Field(default=(0,), min_length=1)
+    std: tuple[PositiveFloat, ...] = Field(default=(1,), min_length=1)
+
+
 class MidasDecoder(Section):
     kind: Literal["midas"]
     width: int = Field(ge=2)
@@ -78,6 +92,7 @@ class UnetDecoder(Section):
     width: int = Field(ge=2)
 
 
+Encoder = TinyEncoder | UnetEncoder | PretrainedEncoder | MidasEncoder | Restorer | OwnModule
 Decoder = MidasDecoder | LightDecoder | TokenDecoder | FineDecoder | UnetDecoder
 Side = Annotated[int, Field(ge=32)]
 
@@ -89,7 +104,7 @@ class NetworkSettings(Section):
     tile: Side | None = None
     # The metres that a depth network counts as one. Its loss and its noise are scaled for rooms.
     depth_unit: PositiveFloat | None = None
-    encoder: TinyEncoder | UnetEncoder | PretrainedEncoder | MidasEncoder | Restorer = Field(discriminator="kind")
+    encoder: Encoder = Field(discriminator="kind")
     decoder: Annotated[Decoder, Field(discriminator="kind")] | None = None
     # The CVAE's two encoders and the GAN's discriminator: by default small ones, or else those of section 4.2.
     latent_networks: Literal["small", "paper"] | None = None
@@ -109,8 +124,15 @@ class NetworkSettings(Section):
         return isinstance(self.encoder, PretrainedEncoder) and self.encoder.frozen
 
     @property
-    def modules(self) -> tuple[str, str]:
-        """Those that hold its `Encoder` and its `Decoder`."""
+    def has_features(self) -> bool:
+        """Those of an encoder, from which novelty is measured."""
+        return bool(self.encoder.trunk if isinstance(self.encoder, OwnModule) else self.decoder)
+
+    @property
+    def modules(self) -> tuple[str, ...]:
+        """Those that hold its `Encoder` and its `Decoder`, or else the user's file."""
+        if isinstance(self.encoder, OwnModule):
+            return (self.encoder.factory.partition(":")[0],) if self.encoder.factory else ()
         if self.decoder is None:
             return (f"denseuq.networks.restorers.{self.encoder.kind}",) * 2
         return f"denseuq.networks.encoders.{self.encoder.kind}", f"denseuq.networks.decoders.{self.decoder.kind}"
@@ -122,6 +144,11 @@ class NetworkSettings(Section):
                 raise ValueError(f"{self.encoder.kind} is a whole network for any size: set decoder and size to null")
             if self.tile and (self.tile < 256 or self.tile % 32):
                 raise ValueError(f"the tile of {self.encoder.kind} must be a multiple of 32, and at least 256")
+        elif isinstance(self.encoder, OwnModule):
+            if self.decoder or (self.size and self.tile):
+                raise ValueError(
+                    "a module is a whole network: set decoder to null, and give a size or a tile, not both"
+                )
         elif not self.decoder or bool(self.size) == bool(self.tile):
             raise ValueError(f"a {self.encoder.kind} encoder needs a decoder, and either a size or a tile")
         if self.encoder.kind == "midas" and getattr(self.decoder, "dilations", None) != (1,):

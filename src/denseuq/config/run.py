@@ -6,8 +6,9 @@ from pydantic import NonNegativeInt, model_validator
 
 from denseuq.config.labels import Labels
 from denseuq.config.method import MemberWeights, Method
-from denseuq.config.recipe import Setup
+from denseuq.config.recipe import OwnModule, Setup
 from denseuq.config.section import Name
+from denseuq.errors import InputError
 from denseuq.tasks.registry import task_of
 
 # Far enough apart that the ensembles of two seeds share no member.
@@ -25,6 +26,17 @@ class RunSettings(Setup):
     def _suits_the_task(self) -> Self:
         task_of(self.task, self.labels).check(self)
         return self
+
+    def require_a_way_to_train(self, *, has_a_module: bool = False) -> None:
+        """Apart from validation, since params.yaml also defines methods that a study with a module never runs."""
+        if not isinstance(self.network.encoder, OwnModule):
+            return
+        if not self.network.encoder.factory and not has_a_module:
+            raise InputError("network.encoder.factory: name what builds the module, as in denseuq_unet:build")
+        try:
+            self.method.require_any_module_to_do()
+        except InputError as error:
+            raise InputError(f"{self.method_name}: {error}") from None
 
     @property
     def source_seeds(self) -> list[int]:

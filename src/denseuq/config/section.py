@@ -11,6 +11,10 @@ from denseuq.files import read_json, write_json
 
 # Names become parts of paths and of shell commands.
 Name = Annotated[str, StringConstraints(pattern=r"^\w[\w.+-]*$")]
+PATTERNS = {
+    "module": "name it denseuq_ and then letters, digits or _",
+    "factory": "write file:function, where the file's name starts with denseuq_, as in denseuq_unet:build",
+}
 
 
 class Section(BaseModel):
@@ -62,12 +66,7 @@ def _describe(problem: Mapping[str, Any]) -> str:
     key = ".".join(map(str, problem["loc"]))
     message = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "string_pattern_mismatch":
-        plugin = key.endswith("module")
-        message = (
-            "name it denseuq_ and then letters, digits or _"
-            if plugin
-            else "a name may hold only letters, digits and _ . + -"
-        )
+        message = PATTERNS.get(key.rpartition(".")[2], "a name may hold only letters, digits and _ . + -")
     if not isinstance(problem["input"], Mapping | list):
         message += f" (got {problem['input']!r})"
     return f"{key}: {message}" if key else message

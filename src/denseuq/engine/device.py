@@ -22,12 +22,16 @@ class Device:
     @classmethod
     def best(cls, precision: str = "auto") -> Self:
         """CUDA if it is visible. bfloat16 only where the hardware has it, since emulating it is slower."""
-        if torch.cuda.is_available():
-            target, native = torch.device("cuda", 0), torch.cuda.is_bf16_supported(including_emulation=False)
+        return cls.of(torch.device("cuda", 0) if torch.cuda.is_available() else torch.device("cpu"), precision)
+
+    @classmethod
+    def of(cls, target: torch.device, precision: str = "auto") -> Self:
+        if target.type == "cuda":
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
             if precision == "float32":  # since Ampere, convolutions would else keep only ten bits of it
                 torch.backends.cudnn.allow_tf32 = False
         else:
-            target, native = torch.device("cpu"), torch.cpu._is_avx512_bf16_supported()
+            native = torch.cpu._is_avx512_bf16_supported()
         return cls(target, native and precision == "auto")
 
     @property
@@ -52,6 +56,9 @@ class Device:
         return torch.autocast(self.target.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False)
 
     def place(self, module: Module) -> Module:
+        """A user's module keeps the plain memory order, which its code may count on."""
+        if getattr(module, "is_whole", False):
+            return module.to(self.target)
         return module.to(self.target, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def channels_last(self, stacked: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from denseuq.config.section import Section
 from denseuq.errors import InputError
 from denseuq.files import atomic, sha256_of
 from denseuq.methods.configured import ConfiguredModel
+from denseuq.methods.modules.building import GivenModule
 from denseuq.methods.novelty import Novelty
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.tasks.registry import task_of
@@ -109,11 +110,13 @@ def read_summary(folder: Path) -> Tensors:
     return read_weights(folder, NOVELTY) if NOVELTY in (read_description(folder).sha256 or ()) else {}
 
 
-def load_model(folder: Path) -> ConfiguredModel:
+def load_model(folder: Path, module: GivenModule | None = None) -> ConfiguredModel:
     description = read_description(folder)
     # The initial weights are about to be overwritten, so they should not use up the caller's random numbers.
     with torch.random.fork_rng(devices=[]):
-        model = ConfiguredModel(description.settings, description.encoder, description.images, description.networks)
+        model = ConfiguredModel(
+            description.settings, description.encoder, description.images, description.networks, module
+        )
     try:
         model.load_state_dict(read_weights(folder))
     except RuntimeError as error:

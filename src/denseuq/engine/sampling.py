@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from denseuq.data.images import Size
+from denseuq.engine.arithmetic import arithmetic
 from denseuq.engine.batches import BatchPlan, Dataset
 from denseuq.engine.device import Device
 from denseuq.engine.tiles import at_least, tiles
@@ -25,7 +26,9 @@ Arrays = dict[str, np.ndarray]  # each (batch, height, width), and perhaps class
 
 def ready_to_predict(model: ConfiguredModel, device: Device) -> ConfiguredModel:
     """Its weights must not change afterwards."""
-    swap_in_shortcuts(device.place(model))
+    device.place(model)
+    if not model.is_whole:
+        swap_in_shortcuts(model)
     return model
 
 
@@ -40,14 +43,14 @@ def sample(
     """
 
     def planes_for(part: Inputs) -> Arrays:
-        with device.autocast():
+        with arithmetic(model, device, seed):
             moments = (model.sampled_moments if teacher else model)(part, seed, device.draws_at_once(part.image))
         if moments.image_novelty is not None:
             of_tiles.append(moments.image_novelty.cpu().numpy())
         return {name: plane.float().cpu().numpy() for name, plane in planes_of(moments).items()}
 
     of_tiles: list[np.ndarray] = []
-    planes = _over_tiles(model.eval(), inputs, planes_for)
+    planes = _over_tiles(model, inputs, planes_for)
     if unit := model.settings.network.depth_unit:
         powers = {"mean": 1, "novelty": 0}  # the others are variances
         planes = {name: plane * np.float32(unit ** powers.get(name, 2)) for name, plane in planes.items()}
@@ -64,11 +67,11 @@ def whole_samples(
     network = model.settings.network
 
     def samples_for(part: Inputs) -> Arrays:
-        with device.autocast():
+        with arithmetic(model, device, seed):
             drawn = model.samples(part, count, seed, device.draws_at_once(part.image), None if network.tile else size)
             return {str(number): each.cpu().numpy() for number, each in enumerate(drawn)}
 
-    samples = np.stack(list(_over_tiles(model.eval(), inputs, samples_for).values()), 1)
+    samples = np.stack(list(_over_tiles(model, inputs, samples_for).values()), 1)
     return samples * np.float32(network.depth_unit) if network.depth_unit else samples
 
 

@@ -31,6 +31,7 @@ from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.critic import Auxiliary
 from denseuq.methods.directions import find_directions
 from denseuq.methods.losses import losses
+from denseuq.methods.modules.building import GivenModule
 from denseuq.methods.passes import TrainingBatch
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.seam import Inputs
@@ -62,6 +63,7 @@ def train(
     device: Device,
     callback: Callback | None = None,
     source: Path | None = None,
+    module: GivenModule | None = None,
 ) -> Run:
     """`source` is the run to start from, for a method that builds on another."""
     if source and settings.method.keeps_the_weights:
@@ -77,7 +79,7 @@ def train(
     # Every step has the same shapes, so it pays to let cuDNN try its algorithms.
     torch.backends.cudnn.benchmark = device.is_gpu
     with torch.random.fork_rng(devices=[device.target] if device.is_gpu else []):
-        state = _initial_state(settings, encoder, len(data.prepared.names), source, device)
+        state = _initial_state(settings, encoder, len(data.prepared.names), source, device, module)
         if callback:
             callback.start(state)
         _optimise(state, data, share, len(fitted), held_out, device, callback.after_step if callback else None)
@@ -231,10 +233,15 @@ def _seed_torch(*stream: int) -> None:
 
 
 def _initial_state(
-    settings: RunSettings, encoder: EncoderIdentity | None, images: int, source: Path | None, device: Device
+    settings: RunSettings,
+    encoder: EncoderIdentity | None,
+    images: int,
+    source: Path | None,
+    device: Device,
+    module: GivenModule | None = None,
 ) -> TrainingState:
     _seed_torch(settings.seed, INITIALISATION)
-    model = ConfiguredModel(settings, encoder, images)
+    model = ConfiguredModel(settings, encoder, images, module=module)
     if source:
         model.start_from(read_weights(source))
     elif encoder:

@@ -10,6 +10,7 @@ from denseuq.methods.latent.base import Fit
 from denseuq.methods.model import Model
 from denseuq.methods.passes import Pass, Terms, TrainingBatch, added, evaluating, weighted
 from denseuq.methods.taught.base import Distillation, Regulariser
+from denseuq.networks.layers import resized
 from denseuq.tasks.objective import TargetBatch
 
 
@@ -34,6 +35,8 @@ def _terms(model: Model, drawn: Pass, batch: TrainingBatch, training: Training) 
     elif model.latent:
         z = model.latent.prior(drawn.features, None)
     outputs = drawn.decode(z)
+    if model.is_whole:
+        outputs = [model.objective.raw_module_output(resized(outputs[0], drawn.features.size))]
     readouts = model.split(outputs[0])
     parts.append({"loss": task_loss(model, outputs, batch.target, training)})
     is_fitted = model.method.of and training.variance_folds  # by its source, to residuals out of fold

@@ -11,8 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from denseuq.config.method import Method
-from denseuq.errors import InputError
 from denseuq.methods.latent.base import LatentModel
+from denseuq.methods.modules.dropout import OwnDropout
+from denseuq.methods.modules.network import WholeModule
 from denseuq.methods.noise.base import NoiseHead
 from denseuq.methods.noise.gaussian import Gaussian
 from denseuq.methods.noise.homoscedastic import ConstantLevel
@@ -20,7 +21,6 @@ from denseuq.methods.novelty import Novelty
 from denseuq.methods.passes import Context, Pass, Readouts
 from denseuq.methods.taught.base import Distillation, Taught
 from denseuq.methods.weights.sampler import FittedSampler, WeightSampler
-from denseuq.methods.whole_module import OwnDropout, WholeModule
 from denseuq.networks.layers import ModuleList, resized
 from denseuq.networks.seam import Features, Inputs, SplitNetwork
 from denseuq.tasks.objective import RegressionObjective
@@ -65,12 +65,12 @@ class Model(nn.Module):
         self.networks = ModuleList[SplitNetwork](
             each if isinstance(each, SplitNetwork) else WholeModule(each, self.objective) for each in members
         )
-        self._is_whole = isinstance(self.networks[0], WholeModule)
-        if self._is_whole and set(method.kinds) != {"weights"}:
-            raise InputError("this method needs a network with a trunk and a head, and not a plain module")
+        self.is_whole = isinstance(self.networks[0], WholeModule)
+        if self.is_whole:
+            method.require_any_module_to_do()
         context = Context(self.objective, self.networks[0].channels, images, as_in_the_paper)
 
-        own_dropout = self._is_whole and method.kinds["weights"] == "dropout"
+        own_dropout = self.is_whole and method.kinds["weights"] == "dropout"
         sampler = OwnDropout if own_dropout else _chosen(method, "weights", "Sampler")
         fitted_to = [self.networks[0]] if issubclass(sampler, FittedSampler) else []
         self.weights: WeightSampler = sampler(method.weights, *fitted_to)
@@ -196,14 +196,14 @@ class Model(nn.Module):
         device, own_size = inputs.image.device, inputs.image.shape
         masks, noise = (torch.Generator(device).manual_seed(stream) for stream in (seed, seed ^ LATENT_STREAM))
         passes = self._endless_passes(inputs, masks)
-        first = next(passes)
+        first, sample_of = next(passes), self.objective.module_sample if self.is_whole else self.objective.sample_of
         zs = self.latent.priors(first.features, count, noise) if self.latent else iter(())
         at_once = self._latents_at_once(together) if self.latent and self.method.kinds["weights"] == "point" else 1
         for done, drawn in zip(range(0, count, at_once), chain([first], passes), strict=False):
             z = torch.cat(list(islice(zs, at_once))) if self.latent else None
             mask = _refined(self.split(resized(drawn.decode(z)[0], own_size)), refine, noise).mask
             for output in mask.chunk(min(at_once, count - done)):
-                yield self.objective.sample_of(resized(output, size or own_size))
+                yield sample_of(resized(output, size or own_size))
 
     def _endless_passes(self, inputs: Inputs, generator: torch.Generator) -> Iterator[Pass]:
         """New weight draws for ever or, where there are only so many, the same ones in turn."""
@@ -224,7 +224,7 @@ class Model(nn.Module):
 
     def _read_off(self, readouts: Readouts, raw_variance: Tensor | None) -> Draw:
         output, raw_noise, second = readouts
-        if self._is_whole:
+        if self.is_whole:
             return self.objective.module_prediction(output, raw_noise if raw_noise.numel() else None)
         if self.noise:
             draw = self.objective.prediction(output, self.noise.output_variance(raw_noise))

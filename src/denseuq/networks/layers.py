@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 Part = TypeVar("Part", bound=nn.Module)
+IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))  # the mean and the deviation of each colour
 # Of the four levels of the small U-Net, as multiples of the first.
 UNET_WIDTHS = (1, 1.5, 2, 3)
 
@@ -51,7 +52,7 @@ class Conv3x3(nn.Conv2d):
 def normalised(image: Tensor) -> Tensor:
     """(batch, 3, height, width) in [0, 1], standardised with ImageNet's statistics."""
     # As whole rows of channels-last pixels: broadcasting over three values at a time is ten times slower.
-    statistics = image.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
+    statistics = image.new_tensor(IMAGENET)
     mean, deviation = statistics[:, None, None].repeat(1, 1, image.shape[-1], 1).permute(0, 3, 1, 2)
     return (image - mean).div_(deviation)
 

@@ -4,11 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
 
 from denseuq.networks.layers import ModuleList, resized
+
+if TYPE_CHECKING:
+    from denseuq.networks.variance import VarianceHead
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,7 @@ class SplitNetwork(nn.Module, ABC):
 
     heads: ModuleList[Head]
     channels: list[int]  # of `Features.levels`
+    variance: "VarianceHead | None"
 
     @abstractmethod
     def features(self, inputs: Inputs) -> Features: ...

@@ -1,7 +1,7 @@
 """The few test images whose maps a study keeps."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -38,7 +38,9 @@ class Gallery:
 
     def shown(self, name: str, size: Size) -> dict[str, np.ndarray]:
         """An image's maps at that size, with its prediction as a picture under `mean`."""
-        planes = planes_of(self.task.scoring.with_relative_maps(unpack_maps(self.items[name]), None))
+        maps = unpack_maps(self.items[name])
+        maps = replace(maps, total=self.items[name].get("total", maps.total))  # another tool's may have no parts
+        planes = planes_of(self.task.scoring.with_relative_maps(maps, None))
         planes["mean"] = self.task.scoring.to_display(planes.pop("mask", planes["mean"]), self.truth(name).values[0])
         return {kind: resize(plane, size) for kind, plane in planes.items()}
 

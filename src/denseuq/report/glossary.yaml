@@ -115,4 +115,5 @@ encoders:
   slim: a small deblurring network
   deepdeblur: the deblurring network DeepDeblur
   mprnet: the deblurring network MPRNet
+  module: a module from outside this package
   midas: the pretrained depth network MiDaS

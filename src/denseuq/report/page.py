@@ -26,7 +26,7 @@ from denseuq.report.viewer import data_address, viewer_data
 
 PAGE = "page.html"
 # Named here, so that a change to any of them makes the report stale.
-PARTS = {"findings": "findings.html", "table": "table.html", "style": "page.css"}
+PARTS = {"findings": "findings.html", "table": "table.html", "viewer": "viewer.html", "style": "page.css"}
 SCRIPTS = ("tables.js", "viewer.js")
 
 
@@ -70,14 +70,9 @@ def write_page(
     methods = {r.method: describe_method(r.kinds, settings.get(r.method, {})) for r in results}
     tables = {table.name: PageTable(table.for_people or table, methods) for table in all_tables(results, params)}
     galleries, used = read_galleries(gallery_files, params), {r.run_id for r in results}
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
-    )
-    environment.trim_blocks = environment.lstrip_blocks = True
-    text = environment.get_template(PAGE).render(
+    text = rendered(
+        PAGE,
         study=params["study"],
-        parts=PARTS,
-        scripts=SCRIPTS,
         titles={r.task: r.reporting.title for r in sorted(results, key=lambda r: params["datasets"].index(r.dataset))},
         plain=plain,
         place_names=_place_names(list(places)),
@@ -99,16 +94,28 @@ def write_page(
         plots=plots,
         viewer=viewer_data([galleries[key] for key in sorted(galleries, key=lambda k: params["datasets"].index(k[1]))]),
         origins={origin.run_id: origin for origin in origins if origin.run_id in used},
-        best_note=BEST,
         counted=counted,
         cell_text=cell_text,
         statistic=Column("value", decimals=4),
         terms_in=terms_in,
         describe_network=describe_network,
         cell_of=lambda quote: _cell_of(quote, tables, results),
-        svg=lambda panel: data_address(panel.encode(), "svg+xml"),
     )
     write_text(page, text)
+
+
+def rendered(template: str, **values: object) -> str:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
+    )
+    environment.trim_blocks = environment.lstrip_blocks = True
+    return environment.get_template(template).render(
+        parts=PARTS,
+        scripts=SCRIPTS,
+        best_note=BEST,
+        svg=lambda panel: data_address(panel.encode(), "svg+xml"),
+        **values,
+    )
 
 
 def _place_names(places: list[tuple[str, str, str]]) -> dict[tuple[str, str, str], str]:

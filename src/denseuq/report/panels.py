@@ -1,5 +1,6 @@
 """Grids of images and maps: the paper's Figs. 3-16, and the picture that `denseuq predict` writes."""
 
+import io
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,17 +11,25 @@ from matplotlib import colormaps
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
+from scipy.ndimage import binary_dilation, maximum_filter, minimum_filter
 
 from denseuq.data.images import resize
 from denseuq.files import atomic
 from denseuq.report.legend import commonest, draw_legend, legend_inches
-from denseuq.tasks.scoring import Legend
-from denseuq.uncertainty.maps import Maps
+from denseuq.tasks.scoring import Legend, Scoring
+from denseuq.uncertainty.maps import Maps, planes_of, prediction_in
 
 COLOURS = "inferno"
 CELL_INCHES, GAP, TITLE, BAR, CAPTION_LINE = 1.6, 0.04, 0.3, 0.95, 0.17
 CELL_PIXELS = 320
-HIGHEST_RELATIVE, HIGHEST_NOVELTY = 0.4, 1.5
+OUTLINE = (0, 255, 255)
+TITLES = {kind: kind for kind in ("relative", "total", "aleatoric", "epistemic", "latent")}
+TITLES |= {"noise": "noise head", "novelty": "novelty"}
+OWN_SCALES = {"relative": 0.4, "novelty": 1.5}
+CAPTIONS = {
+    "relative": f"The relative map runs from dark blue at 0 to yellow at {OWN_SCALES['relative']:.0%} of the depth.",
+    "novelty": f"Novelty runs from dark blue at 0 to yellow at {OWN_SCALES['novelty']}; above 1 it is unusual.",
+}
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,13 @@ def scale_top(maps: Sequence[np.ndarray]) -> float:
     return float(next(step for step in (1, 2, 3, 5, 10) if step * decade >= peak * 0.999) * decade)
 
 
+class Panel(Figure):
+    def _repr_png_(self) -> bytes:
+        """A notebook shows it, also where pyplot was never imported."""
+        self.savefig(file := io.BytesIO(), format="png")
+        return file.getvalue()
+
+
 def draw_grid(
     path: Path,
     rows: Sequence[Sequence[Cell]],
@@ -48,6 +64,18 @@ def draw_grid(
     *,
     title_every_row: bool = False,
 ) -> None:
+    save_figure(grid(rows, scale_label, caption, legend, title_every_row=title_every_row), path)
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    # A file's name may hold letters that the font lacks.
+    with atomic(path) as partial, warnings.catch_warnings(action="ignore", category=UserWarning):
+        figure.savefig(partial, format="png", metadata={"Software": None}, pil_kwargs={"compress_level": 3})
+
+
+def grid(
+    rows: Sequence[Sequence[Cell]], scale_label: str, caption: str, legend: Legend, *, title_every_row: bool
+) -> Panel:
     """The first cell of a row gives the shape of the rest. All maps share one square-root colour scale."""
     maps = [c.pixels for row in rows for c in row if c.pixels is not None and c.pixels.dtype != np.uint8]
     highest = scale_top(maps)
@@ -63,7 +91,7 @@ def draw_grid(
     heights = [0.75 * CELL_INCHES] * len(rows) if title_every_row else heights
     body = sum(heights) + between * (len(rows) - 1)
     height = TITLE + body + bottom
-    figure = Figure(figsize=(width, height), dpi=130)
+    figure = Panel(figsize=(width, height), dpi=130)
 
     top = height - TITLE
     for row, row_height in zip(rows, heights, strict=True):
@@ -100,9 +128,8 @@ def draw_grid(
     )
     draw_legend(figure, legend, above_caption)
     figure.text(GAP / width, GAP / height, caption, fontsize=8.5, va="bottom", parse_math=False)
-    # A file's name may hold letters that the font lacks.
-    with atomic(path) as partial, warnings.catch_warnings(action="ignore", category=UserWarning):
-        figure.savefig(partial, format="png", metadata={"Software": None}, pil_kwargs={"compress_level": 3})
+    bar.set_visible(bool(maps))
+    return figure
 
 
 def thumbnail(pixels: np.ndarray, shape: Sequence[int]) -> np.ndarray:
@@ -111,32 +138,44 @@ def thumbnail(pixels: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     return resize(pixels, (max(1, round(shape[0] * scale)), max(1, round(shape[1] * scale))))
 
 
-def draw_panel(
-    path: Path,
-    image: np.ndarray,
-    prediction: np.ndarray,
-    maps: Maps[np.ndarray],
-    unit: str,
-    legend: Legend,
+def outlined(pixels: np.ndarray, segments: np.ndarray | None) -> np.ndarray:
+    """A thumbnail with the borders between `segments`, in a bright line on a dark one so that it shows anywhere."""
+    if segments is None:
+        return pixels
+    classes = resize(segments.astype(np.int32), pixels.shape[:2], nearest=True)
+    border = maximum_filter(classes, 2) != minimum_filter(classes, 2)
+    drawn = np.where(binary_dilation(border)[..., None], pixels // 3, pixels)
+    drawn[border] = OUTLINE
+    return drawn
+
+
+def panel(
+    shown: Sequence[tuple[np.ndarray | None, Maps[np.ndarray]]],
+    scoring: Scoring,
     further_rows: Sequence[Sequence[Cell]] = (),
-) -> None:
-    shown, captions = {"image": image, "prediction": prediction}, []
-    if maps.relative is not None:
-        shown["relative"] = _on_its_own_scale(maps.relative, HIGHEST_RELATIVE)
-        captions.append(f"The relative map runs from dark blue at 0 to yellow at {HIGHEST_RELATIVE:.0%} of the depth.")
-    shown |= {"total": maps.total, "aleatoric": maps.aleatoric, "epistemic": maps.epistemic}
-    if maps.latent.any():
-        shown["latent"] = maps.latent
-    if maps.noise is not None:
-        shown["noise head"] = maps.noise
-    if maps.novelty is not None:
-        shown["novelty"] = _on_its_own_scale(maps.novelty, HIGHEST_NOVELTY)
-        captions.append(f"Novelty runs from dark blue at 0 to yellow at {HIGHEST_NOVELTY}; above 1 it is unusual.")
-    if maps.image_novelty is not None and maps.image_novelty > 1:
-        captions[-1] += " The image as a whole is unfamiliar."
-    cells = [Cell(title, thumbnail(pixels, image.shape)) for title, pixels in shown.items()]
-    draw_grid(path, [cells, *further_rows], unit, "\n".join(captions), legend, title_every_row=bool(further_rows))
+) -> Panel:
+    """A row for each image and its maps. Those that are zero in all rows are left out."""
+    every = [maps for _, maps in shown]
+    kinds = [kind for kind in TITLES if any(np.any(getattr(maps, kind)) for maps in every)]
+    rows = [_cells(image, maps, kinds, scoring) for image, maps in shown]
+    captions = [CAPTIONS[kind] for kind in kinds if kind in CAPTIONS]
+    unfamiliar = [str(row) for row, maps in enumerate(every, 1) if (maps.image_novelty or 0) > 1]
+    if unfamiliar:
+        where = "The image as a whole is" if len(rows) == 1 else f"As whole images, rows {', '.join(unfamiliar)} are"
+        captions.append(f"{where} unfamiliar.")
+    caption, legend = "\n".join(captions), scoring.legend()
+    return grid([*rows, *further_rows], scoring.unit, caption, legend, title_every_row=bool(further_rows))
+
+
+def _cells(image: np.ndarray | None, maps: Maps[np.ndarray], kinds: list[str], scoring: Scoring) -> list[Cell]:
+    predicted, size = prediction_in(planes_of(maps)), maps.total.shape
+    cells = [] if image is None else [Cell("image", outlined(thumbnail(image, size), scoring.segments(predicted)))]
+    cells.append(Cell("prediction", thumbnail(scoring.to_display(predicted, predicted), size)))
+    for kind in kinds:
+        plane = thumbnail(getattr(maps, kind), size)
+        cells.append(Cell(TITLES[kind], _on_its_own_scale(plane, OWN_SCALES[kind]) if kind in OWN_SCALES else plane))
+    return cells
 
 
 def _on_its_own_scale(plane: np.ndarray, top: float) -> np.ndarray:
-    return colormaps["cividis"](thumbnail(plane, plane.shape) / top, bytes=True)[..., :3]
+    return colormaps["cividis"](plane / top, bytes=True)[..., :3]

@@ -72,7 +72,8 @@ def _plot(name: str, caption: str, panels: list[Axes], rows: int = 1) -> Plot:
 
 
 def _plots(results: list[Result], subject: str) -> Iterator[Plot]:
-    methods = grouped((r for r in results if r.plain), lambda r: r.method)
+    # A prediction may come without a map.
+    methods = grouped((r for r in results if r.plain and "ranking.total" in r.sums), lambda r: r.method)
     if methods:
         shown = subject if subject in methods else next(iter(methods))
         calibrators = grouped(
@@ -202,10 +203,11 @@ def _cost(methods: dict[str, list[Result]], seconds: dict[str, float]) -> list[A
     return panels
 
 
-def _training(curves: dict[str, dict[str, list[float | None]]]) -> list[Axes]:
+def _training(curves: dict[str, dict[str, list[float]]]) -> list[Axes]:
     panels = _panels(2)
     for axes, key, label in zip(panels, ("loss", "validation_loss"), ("training loss", "validation loss"), strict=True):
-        _lines(axes, {name: (np.array(own["epoch"]), np.array(own[key], float)) for name, own in curves.items()}, "o")
+        lines = {name: np.array([own["epoch"], own[key]] if key in own else [[], []]) for name, own in curves.items()}
+        _lines(axes, {name: (epochs, losses) for name, (epochs, losses) in lines.items()}, "o")
         axes.set(xlabel="epoch", ylabel=label)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     _one_scale(panels)

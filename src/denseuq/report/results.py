@@ -56,7 +56,7 @@ class Result:
     calibrator: str = ""
     seconds: float | None = None  # to sample one image
     sums: dict[str, np.ndarray] = field(default_factory=dict)  # over the set, of what the plots draw
-    curves: dict[str, list[float | None]] = field(default_factory=dict)  # of its training, by epoch
+    curves: dict[str, list[float]] = field(default_factory=dict)  # of its training, by epoch
     imitated: int = 0  # the images on which distilled heads were compared with their teacher
     labels: dict[str, Any] = field(default_factory=dict)  # of the test set's classes
     groups: int = 0  # of the test set, if it declares any; intervals then resample them whole
@@ -111,36 +111,42 @@ def read_results(
     files: Mapping[str, Path], params: Mapping[str, Any], timings: Mapping[str, Timing] | None = None
 ) -> list[Result]:
     """`files` and `timings` go by job."""
-    results, resamples = [], params["resolved"]["scoring"]["bootstrap"]
+    results, resamples = list[Result](), params["resolved"]["scoring"]["bootstrap"]
     for job, path in files.items():
-        outdated, conditions = job in params["outdated"], read_statistics(path)
-        for condition, calibrator, statistics in _parts(conditions, outdated):
-            try:
-                replicates = _scores(statistics, None if calibrator else conditions.get("uncorrupted"), resamples)
-            except KeyError as missing:
-                if not outdated:
-                    raise InputError(f"{path}: has no {missing}, which scoring now needs; delete it") from None
-                replicates = {}  # from before a score was added; its row stays, empty
-            about: dict[str, Any] = (timings[job]._asdict() if timings and job in timings else {}) | statistics.about
-            results.append(
-                Result(
-                    **about,
-                    n=len(statistics.names),
-                    blocks=0 if statistics.blocks is None else statistics.units,
-                    outdated=outdated,
-                    replicates=replicates,
-                    condition=condition,
-                    calibrator=calibrator,
-                    imitated=_imitated(statistics),
-                    sums={
-                        key: statistics.columns[key].sum(0, np.float64) for key in PLOTTED if key in statistics.columns
-                    },
-                )
-            )
+        outdated, timing = job in params["outdated"], (timings or {}).get(job)
+        try:
+            results += results_of(read_statistics(path), resamples, timing, outdated=outdated)
+        except KeyError as missing:
+            raise InputError(f"{path}: has no {missing}, which scoring now needs; delete it") from None
     methods, datasets = params["methods"], params["datasets"]
     return sorted(
         results, key=lambda r: (r.task, r.variant, methods.index(r.method), r.seed, datasets.index(r.dataset))
     )
+
+
+def results_of(
+    conditions: Mapping[str, Statistics], resamples: int, timing: Timing | None = None, *, outdated: bool = False
+) -> Iterator[Result]:
+    """Of one run on one test set."""
+    for condition, calibrator, statistics in _parts(conditions, outdated):
+        try:
+            replicates = _scores(statistics, None if calibrator else conditions.get("uncorrupted"), resamples)
+        except KeyError:
+            if not outdated:
+                raise
+            replicates = {}  # from before a score was added; its row stays, empty
+        about: dict[str, Any] = (timing._asdict() if timing else {}) | statistics.about
+        yield Result(
+            **about,
+            n=len(statistics.names),
+            blocks=0 if statistics.blocks is None else statistics.units,
+            outdated=outdated,
+            replicates=replicates,
+            condition=condition,
+            calibrator=calibrator,
+            imitated=_imitated(statistics),
+            sums={key: statistics.columns[key].sum(0, np.float64) for key in PLOTTED if key in statistics.columns},
+        )
 
 
 def _imitated(statistics: Statistics) -> int:

@@ -8,9 +8,10 @@ import numpy as np
 
 from denseuq.data.images import resize
 from denseuq.files import csv_text, inert, write_text
-from denseuq.report.panels import Cell, draw_grid
-from denseuq.tasks.scoring import Legend
-from denseuq.uncertainty.maps import Maps
+from denseuq.report.panels import Cell, draw_grid, outlined
+from denseuq.report.samples import in_rows
+from denseuq.tasks.scoring import Scoring
+from denseuq.uncertainty.maps import Maps, planes_of, prediction_in
 
 COLUMNS = ("rank", "image", "score", "scored_by")  # the first, by which a list is known as ours
 BY_DICE = "expected_dice"
@@ -29,36 +30,43 @@ class Entry(NamedTuple):
 @dataclass
 class Review:
     scored_by: str
-    unit: str
-    legend: Legend = ()
-    shown_map: str = "total"
+    scoring: Scoring
     entries: list[Entry] = field(default_factory=list)
+    _shown_map: str = "total"
     _worst: list[tuple[Entry, list[np.ndarray]]] = field(default_factory=list)
 
-    def add(self, entry: Entry, image: np.ndarray, prediction: np.ndarray, maps: Maps[np.ndarray]) -> None:
-        if maps.relative is not None:
-            self.shown_map, self.unit = "relative", "share of the depth"
-        pictures = image, prediction, getattr(maps, self.shown_map)
+    @property
+    def ranked(self) -> list[Entry]:
+        return sorted(self.entries, key=Entry.place)
+
+    def add(self, entry: Entry, image: np.ndarray, maps: Maps[np.ndarray]) -> None:
+        self._shown_map = "total" if maps.relative is None else "relative"
+        predicted = prediction_in(planes_of(maps))
+        photograph = outlined(_framed(image), self.scoring.segments(predicted))
+        others = self.scoring.to_display(predicted, predicted), getattr(maps, self._shown_map)
         self.entries.append(entry)
-        self._worst.append((entry, [_framed(picture) for picture in pictures]))
+        self._worst.append((entry, [photograph, *map(_framed, others)]))
         self._worst = sorted(self._worst, key=lambda shown: shown[0].place())[:ON_THE_SHEET]
 
     def write(self, table: Path, sheet: Path) -> None:
         by_dice = self.scored_by == BY_DICE
         lines: list[list[object]] = [[*COLUMNS, *[BY_DICE] * by_dice, "unfamiliar"]]
-        for rank, (name, score, unfamiliar) in enumerate(sorted(self.entries, key=Entry.place), 1):
+        for rank, (name, score, unfamiliar) in enumerate(self.ranked, 1):
             dice, flag = [f"{1 - score:.4f}"] * by_dice, "" if unfamiliar is None else int(unfamiliar)
             lines.append([rank, inert(name), f"{score:.6g}", self.scored_by, *dice, flag])
         write_text(table, csv_text(lines))
 
         cells: list[Cell] = []
+        has_a_map = any(pictures[-1].any() for _, pictures in self._worst)
         for rank, ((name, score, unfamiliar), pictures) in enumerate(self._worst, 1):
             notes = [f"Dice {1 - score:.2f}" if by_dice else f"{score:.3g}", *["unfamiliar"] * bool(unfamiliar)]
-            cells += map(Cell, ("", f"{rank}. {_shortened(name)} ({', '.join(notes)})", ""), pictures)
-        rows = [cells[start : start + 3 * PER_ROW] for start in range(0, len(cells), 3 * PER_ROW)]
+            titles = "", f"{rank}. {_shortened(name)} ({', '.join(notes)})", ""
+            cells += map(Cell, titles, pictures if has_a_map else pictures[:-1])
+        rows = in_rows(cells, PER_ROW * len(cells) // len(self._worst))
         counted = f"The first {len(self._worst)} of {len(self.entries)} by {self.scored_by}"
-        caption = f"{counted}: image, prediction, {self.shown_map} map."
-        draw_grid(sheet, rows, self.unit, caption, self.legend, title_every_row=True)
+        caption = f"{counted}: image, prediction" + f", {self._shown_map} map" * has_a_map + "."
+        unit = "share of the depth" if self._shown_map == "relative" else self.scoring.unit
+        draw_grid(sheet, rows, unit, caption, self.scoring.legend(), title_every_row=True)
 
 
 def _shortened(path: str) -> str:

@@ -46,21 +46,21 @@ def study_tables(results: list[Result], study: str) -> Iterator[Table]:
             ("location", "Where the maps lie", LOCATION),
         ):
             if scored := [r for r in plain if next(iter(metrics)) in r.replicates or not r.replicates]:
-                yield _per_method(name, title, metrics, scored, study)
+                yield per_method(name, title, metrics, scored, study)
         if compared := [r for r in plain if "ged" in r.replicates]:
-            yield _per_method("annotators", "Agreement with several annotators", ANNOTATORS, compared, study)
+            yield per_method("annotators", "Agreement with several annotators", ANNOTATORS, compared, study)
         if queued := [r for r in plain if "image_aurc" in r.replicates]:
-            yield _per_method("review", "The review queue", QUEUE, queued, study)
+            yield per_method("review", "The review queue", QUEUE, queued, study)
         if (controls := _against_a_constant(plain, study)).rows:
             yield controls
-        if (maps := _per_map(plain, study)).rows:
+        if (maps := per_map(plain, study)).rows:
             yield maps
         if any(r.calibrator for r in of_task):
-            yield _calibrators([r for r in of_task if r.condition == "clean" and not r.outdated], study)
+            yield per_calibrator([r for r in of_task if r.condition == "clean" and not r.outdated], study)
         if leaking := [r for r in plain if r.leaks and not r.outdated]:
             yield _leaks(leaking, study)
         if clean := [r for r in of_task if r.condition == "leak-free"]:
-            yield _per_method("leakfree", "Accuracy without leaked images", shown.accuracy, clean, study)
+            yield per_method("leakfree", "Accuracy without leaked images", shown.accuracy, clean, study)
 
 
 def _beside_the_paper(family: Family, results: list[Result], study: str) -> Table:
@@ -143,7 +143,7 @@ def _on_complete_sets(result: Result) -> bool:
     return trained and result.n == official_pairs(result.dataset)
 
 
-def _per_method(name: str, subject: str, metrics: Columns, results: list[Result], study: str) -> Table:
+def per_method(name: str, subject: str, metrics: Columns, results: list[Result], study: str) -> Table:
     metrics = {m: c for m, c in metrics.items() if any(m in r.replicates or not r.replicates for r in results)}
     rows: list[list[Value]] = [
         [dataset, method, *(over_seeds(seeds, metric) for metric in metrics)]
@@ -172,7 +172,7 @@ def _against_a_constant(results: list[Result], study: str) -> Table:
     return table_of(results, study, "homoscedastic", "Noise heads beside a constant level in {task}", columns, rows)
 
 
-def _per_map(results: list[Result], study: str) -> Table:
+def per_map(results: list[Result], study: str) -> Table:
     rows: list[list[Value]] = [
         [dataset, method, name, *(over_seeds(seeds, metric + suffix) for metric in OF_A_MAP)]
         for dataset, method, seeds in by_set_and_method(results)
@@ -183,7 +183,7 @@ def _per_map(results: list[Result], study: str) -> Table:
     return table_of(results, study, "uncertainty", "Uncertainty maps in {task}", columns, rows)
 
 
-def _calibrators(results: list[Result], study: str) -> Table:
+def per_calibrator(results: list[Result], study: str) -> Table:
     shown = results[0].reporting
     metrics = {**shown.calibration, **{name: shown.accuracy[name] for name in shown.headline}}
     metrics = {m: c for m, c in metrics.items() if any(r.calibrator and m in r.replicates for r in results)}

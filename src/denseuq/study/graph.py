@@ -167,6 +167,7 @@ class Graph:
     def settings(self, task: str, variant: str, method: str, seed: int) -> RunSettings:
         arm = self.arms[task][variant]
         settings = self._run(self.params.recipe, task, method, seed, arm.variant)
+        settings.require_a_way_to_train()
         return settings.model_copy(update={"labels": self._classes_of(task, arm.train, *arm.test)})
 
     def train(

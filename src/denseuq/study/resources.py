@@ -44,7 +44,7 @@ def maps_gb(graph: Graph, job: Job) -> int:
     run = graph.settings(*(job.labels[key] for key in ("task", "variant", "method", "seed")))
     method, channels = run.method, task_of(run.task, run.labels).channels
     spreads = 1 + (method.kinds["weights"] != "point") + bool(method.latent or method.refinement) + bool(method.noise)
-    planes = channels + spreads + bool(run.network.decoder)  # the last is the novelty
+    planes = channels + spreads + run.network.has_features  # the last is the novelty
     return round(2 * 4 * planes * images_in(graph, job) * math.prod(run.network.size or FRAME) / 1e9)
 
 

@@ -110,6 +110,13 @@ class Objective(ABC):
         """Such a module gives logits, or else values in the target's own unit."""
         return self.prediction(output)
 
+    def module_sample(self, output: Tensor) -> Tensor:
+        return self.sample_of(output)
+
+    def raw_module_output(self, output: Tensor) -> Tensor:
+        """As the loss takes it."""
+        return output
+
 
 class RegressionObjective(Objective):
     """One whose likelihood is Gaussian."""
@@ -120,3 +127,6 @@ class RegressionObjective(Objective):
     @abstractmethod
     def to_output(self, values: Tensor) -> Tensor:
         """The raw output that predicts these values."""
+
+    def module_sample(self, output: Tensor) -> Tensor:
+        return self.module_prediction(output, None).value

@@ -23,8 +23,8 @@ MASKS = "binary"
 
 
 def known_task(name: str) -> str:
-    if name not in TASKS:
-        raise unknown("task", name, TASKS)
+    if not isinstance(name, str) or name not in TASKS:
+        raise unknown("task", str(name), TASKS)
     return name
 
 

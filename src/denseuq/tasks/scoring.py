@@ -85,6 +85,14 @@ class Scoring(ABC):
         picture[~target.labelled[0]] = 0
         return picture
 
+    def segments(self, prediction: np.ndarray) -> np.ndarray | None:
+        """Each pixel's class, if the task has classes. Pictures outline them."""
+        return None
+
+    def binary_mask(self, prediction: np.ndarray) -> np.ndarray | None:
+        """As a picture, if `to_image` holds probabilities."""
+        return None
+
     def expected_dice(self, planes: Planes) -> float | None:
         return None
 
@@ -109,6 +117,9 @@ class Scoring(ABC):
         samples: np.ndarray | None = None,
     ) -> ImageStatistics:
         """The mean over the target's annotators, so that a probability is judged against the share of them."""
+        if self.task.likelihood == "gaussian" and "total" in planes and not planes["total"].any():
+            # One pass of a module that gives no variance has no map to judge.
+            planes = {key: planes[key] for key in ("mean", "input") if key in planes}
         each = averaged([self.measure_image(name, planes, own, regions, options) for own in target.each()])
         return each if options.brief or target.annotators == 1 else each | self.disagreement(planes, target, samples)
 

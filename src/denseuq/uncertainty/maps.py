@@ -1,10 +1,18 @@
 """The five maps that every method returns, and the running statistics behind them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeVar
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar
 
 import numpy as np
+
+from denseuq.errors import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Array = TypeVar("Array", bound=Any)
 Planes = Mapping[str, np.ndarray]  # `mean` and the maps, by name
@@ -12,6 +20,8 @@ Planes = Mapping[str, np.ndarray]  # `mean` and the maps, by name
 Likelihood = Literal["bernoulli", "categorical", "gaussian"]
 # How far from 1 the probabilities of a pixel's classes may sum, as they do after rounding to half precision.
 SUM_TOLERANCE = 0.02
+# How far below zero a map may be that was computed as a difference.
+ROUNDING = 1e-3
 # The scores of whole samples depend on their number, so a study takes as many as the literature does.
 SAMPLES, MOST_SAMPLES = 16, 256
 # The planes that only some runs have.
@@ -19,25 +29,140 @@ OPTIONAL = ("noise", "mask", "novelty")
 
 
 @dataclass(frozen=True)
-class Maps(Generic[Array]):
-    """total = aleatoric + epistemic, and `latent` is a part of `aleatoric`. Entropies are in bits."""
+class Origin:
+    """What a picture or a file needs besides the maps."""
+
+    task: Any = None  # a `Task`, which lies in a layer above
+    images: Sequence[np.ndarray] = ()
+    model: str = "an unnamed model"
+    scale: float | None = None  # the variance that counts as wholly uncertain
+    window: tuple[float, float] | None = None
+
+
+class _WithOrigin:
+    """In a slot, so that the fields and the `vars` of maps hold nothing but planes."""
+
+    __slots__ = ("_origin",)
+
+    @property
+    def origin(self) -> Origin | None:
+        return getattr(self, "_origin", None)
+
+    def with_origin(self, origin: Origin | None) -> Self:
+        object.__setattr__(self, "_origin", origin)
+        return self
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self)
+
+
+@dataclass(frozen=True)
+class Maps(_WithOrigin, Generic[Array]):
+    """A prediction and its uncertainty, for one image or for a batch.
+
+    Each map is shaped (height, width), after any axis of the batch. They are entropies in bits for masks and
+    classes, and else variances. `maps[0]` gives those of a batch's first image, and a notebook shows a picture.
+
+    Attributes:
+        mean: The probability, depth or colour. Classes and colours are its last axis.
+        total: The sum of `aleatoric` and `epistemic`.
+        aleatoric: What the data leave open.
+        epistemic: What the model does not know.
+        latent: The part of `aleatoric` that a latent variable accounts for.
+        noise: A noise head's own output, for the methods that have one.
+        mask: For a run with two readouts, the segmentation itself. It is the better mask, and `mean` the truer
+            probability.
+        novelty: How far each place is from all that the training images held. It is no part of `total`, and has
+            no unit: 99% of the pixels of the validation images lie below 1.
+        image_novelty: One number for the whole image, which is unfamiliar above 1, as 5% of the validation
+            images are.
+        relative: For depth, the map that finds wrong pixels: the total's deviation as a share of the depth.
+        relative_shape: What would be left of `relative` if the image's scale were known.
+
+    Example:
+        >>> maps = denseuq.load("runs/md").predict(["photo.png", "photo.png"])
+        >>> len(maps), maps.total.shape, maps[0].total.shape
+        (2, (2, 48, 48), (48, 48))
+    """
 
     mean: Array
     total: Array
     aleatoric: Array
     epistemic: Array
     latent: Array
-    noise: Array | None = None  # a noise head's own output, for the methods that have one
-    # For a run with two readouts: the segmentation itself. It is the better mask, and `mean` the true probability.
+    noise: Array | None = None
     mask: Array | None = None
-    # How far each place is from all that the training images held. It is no part of `total`, and has no unit:
-    # 99% of the pixels of the validation images lie below 1.
     novelty: Array | None = None
-    # One number for the whole image, which is unfamiliar above 1, as 5% of the validation images are.
     image_novelty: Array | None = None
-    # For depth, the map that finds wrong pixels: the total's deviation as a share of the depth.
     relative: Array | None = None
-    relative_shape: Array | None = None  # what would be left of it if the image's scale were known
+    relative_shape: Array | None = None
+
+    # These two are imported on use, since every job imports this module and few draw or save maps.
+    def plot(self, image: object = None) -> "Figure":
+        """Draw the image with the predicted outline, the prediction, and each map that is not zero.
+
+        Args:
+            image: The image or the batch, in any form that `predict` takes. By default, the one that it was given.
+
+        Returns:
+            A Matplotlib figure, with a row for each of the first eight images.
+
+        Example:
+            >>> denseuq.load("runs/md").predict("photo.png").plot().savefig("panel.png")
+        """
+        return resolve_name("denseuq.api.showing:plot")(self, image)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the maps as float32 arrays, which `numpy.load` opens. `denseuq score` reads those of one image.
+
+        Args:
+            path: A file that ends in .npz. A batch keeps its first axis.
+
+        Example:
+            >>> denseuq.load("runs/md").predict("photo.png").save("photo.npz")
+            >>> numpy.load("photo.npz")["epistemic"].shape
+            (48, 48)
+        """
+        resolve_name("denseuq.api.showing:save")(self, path)
+
+    @property
+    def is_batch(self) -> bool:
+        return isinstance(self.total, list) or len(getattr(self.total, "shape", ())) > 2
+
+    def __len__(self) -> int:
+        if not self.is_batch:
+            raise _NoBatchError("these are the maps of one image; name a map, as in maps.total")
+        return len(self.total)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, index: int | slice) -> "Maps[Array]":
+        if not isinstance(index, Integral | slice):
+            raise InputError("maps[...] picks images of a batch by their number; name a map as in maps.total")
+        rows = range(len(self))[index]
+        picked = Maps(**{name: plane[index] for name, plane in vars(self).items() if plane is not None})
+        if self.origin and self.origin.images:
+            images = [self.origin.images[row] for row in (rows if isinstance(rows, range) else [rows])]
+            return picked.with_origin(replace(self.origin, images=images))
+        return picked.with_origin(self.origin)
+
+    def _repr_png_(self) -> bytes | None:
+        try:
+            return self.plot()._repr_png_()  # type: ignore[attr-defined]
+        except InputError:  # `decompose` takes draws of any shape
+            return None
+
+
+class _NoBatchError(InputError, TypeError):
+    """As a TypeError, it tells NumPy and the like that the maps of one image are no sequence."""
+
+
+def stacked(each: Sequence[Maps[np.ndarray]]) -> Maps[Any]:
+    """As a batch. Images of different sizes give lists."""
+    join = np.stack if len({maps.total.shape for maps in each}) == 1 else list
+    names = [name for name, plane in vars(each[0]).items() if plane is not None]
+    return Maps(**{name: join([getattr(maps, name) for maps in each]) for name in names})
 
 
 @dataclass(frozen=True)

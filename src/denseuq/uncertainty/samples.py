@@ -1,6 +1,7 @@
 """Maps from an array of draws that a user already has."""
 
 import warnings
+from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
@@ -22,7 +23,7 @@ def decompose(
     noise: Tensor | ArrayLike | None = None,
     *,
     class_axis: int | None = None,
-    draw_axes: int = 2,
+    draw_axes: int | None = None,
 ) -> Maps[Any]:
     """Split the uncertainty of `samples` into its parts.
 
@@ -32,16 +33,28 @@ def decompose(
         measure: Entropies are in bits.
         noise: The predicted variances around the means, in any shape that broadcasts to `samples`.
         class_axis: The axis of `samples` that holds a softmax. Without it, each value is a foreground's probability.
-        draw_axes: 1 for samples shaped (draws, ...), such as those of dropout or of an ensemble.
+        draw_axes: 1 for samples shaped (draws, ...), such as those of dropout or of an ensemble. By default 2.
 
     Returns:
         Maps without the axes of draws. Only `mean` keeps the class axis. Tensors give tensors and anything else
         NumPy arrays, in float64 for float64 input and else in float32.
+
+    Example:
+        >>> maps = denseuq.decompose([[0.1, 0.5], [0.9, 0.5]], draw_axes=1)  # two draws of two pixels
+        >>> maps.total.tolist(), maps.epistemic.round(3).tolist()
+        ([1.0, 1.0], [0.531, 0.0])
     """
-    if measure not in MEASURES:
+    if not isinstance(measure, str) or measure not in MEASURES:
         raise unknown("measure", str(measure), MEASURES)
     values = _as_tensor(samples, "samples")
+    is_stated, draw_axes = draw_axes is not None, 2 if draw_axes is None else draw_axes
     _check_axes(values, measure, class_axis, draw_axes)
+    if not is_stated and _is_a_batch_of_draws(values):
+        warnings.warn(
+            f"the second axis of samples, shaped {tuple(values.shape)}, is being read as latent draws, but it seems "
+            "to hold different images or classes; pass draw_axes=1 if so, and draw_axes=2 if not",
+            stacklevel=2,
+        )
     if measure == "entropy":
         _check_probabilities(values, class_axis)
     variances = None if noise is None else _checked_noise(noise, values, measure)
@@ -64,14 +77,19 @@ def decompose(
 
 def _as_tensor(values: Tensor | ArrayLike, name: str) -> Tensor:
     # torch shares memory only with arrays that are writeable and have no negative strides.
-    tensor = values if isinstance(values, Tensor) else torch.from_numpy(np.require(values, None, ("C", "W")))
+    try:
+        tensor = values if isinstance(values, Tensor) else torch.from_numpy(np.require(values, None, ("C", "W")))
+    except (TypeError, ValueError, RuntimeError):
+        raise InputError(f"{name} must be one array or tensor of numbers; stack a list of draws first") from None
+    if tensor.is_complex():
+        raise InputError(f"{name} must hold real numbers")
     if not tensor.isfinite().all():
         raise InputError(f"{name} holds NaN or infinite values")
     return tensor
 
 
 def _check_axes(values: Tensor, measure: str, class_axis: int | None, draw_axes: int) -> None:
-    if draw_axes not in (1, 2):
+    if not isinstance(draw_axes, Integral) or draw_axes not in (1, 2):
         raise InputError(f"draw_axes must be 1, or 2 for weight draws and latent draws; got {draw_axes!r}")
     if values.ndim < draw_axes or 0 in values.shape[:draw_axes]:
         raise InputError(
@@ -82,11 +100,22 @@ def _check_axes(values: Tensor, measure: str, class_axis: int | None, draw_axes:
         return
     if measure != "entropy":
         raise InputError('class_axis applies only to measure="entropy"')
-    if class_axis not in (*range(draw_axes, values.ndim), *range(draw_axes - values.ndim, 0)):
+    after_the_draws = (*range(draw_axes, values.ndim), *range(draw_axes - values.ndim, 0))
+    if not isinstance(class_axis, Integral) or class_axis not in after_the_draws:
         raise InputError(
             f"class_axis={class_axis!r} must be an axis of samples, shaped {tuple(values.shape)}, "
             f"after the first {draw_axes}, which hold the draws; if only the first does, pass draw_axes=1"
         )
+
+
+def _is_a_batch_of_draws(values: Tensor) -> bool:
+    """Draws for one image are alike, whichever axis they lie along. Different images are not."""
+    if values.ndim < 4 or min(values.shape[:2]) < 2 or values[0, 0].numel() < 2:
+        return False
+    first = values[:2, :8].flatten(2).float()
+    pattern = first.var(2).mean()
+    along_first, along_second = (first.diff(dim=axis).square().mean() / 2 for axis in (0, 1))
+    return bool(along_second > pattern / 2 and along_second > 4 * along_first)
 
 
 def _sums_to_one(values: Tensor, axis: int) -> bool:

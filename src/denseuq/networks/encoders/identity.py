@@ -12,6 +12,8 @@ class EncoderIdentity(Section):
     channels: list[int]
     # Enough to rebuild a fine-tuned encoder without the model hub.
     architecture: dict[str, Any]
+    # The mean and the deviation of each colour of its input, unless they are ImageNet's.
+    statistics: tuple[tuple[float, ...], tuple[float, ...]] | None = None
 
     @property
     def summary(self) -> dict[str, str]:

@@ -1,88 +1,50 @@
-"""Any backbone that transformers can load, such as ResNet-50 or DINOv2."""
+"""A pretrained encoder of transformers or of timm, such as ResNet-50, Swin or DINOv2."""
 
+import logging
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from denseuq.config.recipe import PretrainedEncoder
 from denseuq.errors import InputError
-from denseuq.files import sha256_of
+from denseuq.files import read_json
+from denseuq.networks.encoders.hub import CONFIG, folder_of, hash_of_weights, input_statistics, weight_files
 from denseuq.networks.encoders.identity import EncoderIdentity
+from denseuq.networks.encoders.libraries import library_of
+from denseuq.networks.layers import IMAGENET, shrunk
 
-WEIGHTS_FILE = "model.safetensors"
-
-
-def _folder(name: str, revision: str) -> Path:
-    """`name` as a local folder, or its copy from the model hub. A pinned revision works offline once fetched."""
-    from huggingface_hub import hf_hub_download
-
-    if Path(name).is_dir():
-        return Path(name)
-    try:
-        hf_hub_download(name, "config.json", revision=revision)
-        return Path(hf_hub_download(name, WEIGHTS_FILE, revision=revision)).parent
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"encoder {name}: cannot get {WEIGHTS_FILE} at revision {revision}. Check the name, the "
-            f"revision and the connection, or name a folder that holds the model ({str(error).splitlines()[0]})"
-        ) from error
-
-
-def _spread_layers(stages: int) -> list[int]:
-    """All four of a ResNet; 4, 8, 10 and 12 of a transformer's twelve."""
-    if stages < 4:
-        raise ValueError(f"it has {stages} stages, and a decoder needs four")
-    return (
-        list(range(stages - 3, stages + 1)) if stages < 6 else [round(stages * sixths / 6) for sixths in (2, 4, 5, 6)]
-    )
-
-
-def _load(folder: Path, settings: PretrainedEncoder) -> Any:
-    import transformers
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    try:
-        config = transformers.AutoConfig.from_pretrained(folder)
-        # AutoBackbone.from_pretrained would ask the hub about a local folder, and so fail offline.
-        backbone_class = transformers.MODEL_FOR_BACKBONE_MAPPING[type(config)]
-        config.out_indices = list(settings.layers or _spread_layers(len(config.stage_names) - 1))
-    except KeyError:
-        raise InputError(f"encoder {settings.name}: transformers has no backbone for this kind of model") from None
-    except ValueError as error:
-        raise InputError(f"encoder {settings.name}: {error}") from error
-    backbone, report = backbone_class.from_pretrained(
-        folder, config=config, use_safetensors=True, dtype=torch.float32, output_loading_info=True
-    )
-    if report["missing_keys"]:
-        raise InputError(f"encoder {settings.name}: its file has no weights for {min(report['missing_keys'])}")
-    return backbone
+log = logging.getLogger(__name__)
 
 
 def fetch(settings: PretrainedEncoder) -> EncoderIdentity:
-    folder = _folder(settings.name, settings.revision)
-    backbone = _load(folder, settings)
-    unused = ("id2label", "label2id", "transformers_version", "_name_or_path")
+    folder = folder_of(settings.name, settings.revision)
+    sha256, library = hash_of_weights(folder), library_of(settings, read_json(folder / CONFIG))
+    model, architecture = library.load(folder)
+    with torch.no_grad():
+        channels = getattr(model, "channels", None) or [
+            level.shape[1] for level in library.levels(model, torch.zeros(1, 3, *library.own_size))
+        ]
+    statistics = input_statistics(settings.name, settings.revision, folder)
     return EncoderIdentity(
         name=settings.name,
         revision=settings.revision if Path(settings.name).is_dir() else folder.name,
-        sha256=sha256_of(folder / WEIGHTS_FILE),
-        channels=list(backbone.channels),
-        architecture={key: value for key, value in backbone.config.to_dict().items() if key not in unused},
+        sha256=sha256,
+        channels=list(channels),
+        architecture=architecture,
+        statistics=None if statistics == IMAGENET else statistics,
     )
 
 
-def _published(settings: PretrainedEncoder, revision: str, sha256: str) -> Any:
-    folder = _folder(settings.name, revision)
-    if sha256_of(folder / WEIGHTS_FILE) != sha256:
+def _published(settings: PretrainedEncoder, revision: str, sha256: str) -> nn.Module:
+    folder = folder_of(settings.name, revision)
+    if hash_of_weights(folder) != sha256:
         raise InputError(
-            f"{folder / WEIGHTS_FILE}: not the weights of {settings.name} that were recorded "
+            f"{weight_files(folder)[0]}: not the weights of {settings.name} that were recorded "
             f"(SHA-256 {sha256}); restore that file"
         )
-    return _load(folder, settings)
+    return library_of(settings, read_json(folder / CONFIG)).load(folder)[0]
 
 
 @cache
@@ -98,11 +60,10 @@ class Encoder(nn.Module):
     def __init__(self, settings: PretrainedEncoder, identity: EncoderIdentity) -> None:
         super().__init__()
         self.settings, self.identity = settings, identity
-        self.channels = identity.channels
+        self.channels, self._library = identity.channels, library_of(settings, identity.architecture)
+        self._refused = set[tuple[int, ...]]()
         if not settings.frozen:
-            from transformers import AutoBackbone, AutoConfig
-
-            self.backbone = AutoBackbone.from_config(AutoConfig.for_model(**identity.architecture))
+            self.backbone = self._library.build()
 
     def load_pretrained(self, heads: nn.ModuleList) -> None:
         if not self.settings.frozen:
@@ -110,9 +71,28 @@ class Encoder(nn.Module):
             self.backbone.load_state_dict(source.state_dict())
 
     def forward(self, image: Tensor) -> list[Tensor]:
+        """`image` is standardised with ImageNet's statistics."""
+        if self.identity.statistics:
+            (mean, deviation), (own_mean, own_deviation) = image.new_tensor([IMAGENET, self.identity.statistics])[
+                ..., None, None
+            ]
+            image = (image * deviation + mean - own_mean) / own_deviation
         if not self.settings.frozen:
-            return list(self.backbone(image).feature_maps)
+            return self._levels(self.backbone, image)
         backbone = _shared(self.settings, self.identity.revision, self.identity.sha256, image.device)
         with torch.no_grad():
             # Rounded as the cache stores them, so that cached and live features agree.
-            return [level.half() for level in backbone(image).feature_maps]
+            return [level.half() for level in self._levels(backbone, image)]
+
+    def _levels(self, backbone: nn.Module, image: Tensor) -> list[Tensor]:
+        """Some models, such as Hiera, take only the size that they were trained on."""
+        size, own_size = tuple(image.shape[-2:]), self._library.own_size
+        if size not in self._refused:
+            try:
+                return self._library.levels(backbone, image)
+            except (RuntimeError, AssertionError) as error:
+                if size == own_size or isinstance(error, torch.OutOfMemoryError):
+                    raise
+                log.warning("%s fails on %dx%d pixels, so it sees %dx%d", self.settings.name, *size, *own_size)
+                self._refused.add(size)
+        return self._library.levels(backbone, shrunk(image, own_size))

@@ -11,12 +11,13 @@ CURVES = ("epoch", "loss", "validation_loss")
 
 
 def about_run(description: Description) -> dict[str, Any]:
+    history = description.history
     return {
         "run_id": description.run_id,
         "training_images": description.training_images,
         "kinds": description.settings.method.kinds,
-        "last_epoch": description.history[-1],
-        "curves": {name: [epoch.get(name) for epoch in description.history] for name in CURVES},
+        "last_epoch": history[-1],
+        "curves": {name: [epoch[name] for epoch in history] for name in CURVES if all(name in e for e in history)},
         **({"homoscedastic": True} if description.settings.method.homoscedastic else {}),
     }
 

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from denseuq.config.recipe import Training
-from denseuq.tasks.logits import checked_logits, under_noise
+from denseuq.tasks.logits import bounded_logits, under_noise
 from denseuq.tasks.objective import Objective, PixelLoss, TargetBatch
 from denseuq.uncertainty.draws import Draw
 
@@ -71,4 +71,4 @@ class StructureLoss(Objective):
 
     def checked_module_output(self, output: Tensor) -> Tensor:
         logit = output.diff(dim=1) if output.shape[1] == 2 else output  # background and object
-        return checked_logits(super().checked_module_output(logit))
+        return bounded_logits(super().checked_module_output(logit))

@@ -55,6 +55,12 @@ class MaskScoring(Scoring):
     def to_display(self, values: np.ndarray, like: np.ndarray) -> np.ndarray:
         return values if values.dtype == np.uint8 else self.to_image(values)
 
+    def segments(self, prediction: np.ndarray) -> np.ndarray:
+        return (prediction > 0.5).view(np.uint8)
+
+    def binary_mask(self, prediction: np.ndarray) -> np.ndarray:
+        return 255 * self.segments(prediction)
+
     def target_display(self, target: Target) -> np.ndarray:
         """The share of the annotators who marked each pixel."""
         annotators = target.labelled.sum(0)

@@ -1,6 +1,6 @@
 """A sharp image from a blurred one."""
 
-from denseuq.config.recipe import Restorer, Setup
+from denseuq.config.recipe import OwnModule, Restorer, Setup
 from denseuq.errors import InputError
 from denseuq.tasks.task import Parts, Task
 
@@ -23,5 +23,5 @@ class Deblurring(Task):
 
     def check(self, setup: Setup) -> None:
         super().check(setup)
-        if not isinstance(setup.network.encoder, Restorer):
-            raise InputError(f"network.encoder: the networks of {self.name} are slim, deepdeblur and mprnet")
+        if not isinstance(setup.network.encoder, Restorer | OwnModule):
+            raise InputError(f"network.encoder: the networks of {self.name} are slim, deepdeblur, mprnet and module")

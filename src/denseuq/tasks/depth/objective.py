@@ -108,5 +108,9 @@ class InverseDepthLoss(RegressionObjective):
         metres = _metres(output[:, 0].double())
         return Draw(metres, None if variance is None else metres.square() * variance[:, 0])
 
+    def raw_module_output(self, output: Tensor) -> Tensor:
+        """An untrained module's depths may be too near or negative. They keep their gradient, so that they can rise."""
+        return ((output.detach().clamp_min(NEAREST) + (output - output.detach())) / CENTRE).log()
+
     def module_prediction(self, output: Tensor, variance: Tensor | None) -> Draw:
         return Draw(output[:, 0], None if variance is None else variance[:, 0])

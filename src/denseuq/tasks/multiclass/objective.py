@@ -7,7 +7,7 @@ from torch import Tensor
 
 from denseuq.config.recipe import Training
 from denseuq.errors import InputError
-from denseuq.tasks.logits import checked_logits, under_noise
+from denseuq.tasks.logits import bounded_logits, under_noise
 from denseuq.tasks.objective import Objective, PixelLoss, TargetBatch
 from denseuq.uncertainty.draws import Draw
 
@@ -79,4 +79,4 @@ class ClassLoss(Objective):
         """Its channels say how many classes there are, unless the task does."""
         if output.shape[1] < 2:
             raise InputError(f"{self.task.name} needs a logit for each class, and the module gives one; try binary")
-        return checked_logits(super().checked_module_output(output) if self.task.labels.num_classes else output)
+        return bounded_logits(super().checked_module_output(output) if self.task.labels.num_classes else output)

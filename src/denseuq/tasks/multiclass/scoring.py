@@ -63,7 +63,10 @@ class ClassScoring(Scoring):
         return class_reader(paths, targets, self.task.labels.num_classes is None, findings)
 
     def to_display(self, values: np.ndarray, like: np.ndarray) -> np.ndarray:
-        return palette(self.task)[self.to_image(values)]
+        return palette(self.task)[self.to_image(values).astype(int)]
+
+    def segments(self, prediction: np.ndarray) -> np.ndarray:
+        return self.to_image(prediction)
 
     def legend(self) -> Legend:
         colours = palette(self.task).tolist()

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from foreign import Calling, constant
 from PIL import Image
 from support import ROOT, task_for
 from torch import nn
@@ -22,22 +23,9 @@ from denseuq.uncertainty.maps import planes_of
 IMAGES = torch.linspace(0, 1, 2 * 3 * 8 * 6).view(2, 3, 8, 6)
 
 
-class Calling(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, images):
-        return self.function(images)
-
-
 class Functional(nn.Module):
     def forward(self, images):
         return F.dropout(images, 0.5, self.training)
-
-
-def constant(value, channels=1):
-    return Calling(lambda x: torch.full_like(x[:, :channels], value))
 
 
 @pytest.mark.parametrize("dropout", [nn.Dropout(0.5), nn.Dropout2d(0.5), Functional()])
@@ -93,7 +81,7 @@ def test_views_give_the_maps_of_the_packages_own_tta(task, trained, scenes_for):
         (constant(2.0), "md", "ran none"),
         (constant(2.0), "ensemble", "list of several"),
         (constant(2.0), "dropout", "unknown method"),
-        (Calling(lambda x: {"out": x}), "base", "gives a dict"),
+        (Calling(lambda x: {"masks": x}), "base", "gives a dict"),
         (constant(2.0, 3), "base", "needs an output shaped"),
         (constant(np.nan), "base", "NaN"),
     ],

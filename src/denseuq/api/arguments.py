@@ -1,0 +1,54 @@
+"""Checks of what the public functions are given."""
+
+import os
+from numbers import Integral
+from pathlib import Path
+
+import torch
+
+from denseuq.config.labels import Labels
+from denseuq.errors import InputError
+from denseuq.tasks.registry import task_of
+from denseuq.tasks.task import Task
+
+MOST_DRAWS = 10_000
+
+Place = str | os.PathLike[str]
+
+
+def as_path(value: object, name: str) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"{name} must be a path, not {type(value).__name__}")
+    return Path(value)
+
+
+def as_text(value: object, name: str) -> str:
+    if not isinstance(value, str):
+        raise InputError(f"{name} must be a name in quotes, not {type(value).__name__}")
+    return value
+
+
+def as_whole_number(value: object, name: str, least: int, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
+    return int(value)
+
+
+def as_seed(value: object) -> int:
+    return as_whole_number(value, "seed", -(2**63), 2**64 - 1)
+
+
+def as_draws(value: object) -> int | None:
+    return None if value is None else as_whole_number(value, "draws", 1, MOST_DRAWS)
+
+
+def as_task(name: object, **labels: object) -> Task:
+    return task_of(name, Labels.read(labels, "options"))  # type: ignore[arg-type]
+
+
+def as_device(value: object) -> torch.device:
+    try:
+        return torch.empty(0, device=torch.device(value)).device  # type: ignore[call-overload]
+    except (RuntimeError, TypeError, AssertionError, ImportError) as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f'device {value!r} cannot be used ({cause}); give one such as "cpu" or "cuda"') from None

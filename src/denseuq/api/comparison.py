@@ -1,0 +1,231 @@
+"""Several models, and folders of predictions from any tool, scored on one test set."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import tee
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from denseuq.api.arguments import Place, as_path, as_seed, as_task
+from denseuq.api.examples import of_folder, open_held_out
+from denseuq.api.predictor import Predictor, load
+from denseuq.commands.score import reader_of
+from denseuq.commands.scored_files import scored_pairs
+from denseuq.config.labels import Labels
+from denseuq.config.study import Scoring as ScoringSettings
+from denseuq.data.findings import Findings
+from denseuq.data.folder import DataFolder
+from denseuq.data.pairs import pick
+from denseuq.data.patches import regions
+from denseuq.data.splits import tested_part
+from denseuq.data.target import Target
+from denseuq.engine.estimator import Estimator, Picture
+from denseuq.engine.runs import DESCRIPTION
+from denseuq.errors import FileError, InputError
+from denseuq.files import write_text
+from denseuq.metrics.statistics import ImageStatistics, collect
+from denseuq.report.comparison import MARK, comparison_page
+from denseuq.report.galleries import Gallery
+from denseuq.report.results import Result, results_of
+from denseuq.tasks.scoring import ScoringOptions
+from denseuq.tasks.targets import Targets
+from denseuq.tasks.task import Task
+from denseuq.uncertainty.maps import planes_of
+
+SETTINGS = ScoringSettings(gallery=5)
+
+
+class Predicted(NamedTuple):
+    picture: Picture
+    target: Target
+    planes: dict[str, np.ndarray]
+    options: ScoringOptions
+
+
+def compare(
+    models: Mapping[str, Predictor | Place],
+    data: Place,
+    *,
+    out: Place,
+    task: str | None = None,
+    num_classes: int | None = None,
+    ignore_index: int | None = None,
+    depth_scale: float | None = None,
+    seed: int = 0,
+) -> dict[str, dict[str, float]]:
+    """Score models on the same images, and write `report.html`, with paired intervals, plots and a viewer.
+
+    Args:
+        models: By the name that the report shows: a model from `load`, `wrap` or `train`, the folder of a run, or
+            a folder of predictions from any tool, as `denseuq score` reads it.
+        data: A data folder that none of them was trained or calibrated on. If it has splits, the last is used.
+        out: The folder for the report.
+        task: By default that of the first model. It is needed if all are folders of predictions.
+        num_classes: For "multiclass". By default that of the first model, or up to the highest number in the files.
+        ignore_index: The value of pixels without a label.
+        depth_scale: The value of one metre in depth files.
+        seed: Of the models' draws.
+
+    Returns:
+        Each model's scores, without any calibrator.
+
+    Example:
+        >>> mine = denseuq.wrap(my_net, task="binary", method="md")
+        >>> scores = denseuq.compare({"mine": mine, "md": "runs/md"}, "my-test-data", out="comparison")
+        >>> list(scores), scores["mine"]["n"]
+        (['mine', 'md'], 6)
+    """
+    page, seed, entries = as_path(out, "out") / "report.html", as_seed(seed), _entries(models)
+    if page.parent.is_file() or (page.exists() and MARK.encode() not in page.read_bytes()[:500]):
+        raise InputError(f"{page}: is in the way, and is no earlier comparison; give another out")
+    estimators = {name: entry for name, entry in entries.items() if isinstance(entry, Estimator)}
+    labels = {"num_classes": num_classes, "ignore_index": ignore_index, "depth_scale": depth_scale}
+    folder = open_held_out(as_path(data, "data"), _task(estimators, task, labels), testing=True)
+    _require_one_task(estimators, folder.targets.task)
+    # Folders are paired first, so that a missing file is named before any model runs.
+    predictions = {
+        name: _of_model(entry, folder, seed) if isinstance(entry, Estimator) else _of_files(entry, folder)
+        for name, entry in entries.items()
+    }
+    results, galleries = list[Result](), list[Gallery]()
+    with tempfile.TemporaryDirectory() as superpixels:
+        for name, predicted in predictions.items():
+            own, gallery = _Scorer(folder, Path(superpixels)).scored(name, predicted)
+            results += own
+            galleries.append(gallery)
+    folder.findings.report()
+    write_text(page, comparison_page(results, galleries, {name: _described(entry) for name, entry in entries.items()}))
+    plain = (result for result in results if result.plain)
+    return {r.method: {name: float(values[0]) for name, values in r.replicates.items()} | {"n": r.n} for r in plain}
+
+
+def _entries(models: object) -> dict[str, Estimator | Path]:
+    if not isinstance(models, Mapping) or not models or not all(isinstance(name, str) and name for name in models):
+        raise InputError('give the models by name, as in {"mine": model, "theirs": "their-predictions"}')
+    entries: dict[str, Estimator | Path] = {}
+    for name, model in models.items():
+        if isinstance(model, str | os.PathLike):
+            model = load(model) if (Path(model) / DESCRIPTION).exists() else Path(model)
+        if not isinstance(model, Predictor | Path):
+            raise InputError(
+                f"{name}: must be a model or a folder, not {type(model).__name__}; denseuq.wrap makes a model"
+            )
+        entries[name] = model if isinstance(model, Path) else model._estimator
+    return entries
+
+
+def _task(estimators: Mapping[str, Estimator], name: object, labels: Mapping[str, object]) -> Task:
+    first = next((estimator.model.task for estimator in estimators.values()), None)
+    if name is None and first is None:
+        raise InputError('folders of predictions do not say their task; name it, as in task="binary"')
+    task = as_task(first.name if name is None and first else name, **labels)
+    if first:  # the folder names the classes and the ignored value, if it can
+        return task.declared(Labels(num_classes=first.labels.num_classes, ignore_index=first.labels.ignore_index))
+    return task
+
+
+def _require_one_task(estimators: Mapping[str, Estimator], task: Task) -> None:
+    for name, estimator in estimators.items():
+        own = estimator.model.task
+        if own.parts.objective != task.parts.objective:
+            raise InputError(f"{name}: is a model for {own.name}, and this comparison is of {task.name}")
+        if own.channels != task.channels:
+            raise InputError(f"{name}: has {own.channels} classes, and this comparison has {task.channels}")
+
+
+def _described(entry: Estimator | Path) -> str:
+    if isinstance(entry, Path):
+        return f"the predictions in the folder {entry.resolve().name}"
+    return (
+        entry.name
+        if entry.is_wrapped
+        else "the method {}, with weights whose hash starts with {}".format(*entry.name.split())
+    )
+
+
+def _of_model(estimator: Estimator, folder: DataFolder[Targets], seed: int) -> Iterator[Predicted]:
+    options = ScoringOptions(scale=estimator.scale_with(None), calibration=estimator.calibration)
+    for_maps, for_targets = tee(of_folder(folder, estimator.window))
+    predicted, scoring = estimator.maps((picture for picture, _ in for_maps), seed), folder.targets.task.scoring
+    for (picture, maps), (_, target) in zip(predicted, for_targets, strict=True):
+        maps = maps if picture.size == target.size else scoring.resize_maps(maps, target.size)
+        yield Predicted(picture, target, planes_of(maps), options)
+
+
+def _of_files(predictions: Path, folder: DataFolder[Targets]) -> Iterator[Predicted]:
+    findings, task = Findings(), folder.targets.task
+    pairs = scored_pairs(predictions, tested_part(folder.path), task.labels.mask_suffix, findings)
+    findings.require_none()
+    by_name, reader = {pair.name: pair for pair in pairs}, reader_of(pairs, task, ScoringOptions(), findings)
+    findings.report()
+    if missing := [pair.name for pair in folder.pairs if pair.name not in by_name]:
+        raise InputError(f"{predictions}: has no prediction for {len(missing)} images, such as {missing[0]}")
+
+    def read() -> Iterator[Predicted]:
+        for picture, target in of_folder(folder, None):
+            arrays, _ = reader.read(by_name[picture.name])
+            for doubt in task.scoring.doubts(arrays.planes["mean"], target.each()[0], ScoringOptions()):
+                findings.warn(by_name[picture.name].image, doubt)
+            yield Predicted(picture, target, arrays.planes, ScoringOptions(scale=arrays.scale))
+        findings.report()
+
+    return read()
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    folder: DataFolder[Targets]
+    superpixels: Path  # where they wait for the next model
+
+    def scored(self, name: str, predictions: Iterator[Predicted]) -> tuple[list[Result], Gallery]:
+        task, pairs = self.folder.targets.task, self.folder.pairs
+        shown, items = (
+            pick([pair.name for pair in pairs], SETTINGS.gallery, "gallery"),
+            dict[str, dict[str, np.ndarray]](),
+        )
+
+        def measured() -> Iterator[tuple[str, ImageStatistics]]:
+            for number, (picture, target, planes, options) in enumerate(predictions):
+                seen, patches = {"input": picture.pixels}, self._regions(number, picture, target)
+                try:
+                    yield picture.name, task.scoring.measure(picture.name, planes | seen, target, patches, options)
+                except InputError as error:
+                    raise FileError(f"{name} on {picture.name}", str(error)) from None
+                if picture.name in shown:
+                    arrays = planes | {"image": picture.pixels} | task.targets.pack(target)
+                    items[picture.name] = task.scoring.for_gallery(arrays)
+
+        groups = [str(pair.group) for pair in pairs] if task.labels.groups else None
+        statistics = collect(measured())
+        statistics.require_labels()
+        statistics = replace(statistics.in_blocks(None, groups=groups), about=self._about(name, groups))
+        return list(results_of({"clean": statistics}, SETTINGS.bootstrap)), Gallery(statistics.about, items, False)
+
+    def _regions(self, number: int, picture: Picture, target: Target) -> np.ndarray:
+        if not (file := self.superpixels / f"{number}.npz").exists():
+            np.savez_compressed(file, regions(picture.pixels, target.size, SETTINGS.patches))
+        with np.load(file) as stored:
+            return stored["arr_0"]
+
+    def _about(self, name: str, groups: list[str] | None) -> dict[str, object]:
+        """As a study notes it of a run. Nothing is known of the training."""
+        task = self.folder.targets.task
+        return {
+            "task": task.name,
+            "variant": "compared",
+            "method": name,
+            "seed": 0,
+            "dataset": self.folder.path.resolve().name,
+            "run_id": name,
+            "trained_on": "",
+            "training_images": 0,
+            "generated": False,
+            "kinds": {"weights": "point"},
+            "last_epoch": {},
+            "labels": (task.labels.of_classes() or Labels()).plain(),
+            "groups": len(set(groups or ())),
+        }

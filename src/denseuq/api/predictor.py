@@ -1,0 +1,244 @@
+"""The model that `load`, `wrap` and `train` give."""
+
+import math
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice, tee
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from torch import nn
+
+from denseuq.api.arguments import Place, as_device, as_draws, as_path, as_seed, as_text, as_whole_number
+from denseuq.api.examples import Example, of_batches, of_folder, open_held_out
+from denseuq.api.pictures import Images, each_of, is_batch, is_in_range, pictures_of
+from denseuq.commands.destination import Destination
+from denseuq.commands.predict import review_entry, review_of
+from denseuq.config.recipe import OwnModule
+from denseuq.data.pixels import MOST_VALUES
+from denseuq.data.target import Target
+from denseuq.engine.calibration import IMAGES, fit_calibration
+from denseuq.engine.estimator import Estimator, Picture
+from denseuq.engine.novelty import NoveltyFit
+from denseuq.engine.runs import read_description
+from denseuq.errors import InputError
+from denseuq.methods.modules.building import given_module
+from denseuq.uncertainty.maps import MOST_SAMPLES, SAMPLES, Maps, Origin, Planes, planes_of, stacked
+
+
+class Predictor:
+    """A model that gives uncertainty maps. `load`, `wrap` and `train` each make one.
+
+    Attributes:
+        task: The name of its task, such as "binary".
+        method: The name of its method, such as "md".
+
+    Example:
+        >>> model = denseuq.load("runs/md")
+        >>> model.task, model.method
+        ('binary', 'md')
+    """
+
+    def __init__(self, estimator: Estimator) -> None:
+        if not isinstance(estimator, Estimator):
+            raise InputError("make a model with denseuq.load, denseuq.wrap or denseuq.train")
+        self._estimator, self._has_seen_other_ranges = estimator, False
+        self.task, self.method = estimator.model.settings.task, estimator.model.settings.method_name
+
+    def __repr__(self) -> str:
+        return f"<denseuq.Predictor: {self.method} for {self.task}, on {self._estimator.device.target}>"
+
+    def predict(
+        self, image: Images, seed: int = 0, calibrator: str | None = None, *, draws: int | None = None
+    ) -> Maps[np.ndarray]:
+        """Give the prediction and its uncertainty maps.
+
+        Args:
+            image: A file, a Pillow image, an array shaped (height, width, 3), a tensor shaped (3, height, width),
+                or a list or batch of them. Pixels are uint8, or floats from 0 to 1. A run that was trained on
+                images of more than 8 bits reads files and arrays through its stored window.
+            seed: The same seed gives the same draws.
+            calibrator: "smoothing", "temperature", "logit" or "dense" for masks and classes, and else "variance".
+            draws: The number of draws for this call, in place of the model's.
+
+        Returns:
+            Maps of float32 arrays shaped (height, width), at the image's size. `mean` has a last axis for classes
+            or colours. A batch adds a first axis or, if its images differ in size, gives a list for each map.
+
+        Example:
+            >>> model = denseuq.load("runs/md")
+            >>> model.predict("photo.png", calibrator="temperature").epistemic.shape
+            (48, 48)
+            >>> model.predict(torch.rand(5, 3, 40, 60), draws=4).total.shape
+            (5, 40, 60)
+        """
+        estimator, seed = self._estimator, as_seed(seed)
+        if calibrator is not None:
+            estimator.calibration.require(as_text(calibrator, "calibrator"))
+        with estimator.drawing(as_draws(draws)):
+            found = [
+                (p.pixels, estimator.calibrated(m, calibrator)) for p, m in estimator.maps(self._read(image), seed)
+            ]
+        pixels, maps = zip(*found, strict=True)
+        name, scale = estimator.name_with(calibrator), estimator.scale_with(calibrator)
+        origin = Origin(estimator.model.task, pixels, name, scale, estimator.window)
+        return (stacked(maps) if is_batch(image) else maps[0]).with_origin(origin)
+
+    def draws(self, image: Images, count: int = SAMPLES, seed: int = 0) -> np.ndarray:
+        """Give whole and equally likely answers.
+
+        A method with fewer draws than `count` repeats them, so `base` gives the same answer each time.
+
+        Args:
+            image: As for `predict`. The images of a batch must have one size.
+            count: From 1 to 256.
+            seed: The same seed gives the same answers.
+
+        Returns:
+            Boolean masks, class numbers, metres or colours, shaped (count, height, width) at the image's size.
+            Colours add a last axis, and a batch adds a first.
+
+        Example:
+            >>> denseuq.load("runs/md").draws("photo.png", 16).shape
+            (16, 48, 48)
+        """
+        count, seed = as_whole_number(count, "the number of samples", 1, MOST_SAMPLES), as_seed(seed)
+        pictures = list(self._read(image))
+        if len({picture.size for picture in pictures}) > 1:
+            raise InputError("these images differ in size; draw for one at a time")
+        if count * len(pictures) * math.prod(pictures[0].size) > MOST_VALUES:
+            raise InputError(f"{count} samples of this image exceed {MOST_VALUES:,} pixels; ask for fewer")
+        drawn = [self._estimator.samples(picture, count, seed) for picture in pictures]
+        return np.stack(drawn) if is_batch(image) else drawn[0]
+
+    def calibrate(self, data: Place | Iterable[tuple[object, object]]) -> Self:
+        """Fit the calibrators to labelled images that the model was not trained on.
+
+        They replace any earlier ones in this object, and a stored run stays as it is. `predict` applies one when
+        you name it. A wrapped module with a `trunk` also learns from these images what is familiar, and from then
+        on gives `novelty`.
+
+        Args:
+            data: A data folder, of which the `val` split is used if it has splits, or batches of (images, targets).
+                Images are as for `predict`, and targets as for `denseuq.score`. At most 200 images are read.
+
+        Returns:
+            The model itself.
+
+        Example:
+            >>> model = denseuq.wrap(my_net, task="binary", method="md").calibrate("my-data")
+            >>> model.predict("photo.png", calibrator="temperature").mean.shape
+            (48, 48)
+        """
+        estimator, model = self._estimator, self._estimator.model
+        learns_novelty = estimator.is_wrapped and model.settings.network.has_features
+        novelty = NoveltyFit(model, estimator.device) if learns_novelty else None
+
+        def examples() -> Iterator[tuple[str, Planes, Target]]:
+            for_maps, for_targets = tee(islice(self._examples(data), IMAGES))
+            predicted = estimator.maps(self._watched(picture for picture, _ in for_maps), 0)
+            for (picture, maps), (_, target) in zip(predicted, for_targets, strict=True):
+                if novelty:
+                    novelty.add(estimator.inputs([picture]))
+                yield picture.name, planes_of(model.task.scoring.resize_maps(maps, target.size)), target
+
+        calibration = fit_calibration(model.task, examples(), held_out=True)
+        if not calibration.names:
+            raise InputError(
+                "there is nothing to calibrate: no target has a labelled pixel, or the model gives no variance, "
+                "as one pass of a regression does; give labelled images, and try md or tta"
+            )
+        estimator.calibration = calibration
+        if novelty:
+            model.novelty = novelty.fitted()
+        return self
+
+    def review(self, images: Images, out: Place, seed: int = 0) -> list[str]:
+        """Write a review queue: `review.csv` and `review/sheet.png`, with the likeliest mistakes first.
+
+        Args:
+            images: As for `predict`.
+            out: The folder to write to.
+            seed: The same seed gives the same order.
+
+        Returns:
+            The images' names in that order. One that is no file is called "image 0", "image 1" and so on.
+
+        Example:
+            >>> denseuq.load("runs/md").review(["photo.png"], out="to-check")
+            ['photo.png']
+        """
+        destination, review = Destination(as_path(out, "out")), review_of(self._estimator)
+        destination.require_free([])
+        scoring = self._estimator.model.task.scoring
+        for picture, maps in self._estimator.maps(self._read(images), as_seed(seed)):
+            review.add(review_entry(picture.name, maps, scoring, review.scored_by), picture.pixels, maps)
+        review.write(*destination.review)
+        return [entry.name for entry in review.ranked]
+
+    def _read(self, images: object) -> Iterator[Picture]:
+        estimator = self._estimator
+        return self._watched(pictures_of(each_of(images), estimator.window, floats=estimator.model.is_whole))
+
+    def _examples(self, data: object) -> Iterator[Example]:
+        model, window = self._estimator.model, self._estimator.window
+        if isinstance(data, str | os.PathLike):
+            return of_folder(open_held_out(Path(data), model.task, IMAGES, testing=False), window)
+        return of_batches(data, model.task, window, floats=model.is_whole)
+
+    def _watched(self, pictures: Iterable[Picture]) -> Iterator[Picture]:
+        """A module is easily fed images that are normalised twice, or not at all."""
+        own = self._estimator.model.settings.network.encoder
+        normalises = isinstance(own, OwnModule) and (own.mean, own.std) != ((0,), (1,))
+        for picture in pictures:
+            if picture.values is None and self._has_seen_other_ranges:
+                warnings.warn(
+                    "this model was given tensors outside the range from 0 to 1, but files and uint8 images reach its "
+                    "module within that range; give wrap the module's mean and std",
+                    stacklevel=2,
+                )
+            elif picture.values is not None and not is_in_range(picture.values):
+                if normalises:
+                    raise InputError(
+                        f"{picture.name} must run from 0 to 1, since the model applies mean and std itself"
+                    )
+                self._has_seen_other_ranges = True
+            yield picture
+
+
+def load(
+    run: Place,
+    *,
+    module: nn.Module | Callable[[], nn.Module] | None = None,
+    device: str | torch.device | None = None,
+    draws: int | None = None,
+) -> Predictor:
+    """Open a stored run.
+
+    Args:
+        run: A folder written by `train`, or one under `results/<study>/runs`.
+        module: For a run of your own module, since a run holds no code: one of that kind, or a function that makes
+            one. A copy of it takes the stored weights.
+        device: Such as "cpu" or "cuda:1". By default a GPU, if there is one.
+        draws: The number of draws on each axis that is random, in place of the method's.
+
+    Returns:
+        The model, with the calibrators that were fitted after its training.
+
+    Example:
+        >>> denseuq.load("runs/md", device="cpu", draws=30)
+        <denseuq.Predictor: md for binary, on cpu>
+    """
+    folder, target, count = as_path(run, "run"), None if device is None else as_device(device), as_draws(draws)
+    if not isinstance(read_description(folder).settings.network.encoder, OwnModule):
+        if module is not None:
+            raise InputError(f"{folder}: holds one of our networks; leave module out")
+        if target and target.type not in ("cpu", "cuda"):
+            raise InputError(f'our networks run on "cpu" or "cuda", not on {target}')
+    estimator = Estimator.of_run(folder, target, None if module is None else given_module(module))
+    if count:
+        estimator.set_draws(count)
+    return Predictor(estimator)

@@ -1,0 +1,55 @@
+"""What `Maps.plot` and `Maps.save` do."""
+
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from denseuq.api.arguments import as_path
+from denseuq.api.pictures import each_of, pictures_of
+from denseuq.commands.arrays import Arrays, is_arrays, write_arrays
+from denseuq.data.checking import of_like_shape
+from denseuq.errors import InputError
+from denseuq.files import atomic
+from denseuq.report.panels import panel
+from denseuq.tasks.in_memory import as_array, task_for, unbatched
+from denseuq.uncertainty.maps import Maps, Origin, planes_of
+
+MOST_ROWS = 8
+
+
+def plot(maps: Maps[Any], image: object) -> Figure:
+    origin = maps.origin or Origin()
+    each = [maps[row] for row in range(min(len(maps), MOST_ROWS))] if maps.is_batch else [maps]
+    task = task_for(each[0], origin.task)
+    images: list[np.ndarray | None] = [*origin.images[:MOST_ROWS]] or [None] * len(each)
+    if image is not None:
+        given, count = each_of(image), len(maps) if maps.is_batch else 1
+        if len(given) != count:
+            raise InputError(
+                f"these are the maps of {count} images, and you gave {len(given)}; pick one, as in maps[0]"
+            )
+        images = [picture.pixels for picture in islice(pictures_of(given, origin.window, floats=True), MOST_ROWS)]
+    rows = []
+    for pixels, own in zip(images, each, strict=True):
+        (planes,) = unbatched(own, task)
+        if pixels is not None and not of_like_shape(pixels.shape[:2], planes.total.shape):
+            raise InputError(f"the image is shaped {pixels.shape[:2]} and its maps {planes.total.shape}; give its own")
+        rows.append((pixels, replace(planes, image_novelty=own.image_novelty)))
+    return panel(rows, task.scoring)
+
+
+def save(maps: Maps[Any], path: object) -> None:
+    file, origin = as_path(path, "path"), maps.origin or Origin()
+    if not is_arrays(file) or file.is_dir():
+        raise InputError(f"{file}: name a file that ends in .npz; for a picture, use maps.plot().savefig(path)")
+    if isinstance(maps.total, list):
+        raise InputError("these images differ in size; save each by itself, as in maps[0].save(path)")
+    planes = {name: as_array(plane) for name, plane in planes_of(maps).items()}
+    planes = {name: plane.astype(np.float32) if plane.dtype.kind == "f" else plane for name, plane in planes.items()}
+    with atomic(file) as partial:
+        write_arrays(
+            partial, Arrays(planes, origin.scale, origin.window), origin.task and origin.task.name, origin.model
+        )

@@ -1,0 +1,144 @@
+"""Which layers of a module must be in training mode for all of its dropout to run.
+
+Training mode does more than that: it moves running statistics, and some modules then give further outputs, or
+logits in place of probabilities. So one pass is watched in each mode, and only the layers that drew more random
+numbers in training mode are switched.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.overrides import TorchFunctionMode
+
+from denseuq.methods.modules.calls import intercepting, random_state, sampling_from, tensors_in
+
+DROPOUTS = (F.dropout, F.dropout1d, F.dropout2d, F.dropout3d, F.alpha_dropout, F.feature_alpha_dropout)
+
+
+@dataclass(frozen=True)
+class Randomness:
+    switched: list[nn.Module]  # to training mode
+    random: list[str]  # the layers that then draw
+    left_off: list[str]  # those that would draw only if a layer were switched whose output then changes in kind
+    failure: Exception | None  # of the pass in training mode
+    last_layer: nn.Module | None  # the convolution or linear layer that runs last
+
+
+class _DropoutOn(TorchFunctionMode):
+    """Whatever the mode of their layer, calls of dropout run as in training, and of batch normalisation do not."""
+
+    def __torch_function__(
+        self,
+        func: Callable[..., object],
+        types: object,
+        args: Sequence[object] = (),
+        kwargs: Mapping[str, object] | None = None,
+    ) -> object:
+        options = dict(kwargs or {})
+        if func in DROPOUTS:
+            options["training"] = True
+        elif func is F.batch_norm and args[1] is not None:
+            options["training"] = False
+        return func(*args, **options)
+
+
+@contextmanager
+def dropout_on(switched: Iterable[nn.Module]) -> Iterator[None]:
+    modes = {layer: layer.training for layer in switched}
+    try:
+        for layer in modes:
+            layer.training = True
+        with _DropoutOn():
+            yield
+    finally:
+        for layer, mode in modes.items():
+            layer.training = mode
+
+
+class _Watch(TorchFunctionMode):
+    """One pass. A function has drawn if the generator's state differs after it."""
+
+    def __init__(self, module: nn.Module, device: torch.device) -> None:
+        super().__init__()
+        self.device, self.stack = device, [module]
+        self.draws = Counter[nn.Module]()
+        self.callers: dict[nn.Module, list[nn.Module]] = {}  # of each layer that drew: itself, and then outwards
+        self.shapes: dict[nn.Module, list[torch.Size]] = {}  # of each layer's output, in the order of their ends
+        self.result: list[torch.Tensor] = []
+
+    def __torch_function__(
+        self,
+        func: Callable[..., object],
+        types: object,
+        args: Sequence[object] = (),
+        kwargs: Mapping[str, object] | None = None,
+    ) -> object:
+        before, result = random_state(self.device), func(*args, **kwargs or {})
+        if not torch.equal(before, random_state(self.device)):
+            self.draws[self.stack[-1]] += 1
+            self.callers[self.stack[-1]] = self.stack[::-1]
+        return result
+
+    def around(self, layer: nn.Module, run: Callable[[], object]) -> object:
+        self.stack.append(layer)
+        self.shapes.setdefault(layer, [])  # it has run, even if the trunk ends within it
+        try:
+            output = run()
+        finally:
+            self.stack.pop()
+        del self.shapes[layer]
+        self.shapes[layer] = [tensor.shape for tensor in tensors_in(output)]
+        return output
+
+
+def _watched(module: nn.Module, run: Callable[[], object], switched: list[nn.Module], device: torch.device) -> _Watch:
+    watch = _Watch(module, device)
+    with sampling_from(module, 0, device), intercepting(module.modules(), watch.around), watch, dropout_on(switched):
+        watch.result = tensors_in(run())
+    return watch
+
+
+def randomness_of(module: nn.Module, run: Callable[[], object], device: torch.device) -> Randomness:
+    """`run` makes one pass, through all of the module or through a part."""
+    plain = full = _watched(module, run, [], device)
+    failure = None
+    try:
+        full = _watched(module, run, [layer for layer in module.modules() if not _keeps_statistics(layer)], device)
+    except Exception as error:  # such as for want of targets
+        failure = error
+    changing = {layer for layer, shapes in plain.shapes.items() if full.shapes.get(layer, shapes) != shapes}
+    if any(map(_became_logits, plain.result, full.result)):
+        changing.add(module)
+
+    switched, random, left_off = set[nn.Module](), set(plain.draws), set[nn.Module]()
+    for layer in full.draws - plain.draws:
+        # A layer that did not run at all waits on a caller's `if self.training`.
+        callers = full.callers[layer]
+        needed = callers[: 1 + next((n for n, caller in enumerate(callers) if caller in plain.shapes), 0)]
+        if changing.isdisjoint(needed):
+            switched.update(needed)
+            random.add(layer)
+        else:
+            left_off.add(layer)
+    names = {layer: name or type(layer).__name__ for name, layer in module.named_modules()}
+    linear = [layer for layer in plain.shapes if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear)]
+    return Randomness(
+        switched=list(switched),
+        random=[name for layer, name in names.items() if layer in random],
+        left_off=[name for layer, name in names.items() if layer in left_off],
+        failure=failure,
+        last_layer=linear[-1] if linear else None,
+    )
+
+
+def _keeps_statistics(layer: nn.Module) -> bool:
+    return hasattr(layer, "running_mean")
+
+
+def _became_logits(plain: torch.Tensor, trained: torch.Tensor) -> bool:
+    return bool(plain.numel() and plain.min() >= 0 and plain.max() <= 1 and (trained < 0).any())

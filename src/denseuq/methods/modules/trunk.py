@@ -1,0 +1,63 @@
+"""Running a module up to a named layer once, and giving the same results again in each later pass."""
+
+import copy
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+from denseuq.errors import InputError, unknown
+from denseuq.methods.modules.calls import intercepting
+
+
+class Call(NamedTuple):
+    layer: nn.Module
+    output: object
+
+
+class _EndReached(BaseException):
+    """No `except Exception` in the module can catch it."""
+
+
+def layer_named(module: nn.Module, name: str) -> nn.Module:
+    layers = {key: layer for key, layer in module.named_modules(remove_duplicate=False) if key}
+    if name not in layers:
+        depth = name.count(".")
+        raise InputError(f"trunk: {unknown('layer', name, (key for key in layers if key.count('.') <= depth))}")
+    return layers[name]
+
+
+def recorded(module: nn.Module, trunk: str, images: Tensor) -> list[Call]:
+    """The outermost calls that have ended by the time the named layer has, which is the last of them."""
+    end, calls, depth = layer_named(module, trunk), list[Call](), 0
+    around_the_end = {layer for layer in module.modules() if layer is not end and end in layer.modules()}
+
+    def record(layer: nn.Module, run: Callable[[], object]) -> object:
+        nonlocal depth
+        depth += 1
+        output = run()
+        depth -= 1
+        if layer is end:
+            calls.append(Call(layer, output))
+            raise _EndReached
+        if not depth:  # a copy, since later layers may work in place
+            calls.append(Call(layer, copy.deepcopy(output)))
+        return output
+
+    with suppress(_EndReached), intercepting(set(module.modules()) - around_the_end, record):
+        module(images)
+        raise InputError(f"trunk: the module never calls its layer {trunk}; name the last layer within it")
+    return calls
+
+
+def replayed(module: nn.Module, calls: list[Call], images: Tensor) -> object:
+    """The module's output, without the work of those calls."""
+    waiting = deque(calls)
+
+    def replay(layer: nn.Module, run: Callable[[], object]) -> object:
+        return copy.deepcopy(waiting.popleft().output) if waiting and waiting[0].layer is layer else run()
+
+    with intercepting({call.layer for call in calls}, replay):
+        return module(images)
