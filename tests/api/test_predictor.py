@@ -82,12 +82,12 @@ def test_the_binary_mask_is_the_prediction_above_a_half_and_replaces_no_other_fi
         predict(trained("md"), [file], tmp_path, 0)
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", ["sod", "depth", "deblur"])
 def test_calibrating_again_changes_the_object_and_not_the_run(task, trained, scenes_for):
     run, data, name = (
         trained("md", task=task, count=10),
         scenes_for(task),
-        "dense" if task in TASKS[:2] else "variance",
+        "dense" if task == "sod" else "variance",
     )
     (file,) = files_of(data, 1)
     before = denseuq.load(run).predict(file, calibrator=name).total
@@ -105,7 +105,8 @@ def test_a_picture_outlines_the_object_and_leaves_out_maps_that_are_zero():
     figure = denseuq.decompose(p).plot(np.full((320, 320, 3), 90, np.uint8))
     assert titles_of(figure) == ["image", "prediction", "total", "aleatoric"]
     drawn = (figure.axes[0].images[0].get_array() == OUTLINE).all(2)
-    assert np.flatnonzero(drawn[:, 160]).tolist() == [100, 200] and np.flatnonzero(drawn[150]).tolist() == [50]
+    assert np.flatnonzero(drawn[:, 160]).tolist() == [99, 100, 199, 200]
+    assert np.flatnonzero(drawn[150]).tolist() == [49, 50]
     assert (figure.axes[0].images[0].get_array()[150, 160] == 90).all()
 
 

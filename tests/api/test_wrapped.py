@@ -208,8 +208,10 @@ def test_what_else_training_mode_does_stays_off_and_lost_dropout_is_named(change
     assert maps.mean.mean().item() == pytest.approx((0.5 + 1 / (1 + np.exp(4))) / 2, abs=0.005)
 
 
-def test_a_trunk_runs_once_and_changes_no_draw():
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_trunk_runs_once_and_changes_no_draw(in_place):
     module, calls = UNet(), []
+    module.dropout.inplace = in_place
     plain = denseuq.wrap(module, task="binary", method="md").predict(IMAGES)
     model = denseuq.wrap(module, task="binary", method="md", trunk="bottom")
     model.predict(IMAGES)
@@ -218,6 +220,8 @@ def test_a_trunk_runs_once_and_changes_no_draw():
     reused = model.predict(IMAGES)
     assert [calls.count(layer) for layer in (module.first[0], module.bottom[0], module.out)] == [1, 1, 10]
     assert np.array_equal(reused.epistemic, plain.epistemic) and plain.epistemic.any()
+    with torch.inference_mode():
+        assert np.array_equal(model.predict(IMAGES).epistemic, plain.epistemic)
 
 
 def test_dropout_within_a_trunk_is_named_and_a_trunk_that_cannot_be_reused_is_refused():
@@ -271,6 +275,12 @@ def test_calibration_undoes_a_known_overconfidence_and_a_known_variance():
     model = denseuq.wrap(Calling(lambda x: 3 * x), task="binary", method="base").calibrate(iter(batches))
     calibrated = model.predict(logits[0], calibrator="temperature")
     assert np.abs(calibrated.mean - logits[0, 0].sigmoid().numpy()).mean() < 0.01
+
+    logits = 2 * torch.randn(6, 4, 48, 48)
+    classes = torch.distributions.Categorical(logits=logits.movedim(1, 3))
+    model = denseuq.wrap(Calling(lambda x: 3 * x), task="multiclass", num_classes=4, method="base")
+    calibrated = model.calibrate([(logits, classes.sample())]).predict(logits, calibrator="temperature")
+    assert np.abs(calibrated.mean - classes.probs.numpy()).mean() < 0.01
 
     model = denseuq.wrap(constant(5.0), task="depth", method="base", read=lambda y: (y, y / 500))
     model.calibrate([(IMAGES, 5 + 0.3 * torch.randn(2, 32, 32))])

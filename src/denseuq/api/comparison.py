@@ -140,11 +140,10 @@ def _require_one_task(estimators: Mapping[str, Estimator], task: Task) -> None:
 def _described(entry: Estimator | Path) -> str:
     if isinstance(entry, Path):
         return f"the predictions in the folder {entry.resolve().name}"
-    return (
-        entry.name
-        if entry.is_wrapped
-        else "the method {}, with weights whose hash starts with {}".format(*entry.name.split())
-    )
+    method, *_, source = entry.name.split()
+    if entry.is_wrapped:
+        return f"a module of the class {source}, with the method {method}"
+    return f"a run of the method {method}, whose weights have the hash {source}"
 
 
 def _of_model(estimator: Estimator, folder: DataFolder[Targets], seed: int) -> Iterator[Predicted]:

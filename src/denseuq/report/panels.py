@@ -143,7 +143,7 @@ def outlined(pixels: np.ndarray, segments: np.ndarray | None) -> np.ndarray:
     if segments is None:
         return pixels
     classes = resize(segments.astype(np.int32), pixels.shape[:2], nearest=True)
-    border = maximum_filter(classes, 2) != minimum_filter(classes, 2)
+    border = maximum_filter(classes, 3) != minimum_filter(classes, 3)
     drawn = np.where(binary_dilation(border)[..., None], pixels // 3, pixels)
     drawn[border] = OUTLINE
     return drawn

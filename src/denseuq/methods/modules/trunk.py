@@ -4,17 +4,32 @@ import copy
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
 
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves, tree_map
 
 from denseuq.errors import InputError, unknown
 from denseuq.methods.modules.calls import intercepting
 
 
-class Call(NamedTuple):
-    layer: nn.Module
-    output: object
+class Call:
+    def __init__(self, layer: nn.Module, output: object) -> None:
+        self.layer, self.output = layer, output
+        self._lent, self._versions = output, list[int]()
+
+    def lend(self) -> object:
+        """A copy of the output, since later layers may work in place. One that they have left alone serves again."""
+        if not self._versions or self._versions != _versions_in(self._lent):
+            self._lent = copy.deepcopy(self.output)
+            self._versions = _versions_in(self._lent)
+        return tree_map(lambda leaf: leaf, self._lent)  # in new lists and dictionaries
+
+
+def _versions_in(output: object) -> list[int]:
+    """How often each tensor was changed in place. Empty where that cannot be told."""
+    leaves = tree_leaves(output)
+    is_counted = all(isinstance(leaf, Tensor) and not leaf.is_inference() for leaf in leaves)
+    return [leaf._version for leaf in leaves] if is_counted else []
 
 
 class _EndReached(BaseException):
@@ -57,7 +72,7 @@ def replayed(module: nn.Module, calls: list[Call], images: Tensor) -> object:
     waiting = deque(calls)
 
     def replay(layer: nn.Module, run: Callable[[], object]) -> object:
-        return copy.deepcopy(waiting.popleft().output) if waiting and waiting[0].layer is layer else run()
+        return waiting.popleft().lend() if waiting and waiting[0].layer is layer else run()
 
     with intercepting({call.layer for call in calls}, replay):
         return module(images)
