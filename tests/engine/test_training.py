@@ -192,7 +192,7 @@ def test_the_paper_recipe_starts_from_the_published_resnet_and_fine_tunes_it(tmp
     published = ResNetModel.from_pretrained(settings.network.encoder.name, revision=settings.network.encoder.revision)
     tuned = load_model(tmp_path / "run").networks[0].trunk.encoder.backbone
     moved = (tuned.embedder.embedder.convolution.weight - published.embedder.embedder.convolution.weight).abs().max()
-    assert 0 < moved < 1e-4  # two Adam steps of 2.5e-5
+    assert moved.item() == pytest.approx(4.665e-4 + 0.893e-4, rel=0.01)  # two Adam steps, at the schedule's rates
     maps = denseuq.load(tmp_path / "run").predict(SHARED / "awkward/images/animal-19.jpg")
     assert maps.epistemic.shape == (300, 497) and maps.epistemic.max() > 0
 
