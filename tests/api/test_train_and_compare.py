@@ -1,5 +1,6 @@
 """`denseuq.train` and `denseuq.compare`, with our networks and with others."""
 
+import copy
 import json
 import sys
 
@@ -18,6 +19,7 @@ from denseuq.config.loading import parse_assignments
 from denseuq.config.study import Scoring
 from denseuq.engine.runs import copied, read_description
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* was trained or calibrated on")
 QUICK = {"size": 32, "settings": {"training.batch_size": 4, "training.learning_rate": 0.01}}
 IMAGE = np.random.default_rng(0).integers(256, size=(48, 48, 3), dtype=np.uint8)
 
@@ -183,3 +185,34 @@ def test_a_comparison_names_what_is_missing_and_replaces_only_its_own_report(tra
     (tmp_path / "report.html").write_text("a study's")
     with pytest.raises(denseuq.InputError, match="no earlier comparison"):
         denseuq.compare({"flat": wrapped}, scenes, out=tmp_path)
+
+
+def test_a_module_that_ends_in_a_sigmoid_trains_with_read_as_its_logits_would(scenes, tmp_path):
+    plain, options = UNet(), {"task": "binary", "method": "base", "epochs": 1} | QUICK
+    squashed = torch.nn.Sequential(copy.deepcopy(plain), torch.nn.Sigmoid())
+    expected = denseuq.train(scenes, out=tmp_path / "plain", module=plain, **options).predict(IMAGE).mean
+    denseuq.train(scenes, out=tmp_path / "run", module=squashed, read=torch.logit, **options)
+    found = denseuq.load(tmp_path / "run", module=squashed, read=torch.logit).predict(IMAGE).mean
+    np.testing.assert_allclose(found, expected, atol=0.02)
+    with pytest.raises(denseuq.InputError, match="give load the same read"):
+        denseuq.load(tmp_path / "run", module=squashed)
+
+
+def test_a_function_that_hands_out_one_module_still_gives_an_ensemble(scenes, tmp_path):
+    net = UNet()
+    before = copied(net.state_dict())
+    model = denseuq.train(scenes, task="binary", method="ensemble", out=tmp_path, module=lambda: net, epochs=1, **QUICK)
+    assert model.predict(IMAGE).epistemic.max() > 1e-6
+    assert all(torch.equal(before[name], weight) for name, weight in net.state_dict().items())
+
+
+def test_a_run_keeps_its_depth_scale_and_knows_its_own_images(scenes_for, tmp_path):
+    data, options = scenes_for("depth", 6), {"task": "depth", "method": "md", "epochs": 1} | QUICK
+    model = denseuq.train(data, out=tmp_path / "run", module=UNet(), depth_scale=256, **options)
+    with pytest.warns(UserWarning, match="m was trained or calibrated on 6 of these images"):
+        kept, given, other = (
+            denseuq.compare({"m": model}, data, out=tmp_path, depth_scale=scale)["m"] for scale in (None, 256, 1000)
+        )
+    assert kept == given != other
+    with pytest.warns(UserWarning, match="leave it too confident"):
+        model.calibrate(data)

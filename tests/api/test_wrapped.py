@@ -371,3 +371,86 @@ def test_maps_can_be_copied_and_hold_nothing_but_planes():
     assert all(plane is None or plane.shape == (32, 32) for plane in vars(maps).values())
     for same in copy.deepcopy(maps), pickle.loads(pickle.dumps(maps)):
         assert np.array_equal(same.epistemic, maps.epistemic) and same
+
+
+class Parts(nn.Module):
+    """`forward` is a function of the module and the images."""
+
+    def __init__(self, forward):
+        super().__init__()
+        self.grey, self.a, self.b, self.out = nn.Conv2d(1, 1, 1), nn.Conv2d(3, 4, 1), nn.Conv2d(4, 4, 1), UNet(inputs=4)
+        self.out.dropout.p, self.drop, self.labels, self.run, self.stored = (
+            0,
+            nn.Dropout(),
+            nn.Linear(4, 2),
+            forward,
+            [],
+        )
+
+    def forward(self, images):
+        return self.run(self, images)
+
+
+@pytest.mark.filterwarnings("ignore:the logits lie")
+def test_the_first_convolution_to_run_decides_on_the_channels():
+    module = Parts(lambda m, x: m.grey(m.out(m.a(x - torch.tensor([0.1, 0.5, 0.9])[:, None, None])))).eval()
+    model, expected = denseuq.wrap(module, task="binary", method="base"), module(IMAGES).sigmoid()[:, 0].detach()
+    np.testing.assert_allclose(model.predict(IMAGES).mean, expected, atol=1e-6)
+    np.testing.assert_allclose(model.predict(torch.cat([IMAGES, IMAGES[:, :1]], 1)).mean, expected, atol=1e-6)
+    grey = IMAGES[0, 0].numpy()
+    assert np.array_equal(model.predict(grey).mean, model.predict(np.dstack([grey] * 3)).mean)
+    with pytest.raises(denseuq.InputError, match="takes 3 channels, and the images have 5"):
+        model.predict(torch.rand(5, 32, 32))
+
+
+@pytest.mark.filterwarnings("ignore:inserted dropout", "ignore:the trunk runs once")
+@pytest.mark.parametrize(
+    ("forward", "trunk"),
+    [
+        (lambda m, x: (m.out(m.a(x)), m.labels(m.drop(m.a(x).mean((2, 3))))), None),
+        (lambda m, x: m.out(m.b(F.dropout(m.a(x), 0.5, m.training))), "b"),
+    ],
+)
+def test_dropout_that_never_reaches_the_prediction_counts_as_none(forward, trunk):
+    with pytest.raises(denseuq.InputError, match="ran none"):
+        denseuq.wrap(Parts(forward), task="binary", method="md", trunk=trunk).predict(IMAGES)
+    inserted = denseuq.wrap(Parts(forward), task="binary", method="md", trunk=trunk, dropout=0.2)
+    assert inserted.predict(IMAGES).epistemic.mean() > 1e-7
+
+
+def test_one_dropout_layer_on_both_sides_of_a_trunk_is_warned_of():
+    with pytest.warns(UserWarning, match="its dropout stays off: drop"):
+        denseuq.wrap(UNet(), task="binary", method="md", trunk="up_second").predict(IMAGES)
+
+
+def test_a_trunk_that_stores_its_skips_is_refused():
+    module = Parts(lambda m, x: m.out(m.a(x) + m.stored.pop()))
+    module.a.forward = lambda x: module.stored.append(x[:, :1]) or x[:, [0, 1, 2, 2]]
+    with pytest.raises(denseuq.InputError, match="stores something"):
+        denseuq.wrap(module, task="binary", method="base", trunk="a").predict(IMAGES)
+
+
+def test_draws_without_a_variance_get_a_factor_and_a_constant():
+    spread = torch.rand(6, 1, 64, 64) ** 3  # often nearly 0
+    members = [Calling(lambda x: 5 + x), Calling(lambda x: 5 - x)]
+    variance = 0.25 * spread**2 + 0.01
+    model = denseuq.wrap(members, task="depth", method="ensemble")
+    model.calibrate([(spread, 5 + variance.sqrt() * torch.randn_like(spread))])
+    maps = model.predict(spread, calibrator="variance")
+    np.testing.assert_allclose(maps.total, variance[:, 0], rtol=0.15)
+    np.testing.assert_allclose(maps.aleatoric, 0.01, rtol=0.15)
+    np.testing.assert_allclose(maps.relative, np.sqrt(maps.total) / 5, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("module", "options", "cure"),
+    [
+        (nn.Bilinear(1, 1, 1), {"method": "base"}, "must take the images alone"),
+        (UNet(), {"method": "base", "read": lambda out: out.logits}, "read does not fit"),
+        (UNet(), {"method": "md", "scales": (1, 2)}, "apply only to"),
+        ([UNet()] * 2, {"method": "ensemble"}, "one module twice"),
+    ],
+)
+def test_misuse_names_the_cure(module, options, cure):
+    with pytest.raises(denseuq.InputError, match=cure):
+        denseuq.wrap(module, task="binary", **options).predict(IMAGES)

@@ -8,6 +8,7 @@ import torch
 
 from denseuq.config.labels import Labels
 from denseuq.errors import InputError
+from denseuq.methods.modules.outputs import Read
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.task import Task
 
@@ -40,6 +41,12 @@ def as_seed(value: object) -> int:
 
 def as_draws(value: object) -> int | None:
     return None if value is None else as_whole_number(value, "draws", 1, MOST_DRAWS)
+
+
+def as_read(value: object) -> Read | None:
+    if value is not None and not callable(value):
+        raise InputError('read must be a function of the output, as in read=lambda out: out["masks"]')
+    return value
 
 
 def as_task(name: object, **labels: object) -> Task:

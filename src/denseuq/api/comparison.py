@@ -2,9 +2,9 @@
 
 import os
 import tempfile
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import tee
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,13 +82,14 @@ def compare(
     page, seed, entries = as_path(out, "out") / "report.html", as_seed(seed), _entries(models)
     if page.parent.is_file() or (page.exists() and MARK.encode() not in page.read_bytes()[:500]):
         raise InputError(f"{page}: is in the way, and is no earlier comparison; give another out")
-    estimators = {name: entry for name, entry in entries.items() if isinstance(entry, Estimator)}
+    estimators = {name: entry._estimator for name, entry in entries.items() if isinstance(entry, Predictor)}
     labels = {"num_classes": num_classes, "ignore_index": ignore_index, "depth_scale": depth_scale}
-    folder = open_held_out(as_path(data, "data"), _task(estimators, task, labels), testing=True)
+    trained_with = next((each.depth_scale for each in estimators.values() if each.depth_scale), None)
+    folder = open_held_out(as_path(data, "data"), _task(estimators, task, labels), trained_with, testing=True)
     _require_one_task(estimators, folder.targets.task)
     # Folders are paired first, so that a missing file is named before any model runs.
     predictions = {
-        name: _of_model(entry, folder, seed) if isinstance(entry, Estimator) else _of_files(entry, folder)
+        name: _of_model(name, entry, folder, seed) if isinstance(entry, Predictor) else _of_files(entry, folder)
         for name, entry in entries.items()
     }
     results, galleries = list[Result](), list[Gallery]()
@@ -103,10 +104,10 @@ def compare(
     return {r.method: {name: float(values[0]) for name, values in r.replicates.items()} | {"n": r.n} for r in plain}
 
 
-def _entries(models: object) -> dict[str, Estimator | Path]:
+def _entries(models: object) -> dict[str, Predictor | Path]:
     if not isinstance(models, Mapping) or not models or not all(isinstance(name, str) and name for name in models):
         raise InputError('give the models by name, as in {"mine": model, "theirs": "their-predictions"}')
-    entries: dict[str, Estimator | Path] = {}
+    entries: dict[str, Predictor | Path] = {}
     for name, model in models.items():
         if isinstance(model, str | os.PathLike):
             model = load(model) if (Path(model) / DESCRIPTION).exists() else Path(model)
@@ -114,7 +115,9 @@ def _entries(models: object) -> dict[str, Estimator | Path]:
             raise InputError(
                 f"{name}: must be a model or a folder, not {type(model).__name__}; denseuq.wrap makes a model"
             )
-        entries[name] = model if isinstance(model, Path) else model._estimator
+        if isinstance(model, Path) and not model.is_dir():
+            raise InputError(f"{model}: no such folder; give that of a run, or of predictions")
+        entries[name] = model
     return entries
 
 
@@ -137,22 +140,25 @@ def _require_one_task(estimators: Mapping[str, Estimator], task: Task) -> None:
             raise InputError(f"{name}: has {own.channels} classes, and this comparison has {task.channels}")
 
 
-def _described(entry: Estimator | Path) -> str:
+def _described(entry: Predictor | Path) -> str:
     if isinstance(entry, Path):
         return f"the predictions in the folder {entry.resolve().name}"
-    method, *_, source = entry.name.split()
-    if entry.is_wrapped:
+    method, *_, source = entry._estimator.name.split()
+    if entry._estimator.is_wrapped:
         return f"a module of the class {source}, with the method {method}"
     return f"a run of the method {method}, whose weights have the hash {source}"
 
 
-def _of_model(estimator: Estimator, folder: DataFolder[Targets], seed: int) -> Iterator[Predicted]:
+def _of_model(name: str, model: Predictor, folder: DataFolder[Targets], seed: int) -> Iterator[Predicted]:
+    estimator, seen = model._estimator, 0
     options = ScoringOptions(scale=estimator.scale_with(None), calibration=estimator.calibration)
-    for_maps, for_targets = tee(of_folder(folder, estimator.window))
-    predicted, scoring = estimator.maps((picture for picture, _ in for_maps), seed), folder.targets.task.scoring
-    for (picture, maps), (_, target) in zip(predicted, for_targets, strict=True):
-        maps = maps if picture.size == target.size else scoring.resize_maps(maps, target.size)
+    for picture, maps, target in model._predicted(of_folder(folder, estimator.window), seed):
+        seen += estimator.use_of(picture) is not None
         yield Predicted(picture, target, planes_of(maps), options)
+    if seen:
+        warnings.warn(
+            f"{name} was trained or calibrated on {seen} of these images, which flatters its scores", stacklevel=2
+        )
 
 
 def _of_files(predictions: Path, folder: DataFolder[Targets]) -> Iterator[Predicted]:

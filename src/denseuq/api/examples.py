@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from denseuq.api.pictures import each_of, is_batch, pictures_of
-from denseuq.config.labels import Window
+from denseuq.config.labels import Labels, Window
 from denseuq.data.checking import of_like_shape
+from denseuq.data.declarations import read_declarations
+from denseuq.data.findings import Findings
 from denseuq.data.folder import DataFolder, open_folder
 from denseuq.data.images import read_image
 from denseuq.data.splits import splits_of, tested_split
@@ -20,10 +22,14 @@ from denseuq.tasks.task import Task
 Example = tuple[Picture, Target]
 
 
-def open_held_out(path: Path, task: Task, limit: int | None = None, *, testing: bool) -> DataFolder[Targets]:
-    """Of a folder that its maker split, `val` or else the last split."""
+def open_held_out(
+    path: Path, task: Task, depth_scale: float | None, limit: int | None = None, *, testing: bool
+) -> DataFolder[Targets]:
+    """Of a folder that its maker split, `val` or else the last split. A run's `depth_scale` counts if no other does."""
     if not path.exists():
         raise InputError(f"{path}: no such folder; give one with images/ beside targets/")
+    if depth_scale:
+        task = task.declared(read_declarations(path, Findings())).declared(Labels(depth_scale=depth_scale))
     split = tested_split(path) if testing or not splits_of(path) else "val"
     folder = open_folder(path, task.targets, [split or "test"], limit)
     folder.findings.report()

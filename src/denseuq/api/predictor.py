@@ -12,20 +12,23 @@ import numpy as np
 import torch
 from torch import nn
 
-from denseuq.api.arguments import Place, as_device, as_draws, as_path, as_seed, as_text, as_whole_number
+from denseuq.api.arguments import Place, as_device, as_draws, as_path, as_read, as_seed, as_text, as_whole_number
 from denseuq.api.examples import Example, of_batches, of_folder, open_held_out
 from denseuq.api.pictures import Images, each_of, is_batch, is_in_range, pictures_of
 from denseuq.commands.destination import Destination
 from denseuq.commands.predict import review_entry, review_of
 from denseuq.config.recipe import OwnModule
+from denseuq.data.findings import Findings
 from denseuq.data.pixels import MOST_VALUES
 from denseuq.data.target import Target
 from denseuq.engine.calibration import IMAGES, fit_calibration
 from denseuq.engine.estimator import Estimator, Picture
 from denseuq.engine.novelty import NoveltyFit
-from denseuq.engine.runs import read_description
+from denseuq.engine.runs import Use, read_description
 from denseuq.errors import InputError
 from denseuq.methods.modules.building import given_module
+from denseuq.methods.modules.outputs import Read
+from denseuq.tasks.scoring import ScoringOptions
 from denseuq.uncertainty.maps import MOST_SAMPLES, SAMPLES, Maps, Origin, Planes, planes_of, stacked
 
 
@@ -137,13 +140,16 @@ class Predictor:
         learns_novelty = estimator.is_wrapped and model.settings.network.has_features
         novelty = NoveltyFit(model, estimator.device) if learns_novelty else None
 
+        seen, trained_on = dict[str, Use](), list[str]()
+
         def examples() -> Iterator[tuple[str, Planes, Target]]:
-            for_maps, for_targets = tee(islice(self._examples(data), IMAGES))
-            predicted = estimator.maps(self._watched(picture for picture, _ in for_maps), 0)
-            for (picture, maps), (_, target) in zip(predicted, for_targets, strict=True):
+            for picture, maps, target in self._predicted(islice(self._examples(data), IMAGES), 0):
+                seen[estimator.digest_of(picture)] = "validation"
+                if estimator.use_of(picture) == "training":
+                    trained_on.append(picture.name)
                 if novelty:
                     novelty.add(estimator.inputs([picture]))
-                yield picture.name, planes_of(model.task.scoring.resize_maps(maps, target.size)), target
+                yield picture.name, planes_of(maps), target
 
         calibration = fit_calibration(model.task, examples(), held_out=True)
         if not calibration.names:
@@ -151,7 +157,13 @@ class Predictor:
                 "there is nothing to calibrate: no target has a labelled pixel, or the model gives no variance, "
                 "as one pass of a regression does; give labelled images, and try md or tta"
             )
-        estimator.calibration = calibration
+        if trained_on:
+            warnings.warn(
+                f"the model was trained on {len(trained_on)} of these images, such as {trained_on[0]}, so the "
+                "calibrators will leave it too confident; give images that it has not seen",
+                stacklevel=2,
+            )
+        estimator.calibration, estimator.seen = calibration, seen | estimator.seen
         if novelty:
             model.novelty = novelty.fitted()
         return self
@@ -184,10 +196,21 @@ class Predictor:
         return self._watched(pictures_of(each_of(images), estimator.window, floats=estimator.model.is_whole))
 
     def _examples(self, data: object) -> Iterator[Example]:
-        model, window = self._estimator.model, self._estimator.window
+        estimator, model = self._estimator, self._estimator.model
         if isinstance(data, str | os.PathLike):
-            return of_folder(open_held_out(Path(data), model.task, IMAGES, testing=False), window)
-        return of_batches(data, model.task, window, floats=model.is_whole)
+            folder = open_held_out(Path(data), model.task, estimator.depth_scale, IMAGES, testing=False)
+            return of_folder(folder, estimator.window)
+        return of_batches(data, model.task, estimator.window, floats=model.is_whole)
+
+    def _predicted(self, examples: Iterable[Example], seed: int) -> Iterator[tuple[Picture, Maps[np.ndarray], Target]]:
+        """The maps have their target's size."""
+        scoring, findings, (for_maps, for_targets) = self._estimator.model.task.scoring, Findings(), tee(examples)
+        predicted = self._estimator.maps(self._watched(picture for picture, _ in for_maps), seed)
+        for (picture, maps), (_, target) in zip(predicted, for_targets, strict=True):
+            for doubt in scoring.doubts(maps.mean, target.each()[0], ScoringOptions()):
+                findings.warn(picture.name, doubt)
+            yield picture, maps if picture.size == target.size else scoring.resize_maps(maps, target.size), target
+        findings.report()
 
     def _watched(self, pictures: Iterable[Picture]) -> Iterator[Picture]:
         """A module is easily fed images that are normalised twice, or not at all."""
@@ -213,6 +236,7 @@ def load(
     run: Place,
     *,
     module: nn.Module | Callable[[], nn.Module] | None = None,
+    read: Read | None = None,
     device: str | torch.device | None = None,
     draws: int | None = None,
 ) -> Predictor:
@@ -222,6 +246,7 @@ def load(
         run: A folder written by `train`, or one under `results/<study>/runs`.
         module: For a run of your own module, since a run holds no code: one of that kind, or a function that makes
             one. A copy of it takes the stored weights.
+        read: For such a module, if `train` was given one.
         device: Such as "cpu" or "cuda:1". By default a GPU, if there is one.
         draws: The number of draws on each axis that is random, in place of the method's.
 
@@ -234,11 +259,11 @@ def load(
     """
     folder, target, count = as_path(run, "run"), None if device is None else as_device(device), as_draws(draws)
     if not isinstance(read_description(folder).settings.network.encoder, OwnModule):
-        if module is not None:
-            raise InputError(f"{folder}: holds one of our networks; leave module out")
+        if module is not None or read is not None:
+            raise InputError(f"{folder}: holds one of our networks; leave module and read out")
         if target and target.type not in ("cpu", "cuda"):
             raise InputError(f'our networks run on "cpu" or "cuda", not on {target}')
-    estimator = Estimator.of_run(folder, target, None if module is None else given_module(module))
+    estimator = Estimator.of_run(folder, target, None if module is None else given_module(module, as_read(read)))
     if count:
         estimator.set_draws(count)
     return Predictor(estimator)

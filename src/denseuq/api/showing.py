@@ -23,6 +23,8 @@ MOST_ROWS = 8
 def plot(maps: Maps[Any], image: object) -> Figure:
     origin = maps.origin or Origin()
     each = [maps[row] for row in range(min(len(maps), MOST_ROWS))] if maps.is_batch else [maps]
+    if not each:
+        raise InputError("these are the maps of no image; check the slice that picked them")
     task = task_for(each[0], origin.task)
     images: list[np.ndarray | None] = [*origin.images[:MOST_ROWS]] or [None] * len(each)
     if image is not None:

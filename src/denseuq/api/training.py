@@ -6,7 +6,7 @@ from pathlib import Path
 
 from torch import nn
 
-from denseuq.api.arguments import Place, as_path, as_task, as_text, as_whole_number
+from denseuq.api.arguments import Place, as_path, as_read, as_task, as_text, as_whole_number
 from denseuq.api.predictor import Predictor
 from denseuq.api.wrapping import module_network
 from denseuq.commands.options import resolve_changes
@@ -16,6 +16,7 @@ from denseuq.config.section import merged
 from denseuq.engine.estimator import Estimator
 from denseuq.errors import InputError
 from denseuq.methods.modules.building import given_module
+from denseuq.methods.modules.outputs import Read
 
 
 def train(
@@ -36,6 +37,7 @@ def train(
     trunk: str | None = None,
     mean: float | Sequence[float] = 0,
     std: float | Sequence[float] = 1,
+    read: Read | None = None,
     settings: Mapping[str, object] | None = None,
     params: Place | None = None,
 ) -> Predictor:
@@ -60,6 +62,7 @@ def train(
         trunk: For a module, as for `wrap`.
         mean: For a module, as for `wrap`.
         std: For a module, as for `wrap`.
+        read: For a module, as for `wrap`, but without a variance. `load` needs it again.
         settings: Changes to the recipe, such as {"training.batch_size": 4}.
         params: A params.yaml with recipes and methods of your own.
 
@@ -72,13 +75,19 @@ def train(
     """
     folder, run = as_path(data, "data"), as_path(out, "out")
     labels = as_task(task, num_classes=num_classes, ignore_index=ignore_index, depth_scale=depth_scale).labels
-    given = None if module is None else given_module(module)
+    given = None if module is None else given_module(module, as_read(read))
     network = module_network(module, trunk, size, mean, std)
     if not given:
-        if network["encoder"] != module_network(None, None, None, 0, 1)["encoder"]:
-            raise InputError("trunk, mean and std describe a module of your own; give module too, or leave them out")
+        if read is not None or network["encoder"] != module_network(None, None, None, 0, 1)["encoder"]:
+            raise InputError(
+                "trunk, mean, std and read describe a module of your own; give module too, or leave them out"
+            )
         network = {"size": network["size"]}
+    elif given.read:
+        network = merged(network, {"encoder": {"has_read": True}})
     network = {key: value for key, value in network.items() if key != "size" or value is not None}
+    if isinstance(module, nn.Module) and not any(weight.requires_grad for weight in module.parameters()):
+        raise InputError("the module has no weight to train; call module.requires_grad_(True), or use denseuq.wrap")
     if not isinstance(settings, Mapping | None):
         raise InputError('settings must be a dictionary, such as {"training.batch_size": 4}')
     changes = [{"network": network}, *(nested(as_text(key, "a key"), value) for key, value in (settings or {}).items())]

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from denseuq.api.arguments import MOST_DRAWS, as_device, as_seed, as_task, as_text, as_whole_number
+from denseuq.api.arguments import MOST_DRAWS, as_device, as_read, as_seed, as_task, as_text, as_whole_number
 from denseuq.api.predictor import Predictor
 from denseuq.config.method import Method, ViewWeights
 from denseuq.config.run import RunSettings
@@ -85,8 +85,10 @@ def wrap(
     )
     if own_task.likelihood == "categorical" and num_classes is None:
         raise InputError(f"{task} needs the number of classes, as in num_classes=11")
-    if dropout is not None and (method != "md" or not isinstance(dropout, float)):
+    if dropout is not None and not (method == "md" and isinstance(dropout, float) and 0 <= dropout < 1):
         raise InputError('dropout is a rate such as 0.2, and applies only to method="md"')
+    if method != "tta" and _scales(scales) != (1,):
+        raise InputError('scales apply only to method="tta"')
     chosen = {"weights": _weights(method, draws, scales, dropout or 0)} | (
         {} if method in METHODS[:2] else {"of": "base"}
     )
@@ -158,7 +160,12 @@ def module_network(module: object, trunk: object, size: object, mean: object, st
     mean, std = (_numbers(value, name) for name, value in (("mean", mean), ("std", std)))
     name = getattr(module, "__name__", type(module).__name__)
     encoder = {"kind": "module", "name": name, "trunk": trunk, "mean": mean, "std": std}
-    return {"encoder": encoder, "decoder": None, "size": (size, size) if isinstance(size, int) else size}
+    if min(std) <= 0:
+        raise InputError(f"std must be positive, not {min(std):g}")
+    if size is not None:
+        sides = size if isinstance(size, tuple | list) and len(size) == 2 else (size, size)
+        size = [as_whole_number(side, "size, or each side in (height, width),", 1, 2**16) for side in sides]
+    return {"encoder": encoder, "decoder": None, "size": size}
 
 
 def _numbers(value: object, name: str) -> tuple[float, ...]:
@@ -179,8 +186,9 @@ def _members(modules: object, method: object, read: object) -> list[nn.Module]:
         raise unknown("method", str(method), METHODS)
     if not members or (len(members) > 1) != (method == "ensemble"):
         raise InputError(f"ensemble takes a list of several modules, and the other methods one; got {len(members)}")
-    if read is not None and not callable(read):
-        raise InputError('read must be a function of the output, as in read=lambda out: out["masks"]')
+    if len(set(members)) < len(members):
+        raise InputError("the list holds one module twice; an ensemble needs modules that were trained apart")
+    as_read(read)
     return members  # type: ignore[return-value]
 
 

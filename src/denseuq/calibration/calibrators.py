@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -26,13 +25,4 @@ class Calibrators(ABC):
         """`scores` are those of the sampled images, if they are validation images."""
 
     @abstractmethod
-    def mean_and_total(
-        self, calibration: Calibration, name: str, maps: Maps[np.ndarray]
-    ) -> tuple[np.ndarray, np.ndarray]: ...
-
-    def apply(self, calibration: Calibration, name: str, maps: Maps[np.ndarray]) -> Maps[np.ndarray]:
-        """The total follows the correction, and each of its parts keeps its share."""
-        calibration.require(name)
-        mean, total = self.mean_and_total(calibration, name, maps)
-        epistemic, latent = (total * (part / maps.total.clip(1e-30)) for part in (maps.epistemic, maps.latent))
-        return replace(maps, mean=mean, total=total, aleatoric=total - epistemic, epistemic=epistemic, latent=latent)
+    def apply(self, calibration: Calibration, name: str, maps: Maps[np.ndarray]) -> Maps[np.ndarray]: ...

@@ -11,6 +11,7 @@ from denseuq.data.target import Target
 from denseuq.uncertainty.maps import Maps, Planes
 
 QUANTILE, PIXELS = 0.95, 5000
+LOG_RATIOS = np.linspace(-8, 8, 65).tolist()  # of an offset to the mean of the rest
 
 
 class GaussianCalibrators(Calibrators):
@@ -18,20 +19,43 @@ class GaussianCalibrators(Calibrators):
 
     def sample(self, planes: Planes, target: Target, rng: np.random.Generator) -> Sample:
         # Where a target is missing, as depth is in the sky, the variance was never trained and is never scored.
-        known = planes["total"][target.only()[1]]
-        return {"variances": rng.choice(known, min(known.size, PIXELS), replace=False)}
+        values, known = target.only()
+        chosen = rng.choice(np.flatnonzero(known), min(known.sum(), PIXELS), replace=False)
+        true, mean = (each.reshape(known.size, -1)[chosen] for each in (values, planes["mean"]))
+        errors = np.square(mean - (true / 255 if true.dtype == np.uint8 else true)).mean(1)
+        variances, aleatoric = (planes[name].ravel()[chosen] for name in ("total", "aleatoric"))
+        return {"variances": variances, "aleatoric": aleatoric, "squared_errors": errors}
 
     def fit(self, samples: Sequence[Sample], scores: Mapping[str, float]) -> Calibration:
-        scale = float(np.quantile(np.concatenate([sample["variances"] for sample in samples]), QUANTILE))
+        pixels = {key: np.concatenate([sample[key] for sample in samples]) for key in samples[0]}
+        scale = float(np.quantile(pixels["variances"], QUANTILE))
         # The mean squared z is the factor of least Gaussian NLL.
-        return Calibration(variance_scale=scale, variance_factor=scores.get("squared_z") or None)
-
-    def mean_and_total(
-        self, calibration: Calibration, name: str, maps: Maps[np.ndarray]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        return maps.mean, maps.total * np.float32(calibration.variance_factor)
+        factor, offset = scores.get("squared_z") or None, None
+        if factor and pixels["variances"].any() and pixels["squared_errors"].any() and not pixels["aleatoric"].any():
+            factor, offset = _factor_and_offset(pixels["variances"].astype(float), pixels["squared_errors"])
+        return Calibration(variance_scale=scale, variance_factor=factor, variance_offset=offset)
 
     def apply(self, calibration: Calibration, name: str, maps: Maps[np.ndarray]) -> Maps[np.ndarray]:
-        maps, factor = super().apply(calibration, name, maps), np.sqrt(np.float32(calibration.variance_factor))
-        relative, shape = (None if plane is None else plane * factor for plane in (maps.relative, maps.relative_shape))
-        return replace(maps, relative=relative, relative_shape=shape)
+        """Any offset is aleatoric."""
+        calibration.require(name)
+        factor, total = calibration.variance_factor or 1, calibration.calibrated_variance(maps.total)
+        parts = {"epistemic": factor * maps.epistemic, "latent": factor * maps.latent}
+        added = (calibration.variance_offset or 0) / np.square(maps.mean).clip(1e-6)
+        for key in ("relative", "relative_shape"):
+            if (plane := getattr(maps, key)) is not None:
+                parts[key] = np.sqrt(factor * np.square(plane) + added)
+        return replace(maps, total=total, aleatoric=total - parts["epistemic"], **parts)
+
+
+def _factor_and_offset(variances: np.ndarray, squared_errors: np.ndarray) -> tuple[float, float]:
+    """Of least NLL. With a factor alone, the pixels where the draws happen to agree would decide it."""
+
+    def shape(log_ratio: float) -> np.ndarray:
+        return variances + variances.mean() * np.exp(log_ratio)
+
+    def nll(log_ratio: float) -> float:
+        return np.log(shape(log_ratio)).mean() + np.log((squared_errors / shape(log_ratio)).mean())
+
+    best = min(LOG_RATIOS, key=nll)
+    factor = float((squared_errors / shape(best)).mean())
+    return factor, float(factor * variances.mean() * np.exp(best))

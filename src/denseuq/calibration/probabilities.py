@@ -1,6 +1,8 @@
 """Fitting smoothing and the three temperatures to a sample of validation pixels, for two classes or more."""
 
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import logsumexp
@@ -9,7 +11,7 @@ from denseuq.calibration.calibrators import Calibrators, Sample
 from denseuq.calibration.features import features
 from denseuq.calibration.stored import Calibration
 from denseuq.calibration.temperature import fit_temperature, logits_of
-from denseuq.uncertainty.maps import Planes
+from denseuq.uncertainty.maps import Maps, Planes
 
 PIXELS = 1000  # per image
 # The chance of a sure and right pixel being drawn, beside that of the most uncertain.
@@ -47,6 +49,18 @@ class ProbabilityCalibrators(Calibrators):
                 "dense": fit_temperature(logits, margins, weights, ridge=ridge, by_logit=True, features=varying),
             },
         )
+
+    @abstractmethod
+    def mean_and_total(
+        self, calibration: Calibration, name: str, maps: Maps[np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]: ...
+
+    def apply(self, calibration: Calibration, name: str, maps: Maps[np.ndarray]) -> Maps[np.ndarray]:
+        """The total follows the correction, and each of its parts keeps its share."""
+        calibration.require(name)
+        mean, total = self.mean_and_total(calibration, name, maps)
+        epistemic, latent = (total * (part / maps.total.clip(1e-30)) for part in (maps.epistemic, maps.latent))
+        return replace(maps, mean=mean, total=total, aleatoric=total - epistemic, epistemic=epistemic, latent=latent)
 
 
 def _fit_smoothing(margins: np.ndarray, weights: np.ndarray) -> float:

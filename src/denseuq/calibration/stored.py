@@ -1,7 +1,9 @@
 """All that is fitted to a finished run."""
 
 from pathlib import Path
+from typing import TypeVar
 
+import numpy as np
 from pydantic import Field, PositiveFloat
 
 from denseuq.calibration.temperature import Temperature
@@ -9,6 +11,7 @@ from denseuq.config.section import Section
 from denseuq.errors import InputError, unknown
 
 FORMAT, VERSION = "denseuq-calibration", 1
+Variance = TypeVar("Variance", float, np.ndarray)
 
 
 class Calibration(Section):
@@ -16,6 +19,7 @@ class Calibration(Section):
     # The variance that PAvPU takes as wholly uncertain. An entropy has a largest value of its own.
     variance_scale: float | None = None
     variance_factor: PositiveFloat | None = None
+    variance_offset: PositiveFloat | None = None  # for a module that gives no variance of its own
     # The share of a uniform distribution that is mixed in: what training on smoothed labels converges to.
     smoothing: float | None = None
     temperatures: dict[str, Temperature] = Field(default_factory=dict)
@@ -27,6 +31,9 @@ class Calibration(Section):
         if self.variance_factor:
             return ["variance"]
         return [] if self.smoothing is None else ["smoothing", *self.temperatures]
+
+    def calibrated_variance(self, variance: Variance) -> Variance:
+        return (self.variance_factor or 1) * variance + (self.variance_offset or 0)
 
     def require(self, name: str) -> None:
         if not self.names:

@@ -60,6 +60,7 @@ class OwnModule(Section):
     factory: Annotated[str, Field(pattern=r"^denseuq_\w+:\w+$")] | None = None
     options: dict[str, Any] = Field(default_factory=dict)  # of that function
     name: str | None = None  # of its class, if it was handed in from Python
+    has_read: bool | None = None  # its output went through a function of the user's
     trunk: str | None = None  # the layer up to which it runs once for all draws
     # It takes (image - mean) / std, of an image in [0, 1].
     mean: tuple[float, ...] = Field(default=(0,), min_length=1)

@@ -23,6 +23,11 @@ class Fingerprint(NamedTuple):
     detail: np.ndarray
 
 
+def short_digest(array: np.ndarray) -> str:
+    """It tells exact copies only, under any name and in any file type."""
+    return hashlib.sha256(array.tobytes()).hexdigest()[:16]
+
+
 def fingerprint(image: np.ndarray) -> Fingerprint:
     thumbnail = resize(image, (SIDE, SIDE)).mean(2, dtype=np.float32)
     detail = np.rint(resize(image, (DETAIL_SIDE, DETAIL_SIDE)).mean(2)).astype(np.uint8)

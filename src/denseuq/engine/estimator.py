@@ -14,10 +14,11 @@ from torch import Tensor
 
 from denseuq.calibration.stored import Calibration
 from denseuq.config.labels import Window
+from denseuq.data.duplicates import short_digest
 from denseuq.data.images import Size, resize
 from denseuq.engine.calibration import calibration_of
 from denseuq.engine.device import Device
-from denseuq.engine.runs import WEIGHTS, load_model, read_description
+from denseuq.engine.runs import WEIGHTS, Use, load_model, read_description
 from denseuq.engine.sampling import BATCH_SIZE, MOST_VALUES, ready_to_predict, sample, whole_samples
 from denseuq.errors import InputError
 from denseuq.files import sha256_of
@@ -51,6 +52,8 @@ class Estimator:
     calibration: Calibration = field(default_factory=Calibration)
     window: Window | None = None  # of the training images, if they had more than 8 bits
     is_wrapped: bool = False  # and so has no training images that we know of
+    depth_scale: float | None = None  # of the training targets, if it was given
+    seen: dict[str, Use] = field(default_factory=dict)  # as a run lists its images
 
     @classmethod
     def of_run(cls, folder: Path, target: torch.device | None = None, module: GivenModule | None = None) -> Self:
@@ -58,9 +61,16 @@ class Estimator:
         precision = model.settings.training.precision
         device = Device.of(target, precision) if target else Device.best(precision)
         name = f"{model.settings.method_name} {sha256_of(folder / WEIGHTS)[:12]}"
-        return cls(
-            ready_to_predict(model, device), device, name, calibration_of(folder), read_description(folder).window
-        )
+        about = read_description(folder)
+        ready, calibration = ready_to_predict(model, device), calibration_of(folder)
+        return cls(ready, device, name, calibration, about.window, depth_scale=about.depth_scale, seen=about.seen or {})
+
+    def digest_of(self, picture: Picture) -> str:
+        return short_digest(resize(picture.pixels, self.model.settings.network.size or picture.size))
+
+    def use_of(self, picture: Picture) -> Use | None:
+        """What this very image served for, as far as that is known."""
+        return self.seen.get(self.digest_of(picture)) if self.seen else None
 
     def maps(self, pictures: Iterable[Picture], seed: int) -> Iterator[tuple[Picture, Maps[np.ndarray]]]:
         """Uncalibrated, and at each picture's size."""
@@ -78,8 +88,8 @@ class Estimator:
 
     def scale_with(self, calibrator: str | None) -> float | None:
         """The variance that counts as wholly uncertain."""
-        factor = (calibrator and self.calibration.variance_factor) or 1
-        return (self.calibration.variance_scale and factor * self.calibration.variance_scale) or None
+        scale = self.calibration.variance_scale or None
+        return self.calibration.calibrated_variance(scale) if scale and calibrator else scale
 
     def samples(self, picture: Picture, count: int, seed: int) -> np.ndarray:
         return whole_samples(self.model, self.inputs([picture]), self.device, seed, count, picture.size)[0]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 import torch
 from safetensors import SafetensorError
@@ -26,6 +27,7 @@ DESCRIPTION, WEIGHTS, SNAPSHOTS = "run.json", "weights.safetensors", "snapshots.
 NOVELTY = "novelty.safetensors"
 
 Tensors = dict[str, Tensor]
+Use = Literal["training", "validation"]
 
 
 class Description(Section):
@@ -40,6 +42,8 @@ class Description(Section):
     depth_scale: float | None = None  # of the training targets, if it was given
     window: Window | None = None  # of the training images, if they had more than 8 bits
     sha256: dict[str, str] | None = None  # of each file of weights; version 1 has none
+    # The digest of each image at the network's size, and what it served for. Version 1 has none.
+    seen: dict[str, Use] | None = None
 
     @property
     def images(self) -> int:

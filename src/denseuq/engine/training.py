@@ -16,6 +16,7 @@ import torch
 
 from denseuq.config.recipe import Training
 from denseuq.config.run import RunSettings
+from denseuq.data.duplicates import short_digest
 from denseuq.data.prepared import split_of, subset
 from denseuq.engine.accumulation import MEASURED_IMAGES, accumulate_gradient, bytes_per_image, images_that_fit
 from denseuq.engine.augmentation import augmented
@@ -24,7 +25,7 @@ from denseuq.engine.device import Device
 from denseuq.engine.novelty import fit_novelty
 from denseuq.engine.posterior import with_a_posterior
 from denseuq.engine.residuals import fit_variance, folds_of
-from denseuq.engine.runs import Description, Run, copied, count_networks, read_weights
+from denseuq.engine.runs import Description, Run, Use, copied, count_networks, read_weights
 from denseuq.engine.state import TrainingState
 from denseuq.errors import InputError
 from denseuq.methods.configured import ConfiguredModel
@@ -97,8 +98,13 @@ def train(
         history=state.history,
         depth_scale=data.prepared.header.get("depth_scale"),
         window=data.prepared.header.get("window"),
+        seen=_seen(data, held_out, "validation") | _seen(data, share, "training"),
     )
     return Run(description, weights, state.snapshots, fit_novelty(state.model, data, share, held_out, device))
+
+
+def _seen(data: Dataset, indices: list[int], use: Use) -> dict[str, Use]:
+    return {short_digest(data.prepared.array(index, "image")): use for index in indices}
 
 
 def _optimise(

@@ -40,8 +40,9 @@ def judge_variances(
         statistics |= levels(judged_among(maps))
     if "total" in maps:
         statistics |= interval_sums(residual, maps["total"][:, None])
-        if factor := options.calibration.variance_factor:
-            statistics |= calibrated("variance", interval_sums(residual, factor * maps["total"][:, None]))
+        if options.calibration.variance_factor:
+            variance = options.calibration.calibrated_variance(maps["total"][:, None])
+            statistics |= calibrated("variance", interval_sums(residual, variance))
     return statistics
 
 

@@ -9,15 +9,14 @@ from importlib import import_module
 from importlib.util import find_spec
 from inspect import signature
 
-from torch import Tensor, nn
+from torch import nn
 
 from denseuq.config.recipe import OwnModule
 from denseuq.errors import InputError
 from denseuq.methods.modules.network import WholeModule
 from denseuq.methods.modules.outputs import Read
+from denseuq.methods.modules.preprocessing import Preprocessing
 from denseuq.tasks.objective import Objective
-
-GREY = (0.299, 0.587, 0.114)
 
 
 @dataclass(frozen=True)
@@ -28,23 +27,25 @@ class GivenModule:
     read: Read | None = None
 
 
-def given_module(module: object) -> GivenModule:
-    """A module stays as it is, since each network is a copy of it."""
+def given_module(module: object, read: Read | None = None) -> GivenModule:
+    """A module stays as it is, since each network is a copy of it. So does one that a function hands out again."""
     if isinstance(module, nn.Module):
-        return GivenModule(partial(copy.deepcopy, module))
+        return GivenModule(partial(copy.deepcopy, module), read)
     try:
         signature(module).bind()  # type: ignore[arg-type]
     except (TypeError, ValueError):
         raise InputError("module must be a torch.nn.Module, or a function without arguments that makes one") from None
-    return GivenModule(module)  # type: ignore[arg-type]
+    return GivenModule(lambda: copy.deepcopy(module()), read)  # type: ignore[operator]
 
 
 def build_module(settings: OwnModule, objective: Objective, given: GivenModule | None) -> WholeModule:
     module = given.build() if given else _from_factory(settings)
     if not isinstance(module, nn.Module):
         raise InputError(f"{settings.factory or 'module'} must give a torch.nn.Module, not {type(module).__name__}")
+    if settings.has_read and not (given and given.read):
+        raise InputError("this module was trained with `read`, and a run holds no code; give load the same read")
     return WholeModule(
-        module, objective, given.read if given else None, settings.trunk, Preprocessing.of(module, settings)
+        module, objective, given.read if given else None, settings.trunk, Preprocessing(module, settings)
     )
 
 
@@ -66,25 +67,3 @@ def _from_factory(settings: OwnModule) -> object:
     except TypeError as error:
         raise InputError(f"{settings.factory} does not take these options: {error}") from None
     return factory(**settings.options)
-
-
-@dataclass(frozen=True)
-class Preprocessing:
-    """From images in [0, 1] to what the module takes."""
-
-    settings: OwnModule
-    weight: Tensor | None  # of its first convolution
-
-    @classmethod
-    def of(cls, module: nn.Module, settings: OwnModule) -> "Preprocessing":
-        first = next((layer for layer in module.modules() if isinstance(layer, nn.Conv2d) and layer.groups == 1), None)
-        return cls(settings, None if first is None else first.weight)
-
-    def __call__(self, images: Tensor) -> Tensor:
-        if self.weight is not None and (self.weight.shape[1], images.shape[1]) == (1, 3):
-            images = (images * images.new_tensor(GREY)[:, None, None]).sum(1, keepdim=True)
-        mean, std = (images.new_tensor(each)[:, None, None] for each in (self.settings.mean, self.settings.std))
-        if {len(mean), len(std)} - {1, images.shape[1]}:
-            raise InputError(f"mean and std need one number, or one for each of the {images.shape[1]} channels")
-        # In the plain memory order, or a module's `view` may fail.
-        return ((images - mean) / std).contiguous().to(images.dtype if self.weight is None else self.weight.dtype)

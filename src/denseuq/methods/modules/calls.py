@@ -14,6 +14,10 @@ from denseuq.methods.passes import evaluating
 Around = Callable[[nn.Module, Callable[[], object]], object]
 
 
+class EndReached(BaseException):
+    """It ends a pass early. No `except Exception` in the module can catch it."""
+
+
 def tensors_in(output: object) -> list[Tensor]:
     return [leaf for leaf in tree_leaves(output) if isinstance(leaf, Tensor)]
 

@@ -15,7 +15,7 @@ from denseuq.config.method import DropoutWeights
 from denseuq.errors import InputError
 from denseuq.methods.modules.calls import sampling_from
 from denseuq.methods.modules.network import WholeModule, given_by
-from denseuq.methods.modules.randomness import Randomness, dropout_on, randomness_of
+from denseuq.methods.modules.randomness import Randomness, dropout_on, randomness_of, reaches_the_result
 from denseuq.methods.modules.trunk import layer_named, recorded
 from denseuq.methods.passes import Pass
 from denseuq.methods.weights.sampler import WeightSampler
@@ -78,14 +78,20 @@ class OwnDropout(WeightSampler[DropoutWeights]):
             in_the_trunk = randomness_of(
                 module, lambda: recorded(module, trunk, image.clone())[-1].output, device
             ).random
+        # A head for whole images may hold all the dropout. So may a trunk, also in calls outside its layers.
+        if found.random and (in_the_trunk or found.outputs > 1):
+            prediction = partial(network.prediction_for, features)
+            found = found if reaches_the_result(module, prediction, found, device) else replace(found, random=[])
         can_be_inserted = self.settings.rate and (network.trunk or found.last_layer)
         if not found.random and not can_be_inserted:
-            where = f" after {network.trunk}; leave trunk out, or" if in_the_trunk else ";"
+            where = f" after {network.trunk}; leave trunk out, or" if in_the_trunk else " for its prediction;"
+            if isinstance(module, torch.jit.ScriptModule):
+                where = " that can be turned on, since it is scripted; give the plain module, or"
             raise InputError(
                 f"md needs a module that was trained with dropout, and this one ran none{where} try tta. "
                 "denseuq.wrap can also insert dropout, as in dropout=0.2"
             )
-        _warn_of_what_stays_off(found, [name for name in in_the_trunk if name not in found.random])
+        _warn_of_what_stays_off(found, in_the_trunk)
         self._found = found
         return found
 

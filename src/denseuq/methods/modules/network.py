@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from inspect import signature
 
 import torch
 import torch.nn.functional as F
@@ -10,7 +12,7 @@ from torch import Tensor, nn
 
 from denseuq.errors import InputError
 from denseuq.methods.modules.calls import sampling_from, tensors_in
-from denseuq.methods.modules.outputs import Read, read_output, warn_of_a_crop
+from denseuq.methods.modules.outputs import Read, chosen_from, read_output, warn_of_a_crop
 from denseuq.methods.modules.trunk import Call, layer_named, recorded, replayed
 from denseuq.networks.grids import as_grid
 from denseuq.networks.layers import ModuleList, resized
@@ -44,10 +46,11 @@ class WholeModule(SplitNetwork):
         preprocess: Callable[[Tensor], Tensor] | None = None,
     ) -> None:
         super().__init__()
+        _check_forward(module)
         if trunk is not None:
             layer_named(module, trunk)
         self.channels, self.variance, self.restores_image = [], None, objective.restores_image
-        self.trunk, self._preprocess = trunk, preprocess
+        self.trunk, self._preprocess, self._read = trunk, preprocess, read
         self.heads = ModuleList([_Rest(module, objective, read)])
         self._needs_padding, self._is_trunk_checked = dict[tuple[int, ...], bool](), False
 
@@ -75,6 +78,10 @@ class WholeModule(SplitNetwork):
             raise InputError(f"trunk: {self.trunk} gives no grid of features and no tokens; name another layer")
         return AfterTrunk(inputs.image, levels[-NOVELTY_LEVELS:], self, features)
 
+    def prediction_for(self, features: ModuleFeatures) -> object:
+        """Unchecked."""
+        return chosen_from(given_by(self.module, features), self._read)
+
     def as_it_takes(self, images: Tensor) -> Tensor:
         images = self._preprocess(images) if self._preprocess else images
         size = tuple(images.shape[-2:])
@@ -100,11 +107,16 @@ class WholeModule(SplitNetwork):
         with sampling_from(self.module, 0, image.device):
             plain = tensors_in(self.module(image.clone()))
         with sampling_from(self.module, 0, image.device):
-            reused = tensors_in(replayed(self.module, recorded(self.module, trunk, image.clone()), image.clone()))
+            calls, reused = recorded(self.module, trunk, image.clone()), list[Tensor]()
+        with suppress(LookupError, AttributeError):  # of what a skipped layer would have stored
+            for _ in range(2):  # the first pass can still use what the recording left behind
+                with sampling_from(self.module, 0, image.device):
+                    reused = []
+                    reused += tensors_in(replayed(self.module, calls, image.clone()))
         if len(plain) != len(reused) or not all(map(_agree, plain, reused)):
             raise InputError(
                 f"trunk: the module gives another output when its work up to {trunk} is reused, since a layer there "
-                "is random or changes its input in place; name another layer, or leave trunk out"
+                "is random, stores something or changes its input in place; name another layer, or leave trunk out"
             )
         self._is_trunk_checked = True
 
@@ -124,6 +136,16 @@ class _Rest(Head):
         output = read_output(given, self.read, self.objective, len(images), training=self.training)
         warn_of_a_crop(output.shape[-2:], images.shape[-2:])
         return output if images.shape[-2:] == features.size else resized(output, images.shape)[..., :height, :width]
+
+
+def _check_forward(module: nn.Module) -> None:
+    try:
+        with suppress(ValueError):  # a scripted module has no signature
+            signature(module.forward).bind(None)
+    except TypeError as error:
+        raise InputError(
+            f"the module must take the images alone ({error}); put it in a module whose forward adds the rest"
+        ) from None
 
 
 def given_by(module: nn.Module, features: ModuleFeatures) -> object:

@@ -21,12 +21,14 @@ KEYS = ("logits", "predicted_depth", "reconstruction", "out")
 
 def read_output(given: object, read: Read | None, objective: Objective, batch: int, *, training: bool) -> Tensor:
     """(batch, channels, height, width): the task's channels, and then any variance's."""
-    chosen = _read_with(read, given) if read else _prediction_in(given)
+    chosen = chosen_from(given, read)
     paired = read and objective.likelihood == "gaussian" and isinstance(chosen, tuple) and len(chosen) == 2
     parts = list(chosen) if paired and isinstance(chosen, tuple) else [chosen]
     if len(tensors := [part for part in parts if isinstance(part, Tensor)]) < len(parts):
         raise InputError(f"the module gives a {type(chosen).__name__}; pick its prediction, as in read=lambda o: o[0]")
     value, *variances = tensors
+    if variances and training:
+        raise InputError("training cannot use a module's variance; have read give the mean alone")
     value = _as_planes(value, batch)
     variances = [_as_planes(v.expand(batch, *v.shape[1:]) if len(v) == 1 else v, batch) for v in variances]
     if not training:  # which has its own check for divergence, and starts from logits of any range
@@ -34,6 +36,10 @@ def read_output(given: object, read: Read | None, objective: Objective, batch: i
     value = objective.checked_module_output(value)
     output = torch.cat([value, *(resized(variance, value.shape) for variance in variances)], 1)
     return output.cpu() if output.is_mps else output  # which has no float64
+
+
+def chosen_from(given: object, read: Read | None) -> object:
+    return _read_with(read, given) if read else _prediction_in(given)
 
 
 def _prediction_in(given: object) -> object:
@@ -47,7 +53,10 @@ def _prediction_in(given: object) -> object:
 
 def _read_with(read: Read, given: object) -> object:
     """The logit of each class's probability is no logit of a softmax, but its logarithm is."""
-    result = read(given)
+    try:
+        result = read(given)
+    except (TypeError, LookupError, AttributeError) as error:
+        raise InputError(f"read does not fit the module's output, a {type(given).__name__}: {error!r}") from error
     if isinstance(given, Tensor) and isinstance(result, Tensor) and given.ndim == 4 and result.shape == given.shape:
         is_softmax = given.shape[1] > 1 and ((given.sum(1) - 1).abs() <= SUM_TOLERANCE).all()
         if is_softmax and torch.allclose(result.float().sigmoid(), given.float(), atol=1e-2):

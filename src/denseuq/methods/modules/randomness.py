@@ -26,6 +26,7 @@ class Randomness:
     random: list[str]  # the layers that then draw
     left_off: list[str]  # those that would draw only if a layer were switched whose output then changes in kind
     failure: Exception | None  # of the pass in training mode
+    outputs: int  # how many tensors the pass gives
     last_layer: nn.Module | None  # the convolution or linear layer that runs last
 
 
@@ -63,9 +64,10 @@ def dropout_on(switched: Iterable[nn.Module]) -> Iterator[None]:
 class _Watch(TorchFunctionMode):
     """One pass. A function has drawn if the generator's state differs after it."""
 
-    def __init__(self, module: nn.Module, device: torch.device) -> None:
+    def __init__(self, module: nn.Module, device: torch.device, *, poisons: bool) -> None:
         super().__init__()
-        self.device, self.stack = device, [module]
+        self.device, self.stack, self.poisons = device, [module], poisons
+        self.draws_otherwise = False  # than in a call of dropout
         self.draws = Counter[nn.Module]()
         self.callers: dict[nn.Module, list[nn.Module]] = {}  # of each layer that drew: itself, and then outwards
         self.shapes: dict[nn.Module, list[torch.Size]] = {}  # of each layer's output, in the order of their ends
@@ -82,6 +84,9 @@ class _Watch(TorchFunctionMode):
         if not torch.equal(before, random_state(self.device)):
             self.draws[self.stack[-1]] += 1
             self.callers[self.stack[-1]] = self.stack[::-1]
+            self.draws_otherwise |= func not in DROPOUTS
+            if self.poisons and func in DROPOUTS and isinstance(result, torch.Tensor):
+                result.fill_(torch.nan)
         return result
 
     def around(self, layer: nn.Module, run: Callable[[], object]) -> object:
@@ -96,8 +101,15 @@ class _Watch(TorchFunctionMode):
         return output
 
 
-def _watched(module: nn.Module, run: Callable[[], object], switched: list[nn.Module], device: torch.device) -> _Watch:
-    watch = _Watch(module, device)
+def _watched(
+    module: nn.Module,
+    run: Callable[[], object],
+    switched: list[nn.Module],
+    device: torch.device,
+    *,
+    poisons: bool = False,
+) -> _Watch:
+    watch = _Watch(module, device, poisons=poisons)
     with sampling_from(module, 0, device), intercepting(module.modules(), watch.around), watch, dropout_on(switched):
         watch.result = tensors_in(run())
     return watch
@@ -127,13 +139,21 @@ def randomness_of(module: nn.Module, run: Callable[[], object], device: torch.de
             left_off.add(layer)
     names = {layer: name or type(layer).__name__ for name, layer in module.named_modules()}
     linear = [layer for layer in plain.shapes if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear)]
+    dense = [layer for layer in linear if any(len(shape) > 2 for shape in plain.shapes[layer])]  # no head of labels
     return Randomness(
         switched=list(switched),
         random=[name for layer, name in names.items() if layer in random],
         left_off=[name for layer, name in names.items() if layer in left_off],
         failure=failure,
-        last_layer=linear[-1] if linear else None,
+        outputs=len(plain.result),
+        last_layer=(dense or linear)[-1] if linear else None,
     )
+
+
+def reaches_the_result(module: nn.Module, run: Callable[[], object], found: Randomness, device: torch.device) -> bool:
+    """Whether any dropout bears on what `run` gives. Each gives NaN for one pass, which passes even weights of zero."""
+    watch = _watched(module, run, found.switched, device, poisons=True)
+    return watch.draws_otherwise or any(part.isnan().any() for part in watch.result)
 
 
 def _keeps_statistics(layer: nn.Module) -> bool:

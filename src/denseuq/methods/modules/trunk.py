@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map
 
 from denseuq.errors import InputError, unknown
-from denseuq.methods.modules.calls import intercepting
+from denseuq.methods.modules.calls import EndReached, intercepting
 
 
 class Call:
@@ -32,10 +32,6 @@ def _versions_in(output: object) -> list[int]:
     return [leaf._version for leaf in leaves] if is_counted else []
 
 
-class _EndReached(BaseException):
-    """No `except Exception` in the module can catch it."""
-
-
 def layer_named(module: nn.Module, name: str) -> nn.Module:
     layers = {key: layer for key, layer in module.named_modules(remove_duplicate=False) if key}
     if name not in layers:
@@ -56,12 +52,12 @@ def recorded(module: nn.Module, trunk: str, images: Tensor) -> list[Call]:
         depth -= 1
         if layer is end:
             calls.append(Call(layer, output))
-            raise _EndReached
+            raise EndReached
         if not depth:  # a copy, since later layers may work in place
             calls.append(Call(layer, copy.deepcopy(output)))
         return output
 
-    with suppress(_EndReached), intercepting(set(module.modules()) - around_the_end, record):
+    with suppress(EndReached), intercepting(set(module.modules()) - around_the_end, record):
         module(images)
         raise InputError(f"trunk: the module never calls its layer {trunk}; name the last layer within it")
     return calls
