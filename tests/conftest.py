@@ -29,9 +29,9 @@ def scenes_for(tmp_path_factory):
     """scenes_for(task) is a folder of scenes. They lie prepared beside it."""
 
     @functools.cache
-    def make(task, count=20):
+    def make(task, count=20, seed=7):
         folder = tmp_path_factory.mktemp("data") / "scenes"
-        write_scenes(Scenes(kind=SCENE_KINDS[task], count=count, seed=7, side=48), folder)
+        write_scenes(Scenes(kind=SCENE_KINDS[task], count=count, seed=seed, side=48), folder)
         prepare_folder(folder, folder.parent / "prepared.npz", task)
         return folder
 

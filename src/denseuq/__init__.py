@@ -9,18 +9,34 @@ if TYPE_CHECKING:
     from denseuq.api.training import train
     from denseuq.api.wrapping import sample, wrap
     from denseuq.errors import InputError
-    from denseuq.tasks.in_memory import score
+    from denseuq.tasks.guarantee import Guarantee
+    from denseuq.tasks.in_memory import conformalize, score
     from denseuq.uncertainty.maps import Maps
     from denseuq.uncertainty.samples import decompose
 
-__all__ = ["InputError", "Maps", "Predictor", "compare", "decompose", "load", "sample", "score", "train", "wrap"]
+__all__ = [
+    "Guarantee",
+    "InputError",
+    "Maps",
+    "Predictor",
+    "compare",
+    "conformalize",
+    "decompose",
+    "load",
+    "sample",
+    "score",
+    "train",
+    "wrap",
+]
 
 # Resolved on first use, so that jobs which need no torch do not pay for importing it.
 _HOMES = {
+    "Guarantee": "tasks.guarantee",
     "InputError": "errors",
     "Maps": "uncertainty.maps",
     "Predictor": "api.predictor",
     "compare": "api.comparison",
+    "conformalize": "tasks.in_memory",
     "decompose": "uncertainty.samples",
     "load": "api.predictor",
     "sample": "api.wrapping",

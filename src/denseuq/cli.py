@@ -40,6 +40,8 @@ Study = Annotated[str | None, Option(help="By default the one that params.yaml n
 DepthScale = Annotated[
     float | None, Option(help="The value of one metre in depth files, if not 1000, or 1 for floats.")
 ]
+Predictions = Annotated[Path, Argument(help="A folder of <stem>.npz, .npy or images, from any model.")]
+Targets = Annotated[Path, Argument(help="A folder of targets with the same stems, or a COCO file.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1)]
 
 
@@ -119,11 +121,14 @@ def predict(
         str | None, Option(help="smoothing, temperature, logit or dense; variance for depth and deblur.")
     ] = None,
     samples: Annotated[int | None, Option(help="Also store this many whole alternative answers, such as 16.")] = None,
+    guarantee: Annotated[
+        Path | None, Option(help="A file from `denseuq conformalize`, to also store its sets.")
+    ] = None,
 ) -> None:
     """Write a prediction and its uncertainty maps for each image, and a list of those to check."""
     from denseuq.commands.predict import predict
 
-    done, problems = predict(run, images, out, seed, depth_scale, calibrator, samples)
+    done, problems = predict(run, images, out, seed, depth_scale, calibrator, samples, guarantee)
     print(f"Images written to {out}: {done}" + f". Check those at the top of {out / 'review.csv'} first." * (done > 1))
     if problems:
         raise InputError("\n".join(problems))
@@ -131,8 +136,8 @@ def predict(
 
 @app.command()
 def score(
-    predictions: Annotated[Path, Argument(help="A folder of <stem>.npz, .npy or images, from any model.")],
-    targets: Annotated[Path, Argument(help="A folder of targets with the same stems, or a COCO file.")],
+    predictions: Predictions,
+    targets: Targets,
     task: TaskName,
     images: Annotated[Path | None, Option(help="For PAvPU's superpixels, if not beside the targets.")] = None,
     protocol: Annotated[
@@ -147,6 +152,7 @@ def score(
     ] = None,
     per_image: Annotated[Path | None, Option(metavar="FILE.csv", help="Also write each image's scores.")] = None,
     align: Annotated[bool, Option("--align", help="For relative depth: first fit a scale and a shift.")] = False,
+    guarantee: Annotated[Path | None, Option(help="A file from `denseuq conformalize`, to score its sets.")] = None,
     as_json: Json = False,
 ) -> None:
     """Score predictions, and their uncertainty maps where there are any."""
@@ -155,11 +161,37 @@ def score(
 
     settings = Scoring.read({"patches": {"square": square}, "thresholds": thresholds}, "options")
     with_labels = _task(task, num_classes, ignore_index, depth_scale)
-    scores = score(predictions, targets, with_labels, images, settings, protocol, per_image, align)
+    scores = score(predictions, targets, with_labels, images, settings, protocol, per_image, align, guarantee)
     if as_json:
         print(json.dumps(scores))
     else:
         _print_scores(scores)
+
+
+@app.command()
+def conformalize(
+    predictions: Predictions,
+    targets: Targets,
+    task: TaskName,
+    alpha: Annotated[float, Option(help="The mean share of the truth that a set may leave out, such as 0.1.")],
+    out: Annotated[Path, Option(help="The file to write, such as guarantee.json.")],
+    delta: Annotated[
+        float | None, Option(help="Make the promise hold for these very images, but for this chance, such as 0.1.")
+    ] = None,
+    adaptive: Annotated[
+        bool, Option("--adaptive", help="For masks: lower the threshold where the predicted object is small.")
+    ] = False,
+    num_classes: NumClasses = None,
+    ignore_index: IgnoreIndex = None,
+    depth_scale: DepthScale = None,
+) -> None:
+    """Fit sets with a guarantee on what they miss. The images must not have trained or calibrated the model."""
+    from denseuq.commands.conformalize import conformalize
+    from denseuq.tasks.conformal import Request
+
+    with_labels = _task(task, num_classes, ignore_index, depth_scale)
+    print(conformalize(predictions, targets, with_labels, Request.of(alpha, delta, adaptive, with_labels), out))
+    print(f"Saved {out}. Give it to predict or score as --guarantee.")
 
 
 @app.command()

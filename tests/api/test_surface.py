@@ -20,6 +20,7 @@ import denseuq
 PUBLIC = {name: getattr(denseuq, name) for name in denseuq.__all__}
 PUBLIC |= {f"Predictor.{name}": f for name, f in vars(denseuq.Predictor).items() if not name.startswith("_")}
 PUBLIC |= {f"Maps.{name}": f for name, f in vars(denseuq.Maps).items() if name[0] != "_" and inspect.isfunction(f)}
+PUBLIC |= {f"Guarantee.{name}": getattr(denseuq.Guarantee, name) for name in ("apply", "save")}
 JUNK = [
     None,
     True,
@@ -49,7 +50,8 @@ def place(trained, scenes_for, tmp_path, monkeypatch):
     """The files that the examples name."""
     shutil.copytree(trained("md", task="binary", count=10), tmp_path / "runs/md")
     (tmp_path / "my-data").symlink_to(scenes_for("binary", 10))
-    (tmp_path / "my-test-data").symlink_to(scenes_for("binary", 6))
+    (tmp_path / "my-test-data").symlink_to(scenes_for("binary", 6, seed=9))
+    (tmp_path / "more-data").symlink_to(scenes_for("binary", 6, seed=8))
     Image.open(tmp_path / "my-data/images/scene-7-00000.png").resize((48, 48)).save(tmp_path / "photo.png")
     monkeypatch.chdir(tmp_path)
 
@@ -71,6 +73,8 @@ def calls():
     """Each function with arguments that work."""
     model, images = denseuq.load("runs/md"), torch.rand(1, 3, 32, 32)
     maps, of_a_module = model.predict("photo.png"), {"task": "binary", "method": "md"}
+
+    guarantee = model.conformalize("more-data", alpha=0.5)
 
     def wrap(**options):
         return denseuq.wrap(**options).predict(images)
@@ -94,6 +98,10 @@ def calls():
             {"images": images, "targets": images[:, 0]},
         ),
         "review": (model.review, {"images": "photo.png", "out": "photo.png"}),
+        "conformalize": (denseuq.conformalize, {"pairs": [(maps, np.ones((48, 48)))], "task": "binary", "alpha": 0.5}),
+        "model.conformalize": (model.conformalize, {"data": [(images, images[:, 0])], "alpha": 0.5}),
+        "apply": (guarantee.apply, {"maps": maps}),
+        "guarantee.save": (guarantee.save, {"path": "a.json"}),
         "plot": (maps.plot, {}),
         "save": (maps.save, {"path": "a.npz"}),
         "index": (lambda index: maps[index], {"index": 0}),
@@ -143,4 +151,10 @@ def test_the_guide_runs_as_written(place):
     names = {"my_net": small_net()}
     for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL):
         exec(code, names)
-    assert names["model"].method == "md" and all(map(Path.exists, map(Path, ("panel.png", "comparison/report.html"))))
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/guarantees.md").read_text(), re.DOTALL)
+    exec(code, names)
+    assert (
+        names["guarantee"].alpha == 0.2
+        and names["model"].method == "md"
+        and all(map(Path.exists, map(Path, ("panel.png", "comparison/report.html"))))
+    )

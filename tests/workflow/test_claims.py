@@ -81,6 +81,15 @@ def test_every_map_is_scored_on_unknown_objects_and_on_shift(claimed):
     assert scores(claimed, "noise-1")["detection_auroc_novelty_image"] == 0.5
 
 
+def test_sets_keep_their_risk_until_the_images_change(claimed):
+    clean, noisy = scores(claimed, "uncorrupted"), scores(claimed, "noise-2")
+    for rule in "threshold", "adaptive", "margin":
+        assert clean[f"shifted_risk_{rule}"] == pytest.approx(0.1) != noisy[f"shifted_risk_{rule}"]
+        assert clean[f"shifted_set_size_{rule}"] == clean[f"set_size_10_{rule}"] < clean[f"set_size_5_{rule}"]
+    rows = csv.DictReader((claimed / RESULTS / "tables/sets_sod.csv").read_text().splitlines())
+    assert [row["rule"] for row in rows] == ["threshold", "adaptive", "margin (control)"]
+
+
 def test_half_of_the_images_get_as_many_steps_or_as_many_epochs_and_the_same_validation_split(claimed):
     folders = map(run_folder, ("md", "md/50percent", "md/50percent-same-epochs"))
     whole, half, brief = (json.loads((claimed / folder / "run.json").read_text()) for folder in folders)

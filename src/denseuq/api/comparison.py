@@ -13,7 +13,7 @@ import numpy as np
 from denseuq.api.arguments import Place, as_path, as_seed, as_task
 from denseuq.api.examples import of_folder, open_held_out
 from denseuq.api.predictor import Predictor, load
-from denseuq.commands.score import reader_of
+from denseuq.commands.reading import reader_of
 from denseuq.commands.scored_files import scored_pairs
 from denseuq.config.labels import Labels
 from denseuq.config.study import Scoring as ScoringSettings

@@ -47,7 +47,7 @@ def of_folder(folder: DataFolder[Targets], window: Window | None) -> Iterator[Ex
 def of_batches(batches: object, task: Task, window: Window | None, *, floats: bool) -> Iterator[Example]:
     if not isinstance(batches, Iterable) or isinstance(batches, str | os.PathLike):
         raise InputError(f"give a data folder, or batches of (images, targets), not {type(batches).__name__}")
-    reader, count = TargetReader(task), 0
+    reader, count = TargetReader(task, Findings()), 0
     for batch in batches:
         if not isinstance(batch, tuple | list) or len(batch) != 2:
             raise InputError("each batch must be a pair (images, targets); put a single pair in a list: [(x, y)]")

@@ -28,8 +28,10 @@ from denseuq.engine.runs import Use, read_description
 from denseuq.errors import InputError
 from denseuq.methods.modules.building import given_module
 from denseuq.methods.modules.outputs import Read
+from denseuq.tasks.conformal import Predicted, Request, fit_guarantee
+from denseuq.tasks.guarantee import Guarantee, as_guarantee
 from denseuq.tasks.scoring import ScoringOptions
-from denseuq.uncertainty.maps import MOST_SAMPLES, SAMPLES, Maps, Origin, Planes, planes_of, stacked
+from denseuq.uncertainty.maps import MOST_SAMPLES, SAMPLES, Maker, Maps, Origin, Planes, planes_of, stacked
 
 
 class Predictor:
@@ -55,7 +57,13 @@ class Predictor:
         return f"<denseuq.Predictor: {self.method} for {self.task}, on {self._estimator.device.target}>"
 
     def predict(
-        self, image: Images, seed: int = 0, calibrator: str | None = None, *, draws: int | None = None
+        self,
+        image: Images,
+        seed: int = 0,
+        calibrator: str | None = None,
+        *,
+        draws: int | None = None,
+        guarantee: Guarantee | Place | None = None,
     ) -> Maps[np.ndarray]:
         """Give the prediction and its uncertainty maps.
 
@@ -66,6 +74,7 @@ class Predictor:
             seed: The same seed gives the same draws.
             calibrator: "smoothing", "temperature", "logit" or "dense" for masks and classes, and else "variance".
             draws: The number of draws for this call, in place of the model's.
+            guarantee: From `conformalize`, or its file. The maps then hold its sets.
 
         Returns:
             Maps of float32 arrays shaped (height, width), at the image's size. `mean` has a last axis for classes
@@ -79,16 +88,16 @@ class Predictor:
             (5, 40, 60)
         """
         estimator, seed = self._estimator, as_seed(seed)
-        if calibrator is not None:
-            estimator.calibration.require(as_text(calibrator, "calibrator"))
+        self._require(calibrator)
+        guarantee = None if guarantee is None else as_guarantee(guarantee)
         with estimator.drawing(as_draws(draws)):
-            found = [
-                (p.pixels, estimator.calibrated(m, calibrator)) for p, m in estimator.maps(self._read(image), seed)
-            ]
-        pixels, maps = zip(*found, strict=True)
+            pictures, each = zip(*estimator.maps(self._read(image), seed), strict=True)
+        calibrated = [estimator.calibrated(maps, calibrator) for maps in each]
         name, scale = estimator.name_with(calibrator), estimator.scale_with(calibrator)
-        origin = Origin(estimator.model.task, pixels, name, scale, estimator.window)
-        return (stacked(maps) if is_batch(image) else maps[0]).with_origin(origin)
+        pixels, seen = [picture.pixels for picture in pictures], list(map(estimator.has_seen, pictures))
+        origin = Origin(estimator.model.task, pixels, name, scale, estimator.window, seen)
+        maps = (stacked(calibrated) if is_batch(image) else calibrated[0]).with_origin(origin)
+        return guarantee.apply(maps) if guarantee else maps
 
     def draws(self, image: Images, count: int = SAMPLES, seed: int = 0) -> np.ndarray:
         """Give whole and equally likely answers.
@@ -143,7 +152,7 @@ class Predictor:
         seen, trained_on = dict[str, Use](), list[str]()
 
         def examples() -> Iterator[tuple[str, Planes, Target]]:
-            for picture, maps, target in self._predicted(islice(self._examples(data), IMAGES), 0):
+            for picture, maps, target in self._predicted(islice(self._examples(data, IMAGES)[0], IMAGES), 0):
                 seen[estimator.digest_of(picture)] = "validation"
                 if estimator.use_of(picture) == "training":
                     trained_on.append(picture.name)
@@ -167,6 +176,48 @@ class Predictor:
         if novelty:
             model.novelty = novelty.fitted()
         return self
+
+    def conformalize(
+        self,
+        data: Place | Iterable[tuple[object, object]],
+        *,
+        alpha: float,
+        delta: float | None = None,
+        adaptive: bool = False,
+        calibrator: str | None = None,
+    ) -> Guarantee:
+        """Fit prediction sets that leave out at most `alpha` of the truth on average.
+
+        Args:
+            data: A data folder, of which the last split is used, or batches as for `calibrate`. Its images must not
+                have trained or calibrated the model.
+            alpha: The largest risk, such as 0.1.
+            delta: As for `denseuq.conformalize`.
+            adaptive: For masks, lower the threshold where the predicted object is small.
+            calibrator: The one that you will give `predict`, if any.
+
+        Returns:
+            The guarantee, to give to `predict`. Print it to read its promise.
+
+        Example:
+            >>> model = denseuq.load("runs/md")
+            >>> model.predict("photo.png", guarantee=model.conformalize("more-data", alpha=0.2)).covered.shape
+            (48, 48)
+        """
+        estimator, task, findings = self._estimator, self._estimator.model.task, Findings()
+        request = Request.of(alpha, delta, adaptive, task)
+        self._require(calibrator)
+        examples, groups = self._examples(data, testing=True)
+
+        def predictions() -> Iterator[Predicted]:
+            name = estimator.name_with(calibrator)
+            for picture, maps, target in self._predicted(examples, 0, calibrator):
+                maker = Maker(name, estimator.has_seen(picture), maps.is_unfamiliar)
+                yield Predicted(picture.name, planes_of(maps), target, maker, groups.get(picture.name))
+
+        guarantee = fit_guarantee(task, predictions(), request, findings)
+        findings.report()
+        return guarantee
 
     def review(self, images: Images, out: Place, seed: int = 0) -> list[str]:
         """Write a review queue: `review.csv` and `review/sheet.png`, with the likeliest mistakes first.
@@ -195,18 +246,28 @@ class Predictor:
         estimator = self._estimator
         return self._watched(pictures_of(each_of(images), estimator.window, floats=estimator.model.is_whole))
 
-    def _examples(self, data: object) -> Iterator[Example]:
+    def _require(self, calibrator: object) -> None:
+        if calibrator is not None:
+            self._estimator.calibration.require(as_text(calibrator, "calibrator"))
+
+    def _examples(
+        self, data: object, limit: int | None = None, *, testing: bool = False
+    ) -> tuple[Iterator[Example], dict[str, str | None]]:
+        """And each image's group, if a folder declares any."""
         estimator, model = self._estimator, self._estimator.model
         if isinstance(data, str | os.PathLike):
-            folder = open_held_out(Path(data), model.task, estimator.depth_scale, IMAGES, testing=False)
-            return of_folder(folder, estimator.window)
-        return of_batches(data, model.task, estimator.window, floats=model.is_whole)
+            folder = open_held_out(Path(data), model.task, estimator.depth_scale, limit, testing=testing)
+            return of_folder(folder, estimator.window), {pair.name: pair.group for pair in folder.pairs}
+        return of_batches(data, model.task, estimator.window, floats=model.is_whole), {}
 
-    def _predicted(self, examples: Iterable[Example], seed: int) -> Iterator[tuple[Picture, Maps[np.ndarray], Target]]:
+    def _predicted(
+        self, examples: Iterable[Example], seed: int, calibrator: str | None = None
+    ) -> Iterator[tuple[Picture, Maps[np.ndarray], Target]]:
         """The maps have their target's size."""
         scoring, findings, (for_maps, for_targets) = self._estimator.model.task.scoring, Findings(), tee(examples)
         predicted = self._estimator.maps(self._watched(picture for picture, _ in for_maps), seed)
-        for (picture, maps), (_, target) in zip(predicted, for_targets, strict=True):
+        for (picture, raw), (_, target) in zip(predicted, for_targets, strict=True):
+            maps = self._estimator.calibrated(raw, calibrator)
             for doubt in scoring.doubts(maps.mean, target.each()[0], ScoringOptions()):
                 findings.warn(picture.name, doubt)
             yield picture, maps if picture.size == target.size else scoring.resize_maps(maps, target.size), target

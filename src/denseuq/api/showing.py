@@ -14,8 +14,8 @@ from denseuq.data.checking import of_like_shape
 from denseuq.errors import InputError
 from denseuq.files import atomic
 from denseuq.report.panels import panel
-from denseuq.tasks.in_memory import as_array, task_for, unbatched
-from denseuq.uncertainty.maps import Maps, Origin, planes_of
+from denseuq.tasks.unbatching import as_array, each_image, task_for
+from denseuq.uncertainty.maps import Maker, Maps, Origin, planes_of, sets_of
 
 MOST_ROWS = 8
 
@@ -36,10 +36,10 @@ def plot(maps: Maps[Any], image: object) -> Figure:
         images = [picture.pixels for picture in islice(pictures_of(given, origin.window, floats=True), MOST_ROWS)]
     rows = []
     for pixels, own in zip(images, each, strict=True):
-        (planes,) = unbatched(own, task)
+        (planes,) = each_image(own, task)
         if pixels is not None and not of_like_shape(pixels.shape[:2], planes.total.shape):
             raise InputError(f"the image is shaped {pixels.shape[:2]} and its maps {planes.total.shape}; give its own")
-        rows.append((pixels, replace(planes, image_novelty=own.image_novelty)))
+        rows.append((pixels, replace(planes, **sets_of(own))))
     return panel(rows, task.scoring)
 
 
@@ -49,9 +49,8 @@ def save(maps: Maps[Any], path: object) -> None:
         raise InputError(f"{file}: name a file that ends in .npz; for a picture, use maps.plot().savefig(path)")
     if isinstance(maps.total, list):
         raise InputError("these images differ in size; save each by itself, as in maps[0].save(path)")
-    planes = {name: as_array(plane) for name, plane in planes_of(maps).items()}
+    planes = {name: as_array(plane) for name, plane in (planes_of(maps) | sets_of(maps)).items()}
     planes = {name: plane.astype(np.float32) if plane.dtype.kind == "f" else plane for name, plane in planes.items()}
+    maker = Maker(origin.model) if maps.is_batch else maps.maker
     with atomic(file) as partial:
-        write_arrays(
-            partial, Arrays(planes, origin.scale, origin.window), origin.task and origin.task.name, origin.model
-        )
+        write_arrays(partial, Arrays(planes, origin.scale, origin.window), origin.task and origin.task.name, maker)

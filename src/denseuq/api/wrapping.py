@@ -151,8 +151,7 @@ def sample(
     model = Model([WholeModule(member, own_task.objective, read) for member in members], own_task, chosen)
     with sampling_from(model, as_seed(seed), images.device):
         maps = model(images).decompose()
-    origin = Origin(own_task, model=f"{method} of {type(members[0]).__name__}")
-    return Maps(**{name: plane.float() for name, plane in planes_of(maps).items()}).with_origin(origin)
+    return Maps(**{name: plane.float() for name, plane in planes_of(maps).items()}).with_origin(Origin(own_task))
 
 
 def module_network(module: object, trunk: object, size: object, mean: object, std: object) -> dict[str, object]:

@@ -14,7 +14,7 @@ from denseuq.errors import FileError, check_format
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.task import Task
-from denseuq.uncertainty.maps import MOST_SAMPLES, ROUNDING
+from denseuq.uncertainty.maps import MOST_SAMPLES, ROUNDING, UNNAMED, Maker
 
 FORMAT, VERSION = "denseuq-prediction", 1
 LARGEST_ARRAY_BYTES = 4 * MOST_VALUES + 1000
@@ -31,14 +31,15 @@ def is_arrays(path: Path) -> bool:
     return path.suffix.lower() == ".npz"
 
 
-def write_arrays(path: Path, arrays: Arrays, task: str | None, model: str) -> None:
+def write_arrays(path: Path, arrays: Arrays, task: str | None, maker: Maker) -> None:
     scale = {"scale": np.float32(arrays.scale)} if arrays.scale else {}
     samples = {} if arrays.samples is None else {"samples": arrays.samples}
     np.savez_compressed(path, allow_pickle=False, **arrays.planes, **scale, **samples)
-    header = {"format": FORMAT, "version": VERSION, **({"task": task} if task else {}), "model": model}
+    known = {"task": task, "seen": maker.has_seen, "unfamiliar": maker.is_unfamiliar, "window": arrays.window}
+    header = {"format": FORMAT, "version": VERSION, "model": maker.model or UNNAMED}
     # As the archive's comment, so that every entry stays an array of numbers.
     with zipfile.ZipFile(path, "a") as archive:
-        archive.comment = json.dumps(header | ({"window": arrays.window} if arrays.window else {})).encode()
+        archive.comment = json.dumps(header | {k: v for k, v in known.items() if v is not None}).encode()
 
 
 def read_arrays(path: Path, task: Task, with_samples: bool = False) -> Arrays:

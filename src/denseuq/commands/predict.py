@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from denseuq.commands.annotations import Annotations
 from denseuq.commands.arrays import Arrays, write_arrays
 from denseuq.commands.destination import Destination, mark_in, mark_of, with_names_of_their_own
-from denseuq.commands.mixture import NOTE, warn_of_a_mixture
+from denseuq.commands.makers import notes_of, warn_of_a_mixture
 from denseuq.config.labels import Window
 from denseuq.data.coco_layout import coco_images, coco_pairs
 from denseuq.data.declarations import read_declarations
@@ -27,8 +28,9 @@ from denseuq.files import atomic, remove
 from denseuq.report.panels import Cell, panel, save_figure
 from denseuq.report.review import BY_DICE, Entry, Review
 from denseuq.report.samples import annotator_cells, in_rows, sample_cells
+from denseuq.tasks.guarantee import GuaranteeInUse, as_guarantee
 from denseuq.tasks.scoring import Scoring
-from denseuq.uncertainty.maps import MOST_SAMPLES, Maps, planes_of, prediction_in
+from denseuq.uncertainty.maps import MOST_SAMPLES, Maker, Maps, planes_of, prediction_in, sets_of
 from denseuq.work import progress
 
 log = logging.getLogger(__name__)
@@ -42,6 +44,7 @@ def predict(
     depth_scale: float | None = None,
     calibrator: str | None = None,
     samples: int | None = None,
+    guarantee: Path | None = None,
 ) -> tuple[int, list[str]]:
     """The number of images done, and a message for each source that could not be read."""
     if samples is not None and not 1 <= samples <= MOST_SAMPLES:
@@ -55,6 +58,10 @@ def predict(
         estimator.calibration.require(calibrator)
     scoring, review = task.scoring, review_of(estimator)
     model, scale = estimator.name_with(calibrator), estimator.scale_with(calibrator)
+    use = GuaranteeInUse(as_guarantee(guarantee), task) if guarantee else None
+    if use:
+        use.note(model)
+        log.info(use.guarantee.promise)
     annotations = Annotations(sources if samples else [], task)
 
     def write(path: Path, window: Window | None) -> None:
@@ -67,6 +74,10 @@ def predict(
         drawn = estimator.samples(picture, samples, seed) if samples else None
         entry = review_entry(picture.name, maps, scoring, review.scored_by)  # which was chosen on uncalibrated maps
         maps = estimator.calibrated(maps, calibrator)
+        maker = Maker(model, estimator.has_seen(picture), maps.is_unfamiliar)
+        if use:
+            use.note(model, maps.is_unfamiliar)
+            maps = replace(maps, **use.sets_for(planes_of(maps)))
         predicted, rows = prediction_in(planes_of(maps)), list[Sequence[Cell]]()
         if drawn is not None:
             target = annotations.of(path)
@@ -74,11 +85,11 @@ def predict(
             rows += in_rows(sample_cells(drawn, scoring, predicted))
         # They take their names only once all are whole, the prediction first, since it marks the others as ours.
         with ExitStack() as stack:
-            files, notes = destination.of(path), mark_of(path) | {NOTE: model}
+            files, notes = destination.of(path), mark_of(path) | notes_of(maker)
             if (mask := scoring.binary_mask(predicted)) is not None:
                 write_image(stack.enter_context(atomic(files.binary_mask)), mask, notes)
-            arrays = Arrays(planes_of(maps), scale, window, drawn)
-            write_arrays(stack.enter_context(atomic(files.arrays)), arrays, task.name, model)
+            arrays = Arrays(planes_of(maps) | sets_of(maps), scale, window, drawn)
+            write_arrays(stack.enter_context(atomic(files.arrays)), arrays, task.name, maker)
             save_figure(panel([(pixels, maps)], scoring, rows), stack.enter_context(atomic(files.panel)))
             write_image(stack.enter_context(atomic(files.prediction)), scoring.to_image(predicted), notes)
             # After a stop, an earlier list would pass for this model's. The table goes last: it marks the sheet.
@@ -89,7 +100,7 @@ def predict(
     for path in progress(images, "predicting", len(images), announce=len(images) > 20):
         with findings.noting():
             write(path, windows[path] or estimator.window)
-    for warning in messages(findings.warnings):
+    for warning in *messages(findings.warnings), *(use.doubts() if use else ()):
         log.warning(warning)
     if unfamiliar := sum(bool(entry.unfamiliar) for entry in review.entries):
         log.warning(
@@ -111,7 +122,7 @@ def review_of(estimator: Estimator) -> Review:
 def review_entry(name: str, maps: Maps[np.ndarray], scoring: Scoring, scored_by: str) -> Entry:
     dice = scoring.expected_dice(planes_of(maps))
     score = scoring.image_scores(planes_of(maps))[scored_by] if dice is None else 1 - dice
-    return Entry(name, score, None if maps.image_novelty is None else bool(maps.image_novelty > 1))
+    return Entry(name, score, maps.is_unfamiliar)
 
 
 def _images(sources: list[Path], findings: Findings) -> dict[Path, Window | None]:

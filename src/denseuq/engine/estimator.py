@@ -72,6 +72,12 @@ class Estimator:
         """What this very image served for, as far as that is known."""
         return self.seen.get(self.digest_of(picture)) if self.seen else None
 
+    def has_seen(self, picture: Picture) -> bool | None:
+        """None if that cannot be told."""
+        if self.use_of(picture):
+            return True
+        return False if "training" in self.seen.values() else None
+
     def maps(self, pictures: Iterable[Picture], seed: int) -> Iterator[tuple[Picture, Maps[np.ndarray]]]:
         """Uncalibrated, and at each picture's size."""
         scoring = self.model.task.scoring
@@ -84,7 +90,9 @@ class Estimator:
         return maps if calibrator is None else self.model.task.calibrators.apply(self.calibration, calibrator, maps)
 
     def name_with(self, calibrator: str | None) -> str:
-        return self.name + (f" with {calibrator}" if calibrator else "")
+        """A wrapped module may be trained on, so its name carries a digest of its weights as they are now."""
+        weights = f" {_sampled_digest(self.model)}" if self.is_wrapped else ""
+        return self.name + weights + (f" with {calibrator}" if calibrator else "")
 
     def scale_with(self, calibrator: str | None) -> float | None:
         """The variance that counts as wholly uncertain."""
@@ -134,3 +142,9 @@ class Estimator:
         if not axes:
             raise InputError(f"{model.settings.method_name} has a fixed number of draws; leave draws out")
         return axes
+
+
+def _sampled_digest(module: torch.nn.Module) -> str:
+    """Of the first few numbers of each weight, which is quick enough for every call."""
+    parts = [weight.detach().flatten()[:8].float() for weight in module.parameters()]
+    return short_digest(torch.cat(parts).cpu().numpy() if parts else np.empty(0))[:12]

@@ -9,6 +9,7 @@ from denseuq.report.captions import by_set_and_method, table_of
 from denseuq.report.columns import LOCATION, OF_A_MAP, RECOVERY, UNKNOWN, UNKNOWN_CONTROLS
 from denseuq.report.formats import Table, Value
 from denseuq.report.results import Result, grouped, over_seeds
+from denseuq.report.sets import risk_under_shift, set_sizes
 
 NAMES = Column("data set"), Column("method")
 LEVELS = {
@@ -22,7 +23,7 @@ AT_THE_NETWORKS_SIZE = "Experiments are scored at the network's size."
 def experiment_tables(results: list[Result], study: str) -> Iterator[Table]:
     builders = {
         "size": [_size],
-        "shift": [_shift, _detection],
+        "shift": [_shift, _detection, set_sizes, risk_under_shift],
         "label_noise": [_label_noise],
         "draws": [_draws],
         "unknown": [_unknown],

@@ -78,6 +78,10 @@ terms:
   per area: A map's mean over the area of the predicted object.
   per outline: A map's mean over the length of the predicted outline.
   control size: A control that reads only the size of the predicted object.
+  risk: The mean share of an image's truth that a prediction set leaves out.
+  adaptive: As a rule for sets, a threshold that is lower where the predicted object is small.
+  margin: A control for sets that grows or shrinks the predicted mask evenly.
+  uniform: A control for intervals that have one width, for depth as a share of the depth.
   seed: The number that fixes a training's random choices.
   seeds: The number of trainings, each with other random choices.
 

@@ -17,7 +17,8 @@ from denseuq.data.images import resize
 from denseuq.files import atomic
 from denseuq.report.legend import commonest, draw_legend, legend_inches
 from denseuq.tasks.scoring import Legend, Scoring
-from denseuq.uncertainty.maps import Maps, planes_of, prediction_in
+from denseuq.tasks.sets import Sets
+from denseuq.uncertainty.maps import Maps, planes_of, prediction_in, sets_of
 
 COLOURS = "inferno"
 CELL_INCHES, GAP, TITLE, BAR, CAPTION_LINE = 1.6, 0.04, 0.3, 0.95, 0.17
@@ -159,7 +160,9 @@ def panel(
     kinds = [kind for kind in TITLES if any(np.any(getattr(maps, kind)) for maps in every)]
     rows = [_cells(image, maps, kinds, scoring) for image, maps in shown]
     captions = [CAPTIONS[kind] for kind in kinds if kind in CAPTIONS]
-    unfamiliar = [str(row) for row, maps in enumerate(every, 1) if (maps.image_novelty or 0) > 1]
+    if sets_of(every[0]):
+        captions += filter(None, [_sets_of_the_task(scoring).caption])
+    unfamiliar = [str(row) for row, maps in enumerate(every, 1) if maps.is_unfamiliar]
     if unfamiliar:
         where = "The image as a whole is" if len(rows) == 1 else f"As whole images, rows {', '.join(unfamiliar)} are"
         captions.append(f"{where} unfamiliar.")
@@ -171,10 +174,18 @@ def _cells(image: np.ndarray | None, maps: Maps[np.ndarray], kinds: list[str], s
     predicted, size = prediction_in(planes_of(maps)), maps.total.shape
     cells = [] if image is None else [Cell("image", outlined(thumbnail(image, size), scoring.segments(predicted)))]
     cells.append(Cell("prediction", thumbnail(scoring.to_display(predicted, predicted), size)))
+    if sets := sets_of(maps):
+        pictures = _sets_of_the_task(scoring).pictures(sets, predicted)
+        cells += [Cell(title, thumbnail(picture, size)) for title, picture in pictures.items()]
     for kind in kinds:
         plane = thumbnail(getattr(maps, kind), size)
         cells.append(Cell(TITLES[kind], _on_its_own_scale(plane, OWN_SCALES[kind]) if kind in OWN_SCALES else plane))
     return cells
+
+
+def _sets_of_the_task(scoring: Scoring) -> Sets:
+    """All of a task's rules are drawn alike."""
+    return next(iter(scoring.task.sets.values()))
 
 
 def _on_its_own_scale(plane: np.ndarray, top: float) -> np.ndarray:

@@ -12,7 +12,8 @@ from denseuq.errors import InputError
 from denseuq.metrics.bootstrap import CONFIDENCE, Estimate, estimate
 from denseuq.metrics.pooling import detection_auroc, image_scores
 from denseuq.metrics.recovery import recovery_scores
-from denseuq.metrics.statistics import Statistics, read_statistics
+from denseuq.metrics.sets import equal_risk_sizes, fitted_places, has_curves, shifted_scores
+from denseuq.metrics.statistics import Statistics, Sums, read_statistics
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
 from denseuq.metrics.unknown import unknown_scores
 from denseuq.report.families import is_generative
@@ -165,9 +166,13 @@ def _parts(conditions: Mapping[str, Statistics], outdated: bool) -> Iterator[tup
 
 def _scores(statistics: Statistics, familiar: Statistics | None, resamples: int) -> dict[str, np.ndarray]:
     summarise = task_described(statistics.about).scoring.summarise
-    replicates = statistics.replicates(
-        lambda sums: summarise(sums) | recovery_scores(sums) | unknown_scores(sums), resamples
-    )
+    places = familiar.replicates(fitted_places, resamples) if familiar and has_curves(familiar.columns) else {}
+
+    def all_scores(sums: Sums) -> dict[str, np.ndarray]:
+        of_sets = equal_risk_sizes(sums) | shifted_scores(sums, places)
+        return summarise(sums) | recovery_scores(sums) | unknown_scores(sums) | of_sets
+
+    replicates = statistics.replicates(all_scores, resamples)
     if is_generative(statistics.about["kinds"]) and "mean_uncertainty" in replicates:
         replicates |= _collapse(replicates)
     known = image_scores(familiar.columns) if familiar else {}

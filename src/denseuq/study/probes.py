@@ -43,6 +43,7 @@ def add_probe(graph: Graph, experiment: str, task: str, variant: str, method: st
     plugins = (*train.plugins, *task_of(task).modules("scoring"), f"denseuq.study.experiments.{experiment}")
     if experiment == "shift":
         inputs["calibration"] = graph.calibrate(*run).output("calibration")
+        plugins += task_of(task).modules("sets")
     elif experiment == "unknown":
         plugins += task_of(MASKS).modules("targets")
     elif experiment == "size":

@@ -1,4 +1,4 @@
-"""The scores of `denseuq score`, for maps and targets that are not in files."""
+"""What `denseuq score` and `denseuq conformalize` do, for maps and targets that are not in files."""
 
 import os
 import warnings
@@ -19,15 +19,27 @@ from denseuq.data.pairs import list_files, name_of
 from denseuq.data.patches import regions
 from denseuq.data.target import Target
 from denseuq.errors import InputError
+from denseuq.metrics.sets import guarantee_scores, guarantee_sums
 from denseuq.metrics.statistics import ImageStatistics, collect
+from denseuq.tasks.conformal import Predicted, Request, fit_guarantee
+from denseuq.tasks.guarantee import Guarantee, GuaranteeInUse, as_guarantee
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.scoring import ScoringOptions
 from denseuq.tasks.targets import Targets
 from denseuq.tasks.task import Task
-from denseuq.uncertainty.maps import ROUNDING, Maps, entropy_bits, planes_of, sums_to_one
+from denseuq.tasks.unbatching import as_array, each_image, is_of_one_image, task_for
+from denseuq.uncertainty.maps import ROUNDING, Maps, planes_of
+
+Pairs = Iterable[tuple[Maps[Any], Any]]
 
 
-def score(pairs: Iterable[tuple[Maps[Any], Any]], *, task: str, ignore_index: int | None = None) -> dict[str, float]:
+def score(
+    pairs: Pairs,
+    *,
+    task: str,
+    ignore_index: int | None = None,
+    guarantee: Guarantee | str | os.PathLike[str] | None = None,
+) -> dict[str, float]:
     """Measure accuracy, calibration and the quality of each map, over all of `pairs`.
 
     Args:
@@ -37,6 +49,7 @@ def score(pairs: Iterable[tuple[Maps[Any], Any]], *, task: str, ignore_index: in
             `denseuq score` reads it, with the folder's dataset.yaml.
         task: "binary", "multiclass", "depth" or "deblur".
         ignore_index: Pixels of a mask or of classes whose target has this value enter no score.
+        guarantee: From `conformalize`, or its file. It adds the scores "risk" and "set_size".
 
     Returns:
         Each score by its name, and the number of images as "n". PAvPU counts a grid of squares.
@@ -47,20 +60,83 @@ def score(pairs: Iterable[tuple[Maps[Any], Any]], *, task: str, ignore_index: in
         >>> scores["dice"], scores["brier"]
         (1.0, 0.0625)
     """
-    named, rest = task_of(task, Labels.read({"ignore_index": ignore_index}, "score")), _checked(pairs)
-    if (first := next(rest, None)) is None:
-        raise InputError("there is nothing to score: give (maps, target) pairs")
-    fitted = task_for(first[0][0] if isinstance(first[0].total, list) else first[0], named)
-    reader = TargetReader(fitted)
-    images = (image for maps, targets in chain([first], rest) for image in _paired(maps, targets, fitted))
-    statistics = collect(
-        (str(number), _measured(str(number), maps, reader.read(target), fitted, reader.findings))
-        for number, (maps, target) in enumerate(images)
-    )
-    for warning in messages(reader.findings.warnings):
+    findings = Findings()
+    fitted, images = _read(pairs, task, ignore_index, findings)
+    use = None if guarantee is None else GuaranteeInUse(as_guarantee(guarantee), fitted)
+
+    def measured(name: str, maps: Maps[np.ndarray], target: Target) -> ImageStatistics:
+        statistics: ImageStatistics = {}
+        if use:
+            use.note(maps.maker.model, maps.is_unfamiliar)
+            statistics = guarantee_sums(use.measure(planes_of(maps), target))
+        if maps.total.shape != target.size and not fitted.targets.pixel_for_pixel:
+            maps = fitted.scoring.resize_maps(maps, target.size)
+        patches = regions(None, target.size, Patches())
+        return fitted.scoring.measure(name, planes_of(maps), target, patches, ScoringOptions()) | statistics
+
+    statistics = collect((name, measured(name, maps, target)) for name, maps, target in images)
+    for warning in *messages(findings.warnings), *(use.doubts() if use else ()):
         warnings.warn(warning, stacklevel=2)
     statistics.require_labels()
-    return statistics.scores(fitted.scoring.summarise) | {"n": len(statistics.names)}
+    scores = statistics.scores(lambda sums: fitted.scoring.summarise(sums) | guarantee_scores(sums))
+    return scores | {"n": len(statistics.names)}
+
+
+def conformalize(
+    pairs: Pairs,
+    *,
+    task: str,
+    alpha: float,
+    delta: float | None = None,
+    adaptive: bool = False,
+    ignore_index: int | None = None,
+) -> Guarantee:
+    """Fit prediction sets that leave out at most `alpha` of the truth on average, for any model's maps.
+
+    Args:
+        pairs: Maps and their targets, as for `score`. The images must not have trained or calibrated the model.
+        task: "binary", "multiclass", "depth" or "deblur".
+        alpha: The largest risk, such as 0.1. It needs at least 1 / alpha - 1 images.
+        delta: Without it, the promise holds on average over the images that you might have given. With it, it
+            holds for these very images, but for a chance of delta.
+        adaptive: For masks, lower the threshold where the predicted object is small.
+        ignore_index: Pixels of a mask or of classes whose target has this value do not count.
+
+    Returns:
+        The guarantee. Print it to read its promise.
+
+    Example:
+        >>> maps = denseuq.decompose(numpy.full((1, 9, 4, 4), 0.75), draw_axes=1)
+        >>> guarantee = denseuq.conformalize([(maps, numpy.ones((9, 4, 4)))], task="binary", alpha=0.1)
+        >>> round(guarantee.threshold, 2)
+        0.75
+    """
+    findings = Findings()
+    fitted, images = _read(pairs, task, ignore_index, findings)
+    predictions = (Predicted(f"image {name}", planes_of(maps), target, maps.maker) for name, maps, target in images)
+    guarantee = fit_guarantee(fitted, predictions, Request.of(alpha, delta, adaptive, fitted), findings)
+    for warning in messages(findings.warnings):
+        warnings.warn(warning, stacklevel=2)
+    return guarantee
+
+
+def _read(
+    pairs: object, task: str, ignore_index: int | None, findings: Findings
+) -> tuple[Task, Iterator[tuple[str, Maps[np.ndarray], Target]]]:
+    """The task with the classes of the maps, and each image's number, maps and target."""
+    named, rest = task_of(task, Labels.read({"ignore_index": ignore_index}, "options")), _checked(pairs)
+    if (first := next(rest, None)) is None:
+        raise InputError("there is nothing to score: give (maps, target) pairs")
+    fitted = task_for(first[0], named)
+    reader = TargetReader(fitted, findings)
+
+    def images() -> Iterator[tuple[str, Maps[np.ndarray], Target]]:
+        each = (image for maps, targets in chain([first], rest) for image in _paired(maps, targets, fitted))
+        for number, (maps, given) in enumerate(each):
+            _check(f"image {number}", maps, target := reader.read(given), fitted, findings)
+            yield str(number), maps, target
+
+    return fitted, images()
 
 
 def _checked(pairs: object) -> Iterator[tuple[Maps[Any], Any]]:
@@ -75,25 +151,11 @@ def _checked(pairs: object) -> Iterator[tuple[Maps[Any], Any]]:
         yield pair[0], pair[1]
 
 
-def task_for(maps: Maps[Any], task: Task | None) -> Task:
-    """With as many classes as the maps have. Without a task, the one that such maps look like."""
-    mean, total = as_array(maps.mean), as_array(maps.total)
-    channels = mean.size // max(total.size, 1)
-    if task:
-        return task.with_channels(channels)
-    is_a_share = bool(mean.size and mean.min() >= 0 and mean.max() <= 1)
-    if channels == 1:
-        is_entropy = is_a_share and mean.shape == total.shape and np.allclose(total, entropy_bits(mean), atol=0.05)
-        return task_of("binary" if is_entropy else "depth")
-    is_softmax = is_a_share and any(sums_to_one(mean, axis) for axis in range(mean.ndim))
-    return task_of("multiclass" if is_softmax else "deblur").with_channels(channels)
-
-
 class TargetReader:
     """It settles a folder when it meets the first of its files."""
 
-    def __init__(self, task: Task) -> None:
-        self.task, self.findings = task, Findings()
+    def __init__(self, task: Task, findings: Findings) -> None:
+        self.task, self.findings = task, findings
         self._folders: dict[Path, tuple[Targets | None, Findings]] = {}
 
     def read(self, target: Any) -> Target:
@@ -133,69 +195,24 @@ def _concerns(error: InputError, path: Path) -> bool:
     return source == path or not isinstance(source, Path) or source.parent != path.parent
 
 
-def _measured(name: str, maps: Maps[np.ndarray], target: Target, task: Task, findings: Findings) -> ImageStatistics:
+def _check(name: str, maps: Maps[np.ndarray], target: Target, task: Task, findings: Findings) -> None:
     for key, plane in planes_of(maps).items():
         if not np.isfinite(plane).all():
-            raise InputError(f"image {name}: `{key}` must be finite, and holds NaN or an infinity")
+            raise InputError(f"{name}: `{key}` must be finite, and holds NaN or an infinity")
         if key not in ("mean", "mask") and plane.min() < -ROUNDING:
-            raise InputError(f"image {name}: `{key}` is negative; give entropies or variances, not their logarithms")
+            raise InputError(f"{name}: `{key}` is negative; give entropies or variances, not their logarithms")
     if task.likelihood != "gaussian" and not 0 <= maps.mean.min() <= maps.mean.max() <= 1:
-        raise InputError(f"image {name}: `mean` must hold probabilities between 0 and 1; apply a sigmoid or a softmax")
+        raise InputError(f"{name}: `mean` must hold probabilities between 0 and 1; apply a sigmoid or a softmax")
     if not of_like_shape(maps.total.shape, target.size):
-        raise InputError(f"image {name}: its maps are shaped {maps.total.shape}, and its target {target.size}")
-    if maps.total.shape != target.size and not task.targets.pixel_for_pixel:
-        maps = task.scoring.resize_maps(maps, target.size)
+        raise InputError(f"{name}: its maps are shaped {maps.total.shape}, and its target {target.size}")
     for doubt in *task.targets.doubts(target), *task.scoring.doubts(maps.mean, target, ScoringOptions()):
-        findings.warn(f"image {name}", doubt)
-    return task.scoring.measure(name, planes_of(maps), target, regions(None, target.size, Patches()), ScoringOptions())
-
-
-def as_array(values: Any) -> np.ndarray:
-    if hasattr(values, "detach"):  # NumPy has no bfloat16
-        values = (values.float() if values.is_floating_point() and values.itemsize < 4 else values).detach().cpu()
-    try:
-        array = np.asarray(values)
-    except ValueError:
-        array = np.empty(0)
-    if array.dtype.kind not in "biuf" or not array.size:
-        raise InputError(f"maps and targets must be arrays or tensors of numbers, not this {type(values).__name__}")
-    return array
+        findings.warn(name, doubt)
 
 
 def _paired(maps: Maps[Any], targets: Any, task: Task) -> Iterator[tuple[Maps[np.ndarray], Any]]:
-    if isinstance(maps.total, list):
-        each, is_one = [one for row in range(len(maps)) for one in unbatched(maps[row], task)], False
-    else:
-        each, is_one = unbatched(maps, task), _is_of_one_image(as_array(maps.mean), task)
+    each, is_one = each_image(maps, task), is_of_one_image(maps, task)
     is_a_list = isinstance(targets, Sized) and not isinstance(targets, str) and getattr(targets, "ndim", None) != 0
     targets = [targets] if is_one or not is_a_list else targets
     if len(targets) != len(each):
         raise InputError(f"the maps of {len(each)} images do not fit {len(targets)} targets")
     return zip(each, targets, strict=True)
-
-
-def _is_of_one_image(mean: np.ndarray, task: Task) -> bool:
-    return mean.ndim == 2 + (task.channels > 1)
-
-
-def unbatched(maps: Maps[Any], task: Task) -> list[Maps[np.ndarray]]:
-    """Those of each image, in float32, and with any channels last."""
-    planes = {name: as_array(plane).astype(np.float32) for name, plane in planes_of(maps).items()}
-    channels, shape = task.channels, planes["mean"].shape
-    if _is_of_one_image(planes["mean"], task):
-        planes = {name: plane[None] for name, plane in planes.items()}
-    spread_shape = planes["total"].shape
-    for name, plane in planes.items():  # `decompose` leaves the channels where a module put them
-        if plane.ndim == 4:
-            is_last = plane.shape[3] == channels and (len(spread_shape) == 4 or plane.shape[:3] == spread_shape)
-            if is_last and task.likelihood == "categorical" and plane.shape[1] == channels:  # the shape cannot tell
-                is_last = sums_to_one(plane, 3)
-            last = np.moveaxis(plane, 1, 3) if plane.shape[1] == channels and not is_last else plane
-            has_channels = name in ("mean", "mask") and channels > 1
-            planes[name] = last if last.shape[3] != channels or has_channels else last.mean(3)
-    if planes["total"].ndim != 3 or any(plane.shape[:3] != planes["total"].shape for plane in planes.values()):
-        raise InputError(
-            f"a `mean` shaped {shape} and these maps do not fit {task.name}, with its {channels} channels: "
-            "each map must be shaped (height, width), after any axis of the batch"
-        )
-    return [Maps(**{name: plane[row] for name, plane in planes.items()}) for row in range(len(planes["total"]))]

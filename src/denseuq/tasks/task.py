@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from denseuq.tasks.objective import Objective
     from denseuq.tasks.reporting import Reporting
     from denseuq.tasks.scoring import Scoring
+    from denseuq.tasks.sets import Sets
     from denseuq.tasks.targets import Targets
     from denseuq.uncertainty.maps import Likelihood
 
@@ -31,6 +32,7 @@ class Parts(NamedTuple):
     scoring: str
     calibrators: str
     reporting: str
+    sets: str | None = None  # a dictionary of rules, with the usual one first
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,8 @@ class Task:
 
     def modules(self, *parts: str) -> tuple[str, ...]:
         """Those that a job runs if it uses these parts."""
-        return type(self).__module__, *(getattr(self.parts, part).partition(":")[0] for part in parts)
+        places = (getattr(self.parts, part) for part in parts)
+        return type(self).__module__, *(place.partition(":")[0] for place in places if place)
 
     @cached_property
     def targets(self) -> Targets:
@@ -123,3 +126,8 @@ class Task:
     @cached_property
     def reporting(self) -> Reporting:
         return resolve_name(self.parts.reporting)(self)
+
+    @cached_property
+    def sets(self) -> dict[str, Sets]:
+        """By rule. A task need not have any."""
+        return {name: rule(self) for name, rule in resolve_name(self.parts.sets).items()} if self.parts.sets else {}

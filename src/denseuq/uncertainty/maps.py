@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -26,6 +26,16 @@ ROUNDING = 1e-3
 SAMPLES, MOST_SAMPLES = 16, 256
 # The planes that only some runs have.
 OPTIONAL = ("noise", "mask", "novelty")
+SETS = ("covered", "lower", "upper")
+UNNAMED = "an unnamed model"
+
+
+class Maker(NamedTuple):
+    """What is known of the model behind one prediction, and of what the image is to that model."""
+
+    model: str | None = None
+    has_seen: bool | None = None  # in training or in calibration
+    is_unfamiliar: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -34,9 +44,14 @@ class Origin:
 
     task: Any = None  # a `Task`, which lies in a layer above
     images: Sequence[np.ndarray] = ()
-    model: str = "an unnamed model"
+    model: str | None = None
     scale: float | None = None  # the variance that counts as wholly uncertain
     window: tuple[float, float] | None = None
+    seen: Sequence[bool | None] = ()  # as `Maker.has_seen`, for each image
+
+    def of_rows(self, rows: Sequence[int]) -> Self:
+        images, seen = ([each[row] for row in rows] if each else () for each in (self.images, self.seen))
+        return replace(self, images=images, seen=seen)  # type: ignore[arg-type]
 
 
 class _WithOrigin:
@@ -78,6 +93,9 @@ class Maps(_WithOrigin, Generic[Array]):
             images are.
         relative: For depth, the map that finds wrong pixels: the total's deviation as a share of the depth.
         relative_shape: What would be left of `relative` if the image's scale were known.
+        covered: With a guarantee, the set: a boolean mask, or for classes a boolean for each class on a last axis.
+        lower: With a guarantee for depth or deblurring, the interval's lower end. It is shaped like `mean`.
+        upper: Its upper end.
 
     Example:
         >>> maps = denseuq.load("runs/md").predict(["photo.png", "photo.png"])
@@ -96,6 +114,9 @@ class Maps(_WithOrigin, Generic[Array]):
     image_novelty: Array | None = None
     relative: Array | None = None
     relative_shape: Array | None = None
+    covered: Array | None = None
+    lower: Array | None = None
+    upper: Array | None = None
 
     # These two are imported on use, since every job imports this module and few draw or save maps.
     def plot(self, image: object = None) -> "Figure":
@@ -129,6 +150,17 @@ class Maps(_WithOrigin, Generic[Array]):
     def is_batch(self) -> bool:
         return isinstance(self.total, list) or len(getattr(self.total, "shape", ())) > 2
 
+    @property
+    def is_unfamiliar(self) -> bool | None:
+        """Of one image."""
+        return None if self.image_novelty is None else bool(self.image_novelty > 1)
+
+    @property
+    def maker(self) -> Maker:
+        """Of one image."""
+        origin = self.origin or Origin()
+        return Maker(origin.model, origin.seen[0] if origin.seen else None, self.is_unfamiliar)
+
     def __len__(self) -> int:
         if not self.is_batch:
             raise _NoBatchError("these are the maps of one image; name a map, as in maps.total")
@@ -142,10 +174,7 @@ class Maps(_WithOrigin, Generic[Array]):
             raise InputError("maps[...] picks images of a batch by their number; name a map as in maps.total")
         rows = range(len(self))[index]
         picked = Maps(**{name: plane[index] for name, plane in vars(self).items() if plane is not None})
-        if self.origin and self.origin.images:
-            images = [self.origin.images[row] for row in (rows if isinstance(rows, range) else [rows])]
-            return picked.with_origin(replace(self.origin, images=images))
-        return picked.with_origin(self.origin)
+        return picked.with_origin(self.origin and self.origin.of_rows(rows if isinstance(rows, range) else [rows]))
 
     def _repr_png_(self) -> bytes | None:
         try:
@@ -190,7 +219,12 @@ class Moments(Generic[Array]):
 
 
 def planes_of(planes: Maps[Array] | Moments[Array]) -> dict[str, Array]:
-    return {name: plane for name, plane in vars(planes).items() if plane is not None and name != "image_novelty"}
+    others = "image_novelty", *SETS
+    return {name: plane for name, plane in vars(planes).items() if plane is not None and name not in others}
+
+
+def sets_of(maps: Maps[Array]) -> dict[str, Array]:
+    return {name: plane for name in SETS if (plane := getattr(maps, name)) is not None}
 
 
 def prediction_in(planes: Planes) -> np.ndarray:

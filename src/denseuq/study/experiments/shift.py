@@ -1,14 +1,25 @@
 """Accuracy, calibration and uncertainty on corrupted images, and on those of another data set (section 5.2)."""
 
 from denseuq.calibration.stored import read_calibration
+from denseuq.data.target import Target
 from denseuq.engine.batches import Dataset
-from denseuq.metrics.statistics import Statistics
+from denseuq.metrics.sets import curve_sums
+from denseuq.metrics.statistics import ImageStatistics, Statistics
 from denseuq.study.experiments.trial import Trial
 from denseuq.study.job import Work
 from denseuq.tasks.scoring import ScoringOptions
+from denseuq.uncertainty.maps import Planes
 
 
 def conditions(work: Work, data: Dataset) -> dict[str, Statistics]:
     trial = Trial(work, data)
-    measure = trial.briefly(ScoringOptions(calibration=read_calibration(work.inputs["calibration"])))
+    briefly = trial.briefly(ScoringOptions(calibration=read_calibration(work.inputs["calibration"])))
+
+    def measure(name: str, planes: Planes, target: Target) -> ImageStatistics:
+        statistics = briefly(name, planes, target)
+        for rule, sets in trial.scoring.task.sets.items():
+            if sets.suits(planes):
+                statistics |= curve_sums(rule, sets.curves(planes, target, sets.coarse_levels), len(sets.coarse_levels))
+        return statistics
+
     return {name: trial.measured(measure, range(*span)) for name, span in data.prepared.header["conditions"].items()}

@@ -13,6 +13,7 @@ class Deblurring(Task):
         scoring="denseuq.tasks.deblurring.scoring:RestorationScoring",
         calibrators="denseuq.calibration.gaussian:GaussianCalibrators",
         reporting="denseuq.tasks.deblurring.reporting:RestorationReporting",
+        sets="denseuq.tasks.deblurring.sets:RULES",
     )
     own_settings = ("network.encoder", "training.pixel_loss", "training.augment.reblur")
     scoring_options = ("colour_bound",)

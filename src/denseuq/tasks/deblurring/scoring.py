@@ -31,6 +31,11 @@ def _colours(pixels: np.ndarray) -> np.ndarray:
     return pixels / np.float32(255)
 
 
+def check_colours(mean: np.ndarray, shape: Size) -> None:
+    if mean.shape != shape or mean.max() > BRIGHTEST:
+        raise InputError(f"the prediction must be shaped like its target, {shape}, with colours from 0 to 1")
+
+
 def _compared(
     planes: dict[str, np.ndarray], true: np.ndarray, options: ScoringOptions
 ) -> tuple[dict[str, np.ndarray], np.ndarray, bool]:
@@ -79,8 +84,7 @@ class RestorationScoring(Scoring):
         self, name: str, planes: Planes, target: Target, regions: np.ndarray | None, options: ScoringOptions
     ) -> ImageStatistics:
         true = _colours(target.only()[0])
-        if planes["mean"].shape != true.shape or planes["mean"].max() > BRIGHTEST:
-            raise InputError(f"the prediction must be shaped like its target, {true.shape}, with colours from 0 to 1")
+        check_colours(planes["mean"], true.shape)
         given = {key: plane.reshape(*target.size, -1).mean(2) for key, plane in judged_among(planes).items()}
         maps, valid, found = _compared(given | {"mean": _colours(self.to_image(planes["mean"]))}, true, options)
         mean = maps.pop("mean")

@@ -11,6 +11,7 @@ class Depth(Task):
         scoring="denseuq.tasks.depth.scoring:DepthScoring",
         calibrators="denseuq.calibration.gaussian:GaussianCalibrators",
         reporting="denseuq.tasks.depth.reporting:DepthReporting",
+        sets="denseuq.tasks.depth.sets:RULES",
     )
     label_options = ("depth_scale", "missing_depth")
     own_settings = ("network.depth_unit", "training.variance_folds")

@@ -53,7 +53,7 @@ def scored_pixels(target: np.ndarray, protocol: str | None) -> np.ndarray:
     return inside & (target > (NEAREST if protocol else 0)) & (target < benchmark.cap)
 
 
-def _at_size(mean: np.ndarray, size: Size) -> np.ndarray:
+def at_size(mean: np.ndarray, size: Size) -> np.ndarray:
     if mean.ndim != 2:
         raise InputError("`mean` must be (height, width) depths in metres")
     return resize(mean, size)
@@ -100,10 +100,10 @@ class DepthScoring(Scoring):
         def compared(mean: np.ndarray, target: Target) -> tuple[np.ndarray, np.ndarray]:
             metres, labelled = target.only()
             valid = labelled & scored_pixels(metres, options.protocol)
-            return _at_size(mean, target.size)[valid], metres[valid]
+            return at_size(mean, target.size)[valid], metres[valid]
 
         def align(planes: Planes, target: Target) -> Planes:
-            resized = {name: _at_size(plane, target.size) for name, plane in planes.items()}
+            resized = {name: at_size(plane, target.size) for name, plane in planes.items()}
             return laid_onto(resized, *compared(planes["mean"], target), form, BENCHMARKS[options.protocol].cap)
 
         form = best_form(compared(*example) for example in examples)
@@ -114,7 +114,7 @@ class DepthScoring(Scoring):
         metres, labelled = target.only()
         if not labelled.any():
             return []
-        predicted, true, found = _at_size(mean, target.size)[labelled], float(np.median(metres[labelled])), []
+        predicted, true, found = at_size(mean, target.size)[labelled], float(np.median(metres[labelled])), []
         if true >= (cap := BENCHMARKS[options.protocol].cap):
             found.append(f"most of its target lies beyond the protocol's {cap:g} m; check --depth-scale")
         if not 1 / LARGEST_RATIO < np.median(predicted) / true < LARGEST_RATIO:
@@ -136,7 +136,7 @@ class DepthScoring(Scoring):
     ) -> ImageStatistics:
         metres, labelled = target.only()
         valid = labelled & scored_pixels(metres, options.protocol)
-        depth = _at_size(planes["mean"], target.size).clip(NEAREST, BENCHMARKS[options.protocol].cap)
+        depth = at_size(planes["mean"], target.size).clip(NEAREST, BENCHMARKS[options.protocol].cap)
         predicted, true = depth[valid], metres[valid].astype(np.float32)
         statistics: ImageStatistics = dict(accuracy(predicted, true))
         maps = {key: resize(plane, target.size)[valid] for key, plane in judged_among(planes).items()}

@@ -15,6 +15,7 @@ class Multiclass(Task):
         scoring="denseuq.tasks.multiclass.scoring:ClassScoring",
         calibrators="denseuq.calibration.categorical:CategoricalCalibrators",
         reporting="denseuq.tasks.multiclass.reporting:ClassReporting",
+        sets="denseuq.tasks.multiclass.sets:RULES",
     )
     label_options = ("num_classes", "ignore_index", "ignore_colour", "class_names", "class_colours")
     own_settings = ("training.label_smoothing", "training.probability_readout")

@@ -21,11 +21,12 @@ from denseuq.metrics.statistics import ImageStatistics, Sums, calibrated
 from denseuq.metrics.uncertainty_scores import judged_among, kept_precision_scores, levels, map_scores
 from denseuq.tasks.multiclass.classes import class_names, palette
 from denseuq.tasks.multiclass.predictions import class_reader
+from denseuq.tasks.multiclass.probabilities import check_probabilities
 from denseuq.tasks.multiclass.targets import ClassTargets, compact
 from denseuq.tasks.scoring import Legend, Predictions, Scoring, ScoringOptions
 from denseuq.tasks.segmentation import judge_disagreement, judge_entropies, outline_length, resized_entropies
 from denseuq.tasks.targets import Targets
-from denseuq.uncertainty.maps import Maps, Planes, class_entropy_bits, prediction_in, sums_to_one
+from denseuq.uncertainty.maps import Maps, Planes, class_entropy_bits, prediction_in
 
 
 class ClassScoring(Scoring):
@@ -109,10 +110,7 @@ class ClassScoring(Scoring):
             if ((given < 0) | (given >= classes)).any():
                 raise InputError(f"predicts a number that is no class; they run from 0 to {classes - 1}")
             return {"mean": mean}
-        if mean.shape[2:] != (classes,):
-            raise InputError(f"`mean` must be probabilities shaped (height, width, {classes}), not {mean.shape}")
-        if not (mean.min() >= 0 and sums_to_one(mean, 2)):
-            raise InputError("`mean` must be probabilities that sum to 1 over the classes; apply a softmax to logits")
+        check_probabilities(mean, classes)
         maps = judged_among(planes)
         if any(plane.ndim != 2 for plane in maps.values()):
             raise InputError("each map must have one value per pixel, and none per class")

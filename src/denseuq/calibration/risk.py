@@ -1,0 +1,67 @@
+"""The smallest of some nested sets whose risk is at most alpha: on average, or with a stated confidence.
+
+The first is conformal risk control (Angelopoulos et al., 2024), and the second gives risk-controlling prediction sets
+(Bates et al., 2021), with a betting bound (Waudby-Smith and Ramdas, 2024).
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable
+from typing import BinaryIO
+
+import numpy as np
+
+# The bet suits losses with this share of the largest variance that their mean allows. Any share is valid.
+EXPECTED_VARIANCE = 1 / 3
+ROUNDING = 1 + 1e-7  # losses are stored in float32
+
+
+def is_controlled(losses: np.ndarray, alpha: float, delta: float | None) -> bool:
+    """`losses` lie in [0, 1], one for each independent image. A lower loss never turns the answer to no."""
+    count = len(losses)
+    if delta is None:
+        return (losses.sum() + 1) / (count + 1) <= alpha * ROUNDING
+    # If the risk were above alpha, each factor of this product would have a mean below 1. By Markov's inequality,
+    # the product would then reach 1 / delta with a probability below delta.
+    bet = min(math.sqrt(2 * math.log(1 / delta) / (count * EXPECTED_VARIANCE * alpha * (1 - alpha))), 1)
+    return np.log1p(bet * (alpha - losses)).sum() >= math.log(1 / delta)
+
+
+def images_needed(alpha: float, delta: float | None) -> int:
+    """With fewer, not even a set that leaves out nothing is controlled."""
+    if delta is None:
+        return max(math.ceil(1 / (alpha * ROUNDING) - 1), 1)
+    return math.ceil(math.log(1 / delta) / math.log1p(alpha))
+
+
+def smallest_set(losses_of: Callable[[int], np.ndarray], sets: int, alpha: float, delta: float | None) -> int:
+    """Its number among sets that shrink from the first to the last, or -1 if none is controlled."""
+    return bisect_left(range(sets), True, key=lambda number: not is_controlled(losses_of(number), alpha, delta)) - 1
+
+
+class LossTable:
+    """Each image's loss for each set. The rows wait in a file, so that memory does not grow with the images."""
+
+    def __init__(self, file: BinaryIO, sets: int) -> None:
+        self._file, self._sets = file, sets
+        self._numbers: dict[str, int] = {}  # of the groups
+        self._groups: list[int] = []  # of the rows
+
+    @property
+    def groups(self) -> int:
+        return len(self._numbers)
+
+    def add(self, group: str, losses: np.ndarray) -> None:
+        self._groups.append(self._numbers.setdefault(group, self.groups))
+        self._file.write(losses.astype(np.float32).tobytes())
+
+    def of_images(self, number: int) -> np.ndarray:
+        cells, size = bytearray(), np.float32().itemsize
+        for row in range(len(self._groups)):
+            self._file.seek((row * self._sets + number) * size)
+            cells += self._file.read(size)
+        return np.frombuffer(cells, np.float32).astype(float)
+
+    def of_groups(self, number: int) -> np.ndarray:
+        """The images of one patient are not independent, so they count as one, by their mean."""
+        return np.bincount(self._groups, self.of_images(number)) / np.bincount(self._groups)

@@ -1,0 +1,32 @@
+"""An interval of depth at each pixel."""
+
+import numpy as np
+
+from denseuq.data.images import Size, resize
+from denseuq.tasks.depth.scoring import NEAREST, at_size
+from denseuq.tasks.sets import Intervals
+from denseuq.uncertainty.maps import Planes
+
+
+class DepthIntervals(Intervals):
+    left_out, size_in_words = "an image's true depths", "a width of {:.3g} m"
+
+    def mean_and_variance(self, planes: Planes, size: Size) -> tuple[np.ndarray, np.ndarray]:
+        return at_size(planes["mean"], size), resize(planes["total"], size)
+
+
+class UniformDepthIntervals(DepthIntervals):
+    """For predictions without a variance. A depth is wrong by a ratio."""
+
+    def suits(self, planes: Planes) -> bool:
+        return True
+
+    def mean_and_variance(self, planes: Planes, size: Size) -> tuple[np.ndarray, np.ndarray]:
+        mean = at_size(planes["mean"], size)
+        return mean, np.square(mean.clip(NEAREST))
+
+    def described(self, level: float) -> str:
+        return f"These predictions have no variance, so the set is each depth, plus or minus {level:.1%} of it."
+
+
+RULES = {"deviation": DepthIntervals, "uniform": UniformDepthIntervals}

@@ -1,0 +1,284 @@
+"""`conformalize`, and `--guarantee` in `predict` and `score`, from the command line and from Python."""
+
+import json
+import logging
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from foreign import UNet
+from PIL import Image
+from support import denseuq as command
+from support import task_for
+
+import denseuq
+from denseuq.commands.conformalize import conformalize
+from denseuq.commands.predict import predict
+from denseuq.commands.score import score
+from denseuq.config.labels import Labels
+from denseuq.config.study import Scoring
+from denseuq.tasks.conformal import Request
+from denseuq.tasks.guarantee import GuaranteeInUse
+from denseuq.tasks.registry import task_of
+
+# Each object has ten pixels, with these probabilities. The rest of the image has 0.2.
+RAMP = np.linspace(0.05, 0.95, 10)
+
+
+def write(folder, name, mean, target, **maps):
+    for side in "predictions", "targets":
+        (folder / side).mkdir(exist_ok=True)
+    np.savez(folder / f"predictions/{name}.npz", mean=mean, **maps)
+    Image.fromarray(target).save(folder / f"targets/{name}.png")
+
+
+def write_ramps(folder, count, prefix="a", ramp=RAMP):
+    mean, target = np.full((4, 10), 0.2), np.zeros((4, 10), np.uint8)
+    mean[0], target[0] = ramp, 255
+    for number in range(count):
+        write(folder, f"{prefix}{number}", mean, target)
+
+
+def fit(folder, alpha, task="binary", delta=None, adaptive=False, **labels):
+    task = task_of(task, Labels(**labels))
+    request = Request.of(alpha, delta, adaptive, task)
+    return conformalize(folder / "predictions", folder / "targets", task, request, folder / "g.json")
+
+
+def scored(folder, task="binary", **labels):
+    places = folder / "predictions", folder / "targets"
+    return score(*places, task_of(task, Labels(**labels)), None, Scoring(), guarantee=folder / "g.json")
+
+
+def test_the_commands_give_what_a_hand_calculation_does(tmp_path):
+    write_ramps(tmp_path, 9)
+    # (9 * 0.2 + 1) / 10 is within 0.3, and (9 * 0.3 + 1) / 10 is not. So two pixels in ten may be left out.
+    done = command(
+        *("conformalize", "predictions", "targets", "--task", "binary", "--alpha", 0.3, "--out", "g.json"), cwd=tmp_path
+    )
+    promise = "as these 9, then the set leaves out on average at most 30% of an image's object."
+    assert promise in done.stdout and "cannot be told whether the model was trained" in done.stderr
+    stored = json.loads((tmp_path / "g.json").read_text())
+    assert (stored["format"], stored["version"], len(stored["fitted_on"])) == ("denseuq-guarantee", 1, 9)
+    assert 0.249 < stored["threshold"] <= 0.25
+    done = command(
+        *("score", "predictions", "targets", "--task", "binary", "--guarantee", "g.json", "--json"), cwd=tmp_path
+    )
+    assert [json.loads(done.stdout)[key] for key in ("risk", "set_size")] == pytest.approx([0.2, 8 / 40])
+    assert "fitted on 9 of these images, so they do not test it" in done.stderr
+
+
+def test_an_empty_mask_has_no_loss_and_an_ignored_pixel_does_not_count(tmp_path, caplog):
+    write_ramps(tmp_path, 5)
+    for number in range(4):
+        write(tmp_path, f"empty{number}", np.zeros((4, 10)), np.zeros((4, 10), np.uint8))
+    write(tmp_path, "void", np.ones((4, 10)), np.full((4, 10), 7, np.uint8))
+    guarantee = fit(tmp_path, 0.3, ignore_index=7)  # (5 * 0.4 + 1) / 10
+    assert (guarantee.threshold, guarantee.risk) == pytest.approx((0.45, 2 / 9), abs=0.002)
+    assert len(guarantee.fitted_on) == 9 and "void: has no labelled pixel" in caplog.text
+    partly = np.zeros((4, 10), np.uint8)
+    partly[0], partly[:, :2] = 255, 7
+    write(tmp_path, "a0", np.vstack([RAMP, np.full((3, 10), 0.2)]), partly)
+    found = scored(tmp_path, ignore_index=7)
+    assert (found["risk"], found["set_size"]) == pytest.approx(((2 / 8 + 4 * 0.4) / 9, (6 / 32 + 4 * 6 / 40) / 9))
+
+
+def test_it_says_how_many_images_it_needs_and_when_only_the_whole_image_would_do(tmp_path):
+    write_ramps(tmp_path, 9, ramp=RAMP * (RAMP > 0.3))
+    with pytest.raises(denseuq.InputError, match=r"alpha 0\.05 needs at least 19 labelled images, and there are 9"):
+        fit(tmp_path, 0.05)
+    with pytest.raises(denseuq.InputError, match="needs at least 25"):
+        fit(tmp_path, 0.1, delta=0.1)
+    assert not (tmp_path / "g.json").exists()
+    assert "Only the whole image" in str(fit(tmp_path, 0.3)) and scored(tmp_path)["set_size"] == 1
+    assert "Only the whole image" not in str(fit(tmp_path, 0.4))
+
+
+def test_the_images_of_a_group_count_as_one(tmp_path):
+    write_ramps(tmp_path, 8, "ann-", np.ones(10))
+    for patient in "bo-", "cy-":
+        write_ramps(tmp_path, 1, patient)
+    assert fit(tmp_path, 0.35).threshold == pytest.approx(1)
+    (tmp_path / "dataset.yaml").write_text("groups: ^(\\w+)-")
+    guarantee = fit(tmp_path, 0.35)  # (0 + 0.2 + 0.2 + 1) / 4
+    assert guarantee.threshold == pytest.approx(0.25, abs=0.002) and "groups of images" in guarantee.promise
+    with pytest.raises(denseuq.InputError, match="needs at least 4 labelled groups of images, and there are 3"):
+        fit(tmp_path, 0.2)
+
+
+def test_a_set_of_classes_is_as_by_hand(tmp_path):
+    mean = np.stack([RAMP, 0.7 * (1 - RAMP), 0.3 * (1 - RAMP)], 1)[None].repeat(2, 0)
+    for number in range(9):
+        write(tmp_path, number, mean, np.array([[0] * 10, [255] * 10], np.uint8))
+    assert fit(tmp_path, 0.3, "multiclass").threshold == pytest.approx(0.25, abs=0.002)
+    found = scored(tmp_path, "multiclass")
+    assert (found["risk"], found["set_size"]) == pytest.approx((0.2, (8 + 6 + 2) / 10))
+
+
+@pytest.mark.parametrize("has_variance", [True, False])
+def test_an_interval_of_depth_is_as_by_hand(has_variance, tmp_path):
+    millimetres = np.array([2000 + 100 * np.arange(1, 11) * (-1) ** np.arange(10), [0] * 10], np.uint16)
+    for number in range(9):
+        variance = {"total": np.full((2, 10), 0.04)} if has_variance else {}
+        write(tmp_path, number, np.full((2, 10), 2.0), millimetres, **variance)
+    assert fit(tmp_path, 0.3, "depth").multiple == pytest.approx(4 if has_variance else 0.4, rel=0.004)
+    found = scored(tmp_path, "depth")
+    assert (found["risk"], found["set_size"]) == pytest.approx((0.2, 1.6), rel=0.004)
+    np.savez(tmp_path / "predictions/5.npz", mean=np.full((2, 10), 2.0))
+    if has_variance:
+        with pytest.raises(denseuq.InputError, match="5: has no variance"):
+            fit(tmp_path, 0.3, "depth")
+        with pytest.raises(denseuq.InputError, match="needs a variance"):
+            scored(tmp_path, "depth")
+
+
+def test_the_adaptive_threshold_is_lower_for_a_smaller_object(tmp_path):
+    write_ramps(tmp_path, 9)
+    guarantee = fit(tmp_path, 0.3, adaptive=True)
+    # The odds of 0.25 are divided by 2.85 in those images. They must be 1 / 8.55 times (area + 0.01) / 0.1.
+    for area, least in (0, 1 / 86.5), (0.49, 5 / 13.55):
+        p = np.zeros((100, 100))
+        p.flat[: round(area * p.size)], p[-1, :2] = 1, (0.97 * least, 1.03 * least)
+        assert guarantee.apply(denseuq.decompose(p[None], draw_axes=1)).covered[-1, :2].tolist() == [False, True]
+
+
+@pytest.mark.parametrize("task", ["sod", "multiclass", "depth", "deblur"])
+def test_predict_stores_the_sets_that_score_measures_and_python_gives(task, trained, scenes_for, tmp_path):
+    run, data, with_labels = trained("md", task=task), scenes_for(task, 4, seed=8), task_for(task)
+    out, file = tmp_path / "predictions", tmp_path / "g.json"
+    predict(run, [data], out, 0)
+    guarantee = conformalize(out, data, with_labels, Request(0.4, None, False), file)
+    first = sorted((data / "images").iterdir())[0]
+    narrow = Image.open(out / "panels" / first.name).width
+    predict(run, [data], out, 0, guarantee=file)
+    assert Image.open(out / "panels" / first.name).width > narrow
+
+    losses, sizes = [], []
+    for path in sorted((data / "targets").iterdir()):
+        stored, (true, known) = np.load(out / f"{path.stem}.npz"), with_labels.targets.read(path).only()
+        if task == "sod":
+            inside, size = stored["covered"][true > 128], stored["covered"]
+        elif task == "multiclass":
+            inside, size = np.take_along_axis(stored["covered"], true[..., None], 2)[known], stored["covered"].sum(2)
+        else:
+            true = true / 255 if task == "deblur" else true
+            inside, size = (
+                ((stored["lower"] <= true) & (true <= stored["upper"]))[known],
+                stored["upper"] - stored["lower"],
+            )
+        losses.append(1 - inside.mean())
+        sizes.append(size[known].mean())
+    found = score(out, data, with_labels, None, Scoring(), guarantee=file)
+    for risk, size in (found["risk"], found["set_size"]), (guarantee.risk, guarantee.set_size):
+        assert (risk, size) == pytest.approx((np.mean(losses), np.mean(sizes)), rel=0.002)
+    assert 0.15 < guarantee.risk <= 0.25  # (4 * 0.25 + 1) / 5. These nearly flat predictions span few levels
+
+    model = denseuq.load(run)
+    maps = model.predict([first, first], guarantee=file)
+    key = "covered" if guarantee.threshold else "upper"
+    assert np.isclose(getattr(maps[1], key), np.load(out / f"{first.stem}.npz")[key], atol=1e-4).mean() > 0.999
+    assert maps.plot().axes and model.conformalize(data, alpha=0.4).set_size == pytest.approx(
+        guarantee.set_size, rel=0.01
+    )
+    pairs = [(model.predict(data / "images" / path.name), path) for path in sorted((data / "targets").iterdir())]
+    assert denseuq.conformalize(pairs, task=task, alpha=0.4) == guarantee.model_copy(update=_named_by_number(guarantee))
+    with pytest.warns(UserWarning, match="do not test it"):
+        assert denseuq.score(pairs, task=task, guarantee=guarantee)["risk"] == pytest.approx(found["risk"])
+
+
+def _named_by_number(guarantee):
+    return {"fitted_on": {f"image {number}": digest for number, digest in enumerate(guarantee.fitted_on.values())}}
+
+
+def test_images_that_trained_or_calibrated_the_model_are_refused_under_any_name(trained, scenes, scenes_for, tmp_path):
+    run, data = trained("md"), shutil.copytree(scenes_for("sod", 4, seed=8), tmp_path / "data")
+    held_out = json.loads((run / "run.json").read_text())["validation_names"]
+    trained_on = next(path.stem for path in sorted((scenes / "images").iterdir()) if path.stem not in held_out)
+    for name, stem in ("first", trained_on), ("second", held_out[0]):
+        for side in "images", "targets":
+            Image.open(scenes / side / f"{stem}.png").save(data / side / f"{name}.bmp")
+    predict(run, [data], tmp_path / "out", 0)
+    for _ in "arrays", "pictures":
+        with pytest.raises(denseuq.InputError, match="2 files, namely first, second: its image trained or calibrated"):
+            conformalize(tmp_path / "out", data, task_for("sod"), Request(0.4, None, False), tmp_path / "g.json")
+        for file in (tmp_path / "out").glob("*.npz"):
+            file.unlink()
+    with pytest.raises(denseuq.InputError, match="first, second: its image trained"):
+        denseuq.load(run).conformalize(data, alpha=0.4)
+    wrapped = denseuq.wrap(UNet(), task="binary", method="base").calibrate(scenes)
+    with pytest.raises(denseuq.InputError, match="first, second: its image trained"):
+        wrapped.conformalize(data, alpha=0.4)
+
+
+def test_a_guarantee_is_refused_with_another_model_calibrator_or_task(trained, scenes_for, tmp_path):
+    data, file = scenes_for("sod", 4, seed=8), tmp_path / "g.json"
+    denseuq.load(trained("md")).conformalize(data, alpha=0.4).save(file)
+    for run, calibrator, cause in (
+        (trained("base"), None, "these are of base"),
+        (trained("md"), "dense", "with dense; use that model"),
+        (trained("md", task="depth"), None, "is for sod"),
+    ):
+        with pytest.raises(denseuq.InputError, match=cause):
+            predict(run, [data], tmp_path / "out", 0, calibrator=calibrator, guarantee=file)
+    assert not (tmp_path / "out").exists()
+    predict(trained("base"), [data], tmp_path / "out", 0)
+    with pytest.raises(denseuq.InputError, match="these are of base"):
+        score(tmp_path / "out", data, task_for("sod"), None, Scoring(), guarantee=file)
+    predict(trained("md"), sorted((data / "images").iterdir())[:2], tmp_path / "out", 0)
+    with pytest.raises(denseuq.InputError, match="give those of one model"):
+        conformalize(tmp_path / "out", data, task_for("sod"), Request(0.4, None, False), file)
+
+    module = UNet()
+    model = denseuq.wrap(module, task="binary", method="base")
+    guarantee = model.conformalize(data, alpha=0.4)
+    assert model.predict(torch.rand(3, 32, 32), guarantee=guarantee).covered.shape == (32, 32)
+    module.out.weight.data *= 2
+    with pytest.raises(denseuq.InputError, match="was fitted to the predictions of base of UNet"):
+        model.predict(torch.rand(3, 32, 32), guarantee=guarantee)
+
+
+def test_predict_warns_that_the_promise_lapses_on_unfamiliar_images(trained, scenes_for, tmp_path, caplog):
+    run, file = trained("md", count=100), tmp_path / "g.json"
+    guarantee = denseuq.load(run).conformalize(scenes_for("sod", 20, seed=8), alpha=0.2)
+    guarantee.save(file)
+    caplog.set_level(logging.INFO)
+    predict(run, sorted((scenes_for("sod", 6, seed=9) / "images").iterdir())[:4], tmp_path / "alike", 0, guarantee=file)
+    assert guarantee.promise in caplog.text and "may not hold" not in caplog.text
+    (tmp_path / "noise").mkdir()
+    for number, noise in enumerate(np.random.default_rng(0).integers(256, size=(4, 32, 32, 3), dtype=np.uint8)):
+        Image.fromarray(noise).save(tmp_path / f"noise/{number}.png")
+    predict(run, [tmp_path / "noise"], tmp_path / "other", 0, guarantee=file)
+    assert "may not hold here: 4 of 4 images are unfamiliar" in caplog.text
+
+    fitted_on_such = GuaranteeInUse(guarantee.model_copy(update={"unfamiliar": 18}), task_for("sod"))
+    for _ in range(4):
+        fitted_on_such.note(guarantee.model, is_unfamiliar=True)
+    assert not fitted_on_such.doubts()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 2}, "upgrade denseuq"),
+        ({"format": "denseuq-run"}, "not a denseuq-guarantee file"),
+        ({"threshold": None}, "has no threshold"),
+        ({"rule": "new"}, "unknown rule"),
+    ],
+)
+def test_a_file_that_is_no_guarantee_of_this_release_is_named(change, message, tmp_path):
+    write_ramps(tmp_path, 9)
+    fit(tmp_path, 0.3)
+    (tmp_path / "g.json").write_text(json.dumps(json.loads((tmp_path / "g.json").read_text()) | change))
+    with pytest.raises(denseuq.InputError, match=message):
+        scored(tmp_path)
+
+
+def test_it_writes_over_no_other_file_and_refuses_a_percentage(tmp_path):
+    write_ramps(tmp_path, 9)
+    with pytest.raises(denseuq.InputError, match="alpha must lie between 0 and 1"):
+        fit(tmp_path, 10)
+    (tmp_path / "g.json").write_text("notes")
+    with pytest.raises(denseuq.InputError, match="is no earlier guarantee"):
+        fit(tmp_path, 0.3)
+    assert (tmp_path / "g.json").read_text() == "notes"
