@@ -46,7 +46,7 @@ def test_absent_and_unpaired_data_and_absent_weights_are_named(fresh, scenes, tm
     assert (
         len(found) == 5
         and all(map(str.startswith, found, starts))
-        and found[4].startswith(f"problem: encoder {scenes}")
+        and found[4].startswith(f"problem: {scenes}: has no config.json")
     )
 
 
