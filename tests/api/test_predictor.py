@@ -83,6 +83,7 @@ def test_the_binary_mask_is_the_prediction_above_a_half_and_replaces_no_other_fi
 
 
 @pytest.mark.parametrize("task", ["sod", "depth", "deblur"])
+@pytest.mark.filterwarnings("ignore:the model was trained on")
 def test_calibrating_again_changes_the_object_and_not_the_run(task, trained, scenes_for):
     run, data, name = (
         trained("md", task=task, count=10),

@@ -167,7 +167,8 @@ def test_score_knows_what_a_prediction_was_made_for(trained, few, tmp_path, capl
     out = tmp_path / "out"
     predict(trained("base"), [few / "images"], out, 0)
     header = json.loads(np.load(out / "a.npz").zip.comment)
-    assert header.pop("model").startswith("base ") and header == {"format": FORMAT, "version": 1, "task": "sod"}
+    assert header.pop("model").startswith("base ")
+    assert header == {"format": FORMAT, "version": 1, "task": "sod", "seen": True, "unfamiliar": False}
     assert score(out, few / "targets", task_for("cod"), None, Scoring()) == score(
         out, few / "targets", task_for("sod"), None, Scoring()
     )

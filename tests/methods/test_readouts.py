@@ -53,7 +53,8 @@ def test_masks_and_classes_have_two_readouts_by_default_and_only_the_papers_reci
         return bool(params.run(recipe, task, method, 0).training.probability_readout)
 
     for task in "binary", "multiclass":
-        assert {recipe for recipe in params.recipes if not has_two(recipe, task)} == {"paper", "paper-tables"}
+        with_one = {recipe for recipe in params.recipes if not has_two(recipe, task)}
+        assert with_one == {"paper", "paper-tables", "paper-small", "module"}  # a user's module has only its own
     assert [has_two(recipe, "sod") for recipe in ("demo", "laptop", "duts", "paper")] == [True, True, True, False]
     assert not has_two("laptop", "depth") and not has_two("lidc", "binary", "base_paper_loss")
     assert not has_two("lidc", "sod")  # as in a recipe from before the setting

@@ -101,15 +101,12 @@ def test_the_images_needed_are_the_fewest_that_can_pass(alpha, delta):
 
 
 @needs_shared
-@pytest.mark.parametrize(("alpha", "recorded"), [])
+@pytest.mark.parametrize(("alpha", "recorded"), [(0.05, 0.01), (0.1, 0.65), (0.2, 0.99)])
 def test_the_threshold_is_mapies_to_its_grid(alpha, recorded):
     """MAPIE 1.6.0 keeps what lies above a multiple of 0.01. It was given all 162 images at their own sizes."""
     losses = losses_of(polyps, "threshold")
-    assert (
-        recorded
-        < task_of("binary").sets["threshold"].levels[fitted(losses, slice(None), alpha)]
-        <= recorded + 0.01 + 1 / 255
-    )
+    threshold = task_of("binary").sets["threshold"].levels[fitted(losses, slice(None), alpha)]
+    assert recorded < threshold <= recorded + 0.01
 
 
 def test_sizes_at_equal_risk_and_the_risk_under_shift_are_as_by_hand():

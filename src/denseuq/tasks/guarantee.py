@@ -1,7 +1,5 @@
 """A rule for sets that was fitted to labelled images, with what it promises and what it was fitted on."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Callable

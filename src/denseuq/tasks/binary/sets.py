@@ -15,7 +15,7 @@ COLOURS = np.array([(0, 0, 0), (90, 130, 200), (245, 150, 40), (255, 255, 255)],
 
 class MaskSets(Thresholded):
     left_out, size_in_words = "an image's object", "{:.1%} of the image"
-    caption = "In the set are the white part of the mask and its orange margin. Any blue part of the mask is not."
+    caption = "The set is the white mask and its orange margin. Blue marks any part of the mask outside it."
 
     def probabilities(self, planes: Planes, size: Size) -> np.ndarray:
         mean = planes["mean"]
