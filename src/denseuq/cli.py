@@ -191,7 +191,7 @@ def conformalize(
 
     with_labels = _task(task, num_classes, ignore_index, depth_scale)
     print(conformalize(predictions, targets, with_labels, Request.of(alpha, delta, adaptive, with_labels), out))
-    print(f"Saved {out}. Give it to predict or score as --guarantee.")
+    print(f"Saved {out}. Give it to predict or score as --guarantee, or open it with denseuq.Guarantee.load.")
 
 
 @app.command()

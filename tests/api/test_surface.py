@@ -20,7 +20,7 @@ import denseuq
 PUBLIC = {name: getattr(denseuq, name) for name in denseuq.__all__}
 PUBLIC |= {f"Predictor.{name}": f for name, f in vars(denseuq.Predictor).items() if not name.startswith("_")}
 PUBLIC |= {f"Maps.{name}": f for name, f in vars(denseuq.Maps).items() if name[0] != "_" and inspect.isfunction(f)}
-PUBLIC |= {f"Guarantee.{name}": getattr(denseuq.Guarantee, name) for name in ("apply", "save")}
+PUBLIC |= {f"Guarantee.{name}": getattr(denseuq.Guarantee, name) for name in ("apply", "load", "save")}
 JUNK = [
     None,
     True,
@@ -100,6 +100,7 @@ def calls():
         "review": (model.review, {"images": "photo.png", "out": "photo.png"}),
         "conformalize": (denseuq.conformalize, {"pairs": [(maps, np.ones((48, 48)))], "task": "binary", "alpha": 0.5}),
         "model.conformalize": (model.conformalize, {"data": [(images, images[:, 0])], "alpha": 0.5}),
+        "guarantee.load": (denseuq.Guarantee.load, {"path": "a.json"}),
         "apply": (guarantee.apply, {"maps": maps}),
         "guarantee.save": (guarantee.save, {"path": "a.json"}),
         "plot": (maps.plot, {}),

@@ -58,7 +58,8 @@ def test_the_commands_give_what_a_hand_calculation_does(tmp_path):
         *("conformalize", "predictions", "targets", "--task", "binary", "--alpha", 0.3, "--out", "g.json"), cwd=tmp_path
     )
     promise = "as these 9, then the set leaves out on average at most 30% of an image's object."
-    assert promise in done.stdout and "cannot be told whether the model was trained" in done.stderr
+    assert promise in done.stdout and "that could not be checked" in done.stdout
+    assert "each of 8 files, such as a1, a2, a3: repeats another image" in done.stderr
     stored = json.loads((tmp_path / "g.json").read_text())
     assert (stored["format"], stored["version"], len(stored["fitted_on"])) == ("denseuq-guarantee", 1, 9)
     assert 0.249 < stored["threshold"] <= 0.25
@@ -102,9 +103,16 @@ def test_the_images_of_a_group_count_as_one(tmp_path):
     assert fit(tmp_path, 0.35).threshold == pytest.approx(1)
     (tmp_path / "dataset.yaml").write_text("groups: ^(\\w+)-")
     guarantee = fit(tmp_path, 0.35)  # (0 + 0.2 + 0.2 + 1) / 4
-    assert guarantee.threshold == pytest.approx(0.25, abs=0.002) and "groups of images" in guarantee.promise
+    assert guarantee.threshold == pytest.approx(0.25, abs=0.002) and "over the groups" in guarantee.promise
+    assert guarantee.risk == pytest.approx(0.4 / 3)
     with pytest.raises(denseuq.InputError, match="needs at least 4 labelled groups of images, and there are 3"):
         fit(tmp_path, 0.2)
+    files, photograph = sorted((tmp_path / "targets").iterdir()), np.zeros((4, 10, 3), np.uint8)
+    model = denseuq.wrap(UNet(), task="binary", method="base")
+    with pytest.raises(denseuq.InputError, match="groups of images, and there are 3"):
+        model.conformalize([(photograph, file) for file in files], alpha=0.2)
+    with pytest.raises(denseuq.InputError, match="groups of images, and there are 3"):
+        denseuq.conformalize([(model.predict(photograph), file) for file in files], task="binary", alpha=0.2)
 
 
 def test_a_set_of_classes_is_as_by_hand(tmp_path):
@@ -127,7 +135,7 @@ def test_an_interval_of_depth_is_as_by_hand(has_variance, tmp_path):
     assert (found["risk"], found["set_size"]) == pytest.approx((0.2, 1.6), rel=0.004)
     np.savez(tmp_path / "predictions/5.npz", mean=np.full((2, 10), 2.0))
     if has_variance:
-        with pytest.raises(denseuq.InputError, match="5: has no variance"):
+        with pytest.raises(denseuq.InputError, match="5: differs from 0 in whether it has a variance"):
             fit(tmp_path, 0.3, "depth")
         with pytest.raises(denseuq.InputError, match="needs a variance"):
             scored(tmp_path, "depth")
@@ -216,7 +224,7 @@ def test_a_guarantee_is_refused_with_another_model_calibrator_or_task(trained, s
     denseuq.load(trained("md")).conformalize(data, alpha=0.4).save(file)
     for run, calibrator, cause in (
         (trained("base"), None, "these are of base"),
-        (trained("md"), "dense", "with dense; use that model"),
+        (trained("md"), "dense", r"with dense \w+; use that model"),
         (trained("md", task="depth"), None, "is for sod"),
     ):
         with pytest.raises(denseuq.InputError, match=cause):
@@ -232,6 +240,12 @@ def test_a_guarantee_is_refused_with_another_model_calibrator_or_task(trained, s
     module = UNet()
     model = denseuq.wrap(module, task="binary", method="base")
     guarantee = model.conformalize(data, alpha=0.4)
+    assert model.predict(torch.rand(3, 32, 32), guarantee=guarantee).covered.shape == (32, 32)
+    with pytest.raises(denseuq.InputError, match="was fitted to the predictions of base of UNet"):
+        denseuq.wrap(module, task="binary", method="base", mean=0.5).predict(torch.rand(3, 32, 32), guarantee=guarantee)
+    calibrated = model.calibrate(scenes_for("sod", 6, seed=9)).conformalize(data, alpha=0.4, calibrator="temperature")
+    with pytest.raises(denseuq.InputError, match="with temperature"):
+        model.calibrate(scenes_for("sod")).predict(torch.rand(3, 32, 32), 0, "temperature", guarantee=calibrated)
     assert model.predict(torch.rand(3, 32, 32), guarantee=guarantee).covered.shape == (32, 32)
     module.out.weight.data *= 2
     with pytest.raises(denseuq.InputError, match="was fitted to the predictions of base of UNet"):
@@ -272,6 +286,13 @@ def test_a_file_that_is_no_guarantee_of_this_release_is_named(change, message, t
     (tmp_path / "g.json").write_text(json.dumps(json.loads((tmp_path / "g.json").read_text()) | change))
     with pytest.raises(denseuq.InputError, match=message):
         scored(tmp_path)
+
+
+def test_the_printed_threshold_is_the_whole_one_and_a_resized_prediction_is_warned_of():
+    maps = [denseuq.decompose(np.full((1, 4, 4), 1 - n * 1e-6), draw_axes=1) for n in (1, 2, 3)]
+    with pytest.warns(UserWarning, match="also resize new predictions"):
+        guarantee = denseuq.conformalize([(own, np.tri(8)) for own in maps], task="binary", alpha=0.25)
+    assert np.float32(str(guarantee).splitlines()[1].split()[-1][:-1]) == guarantee.threshold < 1
 
 
 def test_it_writes_over_no_other_file_and_refuses_a_percentage(tmp_path):

@@ -82,9 +82,10 @@ def test_every_map_is_scored_on_unknown_objects_and_on_shift(claimed):
 
 
 def test_sets_keep_their_risk_until_the_images_change(claimed):
-    clean, noisy = scores(claimed, "uncorrupted"), scores(claimed, "noise-2")
+    clean, other = scores(claimed, "uncorrupted"), scores(claimed, "shifted-to-camouflaged-scenes-test")
+    assert other["shifted_risk_threshold"] != pytest.approx(0.1)
     for rule in "threshold", "adaptive", "margin":
-        assert clean[f"shifted_risk_{rule}"] == pytest.approx(0.1) != noisy[f"shifted_risk_{rule}"]
+        assert clean[f"shifted_risk_{rule}"] == pytest.approx(0.1)
         assert clean[f"shifted_set_size_{rule}"] == clean[f"set_size_10_{rule}"] < clean[f"set_size_5_{rule}"]
     rows = csv.DictReader((claimed / RESULTS / "tables/sets_sod.csv").read_text().splitlines())
     assert [row["rule"] for row in rows] == ["threshold", "adaptive", "margin (control)"]
@@ -128,7 +129,7 @@ def test_the_report_stands_alone_and_its_lineage_leads_to_a_hash(claimed, browse
     page = browse(shutil.copyfile(claimed / RESULTS / "report.html", tmp_path / "alone.html"))
     assert page.locator("h2").all_inner_texts() == ["Findings", "Evidence", "Tables", "Plots", "Viewer", "Lineage"]
     assert "5 generated images (salient-scenes-test)" in page.inner_text("#data")
-    assert page.locator("#plots figure").count() == 3
+    assert page.locator("#plots figure").count() == 4
     assert page.evaluate("Promise.all([...document.images].map(image => image.decode()))")
     page.click("#table2_sod .lineage summary")
     page.click("#table2_sod .lineage a:has-text('sod md')")

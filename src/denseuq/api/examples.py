@@ -44,7 +44,10 @@ def of_folder(folder: DataFolder[Targets], window: Window | None) -> Iterator[Ex
     folder.findings.require_none()
 
 
-def of_batches(batches: object, task: Task, window: Window | None, *, floats: bool) -> Iterator[Example]:
+def of_batches(
+    batches: object, task: Task, window: Window | None, groups: dict[str, str | None], *, floats: bool
+) -> Iterator[Example]:
+    """It notes each image's group in `groups` as it goes."""
     if not isinstance(batches, Iterable) or isinstance(batches, str | os.PathLike):
         raise InputError(f"give a data folder, or batches of (images, targets), not {type(batches).__name__}")
     reader, count = TargetReader(task, Findings()), 0
@@ -59,4 +62,5 @@ def of_batches(batches: object, task: Task, window: Window | None, *, floats: bo
             target, count = reader.read(given), count + 1
             if not of_like_shape(picture.size, target.size):
                 raise InputError(f"image {count - 1} is shaped {picture.size}, and its target {target.size}")
-            yield picture._replace(name=f"image {count - 1}"), target
+            groups[name := f"image {count - 1}"] = reader.group_of(given)
+            yield picture._replace(name=name), target

@@ -153,7 +153,7 @@ class Predictor:
 
         def examples() -> Iterator[tuple[str, Planes, Target]]:
             for picture, maps, target in self._predicted(islice(self._examples(data, IMAGES)[0], IMAGES), 0):
-                seen[estimator.digest_of(picture)] = "validation"
+                seen[estimator.image_digest(picture)] = "validation"
                 if estimator.use_of(picture) == "training":
                     trained_on.append(picture.name)
                 if novelty:
@@ -258,7 +258,8 @@ class Predictor:
         if isinstance(data, str | os.PathLike):
             folder = open_held_out(Path(data), model.task, estimator.depth_scale, limit, testing=testing)
             return of_folder(folder, estimator.window), {pair.name: pair.group for pair in folder.pairs}
-        return of_batches(data, model.task, estimator.window, floats=model.is_whole), {}
+        groups: dict[str, str | None] = {}
+        return of_batches(data, model.task, estimator.window, groups, floats=model.is_whole), groups
 
     def _predicted(
         self, examples: Iterable[Example], seed: int, calibrator: str | None = None

@@ -55,7 +55,7 @@ class LossTable:
         self._groups.append(self._numbers.setdefault(group, self.groups))
         self._file.write(losses.astype(np.float32).tobytes())
 
-    def of_images(self, number: int) -> np.ndarray:
+    def _of_images(self, number: int) -> np.ndarray:
         cells, size = bytearray(), np.float32().itemsize
         for row in range(len(self._groups)):
             self._file.seek((row * self._sets + number) * size)
@@ -64,4 +64,4 @@ class LossTable:
 
     def of_groups(self, number: int) -> np.ndarray:
         """The images of one patient are not independent, so they count as one, by their mean."""
-        return np.bincount(self._groups, self.of_images(number)) / np.bincount(self._groups)
+        return np.bincount(self._groups, self._of_images(number)) / np.bincount(self._groups)

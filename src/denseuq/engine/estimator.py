@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -26,6 +26,7 @@ from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.modules.building import GivenModule
 from denseuq.networks.layers import shrunk
 from denseuq.networks.seam import Inputs
+from denseuq.provenance.hashing import digest_of
 from denseuq.uncertainty.maps import Maps
 
 if TYPE_CHECKING:
@@ -65,12 +66,12 @@ class Estimator:
         ready, calibration = ready_to_predict(model, device), calibration_of(folder)
         return cls(ready, device, name, calibration, about.window, depth_scale=about.depth_scale, seen=about.seen or {})
 
-    def digest_of(self, picture: Picture) -> str:
+    def image_digest(self, picture: Picture) -> str:
         return short_digest(resize(picture.pixels, self.model.settings.network.size or picture.size))
 
     def use_of(self, picture: Picture) -> Use | None:
         """What this very image served for, as far as that is known."""
-        return self.seen.get(self.digest_of(picture)) if self.seen else None
+        return self.seen.get(self.image_digest(picture)) if self.seen else None
 
     def has_seen(self, picture: Picture) -> bool | None:
         """None if that cannot be told."""
@@ -90,9 +91,9 @@ class Estimator:
         return maps if calibrator is None else self.model.task.calibrators.apply(self.calibration, calibrator, maps)
 
     def name_with(self, calibrator: str | None) -> str:
-        """A wrapped module may be trained on, so its name carries a digest of its weights as they are now."""
-        weights = f" {_sampled_digest(self.model)}" if self.is_wrapped else ""
-        return self.name + weights + (f" with {calibrator}" if calibrator else "")
+        """It changes with all that changes a prediction: a wrapped module may be trained on, and calibrated again."""
+        name = f"{self.name} {_sampled_digest(self.model)}" if self.is_wrapped else self.name
+        return f"{name} with {calibrator} {digest_of(self.calibration.plain())[:6]}" if calibrator else name
 
     def scale_with(self, calibrator: str | None) -> float | None:
         """The variance that counts as wholly uncertain."""
@@ -144,7 +145,9 @@ class Estimator:
         return axes
 
 
-def _sampled_digest(module: torch.nn.Module) -> str:
-    """Of the first few numbers of each weight, which is quick enough for every call."""
-    parts = [weight.detach().flatten()[:8].float() for weight in module.parameters()]
-    return short_digest(torch.cat(parts).cpu().numpy() if parts else np.empty(0))[:12]
+def _sampled_digest(model: ConfiguredModel) -> str:
+    """Of its settings and of the first few numbers of each tensor, which is quick enough for every call."""
+    parts = [
+        tensor.detach().flatten()[:8].float() for tensor in chain(model.networks.parameters(), model.networks.buffers())
+    ]
+    return digest_of([model.settings.plain(), short_digest(torch.cat(parts).cpu().numpy()) if parts else ""])[:12]

@@ -17,6 +17,10 @@ from denseuq.tasks.sets import Sets
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.maps import Maker, Planes
 
+RESIZED = (
+    "was resized to its target; the promise holds only if you also resize new predictions before taking their sets"
+)
+
 
 class Predicted(NamedTuple):
     name: str
@@ -59,15 +63,15 @@ def fit_guarantee(task: Task, predictions: Iterable[Predicted], request: Request
     if (first := next(rest, None)) is None:
         findings.require_none()
         raise InputError("there are no predictions to fit a guarantee to")
-    rule = "adaptive" if request.adaptive else next(key for key, own in task.sets.items() if own.suits(first.planes))
+    rule = "adaptive" if request.adaptive else _usual_rule(task, first)
     sets, makers, fitted_on = task.sets[rule], list[Maker](), dict[str, str]()
-    sizes = np.zeros(len(sets.levels))
+    sizes, first_with = np.zeros(len(sets.levels)), dict[str, str]()
     with tempfile.TemporaryFile() as file:
         table = LossTable(file, len(sets.levels))
         for each in chain([first], rest):
             with findings.noting():
                 try:
-                    _check(each, first, sets)
+                    _check(each, first, task)
                     curves = sets.curves(each.planes, each.target, sets.levels)
                 except InputError as error:
                     raise FileError(each.name, str(error)) from None
@@ -77,30 +81,35 @@ def fit_guarantee(task: Task, predictions: Iterable[Predicted], request: Request
                 table.add(each.group or each.name, curves.loss)
                 sizes += curves.size
                 makers.append(each.maker)
-                fitted_on[each.name] = digest_of_pair(each.planes, each.target)
+                fitted_on[each.name] = digest = digest_of_pair(each.planes, each.target)
+                if first_with.setdefault(digest, each.name) != each.name and each.target.values.any():
+                    findings.warn(each.name, "repeats another image, which makes the promise too bold; remove copies")
+                if each.planes["mean"].shape[:2] != each.target.size:
+                    findings.warn(each.name, RESIZED)
         findings.require_none()
         request.require_enough(table.groups, "groups of images" if first.group else "images")
         number = smallest_set(table.of_groups, len(sizes), request.alpha, request.delta)
         if number < 0:
             raise InputError("no set keeps this promise, however wide; check the units of the predictions")
-        risk = float(table.of_images(number).mean())
-    if any(maker.has_seen is None for maker in makers):
-        findings.read_as.append(
-            "It cannot be told whether the model was trained on these images. It must not have been."
-        )
+        risk = float(table.of_groups(number).mean())
     values = {
         "promise": _promise(sets, request, table.groups, is_grouped=bool(first.group)),
         **{"task": task.name, "channels": task.channels, "alpha": request.alpha, "delta": request.delta},
         **{"rule": rule, sets.level_name: float(sets.levels[number])},
         **{"risk": risk, "set_size": sizes[number] / len(makers), "model": first.maker.model},
         "groups": table.groups if first.group else None,
+        "known_unseen": all(maker.has_seen is False for maker in makers),
         "unfamiliar": sum(bool(maker.is_unfamiliar) for maker in makers),
         "fitted_on": fitted_on,
     }
     return Guarantee.read(values, "guarantee")
 
 
-def _check(each: Predicted, first: Predicted, sets: Sets) -> None:
+def _usual_rule(task: Task, predicted: Predicted) -> str:
+    return next(rule for rule, sets in task.sets.items() if sets.suits(predicted.planes))
+
+
+def _check(each: Predicted, first: Predicted, task: Task) -> None:
     if each.maker.has_seen:
         raise InputError(
             "its image trained or calibrated the model, so it cannot support a guarantee; give labelled images that "
@@ -109,14 +118,14 @@ def _check(each: Predicted, first: Predicted, sets: Sets) -> None:
     if each.maker.model != first.maker.model:
         own, other = (one.maker.model or "an unnamed model" for one in (each, first))
         raise InputError(f"is a prediction of {own}, and {first.name} is one of {other}; give those of one model")
-    if not sets.suits(each.planes):
-        raise InputError(f"has no variance, and {first.name} has one; give `total` for all predictions or for none")
+    if _usual_rule(task, each) != _usual_rule(task, first):
+        raise InputError(f"differs from {first.name} in whether it has a variance; give `total` for all or for none")
 
 
 def _promise(sets: Sets, request: Request, count: int, *, is_grouped: bool) -> str:
     sure = f"with {100 * (1 - request.delta):.10g}% confidence " if request.delta else ""
-    new = "groups of images" if is_grouped else "images"
+    new, average = ("groups of images", "on average over the groups") if is_grouped else ("images", "on average")
     return (
-        f"If new {new} come from the same source as these {count}, then {sure}the set leaves out on average at most "
+        f"If new {new} come from the same source as these {count}, then {sure}the set leaves out {average} at most "
         f"{100 * request.alpha:.10g}% of {sets.left_out}."
     )

@@ -24,6 +24,7 @@ from denseuq.uncertainty.maps import Maps, Planes, planes_of
 FORMAT, VERSION = "denseuq-guarantee", 1
 # One familiar image in twenty is flagged. More count as too many once chance would give as many this rarely.
 FLAGGED_ANYWAY, BY_CHANCE = 0.05, 0.01
+NEARLY_ALL, LARGEST_MULTIPLE = 0.99, 1000
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 
@@ -37,7 +38,7 @@ class Guarantee(Section):
         delta: If it is set, the chance that these images gave a rule whose risk is above alpha.
         threshold: For masks and classes, the least probability in a set.
         multiple: For depth and deblurring, the number of deviations on each side of the mean.
-        risk: That on the images which it was fitted on.
+        risk: That on the images, or the groups of images, which it was fitted on.
         set_size: On those images: the share of the image, the classes per pixel, or the width.
 
     Example:
@@ -58,6 +59,7 @@ class Guarantee(Section):
     set_size: NonNegativeFloat
     model: str | None = None  # as its predictions name it
     groups: PositiveInt | None = None  # if the images were declared to come in groups
+    known_unseen: bool = False  # that model lists its training images, and these are not among them
     unfamiliar: NonNegativeInt = 0  # how many of the images that model flagged
     fitted_on: dict[str, str]  # each image's name, and a digest of its prediction and target
 
@@ -65,22 +67,49 @@ class Guarantee(Section):
         sets = self._sets_of(task_of(self.task).with_channels(self.channels))
         size = sets.size_in_words.format(self.set_size)
         lines = [self.promise, sets.described(self._level)]
-        lines.append(f"On these images it left out {self.risk:.1%}, and its mean size was {size}.")
-        if self.set_size >= sets.size_of_everything * (1 - 1e-6):
+        lines.append(f"On these {'groups' if self.groups else 'images'} it left out {self.risk:.1%} on average.")
+        lines.append(f"Its mean size was {size}.")
+        if self.set_size >= NEARLY_ALL * sets.size_of_everything:
             lines.append(
-                "Only the whole image, with every possible answer, keeps this promise, so the set says nothing. Raise "
-                "alpha, add images, or give predictions that are not rounded to certainty."
+                "Only the whole image, or nearly all possible answers, keeps this promise, so the set says nothing. "
+                "Raise alpha, add images, or give predictions that are not rounded to certainty."
             )
+        elif not self.set_size:
+            lines.append("The set is empty, since too few of these images have anything for it to leave out.")
+        elif (self.multiple or 0) > LARGEST_MULTIPLE:
+            lines.append("A multiple this large says little: the variance is near zero where the prediction is wrong.")
+        if not self.known_unseen:
+            lines.append("The model must not have been trained on these images, and that could not be checked.")
         return "\n".join(lines)
 
     def __repr__(self) -> str:
         return f"<denseuq.Guarantee: {self.promise}>"
 
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Guarantee":
+        """Open a stored guarantee.
+
+        Args:
+            path: A file from `save` or from `denseuq conformalize`.
+
+        Returns:
+            The guarantee.
+
+        Example:
+            >>> denseuq.load("runs/md").conformalize("more-data", alpha=0.2).save("guarantee.json")
+            >>> denseuq.Guarantee.load("guarantee.json").alpha
+            0.2
+        """
+        if not isinstance(path, str | os.PathLike) or not Path(path).is_file():
+            raise InputError(f"{path!s:.200}: is no guarantee; give what conformalize made, or the file that it wrote")
+        return cls.read_stored(Path(path), FORMAT, VERSION)
+
     def apply(self, maps: Maps[Any]) -> Maps[Any]:
         """Add the sets to a prediction's maps. `predict` does this if you give it the guarantee.
 
         Args:
-            maps: Those of one image or of a batch, from the model that the guarantee was fitted to.
+            maps: Those of one image or of a batch, from the model that the guarantee was fitted to. The promise is for
+                maps at the size of the targets.
 
         Returns:
             The same maps, with the array `covered` for masks and classes, or else with `lower` and `upper`.
@@ -146,12 +175,8 @@ def _holds_a_guarantee(path: Path) -> bool:
         return FORMAT.encode() in file.read(100)
 
 
-def as_guarantee(given: object) -> Guarantee:
-    if isinstance(given, Guarantee):
-        return given
-    if not isinstance(given, str | os.PathLike) or not Path(given).is_file():
-        raise InputError(f"{given!s:.200}: is no guarantee; give what conformalize made, or the file that it wrote")
-    return Guarantee.read_stored(Path(given), FORMAT, VERSION)
+def as_guarantee(given: Guarantee | str | os.PathLike[str]) -> Guarantee:
+    return given if isinstance(given, Guarantee) else Guarantee.load(given)
 
 
 def digest_of_pair(planes: Planes, target: Target) -> str:
@@ -186,13 +211,15 @@ class GuaranteeInUse:
         return self.sets.at(self._checked(planes), self.guarantee._level)
 
     def measure(self, planes: Planes, target: Target) -> Curves | None:
-        if (digest := digest_of_pair(planes, target)) in self._digests:
+        if target.values.any() and (digest := digest_of_pair(planes, target)) in self._digests:
             self._fitted_on.append(digest)
         return self.sets.curves(
             self._checked(planes), target, np.array([self.guarantee._level], self.sets.levels.dtype)
         )
 
     def _checked(self, planes: Planes) -> Planes:
+        if not all(np.isfinite(planes[key]).all() for key in ("mean", "total") if key in planes):
+            raise InputError("a prediction holds NaN or an infinity, so it has no set")
         if not self.sets.suits(planes):
             raise InputError("this guarantee needs a variance, as `total` in an .npz, and this prediction has none")
         return planes

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sized
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,9 @@ from denseuq.config.study import Patches
 from denseuq.data.checking import of_like_shape
 from denseuq.data.declarations import read_declarations
 from denseuq.data.findings import Findings, messages
+from denseuq.data.groups import with_groups
 from denseuq.data.layouts import holds_targets
-from denseuq.data.pairs import list_files, name_of
+from denseuq.data.pairs import Pair, list_files, name_of
 from denseuq.data.patches import regions
 from denseuq.data.target import Target
 from denseuq.errors import InputError
@@ -31,6 +32,13 @@ from denseuq.tasks.unbatching import as_array, each_image, is_of_one_image, task
 from denseuq.uncertainty.maps import ROUNDING, Maps, planes_of
 
 Pairs = Iterable[tuple[Maps[Any], Any]]
+
+
+class _Image(NamedTuple):
+    name: str
+    maps: Maps[np.ndarray]
+    target: Target
+    group: str | None
 
 
 def score(
@@ -74,7 +82,7 @@ def score(
         patches = regions(None, target.size, Patches())
         return fitted.scoring.measure(name, planes_of(maps), target, patches, ScoringOptions()) | statistics
 
-    statistics = collect((name, measured(name, maps, target)) for name, maps, target in images)
+    statistics = collect((name, measured(name, maps, target)) for name, maps, target, _ in images)
     for warning in *messages(findings.warnings), *(use.doubts() if use else ()):
         warnings.warn(warning, stacklevel=2)
     statistics.require_labels()
@@ -106,35 +114,35 @@ def conformalize(
         The guarantee. Print it to read its promise.
 
     Example:
-        >>> maps = denseuq.decompose(numpy.full((1, 9, 4, 4), 0.75), draw_axes=1)
+        >>> maps = denseuq.decompose(numpy.linspace(0.75, 1, 9 * 16).reshape(1, 9, 4, 4), draw_axes=1)
         >>> guarantee = denseuq.conformalize([(maps, numpy.ones((9, 4, 4)))], task="binary", alpha=0.1)
         >>> round(guarantee.threshold, 2)
         0.75
     """
     findings = Findings()
     fitted, images = _read(pairs, task, ignore_index, findings)
-    predictions = (Predicted(f"image {name}", planes_of(maps), target, maps.maker) for name, maps, target in images)
+    predictions = (
+        Predicted(f"image {name}", planes_of(maps), target, maps.maker, group) for name, maps, target, group in images
+    )
     guarantee = fit_guarantee(fitted, predictions, Request.of(alpha, delta, adaptive, fitted), findings)
     for warning in messages(findings.warnings):
         warnings.warn(warning, stacklevel=2)
     return guarantee
 
 
-def _read(
-    pairs: object, task: str, ignore_index: int | None, findings: Findings
-) -> tuple[Task, Iterator[tuple[str, Maps[np.ndarray], Target]]]:
-    """The task with the classes of the maps, and each image's number, maps and target."""
+def _read(pairs: object, task: str, ignore_index: int | None, findings: Findings) -> tuple[Task, Iterator[_Image]]:
+    """The task has the classes of the maps. The images are named by their numbers."""
     named, rest = task_of(task, Labels.read({"ignore_index": ignore_index}, "options")), _checked(pairs)
     if (first := next(rest, None)) is None:
         raise InputError("there is nothing to score: give (maps, target) pairs")
     fitted = task_for(first[0], named)
     reader = TargetReader(fitted, findings)
 
-    def images() -> Iterator[tuple[str, Maps[np.ndarray], Target]]:
+    def images() -> Iterator[_Image]:
         each = (image for maps, targets in chain([first], rest) for image in _paired(maps, targets, fitted))
         for number, (maps, given) in enumerate(each):
             _check(f"image {number}", maps, target := reader.read(given), fitted, findings)
-            yield str(number), maps, target
+            yield _Image(str(number), maps, target, reader.group_of(given))
 
     return fitted, images()
 
@@ -171,6 +179,19 @@ class TargetReader:
         self.findings.warnings += [error for error in found.warnings if _concerns(error, path)]
         self.findings.require_none()
         return targets.read(path)
+
+    def group_of(self, target: object) -> str | None:
+        """Of a file that has been read, if its folder declares groups."""
+        if not isinstance(target, str | os.PathLike):
+            return None
+        path = Path(target).absolute()
+        targets, _ = self._folders[path.parent]
+        if not targets or not targets.labels.groups:
+            return None
+        pair = Pair(name_of(path).removesuffix(targets.labels.mask_suffix or ""), path, path)
+        (grouped,) = with_groups([pair], targets.labels.groups, found := Findings())
+        found.require_none()
+        return grouped.group
 
     def _settled_folder(self, path: Path) -> tuple[Targets | None, Findings]:
         """None if it may hold other pictures than targets, and they leave the encoding open."""

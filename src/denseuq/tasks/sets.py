@@ -139,7 +139,7 @@ class Intervals(Sets):
         return {"lower": mean - np.float32(level) * deviation, "upper": mean + np.float32(level) * deviation}
 
     def described(self, level: float) -> str:
-        return f"The set is the prediction, plus or minus {level:.3g} times its deviation."
+        return f"The set is the prediction, plus or minus {np.float32(level)!s} times its deviation."
 
     def pictures(self, sets: Planes, prediction: np.ndarray) -> dict[str, np.ndarray]:
         return {f"{end} bound": self.task.scoring.to_display(sets[end], prediction) for end in ("lower", "upper")}

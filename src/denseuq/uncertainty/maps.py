@@ -94,7 +94,7 @@ class Maps(_WithOrigin, Generic[Array]):
         relative: For depth, the map that finds wrong pixels: the total's deviation as a share of the depth.
         relative_shape: What would be left of `relative` if the image's scale were known.
         covered: With a guarantee, the set: a boolean mask, or for classes a boolean for each class on a last axis.
-        lower: With a guarantee for depth or deblurring, the interval's lower end. It is shaped like `mean`.
+        lower: With a guarantee for depth or deblurring, the interval's lower end. Any colours are its last axis.
         upper: Its upper end.
 
     Example:

@@ -27,7 +27,7 @@ class MaskSets(Thresholded):
         return probabilities[values > 128]
 
     def described(self, level: float) -> str:
-        return f"The set is all pixels with a probability of at least {level:.4g}."
+        return f"The set is all pixels with a probability of at least {np.float32(level)!s}."
 
     def pictures(self, sets: Planes, prediction: np.ndarray) -> dict[str, np.ndarray]:
         return {"mask and margin": COLOURS[2 * sets["covered"].view(np.uint8) + (prediction > 0.5)]}
@@ -43,8 +43,8 @@ class AdaptiveMaskSets(MaskSets):
 
     def described(self, level: float) -> str:
         return (
-            f"The set is all pixels at or above a threshold, which is {level:.4g} where the predicted object covers "
-            f"{USUAL_AREA - SMALLEST_AREA:.0%} of the image, and lower for a smaller one."
+            f"The set is all pixels at or above a threshold, which is {np.float32(level)!s} where the predicted "
+            f"object covers {USUAL_AREA - SMALLEST_AREA:.0%} of the image, and lower for a smaller one."
         )
 
 

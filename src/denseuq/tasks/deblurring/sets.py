@@ -1,4 +1,4 @@
-"""An interval for each colour of each pixel."""
+"""An interval for each colour of each pixel. As in scoring, a pixel's colours share one variance."""
 
 import numpy as np
 
@@ -17,7 +17,7 @@ class ColourIntervals(Intervals):
 
     def mean_and_variance(self, planes: Planes, size: Size) -> tuple[np.ndarray, np.ndarray]:
         check_colours(mean := planes["mean"], (*size, 3))
-        return mean, np.broadcast_to(np.atleast_3d(planes["total"]), mean.shape)
+        return mean, np.broadcast_to(np.atleast_3d(planes["total"]).mean(2, keepdims=True), mean.shape)
 
     def in_its_unit(self, values: np.ndarray) -> np.ndarray:
         return values / np.float32(255)
@@ -33,7 +33,7 @@ class UniformColourIntervals(ColourIntervals):
         return super().mean_and_variance({"mean": planes["mean"], "total": np.ones((1, 1), np.float32)}, size)
 
     def described(self, level: float) -> str:
-        return f"These predictions have no variance, so the set is each colour, plus or minus {level:.3g}."
+        return f"With no `total` variance, the set is each colour, plus or minus {np.float32(level)!s}."
 
 
 RULES = {"deviation": ColourIntervals, "uniform": UniformColourIntervals}

@@ -26,7 +26,7 @@ class UniformDepthIntervals(DepthIntervals):
         return mean, np.square(mean.clip(NEAREST))
 
     def described(self, level: float) -> str:
-        return f"These predictions have no variance, so the set is each depth, plus or minus {level:.1%} of it."
+        return f"With no `total` variance, the set is each depth, plus or minus {np.float32(level)!s} times itself."
 
 
 RULES = {"deviation": DepthIntervals, "uniform": UniformDepthIntervals}

@@ -27,7 +27,7 @@ class ClassSets(Thresholded):
         return probabilities[np.arange(len(values)), values]
 
     def described(self, level: float) -> str:
-        return f"A pixel's set is all classes with a probability of at least {level:.4g}."
+        return f"A pixel's set is all classes with a probability of at least {np.float32(level)!s}."
 
     def pictures(self, sets: Planes, prediction: np.ndarray) -> dict[str, np.ndarray]:
         return {"classes in the set": COLOURS[sets["covered"].sum(2).clip(0, len(COLOURS) - 1)]}
