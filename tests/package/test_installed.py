@@ -43,6 +43,7 @@ def test_the_guide(tmp_path):
     checkout, home, venv = tmp_path / "checkout", tmp_path / "a new folder", tmp_path / "venv"
     environment = {key: value for key, value in os.environ.items() if key not in ("PYTHONPATH", "MLFLOW_TRACKING_URI")}
     environment |= {"PATH": f"{venv}/bin:{os.defpath}", "PIP_CONSTRAINT": str(ROOT / "requirements.txt")}
+    environment["OMP_NUM_THREADS"] = "1"  # beside other tests, a second thread spends its time waiting for a core
 
     def run(script, folder=home):
         done = subprocess.run(["bash", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True)
