@@ -81,9 +81,9 @@ def test_every_map_is_scored_on_unknown_objects_and_on_shift(claimed):
     assert scores(claimed, "noise-1")["detection_auroc_novelty_image"] == 0.5
 
 
-def test_sets_keep_their_risk_until_the_images_change(claimed):
-    clean, other = scores(claimed, "uncorrupted"), scores(claimed, "shifted-to-camouflaged-scenes-test")
-    assert other["shifted_risk_threshold"] != pytest.approx(0.1)
+def test_each_rule_for_sets_is_scored_at_equal_risk(claimed):
+    clean = scores(claimed, "uncorrupted")
+    assert scores(claimed, "noise-2")["shifted_risk_margin"] != pytest.approx(0.1)
     for rule in "threshold", "adaptive", "margin":
         assert clean[f"shifted_risk_{rule}"] == pytest.approx(0.1)
         assert clean[f"shifted_set_size_{rule}"] == clean[f"set_size_10_{rule}"] < clean[f"set_size_5_{rule}"]
