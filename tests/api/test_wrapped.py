@@ -418,6 +418,11 @@ def test_dropout_that_never_reaches_the_prediction_counts_as_none(forward, trunk
     assert inserted.predict(IMAGES).epistemic.mean() > 1e-7
 
 
+def test_a_grey_module_that_checks_its_sides_first_gets_padded_grey_images():
+    module = nn.Sequential(Calling(lambda x: x.unflatten(-1, (-1, 16)).flatten(-2)), UNet(inputs=1))
+    assert denseuq.wrap(module, task="binary", method="base").predict(IMAGES[..., :20]).mean.shape == (2, 32, 20)
+
+
 def test_one_dropout_layer_on_both_sides_of_a_trunk_is_warned_of():
     with pytest.warns(UserWarning, match="its dropout stays off: drop"):
         denseuq.wrap(UNet(), task="binary", method="md", trunk="up_second").predict(IMAGES)

@@ -71,9 +71,9 @@ class WholeModule(SplitNetwork):
         features = self.features(inputs)
         if not features.calls:
             return inputs
-        padded = tuple(features.detail[0].shape[-2:])
-        grids = (as_grid(level, padded) for level in tensors_in(features.calls[-1].output) if level.numel())
-        levels = [_unpadded(grid, features.size, padded) for grid in grids if grid is not None]
+        whole = tuple(features.detail[0].shape[-2:])
+        grids = (as_grid(level, whole) for level in tensors_in(features.calls[-1].output) if level.numel())
+        levels = [_unpadded(grid, features.size, whole) for grid in grids if grid is not None]
         if not levels:
             raise InputError(f"trunk: {self.trunk} gives no grid of features and no tokens; name another layer")
         return AfterTrunk(inputs.image, levels[-NOVELTY_LEVELS:], self, features)
@@ -87,14 +87,14 @@ class WholeModule(SplitNetwork):
         size = tuple(images.shape[-2:])
         if size not in self._needs_padding:
             self._needs_padding[size] = any(side % MULTIPLE for side in size) and self._runs_only_padded(images[:1])
-        return _padded(images) if self._needs_padding[size] else images
+        return padded(images) if self._needs_padding[size] else images
 
     def _runs_only_padded(self, image: Tensor) -> bool:
         """If it fails both ways, its error is left to show on the image as it is."""
         for is_padded in False, True:
             try:
                 with sampling_from(self.module, 0, image.device):
-                    self.module(_padded(image) if is_padded else image)
+                    self.module(padded(image) if is_padded else image)
             except (RuntimeError, ValueError, AssertionError):
                 continue
             return is_padded
@@ -158,7 +158,7 @@ def _agree(first: Tensor, second: Tensor) -> bool:
     return torch.allclose(first.float(), second.float(), 1e-3, 1e-3, equal_nan=True)
 
 
-def _padded(images: Tensor) -> Tensor:
+def padded(images: Tensor) -> Tensor:
     height, width = images.shape[-2:]
     return F.pad(images, (0, -width % MULTIPLE, 0, -height % MULTIPLE), "replicate")
 

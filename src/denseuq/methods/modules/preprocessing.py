@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from denseuq.config.recipe import OwnModule
 from denseuq.errors import InputError
 from denseuq.methods.modules.calls import EndReached, sampling_from
+from denseuq.methods.modules.network import padded
 
 GREY = (0.299, 0.587, 0.114)
 
@@ -20,8 +21,9 @@ class Preprocessing:
     def __call__(self, images: Tensor) -> Tensor:
         given = images.shape[1]
         if given not in self._channels:
-            rgb = images[:1, [0, 0, 0]]
-            self._channels[given] = self._channels_for(images[:1]) or self._channels_for(rgb) or given
+            # A module may check its input's sides or channels before any convolution.
+            trials = (fit(each) for each in (images[:1], images[:1, [0, 0, 0]]) for fit in (Tensor.clone, padded))
+            self._channels[given] = next(filter(None, map(self._channels_for, trials)), given)
         images = _with_channels(images, self._channels[given])
         mean, std = (images.new_tensor(each)[:, None, None] for each in (self._settings.mean, self._settings.std))
         if {len(mean), len(std)} - {1, images.shape[1]}:
@@ -46,7 +48,7 @@ class Preprocessing:
             with suppress(EndReached, Exception), sampling_from(self._module, 0, image.device), ExitStack() as hooks:
                 for layer in self._convolutions:
                     hooks.enter_context(layer.register_forward_pre_hook(stop))
-                self._module(self._in_its_type(image.clone()))
+                self._module(self._in_its_type(image))
         return channels
 
 
