@@ -7,6 +7,8 @@ from denseuq.metrics.columns import Column
 from denseuq.report.formats import Table, Value
 from denseuq.report.results import Result, grouped
 
+NAMES = Column("data set"), Column("method")
+
 
 def label(result: Result, among: list[Result]) -> str:
     several = any(other.variant != result.variant for other in among)

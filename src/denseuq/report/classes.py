@@ -4,13 +4,11 @@ from collections.abc import Iterator
 
 from denseuq.metrics.columns import Column
 from denseuq.metrics.uncertainty_scores import KEPT_PERCENTS
-from denseuq.report.captions import by_set_and_method, table_of
+from denseuq.report.captions import NAMES, by_set_and_method, table_of
 from denseuq.report.columns import MAPS, OF_A_MAP
 from denseuq.report.families import uncertainties_of
 from denseuq.report.formats import Table, Value
 from denseuq.report.results import BySeed, Result, grouped, over_seeds
-
-NAMES = Column("data set"), Column("method")
 
 
 def class_tables(results: list[Result], study: str) -> Iterator[Table]:

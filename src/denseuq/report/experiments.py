@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from denseuq.metrics.columns import Column
 from denseuq.metrics.pooling import WHOLE_IMAGE
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
-from denseuq.report.captions import by_set_and_method, table_of
+from denseuq.report.captions import NAMES, by_set_and_method, table_of
 from denseuq.report.columns import LOCATION, OF_A_MAP, RECOVERY, UNKNOWN, UNKNOWN_CONTROLS
 from denseuq.report.formats import Table, Value
 from denseuq.report.results import Result, grouped, over_seeds
 from denseuq.report.sets import risk_under_shift, set_sizes
 
-NAMES = Column("data set"), Column("method")
 LEVELS = {
     "mean_uncertainty_aleatoric": Column("mean aleatoric", decimals=5),
     "mean_uncertainty_epistemic": Column("mean epistemic", decimals=5),

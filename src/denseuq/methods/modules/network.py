@@ -107,12 +107,13 @@ class WholeModule(SplitNetwork):
         with sampling_from(self.module, 0, image.device):
             plain = tensors_in(self.module(image.clone()))
         with sampling_from(self.module, 0, image.device):
-            calls, reused = recorded(self.module, trunk, image.clone()), list[Tensor]()
-        with suppress(LookupError, AttributeError):  # of what a skipped layer would have stored
+            calls = recorded(self.module, trunk, image.clone())
+        try:
             for _ in range(2):  # the first pass can still use what the recording left behind
                 with sampling_from(self.module, 0, image.device):
-                    reused = []
-                    reused += tensors_in(replayed(self.module, calls, image.clone()))
+                    reused = tensors_in(replayed(self.module, calls, image.clone()))
+        except (LookupError, AttributeError):  # of what a skipped layer would have stored
+            reused = []
         if len(plain) != len(reused) or not all(map(_agree, plain, reused)):
             raise InputError(
                 f"trunk: the module gives another output when its work up to {trunk} is reused, since a layer there "
