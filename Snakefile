@@ -29,7 +29,7 @@ wildcard_constraints:
     experiment=r"[^/]+",
     # These three are mostly empty.
     size=r"(?:/\d+x\d+)?",  # a set that a second network needs at another size
-    percent=r"(?:/\d+percent(?:-same-epochs)?)?",  # a run on a part of the training set
+    part=r"(?:/\d+percent(?:-same-epochs)?|/labels-[a-z-]+)?",  # a run on a part of the training set or its labels
     shifted=r"(?:/shifted)?",  # a set with corrupted images
 
 

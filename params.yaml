@@ -110,6 +110,20 @@ studies:
       size: {sod: &varied [md, white_noise, kendall_gal]}
       shift: {sod: *varied}
       shifted_to: {sod: [CAMO]}
+  labels: # what uncertainty is good for: fewer labels, and prediction sets
+    recipe: laptop
+    methods: &with_sets [base, md, cvae]
+    seeds: [0]
+    threads: 1
+    limit: {train: 1000, test: 300}
+    blocks: 20
+    tasks:
+      sod: {train: DUTS-TR, test: [DUTS-TE]}
+    experiments:
+      seeds: [0, 1, 2]
+      labels: {sod: [md]}
+      shift: {sod: *with_sets}
+      shifted_to: {sod: [CAMO]}
   lidc:
     methods: [base, base_paper_loss, md, ensemble, kendall_gal, homoscedastic, cvae, cgan, abp, ebm, bcvae, ssn, mixture]
     seeds: [0]
@@ -425,6 +439,7 @@ experiments:
   percents: [25]
   same_epochs: [25]
   draws: [1, 2, 5, 10, 20]
+  labelled_share: 0.0625
   corruptions:
     noise: [0.05, 0.12, 0.25]
     blur: [0.005, 0.012, 0.025]

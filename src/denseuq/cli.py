@@ -42,6 +42,8 @@ DepthScale = Annotated[
 ]
 Predictions = Annotated[Path, Argument(help="A folder of <stem>.npz, .npy or images, from any model.")]
 Targets = Annotated[Path, Argument(help="A folder of targets with the same stems, or a COCO file.")]
+Run = Annotated[Path, Argument(help="A folder written by `denseuq train` or by a study.")]
+Images = Annotated[list[Path], Argument(help="Image files, or folders of them.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1)]
 
 
@@ -90,6 +92,9 @@ def train(
     out: Annotated[Path, Option(help="A new folder for the run.")],
     recipe: Annotated[str, Option(help="laptop, duts, paper or demo.")] = "laptop",
     variant: Annotated[str | None, Option(help="Another of the recipe's networks, such as patches.")] = None,
+    unlabelled: Annotated[
+        Path | None, Option(metavar="DIR", help="For masks and classes: images without targets, to learn from too.")
+    ] = None,
     num_classes: NumClasses = None,
     ignore_index: IgnoreIndex = None,
     depth_scale: DepthScale = None,
@@ -105,15 +110,17 @@ def train(
     from denseuq.commands.train import train_run
 
     runs = resolve(task, method, recipe, seed, epochs, assignments or [], variant, params)
-    scores = train_run(data, out, runs, _task(task, num_classes, ignore_index, depth_scale).labels)
+    scores = train_run(
+        data, out, runs, _task(task, num_classes, ignore_index, depth_scale).labels, unlabelled=unlabelled
+    )
     print(f"Saved {out}." + (" On the images held out for validation:" if scores else ""))
     _print_scores(scores)
 
 
 @app.command()
 def predict(
-    run: Annotated[Path, Argument(help="A folder written by `denseuq train` or by a study.")],
-    images: Annotated[list[Path], Argument(help="Image files, or folders of them.")],
+    run: Run,
+    images: Images,
     out: Annotated[Path, Option(help="The folder for <stem>.npz, <stem>.png, panels/ and review.csv.")],
     seed: Seed = 0,
     depth_scale: Annotated[float | None, Option(help="The value of one metre, if not that of the training.")] = None,
@@ -130,6 +137,23 @@ def predict(
 
     done, problems = predict(run, images, out, seed, depth_scale, calibrator, samples, guarantee)
     print(f"Images written to {out}: {done}" + f". Check those at the top of {out / 'review.csv'} first." * (done > 1))
+    if problems:
+        raise InputError("\n".join(problems))
+
+
+@app.command()
+def suggest(
+    run: Run,
+    images: Images,
+    count: Annotated[int, Option(help="How many images you will label.")],
+    out: Annotated[Path, Option(metavar="FILE.csv", help="The list to write, with the most useful image first.")],
+    seed: Seed = 0,
+) -> None:
+    """Choose the images to label next: those that are uncertain, novel, and unlike each other."""
+    from denseuq.commands.suggest import suggest
+
+    listed, problems = suggest(run, images, count, out, seed)
+    print(f"Images listed in {out}: {listed}. Label them, add them to the data folder, and train again.")
     if problems:
         raise InputError("\n".join(problems))
 

@@ -1,10 +1,14 @@
 import math
+from functools import partial
 
 import pytest
 import torch
-from support import dataset, small_runs
+from support import dataset, small_runs, task_for
 
 from denseuq import InputError
+from denseuq.data.folder import open_folder
+from denseuq.data.prepared import prepare
+from denseuq.data.unlabelled import UnlabelledImages
 from denseuq.engine.device import Device
 from denseuq.engine.resuming import Resumable
 from denseuq.engine.runs import read_tensors
@@ -13,9 +17,9 @@ from denseuq.errors import OutOfTime
 from denseuq.tasks.binary.objective import StructureLoss
 
 
-def run_of(prepared, method, callback=None, source=None):
+def run_of(prepared, method, callback=None, source=None, changes=()):
     with dataset(prepared) as data:
-        settings = small_runs(method, "training.augment={crop: 0.1, rotate: 10, colour: 0.2}")[-1]
+        settings = small_runs(method, "training.augment={crop: 0.1, rotate: 10, colour: 0.2}", *changes)[-1]
         return train(settings, data, None, Device(torch.device("cpu"), False), callback, source)
 
 
@@ -43,6 +47,17 @@ def test_a_method_that_builds_on_another_resumes_too(prepared, trained, tmp_path
     pieced, whole = run_of(prepared, method, callback, source), run_of(prepared, method, None, source)
     assert callback.resumed_at == 3 and pieced.description == whole.description
     torch.testing.assert_close(pieced.weights, whole.weights, rtol=0, atol=0)
+
+
+def test_the_teacher_of_pseudo_labels_resumes_too(scenes, scenes_for, tmp_path):
+    prepared, path = tmp_path / "prepared.npz", tmp_path / "checkpoint.safetensors"
+    unlabelled = UnlabelledImages.open(scenes_for("sod", 6, seed=9), None)
+    prepare(open_folder(scenes, task_for("sod").targets), prepared, (32, 32), unlabelled=unlabelled)
+    run = partial(run_of, prepared, "md", changes=["training.pseudo_labels=weighted"])
+    for _ in range(7):
+        with pytest.raises(OutOfTime):
+            run(Resumable(path, math.inf, deadline=0))
+    torch.testing.assert_close(run(Resumable(path, math.inf)).weights, run().weights, rtol=0, atol=0)
 
 
 def test_a_loss_that_is_not_finite_leaves_the_last_good_checkpoint(prepared, tmp_path, monkeypatch):

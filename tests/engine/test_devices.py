@@ -11,6 +11,7 @@ from support import small_runs, task_for
 from test_contract import FOR_EACH_LOSS
 
 import denseuq
+from denseuq.commands.suggest import suggest
 from denseuq.commands.train import train_run
 from denseuq.engine import cuda
 from denseuq.engine.device import Device
@@ -51,6 +52,16 @@ def test_training_and_prediction_mix_no_devices(task, method, scenes_for, frozen
         on_gpu = predictor.predict(IMAGE)
     monkeypatch.setattr(Device, "best", lambda *_: Device(torch.device("cpu"), bfloat16=False))
     np.testing.assert_allclose(on_gpu.total, denseuq.load(tmp_path / "run").predict(IMAGE).total, 1e-3, 1e-5)
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_few_labels_mix_no_devices(is_frozen, scenes_for, frozen, tmp_path, monkeypatch):
+    runs = small_runs("md", "training.smoothness=1", *frozen * is_frozen, task="binary", epochs=1)
+    others = scenes_for("binary", 6, seed=9)
+    with fake_cuda() as gpu:
+        monkeypatch.setattr(Device, "best", lambda *_: Device(gpu, bfloat16=False))
+        train_run(scenes_for("binary", 10), tmp_path / "run", runs, unlabelled=others)
+        assert suggest(tmp_path / "run", [others], 2, tmp_path / "next.csv") == (2, [])
 
 
 @pytest.mark.parametrize(("precision", "tf32"), [("float32", False), ("auto", True)])

@@ -21,7 +21,8 @@ from denseuq.engine.device import Device
 from denseuq.engine.encoding import encode
 from denseuq.engine.runs import load_model, read_description, read_tensors, save_run
 from denseuq.engine.sampling import sample
-from denseuq.engine.training import evenly_spaced, learning_rate, train
+from denseuq.engine.schedule import evenly_spaced, learning_rate
+from denseuq.engine.training import train
 from denseuq.networks.encoders.pretrained import fetch
 from denseuq.networks.network import build_encoder
 from denseuq.networks.trunk import Trunk

@@ -14,6 +14,16 @@ DENSE, GLOBAL, LOGIT = (f"md  clean {name}" for name in ("dense", "temperature",
 RANDOM = {"error_auroc_control_random": 0.5, "aurc_control_random": 0.1, "aurc_control_edge": 0.02}
 
 
+DICE_WITH_FEWER_LABELS = {
+    **{"all": 0.9, "few": 0.8, "few-equal": 0.82, "few-weighted": 0.84, "diverse": 0.81, "suggested": 0.83},
+    **{"scribbles-equal": 0.86, "scribbles-weighted": 0.87},
+}
+
+
+def labels(condition):
+    return f"md labels labels-{condition}"
+
+
 def f(value):
     return {"mean_f": value, "adaptive_f": value}
 
@@ -57,6 +67,7 @@ WORLD = {
     **varied("md", ALEATORIC),
     **varied("kendall_gal", VARIANCE),
     **{key: {EPISTEMIC: 0.01} for key in varied("white_noise", ALEATORIC)},
+    **{labels(condition): {"dice": dice} for condition, dice in DICE_WITH_FEWER_LABELS.items()},
     DENSE: f(0.79) | {"ece": 0.01, "nll": 0.08},
     GLOBAL: {"ece": 0.02, "nll": 0.1},
     LOGIT: {"ece": 0.02, "nll": 0.1},

@@ -20,6 +20,7 @@ from made_up import (
     WORLD,
     changed,
     f,
+    labels,
     maps,
     results,
 )
@@ -35,6 +36,13 @@ SHIFTS = [
     (f"{where} epistemic uncertainty rises, and {what}", method, condition, level)
     for where, condition in (("On corrupted images", SEVERE), ("On another data set", OTHER))
     for what, method, level in (("aleatoric", "md", ALEATORIC), ("a learnt", "kendall_gal", VARIANCE))
+]
+FEWER_LABELS = [  # a claim, its condition, and the Dice of that one's control
+    ("Unlabelled images raise", labels("few-weighted"), 0.8),
+    ("Uncertainty improves the pseudo-labels of", labels("few-weighted"), 0.82),
+    ("Uncertainty improves the pseudo-labels around", labels("scribbles-weighted"), 0.86),
+    ("Suggested images", labels("suggested"), 0.8),
+    ("Uncertainty improves the suggestions", labels("suggested"), 0.81),
 ]
 SILENT, REVERSED = "no effect here", "reversed"
 # Each gives one result the scores that make one claim false.
@@ -70,6 +78,7 @@ FALSEHOODS = [
     ("Dense calibration beats", GLOBAL, {"ece": 0.005, "nll": 0.07}, REVERSED),
     ("The uncertainty maps help", LOGIT, {"ece": 0.005, "nll": 0.07}, REVERSED),
     ("Dense calibration keeps", DENSE, f(0.7), REVERSED),
+    *((start, key, {"dice": dice - 0.005}, REVERSED) for start, key, dice in FEWER_LABELS),
 ]
 
 
@@ -120,6 +129,7 @@ CONTROLS = [
     ("Dense calibration beats", {DENSE: WORLD[GLOBAL]}),
     ("The uncertainty maps help", {DENSE: WORLD[LOGIT]}),
     ("Dense calibration keeps", {DENSE: f(0.795) | {"nll": 0.2}}),
+    *((start, {key: {"dice": dice}}) for start, key, dice in FEWER_LABELS),
 ]
 
 

@@ -12,6 +12,7 @@ from support import task_for
 import denseuq
 from denseuq.commands.predict import predict
 from denseuq.commands.score import score
+from denseuq.config.experiments import LABEL_CONDITIONS
 from denseuq.config.study import Scoring
 
 pytestmark = pytest.mark.audit
@@ -98,6 +99,31 @@ def test_half_of_the_images_get_as_many_steps_or_as_many_epochs_and_the_same_val
     assert half["history"][-1]["step"] == whole["history"][-1]["step"]
     assert len(brief["history"]) == len(whole["history"]) and brief["history"][-1]["step"] < half["history"][-1]["step"]
     assert half["validation_names"] == whole["validation_names"] == brief["validation_names"]
+
+
+def test_each_way_to_save_labels_is_trained_beside_its_control(finished, tmp_path):
+    project = finished.copy(tmp_path / "project")
+    project.set("studies.demo.experiments={seeds: [0], labels: {sod: [md]}}", "experiments.labelled_share=0.4")
+    project.run("snakemake", RESULTS / "statistics/experiments/labels/sod/tiny/md/seed0/salient-scenes-test.npz")
+    project.run("snakemake")
+    rows = {row["condition"]: row for row in csv.DictReader((project / RESULTS / "tables/labels_sod.csv").open())}
+    runs = {
+        name: json.loads(
+            (project / run_folder("md" if name == "all" else f"md/labels-{name}") / "run.json").read_text()
+        )
+        for name in LABEL_CONDITIONS
+    }
+    labelled = {name: {key for key, use in run["seen"].items() if use == "training"} for name, run in runs.items()}
+    assert [int(rows[name]["labelled images"]) for name in ("fewest", "few", "suggested", "scribbles")] == [2, 4, 4, 11]
+    assert labelled["fewest"] <= labelled["few"] & labelled["suggested"] & labelled["diverse"]
+    assert labelled["few"] == labelled["few-weighted"] == labelled["few-equal"]
+    assert len({(run["history"][-1]["step"], *run["validation_names"]) for run in runs.values()}) == 1
+    assert len({scores(project, f"labels-{name}")["nll"] for name in runs if name != "diverse"}) >= len(runs) - 2
+    assert runs["few-weighted"]["history"][-1]["pseudo_label_weight"] < 1
+    assert runs["few-equal"]["history"][-1]["pseudo_label_weight"] == 1
+    assert verdicts(project)["Suggested images teach more than random ones"] == "inconclusive"
+    assert project.record("withhold/sod/tiny/md/labels-suggested/seed0")["fingerprint"]
+    assert "problems: 0" in project.run("denseuq", "verify")
 
 
 def test_a_changed_experiment_is_outdated_and_retrains_nothing(claimed, tmp_path):

@@ -72,8 +72,8 @@ def test_only_the_jobs_that_differ_are_refused(project):
     ("module", "old", "new", "stage"),
     [
         ("metrics/ranking.py", "in (wrong, error))", "in (wrong, error / 2))", "evaluate"),
-        ("engine/training.py", "learning_rate * done / WARM_UP_SHARE", "learning_rate * done", "train"),
-        ("engine/training.py", "len(indices), size):", "len(indices) - 1, size):", "train"),
+        ("engine/schedule.py", "learning_rate * done / WARM_UP_SHARE", "learning_rate * done", "train"),
+        ("engine/schedule.py", "len(indices), size):", "len(indices) - 1, size):", "train"),
         ("data/duplicates.py", "NEAR = 0.7", "NEAR = 0.75", "leaks"),
         ("study/stages/sampled.py", "history[-1]", "history[0]", "infer"),
     ],

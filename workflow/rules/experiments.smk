@@ -34,7 +34,7 @@ rule probe:
     input:
         study.reads(
             "probe",
-            runs="<results>/runs/{task}/{variant}/{method}{percent}/seed{seed}",
+            runs="<results>/runs/{task}/{variant}/{method}{part}/seed{seed}",
             prepared="<cache>/prepared/{task}/{dataset}{size}.npz",
             # Only under a frozen encoder.
             features="<cache>/features/{task}/{variant}/{dataset}{shifted}.npz",
@@ -56,6 +56,34 @@ rule probe:
     threads: study.threads
     resources:
         **study.resources("probe", memory_gb=8, minutes=240),
+    params:
+        command=study.job_command,
+        why=study.why,
+    message:
+        "{params.why}"
+    shell:
+        "{params.command} --threads {threads}"
+
+
+rule withhold:
+    """Take labels away from a training set: all but a few images', or all but scribbles."""
+    input:
+        study.reads(
+            "withhold",
+            prepared="<cache>/prepared/{task}/{training_set}{size}.npz",
+            # Only where a first run suggests the images that keep their labels.
+            run="<results>/runs/{task}/{variant}/{method}/labels-fewest/seed{seed}",
+            features="<cache>/features/{task}/{variant}/{training_set}.npz",
+        ),
+    output:
+        prepared="<cache>/withheld/{task}/{variant}/{method}{part}/seed{seed}.npz",
+    log:
+        "<logs>/withhold/{task}/{variant}/{method}{part}/seed{seed}.log",
+    conda:
+        study.conda_env
+    threads: study.threads
+    resources:
+        **study.resources("withhold", memory_gb=8, minutes=240),
     params:
         command=study.job_command,
         why=study.why,

@@ -10,14 +10,16 @@ rule train:
             # Only with a pretrained encoder.
             encoder="<cache>/encoders/{task}/{variant}.json",
             # Only for a method that builds on another, which its `of` names.
-            sources="<results>/runs/{task}/{variant}/{of}{percent}/seed{source_seed}",
+            sources="<results>/runs/{task}/{variant}/{of}{part}/seed{source_seed}",
+            # Only in the experiment `labels`.
+            targets="<cache>/withheld/{task}/{variant}/{method}/labels-{labelling}/seed{seed}.npz",
         ),
     output:
-        run=directory("<results>/runs/{task}/{variant}/{method}{percent}/seed{seed}"),
+        run=directory("<results>/runs/{task}/{variant}/{method}{part}/seed{seed}"),
     log:
-        "<logs>/train/{task}/{variant}/{method}{percent}/seed{seed}.log",
+        "<logs>/train/{task}/{variant}/{method}{part}/seed{seed}.log",
     benchmark:
-        "<logs>/train/{task}/{variant}/{method}{percent}/seed{seed}.benchmark.tsv"
+        "<logs>/train/{task}/{variant}/{method}{part}/seed{seed}.benchmark.tsv"
     conda:
         study.conda_env
     threads: study.threads

@@ -154,7 +154,7 @@ class Predictor:
         def examples() -> Iterator[tuple[str, Planes, Target]]:
             for picture, maps, target in self._predicted(islice(self._examples(data, IMAGES)[0], IMAGES), 0):
                 seen[estimator.image_digest(picture)] = "validation"
-                if estimator.use_of(picture) == "training":
+                if estimator.use_of(picture) in ("training", "unlabelled"):
                     trained_on.append(picture.name)
                 if novelty:
                     novelty.add(estimator.inputs([picture]))

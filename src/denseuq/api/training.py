@@ -26,6 +26,7 @@ def train(
     method: str,
     out: Place,
     module: nn.Module | Callable[[], nn.Module] | None = None,
+    unlabelled: Place | None = None,
     recipe: str | None = None,
     variant: str | None = None,
     epochs: int | None = None,
@@ -51,6 +52,7 @@ def train(
         out: A new folder for the run. After a stop, the same call carries on.
         module: Your own network in place of ours, giving what `wrap` describes. It ends with the trained weights.
             For an ensemble whose members start from different weights, give a function that makes a new one.
+        unlabelled: For masks and classes, a folder of further images without targets, to learn from too.
         recipe: "laptop", "duts", "paper" or "demo". By default "laptop", or "module" for a module.
         variant: Another of the recipe's networks, such as "patches".
         epochs: By default the recipe's, with at least 400 steps.
@@ -103,7 +105,7 @@ def train(
         None if variant is None else as_text(variant, "variant"),
         None if params is None else Path(params),
     )
-    train_run(folder, run, runs, labels, given)
+    train_run(folder, run, runs, labels, given, None if unlabelled is None else as_path(unlabelled, "unlabelled"))
     estimator = Estimator.of_run(run, module=given)
     if isinstance(module, nn.Module):  # of an ensemble or of snapshots, the last
         module.load_state_dict(estimator.model.networks[-1].get_submodule("heads.0.module").state_dict())

@@ -13,14 +13,10 @@ from denseuq.commands.arrays import Arrays, write_arrays
 from denseuq.commands.destination import Destination, mark_in, mark_of, with_names_of_their_own
 from denseuq.commands.makers import notes_of, warn_of_a_mixture
 from denseuq.config.labels import Window
-from denseuq.data.coco_layout import coco_images, coco_pairs
-from denseuq.data.declarations import read_declarations
 from denseuq.data.findings import Findings, messages, readable
 from denseuq.data.images import read_image, write_image
-from denseuq.data.layouts import layout_of
-from denseuq.data.pairs import list_files, name_of, note_passed_over
+from denseuq.data.listing import find_images
 from denseuq.data.pixels import MOST_VALUES
-from denseuq.data.splits import tested_part
 from denseuq.engine.estimator import Estimator, Picture
 from denseuq.engine.runs import read_description
 from denseuq.errors import FileError, InputError
@@ -50,7 +46,7 @@ def predict(
     if samples is not None and not 1 <= samples <= MOST_SAMPLES:
         raise InputError(f"--samples must be from 1 to {MOST_SAMPLES}, not {samples}")
     findings, destination = Findings(), Destination(out)
-    windows = _images(sources, findings)
+    windows = find_images(sources, findings)
     destination.require_free(list(windows))
     images, clashes = with_names_of_their_own(list(windows))
     estimator, task = Estimator.of_run(run), read_description(run).task(depth_scale)
@@ -120,30 +116,4 @@ def review_of(estimator: Estimator) -> Review:
 
 
 def review_entry(name: str, maps: Maps[np.ndarray], scoring: Scoring, scored_by: str) -> Entry:
-    dice = scoring.expected_dice(planes_of(maps))
-    score = scoring.image_scores(planes_of(maps))[scored_by] if dice is None else 1 - dice
-    return Entry(name, score, maps.is_unfamiliar)
-
-
-def _images(sources: list[Path], findings: Findings) -> dict[Path, Window | None]:
-    """Each with any window that its folder declares."""
-    images = dict[Path, tuple[Path, Window | None]]()
-    for source in sources:
-        if not source.exists():
-            findings.problem(source, "no such file or folder")
-            continue
-        part, found = tested_part(source), [source]
-        labels = read_declarations(part, findings)
-        if part.suffix.lower() == ".json" and (drawn := coco_images(part)):
-            found = [pair.image for pair in coco_pairs(drawn, findings)]
-        elif part.is_dir():
-            sides = layout_of(part)
-            has_images_inside = (part / "images").is_dir() and not list_files(part)
-            folder = sides[0] if sides else part / "images" if has_images_inside else part
-            note_passed_over(folder, found := list_files(folder), findings)
-            if labels.mask_suffix and not sides:
-                found = [path for path in found if not name_of(path).endswith(labels.mask_suffix)]
-        if not found:
-            findings.problem(source, "holds no images")
-        images |= {path.absolute(): (path, labels.window) for path in found}
-    return dict(images.values())
+    return Entry(name, scoring.review_priority(planes_of(maps), scored_by), maps.is_unfamiliar)

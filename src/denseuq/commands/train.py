@@ -14,8 +14,9 @@ from denseuq.config.run import RunSettings
 from denseuq.data.annotators import read_target
 from denseuq.data.folder import DataFolder, open_folder
 from denseuq.data.pairs import shuffled
-from denseuq.data.prepared import prepare
+from denseuq.data.prepared import prepare, split_of, subset
 from denseuq.data.sources import file_of, hash_of
+from denseuq.data.unlabelled import UnlabelledImages
 from denseuq.engine.batches import Dataset, open_dataset
 from denseuq.engine.calibration import FILE, calibrate
 from denseuq.engine.device import Device
@@ -43,14 +44,27 @@ VALIDATED = ("mean", "mask", "total")
 
 
 def train_run(
-    folder: Path, out: Path, runs: list[RunSettings], labels: Labels | None = None, module: GivenModule | None = None
+    folder: Path,
+    out: Path,
+    runs: list[RunSettings],
+    labels: Labels | None = None,
+    module: GivenModule | None = None,
+    unlabelled: Path | None = None,
 ) -> dict[str, float]:
     """Write the run to `out`, and return its scores on the validation split."""
     runs[-1].require_a_way_to_train(has_a_module=module is not None)
+    runs = [_with_pseudo_labels(run) for run in runs] if unlabelled else runs
     with _claimed(out):
         data = open_folder(folder, task_of(runs[-1].task, labels).targets)
+        further = UnlabelledImages.open(unlabelled, data.targets.labels.window) if unlabelled else None
         labelled = [run.model_copy(update={"labels": data.targets.labels.of_classes()}) for run in runs]
-        return _train(data, out.resolve(), labelled, module)
+        return _train(data, further, out.resolve(), labelled, module)
+
+
+def _with_pseudo_labels(run: RunSettings) -> RunSettings:
+    if "training.pseudo_labels" not in task_of(run.task).own_settings:
+        raise InputError(f"unlabelled images help only with masks and classes, and not with {run.task}; leave them out")
+    return run.with_training(pseudo_labels=run.training.pseudo_labels or "weighted")
 
 
 @contextmanager
@@ -72,19 +86,24 @@ def _claimed(out: Path) -> Iterator[None]:
 
 
 def _train(
-    files: DataFolder[Targets], out: Path, runs: list[RunSettings], module: GivenModule | None
+    files: DataFolder[Targets],
+    unlabelled: UnlabelledImages | None,
+    out: Path,
+    runs: list[RunSettings],
+    module: GivenModule | None,
 ) -> dict[str, float]:
     settings = runs[-1]
     device = Device.best(settings.training.precision)
-    with _workspace(files, out, settings, module) as workspace:
+    with _workspace(files, unlabelled, out, settings, module) as workspace:
         prepared, features, network = workspace / "prepared.npz", workspace / "features.npz", settings.network
-        prepare(files, prepared, network.size, torch.get_num_threads())
+        prepare(files, prepared, network.size, torch.get_num_threads(), unlabelled)
         if network.size:
             _warn_of_shrinking(files, network.size)
         encoder = fetch_encoder(network)
         if encoder and settings.cached_views and not features.exists():
             encode(prepared, features, build_encoder(network, encoder), settings.cached_views, device)
         with open_dataset(prepared, files.targets, features if features.exists() else None) as data:
+            _note_scribbles(data, settings)
             if len(runs) > 1:
                 log.info("training in turn: %s", ", ".join(run.method_name for run in runs if run.method.trains))
             *sources, finished = (workspace / f"source{number}" for number in range(len(runs)))
@@ -105,6 +124,21 @@ def _train(
     return scores
 
 
+def _note_scribbles(data: Dataset, settings: RunSettings) -> None:
+    if "training.smoothness" not in data.targets.task.own_settings:
+        return
+    labelled, _ = split_of(data.prepared, 0)
+    some = subset(data.prepared.names, labelled, SHRUNK_IMAGES, "scribbles")
+    if 2 * sum(data.target(index).is_sparse for index in some) <= len(some):
+        return
+    log.warning(
+        "most pixels have no label. The validation scores and the calibrators rest on the labelled pixels alone, so "
+        "for scribbles they say nothing of outlines"
+    )
+    if settings.training.smoothness is None:
+        log.warning("for scribbles, add --set training.smoothness=1, which moves outlines to the image's edges")
+
+
 def _warn_of_shrinking(files: DataFolder[Targets], size: tuple[int, int]) -> None:
     targets, sources = files.targets, {pair.name: pair.target for pair in files.pairs}
     names = shuffled(sources, "shrinking")[:SHRUNK_IMAGES]
@@ -120,10 +154,15 @@ def _warn_of_shrinking(files: DataFolder[Targets], size: tuple[int, int]) -> Non
 
 @contextmanager
 def _workspace(
-    files: DataFolder[Targets], out: Path, settings: RunSettings, module: GivenModule | None
+    files: DataFolder[Targets],
+    unlabelled: UnlabelledImages | None,
+    out: Path,
+    settings: RunSettings,
+    module: GivenModule | None,
 ) -> Iterator[Path]:
     """Beside the run, since features can be large. It outlives a stop, so that the same command carries on."""
-    sources = ((pair.name, source) for pair in files.pairs for source in (pair.image, *pair.targets))
+    sources = [(pair.name, source) for pair in files.pairs for source in (pair.image, *pair.targets)]
+    sources += [(f"unlabelled {window}", path) for path, window in unlabelled.windows.items()] if unlabelled else []
     hashes = [(name, hash_of(source)) for name, source in sources if os.access(file_of(source), os.R_OK)]
     labels = files.targets.labels
     reading = [{key: value} for key, value in labels.plain().items() if key not in (*OF_CLASSES, "depth_scale")]

@@ -1,25 +1,49 @@
 """The controlled experiments, and the bounds that turn their results into verdicts."""
 
-from typing import Annotated
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from denseuq.config.section import Name, Section
 
-EXPERIMENTS = ("size", "shift", "label_noise", "draws", "unknown")
+EXPERIMENTS = ("size", "shift", "label_noise", "draws", "unknown", "labels")
 ByTask = dict[str, list[Name]]
+# `fewest` is the first half of `few`, which `diverse` and `suggested` complete by choice and not at random.
+Labelling = Literal["fewest", "few", "diverse", "suggested", "scribbles"]
+
+
+class LabelCondition(NamedTuple):
+    labelling: Labelling | None = None
+    pseudo_labels: Literal["weighted", "equal"] | None = None
+    smoothness: float | None = None
+
+
+LABEL_CONDITIONS = {
+    "all": LabelCondition(),
+    "few": LabelCondition("few"),
+    "few-equal": LabelCondition("few", "equal"),
+    "few-weighted": LabelCondition("few", "weighted"),
+    "fewest": LabelCondition("fewest"),
+    "diverse": LabelCondition("diverse"),
+    "suggested": LabelCondition("suggested"),
+    "scribbles": LabelCondition("scribbles"),
+    "scribbles-smooth": LabelCondition("scribbles", smoothness=1.0),
+    "scribbles-equal": LabelCondition("scribbles", "equal", 1.0),
+    "scribbles-weighted": LabelCondition("scribbles", "weighted", 1.0),
+}
 
 
 class Subjects(Section):
     """The methods that one study puts through each experiment."""
 
-    seeds: list[NonNegativeInt] = Field(default=[0], min_length=1)  # of `compared` and `size`
+    seeds: list[NonNegativeInt] = Field(default=[0], min_length=1)  # of `compared`, `size` and `labels`
     compared: ByTask = Field(default_factory=dict)
     size: ByTask = Field(default_factory=dict)
     shift: ByTask = Field(default_factory=dict)
     label_noise: ByTask = Field(default_factory=dict)
     draws: ByTask = Field(default_factory=dict)
     unknown: ByTask = Field(default_factory=dict)
+    labels: ByTask = Field(default_factory=dict)
     shifted_to: ByTask = Field(default_factory=dict)  # data sets, for `shift`
     unknown_in: ByTask = Field(default_factory=dict)  # data sets whose masks mark the objects, for `unknown`
 
@@ -40,6 +64,7 @@ class Experiments(Section):
     same_epochs: list[Annotated[int, Field(ge=1, le=99)]] = Field(default_factory=list)
     draws: list[PositiveInt] = Field(default=[1, 2, 5, 10, 20], min_length=1)
     corruptions: Corruptions = Corruptions()
+    labelled_share: float = Field(default=0.0625, gt=0, le=0.5)  # of the training images, in `labels`
 
 
 class Claims(Section):

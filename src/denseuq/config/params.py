@@ -15,7 +15,7 @@ from denseuq.config.study import Arm, Folder, Scenes, Scoring, Study
 from denseuq.errors import InputError, unknown
 from denseuq.tasks.registry import known_task, task_of
 
-OF_SOME_TASKS = {"label_smoothing", "edge_weight", "variance_folds"}
+OF_SOME_TASKS = {"label_smoothing", "edge_weight", "variance_folds", "pseudo_labels", "smoothness"}
 
 
 class Params(Section):

@@ -188,6 +188,11 @@ class Training(Section):
     probability_weight: PositiveFloat | None = None
     edge_weight: NonNegativeFloat | None = None  # for masks; by default 5, as in the structure loss
     label_smoothing: Annotated[float, Field(gt=0, lt=1)] | None = None  # for masks and classes
+    # For masks and classes: an average of the network labels the images that have few labels or none. Each of these
+    # labels is `weighted` by its certainty, or all are `equal`.
+    pseudo_labels: Literal["weighted", "equal"] | None = None
+    # For masks and classes with gaps, such as scribbles: the weight of a loss that moves outlines to the image's edges.
+    smoothness: NonNegativeFloat | None = None
     # For depth: the variance is fitted to residuals out of fold, from this many further trainings.
     variance_folds: Annotated[int, Field(ge=2, le=10)] | None = None
     # Train on this share of the images, for as many steps as on all of them.

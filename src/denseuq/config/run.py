@@ -38,6 +38,14 @@ class RunSettings(Setup):
         except InputError as error:
             raise InputError(f"{self.method_name}: {error}") from None
 
+    def with_training(self, **changes: object) -> Self:
+        return self.model_copy(update={"training": self.training.model_copy(update=changes)})
+
+    @property
+    def has_a_teacher(self) -> bool:
+        """For pseudo-labels. A method that builds on another leaves them to its source."""
+        return bool(self.training.pseudo_labels and not self.method.of)
+
     @property
     def source_seeds(self) -> list[int]:
         """The seeds of the runs of `method.of` that this one needs. An ensemble's first member is its own seed's."""

@@ -4,21 +4,28 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from denseuq.data.duplicates import Fingerprint, alike_groups, fingerprint
 from denseuq.data.folder import DataFolder
 from denseuq.data.images import Size, resize
 from denseuq.data.pairs import pick, shuffled
 from denseuq.data.store import Store, write_store
+from denseuq.data.target import Target
+from denseuq.data.unlabelled import UnlabelledImages
 from denseuq.errors import InputError
 
 
-def prepare(data: DataFolder, out: Path, size: Size | None, threads: int = 1) -> None:
+def prepare(
+    data: DataFolder, out: Path, size: Size | None, threads: int = 1, unlabelled: UnlabelledImages | None = None
+) -> None:
     """Store each pair's image and target, at the network's size if it has one. Any bad file stops it."""
     targets, labels, fingerprints, labelled = data.targets, data.targets.labels, list[Fingerprint](), False
     with write_store(out, "prepared") as store:
         for index, (_, image, target) in enumerate(data.read(threads)):
             image = resize(image, size or image.shape[:2])
-            store.add(index, {"image": image, **targets.pack(targets.resize(target, image.shape[:2]))})
+            resized = targets.resize(target, image.shape[:2])
+            store.add(index, {"image": image, **targets.pack(resized)})
             fingerprints.append(fingerprint(image))
             labelled |= bool(target.labelled.any())
         data.findings.require_none()
@@ -36,8 +43,16 @@ def prepare(data: DataFolder, out: Path, size: Size | None, threads: int = 1) ->
         validation = [index for index, pair in enumerate(data.pairs) if has_training and pair.split == "val"]
         given: dict[str, object] = {"window": labels.window, "declared_groups": declared, "validation": validation}
         given["several_annotators"] = any(pair.others for pair in data.pairs)
+        if unlabelled:
+            names = store.header["names"]
+            for name, image in unlabelled.read(size, fingerprints, threads):
+                blank = Target.blank(image.shape[:2], resized.values.dtype)
+                store.add(len(names), {"image": image, **targets.pack(blank)})
+                groups.append(len(names))
+                names.append(name)
+            given["unlabelled"] = list(range(len(data.pairs), len(names)))
         store.header |= {key: value for key, value in given.items() if value}
-    trained_on = {groups[index] for index in set(range(len(groups))) - set(validation)}
+    trained_on = {groups[index] for index in set(range(len(data.pairs))) - set(validation)}
     for index in (index for index in validation if groups[index] in trained_on):
         data.findings.warn(data.pairs[index].image, "has a copy in the training split, which flatters its scores")
     data.findings.report()
@@ -47,17 +62,39 @@ def open_prepared(path: Path) -> Store:
     return Store(path, "prepared")
 
 
+class Relabelled(Store):
+    """A store of targets alone, with the images of another."""
+
+    def __init__(self, path: Path, images: Store) -> None:
+        super().__init__(path, "prepared")
+        self._images = images
+
+    def fields(self, item: int | str) -> list[str]:
+        return ["image", *super().fields(item)]
+
+    def array(self, item: int | str, field: str) -> np.ndarray:
+        return self._images.array(item, field) if field == "image" else super().array(item, field)
+
+
 def subset(names: list[str], indices: Sequence[int], count: int, purpose: str) -> list[int]:
     """At most `count` of `indices`. For one purpose, a smaller subset lies within a larger one."""
     chosen = pick([names[index] for index in indices], count, purpose)
     return [index for index in indices if names[index] in chosen]
 
 
+def unlabelled_in(prepared: Store) -> list[int]:
+    return prepared.header.get("unlabelled", [])
+
+
 def split_of(prepared: Store, validation_fraction: float) -> tuple[list[int], list[int]]:
-    """Item numbers for training and for validation. A folder's own `val` takes the place of the fraction."""
-    if validation := prepared.header.get("validation"):
-        return sorted(set(range(len(prepared.names))) - set(validation)), validation
-    return split(prepared.names, prepared.header["groups"], validation_fraction)
+    """The labelled items for training and for validation. A folder's own `val` takes the place of the fraction."""
+    labelled = sorted(set(range(len(prepared.names))) - set(unlabelled_in(prepared)))
+    if (validation := prepared.header.get("validation")) is not None:
+        return sorted(set(labelled) - set(validation)), validation
+    names = [prepared.names[index] for index in labelled]
+    groups = [prepared.header["groups"][index] for index in labelled]
+    fitted, held_out = split(names, groups, validation_fraction)
+    return [labelled[place] for place in fitted], [labelled[place] for place in held_out]
 
 
 def split(names: list[str], groups: list[int], validation_fraction: float) -> tuple[list[int], list[int]]:

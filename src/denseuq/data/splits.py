@@ -46,6 +46,15 @@ def tested_part(path: Path) -> Path:
     return next(reversed(splits_of(path).values()), path)
 
 
+def trained_part(path: Path) -> Path:
+    """As `tested_part`, for images that a model will learn from."""
+    if tested_part(path) == path:
+        return path
+    if "train" not in (parts := splits_of(path)):
+        raise InputError(f"{path}: has no train split, only {' and '.join(parts)}; give the folder that you mean")
+    return parts["train"]
+
+
 def _by_split(named: Iterable[tuple[str, Path]]) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for name, path in sorted(named):

@@ -22,6 +22,11 @@ class Target:
         """From one annotator, who by default labelled every pixel."""
         return cls(values[None], (np.ones(values.shape[:2], bool) if labelled is None else labelled)[None])
 
+    @classmethod
+    def blank(cls, size: tuple[int, ...], dtype: np.dtype) -> Self:
+        """Of an unlabelled image."""
+        return cls.of(np.zeros(size, dtype), np.zeros(size, bool))
+
     @property
     def size(self) -> tuple[int, ...]:
         return self.labelled.shape[1:]
@@ -29,6 +34,11 @@ class Target:
     @property
     def annotators(self) -> int:
         return len(self.labelled)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether most pixels have no label, as with scribbles."""
+        return bool(self.labelled.any(0).mean() < 0.5)
 
     def each(self) -> list["Target"]:
         """One for each annotator who labelled a pixel, or else the first annotator's."""

@@ -13,7 +13,9 @@ from torch.utils._pytree import tree_leaves
 from denseuq.engine.device import Device
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.losses import losses
+from denseuq.methods.model import Model
 from denseuq.methods.passes import Terms, TrainingBatch, added
+from denseuq.methods.pseudo_labels import pseudo_label_losses
 from denseuq.networks.seam import Inputs
 from denseuq.tasks.objective import TargetBatch
 
@@ -24,13 +26,30 @@ COPIES_OF_A_WEIGHT = 4  # itself, its gradient and Adam's two moments
 
 
 def accumulate_gradient(model: ConfiguredModel, batch: TrainingBatch, at_once: int, device: Device) -> Terms:
+    return _accumulate(lambda part: losses(model, part, model.settings.training), batch, at_once, device)
+
+
+def add_pseudo_label_gradient(
+    model: ConfiguredModel, teacher: Model, batch: TrainingBatch, at_once: int, device: Device
+) -> Terms:
+    """Its inputs are partly hidden, so they must leave no trace in the statistics of batch normalisation."""
+    before, training = [buffer.clone() for buffer in model.buffers()], model.settings.training
+    terms = _accumulate(lambda part: pseudo_label_losses(model, teacher, part, training), batch, at_once, device)
+    for buffer, kept in zip(model.buffers(), before, strict=True):
+        buffer.detach().copy_(kept)
+    return {name: value for name, value in terms.items() if name != "loss"}
+
+
+def _accumulate(
+    losses_of: Callable[[TrainingBatch], Terms], batch: TrainingBatch, at_once: int, device: Device
+) -> Terms:
     """Each part counts by its share of the images, in the gradient and in the terms that are returned."""
     images, found = len(batch.indices), []
     size = math.ceil(images / math.ceil(images / at_once))
     for start in range(0, images, size):
         part = _part_of(batch, slice(start, start + size))
         with device.autocast():
-            terms = losses(model, part, model.settings.training)
+            terms = losses_of(part)
         share = len(part.indices) / images
         (share * terms["loss"]).backward()
         found.append({name: share * value.detach() for name, value in terms.items()})
@@ -52,7 +71,8 @@ def bytes_per_image(model: ConfiguredModel, batch: TrainingBatch, device: Device
 
 
 def images_that_fit(model: ConfiguredModel, per_image: int, memory: int) -> int:
-    for_weights = COPIES_OF_A_WEIGHT * sum(weight.nbytes for weight in model.parameters())
+    copies = COPIES_OF_A_WEIGHT + model.settings.has_a_teacher
+    for_weights = copies * sum(weight.nbytes for weight in model.parameters())
     return max(int((USABLE_SHARE * memory - for_weights) / per_image), 1)
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from denseuq.data.images import Size
-from denseuq.data.prepared import open_prepared
+from denseuq.data.prepared import Relabelled, open_prepared
 from denseuq.data.store import Store
 from denseuq.data.target import Target
 from denseuq.engine.device import Device
@@ -97,10 +97,13 @@ class Dataset:
 
 
 @contextmanager
-def open_dataset(prepared: Path, targets: Targets, features: Path | None = None) -> Iterator[Dataset]:
+def open_dataset(
+    prepared: Path, targets: Targets, features: Path | None = None, other_targets: Path | None = None
+) -> Iterator[Dataset]:
     with ExitStack() as stack:
+        images = stack.enter_context(open_prepared(prepared))
         yield Dataset(
-            stack.enter_context(open_prepared(prepared)),
+            stack.enter_context(Relabelled(other_targets, images)) if other_targets else images,
             targets,
             stack.enter_context(Store(features, "features")) if features else None,
         )

@@ -19,6 +19,7 @@ FORMAT, VERSION = "denseuq-checkpoint", 1
 def save_checkpoint(state: TrainingState, path: Path) -> None:
     """The step's number stands for the schedule and the random state, which both follow from it."""
     tensors = copied(state.model.state_dict(prefix="model/"))
+    tensors |= copied(state.teacher.state_dict(prefix="teacher/")) if state.teacher else {}
     tensors |= {f"snapshots/{name}": tensor for name, tensor in state.snapshots.items()}
     for name, weight in state.model.named_parameters():
         moments = state.optimiser.state.get(weight, {})
@@ -48,6 +49,8 @@ def restore_checkpoint(state: TrainingState, path: Path) -> None:
     state.step, state.epoch_sums, state.history = progress["step"], progress["epoch_sums"], progress["history"]
     state.snapshots = groups.get("snapshots", {})
     state.model.load_state_dict(groups["model"])
+    if state.teacher:
+        state.teacher.load_state_dict(groups["teacher"])
     for name, weight in state.model.named_parameters():
         for key, saved in groups.get(f"optimiser/{name}", {}).items():
             # The fused optimiser walks a weight and its moments through memory together, so their layouts must match.

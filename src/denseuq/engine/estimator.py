@@ -82,7 +82,7 @@ class Estimator:
     def maps(self, pictures: Iterable[Picture], seed: int) -> Iterator[tuple[Picture, Maps[np.ndarray]]]:
         """Uncalibrated, and at each picture's size."""
         scoring = self.model.task.scoring
-        for batch in self._batches(pictures):
+        for batch in self.batches(pictures):
             for picture, moments in zip(batch, sample(self.model, self.inputs(batch), self.device, seed), strict=True):
                 maps = scoring.resize_maps(moments.decompose(), picture.size)
                 yield picture, scoring.with_relative_maps(maps, self.model.scale_variance)
@@ -112,7 +112,7 @@ class Estimator:
             return Inputs(torch.cat([shrunk(values, size) for values in floats]))
         return Inputs(self.device.image(torch.tensor(np.stack([resize(each.pixels, size) for each in pictures]))))
 
-    def _batches(self, pictures: Iterable[Picture]) -> Iterator[list[Picture]]:
+    def batches(self, pictures: Iterable[Picture]) -> Iterator[list[Picture]]:
         fixed = self.model.settings.network.size
         for (size, _), alike in groupby(pictures, lambda p: (fixed or p.size, p.values is None or len(p.values))):
             fitting = min(max(MOST_VALUES // (math.prod(size) * self.model.task.channels), 1), BATCH_SIZE)

@@ -27,7 +27,7 @@ DESCRIPTION, WEIGHTS, SNAPSHOTS = "run.json", "weights.safetensors", "snapshots.
 NOVELTY = "novelty.safetensors"
 
 Tensors = dict[str, Tensor]
-Use = Literal["training", "validation"]
+Use = Literal["training", "validation", "unlabelled"]
 
 
 class Description(Section):
@@ -36,6 +36,7 @@ class Description(Section):
     networks: int = 1
     run_id: str | None = None  # given by a study
     training_images: int
+    unlabelled_images: int | None = None  # beside those
     validation_names: list[str]
     # One entry per epoch: `epoch`, `step`, `learning_rate`, `loss` and so on.
     history: list[dict[str, float]]
@@ -47,7 +48,7 @@ class Description(Section):
 
     @property
     def images(self) -> int:
-        return self.training_images + len(self.validation_names)
+        return self.training_images + (self.unlabelled_images or 0) + len(self.validation_names)
 
     def task(self, depth_scale: float | None = None) -> Task:
         """By default with the depth scale of the training."""

@@ -94,18 +94,20 @@ def _over_tiles(model: ConfiguredModel, inputs: Inputs, arrays_for: Callable[[In
 def sample_dataset(
     model: ConfiguredModel, data: Dataset, indices: Sequence[int], device: Device, seed: int, teacher: bool = False
 ) -> Iterator[Moments[np.ndarray]]:
-    for inputs in _inputs(model, data, indices, device):
+    for inputs in inputs_of_dataset(model, data, indices, device):
         yield from sample(model, inputs, device, seed, teacher)
 
 
 def whole_samples_of_dataset(
     model: ConfiguredModel, data: Dataset, indices: Sequence[int], device: Device, seed: int, count: int
 ) -> Iterator[np.ndarray]:
-    for inputs in _inputs(model, data, indices, device):
+    for inputs in inputs_of_dataset(model, data, indices, device):
         yield from whole_samples(model, inputs, device, seed, count)
 
 
-def _inputs(model: ConfiguredModel, data: Dataset, indices: Sequence[int], device: Device) -> Iterator[Inputs]:
+def inputs_of_dataset(
+    model: ConfiguredModel, data: Dataset, indices: Sequence[int], device: Device
+) -> Iterator[Inputs]:
     ready_to_predict(model, device)
     size = model.settings.network.size
     fitting = MOST_VALUES // (math.prod(size) * model.task.channels) if size else 1

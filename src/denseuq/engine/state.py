@@ -6,12 +6,14 @@ import torch
 
 from denseuq.engine.runs import Tensors, copied, count_networks
 from denseuq.methods.configured import ConfiguredModel
+from denseuq.methods.model import Model
 
 
 @dataclass
 class TrainingState:
     model: ConfiguredModel
     optimiser: torch.optim.Optimizer
+    teacher: Model | None = None  # of pseudo-labels
     step: int = 0
     epoch_sums: dict[str, float] = field(default_factory=dict)
     history: list[dict[str, float]] = field(default_factory=list)

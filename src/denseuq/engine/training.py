@@ -7,27 +7,34 @@ any step with no generator state to restore.
 import logging
 import math
 from collections.abc import Callable, Iterator
-from itertools import count, islice
+from itertools import count, cycle, islice, repeat
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 import torch
 
-from denseuq.config.recipe import Training
 from denseuq.config.run import RunSettings
 from denseuq.data.duplicates import short_digest
-from denseuq.data.prepared import split_of, subset
-from denseuq.engine.accumulation import MEASURED_IMAGES, accumulate_gradient, bytes_per_image, images_that_fit
+from denseuq.data.prepared import split_of, subset, unlabelled_in
+from denseuq.engine.accumulation import (
+    MEASURED_IMAGES,
+    accumulate_gradient,
+    add_pseudo_label_gradient,
+    bytes_per_image,
+    images_that_fit,
+)
 from denseuq.engine.augmentation import augmented
-from denseuq.engine.batches import Batch, BatchPlan, Dataset, View
+from denseuq.engine.batches import Batch, Dataset
 from denseuq.engine.device import Device
 from denseuq.engine.novelty import fit_novelty
 from denseuq.engine.posterior import with_a_posterior
 from denseuq.engine.residuals import fit_variance, folds_of
 from denseuq.engine.runs import Description, Run, Use, copied, count_networks, read_weights
+from denseuq.engine.schedule import batch_plans, evenly_spaced, learning_rate, passes_and_epochs
 from denseuq.engine.state import TrainingState
 from denseuq.errors import InputError
+from denseuq.methods import pseudo_labels
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.critic import Auxiliary
 from denseuq.methods.directions import find_directions
@@ -40,11 +47,10 @@ from denseuq.work import chunks, progress
 
 log = logging.getLogger(__name__)
 
-WARM_UP_SHARE = 0.1
 RUNAWAY = 10  # a rise in the loss that no annealed or adversarial term explains
 RUNAWAY_CHAINS = 3  # the root mean square of z over an epoch, which is 1 under the prior
 DIRECTION_IMAGES = 64
-INITIALISATION, ORDER, STEP, VALIDATION, RESIDUALS = range(5)  # separate streams of random numbers
+INITIALISATION, ORDER, STEP, VALIDATION, RESIDUALS, UNLABELLED_ORDER = range(6)  # separate streams of random numbers
 
 
 class Callback(Protocol):
@@ -88,17 +94,19 @@ def train(
         if settings.variance_folds and state.model.networks[0].variance and not source:
             _cross_fit(state, data, share, held_out, encoder, device, callback)
 
-    weights = copied(state.model.state_dict())
+    weights, unlabelled = copied(state.model.state_dict()), unlabelled_in(data.prepared)
+    seen = _seen(data, unlabelled if training.pseudo_labels else [], "unlabelled")
     description = Description(
         settings=settings,
         encoder=encoder,
         networks=count_networks(weights),
         training_images=len(share),
+        unlabelled_images=len(unlabelled) or None,
         validation_names=[data.prepared.names[index] for index in held_out],
         history=state.history,
         depth_scale=data.prepared.header.get("depth_scale"),
         window=data.prepared.header.get("window"),
-        seen=_seen(data, held_out, "validation") | _seen(data, share, "training"),
+        seen=seen | _seen(data, held_out, "validation") | _seen(data, share, "training"),
     )
     return Run(description, weights, state.snapshots, fit_novelty(state.model, data, share, held_out, device))
 
@@ -116,10 +124,14 @@ def _optimise(
     device: Device,
     after_step: Callable[[TrainingState], None] | None,
 ) -> None:
-    """On the `fitted` images, for about the steps, or with `same_epochs` the epochs, that `as_long_as` images take."""
-    settings = state.model.settings
-    training, (passes, epochs) = settings.training, _schedule(settings, len(fitted), as_long_as)
-    per_epoch = math.ceil(len(fitted) * passes / training.batch_size)
+    """On the `fitted` images, for about the steps, or with `same_epochs` the epochs, that `as_long_as` images take.
+
+    Unlabelled images lengthen an epoch, over which the fitted ones repeat.
+    """
+    settings, unlabelled = state.model.settings, len(unlabelled_in(data.prepared))
+    repeated, training = list(islice(cycle(fitted), len(fitted) + unlabelled)), settings.training
+    passes, epochs = passes_and_epochs(settings, len(repeated), as_long_as + unlabelled)
+    per_epoch = math.ceil(len(repeated) * passes / training.batch_size)
     steps = per_epoch * epochs
     if settings.method.of and training.follow_up_steps:
         steps = min(steps, training.follow_up_steps)
@@ -130,11 +142,14 @@ def _optimise(
     if accumulated:
         log.info("each batch of %d goes through the network in parts of at most %d", training.batch_size, at_once)
 
-    plans = _batch_plans(settings, fitted * passes, epochs, state.step)
-    batches = data.ahead(islice(plans, steps - state.step), device)
-    for batch in progress(batches, f"training {settings.method_name}", steps, state.step, announce=True):
+    def batches_of(indices: list[int], stream: int) -> Iterator[Batch]:
+        return data.ahead(islice(batch_plans(settings, indices, state.step, stream), steps - state.step), device)
+
+    for_the_teacher = batches_of(_to_pseudo_label(data, fitted), UNLABELLED_ORDER) if state.teacher else repeat(None)
+    batches = zip(batches_of(repeated * passes, ORDER), for_the_teacher, strict=False)
+    for both in progress(batches, f"training {settings.method_name}", steps, state.step, announce=True):
         rate = learning_rate(training, state.step, steps)
-        _take_step(state, batch, at_once, rate, state.step / steps, device)
+        _take_step(state, *both, at_once, rate, state.step / steps, device)
         if state.step in snapshot_steps:
             state.keep_snapshot()
         if state.step % per_epoch == 0 or state.step == steps:
@@ -148,6 +163,17 @@ def _optimise(
     first, last = state.history[0]["loss"], state.history[-1]["loss"]
     if last - first > RUNAWAY * max(abs(first), 1):
         raise _diverged(settings, f"the loss rose from {first:.3g} in the first epoch to {last:.3g} in the last")
+
+
+def _to_pseudo_label(data: Dataset, fitted: list[int]) -> list[int]:
+    indices = unlabelled_in(data.prepared) + [index for index in fitted if data.target(index).is_sparse]
+    if not indices:
+        raise InputError(
+            "training.pseudo_labels: every image has labels on most of its pixels; give --unlabelled images, or name "
+            "the value of pixels without a label with --ignore-index"
+        )
+    log.info("%d images get pseudo-labels", len(indices))
+    return indices
 
 
 def _cross_fit(
@@ -181,32 +207,6 @@ def _cross_fit(
 
     log.info("training %d more networks, whose residuals out of fold the variance is fitted to", len(folds))
     fit_variance(state.model, data, folds, held_out, trained_on, device, after_step)
-
-
-def _schedule(settings: RunSettings, images: int, as_long_as: int) -> tuple[int, int]:
-    """The passes over the images that make an epoch, and the number of epochs."""
-    training, size = settings.training, settings.training.batch_size
-    epochs = math.ceil(training.epochs * (settings.method.epoch_share or 1))
-    passes, floor = 1, training.min_steps or 0
-    if training.epochs * math.ceil(as_long_as / size) < floor:
-        passes = math.ceil(floor * size / (training.epochs * as_long_as))
-    if training.same_epochs:
-        return passes, epochs
-    return passes, round(epochs * math.ceil(as_long_as * passes / size) / math.ceil(images * passes / size))
-
-
-def evenly_spaced(how_many: int, steps: int) -> set[int]:
-    """Steps that end with the last: every fifth epoch for six snapshots of the paper's 30 epochs."""
-    return {math.ceil(steps * number / how_many) for number in range(1, how_many + 1)}
-
-
-def learning_rate(training: Training, step: int, steps: int) -> float:
-    if training.schedule == "constant":
-        return training.learning_rate
-    done = (step + 0.5) / steps
-    if done < WARM_UP_SHARE:
-        return training.learning_rate * done / WARM_UP_SHARE
-    return training.learning_rate * (1 + math.cos(math.pi * (done - WARM_UP_SHARE) / (1 - WARM_UP_SHARE))) / 2
 
 
 def _diverged(settings: RunSettings, sign: str) -> InputError:
@@ -261,20 +261,8 @@ def _initial_state(
         {"params": [w for w in model.parameters() if w.requires_grad and factors.get(w, 1) == factor], "factor": factor}
         for factor in sorted({1, *factors.values()})
     ]
-    return TrainingState(model, torch.optim.AdamW(groups, weight_decay=settings.training.weight_decay, fused=True))
-
-
-def _batch_plans(settings: RunSettings, indices: list[int], epochs: int, start: int) -> Iterator[BatchPlan]:
-    """Of each step from `start` on."""
-    training, size = settings.training, settings.training.batch_size
-    first_epoch, done = divmod(start, math.ceil(len(indices) / size))
-    for epoch in range(first_epoch, epochs):
-        rng = np.random.default_rng([settings.seed, ORDER, epoch])
-        order, flips = rng.permutation(indices).tolist(), (rng.random(len(indices)) < 0.5) & training.augment.flip
-        places, annotators = rng.random((len(indices), 2)), rng.random(len(indices))
-        views = list(map(View, flips.tolist(), places.tolist(), annotators.tolist()))
-        for offset in range(done * size if epoch == first_epoch else 0, len(indices), size):
-            yield BatchPlan(order[offset : offset + size], views[offset : offset + size], training.patch)
+    optimiser = torch.optim.AdamW(groups, weight_decay=settings.training.weight_decay, fused=True)
+    return TrainingState(model, optimiser, pseudo_labels.new_teacher(model) if settings.has_a_teacher else None)
 
 
 def _training_batch(model: ConfiguredModel, batch: Batch, done: float, device: Device) -> TrainingBatch:
@@ -295,12 +283,17 @@ def _images_at_once(model: ConfiguredModel, data: Dataset, fitted: list[int], de
     return min(images_that_fit(model, bytes_per_image(model, trial, device), device.memory), training.batch_size)
 
 
-def _take_step(state: TrainingState, batch: Batch, at_once: int, rate: float, done: float, device: Device) -> None:
+def _take_step(
+    state: TrainingState, batch: Batch, unlabelled: Batch | None, at_once: int, rate: float, done: float, device: Device
+) -> None:
     settings, model = state.model.settings, state.model.train()
     _seed_torch(settings.seed, STEP, state.step)
     state.optimiser.zero_grad()
     try:
         terms = accumulate_gradient(model, _training_batch(model, batch, done, device), at_once, device)
+        if state.teacher and unlabelled and done > pseudo_labels.START:
+            for_the_teacher = _training_batch(model, unlabelled, done, device)
+            terms |= add_pseudo_label_gradient(model, state.teacher, for_the_teacher, at_once, device)
     except torch.OutOfMemoryError:
         raise InputError(
             f"training {settings.method_name} ran out of GPU memory, with {at_once} images at once. "
@@ -321,6 +314,8 @@ def _take_step(state: TrainingState, batch: Batch, at_once: int, rate: float, do
         group["lr"] = rate * group["factor"]
     state.optimiser.step()
     state.count_step(measured)
+    if state.teacher:
+        pseudo_labels.update_teacher(state.teacher, model, state.step)
 
 
 def _clipped_apart(state: TrainingState) -> list[list[torch.Tensor]]:

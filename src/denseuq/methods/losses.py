@@ -9,6 +9,7 @@ from denseuq.config.recipe import Training
 from denseuq.methods.latent.base import Fit
 from denseuq.methods.model import Model
 from denseuq.methods.passes import Pass, Terms, TrainingBatch, added, evaluating, weighted
+from denseuq.methods.smoothness import smoothness_loss
 from denseuq.methods.taught.base import Distillation, Regulariser
 from denseuq.networks.layers import resized
 from denseuq.tasks.objective import TargetBatch
@@ -39,6 +40,8 @@ def _terms(model: Model, drawn: Pass, batch: TrainingBatch, training: Training) 
         outputs = [model.objective.raw_module_output(resized(outputs[0], drawn.features.size))]
     readouts = model.split(outputs[0])
     parts.append({"loss": task_loss(model, outputs, batch.target, training)})
+    if training.smoothness and learning:
+        parts.append(weighted(smoothness_loss(model.objective, readouts.mask, batch), training.smoothness * fit.scale))
     is_fitted = model.method.of and training.variance_folds  # by its source, to residuals out of fold
     if model.gaussian and drawn.raw_variance is not None and not is_fitted:
         parts.append(model.gaussian.fit_to_residual(drawn.raw_variance, readouts.output, batch.target))

@@ -7,6 +7,7 @@ from denseuq.metrics.pooling import WHOLE_IMAGE
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
 from denseuq.report.captions import NAMES, by_set_and_method, table_of
 from denseuq.report.columns import LOCATION, OF_A_MAP, RECOVERY, UNKNOWN, UNKNOWN_CONTROLS
+from denseuq.report.fewer_labels import fewer_labels
 from denseuq.report.formats import Table, Value
 from denseuq.report.results import Result, grouped, over_seeds
 from denseuq.report.sets import risk_under_shift, set_sizes
@@ -26,6 +27,7 @@ def experiment_tables(results: list[Result], study: str) -> Iterator[Table]:
         "label_noise": [_label_noise],
         "draws": [_draws],
         "unknown": [_unknown],
+        "labels": [fewer_labels],
     }
     groups = grouped((r for r in results if r.experiment), lambda r: (r.task, r.experiment))
     for (_, experiment), found in groups.items():

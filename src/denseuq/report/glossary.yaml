@@ -82,6 +82,8 @@ terms:
   adaptive: As a rule for sets, a threshold that is lower where the predicted object is small.
   margin: A control for sets that grows or shrinks the predicted mask evenly.
   uniform: A control for intervals that have one width, for depth as a share of the depth.
+  pseudo-labels: Labels that an average of the network gives to pixels that have none. Weighted ones count by their certainty.
+  smoothness: A loss that moves outlines to the image's edges, where pixels have no label.
   seed: The number that fixes a training's random choices.
   seeds: The number of trainings, each with other random choices.
 

@@ -21,7 +21,8 @@ from denseuq.study.job import Input, Job
 from denseuq.study.layout import Layout
 from denseuq.tasks.registry import task_of
 
-NUMBERS = {"seed": "seed{}", "percent": "{}percent", "same_epochs": "{}percent-same-epochs"}  # in the names of jobs
+# How a label stands in the name of a job.
+NAMED = {"seed": "seed{}", "percent": "{}percent", "same_epochs": "{}percent-same-epochs", "labels": "labels-{}"}
 
 
 class Graph:
@@ -44,7 +45,7 @@ class Graph:
         inputs: dict[str, Input],
         plugins: tuple[str, ...] = (),
     ) -> Job:
-        name = "/".join(NUMBERS.get(key, "{}").format(value) for key, value in labels.items()) or "all"
+        name = "/".join(NAMED.get(key, "{}").format(value) for key, value in labels.items()) or "all"
         outputs, kept = self.layout.outputs(stage, name), self.layout.is_kept(stage)
         job = Job(
             stage, name, labels, as_plain(params), as_plain(params, defaults=False), inputs, outputs, kept, plugins
@@ -176,8 +177,7 @@ class Graph:
         settings, part = self.settings(task, variant, method, seed), {}
         if percent:
             part = {"same_epochs" if same_epochs else "percent": percent}
-            changes = {"percent": percent, "same_epochs": same_epochs or None}
-            settings = settings.model_copy(update={"training": settings.training.model_copy(update=changes)})
+            settings = settings.with_training(percent=percent, same_epochs=same_epochs or None)
         labels = {"task": task, "variant": variant, "method": method, **part, "seed": seed}
         sources = (
             self.train(task, variant, str(settings.method.of), source_seed, percent, same_epochs=same_epochs)
@@ -185,8 +185,12 @@ class Graph:
         )
         inputs = {f"source{number}": source.output("run") for number, source in enumerate(sources)}
         if settings.method.trains:
-            inputs |= self.images(settings, self.arms[task][variant].train, True) | self._encoder(settings)
-        return self.add("train", labels, settings, inputs, _model_plugins(settings))
+            inputs |= self.training_inputs(settings)
+        return self.add("train", labels, settings, inputs, model_plugins(settings))
+
+    def training_inputs(self, settings: RunSettings) -> dict[str, Input]:
+        trained_on = self.arms[settings.task][settings.network.label].train
+        return self.images(settings, trained_on, True) | self._encoder(settings)
 
     def _listed(self, task: str, dataset: str) -> Input:
         """The prepared set, after adding its manifest with the split of the first recipe that trains on it."""
@@ -242,7 +246,7 @@ def _from_catalogue(dataset: str, *keys: str) -> dict[str, Any]:
     return {key: getattr(known, key) for key in keys if known and getattr(known, key)}
 
 
-def _model_plugins(settings: RunSettings) -> tuple[str, ...]:
+def model_plugins(settings: RunSettings) -> tuple[str, ...]:
     return (
         *task_of(settings.task).modules("targets", "objective"),
         *settings.network.modules,

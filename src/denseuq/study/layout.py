@@ -21,7 +21,7 @@ GALLERY = "gallery of "  # before a job's id, where the report takes two of its 
 TEMPORARY = ("infer", "decompose")
 STAGES = (
     *("download", "generate", "weights", "prepare", "superpixels", "leaks", "manifest", "corrupt", "encode"),
-    *("train", "calibrate", *TEMPORARY, *MEASUREMENTS, *SUMMARIES),
+    *("withhold", "train", "calibrate", *TEMPORARY, *MEASUREMENTS, *SUMMARIES),
 )
 FOLDERS = {"folder", "run", "tables", "figures", "plots"}  # among the outputs
 
@@ -61,6 +61,7 @@ class Layout:
             "manifest": {"manifest": results / "manifests" / f"{name}.csv.gz"},
             "corrupt": {"prepared": cache / "shifted" / f"{name}.npz"},
             "encode": {"features": cache / "features" / f"{name}.npz"},
+            "withhold": {"prepared": cache / "withheld" / f"{name}.npz"},
             "train": {"run": results / "runs" / name},
             "calibrate": {"calibration": results / "runs" / f"{name}.calibration.json"},
             "infer": {"moments": cache / "moments" / f"{name}.npz"},

@@ -13,6 +13,7 @@ from denseuq.config.params import Params
 from denseuq.errors import InputError, unknown
 from denseuq.provenance.hashing import Hasher
 from denseuq.provenance.record import Record
+from denseuq.study.fewer_labels import train_under
 from denseuq.study.freshness import Freshness, other_settings_or_data
 from denseuq.study.graph import Graph
 from denseuq.study.job import Input, Job
@@ -20,10 +21,10 @@ from denseuq.study.layout import GALLERY, MEASUREMENTS, PARAMS_FILE, TEMPORARY, 
 from denseuq.study.probes import add_probe, probed_sets
 from denseuq.tasks.registry import task_of
 
-OF_A_RUN = ("train", "calibrate", *TEMPORARY, *MEASUREMENTS)
+OF_A_RUN = ("withhold", "train", "calibrate", *TEMPORARY, *MEASUREMENTS)
 RUN_NAME = re.compile(
     r"((?P<experiment>[^/]+)/)??(?P<task>[^/]+)/(?P<variant>[^/]+)/(?P<method>[^/]+)"
-    r"(/(?P<percent>[1-9]\d?)percent|/(?P<same_epochs>[1-9]\d?)percent-same-epochs)?"
+    r"(/(?P<percent>[1-9]\d?)percent|/(?P<same_epochs>[1-9]\d?)percent-same-epochs|/labels-(?P<labels>[a-z-]+))?"
     r"/seed(?P<seed>\d+)(/(?P<dataset>[^/]+))?"
 )
 
@@ -76,6 +77,9 @@ def _add_run(graph: Graph, stage: str, labels: Mapping[str, str | int]) -> None:
     if variant not in graph.arms[task]:
         raise unknown("variant", variant, graph.arms[task])
     run = task, variant, method, int(labels["seed"])
+    if "labels" in labels:
+        train_under(graph, str(labels["labels"]), *run)
+        return
     graph.train(*run, int(labels.get("percent", labels.get("same_epochs", 0))), same_epochs="same_epochs" in labels)
     if stage == "calibrate":
         graph.calibrate(*run)

@@ -3,10 +3,11 @@
 from itertools import product
 from typing import Any
 
-from denseuq.config.experiments import EXPERIMENTS
+from denseuq.config.experiments import EXPERIMENTS, LABEL_CONDITIONS
 from denseuq.config.loading import Selection
 from denseuq.config.run import RunSettings
 from denseuq.errors import InputError
+from denseuq.study.fewer_labels import train_under
 from denseuq.study.graph import Graph
 from denseuq.study.job import Input, Job
 from denseuq.tasks.registry import MASKS, task_of
@@ -19,7 +20,8 @@ def add_experiments(graph: Graph, selection: Selection) -> None:
         for experiment in "compared", *EXPERIMENTS:
             methods = getattr(subjects, experiment).get(task, [])
             chosen = [method for method in methods if method in named or "methods" not in selection.narrowed]
-            for method, seed in product(chosen, repeats if experiment in ("compared", "size") else selection.seeds):
+            seeds = repeats if experiment in ("compared", "size", "labels") else selection.seeds
+            for method, seed in product(chosen, seeds):
                 for dataset in probed_sets(graph, experiment, task, variant):
                     if experiment == "compared":
                         graph.evaluate(task, variant, method, seed, dataset)
@@ -53,6 +55,9 @@ def add_probe(graph: Graph, experiment: str, task: str, variant: str, method: st
         if shorter := sorted(set(settings.same_epochs)):
             params["same_epochs"] = shorter
             runs |= {f"run{p}-same-epochs": graph.train(*run, p, same_epochs=True).output("run") for p in shorter}
+    elif experiment == "labels":
+        params["conditions"] = list(LABEL_CONDITIONS)
+        runs = {condition: train_under(graph, condition, *run).output("run") for condition in LABEL_CONDITIONS}
     elif experiment == "draws":
         params |= {"draws": sorted(set(settings.draws)), "axis": _drawn_axis(network)}
     elif about["generated"]:

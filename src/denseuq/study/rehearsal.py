@@ -32,7 +32,7 @@ HIGHEST_RATE = 3e-4  # at higher ones, rounding grows too fast to be told from a
 NOISE_LEVELS = np.geomspace(0.5, 128, 48)  # in grey values: from a near copy of an image to one that is unlike it
 LONGEST_SIDE = 256  # for a network that takes images at their own size
 # A rehearsal reads the miniatures of these stages' outputs. All else it reads as it is, trained weights included.
-CACHES = ("weights", "prepare", "superpixels", "leaks", "corrupt", "encode", "infer", "decompose")
+CACHES = ("weights", "prepare", "superpixels", "leaks", "corrupt", "encode", "withhold", "infer", "decompose")
 
 
 class Rehearsals:
@@ -86,7 +86,7 @@ class Rehearsals:
         if job.stage == "train":
             held_out = 1 / TRAINING_IMAGES if params["training"]["validation_fraction"] else 0
             rate = min(params["training"]["learning_rate"], HIGHEST_RATE)
-            training = {"epochs": EPOCHS, "batch_size": BATCH_SIZE, "validation_fraction": held_out}
+            training = {"epochs": EPOCHS, "min_steps": None, "batch_size": BATCH_SIZE, "validation_fraction": held_out}
             return merged(params, {"training": training | {"learning_rate": rate}})
         return params
 

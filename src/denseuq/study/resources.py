@@ -23,6 +23,8 @@ FRAME = (720, 1280)  # GoPro's and HIDE's, for a network that has no size of its
 
 
 def needs_gpu(job: Job) -> bool:
+    if job.stage == "withhold":
+        return "run" in job.inputs
     # A run that is put together from others only copies files.
     return job.stage in ("encode", "train", "calibrate", "infer", "probe") and "prepared" in job.inputs
 

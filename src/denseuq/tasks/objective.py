@@ -24,7 +24,7 @@ class TargetBatch(NamedTuple):
     """One annotator's target for each image."""
 
     values: Tensor  # (batch, channels, height, width) floats
-    labelled: Tensor  # (batch, 1, height, width) floats, each 0 or 1
+    labelled: Tensor  # (batch, 1, height, width) floats: 0 or 1, or the weight of a pseudo-label
 
     def mean_of(self, per_pixel: Tensor) -> Tensor:
         """Over the labelled pixels."""

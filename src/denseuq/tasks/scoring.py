@@ -96,6 +96,11 @@ class Scoring(ABC):
     def expected_dice(self, planes: Planes) -> float | None:
         return None
 
+    def review_priority(self, planes: Planes, scored_by: str) -> float:
+        """Higher for a prediction that is likelier to be poor. For masks it is 1 less the expected Dice."""
+        dice = self.expected_dice(planes)
+        return self.image_scores(planes)[scored_by] if dice is None else 1 - dice
+
     def with_relative_maps(self, maps: Maps[np.ndarray], scale_variance: float | None) -> Maps[np.ndarray]:
         """For a task whose errors are ratios. `scale_variance` is the part of each that a whole image shares."""
         return maps

@@ -60,6 +60,10 @@ class Targets(ABC):
         each = (self.resize_one(*own, size) for own in zip(target.values, target.labelled, strict=True))
         return Target(*map(np.stack, zip(*each, strict=True)))
 
+    def classes_of(self, values: np.ndarray) -> np.ndarray:
+        """For masks and classes: the class number of each stored value."""
+        return values
+
     def is_empty(self, target: Target) -> bool:
         return not target.values.any()
 

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from denseuq.uncertainty.maps import Likelihood
 
 FLAGS = ("num_classes", "ignore_index", "depth_scale")
+SEGMENTATION_SETTINGS = tuple(
+    f"training.{key}" for key in ("label_smoothing", "probability_readout", "pseudo_labels", "smoothness")
+)
 
 
 class Parts(NamedTuple):
@@ -97,6 +100,8 @@ class Task:
             "training.edge_weight": setup.training.edge_weight is not None,
             "training.label_smoothing": setup.training.label_smoothing,
             "training.probability_readout": setup.training.probability_readout,
+            "training.pseudo_labels": setup.training.pseudo_labels,
+            "training.smoothness": setup.training.smoothness,
         }
         for key, value in given.items():
             if value and not key.startswith(self.own_settings):

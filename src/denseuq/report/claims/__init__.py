@@ -1,5 +1,5 @@
 """The claims of the paper, and of Kendall and Gal, each as the comparisons that would bear it out."""
 
-from denseuq.report.claims import accuracy, calibration, data, heads, maps
+from denseuq.report.claims import accuracy, calibration, data, heads, labels, maps
 
-CLAIMS = [claim for topic in (accuracy, maps, data, heads, calibration) for claim in topic.CLAIMS]
+CLAIMS = [claim for topic in (accuracy, maps, data, heads, calibration, labels) for claim in topic.CLAIMS]

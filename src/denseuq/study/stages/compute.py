@@ -20,7 +20,8 @@ def device_for(work: Work, precision: str) -> Device:
 
 
 def dataset_for(work: Work) -> AbstractContextManager[Dataset]:
-    return open_dataset(work.inputs["prepared"], task_of(work.labels["task"]).targets, work.inputs.get("features"))
+    inputs, targets = work.inputs, task_of(work.labels["task"]).targets
+    return open_dataset(inputs["prepared"], targets, inputs.get("features"), inputs.get("targets"))
 
 
 def encoder_for(work: Work) -> EncoderIdentity | None:

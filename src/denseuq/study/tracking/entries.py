@@ -34,6 +34,8 @@ def run_name(labels: Mapping[str, Any]) -> str:
     part = f", on {labels['percent']}% of the images" if "percent" in labels else ""
     if "same_epochs" in labels:
         part = f", on {labels['same_epochs']}% of the images for the same epochs"
+    if "labels" in labels:
+        part = f", with the labels {labels['labels']}"
     return "{task} {method} seed {seed} ({variant})".format_map(labels) + part
 
 

@@ -1,6 +1,6 @@
 """One object against its background."""
 
-from denseuq.tasks.task import Parts, Task
+from denseuq.tasks.task import SEGMENTATION_SETTINGS, Parts, Task
 
 
 class Binary(Task):
@@ -14,5 +14,5 @@ class Binary(Task):
         sets="denseuq.tasks.binary.sets:RULES",
     )
     label_options = ("ignore_index", "ignore_colour", "foreground", "foreground_colours", "graded", "inverted")
-    own_settings = ("training.label_smoothing", "training.edge_weight", "training.probability_readout")
+    own_settings = (*SEGMENTATION_SETTINGS, "training.edge_weight")
     probability_readout = True

@@ -131,6 +131,9 @@ class MaskTargets(Targets):
         mean = resize(values.astype(np.float32), size) / np.maximum(share, np.finfo(np.float32).tiny)
         return np.rint(mean.clip(0, 255)).astype(np.uint8), share > 0
 
+    def classes_of(self, values: np.ndarray) -> np.ndarray:
+        return (values > 128).view(np.uint8)
+
     def dice_after_resizing(self, target: Target, size: Size) -> float:
         back = self.resize(self.resize(target, size), target.size)
         before, after = ((each.values > 128) & target.labelled for each in (target, back))

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Self
 
 from denseuq.errors import InputError
-from denseuq.tasks.task import Parts, Task
+from denseuq.tasks.task import SEGMENTATION_SETTINGS, Parts, Task
 
 
 class Multiclass(Task):
@@ -18,7 +18,7 @@ class Multiclass(Task):
         sets="denseuq.tasks.multiclass.sets:RULES",
     )
     label_options = ("num_classes", "ignore_index", "ignore_colour", "class_names", "class_colours")
-    own_settings = ("training.label_smoothing", "training.probability_readout")
+    own_settings = SEGMENTATION_SETTINGS
     probability_readout = True
 
     @property

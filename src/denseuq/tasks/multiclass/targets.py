@@ -11,7 +11,7 @@ from denseuq.data.contents import is_whole, listed, share, union, written
 from denseuq.data.findings import Findings
 from denseuq.data.images import Size, resize
 from denseuq.data.sources import Source
-from denseuq.data.target import Target
+from denseuq.data.target import Target, filled_from_labelled
 from denseuq.errors import FileError, InputError
 from denseuq.tasks.multiclass.encodings import VOID, ClassEncoding, ClassFile, palette_entries, settled_encoding
 from denseuq.tasks.targets import Targets, one_plane
@@ -129,7 +129,11 @@ class ClassTargets(Targets):
         return Target.of(compact(numbers, classes), labelled)
 
     def resize_one(self, values: np.ndarray, labelled: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
-        return resize(values, size, nearest=True), resize(labelled, size, nearest=True)
+        kept = resize(labelled, size, nearest=True)
+        if Target.of(values, labelled).is_sparse:  # a thin stroke could fall between the pixels that are kept
+            values = filled_from_labelled({"classes": values}, labelled)["classes"]
+            kept = kept | (resize(labelled.astype(np.float32), size) > 0)
+        return resize(values, size, nearest=True) * kept, kept
 
     def is_empty(self, target: Target) -> bool:
         return not target.labelled.any()

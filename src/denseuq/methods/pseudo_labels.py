@@ -1,0 +1,91 @@
+"""Learning from pixels without a label: a mean teacher (Tarvainen and Valpola, 2017) labels them, and the network
+must give those labels although much of its input is hidden.
+"""
+
+import copy
+from collections.abc import Iterator
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from denseuq.config.recipe import Training
+from denseuq.methods.model import Model
+from denseuq.methods.passes import Pass, Readouts, Terms, TrainingBatch
+from denseuq.networks.layers import resized
+from denseuq.networks.seam import Inputs
+from denseuq.tasks.objective import Objective, TargetBatch
+from denseuq.uncertainty.decomposition import entropy
+
+AVERAGED_STEPS = 100
+# Shares of the training. The teacher first has to learn something, and then its labels gain weight.
+START, RAMP = 0.1, 0.2
+BLOCKS, HIDDEN = 10, 0.5  # the blocks along each side, and the share of the blocks and channels that is hidden
+
+
+def new_teacher(model: Model) -> Model:
+    return copy.deepcopy(model).eval().requires_grad_(False)
+
+
+@torch.no_grad()
+def update_teacher(teacher: Model, model: Model, steps: int) -> None:
+    """An exponential moving average of the weights, which is a plain one until enough `steps` are done."""
+    for averaged, weight in zip(teacher.parameters(), model.parameters(), strict=True):
+        averaged.lerp_(weight, 1 / min(steps, AVERAGED_STEPS))
+    for copied, buffer in zip(teacher.buffers(), model.buffers(), strict=True):
+        copied.copy_(buffer)
+
+
+def pseudo_label_losses(model: Model, teacher: Model, batch: TrainingBatch, training: Training) -> Terms:
+    """They train only the mask. A probability's own readout, a noise head and z learn from true labels alone.
+
+    Each of several decoders follows its own average, so that they can go on disagreeing.
+    """
+    objective, inputs = model.objective, model.networks[0].with_shared_work(batch.inputs)
+    with torch.no_grad():
+        is_weighted = training.pseudo_labels == "weighted"
+        targets = [completed(batch.target, each, objective, is_weighted) for each in _readouts(teacher, inputs)]
+    pixel_loss, pairs = (
+        objective.chosen_pixel_loss(training),
+        zip(_readouts(model, hidden(inputs)), targets, strict=True),
+    )
+    losses = [objective.loss(*objective.loss_pixels(own.mask, target), pixel_loss, training) for own, target in pairs]
+    loss = torch.stack(losses).mean()
+    return {
+        "loss": min((batch.progress - START) / RAMP, 1) * loss,
+        "pseudo_label_loss": loss.detach(),
+        "pseudo_label_weight": targets[0].labelled.mean(),
+    }
+
+
+def completed(target: TargetBatch, teacher: Readouts, objective: Objective, is_weighted: bool) -> TargetBatch:
+    """The teacher's mask fills the gaps. Its weight is 1 less its entropy in bits, so a toss-up counts for nothing."""
+    labels = objective.sample_of(teacher.mask)[:, None].float()
+    weights = torch.ones_like(labels)
+    if is_weighted:
+        probabilities = objective.prediction(teacher.output.float()).value
+        weights = (1 - entropy(probabilities, objective.likelihood)[:, None]).clamp_min(0)
+    known = target.labelled > 0
+    return TargetBatch(torch.where(known, target.values, labels), torch.where(known, target.labelled, weights))
+
+
+def hidden(inputs: Inputs) -> Inputs:
+    """Without some blocks of a frozen encoder's features, and some of their channels; or else of the image."""
+    image = inputs.image
+    blocks = (torch.rand(len(image), 1, BLOCKS, BLOCKS, device=image.device) >= HIDDEN).float()
+
+    def shown(planes: Tensor) -> Tensor:
+        return F.interpolate(blocks, planes.shape[-2:])
+
+    if not inputs.encoded:
+        return Inputs(torch.lerp(image.mean((2, 3), keepdim=True), image, shown(image)))
+    return Inputs(image, [F.dropout2d(level.float(), HIDDEN).mul_(shown(level)) for level in inputs.encoded])
+
+
+def _readouts(model: Model, inputs: Inputs) -> Iterator[Readouts]:
+    """Of each decoder, with no weight draw and a typical z."""
+    network = model.networks[0]
+    features = network.features(inputs)
+    z = model.latent.typical(features).detach() if model.latent else None
+    for head in network.heads:
+        yield model.split(resized(model.bound(Pass(head.bind(features), features)).decode(z)[0], features.size))
