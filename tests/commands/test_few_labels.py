@@ -1,12 +1,14 @@
 """Unlabelled images, scribbles and suggestions, as a user meets them."""
 
 import csv
+import json
 import logging
 import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
+from saving import photograph, save
 from support import denseuq as run_denseuq
 from support import small_runs, task_for
 from torch import nn
@@ -17,6 +19,8 @@ from denseuq.commands.suggest import suggest
 from denseuq.commands.train import train_run
 from denseuq.config.labels import Labels
 from denseuq.data.scribbles import scribbled
+from denseuq.data.unlabelled import UnlabelledImages
+from denseuq.engine import training
 from denseuq.engine.runs import read_description
 
 SMALL = {"network.size": [32, 32], "training.batch_size": 4, "training.precision": "float32"}
@@ -104,6 +108,28 @@ def test_a_split_folder_lends_its_training_images_and_never_its_test_images(run,
     suggest(run, [tmp_path / "split"], 50, tmp_path / "next.csv")
     rows = listed(tmp_path / "next.csv")
     assert len(rows) == 12 and all("train" in row["image"].removeprefix(str(tmp_path)) for row in rows)
+
+
+def test_neither_masks_nor_listed_test_images_pass_for_unlabelled_images(tmp_path):
+    for number in range(4):
+        for name in f"pairs/{number}.png", f"pairs/{number}_mask.png", f"coco/{number}.png":
+            save(tmp_path / name, photograph(number, (20, 20)))
+    for split, numbers in ("train", [0, 1, 2]), ("test", [3]):
+        images = [{"id": n, "file_name": f"{n}.png", "height": 20, "width": 20} for n in numbers]
+        shapes = [{"image_id": n, "category_id": 1, "segmentation": [[2, 1, 12, 1, 12, 11]]} for n in numbers]
+        content = {"images": images, "categories": [{"id": 1, "name": "dog"}], "annotations": shapes}
+        (tmp_path / f"coco/{split}.json").write_text(json.dumps(content))
+    for folder, stems in ("pairs", "0123"), ("coco", "012"):
+        assert "".join(path.stem for path in UnlabelledImages.open(tmp_path / folder, None).windows) == stems
+
+
+def test_every_labelled_image_is_seen_as_often_and_no_batch_is_short(scenes_for, tmp_path, monkeypatch):
+    batches, take_step = [], training._take_step
+    monkeypatch.setattr(training, "_take_step", lambda *given: (batches.append(given[1:3]), take_step(*given)))
+    runs = small_runs("base", "training.validation_fraction=0", task="binary", epochs=5)
+    train_run(scenes_for("binary", 10), tmp_path / "run", runs, unlabelled=scenes_for("binary", 5, seed=9))
+    assert {len(batch.indices) for both in batches for batch in both} == {4}
+    assert np.bincount(np.concatenate([labelled.indices for labelled, _ in batches])).tolist() == [8] * 10
 
 
 def test_scribbles_are_noticed_and_get_pseudo_labels_between_them(scenes, tmp_path, caplog):

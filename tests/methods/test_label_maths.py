@@ -10,9 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import small_runs, task_for
 
+from denseuq.config.recipe import Augment
 from denseuq.data.scribbles import scribbled
 from denseuq.data.target import Target
 from denseuq.engine.accumulation import add_pseudo_label_gradient
+from denseuq.engine.augmentation import augmented
 from denseuq.engine.device import Device
 from denseuq.methods import pseudo_labels
 from denseuq.methods.configured import ConfiguredModel
@@ -43,7 +45,7 @@ def model_of(method, *changes):
 
 def test_a_pseudo_label_counts_by_one_less_its_entropy_and_yields_to_a_true_label():
     """The mask decides the label, and the probability its weight. H(0.11) is half a bit."""
-    probability, mask = row(0.5, 0.11, 0.999999, 0.5).logit(), row(3.0, -3, 3, 3)
+    probability, mask = row(0.01, 0.11, 0.999999, 0.5).logit(), row(3.0, -3, 3, 3)
     known = TargetBatch(row(0.0, 0, 0, 0.25), row(0.0, 0, 0, 1))
     teacher = Readouts(probability, probability[:, :0], mask)
     values, weights = pseudo_labels.completed(known, teacher, MASKS, is_weighted=True)
@@ -52,8 +54,8 @@ def test_a_pseudo_label_counts_by_one_less_its_entropy_and_yields_to_a_true_labe
     assert pseudo_labels.completed(known, teacher, MASKS, is_weighted=False).labelled.eq(1).all()
 
 
-def test_among_classes_one_bit_or_more_counts_for_nothing():
-    logits = torch.tensor([[0.25, 0.25, 0.3, 0.2], [0, 0.11, 0, 0.89]]).clamp_min(1e-9).log().T[None, :, None]
+def test_among_classes_only_the_chance_of_the_chosen_one_counts():
+    logits = torch.tensor([[0.25, 0.25, 0.3, 0.2], [0.03, 0.04, 0.04, 0.89]]).clamp_min(1e-9).log().T[None, :, None]
     blank = TargetBatch(row(0.0, 0), row(0.0, 0))
     values, weights = pseudo_labels.completed(blank, Readouts(logits, logits[:, :0]), CLASSES, is_weighted=True)
     assert values.ravel().tolist() == [2, 3] and weights.ravel().tolist() == pytest.approx([0, 0.5], abs=1e-3)
@@ -98,6 +100,26 @@ def test_their_weight_grows_from_a_tenth_of_the_training_to_three_tenths():
         batch, teacher = unlabelled_batch(progress), pseudo_labels.new_teacher(model)
         terms = pseudo_labels.pseudo_label_losses(model, teacher, batch, model.settings.training)
         assert terms["loss"].item() == pytest.approx(share * terms["pseudo_label_loss"].item())
+
+
+def test_an_image_that_the_teacher_doubts_everywhere_counts_for_little():
+    model, losses = model_of("base"), []
+    teacher = pseudo_labels.new_teacher(model)
+    for logit in math.log(89 / 11), 30:  # weights of a half and of 1
+        readout = teacher.networks[0].heads[0].readout
+        readout.weight.zero_(), readout.bias.fill_(logit)
+        torch.manual_seed(0)
+        losses.append(pseudo_labels.pseudo_label_losses(model, teacher, unlabelled_batch(), model.settings.training))
+    assert losses[0]["loss"].item() == pytest.approx(losses[1]["loss"].item() / 2, rel=0.01)
+
+
+def test_a_stroke_of_one_pixel_survives_a_crop_and_a_turn():
+    torch.manual_seed(0)
+    stroke = torch.zeros(8, 1, 64, 64)
+    stroke[..., 31, 12:52] = 1
+    changes = Augment(crop=0.1, rotate=15)
+    _, (values, labelled) = augmented(torch.zeros(8, 3, 64, 64), TargetBatch(stroke, stroke), changes, "bilinear")
+    assert labelled.sum((1, 2, 3)).min() >= 38 and values[labelled > 0].sub(1).abs().max() < 1e-6
 
 
 def test_disagreement_is_the_sum_over_every_pair_of_neighbours():

@@ -38,7 +38,7 @@ SHIFTS = [
     for what, method, level in (("aleatoric", "md", ALEATORIC), ("a learnt", "kendall_gal", VARIANCE))
 ]
 FEWER_LABELS = [  # a claim, its condition, and the Dice of that one's control
-    ("Unlabelled images raise", labels("few-weighted"), 0.8),
+    ("Pseudo-labels on", labels("few-weighted"), 0.8),
     ("Uncertainty improves the pseudo-labels of", labels("few-weighted"), 0.82),
     ("Uncertainty improves the pseudo-labels around", labels("scribbles-weighted"), 0.86),
     ("Suggested images", labels("suggested"), 0.8),

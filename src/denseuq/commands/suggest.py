@@ -8,7 +8,6 @@ from denseuq.commands.predict import review_of
 from denseuq.data.findings import Findings, messages, readable
 from denseuq.data.images import read_image
 from denseuq.data.listing import find_images
-from denseuq.data.splits import trained_part
 from denseuq.engine.candidates import assess, suggested
 from denseuq.engine.estimator import Estimator, Picture
 from denseuq.errors import InputError
@@ -26,7 +25,7 @@ def suggest(run: Path, sources: list[Path], count: int, out: Path, seed: int = 0
         raise InputError(f"--count must be from 1 to {MOST_CHOSEN:,}, not {count}; label in several rounds")
     _require_free(out)
     findings = Findings()
-    windows, estimator = find_images(sources, findings, trained_part), Estimator.of_run(run)
+    windows, estimator = find_images(sources, findings, to_learn_from=True), Estimator.of_run(run)
     digests, passed_over = set[str](), list[str]()
 
     def pictures() -> Iterator[Picture]:

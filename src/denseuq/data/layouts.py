@@ -128,11 +128,16 @@ def _side_by_side(images: Path, targets: Path, mask_suffix: str | None, findings
     return match(stems, listed_targets(targets, stems, mask_suffix, findings), findings)
 
 
+def suffix_of_masks(files: ByStem) -> str | None:
+    """Among images and their masks in one folder."""
+    longer = {name for name in files for cut in range(1, len(name)) if name[:cut] in files and not name[cut].isdigit()}
+    return common_suffix(files.keys() - longer, files)
+
+
 def _in_one_folder(folder: Path, mask_suffix: str | None, findings: Findings) -> list[Pair]:
     """0.jpg beside 0_mask.png."""
     files = by_stem(list_files(folder)) if folder.is_dir() else {}
-    longer = {name for name in files for cut in range(1, len(name)) if name[:cut] in files and not name[cut].isdigit()}
-    suffix = normalised(mask_suffix) if mask_suffix else common_suffix(files.keys() - longer, files)
+    suffix = normalised(mask_suffix) if mask_suffix else suffix_of_masks(files)
     if not files or not suffix:
         cause = "no images/ and targets/ inside" if folder.exists() else "no such folder"
         unknown = InputError(f"{folder}: {cause}; expected images/ beside targets/, paired by file stem")

@@ -47,10 +47,10 @@ def tested_part(path: Path) -> Path:
 
 
 def trained_part(path: Path) -> Path:
-    """As `tested_part`, for images that a model will learn from."""
-    if tested_part(path) == path:
+    """The training split's folder or COCO file, if the path is split."""
+    if not (parts := splits_of(path)):
         return path
-    if "train" not in (parts := splits_of(path)):
+    if "train" not in parts:
         raise InputError(f"{path}: has no train split, only {' and '.join(parts)}; give the folder that you mean")
     return parts["train"]
 

@@ -14,7 +14,6 @@ from denseuq.data.duplicates import Fingerprint, candidates, fingerprint, is_cop
 from denseuq.data.findings import Findings, readable
 from denseuq.data.images import Size, read_image, resize
 from denseuq.data.listing import find_images
-from denseuq.data.splits import trained_part
 from denseuq.errors import InputError
 from denseuq.work import map_ahead, progress
 
@@ -31,7 +30,7 @@ class UnlabelledImages:
     @classmethod
     def open(cls, path: Path, window: Window | None) -> Self:
         """`window` is that of the labelled images, which holds unless these declare their own."""
-        found = find_images([path], findings := Findings(), trained_part)
+        found = find_images([path], findings := Findings(), to_learn_from=True)
         findings.require_none()
         return cls(path, {image: own or window for image, own in found.items()}, findings)
 

@@ -10,6 +10,7 @@ from denseuq.config.recipe import Augment
 from denseuq.tasks.objective import Resampling, TargetBatch
 
 REACH = 8  # pixels
+STROKE_SHARE = 0.3
 
 
 def augmented(image: Tensor, truth: TargetBatch, settings: Augment, kind: Resampling) -> tuple[Tensor, TargetBatch]:
@@ -24,8 +25,11 @@ def augmented(image: Tensor, truth: TargetBatch, settings: Augment, kind: Resamp
         grid = _random_grid(image, settings)
         image = F.grid_sample(image, grid, padding_mode="border", align_corners=False)
         mode, padding = ("nearest", "zeros") if kind == "nearest" else ("bilinear", "border")
-        target, labelled = (F.grid_sample(plane, grid, mode, padding, False) for plane in (target, labelled))
-        labelled = (labelled > 0.999).float()  # a blend with an unlabelled pixel has no label
+        is_sparse = labelled.mean((1, 2, 3), keepdim=True) < 0.5
+        target, share = (F.grid_sample(plane, grid, mode, padding, False) for plane in (target, labelled))
+        # A blend with an unlabelled pixel has no label, unless that would erase scribbles.
+        labelled = (share > torch.where(is_sparse, STROKE_SHARE, 0.999)).float()
+        target = torch.where(is_sparse & (labelled > 0), target / share.clamp_min(STROKE_SHARE), target)
     pictures = [image, target] if kind == "image" else [image]
     if settings.swap_colours:
         order = _uniform(image, 3).T.argsort(1)[..., None, None]

@@ -7,7 +7,7 @@ any step with no generator state to restore.
 import logging
 import math
 from collections.abc import Callable, Iterator
-from itertools import count, cycle, islice, repeat
+from itertools import count, islice, repeat
 from pathlib import Path
 from typing import Protocol
 
@@ -129,9 +129,9 @@ def _optimise(
     Unlabelled images lengthen an epoch, over which the fitted ones repeat.
     """
     settings, unlabelled = state.model.settings, len(unlabelled_in(data.prepared))
-    repeated, training = list(islice(cycle(fitted), len(fitted) + unlabelled)), settings.training
-    passes, epochs = passes_and_epochs(settings, len(repeated), as_long_as + unlabelled)
-    per_epoch = math.ceil(len(repeated) * passes / training.batch_size)
+    training, images = settings.training, len(fitted) + unlabelled
+    passes, epochs = passes_and_epochs(settings, images, as_long_as + unlabelled)
+    per_epoch = math.ceil(images * passes / training.batch_size)
     steps = per_epoch * epochs
     if settings.method.of and training.follow_up_steps:
         steps = min(steps, training.follow_up_steps)
@@ -145,8 +145,11 @@ def _optimise(
     def batches_of(indices: list[int], stream: int) -> Iterator[Batch]:
         return data.ahead(islice(batch_plans(settings, indices, state.step, stream), steps - state.step), device)
 
-    for_the_teacher = batches_of(_to_pseudo_label(data, fitted), UNLABELLED_ORDER) if state.teacher else repeat(None)
-    batches = zip(batches_of(repeated * passes, ORDER), for_the_teacher, strict=False)
+    # Repeated so that no batch is left short.
+    pool = _to_pseudo_label(data, fitted) * training.batch_size if state.teacher else []
+    labelled = fitted * passes * (training.batch_size if unlabelled else 1)
+    for_the_teacher = batches_of(pool, UNLABELLED_ORDER) if pool else repeat(None)
+    batches = zip(batches_of(labelled, ORDER), for_the_teacher, strict=False)
     for both in progress(batches, f"training {settings.method_name}", steps, state.step, announce=True):
         rate = learning_rate(training, state.step, steps)
         _take_step(state, *both, at_once, rate, state.step / steps, device)

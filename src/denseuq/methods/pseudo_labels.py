@@ -45,11 +45,11 @@ def pseudo_label_losses(model: Model, teacher: Model, batch: TrainingBatch, trai
     with torch.no_grad():
         is_weighted = training.pseudo_labels == "weighted"
         targets = [completed(batch.target, each, objective, is_weighted) for each in _readouts(teacher, inputs)]
-    pixel_loss, pairs = (
-        objective.chosen_pixel_loss(training),
-        zip(_readouts(model, hidden(inputs)), targets, strict=True),
-    )
-    losses = [objective.loss(*objective.loss_pixels(own.mask, target), pixel_loss, training) for own, target in pairs]
+    losses = []
+    for own, whole in zip(_readouts(model, hidden(inputs)), targets, strict=True):
+        output, target = objective.loss_pixels(own.mask, whole)
+        # An image's loss is relative to the sum of its weights, which would let a wholly unsure image count in full.
+        losses.append(objective.image_losses(output[None], target, training)[0] * target.labelled.mean((1, 2, 3)))
     loss = torch.stack(losses).mean()
     return {
         "loss": min((batch.progress - START) / RAMP, 1) * loss,
@@ -59,12 +59,12 @@ def pseudo_label_losses(model: Model, teacher: Model, batch: TrainingBatch, trai
 
 
 def completed(target: TargetBatch, teacher: Readouts, objective: Objective, is_weighted: bool) -> TargetBatch:
-    """The teacher's mask fills the gaps. Its weight is 1 less its entropy in bits, so a toss-up counts for nothing."""
+    """The teacher's mask fills the gaps. If a label is right with the chance p, it has the weight 1 - H(p) in bits."""
     labels = objective.sample_of(teacher.mask)[:, None].float()
     weights = torch.ones_like(labels)
     if is_weighted:
-        probabilities = objective.prediction(teacher.output.float()).value
-        weights = (1 - entropy(probabilities, objective.likelihood)[:, None]).clamp_min(0)
+        chance = torch.exp(-objective.pixel_loss(teacher.output.float(), labels))
+        weights = (1 - entropy(chance.clamp_min(0.5))).clamp_min(0)
     known = target.labelled > 0
     return TargetBatch(torch.where(known, target.values, labels), torch.where(known, target.labelled, weights))
 

@@ -17,7 +17,9 @@ def _ahead(score: Scores, first: str, second: str) -> Iterator[Comparison]:
         )
 
 
-@CLAIMS.claim("Unlabelled images raise accuracy", SOURCE, "as many steps on the labelled images", compares_runs=True)
+@CLAIMS.claim(
+    "Pseudo-labels on unlabelled images raise accuracy", SOURCE, "as many steps without them", compares_runs=True
+)
 def _unlabelled(score: Scores) -> Iterator[Comparison]:
     return _ahead(score, "few-weighted", "few")
 
