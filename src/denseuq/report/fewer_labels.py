@@ -22,8 +22,8 @@ DESCRIPTIONS = {
 NOTES = [
     "Every run takes the same number of steps, and is scored at the network's size with no calibrator. Each seed "
     "labels other random images.",
-    "The gap is the Dice that `few` lacks of `all`. Scribbles are drawn from the masks by a rule, on at most 5% of the "
-    "pixels.",
+    "The gap is that in Dice between the conditions few and all. Scribbles are drawn from the masks by a rule, on at "
+    "most 5% of the pixels.",
 ]
 
 
