@@ -49,6 +49,8 @@ def table(rows: list[Row]) -> str:
     lines = [HEADINGS]
     for claim in CLAIMS:
         verdicts = grouped((row for row in rows if row["claim"] == claim.text), lambda row: row["finding"])
+        if not verdicts:
+            continue
         supported, undecided = (places(verdicts.pop(verdict, ())) for verdict in ("supported", "inconclusive"))
         others = " ".join(f"*{verdict.capitalize()}:* {places(found)}." for verdict, found in verdicts.items())
         lines.append((claim.text, supported, others, undecided))
