@@ -1,7 +1,7 @@
 study: paper-small
 studies:
   paper-small:
-    methods: [base, md, de, se]
+    methods: [base, md, de, se, cvae, cgan, abp, ebm]
     seeds: [0]
     tasks:
       sod:
