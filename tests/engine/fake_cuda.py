@@ -8,6 +8,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map
 
+from denseuq.networks.encoders import pretrained
+
 GPU, CPU = torch.device("cuda", 0), torch.device("cpu")
 # These read only the shape or the type of a further tensor, or copy from it.
 ACROSS_DEVICES = {"copy_", "expand_as", "view_as", "reshape_as", "__set__", "_has_compatible_shallow_copy_type"}
@@ -84,6 +86,7 @@ def fake_cuda(memory=24 * 2**30):
         "get_device_name": lambda *_: "a fake GPU",
     }
     fork_rng = torch.random.fork_rng
+    pretrained._shared.cache_clear()  # a frozen encoder would still lie on an earlier fake GPU
     with (
         patch.multiple(torch.cuda, **cuda),
         patch("torch.random.fork_rng", lambda devices: fork_rng([])),
