@@ -18,6 +18,7 @@ from denseuq.engine.augmentation import augmented
 from denseuq.engine.device import Device
 from denseuq.methods import pseudo_labels
 from denseuq.methods.configured import ConfiguredModel
+from denseuq.methods.losses import losses
 from denseuq.methods.passes import Readouts, TrainingBatch
 from denseuq.methods.smoothness import NEIGHBOURS, disagreement, smoothness_loss
 from denseuq.metrics.selection import choose, likeness, worth_of
@@ -103,14 +104,14 @@ def test_their_weight_grows_from_a_tenth_of_the_training_to_three_tenths():
 
 
 def test_an_image_that_the_teacher_doubts_everywhere_counts_for_little():
-    model, losses = model_of("base"), []
+    model, found = model_of("base"), []
     teacher = pseudo_labels.new_teacher(model)
     for logit in math.log(89 / 11), 30:  # weights of a half and of 1
         readout = teacher.networks[0].heads[0].readout
         readout.weight.zero_(), readout.bias.fill_(logit)
         torch.manual_seed(0)
-        losses.append(pseudo_labels.pseudo_label_losses(model, teacher, unlabelled_batch(), model.settings.training))
-    assert losses[0]["loss"].item() == pytest.approx(losses[1]["loss"].item() / 2, rel=0.01)
+        found.append(pseudo_labels.pseudo_label_losses(model, teacher, unlabelled_batch(), model.settings.training))
+    assert found[0]["loss"].item() == pytest.approx(found[1]["loss"].item() / 2, rel=0.01)
 
 
 def test_a_stroke_of_one_pixel_survives_a_crop_and_a_turn():
@@ -147,6 +148,15 @@ def test_smoothness_is_least_where_the_outline_lies_on_the_edge_and_spares_whole
         return smoothness_loss(MASKS, 50 * (columns + 0.5 - outline), batch)["loss"].item()
 
     assert loss(12) < 1e-6 and 0.1 < loss(13) < loss(20) and loss(20, labelled=1.0) == 0
+
+
+def test_smoothness_reaches_the_weights_with_its_full_weight():
+    """With no label there is no other loss. Under a structure weight of 1, its weight is 16."""
+    model = model_of("base", "training.smoothness=1")
+    terms = losses(model, unlabelled_batch(), model.settings.training)
+    assert terms["loss"].item() == pytest.approx(16 * terms["roughness"].item()) and terms["roughness"] > 0
+    terms["loss"].backward()
+    assert model.networks[0].heads[0].readout.weight.grad[1].norm() > 0
 
 
 def test_a_bar_is_scribbled_along_its_middle_and_its_background_around_it():
