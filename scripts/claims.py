@@ -9,7 +9,7 @@ from pathlib import Path
 
 from denseuq.report.claims import CLAIMS
 from denseuq.report.findings import ONE_TRAINING
-from denseuq.report.results import grouped
+from denseuq.work import grouped
 
 RESULTS = Path(__file__).parents[1] / "results"
 HEADINGS = ("Claim", "Supported", "Otherwise decided", "Inconclusive")

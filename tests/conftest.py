@@ -19,6 +19,13 @@ torch.set_num_threads(1)
 threadpool_limits(1)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _a_cache_of_their_own(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 def pytest_collection_modifyitems(items):
     """The slowest files go first, so that no worker ends up alone with one."""
     items.sort(key=lambda item: item.path.parent.name != "workflow")

@@ -44,6 +44,9 @@ Predictions = Annotated[Path, Argument(help="A folder of <stem>.npz, .npy or ima
 Targets = Annotated[Path, Argument(help="A folder of targets with the same stems, or a COCO file.")]
 Run = Annotated[Path, Argument(help="A folder written by `denseuq train` or by a study.")]
 Images = Annotated[list[Path], Argument(help="Image files, or folders of them.")]
+Precision = Annotated[
+    str, Option(help="float32, int8, or auto, which takes int8 on a CPU if that passed the run's check.")
+]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1)]
 
 
@@ -131,14 +134,38 @@ def predict(
     guarantee: Annotated[
         Path | None, Option(help="A file from `denseuq conformalize`, to also store its sets.")
     ] = None,
+    no_panels: Annotated[bool, Option("--no-panels", help="Leave out the picture of each image's maps.")] = False,
+    precision: Precision = "auto",
 ) -> None:
     """Write a prediction and its uncertainty maps for each image, and a list of those to check."""
     from denseuq.commands.predict import predict
 
-    done, problems = predict(run, images, out, seed, depth_scale, calibrator, samples, guarantee)
+    done, problems = predict(
+        run, images, out, seed, depth_scale, calibrator, samples, guarantee, panels=not no_panels, precision=precision
+    )
     print(f"Images written to {out}: {done}" + f". Check those at the top of {out / 'review.csv'} first." * (done > 1))
     if problems:
         raise InputError("\n".join(problems))
+
+
+@app.command()
+def export(
+    run: Run,
+    out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")],
+    precision: Precision = "auto",
+    size: Annotated[
+        tuple[int, int] | None,
+        Option(metavar="HEIGHT WIDTH", help="Of its images, for deblurring. By default that of a tile."),
+    ] = None,
+) -> None:
+    """Write a run as one ONNX file, with the draws and the decomposition inside."""
+    from denseuq.commands.export import export
+
+    (height, width), int8 = export(run, out, precision, size)
+    print(
+        f"Saved {out}, in {'int8' if int8 else 'float32'}. "
+        f"It takes `image`, uint8 RGB pixels shaped (batch, {height}, {width}, 3)."
+    )
 
 
 @app.command()

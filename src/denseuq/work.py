@@ -1,19 +1,31 @@
 """Long loops: ordered read-ahead on threads, and progress that suits both terminals and logs."""
 
 import logging
+import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from itertools import groupby
 from typing import TypeVar
 
 from tqdm import tqdm
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Key = TypeVar("Key")
 
 log = logging.getLogger("denseuq.progress")
 SECONDS_BETWEEN_LOG_LINES, SECONDS_BEFORE_AN_ESTIMATE = 30, 5
+VALUES_AT_ONCE = 2**24
+
+
+def usable_cores() -> int:
+    """Those that this process may run on, or as many as OMP_NUM_THREADS asks for, as with torch."""
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
+        return int(asked)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
@@ -26,6 +38,15 @@ def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], threads
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def map_within(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int, values_of: Callable[[Item], int]
+) -> Iterator[Result]:
+    """`map_ahead` for images of any size. A large one is taken alone, so that threads do not multiply its memory."""
+    for is_large, alike in groupby(items, lambda item: values_of(item) * threads > VALUES_AT_ONCE):
+        mapping = map if is_large else partial(map_ahead, threads=threads)
+        yield from mapping(function, alike)
 
 
 def progress(items: Iterable[Item], label: str, total: int, done: int = 0, *, announce: bool = False) -> Iterator[Item]:
@@ -54,3 +75,10 @@ def _duration(seconds: float) -> str:
 
 def chunks(indices: Sequence[int], size: int) -> list[Sequence[int]]:
     return [indices[start : start + size] for start in range(0, len(indices), size)]
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups

@@ -5,10 +5,13 @@ import csv
 import numpy as np
 import pytest
 import torch
+from matplotlib import colormaps
 from PIL import Image
 
 import denseuq
+from denseuq.api.showing import grid_of
 from denseuq.commands.predict import predict
+from denseuq.report.canvas import CELL, GAP, TITLE, Cell, Grid
 from denseuq.report.panels import OUTLINE
 from denseuq.uncertainty.maps import planes_of
 
@@ -19,8 +22,8 @@ def files_of(folder, count=3):
     return sorted((folder / "images").iterdir())[:count]
 
 
-def titles_of(figure):
-    return [text.get_text() for text in figure.texts[:-1]]
+def titles_of(grid):
+    return [cell.title for cell in grid.rows[0]]
 
 
 def test_every_form_of_an_image_gives_the_same_maps(trained, scenes, tmp_path):
@@ -101,26 +104,36 @@ def test_calibrating_again_changes_the_object_and_not_the_run(task, trained, sce
 
 
 def test_a_picture_outlines_the_object_and_leaves_out_maps_that_are_zero():
-    p = np.full((1, 1, 320, 320), 0.1)
+    p = np.full((1, 1, CELL, CELL), 0.1)
     p[..., 100:200, 50:] = 0.9
-    figure = denseuq.decompose(p).plot(np.full((320, 320, 3), 90, np.uint8))
-    assert titles_of(figure) == ["image", "prediction", "total", "aleatoric"]
-    drawn = (figure.axes[0].images[0].get_array() == OUTLINE).all(2)
+    grid = grid_of(denseuq.decompose(p), np.full((CELL, CELL, 3), 90, np.uint8))
+    assert titles_of(grid) == ["image", "prediction", "total", "aleatoric"]
+    photograph = grid.drawn()[TITLE : TITLE + CELL, GAP : GAP + CELL]
+    drawn = (photograph == OUTLINE).all(2)
     assert np.flatnonzero(drawn[:, 160]).tolist() == [99, 100, 199, 200]
     assert np.flatnonzero(drawn[150]).tolist() == [49, 50]
-    assert (figure.axes[0].images[0].get_array()[150, 160] == 90).all()
+    assert (photograph[150, 160] == 90).all()
+
+
+def test_a_map_is_coloured_by_its_square_root_as_the_bar_says():
+    quarter, whole = (np.full((CELL, CELL), value, np.float32) for value in (0.5, 2))
+    drawn = Grid([[Cell("a", quarter), Cell("b", whole)]], "bits").drawn()
+    expected = colormaps["inferno"]([0.5, 1.0])[:, :3] * 255
+    np.testing.assert_allclose(drawn[TITLE + 5, [GAP + 5, 2 * GAP + CELL + 5]], expected, atol=1)
+    np.testing.assert_allclose(drawn[[TITLE + CELL // 2, TITLE + 1], 2 * CELL + 5 * GAP], expected, atol=4)
 
 
 @pytest.mark.parametrize("task", TASKS)
 def test_a_notebook_shows_a_row_for_each_image(task, trained, scenes_for):
     maps = denseuq.load(trained("md", task=task, count=10)).predict(files_of(scenes_for(task, 10), 2))
-    titles = titles_of(maps[1].plot())
+    titles = titles_of(grid_of(maps[1]))
     assert titles[:2] == ["image", "prediction"] and "epistemic" in titles and "latent" not in titles
-    assert len(maps.plot().axes) == 2 * len(titles) + 1
+    assert list(map(len, grid_of(maps).rows)) == 2 * [len(titles)]
+    assert np.array_equal(maps.plot().axes[0].images[0].get_array(), grid_of(maps).drawn())
     assert maps._repr_png_().startswith(b"\x89PNG")
     bare = denseuq.Maps(**{name: torch.tensor(plane) for name, plane in planes_of(maps[1]).items()})
-    assert titles_of(bare.plot()) == titles[1:]
-    assert np.array_equal(bare.plot().axes[0].images[0].get_array(), maps[1].plot().axes[1].images[0].get_array())
+    assert titles_of(grid_of(bare)) == titles[1:]
+    assert np.array_equal(grid_of(bare).rows[0][0].pixels, grid_of(maps[1]).rows[0][1].pixels)
 
 
 def test_maps_that_are_no_image_show_no_picture():

@@ -18,7 +18,7 @@ from denseuq.commands.train import train_run
 from denseuq.config.study import Scoring
 from denseuq.data.folder import open_folder
 from denseuq.engine.batches import View, open_dataset
-from denseuq.engine.calibration import calibration_of
+from denseuq.engine.description import calibration_of
 
 WIDTHS = {"ann": 8, "ben": 16, "cy": 0}
 

@@ -21,7 +21,7 @@ from denseuq.config.labels import Labels
 from denseuq.data.scribbles import scribbled
 from denseuq.data.unlabelled import UnlabelledImages
 from denseuq.engine import training
-from denseuq.engine.runs import read_description
+from denseuq.engine.description import read_description
 
 SMALL = {"network.size": [32, 32], "training.batch_size": 4, "training.precision": "float32"}
 

@@ -31,7 +31,7 @@ from denseuq.commands.train import train_run
 from denseuq.config.study import Scoring
 from denseuq.data.images import read_image
 from denseuq.data.prepared import split
-from denseuq.engine.runs import read_description
+from denseuq.engine.description import read_description
 from denseuq.metrics.queue import expected_dice
 from denseuq.uncertainty.maps import planes_of
 
@@ -209,7 +209,7 @@ class Marker:
 def test_a_run_brings_no_code_with_it(trained, tmp_path):
     run = shutil.copytree(trained("md"), tmp_path / "run")
     (run / "weights.safetensors").write_bytes(pickle.dumps(Marker(tmp_path / "ran")))
-    with pytest.raises(InputError, match="missing or damaged"):
+    with pytest.raises(InputError, match="damaged"):
         load(run)
     assert not (tmp_path / "ran").exists()
     description = json.loads((run / "run.json").read_text())
@@ -245,7 +245,7 @@ def interrupt(*_):
 def test_ctrl_c_leaves_whole_outputs_or_none_and_the_same_command_finishes(trained, scenes, tmp_path, monkeypatch):
     expected = (trained("md") / "weights.safetensors").read_bytes()
     with monkeypatch.context() as patch:
-        patch.setattr(predicting, "save_figure", interrupt)
+        patch.setattr("denseuq.commands.writer.panel", interrupt)
         patch.setattr(training, "calibrate", interrupt)
         with pytest.raises(KeyboardInterrupt):
             predict(trained("md"), [scenes], tmp_path / "out", 0)
@@ -309,7 +309,7 @@ def test_a_predict_that_stops_while_it_replaces_another_models_output_leaves_a_n
     assert "mixture" not in caplog.text
 
     def stop_at_the_second(path, *others):
-        if path == second:
+        if path in (second, third):  # the third may already be under way
             raise KeyboardInterrupt
         return read_image(path, *others)
 

@@ -17,7 +17,7 @@ from denseuq.data.declarations import read_declarations
 from denseuq.data.findings import Findings
 from denseuq.data.leaks import find_leaks
 from denseuq.data.prepared import open_prepared, split_of
-from denseuq.engine.runs import read_description
+from denseuq.engine.description import read_description
 from denseuq.tasks.registry import task_of
 
 MASK = np.pad(np.full((12, 16), 255, np.uint8), ((6, 6), (8, 8)))

@@ -17,9 +17,10 @@ from denseuq.data.prepared import split
 from denseuq.data.scenes import write_scenes
 from denseuq.engine import distillation, training
 from denseuq.engine.batches import Dataset, View
+from denseuq.engine.description import read_description
 from denseuq.engine.device import Device
 from denseuq.engine.encoding import encode
-from denseuq.engine.runs import load_model, read_description, read_tensors, save_run
+from denseuq.engine.runs import load_model, read_tensors, save_run
 from denseuq.engine.sampling import sample
 from denseuq.engine.schedule import evenly_spaced, learning_rate
 from denseuq.engine.training import train
@@ -176,7 +177,7 @@ def test_a_frozen_encoder_is_not_stored_and_other_weights_under_its_name_are_ref
 def test_a_newer_or_damaged_run_is_refused_by_name(trained, tmp_path):
     run = shutil.copytree(trained("base"), tmp_path / "run")
     (run / "weights.safetensors").write_bytes(b"cut")
-    with pytest.raises(InputError, match=r"weights\.safetensors: missing or damaged"):
+    with pytest.raises(InputError, match=r"weights\.safetensors: .*damaged"):
         denseuq.load(run)
     (run / "run.json").write_text(json.dumps({"format": "denseuq-run", "version": 99}))
     with pytest.raises(InputError, match="denseuq-run version 99"):

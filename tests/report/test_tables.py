@@ -12,10 +12,10 @@ from denseuq.data.target import Target
 from denseuq.metrics.agreement import UNDEFINED
 from denseuq.metrics.bootstrap import Estimate
 from denseuq.metrics.statistics import collect, save_statistics
+from denseuq.report.canvas import scale_top
 from denseuq.report.export import metrics_csv
 from denseuq.report.formats import Column, Table, as_csv, as_latex, as_markdown, best_cells
 from denseuq.report.glossary import describe_method
-from denseuq.report.panels import scale_top
 from denseuq.report.paper import paper_scores
 from denseuq.report.results import Result, read_results
 from denseuq.report.tables import study_tables

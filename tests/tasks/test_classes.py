@@ -22,7 +22,7 @@ from denseuq.data.findings import messages
 from denseuq.data.target import Target
 from denseuq.methods.noise.logit_noise import Noise
 from denseuq.networks.network import Network
-from denseuq.report.legend import commonest
+from denseuq.report.canvas import commonest
 from denseuq.tasks.multiclass.classes import palette
 from denseuq.tasks.objective import TargetBatch
 from denseuq.tasks.registry import task_of

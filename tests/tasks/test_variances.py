@@ -16,8 +16,7 @@ from denseuq.commands.train import train_run
 from denseuq.config.labels import Labels
 from denseuq.config.study import Scenes, Scoring
 from denseuq.data.scenes import write_scenes
-from denseuq.engine.calibration import calibration_of
-from denseuq.engine.runs import read_description
+from denseuq.engine.description import calibration_of, read_description
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.losses import losses
 from denseuq.methods.noise.gaussian import Gaussian, negative_log_likelihood

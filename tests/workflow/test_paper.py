@@ -14,7 +14,7 @@ from loopback import serving
 from miniatures import archives, catalogue_for, midas_checkpoint
 from project import Project
 
-from denseuq.engine.calibration import calibration_of
+from denseuq.engine.description import calibration_of
 
 PAPER = ("--config", "study=paper", "methods=md")
 CAMO = ("--config", "study=paper", "methods=md", "tasks=cod")

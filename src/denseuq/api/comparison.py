@@ -23,8 +23,9 @@ from denseuq.data.pairs import pick
 from denseuq.data.patches import regions
 from denseuq.data.splits import tested_part
 from denseuq.data.target import Target
-from denseuq.engine.estimator import Estimator, Picture
-from denseuq.engine.runs import DESCRIPTION
+from denseuq.engine.description import DESCRIPTION
+from denseuq.engine.estimator import Estimator
+from denseuq.engine.picture import Picture
 from denseuq.errors import FileError, InputError
 from denseuq.files import write_text
 from denseuq.metrics.statistics import ImageStatistics, collect
@@ -122,7 +123,7 @@ def _entries(models: object) -> dict[str, Predictor | Path]:
 
 
 def _task(estimators: Mapping[str, Estimator], name: object, labels: Mapping[str, object]) -> Task:
-    first = next((estimator.model.task for estimator in estimators.values()), None)
+    first = next((estimator.task for estimator in estimators.values()), None)
     if name is None and first is None:
         raise InputError('folders of predictions do not say their task; name it, as in task="binary"')
     task = as_task(first.name if name is None and first else name, **labels)
@@ -133,7 +134,7 @@ def _task(estimators: Mapping[str, Estimator], name: object, labels: Mapping[str
 
 def _require_one_task(estimators: Mapping[str, Estimator], task: Task) -> None:
     for name, estimator in estimators.items():
-        own = estimator.model.task
+        own = estimator.task
         if own.parts.objective != task.parts.objective:
             raise InputError(f"{name}: is a model for {own.name}, and this comparison is of {task.name}")
         if own.channels != task.channels:

@@ -13,7 +13,7 @@ from denseuq.data.folder import DataFolder, open_folder
 from denseuq.data.images import read_image
 from denseuq.data.splits import splits_of, tested_split
 from denseuq.data.target import Target
-from denseuq.engine.estimator import Picture
+from denseuq.engine.picture import Picture
 from denseuq.errors import InputError
 from denseuq.tasks.in_memory import TargetReader
 from denseuq.tasks.targets import Targets

@@ -13,7 +13,7 @@ from denseuq.config.labels import Window
 from denseuq.data.findings import Findings, readable
 from denseuq.data.images import as_rgb
 from denseuq.data.pixels import Pixels, from_array, from_pillow, read_pixels
-from denseuq.engine.estimator import Picture
+from denseuq.engine.picture import Picture
 from denseuq.errors import InputError
 
 OneImage = str | os.PathLike[str] | Image.Image | np.ndarray | Tensor

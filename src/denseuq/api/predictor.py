@@ -22,9 +22,10 @@ from denseuq.data.findings import Findings
 from denseuq.data.pixels import MOST_VALUES
 from denseuq.data.target import Target
 from denseuq.engine.calibration import IMAGES, fit_calibration
-from denseuq.engine.estimator import Estimator, Picture
+from denseuq.engine.description import Use, read_description
+from denseuq.engine.estimator import Estimator
 from denseuq.engine.novelty import NoveltyFit
-from denseuq.engine.runs import Use, read_description
+from denseuq.engine.picture import Picture
 from denseuq.errors import InputError
 from denseuq.methods.modules.building import given_module
 from denseuq.methods.modules.outputs import Read
@@ -51,10 +52,11 @@ class Predictor:
         if not isinstance(estimator, Estimator):
             raise InputError("make a model with denseuq.load, denseuq.wrap or denseuq.train")
         self._estimator, self._has_seen_other_ranges = estimator, False
-        self.task, self.method = estimator.model.settings.task, estimator.model.settings.method_name
+        settings = estimator.loaded.model.settings  # loading it now names any damage at once
+        self.task, self.method = settings.task, settings.method_name
 
     def __repr__(self) -> str:
-        return f"<denseuq.Predictor: {self.method} for {self.task}, on {self._estimator.device.target}>"
+        return f"<denseuq.Predictor: {self.method} for {self.task}, on {self._estimator.loaded.device.target}>"
 
     def predict(
         self,
@@ -90,12 +92,12 @@ class Predictor:
         estimator, seed = self._estimator, as_seed(seed)
         self._require(calibrator)
         guarantee = None if guarantee is None else as_guarantee(guarantee)
-        with estimator.drawing(as_draws(draws)):
+        with estimator.loaded.drawing(as_draws(draws)):
             pictures, each = zip(*estimator.maps(self._read(image), seed), strict=True)
         calibrated = [estimator.calibrated(maps, calibrator) for maps in each]
         name, scale = estimator.name_with(calibrator), estimator.scale_with(calibrator)
         pixels, seen = [picture.pixels for picture in pictures], list(map(estimator.has_seen, pictures))
-        origin = Origin(estimator.model.task, pixels, name, scale, estimator.window, seen)
+        origin = Origin(estimator.task, pixels, name, scale, estimator.window, seen)
         maps = (stacked(calibrated) if is_batch(image) else calibrated[0]).with_origin(origin)
         return guarantee.apply(maps) if guarantee else maps
 
@@ -123,7 +125,7 @@ class Predictor:
             raise InputError("these images differ in size; draw for one at a time")
         if count * len(pictures) * math.prod(pictures[0].size) > MOST_VALUES:
             raise InputError(f"{count} samples of this image exceed {MOST_VALUES:,} pixels; ask for fewer")
-        drawn = [self._estimator.samples(picture, count, seed) for picture in pictures]
+        drawn = [self._estimator.loaded.samples(picture, count, seed) for picture in pictures]
         return np.stack(drawn) if is_batch(image) else drawn[0]
 
     def calibrate(self, data: Place | Iterable[tuple[object, object]]) -> Self:
@@ -145,9 +147,9 @@ class Predictor:
             >>> model.predict("photo.png", calibrator="temperature").mean.shape
             (48, 48)
         """
-        estimator, model = self._estimator, self._estimator.model
+        estimator, model = self._estimator, self._estimator.loaded.model
         learns_novelty = estimator.is_wrapped and model.settings.network.has_features
-        novelty = NoveltyFit(model, estimator.device) if learns_novelty else None
+        novelty = NoveltyFit(model, estimator.loaded.device) if learns_novelty else None
 
         seen, trained_on = dict[str, Use](), list[str]()
 
@@ -157,7 +159,7 @@ class Predictor:
                 if estimator.use_of(picture) in ("training", "unlabelled"):
                     trained_on.append(picture.name)
                 if novelty:
-                    novelty.add(estimator.inputs([picture]))
+                    novelty.add(estimator.loaded.inputs([picture]))
                 yield picture.name, planes_of(maps), target
 
         calibration = fit_calibration(model.task, examples(), held_out=True)
@@ -204,7 +206,7 @@ class Predictor:
             >>> model.predict("photo.png", guarantee=model.conformalize("more-data", alpha=0.2)).covered.shape
             (48, 48)
         """
-        estimator, task, findings = self._estimator, self._estimator.model.task, Findings()
+        estimator, task, findings = self._estimator, self._estimator.task, Findings()
         request = Request.of(alpha, delta, adaptive, task)
         self._require(calibrator)
         examples, groups = self._examples(data, testing=True)
@@ -236,7 +238,7 @@ class Predictor:
         """
         destination, review = Destination(as_path(out, "out")), review_of(self._estimator)
         destination.require_free([])
-        scoring = self._estimator.model.task.scoring
+        scoring = self._estimator.task.scoring
         for picture, maps in self._estimator.maps(self._read(images), as_seed(seed)):
             review.add(review_entry(picture.name, maps, scoring, review.scored_by), picture.pixels, maps)
         review.write(*destination.review)
@@ -244,7 +246,7 @@ class Predictor:
 
     def _read(self, images: object) -> Iterator[Picture]:
         estimator = self._estimator
-        return self._watched(pictures_of(each_of(images), estimator.window, floats=estimator.model.is_whole))
+        return self._watched(pictures_of(each_of(images), estimator.window, floats=estimator.loaded.model.is_whole))
 
     def _require(self, calibrator: object) -> None:
         if calibrator is not None:
@@ -254,7 +256,7 @@ class Predictor:
         self, data: object, limit: int | None = None, *, testing: bool = False
     ) -> tuple[Iterator[Example], dict[str, str | None]]:
         """And each image's group, if a folder declares any."""
-        estimator, model = self._estimator, self._estimator.model
+        estimator, model = self._estimator, self._estimator.loaded.model
         if isinstance(data, str | os.PathLike):
             folder = open_held_out(Path(data), model.task, estimator.depth_scale, limit, testing=testing)
             return of_folder(folder, estimator.window), {pair.name: pair.group for pair in folder.pairs}
@@ -265,7 +267,7 @@ class Predictor:
         self, examples: Iterable[Example], seed: int, calibrator: str | None = None
     ) -> Iterator[tuple[Picture, Maps[np.ndarray], Target]]:
         """The maps have their target's size."""
-        scoring, findings, (for_maps, for_targets) = self._estimator.model.task.scoring, Findings(), tee(examples)
+        scoring, findings, (for_maps, for_targets) = self._estimator.task.scoring, Findings(), tee(examples)
         predicted = self._estimator.maps(self._watched(picture for picture, _ in for_maps), seed)
         for (picture, raw), (_, target) in zip(predicted, for_targets, strict=True):
             maps = self._estimator.calibrated(raw, calibrator)
@@ -276,7 +278,7 @@ class Predictor:
 
     def _watched(self, pictures: Iterable[Picture]) -> Iterator[Picture]:
         """A module is easily fed images that are normalised twice, or not at all."""
-        own = self._estimator.model.settings.network.encoder
+        own = self._estimator.settings.network.encoder
         normalises = isinstance(own, OwnModule) and (own.mean, own.std) != ((0,), (1,))
         for picture in pictures:
             if picture.values is None and self._has_seen_other_ranges:
@@ -301,6 +303,7 @@ def load(
     read: Read | None = None,
     device: str | torch.device | None = None,
     draws: int | None = None,
+    precision: str = "auto",
 ) -> Predictor:
     """Open a stored run.
 
@@ -311,6 +314,7 @@ def load(
         read: For such a module, if `train` was given one.
         device: Such as "cpu" or "cuda:1". By default a GPU, if there is one.
         draws: The number of draws on each axis that is random, in place of the method's.
+        precision: "float32", "int8", or "auto", which takes int8 on a CPU if that passed the run's check.
 
     Returns:
         The model, with the calibrators that were fitted after its training.
@@ -325,7 +329,8 @@ def load(
             raise InputError(f"{folder}: holds one of our networks; leave module and read out")
         if target and target.type not in ("cpu", "cuda"):
             raise InputError(f'our networks run on "cpu" or "cuda", not on {target}')
-    estimator = Estimator.of_run(folder, target, None if module is None else given_module(module, as_read(read)))
+    given = None if module is None else given_module(module, as_read(read))
+    estimator = Estimator.of_run(folder, target, given, as_text(precision, "precision"))
     if count:
-        estimator.set_draws(count)
+        estimator.loaded.set_draws(count)
     return Predictor(estimator)

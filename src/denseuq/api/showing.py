@@ -1,5 +1,6 @@
 """What `Maps.plot` and `Maps.save` do."""
 
+import io
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -13,14 +14,31 @@ from denseuq.commands.arrays import Arrays, is_arrays, write_arrays
 from denseuq.data.checking import of_like_shape
 from denseuq.errors import InputError
 from denseuq.files import atomic
+from denseuq.report.canvas import Grid
 from denseuq.report.panels import panel
 from denseuq.tasks.unbatching import as_array, each_image, task_for
 from denseuq.uncertainty.maps import Maker, Maps, Origin, planes_of, sets_of
 
-MOST_ROWS = 8
+MOST_ROWS, DPI = 8, 150
+
+
+class Panel(Figure):
+    def _repr_png_(self) -> bytes:
+        """A notebook shows it, also where pyplot was never imported."""
+        self.savefig(file := io.BytesIO(), format="png")
+        return file.getvalue()
 
 
 def plot(maps: Maps[Any], image: object) -> Figure:
+    pixels = grid_of(maps, image).drawn()
+    figure = Panel(figsize=(pixels.shape[1] / DPI, pixels.shape[0] / DPI), dpi=DPI)
+    axes = figure.add_axes((0, 0, 1, 1))
+    axes.set_axis_off()
+    axes.imshow(pixels, interpolation="none")
+    return figure
+
+
+def grid_of(maps: Maps[Any], image: object = None) -> Grid:
     origin = maps.origin or Origin()
     each = [maps[row] for row in range(min(len(maps), MOST_ROWS))] if maps.is_batch else [maps]
     if not each:

@@ -108,5 +108,5 @@ def train(
     train_run(folder, run, runs, labels, given, None if unlabelled is None else as_path(unlabelled, "unlabelled"))
     estimator = Estimator.of_run(run, module=given)
     if isinstance(module, nn.Module):  # of an ensemble or of snapshots, the last
-        module.load_state_dict(estimator.model.networks[-1].get_submodule("heads.0.module").state_dict())
+        module.load_state_dict(estimator.loaded.model.networks[-1].get_submodule("heads.0.module").state_dict())
     return Predictor(estimator)

@@ -15,6 +15,7 @@ from denseuq.config.method import Method, ViewWeights
 from denseuq.config.run import RunSettings
 from denseuq.engine.device import Device
 from denseuq.engine.estimator import Estimator
+from denseuq.engine.loaded import Loaded
 from denseuq.errors import InputError, unknown
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.model import Model
@@ -107,7 +108,7 @@ def wrap(
             stacklevel=2,
         )
     name = f"{method} of {type(members[0]).__name__}"
-    return Predictor(Estimator(model, Device(target, bfloat16=False), name, is_wrapped=True))
+    return Predictor(Estimator(model.settings, Loaded(model, Device(target, bfloat16=False)), name, is_wrapped=True))
 
 
 def sample(

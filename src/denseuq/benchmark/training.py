@@ -13,8 +13,9 @@ from denseuq.benchmark.subjects import PLAIN, RESNET_50, pictures, settings_of
 from denseuq.config.section import merged
 from denseuq.data.store import write_store
 from denseuq.engine.batches import open_dataset
+from denseuq.engine.description import Description
 from denseuq.engine.device import Device
-from denseuq.engine.runs import Description, Run, save_run
+from denseuq.engine.runs import Run, save_run
 from denseuq.engine.state import TrainingState
 from denseuq.engine.training import train
 from denseuq.errors import Stopped

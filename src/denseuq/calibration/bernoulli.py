@@ -1,7 +1,7 @@
 """Calibrating the probability of a foreground. None is moved across 0.5, so the binary mask does not change."""
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from denseuq.calibration.calibrators import Sample
 from denseuq.calibration.probabilities import ProbabilityCalibrators, sample_pixels
@@ -32,7 +32,7 @@ class BernoulliCalibrators(ProbabilityCalibrators):
         mean = planes["mean"]
         if name == "smoothing":
             return on_its_side(mean + np.float32(calibration.smoothing) * (0.5 - mean), mean)
-        return on_its_side(expit(logits_of(mean) * calibration.temperatures[name].inverse(planes)), mean)
+        return on_its_side(scipy.special.expit(logits_of(mean) * calibration.temperatures[name].inverse(planes)), mean)
 
     def mean_and_total(
         self, calibration: Calibration, name: str, maps: Maps[np.ndarray]

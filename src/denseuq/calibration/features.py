@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
+import scipy
 
 from denseuq.data.images import resize
 from denseuq.uncertainty.maps import Planes
@@ -28,6 +28,6 @@ def features(planes: Planes) -> Iterator[tuple[str, np.ndarray]]:
         yield "noise", _decades(planes["noise"])
     coarse = resize(total, (GRID, GRID))
     for name, reach in REACHES.items():
-        yield name, resize(_decades(gaussian_filter(coarse, reach, mode="nearest")), total.shape)
+        yield name, resize(_decades(scipy.ndimage.gaussian_filter(coarse, reach, mode="nearest")), total.shape)
     whole = coarse.mean() / (planes["mean"].mean() + FAINT)
     yield "image", np.broadcast_to(_decades(whole), total.shape)

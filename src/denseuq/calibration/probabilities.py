@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import logsumexp
+import scipy
 
 from denseuq.calibration.calibrators import Calibrators, Sample
 from denseuq.calibration.features import features
@@ -66,6 +66,6 @@ class ProbabilityCalibrators(Calibrators):
 def _fit_smoothing(margins: np.ndarray, weights: np.ndarray) -> float:
     from scipy.optimize import minimize_scalar
 
-    right, uniform = np.exp(-logsumexp(margins, 1)), 1 / margins.shape[1]
+    right, uniform = np.exp(-scipy.special.logsumexp(margins, 1)), 1 / margins.shape[1]
     fitted = minimize_scalar(lambda share: -weights @ np.log(right + share * (uniform - right)), bounds=(0, 1))
     return round(float(fitted.x), 6)

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import scipy
 from pydantic import Field
-from scipy.special import logsumexp, softmax
 
 from denseuq.calibration.features import features
 from denseuq.config.section import Section
@@ -62,7 +62,7 @@ def fit_temperature(
 
 def _least_nll(columns: Sequence[np.ndarray], margins: np.ndarray, weights: np.ndarray, penalty: float) -> list[float]:
     """With m = margins / T, a pixel's NLL is log sum exp m. By log T, its slope is -E[m] and its curvature
-    E[m] + Var[m], both under softmax(m).
+    E[m] + Var[m], both under scipy.special.softmax(m).
     """
     from scipy.optimize import minimize
 
@@ -73,12 +73,12 @@ def _least_nll(columns: Sequence[np.ndarray], margins: np.ndarray, weights: np.n
 
     def nll(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
         m = scaled(coefficients)
-        value = weights @ logsumexp(m, 0) + ridge @ coefficients**2
-        return value, design @ (-weights * (softmax(m, 0) * m).sum(0)) + 2 * ridge * coefficients
+        value = weights @ scipy.special.logsumexp(m, 0) + ridge @ coefficients**2
+        return value, design @ (-weights * (scipy.special.softmax(m, 0) * m).sum(0)) + 2 * ridge * coefficients
 
     def curvature(coefficients: np.ndarray) -> np.ndarray:
         m = scaled(coefficients)
-        weighted = softmax(m, 0) * m
+        weighted = scipy.special.softmax(m, 0) * m
         mean, square = weighted.sum(0), (weighted * m).sum(0)
         return (design * (weights * (mean + square - mean**2))) @ design.T + np.diag(2 * ridge)
 

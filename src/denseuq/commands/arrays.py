@@ -32,13 +32,20 @@ def is_arrays(path: Path) -> bool:
 
 
 def write_arrays(path: Path, arrays: Arrays, task: str | None, maker: Maker) -> None:
-    scale = {"scale": np.float32(arrays.scale)} if arrays.scale else {}
+    scale = {"scale": np.array(arrays.scale, np.float32)} if arrays.scale else {}
     samples = {} if arrays.samples is None else {"samples": arrays.samples}
-    np.savez_compressed(path, allow_pickle=False, **arrays.planes, **scale, **samples)
     known = {"task": task, "seen": maker.has_seen, "unfamiliar": maker.is_unfamiliar, "window": arrays.window}
     header = {"format": FORMAT, "version": VERSION, "model": maker.model or UNNAMED}
-    # As the archive's comment, so that every entry stays an array of numbers.
-    with zipfile.ZipFile(path, "a") as archive:
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in {**arrays.planes, **scale, **samples}.items():
+            entry = zipfile.ZipInfo(f"{name}.npy")
+            # Deflating a map would take longer than the network did, and save only a tenth.
+            entry.compress_type = (
+                zipfile.ZIP_STORED if array.dtype.kind == "f" and array.any() else zipfile.ZIP_DEFLATED
+            )
+            with archive.open(entry, "w", force_zip64=True) as file:
+                np.lib.format.write_array(file, array, allow_pickle=False)
+        # As the archive's comment, so that every entry stays an array of numbers.
         archive.comment = json.dumps(header | {k: v for k, v in known.items() if v is not None}).encode()
 
 

@@ -12,8 +12,8 @@ from denseuq.data.findings import Findings
 from denseuq.data.pairs import name_of
 from denseuq.errors import InputError
 from denseuq.files import sha256_of
-from denseuq.report.results import grouped
 from denseuq.report.review import COLUMNS
+from denseuq.work import grouped
 
 MARK = "denseuq source"
 

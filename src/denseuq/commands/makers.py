@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from denseuq.commands.destination import notes_in
-from denseuq.report.results import grouped
 from denseuq.uncertainty.maps import UNNAMED, Maker
+from denseuq.work import grouped
 
 log = logging.getLogger(__name__)
 MODEL, SEEN = "denseuq model", "denseuq seen"

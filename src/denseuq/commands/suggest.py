@@ -9,7 +9,8 @@ from denseuq.data.findings import Findings, messages, readable
 from denseuq.data.images import read_image
 from denseuq.data.listing import find_images
 from denseuq.engine.candidates import assess, suggested
-from denseuq.engine.estimator import Estimator, Picture
+from denseuq.engine.estimator import Estimator
+from denseuq.engine.picture import Picture
 from denseuq.errors import InputError
 from denseuq.files import csv_text, inert, write_text
 from denseuq.metrics.selection import MOST_CHOSEN
@@ -40,9 +41,11 @@ def suggest(run: Path, sources: list[Path], count: int, out: Path, seed: int = 0
                     yield picture
 
     names, found, scored_by = [], [], review_of(estimator).scored_by
-    for batch in estimator.batches(pictures()):
+    for batch in estimator.loaded.batches(pictures()):
         names += [picture.name for picture in batch]
-        found += assess(estimator.model, estimator.inputs(batch), estimator.device, seed, scored_by)
+        found += assess(
+            estimator.loaded.model, estimator.loaded.inputs(batch), estimator.loaded.device, seed, scored_by
+        )
     for warning in messages(findings.warnings):
         log.warning(warning)
     if not found:

@@ -18,11 +18,13 @@ from denseuq.data.prepared import prepare, split_of, subset
 from denseuq.data.sources import file_of, hash_of
 from denseuq.data.unlabelled import UnlabelledImages
 from denseuq.engine.batches import Dataset, open_dataset
-from denseuq.engine.calibration import FILE, calibrate
+from denseuq.engine.calibration import calibrate
+from denseuq.engine.description import CALIBRATION, read_description
 from denseuq.engine.device import Device
 from denseuq.engine.encoding import encode
+from denseuq.engine.int8_check import check_int8
 from denseuq.engine.resuming import Resumable
-from denseuq.engine.runs import assembled, load_model, read_description, save_run
+from denseuq.engine.runs import assembled, load_model, save_run
 from denseuq.engine.sampling import sample_dataset
 from denseuq.engine.training import train
 from denseuq.errors import InputError
@@ -118,7 +120,8 @@ def _train(
                 else:
                     made = assembled(run, sources)
                 save_run(made, folder_of_run)
-            calibrate(finished, data, device, finished / FILE, module)
+            calibrate(finished, data, device, finished / CALIBRATION, module)
+            check_int8(finished, data)
             scores = _validation_scores(finished, files, data, device, module)
         finished.replace(out)  # only now, so that a run which is there is whole
     return scores

@@ -201,6 +201,10 @@ class Method(Section):
         return isinstance(self.weights, Reused | LaplaceWeights)
 
     @property
+    def predicts_with_gradients(self) -> bool:
+        return bool(self.refinement) or isinstance(self.latent, EnergyPrior)
+
+    @property
     def homoscedastic(self) -> bool:
         return bool(self.noise and self.noise.homoscedastic)
 

@@ -85,6 +85,17 @@ def is_deep(path: Path) -> bool:
             return image.mode.startswith(("I", "F")) or _is_deep_colour_png(image)
 
 
+def pixels_in(path: Path) -> int:
+    """From the header alone. A file that does not say counts as the largest."""
+    try:
+        if is_npy(path):
+            return read_npy(path).size
+        with _decoding(path), _opened(path) as image:
+            return image.width * image.height
+    except InputError:
+        return MOST_PIXELS
+
+
 def orientation_of(path: Path) -> int:
     """The EXIF tag by which it is turned upright. From 5 on it swaps the two sides."""
     with _decoding(path):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.ndimage import distance_transform_edt
+import scipy
 
 from denseuq.errors import InputError
 
@@ -62,7 +62,7 @@ def filled_from_labelled(planes: Mapping[str, np.ndarray], labelled: np.ndarray)
     if not labelled.any():
         return {name: np.zeros_like(plane) for name, plane in planes.items()}
     gaps = ~labelled
-    rows, columns = distance_transform_edt(gaps, return_distances=False, return_indices=True)[:, gaps]
+    rows, columns = scipy.ndimage.distance_transform_edt(gaps, return_distances=False, return_indices=True)[:, gaps]
     filled = {name: plane.copy(order="K") for name, plane in planes.items()}
     for plane in filled.values():
         plane[gaps] = plane[rows, columns]

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from denseuq.calibration.stored import Calibration, read_calibration
+from denseuq.calibration.stored import Calibration
 from denseuq.data.prepared import subset
 from denseuq.data.target import Target
 from denseuq.engine.batches import Dataset
+from denseuq.engine.description import read_description
 from denseuq.engine.device import Device
-from denseuq.engine.runs import load_model, read_description
+from denseuq.engine.runs import load_model
 from denseuq.engine.sampling import sample_dataset
 from denseuq.methods.modules.building import GivenModule
 from denseuq.metrics.pooling import best_score
@@ -19,7 +20,6 @@ from denseuq.tasks.scoring import ScoringOptions
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.maps import Planes, planes_of
 
-FILE = "calibration.json"
 IMAGES = 200
 
 
@@ -51,10 +51,3 @@ def fit_calibration(task: Task, examples: Iterable[tuple[str, Planes, Target]], 
         if held_out and review_score:
             review_score = best_score(statistics.columns, statistics.columns[scoring.accuracy]) or review_score
     return fitted.model_copy(update={"review_score": review_score})
-
-
-def calibration_of(run: Path) -> Calibration:
-    """It lies in the run's folder or, in a study, where another job writes it, beside that folder."""
-    folder = run.resolve()
-    found = (read_calibration(p) for p in (folder / FILE, folder.with_name(f"{folder.name}.{FILE}")) if p.exists())
-    return next((each for each in found if each.run_id == read_description(run).run_id), Calibration())

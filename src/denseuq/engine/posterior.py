@@ -7,8 +7,9 @@ import torch
 from denseuq.config.run import RunSettings
 from denseuq.data.prepared import split_of, subset
 from denseuq.engine.batches import Dataset
+from denseuq.engine.description import read_description
 from denseuq.engine.device import Device
-from denseuq.engine.runs import Run, copied, read_description, read_summary, read_weights
+from denseuq.engine.runs import Run, copied, read_summary, read_weights
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.weights.sampler import FittedSampler
 from denseuq.work import chunks, progress

@@ -3,57 +3,31 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from denseuq.config.labels import Labels, Window
 from denseuq.config.run import RunSettings
-from denseuq.config.section import Section
+from denseuq.engine.description import (
+    DESCRIPTION,
+    FORMAT,
+    NOVELTY,
+    SNAPSHOTS,
+    VERSION,
+    WEIGHTS,
+    Description,
+    read_description,
+    require_intact,
+)
 from denseuq.errors import InputError
 from denseuq.files import atomic, sha256_of
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.modules.building import GivenModule
 from denseuq.methods.novelty import Novelty
-from denseuq.networks.encoders.identity import EncoderIdentity
-from denseuq.tasks.registry import task_of
-from denseuq.tasks.task import Task
-
-FORMAT, VERSION = "denseuq-run", 2
-DESCRIPTION, WEIGHTS, SNAPSHOTS = "run.json", "weights.safetensors", "snapshots.safetensors"
-NOVELTY = "novelty.safetensors"
 
 Tensors = dict[str, Tensor]
-Use = Literal["training", "validation", "unlabelled"]
-
-
-class Description(Section):
-    settings: RunSettings
-    encoder: EncoderIdentity | None = None
-    networks: int = 1
-    run_id: str | None = None  # given by a study
-    training_images: int
-    unlabelled_images: int | None = None  # beside those
-    validation_names: list[str]
-    # One entry per epoch: `epoch`, `step`, `learning_rate`, `loss` and so on.
-    history: list[dict[str, float]]
-    depth_scale: float | None = None  # of the training targets, if it was given
-    window: Window | None = None  # of the training images, if they had more than 8 bits
-    sha256: dict[str, str] | None = None  # of each file of weights; version 1 has none
-    # The digest of each image at the network's size, and what it served for. Version 1 has none.
-    seen: dict[str, Use] | None = None
-
-    @property
-    def images(self) -> int:
-        return self.training_images + (self.unlabelled_images or 0) + len(self.validation_names)
-
-    def task(self, depth_scale: float | None = None) -> Task:
-        """By default with the depth scale of the training."""
-        scale = {"depth_scale": self.depth_scale if depth_scale is None else depth_scale}
-        return task_of(self.settings.task, Labels.among((self.settings.labels or Labels()).plain() | scale))
 
 
 @dataclass(frozen=True)
@@ -88,13 +62,6 @@ def save_run(run: Run, folder: Path) -> None:
         run.description.model_copy(update={"sha256": hashes}).store(partial / DESCRIPTION, FORMAT, VERSION)
 
 
-def read_description(folder: Path) -> Description:
-    path = folder / DESCRIPTION
-    if not path.is_file():
-        raise InputError(f"{folder}: not a run, since it has no {DESCRIPTION}; give the --out of denseuq train")
-    return Description.read_stored(path, FORMAT, VERSION)
-
-
 def read_tensors(path: Path) -> Tensors:
     try:
         return load_file(path)
@@ -103,10 +70,8 @@ def read_tensors(path: Path) -> Tensors:
 
 
 def read_weights(folder: Path, name: str = WEIGHTS) -> Tensors:
-    """Safetensors has no checksum, so damaged weights, or another run's, would load and give wrong maps."""
-    tensors, hashes = read_tensors(folder / name), read_description(folder).sha256
-    if hashes and hashes.get(name) != sha256_of(folder / name):
-        raise InputError(f"{folder / name}: damaged, or not of the run that {DESCRIPTION} describes; restore it")
+    tensors = read_tensors(folder / name)
+    require_intact(folder, name)
     return tensors
 
 

@@ -14,7 +14,7 @@ from denseuq.engine.tiles import at_least, tiles
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.networks.seam import Inputs
 from denseuq.networks.shortcuts.layer import swap_in_shortcuts
-from denseuq.uncertainty.maps import Moments, planes_of
+from denseuq.uncertainty.maps import Array, Moments, planes_of
 from denseuq.work import chunks, progress
 
 BATCH_SIZE = 4
@@ -50,13 +50,16 @@ def sample(
         return {name: plane.float().cpu().numpy() for name, plane in planes_of(moments).items()}
 
     of_tiles: list[np.ndarray] = []
-    planes = _over_tiles(model, inputs, planes_for)
-    if unit := model.settings.network.depth_unit:
-        powers = {"mean": 1, "novelty": 0}  # the others are variances
-        planes = {name: plane * np.float32(unit ** powers.get(name, 2)) for name, plane in planes.items()}
+    planes = in_metres(_over_tiles(model, inputs, planes_for), model.settings.network.depth_unit)
     if of_tiles:
         planes["image_novelty"] = np.mean(of_tiles, 0)
     return [Moments(**{name: plane[row] for name, plane in planes.items()}) for row in range(len(inputs.image))]
+
+
+def in_metres(planes: dict[str, Array], unit: float | None) -> dict[str, Array]:
+    """For a depth network that counts `unit` metres as one."""
+    powers = {"mean": 1, "novelty": 0}  # the others are variances
+    return {name: plane * unit ** powers.get(name, 2) for name, plane in planes.items()} if unit else planes
 
 
 @torch.no_grad()

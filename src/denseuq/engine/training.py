@@ -26,11 +26,12 @@ from denseuq.engine.accumulation import (
 )
 from denseuq.engine.augmentation import augmented
 from denseuq.engine.batches import Batch, Dataset
+from denseuq.engine.description import Description, Use
 from denseuq.engine.device import Device
 from denseuq.engine.novelty import fit_novelty
 from denseuq.engine.posterior import with_a_posterior
 from denseuq.engine.residuals import fit_variance, folds_of
-from denseuq.engine.runs import Description, Run, Use, copied, count_networks, read_weights
+from denseuq.engine.runs import Run, copied, count_networks, read_weights
 from denseuq.engine.schedule import batch_plans, evenly_spaced, learning_rate, passes_and_epochs
 from denseuq.engine.state import TrainingState
 from denseuq.errors import InputError

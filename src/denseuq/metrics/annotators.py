@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from denseuq.metrics.statistics import ImageStatistics, Occasional, Sums
 
@@ -36,7 +36,7 @@ def sample_sums(samples: np.ndarray, labels: np.ndarray, background: int | None)
     ged = among_samples.mean() + among_labels.mean() - 2 * across.mean()
     common = math.lcm(*across.shape)
     repeated = np.tile(across, (common // count, common // len(labels)))
-    matched = repeated[linear_sum_assignment(repeated, maximize=True)]
+    matched = repeated[scipy.optimize.linear_sum_assignment(repeated, maximize=True)]
     return {f"{PREFIX}ged": Occasional(ged), f"{PREFIX}hm_iou": Occasional(matched.mean())}
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+import scipy
 
 CONFIDENCE = 0.95
 # What a seed does to single images is in both variances, so this share of it is taken from that between seeds. In
@@ -48,8 +48,12 @@ def estimate(per_seed: Sequence[np.ndarray], units: int, confidence: float = CON
     if units < 2:  # one patient or clip says nothing about the next
         return Estimate(images.value, -math.inf, math.inf)
     unbiased = units / (units - 1)
-    widening = math.sqrt(unbiased) * stdtrit(units - 1, quantile) / ndtri((1 + CONFIDENCE) / 2)
-    seeds = stdtrit(len(table) - 1, quantile) * _error_between_seeds(table, unbiased) if len(table) > 1 else 0
+    widening = (
+        math.sqrt(unbiased) * scipy.special.stdtrit(units - 1, quantile) / scipy.special.ndtri((1 + CONFIDENCE) / 2)
+    )
+    seeds = (
+        scipy.special.stdtrit(len(table) - 1, quantile) * _error_between_seeds(table, unbiased) if len(table) > 1 else 0
+    )
     below, above = (math.hypot(seeds, widening * max(side, 0)) for side in _sides(images))
     return Estimate(images.value, images.value - below, images.value + above)
 

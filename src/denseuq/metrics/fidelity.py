@@ -4,7 +4,7 @@ Images are (height, width, 3) between 0 and 1, and `valid` is (height, width).
 """
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
+import scipy
 
 SIGMA, RADIUS = 1.5, 5
 # Equal images would have an infinite PSNR, and so would any mean over a set that holds them.
@@ -22,8 +22,8 @@ def ssim(predicted: np.ndarray, true: np.ndarray, valid: np.ndarray) -> dict[str
     `ssim_matlab` also filters across the colours and keeps the border, and is several points higher.
     """
     products = predicted, true, predicted * predicted + true * true, predicted * true
-    spatial = [gaussian_filter(p, SIGMA, mode="nearest", radius=RADIUS, axes=(0, 1)) for p in products]
-    across = gaussian_filter(np.eye(3, dtype=np.float32), SIGMA, mode="nearest", radius=RADIUS, axes=(1,))
+    spatial = [scipy.ndimage.gaussian_filter(p, SIGMA, mode="nearest", radius=RADIUS, axes=(0, 1)) for p in products]
+    across = scipy.ndimage.gaussian_filter(np.eye(3, dtype=np.float32), SIGMA, mode="nearest", radius=RADIUS, axes=(1,))
     inner = np.zeros_like(valid)
     inner[RADIUS:-RADIUS, RADIUS:-RADIUS] = valid[RADIUS:-RADIUS, RADIUS:-RADIUS]
     return {

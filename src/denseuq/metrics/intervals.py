@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+import scipy
 
 from denseuq.metrics.statistics import ImageStatistics, Sums
 
@@ -20,8 +20,8 @@ def interval_sums(residual: np.ndarray, variance: np.ndarray) -> ImageStatistics
         "values": z.size,
         "nll": (z * z / 2 + np.log(deviation)).sum() + z.size * math.log(2 * math.pi) / 2,
         "squared_z": np.square(z).sum(),
-        "crps": (deviation * (z * (2 * ndtr(z) - 1) + 2 * density - 1 / math.sqrt(math.pi))).sum(),
-        "covered": np.array([np.count_nonzero(z <= ndtri(0.5 + percent / 200)) for percent in COVERAGES]),
+        "crps": (deviation * (z * (2 * scipy.special.ndtr(z) - 1) + 2 * density - 1 / math.sqrt(math.pi))).sum(),
+        "covered": np.array([np.count_nonzero(z <= scipy.special.ndtri(0.5 + percent / 200)) for percent in COVERAGES]),
     }
 
 

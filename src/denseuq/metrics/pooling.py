@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.ndimage import uniform_filter
+import scipy
 
 from denseuq.data.images import resize
 from denseuq.metrics.agreement import spearman
@@ -25,7 +25,9 @@ def pooled(maps: Mapping[str, np.ndarray], extents: Mapping[str, float]) -> dict
     for name, plane in maps.items():
         mean = float(plane.mean(dtype=np.float64))
         scores[f"{name}_mean"] = mean
-        scores[f"{name}_peak"] = float(uniform_filter(resize(plane, (GRID, GRID)), WINDOW, mode="constant").max())
+        scores[f"{name}_peak"] = float(
+            scipy.ndimage.uniform_filter(resize(plane, (GRID, GRID)), WINDOW, mode="constant").max()
+        )
         scores |= {f"{name}_per_{unit}": mean / extent for unit, extent in extents.items()}
     return scores
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import digamma
+import scipy
 
 # The leading bits of a float32 order it, and resolve 0.4% of its value however faint it is.
 DROPPED_BITS = 15
@@ -115,4 +115,4 @@ def mean_risk(count: np.ndarray, loss: np.ndarray) -> np.ndarray:
 
 def _harmonic(count: np.ndarray) -> np.ndarray:
     """The sum of 1 / k over the ranks k in each bin."""
-    return np.diff(digamma(count.cumsum(-1) + 1), prepend=digamma(1))
+    return np.diff(scipy.special.digamma(count.cumsum(-1) + 1), prepend=scipy.special.digamma(1))

@@ -7,8 +7,9 @@ from typing import Literal
 
 from denseuq.metrics.columns import Column
 from denseuq.report.columns import MAPS, OF_A_MAP
-from denseuq.report.results import BySeed, Result, grouped
+from denseuq.report.results import BySeed, Result
 from denseuq.report.timings import comparable_seconds
+from denseuq.work import grouped
 
 # On one machine, the times of equal work vary up to this much.
 FASTER = 2

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from denseuq.data.catalogue import official_pairs
 from denseuq.metrics.columns import Column
 from denseuq.report.formats import Table, Value
-from denseuq.report.results import Result, grouped
+from denseuq.report.results import Result
+from denseuq.work import grouped
 
 NAMES = Column("data set"), Column("method")
 

@@ -8,7 +8,8 @@ from denseuq.report.captions import NAMES, by_set_and_method, table_of
 from denseuq.report.columns import MAPS, OF_A_MAP
 from denseuq.report.families import uncertainties_of
 from denseuq.report.formats import Table, Value
-from denseuq.report.results import BySeed, Result, grouped, over_seeds
+from denseuq.report.results import BySeed, Result, over_seeds
+from denseuq.work import grouped
 
 
 def class_tables(results: list[Result], study: str) -> Iterator[Table]:

@@ -9,8 +9,9 @@ from denseuq.report.captions import NAMES, by_set_and_method, table_of
 from denseuq.report.columns import LOCATION, OF_A_MAP, RECOVERY, UNKNOWN, UNKNOWN_CONTROLS
 from denseuq.report.fewer_labels import fewer_labels
 from denseuq.report.formats import Table, Value
-from denseuq.report.results import Result, grouped, over_seeds
+from denseuq.report.results import Result, over_seeds
 from denseuq.report.sets import risk_under_shift, set_sizes
+from denseuq.work import grouped
 
 LEVELS = {
     "mean_uncertainty_aleatoric": Column("mean aleatoric", decimals=5),

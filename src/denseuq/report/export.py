@@ -2,7 +2,8 @@
 
 from denseuq.files import csv_text
 from denseuq.metrics.bootstrap import estimate, percentile_interval
-from denseuq.report.results import Result, grouped, over_seeds
+from denseuq.report.results import Result, over_seeds
+from denseuq.work import grouped
 
 COLUMNS = (
     *("task", "variant", "method", "seed", "dataset", "condition"),

@@ -3,7 +3,8 @@
 from denseuq.metrics.columns import Column
 from denseuq.report.captions import NAMES, by_set_and_method, table_of
 from denseuq.report.formats import Table, Value
-from denseuq.report.results import BySeed, Result, grouped, over_seeds
+from denseuq.report.results import BySeed, Result, over_seeds
+from denseuq.work import grouped
 
 # What each condition trains on, and with which further losses.
 DESCRIPTIONS = {

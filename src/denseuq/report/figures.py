@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from denseuq.files import atomic
+from denseuq.report.canvas import Cell, Grid
 from denseuq.report.families import COMPARED, FAMILIES
 from denseuq.report.galleries import Gallery, read_galleries
-from denseuq.report.panels import Cell, draw_grid, thumbnail
-from denseuq.report.samples import draw_samples
+from denseuq.report.panels import thumbnail
+from denseuq.report.samples import PER_ROW, annotator_cells, in_rows, sample_cells
 
 
 def draw_figures(gallery_files: Mapping[str, Path], params: Mapping[str, Any], folder: Path) -> None:
@@ -27,13 +28,26 @@ def draw_figures(gallery_files: Mapping[str, Path], params: Mapping[str, Any], f
                 )
                 label = "noise head's output" if kind == "noise" else f"{kind} ({scoring.unit})"
                 path = partial / f"{f'fig{number}' if number else name}_{task}_{kind}_{dataset}{suffix}.png"
-                draw_grid(path, _rows(shown, kind), label, caption, firsts[0].legend)
+                Grid(_rows(shown, kind), label, caption, firsts[0].legend).save(path)
             for number, name in enumerate(firsts[0].items, 1):
                 if sampled := [gallery for gallery in firsts if "samples" in gallery.items.get(name, ())]:
                     caption = (
                         f"Whole samples in {title}. Study {params['study']}, {variant}. Image {name} of {dataset}."
                     )
-                    draw_samples(partial / f"samples{number}_{task}_{dataset}{suffix}.png", sampled, name, caption)
+                    _draw_samples(partial / f"samples{number}_{task}_{dataset}{suffix}.png", sampled, name, caption)
+
+
+def _draw_samples(path: Path, galleries: list[Gallery], name: str, caption: str) -> None:
+    """One test image: a row for its annotators, and one for each method's samples and aleatoric map."""
+    first = galleries[0]
+    scoring, truth = first.task.scoring, first.truth(name)
+    image = Cell("image", thumbnail(first.items[name]["image"], truth.size))
+    rows = in_rows([image, *annotator_cells(truth, scoring)], PER_ROW + 1)
+    for gallery in galleries:
+        aleatoric = thumbnail(gallery.shown(name, truth.size)["aleatoric"], truth.size)
+        samples = sample_cells(gallery.items[name]["samples"][:PER_ROW], scoring, truth.values[0])
+        rows.append([Cell(gallery.about["method"] + " (outdated)" * gallery.outdated, aleatoric), *samples])
+    Grid(rows, f"aleatoric ({scoring.unit})", caption, first.legend, title_every_row=True).save(path)
 
 
 def _figures(galleries: list[Gallery]) -> Iterator[tuple[str, int | None, str, list[Gallery]]]:

@@ -8,9 +8,10 @@ from denseuq.report.captions import counted
 from denseuq.report.claims import CLAIMS
 from denseuq.report.claims.claim import KENDALL_GAL, Claim, Scores
 from denseuq.report.formats import Table, Value
-from denseuq.report.results import Result, grouped
+from denseuq.report.results import Result
 from denseuq.report.tables import is_reproduction
 from denseuq.report.verdicts import Comparison, Part, Verdict, judge
+from denseuq.work import grouped
 
 # Those of release fea731d come first. Its `verdict` and `evidence` keep its words.
 STORED = (

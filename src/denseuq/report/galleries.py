@@ -11,11 +11,11 @@ import numpy as np
 from denseuq.data.images import Size, resize
 from denseuq.data.store import Store
 from denseuq.data.target import Target
-from denseuq.report.results import grouped
 from denseuq.tasks.registry import task_described
 from denseuq.tasks.scoring import Legend
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.maps import planes_of, unpack_maps
+from denseuq.work import grouped
 
 
 @dataclass(frozen=True)

@@ -19,10 +19,11 @@ from denseuq.report.galleries import read_galleries
 from denseuq.report.glossary import describe_method, describe_network, terms_in
 from denseuq.report.page_tables import PageTable
 from denseuq.report.plots import plots_of
-from denseuq.report.results import Result, grouped
+from denseuq.report.results import Result
 from denseuq.report.tables import is_reproduction
 from denseuq.report.verdicts import Verdict
 from denseuq.report.viewer import data_address, viewer_data
+from denseuq.work import grouped
 
 PAGE = "page.html"
 # Named here, so that a change to any of them makes the report stale.

@@ -13,8 +13,9 @@ from matplotlib.ticker import MaxNLocator, NullFormatter
 from denseuq.metrics.intervals import COVERAGES
 from denseuq.metrics.ranking import precision_curve, sparsification
 from denseuq.report.columns import OF_A_MAP
-from denseuq.report.results import Result, grouped, over_seeds
+from denseuq.report.results import Result, over_seeds
 from denseuq.report.timings import comparable_seconds
+from denseuq.work import grouped
 
 # Okabe and Ito's, which readers of any colour vision can tell apart.
 COLOURS = ("#000000", "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7")

@@ -8,7 +8,8 @@ import numpy as np
 
 from denseuq.data.images import resize
 from denseuq.files import csv_text, inert, write_text
-from denseuq.report.panels import Cell, draw_grid, outlined
+from denseuq.report.canvas import Cell, Grid
+from denseuq.report.panels import outlined
 from denseuq.report.samples import in_rows
 from denseuq.tasks.scoring import Scoring
 from denseuq.uncertainty.maps import Maps, planes_of, prediction_in
@@ -40,11 +41,13 @@ class Review:
         return sorted(self.entries, key=Entry.place)
 
     def add(self, entry: Entry, image: np.ndarray, maps: Maps[np.ndarray]) -> None:
+        self.entries.append(entry)
+        if len(self._worst) == ON_THE_SHEET and entry.place() > self._worst[-1][0].place():
+            return
         self._shown_map = "total" if maps.relative is None else "relative"
         predicted = prediction_in(planes_of(maps))
         photograph = outlined(_framed(image), self.scoring.segments(predicted))
         others = self.scoring.to_display(predicted, predicted), getattr(maps, self._shown_map)
-        self.entries.append(entry)
         self._worst.append((entry, [photograph, *map(_framed, others)]))
         self._worst = sorted(self._worst, key=lambda shown: shown[0].place())[:ON_THE_SHEET]
 
@@ -66,7 +69,7 @@ class Review:
         counted = f"The first {len(self._worst)} of {len(self.entries)} by {self.scored_by}"
         caption = f"{counted}: image, prediction" + f", {self._shown_map} map" * has_a_map + "."
         unit = "share of the depth" if self._shown_map == "relative" else self.scoring.unit
-        draw_grid(sheet, rows, unit, caption, self.scoring.legend(), title_every_row=True)
+        Grid(rows, unit, caption, self.scoring.legend(), title_every_row=True).save(sheet)
 
 
 def _shortened(path: str) -> str:

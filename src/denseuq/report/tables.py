@@ -22,7 +22,8 @@ from denseuq.report.columns import (
 from denseuq.report.families import FAMILIES, Family
 from denseuq.report.formats import Table, Value
 from denseuq.report.paper import DEPARTURES, paper_scores
-from denseuq.report.results import COLLAPSED_BELOW, BySeed, Result, grouped, over_seeds
+from denseuq.report.results import COLLAPSED_BELOW, BySeed, Result, over_seeds
+from denseuq.work import grouped
 
 PAPER_STUDIES = ("paper", "paper-tables")
 

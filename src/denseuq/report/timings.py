@@ -1,6 +1,7 @@
 """Which sampling times may stand side by side."""
 
-from denseuq.report.results import Result, grouped
+from denseuq.report.results import Result
+from denseuq.work import grouped
 
 
 def comparable_seconds(results: list[Result], including: str | None = None) -> dict[str, float]:

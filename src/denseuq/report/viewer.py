@@ -5,14 +5,13 @@ import io
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
 from PIL import Image
 
 from denseuq.data.images import resize
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
+from denseuq.report.canvas import coloured, scale_top
 from denseuq.report.galleries import Gallery
 from denseuq.report.glossary import terms_in
-from denseuq.report.panels import COLOURS, scale_top
 
 LONGEST_SIDE = 256
 KINDS = (*JUDGED_MAPS, "relative")
@@ -35,7 +34,7 @@ def _levels(plane: np.ndarray, top: float) -> str:
 
 def viewer_data(sets: list[list[Gallery]]) -> dict[str, Any]:
     return {
-        "colours": colormaps[COLOURS](np.arange(256), bytes=True)[:, :3].tolist(),
+        "colours": coloured(np.linspace(0, 1, 256)[None])[0].tolist(),
         "meanings": terms_in(" ".join(KINDS)),
         "sets": list(map(_of_set, sets)),
     }

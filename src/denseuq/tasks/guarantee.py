@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
+import scipy
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
-from scipy.special import bdtrc
 
 from denseuq.config.section import Section
 from denseuq.data.duplicates import short_digest
@@ -232,7 +232,7 @@ class GuaranteeInUse:
             found.append(f"the guarantee was fitted on {len(self._fitted_on)} of these images, so they do not test it")
         # Its own images may have been unfamiliar to the model too, which does the promise no harm.
         usual = max(FLAGGED_ANYWAY, (guarantee.unfamiliar + 1) / (len(guarantee.fitted_on) + 2))
-        if flagged and bdtrc(flagged - 1, len(self._flags), usual) < BY_CHANCE:
+        if flagged and scipy.special.bdtrc(flagged - 1, len(self._flags), usual) < BY_CHANCE:
             found.append(
                 f"the guarantee may not hold here: {flagged} of {len(self._flags)} images are unfamiliar to the model, "
                 f"and only {guarantee.unfamiliar} of the {len(guarantee.fitted_on)} that it was fitted on were. "

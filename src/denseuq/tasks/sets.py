@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from denseuq.data.images import Size
 from denseuq.data.target import Target
@@ -70,7 +70,7 @@ class Sets(ABC):
 
 def _thresholds(lowest: float, highest: float, step: float) -> np.ndarray:
     """Evenly spaced logits, since a confident network's probabilities crowd towards 0 and 1."""
-    between = expit(np.arange(lowest, highest + step / 2, step))
+    between = 1 / (1 + np.exp(-np.arange(lowest, highest + step / 2, step)))
     return np.unique(np.array([0, *between, 1, 2], np.float32))
 
 
@@ -106,7 +106,7 @@ def by_distance(mask: np.ndarray) -> np.ndarray:
     if mask.all() or not mask.any():
         return mask.astype(np.float32)
     inwards = np.where(mask, distance_from(~mask), -distance_from(mask)) / (MARGIN_UNIT * math.hypot(*mask.shape))
-    return expit(np.sign(inwards) * np.sqrt(np.abs(inwards))).astype(np.float32)
+    return scipy.special.expit(np.sign(inwards) * np.sqrt(np.abs(inwards))).astype(np.float32)
 
 
 class Intervals(Sets):

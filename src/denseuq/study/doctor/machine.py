@@ -15,11 +15,11 @@ from denseuq.engine.cuda import why_unusable
 from denseuq.engine.device import Device
 from denseuq.errors import InputError
 from denseuq.networks.network import fetch_encoder
-from denseuq.report.results import grouped
 from denseuq.study.disk_space import bytes_by_kind
 from denseuq.study.doctor import Check
 from denseuq.study.graph import Graph
 from denseuq.study.request import require_inputs
+from denseuq.work import grouped
 
 
 def check_torch() -> Check:

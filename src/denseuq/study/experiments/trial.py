@@ -9,7 +9,8 @@ import numpy as np
 from denseuq.data.prepared import subset
 from denseuq.data.target import Target
 from denseuq.engine.batches import Dataset
-from denseuq.engine.runs import load_model, read_description
+from denseuq.engine.description import read_description
+from denseuq.engine.runs import load_model
 from denseuq.engine.sampling import sample_dataset
 from denseuq.metrics.pooling import WHOLE_IMAGE, as_statistics
 from denseuq.metrics.statistics import ImageStatistics, Statistics, collect

@@ -1,5 +1,5 @@
 from denseuq.engine.calibration import calibrate
-from denseuq.engine.runs import read_description
+from denseuq.engine.description import read_description
 from denseuq.study.job import Work
 from denseuq.study.stages.compute import dataset_for, device_for
 

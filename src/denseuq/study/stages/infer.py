@@ -1,7 +1,8 @@
 from denseuq.config.labels import Window
 from denseuq.data.store import write_store
+from denseuq.engine.description import read_description
 from denseuq.engine.distillation import agreement_with_teacher
-from denseuq.engine.runs import load_model, read_description
+from denseuq.engine.runs import load_model
 from denseuq.engine.sampling import BATCH_SIZE, sample_dataset, whole_samples_of_dataset
 from denseuq.errors import InputError
 from denseuq.study.job import Work

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
-from denseuq.engine.runs import Description
+from denseuq.engine.description import Description
 
 Item = TypeVar("Item")
 CURVES = ("epoch", "loss", "validation_loss")

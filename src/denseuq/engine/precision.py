@@ -1,0 +1,53 @@
+"""Whether a run predicts in int8 or in float32."""
+
+from pathlib import Path
+
+from denseuq.config.run import RunSettings
+from denseuq.config.section import Section
+from denseuq.engine.description import model_name, read_description
+from denseuq.errors import InputError, unknown
+
+FORMAT, VERSION, FILE = "denseuq-precision", 1, "precision.json"
+PRECISIONS = ("auto", "float32", "int8")
+LARGEST_CHANGE, LEAST_CORRELATION = 0.003, 0.98
+
+
+class Int8Check(Section):
+    """int8 beside float32, on a run's validation images."""
+
+    model: str
+    images: int
+    accuracy_change: float
+    rank_correlations: dict[str, float]  # of each map, as means over the images
+
+    @property
+    def passed(self) -> bool:
+        is_alike = all(value > LEAST_CORRELATION for value in self.rank_correlations.values())
+        return is_alike and abs(self.accuracy_change) <= LARGEST_CHANGE
+
+    def save(self, run: Path) -> None:
+        self.store(run / FILE, FORMAT, VERSION)
+
+
+def why_not_exportable(settings: RunSettings) -> str | None:
+    if settings.method.predicts_with_gradients:
+        return f"{settings.method_name} takes Langevin steps to predict, and ONNX computes no gradients"
+    return None
+
+
+def why_not_int8(settings: RunSettings) -> str | None:
+    if not settings.network.frozen or not settings.network.size:
+        return "int8 is for a frozen encoder that takes whole images at one size"
+    return why_not_exportable(settings)
+
+
+def is_int8(run: Path, precision: str) -> bool:
+    """Under `auto`, only if its check has passed."""
+    if precision not in PRECISIONS:
+        raise unknown("precision", precision, PRECISIONS)
+    if precision == "int8" and (reason := why_not_int8(read_description(run).settings)):
+        raise InputError(f"{run}: {reason}; leave the precision out")
+    if precision != "auto" or not (run / FILE).exists():
+        return precision == "int8"
+    check = Int8Check.read_stored(run / FILE, FORMAT, VERSION)
+    return check.passed and check.model == model_name(run)

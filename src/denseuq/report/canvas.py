@@ -1,0 +1,147 @@
+"""Laying out titled pictures in rows, with a colour bar, a legend and a caption.
+
+It draws with Pillow, since importing Matplotlib takes longer than a whole prediction.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from itertools import count
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from denseuq.data.images import write_image
+from denseuq.tasks.scoring import Legend
+
+COLOURS = cv2.COLORMAP_INFERNO
+# In pixels.
+CELL, GAP, TITLE, BAR, BAR_WIDTH, LINE, ENTRY = 240, 6, 40, 130, 18, 24, 180
+LARGE, SMALL = 18, 15
+TICKS = (0, 0.05, 0.2, 0.5, 1)
+MOST_ENTRIES, LONGEST_NAME = 24, 16
+
+
+@dataclass(frozen=True)
+class Cell:
+    title: str
+    pixels: np.ndarray | None  # uint8 is shown as it is, and floats on the colour scale
+    note: str = ""  # in place of pixels
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The first cell of a row gives the shape of the rest. All maps share one square-root colour scale."""
+
+    rows: Sequence[Sequence[Cell]]
+    scale_label: str
+    caption: str = ""
+    legend: Legend = ()
+    title_every_row: bool = False
+
+    def save(self, path: Path) -> None:
+        write_image(path, self.drawn())
+
+    def drawn(self) -> np.ndarray:
+        pictures = [cell.pixels for row in self.rows for cell in row if cell.pixels is not None]
+        maps, legend = [each for each in pictures if each.dtype != np.uint8], commonest(self.legend, pictures)
+        highest, between = scale_top(maps), TITLE if self.title_every_row else GAP
+        heights = [CELL * 3 // 4 if self.title_every_row else _height_of(row[0]) for row in self.rows]
+        body, right = sum(heights) + between * (len(heights) - 1), max(map(len, self.rows)) * (CELL + GAP) + GAP
+        lines = self.caption.splitlines()
+        width = max([right + BAR, *(round(_font(SMALL).getlength(line)) + 2 * GAP for line in lines)])
+        entries = [legend[start : start + width // ENTRY] for start in range(0, len(legend), width // ENTRY)]
+        canvas = Image.new("RGB", (width, TITLE + body + LINE * (len(entries) + len(lines)) + 3 * GAP), "white")
+        draw, top = ImageDraw.Draw(canvas), TITLE
+        for row, height in zip(self.rows, heights, strict=True):
+            for left, cell in zip(range(GAP, right, CELL + GAP), row, strict=False):
+                if top == TITLE or self.title_every_row:
+                    draw.text((left + CELL / 2, top - 10), " ".join(cell.title.split()), "black", _font(LARGE), "ms")
+                _draw_cell(canvas, cell, left, top, height, highest)
+            top += height + between
+        if maps:
+            is_clipped = any(plane.max() > highest * 1.001 for plane in maps)
+            _draw_bar(canvas, right + GAP, body, highest, self.scale_label, is_clipped)
+        baselines = count(TITLE + body + GAP + LINE, LINE)
+        for of_a_line in entries:
+            _draw_entries(draw, of_a_line, next(baselines))
+        for line in lines:
+            draw.text((GAP, next(baselines)), line, "black", _font(SMALL), "ls")
+        return np.asarray(canvas)
+
+
+def scale_top(maps: Sequence[np.ndarray]) -> float:
+    """The top of one scale for all of `maps`: a round number just above nearly all their values."""
+    peak = max((float(np.quantile(plane, 0.999)) for plane in maps), default=0)
+    if peak <= 0:
+        return 1.0
+    decade = 10 ** np.floor(np.log10(peak))
+    return float(next(step for step in (1, 2, 3, 5, 10) if step * decade >= peak * 0.999) * decade)
+
+
+def coloured(shares: np.ndarray, colours: int = COLOURS) -> np.ndarray:
+    """A plane of values from 0 to 1, as RGB."""
+    return cv2.applyColorMap(np.rint(shares.clip(0, 1) * 255).astype(np.uint8), colours)[..., ::-1]
+
+
+def commonest(legend: Legend, pictures: Sequence[np.ndarray]) -> Legend:
+    """Of very many classes, those that cover most of the pictures."""
+    if len(legend) <= MOST_ENTRIES:
+        return legend
+    weights = np.array([2**16, 2**8, 1])
+    codes = np.concatenate([(picture @ weights).ravel() for picture in pictures if picture.shape[2:] == (3,)])
+    pixels = {entry: np.count_nonzero(codes == weights @ entry[1]) for entry in legend}
+    largest = sorted(legend, key=pixels.__getitem__)[-MOST_ENTRIES:]
+    return [entry for entry in legend if entry in largest and pixels[entry]]
+
+
+def _height_of(cell: Cell) -> int:
+    shape = (1, 1) if cell.pixels is None else cell.pixels.shape
+    return round(CELL * min(max(shape[0] / shape[1], 0.5), 1.4))
+
+
+def _draw_cell(canvas: Image.Image, cell: Cell, left: int, top: int, height: int, highest: float) -> None:
+    if (pixels := cell.pixels) is None:
+        ImageDraw.Draw(canvas).text((left + CELL / 2, top + height / 2), cell.note, "grey", _font(SMALL), "mm")
+        return
+    # On a linear scale, one method's strong map would leave the faint maps of the others black.
+    picture = Image.fromarray(pixels if pixels.dtype == np.uint8 else coloured(np.sqrt(pixels.clip(0) / highest)))
+    scale = min(CELL / picture.width, height / picture.height)
+    across, down = (max(round(side * scale), 1) for side in picture.size)
+    canvas.paste(
+        picture.resize((across, down), Image.Resampling.HAMMING),
+        (left + (CELL - across) // 2, top + (height - down) // 2),
+    )
+
+
+def _draw_bar(canvas: Image.Image, left: int, height: int, highest: float, label: str, is_clipped: bool) -> None:
+    draw, right = ImageDraw.Draw(canvas), left + BAR_WIDTH
+    canvas.paste(Image.fromarray(coloured(np.linspace([1] * BAR_WIDTH, 0, height))), (left, TITLE))
+    draw.rectangle((left, TITLE, right, TITLE + height), outline="black")
+    for share in TICKS:
+        level = TITLE + round(height * (1 - share**0.5))
+        draw.line((right, level, right + 4, level), "black")
+        number = f"{share * highest:g}" + "+" * (is_clipped and share == 1)
+        draw.text((right + GAP, level), number, "black", _font(SMALL), "lm")
+    upright = Image.new("RGB", (height + TITLE, LINE), "white")
+    ImageDraw.Draw(upright).text((upright.width / 2, LINE / 2), label, "black", _font(SMALL), "mm")
+    canvas.paste(upright.rotate(90, expand=True), (left + BAR - LINE - 2 * GAP, TITLE // 2))
+
+
+def _draw_entries(draw: ImageDraw.ImageDraw, entries: Legend, baseline: int) -> None:
+    for number, (name, colour) in enumerate(entries):
+        left, text = GAP + number * ENTRY, " ".join(name.split())
+        draw.rectangle((left, baseline - SMALL + 2, left + SMALL, baseline + 2), colour, "grey")
+        shortened = text if len(text) <= LONGEST_NAME else f"{text[: LONGEST_NAME - 1]}…"
+        draw.text((left + SMALL + GAP, baseline), shortened, "black", _font(SMALL), "ls")
+
+
+@cache
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    """The one that comes with Matplotlib, since Pillow's own has few letters."""
+    spec = find_spec("matplotlib")
+    assert spec and spec.origin
+    return ImageFont.truetype(Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size)
