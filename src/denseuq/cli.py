@@ -110,12 +110,13 @@ def train(
 ) -> None:
     """Train one method on a data folder."""
     from denseuq.commands.options import resolve
-    from denseuq.commands.train import train_run
 
     runs = resolve(task, method, recipe, seed, epochs, assignments or [], variant, params)
-    scores = train_run(
-        data, out, runs, _task(task, num_classes, ignore_index, depth_scale).labels, unlabelled=unlabelled
-    )
+    labels = _task(task, num_classes, ignore_index, depth_scale).labels
+
+    from denseuq.commands.train import train_run  # only now, since torch takes seconds
+
+    scores = train_run(data, out, runs, labels, unlabelled=unlabelled)
     print(f"Saved {out}." + (" On the images held out for validation:" if scores else ""))
     _print_scores(scores)
 
@@ -361,13 +362,15 @@ def init(folder: Annotated[Path, Argument(help="Where the copy goes.")]) -> None
 def bench(
     repeats: Annotated[int, Option(min=1, help="Timings of each, of which the median counts.")] = 3,
     training: Annotated[bool, Option("--training", help="Also time training steps.")] = False,
+    run: Annotated[Path | None, Option(help="Time only this run, which must have a frozen encoder.")] = None,
+    images: Annotated[Path | None, Option(help="A folder of photographs, in place of generated ones.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Time ten draws beside ten passes of the whole network. It takes a few minutes on a CPU."""
+    """Time `predict`, and ten draws, beside ten passes of the whole network. It takes a few minutes on a CPU."""
     from denseuq.commands.bench import bench
 
     logging.getLogger("denseuq").setLevel(logging.WARNING)  # its trainings stop after a few steps
-    found = bench(repeats, training)
+    found = bench(repeats, training, run, images)
     if as_json:
         print(json.dumps(found))
         return

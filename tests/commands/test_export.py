@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -17,12 +18,13 @@ from scipy.stats import spearmanr
 from support import ROOT, small_runs
 
 import denseuq
+from denseuq.benchmark import files
 from denseuq.commands.export import export
 from denseuq.commands.predict import predict
 from denseuq.commands.train import train_run
 from denseuq.config.loading import load_params
 from denseuq.data.images import read_image, resize, write_image
-from denseuq.engine import exporting
+from denseuq.engine import conversion, exporting
 from denseuq.engine.precision import Int8Check, is_int8
 from denseuq.engine.tape import Tape
 from denseuq.errors import InputError
@@ -130,17 +132,17 @@ def checked(frozen, scenes, tmp_path_factory):
     run = tmp_path_factory.mktemp("int8") / "run"
     changes = *frozen, FEW, "training.precision=auto", "training.validation_fraction=0.5"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(exporting, "FEWEST_CHANNELS", 16)
+        patch.setattr(conversion, "FEWEST_CHANNELS", 16)
         train_run(scenes, run, small_runs("md", *changes, epochs=20))
     return run
 
 
 def test_the_check_is_what_the_two_precisions_give(checked, scenes):
     check, about = (json.loads((checked / name).read_text()) for name in ("precision.json", "run.json"))
-    files = [scenes / "images" / f"{name}.png" for name in about["validation_names"]]
-    images = np.stack([resize(read_image(file), (32, 32)) for file in files])
+    paths = [scenes / "images" / f"{name}.png" for name in about["validation_names"]]
+    images = np.stack([resize(read_image(path), (32, 32)) for path in paths])
     exact, rounded = (denseuq.load(checked, device="cpu", precision=p).predict(images) for p in ("float32", "int8"))
-    assert check["images"] == len(files) >= 10 and 1e-4 < np.abs(exact.mean - rounded.mean).max() < 0.2
+    assert check["images"] == len(paths) >= 10 and 1e-4 < np.abs(exact.mean - rounded.mean).max() < 0.2
     for name in "total", "epistemic", "novelty":
         each = [
             spearmanr(a, b, axis=None)[0] for a, b in zip(getattr(exact, name), getattr(rounded, name), strict=True)
@@ -222,3 +224,17 @@ def test_without_panels_an_earlier_panel_goes(trained, scenes, tmp_path):
     assert (tmp_path / "panels" / image.name).exists()
     predict(trained("md"), [image], tmp_path, 0, panels=False)
     assert (tmp_path / image.name).exists() and not (tmp_path / "panels" / image.name).exists()
+
+
+def test_the_benchmark_takes_the_start_out_of_the_time_for_an_image(checked, scenes, monkeypatch):
+    def pretend(_, *arguments):
+        images = sum(str(each).endswith(".png") for each in arguments)
+        now[0] += 5 + images * (4 if "float32" in arguments else 1) + images * ("--no-panels" not in arguments) / 8
+
+    now = [0.0]
+    monkeypatch.setattr(files, "_python", pretend)
+    monkeypatch.setattr("denseuq.benchmark.subjects.time", SimpleNamespace(perf_counter=lambda: now[0]))
+    monkeypatch.setattr(files, "_ten_times", lambda one: (one(), now.append(now.pop() + 30)))
+    found = files.file_to_file(1, checked, scenes)
+    assert (found["images"], found["with_panels_seconds"], found["encoder_seconds"]) == (20, 1.125, 3)
+    assert (found["gain_from_reuse"], found["gain_from_arithmetic"]) == pytest.approx((7.5, 4), rel=0.01)

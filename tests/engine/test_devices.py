@@ -64,6 +64,22 @@ def test_few_labels_mix_no_devices(is_frozen, scenes_for, frozen, tmp_path, monk
         assert suggest(tmp_path / "run", [others], 2, tmp_path / "next.csv") == (2, [])
 
 
+def test_a_gpu_beside_the_cpu_runs_the_frozen_encoder_alone(trained, frozen, monkeypatch):
+    """As Apple's does, for which the fake stands in."""
+    run, places = trained("md", *frozen), set()
+    expected = denseuq.load(run, device="cpu").predict(IMAGE)
+
+    def note(layer, given):
+        if isinstance(layer, torch.nn.Linear):
+            places.add((layer.in_features, layer.out_features, given[0].is_cuda))
+
+    with fake_cuda() as gpu, torch.nn.modules.module.register_module_forward_pre_hook(note):
+        monkeypatch.setattr(Device, "best", lambda *_: Device(torch.device("cpu"), bfloat16=False, beside=gpu))
+        found = denseuq.load(run).predict(IMAGE)
+    assert {(16, 64, True), (16, 32, False)} <= places  # the encoder's widest layer, and one of the decoder
+    np.testing.assert_allclose(found.total, expected.total, atol=1e-5)
+
+
 @pytest.mark.parametrize(("precision", "tf32"), [("float32", False), ("auto", True)])
 def test_float32_is_not_tf32(precision, tf32, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)

@@ -63,8 +63,12 @@ def test_the_benchmark_compares_like_with_like(monkeypatch):
     for module in sampling, training:
         monkeypatch.setattr(module, "settings_of", lambda method, changes: real(method, changes | small))
     monkeypatch.setattr(Device, "best", lambda: CPU)
+    monkeypatch.setattr("denseuq.commands.bench.file_to_file", lambda *_: {})  # it has a test of its own
     found = bench(repeats=1, training=True)
     for case in "dropout", "latent", "distilled":
         assert found[case]["max_error"] < 1e-4 and found[case]["rank_correlation"] > 0.99
         assert found[case]["speedup"] == found[case]["baseline_seconds"] / found[case]["seconds"]
+        assert found[case]["gain_from_reuse"] * found[case]["gain_from_arithmetic"] == pytest.approx(
+            found[case]["speedup"]
+        )
     assert found["training"].keys() >= {"images_per_second", "abp_step_ratio", "ebm_step_ratio"}

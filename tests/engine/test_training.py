@@ -15,7 +15,7 @@ from denseuq.commands.train import train_run
 from denseuq.config.study import Scenes
 from denseuq.data.prepared import split
 from denseuq.data.scenes import write_scenes
-from denseuq.engine import distillation, training
+from denseuq.engine import distillation, encoding, training
 from denseuq.engine.batches import Dataset, View
 from denseuq.engine.description import read_description
 from denseuq.engine.device import Device
@@ -155,7 +155,7 @@ def test_cached_features_are_those_of_the_live_encoder_for_each_view(prepared, f
     network = small_runs("base", *frozen)[0].network
     encoder = build_encoder(network, fetch(network.pretrained))
     for views in ("plain", "flipped"), ("plain",):
-        encode(prepared, tmp_path / f"{len(views)}.npz", encoder, views, CPU)
+        encode(prepared, tmp_path / f"{len(views)}.npz", encoder, views, CPU, tmp_path / "parts")
     with dataset(prepared, tmp_path / "2.npz") as data:
         batch = data.batch([3, 3], [View(), View(flipped=True)])
     inputs = batch.inputs(CPU)
@@ -226,3 +226,33 @@ def test_imitation_is_judged_on_a_bounded_number_of_images(prepared, trained, mo
     compared = bounded[:, 1] == 1
     assert whole[:, 1].all() and compared.sum() == 3 and not bounded[~compared].any()
     np.testing.assert_allclose(bounded[compared], whole[compared], atol=1e-3)
+
+
+def test_a_stopped_encoding_carries_on_and_ends_with_the_same_bytes(prepared, frozen, tmp_path, monkeypatch):
+    network, views, seen = small_runs("base", *frozen)[0].network, ("plain", "flipped"), []
+    encoder = build_encoder(network, fetch(network.pretrained))
+    encode(prepared, tmp_path / "unbroken.npz", encoder, views, CPU, tmp_path / "parts")
+
+    def stop_once(_, given):
+        seen.append(len(given[0]))
+        if len(seen) == 7:  # in the second batch of the second part
+            raise KeyboardInterrupt
+
+    encoder.register_forward_pre_hook(stop_once)
+    monkeypatch.setattr(encoding, "PART", 8)
+    with pytest.raises(KeyboardInterrupt):
+        encode(prepared, tmp_path / "resumed.npz", encoder, views, CPU, tmp_path / "parts")
+    encode(prepared, tmp_path / "resumed.npz", encoder, views, CPU, tmp_path / "parts")
+    assert sum(seen[7:]) == 2 * (20 - 8) and not (tmp_path / "parts").exists()
+    assert (tmp_path / "resumed.npz").read_bytes() == (tmp_path / "unbroken.npz").read_bytes()
+
+
+def test_features_that_are_cached_in_int8_are_near_those_in_float32(prepared, frozen, tmp_path, monkeypatch):
+    network, found = small_runs("base", *frozen)[0].network, []
+    encoder = build_encoder(network, fetch(network.pretrained))
+    monkeypatch.setattr("denseuq.engine.conversion.FEWEST_CHANNELS", 16)
+    for int8 in False, True:
+        encode(prepared, tmp_path / "features.npz", encoder, ("plain", "flipped"), CPU, tmp_path / "parts", int8=int8)
+        with dataset(prepared, tmp_path / "features.npz") as data:
+            found.append(torch.stack(data.batch([3, 19], [View(), View(flipped=True)]).encoded))
+    assert found[1].dtype == torch.float16 and 0 < (found[0] - found[1]).abs().max() < 0.05 * found[0].std()

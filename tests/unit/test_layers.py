@@ -18,7 +18,7 @@ LAYERS = [
     ["tasks"],
     ["calibration"],
     ["networks", "metrics", "data", "uncertainty"],
-    ["provenance", "config", "files", "work", "allocator", "errors"],
+    ["provenance", "config", "files", "work", "planes", "allocator", "errors"],
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 MODULES = [
@@ -63,7 +63,7 @@ def test_no_task_is_guessed_from_the_rank_of_an_array():
     # These check what a user hands in, or tell a histogram from a number.
     allowed = {"api/pictures.py", "api/wrapping.py", "methods/modules/outputs.py", "uncertainty/samples.py"}
     asking = {file for file, node in outside_the_tasks() if getattr(node, "attr", None) in ("ndim", "dim")}
-    assert asking == allowed | {"metrics/statistics.py", "engine/exporting.py"}  # where `dim` is a field of ONNX
+    assert asking == allowed | {"metrics/statistics.py", "engine/conversion.py"}  # where `dim` is a field of ONNX
 
 
 def loaded_by(modules):

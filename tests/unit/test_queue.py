@@ -11,7 +11,7 @@ from denseuq.metrics.uncertainty_scores import levels
 from denseuq.metrics.unknown import unknown_scores, unknown_sums
 
 
-def expected(*probabilities, epistemic=0):
+def expected(*probabilities, epistemic=None):
     p = np.array(probabilities)
     return expected_dice(p, p > 0.5, epistemic)
 

@@ -35,7 +35,7 @@ from denseuq.report.results import Result, results_of
 from denseuq.tasks.scoring import ScoringOptions
 from denseuq.tasks.targets import Targets
 from denseuq.tasks.task import Task
-from denseuq.uncertainty.maps import planes_of
+from denseuq.uncertainty.maps import Planes, planes_of
 
 SETTINGS = ScoringSettings(gallery=5)
 
@@ -43,7 +43,7 @@ SETTINGS = ScoringSettings(gallery=5)
 class Predicted(NamedTuple):
     picture: Picture
     target: Target
-    planes: dict[str, np.ndarray]
+    planes: Planes
     options: ScoringOptions
 
 
@@ -202,7 +202,7 @@ class _Scorer:
                 except InputError as error:
                     raise FileError(f"{name} on {picture.name}", str(error)) from None
                 if picture.name in shown:
-                    arrays = planes | {"image": picture.pixels} | task.targets.pack(target)
+                    arrays = dict(planes) | {"image": picture.pixels} | task.targets.pack(target)
                     items[picture.name] = task.scoring.for_gallery(arrays)
 
         groups = [str(pair.group) for pair in pairs] if task.labels.groups else None

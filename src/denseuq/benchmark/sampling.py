@@ -71,6 +71,8 @@ def compare(case: str, device: Device, repeats: int) -> dict[str, float | None]:
     return {
         "speedup": seconds["baseline"] / seconds["ours"],
         "speedup_float32": seconds["baseline"] / seconds["float32"],
+        "gain_from_reuse": seconds["baseline"] / seconds["float32"],
+        "gain_from_arithmetic": seconds["float32"] / seconds["ours"],
         "max_error": max(float(np.abs(plane - getattr(exact, name)).max()) for name, plane in planes_of(fast).items()),
         "rank_correlation": spearman(getattr(exact, faint)[uncertain], getattr(fast, faint)[uncertain]),
         "seconds": seconds["ours"],

@@ -3,25 +3,30 @@
 import json
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
 
 from denseuq.config.labels import Labels, Window
 from denseuq.data.pixels import MOST_VALUES
 from denseuq.errors import FileError, check_format
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
+from denseuq.planes import OnDemand
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.task import Task
-from denseuq.uncertainty.maps import MOST_SAMPLES, ROUNDING, UNNAMED, Maker
+from denseuq.uncertainty.maps import MOST_SAMPLES, ROUNDING, UNNAMED, Maker, Planes
 
 FORMAT, VERSION = "denseuq-prediction", 1
 LARGEST_ARRAY_BYTES = 4 * MOST_VALUES + 1000
 
 
 class Arrays(NamedTuple):
-    planes: dict[str, np.ndarray]
+    planes: Planes
     scale: float | None = None  # of its variances
     window: Window | None = None  # through which the model saw images of more than 8 bits
     samples: np.ndarray | None = None  # whole answers, along the first axis
@@ -49,19 +54,31 @@ def write_arrays(path: Path, arrays: Arrays, task: str | None, maker: Maker) -> 
         archive.comment = json.dumps(header | {k: v for k, v in known.items() if v is not None}).encode()
 
 
-def read_arrays(path: Path, task: Task, with_samples: bool = False) -> Arrays:
+@contextmanager
+def _opened(path: Path) -> Iterator[NpzFile]:
     try:
         with np.load(path) as stored:
             if any(entry.file_size > LARGEST_ARRAY_BYTES for entry in stored.zip.infolist()):
                 raise ValueError(f"an array unpacks to over {LARGEST_ARRAY_BYTES / 1e9:.1f} GB")
-            header = json.loads(stored.zip.comment) if FORMAT.encode() in stored.zip.comment else None
-            planes = {key: stored[key].astype(np.float32) for key in ("mean", *JUDGED_MAPS) if key in stored}
-            # Another program's `mask` may mean anything, such as the pixels that are valid.
-            planes |= {"mask": stored["mask"].astype(np.float32)} if header and "mask" in stored else {}
-            samples = stored["samples"].astype(np.float32) if with_samples and "samples" in stored else None
-            scale = float(stored["scale"].item()) if "scale" in stored else None
+            yield stored
     except (OSError, ValueError, TypeError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise FileError(path, "not a readable .npz of numbers", str(error)) from error
+
+
+def _plane(path: Path, name: str) -> np.ndarray:
+    with _opened(path) as stored:
+        return stored[name].astype(np.float32, copy=False)
+
+
+def read_arrays(path: Path, task: Task, with_samples: bool = False) -> Arrays:
+    with _opened(path) as stored:
+        assert stored.zip
+        header = json.loads(stored.zip.comment) if FORMAT.encode() in stored.zip.comment else None
+        # Another program's `mask` may mean anything, such as the pixels that are valid.
+        names = [name for name in ("mean", *JUDGED_MAPS, *["mask"] * bool(header)) if name in stored]
+        samples = stored["samples"].astype(np.float32) if with_samples and "samples" in stored else None
+        scale = float(stored["scale"].item()) if "scale" in stored else None
+    planes = OnDemand({name: partial(_plane, path, name) for name in names})
     if header:
         check_format(path, header, FORMAT, VERSION)
         if task_of(made_for := header.get("task", task.name)).parts.objective != task.parts.objective:
@@ -75,12 +92,13 @@ def read_arrays(path: Path, task: Task, with_samples: bool = False) -> Arrays:
     return Arrays(planes, scale, Labels.read({"window": (header or {}).get("window")}, path).window, samples)
 
 
-def _check_planes(path: Path, planes: dict[str, np.ndarray]) -> None:
+def _check_planes(path: Path, planes: Planes) -> None:
     if "mean" not in planes:
         raise FileError(path, "has no array called `mean`; store the prediction under that name")
+    shape = planes["mean"].shape
     for key, plane in planes.items():
-        if plane.shape not in (planes["mean"].shape, planes["mean"].shape[:2]) or not plane.size:
-            raise FileError(path, f"`{key}` must be shaped like `mean`", f"{plane.shape} and {planes['mean'].shape}")
+        if plane.shape not in (shape, shape[:2]) or not plane.size:
+            raise FileError(path, f"`{key}` must be shaped like `mean`", f"{plane.shape} and {shape}")
         if not np.isfinite(plane).all():
             raise FileError(path, f"`{key}` must be finite, and holds NaN or an infinity")
         if key != "mean" and plane.min() < -ROUNDING:

@@ -1,17 +1,21 @@
-"""denseuq bench: what ten draws cost here, beside running the whole network ten times."""
+"""denseuq bench: what predicting costs here, beside running the whole network ten times."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
 
+from denseuq.benchmark.files import file_to_file
 from denseuq.benchmark.sampling import CASES, compare
 from denseuq.benchmark.training import training_speed
 from denseuq.engine.device import Device
 from denseuq.work import progress
 
 
-def bench(repeats: int, training: bool) -> dict[str, Any]:
+def bench(repeats: int, training: bool, run: Path | None = None, images: Path | None = None) -> dict[str, Any]:
     device = Device.best()
     found: dict[str, Any] = {"device": str(device), "threads": torch.get_num_threads(), "torch": torch.__version__}
-    found |= {name: compare(name, device, repeats) for name in progress(CASES, "timing", len(CASES))}
+    found["files"] = file_to_file(repeats, run, images)
+    if not run:
+        found |= {name: compare(name, device, repeats) for name in progress(CASES, "timing", len(CASES))}
     return found | ({"training": training_speed(device, repeats)} if training else {})

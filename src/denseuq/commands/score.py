@@ -1,7 +1,6 @@
 """denseuq score: any model's predictions against their targets."""
 
 import logging
-import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from denseuq.data.findings import Findings
 from denseuq.data.images import read_image
 from denseuq.data.pairs import Pair
 from denseuq.data.patches import regions
-from denseuq.data.sources import file_of
+from denseuq.data.sources import file_of, pixel_count
 from denseuq.data.window import settled_window
 from denseuq.errors import FileError, InputError, unknown
 from denseuq.files import csv_text, inert, write_text
@@ -28,7 +27,7 @@ from denseuq.tasks.guarantee import GuaranteeInUse, as_guarantee
 from denseuq.tasks.scoring import ScoringOptions
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.maps import SAMPLES
-from denseuq.work import map_ahead, progress
+from denseuq.work import map_within, progress, usable_cores
 
 log = logging.getLogger(__name__)
 
@@ -71,8 +70,9 @@ def score(
         if pair.others:
             sample_counts.add(0 if arrays.samples is None else len(arrays.samples))
         if judged_among(arrays.planes):
-            photograph = read_image(pictures[pair.name], window) if pictures else None
-            patches = regions(photograph, target.size, settings.patches)
+            patches = regions(
+                read_image(pictures[pair.name], window) if pictures else None, target.size, settings.patches
+            )
         try:
             first = target.each()[0]
             planes = alignment(arrays.planes, first) if alignment else arrays.planes
@@ -97,7 +97,10 @@ def score(
         return pair.name, measured
 
     marks = {"aligned": 1.0} if align else {}  # so that they are never taken for scores without the truth's help
-    statistics = collect(progress(map_ahead(measure_and_list, pairs, os.cpu_count() or 1), "scoring", len(pairs)))
+    measured = map_within(
+        measure_and_list, pairs, usable_cores(), lambda pair: pixel_count(pair.target) * task.channels
+    )
+    statistics = collect(progress(measured, "scoring", len(pairs)))
     findings.report()
     statistics.require_labels()
     for doubt in use.doubts() if use else ():

@@ -8,7 +8,6 @@ from denseuq.commands.predict import review_of
 from denseuq.data.findings import Findings, messages, readable
 from denseuq.data.images import read_image
 from denseuq.data.listing import find_images
-from denseuq.engine.candidates import assess, suggested
 from denseuq.engine.estimator import Estimator
 from denseuq.engine.picture import Picture
 from denseuq.errors import InputError
@@ -26,7 +25,7 @@ def suggest(run: Path, sources: list[Path], count: int, out: Path, seed: int = 0
         raise InputError(f"--count must be from 1 to {MOST_CHOSEN:,}, not {count}; label in several rounds")
     _require_free(out)
     findings = Findings()
-    windows, estimator = find_images(sources, findings, to_learn_from=True), Estimator.of_run(run)
+    windows, estimator = find_images(sources, findings, to_learn_from=True), Estimator.of_run(run, precision="float32")
     digests, passed_over = set[str](), list[str]()
 
     def pictures() -> Iterator[Picture]:
@@ -39,6 +38,8 @@ def suggest(run: Path, sources: list[Path], count: int, out: Path, seed: int = 0
                 else:
                     digests.add(digest)
                     yield picture
+
+    from denseuq.engine.candidates import assess, suggested  # only now, since torch takes seconds
 
     names, found, scored_by = [], [], review_of(estimator).scored_by
     for batch in estimator.loaded.batches(pictures()):

@@ -103,7 +103,8 @@ def _train(
             _warn_of_shrinking(files, network.size)
         encoder = fetch_encoder(network)
         if encoder and settings.cached_views and not features.exists():
-            encode(prepared, features, build_encoder(network, encoder), settings.cached_views, device)
+            parts, int8 = workspace / f"features{CHECKPOINT}", bool(getattr(network.encoder, "int8_cache", None))
+            encode(prepared, features, build_encoder(network, encoder), settings.cached_views, device, parts, int8=int8)
         with open_dataset(prepared, files.targets, features if features.exists() else None) as data:
             _note_scribbles(data, settings)
             if len(runs) > 1:

@@ -25,6 +25,7 @@ class PretrainedEncoder(Section):
     revision: str = "main"
     layers: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] | None = None
     frozen: bool
+    int8_cache: bool | None = None  # a CPU computes a frozen encoder's cached features in int8
 
     @field_validator("layers")
     @classmethod

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from denseuq.data.pixels import Pixels
 from denseuq.errors import FileError
+from denseuq.planes import occurrences
 
 COLOUR = 1 << 24  # sets a colour apart from any grey
 MOST_LISTED, MOST_KEPT = 12, 1024
@@ -43,7 +44,7 @@ def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """With how often each occurs."""
     if values.dtype not in (np.bool_, np.uint8, np.uint16):
         return np.unique(values, return_counts=True)
-    counts = np.bincount(values.ravel())  # many times faster than sorting
+    counts = occurrences(values, int(values.max(initial=0)) + 1)  # many times faster than sorting
     return np.flatnonzero(counts), counts[counts > 0]
 
 

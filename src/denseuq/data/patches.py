@@ -25,4 +25,4 @@ def regions(image: np.ndarray | None, size: Size, settings: Patches) -> np.ndarr
     scale = min(1, LONGEST_SLIC_SIDE / max(size))
     small = resize(image, (max(1, round(size[0] * scale)), max(1, round(size[1] * scale))))
     labels = slic(small, n_segments=settings.superpixels, compactness=10, sigma=1, start_label=0)
-    return resize(labels.astype(np.int32), size, nearest=True)
+    return resize(labels.astype(np.uint8 if labels.max() < 256 else np.int32), size, nearest=True)

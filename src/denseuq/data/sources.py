@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from denseuq.data.coco import CocoImage
-from denseuq.data.pixels import Pixels, read_pixels
+from denseuq.data.pixels import Pixels, pixels_in, read_pixels
 from denseuq.files import sha256_of
 
 Source = Path | CocoImage
@@ -13,6 +13,10 @@ Source = Path | CocoImage
 
 def pixels_of(source: Source) -> Pixels:
     return Pixels(source.drawn()) if isinstance(source, CocoImage) else read_pixels(source)
+
+
+def pixel_count(source: Source) -> int:
+    return source.entry.height * source.entry.width if isinstance(source, CocoImage) else pixels_in(source)
 
 
 def file_of(source: Source) -> Path:

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from denseuq.data.findings import Findings
-from denseuq.work import map_ahead, progress
+from denseuq.data.sources import Source, pixel_count
+from denseuq.work import map_within, progress
 
-File = TypeVar("File")
+File = TypeVar("File", bound=Source)
 Summary = TypeVar("Summary")
 THREADS = min(os.cpu_count() or 1, 8)
 
@@ -20,5 +21,5 @@ def survey(files: Sequence[File], summarise: Callable[[File], Summary], findings
             return [summarise(file)]
         return []
 
-    attempts = progress(map_ahead(attempt, files, THREADS), "surveying", len(files))
+    attempts = progress(map_within(attempt, files, THREADS, pixel_count), "surveying", len(files))
     return [summary for found in attempts for summary in found]

@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 
 from denseuq.errors import InputError
+from denseuq.planes import changed
 
 
 @dataclass(frozen=True)
@@ -52,18 +53,22 @@ class Target:
         return self.values[0], self.labelled[0]
 
 
-def filled_from_labelled(planes: Mapping[str, np.ndarray], labelled: np.ndarray) -> dict[str, np.ndarray]:
+def filled_from_labelled(planes: Mapping[str, np.ndarray], labelled: np.ndarray) -> Mapping[str, np.ndarray]:
     """Each pixel without a label takes the values of the nearest one that has a label.
 
     Then nothing can depend on what was predicted there, not even a score that reads a pixel's neighbours.
     """
     if labelled.all():
-        return dict(planes)
+        return planes
     if not labelled.any():
-        return {name: np.zeros_like(plane) for name, plane in planes.items()}
+        return changed(planes, np.zeros_like)
     gaps = ~labelled
-    rows, columns = scipy.ndimage.distance_transform_edt(gaps, return_distances=False, return_indices=True)[:, gaps]
-    filled = {name: plane.copy(order="K") for name, plane in planes.items()}
-    for plane in filled.values():
-        plane[gaps] = plane[rows, columns]
-    return filled
+    nearest = scipy.ndimage.distance_transform_edt(gaps, return_distances=False, return_indices=True)
+    rows, columns = (each[gaps] for each in nearest)
+
+    def filled(plane: np.ndarray) -> np.ndarray:
+        whole = plane.copy(order="K")
+        whole[gaps] = plane[rows, columns]
+        return whole
+
+    return changed(planes, filled)

@@ -35,16 +35,16 @@ class Metadata(Section):
 
 
 class Compiled:
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, threads: int | None = None) -> None:
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = usable_cores(), 3
+        options.intra_op_num_threads, options.log_severity_level = threads or usable_cores(), 3
         # A waiting thread would else take its core from those that read and write files.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
-        stored = json.loads(self._session.get_modelmeta().custom_metadata_map[PROPERTY])
+        stored = json.loads(self._session.get_modelmeta().custom_metadata_map.get(PROPERTY, "{}"))
         self.scale_variance: float | None = stored.get("scale_variance")
 
     @classmethod

@@ -7,6 +7,8 @@ from typing import Any, Self, TypeVar
 import torch
 from torch import Tensor, nn
 
+from denseuq.networks.seam import Movable
+
 Module = TypeVar("Module", bound=nn.Module)
 
 # A generous guess at a decoder's activations for one draw, and a batch that keeps them within 32-bit indices.
@@ -18,10 +20,14 @@ CPU_PIXELS = 2**18
 class Device:
     target: torch.device
     bfloat16: bool
+    # Apple's GPU lacks float64 and much else, so it runs only a frozen encoder.
+    beside: torch.device | None = None
 
     @classmethod
     def best(cls, precision: str = "auto") -> Self:
         """CUDA if it is visible. bfloat16 only where the hardware has it, since emulating it is slower."""
+        if torch.backends.mps.is_available():
+            return cls(torch.device("cpu"), bfloat16=False, beside=torch.device("mps"))
         return cls.of(torch.device("cuda", 0) if torch.cuda.is_available() else torch.device("cpu"), precision)
 
     @classmethod
@@ -59,6 +65,9 @@ class Device:
         """A user's module keeps the plain memory order, which its code may count on."""
         if getattr(module, "is_whole", False):
             return module.to(self.target)
+        for part in module.modules():
+            if isinstance(part, Movable):
+                part.runs_on = self.beside
         return module.to(self.target, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def channels_last(self, stacked: Tensor) -> Tensor:
@@ -71,4 +80,7 @@ class Device:
 
     def __str__(self) -> str:
         name = torch.cuda.get_device_name(self.target) if self.is_gpu else "cpu"
-        return f"{name}, {'bfloat16' if self.bfloat16 else 'float32'}"
+        return f"{name}{f' and {self.beside}' if self.beside else ''}, {'bfloat16' if self.bfloat16 else 'float32'}"
+
+
+CPU = Device(torch.device("cpu"), bfloat16=False)

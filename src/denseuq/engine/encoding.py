@@ -1,32 +1,96 @@
 """Running a frozen encoder once over a data set, for every method to share."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from denseuq.data.prepared import open_prepared
-from denseuq.data.store import write_store
-from denseuq.engine.device import Device
+from denseuq.data.store import Store, write_store
+from denseuq.engine.compiled import Compiled
+from denseuq.engine.device import CPU, Device
+from denseuq.files import remove, remove_partial
 from denseuq.networks.trunk import Trunk
 from denseuq.work import chunks, progress
 
+log = logging.getLogger(__name__)
 BATCH_SIZE = 4
+PART = 64 * BATCH_SIZE  # images, of which a stop loses at most this many
+
+Levels = dict[str, np.ndarray]
+
+
+def encode(
+    prepared: Path,
+    out: Path,
+    encoder: nn.Module,
+    views: Sequence[str],
+    device: Device,
+    checkpoint: Path,
+    *,
+    int8: bool = False,
+) -> None:
+    """Store the four features of each view of each image, as float16 (height, width, channels).
+
+    Finished parts wait in the folder `checkpoint`, from where another attempt carries on.
+    """
+    with open_prepared(prepared) as images:
+        parts = {checkpoint / f"{part[0]}.npz": part for part in chunks(range(len(images.names)), PART)}
+        left = {file: part for file, part in parts.items() if not file.exists()}
+        if len(left) < len(parts):
+            log.info("resumed with %d of %d parts encoded", len(parts) - len(left), len(parts))
+        if int8 and not device.is_gpu:
+            levels_of = _in_int8(Trunk(encoder), images.array(0, "image"))
+        else:
+            levels_of = partial(_in_torch, device.place(Trunk(encoder)), device)
+        batches = [batch for part in left.values() for batch in chunks(part, BATCH_SIZE)]
+        each = progress(batches, "encoding", len(batches), announce=True)
+        for file, part in left.items():
+            remove_partial(file)
+            with write_store(file, "features") as store:
+                for _, indices in zip(chunks(part, BATCH_SIZE), each, strict=False):
+                    stacked = np.stack([images.array(index, "image") for index in indices])
+                    for view in views:
+                        found = levels_of(stacked[:, :, ::-1].copy() if view == "flipped" else stacked)
+                        for index, levels in zip(indices, found, strict=True):
+                            store.add(f"{index}/{view}", levels)
+    _join(parts, views, out)
+    remove(checkpoint)
+
+
+def _join(parts: dict[Path, Sequence[int]], views: Sequence[str], out: Path) -> None:
+    """Each part goes once it is copied, so that the features never take twice their space."""
+    with write_store(out, "features") as whole:
+        for file, indices in parts.items():
+            with Store(file, "features") as part:
+                for item in (f"{index}/{view}" for index in indices for view in views):
+                    whole.add(item, part[item])
+            remove(file)
+
+
+def _levels(trunk: Trunk, device: Device, stacked: Tensor) -> dict[str, Tensor]:
+    with device.autocast():
+        return {f"s{n}": level.permute(0, 2, 3, 1) for n, level in enumerate(trunk.encode(device.image(stacked)), 1)}
 
 
 @torch.inference_mode()
-def encode(prepared: Path, out: Path, encoder: nn.Module, views: Sequence[str], device: Device) -> None:
-    """Store the four features of each view of each image, as float16 (height, width, channels)."""
-    trunk = Trunk(encoder)
-    with open_prepared(prepared) as images, write_store(out, "features") as store:
-        batches = chunks(range(len(images.names)), BATCH_SIZE)
-        for indices in progress(batches, "encoding", len(batches), announce=True):
-            stacked = torch.from_numpy(np.stack([images[index]["image"] for index in indices]))
-            for view in views:
-                image = device.image(stacked.flip(2) if view == "flipped" else stacked)
-                with device.autocast():
-                    levels = [level.permute(0, 2, 3, 1).contiguous().cpu() for level in trunk.encode(image)]
-                for row, index in enumerate(indices):
-                    store.add(f"{index}/{view}", {f"s{n}": s[row].numpy() for n, s in enumerate(levels, 1)})
+def _in_torch(trunk: Trunk, device: Device, stacked: np.ndarray) -> list[Levels]:
+    levels = {
+        name: s.contiguous().cpu().numpy() for name, s in _levels(trunk, device, torch.from_numpy(stacked)).items()
+    }
+    return [{name: level[row] for name, level in levels.items()} for row in range(len(stacked))]
+
+
+def _in_int8(trunk: Trunk, example: np.ndarray) -> Callable[[np.ndarray], list[Levels]]:
+    from denseuq.engine.conversion import converted, for_a_batch, quantised
+
+    def of_one(pixels: Tensor) -> dict[str, Tensor]:
+        return {name: level[0] for name, level in _levels(trunk, CPU, pixels[None]).items()}
+
+    model = quantised(converted(of_one, torch.tensor(example), "network.encoder.int8_cache"))
+    compiled = Compiled(for_a_batch(model, {}), torch.get_num_threads())
+    return lambda stacked: list(map(compiled.arrays, stacked))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -40,9 +40,10 @@ class Loaded:
     @classmethod
     def of_run(cls, folder: Path, target: torch.device | None, module: GivenModule | None, precision: str) -> Self:
         """Never in bfloat16, whose rounding no check has vouched for."""
-        model, target = load_model(folder, module), target or Device.best().target
-        is_strict = "float32" in (precision, model.settings.training.precision)
-        device = Device.of(target, "float32") if is_strict else Device(target, bfloat16=False)
+        model = load_model(folder, module)
+        device = replace(Device(target, bfloat16=False) if target else Device.best(), bfloat16=False)
+        if device.is_gpu and "float32" in (precision, model.settings.training.precision):
+            device = Device.of(device.target, "float32")
         return cls(ready_to_predict(model, device), device)
 
     def maps(self, pictures: Iterable[Picture], seed: int) -> Iterator[tuple[Picture, Maps[np.ndarray]]]:

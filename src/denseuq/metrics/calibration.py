@@ -3,6 +3,7 @@
 import numpy as np
 
 from denseuq.metrics.statistics import ImageStatistics, Sums
+from denseuq.planes import summed
 
 BINS = 15
 # A float32 probability cannot come much closer to 1, and an exact 0 or 1 must not make the NLL infinite.
@@ -20,12 +21,13 @@ def _nll(of_the_truth: np.ndarray) -> float:
 
 def calibration_sums(probability: np.ndarray, mask: np.ndarray) -> ImageStatistics:
     """Of the foreground's probability."""
-    p, truth = probability.ravel().astype(np.float64), mask.ravel()
-    return {
-        "reliability": _reliability(p, truth),
-        "nll": _nll(np.where(truth, p, 1 - p)),
-        "brier": np.square(p - truth).sum(),
-    }
+
+    def sums_of(part: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        p = part.astype(np.float64)
+        return np.append(_reliability(p, truth), [_nll(np.where(truth, p, 1 - p)), np.square(p - truth).sum()])
+
+    sums = summed(sums_of, probability, mask)
+    return {"reliability": sums[:-2].reshape(3, BINS), "nll": sums[-2], "brier": sums[-1]}
 
 
 def top_label_sums(

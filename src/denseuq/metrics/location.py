@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from denseuq.metrics.statistics import ImageStatistics, Sums, means_over_images
+from denseuq.planes import summed
 
 
 def location_sums(maps: Mapping[str, np.ndarray], boundary: np.ndarray) -> ImageStatistics:
@@ -12,13 +13,16 @@ def location_sums(maps: Mapping[str, np.ndarray], boundary: np.ndarray) -> Image
     pixels = max(boundary.size, 1)
     statistics: ImageStatistics = {"boundary_area": np.float32(boundary.sum() / pixels)}
     for name in sorted({"aleatoric", "epistemic"} & maps.keys()):
-        values = maps[name].astype(np.float64)
-        mean, square = values.sum() / pixels, np.square(values).sum() / pixels
+        near, mean, square = summed(_moments, maps[name], boundary) / pixels
         # The share of the image that a flat map of the same mean and mean square would cover.
         extent = mean**2 / square if square else 0
-        near = values[boundary].sum() / pixels
         statistics[f"location.{name}"] = np.array([near, mean, extent, square > 0], np.float32)
     return statistics
+
+
+def _moments(part: np.ndarray, boundary: np.ndarray) -> np.ndarray:
+    values = part.astype(np.float64)
+    return np.array([values[boundary].sum(), values.sum(), np.square(values).sum()])
 
 
 def location_scores(sums: Sums) -> dict[str, np.ndarray]:

@@ -3,10 +3,12 @@
 A map has at most 256 values, so most of the work is done on histograms and not on pixels.
 """
 
+import cv2
 import numpy as np
 
 from denseuq.metrics.statistics import ImageStatistics
 from denseuq.metrics.weighted_f import weighted_f
+from denseuq.planes import occurrences
 
 EPSILON = np.spacing(1.0)
 BETA_SQUARED = 0.3
@@ -33,7 +35,7 @@ def accuracy(grey: np.ndarray, mask: np.ndarray, labelled: np.ndarray | None = N
         "adaptive_f": _adaptive_f(values, foreground, background),
         "s_measure": _s_measure(quadrants, values),
         "mean_e": _e_measure(hits, false_alarms, objects, pixels).mean(),
-        "weighted_f": weighted_f(values.astype(np.float32).take(grey), mask, labelled),
+        "weighted_f": weighted_f(cv2.LUT(grey, values.astype(np.float32)), mask, labelled),
     }
 
 
@@ -42,7 +44,7 @@ def brief_accuracy(grey: np.ndarray, mask: np.ndarray) -> ImageStatistics:
     if not mask.size:
         return {"mean_f": 0.0, "adaptive_f": 0.0, "mae": 0.0}
     values = _stretched_levels(grey)
-    background, foreground = np.bincount((grey + mask * np.uint16(256)).ravel(), minlength=512).reshape(2, 256)
+    background, foreground = occurrences(grey + mask * np.uint16(256), 512).reshape(2, 256)
     hits, false_alarms = _above_each_threshold(values, foreground, background)
     curve = _f_measure(hits, false_alarms, foreground.sum())
     return {
@@ -79,7 +81,7 @@ def _quadrant_histograms(grey: np.ndarray, mask: np.ndarray, labelled: np.ndarra
     )
     codes = grey + mask * np.uint16(256) + ~labelled * np.uint16(512)
     parts = (codes[:row, :column], codes[:row, column:], codes[row:, :column], codes[row:, column:])
-    return np.stack([np.bincount(part.ravel(), minlength=512)[:512].reshape(2, 256) for part in parts])
+    return np.stack([occurrences(part, 512).reshape(2, 256) for part in parts])
 
 
 def _f_measure(hits: np.ndarray, false_alarms: np.ndarray, objects: int) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from denseuq.planes import summed
+
 BIN_CENTRES = (np.arange(10) + 0.5) / 10
 
 
@@ -9,9 +11,14 @@ def patch_counts(
     regions: np.ndarray, right: np.ndarray, uncertainty: np.ndarray, thresholds: tuple[float, float] | None
 ) -> np.ndarray:
     """(4, thresholds): n_ac, n_au, n_ic and n_iu. Unless fixed, both thresholds sweep the ten bin centres."""
-    labels = regions.ravel()
-    size = np.bincount(labels)
-    accuracy, doubt = (np.bincount(labels, x.ravel())[size > 0] / size[size > 0] for x in (right, uncertainty))
+    length = int(regions.max(initial=0)) + 1
+
+    def sums_of(part: np.ndarray, *weights: np.ndarray) -> np.ndarray:
+        labels = part.astype(np.intp)
+        return np.stack([np.bincount(labels, each, length) for each in (None, *weights)])
+
+    size, *sums = summed(sums_of, regions, right, uncertainty)
+    accuracy, doubt = (each[size > 0] / size[size > 0] for each in sums)
     h_a, h_u = (BIN_CENTRES, BIN_CENTRES) if thresholds is None else np.array(thresholds)[:, None]
     accurate, uncertain = accuracy > h_a[:, None], doubt > h_u[:, None]  # the accuracy of Eq. 46
     cells = (accurate & ~uncertain, accurate & uncertain, ~accurate & ~uncertain, ~accurate & uncertain)

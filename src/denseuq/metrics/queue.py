@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from denseuq.metrics.ranking import mean_risk
+from denseuq.planes import summed
 
 PREFIX = "queue."
 RISK, EXPECTED, SIZE = (PREFIX + name for name in ("risk", "expected_dice", "control_size"))
@@ -12,18 +13,21 @@ STEPS = 1000  # of the threshold
 SPECK = 1e-3  # of the image
 
 
-def expected_dice(probability: np.ndarray, mask: np.ndarray, epistemic: np.ndarray | float = 0) -> float:
+def expected_dice(probability: np.ndarray, mask: np.ndarray, epistemic: np.ndarray | None = None) -> float:
     """The mean Dice of `mask` with the pixels whose probability exceeds a threshold, drawn evenly from 0 to 1.
 
     Each pixel is then foreground as often as its probability says, and a doubtful object is there or not as a whole.
     An empty mask is right unless more than a speck exceeds it. A network is surer than it should be where its weight
     draws differ, so the epistemic map is added to each pixel's chance of being wrong.
     """
-    chance = np.where(mask, probability - epistemic, probability + epistemic).clip(0, 1)
-    levels = np.rint(chance * STEPS).astype(np.intp)
-    above, hits = (
-        len(of) - np.bincount(of, minlength=STEPS + 1).cumsum()[:-1] for of in (levels.ravel(), levels[mask])
-    )
+
+    def sums_of(p: np.ndarray, inside: np.ndarray, doubt: np.ndarray | float = 0) -> np.ndarray:
+        levels = np.rint(np.where(inside, p - doubt, p + doubt).clip(0, 1) * STEPS).astype(np.intp)
+        return np.stack(
+            [len(of) - np.bincount(of, minlength=STEPS + 1).cumsum()[:-1] for of in (levels, levels[inside])]
+        )
+
+    above, hits = summed(sums_of, probability, mask, *([] if epistemic is None else [epistemic]))
     if not mask.any():
         return float(np.mean(above <= SPECK * mask.size))
     return float(np.mean(2 * hits / (above + np.count_nonzero(mask))))

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
+from denseuq.planes import summed
+
 # The leading bits of a float32 order it, and resolve 0.4% of its value however faint it is.
 DROPPED_BITS = 15
 FINE_BINS = 2 ** (31 - DROPPED_BITS)
@@ -24,11 +26,16 @@ class FineHistogram:
 
 
 def fine_histogram(uncertainty: np.ndarray, wrong: np.ndarray, error: np.ndarray) -> FineHistogram:
-    bits = np.ascontiguousarray(uncertainty, np.float32).ravel().view(np.int32)
-    bins = (bits.clip(0) >> DROPPED_BITS).astype(np.intp)
-    occupied = np.flatnonzero(counts := np.bincount(bins))
-    sums = [counts[occupied], *(np.bincount(bins, weights.ravel())[occupied] for weights in (wrong, error))]
-    return FineHistogram(occupied.astype(np.uint16), np.stack(sums))
+    bits = np.ascontiguousarray(uncertainty, np.float32).view(np.int32)
+    length = (bits.max(initial=0) >> DROPPED_BITS) + 1
+
+    def sums_of(part: np.ndarray, *weights: np.ndarray) -> np.ndarray:
+        bins = (part.clip(0) >> DROPPED_BITS).astype(np.intp)
+        return np.stack([np.bincount(bins, each, length) for each in (None, *weights)])
+
+    sums = summed(sums_of, bits, wrong, error)
+    occupied = np.flatnonzero(sums[0])
+    return FineHistogram(occupied.astype(np.uint16), sums[:, occupied])
 
 
 def mean_histogram(histograms: Sequence[FineHistogram]) -> FineHistogram:

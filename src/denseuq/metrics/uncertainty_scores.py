@@ -9,14 +9,15 @@ from denseuq.metrics.agreement import correlation, correlation_scores
 from denseuq.metrics.pavpu import certain_gain, patch_counts, pavpu_scores
 from denseuq.metrics.ranking import fine_histogram, kept_precision, ranking_scores
 from denseuq.metrics.statistics import ImageStatistics, Sums, scored_images
+from denseuq.planes import OnDemand, makers_of, summed
 
 JUDGED_MAPS = ("total", "aleatoric", "epistemic", "latent", "noise", "novelty")
 ORACLE = "control_error"
 KEPT_PERCENTS = (90, 80, 50)
 
 
-def judged_among(planes: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return {name: planes[name] for name in JUDGED_MAPS if name in planes}
+def judged_among(planes: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
+    return OnDemand(makers_of(planes, JUDGED_MAPS))
 
 
 def judge_maps(
@@ -34,21 +35,28 @@ def judge_maps(
     """
     rng = np.random.default_rng(zlib.crc32(image_name.encode(errors="replace")))
     statistics: ImageStatistics = {}
-    for name, values in {**maps, "control_random": rng.random(error.shape, np.float32), ORACLE: error}.items():
+    controls = {"control_random": lambda: rng.random(error.shape, np.float32), ORACLE: lambda: error}
+    for name, make in (makers_of(maps) | controls).items():
+        values = make()
         statistics[f"level.{name}"] = _mean(values)
         statistics[f"ranking.{name}"] = fine_histogram(values, wrong, error)
         if to_share and name != "novelty":  # which has no largest value
             statistics[f"pavpu.{name}"] = patch_counts(regions, ~wrong, to_share(name, values), thresholds)
+        del values  # before the next is made
     for name in sorted({"epistemic", "noise"} & maps.keys()) if "aleatoric" in maps else ():
         statistics |= correlation(f"aleatoric_{name}", maps["aleatoric"], maps[name])
     for name in sorted({"aleatoric", "noise"} & maps.keys()):
-        statistics[f"square.{name}"] = _mean(np.square(maps[name], dtype=np.float64))
+        statistics[f"square.{name}"] = summed(_squares, maps[name]) / max(error.size, 1)
     return statistics
 
 
 def levels(maps: Mapping[str, np.ndarray]) -> ImageStatistics:
     """Of `judge_maps`, only what gives each map's mean."""
     return {f"level.{name}": _mean(values) for name, values in maps.items()}
+
+
+def _squares(values: np.ndarray) -> np.ndarray:
+    return np.square(values, dtype=np.float64).sum()
 
 
 def _mean(values: np.ndarray) -> float:

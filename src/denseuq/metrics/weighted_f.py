@@ -3,10 +3,13 @@
 import cv2
 import numpy as np
 
+from denseuq.planes import summed
+
 SIGMA, RADIUS = 5, 3
 # A window around an object's pixel reaches no further than this from the object.
 REACH = RADIUS * 2**0.5 + 0.01
 MARGIN = int(REACH)
+AT_ONCE = 2**16  # pixels that look for their nearest
 # (down, across), nearest first. Ties go as in SciPy's distance transform, which the usual toolboxes call.
 OFFSETS = np.array(
     sorted(
@@ -25,30 +28,45 @@ def distance_from(mask: np.ndarray) -> np.ndarray:
     """Exact and Euclidean, to the nearest true pixel."""
     distance = cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
     # OpenCV's root is approximate, and its last bit can differ between calls. The square is a whole number.
-    return np.sqrt(np.rint(distance * distance))
+    np.rint(np.square(distance, out=distance), out=distance)
+    return np.sqrt(distance, out=distance)
 
 
-def _with_nearest_errors(error: np.ndarray, mask: np.ndarray, distance: np.ndarray) -> np.ndarray:
+def _with_nearest_errors(error: np.ndarray, mask: np.ndarray, is_near: np.ndarray) -> np.ndarray:
     """Each pixel just outside the object takes the error of the nearest one inside."""
-    near = np.flatnonzero(np.pad(~mask & (distance < REACH), MARGIN))
     inside, spread = np.pad(mask, MARGIN).ravel(), np.pad(error, MARGIN)
-    steps = OFFSETS @ (spread.shape[1], 1)
-    spread.flat[near] = spread.flat[near + steps[inside[near[:, None] + steps].argmax(1)]]
+    steps, outside = OFFSETS @ (spread.shape[1], 1), np.flatnonzero(np.pad(is_near & ~mask, MARGIN))
+    for near in np.array_split(outside, len(outside) // AT_ONCE + 1):
+        spread.flat[near] = spread.flat[near + steps[inside[near[:, None] + steps].argmax(1)]]
     return spread[MARGIN:-MARGIN, MARGIN:-MARGIN]
 
 
+def _false_alarms(error: np.ndarray, distance: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    # Past this distance the weight is 2 in float32, and the exponential would only underflow slowly.
+    weights = 2 - np.exp(np.minimum(distance, 150) * np.float32(-np.log(2) / 5))
+    return (error * weights * counted).sum(dtype=np.float64)
+
+
+def _misses(smoothed: np.ndarray, error: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    return np.minimum(smoothed, error)[counted].sum(dtype=np.float64)
+
+
 def weighted_f(prediction: np.ndarray, mask: np.ndarray, labelled: np.ndarray | bool = True) -> float:
-    """`prediction` is float32."""
+    """`prediction` is float32. Each plane is let go as soon as it has served."""
     objects = np.count_nonzero(mask & labelled)
     if not objects:
         return 0.0
-    error, distance = np.abs(prediction - mask), distance_from(mask)
+    error = prediction - mask
+    del prediction
+    distance = distance_from(mask)
+    false_alarms, is_near = (
+        summed(_false_alarms, np.abs(error, out=error), distance, ~mask & labelled),
+        distance < REACH,
+    )
+    del distance
     window = (2 * RADIUS + 1,) * 2
     smoothed = cv2.GaussianBlur(
-        _with_nearest_errors(error, mask, distance), window, SIGMA, borderType=cv2.BORDER_CONSTANT
+        _with_nearest_errors(error, mask, is_near), window, SIGMA, borderType=cv2.BORDER_CONSTANT
     )
-    hits = objects - np.minimum(smoothed, error)[mask & labelled].sum(dtype=np.float64)
-    # Past this distance the weight is 2 in float32, and the exponential would only underflow slowly.
-    weights = 2 - np.exp(np.minimum(distance, 150) * np.float32(-np.log(2) / 5))
-    false_alarms = (error * weights * (~mask & labelled)).sum(dtype=np.float64)
+    hits = objects - summed(_misses, smoothed, error, mask & labelled)
     return float(2 * hits / (objects + hits + false_alarms))

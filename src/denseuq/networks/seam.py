@@ -33,6 +33,12 @@ class Features:
     image: Tensor | None = None  # for a latent method with encoders of its own
 
 
+class Movable(nn.Module):
+    """An encoder that, if it is frozen, can run on another device than the rest."""
+
+    runs_on: torch.device | None = None
+
+
 class Restoring(nn.Module):
     """The trunk of a deblurring network: image in [0, 1] -> Features."""
 

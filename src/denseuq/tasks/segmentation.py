@@ -13,6 +13,7 @@ from denseuq.metrics.location import location_sums
 from denseuq.metrics.statistics import ImageStatistics
 from denseuq.metrics.uncertainty_scores import judge_maps, judged_among
 from denseuq.metrics.weighted_f import distance_from
+from denseuq.planes import OnDemand, changed, makers_of, where
 from denseuq.tasks.scoring import ScoringOptions
 from denseuq.uncertainty.maps import Maps, Planes
 
@@ -49,8 +50,9 @@ def near_edge(classes: np.ndarray) -> np.ndarray:
     edge = cv2.morphologyEx(classes.astype(np.uint16), cv2.MORPH_GRADIENT, cross) > 0
     if not edge.any():
         return np.zeros(classes.shape, np.float32)
-    distance = distance_from(edge) / (EDGE_REACH * math.hypot(*classes.shape))
-    return (1 / (1 + distance)).astype(np.float32)
+    distance = distance_from(edge)
+    distance /= EDGE_REACH * math.hypot(*classes.shape)
+    return np.divide(1, np.add(distance, 1, out=distance), out=distance)
 
 
 def outline_length(classes: np.ndarray) -> float:
@@ -97,13 +99,13 @@ def judge_entropies(
 ) -> ImageStatistics:
     """`classes` are the predicted and the true ones, and `error` is the probability of all but the true class."""
     predicted, true = classes
-    known = {key: plane[labelled] for key, plane in maps.items()}
-    statistics = location_sums(known, (near_edge(true) >= 1 / (1 + BOUNDARY))[labelled])
+    known = where(labelled)
+    statistics = location_sums(changed(maps, known), known(near_edge(true) >= 1 / (1 + BOUNDARY)))
 
     def to_share(map_name: str, values: np.ndarray) -> np.ndarray:
-        return values / np.float32(most_bits) if map_name in maps else values
+        return values / np.float32(most_bits) if map_name in maps and most_bits != 1 else values
 
-    judged, wrong = known | {"control_edge": near_edge(predicted)[labelled]}, (predicted != true)[labelled]
+    judged = changed(OnDemand(makers_of(maps) | {"control_edge": lambda: near_edge(predicted)}), known)
     return statistics | judge_maps(
-        name, judged, wrong, error[labelled], regions[labelled], options.thresholds, to_share
+        name, judged, known(predicted != true), known(error), known(regions), options.thresholds, to_share
     )

@@ -229,7 +229,7 @@ def sets_of(maps: Maps[Array]) -> dict[str, Array]:
 
 def prediction_in(planes: Planes) -> np.ndarray:
     """What accuracy is measured on."""
-    return planes.get("mask", planes["mean"])
+    return planes["mask" if "mask" in planes else "mean"]
 
 
 def pack(planes: Maps[np.ndarray] | Moments[np.ndarray]) -> dict[str, np.ndarray]:

@@ -14,6 +14,7 @@ from denseuq.networks.encoders.hub import CONFIG, folder_of, hash_of_weights, in
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.encoders.libraries import library_of
 from denseuq.networks.layers import IMAGENET, shrunk
+from denseuq.networks.seam import Movable
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +55,7 @@ def _shared(settings: PretrainedEncoder, revision: str, sha256: str, device: tor
         return _published(settings, revision, sha256).requires_grad_(False).eval().to(device)
 
 
-class Encoder(nn.Module):
+class Encoder(Movable):
     """Fine-tuned with the rest or, if frozen, kept out of the run's weights and loaded only on first use."""
 
     def __init__(self, settings: PretrainedEncoder, identity: EncoderIdentity) -> None:
@@ -79,10 +80,11 @@ class Encoder(nn.Module):
             image = (image * deviation + mean - own_mean) / own_deviation
         if not self.settings.frozen:
             return self._levels(self.backbone, image)
-        backbone = _shared(self.settings, self.identity.revision, self.identity.sha256, image.device)
+        there = image.to(self.runs_on) if self.runs_on else image
+        backbone = _shared(self.settings, self.identity.revision, self.identity.sha256, there.device)
         with torch.no_grad():
             # Rounded as the cache stores them, so that cached and live features agree.
-            return [level.half() for level in self._levels(backbone, image)]
+            return [level.half().to(image.device) for level in self._levels(backbone, there)]
 
     def _levels(self, backbone: nn.Module, image: Tensor) -> list[Tensor]:
         """Some models, such as Hiera, take only the size that they were trained on."""

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 import torch
 
 from denseuq.engine.batches import Dataset, open_dataset
-from denseuq.engine.device import Device
+from denseuq.engine.device import CPU, Device
 from denseuq.files import read_json
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.study.job import Work
@@ -14,7 +14,7 @@ from denseuq.tasks.registry import task_of
 
 def device_for(work: Work, precision: str) -> Device:
     torch.set_num_threads(work.site.threads)
-    device = Device(torch.device("cpu"), bfloat16=False) if work.site.portable else Device.best(precision)
+    device = CPU if work.site.portable else Device.best(precision)
     work.facts["device"] = str(device)
     return device
 

@@ -8,5 +8,10 @@ from denseuq.study.stages.compute import device_for, encoder_for
 def run(work: Work) -> None:
     identity, device = encoder_for(work), device_for(work, work.params["precision"])
     assert identity is not None
-    encoder = Encoder(PretrainedEncoder(**work.params["encoder"]), identity)
-    encode(work.inputs["prepared"], work.outputs["features"], encoder, work.params["views"], device)
+    settings = PretrainedEncoder(**work.params["encoder"])
+    int8 = bool(settings.int8_cache) and not work.site.portable
+    # Named after the job's identity, so that other settings, code or data never resume from it.
+    checkpoint, encoder = work.site.checkpoints / work.run_id, Encoder(settings, identity)
+    encode(
+        work.inputs["prepared"], work.outputs["features"], encoder, work.params["views"], device, checkpoint, int8=int8
+    )

@@ -18,6 +18,7 @@ from denseuq.metrics.pooling import as_statistics, pooled
 from denseuq.metrics.queue import expected_dice, queue_sums
 from denseuq.metrics.statistics import ImageStatistics, Sums, calibrated
 from denseuq.metrics.uncertainty_scores import judged_among, levels, map_scores
+from denseuq.planes import OnDemand, changed, makers_of, where
 from denseuq.tasks.binary.predictions import mask_reader
 from denseuq.tasks.binary.targets import MaskTargets
 from denseuq.tasks.scoring import Predictions, Scoring, ScoringOptions
@@ -32,6 +33,11 @@ from denseuq.tasks.targets import Targets
 from denseuq.uncertainty.maps import Maps, Planes, entropy_bits, prediction_in
 
 UNLABELLED_GREY = 128
+
+
+def _require_probabilities(name: str, plane: np.ndarray) -> None:
+    if plane.ndim != 2 or not 0 <= plane.min() <= plane.max() <= 1:
+        raise InputError(f"`{name}` must be (height, width) probabilities between 0 and 1")
 
 
 class MaskScoring(Scoring):
@@ -68,41 +74,40 @@ class MaskScoring(Scoring):
         return np.where(annotators > 0, shares, UNLABELLED_GREY).astype(np.uint8)
 
     def accuracy_sums(self, mean: np.ndarray, mask: np.ndarray, labelled: np.ndarray, brief: bool) -> ImageStatistics:
-        return overlap_sums(mean[labelled] > 0.5, mask[labelled])
+        return overlap_sums((mean > 0.5)[labelled], mask[labelled])
 
     def measure_image(
         self, name: str, planes: Planes, target: Target, regions: np.ndarray | None, options: ScoringOptions
     ) -> ImageStatistics:
         for key in (key for key in ("mean", "mask") if key in planes):
-            if planes[key].ndim != 2 or not 0 <= planes[key].min() <= planes[key].max() <= 1:
-                raise InputError(f"`{key}` must be (height, width) probabilities between 0 and 1")
+            _require_probabilities(key, planes[key])
         grey, labelled = target.only()
-        resized = {key: resize(plane, target.size) for key, plane in planes.items() if key != "input"}
-        planes = filled_from_labelled(resized | {"truth": grey > 128}, labelled)
-        mean, mask, maps = planes["mean"].clip(0, 1), planes["truth"], judged_among(planes)
+        given = OnDemand(makers_of(planes, (key for key in planes if key != "input")))
+        resized = changed(given, lambda plane: resize(plane, target.size))
+        planes = filled_from_labelled(OnDemand(makers_of(resized) | {"truth": lambda: grey > 128}), labelled)
+        shares = changed(OnDemand(makers_of(planes, ("mean", "mask"))), lambda plane: plane.clip(0, 1))
+        mask, maps, known = planes["truth"], judged_among(planes), where(labelled)
 
-        def sums_of(p: np.ndarray, brief: bool) -> ImageStatistics:
-            """No calibrator changes a mask that has a readout of its own."""
-            accuracy = self.accuracy_sums(planes["mask"].clip(0, 1) if "mask" in planes else p, mask, labelled, brief)
-            return accuracy | calibration_sums(p[labelled], mask[labelled])
-
-        statistics = sums_of(mean, options.brief) | {"scored": float(labelled.any())}
+        statistics = self.accuracy_sums(prediction_in(shares), mask, labelled, options.brief)
+        statistics |= calibration_sums(known(shares["mean"]), known(mask)) | {"scored": float(labelled.any())}
         for calibrator in options.calibration.names:
             p = BernoulliCalibrators().probabilities(options.calibration, calibrator, planes)
-            statistics |= calibrated(calibrator, sums_of(p, brief=True) | {"scored": statistics["scored"]})
+            # No calibrator changes a mask that has a readout of its own.
+            own = self.accuracy_sums(shares.get("mask", p), mask, labelled, brief=True)
+            own |= calibration_sums(known(p), known(mask)) | {"scored": statistics["scored"]}
+            statistics |= calibrated(calibrator, own)
         predicted = prediction_in(planes) > 0.5
         if "total" in maps and not options.brief:
-            expected = self.expected_dice({key: plane[labelled] for key, plane in (planes | {"mean": mean}).items()})
-            statistics |= queue_sums(expected, dice_of(predicted[labelled], mask[labelled]), predicted[labelled])
+            expected = self.expected_dice(changed(OnDemand(makers_of(planes) | makers_of(shares, ["mean"])), known))
+            statistics |= queue_sums(expected, dice_of(known(predicted), known(mask)), known(predicted))
         if options.brief:
-            statistics |= levels({key: plane[labelled] for key, plane in maps.items()})
+            statistics |= levels(changed(maps, known))
             statistics |= as_statistics(self.image_scores(planes))
         if maps and regions is not None:
             if "total" in maps:
-                statistics |= certain_precision_sums(predicted[labelled], mask[labelled], maps["total"][labelled])
-            statistics |= judge_entropies(
-                name, maps, (predicted, mask), np.abs(mean - mask), labelled, regions, options
-            )
+                statistics |= certain_precision_sums(known(predicted), known(mask), known(maps["total"]))
+            error = np.abs(shares["mean"] - mask)
+            statistics |= judge_entropies(name, maps, (predicted, mask), error, labelled, regions, options)
         return statistics
 
     def disagreement(self, planes: Planes, target: Target, samples: np.ndarray | None) -> ImageStatistics:
@@ -114,7 +119,8 @@ class MaskScoring(Scoring):
         return judge_disagreement(planes, predicted, masks, drawn, background=0)
 
     def expected_dice(self, planes: Planes) -> float:
-        return expected_dice(planes["mean"], prediction_in(planes) > 0.5, planes.get("epistemic", 0))
+        predicted = prediction_in(planes) > 0.5
+        return expected_dice(planes["mean"], predicted, planes.get("epistemic"))
 
     def image_scores(self, planes: Planes) -> dict[str, float]:
         """The object's area and outline are measured with the image as a unit square."""
