@@ -68,7 +68,8 @@ def in_onnx_runtime_alone(model, images, folder):
 def test_an_exported_model_gives_the_maps_of_predict(task, method, changes, trained, frozen, scenes_for, tmp_path):
     changes += frozen * (task == "sod")
     run, images = trained(method, *changes, task=task, count=10), images_of(scenes_for(task, 10))
-    assert export(run, tmp_path / "model.onnx", size=(32, 32)) == ((32, 32), False)
+    with torch.autocast("cpu", torch.bfloat16):  # the caller's must not reach it
+        assert export(run, tmp_path / "model.onnx", size=(32, 32)) == ((32, 32), False)
     found = in_onnx_runtime_alone(tmp_path / "model.onnx", images, tmp_path)
     expected = denseuq.load(run, device="cpu").predict(images)
     assert list(found)[:4] == ["mean", "total", "aleatoric", "epistemic"]
@@ -102,7 +103,7 @@ def test_what_cannot_be_exported_is_refused_by_name(trained, tmp_path):
 
 def test_a_tape_keeps_the_draws_and_follows_its_input():
     def function(values):
-        mask = torch.rand(5000) < 0.5
+        mask = torch.empty_like(values).uniform_(generator=torch.Generator()) < 0.5
         drawn.append(mask)
         doubled = values * (2.0 * mask)
         doubled[0] = values.sum()
@@ -193,7 +194,10 @@ def test_int8_predicts_without_torch_what_python_and_the_export_give(checked, sc
     for name, plane in planes_of(maps).items():
         assert np.array_equal(plane, stored[name])
         np.testing.assert_allclose(exported[name][0], plane, atol=1e-6)
-    assert np.array_equal(pickle.loads(pickle.dumps(model)).predict(image).total, maps.total)
+    loaded_before = denseuq.load(run, device="cpu")
+    shutil.rmtree(run)
+    for same in loaded_before, pickle.loads(pickle.dumps(model)):
+        assert np.array_equal(same.predict(image).total, maps.total)
 
 
 def test_other_draws_come_from_torch(checked, scenes, tmp_path):
@@ -201,6 +205,8 @@ def test_other_draws_come_from_torch(checked, scenes, tmp_path):
     default, exact = (denseuq.load(run, device="cpu", precision=precision) for precision in ("auto", "float32"))
     for options, is_exact in ({"seed": 1}, True), ({"draws": 3}, True), ({}, False):
         assert np.array_equal(*(model.predict(images, **options).total for model in (default, exact))) == is_exact
+    with pytest.raises(InputError, match="only the method's own draws"):
+        denseuq.load(run, precision="int8").predict(images, seed=1)
 
 
 def test_damage_to_the_cache_is_mended_and_damage_to_the_run_is_named(checked, scenes, tmp_path, monkeypatch):

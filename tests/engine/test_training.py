@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from dataclasses import replace
 
@@ -239,9 +240,10 @@ def test_a_stopped_encoding_carries_on_and_ends_with_the_same_bytes(prepared, fr
             raise KeyboardInterrupt
 
     encoder.register_forward_pre_hook(stop_once)
-    monkeypatch.setattr(encoding, "PART", 8)
+    monkeypatch.setattr(encoding, "PART", 2)
     with pytest.raises(KeyboardInterrupt):
         encode(prepared, tmp_path / "resumed.npz", encoder, views, CPU, tmp_path / "parts")
+    os.truncate(tmp_path / "parts/store.npz", (tmp_path / "parts/store.npz").stat().st_size - 50)  # as after a kill
     encode(prepared, tmp_path / "resumed.npz", encoder, views, CPU, tmp_path / "parts")
     assert sum(seen[7:]) == 2 * (20 - 8) and not (tmp_path / "parts").exists()
     assert (tmp_path / "resumed.npz").read_bytes() == (tmp_path / "unbroken.npz").read_bytes()

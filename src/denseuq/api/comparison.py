@@ -198,7 +198,10 @@ class _Scorer:
             for number, (picture, target, planes, options) in enumerate(predictions):
                 seen, patches = {"input": picture.pixels}, self._regions(number, picture, target)
                 try:
-                    yield picture.name, task.scoring.measure(picture.name, planes | seen, target, patches, options)
+                    yield (
+                        picture.name,
+                        task.scoring.measure(picture.name, dict(planes) | seen, target, patches, options),
+                    )
                 except InputError as error:
                     raise FileError(f"{name} on {picture.name}", str(error)) from None
                 if picture.name in shown:

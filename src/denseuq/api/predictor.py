@@ -22,6 +22,7 @@ from denseuq.data.findings import Findings
 from denseuq.data.pixels import MOST_VALUES
 from denseuq.data.target import Target
 from denseuq.engine.calibration import IMAGES, fit_calibration
+from denseuq.engine.compiled import SEED
 from denseuq.engine.description import Use, read_description
 from denseuq.engine.estimator import Estimator
 from denseuq.engine.novelty import NoveltyFit
@@ -52,7 +53,8 @@ class Predictor:
         if not isinstance(estimator, Estimator):
             raise InputError("make a model with denseuq.load, denseuq.wrap or denseuq.train")
         self._estimator, self._has_seen_other_ranges = estimator, False
-        settings = estimator.loaded.model.settings  # loading it now names any damage at once
+        # Both are loaded now, since the run's folder may change or go.
+        settings, _ = estimator.loaded.model.settings, estimator.compiled_for(SEED)
         self.task, self.method = settings.task, settings.method_name
 
     def __repr__(self) -> str:

@@ -36,6 +36,10 @@ class StoreWriter:
             with self._archive.open(entry, "w", force_zip64=True) as file:
                 np.lib.format.write_array(file, np.asarray(array), allow_pickle=False)
 
+    def write_header(self, kind: str) -> None:
+        header = {"format": f"denseuq-{kind}", "version": VERSION, **self.header}
+        self._archive.writestr(zipfile.ZipInfo(HEADER), json.dumps(header), self._archive.compression)
+
 
 @contextmanager
 def write_store(path: Path, kind: str, *, compress: bool = False) -> Iterator[StoreWriter]:
@@ -43,8 +47,7 @@ def write_store(path: Path, kind: str, *, compress: bool = False) -> Iterator[St
     with atomic(path) as partial, zipfile.ZipFile(partial, "w", compression) as archive:
         writer = StoreWriter(archive)
         yield writer
-        header = {"format": f"denseuq-{kind}", "version": VERSION, **writer.header}
-        archive.writestr(zipfile.ZipInfo(HEADER), json.dumps(header), compression)
+        writer.write_header(kind)
 
 
 class Store:

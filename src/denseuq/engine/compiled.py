@@ -38,6 +38,7 @@ class Compiled:
     def __init__(self, content: bytes, threads: int | None = None) -> None:
         import onnxruntime
 
+        self._content = content
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads or usable_cores(), 3
@@ -46,6 +47,9 @@ class Compiled:
         self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
         stored = json.loads(self._session.get_modelmeta().custom_metadata_map.get(PROPERTY, "{}"))
         self.scale_variance: float | None = stored.get("scale_variance")
+
+    def __reduce__(self) -> tuple[type[Self], tuple[bytes]]:
+        return type(self), (self._content,)  # a session cannot be copied
 
     @classmethod
     def of_run(cls, run: Path) -> Self:
@@ -61,12 +65,12 @@ class Compiled:
 
 
 def int8_model(run: Path) -> bytes:
-    """Made once, and then kept in the user's cache under the hashes of its run and of its own content."""
+    """Made once, and then kept in the user's cache under the hashes of its run, of our code and of its own content."""
     about, folder = read_description(run), user_cache_path("denseuq")
     if NOVELTY in (about.sha256 or ()):
         require_intact(run, NOVELTY)
     identity = [model_name(run), about.sha256, about.settings.plain(), about.encoder and about.encoder.summary]
-    key = digest_of([*identity, VERSION, version("denseuq"), version("onnxruntime")])[:16]
+    key = digest_of([*identity, _code(), version("onnxruntime")])[:16]
     for file in folder.glob(f"{key}-*.onnx"):
         if file.name == _file_name(key, content := file.read_bytes()):
             return content
@@ -84,6 +88,13 @@ def int8_model(run: Path) -> bytes:
     except OSError as error:
         log.warning("the int8 model cannot be kept for next time (%s)", error)
     return content
+
+
+def _code() -> list[tuple[int, int]]:
+    """It changes with any edit or upgrade, and is far quicker to get than a hash."""
+    return sorted(
+        (about.st_mtime_ns, about.st_size) for about in map(Path.stat, Path(__file__).parents[1].rglob("*.py"))
+    )
 
 
 def _file_name(key: str, content: bytes) -> str:

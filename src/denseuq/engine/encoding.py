@@ -3,23 +3,23 @@
 import logging
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from denseuq.data.growing_store import GrowingStore
 from denseuq.data.prepared import open_prepared
-from denseuq.data.store import Store, write_store
 from denseuq.engine.compiled import Compiled
 from denseuq.engine.device import CPU, Device
-from denseuq.files import remove, remove_partial
 from denseuq.networks.trunk import Trunk
 from denseuq.work import chunks, progress
 
 log = logging.getLogger(__name__)
 BATCH_SIZE = 4
-PART = 64 * BATCH_SIZE  # images, of which a stop loses at most this many
+PART = 64  # the most batches that a stop loses
 
 Levels = dict[str, np.ndarray]
 
@@ -36,40 +36,28 @@ def encode(
 ) -> None:
     """Store the four features of each view of each image, as float16 (height, width, channels).
 
-    Finished parts wait in the folder `checkpoint`, from where another attempt carries on.
+    They grow in the folder `checkpoint`, from where another attempt carries on.
     """
+    store = GrowingStore(checkpoint)
     with open_prepared(prepared) as images:
-        parts = {checkpoint / f"{part[0]}.npz": part for part in chunks(range(len(images.names)), PART)}
-        left = {file: part for file, part in parts.items() if not file.exists()}
-        if len(left) < len(parts):
-            log.info("resumed with %d of %d parts encoded", len(parts) - len(left), len(parts))
+        left = range(store.parts * PART * BATCH_SIZE, len(images.names))
+        if store.parts:
+            log.info("resumed, with %d images left to encode", len(left))
         if int8 and not device.is_gpu:
             levels_of = _in_int8(Trunk(encoder), images.array(0, "image"))
         else:
             levels_of = partial(_in_torch, device.place(Trunk(encoder)), device)
-        batches = [batch for part in left.values() for batch in chunks(part, BATCH_SIZE)]
+        batches = chunks(left, BATCH_SIZE)
         each = progress(batches, "encoding", len(batches), announce=True)
-        for file, part in left.items():
-            remove_partial(file)
-            with write_store(file, "features") as store:
-                for _, indices in zip(chunks(part, BATCH_SIZE), each, strict=False):
+        for _ in range(0, len(batches), PART):
+            with store.part() as writer:
+                for indices in islice(each, PART):
                     stacked = np.stack([images.array(index, "image") for index in indices])
                     for view in views:
                         found = levels_of(stacked[:, :, ::-1].copy() if view == "flipped" else stacked)
                         for index, levels in zip(indices, found, strict=True):
-                            store.add(f"{index}/{view}", levels)
-    _join(parts, views, out)
-    remove(checkpoint)
-
-
-def _join(parts: dict[Path, Sequence[int]], views: Sequence[str], out: Path) -> None:
-    """Each part goes once it is copied, so that the features never take twice their space."""
-    with write_store(out, "features") as whole:
-        for file, indices in parts.items():
-            with Store(file, "features") as part:
-                for item in (f"{index}/{view}" for index in indices for view in views):
-                    whole.add(item, part[item])
-            remove(file)
+                            writer.add(f"{index}/{view}", levels)
+    store.finish(out, "features")
 
 
 def _levels(trunk: Trunk, device: Device, stacked: Tensor) -> dict[str, Tensor]:

@@ -90,14 +90,14 @@ class Estimator:
     def _compiled(self) -> Compiled | None:
         return Compiled.of_run(self.int8_run) if self.int8_run else None
 
-    def __getstate__(self) -> dict[str, object]:
-        """A session of ONNX Runtime cannot be copied."""
-        return {name: value for name, value in vars(self).items() if name != "_compiled"}
-
     def compiled_for(self, seed: int) -> Compiled | None:
         """It holds one set of draws, so any other comes from torch."""
         has_other_draws = "loaded" in vars(self) and self.loaded.has_other_draws
-        return self._compiled if seed == SEED and not has_other_draws else None
+        if seed == SEED and not has_other_draws:
+            return self._compiled
+        if isinstance(self.source, Source) and self.source.precision == "int8":
+            raise InputError(f"int8 has only the method's own draws, of seed {SEED}; leave the precision out")
+        return None
 
     def image_digest(self, picture: Picture) -> str:
         return short_digest(self._shrunk(picture))

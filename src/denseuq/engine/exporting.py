@@ -23,6 +23,7 @@ from denseuq.uncertainty.maps import Moments, planes_of
 TOLERANCE = 1e-3
 
 
+@torch.autocast("cpu", enabled=False)
 def exported(run: Path, size: Size, *, int8: bool) -> bytes:
     """It is refused unless, in float32, it gives the run's own maps for an image that it was not recorded on."""
     model = CPU.place(load_model(run))
@@ -36,7 +37,11 @@ def exported(run: Path, size: Size, *, int8: bool) -> bytes:
         scale_variance=model.scale_variance,
     )
     content = for_a_batch(single, metadata.as_properties())
-    _require_the_same(Compiled(content).arrays(other.numpy()), _maps(model, other), run)
+    try:
+        found = Compiled(content).arrays(other.numpy())
+    except Exception as error:  # its errors have no common class
+        raise InputError(f"{run}: its network does something that ONNX Runtime cannot ({error})") from error
+    _require_the_same(found, _maps(model, other), run)
     return for_a_batch(quantised(single), metadata.as_properties()) if int8 else content
 
 
@@ -55,7 +60,8 @@ def _maps(model: ConfiguredModel, pixels: Tensor) -> dict[str, Tensor]:
 
 
 def _require_the_same(found: dict[str, np.ndarray], expected: dict[str, Tensor], run: Path) -> None:
-    for name in "mean", "total", "epistemic":
+    # Where an encoder's features are all but equal, their novelty is mostly rounding.
+    for name in (name for name in expected if "novelty" not in name):
         plane = expected[name].numpy()
         if not np.abs(found[name] - plane).max() <= TOLERANCE * max(plane.max(), 1):
             raise InputError(

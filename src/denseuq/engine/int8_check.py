@@ -14,7 +14,6 @@ from denseuq.engine.description import read_description
 from denseuq.engine.estimator import Estimator
 from denseuq.engine.picture import Picture
 from denseuq.engine.precision import Int8Check, why_not_int8
-from denseuq.errors import InputError
 from denseuq.metrics.agreement import spearman
 from denseuq.metrics.uncertainty_scores import judged_among
 from denseuq.tasks.scoring import Scoring, ScoringOptions
@@ -33,7 +32,7 @@ def check_int8(run: Path, data: Dataset) -> None:
         return
     try:
         check = compared(run, data, subset(names, usable, MOST_IMAGES, "int8"))
-    except InputError as error:  # the run itself is sound
+    except Exception as error:  # the run itself is sound, and may have taken hours
         log.warning("it will predict in float32: %s", error)
         return
     check.save(run)

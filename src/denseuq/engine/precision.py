@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from denseuq.config.method import PluginWeights
 from denseuq.config.run import RunSettings
 from denseuq.config.section import Section
 from denseuq.engine.description import model_name, read_description
@@ -38,6 +39,8 @@ def why_not_exportable(settings: RunSettings) -> str | None:
 def why_not_int8(settings: RunSettings) -> str | None:
     if not settings.network.frozen or not settings.network.size:
         return "int8 is for a frozen encoder that takes whole images at one size"
+    if isinstance(settings.method.weights, PluginWeights):
+        return "int8 is not for a plugin, since the model that is kept would miss an edit to it"
     return why_not_exportable(settings)
 
 

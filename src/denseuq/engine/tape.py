@@ -78,6 +78,11 @@ class _Recorder(TorchFunctionMode):
         arguments = args, kwargs or {}
         if not any(isinstance(self._known.get(tensor), _Value) for tensor in _tensors_in(arguments)):
             return func(*args, **arguments[1])
+        if arguments[1].get("generator") and func.__name__.endswith(("_", "_like")):
+            # Noise in the shape of a tensor, as from `empty_like(x).normal_`, does not depend on its values.
+            result = func(*args, **arguments[1])
+            self._known.pop(result, None)
+            return result
         call = _Call(func, tree_map_only(Tensor, self.stand_in, arguments))
         result = func(*args, **arguments[1])
         if (made := _tensors_in(result)) or func is Tensor.__setitem__:
