@@ -212,6 +212,7 @@ def test_a_run_brings_no_code_with_it(trained, tmp_path):
     with pytest.raises(InputError, match="damaged"):
         load(run)
     assert not (tmp_path / "ran").exists()
+    shutil.copy(trained("md") / "weights.safetensors", run)
     description = json.loads((run / "run.json").read_text())
     (run / "denseuq_beside.py").write_text("raise SystemExit")
     for module, message in ("this", "name it denseuq_"), ("denseuq_beside", "if you trust it"):
