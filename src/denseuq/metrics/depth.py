@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from denseuq.planes import summed
+
 RATIO = 1.25
 NAMES = ("delta1", "delta2", "delta3", "abs_rel", "rmse", "silog")
 
@@ -14,12 +16,17 @@ def accuracy(predicted: np.ndarray, true: np.ndarray) -> dict[str, float]:
     """Of the valid pixels, in metres. `scored` is 0 if there are none, so that the image enters no mean."""
     if not true.size:
         return dict.fromkeys(("scored", *NAMES), 0.0)
-    predicted, true = predicted.astype(np.float64), true.astype(np.float64)
-    ratios, error = ratio(predicted, true), predicted - true
-    return {
-        "scored": 1.0,
-        **{f"delta{power}": (ratios < RATIO**power).mean() for power in (1, 2, 3)},
-        "abs_rel": (np.abs(error) / true).mean(),
-        "rmse": np.sqrt(np.square(error).mean()),
-        "silog": 100 * np.log(predicted / true).std(),
-    }
+    # Taken off each logarithm, so that their variance does not drown in a large mean.
+    first = np.log(float(predicted.flat[0]) / float(true.flat[0]))
+
+    def sums_of(*parts: np.ndarray) -> np.ndarray:
+        depth, truth = (part.astype(np.float64) for part in parts)
+        ratios, error, logs = ratio(depth, truth), depth - truth, np.log(depth / truth) - first
+        within = [np.count_nonzero(ratios < RATIO**power) for power in (1, 2, 3)]
+        return np.array(
+            [*within, (np.abs(error) / truth).sum(), np.square(error).sum(), logs.sum(), np.square(logs).sum()]
+        )
+
+    *shares, square, log, log_square = summed(sums_of, predicted, true) / true.size
+    silog = 100 * np.sqrt(max(log_square - log**2, 0))
+    return {"scored": 1.0, **dict(zip(NAMES, (*shares, np.sqrt(square), silog), strict=True))}

@@ -13,8 +13,11 @@ from denseuq.tasks.scoring import ScoringOptions
 
 def steepness(plane: np.ndarray) -> np.ndarray:
     """The edge control: the prediction's gradient, squashed below 1. It is a half at a tenth per pixel."""
-    slope = np.hypot(*(np.diff(plane, axis=axis, append=plane.take([-1], axis)) for axis in (0, 1)))
-    return slope / (slope + np.float32(0.1))
+    down, across = np.zeros_like(plane), np.zeros_like(plane)
+    np.subtract(plane[1:], plane[:-1], out=down[:-1])
+    np.subtract(plane[:, 1:], plane[:, :-1], out=across[:, :-1])
+    slope = np.hypot(down, across, out=down)
+    return np.divide(slope, np.add(slope, np.float32(0.1), out=across), out=slope)
 
 
 def judge_variances(
@@ -30,7 +33,8 @@ def judge_variances(
     def to_share(map_name: str, values: np.ndarray) -> np.ndarray:
         if map_name not in (*JUDGED_MAPS, ORACLE):
             return values
-        return np.minimum((np.square(values) if map_name == ORACLE else values) / options.scale, 1)
+        shares = (np.square(values) if map_name == ORACLE else values) / options.scale
+        return np.minimum(shares, 1, out=shares)
 
     statistics: ImageStatistics = {}
     if regions is not None:

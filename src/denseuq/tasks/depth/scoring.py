@@ -15,6 +15,7 @@ from denseuq.metrics.intervals import interval_scores
 from denseuq.metrics.pooling import as_statistics, pooled
 from denseuq.metrics.statistics import ImageStatistics, Sums, means_over_images
 from denseuq.metrics.uncertainty_scores import judged_among, map_scores
+from denseuq.planes import OnDemand, changed, makers_of, where
 from denseuq.tasks.depth.alignment import best_form, laid_onto
 from denseuq.tasks.depth.predictions import depth_reader
 from denseuq.tasks.depth.targets import MILLIMETRES, DepthTargets
@@ -62,6 +63,16 @@ def at_size(mean: np.ndarray, size: Size) -> np.ndarray:
 def _relative(variance: np.ndarray, depth: np.ndarray) -> np.ndarray:
     """The deviation as a share of the depth. A depth is wrong by a ratio, which a variance in metres does not rank."""
     return np.sqrt(variance.clip(0)) / depth.clip(NEAREST)
+
+
+def _squashed(values: np.ndarray, half: float) -> np.ndarray:
+    return values / (values + half)
+
+
+def _errors(predicted: np.ndarray, true: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The residuals, as one channel, and which are wrong."""
+    wrong = ratio(predicted, true) >= RATIO
+    return (predicted - true)[:, None], wrong
 
 
 class DepthScoring(Scoring):
@@ -136,22 +147,25 @@ class DepthScoring(Scoring):
     ) -> ImageStatistics:
         metres, labelled = target.only()
         valid = labelled & scored_pixels(metres, options.protocol)
-        depth = at_size(planes["mean"], target.size).clip(NEAREST, BENCHMARKS[options.protocol].cap)
-        predicted, true = depth[valid], metres[valid].astype(np.float32)
-        statistics: ImageStatistics = dict(accuracy(predicted, true))
-        maps = {key: resize(plane, target.size)[valid] for key, plane in judged_among(planes).items()}
+        known, cap = where(valid), BENCHMARKS[options.protocol].cap
+        depths = OnDemand({"whole": lambda: at_size(planes["mean"], target.size).clip(NEAREST, cap)})
+        statistics: ImageStatistics = dict(
+            accuracy(known(depths["whole"]), known(metres).astype(np.float32, copy=False))
+        )
+        maps = changed(judged_among(planes), lambda plane: known(resize(plane, target.size)))
         if options.brief:
             statistics |= as_statistics(self.image_scores(planes))
         if maps:
-            # Errors in metres grow with the depth, so the depth itself ranks them well.
-            maps |= {"control_edge": steepness(np.log(depth))[valid], "control_depth": predicted / (predicted + 5)}
+            further = {
+                "control_edge": lambda: known(steepness(np.log(depths["whole"]))),
+                # Errors in metres grow with the depth, so the depth itself ranks them well.
+                "control_depth": lambda: _squashed(known(depths["whole"]), 5),
+            }
             if "total" in maps:
-                deviation = _relative(maps["total"], predicted)
-                maps["relative"] = deviation / (deviation + RATIO - 1)
-            wrong = ratio(predicted, true) >= RATIO
-            statistics |= judge_variances(
-                name, maps, (predicted - true)[:, None], wrong, None if regions is None else regions[valid], options
-            )
+                further["relative"] = lambda: _squashed(_relative(maps["total"], known(depths["whole"])), RATIO - 1)
+            residual, wrong = _errors(known(depths["whole"]), known(metres).astype(np.float32, copy=False))
+            patches = None if regions is None else known(regions)
+            statistics |= judge_variances(name, OnDemand(makers_of(maps) | further), residual, wrong, patches, options)
         return statistics
 
     def image_scores(self, planes: Planes) -> dict[str, float]:
