@@ -59,6 +59,15 @@ studies:
     blocks: 200
     tasks:
       sod: {train: DUTS-TR, test: [DUTS-TE]}
+  shipped: # the models inside the package
+    methods: [laplace]
+    seeds: [0]
+    threads: 1
+    blocks: 200
+    tasks:
+      sod: {train: DUTS-TR, test: [DUTS-TE]}
+      cod: {train: COD-TrainDataset, test: [CAMO, CHAMELEON]}
+      depth: {train: NYUv2-labelled, test: [NYUv2-test]}
   camvid:
     methods: [base, logit_noise, md, kendall_gal, ensemble3]
     seeds: [0, 1, 2]
@@ -303,6 +312,27 @@ recipes:
       probability_readout: true
       schedule: one_cycle
       validation_fraction: 0.03
+  shipped:
+    network:
+      size: [392, 392]
+      encoder: {<<: *dinov2, int8_cache: true}
+      decoder: {kind: tokens, width: 128}
+    training:
+      epochs: 4
+      batch_size: 8
+      learning_rate: 0.002
+      weight_decay: 0.05
+      structure_weight: 4
+      probability_readout: true
+      schedule: one_cycle
+      validation_fraction: 0.03
+    tasks: # these two have far fewer images, and follow the laptop recipe
+      cod:
+        network: {size: [476, 476], decoder: {kind: tokens, width: 96}}
+        training: {epochs: 14, validation_fraction: 0.1, augment: {flip: true}}
+      depth:
+        network: {size: [238, 322], decoder: {kind: light, width: 64}}
+        training: {epochs: 10, structure_weight: 0.25, variance_folds: 2, validation_fraction: 0.1, augment: {flip: true}}
   camvid:
     network:
       size: [448, 602]
