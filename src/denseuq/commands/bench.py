@@ -15,7 +15,8 @@ from denseuq.work import progress
 def bench(repeats: int, training: bool, run: Path | None = None, images: Path | None = None) -> dict[str, Any]:
     device = Device.best()
     found: dict[str, Any] = {"device": str(device), "threads": torch.get_num_threads(), "torch": torch.__version__}
-    found["files"] = file_to_file(repeats, run, images)
+    if run or images or not device.is_gpu:  # it times the CPU alone, and takes minutes
+        found["files"] = file_to_file(repeats, run, images)
     if not run:
         found |= {name: compare(name, device, repeats) for name in progress(CASES, "timing", len(CASES))}
     return found | ({"training": training_speed(device, repeats)} if training else {})
