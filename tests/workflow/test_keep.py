@@ -71,7 +71,7 @@ def test_only_the_jobs_that_differ_are_refused(project):
 @pytest.mark.parametrize(
     ("module", "old", "new", "stage"),
     [
-        ("metrics/ranking.py", "in (wrong, error))", "in (wrong, error / 2))", "evaluate"),
+        ("metrics/ranking.py", "bits, wrong, error)", "bits, wrong, error / 2)", "evaluate"),
         ("engine/schedule.py", "learning_rate * done / WARM_UP_SHARE", "learning_rate * done", "train"),
         ("engine/schedule.py", "len(indices), size):", "len(indices) - 1, size):", "train"),
         ("data/duplicates.py", "NEAR = 0.7", "NEAR = 0.75", "leaks"),
