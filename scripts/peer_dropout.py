@@ -1,9 +1,12 @@
-"""Time torch-uncertainty's MC dropout around the benchmark's network: python scripts/peer_dropout.py
+"""Time torch-uncertainty's MC dropout around the benchmark's networks: python scripts/peer_dropout.py resnet|dinov2
 
 Only its one module is loaded, so `pip install --no-deps torch-uncertainty einops` is enough.
 """
 
 import runpy
+import sys
+import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
@@ -14,11 +17,17 @@ from torch import Tensor, nn
 
 from denseuq import decompose
 from denseuq.allocator import keep_freed_memory
+from denseuq.benchmark.files import untrained_run
 from denseuq.benchmark.sampling import DRAWS, plain_loop
 from denseuq.benchmark.subjects import PLAIN, in_turn, pictures, settings_of, untrained
-from denseuq.engine.device import Device
+from denseuq.engine.compiled import Compiled
+from denseuq.engine.device import CPU, Device
+from denseuq.engine.exporting import exported
+from denseuq.engine.runs import load_model
 from denseuq.engine.sampling import sample
 from denseuq.networks.seam import Inputs
+
+Rivals = dict[str, Callable[[], object]]
 
 
 class WithDropout(nn.Module):
@@ -28,30 +37,46 @@ class WithDropout(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         features = self.network.trunk(image)
-        return self.network.heads[0](replace(features, levels=list(map(self.dropout, features.levels))))[0]
+        return self.network.heads[0](replace(features, levels=list(map(self.dropout, features.levels))))[0][:, 0]
 
 
-@torch.no_grad()
-def main() -> None:
-    keep_freed_memory()
+def of_the_peer(network: nn.Module, image: Tensor) -> Rivals:
     peer = runpy.run_path(Path(find_spec("torch_uncertainty").origin).with_name("methods") / "mc_dropout.py")
+
+    def maps(on_batch: bool) -> object:
+        sampler = peer["mc_dropout"](WithDropout(network), DRAWS, on_batch=on_batch).eval()
+        return decompose(sampler(image.contiguous()).sigmoid())
+
+    return {"torch-uncertainty, one batch": partial(maps, True), "torch-uncertainty, a loop": partial(maps, False)}
+
+
+def on_resnet() -> dict[str, float]:
     device, settings = Device.best(), settings_of("md", PLAIN)
     stored = torch.tensor(pictures(settings, 1)[0]["image"][None])
     ours, plain = (untrained(settings, stored.permute(0, 3, 1, 2) / 255).to(device.target) for _ in range(2))
-    image, network = device.image(stored), WithDropout(plain.networks[0])
-
-    def through_the_peer(on_batch: bool) -> object:
-        return decompose(peer["mc_dropout"](network, DRAWS, on_batch=on_batch).eval()(image.contiguous()).sigmoid())
-
-    rivals = {
-        "torch-uncertainty, one batch": partial(through_the_peer, True),
-        "torch-uncertainty, a loop": partial(through_the_peer, False),
+    image = device.image(stored)
+    rivals = of_the_peer(plain.networks[0], image) | {
         "the plain loop, channels last": partial(plain_loop, device.place(ours), image),
         "denseuq": partial(sample, ours, Inputs(image), device, 0),
     }
-    for name, seconds in in_turn(rivals, 3, device).items():
-        print(f"{name}: {seconds:.2f} s")
+    return in_turn(rivals, 3, device)
+
+
+def on_dinov2() -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        run = untrained_run(Path(folder))
+        ours = CPU.place(load_model(run))
+        pixels = pictures(ours.settings, 1)[0]["image"]
+        image = CPU.image(torch.tensor(pixels[None]))
+        rivals = of_the_peer(ours.networks[0], image) | {
+            "denseuq, float32": lambda: sample(ours, Inputs(image), CPU, 0)[0].decompose(),
+            "denseuq, int8": partial(Compiled(exported(run, pixels.shape[:2], int8=True)).maps, pixels),
+        }
+        return in_turn(rivals, 5, CPU)
 
 
 if __name__ == "__main__":
-    main()
+    keep_freed_memory()
+    with torch.no_grad():
+        for name, seconds in {"resnet": on_resnet, "dinov2": on_dinov2}[sys.argv[1]]().items():
+            print(f"{name}: {seconds:.2f} s")

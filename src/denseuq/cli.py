@@ -42,7 +42,9 @@ DepthScale = Annotated[
 ]
 Predictions = Annotated[Path, Argument(help="A folder of <stem>.npz, .npy or images, from any model.")]
 Targets = Annotated[Path, Argument(help="A folder of targets with the same stems, or a COCO file.")]
-Run = Annotated[Path, Argument(help="A folder written by `denseuq train` or by a study.")]
+Run = Annotated[
+    Path, Argument(help="A folder written by `denseuq train`, or a ready model: salient, camouflaged or depth.")
+]
 Images = Annotated[list[Path], Argument(help="Image files, or folders of them.")]
 Precision = Annotated[
     str, Option(help="float32, int8, or auto, which takes int8 on a CPU if that passed the run's check.")

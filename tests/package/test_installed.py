@@ -1,4 +1,4 @@
-"""docs/own.md and the tutorial, run as they are written, from an installed package and outside the checkout."""
+"""The guides and the tutorial, run as they are written, from an installed package and outside the checkout."""
 
 import ast
 import csv
@@ -9,8 +9,11 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+import skimage.data
 import yaml
+from PIL import Image
 from support import ROOT
 
 from denseuq.config.section import merged
@@ -18,7 +21,24 @@ from denseuq.config.study import Scenes
 from denseuq.data.scenes import write_scenes
 
 pytestmark = pytest.mark.package
-BLOCKS = [code for _, code in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/own.md").read_text(), re.DOTALL)]
+
+
+def blocks_of(page):
+    return re.findall(r"```\w+\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def check_the_ready_models(home, run):
+    """On NASA's portrait of an astronaut, who stands before a wall and a flag."""
+    home.mkdir()
+    Image.fromarray(skimage.data.astronaut()).save(home / "photo.jpg")
+    command, program = blocks_of("models.md")
+    run(command, home)
+    run(f"HF_HUB_OFFLINE=1 {command.strip()} --precision int8", home)
+    maps, suit, wall = np.load(home / "maps/photo.npz"), np.s_[300:400, 100:250], np.s_[10:100, 320:370]
+    assert maps["mean"][suit].mean() > 0.9 > 0.1 > maps["mean"][wall].mean()
+    assert maps["epistemic"].max() > 0 and (home / "maps/panels/photo.png").exists()
+    (home / "program.py").write_text(f"{program}assert abs(maps.mean[{suit}].mean() - 1) < 0.2")
+    run("python program.py", home)
 
 
 def check_the_tutorial(home):
@@ -58,10 +78,11 @@ def test_the_guide(tmp_path):
     for name, count in ("my-data", 16), ("new", 3):
         write_scenes(Scenes(count=count, seed=count), home / name)
     (home / "new/images").rename(home / "new-photos")
-    install, train, init, own_data, encoder, _, _, plugin, own_method, study = BLOCKS
+    install, train, init, own_data, encoder, _, _, plugin, own_method, study = blocks_of("own.md")
 
     # From a wheel, without the workflow's tools.
     run(f"{sys.executable} -m venv {venv} && pip wheel -q --no-deps {checkout} && pip install -q --no-compile *.whl")
+    check_the_ready_models(tmp_path / "first picture", run)
     printed = run(train.replace("--method md", "--method md --epochs 10"))  # the floor on the steps takes minutes
     assert all(text in printed for text in ("encoding will take about", "md will take about", "dice", "ece"))
     assert len((home / "maps/review.csv").read_text().splitlines()) == 4

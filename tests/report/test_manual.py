@@ -14,6 +14,7 @@ from published import rescored
 from support import ROOT
 
 from denseuq.config.loading import load_params
+from denseuq.engine.shipped import shipped_names
 from denseuq.report.advice import advise
 from denseuq.report.paper import paper_scores
 
@@ -62,6 +63,7 @@ METRICS = {
     "Seconds": "seconds_per_image",
 }
 PAPER = "The paper's best"
+CARDS = [f"src/denseuq/models/{name}/README.md" for name in shipped_names()]
 
 
 def rows_of(path):
@@ -123,7 +125,7 @@ def misquoted(page):
                 yield f"{heading} of {method} on {dataset}: {cell}, but {truth}"
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/results.md"])
+@pytest.mark.parametrize("name", ["README.md", "docs/results.md", *CARDS])
 def test_the_manual_quotes_the_published_scores(name):
     page = (ROOT / name).read_text("utf-8")
     assert list(result_rows(page))

@@ -27,6 +27,7 @@ from denseuq.engine.description import Use, read_description
 from denseuq.engine.estimator import Estimator
 from denseuq.engine.novelty import NoveltyFit
 from denseuq.engine.picture import Picture
+from denseuq.engine.shipped import run_folder
 from denseuq.errors import InputError
 from denseuq.methods.modules.building import given_module
 from denseuq.methods.modules.outputs import Read
@@ -307,10 +308,10 @@ def load(
     draws: int | None = None,
     precision: str = "auto",
 ) -> Predictor:
-    """Open a stored run.
+    """Open a stored run, or a model that comes with denseuq.
 
     Args:
-        run: A folder written by `train`, or one under `results/<study>/runs`.
+        run: A folder written by `train` or by a study, or one of "salient", "camouflaged" and "depth".
         module: For a run of your own module, since a run holds no code: one of that kind, or a function that makes
             one. A copy of it takes the stored weights.
         read: For such a module, if `train` was given one.
@@ -325,7 +326,8 @@ def load(
         >>> denseuq.load("runs/md", device="cpu", draws=30)
         <denseuq.Predictor: md for binary, on cpu>
     """
-    folder, target, count = as_path(run, "run"), None if device is None else as_device(device), as_draws(draws)
+    target, count = None if device is None else as_device(device), as_draws(draws)
+    folder = run_folder(as_path(run, "run"))
     if not isinstance(read_description(folder).settings.network.encoder, OwnModule):
         if module is not None or read is not None:
             raise InputError(f"{folder}: holds one of our networks; leave module and read out")

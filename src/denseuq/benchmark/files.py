@@ -47,7 +47,7 @@ def file_to_file(repeats: int, run: Path | None = None, images: Path | None = No
         findings.require_none()
         if len(files) < 2:
             raise InputError(f"{images}: give a folder of several photographs")
-        run = run or _untrained_run(folder)
+        run = run or untrained_run(folder)
 
         def predicting(count: int, precision: str, *options: str) -> Callable[[], None]:
             arguments = "predict", run, *files[:count], "--out", folder / "maps", "--precision", precision, *options
@@ -111,7 +111,7 @@ def _photographs(folder: Path) -> Path:
     return folder
 
 
-def _untrained_run(folder: Path) -> Path:
+def untrained_run(folder: Path) -> Path:
     torch.manual_seed(0)
     transformers.logging.disable_progress_bar()
     transformers.Dinov2Model(transformers.Dinov2Config(**DINOV2_SMALL)).save_pretrained(folder / "encoder")

@@ -9,6 +9,7 @@ from denseuq.benchmark.files import file_to_file
 from denseuq.benchmark.sampling import CASES, compare
 from denseuq.benchmark.training import training_speed
 from denseuq.engine.device import Device
+from denseuq.engine.shipped import run_folder
 from denseuq.work import progress
 
 
@@ -16,7 +17,7 @@ def bench(repeats: int, training: bool, run: Path | None = None, images: Path | 
     device = Device.best()
     found: dict[str, Any] = {"device": str(device), "threads": torch.get_num_threads(), "torch": torch.__version__}
     if run or images or not device.is_gpu:  # it times the CPU alone, and takes minutes
-        found["files"] = file_to_file(repeats, run, images)
+        found["files"] = file_to_file(repeats, run and run_folder(run), images)
     if not run:
         found |= {name: compare(name, device, repeats) for name in progress(CASES, "timing", len(CASES))}
     return found | ({"training": training_speed(device, repeats)} if training else {})

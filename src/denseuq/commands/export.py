@@ -7,6 +7,7 @@ from denseuq.data.images import Size
 from denseuq.engine.compiled import int8_model
 from denseuq.engine.description import read_description
 from denseuq.engine.precision import is_int8, why_not_exportable
+from denseuq.engine.shipped import run_folder
 from denseuq.errors import InputError
 from denseuq.files import atomic
 
@@ -15,6 +16,7 @@ SMALLEST_SIDE = 16
 
 def export(run: Path, out: Path, precision: str = "auto", size: Size | None = None) -> tuple[Size, bool]:
     """The size of the images that it takes, and whether it is in int8."""
+    run = run_folder(run)
     settings = read_description(run).settings
     if out.suffix.lower() != ".onnx" or out.is_dir():
         raise InputError(f"--out {out}: name a file that ends in .onnx")

@@ -19,6 +19,7 @@ from denseuq.data.pixels import MOST_VALUES, pixels_in
 from denseuq.engine.description import read_description
 from denseuq.engine.estimator import Estimator
 from denseuq.engine.picture import Picture
+from denseuq.engine.shipped import run_folder
 from denseuq.errors import FileError, InputError
 from denseuq.report.review import BY_DICE, Entry, Review
 from denseuq.tasks.guarantee import GuaranteeInUse, as_guarantee
@@ -46,7 +47,7 @@ def predict(
     """The number of images done, and a message for each source that could not be read."""
     if samples is not None and not 1 <= samples <= MOST_SAMPLES:
         raise InputError(f"--samples must be from 1 to {MOST_SAMPLES}, not {samples}")
-    findings, destination = Findings(), Destination(out)
+    run, findings, destination = run_folder(run), Findings(), Destination(out)
     windows = find_images(sources, findings)
     destination.require_free(list(windows))
     images, clashes = with_names_of_their_own(list(windows))

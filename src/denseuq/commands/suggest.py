@@ -10,6 +10,7 @@ from denseuq.data.images import read_image
 from denseuq.data.listing import find_images
 from denseuq.engine.estimator import Estimator
 from denseuq.engine.picture import Picture
+from denseuq.engine.shipped import run_folder
 from denseuq.errors import InputError
 from denseuq.files import csv_text, inert, write_text
 from denseuq.metrics.selection import MOST_CHOSEN
@@ -25,7 +26,8 @@ def suggest(run: Path, sources: list[Path], count: int, out: Path, seed: int = 0
         raise InputError(f"--count must be from 1 to {MOST_CHOSEN:,}, not {count}; label in several rounds")
     _require_free(out)
     findings = Findings()
-    windows, estimator = find_images(sources, findings, to_learn_from=True), Estimator.of_run(run, precision="float32")
+    windows = find_images(sources, findings, to_learn_from=True)
+    estimator = Estimator.of_run(run_folder(run), precision="float32")
     digests, passed_over = set[str](), list[str]()
 
     def pictures() -> Iterator[Picture]:

@@ -1,0 +1,26 @@
+"""Copy the runs of the study `shipped` into the package, and check each in int8: python scripts/ship_models.py
+
+Run it in the project where that study ran, since it needs the runs and their prepared images.
+"""
+
+import logging
+import shutil
+from pathlib import Path
+
+from denseuq.engine.batches import open_dataset
+from denseuq.engine.description import CALIBRATION, read_description
+from denseuq.engine.int8_check import check_int8
+from denseuq.engine.shipped import MODELS
+from denseuq.study.layout import Layout
+
+NAMES = {"sod": "salient", "cod": "camouflaged", "depth": "depth"}
+
+if __name__ == "__main__":
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("denseuq").setLevel(logging.INFO)
+    for record in Layout("shipped").records("calibrate"):
+        folder = MODELS / NAMES[str(record.labels["task"])]
+        shutil.copytree(record.inputs["run"].path, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
+        shutil.copyfile(record.outputs["calibration"].path, folder / CALIBRATION)
+        with open_dataset(Path(record.inputs["prepared"].path), read_description(folder).task().targets) as data:
+            check_int8(folder, data)
