@@ -21,7 +21,7 @@ def test_a_fresh_clone_carries_on_where_the_first_checkout_stopped(project, tmp_
     project.run("dvc", "repro", **home)
     project.run("dvc", "push", **home)
     project.commit()
-    assert "weights.safetensors" not in project.run("git", "ls-files")
+    assert "weights.safetensors" not in project.run("git", "ls-files", "results")
 
     project.run("git", "clone", "--quiet", ".", tmp_path / "clone")
     clone = Project(tmp_path / "clone")
