@@ -80,6 +80,13 @@ def test_a_gpu_beside_the_cpu_runs_the_frozen_encoder_alone(trained, frozen, mon
     np.testing.assert_allclose(found.total, expected.total, atol=1e-5)
 
 
+def test_langevin_steps_ask_cudnn_for_repeatable_gradients(trained, monkeypatch):
+    asked, grad, model = set(), torch.autograd.grad, denseuq.load(trained("egan"))
+    monkeypatch.setattr(torch.autograd, "grad", lambda *a: asked.add(torch.backends.cudnn.deterministic) or grad(*a))
+    model.predict(IMAGE)
+    assert asked == {True} and not torch.backends.cudnn.deterministic
+
+
 @pytest.mark.parametrize(("precision", "tf32"), [("float32", False), ("auto", True)])
 def test_float32_is_not_tf32(precision, tf32, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)

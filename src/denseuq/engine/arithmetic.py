@@ -1,6 +1,9 @@
 """The mode and the precision in which a trained model runs."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+import torch
 
 from denseuq.engine.device import Device
 from denseuq.methods.model import Model
@@ -12,4 +15,15 @@ def arithmetic(model: Model, device: Device, seed: int = 0) -> AbstractContextMa
     if model.is_whole:
         return sampling_from(model, seed, device.target)
     model.eval()
-    return device.autocast()
+    return _repeatable(device) if model.method.predicts_with_gradients else device.autocast()
+
+
+@contextmanager
+def _repeatable(device: Device) -> Iterator[None]:
+    """cuDNN may else sum a convolution's gradient in any order, so that one seed gives other last digits."""
+    before, torch.backends.cudnn.deterministic = torch.backends.cudnn.deterministic, True
+    try:
+        with device.autocast():
+            yield
+    finally:
+        torch.backends.cudnn.deterministic = before
