@@ -62,6 +62,17 @@ def summed(sums_of: Callable[..., np.ndarray], *planes: np.ndarray) -> np.ndarra
     return total
 
 
+def pixelwise(function: Callable[..., np.ndarray], *planes: np.ndarray) -> np.ndarray:
+    """Of planes of one shape, part by part, so that what the function makes on its way stays small."""
+    if planes[0].size <= PART:
+        return function(*planes)
+    rows = [plane.reshape(-1) for plane in planes]
+    whole = np.empty(rows[0].size, function(*(row[:1] for row in rows)).dtype)
+    for start in range(0, whole.size, PART):
+        whole[start : start + PART] = function(*(row[start : start + PART] for row in rows))
+    return whole.reshape(planes[0].shape)
+
+
 def occurrences(numbers: np.ndarray, length: int) -> np.ndarray:
     """How often each number below `length` occurs. `bincount` alone would widen them all to 64 bits."""
     return summed(lambda part: np.bincount(part, minlength=length)[:length], numbers)

@@ -84,7 +84,7 @@ class GreyScoring(Scoring):
         maps = {key: plane.ravel() for key, plane in (maps | {"control_edge": steepness(mean)}).items()}
         wrong, regions = abs(residual[:, 0]) > 0.5, None if regions is None else regions.ravel()
         accuracy = {"closeness": 1 - abs(residual).mean(), "share_wrong": wrong.mean()}
-        return accuracy | judge_variances(name, maps, residual, wrong, regions, options)
+        return accuracy | judge_variances(name, maps, abs(residual), wrong, regions, options)
 
     def image_scores(self, planes):
         return variance_scores(planes, planes["mean"])

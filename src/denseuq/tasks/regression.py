@@ -23,12 +23,12 @@ def steepness(plane: np.ndarray) -> np.ndarray:
 def judge_variances(
     name: str,
     maps: Mapping[str, np.ndarray],
-    residual: np.ndarray,
+    distance: np.ndarray,
     wrong: np.ndarray,
     regions: np.ndarray | None,
     options: ScoringOptions,
 ) -> ImageStatistics:
-    """All hold the valid pixels alone, in a row. `residual` is (pixels, channels)."""
+    """All hold the valid pixels alone, in a row. `distance` is the absolute error, as (pixels, channels)."""
 
     def to_share(map_name: str, values: np.ndarray) -> np.ndarray:
         if map_name not in (*JUDGED_MAPS, ORACLE):
@@ -38,15 +38,16 @@ def judge_variances(
 
     statistics: ImageStatistics = {}
     if regions is not None:
-        error, shares = np.abs(residual).mean(1), to_share if options.scale else None
+        error = distance.mean(1) if distance.shape[1] > 1 else distance[:, 0]  # with no copy of a huge plane
+        shares = to_share if options.scale else None
         statistics |= judge_maps(name, maps, wrong, error, regions, options.thresholds, shares)
     elif options.brief:
         statistics |= levels(judged_among(maps))
     if "total" in maps:
-        statistics |= interval_sums(residual, maps["total"][:, None])
+        statistics |= interval_sums(distance, maps["total"][:, None])
         if options.calibration.variance_factor:
             variance = options.calibration.calibrated_variance(maps["total"][:, None])
-            statistics |= calibrated("variance", interval_sums(residual, variance))
+            statistics |= calibrated("variance", interval_sums(distance, variance))
     return statistics
 
 

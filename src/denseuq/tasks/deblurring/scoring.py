@@ -99,10 +99,10 @@ class RestorationScoring(Scoring):
             statistics |= as_statistics(self.image_scores(planes))
         if maps:
             maps = {key: plane[valid] for key, plane in (maps | {"control_edge": steepness(mean.mean(2))}).items()}
-            residual = (mean - true)[valid]
-            wrong = np.abs(residual).mean(1) >= options.colour_bound
+            distance = np.abs(mean - true)[valid]
+            wrong = distance.mean(1) >= options.colour_bound
             regions = None if regions is None else regions[valid]
-            statistics |= judge_variances(name, maps, residual, wrong, regions, options)
+            statistics |= judge_variances(name, maps, distance, wrong, regions, options)
         return statistics
 
     def image_scores(self, planes: Planes) -> dict[str, float]:

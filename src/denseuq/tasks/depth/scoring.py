@@ -15,7 +15,7 @@ from denseuq.metrics.intervals import interval_scores
 from denseuq.metrics.pooling import as_statistics, pooled
 from denseuq.metrics.statistics import ImageStatistics, Sums, means_over_images
 from denseuq.metrics.uncertainty_scores import judged_among, map_scores
-from denseuq.planes import OnDemand, changed, makers_of, where
+from denseuq.planes import OnDemand, changed, makers_of, pixelwise, where
 from denseuq.tasks.depth.alignment import best_form, laid_onto
 from denseuq.tasks.depth.predictions import depth_reader
 from denseuq.tasks.depth.targets import MILLIMETRES, DepthTargets
@@ -62,17 +62,17 @@ def at_size(mean: np.ndarray, size: Size) -> np.ndarray:
 
 def _relative(variance: np.ndarray, depth: np.ndarray) -> np.ndarray:
     """The deviation as a share of the depth. A depth is wrong by a ratio, which a variance in metres does not rank."""
-    return np.sqrt(variance.clip(0)) / depth.clip(NEAREST)
+    return pixelwise(lambda v, d: np.sqrt(v.clip(0)) / d.clip(NEAREST), variance, depth)
 
 
 def _squashed(values: np.ndarray, half: float) -> np.ndarray:
-    return values / (values + half)
+    return pixelwise(lambda part: part / (part + half), values)
 
 
 def _errors(predicted: np.ndarray, true: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The residuals, as one channel, and which are wrong."""
-    wrong = ratio(predicted, true) >= RATIO
-    return (predicted - true)[:, None], wrong
+    """The absolute errors, as one channel, and which are wrong."""
+    wrong = pixelwise(ratio, predicted, true) >= RATIO
+    return pixelwise(lambda p, t: np.abs(p - t), predicted, true)[:, None], wrong
 
 
 class DepthScoring(Scoring):
@@ -163,9 +163,9 @@ class DepthScoring(Scoring):
             }
             if "total" in maps:
                 further["relative"] = lambda: _squashed(_relative(maps["total"], known(depths["whole"])), RATIO - 1)
-            residual, wrong = _errors(known(depths["whole"]), known(metres).astype(np.float32, copy=False))
+            distance, wrong = _errors(known(depths["whole"]), known(metres).astype(np.float32, copy=False))
             patches = None if regions is None else known(regions)
-            statistics |= judge_variances(name, OnDemand(makers_of(maps) | further), residual, wrong, patches, options)
+            statistics |= judge_variances(name, OnDemand(makers_of(maps) | further), distance, wrong, patches, options)
         return statistics
 
     def image_scores(self, planes: Planes) -> dict[str, float]:
