@@ -52,6 +52,25 @@ studies:
       shift: {sod: *shifted}
       shifted_to: {sod: [CAMO]}
       draws: {sod: [md, cvae]}
+  camouflage: # the paper's eight methods, the newer ones and two controls
+    recipe: laptop
+    methods: [base, md, de, se, cvae, cgan, abp, ebm, laplace, ssn, mixture, base_paper_loss, white_noise]
+    seeds: [0]
+    threads: 1
+    limit: {train: 1000, test: 300}
+    blocks: 20
+    tasks:
+      cod: {variant: 280px, train: COD-TrainDataset, test: [CAMO, CHAMELEON]}
+  regression:
+    recipe: laptop
+    methods: [base, md, cvae, dual_head, kendall_gal]
+    seeds: [0]
+    threads: 1
+    limit: {train: 1000, test: 300}
+    blocks: 20
+    tasks:
+      depth: {train: NYUv2-labelled, test: [NYUv2-test]}
+      deblur: {train: GoPro-train, test: [GoPro-test]}
   duts:
     methods: [base, md, cvae, distilled]
     seeds: [0]
