@@ -21,6 +21,8 @@ OPSET = 20
 LARGEST_BYTES = 2 * 10**9  # of a protocol buffer
 # A narrower matrix, such as a small decoder's, gains too little from int8.
 FEWEST_CHANNELS = 256
+# The first of an encoder's twelve blocks stays in float32: its rounding would be over half of DINOv2's error.
+BLOCKS = 12
 
 
 @torch.no_grad()
@@ -49,6 +51,7 @@ def quantised(model: onnx.ModelProto) -> onnx.ModelProto:
     """The weights get seven bits, since with eight their products overflow on a CPU without VNNI."""
     wide = {weight.name for weight in model.graph.initializer if min(weight.dims, default=0) >= FEWEST_CHANNELS}
     products = [node.name for node in model.graph.node if node.op_type == "MatMul" and node.input[1] in wide]
+    del products[: len(products) // BLOCKS]
     if not products:
         return model
     with tempfile.TemporaryDirectory() as scratch, _quietly():
