@@ -31,7 +31,7 @@ def test_each_is_the_run_that_was_published_with_its_calibrators(name, task):
     hashes = trained.outputs["run"].files | {"calibration.json": calibrated.outputs["calibration"].sha256}
     assert {file: sha256_of(folder / file) for file in hashes} == hashes and "novelty.safetensors" in hashes
     assert read_description(folder).settings.task == task and (folder / "precision.json").is_file()
-    assert not is_int8(folder, "auto")  # as their cards say
+    assert is_int8(folder, "auto") == (name != "depth")  # as their cards say
     calibration_of(folder).require("variance" if task == "depth" else "dense")
 
 
