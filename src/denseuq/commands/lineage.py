@@ -38,7 +38,7 @@ def _tree(file: Path, path: Path, narrowing: Mapping[str, str | int], audit: Aud
     inputs = [used for used in record.inputs.values() if record.labels or _matches(used, audit, wanted)]
     if (record.inputs and not inputs) or any({**wanted, **record.labels}[k] != v for k, v in narrowing.items()):
         raise InputError(
-            f"{file}: rests on no run with {', '.join(f'{k} {v}' for k, v in (narrowing or wanted).items())}"
+            f"{file}: comes from no run with {', '.join(f'{k} {v}' for k, v in (narrowing or wanted).items())}"
         )
     node = _node(path.as_posix(), sha256, record, inputs, audit)
     _warn_of_edits(node, cache(hasher.content))

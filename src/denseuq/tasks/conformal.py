@@ -83,7 +83,7 @@ def fit_guarantee(task: Task, predictions: Iterable[Predicted], request: Request
                 makers.append(each.maker)
                 fitted_on[each.name] = digest = digest_of_pair(each.planes, each.target)
                 if first_with.setdefault(digest, each.name) != each.name and each.target.values.any():
-                    findings.warn(each.name, "repeats another image, which makes the promise too bold; remove copies")
+                    findings.warn(each.name, "repeats another image, which makes the promise unreliable; remove copies")
                 if each.planes["mean"].shape[:2] != each.target.size:
                     findings.warn(each.name, RESIZED)
         findings.require_none()
@@ -113,7 +113,7 @@ def _check(each: Predicted, first: Predicted, task: Task) -> None:
     if each.maker.has_seen:
         raise InputError(
             "its image trained or calibrated the model, so it cannot support a guarantee; give labelled images that "
-            "served for nothing else"
+            "it has not seen"
         )
     if each.maker.model != first.maker.model:
         own, other = (one.maker.model or "an unnamed model" for one in (each, first))

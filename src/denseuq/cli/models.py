@@ -1,0 +1,272 @@
+"""The commands that train, apply and score one model."""
+
+import json
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from denseuq.cli.options import (
+    Data,
+    DepthScale,
+    IgnoreIndex,
+    Images,
+    Json,
+    NumClasses,
+    Precision,
+    Predictions,
+    Run,
+    Seed,
+    Targets,
+    TaskName,
+)
+from denseuq.errors import InputError
+
+if TYPE_CHECKING:
+    from denseuq.tasks.task import Task
+
+app = typer.Typer()
+
+
+@app.command()
+def check(
+    data: Data,
+    task: TaskName,
+    num_classes: NumClasses = None,
+    ignore_index: IgnoreIndex = None,
+    depth_scale: DepthScale = None,
+    as_json: Json = False,
+) -> None:
+    """Check that a data folder can be used.
+
+    It says how the files are read, counts the pairs, and lists what is wrong. The options override its dataset.yaml.
+    """
+    from denseuq.commands.check import check
+    from denseuq.data.findings import messages, readable
+
+    pairs, findings = check(data, _task(task, num_classes, ignore_index, depth_scale))
+    problems, warnings = messages(findings.problems), messages(findings.warnings)
+    read_as = [readable(line) for line in dict.fromkeys(findings.read_as)]
+    if as_json:
+        print(json.dumps({"pairs": pairs, "problems": problems, "warnings": warnings, "read_as": read_as}))
+    else:
+        for line in *read_as, *(f"problem: {text}" for text in problems), *(f"warning: {text}" for text in warnings):
+            print(line)
+        print(f"usable pairs: {pairs}, problems: {len(problems)}, warnings: {len(warnings)}")
+    raise typer.Exit(1 if problems else 0)
+
+
+@app.command()
+def train(
+    data: Data,
+    task: TaskName,
+    method: Annotated[str, Option(help="Such as base, md, laplace, ensemble, cvae or mixture.")],
+    out: Annotated[Path, Option(help="A new folder for the run.")],
+    recipe: Annotated[str, Option(help="The network and how it is trained: laptop, duts, paper or demo.")] = "laptop",
+    variant: Annotated[str | None, Option(help="A variant of the recipe, such as patches for thin structures.")] = None,
+    unlabelled: Annotated[
+        Path | None, Option(metavar="DIR", help="Also learn from these images without targets. For masks and classes.")
+    ] = None,
+    num_classes: NumClasses = None,
+    ignore_index: IgnoreIndex = None,
+    depth_scale: DepthScale = None,
+    epochs: Annotated[int | None, Option(help="By default, the number that the recipe gives.")] = None,
+    seed: Seed = 0,
+    assignments: Annotated[
+        list[str] | None,
+        Option(
+            "--set", metavar="KEY=VALUE", help="Change a setting, such as training.batch_size=4. It may be repeated."
+        ),
+    ] = None,
+    params: Annotated[Path | None, Option(help="A params.yaml with recipes and methods of your own.")] = None,
+) -> None:
+    """Train one method on a data folder."""
+    from denseuq.commands.options import resolve
+
+    runs = resolve(task, method, recipe, seed, epochs, assignments or [], variant, params)
+    labels = _task(task, num_classes, ignore_index, depth_scale).labels
+
+    from denseuq.commands.train import train_run  # only now, since torch takes seconds
+
+    scores = train_run(data, out, runs, labels, unlabelled=unlabelled)
+    print(f"Saved {out}." + (" On the images held out for validation:" if scores else ""))
+    _print_scores(scores)
+
+
+@app.command()
+def predict(
+    run: Run,
+    images: Images,
+    out: Annotated[Path, Option(help="The folder for <stem>.npz, <stem>.png, panels/ and review.csv.")],
+    seed: Seed = 0,
+    depth_scale: Annotated[float | None, Option(help="The stored value of one metre, if not as in training.")] = None,
+    calibrator: Annotated[
+        str | None,
+        Option(help="Calibrate with smoothing, temperature, logit or dense. For depth and deblur, with variance."),
+    ] = None,
+    samples: Annotated[int | None, Option(help="Also store this many whole alternative answers, such as 16.")] = None,
+    guarantee: Annotated[
+        Path | None, Option(help="A file from `denseuq conformalize`, to also store its sets.")
+    ] = None,
+    no_panels: Annotated[bool, Option("--no-panels", help="Leave out the picture of each image's maps.")] = False,
+    precision: Precision = "auto",
+) -> None:
+    """Write a prediction and its uncertainty maps for each image.
+
+    It also writes review.csv, which lists the likeliest mistakes first.
+    """
+    from denseuq.commands.predict import predict
+
+    done, problems = predict(
+        run, images, out, seed, depth_scale, calibrator, samples, guarantee, panels=not no_panels, precision=precision
+    )
+    print(f"Images written to {out}: {done}" + f". Check those at the top of {out / 'review.csv'} first." * (done > 1))
+    if problems:
+        raise InputError("\n".join(problems))
+
+
+@app.command()
+def export(
+    run: Run,
+    out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")],
+    precision: Precision = "auto",
+    size: Annotated[
+        tuple[int, int] | None,
+        Option(metavar="HEIGHT WIDTH", help="For deblurring, the size of the images. By default that of a tile."),
+    ] = None,
+) -> None:
+    """Write a run as one ONNX file that gives all its maps."""
+    from denseuq.commands.export import export
+
+    (height, width), int8 = export(run, out, precision, size)
+    print(
+        f"Saved {out}, in {'int8' if int8 else 'float32'}. "
+        f"It takes `image`, uint8 RGB pixels shaped (batch, {height}, {width}, 3)."
+    )
+
+
+@app.command()
+def suggest(
+    run: Run,
+    images: Images,
+    count: Annotated[int, Option(help="How many images you will label.")],
+    out: Annotated[Path, Option(metavar="FILE.csv", help="The list to write, with the most useful image first.")],
+    seed: Seed = 0,
+) -> None:
+    """Choose the images to label next.
+
+    It prefers images that are uncertain, novel, and unlike each other.
+    """
+    from denseuq.commands.suggest import suggest
+
+    listed, problems = suggest(run, images, count, out, seed)
+    print(f"Images listed in {out}: {listed}. Label them, add them to the data folder, and train again.")
+    if problems:
+        raise InputError("\n".join(problems))
+
+
+@app.command()
+def score(
+    predictions: Predictions,
+    targets: Targets,
+    task: TaskName,
+    images: Annotated[
+        Path | None, Option(help="The images, if they are not beside the targets. PAvPU needs them.")
+    ] = None,
+    protocol: Annotated[
+        str | None, Option(help="Score as a benchmark does: nyu or kitti for depth, realblur for deblur.")
+    ] = None,
+    num_classes: NumClasses = None,
+    ignore_index: IgnoreIndex = None,
+    depth_scale: DepthScale = None,
+    square: Annotated[int | None, Option(min=1, help="Compute PAvPU on squares of this side.")] = None,
+    thresholds: Annotated[
+        tuple[float, float] | None, Option(help="Compute PAvPU at these fixed thresholds of accuracy and uncertainty.")
+    ] = None,
+    per_image: Annotated[Path | None, Option(metavar="FILE.csv", help="Also write each image's scores.")] = None,
+    align: Annotated[bool, Option("--align", help="For relative depth: first fit a scale and a shift.")] = False,
+    guarantee: Annotated[Path | None, Option(help="A file from `denseuq conformalize`, to score its sets.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Score predictions and their uncertainty maps."""
+    from denseuq.commands.score import score
+    from denseuq.config.study import Scoring
+
+    settings = Scoring.read({"patches": {"square": square}, "thresholds": thresholds}, "options")
+    with_labels = _task(task, num_classes, ignore_index, depth_scale)
+    scores = score(predictions, targets, with_labels, images, settings, protocol, per_image, align, guarantee)
+    if as_json:
+        print(json.dumps(scores))
+    else:
+        _print_scores(scores)
+
+
+@app.command()
+def conformalize(
+    predictions: Predictions,
+    targets: Targets,
+    task: TaskName,
+    alpha: Annotated[float, Option(help="The mean share of the truth that a set may leave out, such as 0.1.")],
+    out: Annotated[Path, Option(help="The file to write, such as guarantee.json.")],
+    delta: Annotated[
+        float | None,
+        Option(help="The largest chance that the true risk exceeds alpha, such as 0.1. The sets get larger."),
+    ] = None,
+    adaptive: Annotated[
+        bool, Option("--adaptive", help="For masks: lower the threshold where the predicted object is small.")
+    ] = False,
+    num_classes: NumClasses = None,
+    ignore_index: IgnoreIndex = None,
+    depth_scale: DepthScale = None,
+) -> None:
+    """Fit a guarantee on how much the predictions miss.
+
+    The images must not have been used to train or calibrate the model.
+    """
+    from denseuq.commands.conformalize import conformalize
+    from denseuq.tasks.conformal import Request
+
+    with_labels = _task(task, num_classes, ignore_index, depth_scale)
+    print(conformalize(predictions, targets, with_labels, Request.of(alpha, delta, adaptive, with_labels), out))
+    print(f"Saved {out}. Give it to predict or score as --guarantee, or open it with denseuq.Guarantee.load.")
+
+
+@app.command()
+def bench(
+    repeats: Annotated[int, Option(min=1, help="How often each is timed. The median counts.")] = 3,
+    training: Annotated[bool, Option("--training", help="Also time training steps.")] = False,
+    run: Annotated[Path | None, Option(help="Time only this run, which must have a frozen encoder.")] = None,
+    images: Annotated[Path | None, Option(help="A folder of photographs, in place of generated ones.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Measure how fast this machine predicts.
+
+    It times `predict` and ten draws, beside ten passes of the whole network. On a CPU that takes a few minutes.
+    """
+    from denseuq.commands.bench import bench
+
+    logging.getLogger("denseuq").setLevel(logging.WARNING)  # its trainings stop after a few steps
+    found = bench(repeats, training, run, images)
+    if as_json:
+        print(json.dumps(found))
+        return
+    for name, value in found.items():
+        shown = (
+            ", ".join(f"{k} {v:.4g}" for k, v in value.items() if v is not None) if isinstance(value, dict) else value
+        )
+        print(f"{name}: {shown}")
+
+
+def _task(name: str, num_classes: int | None, ignore_index: int | None, depth_scale: float | None) -> "Task":
+    from denseuq.config.labels import Labels
+    from denseuq.tasks.registry import task_of
+
+    given = {"num_classes": num_classes, "ignore_index": ignore_index, "depth_scale": depth_scale}
+    return task_of(name, Labels.read(given, "options"))
+
+
+def _print_scores(scores: dict[str, float]) -> None:
+    for name, value in scores.items():
+        print(f"{name:<{max(map(len, scores))}}  {value:z.{0 if name in ('n', 'aligned') else 4}f}")

@@ -1,0 +1,32 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Data = Annotated[
+    Path, Argument(help="A folder with images/ beside targets/, a COCO file, or a benchmark's own layout.")
+]
+TaskName = Annotated[
+    str, Option(help="binary, multiclass, depth or deblur. sod and cod add benchmark scores to binary.")
+]
+NumClasses = Annotated[
+    int | None, Option(help="For multiclass. By default the classes run from 0 to the highest number in the files.")
+]
+IgnoreIndex = Annotated[int | None, Option(help="The value of pixels without a label. For multiclass, 255 by default.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Study = Annotated[str | None, Option(help="The name of the study. By default the one that params.yaml names.")]
+DepthScale = Annotated[
+    float | None, Option(help="The stored value of one metre in depth files. By default 1000, or 1 for floats.")
+]
+Predictions = Annotated[Path, Argument(help="A folder of <stem>.npz, .npy or images, from any model.")]
+Targets = Annotated[Path, Argument(help="A folder of targets with the same stems, or a COCO file.")]
+Run = Annotated[
+    Path, Argument(help="A folder written by `denseuq train`, or a ready model: salient, camouflaged or depth.")
+]
+Images = Annotated[list[Path], Argument(help="Image files, or folders of them.")]
+Precision = Annotated[
+    str, Option(help="float32, int8 or auto. auto takes int8 on a CPU if the run is accurate enough in it.")
+]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Fixes the random choices.")]

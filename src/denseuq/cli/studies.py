@@ -1,0 +1,144 @@
+"""The commands that set up, audit and publish a study."""
+
+import json
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from denseuq.cli.options import Json, Study
+
+app = typer.Typer()
+
+
+@app.command()
+def doctor(
+    study: Study = None,
+    profile: Annotated[
+        Path | None, Option(help="Such as profiles/slurm, to check the site and run a tiny job.")
+    ] = None,
+    config: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="As for Snakemake, such as data=DIR. It may be repeated.")
+    ] = None,
+    wait: Annotated[
+        int, Option(min=0, help="The seconds to wait for the tiny job, its time in the queue included.")
+    ] = 90,
+) -> None:
+    """Look for anything that would stop a study.
+
+    It checks torch, the data, the weights, the disk space and the cluster's settings.
+    """
+    from denseuq.commands.doctor import doctor
+
+    statuses = []
+    for status, text in doctor(study, profile, config or [], wait):
+        print(f"{status}: {text}", flush=True)
+        statuses.append(status)
+    print(f"problems: {statuses.count('problem')}, warnings: {statuses.count('warning')}")
+    raise typer.Exit(1 if "problem" in statuses else 0)
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, Argument(help="The folder, which gets a copy of the workflow and its settings.")],
+) -> None:
+    """Create a folder in which to run a study."""
+    from denseuq.commands.init import init
+
+    init(folder)
+    print(f"In {folder}, run: snakemake --cores all")
+    if not find_spec("snakemake"):
+        print("That needs denseuq's `study` extra, which is not installed.")
+
+
+@app.command()
+def lineage(
+    file: Annotated[Path, Argument(help="A table, figure or checkpoint under results/.")],
+    task: str | None = None,
+    variant: str | None = None,
+    method: str | None = None,
+    dataset: str | None = None,
+    seed: int | None = None,
+    as_json: Json = False,
+) -> None:
+    """Trace a result back to the raw data. The options narrow a table to one cell."""
+    from denseuq.commands.lineage import lineage, tree_lines
+
+    narrowing = {"task": task, "variant": variant, "method": method, "dataset": dataset, "seed": seed}
+    tree = lineage(file, {key: value for key, value in narrowing.items() if value is not None})
+    print(json.dumps(tree) if as_json else "\n".join(tree_lines(tree)))
+
+
+@app.command()
+def verify(study: Study = None) -> None:
+    """Check a study's files, and recompute its tables.
+
+    It fails if anything was edited, is missing or is out of date.
+    """
+    from denseuq.commands.verify import verify
+    from denseuq.study.audit import chosen_study
+
+    verdict = verify(chosen_study(study))
+    for line in (*verdict.notes, *verdict.unchecked, *verdict.problems):
+        print(line)
+    print(
+        f"outputs intact: {verdict.intact}, tables recomputed: {verdict.recomputed}, "
+        f"not checked: {len(verdict.unchecked)}, problems: {len(verdict.problems)}"
+    )
+    raise typer.Exit(1 if verdict.problems else 0)
+
+
+@app.command()
+def keep(
+    reason: Annotated[str, Option(help="Why the change leaves the results as they are. Lineage shows it.")],
+    study: Study = None,
+    stage: Annotated[
+        list[str] | None, Option(help="Keep only this rule's results, such as train, and what they depend on.")
+    ] = None,
+) -> None:
+    """Keep a study's results after a change to the code.
+
+    It repeats a few steps of each job, and keeps only those that still give the same numbers.
+    """
+    from denseuq.commands.keep import keep
+    from denseuq.study.audit import chosen_study
+
+    outcome = keep(chosen_study(study), stage or [], reason)
+    lines = [
+        f"kept {job}" + ("" if checked else " (unchecked: it has no fingerprint)")
+        for job, checked in outcome.kept.items()
+    ]
+    lines += [f"refused {job}: {why}" for job, why in outcome.refused.items()]
+    if outcome.left:
+        lines.append(
+            f"left stale, since they depend on a refused job or on other settings or data: {len(outcome.left)} jobs"
+        )
+    print("\n".join(lines) or "No result rests on code that has changed.")
+    raise typer.Exit(1 if outcome.refused else 0)
+
+
+@app.command()
+def publish(study: Study = None) -> None:
+    """Pin a study to the current commit.
+
+    Later changes to the code then no longer make its results out of date.
+    """
+    from denseuq.commands.publish import publish
+    from denseuq.study.audit import chosen_study
+
+    name = chosen_study(study)
+    print(f"Pinned to {publish(name)}. Now commit results/{name}.")
+
+
+@app.command()
+def track(study: Study = None) -> None:
+    """Bring MLflow up to date with a study.
+
+    Use it after `dvc pull`, or if the tracker could not be reached.
+    """
+    from denseuq.commands.track import track
+    from denseuq.study.audit import chosen_study
+
+    print(f"Runs in MLflow: {track(chosen_study(study))}")
