@@ -9,19 +9,33 @@ from denseuq.config.section import Section
 
 class Cluster(Section):
     account: str | None = None
+    """The account to charge, if not your default."""
     partition: str | None = None
+    """The partition, if not the site's default."""
     gpu_partition: str | None = None
+    """Replaces `partition` for jobs with a GPU."""
     constraint: str | None = None
+    """A constraint on the nodes, such as `avx512`."""
     gpu_constraint: str | None = None
+    """Replaces `constraint` for jobs with a GPU."""
     qos: str | None = None
+    """The quality of service to ask for."""
     gpu_qos: str | None = None
+    """Replaces `qos` for jobs with a GPU."""
     time_limit_minutes: PositiveInt
+    """The longest job that the site allows. A longer training continues over several jobs."""
     gpu: bool = True
+    """If false, everything runs on CPUs."""
     gpu_model: str | None = Field(default=None, pattern=r"^[\w.]+$")
-    gres: str | None = Field(default=None, pattern=r"^\w+(:[\w.]+)?(:\d+)?$")  # in place of --gpus
+    """The kind of GPU to ask for, such as `a100`."""
+    gres: str | None = Field(default=None, pattern=r"^\w+(:[\w.]+)?(:\d+)?$")
+    """For a site that takes `--gres` and not `--gpus`, such as `gpu:1` or `gpu:a100:1`."""
     memory_factor: PositiveFloat = 1
+    """Multiplies the memory that each job asks for."""
     maps_gb: PositiveInt = 500
-    node_scratch: str | None = None  # its variables are read inside each job
+    """The gigabytes of temporary maps that may be in the cache at once."""
+    node_scratch: str | None = None
+    """A folder on each node's own disk, such as `$TMPDIR`, to which a training copies its images."""
 
     @model_validator(mode="after")
     def _asks_for_a_gpu_in_one_way(self) -> Self:

@@ -36,52 +36,87 @@ LABEL_CONDITIONS = {
 class Subjects(Section):
     """The methods that one study puts through each experiment."""
 
-    seeds: list[NonNegativeInt] = Field(default=[0], min_length=1)  # of `compared`, `size` and `labels`
+    seeds: list[NonNegativeInt] = Field(default=[0], min_length=1)
+    """The seeds of `compared`, `size` and `labels`."""
     compared: ByTask = Field(default_factory=dict)
+    """For each task, the methods that are trained with each of `seeds`."""
     size: ByTask = Field(default_factory=dict)
+    """For each task, the methods that are also trained on fewer images."""
     shift: ByTask = Field(default_factory=dict)
+    """For each task, the methods that are scored on corrupted and foreign images."""
     label_noise: ByTask = Field(default_factory=dict)
+    """For each task, the methods whose maps are compared with the known noise of generated scenes."""
     draws: ByTask = Field(default_factory=dict)
+    """For each task, the methods that are scored with other numbers of draws."""
     unknown: ByTask = Field(default_factory=dict)
+    """For each task, the methods that look for unknown objects."""
     labels: ByTask = Field(default_factory=dict)
-    shifted_to: ByTask = Field(default_factory=dict)  # data sets, for `shift`
-    unknown_in: ByTask = Field(default_factory=dict)  # data sets whose masks mark the objects, for `unknown`
+    """For each task, the methods that are trained with fewer labels."""
+    shifted_to: ByTask = Field(default_factory=dict)
+    """For each task, the foreign data sets of `shift`."""
+    unknown_in: ByTask = Field(default_factory=dict)
+    """For each task, the data sets whose masks mark unknown objects."""
 
 
 class Corruptions(Section):
     """The strengths of each, mildest first."""
 
     noise: list[PositiveFloat] = Field(default_factory=list)
+    """Deviations of Gaussian noise, as shares of the range."""
     blur: list[PositiveFloat] = Field(default_factory=list)
+    """Deviations of a Gaussian blur, as shares of the longer side."""
     jpeg: list[Annotated[int, Field(ge=1, le=100)]] = Field(default_factory=list)
+    """JPEG qualities."""
     contrast: list[Annotated[float, Field(ge=0, lt=1)]] = Field(default_factory=list)
+    """Shares of the contrast that are kept."""
 
 
 class Experiments(Section):
     images: PositiveInt = 100
+    """The most images of each test set that an experiment scores."""
     percents: list[Annotated[int, Field(ge=1, le=99)]] = Field(default=[25, 50], min_length=1)
-    # Equal steps show a smaller set more often. So these shares are also trained for equal epochs.
+    """The percentages of the training images in `size`, each trained for as many steps as all."""
     same_epochs: list[Annotated[int, Field(ge=1, le=99)]] = Field(default_factory=list)
+    """The percentages that are also trained for as many epochs as all, since equal steps show a small set more
+    often."""
     draws: list[PositiveInt] = Field(default=[1, 2, 5, 10, 20], min_length=1)
+    """The numbers of draws to try."""
     corruptions: Corruptions = Corruptions()
-    labelled_share: float = Field(default=0.0625, gt=0, le=0.5)  # of the training images, in `labels`
+    """The corruptions of `shift`."""
+    labelled_share: float = Field(default=0.0625, gt=0, le=0.5)
+    """The share of the training images that keep their labels in `labels`."""
 
 
 class Claims(Section):
-    """docs/claims.md gives the statistic that each bound belongs to."""
+    """The bounds that turn a comparison into a verdict. Fix them before the runs."""
 
-    method: Name = "md"  # whose maps stand for the paper's
-    variance_method: Name = "kendall_gal"  # whose noise head stands for Kendall and Gal's learnt variance
-    seeds: PositiveInt = 3  # the fewest on which two trainings are compared
+    method: Name = "md"
+    """The method whose maps stand for the paper's."""
+    variance_method: Name = "kendall_gal"
+    """The method whose noise head stands for Kendall and Gal's learnt variance."""
+    seeds: PositiveInt = 3
+    """The fewest seeds on which two trainings are compared."""
     accuracy_kept: NonNegativeFloat = 0.01
+    """The largest loss that counts as keeping accuracy."""
     accuracy_lead: NonNegativeFloat = 0.002
+    """The smallest lead in accuracy that counts."""
     auroc_lead: NonNegativeFloat = 0.002
+    """The smallest lead in a map's score that counts."""
     boundary_share: NonNegativeFloat = 0.5
+    """The share of the aleatoric map that must lie near the true outline."""
     boundary_density: NonNegativeFloat = 2
+    """How many times as dense as a constant map it must be there."""
     change: NonNegativeFloat = 0.1
+    """The smallest relative change that counts."""
     precision_gain: NonNegativeFloat = 0.005
+    """The smallest gain in precision that counts."""
     collapse: NonNegativeFloat = 0.1
+    """A noise head has collapsed if its deviation is below this share of the aleatoric map's."""
     head_correlation: NonNegativeFloat = 0.8
+    """The rank correlation that a noise head needs with the aleatoric map."""
     total_correlation: NonNegativeFloat = 0.9
+    """The rank correlation that a distilled total map needs with its teacher's."""
     epistemic_correlation: NonNegativeFloat = 0.8
+    """The rank correlation that a distilled epistemic map needs with its teacher's."""
     calibration_gain: NonNegativeFloat = 0.02
+    """The smallest relative gain in ECE and NLL that counts."""

@@ -33,20 +33,33 @@ Window = tuple[Number, Number]  # the stored values that become black and white
 
 class Labels(Section):
     num_classes: Annotated[int, Field(ge=2, le=MOST_CLASSES)] | None = None
-    ignore_index: Annotated[Whole, Field(ge=-(2**15), lt=2**16)] | None = None  # the value of pixels that have no label
+    """The number of classes, which are numbered from 0."""
+    ignore_index: Annotated[Whole, Field(ge=-(2**15), lt=2**16)] | None = None
+    """The value of pixels that have no label."""
     ignore_colour: Colour | None = None
+    """The colour of pixels that have no label."""
     class_names: tuple[str, ...] | None = None
+    """The names of the classes, in order."""
     class_colours: tuple[Colour, ...] | None = None
-    foreground: Annotated[tuple[Whole, ...], Field(min_length=1)] | None = None  # a mask's values that are the object
+    """The colours of the classes, in order."""
+    foreground: Annotated[tuple[Whole, ...], Field(min_length=1)] | None = None
+    """The values that are a mask's object. All others are background."""
     foreground_colours: Annotated[tuple[Colour, ...], Field(min_length=1)] | None = None
-    graded: StrictBool | None = None  # a mask's greys are shares of the object, such as votes
-    inverted: StrictBool | None = None  # a mask's object is black
-    depth_scale: Annotated[PositiveFloat, BeforeValidator(_no_truth_value)] | None = None  # the value of one metre
+    """The colours that are a mask's object."""
+    graded: StrictBool | None = None
+    """True if a mask's greys are shares of the object, such as votes."""
+    inverted: StrictBool | None = None
+    """True if a mask's object is black on white."""
+    depth_scale: Annotated[PositiveFloat, BeforeValidator(_no_truth_value)] | None = None
+    """The stored value of one metre."""
     missing_depth: Number | None = None
+    """The stored value that marks a hole in a depth map."""
     window: Window | None = None
+    """The stored values that become black and white, for images of more than 8 bits."""
     mask_suffix: Annotated[str, Field(min_length=1)] | None = None
-    # A pattern that finds the group in a file's stem, or each group's stems.
+    """What follows the image's stem in a target's name, if the files show several endings."""
     groups: str | dict[str, tuple[str, ...]] | None = None
+    """Which images belong together: a regular expression that finds the group in a stem, or each group's stems."""
 
     @classmethod
     def among(cls, values: Mapping[str, object]) -> "Labels":

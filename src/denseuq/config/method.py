@@ -14,31 +14,39 @@ Rate = Annotated[float, Field(ge=0, le=0.99)]
 class PointWeights(Section):
     kind: Literal["point"]
     snapshots: NonNegativeInt = 0
+    """Keep the weights of this many moments of the training, for `se`."""
 
 
 class DropoutWeights(Section):
     kind: Literal["dropout"]
     rate: Rate
+    """The share of the encoder's features that is dropped."""
     draws: PositiveInt = 10
+    """The number of draws in a prediction."""
 
 
 class DecoderWeights(Section):
     kind: Literal["decoders"]
     members: PositiveInt = 5
+    """The number of decoders."""
 
 
 class MaskWeights(Section):
     kind: Literal["masks"]
     rate: float = Field(ge=0, le=0.5)
+    """The share of the channels that each mask hides."""
     masks: PositiveInt = 4
+    """The number of fixed masks."""
 
 
 class PluginWeights(Section):
     kind: Literal["plugin"]
-    # With this prefix, a stored run cannot have any other module imported.
     module: str = Field(pattern=r"^denseuq_\w+$")
+    """The file that defines `perturb`. Its name starts with `denseuq_`, so that a stored run can import no other."""
     draws: PositiveInt = 10
+    """The number of draws in a prediction."""
     options: dict[str, Any] = Field(default_factory=dict)
+    """Further arguments of `perturb`."""
 
 
 class SnapshotWeights(Section):
@@ -48,26 +56,31 @@ class SnapshotWeights(Section):
 class MemberWeights(Section):
     kind: Literal["members"]
     members: PositiveInt = 5
+    """The number of networks. An ensemble of seed s takes the runs of seeds s, s + 1000 and so on."""
 
 
 class ViewWeights(Section):
     kind: Literal["views"]
     scales: tuple[Annotated[float, Field(ge=0.5, le=2)], ...] = Field(min_length=1)
+    """The network sees the image and its mirror image at each of these scales."""
 
 
 class LaplaceWeights(Section):
     kind: Literal["laplace"]
     draws: PositiveInt = 10
-    # As many independent pixels as an image is worth. With all of them, the posterior would be a point.
+    """The number of draws in a prediction."""
     evidence: PositiveFloat = 1
-    # Trained last layers have weights of about 0.1. A wider prior lets rare classes' logits swamp the others.
+    """The number of independent pixels that an image is worth. With all of them, the posterior would be a point."""
     prior_precision: PositiveFloat = 100
+    """Trained last layers have weights of about 0.1. A wider prior lets rare classes' logits swamp the others."""
 
 
 class WhiteNoiseWeights(Section):
     kind: Literal["white_noise"]
-    deviation: PositiveFloat  # of the raw output, which for masks and classes is a logit
+    deviation: PositiveFloat
+    """That of the noise on the raw output, which for masks and classes is a logit."""
     draws: PositiveInt = 10
+    """The number of draws in a prediction."""
 
 
 # These draw from other runs, and train nothing.
@@ -76,33 +89,40 @@ Reused = SnapshotWeights | MemberWeights | ViewWeights | WhiteNoiseWeights
 
 class Latent(Section):
     size: PositiveInt = 8
+    """The length of z. For `ssn` that is the rank of the covariance, and for `mixture` the number of components."""
     draws: PositiveInt = 10
-    # The draws cover the prior evenly, in place of falling at random.
+    """The number of draws of z in a prediction. The maps of `mixture` weigh all components, whatever it is."""
     stratified: bool = False
+    """Make the draws cover the prior evenly, in place of falling at random."""
     # Whether z goes into the decoder. Otherwise it weighs further outputs of one pass.
     enters_the_decoder: ClassVar[bool] = True
 
 
 class Cvae(Latent):
     kind: Literal["cvae"]
-    # The log-likelihood of an image is -evidence x its loss: as many independent pixels as it is worth.
     evidence: PositiveFloat = 100
+    """The number of independent pixels that an image is worth. Its log-likelihood is minus this times its loss."""
     annealing: float = Field(default=0.3, gt=0, le=1)
+    """The share of the training over which the weight of the KL term rises."""
 
 
 class Gan(Latent):
     kind: Literal["gan"]
     weight: NonNegativeFloat = 0.1
-    # Of this many draws of z, the reconstruction term takes the one that fits the target best.
+    """The weight of the adversarial loss."""
     candidates: PositiveInt = 1
+    """The reconstruction loss takes the best of this many draws of z."""
 
 
 class Chained(Latent):
     evidence: PositiveFloat = 30
+    """The number of independent pixels that an image is worth."""
     steps: PositiveInt = 5
+    """The number of Langevin steps that infer z in training."""
     step_size: PositiveFloat = 0.4
-    # A posterior chain starts from one of this many values of z, drawn by their likelihood.
+    """The size of a Langevin step."""
     candidates: PositiveInt = 1
+    """A chain starts from one of this many values of z, drawn by their likelihood."""
 
 
 class Abp(Chained):
@@ -111,57 +131,63 @@ class Abp(Chained):
 
 class EnergyPrior(Chained):
     kind: Literal["energy_prior"]
-    # Of the prior's chains, which cost no decoder pass. By default they are as the posterior's.
     prior_steps: PositiveInt | None = None
+    """The steps of the prior's chains, which cost no decoder pass. By default `steps`."""
     prior_step_size: PositiveFloat | None = None
+    """Their size, by default `step_size`."""
 
 
 class Ssn(Latent):
-    """`size` is the rank of the covariance."""
-
     kind: Literal["ssn"]
     evidence: PositiveFloat = 30
-    samples: PositiveInt = 16  # of the Monte Carlo likelihood
+    """The number of independent pixels that an image is worth."""
+    samples: PositiveInt = 16
+    """The draws of z that estimate the likelihood in training."""
     enters_the_decoder = False
 
 
 class Mixture(Latent):
-    """`size` counts the components. Its maps weigh them all, whatever `draws` is."""
-
     kind: Literal["mixture"]
     enters_the_decoder = False
 
 
 class NoiseSettings(Section):
-    # One learnt level for every pixel of every image: the control for a head.
     homoscedastic: bool = False
+    """Learn one level for all pixels of all images, which is the control of a noise head."""
 
 
 class Attenuation(NoiseSettings):
     kind: Literal["attenuation"]
     temperature: Literal["paper", "free"] = "paper"
+    """The paper's temperature cannot go below 1, and a free one can."""
 
 
 class LogitNoise(NoiseSettings):
     kind: Literal["logit_noise"]
     samples: PositiveInt = 8
+    """The draws of the noise that estimate the loss."""
 
 
 class OutputEnergy(Section):
     kind: Literal["energy"]
     start: Literal["cold", "warm"]
+    """A cold start keeps the network fixed, and a warm one trains it further."""
     steps: PositiveInt = 5
+    """The number of Langevin steps on the output."""
     step_size: PositiveFloat = 0.3
-    # With a latent variable, each of its draws gets one chain instead.
+    """The size of a Langevin step."""
     draws: PositiveInt = 10
+    """The number of chains. With a latent variable, each of its draws gets one chain instead."""
 
 
 class Consistency(Section):
     kind: Literal["consistency"]
     loss: Literal["cross_entropy", "ssim"] = "cross_entropy"
-    # Eq. 12 pulls the same head towards zero, and at a weight of 1 would halve it.
+    """How the head is compared with the sampled aleatoric map."""
     weight: NonNegativeFloat = 5
+    """The weight of that loss. Eq. 12 pulls the same head towards zero, and at a weight of 1 would halve it."""
     draws: PositiveInt = 3
+    """The dropout draws that give the aleatoric map in a training step."""
 
 
 class Distilled(Section):
@@ -169,8 +195,8 @@ class Distilled(Section):
 
 
 class Method(Section):
-    # The method whose run this one starts from. Axes that are left out are taken from it.
     of: Name | None = None
+    """The method whose run this one starts from. Axes that are left out are taken from it."""
     weights: (
         Annotated[
             PointWeights | DropoutWeights | DecoderWeights | MaskWeights | PluginWeights | LaplaceWeights | Reused,
@@ -178,13 +204,19 @@ class Method(Section):
         ]
         | None
     ) = None
+    """How the weights are drawn, which gives the epistemic map."""
     latent: Annotated[Cvae | Gan | Abp | EnergyPrior | Ssn | Mixture, Field(discriminator="kind")] | None = None
+    """A latent variable z, which gives whole alternative answers."""
     noise: Annotated[Attenuation | LogitNoise, Field(discriminator="kind")] | None = None
+    """A head that learns the noise of each pixel."""
     refinement: OutputEnergy | None = None
+    """An energy under which Langevin steps refine the prediction."""
     taught: Annotated[Consistency | Distilled, Field(discriminator="kind")] | None = None
-    # Changes to the recipe's training block, and a factor on its epochs, for this method alone.
+    """Heads that learn to imitate a sampled map."""
     training: dict[str, Any] | None = None
+    """Changes to the recipe's `training`, for this method alone."""
     epoch_share: PositiveFloat | None = None
+    """Multiplies the recipe's epochs, for this method alone."""
 
     @property
     def kinds(self) -> dict[str, str]:

@@ -20,20 +20,35 @@ OF_SOME_TASKS = {"label_smoothing", "edge_weight", "variance_folds", "pseudo_lab
 
 class Params(Section):
     study: Name
+    """The study that runs unless `--config study=NAME` names another."""
     data: Path = Path("data")
+    """The folder that holds the data sets and receives the downloads."""
     cache: Path = Path("cache")
+    """The folder for all that can be computed again. It is safe to delete between runs."""
     keep_maps: bool = False
+    """Keep the maps of every test image under `maps/`, at the network's size."""
     tracking: bool = True
+    """Copy the runs to MLflow."""
     checkpoint_minutes: NonNegativeFloat = 5
+    """The time between the checkpoints of a training."""
     cluster: Cluster | None = None
+    """The SLURM site. It is usually set in `profiles/slurm/site.yaml`."""
     studies: dict[Name, Study]
+    """The studies, by name."""
     methods: dict[Name, Method]
+    """The methods, by name."""
     recipes: dict[Name, Recipe]
+    """The recipes, by name."""
     datasets: dict[Name, Folder] = Field(default_factory=dict)
+    """Data folders of your own, by name."""
     scenes: dict[Name, Scenes] = Field(default_factory=dict)
+    """Generated data sets, by name."""
     scoring: Scoring = Scoring()
+    """How a study scores its predictions."""
     experiments: Experiments = Experiments()
+    """What the experiments vary."""
     claims: Claims = Claims()
+    """The bounds behind each verdict."""
 
     @property
     def recipe(self) -> str:

@@ -10,22 +10,33 @@ from denseuq.config.section import Name, Section
 
 
 class TinyEncoder(Section):
+    """A very small convolutional encoder, which is trained from scratch."""
+
     kind: Literal["tiny"]
     width: PositiveInt
+    """Scales the channels of every level."""
 
 
 class UnetEncoder(Section):
+    """The encoder of a small U-Net."""
+
     kind: Literal["unet"]
     width: int = Field(ge=2)
+    """Scales the channels of every level."""
 
 
 class PretrainedEncoder(Section):
     kind: Literal["pretrained"]
     name: str
+    """A model of transformers or timm, on huggingface.co or in a folder."""
     revision: str = "main"
+    """Its branch, tag or commit."""
     layers: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] | None = None
+    """The four stages whose features are read. By default all four of a ResNet, or 4, 8, 10 and 12 of twelve."""
     frozen: bool
-    int8_cache: bool | None = None  # a CPU computes a frozen encoder's cached features in int8
+    """Leave its weights as they are, so that its features can be computed once."""
+    int8_cache: bool | None = None
+    """On a CPU, compute a frozen encoder's cached features in int8. Nothing checks what that costs in accuracy."""
 
     @field_validator("layers")
     @classmethod
@@ -39,59 +50,83 @@ class MidasEncoder(Section):
     """The ResNeXt of a MiDaS v2 checkpoint, whose decoder is taken over too."""
 
     kind: Literal["midas"]
-    name: str  # the checkpoint's address or path
+    name: str
+    """The checkpoint's address or path."""
     sha256: str
+    """The checkpoint's hash."""
     blocks: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (3, 4, 23, 3)
+    """The number of blocks in each stage."""
     width: int = Field(default=64, ge=8, multiple_of=8)
+    """The channels of its stem."""
 
 
 class Restorer(Section):
-    """A whole deblurring network. `blocks` is the length of its chains of residual blocks."""
+    """A whole deblurring network."""
 
     kind: Literal["slim", "deepdeblur", "mprnet"]
     width: int = Field(ge=4)
+    """Scales the channels of every level."""
     blocks: int = Field(ge=2)
+    """The length of its chains of residual blocks."""
 
 
 class OwnModule(Section):
     """A user's whole network."""
 
     kind: Literal["module"]
-    # What builds it, as file:function. With this prefix, a stored run cannot have any other file imported.
     factory: Annotated[str, Field(pattern=r"^denseuq_\w+:\w+$")] | None = None
-    options: dict[str, Any] = Field(default_factory=dict)  # of that function
-    name: str | None = None  # of its class, if it was handed in from Python
-    has_read: bool | None = None  # its output went through a function of the user's
-    trunk: str | None = None  # the layer up to which it runs once for all draws
-    # It takes (image - mean) / std, of an image in [0, 1].
+    """What builds it, as `file:function`. The file's name starts with `denseuq_`, so that a stored run can import no
+    other."""
+    options: dict[str, Any] = Field(default_factory=dict)
+    """The arguments of that function."""
+    name: str | None = None
+    """The name of its class. `denseuq.train` sets it."""
+    has_read: bool | None = None
+    """Whether its output went through a `read` function. `denseuq.train` sets it."""
+    trunk: str | None = None
+    """The layer up to which it runs once for all draws."""
     mean: tuple[float, ...] = Field(default=(0,), min_length=1)
+    """This is taken off an image, whose values run from 0 to 1."""
     std: tuple[PositiveFloat, ...] = Field(default=(1,), min_length=1)
+    """The image is then divided by this."""
 
 
 class MidasDecoder(Section):
     kind: Literal["midas"]
     width: int = Field(ge=2)
+    """Its channels."""
     dilations: tuple[PositiveInt, ...] = Field(default=(1,), min_length=1)
+    """Those of the convolutions that read each level of features."""
 
 
 class LightDecoder(Section):
+    """A small convolutional decoder for a frozen encoder."""
+
     kind: Literal["light"]
     width: int = Field(ge=8)
+    """Its channels."""
 
 
 class TokenDecoder(Section):
+    """A decoder for a transformer's features."""
+
     kind: Literal["tokens"]
     width: int = Field(ge=8)
+    """Its channels."""
 
 
 class FineDecoder(Section):
+    """A slower decoder for a transformer, which also reads the image and so keeps thin structures."""
+
     kind: Literal["fine"]
     width: int = Field(ge=8)
+    """Its channels."""
 
 
 class UnetDecoder(Section):
     kind: Literal["unet"]
     width: int = Field(ge=2)
+    """Its channels."""
 
 
 Encoder = TinyEncoder | UnetEncoder | PretrainedEncoder | MidasEncoder | Restorer | OwnModule
@@ -101,15 +136,21 @@ Side = Annotated[int, Field(ge=32)]
 
 class NetworkSettings(Section):
     variant: Name | None = None
-    size: tuple[Side, Side] | None = None  # None leaves images as they are
-    # The side of what goes through the network at once, where `size` is None.
+    """The network's name in paths and tables, by default its encoder's."""
+    size: tuple[Side, Side] | None = None
+    """The height and width to which images are resized. Without it they keep their size."""
     tile: Side | None = None
-    # The metres that a depth network counts as one. Its loss and its noise are scaled for rooms.
+    """The side of what goes through the network at once, where there is no `size`."""
     depth_unit: PositiveFloat | None = None
+    """The metres that a depth network counts as one: about a tenth of the farthest distance. Predictions stay in
+    metres."""
     encoder: Encoder = Field(discriminator="kind")
+    """The encoder, or a whole network."""
     decoder: Annotated[Decoder, Field(discriminator="kind")] | None = None
-    # The CVAE's two encoders and the GAN's discriminator: by default small ones, or else those of section 4.2.
+    """The decoder. A whole network has none."""
     latent_networks: Literal["small", "paper"] | None = None
+    """The size of the CVAE's encoders and the GAN's discriminator: small by default, or as in section 4.2 of the
+    paper."""
 
     @property
     def label(self) -> str:
@@ -160,12 +201,19 @@ class NetworkSettings(Section):
 
 class Augment(Section):
     flip: bool = False
+    """Mirror half of the images."""
     turn: bool = False
+    """Turn images to all eight orientations."""
     swap_colours: bool = False
+    """Shuffle the three colours."""
     reblur: float = Field(default=0, ge=0, le=1)
+    """The share of blurred inputs that are replaced by their target, smeared along a random line of up to 16 pixels."""
     crop: float = Field(default=0, ge=0, lt=1)
+    """The largest share that is cut from a side."""
     rotate: float = Field(default=0, ge=0, le=180)
+    """The largest rotation, in degrees."""
     colour: float = Field(default=0, ge=0, le=1)
+    """The largest change of brightness, contrast and saturation."""
 
     @property
     def beyond_flips(self) -> bool:
@@ -174,45 +222,67 @@ class Augment(Section):
 
 class Training(Section):
     epochs: PositiveInt
-    # If the epochs would come to fewer steps, each epoch passes over the images several times.
+    """The number of passes over the training images."""
     min_steps: PositiveInt | None = None
+    """If the epochs would come to fewer steps, each passes over the images several times. `--epochs` switches this
+    off."""
     batch_size: PositiveInt
-    # The most images that go through the network at once. By default all of a batch, or as many as a GPU holds.
+    """The number of images in a step."""
     micro_batch: PositiveInt | None = None
+    """The most images that go through the network at once. By default all of a batch, or as many as a GPU holds."""
     learning_rate: PositiveFloat
+    """That of AdamW, or its peak under `one_cycle`."""
     patch: tuple[Side, Side] | None = None
-    pixel_loss: Literal["l1", "mse", "psnr", "charbonnier"] | None = None  # for deblurring
+    """Train on a random part of each image, of this height and width."""
+    pixel_loss: Literal["l1", "mse", "psnr", "charbonnier"] | None = None
+    """For deblurring. `psnr` is the logarithm of each patch's squared error."""
     structure_weight: NonNegativeFloat = 1
-    # For masks and classes: a second readout, whose loss is proper, gives the probability. By default the task decides.
+    """The weight of the loss's IoU, gradient and SSIM, or edge term. Above 1 it gives sharper masks."""
     probability_readout: bool | None = None
-    # Of that loss, by default 1. It is a mean over pixels, so beside the IoU it is faint where objects are small.
+    """Give the probability a readout of its own, with a proper loss. By default `binary` and `multiclass` have one."""
     probability_weight: PositiveFloat | None = None
-    edge_weight: NonNegativeFloat | None = None  # for masks; by default 5, as in the structure loss
-    label_smoothing: Annotated[float, Field(gt=0, lt=1)] | None = None  # for masks and classes
-    # For masks and classes: an average of the network labels the images that have few labels or none. Each of these
-    # labels is `weighted` by its certainty, or all are `equal`.
+    """The weight of that loss, by default 1. Raise it where objects cover only a few hundredths of the image."""
+    edge_weight: NonNegativeFloat | None = None
+    """For masks: the extra weight of pixels near an outline, by default 5. It makes thin structures too thick."""
+    label_smoothing: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """For masks and classes: how far the labels are blended towards equal probabilities."""
     pseudo_labels: Literal["weighted", "equal"] | None = None
-    # For masks and classes with gaps, such as scribbles: the weight of a loss that moves outlines to the image's edges.
+    """For masks and classes: label the images that have few labels or none, and weigh those labels by their certainty
+    or equally."""
     smoothness: NonNegativeFloat | None = None
-    # For depth: the variance is fitted to residuals out of fold, from this many further trainings.
+    """For scribbles: the weight of a loss that moves outlines to the image's edges. It is usually 1."""
     variance_folds: Annotated[int, Field(ge=2, le=10)] | None = None
-    # Train on this share of the images, for as many steps as on all of them.
+    """For depth: fit the variance to residuals out of fold, from this many further trainings. Two double the training
+    time."""
     percent: Annotated[int, Field(ge=1, le=100)] | None = None
-    same_epochs: bool | None = None  # with `percent`: for as many epochs instead, and so for fewer steps
-    # The most steps of a method that starts from another's run: what it adds is small, however large the data.
+    """Train on this percentage of the images, for as many steps as on all of them."""
+    same_epochs: bool | None = None
+    """With `percent`: train for as many epochs instead, and so for fewer steps."""
     follow_up_steps: PositiveInt | None = None
+    """The most steps of a method that starts from another's run, such as `distilled`."""
     critic_rate: PositiveFloat = 0.4
+    """The learning rate of discriminators and energies, as a share of the network's."""
     weight_decay: NonNegativeFloat = 0
+    """That of AdamW, which with no decay is Adam."""
     gradient_clip: PositiveFloat | None = None
+    """A gradient whose norm is larger is scaled down to this. A variance that is fitted to residuals is clipped on its
+    own."""
     schedule: Literal["constant", "one_cycle"] = "constant"
+    """`one_cycle` is a linear rise over a tenth of the steps, and then a cosine."""
     validation_fraction: float = Field(default=0.1, ge=0, lt=1)
+    """The share of the training set that is held out."""
     precision: Literal["auto", "float32"] = "auto"
+    """`auto` trains and samples in bfloat16 on GPUs and on CPUs with AVX-512 BF16. `predict` has its own
+    `--precision`."""
     augment: Augment = Augment()
+    """Random changes to the training images."""
 
 
 class Setup(Section):
     network: NetworkSettings
+    """The network."""
     training: Training
+    """How it is trained."""
 
     @model_validator(mode="after")
     def _images_fit_a_batch(self) -> Self:
@@ -238,5 +308,6 @@ Changes = dict[Literal["network", "training"], dict[str, Any]]
 
 class Recipe(Setup):
     tasks: dict[str, Changes] = Field(default_factory=dict)
-    # Applied after a task's changes, where a study or `denseuq train` names one.
+    """For each task, changes to `network` and `training`."""
     variants: dict[Name, Changes] = Field(default_factory=dict)
+    """Named changes that follow a task's, where a study or `denseuq train` names one."""

@@ -15,10 +15,14 @@ Share = Annotated[float, Field(ge=0, le=1)]
 class Arm(Section):
     """One network on one training set."""
 
-    variant: Name | None = None  # among the recipe's
+    variant: Name | None = None
+    """One of the recipe's `variants`. Each entry of a list needs its own."""
     train: Name
+    """The data set to train on."""
     test: list[Name] = Field(min_length=1)
-    methods: Annotated[list[Name], Field(min_length=1)] | None = None  # in place of the study's
+    """The data sets to score on."""
+    methods: Annotated[list[Name], Field(min_length=1)] | None = None
+    """Replaces the study's methods for this entry."""
 
 
 Arms = Annotated[list[Arm], BeforeValidator(lambda v: v if isinstance(v, list) else [v]), Field(min_length=1)]
@@ -28,33 +32,53 @@ class Folder(Labels):
     """A data set of one's own."""
 
     path: Path
+    """The folder. The other keys are those of `dataset.yaml`, and override that file."""
 
 
 class Limit(Section):
     train: PositiveInt | None = None
+    """The most images to take from a training set."""
     test: PositiveInt | None = None
+    """The most images to take from each test set."""
 
 
 class Study(Section):
-    recipe: Name | None = None  # by default the one that is named like the study
+    recipe: Name | None = None
+    """Its recipe, by default the one that is named like the study."""
     methods: list[Name] = Field(min_length=1)
+    """The methods to train."""
     seeds: list[NonNegativeInt] = Field(min_length=1)
+    """Each method is trained once with each seed."""
     tasks: dict[str, Arms] = Field(min_length=1)
+    """The data sets of each task. A list of entries compares several networks on one task."""
     limit: Limit = Limit()
+    """Takes a sample of each data set."""
     threads: PositiveInt = 1
-    blocks: Annotated[int, Field(ge=10)] | None = None  # of a test set's images, in which histograms are stored
+    """The threads of each job. On one machine a job gets at most half of the cores."""
+    blocks: Annotated[int, Field(ge=10)] | None = None
+    """Store the statistics for this many blocks of images, and to four digits, so that they are small enough to
+    publish. Scores move by about 1e-5, and the `deviation` of a nearly constant map by up to 1% of its mean."""
     experiments: Subjects = Subjects()
+    """What `snakemake claims` runs in this study."""
 
 
 class Scenes(Section):
     kind: Literal["masks", "classes", "depth", "blur"] = "masks"
+    """What the targets are."""
     count: PositiveInt
+    """The number of scenes."""
     seed: NonNegativeInt
+    """Different seeds give different scenes."""
     side: int = Field(default=96, ge=32)
+    """The size of a scene in pixels."""
     camouflage: Share = 0
+    """The share of scenes whose object differs from the ground in little but its grain."""
     ambiguous: Share = 0.4
+    """The share of scenes that have a second, striped object."""
     label_rate: Share = 0.5
-    photographs: Name | None = None  # for `blur`: a data set whose images are shaken, in place of drawn ones
+    """The probability that the striped object is labelled."""
+    photographs: Name | None = None
+    """For `blur`: a data set whose images are shaken, in place of drawn scenes."""
 
     @model_validator(mode="after")
     def _only_blur_takes_photographs(self) -> Self:
@@ -64,17 +88,20 @@ class Scenes(Section):
 
 
 class Patches(Section):
-    """What PAvPU counts: about `superpixels` SLIC regions or, if given, squares of side `square`."""
-
     superpixels: int = Field(default=200, ge=1, le=10_000)
+    """About this many SLIC superpixels are found in each image."""
     square: PositiveInt | None = None
+    """Count squares of this side in place of superpixels."""
 
 
 class Scoring(Section):
     patches: Patches = Patches()
-    # Fixed (accuracy, uncertainty) thresholds for PAvPU, in place of the paper's sweep.
+    """The regions that PAvPU counts."""
     thresholds: tuple[Share, Share] | None = None
-    # A deblurred pixel is accurate if its colours are on average closer to the truth than this.
+    """Fixed thresholds of accuracy and uncertainty for PAvPU, in place of the paper's sweep."""
     colour_bound: float = Field(default=0.05, gt=0, le=1)
+    """A deblurred pixel is accurate if its colours are on average closer to the truth than this."""
     bootstrap: int = Field(default=1000, ge=20)
+    """The number of resamples behind an interval."""
     gallery: int = Field(default=5, ge=1, le=24)
+    """The number of test images in a figure."""
