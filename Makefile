@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: study test test-audit test-learning test-cluster test-paper test-package test-release test-gpu lint venv mlflow
+.PHONY: study test test-audit test-learning test-cluster test-paper test-package test-release test-gpu lint docs venv mlflow
 
 study: $(READY)
 	$(BIN)/snakemake --cores all
@@ -36,6 +36,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	PATH="$(CURDIR)/$(BIN):$$PATH" snakefmt --check Snakefile workflow # it looks for shfmt on the PATH
+
+docs: $(READY)
+	$(BIN)/mkdocs build
 
 mlflow: $(READY)
 	MLFLOW_DISABLE_TELEMETRY=true MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false $(BIN)/mlflow ui --workers 1 --backend-store-uri sqlite:///mlflow.db

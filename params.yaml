@@ -1,4 +1,4 @@
-# Every setting of every study. docs/configuration.md explains the keys.
+# Every setting of every study. docs/configuration.md explains the blocks, and `make docs` lists every key.
 
 study: demo      # or --config study=NAME
 data: data       # where the data sets lie

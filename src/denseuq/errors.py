@@ -7,7 +7,7 @@ from difflib import get_close_matches
 class InputError(ValueError):
     """A file, setting or argument is wrong. The message names it and the cure.
 
-    Example:
+    Examples:
         >>> denseuq.wrap(my_net, task="binray", method="md")
         Traceback (most recent call last):
         denseuq.errors.InputError: unknown task 'binray': did you mean 'binary'?

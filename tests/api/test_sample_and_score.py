@@ -150,7 +150,7 @@ def test_what_decompose_gives_can_be_scored(task, channels, measure):
 
 def test_the_guides_method_trains_and_draws_with_its_option(trained, scenes, tmp_path, monkeypatch):
     (code,) = re.findall(
-        r"```python\n(import torch\n\n\ndef perturb.*?)```", (ROOT / "docs/own.md").read_text(), re.DOTALL
+        r"```python\n(import torch\n\n\ndef perturb.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL
     )
     (tmp_path / "denseuq_jitter.py").write_text(code)
     monkeypatch.syspath_prepend(tmp_path)

@@ -33,7 +33,7 @@ def check_the_ready_models(home, run):
     Image.fromarray(skimage.data.astronaut()).save(home / "photo.jpg")
     command, program = blocks_of("models.md")
     run(command, home)
-    run(f"HF_HUB_OFFLINE=1 {command.strip()} --precision int8", home)
+    run(f"HF_HUB_OFFLINE=1 {command.strip()}", home)
     maps, suit, wall = np.load(home / "maps/photo.npz"), np.s_[300:400, 100:250], np.s_[10:100, 320:370]
     assert maps["mean"][suit].mean() > 0.9 > 0.1 > maps["mean"][wall].mean()
     assert maps["epistemic"].max() > 0 and (home / "maps/panels/photo.png").exists()
@@ -74,11 +74,12 @@ def test_the_guide(tmp_path):
         ".venv", ".git", ".snakemake", "results", "cache", "logs", "mlflow.db", "mlruns"
     )
     shutil.copytree(ROOT, checkout, ignore=unversioned)
-    run("git init -q && git add -A && git -c user.name=test -c user.email=test@example.org commit -qm All", checkout)
-    for name, count in ("my-data", 16), ("new", 3):
+    for name, count in ("my-data", 16), ("my-test-data", 4), ("new", 3):
         write_scenes(Scenes(count=count, seed=count), home / name)
     (home / "new/images").rename(home / "new-photos")
-    install, train, init, own_data, encoder, _, _, plugin, own_method, study = blocks_of("own.md")
+    install, _, _ = blocks_of("index.md")
+    _, train, score, encoder = blocks_of("own.md")
+    init, own_data, plugin, own_method, study, _, _ = blocks_of("extending.md")
 
     # From a wheel, without the workflow's tools.
     run(f"{sys.executable} -m venv {venv} && pip wheel -q --no-deps {checkout} && pip install -q --no-compile *.whl")
@@ -86,6 +87,7 @@ def test_the_guide(tmp_path):
     printed = run(train.replace("--method md", "--method md --epochs 10"))  # the floor on the steps takes minutes
     assert all(text in printed for text in ("encoding will take about", "md will take about", "dice", "ece"))
     assert len((home / "maps/review.csv").read_text().splitlines()) == 4
+    assert "error_ap_control_edge" in run(score) and (home / "scores.csv").exists()
     assert "site-packages" in run("python -c 'import denseuq; print(denseuq.__file__)'")
     shutil.copy(ROOT / "docs/tutorial.ipynb", home)
     run(f"pip install -q nbclient ipykernel && TMPDIR='{home}' jupyter execute --inplace tutorial.ipynb")
@@ -93,7 +95,7 @@ def test_the_guide(tmp_path):
     run(encoder)
     assert "microsoft/resnet-50" in (home / "runs/resnet/run.json").read_text()
 
-    # From Git, with them.
+    # From a checkout, with them.
     run(f"pip uninstall -qy denseuq && {install}", checkout)
     shutil.rmtree(checkout)
     run(init)

@@ -26,6 +26,7 @@ METRICS = {
     "MAE": "mae",
     "ECE": "ece",
     "NLL": "nll",
+    "Overconfidence": "overconfidence",
     "Error AUROC": "error_auroc",
     "Edge control": "error_auroc_control_edge",
     "Latent share": "latent_share",
@@ -125,7 +126,7 @@ def misquoted(page):
                 yield f"{heading} of {method} on {dataset}: {cell}, but {truth}"
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/results.md", *CARDS])
+@pytest.mark.parametrize("name", ["README.md", "docs/findings.md", "docs/results.md", *CARDS])
 def test_the_manual_quotes_the_published_scores(name):
     page = (ROOT / name).read_text("utf-8")
     assert list(result_rows(page))
@@ -137,10 +138,10 @@ def test_the_manual_gives_every_published_verdict():
     assert script["table"](script["published_rows"]()) in (ROOT / "docs/results.md").read_text("utf-8")
 
 
-def test_the_readme_picks_what_the_report_advises():
+def test_the_manual_picks_what_the_report_advises():
     results, _ = rescored("laptop", "evaluate/sod/*")
     advised = {advice.need: advice.pick.method for advice in advise([r for r in results if r.plain])}
-    (table,) = tables((ROOT / "README.md").read_text("utf-8"), "You need", "Pick")
+    (table,) = tables((ROOT / "docs/choosing.md").read_text("utf-8"), "You need", "Pick")
     assert len(advised) == 3 and advised.items() <= {(row["You need"].lower(), row["Pick"]) for row in table}
 
 

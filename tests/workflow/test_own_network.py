@@ -1,4 +1,4 @@
-"""A user's module as a study's network, set up as docs/own.md says."""
+"""A user's module as a study's network, set up as docs/extending.md says."""
 
 import re
 
@@ -8,7 +8,7 @@ from support import ROOT
 
 from denseuq.config.section import merged
 
-SECTION = (ROOT / "docs/own.md").read_text().partition("## Your own network in a study")[2]
+SECTION = (ROOT / "docs/extending.md").read_text().partition("## Your own network")[2]
 CODE, SETTINGS, *_ = re.findall(r"```\w+\n(.*?)```", SECTION, re.DOTALL)
 
 

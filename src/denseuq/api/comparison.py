@@ -74,7 +74,7 @@ def compare(
     Returns:
         Each model's scores, without any calibrator.
 
-    Example:
+    Examples:
         >>> mine = denseuq.wrap(my_net, task="binary", method="md")
         >>> scores = denseuq.compare({"mine": mine, "md": "runs/md"}, "my-test-data", out="comparison")
         >>> list(scores), scores["mine"]["n"]

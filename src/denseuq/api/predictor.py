@@ -44,7 +44,7 @@ class Predictor:
         task: The name of its task, such as "binary".
         method: The name of its method, such as "md".
 
-    Example:
+    Examples:
         >>> model = denseuq.load("runs/md")
         >>> model.task, model.method
         ('binary', 'md')
@@ -85,7 +85,7 @@ class Predictor:
             Maps of float32 arrays shaped (height, width), at the image's size. `mean` has a last axis for classes
             or colours. A batch adds a first axis or, if its images differ in size, gives a list for each map.
 
-        Example:
+        Examples:
             >>> model = denseuq.load("runs/md")
             >>> model.predict("photo.png", calibrator="temperature").epistemic.shape
             (48, 48)
@@ -118,7 +118,7 @@ class Predictor:
             Boolean masks, class numbers, metres or colours, shaped (count, height, width) at the image's size.
             Colours add a last axis, and a batch adds a first.
 
-        Example:
+        Examples:
             >>> denseuq.load("runs/md").draws("photo.png", 16).shape
             (16, 48, 48)
         """
@@ -145,7 +145,7 @@ class Predictor:
         Returns:
             The model itself.
 
-        Example:
+        Examples:
             >>> model = denseuq.wrap(my_net, task="binary", method="md").calibrate("my-data")
             >>> model.predict("photo.png", calibrator="temperature").mean.shape
             (48, 48)
@@ -204,7 +204,7 @@ class Predictor:
         Returns:
             The guarantee, to give to `predict`. Print it to read its promise.
 
-        Example:
+        Examples:
             >>> model = denseuq.load("runs/md")
             >>> model.predict("photo.png", guarantee=model.conformalize("more-data", alpha=0.2)).covered.shape
             (48, 48)
@@ -235,7 +235,7 @@ class Predictor:
         Returns:
             The images' names in that order. One that is no file is called "image 0", "image 1" and so on.
 
-        Example:
+        Examples:
             >>> denseuq.load("runs/md").review(["photo.png"], out="to-check")
             ['photo.png']
         """
@@ -322,7 +322,7 @@ def load(
     Returns:
         The model, with the calibrators that were fitted after its training.
 
-    Example:
+    Examples:
         >>> denseuq.load("runs/md", device="cpu", draws=30)
         <denseuq.Predictor: md for binary, on cpu>
     """

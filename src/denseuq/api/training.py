@@ -71,7 +71,7 @@ def train(
     Returns:
         The trained model, as `load` gives it.
 
-    Example:
+    Examples:
         >>> denseuq.train("my-data", task="binary", method="md", out="runs/mine", module=my_net, size=32, epochs=1)
         <denseuq.Predictor: md for binary, on ...>
     """

@@ -75,7 +75,7 @@ def wrap(
     Returns:
         The same kind of model as `load` gives.
 
-    Example:
+    Examples:
         >>> model = denseuq.wrap(my_net, task="binary", method="md", trunk="encoder")
         >>> model.predict("photo.png").epistemic.shape
         (48, 48)
@@ -137,7 +137,7 @@ def sample(
     Returns:
         Maps of float32 tensors shaped (batch, height, width). `mean` has a last axis for classes or colours.
 
-    Example:
+    Examples:
         >>> denseuq.sample(my_net, torch.rand(2, 3, 32, 32), task="binary", method="md").epistemic.shape
         torch.Size([2, 32, 32])
     """

@@ -41,7 +41,7 @@ class Guarantee(Section):
         risk: That on the images, or the groups of images, which it was fitted on.
         set_size: On those images: the share of the image, the classes per pixel, or the width.
 
-    Example:
+    Examples:
         >>> guarantee = denseuq.load("runs/md").conformalize("more-data", alpha=0.2)
         >>> guarantee.promise
         "If new images come from the same source as these 6, ... at most 20% of an image's object."
@@ -95,7 +95,7 @@ class Guarantee(Section):
         Returns:
             The guarantee.
 
-        Example:
+        Examples:
             >>> denseuq.load("runs/md").conformalize("more-data", alpha=0.2).save("guarantee.json")
             >>> denseuq.Guarantee.load("guarantee.json").alpha
             0.2
@@ -114,7 +114,7 @@ class Guarantee(Section):
         Returns:
             The same maps, with the array `covered` for masks and classes, or else with `lower` and `upper`.
 
-        Example:
+        Examples:
             >>> model = denseuq.load("runs/md")
             >>> model.conformalize("more-data", alpha=0.2).apply(model.predict("photo.png")).covered.dtype
             dtype('bool')
@@ -141,7 +141,7 @@ class Guarantee(Section):
         Args:
             path: A new file, or one that holds an earlier guarantee.
 
-        Example:
+        Examples:
             >>> model = denseuq.load("runs/md")
             >>> model.conformalize("more-data", alpha=0.2).save("guarantee.json")
             >>> model.predict("photo.png", guarantee="guarantee.json").covered.shape

@@ -62,7 +62,7 @@ def score(
     Returns:
         Each score by its name, and the number of images as "n". PAvPU counts a grid of squares.
 
-    Example:
+    Examples:
         >>> maps = denseuq.decompose(numpy.full((1, 1, 4, 4), 0.75))
         >>> scores = denseuq.score([(maps, numpy.ones((4, 4)))], task="binary")
         >>> scores["dice"], scores["brier"]
@@ -113,7 +113,7 @@ def conformalize(
     Returns:
         The guarantee. Print it to read its promise.
 
-    Example:
+    Examples:
         >>> maps = denseuq.decompose(numpy.linspace(0.75, 1, 9 * 16).reshape(1, 9, 4, 4), draw_axes=1)
         >>> guarantee = denseuq.conformalize([(maps, numpy.ones((9, 4, 4)))], task="binary", alpha=0.1)
         >>> round(guarantee.threshold, 2)

@@ -97,7 +97,7 @@ class Maps(_WithOrigin, Generic[Array]):
         lower: With a guarantee for depth or deblurring, the interval's lower end. Any colours are its last axis.
         upper: Its upper end.
 
-    Example:
+    Examples:
         >>> maps = denseuq.load("runs/md").predict(["photo.png", "photo.png"])
         >>> len(maps), maps.total.shape, maps[0].total.shape
         (2, (2, 48, 48), (48, 48))
@@ -128,7 +128,7 @@ class Maps(_WithOrigin, Generic[Array]):
         Returns:
             A Matplotlib figure, with a row for each of the first eight images.
 
-        Example:
+        Examples:
             >>> denseuq.load("runs/md").predict("photo.png").plot().savefig("panel.png")
         """
         return resolve_name("denseuq.api.showing:plot")(self, image)
@@ -139,7 +139,7 @@ class Maps(_WithOrigin, Generic[Array]):
         Args:
             path: A file that ends in .npz. A batch keeps its first axis.
 
-        Example:
+        Examples:
             >>> denseuq.load("runs/md").predict("photo.png").save("photo.npz")
             >>> numpy.load("photo.npz")["epistemic"].shape
             (48, 48)

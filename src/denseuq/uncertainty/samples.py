@@ -39,7 +39,7 @@ def decompose(
         Maps without the axes of draws. Only `mean` keeps the class axis. Tensors give tensors and anything else
         NumPy arrays, in float64 for float64 input and else in float32.
 
-    Example:
+    Examples:
         >>> maps = denseuq.decompose([[0.1, 0.5], [0.9, 0.5]], draw_axes=1)  # two draws of two pixels
         >>> maps.total.tolist(), maps.epistemic.round(3).tolist()
         ([1.0, 1.0], [0.531, 0.0])

@@ -1,0 +1,67 @@
+"""Draw the figures of docs/findings.md from the published tables: python scripts/findings.py"""
+
+from pathlib import Path
+
+import matplotlib
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from denseuq.report.plots import COLOURS, STYLE
+
+ROOT = Path(__file__).parents[1]
+BLACK, BLUE, ORANGE, *_ = COLOURS
+CORRELATION = "correlation with the annotators' entropy: "
+# The table and the test set behind each panel.
+ERRORS = {
+    "Salient objects": ("failures/tables/uncertainty_sod", "DUTS-TE"),
+    "Street scenes": ("camvid/tables/uncertainty_multiclass", "CamVid-test"),
+    "Lung nodules": ("lidc/tables/uncertainty_binary", "LIDC-test"),
+}
+MAPS = {"total": BLACK, "epistemic": BLUE, "control: predicted edge": ORANGE}
+
+
+def published(table: str) -> pd.DataFrame:
+    return pd.read_csv(ROOT / "results" / f"{table}.csv")
+
+
+def dots(
+    axes: Axes, rows: pd.DataFrame, column: str, methods: list[str], label: str, colour: str, shift: float
+) -> None:
+    """One for each row, with its interval, on the line of its method."""
+    places = [methods.index(method) + shift for method in rows["method"]]
+    axes.hlines(places, rows[f"{column} low"], rows[f"{column} high"], colour, linewidth=1)
+    axes.plot(rows[column], places, "o", color=colour, markersize=4, label=label)
+    axes.set(yticks=range(len(methods)), yticklabels=methods, ylim=(len(methods) - 0.5, -0.5))
+
+
+def disagreement() -> Figure:
+    rows = published("lidc/tables/annotators_binary").sort_values("16 samples: GED ↓", ascending=False)
+    figure, methods = Figure((7.5, 3.8), layout="constrained"), list(rows["method"])
+    left, right = figure.subplots(1, 2, sharey=True)
+    dots(left, rows, f"{CORRELATION}aleatoric ↑", methods, "aleatoric", BLACK, -0.15)
+    dots(left, rows, f"{CORRELATION}control: predicted edge", methods, "control: predicted edge", ORANGE, 0.15)
+    left.set(title="Does the map follow their disagreement?", xlabel="correlation (higher is better)")
+    dots(right, rows, "16 samples: GED ↓", methods, "", BLACK, 0)
+    right.set(title="Do the samples vary as their masks do?", xlabel="GED (lower is better)", xlim=(0, None))
+    figure.legend(loc="outside lower center", ncols=2)
+    return figure
+
+
+def errors() -> Figure:
+    figure = Figure((7.5, 2.9), layout="constrained")
+    for axes, (title, (table, test_set)) in zip(figure.subplots(1, len(ERRORS)), ERRORS.items(), strict=True):
+        rows = published(table)
+        rows = rows[(rows["data set"] == test_set) & rows["method"].str.fullmatch("base|md|laplace|ensemble3?|cvae")]
+        methods = list(rows["method"].unique())
+        for shift, (name, colour) in zip((-0.2, 0, 0.2), MAPS.items(), strict=True):
+            dots(axes, rows[rows["map"] == name], "error AP ↑", methods, name, colour, shift)
+        axes.set(title=title, xlabel="error AP (higher is better)", xlim=(0, 0.5))
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=len(MAPS))
+    return figure
+
+
+if __name__ == "__main__":
+    with matplotlib.rc_context(STYLE):
+        for draw in disagreement, errors:
+            draw().savefig(ROOT / f"docs/figures/{draw.__name__}.svg", metadata={"Date": None, "Creator": None})
