@@ -41,8 +41,7 @@ METRICS = {
     "HM-IoU": "hm_iou",
     "Dice": "dice",
     "Correlation of the aleatoric map": "annotator_correlation_aleatoric",
-    "Of the edges": "annotator_correlation_control_edge",
-    "Of the object": "annotator_correlation_control_object",
+    "Correlation of the predicted mask": "annotator_correlation_control_object",
     "delta1": "delta1",
     "AbsRel": "abs_rel",
     "RMSE": "rmse",
@@ -60,7 +59,7 @@ METRICS = {
     "AP of the novelty": "unknown_ap_novelty",
     "AP of the total map": "unknown_ap_total",
     "AP of the epistemic map": "unknown_ap_epistemic",
-    "AP of the image's middle": "unknown_ap_control_centre",
+    "AP of marking the centre": "unknown_ap_control_centre",
     "Seconds": "seconds_per_image",
 }
 PAPER = "The paper's best"

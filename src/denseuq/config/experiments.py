@@ -73,7 +73,7 @@ class Corruptions(Section):
 
 class Experiments(Section):
     images: PositiveInt = 100
-    """The most images of each test set that an experiment scores."""
+    """The most images of each test set that an experiment scores. `labels` scores them all."""
     percents: list[Annotated[int, Field(ge=1, le=99)]] = Field(default=[25, 50], min_length=1)
     """The percentages of the training images in `size`, each trained for as many steps as all."""
     same_epochs: list[Annotated[int, Field(ge=1, le=99)]] = Field(default_factory=list)

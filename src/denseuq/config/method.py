@@ -72,7 +72,8 @@ class LaplaceWeights(Section):
     evidence: PositiveFloat = 1
     """The number of independent pixels that an image is worth. With all of them, the posterior would be a point."""
     prior_precision: PositiveFloat = 100
-    """Trained last layers have weights of about 0.1. A wider prior lets rare classes' logits swamp the others."""
+    """The precision of the prior on each weight. Trained last layers have weights of about 0.1, and a wider prior
+    lets rare classes' logits swamp the others."""
 
 
 class WhiteNoiseWeights(Section):

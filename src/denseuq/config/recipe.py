@@ -142,8 +142,8 @@ class NetworkSettings(Section):
     tile: Side | None = None
     """The side of what goes through the network at once, where there is no `size`."""
     depth_unit: PositiveFloat | None = None
-    """The metres that a depth network counts as one: about a tenth of the farthest distance. Predictions stay in
-    metres."""
+    """The metres that a depth network counts as one, by default 1. Give about a tenth of the farthest distance.
+    Predictions stay in metres."""
     encoder: Encoder = Field(discriminator="kind")
     """The encoder, or a whole network."""
     decoder: Annotated[Decoder, Field(discriminator="kind")] | None = None
@@ -237,7 +237,8 @@ class Training(Section):
     pixel_loss: Literal["l1", "mse", "psnr", "charbonnier"] | None = None
     """For deblurring. `psnr` is the logarithm of each patch's squared error."""
     structure_weight: NonNegativeFloat = 1
-    """The weight of the loss's IoU, gradient and SSIM, or edge term. Above 1 it gives sharper masks."""
+    """The weight of the loss's IoU, gradient and SSIM, or edge term. Above 1 it gives sharper masks and, with one
+    readout, worse calibration."""
     probability_readout: bool | None = None
     """Give the probability a readout of its own, with a proper loss. By default `binary` and `multiclass` have one."""
     probability_weight: PositiveFloat | None = None

@@ -16,7 +16,7 @@ class Arm(Section):
     """One network on one training set."""
 
     variant: Name | None = None
-    """One of the recipe's `variants`. Each entry of a list needs its own."""
+    """One of the recipe's `variants`. No two entries of a task may have the same network."""
     train: Name
     """The data set to train on."""
     test: list[Name] = Field(min_length=1)
