@@ -150,6 +150,7 @@ def test_score_takes_bfloat16():
 
 def test_the_guide_runs_as_written(place):
     names = {"my_net": small_net()}
+    Image.open("photo.png").save("photo.jpg")
     for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL):
         exec(code, names)
     (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/guarantees.md").read_text(), re.DOTALL)

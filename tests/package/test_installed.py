@@ -79,14 +79,14 @@ def test_the_guide(tmp_path):
     (home / "new/images").rename(home / "new-photos")
     install, _, _ = blocks_of("index.md")
     _, train, score, encoder = blocks_of("own.md")
-    init, own_data, plugin, own_method, study, _, _ = blocks_of("extending.md")
+    init, own_data, own_study, plugin, own_method, study, _, _ = blocks_of("extending.md")
 
     # From a wheel, without the workflow's tools.
     run(f"{sys.executable} -m venv {venv} && pip wheel -q --no-deps {checkout} && pip install -q --no-compile *.whl")
     check_the_ready_models(tmp_path / "first picture", run)
     printed = run(train.replace("--method md", "--method md --epochs 10"))  # the floor on the steps takes minutes
     assert all(text in printed for text in ("encoding will take about", "md will take about", "dice", "ece"))
-    assert len((home / "maps/review.csv").read_text().splitlines()) == 4
+    assert len((home / "my-maps/review.csv").read_text().splitlines()) == 4
     assert "error_ap_control_edge" in run(score) and (home / "scores.csv").exists()
     assert "site-packages" in run("python -c 'import denseuq; print(denseuq.__file__)'")
     shutil.copy(ROOT / "docs/tutorial.ipynb", home)
@@ -100,9 +100,11 @@ def test_the_guide(tmp_path):
     shutil.rmtree(checkout)
     run(init)
     params = yaml.safe_load((home / "my-study/params.yaml").read_text())
-    params = merged(merged(params, yaml.safe_load(own_data)), yaml.safe_load(own_method))
+    for block in own_data, own_study, own_method:
+        params = merged(params, yaml.safe_load(block))
     (home / "my-study/params.yaml").write_text(yaml.safe_dump(params, sort_keys=False))
     (home / "my-study/denseuq_jitter.py").write_text(plugin)
+    assert "train/binary/dinov2-small/md/seed2" in run("cd my-study && snakemake -n --config study=photos")
     run(study)
 
     results = home / "my-study/results/demo"

@@ -64,7 +64,9 @@ def train(
     task: TaskName,
     method: Annotated[str, Option(help="Such as base, md, laplace, ensemble, cvae or mixture.")],
     out: Annotated[Path, Option(help="A new folder for the run.")],
-    recipe: Annotated[str, Option(help="The network and how it is trained: laptop, duts, paper or demo.")] = "laptop",
+    recipe: Annotated[
+        str, Option(help="The network and how it is trained, such as laptop, duts, paper or demo.")
+    ] = "laptop",
     variant: Annotated[str | None, Option(help="A variant of the recipe, such as patches for thin structures.")] = None,
     unlabelled: Annotated[
         Path | None, Option(metavar="DIR", help="Also learn from these images without targets. For masks and classes.")
@@ -72,7 +74,9 @@ def train(
     num_classes: NumClasses = None,
     ignore_index: IgnoreIndex = None,
     depth_scale: DepthScale = None,
-    epochs: Annotated[int | None, Option(help="By default, the number that the recipe gives.")] = None,
+    epochs: Annotated[
+        int | None, Option(help="By default the recipe's, or more if that would come to under 400 steps.")
+    ] = None,
     seed: Seed = 0,
     assignments: Annotated[
         list[str] | None,

@@ -29,4 +29,4 @@ Images = Annotated[list[Path], Argument(help="Image files, or folders of them.")
 Precision = Annotated[
     str, Option(help="float32, int8 or auto. auto takes int8 on a CPU if the run is accurate enough in it.")
 ]
-Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Fixes the random choices.")]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="<int>", help="Fixes the random choices.")]

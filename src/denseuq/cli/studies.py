@@ -56,11 +56,11 @@ def init(
 @app.command()
 def lineage(
     file: Annotated[Path, Argument(help="A table, figure or checkpoint under results/.")],
-    task: str | None = None,
-    variant: str | None = None,
-    method: str | None = None,
-    dataset: str | None = None,
-    seed: int | None = None,
+    task: Annotated[str | None, Option(help="Such as sod.")] = None,
+    variant: Annotated[str | None, Option(help="The network, such as dinov2-small.")] = None,
+    method: Annotated[str | None, Option(help="Such as md.")] = None,
+    dataset: Annotated[str | None, Option(help="The test set, such as DUTS-TE.")] = None,
+    seed: Annotated[int | None, Option(help="That of the training.")] = None,
     as_json: Json = False,
 ) -> None:
     """Trace a result back to the raw data. The options narrow a table to one cell."""

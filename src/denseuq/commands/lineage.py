@@ -23,7 +23,8 @@ def lineage(file: Path, narrowing: Mapping[str, str | int]) -> Node:
     path = absolute.relative_to(root) if root else file
     studies = path.parts[1:2] if path.parts[:1] == ("results",) else path.parts[2:3]
     if root is None or not studies or not (root / "results" / studies[0]).is_dir():
-        raise InputError(f"{file}: not a result of a study; give a file under results/<study>/")
+        problem = "not a result of a study" if file.exists() else "no such file"
+        raise InputError(f"{file}: {problem}; give a file under results/<study>/")
     with chdir(root):
         hasher = Hasher(HASH_MEMO)
         audit = Audit(studies[0], hasher)
@@ -37,9 +38,8 @@ def _tree(file: Path, path: Path, narrowing: Mapping[str, str | int], audit: Aud
     wanted = {**narrowing, "task": str(tasks.pop())} if tasks else narrowing
     inputs = [used for used in record.inputs.values() if record.labels or _matches(used, audit, wanted)]
     if (record.inputs and not inputs) or any({**wanted, **record.labels}[k] != v for k, v in narrowing.items()):
-        raise InputError(
-            f"{file}: comes from no run with {', '.join(f'{k} {v}' for k, v in (narrowing or wanted).items())}"
-        )
+        given = ", ".join(f"{key} {value}" for key, value in (narrowing or wanted).items())
+        raise InputError(f"{file}: comes from no run with {given}; leave the options out to see all of its runs")
     node = _node(path.as_posix(), sha256, record, inputs, audit)
     _warn_of_edits(node, cache(hasher.content))
     return node

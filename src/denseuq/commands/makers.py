@@ -30,7 +30,11 @@ def warn_of_a_mixture(predictions: Iterable[Path]) -> None:
     by_model = grouped(predictions, lambda path: _noted_in(path).model or UNNAMED)
     if len(by_model) > 1:
         parts = (f"{len(files)} by {model}, such as {files[0]}" for model, files in by_model.items())
-        log.warning("these predictions are a mixture from %d models: %s", len(by_model), "; ".join(parts))
+        log.warning(
+            "these predictions are a mixture from %d models: %s. Give each model a folder of its own",
+            len(by_model),
+            "; ".join(parts),
+        )
 
 
 def _noted_in(prediction: Path) -> Maker:

@@ -112,7 +112,8 @@ class Params(Section):
         for name, study in self.studies.items():
             recipe = self._recipe_of(name)
             if recipe not in self.recipes:
-                raise InputError(f"studies.{name}.recipe: {unknown('recipe', recipe, self.recipes)}")
+                cure = "" if study.recipe else ". A study that names no `recipe` takes the one of its own name"
+                raise InputError(f"studies.{name}.recipe: {unknown('recipe', recipe, self.recipes)}{cure}")
             for task in self.recipes[recipe].tasks:
                 self.setup(recipe, task)
             for task, arms in study.tasks.items():

@@ -56,8 +56,8 @@ class Study(Section):
     threads: PositiveInt = 1
     """The threads of each job. On one machine a job gets at most half of the cores."""
     blocks: Annotated[int, Field(ge=10)] | None = None
-    """Store the statistics for this many blocks of images, and to four digits, so that they are small enough to
-    publish. Scores move by about 1e-5, and the `deviation` of a nearly constant map by up to 1% of its mean."""
+    """Store the statistics to four digits, and for this many blocks of images, such as 20. That makes them small enough
+    to publish. Scores move by about 1e-5, and the `deviation` of a nearly constant map by up to 1% of its mean."""
     experiments: Subjects = Subjects()
     """What `snakemake claims` runs in this study."""
 

@@ -28,7 +28,10 @@ def check_int8(run: Path, data: Dataset) -> None:
     about, names = read_description(run), data.prepared.names
     held_out = set(about.validation_names)
     usable = [index for index, name in enumerate(names) if name in held_out and data.target(index).labelled.any()]
-    if about.settings.training.precision != "auto" or why_not_int8(about.settings) or len(usable) < FEWEST_IMAGES:
+    if about.settings.training.precision != "auto" or why_not_int8(about.settings):
+        return
+    if len(usable) < FEWEST_IMAGES:
+        log.info("it will predict in float32, since checking int8 takes %d validation images", FEWEST_IMAGES)
         return
     try:
         check = compared(run, data, subset(names, usable, MOST_IMAGES, "int8"))

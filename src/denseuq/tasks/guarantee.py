@@ -202,7 +202,7 @@ class GuaranteeInUse:
         if model and self.guarantee.model and model != self.guarantee.model:
             raise InputError(
                 f"this guarantee was fitted to the predictions of {self.guarantee.model}, and these are of {model}; "
-                "use that model with that calibrator, or run conformalize again"
+                "predict with the same run and the same calibrator, if any, or run conformalize again"
             )
         self._models.add(model)
         self._flags += [] if is_unfamiliar is None else [is_unfamiliar]
