@@ -46,6 +46,12 @@ def test_later_code_and_settings_are_no_failure(clone):
     assert clone.metrics() == before and {row["condition"] for row in before} == {"clean"}
     clone.run(*VERIFY)
 
+    for folder in list((clone / RESULTS).glob("**/sod/tiny/base")):
+        shutil.rmtree(folder)
+    clone.run("snakemake", "summaries")
+    assert clone.metrics() == [row for row in before if row["method"] == "md"]
+    assert "methods: [md]" in (clone / RESULTS / "config.yaml").read_text()
+
 
 @pytest.mark.parametrize(
     ("module", "code"), [("ranking", '"error_auroc": auroc'), ("bootstrap", "math.sqrt(unbiased)")]

@@ -156,9 +156,22 @@ def add_summaries(
 
 
 def _tables_as_published(layout: Layout, results: list[Record]) -> dict[str, Any] | None:
-    """The settings of the tables, while these hold just the published results. Today's settings play no part then."""
+    """The settings of the tables, while these hold only published results. Today's settings play no part then."""
     tables, pinned = layout.record("tables/all"), layout.publication().commits_of(results)
-    return tables.params if tables and {record.job for record in results} == set(pinned) == set(tables.inputs) else None
+    if not tables or not results or not {record.job for record in results} == set(pinned) <= set(tables.inputs):
+        return None
+    # Some may have been dropped since.
+    ((name, study),) = tables.params["resolved"]["studies"].items()
+    methods, seeds, tasks = ({record.labels[key] for record in results} for key in ("method", "seed", "task"))
+    study = study | {
+        "methods": [method for method in study["methods"] if method in methods],
+        "seeds": [seed for seed in study["seeds"] if seed in seeds],
+        "tasks": {task: arms for task, arms in study["tasks"].items() if task in tasks},
+    }
+    return {
+        "outdated": [job for job in tables.params["outdated"] if job in pinned],
+        "resolved": tables.params["resolved"] | {"studies": {name: study}},
+    }
 
 
 def _outdated(params: Params, records: list[Record], hasher: Hasher) -> list[str]:
