@@ -224,7 +224,7 @@ def test_a_guarantee_is_refused_with_another_model_calibrator_or_task(trained, s
     denseuq.load(trained("md")).conformalize(data, alpha=0.4).save(file)
     for run, calibrator, cause in (
         (trained("base"), None, "these are of base"),
-        (trained("md"), "dense", r"with dense \w+; use that model"),
+        (trained("md"), "dense", r"with dense \w+; predict with the same run"),
         (trained("md", task="depth"), None, "is for sod"),
     ):
         with pytest.raises(denseuq.InputError, match=cause):
