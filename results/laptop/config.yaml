@@ -9,21 +9,6 @@ studies:
       sod:
       - train: DUTS-TR
         test: [DUTS-TE]
-      cod:
-      - train: COD-TrainDataset
-        test: [CAMO, CHAMELEON]
-        methods: [base]
-      - variant: 280px
-        train: COD-TrainDataset
-        test: [CAMO, CHAMELEON]
-      depth:
-      - train: NYUv2-labelled
-        test: [NYUv2-test]
-        methods: [base, md, cvae, bcvae, dual_head]
-      deblur:
-      - train: GoPro-train
-        test: [GoPro-test]
-        methods: [base, md, cvae, bcvae, dual_head]
     limit: {train: 1000, test: 300}
     threads: 4
     blocks: 20

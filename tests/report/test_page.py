@@ -1,4 +1,4 @@
-"""The report of a part of the published laptop study, in a browser."""
+"""The report of parts of two published studies, in a browser."""
 
 import csv
 import io
@@ -12,13 +12,15 @@ from denseuq.report.formats import as_csv, as_latex
 from denseuq.report.page import write_page
 
 # cvae has three seeds and bcvae one, so a mean over shared seeds would differ from the table's.
-JOBS = [f"evaluate/sod/*/{method}/*" for method in ("base", "md", "cvae", "bcvae")] + ["evaluate/deblur/*/[bm][ad]*"]
+JOBS = [f"evaluate/sod/*/{method}/*" for method in ("base", "md", "cvae", "bcvae")]
 TABLE = "#calibrators_sod"
 
 
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
     results, params = rescored("laptop", *JOBS)
+    results += rescored("regression", "evaluate/deblur/*/[bm][ad]*")[0]
+    params["datasets"].append("GoPro-test")
     file = tmp_path_factory.mktemp("report") / "report.html"
     write_page(results, {}, [], params, file, file.parent / "plots")
     return file, {table.name: table for table in all_tables(results, params)}
