@@ -244,3 +244,12 @@ def test_the_benchmark_takes_the_start_out_of_the_time_for_an_image(checked, sce
     found = files.file_to_file(1, checked, scenes)
     assert (found["images"], found["with_panels_seconds"], found["encoder_seconds"]) == (20, 1.125, 3)
     assert (found["gain_from_reuse"], found["gain_from_arithmetic"]) == pytest.approx((7.5, 4), rel=0.01)
+
+
+def test_int8_leaves_the_first_of_twelve_blocks_in_float32():
+    weights = [onnx.numpy_helper.from_array(np.eye(256, dtype=np.float32), f"w{n}") for n in range(24)]
+    nodes = [onnx.helper.make_node("MatMul", [f"x{n}", f"w{n}"], [f"x{n + 1}"], f"product{n}") for n in range(24)]
+    ends = ([onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, 256])] for name in ("x0", "x24"))
+    graph = conversion.quantised(onnx.helper.make_model(onnx.helper.make_graph(nodes, "chain", *ends, weights))).graph
+    assert [node.name for node in graph.node if node.op_type == "MatMul"] == ["product0", "product1"]
+    assert sum(node.op_type == "MatMulInteger" for node in graph.node) == 22
