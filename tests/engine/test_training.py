@@ -22,7 +22,7 @@ from denseuq.engine.description import read_description
 from denseuq.engine.device import Device
 from denseuq.engine.encoding import encode
 from denseuq.engine.runs import load_model, read_tensors, save_run
-from denseuq.engine.sampling import sample
+from denseuq.engine.sampling import sample, sample_dataset
 from denseuq.engine.schedule import evenly_spaced, learning_rate
 from denseuq.engine.training import train
 from denseuq.networks.encoders.pretrained import fetch
@@ -258,3 +258,14 @@ def test_features_that_are_cached_in_int8_are_near_those_in_float32(prepared, fr
         with dataset(prepared, tmp_path / "features.npz") as data:
             found.append(torch.stack(data.batch([3, 19], [View(), View(flipped=True)]).encoded))
     assert found[1].dtype == torch.float16 and 0 < (found[0] - found[1]).abs().max() < 0.05 * found[0].std()
+
+
+@pytest.mark.parametrize("task", ["sod", "multiclass"])
+def test_a_learnt_entropy_is_at_most_that_of_equally_likely_classes(task, trained, scenes_for):
+    model = load_model(trained("distilled", task=task, count=10))
+    with torch.no_grad():
+        model.taught.heads.readout.bias.copy_(torch.tensor([0, 40, 0, 40]))
+    with dataset(scenes_for(task, 10).parent / "prepared.npz") as data:
+        (moments,) = sample_dataset(model, data, [0], CPU, 0)
+    maps, classes = moments.decompose(), 2 if task == "sod" else model.task.channels
+    np.testing.assert_allclose([maps.total, maps.epistemic], np.log2(classes), rtol=1e-6)

@@ -3,6 +3,7 @@
 That pass is the teacher's own, with no dropout and a typical z, so the prediction needs no learning.
 """
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -72,6 +73,11 @@ class Taught(Distillation):
     def moments(self, model: "Model", inputs: Inputs) -> Moments[Tensor]:
         draw, log_total, log_epistemic = self._predict(model, inputs)
         total, epistemic = log_total.double().exp(), log_epistemic.double().exp()
+        if draw.variance is None:
+            # Nothing holds a learnt entropy below that of equally likely classes.
+            classes = draw.value.shape[-1] if model.task.likelihood == "categorical" else 2
+            total = total.clamp_max(math.log2(classes))
+            epistemic = epistemic.minimum(total)
         return Moments(draw.value, total - epistemic, torch.zeros_like(total), epistemic, mask=draw.mask)
 
     def losses(self, model: "Model", batch: TrainingBatch) -> Terms:
