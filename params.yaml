@@ -24,18 +24,22 @@ studies:
       deblur: {train: blurred-scenes-train, test: [blurred-scenes-test], methods: *few}
     experiments: # for `snakemake claims`
       seeds: [0, 1, 2]
-      compared: {sod: &compared [base, md, de, cvae, cgan, abp, ebm, dual_head, consistency, smoothed]}
+      compared: {sod: [base, md, de, cvae, cgan, abp, ebm, dual_head, consistency, smoothed]}
       size: {sod: [md, bcvae]}
-      shift: {sod: &shifted [base, md, de, bcvae, distilled], cod: [base, md], depth: [md]}
+      shift: {sod: [base, md, de, bcvae, distilled], cod: [base, md], depth: [md]}
       shifted_to: {sod: [camouflaged-scenes-test], cod: [salient-scenes-test]}
       label_noise:
         sod: [base, md, de, cvae, cgan, abp, ebm, bcvae, dual_head, kendall_gal, consistency]
         depth: *few
       draws: {sod: [md, cvae, bcvae]}
   laptop:
-    methods: *all
+    methods: [
+      base, md, de, se, masksembles, ensemble, laplace, tta,
+      cvae, cgan, abp, ebm, ssn, mixture, ebm_output, bcvae, bgan, babp, bebm, ecvae, egan, eabp,
+      dual_head, kendall_gal, consistency, distilled, smoothed,
+    ]
     seeds: [0]
-    threads: 4
+    threads: 1
     limit: {train: 1000, test: 300}
     blocks: 20
     tasks:
@@ -45,11 +49,15 @@ studies:
         - {variant: 280px, train: COD-TrainDataset, test: [CAMO, CHAMELEON]}
       depth: {train: NYUv2-labelled, test: [NYUv2-test], methods: &families [base, md, cvae, bcvae, dual_head]}
       deblur: {train: GoPro-train, test: [GoPro-test], methods: *families}
-    experiments: &experiments
-      seeds: [0, 1, 2]
-      compared: {sod: *compared}
-      size: {sod: *shifted}
-      shift: {sod: *shifted}
+    experiments:
+      seeds: [0, 1, 2, 3, 4]
+      compared:
+        sod: [
+          base, md, de, cvae, cgan, abp, ebm, bcvae, dual_head, kendall_gal, consistency, distilled,
+          base_paper_loss, white_noise, dual_head_free, consistency_free,
+        ]
+      size: {sod: [md, white_noise, kendall_gal]}
+      shift: {sod: [base, md, de, white_noise, kendall_gal]}
       shifted_to: {sod: [CAMO]}
       draws: {sod: [md, cvae]}
   camouflage: # the paper's eight methods, the newer ones and two controls
@@ -123,21 +131,6 @@ studies:
     experiments:
       shift: {sod: [base, md]}
       shifted_to: {sod: [CAMO]}
-  controls: # the null controls, the free temperature and the learnt variance that some claims need
-    recipe: laptop
-    methods: &controls [md, white_noise, kendall_gal, dual_head_free, consistency_free]
-    seeds: [0]
-    threads: 1
-    limit: {train: 1000, test: 300}
-    blocks: 20
-    tasks:
-      sod: {train: DUTS-TR, test: [DUTS-TE]}
-    experiments:
-      seeds: [0, 1, 2]
-      compared: {sod: *controls}
-      size: {sod: &varied [md, white_noise, kendall_gal]}
-      shift: {sod: *varied}
-      shifted_to: {sod: [CAMO]}
   labels: # what uncertainty is good for: fewer labels, and prediction sets
     recipe: laptop
     methods: &with_sets [base, md, cvae]
@@ -175,12 +168,13 @@ studies:
         - {train: GoPro-train, test: [GoPro-test, HIDE, RealBlur-J]}
         - {variant: mprnet, train: GoPro-train, test: [GoPro-test, HIDE, RealBlur-J]}
     experiments:
-      <<: *experiments
+      seeds: [0, 1, 2]
       compared:
         sod: [base, md, de, cvae, cgan, abp, ebm, dual_head, consistency, smoothed, white_noise, dual_head_free, consistency_free]
       size: {sod: &controlled [base, md, de, bcvae, distilled, white_noise, kendall_gal]}
       shift: {sod: *controlled, cod: [base, md]}
       shifted_to: {sod: [CAMO], cod: [DUTS-TE]}
+      draws: {sod: [md, cvae]}
   paper-tables:
     methods: &tabled [base, md, de, se, cvae, cgan, abp, ebm]
     seeds: [0]
