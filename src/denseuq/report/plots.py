@@ -159,7 +159,8 @@ def _sparsification(axes: Axes, methods: dict[str, list[Result]]) -> None:
     axes.set(
         title="Sparsification by the total map", xlabel="share of pixels removed", ylabel="relative error of the rest"
     )
-    axes.legend(loc="upper right", bbox_to_anchor=(1, 0.94), fontsize=8)
+    axes.set_ylim(0, 1.5 * axes.get_ylim()[1])  # room for the legend, since the curves can lie anywhere below it
+    axes.legend(loc="upper center", ncols=2, fontsize=7, columnspacing=1)
 
 
 def _precision(methods: dict[str, list[Result]]) -> list[Axes]:
