@@ -77,6 +77,12 @@ def test_one_changed_byte_is_named(project, path):
     assert "edited since it was written" in project.run("denseuq", "lineage", METRICS)
 
 
+def test_runs_that_have_no_result_take_one_line_for_each_task(project):
+    project.set("studies.demo.seeds=[0, 1, 2, 3, 4, 5]")
+    (line,) = [line for line in project.run("denseuq", "verify").splitlines() if line.startswith("not run: sod/")]
+    assert line.count("/salient-scenes-test") == 3 and line.endswith(" more")
+
+
 def test_a_file_whose_record_is_gone_is_named(project):
     (project / RESULTS / "provenance/report/all.json").unlink()
     (project / RESULTS / "notes.txt").write_text("One's own")

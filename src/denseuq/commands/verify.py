@@ -12,6 +12,7 @@ from denseuq.study.audit import Audit
 from denseuq.study.freshness import first_few, other_settings_or_data
 from denseuq.study.layout import STAGES, Layout
 from denseuq.study.recomputing import first_other_line, first_other_number, recomputed
+from denseuq.work import grouped
 
 # What a study is published without.
 UNPUBLISHED = ("runs", "maps", "figures", "report.html")
@@ -46,7 +47,8 @@ def verify(study: str, *, publishing: bool = False) -> Verdict:
         verdict.problems += [f"out of date: {_place(audit.records[job])} ({why})" for job, why in audit.stale.items()]
         verdict.notes += _publication_notes(audit)
         _note_what_was_kept(audit, verdict)
-        verdict.notes += [f"not run: {name}" for name in audit.not_run()]
+        by_task = grouped(audit.not_run(), lambda name: name.partition("/")[0])
+        verdict.notes += [f"not run: {first_few(names)}" for names in by_task.values()]
         _recompute(audit, hasher, Path(scratch, "recomputed"), verdict)
     verdict.problems, verdict.unchecked = sorted(set(verdict.problems)), sorted(set(verdict.unchecked))
     return verdict
