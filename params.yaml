@@ -283,6 +283,8 @@ recipes:
       schedule: one_cycle
       augment: {flip: true}
     tasks:
+      sod: # each image has one mask, and the evidence that suits LIDC would let z collapse
+        methods: {cvae: &more_evidence {latent: {evidence: 1000}}, bcvae: *more_evidence}
       binary: {training: {edge_weight: 0}} # edge weights would fatten thin structures
       multiclass:
         network: {size: [364, 476]}

@@ -29,6 +29,9 @@ PARAMS = ROOT / "params.yaml"
         ("methods.distilled.training.validation_fraction=0.3", "set the fraction there"),
         ("studies.demo.experiments.shifted_to.sod=[salient-scenes-train]", "is trained on"),
         ("studies.demo.experiments.size.sod=[mdd]", "did you mean 'md'"),
+        ("recipes.laptop.tasks.sod.methods.cvea={}", "sod.methods: .*did you mean 'cvae'"),
+        ("recipes.laptop.tasks.sod.methods.md=3", "give a block of changes"),
+        ("recipes.laptop.tasks.sod.methods.md.weights.rate=2", r"sod\.methods\.md.*rate"),
         ("study=labtop", "did you mean 'laptop'"),
         ("studies.demo.methods=[bsae]", "did you mean 'base'"),
         ("studies.demo.tasks.sod.test=[salient-scenes-train]", "both trained and tested"),
@@ -61,6 +64,15 @@ def test_method_beats_task_beats_recipe_and_a_reused_run_keeps_its_settings():
     trainings = [params.run("demo", "cod", method, 0).training for method in ("md", "base", "se")]
     assert [(training.epochs, training.batch_size) for training in trainings] == [(7, 3), (9, 3), (9, 3)]
     assert params.run("demo", "sod", "md", 0).training == params.recipes["demo"].training
+
+
+def test_a_recipe_changes_a_method_for_one_task_and_those_built_on_it_follow():
+    changes = ["methods.bcvae.latent.evidence=5", "recipes.demo.tasks.cod.methods.bcvae.latent.evidence=7"]
+    params = load_params(PARAMS, parse_assignments(changes))
+    runs = ("cod", "bcvae"), ("cod", "distilled"), ("sod", "bcvae"), ("sod", "distilled")
+    latents = [params.run("demo", task, method, 0).method.latent for task, method in runs]
+    assert [latent.evidence for latent in latents] == [7, 7, 5, 5]
+    assert latents[0].model_copy(update={"evidence": 5}) == latents[2]
 
 
 @pytest.mark.parametrize(("seeds", "expected"), [(0, [0]), ("0, 2", [0, 2]), ([1, 2], [1, 2])])

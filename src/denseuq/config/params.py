@@ -63,7 +63,8 @@ class Params(Section):
             raise unknown("recipe", recipe, self.recipes)
         values = self.recipes[recipe].plain()
         own = self.recipes[recipe]
-        values = merged({key: values[key] for key in Setup.model_fields}, own.tasks.get(known_task(task), {}))
+        for_the_task = {key: change for key, change in own.tasks.get(known_task(task), {}).items() if key != "methods"}
+        values = merged({key: values[key] for key in Setup.model_fields}, for_the_task)
         if variant is None:
             return Setup.read(values, f"recipes.{recipe}.tasks.{task}")
         if variant not in own.variants:
@@ -81,8 +82,11 @@ class Params(Section):
         if method not in self.methods:
             raise unknown("method", method, self.methods)
         values = self.setup(recipe, task, variant).plain()
-        own = self.methods[method]
-        source = self._source(method)
+        methods = self._methods_for(recipe, task)
+        own = methods[method]
+        if own.of and own.of not in methods:
+            raise InputError(f"methods.{method}.of: {unknown('method', own.of, methods)}")
+        source = methods[own.of] if own.of else None
         for changes in (source.training if source else None), own.training:
             values = merged(values, {"training": changes or {}})
         try:
@@ -99,11 +103,17 @@ class Params(Section):
         values |= {"task": task, "method_name": method, "seed": seed, "method": axes}
         return RunSettings.read(values, f"methods.{method}")
 
-    def _source(self, method: str) -> Method | None:
-        name = self.methods[method].of
-        if name and name not in self.methods:
-            raise InputError(f"methods.{method}.of: {unknown('method', name, self.methods)}")
-        return self.methods[name] if name else None
+    def _methods_for(self, recipe: str, task: str) -> dict[str, Method]:
+        """With the recipe's changes to them for this task."""
+        place, methods = f"recipes.{recipe}.tasks.{task}.methods", dict(self.methods)
+        changes = self.recipes[recipe].tasks.get(task, {}).get("methods", {})
+        for name, change in changes.items():
+            if name not in methods:
+                raise InputError(f"{place}: {unknown('method', name, methods)}")
+            if not isinstance(change, dict):
+                raise InputError(f"{place}.{name}: give a block of changes, as in {{latent: {{evidence: 100}}}}")
+            methods[name] = Method.read(merged(methods[name].plain(), change), f"{place}.{name}")
+        return methods
 
     @model_validator(mode="after")
     def _references_hold(self) -> Self:
@@ -116,6 +126,7 @@ class Params(Section):
                 raise InputError(f"studies.{name}.recipe: {unknown('recipe', recipe, self.recipes)}{cure}")
             for task in self.recipes[recipe].tasks:
                 self.setup(recipe, task)
+                self._methods_for(recipe, task)
             for task, arms in study.tasks.items():
                 self._check_arms(name, task, arms)
             self._check_experiments(name)

@@ -305,10 +305,11 @@ class Setup(Section):
 
 
 Changes = dict[Literal["network", "training"], dict[str, Any]]
+TaskChanges = dict[Literal["network", "training", "methods"], dict[str, Any]]
 
 
 class Recipe(Setup):
-    tasks: dict[str, Changes] = Field(default_factory=dict)
-    """For each task, changes to `network` and `training`."""
+    tasks: dict[str, TaskChanges] = Field(default_factory=dict)
+    """For each task, changes to `network`, to `training`, and to single methods under `methods`."""
     variants: dict[Name, Changes] = Field(default_factory=dict)
     """Named changes that follow a task's, where a study or `denseuq train` names one."""
