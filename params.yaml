@@ -78,7 +78,9 @@ studies:
     blocks: 20
     tasks:
       depth: {train: NYUv2-labelled, test: [NYUv2-test]}
-      deblur: {train: GoPro-train, test: [GoPro-test]}
+      deblur:
+        - {train: GoPro-train, test: [GoPro-test]}
+        - {variant: photographs, train: shaken-photographs, test: [GoPro-test], methods: [base]}
   duts:
     methods: [base, md, cvae, distilled]
     seeds: [0]
@@ -107,7 +109,7 @@ studies:
       unknown_in: &road {multiclass: [RoadAnomaly]}
   unknown: # that experiment alone, with a smaller encoder
     recipe: camvid
-    methods: &watched [base, md, laplace]
+    methods: [base, md, laplace]
     seeds: [0]
     threads: 1
     limit: {test: 60} # all of RoadAnomaly
@@ -115,25 +117,11 @@ studies:
     tasks:
       multiclass: {variant: small, train: CamVid-train, test: [CamVid-test]}
     experiments:
-      unknown: {multiclass: *watched}
+      unknown: {multiclass: [base, md, laplace]}
       unknown_in: *road
-  failures:
+  labels: # training with fewer labels
     recipe: laptop
-    methods: *watched
-    seeds: [0]
-    threads: 1
-    limit: {train: 1000, test: 300}
-    blocks: 20
-    tasks:
-      sod: {train: DUTS-TR, test: [DUTS-TE]}
-      depth: {train: NYUv2-labelled, test: [NYUv2-test], methods: [base]}
-      deblur: {variant: photographs, train: shaken-photographs, test: [GoPro-test], methods: [base]}
-    experiments:
-      shift: {sod: [base, md]}
-      shifted_to: {sod: [CAMO]}
-  labels: # what uncertainty is good for: fewer labels, and prediction sets
-    recipe: laptop
-    methods: &with_sets [base, md, cvae]
+    methods: [md]
     seeds: [0]
     threads: 1
     limit: {train: 1000, test: 300}
@@ -143,8 +131,6 @@ studies:
     experiments:
       seeds: [0, 1, 2]
       labels: {sod: [md]}
-      shift: {sod: *with_sets}
-      shifted_to: {sod: [CAMO]}
   lidc:
     methods: [base, base_paper_loss, md, ensemble, kendall_gal, homoscedastic, cvae, cgan, abp, ebm, bcvae, ssn, mixture]
     seeds: [0]
