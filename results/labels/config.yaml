@@ -2,7 +2,7 @@ study: labels
 studies:
   labels:
     recipe: laptop
-    methods: [base, md, cvae]
+    methods: [md]
     seeds: [0, 1, 2]
     tasks:
       sod:
