@@ -10,6 +10,7 @@ terms:
   weighted F: An F-measure that weighs each error by its place.
   Dice: Twice the overlap of prediction and truth, over the sum of their areas.
   expected Dice: The Dice that the model expects of its own mask, with no look at the truth.
+  mean error: The mean distance of an image's expected Dice from its true Dice.
   IoU: Intersection over union, the overlap of prediction and truth over the area that either covers.
   mIoU: The intersection over union of each class, averaged over the classes.
   pixel accuracy: The share of labelled pixels whose class is right.
