@@ -14,7 +14,7 @@ BLACK, BLUE, ORANGE, *_ = COLOURS
 CORRELATION = "correlation with the annotators' entropy: "
 # The table and the test set behind each panel.
 ERRORS = {
-    "Salient objects": ("failures/tables/uncertainty_sod", "DUTS-TE"),
+    "Salient objects": ("laptop/tables/uncertainty_sod", "DUTS-TE"),
     "Street scenes": ("camvid/tables/uncertainty_multiclass", "CamVid-test"),
     "Lung nodules": ("lidc/tables/uncertainty_binary", "LIDC-test"),
 }
@@ -52,7 +52,7 @@ def errors() -> Figure:
     figure = Figure((7.5, 2.9), layout="constrained")
     for axes, (title, (table, test_set)) in zip(figure.subplots(1, len(ERRORS)), ERRORS.items(), strict=True):
         rows = published(table)
-        rows = rows[(rows["data set"] == test_set) & rows["method"].str.fullmatch("base|md|laplace|ensemble3?|cvae")]
+        rows = rows[(rows["data set"] == test_set) & rows["method"].str.fullmatch("base|md|laplace|ensemble3?|cvae|mixture")]
         methods = list(rows["method"].unique())
         for shift, (name, colour) in zip((-0.2, 0, 0.2), MAPS.items(), strict=True):
             dots(axes, rows[rows["map"] == name], "error AP ↑", methods, name, colour, shift)

@@ -141,7 +141,7 @@ def test_the_manual_picks_what_the_report_advises():
     results, _ = rescored("laptop", "evaluate/sod/*")
     advised = {advice.need: advice.pick.method for advice in advise([r for r in results if r.plain])}
     (table,) = tables((ROOT / "docs/choosing.md").read_text("utf-8"), "You need", "Pick")
-    assert len(advised) == 3 and advised.items() <= {(row["You need"].lower(), row["Pick"]) for row in table}
+    assert len(advised) == 4 and advised.items() <= {(row["You need"].lower(), row["Pick"]) for row in table}
 
 
 def test_a_wrong_last_digit_is_found():

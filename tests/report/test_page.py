@@ -11,8 +11,8 @@ from denseuq.report.contents import all_tables
 from denseuq.report.formats import as_csv, as_latex
 from denseuq.report.page import write_page
 
-# cvae has three seeds and bcvae one, so a mean over shared seeds would differ from the table's.
-JOBS = [f"evaluate/sod/*/{method}/*" for method in ("base", "md", "cvae", "bcvae")]
+# cvae has five seeds and ecvae one, so a mean over shared seeds would differ from the table's.
+JOBS = [f"evaluate/sod/*/{method}/*" for method in ("base", "md", "cvae", "ecvae")]
 TABLE = "#calibrators_sod"
 
 
@@ -72,7 +72,7 @@ def test_a_table_sorts_filters_marks_its_best_and_downloads_as_shown(page, table
 
     page.fill(f"{TABLE} input", "CVAE dense")
     shown = list(zip(column(page, "method"), column(page, "calibrator"), strict=True))
-    assert sorted(shown) == [("bcvae", "dense"), ("cvae", "dense")]
+    assert sorted(shown) == [("cvae", "dense"), ("ecvae", "dense")]
     rows = records(downloaded(page, "csv"))
     assert [(row["method"], row["calibrator"]) for row in rows] == shown and rows[0]["notes"]
     assert len(re.findall(r"^DUTS-TE & ", downloaded(page, "tex"), re.MULTILINE)) == 2
@@ -125,7 +125,7 @@ def test_no_map_is_advised_for_deblurring_where_it_loses_to_its_control(page):
 
 
 def test_names_are_explained_where_they_stand(page):
-    assert "Monte Carlo dropout" in page.locator("#accuracy_sod td abbr:text-is('bcvae')").get_attribute("title")
+    assert "Monte Carlo dropout" in page.locator("#accuracy_sod td abbr:text-is('ecvae')").get_attribute("title")
     assert "sparsification" in page.locator("#uncertainty_sod th abbr:has-text('AUSE')").get_attribute("title")
     scores = page.locator("th[data-better]:has-text('↑'), th[data-better]:has-text('↓')")
     assert scores.count() > 30 and scores.filter(has_not=page.locator("abbr")).all_text_contents() == []
