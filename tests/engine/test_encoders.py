@@ -9,6 +9,7 @@ import transformers
 
 import denseuq
 from denseuq.config.recipe import PretrainedEncoder
+from denseuq.networks.encoders.libraries import library_of
 from denseuq.networks.encoders.pretrained import Encoder, fetch
 from denseuq.networks.trunk import Trunk
 
@@ -77,3 +78,11 @@ def test_a_model_that_takes_no_images_and_a_folder_without_weights_are_named(tmp
     (tmp_path / "model.safetensors").touch()
     with pytest.raises(denseuq.InputError, match="no backbone"):
         fetch(settings)
+
+
+def test_a_torchvision_for_another_torch_is_named(tmp_path, monkeypatch):
+    (tmp_path / "timm.py").write_text("raise RuntimeError('operator torchvision::nms does not exist')")
+    monkeypatch.syspath_prepend(tmp_path)
+    library = library_of(PretrainedEncoder(kind="pretrained", name="timm/any", frozen=True), {"pretrained_cfg": {}})
+    with pytest.raises(denseuq.InputError, match="torchvision was built for another torch"):
+        library.build()

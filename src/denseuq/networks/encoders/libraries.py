@@ -130,8 +130,13 @@ class Timm(Library):
     def build(self) -> nn.Module:
         if not find_spec("timm"):
             raise InputError(f"encoder {self.settings.name}: is a model of timm; run: pip install timm")
-        import timm
-
+        try:
+            import timm
+        except RuntimeError as error:
+            raise InputError(
+                f"encoder {self.settings.name}: timm cannot load ({error}). Usually torchvision was built for "
+                "another torch; install both from the same source"
+            ) from error
         name = self.config["architecture"]
         if not timm.is_model(name):  # a stored name must not send timm to the hub
             raise InputError(f"encoder {self.settings.name}: this release of timm has no {name}; upgrade it")
