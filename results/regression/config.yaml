@@ -11,6 +11,10 @@ studies:
       deblur:
       - train: GoPro-train
         test: [GoPro-test]
+      - variant: photographs
+        train: shaken-photographs
+        test: [GoPro-test]
+        methods: [base]
     limit: {train: 1000, test: 300}
     threads: 1
     blocks: 20
@@ -165,6 +169,12 @@ recipes:
       augment: {flip: true, turn: false, swap_colours: false, reblur: 0.0, crop: 0.0,
         rotate: 0.0, colour: 0.0}
     tasks:
+      sod:
+        methods:
+          cvae:
+            latent: {evidence: 1000}
+          bcvae:
+            latent: {evidence: 1000}
       binary:
         training: {edge_weight: 0}
       multiclass:
