@@ -19,7 +19,7 @@ TABLE = "#calibrators_sod"
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
     results, params = rescored("laptop", *JOBS)
-    results += rescored("regression", "evaluate/deblur/*/[bm][ad]*")[0]
+    results += rescored("regression", "evaluate/deblur/slim/[bm][ad]*")[0]
     params["datasets"].append("GoPro-test")
     file = tmp_path_factory.mktemp("report") / "report.html"
     write_page(results, {}, [], params, file, file.parent / "plots")
