@@ -18,6 +18,7 @@ ERRORS = {
     "Street scenes": ("camvid/tables/uncertainty_multiclass", "CamVid-test"),
     "Lung nodules": ("lidc/tables/uncertainty_binary", "LIDC-test"),
 }
+SHOWN = ("base", "md", "laplace", "ensemble", "ensemble3", "cvae", "mixture")
 MAPS = {"total": BLACK, "epistemic": BLUE, "control: predicted edge": ORANGE}
 
 
@@ -52,7 +53,7 @@ def errors() -> Figure:
     figure = Figure((7.5, 2.9), layout="constrained")
     for axes, (title, (table, test_set)) in zip(figure.subplots(1, len(ERRORS)), ERRORS.items(), strict=True):
         rows = published(table)
-        rows = rows[(rows["data set"] == test_set) & rows["method"].str.fullmatch("base|md|laplace|ensemble3?|cvae|mixture")]
+        rows = rows[(rows["data set"] == test_set) & rows["method"].isin(SHOWN)]
         methods = list(rows["method"].unique())
         for shift, (name, colour) in zip((-0.2, 0, 0.2), MAPS.items(), strict=True):
             dots(axes, rows[rows["map"] == name], "error AP ↑", methods, name, colour, shift)
