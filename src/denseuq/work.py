@@ -6,15 +6,16 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
+from functools import partial, wraps
 from itertools import groupby
-from typing import TypeVar
+from typing import ParamSpec, TypeVar
 
 from tqdm import tqdm
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Key = TypeVar("Key")
+Arguments = ParamSpec("Arguments")
 
 log = logging.getLogger("denseuq.progress")
 SECONDS_BETWEEN_LOG_LINES, SECONDS_BEFORE_AN_ESTIMATE = 30, 5
@@ -26,6 +27,21 @@ def usable_cores() -> int:
     if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
         return int(asked)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def safe_on_threads(read: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """For a function that loads NumPy arrays. NumPy parses their headers with `ast`, which in Python 3.11 now and then
+    raises a SystemError if two threads are in it at once.
+    """
+
+    @wraps(read)
+    def once_more(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        try:
+            return read(*arguments, **options)
+        except SystemError:
+            return read(*arguments, **options)
+
+    return once_more
 
 
 def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:

@@ -20,6 +20,7 @@ from denseuq.planes import OnDemand
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.maps import MOST_SAMPLES, ROUNDING, UNNAMED, Maker, Planes
+from denseuq.work import safe_on_threads
 
 FORMAT, VERSION = "denseuq-prediction", 1
 LARGEST_ARRAY_BYTES = 4 * MOST_VALUES + 1000
@@ -65,11 +66,13 @@ def _opened(path: Path) -> Iterator[NpzFile]:
         raise FileError(path, "not a readable .npz of numbers", str(error)) from error
 
 
+@safe_on_threads
 def _plane(path: Path, name: str) -> np.ndarray:
     with _opened(path) as stored:
         return stored[name].astype(np.float32, copy=False)
 
 
+@safe_on_threads
 def read_arrays(path: Path, task: Task, with_samples: bool = False) -> Arrays:
     with _opened(path) as stored:
         assert stored.zip

@@ -11,6 +11,7 @@ from PIL import ExifTags, Image, ImageOps
 from PIL.ImageFile import ImageFile
 
 from denseuq.errors import FileError, InputError
+from denseuq.work import safe_on_threads
 
 if TYPE_CHECKING:
     from tifffile import TiffPage
@@ -118,7 +119,7 @@ def is_npy(path: Path) -> bool:
 def read_npy(path: Path) -> np.ndarray:
     """Mapped, so that nothing is read before its size is known."""
     with _decoding(path):
-        values = np.load(path, mmap_mode="r", allow_pickle=False)
+        values = safe_on_threads(np.load)(path, mmap_mode="r", allow_pickle=False)
     if values.size > MOST_VALUES:
         raise FileError(path, TOO_LARGE)
     return values

@@ -18,6 +18,7 @@ import numpy as np
 
 from denseuq.errors import InputError, check_format
 from denseuq.files import atomic
+from denseuq.work import safe_on_threads
 
 HEADER = "header.json"
 VERSION = 1
@@ -71,6 +72,7 @@ class Store:
     def fields(self, item: int | str) -> list[str]:
         return self._fields[str(item)]
 
+    @safe_on_threads
     def array(self, item: int | str, field: str) -> np.ndarray:
         with self._reading(), self._opened(f"{item}/{field}.npy") as file:
             return np.lib.format.read_array(file, allow_pickle=False)
