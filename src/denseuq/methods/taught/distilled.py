@@ -74,7 +74,7 @@ class Taught(Distillation):
         draw, log_total, log_epistemic = self._predict(model, inputs)
         total, epistemic = log_total.double().exp(), log_epistemic.double().exp()
         if draw.variance is None:
-            # Nothing holds a learnt entropy below that of equally likely classes.
+            # The heads are unbounded, but no entropy exceeds that of equally likely classes.
             classes = draw.value.shape[-1] if model.task.likelihood == "categorical" else 2
             total = total.clamp_max(math.log2(classes))
             epistemic = epistemic.minimum(total)
