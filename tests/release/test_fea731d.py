@@ -1,4 +1,4 @@
-"""The two promises: what was written against a release, and what was stored with it, still work."""
+"""What was written against release fea731d, and what was stored with it, still work."""
 
 import io
 import json
@@ -6,13 +6,12 @@ import os
 import subprocess
 import sys
 import tarfile
-from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
-import program
+import program_fea731d as program
 import pytest
-from project import Project
+from releases import assert_holds, unpacked
 from support import ROOT
 
 import denseuq
@@ -23,28 +22,8 @@ pytestmark = pytest.mark.release
 
 @pytest.fixture
 def released(tmp_path, monkeypatch):
-    """A project that the release's `init` made, so its Snakefile and rules are the release's too."""
-    with tarfile.open(Path(__file__).with_name("fea731d.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
-    (tmp_path / "src").symlink_to(ROOT / "src")
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
-    with chdir(tmp_path):
-        yield Project(tmp_path)
-    sys.modules.pop("denseuq_jitter", None)
-
-
-def assert_holds(found, expected, place=""):
-    """A later release may add keys."""
-    if isinstance(expected, dict):
-        assert expected.keys() <= found.keys(), place
-        for key in expected:
-            assert_holds(found[key], expected[key], f"{place}/{key}")
-    elif isinstance(expected, list):
-        for number, pair in enumerate(zip(found, expected, strict=True)):
-            assert_holds(*pair, f"{place}/{number}")
-    else:
-        assert found == (pytest.approx(expected, 2e-3, 1e-5) if isinstance(expected, float) else expected), place
+    with unpacked("fea731d", tmp_path, monkeypatch) as project:
+        yield project
 
 
 def aligned_by_the_release(folder):
@@ -56,7 +35,7 @@ def aligned_by_the_release(folder):
         pytest.skip("this checkout's history does not reach the release")
     with tarfile.open(fileobj=io.BytesIO(source.stdout)) as archive:
         archive.extractall(folder, filter="data")
-    script = "import json, program; print(json.dumps(program.stored_predictions()['deblur']))"
+    script = "import json, program_fea731d as program; print(json.dumps(program.stored_predictions()['deblur']))"
     paths = {"PYTHONPATH": os.pathsep.join([str(folder / "src"), str(Path(__file__).parent)])}
     return json.loads(subprocess.check_output([sys.executable, "-c", script], env=os.environ | paths))
 
