@@ -1,43 +1,46 @@
 PYTHON ?= python3
+# An index with another build of torch than PyPI's, such as that for the CPU. docs/index.md gives its address.
+TORCH_INDEX ?=
 BIN := .venv/bin
 READY := .venv/.ready
+DEV_READY := .venv/.ready-dev
 
-.PHONY: study test test-audit test-learning test-cluster test-paper test-package test-release test-gpu lint docs venv mlflow
+.PHONY: study test test-audit test-learning test-cluster test-paper test-package test-release test-gpu lint docs venv venv-dev mlflow
 
 study: $(READY)
 	$(BIN)/snakemake --cores all
 
-test: $(READY)
+test: $(DEV_READY)
 	$(BIN)/pytest -m "not audit and not learning and not cluster and not paper and not package and not release" --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-test-audit: $(READY)
+test-audit: $(DEV_READY)
 	$(BIN)/pytest -m audit --numprocesses 2
 
-test-learning: $(READY)
+test-learning: $(DEV_READY)
 	$(BIN)/pytest -m learning
 
-test-cluster: $(READY)
+test-cluster: $(DEV_READY)
 	$(BIN)/pytest -m cluster
 
-test-paper: $(READY)
+test-paper: $(DEV_READY)
 	$(BIN)/pytest -m paper
 
-test-package: $(READY)
+test-package: $(DEV_READY)
 	$(BIN)/pytest -m package
 
-test-release: $(READY)
+test-release: $(DEV_READY)
 	$(BIN)/pytest -m release --numprocesses 2
 
-test-gpu: $(READY)
+test-gpu: $(DEV_READY)
 	PYTHON=$(BIN)/python scripts/gpu.sh
 
-lint: $(READY)
+lint: $(DEV_READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	PATH="$(CURDIR)/$(BIN):$$PATH" snakefmt --check Snakefile workflow # it looks for shfmt on the PATH
 
-docs: $(READY)
+docs: $(DEV_READY)
 	$(BIN)/mkdocs build
 
 mlflow: $(READY)
@@ -45,9 +48,20 @@ mlflow: $(READY)
 
 venv: $(READY)
 
-$(READY): requirements.txt pyproject.toml
+venv-dev: $(DEV_READY)
+
+$(BIN)/pip:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "denseuq needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
+
+$(READY): requirements.txt pyproject.toml | $(BIN)/pip
+ifneq ($(TORCH_INDEX),)
+	$(BIN)/python -m pip install --no-deps --index-url "$(TORCH_INDEX)" --constraint requirements.txt torch
+endif
 	$(BIN)/python -m pip install --requirement requirements.txt
 	$(BIN)/python -m pip install --no-deps --no-build-isolation --editable .
+	touch $@
+
+$(DEV_READY): requirements-dev.txt $(READY)
+	$(BIN)/python -m pip install --constraint requirements.txt --requirement requirements-dev.txt
 	touch $@
