@@ -8,13 +8,19 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 import pytest
 import skimage.data
 import yaml
+from packaging.requirements import Requirement
+from packaging.version import Version
 from PIL import Image
 from support import ROOT
+from uv import find_uv_bin
 
 from denseuq.config.section import merged
 from denseuq.config.study import Scenes
@@ -25,6 +31,31 @@ pytestmark = pytest.mark.package
 
 def blocks_of(page):
     return re.findall(r"```\w+\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def shell_in(venv, home, **variables):
+    """Return a function that runs a script in this environment, by default in `home`, and gives what it printed."""
+    environment = {key: value for key, value in os.environ.items() if key not in ("PYTHONPATH", "MLFLOW_TRACKING_URI")}
+    environment |= {"PATH": f"{venv}/bin:{os.defpath}", **variables}
+    environment["OMP_NUM_THREADS"] = "1"  # beside other tests, a second thread spends its time waiting for a core
+
+    def run(script, folder=home):
+        done = subprocess.run(["bash", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+        return done.stdout + done.stderr
+
+    return run
+
+
+def floors():
+    """Return the lowest version that pyproject.toml allows of each of the library's dependencies."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    lowest = {}
+    for dependency in map(Requirement, project["dependencies"]):
+        bounds = [bound.version for bound in dependency.specifier if bound.operator == ">="]
+        assert bounds, f"{dependency.name} has no floor"
+        lowest[dependency.name] = bounds[0]
+    return lowest
 
 
 def check_the_ready_models(home, run):
@@ -59,17 +90,27 @@ def test_timm_encoders(tmp_path):
     subprocess.run([sys.executable, ROOT / "tests/package/with_timm.py"], cwd=tmp_path, env=environment, check=True)
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="some of the floors have no wheel for a later Python")
+def test_the_lowest_versions(tmp_path):
+    """Run a ready model for the first time, with every dependency but torch at its floor.
+
+    PyPI has the floor of torch for Linux only with 3 GB of CUDA. So torch is the pinned one, which pip has at hand.
+    """
+    venv, cache = tmp_path / "venv", tmp_path / "cache"
+    hub = os.environ.get("HF_HOME", Path(os.environ["XDG_CACHE_HOME"], "huggingface"))
+    versions = floors() | {"torch": Version(version("torch")).public}
+    lowest = [f"{name}=={number}" for name, number in versions.items()]
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python"]
+    subprocess.run([*pip, "install", "-q", "--no-deps", "--no-compile", f"torch=={versions['torch']}"], check=True)
+    subprocess.run([find_uv_bin(), "pip", "install", "-q", "--python", venv, ROOT, *lowest], check=True)
+    check_the_ready_models(tmp_path / "first picture", shell_in(venv, tmp_path, XDG_CACHE_HOME=cache, HF_HOME=hub))
+    assert list(cache.glob("denseuq/*.onnx"))
+
+
 def test_the_guide(tmp_path):
     checkout, home, venv = tmp_path / "checkout", tmp_path / "a new folder", tmp_path / "venv"
-    environment = {key: value for key, value in os.environ.items() if key not in ("PYTHONPATH", "MLFLOW_TRACKING_URI")}
-    environment |= {"PATH": f"{venv}/bin:{os.defpath}", "PIP_CONSTRAINT": str(ROOT / "requirements.txt")}
-    environment["OMP_NUM_THREADS"] = "1"  # beside other tests, a second thread spends its time waiting for a core
-
-    def run(script, folder=home):
-        done = subprocess.run(["bash", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
-        return done.stdout + done.stderr
-
+    run = shell_in(venv, home, PIP_CONSTRAINT=ROOT / "requirements.txt")
     unversioned = shutil.ignore_patterns(
         ".venv", ".git", ".snakemake", "results", "cache", "logs", "mlflow.db", "mlruns"
     )
@@ -77,7 +118,7 @@ def test_the_guide(tmp_path):
     for name, count in ("my-data", 16), ("my-test-data", 4), ("new", 3):
         write_scenes(Scenes(count=count, seed=count), home / name)
     (home / "new/images").rename(home / "new-photos")
-    install, _, _ = blocks_of("index.md")
+    install, *_ = blocks_of("index.md")
     _, train, score, encoder = blocks_of("own.md")
     init, own_data, own_study, plugin, own_method, study, _, _ = blocks_of("extending.md")
 
