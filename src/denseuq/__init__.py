@@ -1,5 +1,6 @@
 """Per-pixel aleatoric and epistemic uncertainty for dense prediction."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,9 @@ if TYPE_CHECKING:
     from denseuq.tasks.in_memory import conformalize, score
     from denseuq.uncertainty.maps import Maps
     from denseuq.uncertainty.samples import decompose
+
+# ONNX Runtime reads this as it is imported. It would otherwise store an id of the machine, and send events.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 __all__ = [
     "Guarantee",

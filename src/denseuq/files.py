@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from glob import escape
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,12 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def set_aside(path: Path) -> Path:
+    """Give a file the first free name of scores.1.csv, scores.2.csv and so on, and return that name."""
+    names = (path.with_stem(f"{path.stem}.{number}") for number in count(1))
+    return path.rename(next(name for name in names if not name.exists()))
 
 
 def visible_files(folder: Path) -> list[Path]:

@@ -1,6 +1,7 @@
 """Exported models, and predicting in int8 without torch."""
 
 import json
+import os
 import pickle
 import shutil
 import subprocess
@@ -253,3 +254,25 @@ def test_int8_leaves_the_first_of_twelve_blocks_in_float32():
     graph = conversion.quantised(onnx.helper.make_model(onnx.helper.make_graph(nodes, "chain", *ends, weights))).graph
     assert [node.name for node in graph.node if node.op_type == "MatMul"] == ["product0", "product1"]
     assert sum(node.op_type == "MatMulInteger" for node in graph.node) == 22
+
+
+def test_onnx_runtime_keeps_no_record_of_the_machine(checked, scenes, tmp_path):
+    """It would store an id and its events, and try to send them. So it runs only once the switch is seen to be set."""
+    environment = {key: value for key, value in os.environ.items() if key not in ("ORT_DISABLE_TELEMETRY", "CI")}
+    program = "import os, denseuq; print(os.environ.get('ORT_DISABLE_TELEMETRY'))"
+    assert subprocess.check_output([sys.executable, "-c", program], env=environment, text=True) == "1\n"
+    environment |= {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path / ".cache")}
+    (tmp_path / ".cache").mkdir()
+    (tmp_path / ".cache/denseuq").symlink_to(user_cache_path("denseuq"))
+    command = [
+        sys.executable,
+        "-m",
+        "denseuq",
+        "predict",
+        checked,
+        min(scenes.glob("images/*")),
+        "--out",
+        tmp_path / "maps",
+    ]
+    subprocess.run([*command, "--precision", "int8"], env=environment, check=True)
+    assert [path.name for path in (tmp_path / ".cache").iterdir()] == ["denseuq"]

@@ -3,6 +3,7 @@
 import json
 import logging
 import shutil
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -61,7 +62,7 @@ def test_the_commands_give_what_a_hand_calculation_does(tmp_path):
     assert promise in done.stdout and "that could not be checked" in done.stdout
     assert "each of 8 files, such as a1, a2, a3: repeats another image" in done.stderr
     stored = json.loads((tmp_path / "g.json").read_text())
-    assert (stored["format"], stored["version"], len(stored["fitted_on"])) == ("denseuq-guarantee", 1, 9)
+    assert (stored["format"], stored["version"], len(stored["fitted_on"])) == ("denseuq-guarantee", 2, 9)
     assert 0.249 < stored["threshold"] <= 0.25
     done = command(
         *("score", "predictions", "targets", "--task", "binary", "--guarantee", "g.json", "--json"), cwd=tmp_path
@@ -70,19 +71,22 @@ def test_the_commands_give_what_a_hand_calculation_does(tmp_path):
     assert "fitted on 9 of these images, so they do not test it" in done.stderr
 
 
-def test_an_empty_mask_has_no_loss_and_an_ignored_pixel_does_not_count(tmp_path, caplog):
+def test_an_empty_mask_counts_only_for_the_size_and_an_ignored_pixel_for_nothing(tmp_path, caplog):
     write_ramps(tmp_path, 5)
     for number in range(4):
         write(tmp_path, f"empty{number}", np.zeros((4, 10)), np.zeros((4, 10), np.uint8))
     write(tmp_path, "void", np.ones((4, 10)), np.full((4, 10), 7, np.uint8))
-    guarantee = fit(tmp_path, 0.3, ignore_index=7)  # (5 * 0.4 + 1) / 10
-    assert (guarantee.threshold, guarantee.risk) == pytest.approx((0.45, 2 / 9), abs=0.002)
+    guarantee = fit(tmp_path, 0.3, ignore_index=7)  # (5 * 0.1 + 1) / 6 is within 0.3, and (5 * 0.2 + 1) / 6 is not
+    assert (guarantee.threshold, guarantee.risk) == pytest.approx((0.15, 0.1), abs=0.002)
+    assert "images with an object come from the same source as these 5" in guarantee.promise
     assert len(guarantee.fitted_on) == 9 and "void: has no labelled pixel" in caplog.text
     partly = np.zeros((4, 10), np.uint8)
     partly[0], partly[:, :2] = 255, 7
     write(tmp_path, "a0", np.vstack([RAMP, np.full((3, 10), 0.2)]), partly)
     found = scored(tmp_path, ignore_index=7)
-    assert (found["risk"], found["set_size"]) == pytest.approx(((2 / 8 + 4 * 0.4) / 9, (6 / 32 + 4 * 6 / 40) / 9))
+    assert (found["risk"], found["set_size"]) == pytest.approx(((0 + 4 * 0.1) / 5, (1 + 4 * 39 / 40) / 9))
+    with pytest.raises(denseuq.InputError, match="9 labelled images with an object, and there are 5"):
+        fit(tmp_path, 0.1, ignore_index=7)
 
 
 def test_it_says_how_many_images_it_needs_and_when_only_the_whole_image_would_do(tmp_path):
@@ -105,23 +109,34 @@ def test_the_images_of_a_group_count_as_one(tmp_path):
     guarantee = fit(tmp_path, 0.35)  # (0 + 0.2 + 0.2 + 1) / 4
     assert guarantee.threshold == pytest.approx(0.25, abs=0.002) and "over the groups" in guarantee.promise
     assert guarantee.risk == pytest.approx(0.4 / 3)
-    with pytest.raises(denseuq.InputError, match="needs at least 4 labelled groups of images, and there are 3"):
+    with pytest.raises(
+        denseuq.InputError, match="needs at least 4 labelled groups of images with an object, and there are 3"
+    ):
         fit(tmp_path, 0.2)
     files, photograph = sorted((tmp_path / "targets").iterdir()), np.zeros((4, 10, 3), np.uint8)
     model = denseuq.wrap(UNet(), task="binary", method="base")
-    with pytest.raises(denseuq.InputError, match="groups of images, and there are 3"):
+    with pytest.raises(denseuq.InputError, match="groups of images with an object, and there are 3"):
         model.conformalize([(photograph, file) for file in files], alpha=0.2)
-    with pytest.raises(denseuq.InputError, match="groups of images, and there are 3"):
+    with pytest.raises(denseuq.InputError, match="groups of images with an object, and there are 3"):
         denseuq.conformalize([(model.predict(photograph), file) for file in files], task="binary", alpha=0.2)
 
 
-def test_a_set_of_classes_is_as_by_hand(tmp_path):
-    mean = np.stack([RAMP, 0.7 * (1 - RAMP), 0.3 * (1 - RAMP)], 1)[None].repeat(2, 0)
+def test_each_class_gets_its_own_threshold_as_by_hand(tmp_path):
+    """Class 0 has the ramp on its pixels, class 1 half of it on its own, and class 2 is in one image only."""
+    first = np.stack([RAMP, 1 - RAMP, 0 * RAMP], 1)
+    second = np.stack([1 - RAMP / 2, RAMP / 2, 0 * RAMP], 1)
     for number in range(9):
-        write(tmp_path, number, mean, np.array([[0] * 10, [255] * 10], np.uint8))
-    assert fit(tmp_path, 0.3, "multiclass").threshold == pytest.approx(0.25, abs=0.002)
+        target = np.array([[0] * 10, [1] * 10, [255 if number else 2] * 10], np.uint8)
+        write(tmp_path, number, np.stack([first, second, first]), target)
+    guarantee = fit(tmp_path, 0.3, "multiclass")
+    assert guarantee.thresholds == pytest.approx((0.25, 0.125, 0), abs=0.002)
+    assert "Too few of these images hold class 2" in str(guarantee)
     found = scored(tmp_path, "multiclass")
-    assert (found["risk"], found["set_size"]) == pytest.approx((0.2, (8 + 6 + 2) / 10))
+    assert [found[f"risk_class_{number}"] for number in range(3)] == pytest.approx([0.2, 0.2, 0])
+    # A row of `first` has 8, 9 and 10 pixels in the three sets, and one of `second` has 10, 8 and 10.
+    assert (found["risk"], found["set_size"]) == pytest.approx((0.4 / 3, (8 * 55 / 20 + 82 / 30) / 9))
+    with pytest.raises(denseuq.InputError, match="needs at least 13 labelled images"):  # 1.3 ** -13 < 0.1 / 3
+        fit(tmp_path, 0.3, "multiclass", delta=0.1)
 
 
 @pytest.mark.parametrize("has_variance", [True, False])
@@ -162,7 +177,7 @@ def test_predict_stores_the_sets_that_score_measures_and_python_gives(task, trai
     predict(run, [data], out, 0, guarantee=file)
     assert Image.open(out / "panels" / first.name).width > narrow
 
-    losses, sizes = [], []
+    losses, sizes = defaultdict(list), []
     for path in sorted((data / "targets").iterdir()):
         stored, (true, known) = np.load(out / f"{path.stem}.npz"), with_labels.targets.read(path).only()
         if task == "sod":
@@ -175,16 +190,20 @@ def test_predict_stores_the_sets_that_score_measures_and_python_gives(task, trai
                 ((stored["lower"] <= true) & (true <= stored["upper"]))[known],
                 stored["upper"] - stored["lower"],
             )
-        losses.append(1 - inside.mean())
+        parts = true[known] if task == "multiclass" else np.zeros(len(inside))
+        for part in np.unique(parts):
+            losses[part].append(1 - inside[parts == part].mean())
         sizes.append(size[known].mean())
     found = score(out, data, with_labels, None, Scoring(), guarantee=file)
-    for risk, size in (found["risk"], found["set_size"]), (guarantee.risk, guarantee.set_size):
-        assert (risk, size) == pytest.approx((np.mean(losses), np.mean(sizes)), rel=0.002)
+    risks = {part: np.mean(each) for part, each in losses.items()}
+    fitted = [risk for part, risk in risks.items() if part not in (guarantee.too_rare or ())]
+    assert (found["risk"], guarantee.risk) == pytest.approx((np.mean([*risks.values()]), np.mean(fitted)), rel=0.002)
+    assert (found["set_size"], guarantee.set_size) == pytest.approx([np.mean(sizes)] * 2, rel=0.002)
     assert 0.15 < guarantee.risk <= 0.25  # (4 * 0.25 + 1) / 5. These nearly flat predictions span few levels
 
     model = denseuq.load(run)
     maps = model.predict([first, first], guarantee=file)
-    key = "covered" if guarantee.threshold else "upper"
+    key = "upper" if guarantee.multiple else "covered"
     assert np.isclose(getattr(maps[1], key), np.load(out / f"{first.stem}.npz")[key], atol=1e-4).mean() > 0.999
     assert maps.plot().axes and model.conformalize(data, alpha=0.4).set_size == pytest.approx(
         guarantee.set_size, rel=0.01
@@ -224,7 +243,7 @@ def test_a_guarantee_is_refused_with_another_model_calibrator_or_task(trained, s
     denseuq.load(trained("md")).conformalize(data, alpha=0.4).save(file)
     for run, calibrator, cause in (
         (trained("base"), None, "these are of base"),
-        (trained("md"), "dense", r"with dense \w+; predict with the same run"),
+        (trained("md"), "dense", r"with dense \w+ \(float32\); predict with the same run"),
         (trained("md", task="depth"), None, "is for sod"),
     ):
         with pytest.raises(denseuq.InputError, match=cause):
@@ -252,6 +271,46 @@ def test_a_guarantee_is_refused_with_another_model_calibrator_or_task(trained, s
         model.predict(torch.rand(3, 32, 32), guarantee=guarantee)
 
 
+def _prune_the_last_filter(module):
+    module[0].weight.data[-1] = 0
+
+
+def _swap_the_last_filters(module):
+    module[0].weight.data[-2:] = module[0].weight.data[-2:].flip(0)
+
+
+def _flip_two_signs(module):
+    module[0].weight.data.view(-1)[[100, 1124]] *= -1
+
+
+def _shift_the_last_mean(module):
+    module[1].running_mean[-1] += 1
+
+
+@pytest.mark.parametrize(
+    "change", [_prune_the_last_filter, _swap_the_last_filters, _flip_two_signs, _shift_the_last_mean]
+)
+def test_a_guarantee_is_refused_after_any_change_to_a_wrapped_module(change, scenes_for):
+    module = torch.nn.Sequential(
+        torch.nn.Conv2d(3, 32, 5, padding=2), torch.nn.BatchNorm2d(32), torch.nn.Conv2d(32, 1, 1)
+    )
+    model = denseuq.wrap(module, task="binary", method="base")
+    guarantee = model.conformalize(scenes_for("sod", 4, seed=8), alpha=0.4)
+    assert model.predict(torch.rand(3, 32, 32), guarantee=guarantee).covered.shape == (32, 32)
+    change(module)
+    with pytest.raises(denseuq.InputError, match="was fitted to the predictions of base of Sequential"):
+        model.predict(torch.rand(3, 32, 32), guarantee=guarantee)
+
+
+def test_a_guarantee_is_refused_in_another_precision_or_with_other_draws(trained, frozen, scenes_for):
+    run, image = trained("md", *frozen), torch.rand(3, 32, 32)
+    guarantee = denseuq.load(run).conformalize(scenes_for("sod", 4, seed=8), alpha=0.4)
+    with pytest.raises(denseuq.InputError, match=r"\(float32\), and these are of md \w+ \(int8\)"):
+        denseuq.load(run, precision="int8").predict(image, guarantee=guarantee)
+    with pytest.raises(denseuq.InputError, match="2 draws"):
+        denseuq.load(run).predict(image, draws=2, guarantee=guarantee)
+
+
 def test_predict_warns_that_the_promise_lapses_on_unfamiliar_images(trained, scenes_for, tmp_path, caplog):
     run, file = trained("md", count=100), tmp_path / "g.json"
     guarantee = denseuq.load(run).conformalize(scenes_for("sod", 20, seed=8), alpha=0.2)
@@ -274,7 +333,7 @@ def test_predict_warns_that_the_promise_lapses_on_unfamiliar_images(trained, sce
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "upgrade denseuq"),
+        ({"version": 3}, "upgrade denseuq"),
         ({"format": "denseuq-run"}, "not a denseuq-guarantee file"),
         ({"threshold": None}, "has no threshold"),
         ({"rule": "new"}, "unknown rule"),

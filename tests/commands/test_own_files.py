@@ -319,6 +319,8 @@ def test_a_predict_that_stops_while_it_replaces_another_models_output_leaves_a_n
         predict(trained("md"), [scenes], tmp_path, 0)
     assert not (tmp_path / "review.csv").exists()
     score(tmp_path, scenes, task_for("sod"), None, settings)
-    assert re.search(rf"mixture from 2 models: 1 by md \w+, such as \S+{first.stem}.npz; 2 by base", caplog.text)
+    assert re.search(
+        rf"mixture from 2 models: 1 by md \w+ \(float32\), such as \S+{first.stem}.npz; 2 by base", caplog.text
+    )
     predict(trained("md"), [third], tmp_path, 0)
     assert re.search(r"2 by md .*; 1 by base", caplog.text)

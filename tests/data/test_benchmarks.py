@@ -3,6 +3,7 @@
 import csv
 import hashlib
 from itertools import groupby
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -195,3 +196,20 @@ def test_midas_weights_reach_every_layer_but_the_last(tmp_path):
     (tmp_path / "midas.pt").write_bytes(b"other")
     with pytest.raises(InputError, match="not the MiDaS checkpoint"):
         fetch_encoder(settings.network)
+
+
+@pytest.mark.parametrize(
+    ("name", "together", "apart"),
+    [
+        ("NYUv2-train", ["kitchen_0028a_rgb_00045", "kitchen_0028b_rgb_00102"], "kitchen_0029a_rgb_00045"),
+        ("NYUv2-train", ["nyu_office_0_rgb_00001", "nyu_office_0_rgb_00050"], "nyu_office_1_rgb_00001"),
+        ("NYUv2-labelled", ["0011", "0018"], "0021"),
+        ("KITTI-train", [f"2011_09_26_2011_09_26_drive_0057_sync_image_02_data_00{n}" for n in (1, 2)], "x_drive_0058"),
+        ("GoPro-train", ["GOPR0372_07_00_000047", "GOPR0372_07_00_000090"], "GOPR0372_07_01_000601"),
+        ("CamVid-train", ["0016E5_00390", "0016E5_00420"], "0016E5_05400"),
+    ],
+)
+def test_the_frames_of_one_scene_stay_on_one_side_of_a_training_sets_split(name, together, apart):
+    pairs = [Pair(stem, Path(stem), Path(stem)) for stem in (*together, apart)]
+    first, second, other = (pair.group for pair in with_groups(pairs, catalogue().sets[name].groups, Findings()))
+    assert first == second != other

@@ -425,5 +425,6 @@ def test_palettes_with_one_object_each_and_predictions_in_other_numbers_are_name
     with pytest.raises(InputError, match="predicts a number that is no class"):
         score(tmp_path / "greys", root, task_of("multiclass"), None, Scoring())
     save(tmp_path / "reordered/0.png", with_palette(2 - ROLES[0], dict(enumerate([CREAM, WHITE, BLACK]))))
-    score(tmp_path / "reordered", root, task_of("multiclass"), None, Scoring())
+    with pytest.raises(InputError, match="number the classes differently"):
+        score(tmp_path / "reordered", root, task_of("multiclass"), None, Scoring())
     assert "not the targets' for one colour" in caplog.text

@@ -35,7 +35,7 @@ def write_pairs(root, names, image="images/{}.png", target="targets/{}.png", see
     [
         ("ignore_idx: 255", "did you mean 'ignore_index'"),
         ("ignore_index:255", "with a space after the colon"),
-        ("ignore_index: no", "not yes or no"),
+        ("ignore_index: no", "expected a whole number"),
         ("ignore_colour: #ff0000", "needs quotes"),
         ("class_colours: [red, '#ff0000']", "two classes one colour"),
         ("class_names: [a, b]\nnum_classes: 3", "has 2 entries"),

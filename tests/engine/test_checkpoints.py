@@ -69,3 +69,16 @@ def test_a_loss_that_is_not_finite_leaves_the_last_good_checkpoint(prepared, tmp
     callback = Resumable(path, math.inf)
     run_of(prepared, "base", callback)
     assert callback.resumed_at == 3
+
+
+@pytest.mark.parametrize("half", [0, 1])
+def test_a_checkpoint_with_zeros_in_it_is_refused(prepared, tmp_path, half):
+    path = tmp_path / "checkpoint.safetensors"
+    with pytest.raises(OutOfTime):
+        run_of(prepared, "base", Resumable(path, math.inf, deadline=0))
+    content = bytearray(path.read_bytes())
+    size = len(content) // 2
+    content[half * size : (half + 1) * size] = bytes(size)
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="damaged checkpoint"):
+        run_of(prepared, "base", Resumable(path, math.inf))

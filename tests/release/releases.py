@@ -10,11 +10,17 @@ from project import Project
 from support import ROOT
 
 
+def extract(archive, folder):
+    """Unpack an archive of our own. Debian 12's Python has no filters for that."""
+    archive.extraction_filter = getattr(tarfile, "data_filter", None)
+    archive.extractall(folder)
+
+
 @contextmanager
 def unpacked(release, folder, monkeypatch):
     """Yield a project that the release's `init` made, so that its Snakefile and rules are the release's too."""
     with tarfile.open(Path(__file__).with_name(f"{release}.tar.xz")) as archive:
-        archive.extractall(folder, filter="data")
+        extract(archive, folder)
     (folder / "src").symlink_to(ROOT / "src")
     monkeypatch.syspath_prepend(folder)
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)

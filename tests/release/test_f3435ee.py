@@ -43,3 +43,13 @@ def test_the_published_tables_are_made_again_by_its_own_rules(released):
 def test_its_settings_are_still_understood(released):
     (released / "released.yaml").replace(released / "params.yaml")
     assert "train/multiclass/tiny/kendall_gal/seed0" in released.due("claims")
+
+
+@pytest.mark.parametrize(("name", "weakness"), [("binary", "without an object"), ("multiclass", "all pixels counted")])
+def test_a_stored_guarantee_says_what_it_promised_also_once_saved_again(released, name, weakness):
+    denseuq.Guarantee.load(f"guarantees/{name}.json").save("again.json")
+    guarantee = denseuq.Guarantee.load("again.json")
+    assert weakness in str(guarantee)
+    with pytest.warns(UserWarning) as caught:
+        denseuq.load(f"runs/{name}-md").predict(program.first_image(name), guarantee=guarantee)
+    assert any(weakness in str(warning.message) for warning in caught)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import program_fea731d as program
 import pytest
-from releases import assert_holds, unpacked
+from releases import assert_holds, extract, unpacked
 from support import ROOT
 
 import denseuq
@@ -34,7 +34,7 @@ def aligned_by_the_release(folder):
     if source.returncode:
         pytest.skip("this checkout's history does not reach the release")
     with tarfile.open(fileobj=io.BytesIO(source.stdout)) as archive:
-        archive.extractall(folder, filter="data")
+        extract(archive, folder)
     script = "import json, program_fea731d as program; print(json.dumps(program.stored_predictions()['deblur']))"
     paths = {"PYTHONPATH": os.pathsep.join([str(folder / "src"), str(Path(__file__).parent)])}
     return json.loads(subprocess.check_output([sys.executable, "-c", script], env=os.environ | paths))

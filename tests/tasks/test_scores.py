@@ -128,7 +128,7 @@ def test_a_set_without_any_label_is_refused():
     [
         (lambda p: np.log(p + 1e-9), {}, "apply a softmax"),
         (lambda p: np.moveaxis(p, -1, 1), {}, "has its classes first"),
-        (lambda p: p, {"num_classes": 7}, r"shaped \(height, width, 7\)"),
+        (lambda p: p, {"num_classes": 7}, "7 classes, and the predictions have 6"),
         (lambda p: p, {"ignore_index": 9}, r"holds 255\): the classes run only from 0 to 5.*--ignore-index"),
     ],
 )

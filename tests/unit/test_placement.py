@@ -5,6 +5,7 @@ import threading
 import pytest
 from support import ROOT
 
+import denseuq
 from denseuq import InputError
 from denseuq.config.cluster import Cluster
 from denseuq.config.loading import load_study
@@ -54,10 +55,20 @@ def test_jobs_share_out_the_gpus_of_an_allocation_or_of_the_users_choice(two_gpu
             assert os.environ["CUDA_VISIBLE_DEVICES"] == "7"
 
 
-def test_a_workstations_gpu_that_cannot_be_used_earns_a_warning(two_gpus, monkeypatch, caplog):
+def test_a_workstations_gpu_that_cannot_be_used_is_refused_unless_it_is_hidden(two_gpus, monkeypatch, tmp_path):
     monkeypatch.setattr("denseuq.engine.cuda.why_unusable", lambda: "the driver is old")
+    with pytest.raises(InputError, match="cannot be used: the driver is old"), free_gpu():
+        pass
+    with pytest.raises(InputError, match="cannot be used: the driver is old"):
+        denseuq.train(tmp_path, task="binary", method="base", out=tmp_path / "run")
+
+    del os.environ["CUDA_VISIBLE_DEVICES"]
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'Driver/library version mismatch'; exit 18\n")
+    with pytest.raises(InputError, match="cannot be used"), free_gpu():
+        pass
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
     with free_gpu():
-        assert "cannot be used: the driver is old" in caplog.text
+        assert os.environ["CUDA_VISIBLE_DEVICES"] == ""
 
 
 @pytest.mark.parametrize(

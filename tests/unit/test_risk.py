@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from PIL import Image
 from scipy.special import expit, softmax
 from support import SHARED, needs_shared
 
+import denseuq
 from denseuq.calibration.risk import images_needed, is_controlled, smallest_set
 from denseuq.config.labels import Labels
 from denseuq.data.target import Target
@@ -17,6 +19,7 @@ from denseuq.tasks.registry import task_of
 
 PRANET = SHARED / "polyp/pranet"
 TRIALS = 1000
+SPLITS = int(os.environ.get("DENSEUQ_SPLITS", 20))  # through the public functions, where a thousand take minutes
 
 
 def polyps():
@@ -47,7 +50,7 @@ def depths():
 def losses_of(images, rule):
     task = {polyps: task_of("binary"), classes: task_of("multiclass", Labels(num_classes=5)), depths: task_of("depth")}
     sets = task[images].sets[rule]
-    return np.array([sets.curves(planes, target, sets.levels).loss for planes, target in images()])
+    return np.array([sets.curves(planes, target, sets.levels).loss[0] for planes, target in images()])
 
 
 CASES = [
@@ -111,14 +114,57 @@ def test_the_threshold_is_mapies_to_its_grid(alpha, recorded):
 
 def test_sizes_at_equal_risk_and_the_risk_under_shift_are_as_by_hand():
     def summed(loss):
-        curves = np.array(loss), np.array([1, 0.5, 0.3, 0])
-        each = [curve_sums("a", own, 4)["sets.a"] for own in (curves, curves, None)]
-        return {"sets.a": sum(each)[None]}
+        curves = np.array([loss]), np.array([[1, 0.5, 0.3, 0]])
+        without_an_object = np.full((1, 4), np.nan), curves[1]
+        each = [curve_sums("a", own, (1, 4)) for own in (curves, curves, without_an_object, None)]
+        return {key: sum(own[key] for own in each)[None] for key in each[0]}
 
     clean, shifted = summed([0, 0.04, 0.12, 1]), summed([0, 0.2, 0.6, 1])
     assert equal_risk_sizes(clean) == pytest.approx({"set_size_5_a": 0.475, "set_size_10_a": 0.35})
     found = shifted_scores(shifted, fitted_places(clean))
     assert found == pytest.approx({"shifted_risk_a": 0.5, "shifted_set_size_a": 0.35})
+
+
+def test_each_class_takes_its_own_level_in_a_studys_tables():
+    losses = np.array([[0, 0.1, 0.2], [0, 0.05, 0.1], [np.nan] * 3])
+    sizes = np.array([[1, 0.6, 0.5], [1, 0.3, 0.2], [1, 0, 0]])
+    sums = {key: value[None] for key, value in curve_sums("a", (losses, sizes), (3, 3)).items()}
+    assert equal_risk_sizes(sums) == pytest.approx({"set_size_5_a": 0.8 + 0.3, "set_size_10_a": 0.6 + 0.2})
+
+
+def rare_objects(count):
+    """Yield masks of which a fifth have an object. The model finds some objects far better than others."""
+    rng = np.random.default_rng(0)
+    for number in range(count):
+        mask = np.zeros((8, 8), bool)
+        mask[2:6, 2:6] = number % 5 == 0
+        yield expit(rng.normal(size=(8, 8)) + rng.uniform(0, 6) * mask - 3), mask
+
+
+def small_classes(count):
+    """Yield maps of which 95% is background, which the model finds far more easily than the two other classes."""
+    rng = np.random.default_rng(0)
+    for number in range(count):
+        true = np.zeros((10, 10), int)
+        true[0, :3], true[1, :2] = 1, 2 - number % 2
+        yield softmax(rng.normal(size=(10, 10, 3)) + [3, 0, 0] + rng.uniform(0, 5) * np.eye(3)[true], 2), true
+
+
+@pytest.mark.parametrize(("images", "task"), [(rare_objects, "binary"), (small_classes, "multiclass")])
+def test_each_object_and_each_class_keeps_the_promise_however_rare(images, task):
+    """Through the public functions, with the losses counted here from the thresholds alone."""
+    probabilities, truth = map(np.array, zip(*images(300), strict=True))
+    maps = denseuq.decompose(probabilities[None], draw_axes=1, class_axis=4 if task == "multiclass" else None)
+    rng, risks = np.random.default_rng(0), []
+    for _ in range(SPLITS):
+        known, new = np.split(rng.permutation(300), 2)
+        guarantee = denseuq.conformalize([(maps[row], truth[row]) for row in known.tolist()], task=task, alpha=0.1)
+        covered = guarantee.apply(maps).covered[new].reshape(*truth[new].shape, -1)
+        true = truth[new, ..., None] == (np.arange(3) if task == "multiclass" else True)
+        with np.errstate(invalid="ignore"):
+            risks.append(np.nanmean((true & ~covered).sum((1, 2)) / true.sum((1, 2)), 0))
+    errors = np.std(risks, 0) / math.sqrt(SPLITS)
+    assert (np.mean(risks, 0) <= 0.1 + 2 * errors).all() and (np.mean(risks, 0) > 0.05).all()
 
 
 def test_the_margin_control_grows_the_mask_evenly():

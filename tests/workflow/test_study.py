@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 import yaml
-from project import RESULTS, SUMMARIES, jobs_of, run_folder, scoring_jobs
+from project import RESULTS, SUMMARIES, Project, jobs_of, run_folder, scoring_jobs
 from support import task_for
 
 from denseuq.commands.predict import predict
@@ -163,3 +163,13 @@ def test_a_frozen_encoder_runs_once_for_all_methods_on_a_folder_of_ones_own(proj
 def test_a_wrong_setting_stops_it_before_any_job(project):
     output = project.run("snakemake", "--config", "methods=bsae", fails=True)
     assert "did you mean 'base'" in output and "Traceback" not in output
+
+
+def test_a_gpu_that_cannot_be_used_stops_it_before_any_job(tmp_path):
+    project = Project.create(tmp_path)
+    (project / "nvidia-smi").write_text("#!/bin/sh\necho '3, GPU-that-is-not-there'\n")
+    (project / "nvidia-smi").chmod(0o755)
+    path = f"{tmp_path}:{project.environment()['PATH']}"
+    output = project.run("snakemake", fails=True, PATH=path, CUDA_VISIBLE_DEVICES="GPU-that-is-not-there")
+    assert "error: this machine has a GPU that cannot be used" in output and "Traceback" not in output
+    assert not (project / "data").exists()

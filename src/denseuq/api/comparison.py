@@ -3,7 +3,7 @@
 import os
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -13,8 +13,10 @@ import numpy as np
 from denseuq.api.arguments import Place, as_path, as_seed, as_task
 from denseuq.api.examples import of_folder, open_held_out
 from denseuq.api.predictor import Predictor, load
-from denseuq.commands.reading import reader_of
-from denseuq.commands.scored_files import scored_pairs
+from denseuq.commands.arrays import is_arrays
+from denseuq.commands.makers import class_names_in
+from denseuq.commands.reading import Reader, classes_of
+from denseuq.commands.scored_files import prediction_files, scored_pairs
 from denseuq.config.labels import Labels
 from denseuq.config.study import Scoring as ScoringSettings
 from denseuq.data.findings import Findings
@@ -32,6 +34,7 @@ from denseuq.metrics.statistics import ImageStatistics, collect
 from denseuq.report.comparison import MARK, comparison_page
 from denseuq.report.galleries import Gallery
 from denseuq.report.results import Result, results_of
+from denseuq.tasks.numbering import NumberingCheck, numbers_among, renumbered_planes
 from denseuq.tasks.scoring import ScoringOptions
 from denseuq.tasks.targets import Targets
 from denseuq.tasks.task import Task
@@ -86,11 +89,13 @@ def compare(
     estimators = {name: entry._estimator for name, entry in entries.items() if isinstance(entry, Predictor)}
     labels = {"num_classes": num_classes, "ignore_index": ignore_index, "depth_scale": depth_scale}
     trained_with = next((each.depth_scale for each in estimators.values() if each.depth_scale), None)
-    folder = open_held_out(as_path(data, "data"), _task(estimators, task, labels), trained_with, testing=True)
+    asked = _task(estimators, task, labels)
+    model = _classes(entries, asked)
+    folder = open_held_out(as_path(data, "data"), asked, model, trained_with, testing=True)
     _require_one_task(estimators, folder.targets.task)
     # Folders are paired first, so that a missing file is named before any model runs.
     predictions = {
-        name: _of_model(name, entry, folder, seed) if isinstance(entry, Predictor) else _of_files(entry, folder)
+        name: _of_model(name, entry, folder, seed) if isinstance(entry, Predictor) else _of_files(name, entry, folder)
         for name, entry in entries.items()
     }
     results, galleries = list[Result](), list[Gallery]()
@@ -126,10 +131,42 @@ def _task(estimators: Mapping[str, Estimator], name: object, labels: Mapping[str
     first = next((estimator.task for estimator in estimators.values()), None)
     if name is None and first is None:
         raise InputError('folders of predictions do not say their task; name it, as in task="binary"')
-    task = as_task(first.name if name is None and first else name, **labels)
-    if first:  # the folder names the classes and the ignored value, if it can
-        return task.declared(Labels(num_classes=first.labels.num_classes, ignore_index=first.labels.ignore_index))
-    return task
+    return as_task(first.name if name is None and first else name, **labels)
+
+
+def _classes(entries: Mapping[str, Predictor | Path], task: Task) -> Labels:
+    """Return the classes of the comparison: those of the first entry that names them, or else that counts them."""
+    each = [
+        entry._estimator.task.labels if isinstance(entry, Predictor) else classes_of(prediction_files(entry), task)
+        for entry in entries.values()
+    ]
+    named = [labels for labels in each if labels.class_names]
+    first = next(iter(named or [labels for labels in each if labels.plain()]), Labels())
+    return Labels(num_classes=first.num_classes, class_names=first.class_names, ignore_index=first.ignore_index)
+
+
+def _renumbered(
+    name: str, predictions: Iterator[Predicted], class_names: Sequence[str] | None, targets: Targets
+) -> Iterator[Predicted]:
+    """Yield a model's predictions with the comparison's class numbers. Classes without names have the folder's."""
+    stored_names = targets.stored_class_names
+    check = NumberingCheck(is_needed=targets.task.likelihood == "categorical")
+    check.is_needed &= not (targets.labels.class_mapping or (class_names and stored_names))
+    own, wanted = class_names or stored_names, targets.labels.class_names
+    try:
+        numbers = numbers_among(own, wanted) if own and wanted and own != wanted else None
+        if numbers is not None and len(numbers) != targets.task.channels:
+            raise InputError(f"has {len(numbers)} classes, and this comparison has {targets.task.channels}")
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    for each in predictions:
+        renumbered = each if numbers is None else each._replace(planes=renumbered_planes(each.planes, numbers))
+        yield renumbered
+        check.add(renumbered.planes, each.target)
+    try:
+        check.require_agreement()
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
 
 
 def _require_one_task(estimators: Mapping[str, Estimator], task: Task) -> None:
@@ -153,20 +190,29 @@ def _described(entry: Predictor | Path) -> str:
 def _of_model(name: str, model: Predictor, folder: DataFolder[Targets], seed: int) -> Iterator[Predicted]:
     estimator, seen = model._estimator, 0
     options = ScoringOptions(scale=estimator.scale_with(None), calibration=estimator.calibration)
-    for picture, maps, target in model._predicted(of_folder(folder, estimator.window), seed):
-        seen += estimator.use_of(picture) is not None
-        yield Predicted(picture, target, planes_of(maps), options)
+
+    def predictions() -> Iterator[Predicted]:
+        nonlocal seen
+        for picture, maps, target in model._predicted(of_folder(folder, estimator.window), seed):
+            seen += estimator.use_of(picture) is not None
+            yield Predicted(picture, target, planes_of(maps), options)
+
+    yield from _renumbered(name, predictions(), estimator.task.labels.class_names, folder.targets)
     if seen:
         warnings.warn(
             f"{name} was trained or calibrated on {seen} of these images, which flatters its scores", stacklevel=2
         )
 
 
-def _of_files(predictions: Path, folder: DataFolder[Targets]) -> Iterator[Predicted]:
+def _of_files(name: str, predictions: Path, folder: DataFolder[Targets]) -> Iterator[Predicted]:
     findings, task = Findings(), folder.targets.task
     pairs = scored_pairs(predictions, tested_part(folder.path), task.labels.mask_suffix, findings)
     findings.require_none()
-    by_name, reader = {pair.name: pair for pair in pairs}, reader_of(pairs, task, ScoringOptions(), findings)
+    by_name, files = {pair.name: pair for pair in pairs}, [pair.image for pair in pairs]
+    pictures = [file for file in files if not is_arrays(file)]
+    reader = Reader(
+        folder.targets, task.scoring.predictions(pictures, folder.targets, ScoringOptions(), findings), findings
+    )
     findings.report()
     if missing := [pair.name for pair in folder.pairs if pair.name not in by_name]:
         raise InputError(f"{predictions}: has no prediction for {len(missing)} images, such as {missing[0]}")
@@ -179,7 +225,7 @@ def _of_files(predictions: Path, folder: DataFolder[Targets]) -> Iterator[Predic
             yield Predicted(picture, target, arrays.planes, ScoringOptions(scale=arrays.scale))
         findings.report()
 
-    return read()
+    return _renumbered(name, read(), class_names_in(files), folder.targets)
 
 
 @dataclass(frozen=True)

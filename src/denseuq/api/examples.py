@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from denseuq.api.pictures import each_of, is_batch, pictures_of
 from denseuq.config.labels import Labels, Window
@@ -16,14 +17,21 @@ from denseuq.data.target import Target
 from denseuq.engine.picture import Picture
 from denseuq.errors import InputError
 from denseuq.tasks.in_memory import TargetReader
+from denseuq.tasks.numbering import NumberingCheck
 from denseuq.tasks.targets import Targets
 from denseuq.tasks.task import Task
 
 Example = tuple[Picture, Target]
 
 
+class Examples(NamedTuple):
+    each: Iterator[Example]
+    groups: dict[str, str | None]  # of each image, by its name
+    numbering: NumberingCheck
+
+
 def open_held_out(
-    path: Path, task: Task, depth_scale: float | None, limit: int | None = None, *, testing: bool
+    path: Path, task: Task, model: Labels, depth_scale: float | None, limit: int | None = None, *, testing: bool
 ) -> DataFolder[Targets]:
     """Of a folder that its maker split, `val` or else the last split. A run's `depth_scale` counts if no other does."""
     if not path.exists():
@@ -31,7 +39,7 @@ def open_held_out(
     if depth_scale:
         task = task.declared(read_declarations(path, Findings())).declared(Labels(depth_scale=depth_scale))
     split = tested_split(path) if testing or not splits_of(path) else "val"
-    folder = open_folder(path, task.targets, [split or "test"], limit)
+    folder = open_folder(path, task.targets, [split or "test"], limit, model)
     folder.findings.report()
     return folder
 
@@ -45,12 +53,12 @@ def of_folder(folder: DataFolder[Targets], window: Window | None) -> Iterator[Ex
 
 
 def of_batches(
-    batches: object, task: Task, window: Window | None, groups: dict[str, str | None], *, floats: bool
+    batches: object, reader: TargetReader, window: Window | None, groups: dict[str, str | None], *, floats: bool
 ) -> Iterator[Example]:
     """It notes each image's group in `groups` as it goes."""
     if not isinstance(batches, Iterable) or isinstance(batches, str | os.PathLike):
         raise InputError(f"give a data folder, or batches of (images, targets), not {type(batches).__name__}")
-    reader, count = TargetReader(task, Findings()), 0
+    count = 0
     for batch in batches:
         if not isinstance(batch, tuple | list) or len(batch) != 2:
             raise InputError("each batch must be a pair (images, targets); put a single pair in a list: [(x, y)]")

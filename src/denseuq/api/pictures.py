@@ -12,7 +12,7 @@ from torch import Tensor
 from denseuq.config.labels import Window
 from denseuq.data.findings import Findings, readable
 from denseuq.data.images import as_rgb
-from denseuq.data.pixels import Pixels, from_array, from_pillow, read_pixels
+from denseuq.data.pixels import CHANNELS, Pixels, from_array, from_pillow, is_a_band, read_pixels
 from denseuq.engine.picture import Picture
 from denseuq.errors import InputError
 
@@ -85,6 +85,8 @@ def _planes(image: np.ndarray | Tensor, *, any_channels: bool) -> np.ndarray:
 def _of_floats(name: str, planes: np.ndarray, *, keep: bool) -> Picture:
     if not np.isfinite(planes).all():
         raise InputError(f"{name} holds NaN or an infinity")
+    if not keep and planes.shape[2] == 4 and is_a_band(planes[..., 3]):
+        raise InputError(f"{name}: has a last channel that holds a band and no transparency, and {CHANNELS}")
     low, high = float(planes.min()), float(planes.max())
     shown = planes[..., :3] if planes.shape[2] >= 3 else planes[..., [0, 0, 0]]
     if not is_in_range(planes):

@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from denseuq.api.arguments import Place, as_device, as_draws, as_path, as_read, as_seed, as_text, as_whole_number
-from denseuq.api.examples import Example, of_batches, of_folder, open_held_out
+from denseuq.api.examples import Example, Examples, of_batches, of_folder, open_held_out
 from denseuq.api.pictures import Images, each_of, is_batch, is_in_range, pictures_of
 from denseuq.commands.destination import Destination
 from denseuq.commands.predict import review_entry, review_of
@@ -33,6 +33,8 @@ from denseuq.methods.modules.building import given_module
 from denseuq.methods.modules.outputs import Read
 from denseuq.tasks.conformal import Predicted, Request, fit_guarantee
 from denseuq.tasks.guarantee import Guarantee, as_guarantee
+from denseuq.tasks.in_memory import TargetReader
+from denseuq.tasks.registry import task_of
 from denseuq.tasks.scoring import ScoringOptions
 from denseuq.uncertainty.maps import MOST_SAMPLES, SAMPLES, Maker, Maps, Origin, Planes, planes_of, stacked
 
@@ -97,8 +99,9 @@ class Predictor:
         guarantee = None if guarantee is None else as_guarantee(guarantee)
         with estimator.loaded.drawing(as_draws(draws)):
             pictures, each = zip(*estimator.maps(self._read(image), seed), strict=True)
+            name = estimator.name_with(calibrator, seed)
         calibrated = [estimator.calibrated(maps, calibrator) for maps in each]
-        name, scale = estimator.name_with(calibrator), estimator.scale_with(calibrator)
+        scale = estimator.scale_with(calibrator)
         pixels, seen = [picture.pixels for picture in pictures], list(map(estimator.has_seen, pictures))
         origin = Origin(estimator.task, pixels, name, scale, estimator.window, seen)
         maps = (stacked(calibrated) if is_batch(image) else calibrated[0]).with_origin(origin)
@@ -156,8 +159,11 @@ class Predictor:
 
         seen, trained_on = dict[str, Use](), list[str]()
 
+        given = self._examples(data, IMAGES)
+
         def examples() -> Iterator[tuple[str, Planes, Target]]:
-            for picture, maps, target in self._predicted(islice(self._examples(data, IMAGES)[0], IMAGES), 0):
+            for picture, maps, target in self._predicted(islice(given.each, IMAGES), 0):
+                given.numbering.add(planes_of(maps), target)
                 seen[estimator.image_digest(picture)] = "validation"
                 if estimator.use_of(picture) in ("training", "unlabelled"):
                     trained_on.append(picture.name)
@@ -166,6 +172,7 @@ class Predictor:
                 yield picture.name, planes_of(maps), target
 
         calibration = fit_calibration(model.task, examples(), held_out=True)
+        given.numbering.require_agreement()
         if not calibration.names:
             raise InputError(
                 "there is nothing to calibrate: no target has a labelled pixel, or the model gives no variance, "
@@ -212,15 +219,15 @@ class Predictor:
         estimator, task, findings = self._estimator, self._estimator.task, Findings()
         request = Request.of(alpha, delta, adaptive, task)
         self._require(calibrator)
-        examples, groups = self._examples(data, testing=True)
+        examples, groups, numbering = self._examples(data, testing=True)
 
         def predictions() -> Iterator[Predicted]:
-            name = estimator.name_with(calibrator)
+            name = estimator.name_with(calibrator, SEED)
             for picture, maps, target in self._predicted(examples, 0, calibrator):
                 maker = Maker(name, estimator.has_seen(picture), maps.is_unfamiliar)
                 yield Predicted(picture.name, planes_of(maps), target, maker, groups.get(picture.name))
 
-        guarantee = fit_guarantee(task, predictions(), request, findings)
+        guarantee = fit_guarantee(task, predictions(), request, findings, numbering)
         findings.report()
         return guarantee
 
@@ -255,16 +262,17 @@ class Predictor:
         if calibrator is not None:
             self._estimator.calibration.require(as_text(calibrator, "calibrator"))
 
-    def _examples(
-        self, data: object, limit: int | None = None, *, testing: bool = False
-    ) -> tuple[Iterator[Example], dict[str, str | None]]:
-        """And each image's group, if a folder declares any."""
+    def _examples(self, data: object, limit: int | None = None, *, testing: bool = False) -> Examples:
+        """Return the labelled images of a folder or of batches, with their classes numbered as this model's are."""
         estimator, model = self._estimator, self._estimator.loaded.model
+        task, labels = task_of(model.task.name), model.task.labels
         if isinstance(data, str | os.PathLike):
-            folder = open_held_out(Path(data), model.task, estimator.depth_scale, limit, testing=testing)
-            return of_folder(folder, estimator.window), {pair.name: pair.group for pair in folder.pairs}
-        groups: dict[str, str | None] = {}
-        return of_batches(data, model.task, estimator.window, groups, floats=model.is_whole), groups
+            folder = open_held_out(Path(data), task, labels, estimator.depth_scale, limit, testing=testing)
+            groups = {pair.name: pair.group for pair in folder.pairs}
+            return Examples(of_folder(folder, estimator.window), groups, folder.targets.numbering_check())
+        reader, groups = TargetReader(task, labels, Findings()), {}
+        each = of_batches(data, reader, estimator.window, groups, floats=model.is_whole)
+        return Examples(each, groups, reader.numbering)
 
     def _predicted(
         self, examples: Iterable[Example], seed: int, calibrator: str | None = None

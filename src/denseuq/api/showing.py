@@ -69,6 +69,6 @@ def save(maps: Maps[Any], path: object) -> None:
         raise InputError("these images differ in size; save each by itself, as in maps[0].save(path)")
     planes = {name: as_array(plane) for name, plane in (planes_of(maps) | sets_of(maps)).items()}
     planes = {name: plane.astype(np.float32) if plane.dtype.kind == "f" else plane for name, plane in planes.items()}
-    maker = Maker(origin.model) if maps.is_batch else maps.maker
+    maker = Maker(origin.model, class_names=origin.class_names) if maps.is_batch else maps.maker
     with atomic(file) as partial:
         write_arrays(partial, Arrays(planes, origin.scale, origin.window), origin.task and origin.task.name, maker)

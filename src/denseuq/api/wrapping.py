@@ -41,6 +41,7 @@ def wrap(
     ignore_index: int | None = None,
     draws: int = 10,
     scales: Sequence[float] = (1,),
+    mirror: bool | None = None,
     trunk: str | None = None,
     dropout: float | None = None,
     size: int | tuple[int, int] | None = None,
@@ -62,6 +63,8 @@ def wrap(
         ignore_index: The value of a target's pixels that have no label.
         draws: For "md".
         scales: For "tta", each from 0.5 to 2.
+        mirror: For "tta". Give False if the labels tell left from right. By default an image is mirrored unless that
+            is seen to swap two classes.
         trunk: A layer's name, such as "encoder". All up to its end runs once for all draws, and after `calibrate`
             its output gives `novelty`.
         dropout: For "md" on a module that has no dropout: the rate of some that is inserted after the trunk, or
@@ -88,9 +91,9 @@ def wrap(
         raise InputError(f"{task} needs the number of classes, as in num_classes=11")
     if dropout is not None and not (method == "md" and isinstance(dropout, float) and 0 <= dropout < 1):
         raise InputError('dropout is a rate such as 0.2, and applies only to method="md"')
-    if method != "tta" and _scales(scales) != (1,):
-        raise InputError('scales apply only to method="tta"')
-    chosen = {"weights": _weights(method, draws, scales, dropout or 0)} | (
+    if method != "tta" and (_scales(scales) != (1,) or mirror is not None):
+        raise InputError('scales apply only to method="tta", and so does mirror')
+    chosen = {"weights": _weights(method, draws, scales, dropout or 0, mirror)} | (
         {} if method in METHODS[:2] else {"of": "base"}
     )
     values = {"task": task, "labels": own_task.labels.of_classes(), "method_name": method, "seed": 0, "method": chosen}
@@ -119,6 +122,7 @@ def sample(
     method: str,
     draws: int = 10,
     scales: Sequence[float] = (1,),
+    mirror: bool | None = None,
     read: Read | None = None,
     seed: int = 0,
 ) -> Maps[Tensor]:
@@ -131,6 +135,7 @@ def sample(
         method: "base", "md", "ensemble" or "tta", as for `wrap`.
         draws: For "md".
         scales: For "tta".
+        mirror: For "tta", as for `wrap`.
         read: Turns any other output into a prediction or, for a regression, into (mean, variance).
         seed: The same seed gives the same draws.
 
@@ -146,9 +151,10 @@ def sample(
         raise InputError(
             "images must be a tensor shaped (batch, channels, height, width); denseuq.wrap takes files too"
         )
-    chosen = Method.read({"weights": _weights(method, draws, 1, 0), "of": "base"}, "sample")
+    chosen = Method.read({"weights": _weights(method, draws, 1, 0, mirror), "of": "base"}, "sample")
     if method == "tta":  # with any scale, where params.yaml bounds them
-        chosen = Method.model_construct(weights=ViewWeights.model_construct(kind="views", scales=_scales(scales)))
+        views = ViewWeights.model_construct(kind="views", scales=_scales(scales), mirror=mirror)
+        chosen = Method.model_construct(weights=views)
     model = Model([WholeModule(member, own_task.objective, read) for member in members], own_task, chosen)
     with sampling_from(model, as_seed(seed), images.device):
         maps = model(images).decompose()
@@ -198,13 +204,13 @@ def _scales(scales: object) -> tuple[float, ...]:
     return numbers
 
 
-def _weights(method: str, draws: object, scales: object, rate: float) -> dict[str, object]:
+def _weights(method: str, draws: object, scales: object, rate: float, mirror: object) -> dict[str, object]:
     draws, scales = as_whole_number(draws, "draws", 1, MOST_DRAWS), _scales(scales)
     choices: dict[str, dict[str, object]] = {
         "base": {"kind": "point"},
         "md": {"kind": "dropout", "rate": rate, "draws": draws},
         "ensemble": {"kind": "members"},
-        "tta": {"kind": "views", "scales": scales},
+        "tta": {"kind": "views", "scales": scales, "mirror": mirror},
     }
     return choices[method]
 

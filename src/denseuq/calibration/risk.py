@@ -5,6 +5,7 @@ The first is conformal risk control (Angelopoulos et al., 2024), and the second 
 """
 
 import math
+import os
 from bisect import bisect_left
 from collections.abc import Callable
 from typing import BinaryIO
@@ -40,12 +41,16 @@ def smallest_set(losses_of: Callable[[int], np.ndarray], sets: int, alpha: float
 
 
 class LossTable:
-    """Each image's loss for each set. The rows wait in a file, so that memory does not grow with the images."""
+    """The loss of each image that holds one part of the truth, for each set.
 
-    def __init__(self, file: BinaryIO, sets: int) -> None:
-        self._file, self._sets = file, sets
+    The rows wait in a file, which several tables may share, so that memory does not grow with the images.
+    """
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
         self._numbers: dict[str, int] = {}  # of the groups
         self._groups: list[int] = []  # of the rows
+        self._starts: list[int] = []  # of the rows, in the file
 
     @property
     def groups(self) -> int:
@@ -53,12 +58,13 @@ class LossTable:
 
     def add(self, group: str, losses: np.ndarray) -> None:
         self._groups.append(self._numbers.setdefault(group, self.groups))
+        self._starts.append(self._file.seek(0, os.SEEK_END))
         self._file.write(losses.astype(np.float32).tobytes())
 
     def _of_images(self, number: int) -> np.ndarray:
         cells, size = bytearray(), np.float32().itemsize
-        for row in range(len(self._groups)):
-            self._file.seek((row * self._sets + number) * size)
+        for start in self._starts:
+            self._file.seek(start + number * size)
             cells += self._file.read(size)
         return np.frombuffer(cells, np.float32).astype(float)
 

@@ -10,12 +10,13 @@ from denseuq.calibration.temperature import Temperature
 from denseuq.config.section import Section
 from denseuq.errors import InputError, unknown
 
-FORMAT, VERSION = "denseuq-calibration", 1
+FORMAT, VERSION = "denseuq-calibration", 2
 Variance = TypeVar("Variance", float, np.ndarray)
 
 
 class Calibration(Section):
     run_id: str | None = None
+    model: str | None = None  # the name of the run that it was fitted to, which version 1 lacks
     # The variance that PAvPU takes as wholly uncertain. An entropy has a largest value of its own.
     variance_scale: float | None = None
     variance_factor: PositiveFloat | None = None

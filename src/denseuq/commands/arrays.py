@@ -40,7 +40,13 @@ def is_arrays(path: Path) -> bool:
 def write_arrays(path: Path, arrays: Arrays, task: str | None, maker: Maker) -> None:
     scale = {"scale": np.array(arrays.scale, np.float32)} if arrays.scale else {}
     samples = {} if arrays.samples is None else {"samples": arrays.samples}
-    known = {"task": task, "seen": maker.has_seen, "unfamiliar": maker.is_unfamiliar, "window": arrays.window}
+    known: dict[str, object] = {
+        "task": task,
+        "seen": maker.has_seen,
+        "unfamiliar": maker.is_unfamiliar,
+        "window": arrays.window,
+    }
+    known["class_names"] = maker.class_names
     header = {"format": FORMAT, "version": VERSION, "model": maker.model or UNNAMED}
     with zipfile.ZipFile(path, "w") as archive:
         for name, array in {**arrays.planes, **scale, **samples}.items():

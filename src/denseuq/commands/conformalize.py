@@ -23,7 +23,7 @@ def conformalize(predictions: Path, targets: Path, task: Task, request: Request,
     if task.labels.groups:
         pairs = with_groups(pairs, task.labels.groups, findings)
     findings.require_none()
-    request.require_enough(len(pairs), "images")
+    request.require_enough(len(pairs), "images", task)
 
     def read(pair: Pair) -> Predicted | None:
         with findings.noting():
@@ -34,7 +34,7 @@ def conformalize(predictions: Path, targets: Path, task: Task, request: Request,
         return None
 
     each = progress(map_ahead(read, pairs, os.cpu_count() or 1), "reading", len(pairs))
-    guarantee = fit_guarantee(task, filter(None, each), request, findings)
+    guarantee = fit_guarantee(task, filter(None, each), request, findings, reader.targets.numbering_check())
     findings.report()
     guarantee.save(out)
     return guarantee

@@ -11,8 +11,8 @@ from PIL import Image
 from denseuq.data.findings import Findings
 from denseuq.data.pairs import name_of
 from denseuq.errors import InputError
-from denseuq.files import sha256_of
-from denseuq.report.review import COLUMNS
+from denseuq.files import remove, sha256_of
+from denseuq.report.review_table import ReviewTable
 from denseuq.work import grouped
 
 MARK = "denseuq source"
@@ -51,10 +51,18 @@ class Destination:
                     taken, "exists, and is not an earlier prediction of the same image; give another --out"
                 )
         table, sheet = self.review
-        ours = table.exists() and ",".join(COLUMNS).encode() in table.read_bytes()[:100]
-        if not ours and (taken := next(filter(Path.exists, (table, sheet)), None)):
-            findings.problem(taken, "exists, and is not as denseuq wrote it; move it, or give another --out")
+        with findings.noting():
+            ReviewTable.read(table)
+        if sheet.exists() and not table.exists():
+            findings.problem(sheet, "exists, and is not as denseuq wrote it; move it, or give another --out")
         findings.require_none()
+
+    def remove_the_earlier_review(self) -> None:
+        """Remove the list and the sheet, which would pass for those of the new predictions. A list with notes stays."""
+        table, sheet = self.review
+        remove(sheet)  # first, since the table marks it as ours
+        if not ReviewTable.read(table).note_titles:
+            remove(table)
 
 
 def _not_ours(files: Files, image: Path) -> Path | None:

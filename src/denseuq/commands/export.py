@@ -4,7 +4,7 @@ from pathlib import Path
 
 from denseuq.config.recipe import NetworkSettings
 from denseuq.data.images import Size
-from denseuq.engine.compiled import int8_model
+from denseuq.engine.compiled import FORMAT, int8_model
 from denseuq.engine.description import read_description
 from denseuq.engine.precision import is_int8, why_not_exportable
 from denseuq.engine.shipped import run_folder
@@ -20,6 +20,8 @@ def export(run: Path, out: Path, precision: str = "auto", size: Size | None = No
     settings = read_description(run).settings
     if out.suffix.lower() != ".onnx" or out.is_dir():
         raise InputError(f"--out {out}: name a file that ends in .onnx")
+    if out.exists() and FORMAT.encode() not in out.read_bytes():
+        raise InputError(f"{out}: exists, and is no earlier export; name another file")
     if reason := why_not_exportable(settings):
         raise InputError(f"{run}: {reason}; train another method, such as md, cvae or distilled")
     size, int8 = _size(settings.network, size), is_int8(run, precision)

@@ -7,23 +7,36 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from denseuq.commands.destination import notes_in
+from denseuq.errors import InputError
 from denseuq.uncertainty.maps import UNNAMED, Maker
 from denseuq.work import grouped
 
 log = logging.getLogger(__name__)
-MODEL, SEEN = "denseuq model", "denseuq seen"
+MODEL, SEEN, CLASSES = "denseuq model", "denseuq seen", "denseuq classes"
 
 
 def notes_of(maker: Maker) -> dict[str, str]:
-    """For a PNG."""
-    return {MODEL: maker.model or UNNAMED} | ({} if maker.has_seen is None else {SEEN: json.dumps(maker.has_seen)})
+    """Return what a prediction's PNG stores of its model."""
+    known = {SEEN: maker.has_seen, CLASSES: maker.class_names}
+    return {MODEL: maker.model or UNNAMED} | {key: json.dumps(note) for key, note in known.items() if note is not None}
 
 
 def maker_of(prediction: Path) -> Maker:
     """A picture is rounded, and may hold the mask in place of the probability, so it counts as another model's."""
-    model, has_seen, is_unfamiliar = _noted_in(prediction)
-    is_picture = prediction.suffix.lower() != ".npz"
-    return Maker(model and model + ", as pictures" * is_picture, has_seen, is_unfamiliar)
+    maker = _noted_in(prediction)
+    if maker.model and prediction.suffix.lower() != ".npz":
+        return maker._replace(model=f"{maker.model}, as pictures")
+    return maker
+
+
+def class_names_in(predictions: Iterable[Path]) -> tuple[str, ...] | None:
+    """Return the names that these predictions give their classes, or raise if two of them differ in those."""
+    by_names = grouped(predictions, lambda path: _noted_in(path).class_names)
+    named = {names: files[0] for names, files in by_names.items() if names}
+    if len(named) > 1:
+        first, second, *_ = named.values()
+        raise InputError(f"{first} and {second} have different classes; give each model a folder of its own")
+    return next(iter(named), None)
 
 
 def warn_of_a_mixture(predictions: Iterable[Path]) -> None:
@@ -38,13 +51,16 @@ def warn_of_a_mixture(predictions: Iterable[Path]) -> None:
 
 
 def _noted_in(prediction: Path) -> Maker:
-    if prediction.suffix.lower() != ".npz":
-        notes = notes_in(prediction)
-        return Maker(notes.get(MODEL), {"true": True, "false": False}.get(notes.get(SEEN, "")))
     try:
-        with zipfile.ZipFile(prediction) as archive:
-            header = json.loads(archive.comment)
+        if prediction.suffix.lower() == ".npz":
+            with zipfile.ZipFile(prediction) as archive:
+                header = json.loads(archive.comment)
+        else:
+            notes = notes_in(prediction)
+            header = {"model": notes[MODEL], "seen": json.loads(notes.get(SEEN, "null"))}
+            header["class_names"] = json.loads(notes.get(CLASSES, "null"))
         model = str(header["model"])
+        class_names = tuple(map(str, header.get("class_names") or ())) or None
     except (OSError, zipfile.BadZipFile, ValueError, LookupError, TypeError):  # it is another program's
         return Maker()
-    return Maker(None if model == UNNAMED else model, header.get("seen"), header.get("unfamiliar"))
+    return Maker(None if model == UNNAMED else model, header.get("seen"), header.get("unfamiliar"), class_names)

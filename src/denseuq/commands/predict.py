@@ -21,7 +21,8 @@ from denseuq.engine.estimator import Estimator
 from denseuq.engine.picture import Picture
 from denseuq.engine.shipped import run_folder
 from denseuq.errors import FileError, InputError
-from denseuq.report.review import BY_DICE, Entry, Review
+from denseuq.report.review import Entry, Review
+from denseuq.report.review_table import BY_DICE
 from denseuq.tasks.guarantee import GuaranteeInUse, as_guarantee
 from denseuq.tasks.scoring import Scoring
 from denseuq.uncertainty.maps import MOST_SAMPLES, Maker, Maps, planes_of
@@ -54,7 +55,7 @@ def predict(
     estimator, task = Estimator.of_run(run, precision=precision), read_description(run).task(depth_scale)
     if calibrator is not None:
         estimator.calibration.require(calibrator)
-    review, model = review_of(estimator), estimator.name_with(calibrator)
+    review, model = review_of(estimator), estimator.name_with(calibrator, seed)
     use = GuaranteeInUse(as_guarantee(guarantee), task) if guarantee else None
     if use:
         use.note(model)
@@ -81,7 +82,8 @@ def predict(
         entry = review_entry(picture.name, maps, task.scoring, review.scored_by)  # chosen on uncalibrated maps
         maps = estimator.calibrated(maps, calibrator)
         maps = replace(maps, **use.sets_for(planes_of(maps))) if use else maps
-        writer.write(path, pixels, maps, drawn, Maker(model, estimator.has_seen(picture), maps.is_unfamiliar), window)
+        maker = Maker(model, estimator.has_seen(picture), maps.is_unfamiliar, task.labels.class_names)
+        writer.write(path, pixels, maps, drawn, maker, window)
         return entry, pixels, maps
 
     def attempt(path: Path) -> tuple[Findings, tuple[Entry, np.ndarray, Maps[np.ndarray]] | None]:
@@ -98,6 +100,8 @@ def predict(
     for found, result in progress(attempts, "predicting", len(images), announce=len(images) > 20):
         findings.include(found)
         if result:
+            if not review.entries:
+                destination.remove_the_earlier_review()
             review.add(*result)
             if use:
                 use.note(model, result[0].unfamiliar)

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from denseuq.commands.arrays import Arrays, is_arrays, read_arrays
+from denseuq.commands.makers import class_names_in
 from denseuq.commands.scored_files import scored_pairs
 from denseuq.config.labels import Labels
 from denseuq.data.annotators import read_target
@@ -21,6 +22,7 @@ from denseuq.data.pairs import Pair, pick
 from denseuq.data.splits import tested_part
 from denseuq.data.target import Target
 from denseuq.errors import FileError, InputError
+from denseuq.tasks.registry import task_of
 from denseuq.tasks.scoring import Predictions, ScoringOptions
 from denseuq.tasks.targets import Targets
 from denseuq.tasks.task import Task
@@ -74,15 +76,27 @@ def open_predictions(
 
 
 def reader_of(pairs: list[Pair], task: Task, options: ScoringOptions, findings: Findings) -> Reader:
-    """An .npz says how many classes there are, and through which window a sharp image must be read."""
+    """Return the reader of these pairs, with the classes of the predictions and any window that they were seen by."""
     if path := next((pair.image for pair in pairs if is_arrays(pair.image)), None):
         with suppress(FileError):  # it is named with any others like it
             task = task.declared(Labels(window=read_arrays(path, task).window))
-        if task.likelihood == "categorical":
-            mean = read_arrays(path, task).planes["mean"]
-            if sums_to_one(mean, 0) and not sums_to_one(mean, -1):
-                raise InputError(f"{path}: `mean` has its classes first; save it shaped (height, width, classes)")
-            task = task.with_channels(math.prod(mean.shape[2:]))
-    targets = task.targets.settled([source for pair in pairs for source in pair.targets], findings)
+    sources = [source for pair in pairs for source in pair.targets]
+    classes = classes_of([pair.image for pair in pairs], task)
+    targets = task.targets.settled_for(classes, sources, findings)
     others = [pair.image for pair in pairs if not is_arrays(pair.image)]
-    return Reader(targets, task.scoring.predictions(others, targets, options, findings), findings)
+    scoring = task.with_channels(classes.num_classes).scoring if classes.num_classes else task.scoring
+    return Reader(targets, scoring.predictions(others, targets, options, findings), findings)
+
+
+def classes_of(predictions: list[Path], task: Task) -> Labels:
+    """Return the names or the number of the classes, as far as these files say them."""
+    if task.likelihood != "categorical":
+        return Labels()
+    if names := class_names_in(predictions):
+        return Labels(class_names=names)
+    if not (path := next(filter(is_arrays, predictions), None)):
+        return Labels()
+    mean = read_arrays(path, task).planes["mean"]
+    if sums_to_one(mean, 0) and not sums_to_one(mean, -1):
+        raise InputError(f"{path}: `mean` has its classes first; save it shaped (height, width, classes)")
+    return task_of(task.name).with_channels(math.prod(mean.shape[2:])).labels

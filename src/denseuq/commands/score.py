@@ -1,6 +1,8 @@
 """denseuq score: any model's predictions against their targets."""
 
+import csv
 import logging
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,8 +21,8 @@ from denseuq.data.patches import regions
 from denseuq.data.sources import file_of, pixel_count
 from denseuq.data.window import settled_window
 from denseuq.errors import FileError, InputError, unknown
-from denseuq.files import csv_text, inert, write_text
-from denseuq.metrics.sets import guarantee_scores, guarantee_sums
+from denseuq.files import csv_text, inert, set_aside, write_text
+from denseuq.metrics.sets import guarantee_scores
 from denseuq.metrics.statistics import ImageStatistics, Sums, collect
 from denseuq.metrics.uncertainty_scores import judged_among
 from denseuq.tasks.guarantee import GuaranteeInUse, as_guarantee
@@ -30,6 +32,7 @@ from denseuq.uncertainty.maps import SAMPLES
 from denseuq.work import map_within, progress, usable_cores
 
 log = logging.getLogger(__name__)
+SCORE = re.compile(r"[-+.e\d]*")
 
 
 def score(
@@ -63,6 +66,7 @@ def score(
     findings.require_none()
     scoring, window = task.scoring, task.labels.window or settled_window(list(pictures.values()))
     alignment = scoring.alignment(reader.examples(pairs), options, findings) if align else None
+    numbering = reader.targets.numbering_check()
     rows, sample_counts = dict[str, dict[str, float]](), set[int]()
 
     def measure(pair: Pair) -> ImageStatistics:
@@ -80,8 +84,10 @@ def score(
                 findings.warn(pair.image, doubt)
             # An aligned variance is no longer in the unit of its `scale`.
             own = replace(options, scale=None if align else arrays.scale)
-            of_sets = guarantee_sums(use.measure(planes, target)) if use else {}
-            return scoring.measure(pair.name, planes, target, patches, own, arrays.samples) | of_sets
+            of_sets = use.measure(planes, target) if use else {}
+            measured = scoring.measure(pair.name, planes, target, patches, own, arrays.samples)
+            numbering.add(planes, target)
+            return measured | of_sets
         except InputError as error:
             raise FileError(pair.image, str(error)) from None
 
@@ -103,6 +109,7 @@ def score(
     statistics = collect(progress(measured, "scoring", len(pairs)))
     findings.report()
     statistics.require_labels()
+    numbering.require_agreement()
     for doubt in use.doubts() if use else ():
         log.warning(doubt)
     if "ranking.total" in statistics.columns and "pavpu.total" not in statistics.columns and not align:
@@ -145,4 +152,13 @@ def _write_per_image(path: Path, metrics: list[str], rows: dict[str, dict[str, f
     lines = [
         [inert(name), *(f"{rows[name][m]:.6g}" if m in rows[name] else "" for m in metrics)] for name in sorted(rows)
     ]
+    if path.exists() and not _holds_only_scores(path, ["image", *metrics]):
+        log.warning("%s held more than these scores, and is kept as %s", path, set_aside(path))
     write_text(path, csv_text([["image", *metrics], *lines]))
+
+
+def _holds_only_scores(path: Path, columns: list[str]) -> bool:
+    """Return whether a table has nothing but some of these columns, with numbers below them."""
+    header, *rows = [*csv.reader(path.read_text("utf-8", "replace").splitlines())] or [[]]
+    are_numbers = all(len(row) == len(header) and all(map(SCORE.fullmatch, row[1:])) for row in rows)
+    return set(header) <= set(columns) and are_numbers

@@ -15,9 +15,14 @@ from denseuq.data.sources import Source
 from denseuq.errors import InputError
 
 
+def prediction_files(predictions: Path) -> list[Path]:
+    """Return the files of a folder that may be predictions."""
+    return list_files(predictions, suffixes=IMAGE_SUFFIXES | {".npz"})
+
+
 def scored_pairs(predictions: Path, targets: Path, mask_suffix: str | None, findings: Findings) -> list[Pair]:
     """Each has its prediction in place of an image. An .npz goes before a picture of the same stem."""
-    files = by_stem(list_files(predictions, suffixes=IMAGE_SUFFIXES | {".npz"}))
+    files = by_stem(prediction_files(predictions))
     if not files:
         raise conversion_advice([predictions]) or InputError(f"{predictions}: holds no .npz, .npy or image files")
     annotators = {folder.name: listed_targets(folder, files, mask_suffix, findings) for folder in _annotators(targets)}

@@ -10,6 +10,8 @@ import torch
 from filelock import FileLock, Timeout
 
 from denseuq.config.labels import OF_CLASSES, Labels
+from denseuq.config.method import PluginWeights
+from denseuq.config.recipe import OwnModule
 from denseuq.config.run import RunSettings
 from denseuq.data.annotators import read_target
 from denseuq.data.folder import DataFolder, open_folder
@@ -19,6 +21,8 @@ from denseuq.data.sources import file_of, hash_of
 from denseuq.data.unlabelled import UnlabelledImages
 from denseuq.engine.batches import Dataset, open_dataset
 from denseuq.engine.calibration import calibrate
+from denseuq.engine.checksum import checksum_of
+from denseuq.engine.cuda import require_a_usable_gpu
 from denseuq.engine.description import CALIBRATION, read_description
 from denseuq.engine.device import Device
 from denseuq.engine.encoding import encode
@@ -28,11 +32,13 @@ from denseuq.engine.runs import assembled, load_model, save_run
 from denseuq.engine.sampling import sample_dataset
 from denseuq.engine.training import train
 from denseuq.errors import InputError
-from denseuq.files import remove
-from denseuq.methods.modules.building import GivenModule
+from denseuq.files import remove, write_text
+from denseuq.methods.modules.building import GivenModule, build_module
 from denseuq.metrics.statistics import ImageStatistics, collect
+from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.network import build_encoder, fetch_encoder
 from denseuq.provenance.hashing import digest_of
+from denseuq.provenance.sources import source_hashes
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.scoring import ScoringOptions
 from denseuq.tasks.targets import Targets
@@ -55,6 +61,7 @@ def train_run(
 ) -> dict[str, float]:
     """Write the run to `out`, and return its scores on the validation split."""
     runs[-1].require_a_way_to_train(has_a_module=module is not None)
+    require_a_usable_gpu()
     runs = [_with_pseudo_labels(run) for run in runs] if unlabelled else runs
     with _claimed(out):
         data = open_folder(folder, task_of(runs[-1].task, labels).targets)
@@ -98,10 +105,11 @@ def _train(
     device = Device.best(settings.training.precision)
     with _workspace(files, unlabelled, out, settings, module) as workspace:
         prepared, features, network = workspace / "prepared.npz", workspace / "features.npz", settings.network
+        encoder = fetch_encoder(network)
+        _discard_if_begun_otherwise(workspace, _starting_point(settings, encoder, module))
         prepare(files, prepared, network.size, torch.get_num_threads(), unlabelled)
         if network.size:
             _warn_of_shrinking(files, network.size)
-        encoder = fetch_encoder(network)
         if encoder and settings.cached_views and not features.exists():
             parts, int8 = workspace / f"features{CHECKPOINT}", bool(getattr(network.encoder, "int8_cache", None))
             encode(prepared, features, build_encoder(network, encoder), settings.cached_views, device, parts, int8=int8)
@@ -121,11 +129,35 @@ def _train(
                 else:
                     made = assembled(run, sources)
                 save_run(made, folder_of_run)
-            calibrate(finished, data, device, finished / CALIBRATION, module)
+            calibrate(finished, data, device.in_float32(), finished / CALIBRATION, module)
             check_int8(finished, data)
-            scores = _validation_scores(finished, files, data, device, module)
+            scores = _validation_scores(finished, files, data, device.in_float32(), module)
         finished.replace(out)  # only now, so that a run which is there is whole
     return scores
+
+
+def _starting_point(settings: RunSettings, encoder: EncoderIdentity | None, module: GivenModule | None) -> str:
+    """Return a hash of the weights and the user's code that a training starts from, which its settings only name."""
+    parts: list[object] = [encoder and encoder.sha256]
+    own_files = list(settings.network.modules)
+    if isinstance(settings.method.weights, PluginWeights):
+        own_files.append(settings.method.weights.module)
+    parts.append(source_hashes(name for name in own_files if name.startswith("denseuq_")).code)
+    if isinstance(settings.network.encoder, OwnModule):
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)  # so that a function which makes random weights makes the same
+            built = build_module(settings.network.encoder, task_of(settings.task, settings.labels).objective, module)
+        parts += [checksum_of(built), [weight.requires_grad for weight in built.parameters()]]
+    return digest_of(parts)
+
+
+def _discard_if_begun_otherwise(workspace: Path, starting_point: str) -> None:
+    """Empty the workspace if its training began with other weights or code, which its checkpoint would put back."""
+    note = workspace / "begun-with.txt"
+    if note.exists() and note.read_text() != starting_point:
+        log.info("the stopped training began with other weights or code, so this one starts afresh")
+        remove(workspace)
+    write_text(note, starting_point)
 
 
 def _note_scribbles(data: Dataset, settings: RunSettings) -> None:

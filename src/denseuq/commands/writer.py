@@ -50,9 +50,7 @@ class Writer:
                 rows = [] if samples is None else self._rows_of_samples(path, samples, predicted)
                 panel([(pixels, maps)], scoring, rows).save(stack.enter_context(atomic(files.panel)))
             write_image(stack.enter_context(atomic(files.prediction)), scoring.to_image(predicted), notes)
-            # An earlier panel or list would pass for this model's. The table goes last: it marks the sheet.
-            for earlier in files.panel, *reversed(self.destination.review):
-                remove(earlier)
+            remove(files.panel)  # an earlier one would pass for this model's
 
     def _rows_of_samples(self, path: Path, samples: np.ndarray, predicted: np.ndarray) -> list[Sequence[Cell]]:
         scoring, target = self.task.scoring, self.annotations.of(path)

@@ -5,7 +5,16 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 from PIL import ImageColor
-from pydantic import BeforeValidator, Field, PositiveFloat, StrictBool, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    StrictBool,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
 from denseuq.config.section import Section
 
@@ -27,6 +36,8 @@ def _as_rgb(colour: object) -> object:
 Whole = Annotated[int, BeforeValidator(_no_truth_value)]
 Number = Annotated[float, BeforeValidator(_no_truth_value)]
 Level = Annotated[Whole, Field(ge=0, le=255)]
+Stored = Annotated[Whole, Field(ge=-(2**15), lt=2**16)]
+ClassNumber = Annotated[Whole, Field(ge=0, lt=MOST_CLASSES)]
 Colour = Annotated[tuple[Level, Level, Level], BeforeValidator(_as_rgb)]
 Window = tuple[Number, Number]  # the stored values that become black and white
 
@@ -34,14 +45,16 @@ Window = tuple[Number, Number]  # the stored values that become black and white
 class Labels(Section):
     num_classes: Annotated[int, Field(ge=2, le=MOST_CLASSES)] | None = None
     """The number of classes, which are numbered from 0."""
-    ignore_index: Annotated[Whole, Field(ge=-(2**15), lt=2**16)] | None = None
-    """The value of pixels that have no label."""
+    ignore_index: Stored | Annotated[tuple[Stored, ...], Field(min_length=1)] | None = None
+    """The value of pixels that have no label, or a list of such values."""
     ignore_colour: Colour | None = None
     """The colour of pixels that have no label."""
     class_names: tuple[str, ...] | None = None
     """The names of the classes, in order."""
     class_colours: tuple[Colour, ...] | None = None
     """The colours of the classes, in order."""
+    class_mapping: Annotated[dict[Stored, ClassNumber], Field(min_length=1)] | None = None
+    """The class of each value that the targets store, as in `{7: 0, 8: 1}`, if the values are not the classes."""
     foreground: Annotated[tuple[Whole, ...], Field(min_length=1)] | None = None
     """The values that are a mask's object. All others are background."""
     foreground_colours: Annotated[tuple[Colour, ...], Field(min_length=1)] | None = None
@@ -69,7 +82,14 @@ class Labels(Section):
     def of_classes(self) -> "Labels | None":
         """What a run's settings hold of them. The rest belongs to the files alone."""
         classes = {key: value for key, value in self.plain().items() if key in OF_CLASSES}
+        if self.class_mapping:  # the ignored values are then stored ones, and say nothing of the classes
+            classes.pop("ignore_index", None)
         return Labels(**classes) if classes else None
+
+    @property
+    def ignored(self) -> tuple[int, ...]:
+        """Return the values of `ignore_index`, whether it is one, several or none."""
+        return (self.ignore_index,) if isinstance(self.ignore_index, int) else self.ignore_index or ()
 
     @model_validator(mode="before")
     @classmethod
@@ -84,6 +104,14 @@ class Labels(Section):
     @classmethod
     def _one_value_is_a_list(cls, value: object) -> object:
         return [value] if isinstance(value, int) else value
+
+    @field_validator("ignore_index", mode="wrap")
+    @classmethod
+    def _one_message_for_both_forms(cls, value: object, validate: ValidatorFunctionWrapHandler) -> object:
+        try:
+            return validate(value)
+        except ValidationError:
+            raise ValueError("expected a whole number from -32768 to 65535, or a list of them") from None
 
     @field_validator("groups", mode="before")
     @classmethod
@@ -108,7 +136,11 @@ class Labels(Section):
             raise ValueError("give only one of foreground, foreground_colours and graded")
         if self.inverted and (self.foreground or self.foreground_colours):
             raise ValueError("a foreground that is listed cannot be inverted; give only one of the two")
-        if self.ignore_index in (self.foreground or ()) or self.ignore_colour in (self.foreground_colours or ()):
+        if self.class_mapping and self.num_classes and max(self.class_mapping.values()) >= self.num_classes:
+            raise ValueError(f"class_mapping names a class beyond the {self.num_classes} that there are")
+        if both := sorted(set(self.ignored) & set(self.class_mapping or ())):
+            raise ValueError(f"{both[0]} is ignored, and also has a class in class_mapping")
+        if set(self.ignored) & set(self.foreground or ()) or self.ignore_colour in (self.foreground_colours or ()):
             raise ValueError("the ignored value is also given as foreground")
         if self.window and self.window[0] >= self.window[1]:
             raise ValueError("window is [lowest, highest], not a centre and a width")

@@ -63,6 +63,8 @@ class ViewWeights(Section):
     kind: Literal["views"]
     scales: tuple[Annotated[float, Field(ge=0.5, le=2)], ...] = Field(min_length=1)
     """The network sees the image and its mirror image at each of these scales."""
+    mirror: bool | None = None
+    """Whether it sees the mirror image. By default it does, unless its classes tell left from right."""
 
 
 class LaplaceWeights(Section):

@@ -36,7 +36,8 @@ class PretrainedEncoder(Section):
     frozen: bool
     """Leave its weights as they are, so that its features can be computed once."""
     int8_cache: bool | None = None
-    """On a CPU, compute a frozen encoder's cached features in int8. Nothing checks what that costs in accuracy."""
+    """On a CPU, compute a frozen encoder's features of the training images in int8. Nothing checks what that costs
+    in accuracy."""
 
     @field_validator("layers")
     @classmethod
@@ -201,9 +202,9 @@ class NetworkSettings(Section):
 
 class Augment(Section):
     flip: bool = False
-    """Mirror half of the images."""
+    """Mirror half of the images, unless the targets tell left from right."""
     turn: bool = False
-    """Turn images to all eight orientations."""
+    """Turn images to all eight orientations, unless the targets tell left from right or up from down."""
     swap_colours: bool = False
     """Shuffle the three colours."""
     reblur: float = Field(default=0, ge=0, le=1)
@@ -273,8 +274,7 @@ class Training(Section):
     validation_fraction: float = Field(default=0.1, ge=0, lt=1)
     """The share of the training set that is held out."""
     precision: Literal["auto", "float32"] = "auto"
-    """`auto` trains and samples in bfloat16 on GPUs and on CPUs with AVX-512 BF16. `predict` has its own
-    `--precision`."""
+    """`auto` trains in bfloat16 on GPUs and on CPUs with AVX-512 BF16. Predictions have a precision of their own."""
     augment: Augment = Augment()
     """Random changes to the training images."""
 

@@ -58,6 +58,9 @@ class Study(Section):
     blocks: Annotated[int, Field(ge=10)] | None = None
     """Store the statistics to four digits, and for this many blocks of images, such as 20. That makes them small enough
     to publish. Scores move by about 1e-5, and the `deviation` of a nearly constant map by up to 1% of its mean."""
+    sampling_precision: Literal["float32", "bfloat16"] = "float32"
+    """The precision in which the trained networks predict. In float32 the scores equal those of `denseuq predict` and
+    `denseuq score`. bfloat16 is faster where the hardware has it, and can move a score by a tenth or more."""
     experiments: Subjects = Subjects()
     """What `snakemake claims` runs in this study."""
 

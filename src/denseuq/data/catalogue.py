@@ -30,6 +30,8 @@ class Benchmark(Labels):
     folders: tuple[str, ...] = ()  # its other usual names
     pair_bytes: int = 200_000  # a guess, for planning disk space
     protocol: str | None = None
+    # Its groups are runs of frame numbers, which two sets may share without sharing a scene.
+    groups_are_stretches: bool = False
 
 
 class Catalogue(Section):

@@ -121,16 +121,13 @@ sets:
     pair_bytes: 270000
     num_classes: 11
     ignore_index: 11
+    groups: ^\w+_f?\d+(?=\d{3}$)|.+ # stretches of 1,000 frames, since it has only a few videos
+    groups_are_stretches: true
     class_names: [sky, building, pole, road, pavement, tree, sign, fence, car, pedestrian, bicyclist]
     licence: None stated
     citation: Brostow et al., ECCV 2008; the eleven classes and the split of Badrinarayanan et al. (SegNet), 2017
   CamVid-val: {<<: *camvid, pairs: 101, keep: "(^|/)CamVid/val(annot)?/", listing: val}
-  CamVid-test:
-    <<: *camvid
-    pairs: 233
-    keep: (^|/)CamVid/test(annot)?/
-    listing: test
-    groups: ^\w+_f?\d+(?=\d{3}$)|.+ # stretches of 1,000 frames, since it has only two videos
+  CamVid-test: {<<: *camvid, pairs: 233, keep: "(^|/)CamVid/test(annot)?/", listing: test}
   RoadAnomaly:
     pairs: 60
     archives: [RoadAnomaly_jpg.zip]
@@ -158,15 +155,17 @@ sets:
     folders: [nyu/test]
     protocol: nyu
     groups: ^\d+(?=\d$)|.+ # stretches of ten numbers, since a room's frames are numbered in a row
+    groups_are_stretches: true
     licence: None stated
     citation: Silberman et al., ECCV 2012
-  NYUv2-labelled: {<<: *nyu, pairs: 795, matlab: {split: trainNdxs, depths: depths}, folders: [nyu/train], groups: null}
+  NYUv2-labelled: {<<: *nyu, pairs: 795, matlab: {split: trainNdxs, depths: depths}, folders: [nyu/train]}
   NYUv2-train:
     <<: *nyu
     pairs: 24231
     archives: [nyudepthv2_train_files_with_gt.txt, sync.zip]
     matlab: null
-    groups: null
+    groups: ^[a-z_]+_\d+(?=[a-z]?_rgb_)|.+ # rooms, each of which has clips such as kitchen_0028a and kitchen_0028b
+    groups_are_stretches: false
     listing: nyudepthv2_train_files_with_gt.txt
     folders: []
     citation: Silberman et al., ECCV 2012; the frames of Lee et al. (BTS), 2019
@@ -175,6 +174,7 @@ sets:
     archives: [eigen_train_files_with_gt.txt, data_depth_annotated.zip, "{drive}_sync.zip"]
     listing: eigen_train_files_with_gt.txt
     protocol: kitti
+    groups: ^.*_drive_\d+|.+
     depth_scale: 256
     pair_bytes: 1000000
     licence: CC BY-NC-SA 3.0
@@ -184,13 +184,13 @@ sets:
     pairs: 652
     archives: [eigen_test_files_with_gt.txt, data_depth_annotated.zip, "{drive}_sync.zip"]
     listing: eigen_test_files_with_gt.txt
-    groups: ^.*_drive_\d+|.+
 
   GoPro-train: &gopro
     pairs: 2103
     archives: [GOPRO_Large.zip]
     keep: (^|/)train/[^/]+/(blur|sharp)/
     folders: [gopro/train, GOPRO_Large/train]
+    groups: GOPR\d+_\d+_\d+|.+ # clips
     pair_bytes: 2000000
     licence: CC BY 4.0
     citation: Nah et al., CVPR 2017

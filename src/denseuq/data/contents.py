@@ -1,7 +1,7 @@
 """Which values a file of labels holds. A colour is one number here, and a grey is its level."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -46,6 +46,14 @@ def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.unique(values, return_counts=True)
     counts = occurrences(values, int(values.max(initial=0)) + 1)  # many times faster than sorting
     return np.flatnonzero(counts), counts[counts > 0]
+
+
+def is_among(values: np.ndarray, few: Sequence[int]) -> np.ndarray:
+    """Return where the values are one of a few, which for so few is quicker than `numpy.isin`."""
+    found = np.zeros(values.shape, bool)
+    for value in few:
+        found |= values == value
+    return found
 
 
 def union(arrays: Iterable[np.ndarray]) -> np.ndarray:

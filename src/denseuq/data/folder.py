@@ -34,6 +34,8 @@ class TargetFiles(Protocol):
 
     def settled(self, sources: Sequence[Source], findings: Findings) -> Self: ...
 
+    def settled_for(self, model: Labels, sources: Sequence[Source], findings: Findings) -> Self: ...
+
     def read(self, source: Source) -> Target: ...
 
     def doubts(self, target: Target) -> list[str]: ...
@@ -85,9 +87,12 @@ def note_doubts(pair: Pair, target: Target, targets: TargetFiles, findings: Find
 
 
 def open_folder(
-    path: Path, targets: Reader, splits: Sequence[str] = TRAINING, limit: int | None = None
+    path: Path, targets: Reader, splits: Sequence[str] = TRAINING, limit: int | None = None, model: Labels | None = None
 ) -> DataFolder[Reader]:
-    """If its maker split it, only the pairs of `splits`. The encoding is settled before any `limit` applies."""
+    """Open the pairs of `splits`, or all if the folder is not split, with the classes of any `model` that reads them.
+
+    The encoding is settled before any `limit` applies.
+    """
     findings = Findings()
     targets = targets.declared(read_declarations(path, findings), findings)
     everything = listed_pairs(path, targets.labels, splits, findings)
@@ -101,7 +106,7 @@ def open_folder(
         findings.read_as.append(f"images of more than 8 bits: {described(window)}")
         targets = targets.declared(Labels(window=window), findings)
     settling = [source for pair in everything if pair.split in (None, "train", *splits) for source in pair.targets]
-    return DataFolder(path, pairs, targets.settled(settling, findings), findings)
+    return DataFolder(path, pairs, targets.settled_for(model or Labels(), settling, findings), findings)
 
 
 def listed_pairs(path: Path, labels: Labels, splits: Sequence[str], findings: Findings) -> list[Pair]:

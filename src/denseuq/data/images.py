@@ -8,7 +8,7 @@ from PIL import Image, PngImagePlugin
 
 from denseuq.config.labels import Window
 from denseuq.data.findings import Findings
-from denseuq.data.pixels import Pixels, read_pixels
+from denseuq.data.pixels import CHANNELS, Pixels, read_pixels
 from denseuq.errors import FileError
 from denseuq.files import atomic
 
@@ -20,6 +20,10 @@ def as_rgb(
     pixels: Pixels, source: object, window: Window | None = None, findings: Findings | None = None
 ) -> np.ndarray:
     """(height, width, 3) uint8, without any transparency. The window applies to more than 8 bits."""
+    if pixels.has_a_band and not pixels.declares_alpha:
+        raise FileError(source, f"has a last channel that holds a band and no transparency, and {CHANNELS}")
+    if pixels.has_a_band and findings:
+        findings.warn(source, "is mostly translucent, and its alpha channel is not used; if that is a band, it is lost")
     pixels = pixels.as_shown()
     values = pixels.values
     if pixels.is_deep:

@@ -1,6 +1,6 @@
 """A file's numbers as they are stored, upright. The content decides the format, never the extension."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,9 +21,11 @@ MOST_VALUES = 3 * MOST_PIXELS
 NPY, TIFF = b"\x93NUMPY", (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 TURNS = range(2, 9)
 CMYK = 5  # TIFF's number for it
+UNSPECIFIED = 0  # TIFF's number for an extra channel that is no transparency
 TOO_LARGE = f"has over {MOST_PIXELS // 10**6} million pixels; scale it down"
 STRETCHED = "is a PGM with a maximum of its own, by which a reader rescales its numbers; save it as PNG"
 STACK = "is a stack of pages or frames; save each slice as a file of its own, or three channels as one RGB image"
+CHANNELS = "only one channel or three can be read; save those that matter as a grey or an RGB image"
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,10 @@ class Pixels:
     palette: np.ndarray | None = None  # (entries, 4) RGBA, if the values are its indices
     lossy: bool = False
     stretched: bool = False  # from a PGM's own maximum to that of its type
+    # Whether the last channel, which became `alpha`, looks like a measured band and not like transparency.
+    has_a_band: bool = False
+    # Whether the format keeps that channel for transparency. TIFF writers call any fourth band alpha.
+    declares_alpha: bool = False
 
     @property
     def is_colour(self) -> bool:
@@ -61,7 +67,8 @@ def read_pixels(path: Path) -> Pixels:
             return from_array(np.array(read_npy(path)), path)
         if _start(path).startswith(TIFF):
             with _tiff_page(path) as page:
-                if _beyond_pillow(page):
+                _require_no_further_channels(page.samplesperpixel, page.extrasamples, path)
+                if _beyond_pillow(page) or _has_three_grey_bands(page):
                     values = np.moveaxis(page.asarray(), 0, -1) if page.axes.startswith("S") else page.asarray()
                     return _upright(from_array(values, path), page.tags.valueof("Orientation", 1))
         with _opened(path) as image:
@@ -71,7 +78,8 @@ def read_pixels(path: Path) -> Pixels:
         from imagecodecs import png_decode
 
         values = png_decode(path.read_bytes())
-        return _upright(from_array(values[..., [0, 0, 0, 1]] if values.shape[2] == 2 else values, path), orientation)
+        pixels = from_array(values[..., [0, 0, 0, 1]] if values.shape[2] == 2 else values, path)
+        return _upright(replace(pixels, declares_alpha=True), orientation)
 
 
 def is_deep(path: Path) -> bool:
@@ -139,11 +147,25 @@ def from_array(values: np.ndarray, source: object) -> Pixels:
         return Pixels(values[..., 0])
     if values.shape[2:] == (4,):
         opaque = np.iinfo(values.dtype).max if values.dtype.kind == "u" else max(values[..., 3].max(), 1)
-        return Pixels(values[..., :3], np.rint(values[..., 3] / opaque * 255).clip(0, 255).astype(np.uint8))
+        alpha = np.rint(values[..., 3] / opaque * 255).clip(0, 255).astype(np.uint8)
+        return Pixels(values[..., :3], alpha, has_a_band=is_a_band(values[..., 3]))
     return Pixels(values)
 
 
+def is_a_band(channel: np.ndarray) -> bool:
+    """Return whether a channel holds measurements. Transparency is constant, or opaque on most of what it shows."""
+    highest = channel.max()
+    if channel.min() == highest:
+        return False
+    is_opaque = highest in (1, 255, 65535)
+    return bool(not is_opaque or 2 * np.count_nonzero(channel == highest) < np.count_nonzero(channel))
+
+
 def from_pillow(image: Image.Image) -> Pixels:
+    """Return the numbers of an image that Pillow holds."""
+    if tags := getattr(image, "tag_v2", None):  # Pillow opens a TIFF without the bands that it has no name for
+        samples = tags.get(ExifTags.Base.SamplesPerPixel, 1)
+        _require_no_further_channels(samples, tags.get(ExifTags.Base.ExtraSamples, ()), "the image")
     if image.mode == "P":
         entries = image.crop((0, 0, 256, 1))  # a copy that keeps the palette and its transparency
         entries.frombytes(bytes(range(256)))
@@ -155,14 +177,15 @@ def from_pillow(image: Image.Image) -> Pixels:
     if image.mode == "RGB" and not image.has_transparency_data:
         return Pixels(np.asarray(image))
     rgba = np.asarray(image.convert("RGBA"))
-    return Pixels(rgba[..., :3], rgba[..., 3])
+    return Pixels(rgba[..., :3], rgba[..., 3], has_a_band=is_a_band(rgba[..., 3]), declares_alpha=not tags)
 
 
 def _from_file(image: ImageFile) -> Pixels:
     arguments = image.tile[0].args if image.format == "PPM" else None
     stretched = isinstance(arguments, tuple) and arguments[-1] not in (255, 65535)
     pixels = from_pillow(ImageOps.exif_transpose(image))
-    return replace(pixels, lossy=image.format in ("JPEG", "MPO"), stretched=stretched)
+    lossy = image.format in ("JPEG", "MPO")
+    return replace(pixels, lossy=lossy, stretched=stretched, declares_alpha=image.format != "TIFF")
 
 
 def _upright(pixels: Pixels, orientation: int) -> Pixels:
@@ -174,7 +197,7 @@ def _upright(pixels: Pixels, orientation: int) -> Pixels:
         values = values.swapaxes(0, 1) if orientation > 4 else values
         return values[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
-    return Pixels(turn(pixels.values), None if pixels.alpha is None else turn(pixels.alpha))
+    return replace(pixels, values=turn(pixels.values), alpha=None if pixels.alpha is None else turn(pixels.alpha))
 
 
 def _is_deep_colour_png(image: ImageFile) -> bool:
@@ -186,6 +209,17 @@ def _beyond_pillow(page: "TiffPage") -> bool:
     if page.dtype == np.bool_:  # tifffile stores True as 1, under a tag that makes a viewer show it black
         return page.software.startswith("tifffile")
     return page.dtype != np.uint8 and page.photometric != CMYK
+
+
+def _has_three_grey_bands(page: "TiffPage") -> bool:
+    return page.samplesperpixel == 3 and len(page.extrasamples) == 2
+
+
+def _require_no_further_channels(channels: int, extra: Sequence[int], source: object) -> None:
+    """Raise unless a TIFF has three channels, or its only `extra` one is marked as transparency."""
+    is_alpha = len(extra) == 1 and extra[0] != UNSPECIFIED
+    if extra and channels != 3 and not is_alpha:
+        raise FileError(source, f"has bands beyond its grey or its colours, and {CHANNELS}", f"{channels} channels")
 
 
 def _start(path: Path) -> bytes:

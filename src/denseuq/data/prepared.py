@@ -42,6 +42,7 @@ def prepare(
         has_training = any(pair.split == "train" for pair in data.pairs)
         validation = [index for index, pair in enumerate(data.pairs) if has_training and pair.split == "val"]
         given: dict[str, object] = {"window": labels.window, "declared_groups": declared, "validation": validation}
+        given["class_names"] = labels.class_names
         given["several_annotators"] = any(pair.others for pair in data.pairs)
         if unlabelled:
             names = store.header["names"]

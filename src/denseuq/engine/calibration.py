@@ -9,7 +9,7 @@ from denseuq.calibration.stored import Calibration
 from denseuq.data.prepared import subset
 from denseuq.data.target import Target
 from denseuq.engine.batches import Dataset
-from denseuq.engine.description import read_description
+from denseuq.engine.description import model_name, read_description
 from denseuq.engine.device import Device
 from denseuq.engine.runs import load_model
 from denseuq.engine.sampling import sample_dataset
@@ -32,7 +32,7 @@ def calibrate(run: Path, data: Dataset, device: Device, out: Path, module: Given
     sampled = zip(indices, sample_dataset(model, data, indices, device, model.settings.seed), strict=True)
     examples = ((names[index], planes_of(moments.decompose()), data.target(index)) for index, moments in sampled)
     fitted = fit_calibration(model.task, examples, held_out=bool(held_out))
-    fitted.model_copy(update={"run_id": description.run_id}).save(out)
+    fitted.model_copy(update={"run_id": description.run_id, "model": model_name(run)}).save(out)
 
 
 def fit_calibration(task: Task, examples: Iterable[tuple[str, Planes, Target]], *, held_out: bool) -> Calibration:

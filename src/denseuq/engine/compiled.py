@@ -39,7 +39,7 @@ class Compiled:
         import onnxruntime
 
         self._content = content
-        onnxruntime.disable_telemetry_events()
+        onnxruntime.disable_telemetry_events()  # for a program that imported it before denseuq
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads or usable_cores(), 3
         # A waiting thread would else take its core from those that read and write files.

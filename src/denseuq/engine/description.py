@@ -8,12 +8,12 @@ from denseuq.config.labels import Labels, Window
 from denseuq.config.run import RunSettings
 from denseuq.config.section import Section
 from denseuq.errors import InputError
-from denseuq.files import sha256_of
+from denseuq.files import read_json, sha256_of
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.task import Task
 
-FORMAT, VERSION = "denseuq-run", 2
+FORMAT, VERSION = "denseuq-run", 3
 DESCRIPTION, WEIGHTS, SNAPSHOTS = "run.json", "weights.safetensors", "snapshots.safetensors"
 NOVELTY, CALIBRATION = "novelty.safetensors", "calibration.json"
 
@@ -35,6 +35,8 @@ class Description(Section):
     sha256: dict[str, str] | None = None  # of each file of weights; version 1 has none
     # The digest of each image at the network's size, and what it served for. Version 1 has none.
     seen: dict[str, Use] | None = None
+    # Whether the training targets tell left from right, so that no image may be mirrored. It came with version 3.
+    has_sides: bool | None = None
 
     @property
     def images(self) -> int:
@@ -62,17 +64,28 @@ def require_intact(folder: Path, name: str) -> None:
 
 
 def model_name(folder: Path) -> str:
-    """Which its predictions carry."""
+    """Return the name of a run's model, which its predictions and its calibrators store."""
     require_intact(folder, WEIGHTS)
     return f"{read_description(folder).settings.method_name} {sha256_of(folder / WEIGHTS)[:12]}"
 
 
 def calibration_of(run: Path) -> Calibration:
-    """It lies in the run's folder or, in a study, where another job writes it, beside that folder."""
+    """Return the run's calibrators, from its folder or, in a study, from the file beside that folder."""
+    if (run / CALIBRATION).exists():
+        calibration = read_calibration(run / CALIBRATION)
+        if not _is_fitted_to(calibration, run):
+            raise InputError(f"{run / CALIBRATION}: was fitted to another run; restore this run's own, or remove it")
+        return calibration
     folder = run.resolve()
-    found = (
-        read_calibration(p)
-        for p in (folder / CALIBRATION, folder.with_name(f"{folder.name}.{CALIBRATION}"))
-        if p.exists()
-    )
-    return next((each for each in found if each.run_id == read_description(run).run_id), Calibration())
+    beside = folder.with_name(f"{folder.name}.{CALIBRATION}")
+    # A study may have trained the run again and not yet calibrated it.
+    if beside.exists() and _is_fitted_to(calibration := read_calibration(beside), run):
+        return calibration
+    return Calibration()
+
+
+def _is_fitted_to(calibration: Calibration, run: Path) -> bool:
+    if calibration.model:
+        return calibration.model == model_name(run)
+    is_as_old = read_json(run / DESCRIPTION)["version"] < 3
+    return is_as_old and calibration.run_id == read_description(run).run_id

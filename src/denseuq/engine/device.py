@@ -1,7 +1,7 @@
 """Where and in which precision the arithmetic runs."""
 
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
 import torch
@@ -39,6 +39,10 @@ class Device:
         else:
             native = torch.cpu._is_avx512_bf16_supported()
         return cls(target, native and precision == "auto")
+
+    def in_float32(self) -> Self:
+        """Return this device without bfloat16, whose rounding moves the faint maps."""
+        return replace(self, bfloat16=False)
 
     @property
     def is_gpu(self) -> bool:

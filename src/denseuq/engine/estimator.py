@@ -90,10 +90,13 @@ class Estimator:
     def _compiled(self) -> Compiled | None:
         return Compiled.of_run(self.int8_run) if self.int8_run else None
 
+    @property
+    def _other_draws(self) -> int | None:
+        return self.loaded.draws if "loaded" in vars(self) else None
+
     def compiled_for(self, seed: int) -> Compiled | None:
         """It holds one set of draws, so any other comes from torch."""
-        has_other_draws = "loaded" in vars(self) and self.loaded.has_other_draws
-        if seed == SEED and not has_other_draws:
+        if seed == SEED and not self._other_draws:
             return self._compiled
         if isinstance(self.source, Source) and self.source.precision == "int8":
             raise InputError(f"int8 has only the method's own draws, of seed {SEED}; leave the precision out")
@@ -128,10 +131,21 @@ class Estimator:
     def calibrated(self, maps: Maps[np.ndarray], calibrator: str | None) -> Maps[np.ndarray]:
         return maps if calibrator is None else self.task.calibrators.apply(self.calibration, calibrator, maps)
 
-    def name_with(self, calibrator: str | None) -> str:
-        """It changes with all that changes a prediction: a wrapped module may be trained on, and calibrated again."""
-        name = f"{self.name} {self.loaded.digest()}" if self.is_wrapped else self.name
-        return f"{name} with {calibrator} {digest_of(self.calibration.plain())[:6]}" if calibrator else name
+    def name_with(self, calibrator: str | None, seed: int) -> str:
+        """Return the name that predictions store. It changes with the weights, precision, draws and calibrator."""
+        if self.is_wrapped:  # it may have been trained or pruned since the last call
+            from denseuq.engine.checksum import checksum_of
+
+            name = f"{self.name} {self.loaded.digest()}"
+            details = f"weights {checksum_of(self.loaded.model.networks)}"
+        else:
+            name = self.name
+            details = "int8" if self.compiled_for(seed) else "float32"
+        if calibrator:
+            name += f" with {calibrator} {digest_of(self.calibration.plain())[:6]}"
+        if self._other_draws:
+            details += f", {self._other_draws} draws"
+        return f"{name} ({details})"
 
     def scale_with(self, calibrator: str | None) -> float | None:
         """The variance that counts as wholly uncertain."""

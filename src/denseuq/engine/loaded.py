@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -35,13 +35,13 @@ if TYPE_CHECKING:
 class Loaded:
     model: ConfiguredModel
     device: Device
-    has_other_draws: bool = False  # than its method's own number
+    draws: int | None = None  # if it is not its method's own number
 
     @classmethod
     def of_run(cls, folder: Path, target: torch.device | None, module: GivenModule | None, precision: str) -> Self:
-        """Never in bfloat16, whose rounding no check has vouched for."""
+        """Load a stored run to predict in float32."""
         model = load_model(folder, module)
-        device = replace(Device(target, bfloat16=False) if target else Device.best(), bfloat16=False)
+        device = Device(target, bfloat16=False) if target else Device.best().in_float32()
         if device.is_gpu and "float32" in (precision, model.settings.training.precision):
             device = Device.of(device.target, "float32")
         return cls(ready_to_predict(model, device), device)
@@ -75,18 +75,18 @@ class Loaded:
         """On each axis that draws at random."""
         for axis in self._random_axes():
             axis.settings = axis.settings.model_copy(update={"draws": count})
-        self.has_other_draws = True
+        self.draws = count
 
     @contextmanager
     def drawing(self, count: int | None) -> Iterator[None]:
         before = [] if count is None else [(axis, axis.settings) for axis in self._random_axes()]
-        had_other_draws = self.has_other_draws
+        draws = self.draws
         try:
             if count is not None:
                 self.set_draws(count)
             yield
         finally:
-            self.has_other_draws = had_other_draws
+            self.draws = draws
             for axis, settings in before:
                 axis.settings = settings
 
@@ -100,7 +100,7 @@ class Loaded:
         return axes
 
     def digest(self) -> str:
-        """Of its settings and of the first few numbers of each tensor, which is quick enough for every call."""
+        """Hash the settings and the first numbers of each tensor. Stored guarantees know a wrapped module by this."""
         networks = self.model.networks
         parts = [tensor.detach().flatten()[:8].float() for tensor in chain(networks.parameters(), networks.buffers())]
         numbers = short_digest(torch.cat(parts).cpu().numpy()) if parts else ""

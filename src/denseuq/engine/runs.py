@@ -9,6 +9,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
+from denseuq.config.method import ViewWeights
 from denseuq.config.run import RunSettings
 from denseuq.engine.description import (
     DESCRIPTION,
@@ -106,5 +107,11 @@ def assembled(settings: RunSettings, sources: Sequence[Path]) -> Run:
             for number, source in enumerate(sources)
             for name, tensor in read_weights(source).items()
         }
+    description = read_description(sources[0])
+    method, views = settings.method, settings.method.weights
+    if isinstance(views, ViewWeights) and views.mirror is None and description.has_sides is not None:
+        method = method.model_copy(update={"weights": views.model_copy(update={"mirror": not description.has_sides})})
+    as_trained = {"labels": description.settings.labels, "training": description.settings.training}
+    settings = settings.model_copy(update={"method": method, **as_trained})
     changes = {"settings": settings, "networks": count_networks(weights)}
-    return Run(read_description(sources[0]).model_copy(update=changes), weights, novelty=read_summary(sources[-1]))
+    return Run(description.model_copy(update=changes), weights, novelty=read_summary(sources[-1]))

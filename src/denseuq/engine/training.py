@@ -28,6 +28,7 @@ from denseuq.engine.augmentation import augmented
 from denseuq.engine.batches import Batch, Dataset
 from denseuq.engine.description import Description, Use
 from denseuq.engine.device import Device
+from denseuq.engine.mirroring import without_swapped_sides
 from denseuq.engine.novelty import fit_novelty
 from denseuq.engine.posterior import with_a_posterior
 from denseuq.engine.residuals import fit_variance, folds_of
@@ -83,6 +84,7 @@ def train(
             "no image is held out for validation: there are too few, or all are near-duplicates or of one group"
         )
     share = subset(data.prepared.names, fitted, math.ceil(len(fitted) * (training.percent or 100) / 100), "percent")
+    settings, has_sides = without_swapped_sides(settings, data, fitted)
 
     # Every step has the same shapes, so it pays to let cuDNN try its algorithms.
     torch.backends.cudnn.benchmark = device.is_gpu
@@ -108,6 +110,7 @@ def train(
         depth_scale=data.prepared.header.get("depth_scale"),
         window=data.prepared.header.get("window"),
         seen=seen | _seen(data, held_out, "validation") | _seen(data, share, "training"),
+        has_sides=has_sides,
     )
     return Run(description, weights, state.snapshots, fit_novelty(state.model, data, share, held_out, device))
 

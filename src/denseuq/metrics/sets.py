@@ -8,67 +8,107 @@ from denseuq.metrics.statistics import ImageStatistics, Occasional, Sums
 
 # Rules are compared at these risks, in percent. Shift is measured at the last.
 RISKS = (5, 10)
-CURVES = "sets."
+CURVES, COUNTS = "sets.", "set_counts."
+
+# An image's losses and sizes, each (parts, levels). A part is a class, or the whole truth. Its loss is NaN if absent.
+Curves = tuple[np.ndarray, np.ndarray]
 
 
-def guarantee_sums(curves: tuple[np.ndarray, np.ndarray] | None) -> ImageStatistics:
-    """At a guarantee's one level."""
+def guarantee_sums(curves: Curves | None) -> ImageStatistics:
+    """Return one image's statistics at a guarantee's own levels."""
     if curves is None:
         return {}
-    return {name: Occasional(float(curve[0])) for name, curve in zip(("risk", "set_size"), curves, strict=True)}
+    losses, sizes = (curve[:, 0] for curve in curves)
+    names = ["risk"] if len(losses) == 1 else [f"risk_class_{number}" for number in range(len(losses))]
+    held = {name: Occasional(float(loss)) for name, loss in zip(names, losses, strict=True) if not np.isnan(loss)}
+    return {**held, "set_size": Occasional(float(sizes.sum()))}
 
 
 def guarantee_scores(sums: Sums) -> dict[str, np.ndarray]:
+    """Return the risk and the set size. For classes, the risk is the mean of those of each class."""
+    of_classes = sorted((name for name in sums if name.startswith("risk_class_")), key=lambda name: (len(name), name))
     with np.errstate(invalid="ignore"):
-        return {name: sums[name][:, 0] / sums[name][:, 1] for name in ("risk", "set_size") if name in sums}
+        means = {
+            name: sums[name][:, 0] / sums[name][:, 1] for name in ("risk", "set_size", *of_classes) if name in sums
+        }
+    return ({"risk": _mean_of_parts(np.stack([means[name] for name in of_classes], 1))} if of_classes else {}) | means
 
 
-def curve_sums(rule: str, curves: tuple[np.ndarray, np.ndarray] | None, levels: int) -> ImageStatistics:
-    """The last row counts the images that have labels."""
-    return {CURVES + rule: np.zeros((3, levels)) if curves is None else np.stack([*curves, np.ones(levels)])}
+def _mean_of_parts(values: np.ndarray) -> np.ndarray:
+    """Return the mean of each row, without the parts that are NaN."""
+    with np.errstate(invalid="ignore"):
+        return np.nansum(values, 1) / np.isfinite(values).sum(1)
+
+
+def curve_sums(rule: str, curves: Curves | None, shape: tuple[int, int]) -> ImageStatistics:
+    """Return an image's curves of this shape, and beside them whether it counts for each part's loss and size."""
+    both = np.full((2, *shape), np.nan) if curves is None else np.stack(curves)
+    return {CURVES + rule: np.nan_to_num(both), COUNTS + rule: np.isfinite(both[..., :1]).astype(float)}
 
 
 def has_curves(sums: Sums) -> bool:
     return any(key.startswith(CURVES) for key in sums)
 
 
-def _mean_curves(sums: Sums) -> dict[str, np.ndarray]:
-    """By rule: (resamples, loss or size, levels)."""
-    with np.errstate(invalid="ignore"):
-        return {k.removeprefix(CURVES): v[:, :2] / v[:, 2:] for k, v in sums.items() if k.startswith(CURVES)}
+def _mean_curves(sums: Sums) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """Return each rule's mean losses and sizes, both shaped (resamples, parts, levels)."""
+    found = {}
+    for rule in (key.removeprefix(CURVES) for key in sums if key.startswith(CURVES)):
+        curves, counts = sums[CURVES + rule], sums.get(COUNTS + rule)
+        if counts is None:  # earlier releases stored one part, with a third row that counts the images
+            curves, counts = curves[:, :2, None], curves[:, 2:, None]
+        with np.errstate(invalid="ignore"):
+            means = curves / counts
+        found[rule] = means[:, 0], means[:, 1]
+    return found
 
 
 def _place_of(risk: float, losses: np.ndarray) -> np.ndarray:
-    """Where each row of rising losses passes the risk, as a level's number with a fraction."""
-    rows, last = np.arange(len(losses)), losses.shape[1] - 1
-    within = (losses <= risk).sum(1) - 1
-    low, high = losses[rows, within], losses[rows, np.minimum(within + 1, last)]
-    fraction = np.divide(risk - low, high - low, out=np.zeros(len(rows)), where=high > low)
+    """Return where each curve of rising losses passes the risk, as a level's number with a fraction."""
+    within = (losses <= risk).sum(-1) - 1
+    low, high = _around(within, losses)
+    fraction = np.divide(risk - low, high - low, out=np.zeros(low.shape), where=high > low)
     return np.where(within < 0, np.nan, within + fraction)
 
 
+def _around(numbers: np.ndarray, curves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each curve's value at its level's number and at the next."""
+    both = np.stack([numbers, numbers + 1], -1).clip(0, curves.shape[-1] - 1)
+    values = np.take_along_axis(curves, both, -1)
+    return values[..., 0], values[..., 1]
+
+
 def _at(places: np.ndarray, curves: np.ndarray) -> np.ndarray:
-    """Between two levels it is what picking one of them at random would give."""
-    return np.array([np.interp(place, range(len(row)), row) for place, row in zip(places, curves, strict=True)])
+    """Return each curve at its place. Between two levels, that is what picking one of them at random would give."""
+    numbers = np.nan_to_num(places).astype(int)
+    low, high = _around(numbers, curves)
+    return low + (places - numbers) * (high - low)
+
+
+def _size_at(places: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Return the size of the whole set, without any class that no image holds."""
+    return np.where(np.isnan(places).all(1), np.nan, np.nansum(_at(places, sizes), 1))
 
 
 def equal_risk_sizes(sums: Sums) -> dict[str, np.ndarray]:
+    """Return each rule's set size at the levels that give every part the same risk."""
     return {
-        f"set_size_{percent}_{rule}": _at(_place_of(percent / 100, curves[:, 0]), curves[:, 1])
-        for rule, curves in _mean_curves(sums).items()
+        f"set_size_{percent}_{rule}": _size_at(_place_of(percent / 100, losses), sizes)
+        for rule, (losses, sizes) in _mean_curves(sums).items()
         for percent in RISKS
     }
 
 
 def fitted_places(sums: Sums) -> dict[str, np.ndarray]:
-    return {rule: _place_of(RISKS[-1] / 100, curves[:, 0]) for rule, curves in _mean_curves(sums).items()}
+    """Return each rule's levels at which shift is measured."""
+    return {rule: _place_of(RISKS[-1] / 100, losses) for rule, (losses, _) in _mean_curves(sums).items()}
 
 
 def shifted_scores(sums: Sums, places: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """With the levels that other images gave."""
-    return {
-        f"shifted_{name}_{rule}": _at(places[rule], curves[:, row])
-        for rule, curves in _mean_curves(sums).items()
-        for row, name in enumerate(("risk", "set_size"))
-        if rule in places
-    }
+    """Return each rule's risk and set size at the levels that other images gave."""
+    scores = {}
+    for rule, (losses, sizes) in _mean_curves(sums).items():
+        if rule in places:
+            scores[f"shifted_risk_{rule}"] = _mean_of_parts(_at(places[rule], losses))
+            scores[f"shifted_set_size_{rule}"] = _size_at(places[rule], sizes)
+    return scores

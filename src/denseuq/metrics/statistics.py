@@ -82,7 +82,7 @@ class Statistics:
         of_images = weights[:, blocks]
         sums = {name: np.tensordot(weights if c.ndim > 1 else of_images, c, 1) for name, c in self.columns.items()}
         scores = summarise(sums | {"images": of_images.sum(1)}) | queue_scores(self.columns, of_images)
-        return {name: values for name, values in scores.items() if np.isfinite(values[0])}
+        return {name: values for name, values in scores.items() if np.isfinite(values[0]).any()}
 
     def by_calibrator(self) -> dict[str, "Statistics"]:
         """The uncalibrated ones come first, under an empty name."""

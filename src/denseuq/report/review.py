@@ -7,15 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from denseuq.data.images import resize
-from denseuq.files import csv_text, inert, write_text
+from denseuq.files import inert
 from denseuq.report.canvas import Cell, Grid
 from denseuq.report.panels import outlined
+from denseuq.report.review_table import BY_DICE, ReviewTable, Row
 from denseuq.report.samples import in_rows
 from denseuq.tasks.scoring import Scoring
 from denseuq.uncertainty.maps import Maps, planes_of, prediction_in
 
-COLUMNS = ("rank", "image", "score", "scored_by")  # the first, by which a list is known as ours
-BY_DICE = "expected_dice"
 ON_THE_SHEET, PER_ROW, CELL_SIZE, LONGEST_TITLE = 24, 3, (180, 240), 40
 
 
@@ -51,18 +50,24 @@ class Review:
         self._worst.append((entry, [photograph, *map(_framed, others)]))
         self._worst = sorted(self._worst, key=lambda shown: shown[0].place())[:ON_THE_SHEET]
 
+    def _row(self, entry: Entry) -> Row:
+        row: Row = {"image": inert(entry.name), "score": f"{entry.score:.6g}", "scored_by": self.scored_by}
+        row["unfamiliar"] = "" if entry.unfamiliar is None else str(int(entry.unfamiliar))
+        if self.scored_by == BY_DICE:
+            row[BY_DICE] = f"{1 - entry.score:.4f}"
+        return row
+
     def write(self, table: Path, sheet: Path) -> None:
         by_dice = self.scored_by == BY_DICE
-        lines: list[list[object]] = [[*COLUMNS, *[BY_DICE] * by_dice, "unfamiliar"]]
-        for rank, (name, score, unfamiliar) in enumerate(self.ranked, 1):
-            dice, flag = [f"{1 - score:.4f}"] * by_dice, "" if unfamiliar is None else int(unfamiliar)
-            lines.append([rank, inert(name), f"{score:.6g}", self.scored_by, *dice, flag])
-        write_text(table, csv_text(lines))
+        ReviewTable.read(table).updated(list(map(self._row, self.ranked))).write(table)
 
         cells: list[Cell] = []
         has_a_map = any(pictures[-1].any() for _, pictures in self._worst)
         for rank, ((name, score, unfamiliar), pictures) in enumerate(self._worst, 1):
-            notes = [f"Dice {1 - score:.2f}" if by_dice else f"{score:.3g}", *["unfamiliar"] * bool(unfamiliar)]
+            notes = [
+                f"expected Dice {1 - score:.2f}" if by_dice else f"{score:.3g}",
+                *["unfamiliar"] * bool(unfamiliar),
+            ]
             titles = "", f"{rank}. {_shortened(name)} ({', '.join(notes)})", ""
             cells += map(Cell, titles, pictures if has_a_map else pictures[:-1])
         rows = in_rows(cells, PER_ROW * len(cells) // len(self._worst))

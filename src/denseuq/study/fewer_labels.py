@@ -25,13 +25,14 @@ def train_under(graph: Graph, condition: str, task: str, variant: str, method: s
 
 def _withhold(graph: Graph, labelling: Labelling, task: str, variant: str, method: str, seed: int) -> Job:
     run, settings = (task, variant, method, seed), graph.settings(task, variant, method, seed)
-    params: dict[str, float] = {"validation_fraction": settings.training.validation_fraction}
+    params: dict[str, object] = {"validation_fraction": settings.training.validation_fraction}
     params |= {} if labelling == "scribbles" else {"share": graph.params.experiments.labelled_share}
     images = graph.images(settings, graph.arms[task][variant].train, True)
     inputs, plugins = {"prepared": images["prepared"]}, task_of(task).modules("targets", "scoring")
     if labelling in ("diverse", "suggested"):
         first = train_under(graph, "fewest", *run)
         inputs, plugins = images | {"run": first.output("run")}, (*plugins, *first.plugins)
+        params |= graph.sampling
     return graph.add("withhold", _labels(labelling, *run), params, inputs, plugins)
 
 

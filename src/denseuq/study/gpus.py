@@ -12,6 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from denseuq.engine import cuda
 from denseuq.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -47,13 +48,13 @@ def free_gpu() -> Iterator[None]:
     """Wait for a GPU that no other job holds, and hide the rest. A lock ends with its process, even a killed one."""
     gpus = _gpus()
     if not gpus:
+        cuda.require_a_usable_gpu()
         yield
         return
     log.debug("asking for one of the GPUs %s", gpus)
     os.environ["CUDA_VISIBLE_DEVICES"], lock = _claim(gpus)
     try:
-        if cause := _why_unusable():
-            log.warning("this machine has a GPU that cannot be used: %s", cause)
+        cuda.require_a_usable_gpu()
         yield
     finally:
         lock.release()
@@ -61,11 +62,5 @@ def free_gpu() -> Iterator[None]:
 
 def require_gpu() -> None:
     """A job that holds a GPU must not spend days on the CPU instead."""
-    if cause := _why_unusable():
+    if cause := cuda.why_unusable():
         raise InputError(f"the job was given a GPU and cannot use it: {cause}. To use CPUs, set cluster.gpu to false")
-
-
-def _why_unusable() -> str | None:
-    from denseuq.engine.cuda import why_unusable  # jobs without a network never load torch
-
-    return why_unusable()

@@ -19,6 +19,7 @@ from denseuq.data.splits import tested_split
 from denseuq.errors import InputError
 from denseuq.study.job import Input, Job
 from denseuq.study.layout import Layout
+from denseuq.tasks.numbering import numbers_among
 from denseuq.tasks.registry import task_of
 
 # How a label stands in the name of a job.
@@ -113,8 +114,14 @@ class Graph:
                 channels = own.channels
             except InputError as error:
                 raise InputError(f"datasets.{dataset}: {error}") from None
-            if channels != (trained := task_of(task, self.labels(task, trained_on)).channels):
-                raise InputError(f"datasets.{dataset}: has {channels} classes, and {trained_on} has {trained}")
+            trained = task_of(task, self.labels(task, trained_on))
+            if own.labels.class_names and trained.labels.class_names:
+                try:
+                    numbers_among(own.labels.class_names, trained.labels.class_names)
+                except InputError as error:
+                    raise InputError(f"datasets.{dataset}: {error}") from None
+            elif channels != trained.channels:
+                raise InputError(f"datasets.{dataset}: has {channels} classes, and {trained_on} has {trained.channels}")
         return self.labels(task, trained_on).of_classes()
 
     def _encoder(self, settings: RunSettings) -> dict[str, Input]:
@@ -157,13 +164,21 @@ class Graph:
         views = shared.cached_views if for_training else ("plain",)
         if network.pretrained and network.frozen and network.size and views:
             labels = {"task": settings.task, "variant": network.label, "dataset": dataset}
-            params = {
+            params: dict[str, Any] = {
                 "encoder": network.pretrained,
                 "views": list(views),
                 "precision": shared.training.precision,
             }
+            if not for_training:
+                params["sampling_precision"] = self.study.sampling_precision
             inputs["features"] = self.add("encode", labels, params, inputs | self._encoder(settings)).output("features")
         return inputs
+
+    @property
+    def sampling(self) -> dict[str, Any]:
+        """Return the settings of every job that predicts with a trained network."""
+        precision = self.study.sampling_precision
+        return {} if precision == "float32" else {"sampling_precision": precision}
 
     def settings(self, task: str, variant: str, method: str, seed: int) -> RunSettings:
         arm = self.arms[task][variant]
@@ -211,19 +226,19 @@ class Graph:
     def calibrate(self, task: str, variant: str, method: str, seed: int) -> Job:
         train, settings = self.train(task, variant, method, seed), self.settings(task, variant, method, seed)
         inputs = {"run": train.output("run"), **self.images(settings, self.arms[task][variant].train, True)}
-        return self.add(
-            "calibrate", train.labels, {}, inputs, (*train.plugins, *task_of(task).modules("scoring", "calibrators"))
-        )
+        plugins = (*train.plugins, *task_of(task).modules("scoring", "calibrators"))
+        return self.add("calibrate", train.labels, self.sampling, inputs, plugins)
 
     def evaluate(self, task: str, variant: str, method: str, seed: int, dataset: str) -> Job:
         train, scoring = self.train(task, variant, method, seed), self.params.scoring
         settings, trained_on = self.settings(task, variant, method, seed), self.arms[task][variant].train
         labels, images = train.labels | {"dataset": dataset}, self.images(settings, dataset, False)
-        infer = self.add("infer", labels, {}, {"run": train.output("run"), **images}, train.plugins)
+        infer = self.add("infer", labels, self.sampling, {"run": train.output("run"), **images}, train.plugins)
         decompose = self.add("decompose", labels, {}, {"moments": infer.output("moments")})
         references = self._read("superpixels", {"task": task, "dataset": dataset}, {"patches": scoring.patches})
         compared = {"train": self._listed(task, trained_on), "test": self._listed(task, dataset)}
-        leaks = self.add("leaks", {"task": task, "trained_on": trained_on, "dataset": dataset}, {}, compared)
+        pair = {"task": task, "trained_on": trained_on, "dataset": dataset}
+        leaks = self.add("leaks", pair, _from_catalogue(trained_on, "groups_are_stretches"), compared)
         inputs = {
             "maps": decompose.output("maps"),
             "references": references.output("references"),

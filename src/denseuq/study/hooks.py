@@ -1,5 +1,6 @@
 """What happens around a Snakemake run: jobs start warm, the tracker follows them, and a failure still leaves tables."""
 
+import multiprocessing
 import os
 import shlex
 import shutil
@@ -7,8 +8,11 @@ import socket
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 
+from denseuq.engine.cuda import require_a_usable_gpu
+from denseuq.errors import InputError
 from denseuq.study import warm
 from denseuq.study.layout import SUMMARIES
 from denseuq.study.resources import needs_gpu
@@ -18,6 +22,18 @@ from denseuq.study.snapshot import take_snapshot
 SECONDS_FOR_THE_LAST_SYNC = 600
 
 
+def _require_a_usable_gpu() -> None:
+    """End the study before its downloads if torch cannot use this machine's GPU."""
+    if not shutil.which("nvidia-smi"):
+        return
+    # In a process of its own, since one that has used the GPU holds some of its memory until it ends.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        try:
+            pool.submit(require_a_usable_gpu).result()
+        except InputError as error:
+            sys.exit(f"error: {error}")
+
+
 class Hooks:
     def __init__(self, study: StudyRules) -> None:
         self._study = study
@@ -25,14 +41,16 @@ class Hooks:
 
     def start(self) -> None:
         params, request = self._study.settings, self._study.request
+        networks = sum(needs_gpu(request.graph.jobs[name]) for name in request.to_run)
+        here = not params.cluster and not self._study.is_deployed
+        if networks and here:
+            _require_a_usable_gpu()
         take_snapshot(self._study.params_text)
         self._study.drop_the_default_rate_limit()
         if params.tracking:
             # In a session of its own, so that Ctrl-C lets it record how the runs ended.
             command = [sys.executable, "-m", "denseuq.study.tracking", params.study]
             self._tracker = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
-        networks = sum(needs_gpu(request.graph.jobs[name]) for name in request.to_run)
-        here = not params.cluster and not self._study.is_deployed
         # Forking a process that has loaded torch is known to be safe only on Linux, and without CUDA.
         if networks > 1 and here and sys.platform == "linux" and not shutil.which("nvidia-smi"):
             self._warm_up()

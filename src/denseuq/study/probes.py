@@ -40,7 +40,7 @@ def add_probe(graph: Graph, experiment: str, task: str, variant: str, method: st
     run, arm, settings = (task, variant, method, seed), graph.arms[task][variant], graph.params.experiments
     train, network = graph.train(*run), graph.settings(*run)
     about = graph.about(task, arm.train, dataset, arm.train if experiment == "unknown" else dataset)
-    params: dict[str, Any] = {"images": settings.images, "about": about, "blocks": graph.study.blocks}
+    params: dict[str, Any] = {"images": settings.images, "about": about, "blocks": graph.study.blocks, **graph.sampling}
     inputs, runs = _images(graph, experiment, network, dataset), {"run": train.output("run")}
     plugins = (*train.plugins, *task_of(task).modules("scoring"), f"denseuq.study.experiments.{experiment}")
     if experiment == "shift":

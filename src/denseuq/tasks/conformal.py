@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Iterable
 from itertools import chain
 from numbers import Real
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from denseuq.data.findings import Findings
 from denseuq.data.target import Target
 from denseuq.errors import FileError, InputError
 from denseuq.tasks.guarantee import Guarantee, digest_of_pair
-from denseuq.tasks.sets import Sets
+from denseuq.tasks.numbering import NumberingCheck
+from denseuq.tasks.sets import Curves, Sets
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.maps import Maker, Planes
 
@@ -43,8 +44,13 @@ class Request(NamedTuple):
             raise InputError("adaptive is true or false, and is only for masks, since other sets adapt already")
         return cls(_share(alpha, "alpha"), None if delta is None else _share(delta, "delta"), adaptive)
 
-    def require_enough(self, count: int, what: str) -> None:
-        if count < (needed := images_needed(self.alpha, self.delta)):
+    def delta_of_a_part(self, task: Task) -> float | None:
+        """Return each class's share of delta, so that the confidence is that all of them keep the promise."""
+        return self.delta and self.delta / len(next(iter(task.sets.values())).promised_parts())
+
+    def require_enough(self, count: int, what: str, task: Task) -> None:
+        """Raise unless this many images, or whatever else they are, can support the promise."""
+        if count < (needed := images_needed(self.alpha, self.delta_of_a_part(task))):
             asked = f"alpha {self.alpha:g}" + (f" with delta {self.delta:g}" if self.delta else "")
             raise InputError(
                 f"{asked} needs at least {needed} labelled {what}, and there are {count}; add more, or raise alpha"
@@ -57,17 +63,44 @@ def _share(value: object, name: str) -> float:
     return float(value)
 
 
-def fit_guarantee(task: Task, predictions: Iterable[Predicted], request: Request, findings: Findings) -> Guarantee:
-    """One pass over the images. Anything that is wrong with one of them stops it, once all have been read."""
+class _Losses:
+    """The losses and the sizes of the images that a guarantee is fitted on."""
+
+    def __init__(self, sets: Sets, file: BinaryIO) -> None:
+        self.sets = sets
+        self.tables = {part: LossTable(file) for part in sets.promised_parts()}
+        self.sizes = np.zeros((sets.parts, len(sets.levels)))
+        self.groups = set[str]()  # those that hold some part
+
+    def add(self, group: str, curves: Curves) -> None:
+        self.sizes += curves.size
+        for part in self.tables.keys() & np.flatnonzero(curves.holds).tolist():
+            self.tables[part].add(group, curves.loss[part])
+            self.groups.add(group)
+
+    def smallest_sets(self, alpha: float, delta: float | None) -> dict[int, int]:
+        """Return the number of the smallest set that keeps the promise, for each part that enough groups hold."""
+        needed, numbers = images_needed(alpha, delta), {}
+        for part, table in self.tables.items():
+            if table.groups >= needed:
+                numbers[part] = smallest_set(table.of_groups, len(self.sets.levels), alpha, delta)
+        if min(numbers.values(), default=0) < 0:
+            raise InputError("no set keeps this promise, however wide; check the units of the predictions")
+        return numbers
+
+
+def fit_guarantee(
+    task: Task, predictions: Iterable[Predicted], request: Request, findings: Findings, numbering: NumberingCheck
+) -> Guarantee:
+    """Fit a guarantee in one pass. Anything that is wrong with an image stops it, once all have been read."""
     rest = iter(predictions)
     if (first := next(rest, None)) is None:
         findings.require_none()
         raise InputError("there are no predictions to fit a guarantee to")
     rule = "adaptive" if request.adaptive else _usual_rule(task, first)
-    sets, makers, fitted_on = task.sets[rule], list[Maker](), dict[str, str]()
-    sizes, first_with = np.zeros(len(sets.levels)), dict[str, str]()
+    sets, makers, fitted_on, first_with = task.sets[rule], list[Maker](), dict[str, str](), dict[str, str]()
     with tempfile.TemporaryFile() as file:
-        table = LossTable(file, len(sets.levels))
+        losses = _Losses(sets, file)
         for each in chain([first], rest):
             with findings.noting():
                 try:
@@ -78,8 +111,8 @@ def fit_guarantee(task: Task, predictions: Iterable[Predicted], request: Request
                 if curves is None:
                     findings.warn(each.name, "has no labelled pixel, so it does not count")
                     continue
-                table.add(each.group or each.name, curves.loss)
-                sizes += curves.size
+                losses.add(each.group or each.name, curves)
+                numbering.add(each.planes, each.target)
                 makers.append(each.maker)
                 fitted_on[each.name] = digest = digest_of_pair(each.planes, each.target)
                 if first_with.setdefault(digest, each.name) != each.name and each.target.values.any():
@@ -87,22 +120,41 @@ def fit_guarantee(task: Task, predictions: Iterable[Predicted], request: Request
                 if each.planes["mean"].shape[:2] != each.target.size:
                     findings.warn(each.name, RESIZED)
         findings.require_none()
-        request.require_enough(table.groups, "groups of images" if first.group else "images")
-        number = smallest_set(table.of_groups, len(sizes), request.alpha, request.delta)
-        if number < 0:
-            raise InputError("no set keeps this promise, however wide; check the units of the predictions")
-        risk = float(table.of_groups(number).mean())
+        numbering.require_agreement()
+        units = ("groups of images" if first.group else "images") + sets.which_images
+        most = max(table.groups for table in losses.tables.values())
+        request.require_enough(most, f"{units} of one class" if sets.parts > 1 else units, task)
+        rule_values = _fitted_rule(losses, request.alpha, request.delta_of_a_part(task), len(makers))
     values = {
-        "promise": _promise(sets, request, table.groups, is_grouped=bool(first.group)),
-        **{"task": task.name, "channels": task.channels, "alpha": request.alpha, "delta": request.delta},
-        **{"rule": rule, sets.level_name: float(sets.levels[number])},
-        **{"risk": risk, "set_size": sizes[number] / len(makers), "model": first.maker.model},
-        "groups": table.groups if first.group else None,
+        "promise": _promise(sets, request, len(losses.groups), units, is_grouped=bool(first.group)),
+        "task": task.name,
+        "channels": task.channels,
+        "class_names": task.labels.class_names,
+        "alpha": request.alpha,
+        "delta": request.delta,
+        "rule": rule,
+        "model": first.maker.model,
+        "groups": len(losses.groups) if first.group else None,
         "known_unseen": all(maker.has_seen is False for maker in makers),
         "unfamiliar": sum(bool(maker.is_unfamiliar) for maker in makers),
         "fitted_on": fitted_on,
     }
-    return Guarantee.read(values, "guarantee")
+    return Guarantee.read(values | rule_values, "guarantee")
+
+
+def _fitted_rule(losses: _Losses, alpha: float, delta: float | None, images: int) -> dict[str, object]:
+    """Return the levels that keep the promise, with their risk and size, as the fields of a guarantee."""
+    sets, fitted = losses.sets, losses.smallest_sets(alpha, delta)
+    # Only the largest set keeps the promise for a class that is too rare to fit. An ignored number gets the empty one.
+    too_rare = [part for part in losses.tables if part not in fitted]
+    numbers = [fitted.get(part, 0 if part in too_rare else -1) for part in range(sets.parts)]
+    levels = sets.levels[numbers].tolist()
+    values = {
+        sets.level_name: min(levels),
+        "risk": np.mean([losses.tables[part].of_groups(number).mean() for part, number in fitted.items()]),
+        "set_size": losses.sizes[range(sets.parts), numbers].sum() / images,
+    }
+    return values | {"thresholds": levels, "too_rare": too_rare} if sets.parts > 1 else values
 
 
 def _usual_rule(task: Task, predicted: Predicted) -> str:
@@ -122,10 +174,10 @@ def _check(each: Predicted, first: Predicted, task: Task) -> None:
         raise InputError(f"differs from {first.name} in whether it has a variance; give `total` for all or for none")
 
 
-def _promise(sets: Sets, request: Request, count: int, *, is_grouped: bool) -> str:
+def _promise(sets: Sets, request: Request, count: int, units: str, *, is_grouped: bool) -> str:
     sure = f"with {100 * (1 - request.delta):.10g}% confidence " if request.delta else ""
-    new, average = ("groups of images", "on average over the groups") if is_grouped else ("images", "on average")
+    average = "on average over the groups" if is_grouped else "on average"
     return (
-        f"If new {new} come from the same source as these {count}, then {sure}the set leaves out {average} at most "
+        f"If new {units} come from the same source as these {count}, then {sure}the set leaves out {average} at most "
         f"{100 * request.alpha:.10g}% of {sets.left_out}."
     )

@@ -1,6 +1,7 @@
 """A rule for sets that was fitted to labelled images, with what it promises and what it was fitted on."""
 
 import os
+import re
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,19 +12,25 @@ import numpy as np
 import scipy
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
+from denseuq.config.labels import Labels
 from denseuq.config.section import Section
 from denseuq.data.duplicates import short_digest
 from denseuq.data.target import Target
 from denseuq.errors import InputError, unknown
+from denseuq.files import read_json
+from denseuq.metrics.sets import guarantee_sums
+from denseuq.metrics.statistics import ImageStatistics
+from denseuq.tasks.numbering import numbers_among
 from denseuq.tasks.registry import task_of
-from denseuq.tasks.sets import Curves, Sets
+from denseuq.tasks.sets import Level, Sets
 from denseuq.tasks.task import Task
 from denseuq.tasks.unbatching import each_image, is_of_one_image, task_for
 from denseuq.uncertainty.maps import Maps, Planes, planes_of
 
-FORMAT, VERSION = "denseuq-guarantee", 1
+FORMAT, VERSION = "denseuq-guarantee", 2
 # One familiar image in twenty is flagged. More count as too many once chance would give as many this rarely.
 FLAGGED_ANYWAY, BY_CHANCE = 0.05, 0.01
+DETAILS = re.compile(r" \([^()]*\)")  # in a model's name: its precision, its draws or a checksum of its weights
 NEARLY_ALL, LARGEST_MULTIPLE = 0.99, 1000
 
 Share = Annotated[float, Field(gt=0, lt=1)]
@@ -34,26 +41,30 @@ class Guarantee(Section):
 
     Attributes:
         promise: What holds, and under which condition, in one sentence.
-        alpha: The largest risk, which is the mean share of an image's truth that a set leaves out.
+        alpha: The largest risk, which is the mean share of an object, a class or the true values that a set leaves out.
         delta: If it is set, the chance that these images gave a rule whose risk is above alpha.
         threshold: For masks and classes, the least probability in a set.
+        thresholds: For classes, the least probability of each one in a set.
         multiple: For depth and deblurring, the number of deviations on each side of the mean.
-        risk: That on the images, or the groups of images, which it was fitted on.
+        risk: That on the images, or the groups of images, which it was fitted on. For classes it is their mean.
         set_size: On those images: the share of the image, the classes per pixel, or the width.
 
     Examples:
         >>> guarantee = denseuq.load("runs/md").conformalize("more-data", alpha=0.2)
         >>> guarantee.promise
-        "If new images come from the same source as these 6, ... at most 20% of an image's object."
+        "If new images with an object come from the same source as these 6, ... at most 20% of an image's object."
     """
 
     promise: str
     task: str
     channels: PositiveInt
+    class_names: tuple[str, ...] | None = None
     alpha: Share
     delta: Share | None = None
     rule: str
     threshold: NonNegativeFloat | None = None
+    thresholds: tuple[NonNegativeFloat, ...] | None = None
+    too_rare: tuple[NonNegativeInt, ...] | None = None  # the classes that too few images held, which every set holds
     multiple: NonNegativeFloat | None = None
     risk: NonNegativeFloat
     set_size: NonNegativeFloat
@@ -62,13 +73,20 @@ class Guarantee(Section):
     known_unseen: bool = False  # that model lists its training images, and these are not among them
     unfamiliar: NonNegativeInt = 0  # how many of the images that model flagged
     fitted_on: dict[str, str]  # each image's name, and a digest of its prediction and target
+    # In version 1 an image had one loss over all its pixels, which was 0 if it had no object.
+    is_pooled: bool | None = None
 
     def __str__(self) -> str:
-        sets = self._sets_of(task_of(self.task).with_channels(self.channels))
+        sets = self._sets_of(task_of(self.task, Labels(class_names=self.class_names)).with_channels(self.channels))
         size = sets.size_in_words.format(self.set_size)
         lines = [self.promise, sets.described(self._level)]
         lines.append(f"On these {'groups' if self.groups else 'images'} it left out {self.risk:.1%} on average.")
         lines.append(f"Its mean size was {size}.")
+        if self.too_rare:
+            names = [sets.promised_parts().get(number, str(number)) for number in self.too_rare]
+            lines.append(f"Too few of these images hold {', '.join(names)}, so every set must. Add images that do.")
+        if self.is_pooled:
+            lines.append(f"Note that {_pooling_caveat(sets)}.")
         if self.set_size >= NEARLY_ALL * sets.size_of_everything:
             lines.append(
                 "Only the whole image, or nearly all possible answers, keeps this promise, so the set says nothing. "
@@ -102,7 +120,10 @@ class Guarantee(Section):
         """
         if not isinstance(path, str | os.PathLike) or not Path(path).is_file():
             raise InputError(f"{path!s:.200}: is no guarantee; give what conformalize made, or the file that it wrote")
-        return cls.read_stored(Path(path), FORMAT, VERSION)
+        guarantee = cls.read_stored(Path(path), FORMAT, VERSION)
+        if read_json(Path(path))["version"] == 1 and guarantee.threshold is not None:
+            return guarantee.model_copy(update={"is_pooled": True})
+        return guarantee
 
     def apply(self, maps: Maps[Any]) -> Maps[Any]:
         """Add the sets to a prediction's maps. `predict` does this if you give it the guarantee.
@@ -153,8 +174,8 @@ class Guarantee(Section):
         self.store(Path(path), FORMAT, VERSION)
 
     @property
-    def _level(self) -> float:
-        return self.threshold or self.multiple or 0
+    def _level(self) -> Level:
+        return self.thresholds or self.threshold or self.multiple or 0
 
     def _sets_of(self, task: Task) -> Sets:
         if self.rule not in task.sets:
@@ -162,7 +183,17 @@ class Guarantee(Section):
         sets = task.sets[self.rule]
         if getattr(self, sets.level_name) is None:
             raise InputError(f"this guarantee has no {sets.level_name}; make it again with conformalize")
+        if self.thresholds and len(self.thresholds) != sets.parts:
+            raise InputError("this guarantee lacks a threshold for each class; make it again with conformalize")
         return sets
+
+
+def _pooling_caveat(sets: Sets) -> str:
+    if sets.parts > 1:
+        weakness = "all pixels counted alike, so a small class may lose far more than alpha"
+    else:
+        weakness = "an image without an object counted as perfect, so if there were any, objects lose more than alpha"
+    return f"this guarantee is from an earlier release, in which {weakness}. Run conformalize again"
 
 
 def require_free(path: Path) -> None:
@@ -185,6 +216,13 @@ def digest_of_pair(planes: Planes, target: Target) -> str:
     return short_digest(np.concatenate([each.astype(np.float32).ravel() for each in rows]))
 
 
+def _are_different(first: str, second: str) -> bool:
+    """Return whether two names are surely of two models. Earlier releases left out the details in brackets."""
+    if DETAILS.search(first) and DETAILS.search(second):
+        return first != second
+    return DETAILS.sub("", first) != DETAILS.sub("", second)
+
+
 class GuaranteeInUse:
     """It refuses what a guarantee is not for, and notes what may make the promise lapse."""
 
@@ -193,16 +231,20 @@ class GuaranteeInUse:
             raise InputError(f"this guarantee is for {guarantee.task}, and these predictions are for {task.name}")
         if guarantee.channels != task.channels:
             raise InputError(f"this guarantee is for {guarantee.channels} classes, and not for {task.channels}")
+        if guarantee.class_names and task.labels.class_names:
+            numbers = numbers_among(task.labels.class_names, guarantee.class_names)
+            if (numbers != np.arange(task.channels)).any():
+                raise InputError(f"this guarantee is for the classes {', '.join(guarantee.class_names)}, in that order")
         self.guarantee, self.sets = guarantee, guarantee._sets_of(task)
         self._digests, self._fitted_on = set(guarantee.fitted_on.values()), list[str]()
         self._models, self._flags = set[str | None](), list[bool]()
 
     def note(self, model: str | None, is_unfamiliar: bool | None = None) -> None:
         """Of a prediction, as far as each is known."""
-        if model and self.guarantee.model and model != self.guarantee.model:
+        if model and self.guarantee.model and _are_different(model, self.guarantee.model):
             raise InputError(
                 f"this guarantee was fitted to the predictions of {self.guarantee.model}, and these are of {model}; "
-                "predict with the same run and the same calibrator, if any, or run conformalize again"
+                "predict with the same run, precision, draws and calibrator, or run conformalize again"
             )
         self._models.add(model)
         self._flags += [] if is_unfamiliar is None else [is_unfamiliar]
@@ -210,11 +252,13 @@ class GuaranteeInUse:
     def sets_for(self, planes: Planes) -> dict[str, Any]:
         return self.sets.at(self._checked(planes), self.guarantee._level)
 
-    def measure(self, planes: Planes, target: Target) -> Curves | None:
+    def measure(self, planes: Planes, target: Target) -> ImageStatistics:
+        """Return the loss and the size of one image's set."""
         if target.values.any() and (digest := digest_of_pair(planes, target)) in self._digests:
             self._fitted_on.append(digest)
-        return self.sets.curves(
-            self._checked(planes), target, np.array([self.guarantee._level], self.sets.levels.dtype)
+        levels = np.array(self.guarantee._level, self.sets.levels.dtype).reshape(-1, 1)
+        return guarantee_sums(
+            self.sets.curves(self._checked(planes), target, levels, pooled=bool(self.guarantee.is_pooled))
         )
 
     def _checked(self, planes: Planes) -> Planes:
@@ -228,6 +272,8 @@ class GuaranteeInUse:
         guarantee, flagged, found = self.guarantee, sum(self._flags), []
         if self._models - {guarantee.model}:
             found.append("it cannot be told whether this guarantee was fitted to this model; it holds for no other")
+        if guarantee.is_pooled:
+            found.append(_pooling_caveat(self.sets))
         if self._fitted_on:
             found.append(f"the guarantee was fitted on {len(self._fitted_on)} of these images, so they do not test it")
         # Its own images may have been unfamiliar to the model too, which does the promise no harm.

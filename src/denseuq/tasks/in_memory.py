@@ -20,10 +20,11 @@ from denseuq.data.pairs import Pair, list_files, name_of
 from denseuq.data.patches import regions
 from denseuq.data.target import Target
 from denseuq.errors import InputError
-from denseuq.metrics.sets import guarantee_scores, guarantee_sums
+from denseuq.metrics.sets import guarantee_scores
 from denseuq.metrics.statistics import ImageStatistics, collect
 from denseuq.tasks.conformal import Predicted, Request, fit_guarantee
 from denseuq.tasks.guarantee import Guarantee, GuaranteeInUse, as_guarantee
+from denseuq.tasks.numbering import NumberingCheck
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.scoring import ScoringOptions
 from denseuq.tasks.targets import Targets
@@ -69,23 +70,26 @@ def score(
         (1.0, 0.0625)
     """
     findings = Findings()
-    fitted, images = _read(pairs, task, ignore_index, findings)
+    fitted, images, numbering = _read(pairs, task, ignore_index, findings)
     use = None if guarantee is None else GuaranteeInUse(as_guarantee(guarantee), fitted)
 
     def measured(name: str, maps: Maps[np.ndarray], target: Target) -> ImageStatistics:
         statistics: ImageStatistics = {}
         if use:
             use.note(maps.maker.model, maps.is_unfamiliar)
-            statistics = guarantee_sums(use.measure(planes_of(maps), target))
+            statistics = use.measure(planes_of(maps), target)
         if maps.total.shape != target.size and not fitted.targets.pixel_for_pixel:
             maps = fitted.scoring.resize_maps(maps, target.size)
         patches = regions(None, target.size, Patches())
-        return fitted.scoring.measure(name, planes_of(maps), target, patches, ScoringOptions()) | statistics
+        statistics = fitted.scoring.measure(name, planes_of(maps), target, patches, ScoringOptions()) | statistics
+        numbering.add(planes_of(maps), target)
+        return statistics
 
     statistics = collect((name, measured(name, maps, target)) for name, maps, target, _ in images)
     for warning in *messages(findings.warnings), *(use.doubts() if use else ()):
         warnings.warn(warning, stacklevel=2)
     statistics.require_labels()
+    numbering.require_agreement()
     scores = statistics.scores(lambda sums: fitted.scoring.summarise(sums) | guarantee_scores(sums))
     return scores | {"n": len(statistics.names)}
 
@@ -120,31 +124,37 @@ def conformalize(
         0.75
     """
     findings = Findings()
-    fitted, images = _read(pairs, task, ignore_index, findings)
+    fitted, images, numbering = _read(pairs, task, ignore_index, findings)
     predictions = (
         Predicted(f"image {name}", planes_of(maps), target, maps.maker, group) for name, maps, target, group in images
     )
-    guarantee = fit_guarantee(fitted, predictions, Request.of(alpha, delta, adaptive, fitted), findings)
+    guarantee = fit_guarantee(fitted, predictions, Request.of(alpha, delta, adaptive, fitted), findings, numbering)
     for warning in messages(findings.warnings):
         warnings.warn(warning, stacklevel=2)
     return guarantee
 
 
-def _read(pairs: object, task: str, ignore_index: int | None, findings: Findings) -> tuple[Task, Iterator[_Image]]:
+def _read(
+    pairs: object, task: str, ignore_index: int | None, findings: Findings
+) -> tuple[Task, Iterator[_Image], NumberingCheck]:
     """The task has the classes of the maps. The images are named by their numbers."""
     named, rest = task_of(task, Labels.read({"ignore_index": ignore_index}, "options")), _checked(pairs)
     if (first := next(rest, None)) is None:
         raise InputError("there is nothing to score: give (maps, target) pairs")
     fitted = task_for(first[0], named)
-    reader = TargetReader(fitted, findings)
+    class_names = first[0].origin.class_names if first[0].origin else None
+    fitted = fitted.declared(Labels(class_names=class_names))
+    reader = TargetReader(named, fitted.labels, findings)
 
     def images() -> Iterator[_Image]:
         each = (image for maps, targets in chain([first], rest) for image in _paired(maps, targets, fitted))
         for number, (maps, given) in enumerate(each):
+            if maps.maker.class_names != class_names:
+                raise InputError(f"image {number}: has other classes than the first; give the maps of one model")
             _check(f"image {number}", maps, target := reader.read(given), fitted, findings)
             yield _Image(str(number), maps, target, reader.group_of(given))
 
-    return fitted, images()
+    return fitted, images(), reader.numbering
 
 
 def _checked(pairs: object) -> Iterator[tuple[Maps[Any], Any]]:
@@ -162,13 +172,16 @@ def _checked(pairs: object) -> Iterator[tuple[Maps[Any], Any]]:
 class TargetReader:
     """It settles a folder when it meets the first of its files."""
 
-    def __init__(self, task: Task, findings: Findings) -> None:
-        self.task, self.findings = task, findings
+    def __init__(self, task: Task, model: Labels, findings: Findings) -> None:
+        """The labels of `task` override a folder's, and those of the `model` fill in what it leaves open."""
+        self.task, self.model, self.findings = task, model, findings
+        self._of_arrays = task.declared(model).targets
+        self.numbering = self._of_arrays.numbering_check()
         self._folders: dict[Path, tuple[Targets | None, Findings]] = {}
 
     def read(self, target: Any) -> Target:
         if not isinstance(target, str | os.PathLike):
-            return self.task.targets.from_array(as_array(target))
+            return self._of_arrays.from_array(as_array(target))
         path = Path(target).absolute()
         if path.parent not in self._folders:
             self._folders[path.parent] = self._settled_folder(path)
@@ -178,6 +191,7 @@ class TargetReader:
         self.findings.problems += [error for error in found.problems if _concerns(error, path)]
         self.findings.warnings += [error for error in found.warnings if _concerns(error, path)]
         self.findings.require_none()
+        self.numbering.is_needed &= not targets.has_known_numbering
         return targets.read(path)
 
     def group_of(self, target: object) -> str | None:
@@ -207,7 +221,7 @@ class TargetReader:
     def _settled(self, files: list[Path]) -> tuple[Targets, Findings]:
         found = Findings()
         targets = self.task.targets.declared(read_declarations(files[0].parent, found, is_side=True), found)
-        return targets.settled(files, found), found
+        return targets.settled_for(self.model, files, found), found
 
 
 def _concerns(error: InputError, path: Path) -> bool:

@@ -1,6 +1,6 @@
 """The tasks by name. A new one needs a package like those here, and a line in `TASKS`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pkgutil import resolve_name
 from typing import Any
 
@@ -35,3 +35,12 @@ def task_of(name: str, labels: Labels | None = None) -> Task:
 def task_described(about: Mapping[str, Any]) -> Task:
     """By the header of a study's statistics or gallery."""
     return task_of(about["task"], Labels(**about.get("labels", {})))
+
+
+def with_class_names(about: Mapping[str, Any], class_names: Sequence[str] | None) -> dict[str, Any]:
+    """Return such a header with a model's classes, by which its predictions and its scores are numbered."""
+    labels = about.get("labels", {})
+    if not class_names or list(class_names) == labels.get("class_names"):
+        return dict(about)
+    kept = {} if "class_names" in labels else labels
+    return {**about, "labels": kept | {"class_names": list(class_names), "num_classes": len(class_names)}}

@@ -17,12 +17,30 @@ SMALLEST_DEVIATION = 1e-6
 # The margin control moves by one logit at this share of the image's diagonal from the outline.
 MARGIN_UNIT = 0.001
 
+Level = float | tuple[float, ...]  # one for all parts, or one for each
+
 
 class Curves(NamedTuple):
-    """Of one image, at each level."""
+    """One image's loss and set size, each shaped (parts, levels).
 
-    loss: np.ndarray
-    size: np.ndarray
+    A part is what has a promise and a level of its own: each class, or else the whole truth.
+    """
+
+    loss: np.ndarray  # NaN for a part that the image does not hold, and so cannot lose
+    size: np.ndarray  # the parts' sizes add up to the set's
+
+    @property
+    def holds(self) -> np.ndarray:
+        """Return whether the image holds each part."""
+        return ~np.isnan(self.loss[:, 0])
+
+
+class Counts(NamedTuple):
+    """What one annotator's truth loses at each level."""
+
+    true: np.ndarray  # (parts,) values
+    left_out: np.ndarray  # (parts, levels) of those
+    size: np.ndarray  # (parts, levels)
 
 
 class Sets(ABC):
@@ -34,6 +52,7 @@ class Sets(ABC):
     # For the promise: "the set leaves out at most 10% of ...", and the size of a set.
     left_out: ClassVar[str]
     size_in_words: ClassVar[str]
+    which_images: ClassVar[str] = ""  # for the promise, if it is not about all of them
     caption: ClassVar[str] = ""  # of its pictures
 
     def __init__(self, task: Task) -> None:
@@ -43,29 +62,53 @@ class Sets(ABC):
     def size_of_everything(self) -> float:
         return math.inf
 
+    @property
+    def parts(self) -> int:
+        return 1
+
+    def promised_parts(self) -> dict[int, str]:
+        """Return the name of each part that the truth can hold, by its number."""
+        return {0: ""}
+
     def suits(self, planes: Planes) -> bool:
         return True
 
-    def curves(self, planes: Planes, target: Target, levels: np.ndarray) -> Curves | None:
-        """The mean over the annotators, on the pixels that each labelled. None if there are no such pixels."""
+    def curves(self, planes: Planes, target: Target, levels: np.ndarray, *, pooled: bool = False) -> Curves | None:
+        """Return the mean over the annotators, on the pixels that each labelled, or None if there are no such pixels.
+
+        `levels` may have a row for each part. With `pooled`, all parts share one loss, which is 0 if there is no truth.
+        """
         if not target.labelled.any():
             return None
-        each = [self.curves_of_one(planes, *annotator.only(), levels) for annotator in target.each()]
-        return Curves(*np.mean(each, 0))
+        levels = np.broadcast_to(levels, (self.parts, levels.shape[-1]))
+        each = [self.counts(planes, *annotator.only(), levels) for annotator in target.each()]
+        true, left_out, size = map(np.array, zip(*each, strict=True))
+        if pooled:
+            true = true.sum(1, keepdims=True).clip(1)
+            left_out = left_out.sum(1, keepdims=True)
+        shares = left_out / true.clip(1)[..., None]
+        with np.errstate(invalid="ignore"):
+            return Curves(shares.sum(0) / np.count_nonzero(true, 0)[:, None], size.mean(0))
 
     @abstractmethod
-    def curves_of_one(self, planes: Planes, values: np.ndarray, labelled: np.ndarray, levels: np.ndarray) -> Curves: ...
+    def counts(self, planes: Planes, values: np.ndarray, labelled: np.ndarray, levels: np.ndarray) -> Counts:
+        """Count against one annotator, with a row of levels for each part."""
 
     @abstractmethod
-    def at(self, planes: Planes, level: float) -> dict[str, np.ndarray]:
-        """`covered`, or `lower` and `upper`."""
+    def at(self, planes: Planes, level: Level) -> dict[str, np.ndarray]:
+        """Return the set as `covered`, or as `lower` and `upper`."""
 
     @abstractmethod
-    def described(self, level: float) -> str: ...
+    def described(self, level: Level) -> str: ...
 
     @abstractmethod
     def pictures(self, sets: Planes, prediction: np.ndarray) -> dict[str, np.ndarray]:
         """As uint8, by their titles."""
+
+
+def written(level: Level) -> str:
+    """Return a level with all the digits that it has in float32."""
+    return str(np.array(level, np.float32))
 
 
 def _thresholds(lowest: float, highest: float, step: float) -> np.ndarray:
@@ -84,21 +127,26 @@ class Thresholded(Sets):
         """In float32, with any classes last."""
 
     @abstractmethod
-    def of_the_truth(self, probabilities: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Those that the set should hold. Both have a row for each labelled pixel."""
+    def truth_of(self, values: np.ndarray, part: int) -> np.ndarray:
+        """Return where a target's values belong to this part."""
 
     @property
     def size_of_everything(self) -> float:
         return self.task.channels
 
-    def curves_of_one(self, planes: Planes, values: np.ndarray, labelled: np.ndarray, levels: np.ndarray) -> Curves:
-        known = self.probabilities(planes, labelled.shape)[labelled]
-        true = self.of_the_truth(known, values[labelled])
-        left_out, all_left_out = (np.searchsorted(np.sort(p, None), levels) for p in (true, known))
-        return Curves(left_out / max(true.size, 1), (known.size - all_left_out) / len(known))
+    def counts(self, planes: Planes, values: np.ndarray, labelled: np.ndarray, levels: np.ndarray) -> Counts:
+        probabilities, values = np.atleast_3d(self.probabilities(planes, labelled.shape)), values[labelled]
+        true, left_out, size = np.zeros(self.parts), np.zeros(levels.shape), np.zeros(levels.shape)
+        for part, own_levels in enumerate(levels):
+            known = probabilities[..., part][labelled]
+            of_the_truth = known[self.truth_of(values, part)]
+            true[part] = len(of_the_truth)
+            left_out[part] = np.searchsorted(np.sort(of_the_truth), own_levels)
+            size[part] = 1 - np.searchsorted(np.sort(known), own_levels) / len(known)
+        return Counts(true, left_out, size)
 
-    def at(self, planes: Planes, level: float) -> dict[str, np.ndarray]:
-        return {"covered": self.probabilities(planes, planes["mean"].shape[:2]) >= np.float32(level)}
+    def at(self, planes: Planes, level: Level) -> dict[str, np.ndarray]:
+        return {"covered": self.probabilities(planes, planes["mean"].shape[:2]) >= np.array(level, np.float32)}
 
 
 def by_distance(mask: np.ndarray) -> np.ndarray:
@@ -128,18 +176,19 @@ class Intervals(Sets):
         mean, variance = self.mean_and_variance(planes, size)
         return mean, np.sqrt(variance.clip(SMALLEST_DEVIATION**2))
 
-    def curves_of_one(self, planes: Planes, values: np.ndarray, labelled: np.ndarray, levels: np.ndarray) -> Curves:
+    def counts(self, planes: Planes, values: np.ndarray, labelled: np.ndarray, levels: np.ndarray) -> Counts:
         mean, deviation = (plane[labelled] for plane in self._mean_and_deviation(planes, labelled.shape))
         needed = np.sort(np.abs(self.in_its_unit(values[labelled]) - mean) / deviation, None)
         outside = needed.size - np.searchsorted(needed, levels.astype(needed.dtype), "right")
-        return Curves(outside / needed.size, 2 * levels * deviation.mean(dtype=float))
+        return Counts(np.array([needed.size]), outside, 2 * levels * deviation.mean(dtype=float))
 
-    def at(self, planes: Planes, level: float) -> dict[str, np.ndarray]:
+    def at(self, planes: Planes, level: Level) -> dict[str, np.ndarray]:
         mean, deviation = self._mean_and_deviation(planes, planes["mean"].shape[:2])
-        return {"lower": mean - np.float32(level) * deviation, "upper": mean + np.float32(level) * deviation}
+        reach = np.array(level, np.float32) * deviation
+        return {"lower": mean - reach, "upper": mean + reach}
 
-    def described(self, level: float) -> str:
-        return f"The set is the prediction, plus or minus {np.float32(level)!s} times its deviation."
+    def described(self, level: Level) -> str:
+        return f"The set is the prediction, plus or minus {written(level)} times its deviation."
 
     def pictures(self, sets: Planes, prediction: np.ndarray) -> dict[str, np.ndarray]:
         return {f"{end} bound": self.task.scoring.to_display(sets[end], prediction) for end in ("lower", "upper")}

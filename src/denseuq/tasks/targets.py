@@ -14,12 +14,17 @@ from denseuq.data.images import Size
 from denseuq.data.sources import Source
 from denseuq.data.target import Target
 from denseuq.errors import InputError
+from denseuq.tasks.numbering import NumberingCheck
 from denseuq.tasks.task import Task
 
 
 class Targets(ABC):
     # Whether a target must have exactly its image's size.
     pixel_for_pixel = False
+    # Whether names or a declared mapping have settled that its classes are numbered as the model's are.
+    has_known_numbering = False
+    # The names that the files themselves give their classes, in the order of their own numbers.
+    stored_class_names: tuple[str, ...] | None = None
 
     def __init__(self, task: Task) -> None:
         self.task, self.labels = task, task.labels
@@ -34,6 +39,18 @@ class Targets(ABC):
         """The reader of these files, whose encoding it works out from all of them together."""
         return self
 
+    def settled_for(self, model: Labels, sources: Sequence[Source], findings: Findings) -> Self:
+        """Return the reader of these files for a model with these labels, which fill in what the folder leaves open."""
+        return type(self)(self.task.declared(model)).settled(sources, findings)
+
+    def numbering_check(self) -> NumberingCheck:
+        """Return the check that predictions number the classes as these targets do. Other tasks always pass it."""
+        return NumberingCheck(is_needed=self.task.likelihood == "categorical" and not self.has_known_numbering)
+
+    def renumbered(self, target: Target, class_names: Sequence[str] | None) -> Target:
+        """Return a target whose classes have these names, with the numbers that this task gives those names."""
+        return target
+
     @abstractmethod
     def read(self, source: Source) -> Target:
         """A file that was not among those settled is judged alone."""
@@ -44,8 +61,9 @@ class Targets(ABC):
 
     def voids(self) -> str:
         """The declared values of pixels without a label, for a message."""
-        index, colour = self.labels.ignore_index, self.labels.ignore_colour
-        texts = ([] if index is None else [str(index)]) + (written(colour_codes([colour]), True) if colour else [])
+        texts = written(self.labels.ignored)
+        if self.labels.ignore_colour:
+            texts += written(colour_codes([self.labels.ignore_colour]), as_colours=True)
         return " and ".join(texts)
 
     @abstractmethod

@@ -36,6 +36,7 @@ class Maker(NamedTuple):
     model: str | None = None
     has_seen: bool | None = None  # in training or in calibration
     is_unfamiliar: bool | None = None
+    class_names: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,10 @@ class Origin:
     scale: float | None = None  # the variance that counts as wholly uncertain
     window: tuple[float, float] | None = None
     seen: Sequence[bool | None] = ()  # as `Maker.has_seen`, for each image
+
+    @property
+    def class_names(self) -> tuple[str, ...] | None:
+        return self.task.labels.class_names if self.task else None
 
     def of_rows(self, rows: Sequence[int]) -> Self:
         images, seen = ([each[row] for row in rows] if each else () for each in (self.images, self.seen))
@@ -159,7 +164,7 @@ class Maps(_WithOrigin, Generic[Array]):
     def maker(self) -> Maker:
         """Of one image."""
         origin = self.origin or Origin()
-        return Maker(origin.model, origin.seen[0] if origin.seen else None, self.is_unfamiliar)
+        return Maker(origin.model, origin.seen[0] if origin.seen else None, self.is_unfamiliar, origin.class_names)
 
     def __len__(self) -> int:
         if not self.is_batch:

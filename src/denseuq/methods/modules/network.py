@@ -50,6 +50,7 @@ class WholeModule(SplitNetwork):
         if trunk is not None:
             layer_named(module, trunk)
         self.channels, self.variance, self.restores_image = [], None, objective.restores_image
+        self.gives_classes = objective.likelihood == "categorical"
         self.trunk, self._preprocess, self._read = trunk, preprocess, read
         self.heads = ModuleList([_Rest(module, objective, read)])
         self._needs_padding, self._is_trunk_checked = dict[tuple[int, ...], bool](), False

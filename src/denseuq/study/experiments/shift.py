@@ -19,7 +19,11 @@ def conditions(work: Work, data: Dataset) -> dict[str, Statistics]:
         statistics = briefly(name, planes, target)
         for rule, sets in trial.scoring.task.sets.items():
             if sets.suits(planes):
-                statistics |= curve_sums(rule, sets.curves(planes, target, sets.coarse_levels), len(sets.coarse_levels))
+                statistics |= curve_sums(
+                    rule, sets.curves(planes, target, sets.coarse_levels), (sets.parts, len(sets.coarse_levels))
+                )
         return statistics
 
-    return {name: trial.measured(measure, range(*span)) for name, span in data.prepared.header["conditions"].items()}
+    spans = data.prepared.header["conditions"]
+    class_names = data.prepared.header.get("class_names_by_condition", {})
+    return {name: trial.measured(measure, range(*span), class_names.get(name)) for name, span in spans.items()}

@@ -15,9 +15,9 @@ from denseuq.engine.sampling import sample_dataset
 from denseuq.metrics.pooling import WHOLE_IMAGE, as_statistics
 from denseuq.metrics.statistics import ImageStatistics, Statistics, collect
 from denseuq.study.job import Work
-from denseuq.study.stages.compute import device_for
+from denseuq.study.stages.compute import sampling_device_for
 from denseuq.study.stages.sampled import Stopwatch, about_run
-from denseuq.tasks.registry import task_described
+from denseuq.tasks.registry import task_described, with_class_names
 from denseuq.tasks.scoring import ScoringOptions
 from denseuq.uncertainty.maps import Moments, Planes, planes_of
 
@@ -27,23 +27,35 @@ Measure = Callable[[str, Planes, Target], ImageStatistics]
 
 class Trial:
     def __init__(self, work: Work, data: Dataset, role: str = "run") -> None:
-        self.data, self.scoring = data, task_described(work.labels | work.params["about"]).scoring
+        self.data = data
         self.model = load_model(work.inputs[role])
-        self._device = device_for(work, self.model.settings.training.precision)
-        self._about = work.labels | about_run(read_description(work.inputs[role])) | work.params["about"]
+        self._device = sampling_device_for(work, self.model.settings.training.precision)
+        about = work.labels | about_run(read_description(work.inputs[role])) | work.params["about"]
+        self._about = with_class_names(about, self.model.task.labels.class_names)
+        self.scoring = task_described(self._about).scoring
         self.images = subset(data.prepared.names, range(len(data.prepared.names)), work.params["images"], "experiments")
 
     def briefly(self, options: ScoringOptions | None = None) -> Measure:
         brief = replace(options or ScoringOptions(), brief=True)
         return lambda name, planes, target: self.scoring.measure(name, planes, target, None, brief)
 
-    def measured(self, measure: Measure, indices: Sequence[int] | None = None, *, timed: bool = False) -> Statistics:
+    def measured(
+        self,
+        measure: Measure,
+        indices: Sequence[int] | None = None,
+        class_names: Sequence[str] | None = None,
+        *,
+        timed: bool = False,
+    ) -> Statistics:
+        """Sample and measure these images. `class_names` are those of their targets, if they are not the set's."""
+        class_names = class_names or self.data.prepared.header.get("class_names")
         indices, names, watch = indices or self.images, self.data.prepared.names, Stopwatch()
         sampled = watch.over(sample_dataset(self.model, self.data, indices, self._device, self.model.settings.seed))
 
         def of_image(index: int, moments: Moments[np.ndarray]) -> tuple[str, ImageStatistics]:
             whole = {} if moments.image_novelty is None else {WHOLE_IMAGE: float(moments.image_novelty)}
-            found = measure(names[index], planes_of(moments.decompose()), self.data.target(index))
+            target = self.scoring.task.targets.renumbered(self.data.target(index), class_names)
+            found = measure(names[index], planes_of(moments.decompose()), target)
             return names[index], found | as_statistics(whole)
 
         statistics = collect(starmap(of_image, zip(indices, sampled, strict=True)))

@@ -1,10 +1,10 @@
 from denseuq.engine.calibration import calibrate
 from denseuq.engine.description import read_description
 from denseuq.study.job import Work
-from denseuq.study.stages.compute import dataset_for, device_for
+from denseuq.study.stages.compute import dataset_for, sampling_device_for
 
 
 def run(work: Work) -> None:
-    device = device_for(work, read_description(work.inputs["run"]).settings.training.precision)
+    device = sampling_device_for(work, read_description(work.inputs["run"]).settings.training.precision)
     with dataset_for(work) as data:
         calibrate(work.inputs["run"], data, device, work.outputs["calibration"])

@@ -13,8 +13,18 @@ from denseuq.tasks.registry import task_of
 
 
 def device_for(work: Work, precision: str) -> Device:
+    """Return the device that trains in this precision, and note it for the job's record."""
     torch.set_num_threads(work.site.threads)
     device = CPU if work.site.portable else Device.best(precision)
+    work.facts["device"] = str(device)
+    return device
+
+
+def sampling_device_for(work: Work, training_precision: str) -> Device:
+    """Return the device on which a trained network predicts: that of `denseuq predict`, unless the study says so."""
+    if work.params.get("sampling_precision") == "bfloat16":
+        return device_for(work, "auto")
+    device = device_for(work, training_precision).in_float32()
     work.facts["device"] = str(device)
     return device
 

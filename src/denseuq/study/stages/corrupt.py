@@ -20,11 +20,13 @@ def _conditions(work: Work) -> Iterator[tuple[str, str, tuple[str, float] | None
 
 def run(work: Work) -> None:
     names: list[str] = []
-    spans = {}
+    spans, class_names = {}, {}
     with write_store(work.outputs["prepared"], "prepared") as store:
         for condition, role, corruption in _conditions(work):
             start = len(names)
             with open_prepared(work.inputs[role]) as source:
+                if "class_names" in source.header:
+                    class_names[condition] = source.header["class_names"]
                 for index in subset(source.names, range(len(source.names)), work.params["images"], "experiments"):
                     item = source[index]
                     if corruption:
@@ -33,3 +35,5 @@ def run(work: Work) -> None:
                     names.append(source.names[index])
             spans[condition] = [start, len(names)]
         store.header |= {"names": names, "conditions": spans}
+        if class_names:
+            store.header["class_names_by_condition"] = class_names

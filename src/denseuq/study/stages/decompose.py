@@ -13,4 +13,4 @@ def run(work: Work) -> None:
             stored = moments[index]
             samples = {"samples": stored["samples"]} if "samples" in stored else {}
             maps.add(index, pack(unpack_moments(stored).decompose()) | samples)
-        maps.header |= {key: moments.header[key] for key in ("names", "about", "measured")}
+        maps.header |= {key: value for key, value in moments.header.items() if key not in ("format", "version")}

@@ -2,14 +2,16 @@ from denseuq.config.recipe import PretrainedEncoder
 from denseuq.engine.encoding import encode
 from denseuq.networks.encoders.pretrained import Encoder
 from denseuq.study.job import Work
-from denseuq.study.stages.compute import device_for, encoder_for
+from denseuq.study.stages.compute import device_for, encoder_for, sampling_device_for
 
 
 def run(work: Work) -> None:
-    identity, device = encoder_for(work), device_for(work, work.params["precision"])
+    identity = encoder_for(work)
     assert identity is not None
+    is_for_sampling = "sampling_precision" in work.params
+    device = (sampling_device_for if is_for_sampling else device_for)(work, work.params["precision"])
     settings = PretrainedEncoder(**work.params["encoder"])
-    int8 = bool(settings.int8_cache) and not work.site.portable
+    int8 = bool(settings.int8_cache) and not is_for_sampling and not work.site.portable
     # Named after the job's identity, so that other settings, code or data never resume from it.
     checkpoint, encoder = work.site.checkpoints / work.run_id, Encoder(settings, identity)
     encode(

@@ -6,14 +6,14 @@ from denseuq.engine.runs import load_model
 from denseuq.engine.sampling import BATCH_SIZE, sample_dataset, whole_samples_of_dataset
 from denseuq.errors import InputError
 from denseuq.study.job import Work
-from denseuq.study.stages.compute import dataset_for, device_for
+from denseuq.study.stages.compute import dataset_for, sampling_device_for
 from denseuq.study.stages.sampled import Stopwatch, about_run
 from denseuq.uncertainty.maps import SAMPLES, pack
 
 
 def run(work: Work) -> None:
     description, model = read_description(work.inputs["run"]), load_model(work.inputs["run"])
-    device = device_for(work, model.settings.training.precision)
+    device = sampling_device_for(work, model.settings.training.precision)
     with (
         dataset_for(work) as data,
         write_store(work.outputs["moments"], "moments") as store,
@@ -37,6 +37,7 @@ def run(work: Work) -> None:
             "names": names,
             "about": work.labels | about_run(description),
             "measured": measured,
+            "class_names": model.task.labels.class_names,
         }
 
 

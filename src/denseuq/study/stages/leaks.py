@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 def run(work: Work) -> None:
     with open_prepared(work.inputs["train"]) as train, open_prepared(work.inputs["test"]) as test:
-        leaks = find_leaks(train, test)
+        leaks = find_leaks(train, test, by_group=not work.params.get("groups_are_stretches"))
     write_json(work.outputs["leaks"], list(map(asdict, leaks)))
     if leaks:
         log.warning(

@@ -25,3 +25,7 @@ def run(work: Work) -> None:
             store.add(index, arrays)
         data.findings.require_none()
         store.header["names"] = [pair.name for pair in data.pairs]
+        if data.targets.labels.class_names:
+            store.header["class_names"] = data.targets.labels.class_names
+        if data.targets.labels.class_mapping:
+            store.header["is_mapped"] = True

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+from denseuq.config.labels import Labels
 from denseuq.config.run import RunSettings
 from denseuq.engine.resuming import Resumable
 from denseuq.engine.runs import Run, assembled, save_run
@@ -30,6 +31,9 @@ def _train(settings: RunSettings, work: Work) -> Run:
         reading_from_the_node(work) as nearby,
         dataset_for(nearby) as data,
     ):
+        if class_names := data.prepared.header.get("class_names"):  # a COCO file's are known only once it is read
+            labels = (settings.labels or Labels()).model_copy(update={"class_names": tuple(class_names)})
+            settings = settings.model_copy(update={"labels": labels})
         device = device_for(work, settings.training.precision)
         trained = train(settings, data, encoder_for(work), device, callback, work.inputs.get("source0"))
     work.facts["resumed_at_step"] = callback.resumed_at

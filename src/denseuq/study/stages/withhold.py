@@ -11,7 +11,7 @@ from denseuq.engine.candidates import assess, suggested
 from denseuq.engine.runs import load_model
 from denseuq.engine.sampling import inputs_of_dataset
 from denseuq.study.job import Work
-from denseuq.study.stages.compute import dataset_for, device_for
+from denseuq.study.stages.compute import dataset_for, sampling_device_for
 
 
 def run(work: Work) -> None:
@@ -40,7 +40,7 @@ def _labelled(work: Work, data: Dataset, fitted: list[int]) -> list[int]:
     if "run" not in work.inputs:
         return chosen
     model, others = load_model(work.inputs["run"]), sorted(set(fitted) - set(chosen))
-    device = device_for(work, model.settings.training.precision)
+    device = sampling_device_for(work, model.settings.training.precision)
     batches = inputs_of_dataset(model, data, others, device)
     found = [candidate for inputs in batches for candidate in assess(model, inputs, device, seed)]
     places = suggested(found, count - len(chosen), by_uncertainty=labelling == "suggested")

@@ -23,6 +23,7 @@ FAINTEST_GREY = 16
 MOST_CLASS_LEVELS = 8
 MOST_CLASSES_IN_A_FILE = 16
 MOST_STRAYS = 0.01  # as a share of the object's pixels
+HALF_PRECISION = 0.01  # the relative rounding of a mask in bfloat16
 # Kinds of storage whose values have no order, and so cannot be shares.
 UNORDERED = ("palette", "colour", "shapes")
 
@@ -43,7 +44,7 @@ class Listed:
 
 @dataclass(frozen=True)
 class Shares:
-    white: int
+    white: float
 
     def read(self, values: np.ndarray, source: object) -> np.ndarray:
         if self.white == 255 and values.dtype == np.uint8:
@@ -72,6 +73,8 @@ def encoding_of(files: Sequence[Contents], labels: Labels) -> Encoding:
     white = white_of(values) if storage not in UNORDERED else None
     if labels.foreground or labels.foreground_colours:
         return Listed(labels.foreground or tuple(colour_codes(labels.foreground_colours or ()).tolist()))
+    if white and not labels.graded and (divided := _divided_by_255(files, values)):
+        return divided
     if white and (labels.graded or not is_whole(values)):
         return Shares(white)
     if storage == "shapes" or all(has_one_object_value(file.values) for file in files):
@@ -82,6 +85,30 @@ def encoding_of(files: Sequence[Contents], labels: Labels) -> Encoding:
     culprits = numbered or [file for file in files if not has_one_object_value(file.values)]
     found = union(file.values for file in culprits) if len(values) > MOST_CLASSES_IN_A_FILE else values
     return Unrecognised(_what_would_settle(found, storage, white), frozenset(file.source for file in culprits))
+
+
+def _divided_by_255(files: Sequence[Contents], values: np.ndarray) -> Encoding | None:
+    """Return the encoding of masks whose small whole numbers were divided by 255, as torchvision's ToTensor does."""
+    if is_whole(values):
+        return None
+    if np.isclose(values[-1] * 255, 1, atol=HALF_PRECISION):
+        return Shares(float(values[-1]))
+    culprits = frozenset(file.source for file in files if _has_divided_class_numbers(file))
+    if not culprits:
+        return None
+    mistake = (
+        f"the masks hold {listed(np.unique(np.rint(values * 255)))} divided by 255, which may be class numbers. "
+        "Do not divide them, and name a void with ignore_index"
+    )
+    return Unrecognised(mistake, culprits)
+
+
+def _has_divided_class_numbers(file: Contents) -> bool:
+    levels = np.rint(file.values * 255)
+    if len(levels) > MOST_CLASSES_IN_A_FILE or not np.allclose(file.values * 255, levels, HALF_PRECISION):
+        return False
+    faint = (file.values > 0) & (levels < FAINTEST_GREY)
+    return bool(faint[-1:].any() or np.isin(file.values[faint], file.areas).any())
 
 
 def white_of(values: np.ndarray) -> int | None:

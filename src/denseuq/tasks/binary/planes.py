@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from denseuq.config.labels import Labels
-from denseuq.data.contents import as_labels, colour_codes, distinct, is_grey, looks, numbers
+from denseuq.data.contents import as_labels, colour_codes, distinct, is_among, is_grey, looks, numbers
 from denseuq.data.pixels import Pixels
 from denseuq.tasks.binary.encodings import FAINTEST_GREY, MOST_CLASS_LEVELS
 
@@ -23,7 +23,7 @@ class Plane(NamedTuple):
 
 def plane_of(pixels: Pixels, labels: Labels, source: object) -> Plane:
     pixels = as_labels(pixels, source)
-    labelled = np.ones(pixels.size, bool) if labels.ignore_index is None else numbers(pixels) != labels.ignore_index
+    labelled = ~is_among(numbers(pixels), labels.ignored) if labels.ignored else np.ones(pixels.size, bool)
     if labels.ignore_colour:
         labelled &= looks(pixels) != colour_codes(labels.ignore_colour)
     if labels.foreground_colours:

@@ -19,7 +19,7 @@ def described(background: np.ndarray, objects: np.ndarray, has_greys: bool) -> l
     return [*parts, "greys between them a share of the object"] if has_greys else parts
 
 
-def warn_of_greys(files: Sequence[Contents], white: int, labels: Labels, findings: Findings) -> None:
+def warn_of_greys(files: Sequence[Contents], white: float, labels: Labels, findings: Findings) -> None:
     """For masks that are read as shares of `white`."""
     values, is_unconfirmed = union(file.values for file in files), white > 1 and not labels.graded
     as_shares = f"are read as shares of the object. If that is right, add `graded: true` to dataset.yaml; {OTHERWISE}"

@@ -4,7 +4,7 @@ import numpy as np
 
 from denseuq.data.images import Size, resize
 from denseuq.errors import InputError
-from denseuq.tasks.sets import Thresholded, by_distance
+from denseuq.tasks.sets import Level, Thresholded, by_distance, written
 from denseuq.uncertainty.maps import Planes, prediction_in
 
 # As shares of the image: an object for which the adaptive threshold is the plain one, and the least that counts.
@@ -15,6 +15,7 @@ COLOURS = np.array([(0, 0, 0), (90, 130, 200), (245, 150, 40), (255, 255, 255)],
 
 class MaskSets(Thresholded):
     left_out, size_in_words = "an image's object", "{:.1%} of the image"
+    which_images = " with an object"
     caption = "The set is the white mask and its orange margin. Blue marks any part of the mask outside it."
 
     def probabilities(self, planes: Planes, size: Size) -> np.ndarray:
@@ -23,11 +24,11 @@ class MaskSets(Thresholded):
             raise InputError("`mean` must be (height, width) probabilities between 0 and 1")
         return resize(mean.astype(np.float32, copy=False), size).clip(0, 1)
 
-    def of_the_truth(self, probabilities: np.ndarray, values: np.ndarray) -> np.ndarray:
-        return probabilities[values > 128]
+    def truth_of(self, values: np.ndarray, part: int) -> np.ndarray:
+        return values > 128
 
-    def described(self, level: float) -> str:
-        return f"The set is all pixels with a probability of at least {np.float32(level)!s}."
+    def described(self, level: Level) -> str:
+        return f"The set is all pixels with a probability of at least {written(level)}."
 
     def pictures(self, sets: Planes, prediction: np.ndarray) -> dict[str, np.ndarray]:
         return {"mask and margin": COLOURS[2 * sets["covered"].view(np.uint8) + (prediction > 0.5)]}
@@ -41,9 +42,9 @@ class AdaptiveMaskSets(MaskSets):
         area = np.float32((planes["mean"].mean(dtype=float) + SMALLEST_AREA) / USUAL_AREA)
         return p / (p + (1 - p) * area)
 
-    def described(self, level: float) -> str:
+    def described(self, level: Level) -> str:
         return (
-            f"The set is all pixels at or above a threshold, which is {np.float32(level)!s} where the predicted "
+            f"The set is all pixels at or above a threshold, which is {written(level)} where the predicted "
             f"object covers {USUAL_AREA - SMALLEST_AREA:.0%} of the image, and lower for a smaller one."
         )
 

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from denseuq.data.coco import CocoImage
-from denseuq.data.contents import Contents, by_storage, contents_of, listed, share, union
+from denseuq.data.contents import Contents, by_storage, contents_of, is_whole, listed, share, union
 from denseuq.data.findings import Findings, messages
 from denseuq.data.images import Size, resize
 from denseuq.data.pixels import Pixels
@@ -102,6 +102,8 @@ class MaskTargets(Targets):
         file, findings = contents_of(source, *plane), Findings()
         encoding, is_grey = encoding_of([file], self.labels), values.dtype == np.uint8
         is_a_number = 1 < file.values.max(initial=0) < FAINTEST_GREY
+        if isinstance(encoding, Unrecognised) and not is_whole(file.values):
+            raise FileError(source, encoding.mistake)
         if is_a_number or isinstance(encoding, Unrecognised):
             if is_a_number or not is_grey or has_class_numbers(file):
                 cure = "masks must run from 0 to 1, or to 255 as uint8; name a void with ignore_index"

@@ -4,7 +4,7 @@ import numpy as np
 
 from denseuq.data.images import Size
 from denseuq.tasks.deblurring.scoring import check_colours
-from denseuq.tasks.sets import Intervals
+from denseuq.tasks.sets import Intervals, Level, written
 from denseuq.uncertainty.maps import Planes
 
 
@@ -32,8 +32,8 @@ class UniformColourIntervals(ColourIntervals):
     def mean_and_variance(self, planes: Planes, size: Size) -> tuple[np.ndarray, np.ndarray]:
         return super().mean_and_variance({"mean": planes["mean"], "total": np.ones((1, 1), np.float32)}, size)
 
-    def described(self, level: float) -> str:
-        return f"With no `total` variance, the set is each colour, plus or minus {np.float32(level)!s}."
+    def described(self, level: Level) -> str:
+        return f"With no `total` variance, the set is each colour, plus or minus {written(level)}."
 
 
 RULES = {"deviation": ColourIntervals, "uniform": UniformColourIntervals}

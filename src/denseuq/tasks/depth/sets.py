@@ -4,7 +4,7 @@ import numpy as np
 
 from denseuq.data.images import Size, resize
 from denseuq.tasks.depth.scoring import NEAREST, at_size
-from denseuq.tasks.sets import Intervals
+from denseuq.tasks.sets import Intervals, Level, written
 from denseuq.uncertainty.maps import Planes
 
 
@@ -25,8 +25,8 @@ class UniformDepthIntervals(DepthIntervals):
         mean = at_size(planes["mean"], size)
         return mean, np.square(mean.clip(NEAREST))
 
-    def described(self, level: float) -> str:
-        return f"With no `total` variance, the set is each depth, plus or minus {np.float32(level)!s} times itself."
+    def described(self, level: Level) -> str:
+        return f"With no `total` variance, the set is each depth, plus or minus {written(level)} times itself."
 
 
 RULES = {"deviation": DepthIntervals, "uniform": UniformDepthIntervals}

@@ -17,7 +17,7 @@ class Multiclass(Task):
         reporting="denseuq.tasks.multiclass.reporting:ClassReporting",
         sets="denseuq.tasks.multiclass.sets:RULES",
     )
-    label_options = ("num_classes", "ignore_index", "ignore_colour", "class_names", "class_colours")
+    label_options = ("num_classes", "ignore_index", "ignore_colour", "class_names", "class_colours", "class_mapping")
     own_settings = SEGMENTATION_SETTINGS
     probability_readout = True
 

@@ -14,7 +14,8 @@ GOLDEN_TURN = 0.381966
 def class_names(task: Task) -> dict[int, str]:
     """By number. The ignored value may be one of the numbers, as ADE20K's 0 is, and is then no class."""
     names = task.labels.class_names or [f"class {number}" for number in range(task.channels)]
-    return {number: name for number, name in enumerate(names) if number != task.labels.ignore_index}
+    ignored = () if task.labels.class_mapping else task.labels.ignored
+    return {number: name for number, name in enumerate(names) if number not in ignored}
 
 
 def palette(task: Task) -> np.ndarray:

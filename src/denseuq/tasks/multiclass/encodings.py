@@ -60,21 +60,21 @@ class ClassEncoding:
 
 
 def settled_encoding(
-    sources: Sequence[Source], labels: Labels, void: int | None, findings: Findings
+    sources: Sequence[Source], labels: Labels, voids: Sequence[int], findings: Findings
 ) -> tuple[ClassEncoding, list[ClassFile]]:
-    """With the files that it can read, whose `numbers` are now their classes. `void` is the ignored number."""
+    """With the files that it can read, whose `numbers` are now their classes. `voids` are the ignored numbers."""
     files, by_colour, known = survey(sources, _class_file, findings), set(), []
-    voids = colour_codes([labels.ignore_colour]) if labels.ignore_colour else np.empty(0, int)
+    void_colours = colour_codes([labels.ignore_colour]) if labels.ignore_colour else np.empty(0, int)
     table = colour_codes(labels.class_colours) if labels.class_colours else np.empty(0, int)
     for storage in sorted({file.storage for file in files}):
         alike = [file for file in files if file.storage == storage]
         # Among colours, white is no number.
-        numbered = (file.looks if storage == "colour" else file.looks[file.numbers != void] for file in alike)
-        shown = np.setdiff1d(union(numbered), voids)
+        numbered = (file.looks if storage == "colour" else file.looks[~np.isin(file.numbers, voids)] for file in alike)
+        shown = np.setdiff1d(union(numbered), void_colours)
         if table.size and np.isin(shown, table).all():
             by_colour.add(storage)
         elif mistake := _why_not_numbers(alike, shown, table, labels):
-            odd = [file for file in alike if not np.isin(file.looks, [0, *table, *voids]).all()]
+            odd = [file for file in alike if not np.isin(file.looks, [0, *table, *void_colours]).all()]
             findings.problems += [FileError(file.source, mistake) for file in odd or alike]
             continue
         known += alike

@@ -21,7 +21,7 @@ def class_reader(
 ) -> Predictions:
     counts = {path: count for path, count in survey(paths, lambda path: (path, _classes_in(path)), findings) if count}
     pictures = [path for path in paths if path not in counts]
-    encoding, files = settled_encoding(pictures, targets.labels, targets.ignore_index, findings)
+    encoding, files = settled_encoding(pictures, targets.labels, targets.ignored, findings)
     of_colour = {colour: number for number, colour in targets.palette}
     if any(of_colour.get(colour, number) != number for number, colour in palette_entries(files)):
         cure = "if the colours are the classes, add `class_colours` to dataset.yaml"

@@ -1,20 +1,23 @@
 """Maps of class numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
 
-from denseuq.config.labels import MOST_CLASSES, Labels
+from denseuq.config.labels import FOR_ANY_TASK, MOST_CLASSES, Labels
 from denseuq.data.coco import CocoImage
-from denseuq.data.contents import is_whole, listed, share, union, written
+from denseuq.data.contents import is_among, is_whole, listed, share, union, written
 from denseuq.data.findings import Findings
 from denseuq.data.images import Size, resize
 from denseuq.data.sources import Source
 from denseuq.data.target import Target, filled_from_labelled
 from denseuq.errors import FileError, InputError
+from denseuq.tasks.multiclass.categories import category_numbers, settled_categories
 from denseuq.tasks.multiclass.encodings import VOID, ClassEncoding, ClassFile, palette_entries, settled_encoding
+from denseuq.tasks.numbering import numbers_among
 from denseuq.tasks.targets import Targets, one_plane
+from denseuq.tasks.task import Task
 
 USUAL_VOID = 255
 # Numbers beyond this that mostly go unused are more likely greys, chosen to be seen.
@@ -33,6 +36,7 @@ def _what_would_settle(stored: np.ndarray, highest: int) -> str:
     lines = [
         f"`num_classes: {min(highest + 1, MOST_CLASSES)}` (or --num-classes) says that they are classes",
         f"`ignore_index: {highest}` (or --ignore-index) says that {highest} has no label",
+        "`class_mapping` gives each value a class",
     ]
     if len(stored) <= MOST_WITH_GAPS and 0 <= stored[0] <= stored[-1] <= 255:
         lines.insert(0, f"`class_colours: [{', '.join(written(stored, True))}]` makes each grey a class")
@@ -40,53 +44,93 @@ def _what_would_settle(stored: np.ndarray, highest: int) -> str:
     return f"{found}. Add a line to dataset.yaml: {'; '.join(lines)}"
 
 
+def _mapped(stored: np.ndarray, labelled: np.ndarray, mapping: Mapping[int, int], source: object) -> np.ndarray:
+    """Return the class of each stored value, or raise if a labelled pixel's value has none."""
+    values, classes = np.array(sorted(mapping.items())).T
+    places = np.searchsorted(values, stored).clip(max=len(values) - 1)
+    if (unmapped := np.unique(stored[labelled & (values[places] != stored)])).size:
+        cure = "give each a class there, or list it under ignore_index"
+        raise FileError(source, f"holds values that class_mapping lacks; {cure}", listed(unmapped))
+    return classes[places]
+
+
 class ClassTargets(Targets):
     encoding: ClassEncoding | None = None
     refused: frozenset[Source] = frozenset()
     palette: frozenset[tuple[int, int]] = frozenset()  # each class and its colour, if the files have palettes
+    # The reader of the files in their own numbering, if that is not this task's.
+    as_stored: "ClassTargets | None" = None
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        self.has_known_numbering = bool(self.labels.class_mapping)
 
     @property
-    def ignore_index(self) -> int | None:
-        """By default 255, unless there are so many classes that it is one of them."""
-        if self.labels.ignore_index is None and (self.labels.num_classes or 0) <= USUAL_VOID:
-            return USUAL_VOID
-        return self.labels.ignore_index
+    def ignored(self) -> tuple[int, ...]:
+        """Return the stored values that have no label: by default 255, unless that is a class."""
+        is_a_class = (self.labels.num_classes or 0) > USUAL_VOID or USUAL_VOID in (self.labels.class_mapping or ())
+        return self.labels.ignored or (() if is_a_class else (USUAL_VOID,))
 
     def settled(self, sources: Sequence[Source], findings: Findings) -> Self:
         """Unless they are declared, the classes are a COCO file's, or run from 0 to the highest number in any file."""
-        encoding, files = settled_encoding(sources, self.labels, self.ignore_index, findings)
-        names, count = self._categories(sources), self.labels.num_classes
-        count = count or (len(names) if names else self._count(files, all_are_read=len(files) == len(sources)))
+        encoding, files = settled_encoding(sources, self.labels, self.ignored, findings)
+        if self.labels.class_mapping and encoding.by_colour:
+            raise InputError("class_mapping is for targets that store numbers, and these store class_colours")
+        names = settled_categories(sources, self.labels)
+        count = self.labels.num_classes or len(names or ())
+        count = count or self._count(files, all_are_read=len(files) == len(sources))
         settled = type(self)(self.task.declared(Labels(num_classes=count, class_names=names)))
         settled.encoding, settled.refused = encoding, frozenset(sources) - {file.source for file in files}
-        settled.palette = frozenset(palette_entries(files))
+        settled.palette = frozenset(() if self.labels.class_mapping else palette_entries(files))
         if files:
             findings.read_as.append(settled._described(files, bool(encoding.by_colour)))
         return settled
 
-    def _categories(self, sources: Sequence[Source]) -> tuple[str, ...] | None:
-        named = {source.class_names for source in sources if isinstance(source, CocoImage)}
-        if len(named) > 1:
-            raise InputError("the COCO files of the splits list different `categories`; give them the same")
-        names, count = next(iter(named), None), self.labels.num_classes
-        if names and count not in (None, len(names)):
-            raise InputError(f"the COCO file has {len(names)} classes with the background, not {count}")
-        if names and self.labels.class_names != names and sorted(self.labels.class_names or ()) == sorted(names):
-            raise InputError(f"class_names must follow the order of the COCO file's ids: {', '.join(names)}")
-        return names
+    def settled_for(self, model: Labels, sources: Sequence[Source], findings: Findings) -> Self:
+        """Return the reader of these files for a model. Where both name their classes, the names decide."""
+        is_named = self.labels.class_names or any(isinstance(source, CocoImage) for source in sources)
+        if self.labels.class_mapping:  # the model's ignored values were those of other files
+            model = model.model_copy(update={"ignore_index": None})
+        if not (is_named and model.class_names):
+            if model.num_classes and self.labels.num_classes not in (None, model.num_classes):
+                counts = f"{self.labels.num_classes} classes, and the predictions have {model.num_classes}"
+                raise InputError(f"the targets are declared to have {counts}")
+            reader = super().settled_for(model, sources, findings)
+            reader.stored_class_names = reader.labels.class_names if is_named else None
+            return reader
+        stored = super().settled_for(Labels(ignore_index=model.ignore_index), sources, findings)
+        numbers = numbers_among(stored.labels.class_names or (), model.class_names)
+        reader = stored
+        if numbers.tolist() != list(range(len(model.class_names))):
+            findings.read_as.append("classes: matched by name to the model's, whose numbers the scores use")
+            of_the_files = {key: getattr(stored.labels, key) for key in FOR_ANY_TASK}
+            reader = type(self)(self.task.with_labels(model.model_copy(update=of_the_files)))
+            reader.as_stored = stored
+        reader.has_known_numbering = True
+        reader.stored_class_names = stored.labels.class_names
+        return reader
+
+    def renumbered(self, target: Target, class_names: Sequence[str] | None) -> Target:
+        if not class_names or not self.labels.class_names or tuple(class_names) == self.labels.class_names:
+            return target
+        numbers = compact(numbers_among(class_names, self.labels.class_names), self.task.channels)
+        return Target(numbers[target.values] * target.labelled, target.labelled)
 
     def used(self, files: Sequence[ClassFile]) -> np.ndarray:
         return np.setdiff1d(union(file.numbers for file in files), self._voids())
 
     def _voids(self) -> list[int]:
-        return [VOID] if self.ignore_index is None else [VOID, self.ignore_index]
+        return [VOID, *self.ignored]
 
     def _count(self, files: Sequence[ClassFile], all_are_read: bool) -> int:
+        if self.labels.class_mapping:
+            return max(*self.labels.class_mapping.values(), 1) + 1
         used = self.used(files)
         highest = int(used.max(initial=0))
         if not highest and all_are_read and files:
+            voids = self.voids() or USUAL_VOID
             raise InputError(
-                f"the targets hold only class 0, since {self.ignore_index} means no label; for masks use --task binary"
+                f"the targets hold only class 0, since {voids} means no label; for masks use --task binary"
             )
         if (
             has_wide_gaps(used)
@@ -100,19 +144,26 @@ class ClassTargets(Targets):
         ignored = sum(int(file.counts[np.isin(file.numbers, self._voids())].sum()) for file in files)
         line, names = f"classes: 0 to {self.task.channels - 1}", self.labels.class_names
         line += f" ({', '.join(names[:12])}{', and more' * (len(names) > 12)})" if names else ""
-        line += ", told by their colours" * by_colour
+        if by_colour:
+            line += ", told by their colours"
+        if self.labels.class_mapping:
+            line += ", through class_mapping"
         if voids := self.voids() or (str(USUAL_VOID) if ignored else ""):
             line += f", {voids} ignored ({share(ignored, sum(int(file.counts.sum()) for file in files))})"
         return line
 
     def read(self, source: Source) -> Target:
+        if self.as_stored:
+            return self.renumbered(self.as_stored.read(source), self.as_stored.labels.class_names)
         if self.encoding is None or source in self.refused:
             alone = self.settled([source], findings := Findings())
             if findings.problems:
                 raise findings.problems[0]
-            assert alone.encoding is not None
-            return alone._from_numbers(alone.encoding.read(source), source)
-        return self._from_numbers(self.encoding.read(source), source)
+            return alone.read(source)
+        numbers = self.encoding.read(source)
+        if isinstance(source, CocoImage):
+            numbers = category_numbers(source.class_names, self.labels.class_names or source.class_names)[numbers]
+        return self._from_numbers(numbers, source)
 
     def from_array(self, values: np.ndarray) -> Target:
         values = one_plane(values, self.task.name)
@@ -121,10 +172,15 @@ class ClassTargets(Targets):
         return self._from_numbers(values.astype(np.int64), "a target")
 
     def _from_numbers(self, numbers: np.ndarray, source: object) -> Target:
-        labelled, classes = (numbers != self.ignore_index) & (numbers != VOID), self.task.channels
+        labelled, classes = ~is_among(numbers, self._voids()), self.task.channels
+        if self.labels.class_mapping:
+            numbers = _mapped(numbers, labelled, self.labels.class_mapping, source)
         numbers = np.where(labelled, numbers, 0)
         if (outside := np.unique(numbers[(numbers < 0) | (numbers >= classes)])).size:
-            cure = "raise --num-classes, or name the value of unlabelled pixels with --ignore-index"
+            cure = (
+                "raise --num-classes, name the value of unlabelled pixels with --ignore-index, or give each stored "
+                "value its class as class_mapping in dataset.yaml"
+            )
             raise FileError(source, f"the classes run only from 0 to {classes - 1}; {cure}", f"holds {listed(outside)}")
         return Target.of(compact(numbers, classes), labelled)
 

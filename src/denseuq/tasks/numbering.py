@@ -1,0 +1,117 @@
+"""Whether a model and its targets give the classes the same numbers, by their names or by where they fall."""
+
+import math
+import threading
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from denseuq.data.target import Target
+from denseuq.errors import InputError
+from denseuq.uncertainty.maps import Planes, prediction_in
+
+SAMPLED_PIXELS = 128**2  # of each image
+FEWEST_PIXELS = 16  # a class with fewer says nothing of its number
+LARGEST_OWN_SHARE = 0.1  # of a class that has moved to another number
+MOST_LISTED = 4
+
+Confusion = Counter[tuple[int, int]]  # how many pixels have each pair of classes
+
+
+def numbers_among(names: Sequence[str], model_names: Sequence[str]) -> np.ndarray:
+    """Return the model's number for each of these classes, or raise if the model lacks one of them."""
+    if list(names) == list(model_names):
+        return np.arange(len(names))
+    known = [_plain(name) for name in model_names]
+    if lacking := [name for name in names if known.count(_plain(name)) != 1]:
+        raise InputError(
+            f"the model has no one class called {_listed(lacking)}; its classes are {_listed(model_names, 12)}. "
+            "If they are the same classes under other names, give the model's names as class_names in dataset.yaml, "
+            "in the order of the targets' numbers"
+        )
+    return np.array([known.index(_plain(name)) for name in names])
+
+
+def _plain(name: str) -> str:
+    """Return a name without its case and its separators, in which tools differ."""
+    return " ".join(name.replace("_", " ").replace("-", " ").casefold().split())
+
+
+def _listed(items: Sequence[str], most: int = MOST_LISTED) -> str:
+    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
+
+
+def renumbered_planes(planes: Planes, numbers: np.ndarray) -> dict[str, np.ndarray]:
+    """Return a prediction in which class n has become class `numbers[n]`."""
+    renumbered = dict(planes)
+    for name in {"mean", "mask"} & planes.keys():
+        plane = planes[name]
+        renumbered[name] = plane[..., np.argsort(numbers)] if plane.ndim == 3 else numbers[plane.astype(int)]
+    return renumbered
+
+
+def confusion_of(first: np.ndarray, second: np.ndarray) -> Confusion:
+    """Count the pixels that have each pair of classes in two labellings."""
+    codes, counts = np.unique(first.astype(np.int64) << 32 | second.astype(np.uint32), return_counts=True)
+    pairs = zip((codes >> 32).tolist(), (codes & 0xFFFFFFFF).tolist(), strict=True)
+    return Counter(dict(zip(pairs, counts.tolist(), strict=True)))
+
+
+def moved_classes(confusion: Confusion) -> dict[int, int]:
+    """Return each class of the first labelling that the second draws under another number, with that number."""
+    in_first, in_second = Counter[int](), Counter[int]()
+    for (first, second), count in confusion.items():
+        in_first[first] += count
+        in_second[second] += count
+    moved = {}
+    for (first, second), count in sorted(confusion.items()):
+        overlap = count / (in_first[first] + in_second[second] - count)
+        has_left = confusion[first, first] < LARGEST_OWN_SHARE * in_first[first]
+        if count >= FEWEST_PIXELS and overlap > 0.5 and has_left:
+            moved[first] = second
+    return moved
+
+
+class NumberingCheck:
+    """It gathers where each true class is predicted, and refuses a set whose two numberings disagree."""
+
+    def __init__(self, *, is_needed: bool) -> None:
+        self.is_needed = is_needed
+        self._confusion = Confusion()
+        self._lock = threading.Lock()
+
+    def add(self, planes: Planes, target: Target) -> None:
+        """Count a grid of one image's pixels. Several threads may call it at once."""
+        if not self.is_needed:
+            return
+        step = math.ceil(math.sqrt(math.prod(target.size) / SAMPLED_PIXELS))
+        true, labelled = (plane[::step, ::step] for plane in target.each()[0].only())
+        prediction = prediction_in(planes)
+        rows, columns = (
+            ((np.arange(0, side, step) + 0.5) * own / side).astype(int)
+            for side, own in zip(target.size, prediction.shape, strict=False)
+        )
+        sampled = prediction[rows[:, None], columns]
+        predicted = sampled.argmax(2) if sampled.ndim == 3 else sampled
+        counted = confusion_of(true[labelled], predicted[labelled])
+        with self._lock:
+            self._confusion.update(counted)
+
+    def require_agreement(self) -> None:
+        """Raise if the true classes are drawn well, but under other numbers."""
+        moved = moved_classes(self._confusion)
+        if _is_a_renumbering(moved, len({true for true, _ in self._confusion})):
+            pairs = [f"{true}: {predicted}" for true, predicted in moved.items()]
+            falls = [f"true class {true} is predicted as {predicted}" for true, predicted in moved.items()]
+            raise InputError(
+                f"the targets and the predictions number the classes differently: {_listed(falls)}. Give each stored "
+                f"value its class in the targets' dataset.yaml, as in `class_mapping: {{{', '.join(pairs[:12])}}}`. "
+                "If the model really confuses them, map each value to itself"
+            )
+
+
+def _is_a_renumbering(moved: Mapping[int, int], classes: int) -> bool:
+    """A model may take every truck for a bus. It does not then take every bus for something else, or move most."""
+    is_a_chain = not moved.keys().isdisjoint(moved.values())
+    return is_a_chain or (len(moved) >= 3 and 2 * len(moved) > classes)
