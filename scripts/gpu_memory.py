@@ -8,15 +8,15 @@ from torch._subclasses.fake_tensor import FakeCopyMode, FakeTensorMode
 
 from denseuq.config.loading import load_study
 from denseuq.config.run import RunSettings
-from denseuq.engine.accumulation import MEASURED_IMAGES, bytes_per_image, images_that_fit
 from denseuq.engine.device import Device
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.passes import TrainingBatch
 from denseuq.networks.network import fetch_encoder
-from denseuq.networks.seam import Inputs
+from denseuq.networks.split_network import Inputs
 from denseuq.study.layout import PARAMS_FILE
 from denseuq.study.plan import plan_runs
 from denseuq.tasks.objective import TargetBatch
+from denseuq.training.accumulation import MEASURED_IMAGES, bytes_per_image, images_that_fit
 
 CARD_BYTES = 24 * 10**9
 METHODS = ("base", "de", "bgan", "bebm")  # the plain one, and those that hold the most at once

@@ -8,8 +8,8 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
-from denseuq.commands.init import init
 from denseuq.config.loading import load_study
+from denseuq.study.init import init
 from denseuq.study.layout import PARAMS_FILE
 from denseuq.study.plan import plan_runs
 

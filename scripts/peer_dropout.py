@@ -20,12 +20,12 @@ from denseuq.allocator import keep_freed_memory
 from denseuq.benchmark.files import untrained_run
 from denseuq.benchmark.sampling import DRAWS, plain_loop
 from denseuq.benchmark.subjects import PLAIN, in_turn, pictures, settings_of, untrained
-from denseuq.engine.compiled import Compiled
 from denseuq.engine.device import CPU, Device
-from denseuq.engine.exporting import exported
 from denseuq.engine.runs import load_model
 from denseuq.engine.sampling import sample
-from denseuq.networks.seam import Inputs
+from denseuq.export.recording import exported
+from denseuq.export.runtime import Compiled
+from denseuq.networks.split_network import Inputs
 
 Rivals = dict[str, Callable[[], object]]
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from denseuq.engine.batches import open_dataset
 from denseuq.engine.description import CALIBRATION, read_description
-from denseuq.engine.int8_check import check_int8
 from denseuq.engine.shipped import MODELS
+from denseuq.export.int8_check import check_int8
 from denseuq.study.layout import Layout
 
 NAMES = {"sod": "salient", "cod": "camouflaged", "depth": "depth"}

@@ -8,9 +8,9 @@ from hypothesis import settings
 from support import SCENE_KINDS, prepare_folder, small_runs, task_for
 from threadpoolctl import threadpool_limits
 
-from denseuq.commands.train import train_run
 from denseuq.config.study import Scenes
 from denseuq.data.scenes import write_scenes
+from denseuq.training.folder import train_run
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -10,7 +10,6 @@ from unittest.mock import patch
 import pytest
 import torch
 
-from denseuq.commands.options import resolve
 from denseuq.config.labels import Labels
 from denseuq.config.loading import default_params_file, load_params
 from denseuq.config.recipe import Training
@@ -19,9 +18,10 @@ from denseuq.data.prepared import prepare
 from denseuq.data.scenes import CLASSES
 from denseuq.engine.batches import open_dataset
 from denseuq.methods.latent.base import Fit
-from denseuq.networks.seam import Features
+from denseuq.networks.split_network import Features
 from denseuq.tasks.objective import TargetBatch
 from denseuq.tasks.registry import task_of
+from denseuq.training.settings import resolve
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
@@ -92,7 +92,7 @@ def _default_params():
 
 def small_runs(method, *changes, task="sod", seed=0, epochs=2):
     size = f"{'training.patch' if task == 'deblur' else 'network.size'}=[32, 32]"
-    with patch("denseuq.commands.options.load_params", return_value=_default_params()):
+    with patch("denseuq.training.settings.load_params", return_value=_default_params()):
         runs = resolve(task, method, "demo", seed, epochs, [size, *SMALL, *changes])
     return [run.model_copy(update={"labels": task_for(task).labels.of_classes()}) for run in runs]
 

@@ -5,15 +5,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from denseuq.api.comparison import compare
-    from denseuq.api.predictor import Predictor, load
-    from denseuq.api.training import train
-    from denseuq.api.wrapping import sample, wrap
+    from denseuq.comparison import compare
     from denseuq.errors import InputError
-    from denseuq.tasks.guarantee import Guarantee
-    from denseuq.tasks.in_memory import conformalize, score
+    from denseuq.evaluation.in_memory import conformalize, score
+    from denseuq.guarantees.guarantee import Guarantee
+    from denseuq.predictor import Predictor, load
+    from denseuq.trainer import train
     from denseuq.uncertainty.maps import Maps
     from denseuq.uncertainty.samples import decompose
+    from denseuq.wrapping import sample, wrap
 
 # ONNX Runtime reads this as it is imported. It would otherwise store an id of the machine, and send events.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -35,18 +35,18 @@ __all__ = [
 
 # Resolved on first use, so that jobs which need no torch do not pay for importing it.
 _HOMES = {
-    "Guarantee": "tasks.guarantee",
+    "Guarantee": "guarantees.guarantee",
     "InputError": "errors",
     "Maps": "uncertainty.maps",
-    "Predictor": "api.predictor",
-    "compare": "api.comparison",
-    "conformalize": "tasks.in_memory",
+    "Predictor": "predictor",
+    "compare": "comparison",
+    "conformalize": "evaluation.in_memory",
     "decompose": "uncertainty.samples",
-    "load": "api.predictor",
-    "sample": "api.wrapping",
-    "score": "tasks.in_memory",
-    "train": "api.training",
-    "wrap": "api.wrapping",
+    "load": "predictor",
+    "sample": "wrapping",
+    "score": "evaluation.in_memory",
+    "train": "trainer",
+    "wrap": "wrapping",
 }
 
 

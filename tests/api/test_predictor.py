@@ -9,8 +9,8 @@ from matplotlib import colormaps
 from PIL import Image
 
 import denseuq
-from denseuq.api.showing import grid_of
-from denseuq.commands.predict import predict
+from denseuq.io.showing import grid_of
+from denseuq.predicting import predict
 from denseuq.report.canvas import CELL, GAP, TITLE, Cell, Grid
 from denseuq.report.panels import OUTLINE
 from denseuq.uncertainty.maps import planes_of

@@ -13,11 +13,11 @@ from support import ROOT, task_for
 from torch import nn
 
 import denseuq
-from denseuq.commands.predict import predict
-from denseuq.commands.score import score
 from denseuq.config.study import Scoring
 from denseuq.data.images import read_image, resize
 from denseuq.engine.runs import copied, load_model
+from denseuq.evaluation.files import score
+from denseuq.predicting import predict
 from denseuq.uncertainty.maps import planes_of
 
 IMAGES = torch.linspace(0, 1, 2 * 3 * 8 * 6).view(2, 3, 8, 6)

@@ -13,12 +13,12 @@ from scipy import stats
 from support import SMALL, task_for
 
 import denseuq
-from denseuq.commands.predict import predict
-from denseuq.commands.score import score
 from denseuq.config.loading import parse_assignments
 from denseuq.config.study import Scoring
 from denseuq.engine.description import read_description
 from denseuq.engine.runs import copied
+from denseuq.evaluation.files import score
+from denseuq.predicting import predict
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* was trained or calibrated on")
 QUICK = {"size": 32, "settings": {"training.batch_size": 4, "training.learning_rate": 0.01}}

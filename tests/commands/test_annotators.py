@@ -12,13 +12,13 @@ from support import prepare_folder, small_runs, task_for
 
 import denseuq
 from denseuq import InputError
-from denseuq.commands.predict import predict
-from denseuq.commands.score import score
-from denseuq.commands.train import train_run
 from denseuq.config.study import Scoring
 from denseuq.data.folder import open_folder
 from denseuq.engine.batches import View, open_dataset
 from denseuq.engine.description import calibration_of
+from denseuq.evaluation.files import score
+from denseuq.predicting import predict
+from denseuq.training.folder import train_run
 
 WIDTHS = {"ann": 8, "ben": 16, "cy": 0}
 

@@ -10,14 +10,14 @@ from PIL import Image
 from support import ROOT, SHARED, SMALL, denseuq, needs_shared, small_runs, task_for
 
 from denseuq import InputError, load
-from denseuq.commands.arrays import FORMAT
-from denseuq.commands.options import resolve
-from denseuq.commands.predict import predict
-from denseuq.commands.score import score
-from denseuq.commands.train import train_run
 from denseuq.config.study import Scoring
 from denseuq.errors import Stopped
+from denseuq.evaluation.files import score
+from denseuq.io.arrays import FORMAT
+from denseuq.predicting import predict
 from denseuq.tasks.binary.objective import StructureLoss
+from denseuq.training.folder import train_run
+from denseuq.training.settings import resolve
 
 
 @pytest.fixture

@@ -20,15 +20,16 @@ from support import ROOT, small_runs
 
 import denseuq
 from denseuq.benchmark import files
-from denseuq.commands.export import export
-from denseuq.commands.predict import predict
-from denseuq.commands.train import train_run
 from denseuq.config.loading import load_params
 from denseuq.data.images import read_image, resize, write_image
-from denseuq.engine import conversion, exporting
-from denseuq.engine.precision import Int8Check, is_int8
-from denseuq.engine.tape import Tape
 from denseuq.errors import InputError
+from denseuq.export import conversion
+from denseuq.export import recording as exporting
+from denseuq.export.file import export
+from denseuq.export.precision import Int8Check, is_int8
+from denseuq.export.tape import Tape
+from denseuq.predicting import predict
+from denseuq.training.folder import train_run
 from denseuq.uncertainty.maps import planes_of
 
 FEW = "method.weights.draws=2"

@@ -15,13 +15,13 @@ from torch import nn
 
 import denseuq
 from denseuq import InputError
-from denseuq.commands.suggest import suggest
-from denseuq.commands.train import train_run
 from denseuq.config.labels import Labels
 from denseuq.data.scribbles import scribbled
 from denseuq.data.unlabelled import UnlabelledImages
-from denseuq.engine import training
 from denseuq.engine.description import read_description
+from denseuq.suggesting import suggest
+from denseuq.training import loop as training
+from denseuq.training.folder import train_run
 
 SMALL = {"network.size": [32, 32], "training.batch_size": 4, "training.precision": "float32"}
 

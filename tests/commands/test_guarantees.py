@@ -14,13 +14,13 @@ from support import denseuq as command
 from support import task_for
 
 import denseuq
-from denseuq.commands.conformalize import conformalize
-from denseuq.commands.predict import predict
-from denseuq.commands.score import score
 from denseuq.config.labels import Labels
 from denseuq.config.study import Scoring
-from denseuq.tasks.conformal import Request
-from denseuq.tasks.guarantee import GuaranteeInUse
+from denseuq.evaluation.files import score
+from denseuq.guarantees.fitting import Request
+from denseuq.guarantees.guarantee import GuaranteeInUse
+from denseuq.guarantees.sources import conformalize
+from denseuq.predicting import predict
 from denseuq.tasks.registry import task_of
 
 # Each object has ten pixels, with these probabilities. The rest of the image has 0.2.

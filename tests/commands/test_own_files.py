@@ -21,18 +21,18 @@ from PIL import Image
 from support import small_runs, task_for
 
 from denseuq import InputError, load
-from denseuq.commands import predict as predicting
-from denseuq.commands import train as training
-from denseuq.commands.init import init
-from denseuq.commands.options import resolve
-from denseuq.commands.predict import predict
-from denseuq.commands.score import score
-from denseuq.commands.train import train_run
+from denseuq import predicting as predicting
 from denseuq.config.study import Scoring
 from denseuq.data.images import read_image
 from denseuq.data.prepared import split
 from denseuq.engine.description import read_description
+from denseuq.evaluation.files import score
 from denseuq.metrics.queue import expected_dice
+from denseuq.predicting import predict
+from denseuq.study.init import init
+from denseuq.training import folder as training
+from denseuq.training.folder import train_run
+from denseuq.training.settings import resolve
 from denseuq.uncertainty.maps import planes_of
 
 
@@ -246,7 +246,7 @@ def interrupt(*_):
 def test_ctrl_c_leaves_whole_outputs_or_none_and_the_same_command_finishes(trained, scenes, tmp_path, monkeypatch):
     expected = (trained("md") / "weights.safetensors").read_bytes()
     with monkeypatch.context() as patch:
-        patch.setattr("denseuq.commands.writer.panel", interrupt)
+        patch.setattr("denseuq.io.writer.panel", interrupt)
         patch.setattr(training, "calibrate", interrupt)
         with pytest.raises(KeyboardInterrupt):
             predict(trained("md"), [scenes], tmp_path / "out", 0)

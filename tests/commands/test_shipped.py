@@ -8,9 +8,9 @@ from support import ROOT
 
 import denseuq
 from denseuq.engine.description import calibration_of, read_description
-from denseuq.engine.precision import is_int8
 from denseuq.engine.shipped import MODELS, run_folder, shipped_names
 from denseuq.errors import InputError
+from denseuq.export.precision import is_int8
 from denseuq.files import sha256_of
 from denseuq.provenance.record import read_record
 

@@ -14,13 +14,12 @@ from miniatures import PAIRS, archives, catalogue_for, depth_of, midas_checkpoin
 from support import ROOT, SHARED, needs_shared, read_metres, small_runs
 
 from denseuq import InputError
-from denseuq.commands.check import check
-from denseuq.commands.options import resolve
 from denseuq.config.labels import Labels
 from denseuq.config.loading import load_params
 from denseuq.data import fetch
 from denseuq.data.archives import unpack
 from denseuq.data.catalogue import Catalogue, catalogue, locate
+from denseuq.data.check import check
 from denseuq.data.fetch import obtain
 from denseuq.data.findings import Findings
 from denseuq.data.folder import open_folder
@@ -29,6 +28,7 @@ from denseuq.data.layouts import find_pairs
 from denseuq.data.pairs import Pair
 from denseuq.networks.network import Network, fetch_encoder
 from denseuq.tasks.registry import task_of
+from denseuq.training.settings import resolve
 
 TASK_OF = {
     name: task

@@ -7,8 +7,8 @@ import pytest
 from saving import checked, declare, photograph, save, targets_in
 
 from denseuq import InputError
-from denseuq.commands.score import score
 from denseuq.config.study import Scoring
+from denseuq.evaluation.files import score
 from denseuq.tasks.registry import task_of
 
 CLASSES = np.zeros((20, 20), np.uint8)

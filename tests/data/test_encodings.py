@@ -10,8 +10,8 @@ from scipy.ndimage import gaussian_filter
 
 import denseuq
 from denseuq import InputError
-from denseuq.commands.score import score
 from denseuq.config.study import Scoring
+from denseuq.evaluation.files import score
 from denseuq.tasks.registry import task_of
 
 BLACK, WHITE, CREAM = (0, 0, 0), (255, 255, 255), (224, 224, 192)

@@ -9,16 +9,16 @@ from saving import checked, declare, folder_of, photograph, save
 from support import prepare_folder, small_runs
 
 from denseuq import InputError
-from denseuq.commands.predict import predict
-from denseuq.commands.score import score
-from denseuq.commands.train import train_run
 from denseuq.config.study import Scoring
 from denseuq.data.declarations import read_declarations
 from denseuq.data.findings import Findings
 from denseuq.data.leaks import find_leaks
 from denseuq.data.prepared import open_prepared, split_of
 from denseuq.engine.description import read_description
+from denseuq.evaluation.files import score
+from denseuq.predicting import predict
 from denseuq.tasks.registry import task_of
+from denseuq.training.folder import train_run
 
 MASK = np.pad(np.full((12, 16), 255, np.uint8), ((6, 6), (8, 8)))
 

@@ -9,12 +9,12 @@ from saving import checked, declare, folder_of, photograph, save
 from support import small_runs, task_for
 
 from denseuq import InputError, load
-from denseuq.commands.predict import predict
-from denseuq.commands.score import score
-from denseuq.commands.train import train_run
 from denseuq.config.study import Scoring
 from denseuq.data.folder import open_folder
 from denseuq.data.images import read_image
+from denseuq.evaluation.files import score
+from denseuq.predicting import predict
+from denseuq.training.folder import train_run
 
 RGB = photograph(0)
 GREY, MASK = RGB[..., 0], np.pad(np.full((12, 16), 255, np.uint8), ((6, 6), (8, 8)))

@@ -6,12 +6,12 @@ from fake_cuda import fake_cuda
 from support import dataset, small_runs, task_for
 
 from denseuq import InputError
-from denseuq.engine import accumulation
-from denseuq.engine.accumulation import accumulate_gradient, bytes_per_image
 from denseuq.engine.device import Device
-from denseuq.engine.training import train
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.passes import TrainingBatch
+from denseuq.training import accumulation
+from denseuq.training.accumulation import accumulate_gradient, bytes_per_image
+from denseuq.training.loop import train
 
 CPU = Device(torch.device("cpu"), bfloat16=False)
 

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import denseuq
-from denseuq.engine.resuming import Resumable
 from denseuq.errors import Stopped
+from denseuq.training.resuming import Resumable
 
 
 def network(seed):

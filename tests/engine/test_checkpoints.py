@@ -10,11 +10,11 @@ from denseuq.data.folder import open_folder
 from denseuq.data.prepared import prepare
 from denseuq.data.unlabelled import UnlabelledImages
 from denseuq.engine.device import Device
-from denseuq.engine.resuming import Resumable
 from denseuq.engine.runs import read_tensors
-from denseuq.engine.training import train
 from denseuq.errors import OutOfTime
 from denseuq.tasks.binary.objective import StructureLoss
+from denseuq.training.loop import train
+from denseuq.training.resuming import Resumable
 
 
 def run_of(prepared, method, callback=None, source=None, changes=()):

@@ -11,10 +11,10 @@ from support import small_runs, task_for
 from test_contract import FOR_EACH_LOSS
 
 import denseuq
-from denseuq.commands.suggest import suggest
-from denseuq.commands.train import train_run
 from denseuq.engine import cuda
 from denseuq.engine.device import Device
+from denseuq.suggesting import suggest
+from denseuq.training.folder import train_run
 
 IMAGE = np.random.default_rng(0).integers(256, size=(40, 48, 3), dtype=np.uint8)
 AUGMENTED = "training.augment={crop: 0.1, rotate: 10, colour: 0.2, turn: true, swap_colours: true}"

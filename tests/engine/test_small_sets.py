@@ -9,16 +9,16 @@ from PIL import Image
 from support import dataset, small_runs, task_for
 
 import denseuq
-from denseuq.commands.options import resolve
-from denseuq.commands.train import train_run
 from denseuq.data.store import write_store
 from denseuq.data.target import Target
 from denseuq.engine.batches import Dataset
 from denseuq.engine.device import Device
 from denseuq.engine.sampling import sample
-from denseuq.engine.training import train
 from denseuq.methods.configured import ConfiguredModel
-from denseuq.networks.seam import Inputs
+from denseuq.networks.split_network import Inputs
+from denseuq.training.folder import train_run
+from denseuq.training.loop import train
+from denseuq.training.settings import resolve
 
 CPU = Device(torch.device("cpu"), bfloat16=False)
 PATCHES = "network={size: null, tile: 32}", "training.patch=[32, 32]"

@@ -9,7 +9,7 @@ from scipy.stats import spearmanr
 from support import dataset
 
 from denseuq.benchmark import sampling, subjects, training
-from denseuq.commands.bench import bench
+from denseuq.benchmark.everything import bench
 from denseuq.engine.device import Device
 from denseuq.engine.runs import load_model
 from denseuq.engine.sampling import ready_to_predict, sample
@@ -63,7 +63,7 @@ def test_the_benchmark_compares_like_with_like(monkeypatch):
     for module in sampling, training:
         monkeypatch.setattr(module, "settings_of", lambda method, changes: real(method, changes | small))
     monkeypatch.setattr(Device, "best", lambda: CPU)
-    monkeypatch.setattr("denseuq.commands.bench.file_to_file", lambda *_: {})  # it has a test of its own
+    monkeypatch.setattr("denseuq.benchmark.everything.file_to_file", lambda *_: {})  # it has a test of its own
     found = bench(repeats=1, training=True)
     for case in "dropout", "latent", "distilled":
         assert found[case]["max_error"] < 1e-4 and found[case]["rank_correlation"] > 0.99

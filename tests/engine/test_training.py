@@ -11,23 +11,25 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import denseuq
 from denseuq import InputError
-from denseuq.commands.options import resolve
-from denseuq.commands.train import train_run
 from denseuq.config.study import Scenes
 from denseuq.data.prepared import split
 from denseuq.data.scenes import write_scenes
-from denseuq.engine import distillation, encoding, training
+from denseuq.engine import distillation
 from denseuq.engine.batches import Dataset, View
 from denseuq.engine.description import read_description
 from denseuq.engine.device import Device
-from denseuq.engine.encoding import encode
 from denseuq.engine.runs import load_model, read_tensors, save_run
 from denseuq.engine.sampling import sample, sample_dataset
-from denseuq.engine.schedule import evenly_spaced, learning_rate
-from denseuq.engine.training import train
 from denseuq.networks.encoders.pretrained import fetch
 from denseuq.networks.network import build_encoder
 from denseuq.networks.trunk import Trunk
+from denseuq.training import encoding
+from denseuq.training import loop as training
+from denseuq.training.encoding import encode
+from denseuq.training.folder import train_run
+from denseuq.training.loop import train
+from denseuq.training.schedule import evenly_spaced, learning_rate
+from denseuq.training.settings import resolve
 
 CPU = Device(torch.device("cpu"), bfloat16=False)
 
@@ -89,7 +91,7 @@ def test_a_loss_that_runs_away_but_stays_finite_gives_no_run(prepared, monkeypat
     def rising(model, batch, settings, real=training.losses):
         return {"loss": real(model, batch, settings)["loss"] + 1000 * (batch.progress >= 0.5)}
 
-    monkeypatch.setattr("denseuq.engine.accumulation.losses", rising)
+    monkeypatch.setattr("denseuq.training.accumulation.losses", rising)
     with pytest.raises(InputError, match=r"base diverged: the loss rose from \d\.\d+ .* to 1e\+03 in the last"):
         run_of(prepared, "base", "training.epochs=2")
 
@@ -252,7 +254,7 @@ def test_a_stopped_encoding_carries_on_and_ends_with_the_same_bytes(prepared, fr
 def test_features_that_are_cached_in_int8_are_near_those_in_float32(prepared, frozen, tmp_path, monkeypatch):
     network, found = small_runs("base", *frozen)[0].network, []
     encoder = build_encoder(network, fetch(network.pretrained))
-    monkeypatch.setattr("denseuq.engine.conversion.FEWEST_CHANNELS", 16)
+    monkeypatch.setattr("denseuq.export.conversion.FEWEST_CHANNELS", 16)
     for int8 in False, True:
         encode(prepared, tmp_path / "features.npz", encoder, ("plain", "flipped"), CPU, tmp_path / "parts", int8=int8)
         with dataset(prepared, tmp_path / "features.npz") as data:

@@ -13,10 +13,10 @@ import torch
 from support import SCENE_KINDS, small_runs
 
 import denseuq
-from denseuq.commands.train import train_run
 from denseuq.config.study import Scenes
 from denseuq.data.scenes import write_scenes
 from denseuq.provenance.fingerprint import fingerprint_of
+from denseuq.training.folder import train_run
 
 RECORDED = Path(__file__).with_name("fingerprints.json")
 # Between them they hold every kind of weights, latent, noise, refinement and taught but a plugin.

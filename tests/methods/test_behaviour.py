@@ -14,7 +14,7 @@ from denseuq.data.scenes import write_scenes
 from denseuq.engine.device import Device
 from denseuq.engine.runs import load_model, save_run
 from denseuq.engine.sampling import sample, whole_samples
-from denseuq.engine.training import train
+from denseuq.training.loop import train
 
 pytestmark = pytest.mark.learning
 CPU = Device(torch.device("cpu"), bfloat16=False)

@@ -15,7 +15,7 @@ from denseuq.methods.latent.cvae import GaussianEncoder, kl_divergence
 from denseuq.methods.noise import attenuation, logit_noise
 from denseuq.methods.taught.consistency import cross_entropy, dissimilarity
 from denseuq.methods.weights.masks import channel_masks
-from denseuq.networks.seam import Features
+from denseuq.networks.split_network import Features
 
 objective = task_for("sod").objective
 

@@ -13,8 +13,6 @@ from support import small_runs, task_for
 from denseuq.config.recipe import Augment
 from denseuq.data.scribbles import scribbled
 from denseuq.data.target import Target
-from denseuq.engine.accumulation import add_pseudo_label_gradient
-from denseuq.engine.augmentation import augmented
 from denseuq.engine.device import Device
 from denseuq.methods import pseudo_labels
 from denseuq.methods.configured import ConfiguredModel
@@ -22,8 +20,10 @@ from denseuq.methods.losses import losses
 from denseuq.methods.passes import Readouts, TrainingBatch
 from denseuq.methods.smoothness import NEIGHBOURS, disagreement, smoothness_loss
 from denseuq.metrics.selection import choose, likeness, worth_of
-from denseuq.networks.seam import Inputs
+from denseuq.networks.split_network import Inputs
 from denseuq.tasks.objective import TargetBatch
+from denseuq.training.accumulation import add_pseudo_label_gradient
+from denseuq.training.augmentation import augmented
 
 MASKS, CLASSES = task_for("binary").objective, task_for("multiclass").objective
 

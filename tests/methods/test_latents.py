@@ -9,15 +9,15 @@ from support import FitOf, all_labelled, dataset, features_of, small_runs, task_
 
 from denseuq import InputError
 from denseuq.engine.device import Device
-from denseuq.engine.training import train
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.directions import find_directions
 from denseuq.methods.latent.base import resampled
 from denseuq.methods.latent.strata import stratified_normal
 from denseuq.methods.losses import TargetFit
 from denseuq.methods.passes import Pass, TrainingBatch
-from denseuq.networks.seam import Inputs
+from denseuq.networks.split_network import Inputs
 from denseuq.tasks.objective import TargetBatch
+from denseuq.training.loop import train
 
 CPU = Device(torch.device("cpu"), bfloat16=False)
 # The loss is then the mean cross-entropy, and twice that is what the evidence multiplies.

@@ -13,8 +13,8 @@ from safetensors.torch import save
 from scipy.stats import ortho_group
 
 import denseuq
-from denseuq.commands.predict import predict
 from denseuq.methods.novelty import Novelty, summarised
+from denseuq.predicting import predict
 
 TILED = ("network={size: null, tile: 32, decoder: {kind: fine, width: 8}}", "training.patch=[32, 32]")
 

@@ -6,10 +6,10 @@ from support import ROOT, all_labelled, small_runs
 
 import denseuq
 from denseuq import InputError
-from denseuq.commands.options import resolve
 from denseuq.config.loading import load_params
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.losses import task_loss
+from denseuq.training.settings import resolve
 
 
 def minimised(loss, *weights):

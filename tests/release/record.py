@@ -23,7 +23,7 @@ from transformers import Dinov2Config, Dinov2Model
 import denseuq
 from denseuq.config.study import Scenes
 from denseuq.data.scenes import write_scenes
-from denseuq.engine.resuming import Resumable
+from denseuq.training.resuming import Resumable
 
 PLUGIN = """import torch
 

@@ -14,14 +14,14 @@ from support import denseuq as command
 from torch import nn
 
 import denseuq
-from denseuq.commands.check import check
-from denseuq.commands.predict import predict
 from denseuq.config.labels import Labels
 from denseuq.config.method import LogitNoise
+from denseuq.data.check import check
 from denseuq.data.findings import messages
 from denseuq.data.target import Target
 from denseuq.methods.noise.logit_noise import Noise
 from denseuq.networks.network import Network
+from denseuq.predicting import predict
 from denseuq.report.canvas import commonest
 from denseuq.tasks.multiclass.classes import palette
 from denseuq.tasks.objective import TargetBatch
@@ -198,6 +198,6 @@ def test_masks_are_not_taken_for_one_class_and_a_void(scenes):
 
 
 def test_an_image_whose_probabilities_could_not_be_read_back_is_refused(trained, scenes, tmp_path, monkeypatch):
-    monkeypatch.setattr("denseuq.commands.predict.MOST_VALUES", 4000)
+    monkeypatch.setattr("denseuq.predicting.MOST_VALUES", 4000)
     done, problems = predict(trained("base", task="multiclass"), [min((scenes / "images").iterdir())], tmp_path, 0)
     assert done == 0 and "times 4 classes exceed 4,000; scale it down" in problems[0]

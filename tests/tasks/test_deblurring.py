@@ -6,21 +6,21 @@ from skimage.data import astronaut
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from support import SHARED, all_labelled, needs_shared, small_runs, task_for, training
 
-from denseuq.commands.options import resolve
-from denseuq.commands.score import score
 from denseuq.config.recipe import Augment
 from denseuq.config.study import Scoring
 from denseuq.data.target import Target
-from denseuq.engine.augmentation import augmented
 from denseuq.engine.device import Device
 from denseuq.engine.sampling import sample
 from denseuq.engine.tiles import tiles
+from denseuq.evaluation.files import score
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.losses import task_loss
 from denseuq.networks.network import Network
-from denseuq.networks.seam import Inputs
+from denseuq.networks.split_network import Inputs
 from denseuq.tasks.deblurring import objective
 from denseuq.tasks.scoring import ScoringOptions
+from denseuq.training.augmentation import augmented
+from denseuq.training.settings import resolve
 
 SHARP = astronaut()[:256, 128:384]
 scoring, loss = task_for("deblur").scoring, task_for("deblur").objective.loss

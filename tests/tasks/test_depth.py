@@ -11,7 +11,6 @@ from denseuq import InputError
 from denseuq.config.labels import Labels
 from denseuq.config.recipe import Augment
 from denseuq.data.target import Target
-from denseuq.engine.augmentation import augmented
 from denseuq.engine.device import Device
 from denseuq.metrics.statistics import collect
 from denseuq.tasks.depth import scoring as protocols
@@ -19,6 +18,7 @@ from denseuq.tasks.depth.objective import dissimilarity
 from denseuq.tasks.objective import TargetBatch
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.scoring import ScoringOptions
+from denseuq.training.augmentation import augmented
 
 DEPTH = task_for("depth")
 objective, scoring = DEPTH.objective, DEPTH.scoring

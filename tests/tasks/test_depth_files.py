@@ -5,11 +5,11 @@ import pytest
 from saving import checked, folder_of, save
 
 from denseuq import InputError
-from denseuq.commands.score import score
 from denseuq.config.labels import Labels
 from denseuq.config.study import Scoring
 from denseuq.data.findings import Findings
 from denseuq.data.target import Target
+from denseuq.evaluation.files import score
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.scoring import ScoringOptions
 

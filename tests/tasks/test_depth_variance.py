@@ -9,17 +9,17 @@ from PIL import Image
 from support import dataset, prepare_folder, small_runs, task_for
 
 import denseuq
-from denseuq.commands.options import resolve
-from denseuq.commands.train import train_run
 from denseuq.data.findings import Findings
 from denseuq.data.target import Target
 from denseuq.engine.device import Device
-from denseuq.engine.residuals import fit_variance, folds_of
-from denseuq.engine.resuming import Resumable
-from denseuq.engine.training import train
 from denseuq.errors import OutOfTime
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.tasks.scoring import ScoringOptions
+from denseuq.training.folder import train_run
+from denseuq.training.loop import train
+from denseuq.training.residuals import fit_variance, folds_of
+from denseuq.training.resuming import Resumable
+from denseuq.training.settings import resolve
 
 CPU = Device(torch.device("cpu"), bfloat16=False)
 FOLDS = "training.variance_folds=2"

@@ -11,15 +11,15 @@ from denseuq import decompose
 from denseuq.config.labels import Labels
 from denseuq.config.recipe import Augment
 from denseuq.data.target import Target
-from denseuq.engine.augmentation import augmented
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.losses import losses
 from denseuq.methods.passes import TrainingBatch
 from denseuq.metrics.statistics import collect
-from denseuq.networks.seam import Inputs
+from denseuq.networks.split_network import Inputs
 from denseuq.tasks.objective import TargetBatch
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.scoring import ScoringOptions
+from denseuq.training.augmentation import augmented
 from denseuq.uncertainty.maps import planes_of
 
 LABELLED = np.random.default_rng(0).random((32, 32)) < 0.9

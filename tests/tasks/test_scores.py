@@ -12,10 +12,10 @@ from scipy.special import expit
 from support import denseuq as command
 
 import denseuq
-from denseuq.commands.score import score
 from denseuq.config.labels import Labels
 from denseuq.config.study import Scoring
 from denseuq.data.target import Target
+from denseuq.evaluation.files import score
 from denseuq.metrics.statistics import collect, save_statistics
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.scoring import ScoringOptions

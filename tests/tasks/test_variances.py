@@ -11,12 +11,11 @@ from support import all_labelled, small_runs, task_for
 from support import denseuq as command
 
 import denseuq
-from denseuq.commands.score import score
-from denseuq.commands.train import train_run
 from denseuq.config.labels import Labels
 from denseuq.config.study import Scenes, Scoring
 from denseuq.data.scenes import write_scenes
 from denseuq.engine.description import calibration_of, read_description
+from denseuq.evaluation.files import score
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.losses import losses
 from denseuq.methods.noise.gaussian import Gaussian, negative_log_likelihood
@@ -24,11 +23,12 @@ from denseuq.methods.passes import TrainingBatch
 from denseuq.metrics.intervals import interval_scores, interval_sums
 from denseuq.metrics.statistics import collect
 from denseuq.metrics.uncertainty_scores import map_scores
-from denseuq.networks.seam import Inputs
+from denseuq.networks.split_network import Inputs
 from denseuq.tasks.objective import TargetBatch
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.regression import judge_variances
 from denseuq.tasks.scoring import ScoringOptions
+from denseuq.training.folder import train_run
 from denseuq.uncertainty.draws import Draw
 from denseuq.uncertainty.maps import Moments, pack, unpack_maps, unpack_moments
 

@@ -61,9 +61,9 @@ def test_no_task_is_named_outside_its_package():
 
 def test_no_task_is_guessed_from_the_rank_of_an_array():
     # These check what a user hands in, or tell a histogram from a number.
-    allowed = {"api/pictures.py", "api/wrapping.py", "methods/modules/outputs.py", "uncertainty/samples.py"}
+    allowed = {"io/pictures.py", "wrapping.py", "methods/modules/outputs.py", "uncertainty/samples.py"}
     asking = {file for file, node in outside_the_tasks() if getattr(node, "attr", None) in ("ndim", "dim")}
-    assert asking == allowed | {"metrics/statistics.py", "engine/conversion.py"}  # where `dim` is a field of ONNX
+    assert asking == allowed | {"metrics/statistics.py", "export/conversion.py"}  # where `dim` is a field of ONNX
 
 
 def loaded_by(modules):

@@ -6,12 +6,12 @@ import torch.nn.functional as F
 from support import all_labelled, small_runs, task_for, training
 
 from denseuq.config.recipe import Augment, MidasDecoder
-from denseuq.engine.augmentation import augmented
 from denseuq.methods.weights.dropout import dropout_mask
 from denseuq.networks.decoders.midas import Decoder
 from denseuq.networks.layers import normalised
 from denseuq.networks.network import Network
 from denseuq.tasks.binary.objective import edge_weights
+from denseuq.training.augmentation import augmented
 
 
 def loss(logits, mask, structure_weight=1):

@@ -7,10 +7,10 @@ import pytest
 from support import task_for
 
 from denseuq import planes, work
-from denseuq.commands.score import score
 from denseuq.config.labels import Labels
 from denseuq.config.study import Scoring
 from denseuq.data.images import resize, write_image
+from denseuq.evaluation.files import score
 
 
 @pytest.mark.parametrize(("task", "has_gaps"), [("sod", False), ("sod", True), ("depth", True)])

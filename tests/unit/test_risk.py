@@ -11,9 +11,9 @@ from scipy.special import expit, softmax
 from support import SHARED, needs_shared
 
 import denseuq
-from denseuq.calibration.risk import images_needed, is_controlled, smallest_set
 from denseuq.config.labels import Labels
 from denseuq.data.target import Target
+from denseuq.guarantees.risk import images_needed, is_controlled, smallest_set
 from denseuq.metrics.sets import curve_sums, equal_risk_sizes, fitted_places, shifted_scores
 from denseuq.tasks.registry import task_of
 

@@ -3,9 +3,9 @@ import ast
 import numpy as np
 import pytest
 
-from denseuq.commands.arrays import read_arrays
 from denseuq.data.pixels import read_npy
 from denseuq.data.store import Store, write_store
+from denseuq.io.arrays import read_arrays
 from denseuq.tasks.registry import task_of
 
 VALUES = np.linspace(0, 1, 6, dtype=np.float32).reshape(2, 3)

@@ -10,10 +10,10 @@ from project import RESULTS, SUMMARIES, run_folder
 from support import task_for
 
 import denseuq
-from denseuq.commands.predict import predict
-from denseuq.commands.score import score
 from denseuq.config.experiments import LABEL_CONDITIONS
 from denseuq.config.study import Scoring
+from denseuq.evaluation.files import score
+from denseuq.predicting import predict
 
 pytestmark = pytest.mark.audit
 

@@ -4,10 +4,10 @@ from types import SimpleNamespace
 import pytest
 from project import Project
 
-from denseuq.commands.doctor import doctor
 from denseuq.config.loading import load_study
 from denseuq.data.store import Store
 from denseuq.study.disk_space import bytes_by_kind, cached_bytes
+from denseuq.study.doctor.checks import doctor
 from denseuq.study.layout import PARAMS_FILE
 from denseuq.study.plan import plan_runs
 

@@ -84,8 +84,8 @@ def test_forcing_a_job_renews_what_follows_it(project):
 
 
 def test_comments_docstrings_formatting_and_new_options_at_their_defaults_outdate_nothing(project):
-    project.replace("src/denseuq/engine/training.py", "The one training loop", "The loop")
-    project.replace("src/denseuq/engine/training.py", "RUNAWAY = 10", "# A comment.\n\n\nRUNAWAY = (\n  10\n)")
+    project.replace("src/denseuq/training/loop.py", "The one training loop", "The loop")
+    project.replace("src/denseuq/training/loop.py", "RUNAWAY = 10", "# A comment.\n\n\nRUNAWAY = (\n  10\n)")
     project.replace("src/denseuq/config/recipe.py", "    epochs: P", "    momentum: float = 0.9\n    epochs: P")
     project.replace("src/denseuq/config/study.py", "    train: Name\n", "    train: Name\n    weight: int = 1\n")
     assert project.due() == set()

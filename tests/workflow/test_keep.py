@@ -28,7 +28,7 @@ def listed(word, output):
 
 
 def test_a_renamed_variable_is_kept_for_that_state_of_the_code(project):
-    project.replace("src/denseuq/engine/training.py", "fitted", "learnt_from")
+    project.replace("src/denseuq/training/loop.py", "fitted", "learnt_from")
     project.replace("src/denseuq/files.py", "litter", "debris")
     assert "out of date: results/demo/runs" in project.run("denseuq", "verify", fails=True)
     shutil.rmtree(project / "cache")
@@ -40,12 +40,12 @@ def test_a_renamed_variable_is_kept_for_that_state_of_the_code(project):
     assert "checked (jobs: 18): It changes nothing" in (verified := project.run("denseuq", "verify"))
     assert "not checked: 0" in verified
     tree = project.run("denseuq", "lineage", RESULTS / "metrics.csv")
-    assert "denseuq.engine.training, denseuq.files changed: It changes nothing (checked)" in tree
+    assert "denseuq.training.loop, denseuq.files changed: It changes nothing (checked)" in tree
 
     # Rebuilding a cache under the accepted code must not outdate what rests on it.
     project.run("snakemake", "cache/demo/prepared/sod/salient-scenes-train.npz")
     assert project.due() == set()
-    project.edit_source("engine/training.py")
+    project.edit_source("training/loop.py")
     assert jobs_of("base", "md") <= project.due()
 
 
@@ -72,8 +72,8 @@ def test_only_the_jobs_that_differ_are_refused(project):
     ("module", "old", "new", "stage"),
     [
         ("metrics/ranking.py", "bits, wrong, error)", "bits, wrong, error / 2)", "evaluate"),
-        ("engine/schedule.py", "learning_rate * done / WARM_UP_SHARE", "learning_rate * done", "train"),
-        ("engine/schedule.py", "len(indices), size):", "len(indices) - 1, size):", "train"),
+        ("training/schedule.py", "learning_rate * done / WARM_UP_SHARE", "learning_rate * done", "train"),
+        ("training/schedule.py", "len(indices), size):", "len(indices) - 1, size):", "train"),
         ("data/duplicates.py", "NEAR = 0.7", "NEAR = 0.75", "leaks"),
         ("study/stages/sampled.py", "history[-1]", "history[0]", "infer"),
     ],

@@ -113,7 +113,7 @@ def test_duts_outlives_a_change_to_the_training_loop_but_not_to_its_statistics(t
     project = Project.create(tmp_path)
     shutil.copy(ROOT / "params.yaml", project.root)
     shutil.copytree(ROOT / "results/duts", project / "results/duts")
-    project.replace("src/denseuq/engine/training.py", "state.optimiser.zero_grad()", "pass")
+    project.replace("src/denseuq/training/loop.py", "state.optimiser.zero_grad()", "pass")
     assert "published at commit fea731d" in project.run(*VERIFY, "--study", "duts")
     path = min((project / "results/duts/statistics").rglob("*.npz"))
     content = bytearray(path.read_bytes())

@@ -10,9 +10,9 @@ import yaml
 from project import RESULTS, SUMMARIES, Project, jobs_of, run_folder, scoring_jobs
 from support import task_for
 
-from denseuq.commands.predict import predict
-from denseuq.commands.score import score
 from denseuq.config.study import Scoring
+from denseuq.evaluation.files import score
+from denseuq.predicting import predict
 
 TEST_SET = "data/generated/demo/salient-scenes-test"
 

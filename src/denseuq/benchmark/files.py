@@ -24,13 +24,13 @@ from denseuq.data.listing import find_images
 from denseuq.data.scenes import draw_scene
 from denseuq.engine.description import Description, read_description
 from denseuq.engine.device import CPU
-from denseuq.engine.precision import why_not_int8
 from denseuq.engine.runs import Run, copied, load_model, save_run
 from denseuq.errors import InputError
+from denseuq.export.precision import why_not_int8
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.novelty import summarised
 from denseuq.networks.network import fetch_encoder
-from denseuq.networks.seam import Inputs
+from denseuq.networks.split_network import Inputs
 from denseuq.tasks.registry import TIMED
 
 PHOTOGRAPHS, PHOTOGRAPH_SIZE = 30, (300, 400)

@@ -15,7 +15,7 @@ from denseuq.engine.sampling import ready_to_predict, sample
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.model import LATENT_STREAM
 from denseuq.metrics.agreement import spearman
-from denseuq.networks.seam import Inputs
+from denseuq.networks.split_network import Inputs
 from denseuq.uncertainty.draws import Draw
 from denseuq.uncertainty.maps import Maps, planes_of
 

@@ -17,7 +17,7 @@ from denseuq.data.scenes import draw_scene
 from denseuq.engine.device import Device
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.networks.encoders.identity import EncoderIdentity
-from denseuq.networks.seam import Inputs, Readout
+from denseuq.networks.split_network import Inputs, Readout
 from denseuq.tasks.registry import TIMED
 
 # The `paper` recipe, with MiDaS's own decoder, the small latent encoders and a smaller image.

@@ -16,9 +16,9 @@ from denseuq.engine.batches import open_dataset
 from denseuq.engine.description import Description
 from denseuq.engine.device import Device
 from denseuq.engine.runs import Run, save_run
-from denseuq.engine.state import TrainingState
-from denseuq.engine.training import train
 from denseuq.errors import Stopped
+from denseuq.training.loop import train
+from denseuq.training.state import TrainingState
 
 # A GPU's steps are short, and its first ones try out algorithms.
 GPU_STEPS_PER_REPEAT = 20

@@ -43,7 +43,7 @@ def check(
 
     It says how the files are read, counts the pairs, and lists what is wrong. The options override its dataset.yaml.
     """
-    from denseuq.commands.check import check
+    from denseuq.data.check import check
     from denseuq.data.findings import messages, readable
 
     pairs, findings = check(data, _task(task, num_classes, ignore_index, depth_scale))
@@ -87,12 +87,12 @@ def train(
     params: Annotated[Path | None, Option(help="A params.yaml with recipes and methods of your own.")] = None,
 ) -> None:
     """Train one method on a data folder."""
-    from denseuq.commands.options import resolve
+    from denseuq.training.settings import resolve
 
     runs = resolve(task, method, recipe, seed, epochs, assignments or [], variant, params)
     labels = _task(task, num_classes, ignore_index, depth_scale).labels
 
-    from denseuq.commands.train import train_run  # only now, since torch takes seconds
+    from denseuq.training.folder import train_run  # only now, since torch takes seconds
 
     scores = train_run(data, out, runs, labels, unlabelled=unlabelled)
     print(f"Saved {out}." + (" On the images held out for validation:" if scores else ""))
@@ -121,7 +121,7 @@ def predict(
 
     It also writes review.csv, which lists the likeliest mistakes first.
     """
-    from denseuq.commands.predict import predict
+    from denseuq.predicting import predict
 
     done, problems = predict(
         run, images, out, seed, depth_scale, calibrator, samples, guarantee, panels=not no_panels, precision=precision
@@ -142,7 +142,7 @@ def export(
     ] = None,
 ) -> None:
     """Write a run as one ONNX file that gives all its maps."""
-    from denseuq.commands.export import export
+    from denseuq.export.file import export
 
     (height, width), int8 = export(run, out, precision, size)
     print(
@@ -163,7 +163,7 @@ def suggest(
 
     It prefers images that are uncertain, novel, and unlike each other.
     """
-    from denseuq.commands.suggest import suggest
+    from denseuq.suggesting import suggest
 
     listed, problems = suggest(run, images, count, out, seed)
     print(f"Images listed in {out}: {listed}. Label them, add them to the data folder, and train again.")
@@ -195,8 +195,8 @@ def score(
     as_json: Json = False,
 ) -> None:
     """Score predictions and their uncertainty maps."""
-    from denseuq.commands.score import score
     from denseuq.config.study import Scoring
+    from denseuq.evaluation.files import score
 
     settings = Scoring.read({"patches": {"square": square}, "thresholds": thresholds}, "options")
     with_labels = _task(task, num_classes, ignore_index, depth_scale)
@@ -229,8 +229,8 @@ def conformalize(
 
     The images must not have been used to train or calibrate the model.
     """
-    from denseuq.commands.conformalize import conformalize
-    from denseuq.tasks.conformal import Request
+    from denseuq.guarantees.fitting import Request
+    from denseuq.guarantees.sources import conformalize
 
     with_labels = _task(task, num_classes, ignore_index, depth_scale)
     print(conformalize(predictions, targets, with_labels, Request.of(alpha, delta, adaptive, with_labels), out))
@@ -249,7 +249,7 @@ def bench(
 
     It times `predict` and ten draws, beside ten passes of the whole network. On a CPU that takes a few minutes.
     """
-    from denseuq.commands.bench import bench
+    from denseuq.benchmark.everything import bench
 
     logging.getLogger("denseuq").setLevel(logging.WARNING)  # its trainings stop after a few steps
     found = bench(repeats, training, run, images)

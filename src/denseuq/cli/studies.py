@@ -30,7 +30,7 @@ def doctor(
 
     It checks torch, the data, the weights, the disk space and the cluster's settings.
     """
-    from denseuq.commands.doctor import doctor
+    from denseuq.study.doctor.checks import doctor
 
     statuses = []
     for status, text in doctor(study, profile, config or [], wait):
@@ -45,7 +45,7 @@ def init(
     folder: Annotated[Path, Argument(help="The folder, which gets a copy of the workflow and its settings.")],
 ) -> None:
     """Create a folder in which to run a study."""
-    from denseuq.commands.init import init
+    from denseuq.study.init import init
 
     init(folder)
     print(f"In {folder}, run: snakemake --cores all")
@@ -64,7 +64,7 @@ def lineage(
     as_json: Json = False,
 ) -> None:
     """Trace a result back to the raw data. The options narrow a table to one cell."""
-    from denseuq.commands.lineage import lineage, tree_lines
+    from denseuq.study.lineage import lineage, tree_lines
 
     narrowing = {"task": task, "variant": variant, "method": method, "dataset": dataset, "seed": seed}
     tree = lineage(file, {key: value for key, value in narrowing.items() if value is not None})
@@ -77,8 +77,8 @@ def verify(study: Study = None) -> None:
 
     It fails if anything was edited, is missing or is out of date.
     """
-    from denseuq.commands.verify import verify
     from denseuq.study.audit import chosen_study
+    from denseuq.study.verify import verify
 
     verdict = verify(chosen_study(study))
     for line in (*verdict.notes, *verdict.unchecked, *verdict.problems):
@@ -102,8 +102,8 @@ def keep(
 
     It repeats a few steps of each job, and keeps only those that still give the same numbers.
     """
-    from denseuq.commands.keep import keep
     from denseuq.study.audit import chosen_study
+    from denseuq.study.keep import keep
 
     outcome = keep(chosen_study(study), stage or [], reason)
     lines = [
@@ -125,8 +125,8 @@ def publish(study: Study = None) -> None:
 
     Later changes to the code then no longer make its results out of date.
     """
-    from denseuq.commands.publish import publish
     from denseuq.study.audit import chosen_study
+    from denseuq.study.publish import publish
 
     name = chosen_study(study)
     print(f"Pinned to {publish(name)}. Now commit results/{name}.")
@@ -138,7 +138,7 @@ def track(study: Study = None) -> None:
 
     Use it after `dvc pull`, or if the tracker could not be reached.
     """
-    from denseuq.commands.track import track
     from denseuq.study.audit import chosen_study
+    from denseuq.study.track import track
 
     print(f"Runs in MLflow: {track(chosen_study(study))}")

@@ -95,7 +95,7 @@ class Latent(Section):
     """The length of z. For `ssn` that is the rank of the covariance, and for `mixture` the number of components."""
     draws: PositiveInt = 10
     """The number of draws of z in a prediction. The maps of `mixture` weigh all components, whatever it is."""
-    stratified: bool = False
+    stratified: bool = True
     """Make the draws cover the prior evenly, in place of falling at random."""
     # Whether z goes into the decoder. Otherwise it weighs further outputs of one pass.
     enters_the_decoder: ClassVar[bool] = True
@@ -113,7 +113,7 @@ class Gan(Latent):
     kind: Literal["gan"]
     weight: NonNegativeFloat = 0.1
     """The weight of the adversarial loss."""
-    candidates: PositiveInt = 1
+    candidates: PositiveInt = 4
     """The reconstruction loss takes the best of this many draws of z."""
 
 
@@ -124,7 +124,7 @@ class Chained(Latent):
     """The number of Langevin steps that infer z in training."""
     step_size: PositiveFloat = 0.4
     """The size of a Langevin step."""
-    candidates: PositiveInt = 1
+    candidates: PositiveInt = 4
     """A chain starts from one of this many values of z, drawn by their likelihood."""
 
 
@@ -247,7 +247,7 @@ class Method(Section):
     def snapshots(self) -> int:
         return self.weights.snapshots if isinstance(self.weights, PointWeights) and not self.of else 0
 
-    def require_any_module_to_do(self) -> None:
+    def check_supports_user_module(self) -> None:
         """The other methods reach into our own networks' features or outputs."""
         if set(self.kinds) != {"weights"} or not isinstance(self.weights, PointWeights | DropoutWeights | Reused):
             raise InputError(

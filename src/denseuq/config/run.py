@@ -34,7 +34,7 @@ class RunSettings(Setup):
         if not self.network.encoder.factory and not has_a_module:
             raise InputError("network.encoder.factory: name what builds the module, as in denseuq_unet:build")
         try:
-            self.method.require_any_module_to_do()
+            self.method.check_supports_user_module()
         except InputError as error:
             raise InputError(f"{self.method_name}: {error}") from None
 

@@ -12,7 +12,7 @@ from denseuq.methods.modules.calls import sampling_from
 
 def arithmetic(model: Model, device: Device, seed: int = 0) -> AbstractContextManager[object]:
     """A user's module keeps its own precision, since its last layer would otherwise round the faint maps away."""
-    if model.is_whole:
+    if model.is_user_module:
         return sampling_from(model, seed, device.target)
     model.eval()
     return _repeatable(device) if model.method.predicts_with_gradients else device.autocast()

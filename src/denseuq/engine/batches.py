@@ -15,7 +15,7 @@ from denseuq.data.prepared import Relabelled, open_prepared
 from denseuq.data.store import Store
 from denseuq.data.target import Target
 from denseuq.engine.device import Device
-from denseuq.networks.seam import Inputs
+from denseuq.networks.split_network import Inputs
 from denseuq.tasks.objective import Objective, TargetBatch
 from denseuq.tasks.targets import Targets
 from denseuq.work import map_ahead

@@ -14,7 +14,7 @@ from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.novelty import means_of
 from denseuq.metrics.selection import choose, worth_of
 from denseuq.networks.layers import shrunk
-from denseuq.networks.seam import Inputs
+from denseuq.networks.split_network import Inputs
 from denseuq.uncertainty.maps import planes_of
 
 THUMBNAIL = 8

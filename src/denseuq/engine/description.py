@@ -3,8 +3,11 @@
 from pathlib import Path
 from typing import Literal
 
+from pydantic import field_validator
+
 from denseuq.calibration.stored import Calibration, read_calibration
 from denseuq.config.labels import Labels, Window
+from denseuq.config.migration import migrated_method
 from denseuq.config.run import RunSettings
 from denseuq.config.section import Section
 from denseuq.errors import InputError
@@ -37,6 +40,13 @@ class Description(Section):
     seen: dict[str, Use] | None = None
     # Whether the training targets tell left from right, so that no image may be mirrored. It came with version 3.
     has_sides: bool | None = None
+
+    @field_validator("settings", mode="before")
+    @classmethod
+    def _migrate_stored_settings(cls, settings: object) -> object:
+        if isinstance(settings, dict) and isinstance(settings.get("method"), dict):
+            return settings | {"method": migrated_method(settings["method"])}
+        return settings
 
     @property
     def images(self) -> int:

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 import torch
 from torch import Tensor, nn
 
-from denseuq.networks.seam import Movable
+from denseuq.networks.split_network import Movable
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -67,7 +67,7 @@ class Device:
 
     def place(self, module: Module) -> Module:
         """A user's module keeps the plain memory order, which its code may count on."""
-        if getattr(module, "is_whole", False):
+        if getattr(module, "is_user_module", False):
             return module.to(self.target)
         for part in module.modules():
             if isinstance(part, Movable):

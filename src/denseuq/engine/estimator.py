@@ -17,11 +17,11 @@ from denseuq.config.labels import Window
 from denseuq.config.run import RunSettings
 from denseuq.data.duplicates import short_digest
 from denseuq.data.images import resize
-from denseuq.engine.compiled import SEED, Compiled
 from denseuq.engine.description import Use, calibration_of, model_name, read_description
 from denseuq.engine.picture import Picture
-from denseuq.engine.precision import is_int8
 from denseuq.errors import InputError
+from denseuq.export.precision import is_int8
+from denseuq.export.runtime import SEED, Compiled
 from denseuq.provenance.hashing import digest_of
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.task import Task

@@ -21,7 +21,7 @@ from denseuq.errors import InputError
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.modules.building import GivenModule
 from denseuq.networks.layers import shrunk
-from denseuq.networks.seam import Inputs
+from denseuq.networks.split_network import Inputs
 from denseuq.provenance.hashing import digest_of
 from denseuq.uncertainty.maps import Maps
 

@@ -12,8 +12,8 @@ from denseuq.engine.batches import BatchPlan, Dataset
 from denseuq.engine.device import Device
 from denseuq.engine.tiles import at_least, tiles
 from denseuq.methods.configured import ConfiguredModel
-from denseuq.networks.seam import Inputs
 from denseuq.networks.shortcuts.layer import swap_in_shortcuts
+from denseuq.networks.split_network import Inputs
 from denseuq.uncertainty.maps import Array, Moments, planes_of
 from denseuq.work import chunks, progress
 
@@ -27,7 +27,7 @@ Arrays = dict[str, np.ndarray]  # each (batch, height, width), and perhaps class
 def ready_to_predict(model: ConfiguredModel, device: Device) -> ConfiguredModel:
     """Its weights must not change afterwards."""
     device.place(model)
-    if not model.is_whole:
+    if not model.is_user_module:
         swap_in_shortcuts(model)
     return model
 

@@ -10,7 +10,7 @@ from denseuq.methods.latent.strata import principal_directions
 from denseuq.methods.model import Model
 from denseuq.methods.passes import Pass
 from denseuq.networks.layers import resized
-from denseuq.networks.seam import Inputs
+from denseuq.networks.split_network import Inputs
 
 SIDE = 64  # at which predictions are compared
 

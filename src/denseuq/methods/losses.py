@@ -36,7 +36,7 @@ def _terms(model: Model, drawn: Pass, batch: TrainingBatch, training: Training) 
     elif model.latent:
         z = model.latent.prior(drawn.features, None)
     outputs = drawn.decode(z)
-    if model.is_whole:
+    if model.is_user_module:
         outputs = [model.objective.raw_module_output(resized(outputs[0], drawn.features.size))]
     readouts = model.split(outputs[0])
     parts.append({"loss": task_loss(model, outputs, batch.target, training)})

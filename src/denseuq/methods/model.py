@@ -22,7 +22,7 @@ from denseuq.methods.passes import Context, Pass, Readouts
 from denseuq.methods.taught.base import Distillation, Taught
 from denseuq.methods.weights.sampler import FittedSampler, WeightSampler
 from denseuq.networks.layers import ModuleList, resized
-from denseuq.networks.seam import Features, Inputs, SplitNetwork
+from denseuq.networks.split_network import Features, Inputs, SplitNetwork
 from denseuq.tasks.objective import RegressionObjective
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.draws import Draw
@@ -65,12 +65,12 @@ class Model(nn.Module):
         self.networks = ModuleList[SplitNetwork](
             each if isinstance(each, SplitNetwork) else WholeModule(each, self.objective) for each in members
         )
-        self.is_whole = isinstance(self.networks[0], WholeModule)
-        if self.is_whole:
-            method.require_any_module_to_do()
+        self.is_user_module = isinstance(self.networks[0], WholeModule)
+        if self.is_user_module:
+            method.check_supports_user_module()
         context = Context(self.objective, self.networks[0].channels, images, as_in_the_paper)
 
-        own_dropout = self.is_whole and method.kinds["weights"] == "dropout"
+        own_dropout = self.is_user_module and method.kinds["weights"] == "dropout"
         sampler = OwnDropout if own_dropout else _chosen(method, "weights", "Sampler")
         fitted_to = [self.networks[0]] if issubclass(sampler, FittedSampler) else []
         self.weights: WeightSampler = sampler(method.weights, *fitted_to)
@@ -196,7 +196,10 @@ class Model(nn.Module):
         device, own_size = inputs.image.device, inputs.image.shape
         masks, noise = (torch.Generator(device).manual_seed(stream) for stream in (seed, seed ^ LATENT_STREAM))
         passes = self._endless_passes(inputs, masks)
-        first, sample_of = next(passes), self.objective.module_sample if self.is_whole else self.objective.sample_of
+        first, sample_of = (
+            next(passes),
+            self.objective.module_sample if self.is_user_module else self.objective.sample_of,
+        )
         zs = self.latent.priors(first.features, count, noise) if self.latent else iter(())
         at_once = self._latents_at_once(together) if self.latent and self.method.kinds["weights"] == "point" else 1
         for done, drawn in zip(range(0, count, at_once), chain([first], passes), strict=False):
@@ -224,7 +227,7 @@ class Model(nn.Module):
 
     def _read_off(self, readouts: Readouts, raw_variance: Tensor | None) -> Draw:
         output, raw_noise, second = readouts
-        if self.is_whole:
+        if self.is_user_module:
             return self.objective.module_prediction(output, raw_noise if raw_noise.numel() else None)
         if self.noise:
             draw = self.objective.prediction(output, self.noise.output_variance(raw_noise))

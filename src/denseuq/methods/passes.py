@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
-from denseuq.networks.seam import Decode, Features, Inputs
+from denseuq.networks.split_network import Decode, Features, Inputs
 from denseuq.tasks.objective import Objective, TargetBatch
 
 

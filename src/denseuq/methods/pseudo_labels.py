@@ -13,7 +13,7 @@ from denseuq.config.recipe import Training
 from denseuq.methods.model import Model
 from denseuq.methods.passes import Pass, Readouts, Terms, TrainingBatch
 from denseuq.networks.layers import resized
-from denseuq.networks.seam import Inputs
+from denseuq.networks.split_network import Inputs
 from denseuq.tasks.objective import Objective, TargetBatch
 from denseuq.uncertainty.decomposition import entropy
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from denseuq.config.recipe import NetworkSettings
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.layers import ModuleList
-from denseuq.networks.seam import Features, Head, Inputs, Restoring, SplitNetwork
+from denseuq.networks.split_network import Features, Head, Inputs, Restoring, SplitNetwork
 from denseuq.networks.trunk import Trunk
 from denseuq.networks.variance import VarianceHead
 

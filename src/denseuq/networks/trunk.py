@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from denseuq.networks.layers import normalised
-from denseuq.networks.seam import Features, Restoring
+from denseuq.networks.split_network import Features, Restoring
 
 
 class Trunk(nn.Module):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from denseuq.networks.layers import normalised, resized, summed
-from denseuq.networks.seam import Features, Readout
+from denseuq.networks.split_network import Features, Readout
 
 WIDTH = 16
 NO_SCALE = -30.0

@@ -30,7 +30,7 @@ SETS = ("covered", "lower", "upper")
 UNNAMED = "an unnamed model"
 
 
-class Maker(NamedTuple):
+class PredictionSource(NamedTuple):
     """What is known of the model behind one prediction, and of what the image is to that model."""
 
     model: str | None = None
@@ -48,7 +48,7 @@ class Origin:
     model: str | None = None
     scale: float | None = None  # the variance that counts as wholly uncertain
     window: tuple[float, float] | None = None
-    seen: Sequence[bool | None] = ()  # as `Maker.has_seen`, for each image
+    seen: Sequence[bool | None] = ()  # as `PredictionSource.has_seen`, for each image
 
     @property
     def class_names(self) -> tuple[str, ...] | None:
@@ -136,7 +136,7 @@ class Maps(_WithOrigin, Generic[Array]):
         Examples:
             >>> denseuq.load("runs/md").predict("photo.png").plot().savefig("panel.png")
         """
-        return resolve_name("denseuq.api.showing:plot")(self, image)
+        return resolve_name("denseuq.io.showing:plot")(self, image)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the maps as float32 arrays, which `numpy.load` opens. `denseuq score` reads those of one image.
@@ -149,7 +149,7 @@ class Maps(_WithOrigin, Generic[Array]):
             >>> numpy.load("photo.npz")["epistemic"].shape
             (48, 48)
         """
-        resolve_name("denseuq.api.showing:save")(self, path)
+        resolve_name("denseuq.io.showing:save")(self, path)
 
     @property
     def is_batch(self) -> bool:
@@ -161,10 +161,12 @@ class Maps(_WithOrigin, Generic[Array]):
         return None if self.image_novelty is None else bool(self.image_novelty > 1)
 
     @property
-    def maker(self) -> Maker:
+    def maker(self) -> PredictionSource:
         """Of one image."""
         origin = self.origin or Origin()
-        return Maker(origin.model, origin.seen[0] if origin.seen else None, self.is_unfamiliar, origin.class_names)
+        return PredictionSource(
+            origin.model, origin.seen[0] if origin.seen else None, self.is_unfamiliar, origin.class_names
+        )
 
     def __len__(self) -> int:
         if not self.is_batch:

@@ -7,7 +7,7 @@ from denseuq.config.method import Abp
 from denseuq.methods.latent.base import Fit, LatentModel
 from denseuq.methods.latent.chains import chain_diagnostics, run_chain
 from denseuq.methods.passes import Context, Terms, TrainingBatch
-from denseuq.networks.seam import Features
+from denseuq.networks.split_network import Features
 
 
 class Latent(LatentModel[Abp]):

@@ -11,7 +11,7 @@ from denseuq.config.method import Latent
 from denseuq.methods.langevin import noise_like
 from denseuq.methods.latent.strata import stratified_normal
 from denseuq.methods.passes import Context, Pass, Terms, TrainingBatch
-from denseuq.networks.seam import Features
+from denseuq.networks.split_network import Features
 
 Settings = TypeVar("Settings", bound=Latent)
 

@@ -12,7 +12,7 @@ from denseuq.methods.langevin import noise_like
 from denseuq.methods.latent.base import Fit, LatentModel
 from denseuq.methods.passes import Context, Terms, TrainingBatch
 from denseuq.networks.layers import normalised, pooled
-from denseuq.networks.seam import Features
+from denseuq.networks.split_network import Features
 
 WIDTH = 32
 PAPER_WIDTHS = (32, 64, 128, 256, 256)

@@ -9,7 +9,7 @@ from denseuq.methods.langevin import langevin
 from denseuq.methods.latent.base import Fit, LatentModel
 from denseuq.methods.latent.chains import chain_diagnostics, run_chain
 from denseuq.methods.passes import Context, Terms, TrainingBatch
-from denseuq.networks.seam import Features
+from denseuq.networks.split_network import Features
 
 WIDTH = 100
 CHAINS_PER_DRAW = 63

@@ -11,7 +11,7 @@ from denseuq.methods.critic import Auxiliary, Critic
 from denseuq.methods.latent.base import Fit, LatentModel, gain, picked
 from denseuq.methods.passes import Context, Terms, TrainingBatch
 from denseuq.networks.layers import normalised
-from denseuq.networks.seam import Features
+from denseuq.networks.split_network import Features
 
 PAPER_WIDTH, PAPER_STRIDES = 64, (1, 2, 1, 2)
 

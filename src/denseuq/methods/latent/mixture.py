@@ -14,7 +14,7 @@ from denseuq.methods.latent.base import Fit, gain
 from denseuq.methods.latent.one_pass import OnePassLatent
 from denseuq.methods.passes import Context, Terms, TrainingBatch
 from denseuq.networks.layers import pooled
-from denseuq.networks.seam import Features
+from denseuq.networks.split_network import Features
 
 WIDTH = 64
 GATE_WEIGHT = 0.1

@@ -9,7 +9,7 @@ from denseuq.config.method import Ssn
 from denseuq.methods.latent.base import Fit, resampled
 from denseuq.methods.latent.one_pass import OnePassLatent
 from denseuq.methods.passes import Terms, TrainingBatch
-from denseuq.networks.seam import Features
+from denseuq.networks.split_network import Features
 
 
 class Latent(OnePassLatent[Ssn]):

@@ -19,7 +19,7 @@ from denseuq.methods.modules.randomness import Randomness, dropout_on, randomnes
 from denseuq.methods.modules.trunk import layer_named, recorded
 from denseuq.methods.passes import Pass
 from denseuq.methods.weights.sampler import WeightSampler
-from denseuq.networks.seam import Decode, Inputs, SplitNetwork
+from denseuq.networks.split_network import Decode, Inputs, SplitNetwork
 
 NAMED = 3
 

@@ -16,7 +16,7 @@ from denseuq.methods.modules.outputs import Read, chosen_from, read_output, warn
 from denseuq.methods.modules.trunk import Call, layer_named, recorded, replayed
 from denseuq.networks.grids import as_grid
 from denseuq.networks.layers import ModuleList, resized
-from denseuq.networks.seam import Decode, Features, Head, Inputs, SplitNetwork
+from denseuq.networks.split_network import Decode, Features, Head, Inputs, SplitNetwork
 from denseuq.tasks.objective import Objective
 
 # A module that fails on other sides, as a U-Net's skip connections do, gets its images padded to a multiple of this.

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from torch import Tensor, nn
 
 from denseuq.methods.passes import Terms, TrainingBatch
-from denseuq.networks.seam import Inputs
+from denseuq.networks.split_network import Inputs
 from denseuq.uncertainty.maps import Moments
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from denseuq.config.method import Distilled
 from denseuq.methods.passes import Context, Terms, TrainingBatch
 from denseuq.methods.taught.base import Distillation
 from denseuq.networks.layers import normalised, resized, summed
-from denseuq.networks.seam import Features, Inputs, Readout
+from denseuq.networks.split_network import Features, Inputs, Readout
 from denseuq.uncertainty.decomposition import entropy
 from denseuq.uncertainty.draws import Draw
 from denseuq.uncertainty.maps import Moments

@@ -15,7 +15,7 @@ from denseuq.config.method import LaplaceWeights
 from denseuq.methods.passes import Pass
 from denseuq.methods.weights.sampler import FittedSampler
 from denseuq.networks.layers import ModuleList
-from denseuq.networks.seam import Features, Inputs, Readout, ReadoutHead, SplitNetwork
+from denseuq.networks.split_network import Features, Inputs, Readout, ReadoutHead, SplitNetwork
 
 if TYPE_CHECKING:
     from denseuq.methods.model import Model

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from denseuq.config.method import MaskWeights
 from denseuq.methods.weights.sampler import WeightSampler
-from denseuq.networks.seam import Features
+from denseuq.networks.split_network import Features
 
 
 def channel_masks(channels: int, count: int, rate: float) -> Tensor:

@@ -11,7 +11,7 @@ import torch
 from denseuq.config.method import PluginWeights
 from denseuq.errors import InputError
 from denseuq.methods.weights.sampler import WeightSampler
-from denseuq.networks.seam import Features
+from denseuq.networks.split_network import Features
 
 
 class Sampler(WeightSampler[PluginWeights]):

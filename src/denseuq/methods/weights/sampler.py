@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from denseuq.methods.passes import Pass
-from denseuq.networks.seam import Features, Inputs, SplitNetwork
+from denseuq.networks.split_network import Features, Inputs, SplitNetwork
 
 if TYPE_CHECKING:
     from denseuq.methods.model import Model

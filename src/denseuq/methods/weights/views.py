@@ -15,7 +15,7 @@ from denseuq.methods.passes import Pass
 from denseuq.methods.weights.sampler import WeightSampler
 from denseuq.networks.layers import resized
 from denseuq.networks.restorers.parts import onto
-from denseuq.networks.seam import Decode, Inputs, SplitNetwork
+from denseuq.networks.split_network import Decode, Inputs, SplitNetwork
 from denseuq.tasks.numbering import SAMPLED_PIXELS, confusion_of, moved_classes
 
 

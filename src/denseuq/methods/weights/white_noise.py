@@ -10,7 +10,7 @@ from torch import Tensor
 from denseuq.config.method import WhiteNoiseWeights
 from denseuq.methods.passes import Pass
 from denseuq.methods.weights.sampler import WeightSampler
-from denseuq.networks.seam import Inputs, SplitNetwork
+from denseuq.networks.split_network import Inputs, SplitNetwork
 
 
 class Sampler(WeightSampler[WhiteNoiseWeights]):

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from denseuq.config.recipe import FineDecoder
 from denseuq.networks.decoders.tokens import CELLS, Block, gathered, painted
 from denseuq.networks.layers import convolution, resized
-from denseuq.networks.seam import Features, Hidden, Readout, ReadoutHead, joined
+from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, joined
 
 BLOCKS = 2
 QUARTER_WIDTH, HALF_WIDTH = 32, 16

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from denseuq.config.recipe import LightDecoder
 from denseuq.networks.decoders.detail import GAIN, DetailStem, unnormalised
 from denseuq.networks.layers import convolution, resized
-from denseuq.networks.seam import Features, Hidden, Readout, ReadoutHead, joined, tiled
+from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, joined, tiled
 
 
 class Decoder(ReadoutHead):

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from denseuq.config.recipe import MidasDecoder
 from denseuq.networks.layers import Conv3x3, resized
-from denseuq.networks.seam import Features, Hidden, Readout, ReadoutHead, joined, tiled
+from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, joined, tiled
 
 
 class Adapter(nn.Module):

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from denseuq.config.recipe import TokenDecoder
 from denseuq.networks.decoders.detail import GAIN, DetailStem
 from denseuq.networks.layers import convolution, resized, shrunk
-from denseuq.networks.seam import Features, Hidden, Readout, ReadoutHead, joined
+from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, joined
 
 BLOCKS = 3
 # A token knows where an edge runs within its patch, which interpolation would lose. It paints this many cells a side.

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from denseuq.config.recipe import UnetDecoder
 from denseuq.networks.layers import UNET_WIDTHS, convolution, resized
-from denseuq.networks.seam import Features, Hidden, Readout, ReadoutHead, joined
+from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, joined
 
 
 class Decoder(ReadoutHead):

@@ -18,7 +18,7 @@ from denseuq.errors import InputError
 from denseuq.files import sha256_of
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.layers import resized
-from denseuq.networks.seam import Features
+from denseuq.networks.split_network import Features
 
 GROUPS, PROBE_SIDE = 32, 128
 # Our decoder's names as the checkpoint has them; it counts levels from 1. The last layer is left out, since

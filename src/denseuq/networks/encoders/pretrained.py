@@ -14,7 +14,7 @@ from denseuq.networks.encoders.hub import CONFIG, folder_of, hash_of_weights, in
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.encoders.libraries import library_of
 from denseuq.networks.layers import IMAGENET, shrunk
-from denseuq.networks.seam import Movable
+from denseuq.networks.split_network import Movable
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from denseuq.config.recipe import Restorer
 from denseuq.networks.layers import shrunk
 from denseuq.networks.restorers.parts import chain, convolution, cropped, onto, padded
-from denseuq.networks.seam import Features, Hidden, Readout, ReadoutHead, Restoring, tiled
+from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, Restoring, tiled
 
 KERNEL, GREY = 5, 0.5
 

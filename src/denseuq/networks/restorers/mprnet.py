@@ -15,7 +15,7 @@ from torch.utils.checkpoint import checkpoint
 
 from denseuq.config.recipe import Restorer
 from denseuq.networks.restorers.parts import convolution, cropped, onto, padded
-from denseuq.networks.seam import Features, Hidden, Readout, ReadoutHead, Restoring, tiled
+from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, Restoring, tiled
 
 
 def _linear(inputs: int, outputs: int, kernel: int = 1) -> nn.Conv2d:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from denseuq.config.recipe import Restorer
 from denseuq.networks.restorers.parts import chain, convolution, cropped, onto, padded
-from denseuq.networks.seam import Features, Hidden, Readout, ReadoutHead, Restoring, tiled
+from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, Restoring, tiled
 
 # Blur lies in small differences between neighbours, so the input is stretched and the change shrunk.
 INPUT_GAIN, OUTPUT_GAIN = 8, 0.125

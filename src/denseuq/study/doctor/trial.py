@@ -13,11 +13,11 @@ from denseuq.data.prepared import prepare
 from denseuq.data.scenes import write_scenes
 from denseuq.engine.batches import open_dataset
 from denseuq.engine.device import Device
-from denseuq.engine.training import train
 from denseuq.errors import InputError
 from denseuq.study.gpus import require_gpu
 from denseuq.study.node_scratch import scratch_folder
 from denseuq.tasks.registry import TIMED, task_of
+from denseuq.training.loop import train
 
 
 def train_a_step(site: Cluster) -> str:

@@ -1,7 +1,7 @@
-from denseuq.engine.calibration import calibrate
 from denseuq.engine.description import read_description
 from denseuq.study.job import Work
 from denseuq.study.stages.compute import dataset_for, sampling_device_for
+from denseuq.training.calibration import calibrate
 
 
 def run(work: Work) -> None:

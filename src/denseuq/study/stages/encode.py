@@ -1,8 +1,8 @@
 from denseuq.config.recipe import PretrainedEncoder
-from denseuq.engine.encoding import encode
 from denseuq.networks.encoders.pretrained import Encoder
 from denseuq.study.job import Work
 from denseuq.study.stages.compute import device_for, encoder_for, sampling_device_for
+from denseuq.training.encoding import encode
 
 
 def run(work: Work) -> None:

@@ -2,13 +2,13 @@ from dataclasses import replace
 
 from denseuq.config.labels import Labels
 from denseuq.config.run import RunSettings
-from denseuq.engine.resuming import Resumable
 from denseuq.engine.runs import Run, assembled, save_run
-from denseuq.engine.training import train
 from denseuq.files import write_json
 from denseuq.study.job import Work
 from denseuq.study.node_scratch import reading_from_the_node
 from denseuq.study.stages.compute import dataset_for, device_for, encoder_for
+from denseuq.training.loop import train
+from denseuq.training.resuming import Resumable
 
 
 def run(work: Work) -> None:

@@ -1,1 +1,0 @@
-"""What `import denseuq` offers."""

@@ -1,0 +1,1 @@
+"""Checking predictions against their targets, and scoring them."""

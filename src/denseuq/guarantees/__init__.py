@@ -1,0 +1,1 @@
+"""Prediction sets with a promise on what they leave out."""

@@ -1,0 +1,183 @@
+"""Fitting a guarantee to any model's predictions for labelled images."""
+
+import tempfile
+from collections.abc import Iterable
+from itertools import chain
+from numbers import Real
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from denseuq.data.findings import Findings
+from denseuq.data.target import Target
+from denseuq.errors import FileError, InputError
+from denseuq.guarantees.guarantee import Guarantee, digest_of_pair
+from denseuq.guarantees.risk import LossTable, images_needed, smallest_set
+from denseuq.tasks.numbering import NumberingCheck
+from denseuq.tasks.sets import Curves, Sets
+from denseuq.tasks.task import Task
+from denseuq.uncertainty.maps import Planes, PredictionSource
+
+RESIZED = (
+    "was resized to its target; the promise holds only if you also resize new predictions before taking their sets"
+)
+
+
+class Predicted(NamedTuple):
+    name: str
+    planes: Planes
+    target: Target
+    maker: PredictionSource
+    group: str | None = None
+
+
+class Request(NamedTuple):
+    alpha: float
+    delta: float | None
+    adaptive: bool
+
+    @classmethod
+    def of(cls, alpha: object, delta: object, adaptive: object, task: Task) -> "Request":
+        if not task.sets:
+            raise InputError(f"{task.name} has no prediction sets, so nothing can be guaranteed")
+        if not isinstance(adaptive, bool) or (adaptive and "adaptive" not in task.sets):
+            raise InputError("adaptive is true or false, and is only for masks, since other sets adapt already")
+        return cls(_share(alpha, "alpha"), None if delta is None else _share(delta, "delta"), adaptive)
+
+    def delta_of_a_part(self, task: Task) -> float | None:
+        """Return each class's share of delta, so that the confidence is that all of them keep the promise."""
+        return self.delta and self.delta / len(next(iter(task.sets.values())).promised_parts())
+
+    def require_enough(self, count: int, what: str, task: Task) -> None:
+        """Raise unless this many images, or whatever else they are, can support the promise."""
+        if count < (needed := images_needed(self.alpha, self.delta_of_a_part(task))):
+            asked = f"alpha {self.alpha:g}" + (f" with delta {self.delta:g}" if self.delta else "")
+            raise InputError(
+                f"{asked} needs at least {needed} labelled {what}, and there are {count}; add more, or raise alpha"
+            )
+
+
+def _share(value: object, name: str) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise InputError(f"{name} must lie between 0 and 1, as 0.1 does for 10%, not {value!r:.50}")
+    return float(value)
+
+
+class _Losses:
+    """The losses and the sizes of the images that a guarantee is fitted on."""
+
+    def __init__(self, sets: Sets, file: BinaryIO) -> None:
+        self.sets = sets
+        self.tables = {part: LossTable(file) for part in sets.promised_parts()}
+        self.sizes = np.zeros((sets.parts, len(sets.levels)))
+        self.groups = set[str]()  # those that hold some part
+
+    def add(self, group: str, curves: Curves) -> None:
+        self.sizes += curves.size
+        for part in self.tables.keys() & np.flatnonzero(curves.holds).tolist():
+            self.tables[part].add(group, curves.loss[part])
+            self.groups.add(group)
+
+    def smallest_sets(self, alpha: float, delta: float | None) -> dict[int, int]:
+        """Return the number of the smallest set that keeps the promise, for each part that enough groups hold."""
+        needed, numbers = images_needed(alpha, delta), {}
+        for part, table in self.tables.items():
+            if table.groups >= needed:
+                numbers[part] = smallest_set(table.of_groups, len(self.sets.levels), alpha, delta)
+        if min(numbers.values(), default=0) < 0:
+            raise InputError("no set keeps this promise, however wide; check the units of the predictions")
+        return numbers
+
+
+def fit_guarantee(
+    task: Task, predictions: Iterable[Predicted], request: Request, findings: Findings, numbering: NumberingCheck
+) -> Guarantee:
+    """Fit a guarantee in one pass. Anything that is wrong with an image stops it, once all have been read."""
+    rest = iter(predictions)
+    if (first := next(rest, None)) is None:
+        findings.require_none()
+        raise InputError("there are no predictions to fit a guarantee to")
+    rule = "adaptive" if request.adaptive else _usual_rule(task, first)
+    sets, makers, fitted_on, first_with = task.sets[rule], list[PredictionSource](), dict[str, str](), dict[str, str]()
+    with tempfile.TemporaryFile() as file:
+        losses = _Losses(sets, file)
+        for each in chain([first], rest):
+            with findings.noting():
+                try:
+                    _check(each, first, task)
+                    curves = sets.curves(each.planes, each.target, sets.levels)
+                except InputError as error:
+                    raise FileError(each.name, str(error)) from None
+                if curves is None:
+                    findings.warn(each.name, "has no labelled pixel, so it does not count")
+                    continue
+                losses.add(each.group or each.name, curves)
+                numbering.add(each.planes, each.target)
+                makers.append(each.maker)
+                fitted_on[each.name] = digest = digest_of_pair(each.planes, each.target)
+                if first_with.setdefault(digest, each.name) != each.name and each.target.values.any():
+                    findings.warn(each.name, "repeats another image, which makes the promise unreliable; remove copies")
+                if each.planes["mean"].shape[:2] != each.target.size:
+                    findings.warn(each.name, RESIZED)
+        findings.require_none()
+        numbering.require_agreement()
+        units = ("groups of images" if first.group else "images") + sets.which_images
+        most = max(table.groups for table in losses.tables.values())
+        request.require_enough(most, f"{units} of one class" if sets.parts > 1 else units, task)
+        rule_values = _fitted_rule(losses, request.alpha, request.delta_of_a_part(task), len(makers))
+    values = {
+        "promise": _promise(sets, request, len(losses.groups), units, is_grouped=bool(first.group)),
+        "task": task.name,
+        "channels": task.channels,
+        "class_names": task.labels.class_names,
+        "alpha": request.alpha,
+        "delta": request.delta,
+        "rule": rule,
+        "model": first.maker.model,
+        "groups": len(losses.groups) if first.group else None,
+        "known_unseen": all(maker.has_seen is False for maker in makers),
+        "unfamiliar": sum(bool(maker.is_unfamiliar) for maker in makers),
+        "fitted_on": fitted_on,
+    }
+    return Guarantee.read(values | rule_values, "guarantee")
+
+
+def _fitted_rule(losses: _Losses, alpha: float, delta: float | None, images: int) -> dict[str, object]:
+    """Return the levels that keep the promise, with their risk and size, as the fields of a guarantee."""
+    sets, fitted = losses.sets, losses.smallest_sets(alpha, delta)
+    # Only the largest set keeps the promise for a class that is too rare to fit. An ignored number gets the empty one.
+    too_rare = [part for part in losses.tables if part not in fitted]
+    numbers = [fitted.get(part, 0 if part in too_rare else -1) for part in range(sets.parts)]
+    levels = sets.levels[numbers].tolist()
+    values = {
+        sets.level_name: min(levels),
+        "risk": np.mean([losses.tables[part].of_groups(number).mean() for part, number in fitted.items()]),
+        "set_size": losses.sizes[range(sets.parts), numbers].sum() / images,
+    }
+    return values | {"thresholds": levels, "too_rare": too_rare} if sets.parts > 1 else values
+
+
+def _usual_rule(task: Task, predicted: Predicted) -> str:
+    return next(rule for rule, sets in task.sets.items() if sets.suits(predicted.planes))
+
+
+def _check(each: Predicted, first: Predicted, task: Task) -> None:
+    if each.maker.has_seen:
+        raise InputError(
+            "its image trained or calibrated the model, so it cannot support a guarantee; give labelled images that "
+            "it has not seen"
+        )
+    if each.maker.model != first.maker.model:
+        own, other = (one.maker.model or "an unnamed model" for one in (each, first))
+        raise InputError(f"is a prediction of {own}, and {first.name} is one of {other}; give those of one model")
+    if _usual_rule(task, each) != _usual_rule(task, first):
+        raise InputError(f"differs from {first.name} in whether it has a variance; give `total` for all or for none")
+
+
+def _promise(sets: Sets, request: Request, count: int, units: str, *, is_grouped: bool) -> str:
+    sure = f"with {100 * (1 - request.delta):.10g}% confidence " if request.delta else ""
+    average = "on average over the groups" if is_grouped else "on average"
+    return (
+        f"If new {units} come from the same source as these {count}, then {sure}the set leaves out {average} at most "
+        f"{100 * request.alpha:.10g}% of {sets.left_out}."
+    )

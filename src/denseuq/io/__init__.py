@@ -1,0 +1,1 @@
+"""Images, targets and predictions, to and from the files and arrays that users hold."""

@@ -1,0 +1,1 @@
+"""The training loop, and all that is fitted to a run after it."""

@@ -1,0 +1,105 @@
+"""One batch's gradient, from as many parts as the device's memory needs."""
+
+import copy
+import math
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from denseuq.engine.device import Device
+from denseuq.methods.configured import ConfiguredModel
+from denseuq.methods.losses import losses
+from denseuq.methods.model import Model
+from denseuq.methods.passes import Terms, TrainingBatch, added
+from denseuq.methods.pseudo_labels import pseudo_label_losses
+from denseuq.networks.split_network import Inputs
+from denseuq.tasks.objective import TargetBatch
+
+MEASURED_IMAGES = 2  # batch normalisation may refuse one
+# The rest is left to CUDA itself, to cuDNN's workspace and to the gaps between tensors.
+USABLE_SHARE = 0.75
+COPIES_OF_A_WEIGHT = 4  # itself, its gradient and Adam's two moments
+
+
+def accumulate_gradient(model: ConfiguredModel, batch: TrainingBatch, at_once: int, device: Device) -> Terms:
+    return _accumulate(lambda part: losses(model, part, model.settings.training), batch, at_once, device)
+
+
+def add_pseudo_label_gradient(
+    model: ConfiguredModel, teacher: Model, batch: TrainingBatch, at_once: int, device: Device
+) -> Terms:
+    """Its inputs are partly hidden, so they must leave no trace in the statistics of batch normalisation."""
+    before, training = [buffer.clone() for buffer in model.buffers()], model.settings.training
+    terms = _accumulate(lambda part: pseudo_label_losses(model, teacher, part, training), batch, at_once, device)
+    for buffer, kept in zip(model.buffers(), before, strict=True):
+        buffer.detach().copy_(kept)
+    return {name: value for name, value in terms.items() if name != "loss"}
+
+
+def _accumulate(
+    losses_of: Callable[[TrainingBatch], Terms], batch: TrainingBatch, at_once: int, device: Device
+) -> Terms:
+    """Each part counts by its share of the images, in the gradient and in the terms that are returned."""
+    images, found = len(batch.indices), []
+    size = math.ceil(images / math.ceil(images / at_once))
+    for start in range(0, images, size):
+        part = _part_of(batch, slice(start, start + size))
+        with device.autocast():
+            terms = losses_of(part)
+        share = len(part.indices) / images
+        (share * terms["loss"]).backward()
+        found.append({name: share * value.detach() for name, value in terms.items()})
+    return added(*found)
+
+
+def _part_of(batch: TrainingBatch, rows: slice) -> TrainingBatch:
+    inputs = Inputs(batch.inputs.image[rows], batch.inputs.encoded and [level[rows] for level in batch.inputs.encoded])
+    target = TargetBatch(batch.target.values[rows], batch.target.labelled[rows])
+    return TrainingBatch(inputs, target, batch.indices[rows], batch.progress)
+
+
+def bytes_per_image(model: ConfiguredModel, batch: TrainingBatch, device: Device) -> int:
+    """At the peak of a step. It is measured on a copy, since a step also moves a model's running statistics."""
+    trial, images = copy.deepcopy(model).train(), len(batch.indices)
+    with _PeakMemory() as memory:
+        accumulate_gradient(trial, batch, images, device)
+    return memory.peak // images
+
+
+def images_that_fit(model: ConfiguredModel, per_image: int, memory: int) -> int:
+    copies = COPIES_OF_A_WEIGHT + model.settings.has_a_teacher
+    for_weights = copies * sum(weight.nbytes for weight in model.parameters())
+    return max(int((USABLE_SHARE * memory - for_weights) / per_image), 1)
+
+
+class _PeakMemory(TorchDispatchMode):
+    """Of the tensors that are made within it. Unlike CUDA's own count, it is the same in every run."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.held = self.peak = 0
+
+    def __torch_dispatch__(
+        self,
+        func: Callable[..., object],
+        types: object,
+        args: Sequence[object] = (),
+        kwargs: Mapping[str, object] | None = None,
+    ) -> object:
+        result = func(*args, **kwargs or {})
+        for storage in _storages(result) - _storages((args, kwargs)):
+            self.held += storage.nbytes()
+            weakref.finalize(storage, self._release, storage.nbytes())
+        self.peak = max(self.peak, self.held)
+        return result
+
+    def _release(self, size: int) -> None:
+        self.held -= size
+
+
+def _storages(values: object) -> set[torch.UntypedStorage]:
+    return {leaf.untyped_storage() for leaf in tree_leaves(values) if isinstance(leaf, Tensor)}

@@ -1,0 +1,346 @@
+"""The one training loop, for every task, method and device.
+
+All that is random in a step follows from the seed and the step's number, so a training can be taken up at
+any step with no generator state to restore.
+"""
+
+import logging
+import math
+from collections.abc import Callable, Iterator
+from itertools import count, islice, repeat
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import torch
+
+from denseuq.config.run import RunSettings
+from denseuq.data.duplicates import short_digest
+from denseuq.data.prepared import split_of, subset, unlabelled_in
+from denseuq.engine.batches import Batch, Dataset
+from denseuq.engine.description import Description, Use
+from denseuq.engine.device import Device
+from denseuq.engine.runs import Run, copied, count_networks, read_weights
+from denseuq.errors import InputError
+from denseuq.methods import pseudo_labels
+from denseuq.methods.configured import ConfiguredModel
+from denseuq.methods.critic import Auxiliary
+from denseuq.methods.directions import find_directions
+from denseuq.methods.losses import losses
+from denseuq.methods.modules.building import GivenModule
+from denseuq.methods.passes import TrainingBatch
+from denseuq.networks.encoders.identity import EncoderIdentity
+from denseuq.networks.split_network import Inputs
+from denseuq.training.accumulation import (
+    MEASURED_IMAGES,
+    accumulate_gradient,
+    add_pseudo_label_gradient,
+    bytes_per_image,
+    images_that_fit,
+)
+from denseuq.training.augmentation import augmented
+from denseuq.training.mirroring import without_swapped_sides
+from denseuq.training.novelty import fit_novelty
+from denseuq.training.posterior import with_a_posterior
+from denseuq.training.residuals import fit_variance, folds_of
+from denseuq.training.schedule import batch_plans, evenly_spaced, learning_rate, passes_and_epochs
+from denseuq.training.state import TrainingState
+from denseuq.work import chunks, progress
+
+log = logging.getLogger(__name__)
+
+RUNAWAY = 10  # a rise in the loss that no annealed or adversarial term explains
+RUNAWAY_CHAINS = 3  # the root mean square of z over an epoch, which is 1 under the prior
+DIRECTION_IMAGES = 64
+INITIALISATION, ORDER, STEP, VALIDATION, RESIDUALS, UNLABELLED_ORDER = range(6)  # separate streams of random numbers
+
+
+class Callback(Protocol):
+    def start(self, state: TrainingState) -> None:
+        """May move `state` on to where an earlier attempt stopped."""
+
+    def after_step(self, state: TrainingState) -> None: ...
+
+    def turn_to(self, name: str, finished: TrainingState) -> None:
+        """A further training begins, which the `finished` one needs."""
+
+
+def train(
+    settings: RunSettings,
+    data: Dataset,
+    encoder: EncoderIdentity | None,
+    device: Device,
+    callback: Callback | None = None,
+    source: Path | None = None,
+    module: GivenModule | None = None,
+) -> Run:
+    """`source` is the run to start from, for a method that builds on another."""
+    if source and settings.method.keeps_the_weights:
+        return with_a_posterior(settings, data, source, device)
+    training = settings.training
+    fitted, held_out = split_of(data.prepared, training.validation_fraction)
+    if training.validation_fraction and not held_out:
+        log.warning(
+            "no image is held out for validation: there are too few, or all are near-duplicates or of one group"
+        )
+    share = subset(data.prepared.names, fitted, math.ceil(len(fitted) * (training.percent or 100) / 100), "percent")
+    settings, has_sides = without_swapped_sides(settings, data, fitted)
+
+    # Every step has the same shapes, so it pays to let cuDNN try its algorithms.
+    torch.backends.cudnn.benchmark = device.is_gpu
+    with torch.random.fork_rng(devices=[device.target] if device.is_gpu else []):
+        state = _initial_state(settings, encoder, len(data.prepared.names), source, device, module)
+        if callback:
+            callback.start(state)
+        _optimise(state, data, share, len(fitted), held_out, device, callback.after_step if callback else None)
+        _find_directions(state.model, data, share, device)
+        if settings.variance_folds and state.model.networks[0].variance and not source:
+            _cross_fit(state, data, share, held_out, encoder, device, callback)
+
+    weights, unlabelled = copied(state.model.state_dict()), unlabelled_in(data.prepared)
+    seen = _seen(data, unlabelled if training.pseudo_labels else [], "unlabelled")
+    description = Description(
+        settings=settings,
+        encoder=encoder,
+        networks=count_networks(weights),
+        training_images=len(share),
+        unlabelled_images=len(unlabelled) or None,
+        validation_names=[data.prepared.names[index] for index in held_out],
+        history=state.history,
+        depth_scale=data.prepared.header.get("depth_scale"),
+        window=data.prepared.header.get("window"),
+        seen=seen | _seen(data, held_out, "validation") | _seen(data, share, "training"),
+        has_sides=has_sides,
+    )
+    return Run(description, weights, state.snapshots, fit_novelty(state.model, data, share, held_out, device))
+
+
+def _seen(data: Dataset, indices: list[int], use: Use) -> dict[str, Use]:
+    return {short_digest(data.prepared.array(index, "image")): use for index in indices}
+
+
+def _optimise(
+    state: TrainingState,
+    data: Dataset,
+    fitted: list[int],
+    reference_size: int,
+    held_out: list[int],
+    device: Device,
+    after_step: Callable[[TrainingState], None] | None,
+) -> None:
+    """On the `fitted` images, for about the steps, or with `same_epochs` the epochs, that `reference_size` images take.
+
+    Unlabelled images lengthen an epoch, over which the fitted ones repeat.
+    """
+    settings, unlabelled = state.model.settings, len(unlabelled_in(data.prepared))
+    training, images = settings.training, len(fitted) + unlabelled
+    passes, epochs = passes_and_epochs(settings, images, reference_size + unlabelled)
+    per_epoch = math.ceil(images * passes / training.batch_size)
+    steps = per_epoch * epochs
+    if settings.method.of and training.follow_up_steps:
+        steps = min(steps, training.follow_up_steps)
+    snapshot_steps = evenly_spaced(settings.method.snapshots, steps)
+    log.info("%s: %d steps on %d images (%s)", settings.method_name, steps, len(fitted), device)
+    at_once = _images_at_once(state.model, data, fitted, device)
+    accumulated = {"micro_batch": at_once} if at_once < training.batch_size else {}
+    if accumulated:
+        log.info("each batch of %d goes through the network in parts of at most %d", training.batch_size, at_once)
+
+    def batches_of(indices: list[int], stream: int) -> Iterator[Batch]:
+        return data.ahead(islice(batch_plans(settings, indices, state.step, stream), steps - state.step), device)
+
+    # Repeated so that no batch is left short.
+    pool = _to_pseudo_label(data, fitted) * training.batch_size if state.teacher else []
+    labelled = fitted * passes * (training.batch_size if unlabelled else 1)
+    for_the_teacher = batches_of(pool, UNLABELLED_ORDER) if pool else repeat(None)
+    batches = zip(batches_of(labelled, ORDER), for_the_teacher, strict=False)
+    for both in progress(batches, f"training {settings.method_name}", steps, state.step, announce=True):
+        rate = learning_rate(training, state.step, steps)
+        _take_step(state, *both, at_once, rate, state.step / steps, device)
+        if state.step in snapshot_steps:
+            state.keep_snapshot()
+        if state.step % per_epoch == 0 or state.step == steps:
+            measured = {"learning_rate": rate, **accumulated, **_validate(state.model, data, held_out, device)}
+            entry = state.close_epoch(state.step % per_epoch or per_epoch, measured)
+            log.info(", ".join(f"{name} {value:.4g}" for name, value in entry.items()))
+            _stop_runaway_chains(settings, entry.get("z_scale", 0))
+        if after_step:
+            after_step(state)
+
+    first, last = state.history[0]["loss"], state.history[-1]["loss"]
+    if last - first > RUNAWAY * max(abs(first), 1):
+        raise _diverged(settings, f"the loss rose from {first:.3g} in the first epoch to {last:.3g} in the last")
+
+
+def _to_pseudo_label(data: Dataset, fitted: list[int]) -> list[int]:
+    indices = unlabelled_in(data.prepared) + [index for index in fitted if data.target(index).is_sparse]
+    if not indices:
+        raise InputError(
+            "training.pseudo_labels: every image has labels on most of its pixels; give --unlabelled images, or name "
+            "the value of pixels without a label with --ignore-index"
+        )
+    log.info("%d images get pseudo-labels", len(indices))
+    return indices
+
+
+def _cross_fit(
+    state: TrainingState,
+    data: Dataset,
+    fitted: list[int],
+    held_out: list[int],
+    encoder: EncoderIdentity | None,
+    device: Device,
+    callback: Callback | None,
+) -> None:
+    settings, latest, numbers = state.model.settings, state, count()
+    folds = folds_of(fitted, data.prepared.header["groups"], settings.variance_folds or 1)
+    if len(folds) < 2:
+        log.warning("the images are all of one group, so the variance is fitted to the training residuals")
+        return
+
+    def after_step(_: TrainingState | None = None) -> None:
+        if callback:
+            callback.after_step(latest)
+
+    def trained_on(indices: list[int]) -> ConfiguredModel:
+        nonlocal latest
+        finished, latest = latest, _initial_state(settings, encoder, len(data.prepared.names), None, device)
+        if callback:
+            callback.turn_to(f"fold{next(numbers)}", finished)
+            callback.start(latest)
+        _optimise(latest, data, indices, len(indices), [], device, after_step)
+        _seed_torch(settings.seed, RESIDUALS)
+        return latest.model
+
+    log.info("training %d more networks, whose residuals out of fold the variance is fitted to", len(folds))
+    fit_variance(state.model, data, folds, held_out, trained_on, device, after_step)
+
+
+def _diverged(settings: RunSettings, sign: str) -> InputError:
+    return InputError(
+        f"training {settings.method_name} diverged: {sign}. "
+        f"Lower training.learning_rate (now {settings.training.learning_rate:g}) or training.gradient_clip"
+    )
+
+
+def _stop_runaway_chains(settings: RunSettings, scale: float) -> None:
+    """Prediction draws z from the prior, so a decoder that has learnt to expect a far larger z is of no use."""
+    if scale > RUNAWAY_CHAINS:
+        raise InputError(
+            f"training {settings.method_name} stopped: its Langevin chains ran away, to {scale:.1f} times the "
+            "prior's spread. Lower the method's latent.step_size or latent.evidence"
+        )
+
+
+def _find_directions(model: ConfiguredModel, data: Dataset, indices: list[int], device: Device) -> None:
+    if model.latent and model.latent.has_directions and not model.generator_is_fixed:
+        training = model.settings.training
+        parts = chunks(subset(data.prepared.names, indices, DIRECTION_IMAGES, "directions"), training.batch_size)
+        batches = (data.batch(part, patch=training.patch).inputs(device) for part in parts)
+        with device.autocast():
+            find_directions(model.eval(), model.latent, batches)
+
+
+def _seed_torch(*stream: int) -> None:
+    torch.manual_seed(int(np.random.SeedSequence(stream).generate_state(1)[0]))
+
+
+def _initial_state(
+    settings: RunSettings,
+    encoder: EncoderIdentity | None,
+    images: int,
+    source: Path | None,
+    device: Device,
+    module: GivenModule | None = None,
+) -> TrainingState:
+    _seed_torch(settings.seed, INITIALISATION)
+    model = ConfiguredModel(settings, encoder, images, module=module)
+    if source:
+        model.start_from(read_weights(source))
+    elif encoder:
+        model.networks[0].load_pretrained()
+    device.place(model)
+    critics = [part for part in model.modules() if isinstance(part, Auxiliary)]
+    factors = {
+        weight: settings.training.critic_rate * part.lr_multiplier for part in critics for weight in part.parameters()
+    }
+    groups = [
+        {"params": [w for w in model.parameters() if w.requires_grad and factors.get(w, 1) == factor], "factor": factor}
+        for factor in sorted({1, *factors.values()})
+    ]
+    optimiser = torch.optim.AdamW(groups, weight_decay=settings.training.weight_decay, fused=True)
+    return TrainingState(model, optimiser, pseudo_labels.new_teacher(model) if settings.has_a_teacher else None)
+
+
+def _training_batch(model: ConfiguredModel, batch: Batch, done: float, device: Device) -> TrainingBatch:
+    training, inputs, target = model.settings.training, batch.inputs(device), batch.target(model.objective, device)
+    if unit := model.settings.network.depth_unit:
+        target = target._replace(values=target.values / unit)
+    if model.training and training.augment.beyond_flips:
+        image, target = augmented(inputs.image, target, training.augment, model.objective.resampling)
+        inputs = Inputs(image)
+    return TrainingBatch(inputs, target, batch.indices.to(device.target, non_blocking=True), done)
+
+
+def _images_at_once(model: ConfiguredModel, data: Dataset, fitted: list[int], device: Device) -> int:
+    training = model.settings.training
+    if training.micro_batch or not device.memory:
+        return min(training.micro_batch or training.batch_size, training.batch_size)
+    trial = _training_batch(model, data.batch(fitted[:MEASURED_IMAGES], patch=training.patch), 1, device)
+    return min(images_that_fit(model, bytes_per_image(model, trial, device), device.memory), training.batch_size)
+
+
+def _take_step(
+    state: TrainingState, batch: Batch, unlabelled: Batch | None, at_once: int, rate: float, done: float, device: Device
+) -> None:
+    settings, model = state.model.settings, state.model.train()
+    _seed_torch(settings.seed, STEP, state.step)
+    state.optimiser.zero_grad()
+    try:
+        terms = accumulate_gradient(model, _training_batch(model, batch, done, device), at_once, device)
+        if state.teacher and unlabelled and done > pseudo_labels.START:
+            for_the_teacher = _training_batch(model, unlabelled, done, device)
+            terms |= add_pseudo_label_gradient(model, state.teacher, for_the_teacher, at_once, device)
+    except torch.OutOfMemoryError:
+        raise InputError(
+            f"training {settings.method_name} ran out of GPU memory, with {at_once} images at once. "
+            "End other programs on that GPU, or set training.micro_batch to fewer"
+        ) from None
+    parts = _clipped_apart(state)
+    norms = [torch.nn.utils.get_total_norm([w.grad for w in part if w.grad is not None]) for part in parts]
+    # Read together, since each reading waits for a GPU.
+    read = [*terms.values(), torch.stack(norms).sum()]
+    *values, length = torch.stack([value.float().reshape(()) for value in read]).tolist()
+    measured = dict(zip(terms, values, strict=True))
+    if not math.isfinite(measured["loss"] + length):
+        raise _diverged(settings, f"the loss or its gradient is not finite at step {state.step + 1}")
+    if longest := settings.training.gradient_clip:
+        for part, norm in zip(parts, norms, strict=True):
+            torch.nn.utils.clip_grads_with_norm_(part, longest, norm)
+    for group in state.optimiser.param_groups:
+        group["lr"] = rate * group["factor"]
+    state.optimiser.step()
+    state.count_step(measured)
+    if state.teacher:
+        pseudo_labels.update_teacher(state.teacher, model, state.step)
+
+
+def _clipped_apart(state: TrainingState) -> list[list[torch.Tensor]]:
+    """A fitted variance has far larger gradients than the mean, which must not depend on them."""
+    of_variance = {w for network in state.model.networks if network.variance for w in network.variance.parameters()}
+    weights = [w for group in state.optimiser.param_groups for w in group["params"] if w.grad is not None]
+    parts = [w for w in weights if w not in of_variance], [w for w in weights if w in of_variance]
+    return [part for part in parts if part]
+
+
+@torch.no_grad()
+def _validate(model: ConfiguredModel, data: Dataset, indices: list[int], device: Device) -> dict[str, float]:
+    if not indices:
+        return {}
+    _seed_torch(model.settings.seed, VALIDATION)
+    training, total = model.settings.training, 0.0
+    for part in chunks(indices, training.batch_size):
+        batch = _training_batch(model.eval(), data.batch(part, patch=training.patch), 1, device)
+        with device.autocast():
+            total += len(part) * losses(model, batch, training)["loss"].item()
+    return {"validation_loss": total / len(indices)} if math.isfinite(total) else {}

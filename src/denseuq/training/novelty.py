@@ -1,0 +1,130 @@
+"""Summarising the features of a run's training images, and scaling the distances by images that it has not seen."""
+
+import logging
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from denseuq.data.pairs import shuffled
+from denseuq.engine.arithmetic import arithmetic
+from denseuq.engine.batches import Dataset
+from denseuq.engine.device import Device
+from denseuq.engine.tiles import at_least, tiles
+from denseuq.methods.configured import ConfiguredModel
+from denseuq.methods.novelty import FAINTEST, Novelty, Summary, means_of, patches_of, summarised
+from denseuq.networks.split_network import Inputs
+from denseuq.work import chunks
+
+log = logging.getLogger(__name__)
+# The most images or tiles, and the most of their patches, that enter the summary.
+VIEWS, PATCHES = 1024, 30_000
+FEWEST_UNSEEN, MOST_UNSEEN = 20, 200
+# The shares of the unseen patches and images whose novelty lies below 1.
+FAMILIAR = (0.99, 0.95)
+BATCH_SIZE = 8
+
+
+@torch.no_grad()
+def fit_novelty(
+    model: ConfiguredModel, data: Dataset, trained_on: list[int], held_out: list[int], device: Device
+) -> Summary:
+    """Too few validation images are joined by some training images, which the summary then leaves out."""
+    if not model.settings.network.has_features:
+        return {}
+    trained_on, held_out = (_shuffled(data, indices) for indices in (trained_on, held_out))
+    borrowed = min(max(FEWEST_UNSEEN - len(held_out), 0), len(trained_on) // 4)
+    summary = _summary(model, data, trained_on[borrowed:], device)
+    unseen = (held_out + trained_on[:borrowed])[:MOST_UNSEEN] or trained_on
+    return summary | {"scales": _scales(Novelty(summary).to(device.target), model, data, unseen, device)}
+
+
+class NoveltyFit:
+    """For a model whose training images are unknown. Three in four images are summarised, and the rest scale it."""
+
+    def __init__(self, model: ConfiguredModel, device: Device) -> None:
+        self._model, self._device, self._generator = model, device, torch.Generator().manual_seed(0)
+        self._patches, self._means, self._unseen = list[Tensor](), list[list[Tensor]](), list[list[Tensor]]()
+
+    def add(self, image: Inputs) -> None:
+        levels = [level.cpu() for level in _levels(self._model, image, self._device)]
+        if (len(self._means) + len(self._unseen)) % 4 == 3:
+            self._unseen.append([*(mean[..., None, None] for mean in means_of(levels[:-1])), levels[-1]])
+        else:
+            patches = patches_of(levels).flatten(0, 2)
+            self._patches.append(patches[_some(len(patches), PATCHES // 50, self._generator)])
+            self._means.append(means_of(levels))
+
+    def fitted(self) -> Novelty | None:
+        if len(self._unseen) < FEWEST_UNSEEN:
+            log.warning(
+                "novelty needs at least %d images to be scaled well, and these are %d",
+                *(4 * FEWEST_UNSEEN, len(self._means) + len(self._unseen)),
+            )
+        if not self._unseen:
+            return None
+        summary = _pooled_summary(self._patches, self._means, self._generator)
+        of_patches, of_images = zip(*map(Novelty(summary), self._unseen), strict=True)
+        return Novelty(summary | {"scales": _quantiles(of_patches, of_images)}).to(self._device.target)
+
+
+def _shuffled(data: Dataset, indices: list[int]) -> list[int]:
+    by_name = {data.prepared.names[index]: index for index in indices}
+    return [by_name[name] for name in shuffled(by_name, "novelty")]
+
+
+def _summary(model: ConfiguredModel, data: Dataset, indices: list[int], device: Device) -> Summary:
+    indices, generator, patches, means = indices[:VIEWS], torch.Generator().manual_seed(0), [], []
+    for batch in _batches(model, data, indices, device):
+        views = _some(len(batch), VIEWS // len(indices), generator).tolist()
+        for levels in (_levels(model, batch[view], device) for view in views):
+            found, share = patches_of(levels).flatten(0, 2).cpu(), len(levels[0]) / len(indices) / len(views)
+            patches.append(found[_some(len(found), math.ceil(PATCHES * share), generator)])
+            means.append([mean.cpu() for mean in means_of(levels)])
+    return _pooled_summary(patches, means, generator)
+
+
+def _pooled_summary(patches: list[Tensor], means: list[list[Tensor]], generator: torch.Generator) -> Summary:
+    pooled = torch.cat(patches)
+    return summarised(pooled[_some(len(pooled), PATCHES, generator)], [*map(torch.cat, zip(*means, strict=True))])
+
+
+def _some(among: int, most: int, generator: torch.Generator) -> Tensor:
+    return torch.randperm(among, generator=generator)[:most]
+
+
+def _scales(novelty: Novelty, model: ConfiguredModel, data: Dataset, indices: list[int], device: Device) -> Tensor:
+    patches, images = [], []
+    for batch in _batches(model, data, indices, device):
+        of_patches, of_tiles = zip(*(novelty(_levels(model, view, device)) for view in batch), strict=True)
+        patches += [each.cpu() for each in of_patches]
+        images.append(torch.stack(of_tiles).mean(0).cpu())
+    return _quantiles(patches, images)
+
+
+def _quantiles(patches: Sequence[Tensor], images: Sequence[Tensor]) -> Tensor:
+    # With this method the share also holds for new images, on average.
+    scales = [
+        np.quantile(torch.cat([each.ravel() for each in found]).numpy(), share, method="weibull")
+        for found, share in zip((patches, images), FAMILIAR, strict=True)
+    ]
+    return torch.tensor(scales, dtype=torch.float32).clamp_min(FAINTEST)
+
+
+def _batches(model: ConfiguredModel, data: Dataset, indices: Sequence[int], device: Device) -> Iterator[list[Inputs]]:
+    """Each as its tiles, cut as in prediction, or else as one whole."""
+    side = model.settings.network.tile
+    for part in chunks(indices, 1 if side else BATCH_SIZE):
+        whole = data.batch(part).inputs(device)
+        if side:
+            windows = tiles(tuple(whole.image.shape[-2:]), side, whole=True)
+            yield [Inputs(at_least(whole.image[:, :, *read], side)) for read, _, _ in windows]
+        else:
+            yield [whole]
+
+
+def _levels(model: ConfiguredModel, inputs: Inputs, device: Device) -> list[Tensor]:
+    with arithmetic(model, device):
+        return model.networks[-1].with_encoding(inputs).encoded or []
