@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from fingerprint import fingerprint_of
 from support import SCENE_KINDS, small_runs
 
 import denseuq
 from denseuq.config.study import Scenes
 from denseuq.data.scenes import write_scenes
-from denseuq.provenance.fingerprint import fingerprint_of
 from denseuq.training.folder import train_run
 
 RECORDED = Path(__file__).with_name("fingerprints.json")

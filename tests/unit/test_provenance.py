@@ -3,12 +3,10 @@ import errno
 import hashlib
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from denseuq.errors import InputError
 from denseuq.provenance import hashing, sources
-from denseuq.provenance.fingerprint import differences, distances, fingerprint_of
 from denseuq.provenance.record import Acceptance, Record
 from denseuq.provenance.syntax import outline
 
@@ -73,24 +71,6 @@ def test_a_record_of_version_1_still_goes_by_the_text(hashes_of):
     accepted = Acceptance(code=hashing.digest_of(text_hashes("x = 2")), changed=[], reason="", time="")
     record = Record.model_construct(sources=text_hashes("x = 1"), accepted=[accepted])
     assert [record.covers(hashes_of({"denseuq_mine.py": f"x = {x}"})) for x in (1, 2, 3)] == [True, True, False]
-    assert record.unchecked
-
-
-def test_a_fingerprint_measures_a_change_by_its_length():
-    values = np.random.default_rng(0).normal(size=10_000)
-    recorded = fingerprint_of({"x": values})
-    assert fingerprint_of({"x": np.array([3, 4])})["x"][:2] == [2, 5]
-
-    def after(changed):
-        return fingerprint_of({"x": changed})
-
-    one = values.copy()
-    one[17] += 1
-    assert distances(recorded, after(one))["x"] == pytest.approx(1 / np.linalg.norm(values), rel=1e-3)
-    for other in values[::-1], -values, values[:-1]:
-        assert differences(recorded, after(other), same_machine=False) == ["x"]
-    assert [differences(recorded, after(values * 1.0002), same_machine=same) for same in (True, False)] == [["x"], []]
-    assert differences(recorded, recorded | fingerprint_of({"y": values}), same_machine=False) == ["y"]
 
 
 def test_hashes_are_found_where_their_notes_are_damaged_or_cannot_be_written(tmp_path, monkeypatch):

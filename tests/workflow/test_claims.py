@@ -122,7 +122,6 @@ def test_each_way_to_save_labels_is_trained_beside_its_control(finished, tmp_pat
     assert runs["few-weighted"]["history"][-1]["pseudo_label_weight"] < 1
     assert runs["few-equal"]["history"][-1]["pseudo_label_weight"] == 1
     assert verdicts(project)["Suggested images teach more than random ones"] == "inconclusive"
-    assert project.record("withhold/sod/tiny/md/labels-suggested/seed0")["fingerprint"]
     assert "problems: 0" in project.run("denseuq", "verify")
 
 
@@ -135,7 +134,7 @@ def test_a_changed_experiment_is_outdated_and_retrains_nothing(claimed, tmp_path
     assert "base has no number of draws" in output and "Traceback" not in output
 
 
-def test_experiments_are_kept_although_they_are_timed(claimed, tmp_path):
+def test_experiments_can_be_kept(claimed, tmp_path):
     project = claimed.copy(tmp_path / "project")
     project.edit_source("study/experiments/trial.py")
     assert "kept probe/draws/" in project.run("denseuq", "keep", "--reason", "It changes nothing")

@@ -106,7 +106,7 @@ def test_a_module_that_a_plugin_imports_counts_as_its_code(project):
     project.run("snakemake", run_folder("mine"))
     (project / "helper.py").write_text("K = 20\n")
     assert project.due(run_folder("mine")) == {"train/sod/tiny/mine/seed0"}
-    assert "other values of run." in project.run("denseuq", "keep", "--reason", "None", fails=True)
+    assert "changed helper.py" in project.run("denseuq", "keep", "--reason", "None")
 
 
 def test_a_file_is_read_again_only_once_it_has_changed(tmp_path, monkeypatch):

@@ -94,9 +94,6 @@ def test_from_download_to_tables(paper, server):
 
     assert {("download", "prepare"), ("weights", "train"), ("infer", "decompose")} <= paper.rule_edges(*PAPER)
     assert "changed" not in paper.run("snakemake", "--summary", *PAPER)
-    records = [json.loads(path.read_text()) for path in (results / "provenance").rglob("*.json")]
-    unrehearsed = {record["job"].partition("/")[0] for record in records if "fingerprint" not in record}
-    assert unrehearsed == {"download", "tables", "figures", "report"}
 
     # Finished results need no data, and data that comes back the same retrains nothing.
     for name in "data", "cache":

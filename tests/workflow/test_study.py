@@ -27,8 +27,7 @@ def test_it_leaves_tables_figures_and_logs_and_no_temporary_maps(finished):
     assert {path.suffix for path in (finished / RESULTS / "tables").glob("table2_sod.*")} == {".csv", ".md", ".tex"}
     assert sorted(path.name[:4] for path in (finished / RESULTS / "figures").glob("*.png")) == ["fig6", "fig7", "fig8"]
     assert all("done in" in (finished / f"logs/demo/{job}.log").read_text() for job in jobs_of("base", "md"))
-    assert {path.parts[-3] for path in (finished / "cache").rglob("*.npz")} == {"prepared", "references", "rehearsals"}
-    assert len(list((finished / "cache/demo/rehearsals").iterdir())) == 4
+    assert {path.parts[-3] for path in (finished / "cache").rglob("*.npz")} == {"prepared", "references"}
     assert yaml.safe_load((finished / RESULTS / "config.yaml").read_text())["scoring"]["bootstrap"] == 50
     assert "Nothing to be done" in finished.run("snakemake", "--cores", "all")
 

@@ -100,23 +100,18 @@ def keep(
 ) -> None:
     """Keep a study's results after a change to the code.
 
-    It repeats a few steps of each job, and keeps only those that still give the same numbers.
+    It checks no numbers. It lists the files that changed, and stores your reason with each result.
     """
     from denseuq.study.audit import chosen_study
     from denseuq.study.keep import keep
 
-    outcome = keep(chosen_study(study), stage or [], reason)
-    lines = [
-        f"kept {job}" + ("" if checked else " (unchecked: it has no fingerprint)")
-        for job, checked in outcome.kept.items()
-    ]
-    lines += [f"refused {job}: {why}" for job, why in outcome.refused.items()]
-    if outcome.left:
-        lines.append(
-            f"left stale, since they depend on a refused job or on other settings or data: {len(outcome.left)} jobs"
-        )
-    print("\n".join(lines) or "No result rests on code that has changed.")
-    raise typer.Exit(1 if outcome.refused else 0)
+    kept = keep(chosen_study(study), stage or [], reason)
+    for job in kept.jobs:
+        print(f"kept {job}")
+    for file in kept.changed_files:
+        print(f"changed {file}")
+    if not kept.jobs:
+        print("No result rests on code that has changed.")
 
 
 @app.command()

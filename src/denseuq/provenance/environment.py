@@ -9,7 +9,7 @@ from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
 
-from denseuq.provenance.record import GitState, Record
+from denseuq.provenance.record import GitState
 
 PACKAGES = (
     *("denseuq", "torch", "transformers", "safetensors", "numpy", "scipy"),
@@ -42,13 +42,6 @@ def cpu_name() -> str | None:
     listing = Path("/proc/cpuinfo")
     found = re.search(r"^model name\s*: (.+)", listing.read_text("utf-8"), re.MULTILINE) if listing.exists() else None
     return found[1] if found else None
-
-
-def computes_as_it_did(record: Record) -> bool:
-    """Whether this machine rounds as the one that made the record."""
-    today = package_versions()
-    same_packages = all(record.packages.get(name) == today.get(name) for name in ("torch", "numpy", "scipy"))
-    return same_packages and record.cpu is not None and record.cpu == cpu_name()
 
 
 @cache

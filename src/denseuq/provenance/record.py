@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from denseuq.config.section import Section
 from denseuq.provenance.hashing import digest_of
@@ -39,7 +39,12 @@ class Acceptance(Section):
     reason: str
     time: str
     git: GitState | None = None
-    checked: bool = False  # whether a rehearsal under that code matched the record's fingerprint
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_the_check(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """Leave out `checked`, which only version 2 stored."""
+        return {key: value for key, value in values.items() if key != "checked"}
 
 
 class Record(Section):
@@ -64,7 +69,7 @@ class Record(Section):
     pretrained: dict[str, str] | None = None
     downloaded: dict[str, Any] | None = None  # the folder's `sha256`, and the `archives` behind it
     mlflow: dict[str, str] | None = None
-    fingerprint: dict[str, list[float]] | None = None  # of the job's rehearsal
+    fingerprint: dict[str, list[float]] | None = None  # only in version 2, whose publication hashes cover it
     accepted: list[Acceptance] = Field(default_factory=list)
 
     @property
@@ -90,11 +95,6 @@ class Record(Section):
         return [
             name for name in names if self.sources.get(name, "") not in (sources.code.get(name), sources.text.get(name))
         ]
-
-    @property
-    def unchecked(self) -> bool:
-        """It was kept on the user's word alone."""
-        return any(not entry.checked for entry in self.accepted)
 
     def save(self, path: Path) -> None:
         self.store(path, FORMAT, VERSION)

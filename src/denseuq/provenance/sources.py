@@ -53,10 +53,15 @@ def source_hashes(modules: Iterable[str]) -> Sources:
     return Sources({name: found[name].code for name in names}, {name: found[name].text for name in names})
 
 
+def source_file(module: str) -> Path | None:
+    """Return the file of a module, or None if it has none that affects results."""
+    return _our_file(module) if module.partition(".")[0] == "denseuq" else _users_file(module)
+
+
 @cache
 def _scan(name: str) -> _Module | None:
     ours = name.partition(".")[0] == "denseuq"
-    path = _our_file(name) if ours else _users_file(name)
+    path = source_file(name)
     if path is None:
         return None
     try:

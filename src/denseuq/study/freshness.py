@@ -19,13 +19,13 @@ def identity(job: Job, inputs: Mapping[str, str | None]) -> str:
     return digest_of([job.id, job.params, sources_of(job).code, inputs])
 
 
-def why_stale(job: Job, record: Record | None, inputs: Mapping[str, str | None], check_code: bool = True) -> str | None:
+def why_stale(job: Job, record: Record | None, inputs: Mapping[str, str | None]) -> str | None:
     """`inputs` holds the identity of each input, or None for one that is about to be made again."""
     if record is None:
         return "it has not run"
     if reason := _why_settings_differ(job, record):
         return reason
-    if check_code and not record.covers(sources_of(job)):
+    if not record.covers(sources_of(job)):
         return f"code changed: {first_few(record.changed_sources(sources_of(job)))}"
     if changed := list(_differences({role: used.identity for role, used in record.inputs.items()}, inputs)):
         return f"inputs changed: {first_few(changed)}"
@@ -74,7 +74,6 @@ class Freshness:
         forced: Callable[[Job], str | None] = lambda _: None,
         arriving: Collection[str] = (),
         published: Collection[str] = (),
-        check_code: bool = True,
     ) -> None:
         """`forced` gives any reason to run a job regardless, and `arriving` holds the downloads that are going to run.
 
@@ -91,7 +90,7 @@ class Freshness:
                 continue
             inputs = {role: self._expected(job, role) for role in job.inputs}
             record, why_forced = self._records[job.id], forced(job)
-            reason = why_forced or why_stale(job, record, inputs, check_code)
+            reason = why_forced or why_stale(job, record, inputs)
             if reason is None and check_files and job.kept and not self._intact(job):
                 reason = "an output is missing or was edited"
                 if job.stage == "generate" and record:  # it draws the same scenes again

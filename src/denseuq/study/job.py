@@ -48,7 +48,6 @@ class Site:
     checkpoint_seconds: float
     deadline: float  # on the clock of time.monotonic
     live: Path  # where a training reports its progress
-    portable: bool = False  # on the CPU and in float32, which any other machine can repeat
     node_scratch: str | None = None
 
 

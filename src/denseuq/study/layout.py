@@ -98,9 +98,6 @@ class Layout:
     def log(self, job_id: str) -> Path:
         return Path("logs", self.study, f"{job_id}.log")
 
-    def miniature(self, identity: str) -> Path:
-        return self.cache / "rehearsals" / identity[:16]
-
     def live(self, name: str) -> Path:
         return Path("logs", self.study, "live", f"{name}.json")
 

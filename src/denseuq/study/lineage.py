@@ -71,8 +71,7 @@ def _matches(used: RecordedInput, audit: Audit, wanted: Mapping[str, str | int])
 def _node(path: str, sha256: str | None, record: Record, inputs: list[RecordedInput], audit: Audit) -> Node:
     warnings = [f"out of date: {audit.stale[record.job]}"] if record.job in audit.stale else []
     for entry in record.accepted[-1:]:
-        evidence = "unchecked" if record.unchecked else "checked"
-        warnings.append(f"kept on purpose although {', '.join(entry.changed)} changed: {entry.reason} ({evidence})")
+        warnings.append(f"kept on purpose although {', '.join(entry.changed)} changed: {entry.reason}")
     made_by = {key: value for key, value in record.plain().items() if key not in ("inputs", "fingerprint")}
     if record.job in audit.published:
         made_by["published"] = audit.published[record.job]

@@ -3,24 +3,21 @@
 import logging
 import os
 import sys
-import tempfile
 import time
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from denseuq.errors import InputError, Stopped
+from denseuq.errors import InputError
 from denseuq.files import remove, remove_partial
 from denseuq.provenance.environment import cpu_name, git_state, now, package_versions
-from denseuq.provenance.fingerprint import Fingerprint
 from denseuq.provenance.hashing import Content, Hasher
 from denseuq.provenance.record import Record, RecordedInput, RecordedOutput
 from denseuq.provenance.sources import affects_results
 from denseuq.study.freshness import identity, sources_of, why_stale
 from denseuq.study.graph import Graph
 from denseuq.study.job import Input, Job, Site, Work
-from denseuq.study.layout import SUMMARIES, TEMPORARY, Layout
-from denseuq.study.rehearsal import CACHES, Rehearsals
+from denseuq.study.layout import Layout
 from denseuq.study.tracking.entries import experiment_name, run_name
 
 log = logging.getLogger(__name__)
@@ -55,9 +52,6 @@ def run_job(job: Job, graph: Graph, hasher: Hasher, site: Site) -> None:
     if unlisted := [name for name in sys.modules.keys() - loaded if affects_results(name) and name not in sources.code]:
         raise RuntimeError(f"{job.id} ran {unlisted}, so edits there would go unnoticed: add them to its plugins")
     seconds = round(time.monotonic() - started, 2)
-    if previous:
-        remove(layout.miniature(previous.identity))
-    fingerprint = None if job.stage in ("download", *SUMMARIES) else _rehearse(job, graph, work)
 
     record = Record(
         job=job.id,
@@ -75,7 +69,6 @@ def run_job(job: Job, graph: Graph, hasher: Hasher, site: Site) -> None:
         cpu=cpu_name(),
         git=git,
         slurm_job_id=os.environ.get("SLURM_JOB_ID"),
-        fingerprint=fingerprint,
         accepted=same.accepted if same else [],
         **_inherited(job, work, layout) | work.facts,
     )
@@ -84,31 +77,6 @@ def run_job(job: Job, graph: Graph, hasher: Hasher, site: Site) -> None:
         remove(site.checkpoints / work.run_id)
         remove(site.live)
     log.debug("done in %.1f s", record.seconds)
-
-
-def _rehearse(job: Job, graph: Graph, work: Work) -> Fingerprint | None:
-    """A cache leaves its miniature for the rehearsals of the jobs that read it."""
-    layout = graph.layout
-    producers = [record for used in job.inputs.values() if used.producer and (record := layout.record(used.producer))]
-    ready = {record.job: folder for record in producers if (folder := layout.miniature(record.identity)).exists()}
-    own = layout.miniature(work.identity)
-    own.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=own.parent) as scratch:
-        rehearsals = Rehearsals(graph, Path(scratch), ready)
-        try:
-            fingerprint = rehearsals.fingerprint(job, work)
-        except Stopped:
-            raise
-        except Exception as error:  # the job's own work is done, and may have taken days
-            log.warning("%s has no fingerprint, so `denseuq keep` cannot check it: %s", job.id, error)
-            return None
-        if job.stage in CACHES:
-            remove(own)
-            rehearsals.folders[job.id].rename(own)
-    for record in producers:
-        if record.stage in TEMPORARY:
-            remove(layout.miniature(record.identity))
-    return fingerprint
 
 
 def _inherited(job: Job, work: Work, layout: Layout) -> dict[str, Any]:

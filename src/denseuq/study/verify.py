@@ -86,14 +86,9 @@ def _superseded(audit: Audit) -> Iterator[str]:
 
 
 def _note_what_was_kept(audit: Audit, verdict: Verdict) -> None:
-    kept = Counter(
-        (record.accepted[-1].reason, record.unchecked) for record in audit.records.values() if record.accepted
-    )
-    for (reason, unchecked), count in kept.items():
-        line = (
-            f"kept on purpose after a code change, {'unchecked' if unchecked else 'checked'} (jobs: {count}): {reason}"
-        )
-        (verdict.unchecked if unchecked else verdict.notes).append(line)
+    reasons = Counter(record.accepted[-1].reason for record in audit.records.values() if record.accepted)
+    for reason, count in reasons.items():
+        verdict.notes.append(f"kept on purpose after a code change (jobs: {count}): {reason}")
 
 
 def _check_outputs(record: Record, audit: Audit, hasher: Hasher, verdict: Verdict) -> None:

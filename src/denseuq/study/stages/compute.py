@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 import torch
 
 from denseuq.engine.batches import Dataset, open_dataset
-from denseuq.engine.device import CPU, Device
+from denseuq.engine.device import Device
 from denseuq.files import read_json
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.study.job import Work
@@ -15,7 +15,7 @@ from denseuq.tasks.registry import task_of
 def device_for(work: Work, precision: str) -> Device:
     """Return the device that trains in this precision, and note it for the job's record."""
     torch.set_num_threads(work.site.threads)
-    device = CPU if work.site.portable else Device.best(precision)
+    device = Device.best(precision)
     work.facts["device"] = str(device)
     return device
 

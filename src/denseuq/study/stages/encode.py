@@ -11,7 +11,7 @@ def run(work: Work) -> None:
     is_for_sampling = "sampling_precision" in work.params
     device = (sampling_device_for if is_for_sampling else device_for)(work, work.params["precision"])
     settings = PretrainedEncoder(**work.params["encoder"])
-    int8 = bool(settings.int8_cache) and not is_for_sampling and not work.site.portable
+    int8 = bool(settings.int8_cache) and not is_for_sampling
     # Named after the job's identity, so that other settings, code or data never resume from it.
     checkpoint, encoder = work.site.checkpoints / work.run_id, Encoder(settings, identity)
     encode(

@@ -1,4 +1,4 @@
-"""A few numbers that stand for a set of arrays: they survive rounding, and little else."""
+"""A fingerprint is a few numbers that stand for a set of arrays. They survive rounding, and little else."""
 
 import math
 from collections.abc import Mapping
@@ -8,10 +8,10 @@ import numpy as np
 # For each array: its size, its length, and its projections on two fixed directions.
 Fingerprint = dict[str, list[float]]
 
-# As shares of an array's length. docs/lineage.md gives the rounding that was measured.
-SAME_MACHINE, ANY_MACHINE = 1e-5, 2e-3
+# As a share of an array's length. Another CPU moved the arrays by at most 0.00009, and those of a training by 0.006.
+TOLERANCE = 2e-3
 # Adam takes a whole step along a gradient that is only rounding, which shows in weights and in small terms of a loss.
-ANY_MACHINE_IN_TRAINING = 5e-2
+TOLERANCE_IN_TRAINING = 5e-2
 STEADY_IN_TRAINING = ("run.loss", "run.validation_loss", "run.learning_rate", "run.step")
 # An array that is zero but for rounding counts as if its values were this large.
 FLOOR = 1e-3
@@ -32,7 +32,7 @@ def _sketch(array: np.ndarray) -> list[float]:
 
 
 def distances(recorded: Fingerprint, found: Fingerprint) -> dict[str, float]:
-    """By about what share of its length each array has moved."""
+    """Return by about what share of its length each array has moved."""
     moved = dict.fromkeys(sorted(recorded | found), math.inf)
     for name in recorded.keys() & found.keys():
         (size, *old), (new_size, *new) = recorded[name], found[name]
@@ -42,12 +42,12 @@ def distances(recorded: Fingerprint, found: Fingerprint) -> dict[str, float]:
     return moved
 
 
-def differences(recorded: Fingerprint, found: Fingerprint, *, same_machine: bool) -> list[str]:
-    """The arrays that differ by more than rounding, the farthest first."""
+def differences(recorded: Fingerprint, found: Fingerprint) -> list[str]:
+    """Return the arrays that differ by more than rounding, the farthest first."""
     moved = distances(recorded, found)
-    beyond = (name for name in moved if moved[name] > (SAME_MACHINE if same_machine else _on_any_machine(name)))
+    beyond = (name for name in moved if moved[name] > _tolerance(name))
     return sorted(beyond, key=lambda name: -moved[name])
 
 
-def _on_any_machine(name: str) -> float:
-    return ANY_MACHINE_IN_TRAINING if name.startswith("run.") and name not in STEADY_IN_TRAINING else ANY_MACHINE
+def _tolerance(name: str) -> float:
+    return TOLERANCE_IN_TRAINING if name.startswith("run.") and name not in STEADY_IN_TRAINING else TOLERANCE
