@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from denseuq.report.claims import CLAIMS
-from denseuq.report.findings import ONE_TRAINING
+from denseuq.report.judgements import ONE_TRAINING
 from denseuq.work import grouped
 
 RESULTS = Path(__file__).parents[1] / "results"

@@ -27,8 +27,8 @@ from made_up import (
 
 from denseuq.config.experiments import Claims
 from denseuq.report.claims import CLAIMS
-from denseuq.report.findings import claims_table, findings
 from denseuq.report.formats import as_csv
+from denseuq.report.judgements import claims_table, judge_claims
 
 DECODERS, BETTER_MAPS = "Several decoders", "ABP and EBM give"
 BY_CONSTRUCTION = "The dual head collapses"
@@ -133,13 +133,13 @@ CONTROLS = [
 ]
 
 
-def finding(start, made, study="laptop"):
-    (found,) = (each for each in findings(made, Claims(), study) if each.claim.text.startswith(start))
+def judgement(start, made, study="laptop"):
+    (found,) = (each for each in judge_claims(made, Claims(), study) if each.claim.text.startswith(start))
     return found
 
 
 def verdict(start, changes, **settings):
-    found = finding(start, results(changed(changes), **settings))
+    found = judgement(start, results(changed(changes), **settings))
     return found.verdict, found.why
 
 
@@ -148,7 +148,7 @@ def rows_of(found):
 
 
 def test_where_all_is_true_all_is_supported_unless_it_could_not_fail():
-    found = findings(results(), Claims(), "laptop")
+    found = judge_claims(results(), Claims(), "laptop")
     assert [each.claim for each in found] == CLAIMS
     others = [(each.claim.text, each.verdict) for each in found if each.verdict != "supported"]
     assert others == [
@@ -178,7 +178,7 @@ def test_one_result_pushes_a_claim_each_way(start, key, false, expected):
 
 
 def test_a_claim_whose_control_was_not_run_is_open():
-    found = finding("Epistemic uncertainty covers", [r for r in results() if r.method != "white_noise"])
+    found = judgement("Epistemic uncertainty covers", [r for r in results() if r.method != "white_noise"])
     assert (found.verdict, found.why) == ("inconclusive", "it holds, but its control was not run")
 
 
@@ -214,18 +214,16 @@ def test_one_narrow_failure_among_several_may_be_chance():
 
 def test_only_the_papers_own_recipe_and_data_speak_against_it():
     false, whole = changed({"de": f(0.81)}), {"n": 5019, "training_images": 10_342}
-    for study, data, released, why in (
-        ("paper", whole, "contradicted", ""),
-        ("laptop", whole, "inconclusive", "not the authors' recipe"),
-        ("paper", {}, "inconclusive", "not the authors' recipe"),
-        ("demo", {"generated": True}, "inconclusive", "generated scenes cannot"),
-        ("demo", {"trained_on_scenes": True}, "inconclusive", "generated scenes cannot"),
+    for study, data, against, why in (
+        ("paper", whole, "yes", ""),
+        ("laptop", whole, "no", "not the authors' recipe"),
+        ("paper", {}, "no", "not the authors' recipe"),
+        ("demo", {"generated": True}, "no", "generated scenes cannot"),
+        ("demo", {"trained_on_scenes": True}, "no", "generated scenes cannot"),
     ):
-        row = rows_of(finding(DECODERS, results(false, **data), study))[0]
-        assert (row["finding"], row["verdict"], row["evidence"]) == (REVERSED, released, "against") and why in row[
-            "why"
-        ]
-        assert row["against the paper"] == ("yes" if released == "contradicted" else "no")
+        row = rows_of(judgement(DECODERS, results(false, **data), study))[0]
+        assert (row["finding"], row["shows"], row["against the paper"]) == (REVERSED, REVERSED, against)
+        assert why in row["why"] and not {"verdict", "evidence"} & row.keys()
 
 
 def test_trainings_compared_on_too_few_seeds_give_only_a_hint():
@@ -234,18 +232,18 @@ def test_trainings_compared_on_too_few_seeds_give_only_a_hint():
             "inconclusive",
             f"a hint {hint}, on fewer than 3 seeds",
         )
-    assert "hint" in finding(DECODERS, [r for r in results() if r.method != "de" or r.seed == 0]).why
+    assert "hint" in judgement(DECODERS, [r for r in results() if r.method != "de" or r.seed == 0]).why
 
 
 @pytest.mark.parametrize(("seeds", "reason"), [((0,), "it rests on one training"), ((0, 1, 2), "")])
 def test_a_claim_about_one_network_says_if_only_one_was_seen(seeds, reason):
-    found = finding("Aleatoric uncertainty sits", results(seeds=seeds))
+    found = judgement("Aleatoric uncertainty sits", results(seeds=seeds))
     assert (found.verdict, found.reason) == ("supported", reason)
 
 
 def test_an_aleatoric_map_that_rises_does_not_speak_against_the_paper():
     rises = changed({"md" + key: {ALEATORIC: 0.2} for key in (ALL, SEVERE, OTHER)})
-    found = findings(results(rises, n=5019, training_images=10_342), Claims(), "paper")
+    found = judge_claims(results(rises, n=5019, training_images=10_342), Claims(), "paper")
     assert sum(each.fails for each in found) == 3 and not any(each.against_the_paper for each in found)
 
 
@@ -255,12 +253,12 @@ def test_pairing_removes_what_the_images_do_to_both_methods():
 
 def test_a_missing_rival_leaves_a_claim_open_and_an_outdated_result_is_no_evidence():
     made = [replace(r, outdated=r.method in ("cvae", "de")) for r in results()]
-    assert finding(DECODERS, made).verdict == "not run"
-    assert finding("The GAN leads", made).why == "it holds as far as it was run"
+    assert judgement(DECODERS, made).verdict == "not run"
+    assert judgement("The GAN leads", made).why == "it holds as far as it was run"
 
 
 def test_a_row_names_its_statistic_bound_seeds_recipe_data_and_control():
-    row, *_, control = rows_of(finding("Dropout keeps", results()))
+    row, *_, control = rows_of(judgement("Dropout keeps", results()))
     assert [row[name] for name in ("value", "value low", "must be", "number of seeds", "in the paper")] == [
         *("-0.005", "-0.005", "above -0.01", "3", "0.012")
     ]
@@ -269,5 +267,5 @@ def test_a_row_names_its_statistic_bound_seeds_recipe_data_and_control():
 
 
 def test_people_are_spared_the_claims_that_were_not_run():
-    table = claims_table(findings(results({key: WORLD[key] for key in ("base", "de")}), Claims(), "laptop"))
+    table = claims_table(judge_claims(results({key: WORLD[key] for key in ("base", "de")}), Claims(), "laptop"))
     assert "not run" in as_csv(table) and {row[2] for row in table.for_people.rows} == {"supported"}

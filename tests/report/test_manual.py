@@ -111,7 +111,10 @@ def true_numbers(study, dataset, method, metric):
         (record,) = (ROOT / "results" / study).glob(f"provenance/infer/*/*/{method}/seed0/{dataset}.json")
         return [json.loads(record.read_bytes())[metric]]
     rows = published(study)[dataset, method, metric]
-    interval = [float(rows[0][end]) for end in ("t_low", "t_high")] if len(rows) == 1 else []
+    # In the tables of release f3435ee, `ci_low` and `ci_high` are narrower than the interval that is quoted.
+    interval = (
+        [float(rows[0].get(f"t_{end}") or rows[0][f"ci_{end}"]) for end in ("low", "high")] if len(rows) == 1 else []
+    )
     return [mean(float(row["value"]) for row in rows), *interval]
 
 

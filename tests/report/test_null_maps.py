@@ -10,7 +10,7 @@ from denseuq.config.experiments import Claims
 from denseuq.data.patches import squares
 from denseuq.data.target import Target
 from denseuq.metrics.statistics import collect
-from denseuq.report.findings import findings
+from denseuq.report.judgements import judge_claims
 from denseuq.report.results import Result
 from denseuq.tasks.scoring import ScoringOptions
 from denseuq.uncertainty.maps import planes_of
@@ -50,7 +50,7 @@ def scored(method, predict):
 
 
 def verdicts(**methods):
-    found = findings([scored(*method) for method in methods.items()], Claims(), "demo")
+    found = judge_claims([scored(*method) for method in methods.items()], Claims(), "demo")
     return {each.claim.text: (each.verdict, each.why) for each in found if each.verdict != "not run"}
 
 

@@ -1,28 +1,26 @@
-"""Which method to use for which need, from one test set's results."""
+"""The report advises which method to use for which need, from the results on one test set."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import Literal
 
 from denseuq.metrics.columns import Column
 from denseuq.report.columns import MAPS, OF_A_MAP
-from denseuq.report.results import BySeed, Result
-from denseuq.report.timings import comparable_seconds
+from denseuq.report.families import PLAIN_NETWORK, WHITE_NOISE_CONTROL
+from denseuq.report.results import BySeed, Result, comparable_seconds
 from denseuq.work import grouped
 
-# On one machine, the times of equal work vary up to this much.
-FASTER = 2
-PLAIN, WHITE_NOISE = {"weights": "point"}, {"weights": "white_noise"}
-MERIT = attrgetter("merit")
-CONTROLS = ("_control_edge", "_control_depth", "_control_random")
+# On one machine, the times of equal work differ by up to this factor.
+CLEARLY_FASTER = 2
+CONTROL_SUFFIXES = ("_control_edge", "_control_depth", "_control_random")
+Reason = Literal["best", "plain", "faster"]
 
 
 @dataclass(frozen=True)
 class Quote:
-    """A score, and the cell that holds it."""
+    """One method's score, and the cell of a table that holds it."""
 
-    runs: list[Result]  # of one method
+    runs: list[Result]
     metric: str
     table: str  # without its task
     column: Column
@@ -34,25 +32,29 @@ class Quote:
 
     @property
     def scores(self) -> BySeed:
-        return BySeed.of(self.runs, self.metric)
+        """Return the score of each seed. As in the tables, there is none unless every seed has it."""
+        scores = BySeed.of(self.runs, self.metric)
+        return scores if len(scores) == len(self.runs) else BySeed({}, 0)
 
-    @property
     def merit(self) -> float:
-        """Higher for the better score."""
+        """Return the mean score, with the sign that makes higher better."""
         mean = sum(values[0] for values in self.scores.replicates.values()) / len(self.scores)
         return float(mean if "↑" in self.column.label else -mean)
 
     def clearly_beats(self, other: "Quote") -> bool:
-        gap = (self.scores - other.scores if "↑" in self.column.label else other.scores - self.scores).estimate
-        return gap is not None and gap.low > 0
+        """Return whether the paired interval of its lead lies above zero."""
+        lead = self.scores - other.scores if "↑" in self.column.label else other.scores - self.scores
+        return lead.estimate is not None and lead.estimate.low > 0
 
 
 @dataclass(frozen=True)
 class Advice:
+    """The method to pick for one need, and the scores that say why."""
+
     need: str
     best: Quote
     pick: Quote | None  # None if no method clearly beats its control
-    why: Literal["best", "plain", "faster"]
+    why: Reason
     level: list[str]  # the other methods that are not clearly behind the best
     control: Quote | None  # the strongest of the pick's, or else of the best's
 
@@ -65,60 +67,70 @@ Candidates = list[tuple[Quote, list[Quote]]]  # each with its controls
 
 
 def advise(results: list[Result]) -> Iterator[Advice]:
-    """Each method's score is its mean over its own seeds, as in the tables. Two are compared on those they share.
+    """Yield the advice for each need that these plain results of one test set can answer.
 
-    No epistemic map is advised unless its control, white noise, was run.
+    Each method's score is its mean over its own seeds, as in the tables. Two are compared on the seeds that they
+    share. No epistemic map is advised unless its control, white noise, was run.
     """
-    null, shown = [r for r in results if r.kinds == WHITE_NOISE], results[0].reporting
-    methods = list(grouped((r for r in results if r.kinds != WHITE_NOISE), lambda r: r.method).values())
-    accuracy = shown.gain_on_the_input or shown.headline[0]
-    total = "_relative" if "error_ap_relative" in results[0].replicates else ""
+    reporting = results[0].reporting
+    white_noise = [r for r in results if r.kinds == WHITE_NOISE_CONTROL]
+    methods = grouped((r for r in results if r.kinds != WHITE_NOISE_CONTROL), lambda r: r.method).values()
+    accuracy = reporting.gain_on_the_input or reporting.headline[0]
 
-    def of_map(runs: list[Result], suffix: str) -> Quote:
-        return Quote(runs, f"error_ap{suffix}", "uncertainty", OF_A_MAP["error_ap"], MAPS[suffix])
+    def by_score(metric: str, table: str, column: Column) -> Candidates:
+        return [(Quote(runs, metric, table, column), []) for runs in methods]
 
-    def maps(suffix: str, *further: Quote) -> Candidates:
-        return [(of_map(runs, suffix), [*(of_map(runs, name) for name in CONTROLS), *further]) for runs in methods]
+    def by_map(suffix: str, *further_controls: Quote) -> Candidates:
+        return [
+            (_error_ap(runs, suffix), [*(_error_ap(runs, name) for name in CONTROL_SUFFIXES), *further_controls])
+            for runs in methods
+        ]
 
-    needs: dict[str, Candidates] = {
-        "the most accurate prediction": [
-            (Quote(runs, accuracy, "accuracy", shown.accuracy[accuracy]), []) for runs in methods
-        ],
-        "a map that finds wrong pixels": maps(total),
-        "an epistemic map that finds them": maps("_epistemic", of_map(null, "_epistemic")) if null else [],
-        "confidence that needs no calibrator": [
-            (Quote(runs, "nll", "calibration", shown.calibration["nll"]), []) for runs in methods
-        ],
+    needs = {
+        "the most accurate prediction": by_score(accuracy, "accuracy", reporting.accuracy[accuracy]),
+        "a map that finds wrong pixels": by_map("_relative" if "error_ap_relative" in results[0].replicates else ""),
+        "an epistemic map that finds them": (
+            by_map("_epistemic", _error_ap(white_noise, "_epistemic")) if white_noise else []
+        ),
+        "confidence that needs no calibrator": by_score("nll", "calibration", reporting.calibration["nll"]),
     }
     for need, candidates in needs.items():
         scored = [(quote, [c for c in controls if c.scores]) for quote, controls in candidates if quote.scores]
         if scored:
-            yield _chosen(need, scored)
+            yield _choose(need, scored)
 
 
-def _chosen(need: str, candidates: Candidates) -> Advice:
-    controls = {quote.method: max(own, key=MERIT, default=None) for quote, own in candidates}
+def _error_ap(runs: list[Result], suffix: str) -> Quote:
+    return Quote(runs, f"error_ap{suffix}", "uncertainty", OF_A_MAP["error_ap"], MAPS[suffix])
+
+
+def _choose(need: str, candidates: Candidates) -> Advice:
+    """Pick among the candidates that clearly beat all their controls, if there are any."""
+    strongest_control = {quote.method: max(own, key=Quote.merit, default=None) for quote, own in candidates}
     sound = [quote for quote, own in candidates if all(map(quote.clearly_beats, own)) and _beats_the_input(quote)]
-    best = max(sound or [quote for quote, _ in candidates], key=MERIT)
+    best = max(sound or [quote for quote, _ in candidates], key=Quote.merit)
     if not sound:
-        return Advice(need, best, None, "best", [], controls[best.method])
-    level = {quote.method: quote for quote in sound if (quote.scores - best.scores) and not best.clearly_beats(quote)}
+        return Advice(need, best, None, "best", [], strongest_control[best.method])
+    comparable = [quote for quote in sound if quote.scores.replicates.keys() & best.scores.replicates.keys()]
+    level = {quote.method: quote for quote in comparable if not best.clearly_beats(quote)}
     pick, why = _cheapest(best, level)
     others = [name for name in level if name not in (best.method, pick.method)]
-    return Advice(need, best, pick, why, others, controls[pick.method])
+    return Advice(need, best, pick, why, others, strongest_control[pick.method])
 
 
 def _beats_the_input(quote: Quote) -> bool:
+    """Return False only if the score is a gain on the unchanged input, and is not clearly above zero."""
     gain = quote.scores.estimate
     return quote.metric != quote.runs[0].reporting.gain_on_the_input or (gain is not None and gain.low > 0)
 
 
-def _cheapest(best: Quote, level: dict[str, Quote]) -> tuple[Quote, Literal["best", "plain", "faster"]]:
-    """A plain network does the least work, which needs no timing to show."""
-    if plain := next((quote for quote in level.values() if quote.runs[0].kinds == PLAIN), None):
-        return plain, "best" if plain is best else "plain"
+def _cheapest(best: Quote, level: dict[str, Quote]) -> tuple[Quote, Reason]:
+    """Return a clearly cheaper method among those that are level with the best, or else the best, and why."""
+    for quote in level.values():
+        if quote.runs[0].kinds == PLAIN_NETWORK:  # it does the least work, which needs no timing to show
+            return quote, "best" if quote is best else "plain"
     seconds = comparable_seconds([run for quote in level.values() for run in quote.runs], including=best.method)
     fastest = min(seconds, key=seconds.__getitem__, default=None)
-    if fastest and FASTER * seconds[fastest] <= seconds[best.method]:
+    if fastest and CLEARLY_FASTER * seconds[fastest] <= seconds[best.method]:
         return level[fastest], "faster"
     return best, "best"

@@ -1,4 +1,4 @@
-"""The scores that the tables show for any task, and their headings."""
+"""These are the scores that the tables show for any task, each with its heading."""
 
 from denseuq.metrics.columns import Column
 
@@ -18,12 +18,11 @@ DIAGNOSTICS = {
     "kl": Column("KL"),
     "discriminator_accuracy": Column("discriminator accuracy"),
     "energy_gap": Column("energy gap"),
-    "langevin_drift": Column("Langevin drift"),
     "output_energy_gap": Column("output energy gap"),
     "output_drift": Column("output drift"),
+    "posterior_gain": Column("posterior gain"),
+    "z_scale": Column("spread of z", decimals=2),
 }
-# Whether z is used, for a study whose runs have logged it.
-USE_OF_Z = {"posterior_gain": Column("posterior gain"), "z_scale": Column("spread of z", decimals=2)}
 ANNOTATORS = {
     "ged": Column("GED ↓", "16 samples:"),
     "hm_iou": Column("HM-IoU ↑", "16 samples:"),
@@ -90,6 +89,7 @@ UNKNOWN = {
     "unknown_fpr": Column("false positives at 95% recall ↓"),
 }
 UNKNOWN_CONTROLS = {"control_centre": "control: middle of the image", "control_constant": "control: constant"}
+# Each map's name, by the suffix that its scores have.
 MAPS = {
     "_relative": "total, relative to the depth",
     "": "total",

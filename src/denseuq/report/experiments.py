@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from denseuq.metrics.columns import Column
 from denseuq.metrics.pooling import WHOLE_IMAGE
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
-from denseuq.report.captions import NAMES, by_set_and_method, table_of
+from denseuq.report.captions import SET_AND_METHOD, by_set_and_method, make_table
 from denseuq.report.columns import LOCATION, OF_A_MAP, RECOVERY, UNKNOWN, UNKNOWN_CONTROLS
 from denseuq.report.fewer_labels import fewer_labels
 from denseuq.report.formats import Table, Value
@@ -36,7 +36,7 @@ def experiment_tables(results: list[Result], study: str) -> Iterator[Table]:
 
 
 def _rows(results: list[Result]) -> Iterator[tuple[tuple[str, str], str, list[Result]]]:
-    """The cells under NAMES, the condition, and its results."""
+    """The cells under SET_AND_METHOD, the condition, and its results."""
     for dataset, method, runs in by_set_and_method(results):
         for condition, found in grouped(runs, lambda r: r.condition).items():
             yield (dataset, method), condition, found
@@ -58,13 +58,13 @@ def _size(results: list[Result], study: str) -> Table:
         ]
         for names, condition, seeds in _rows(results)
     ]
-    columns = [*NAMES, Column("training images"), *metrics.values(), Column("held equal")]
+    columns = [*SET_AND_METHOD, Column("training images"), *metrics.values(), Column("held equal")]
     notes = [
         AT_THE_NETWORKS_SIZE,
         "Each smaller set lies within the larger. It is trained for as many steps as the whole set, and so for more "
         "epochs, or for as many epochs, and so for fewer steps.",
     ]
-    return table_of(results, study, "size", "Training-set size in {task}", columns, rows, notes)
+    return make_table(results, study, "size", "Training-set size in {task}", columns, rows, notes)
 
 
 def _shift(results: list[Result], study: str) -> Table:
@@ -81,10 +81,10 @@ def _shift(results: list[Result], study: str) -> Table:
         [*names, condition, found[0].n, *(cell(found, *key) for key in [*((level, "") for level in LEVELS), *cells])]
         for names, condition, found in _rows(results)
     ]
-    columns = [*NAMES, *map(Column, ("condition", "images")), *LEVELS.values()]
+    columns = [*SET_AND_METHOD, *map(Column, ("condition", "images")), *LEVELS.values()]
     columns += [Column(name or "uncalibrated", quality[m].label, quality[m].decimals) for m, name in cells]
     notes = [AT_THE_NETWORKS_SIZE, "The number after a corruption is its severity; config.yaml has the strengths."]
-    return table_of(results, study, "shift", "Shift in {task}", columns, rows, notes, intervals=False)
+    return make_table(results, study, "shift", "Shift in {task}", columns, rows, notes, intervals=False)
 
 
 def _detection(results: list[Result], study: str) -> Table:
@@ -101,7 +101,7 @@ def _detection(results: list[Result], study: str) -> Table:
         if f"{DETECTION}{name}_mean" in seeds[0].replicates
     ]
     columns = [
-        *NAMES,
+        *SET_AND_METHOD,
         *(Column(name.replace("_", " "), decimals=2) for name in ("condition", "map", *poolings, *controls)),
     ]
     note = (
@@ -109,7 +109,7 @@ def _detection(results: list[Result], study: str) -> Table:
         "A control detects the shift as far as it lies from 0.5, on either side."
     )
     note += " Under `image` stands the novelty of the whole image, which `predict` flags by." * (WHOLE_IMAGE in scores)
-    return table_of(results, study, "detection", "AUROC of detecting shift in {task}", columns, rows, [note])
+    return make_table(results, study, "detection", "AUROC of detecting shift in {task}", columns, rows, [note])
 
 
 def _label_noise(results: list[Result], study: str) -> Table:
@@ -125,8 +125,8 @@ def _label_noise(results: list[Result], study: str) -> Table:
         "with the noisy pixels weighing as much as all others. "
         "The AUROC tells noisy pixels from the rest. A noise head on masks has a scale of its own."
     )
-    columns = [*NAMES, Column("map"), *RECOVERY.values()]
-    return table_of(results, study, "labelnoise", "Recovering known label noise in {task}", columns, rows, [note])
+    columns = [*SET_AND_METHOD, Column("map"), *RECOVERY.values()]
+    return make_table(results, study, "labelnoise", "Recovering known label noise in {task}", columns, rows, [note])
 
 
 def _unknown(results: list[Result], study: str) -> Table:
@@ -139,8 +139,8 @@ def _unknown(results: list[Result], study: str) -> Table:
         if f"unknown_ap_{name}" in seeds[0].replicates
     ]
     notes = [AT_THE_NETWORKS_SIZE, "Each map ranks the pixels of all images together."]
-    columns = [*NAMES, Column("map"), *UNKNOWN.values()]
-    return table_of(results, study, "unknown", "Finding unknown objects in {task}", columns, rows, notes)
+    columns = [*SET_AND_METHOD, Column("map"), *UNKNOWN.values()]
+    return make_table(results, study, "unknown", "Finding unknown objects in {task}", columns, rows, notes)
 
 
 def _draws(results: list[Result], study: str) -> Table:
@@ -158,10 +158,10 @@ def _draws(results: list[Result], study: str) -> Table:
         ]
         for names, condition, seeds in _rows(results)
     ]
-    columns = [*NAMES, Column("draws"), Column("ms per image", decimals=1), *metrics.values()]
+    columns = [*SET_AND_METHOD, Column("draws"), Column("ms per image", decimals=1), *metrics.values()]
     notes = [
         AT_THE_NETWORKS_SIZE,
         "With two axes it is dropout's draws that vary. The times leave out a frozen encoder, "
         "and other jobs may have shared the machine.",
     ]
-    return table_of(results, study, "draws", "Number of draws in {task}", columns, rows, notes)
+    return make_table(results, study, "draws", "Number of draws in {task}", columns, rows, notes)

@@ -1,38 +1,43 @@
-"""metrics.csv, with every score, and metrics.json, with a few."""
+"""A study's scores are exported twice: all of them in metrics.csv, and a few in metrics.json."""
 
 from denseuq.files import csv_text
-from denseuq.metrics.bootstrap import estimate, percentile_interval
+from denseuq.metrics.bootstrap import estimate
 from denseuq.report.results import Result, over_seeds
 from denseuq.work import grouped
 
-COLUMNS = (
-    *("task", "variant", "method", "seed", "dataset", "condition"),
-    *("metric", "value", "ci_low", "ci_high", "n", "run_id", "t_low", "t_high"),
-)
+COLUMNS = "task,variant,method,seed,dataset,condition,metric,value,ci_low,ci_high,n,run_id"
 HEADLINE = ("pavpu", "ece", "ause", "error_auroc")  # after the task's own two
 
 
 def metrics_csv(results: list[Result]) -> str:
+    """Return a row for each score of each result. A study with results from several codes has the column `code`."""
+    has_codes = any(r.code for r in results)
     rows = []
     for r in results:
+        run = r.task, r.variant, r.method, r.seed, r.dataset, _full_condition(r)
+        source = [r.run_id, r.code] if has_codes else [r.run_id]
         for metric, replicates in r.replicates.items():
-            plain, widened = percentile_interval(replicates), estimate([replicates], r.units)
-            value, *ends = (f"{x:.6g}" for x in (plain.value, plain.low, plain.high, widened.low, widened.high))
-            run = r.task, r.variant, r.method, r.seed, r.dataset, r.circumstances
-            rows.append([*run, metric, value, *ends[:2], r.images_behind(metric), r.run_id, *ends[2:]])
-    return csv_text([COLUMNS, *rows])
+            numbers = (f"{number:.6g}" for number in estimate([replicates], r.units).numbers)
+            rows.append([*run, metric, *numbers, r.images_behind(metric), *source])
+    header = f"{COLUMNS},code" if has_codes else COLUMNS
+    return f"{header}\n{csv_text(rows)}"
+
+
+def _full_condition(result: Result) -> str:
+    """Return the `condition` of metrics.csv, such as "clean" or "blur-2+calibrated-dense"."""
+    parts = ["outdated"] if result.outdated else []
+    if result.condition != "clean":
+        parts.append(result.condition)
+    if result.calibrator:
+        parts.append(f"calibrated-{result.calibrator}")
+    return "+".join(parts) or "clean"
 
 
 def headline(results: list[Result]) -> dict[str, dict[str, float]]:
-    """A few scores per method and test set, averaged over seeds: short enough for `dvc metrics diff`."""
-    groups = grouped(
-        (r for r in results if r.plain and not r.outdated), lambda r: f"{r.task}/{r.variant}/{r.method}/{r.dataset}"
-    )
-    return {
-        name: {
-            metric: round(found.value, 5)
-            for metric in (*group[0].reporting.headline, *HEADLINE)
-            if (found := over_seeds(group, metric))
-        }
-        for name, group in groups.items()
-    }
+    """Return a few scores for each method and test set, averaged over seeds: short enough for `dvc metrics diff`."""
+    current = (r for r in results if r.plain and not r.outdated)
+    summary = {}
+    for name, runs in grouped(current, lambda r: f"{r.task}/{r.variant}/{r.method}/{r.dataset}").items():
+        scores = {metric: over_seeds(runs, metric) for metric in (*runs[0].reporting.headline, *HEADLINE)}
+        summary[name] = {metric: round(score.value, 5) for metric, score in scores.items() if score}
+    return summary

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 Kinds = Mapping[str, str]  # a method's choice on each axis that it uses
+PLAIN_NETWORK = {"weights": "point"}
+WHITE_NOISE_CONTROL = {"weights": "white_noise"}
 
 
 def is_generative(kinds: Kinds) -> bool:

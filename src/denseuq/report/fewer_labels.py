@@ -1,7 +1,7 @@
 """The table of the experiment `labels`."""
 
 from denseuq.metrics.columns import Column
-from denseuq.report.captions import NAMES, by_set_and_method, table_of
+from denseuq.report.captions import SET_AND_METHOD, by_set_and_method, make_table
 from denseuq.report.formats import Table, Value
 from denseuq.report.results import BySeed, Result, over_seeds
 from denseuq.work import grouped
@@ -42,6 +42,10 @@ def fewer_labels(results: list[Result], study: str) -> Table:
             row.append(None if name == "all" else (dice[name] - dice["all"]).estimate)
             row.append(closed.estimate if name in ("few-equal", "few-weighted", "diverse", "suggested") else None)
             rows.append(row)
-    columns = [*NAMES, *map(Column, ("condition", "labels", "further losses", "labelled images")), *metrics.values()]
+    columns = [
+        *SET_AND_METHOD,
+        *map(Column, ("condition", "labels", "further losses", "labelled images")),
+        *metrics.values(),
+    ]
     columns += [Column("Dice less that of all"), Column("share of the gap closed", decimals=2)]
-    return table_of(results, study, "labels", "Fewer labels in {task}", columns, rows, NOTES)
+    return make_table(results, study, "labels", "Fewer labels in {task}", columns, rows, NOTES)

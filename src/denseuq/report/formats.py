@@ -58,8 +58,11 @@ def csv_lines(table: Table) -> Lines:
     for row in table.rows:
         cells: list[object] = []
         for value, wide in zip(row, estimated, strict=True):
-            is_estimate = isinstance(value, Estimate)
-            cells += [f"{x:.6g}" for x in vars(value).values()] if is_estimate else [inert(value)] * (3 if wide else 1)
+            cells += (
+                [f"{x:.6g}" for x in value.numbers]
+                if isinstance(value, Estimate)
+                else [inert(value)] * (3 if wide else 1)
+            )
         rows.append([*cells, ""])
     head, *lines, notes = (csv_text([row]).removesuffix("\n") for row in [*rows, ["", " ".join(table.notes)]])
     return Lines(head, lines, notes.removeprefix(","))

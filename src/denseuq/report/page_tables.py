@@ -81,7 +81,7 @@ class PageTable:
     def downloads(self) -> dict[str, dict[str, str | list[str]]]:
         return {"csv": csv_lines(self.table)._asdict(), "tex": latex_lines(self.table)._asdict()}
 
-    def place_of(self, heading: str, cells: Mapping[str, str]) -> tuple[int, int]:
+    def find_cell(self, heading: str, cells: Mapping[str, str]) -> tuple[int, int]:
         """The row with these `cells` under their headings, and the column of that `heading`."""
         labels = [column.label for column in self.table.columns]
         wanted = {labels.index(label): text for label, text in cells.items()}

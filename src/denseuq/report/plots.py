@@ -1,6 +1,7 @@
-"""Reliability, sparsification, quality against cost, and shift, as SVG. None shows an image of a data set."""
+"""The plots of reliability, sparsification, cost, training and shift are SVG. None shows an image of a data set."""
 
 import io
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,14 +14,13 @@ from matplotlib.ticker import MaxNLocator, NullFormatter
 from denseuq.metrics.intervals import COVERAGES
 from denseuq.metrics.ranking import precision_curve, sparsification
 from denseuq.report.columns import OF_A_MAP
-from denseuq.report.results import Result, over_seeds
-from denseuq.report.timings import comparable_seconds
+from denseuq.report.results import Result, comparable_seconds, over_seeds
 from denseuq.work import grouped
 
-# Okabe and Ito's, which readers of any colour vision can tell apart.
+# These are Okabe and Ito's colours, which readers of any colour vision can tell apart.
 COLOURS = ("#000000", "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7")
 FAINT = "#c8c8c8"
-# The first of these that a study has get a colour. The rest are grey.
+# Where there are more methods than colours, these get one and the rest are grey.
 FAVOURED = ("base", "md", "de", "cvae", "bcvae", "distilled")
 STYLE = {
     **{"svg.fonttype": "none", "svg.hashsalt": "denseuq", "text.parse_math": False, "font.size": 9},
@@ -33,12 +33,19 @@ TIMES = (
 )
 # These draw from another method's networks, and so have its curves.
 UNTRAINED = ("snapshots", "members", "views", "white_noise", "laplace")
-# In inches. A panel fills a phone's screen, where its text then keeps its size.
-WIDTH, HEIGHT, POINTS = 3.7, 3.3, 72
+# At this size in inches a panel fills a phone's screen, where its text then keeps its size.
+WIDTH, HEIGHT = 3.7, 3.3
+POINTS_PER_INCH = 72
+
+Runs = dict[str, list[Result]]  # by the name of their line
+Curve = tuple[np.ndarray, np.ndarray]
+NO_CURVE = np.empty(0), np.empty(0)
 
 
 @dataclass(frozen=True)
 class Plot:
+    """A few panels under one caption."""
+
     name: str
     caption: str
     panels: list[str]  # each an SVG, so that the page can stack them on a narrow screen
@@ -47,143 +54,119 @@ class Plot:
 
     @property
     def svg(self) -> str:
-        """All panels in one picture."""
-        width, height = WIDTH * POINTS, self.height * POINTS
+        """Return all panels as one picture."""
+        width = WIDTH * POINTS_PER_INCH
+        height = self.height * POINTS_PER_INCH
         placed = (
             f'<svg x="{number % self.columns * width:g}" y="{number // self.columns * height:g}" '
             f'width="{width:g}" height="{height:g}" {panel[panel.index("viewBox") :]}'
             for number, panel in enumerate(self.panels)
         )
-        across, down = self.columns * width, -(-len(self.panels) // self.columns) * height
+        across = self.columns * width
+        down = math.ceil(len(self.panels) / self.columns) * height
         return (
             f'<svg xmlns="http://www.w3.org/2000/svg" xmlns:xlink="http://www.w3.org/1999/xlink" width="{across:g}pt" '
             f'height="{down:g}pt" viewBox="0 0 {across:g} {down:g}">\n{"".join(placed)}</svg>\n'
         )
 
 
-def plots_of(results: list[Result], subject: str) -> list[Plot]:
-    """Of one network on one test set. `subject` is the method whose calibrators are shown, if it has been run."""
+def draw_plots(results: list[Result], subject: str) -> list[Plot]:
+    """Draw the plots of one network on one test set. Those of a single method show `subject`, if it has been run."""
     with mpl.rc_context(STYLE):  # type: ignore[arg-type]
-        return list(_plots(results, subject))
+        return [*_plain_plots(results, subject), *_shift_plots(results, subject)]
 
 
-def _plot(name: str, caption: str, panels: list[Axes], rows: int = 1) -> Plot:
-    figures = [axes.figure for axes in panels if isinstance(axes.figure, Figure)]
-    return Plot(name, caption, list(map(_svg, figures)), len(panels) // rows, figures[0].get_figheight())
-
-
-def _plots(results: list[Result], subject: str) -> Iterator[Plot]:
+def _plain_plots(results: list[Result], subject: str) -> Iterator[Plot]:
     # A prediction may come without a map.
     methods = grouped((r for r in results if r.plain and "ranking.total" in r.sums), lambda r: r.method)
-    if methods:
-        shown = subject if subject in methods else next(iter(methods))
-        calibrators = grouped(
-            (r for r in results if (r.method, r.condition) == (shown, "clean")), lambda r: r.calibrator
-        )
-        left, middle, right = panels = _panels(3)
-        _reliability(left, methods, "Reliability of the methods")
-        _reliability(middle, {name or "none": runs for name, runs in calibrators.items()}, f"Calibrators of {shown}")
-        _sparsification(right, methods)
-        caption = (
-            "A calibrated curve follows the diagonal. A useful map lowers the error as fast as the true error does."
-        )
-        yield _plot("reliability", caption, panels)
-        if results[0].reporting.per_class:
-            caption = "The share of pixels that are right as the most uncertain are dropped, for each first seed."
-            yield _plot("precision", caption, _precision(methods))
-        seconds = comparable_seconds([r for r in results if r.plain])
-        caption = "Bars are 95% intervals. " + (TIMES if seconds else "No record names its CPU, so no time is shown.")
-        yield _plot("cost", caption, _cost(methods, seconds))
-        trained = {name: runs[0] for name, runs in methods.items() if runs[0].kinds["weights"] not in UNTRAINED}
-        if curves := {name: run.curves for name, run in trained.items() if run.curves}:
-            caption = (
-                "Each method's first seed. The training loss includes the method's own terms, and is taken on "
-                "augmented images. The validation loss is that of one draw."
-            )
-            yield _plot("training", caption, _training(curves))
-    shifted = grouped((r for r in results if r.experiment == "shift"), lambda r: r.method)
-    shown = subject if subject in shifted else next(iter(shifted), "")
-    if kinds := [r.condition.removesuffix("-1") for r in shifted.get(shown, ()) if r.condition.endswith("-1")]:
-        kinds = [kind for kind in dict.fromkeys(kinds) if not kind.startswith("shifted")]
-        caption = f"{shown} on corrupted images, with and without each calibrator."
-        yield _plot("shift", caption, _shift(shifted[shown], kinds), rows=2)
+    if not methods:
+        return
+    if subject not in methods:
+        subject = next(iter(methods))
+    calibrators = grouped(
+        (r for r in results if r.method == subject and r.condition == "clean"), lambda r: r.calibrator or "none"
+    )
+    panels = _new_panels(3)
+    _draw_reliability(panels[0], methods, "Reliability of the methods")
+    _draw_reliability(panels[1], calibrators, f"Calibrators of {subject}")
+    first_seeds = {name: runs[0] for name, runs in methods.items()}
+    _draw_sparsification(panels[2], first_seeds)
+    caption = "A calibrated curve follows the diagonal. A useful map lowers the error as fast as the true error does."
+    yield _finish("reliability", caption, panels)
+    if results[0].reporting.per_class:
+        yield _precision_plot(first_seeds)
+    yield _cost_plot(methods, comparable_seconds([r for r in results if r.plain]))
+    curves = {name: r.curves for name, r in first_seeds.items() if r.curves and r.kinds["weights"] not in UNTRAINED}
+    if curves:
+        yield _training_plot(curves)
 
 
-def _panels(count: int, height: float = HEIGHT) -> list[Axes]:
-    return [Figure(figsize=(WIDTH, height), layout="constrained").subplots() for _ in range(count)]
-
-
-def _one_scale(panels: list[Axes]) -> None:
-    ends = [end for axes in panels for end in axes.get_ylim()]
-    for axes in panels:
-        axes.set_ylim(min(ends), max(ends))
-
-
-def _svg(figure: Figure) -> str:
-    figure.savefig(text := io.StringIO(), format="svg", metadata={"Date": None, "Creator": None})
-    return text.getvalue()
-
-
-def _lines(axes: Axes, curves: dict[str, tuple[np.ndarray, np.ndarray]], marker: str = "") -> None:
-    favoured = list(curves) if len(curves) <= len(COLOURS) else [name for name in FAVOURED if name in curves]
-    for number, name in enumerate(name for name in curves if name not in favoured):
-        axes.plot(*curves[name], color=FAINT, linewidth=0.7, label=None if number else "other methods")
-    for name, colour in zip(favoured, COLOURS, strict=False):
-        axes.plot(*curves[name], color=colour, linewidth=1.3, marker=marker, markersize=3, label=name)
-
-
-def _reliability(axes: Axes, groups: dict[str, list[Result]], title: str) -> None:
-    first, curves = next(iter(groups.values()))[0], {}
-    intervals = first.of_task.likelihood == "gaussian"
-    for name, runs in groups.items():
-        if not intervals:
-            count, predicted, observed = sum(r.sums["reliability"] for r in runs)  # type: ignore[misc]
-            curves[name] = predicted[count > 0] / count[count > 0], observed[count > 0] / count[count > 0]
-        else:
-            covered = [np.mean([r.replicates[f"coverage_{percent}"][0] for r in runs]) for percent in COVERAGES]
-            curves[name] = np.array(COVERAGES) / 100, np.array(covered)
-    axes.plot(*[(0.4 if intervals else 0, 1)] * 2, ":", color="grey")
-    _lines(axes, curves, "o")
-    labels = first.reporting.reliability_axes
-    axes.set(title=title, xlabel=labels[0], ylabel=labels[1])
+def _draw_reliability(axes: Axes, groups: Runs, title: str) -> None:
+    first = next(iter(groups.values()))[0]
+    has_intervals = first.described_task.likelihood == "gaussian"
+    curve_of = _coverage_curve if has_intervals else _reliability_curve
+    diagonal = (0.4 if has_intervals else 0, 1)
+    axes.plot(diagonal, diagonal, ":", color="grey")
+    _draw_lines(axes, {name: curve_of(runs) for name, runs in groups.items()}, "o")
+    xlabel, ylabel = first.reporting.reliability_axes
+    axes.set(title=title, xlabel=xlabel, ylabel=ylabel)
     axes.legend()
 
 
-def _sparsification(axes: Axes, methods: dict[str, list[Result]]) -> None:
-    first_name, (first, *_) = next(iter(methods.items()))
-    _lines(axes, {name: sparsification(runs[0].sums["ranking.total"]) for name, runs in methods.items()})
-    for key, name, style in ("edge", "predicted edge", "-."), ("error", "true error", "--"):
-        curve = sparsification(first.sums[f"ranking.control_{key}"])
-        axes.plot(*curve, style, color="grey", linewidth=1, label=f"{first_name}'s {name}")
+def _reliability_curve(runs: list[Result]) -> Curve:
+    """Return the mean predicted probability of each bin that is used, and how often it came true."""
+    if any("reliability" not in r.sums for r in runs):
+        return NO_CURVE
+    count, predicted, observed = np.sum([r.sums["reliability"] for r in runs], axis=0)
+    used = count > 0
+    return predicted[used] / count[used], observed[used] / count[used]
+
+
+def _coverage_curve(runs: list[Result]) -> Curve:
+    """Return the share of values that each interval should hold, and the share that it holds."""
+    covered = [over_seeds(runs, f"coverage_{percent}") for percent in COVERAGES]
+    return np.array(COVERAGES) / 100, np.array([share.value if share else np.nan for share in covered])
+
+
+def _draw_sparsification(axes: Axes, runs: dict[str, Result]) -> None:
+    _draw_lines(axes, {name: sparsification(run.sums["ranking.total"]) for name, run in runs.items()})
+    first = next(iter(runs.values()))
+    for key, name, style in ("control_edge", "predicted edge", "-."), ("control_error", "true error", "--"):
+        if f"ranking.{key}" in first.sums:
+            curve = sparsification(first.sums[f"ranking.{key}"])
+            axes.plot(*curve, style, color="grey", linewidth=1, label=f"{first.method}'s {name}")
     axes.plot((0, 1), (1, 1), ":", color="grey", label="random")
-    axes.set(
-        title="Sparsification by the total map", xlabel="share of pixels removed", ylabel="relative error of the rest"
-    )
+    axes.set_title("Sparsification by the total map")
+    axes.set(xlabel="share of pixels removed", ylabel="relative error of the rest")
     axes.set_ylim(0, 1.5 * axes.get_ylim()[1])  # room for the legend, since the curves can lie anywhere below it
     axes.legend(loc="upper center", ncols=2, fontsize=7, columnspacing=1)
 
 
-def _precision(methods: dict[str, list[Result]]) -> list[Axes]:
-    panels = _panels(3)
+def _precision_plot(runs: dict[str, Result]) -> Plot:
+    panels = _new_panels(3)
+    first = next(iter(runs.values()))
     for axes, kind in zip(panels, ("total", "aleatoric", "epistemic"), strict=True):
-        ranked = {name: runs[0] for name, runs in methods.items()}
-        has_it = {name: r for name, r in ranked.items() if kind == "total" or f"error_ap_{kind}" in r.replicates}
-        curves = {name: precision_curve(r.sums[f"ranking.{kind}"]) for name, r in has_it.items()}
-        _lines(axes, dict.fromkeys(ranked, (np.empty(0), np.empty(0))) | curves)  # a method keeps its colour
-        name, first = next(iter(ranked.items()))
-        edge = precision_curve(first.sums["ranking.control_edge"])
-        axes.plot(*edge, "-.", color="grey", linewidth=1, label=f"{name}'s predicted edge")
+        curves = dict.fromkeys(runs, NO_CURVE)  # so that a method has one colour in all panels
+        for name, run in runs.items():
+            if kind == "total" or f"error_ap_{kind}" in run.replicates:
+                curves[name] = precision_curve(run.sums[f"ranking.{kind}"])
+        _draw_lines(axes, curves)
+        if "ranking.control_edge" in first.sums:
+            edge = precision_curve(first.sums["ranking.control_edge"])
+            axes.plot(*edge, "-.", color="grey", linewidth=1, label=f"{first.method}'s predicted edge")
         axes.set(title=f"By the {kind} map", xlabel="share of pixels kept", ylabel="precision", xlim=(0.4, 1))
-    _one_scale(panels)
+    _share_y_scale(panels)
     panels[0].legend(fontsize=8)
-    return panels
+    caption = "The share of pixels that are right as the most uncertain are dropped, for each first seed."
+    return _finish("precision", caption, panels)
 
 
-def _cost(methods: dict[str, list[Result]], seconds: dict[str, float]) -> list[Axes]:
-    """A row for each method, the fastest first."""
-    shown, names = next(iter(methods.values()))[0].reporting, sorted(methods, key=lambda m: seconds.get(m, np.inf))
-    scores = {shown.headline[0]: shown.accuracy[shown.headline[0]], "ause": OF_A_MAP["ause"]}
-    panels = _panels(len(scores) + bool(seconds), 0.9 + 0.18 * len(names))
+def _cost_plot(methods: Runs, seconds: dict[str, float]) -> Plot:
+    """Plot accuracy, AUSE and time, with a row for each method and the fastest first."""
+    reporting = next(iter(methods.values()))[0].reporting
+    names = sorted(methods, key=lambda name: seconds.get(name, np.inf))
+    scores = {**reporting.main_accuracy, "ause": OF_A_MAP["ause"]}
+    panels = _new_panels(3 if seconds else 2, height=0.9 + 0.18 * len(names))
     for axes in panels:
         axes.set_yticks(range(len(names)), names)
         axes.set_ylim(len(names) - 0.5, -0.5)
@@ -202,37 +185,88 @@ def _cost(methods: dict[str, list[Result]], seconds: dict[str, float]) -> list[A
         panels[-1].set(xscale="log", xlabel="ms per image")
         panels[-1].set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         panels[-1].xaxis.set_minor_formatter(NullFormatter())
-    return panels
+    caption = "Bars are 95% intervals. " + (TIMES if seconds else "No record names its CPU, so no time is shown.")
+    return _finish("cost", caption, panels)
 
 
-def _training(curves: dict[str, dict[str, list[float]]]) -> list[Axes]:
-    panels = _panels(2)
+def _training_plot(logs: dict[str, dict[str, list[float]]]) -> Plot:
+    """Plot each method's losses, from the values that its training logged for each epoch."""
+    panels = _new_panels(2)
     for axes, key, label in zip(panels, ("loss", "validation_loss"), ("training loss", "validation loss"), strict=True):
-        lines = {name: np.array([own["epoch"], own[key]] if key in own else [[], []]) for name, own in curves.items()}
-        _lines(axes, {name: (epochs, losses) for name, (epochs, losses) in lines.items()}, "o")
+        curves = {name: (np.array(log["epoch"]), np.array(log[key])) for name, log in logs.items() if key in log}
+        _draw_lines(axes, dict.fromkeys(logs, NO_CURVE) | curves, "o")
         axes.set(xlabel="epoch", ylabel=label)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    _one_scale(panels)
+    _share_y_scale(panels)
     panels[0].legend(fontsize=8)
-    return panels
+    caption = (
+        "Each method's first seed. The training loss includes the method's own terms, and is taken on "
+        "augmented images. The validation loss is that of one draw."
+    )
+    return _finish("training", caption, panels)
 
 
-def _shift(results: list[Result], kinds: list[str]) -> list[Axes]:
-    shown = results[0].reporting
-    calibration = next(iter(shown.calibration))
-    scores = {shown.headline[0]: shown.accuracy[shown.headline[0]], calibration: shown.calibration[calibration]}
-    panels = _panels(2 * len(kinds), 2.3)
-    for number, axes in enumerate(panels):
-        (metric, column), kind = list(scores.items())[number // len(kinds)], kinds[number % len(kinds)]
-        graded = (r for r in results if r.condition == "uncorrupted" or r.condition.startswith(f"{kind}-"))
-        curves = {}
-        for calibrator, runs in grouped(graded, lambda r: r.calibrator).items():
-            found = [over_seeds(seeds, metric) for seeds in grouped(runs, lambda r: r.condition).values()]
-            if values := [each.value for each in found if each]:
-                curves[calibrator or "none"] = np.arange(len(values)), np.array(values)
-        _lines(axes, curves, "o")
-        axes.set(xticks=next(iter(curves.values()))[0], xlabel=f"{kind} severity", ylabel=column.label)
-    _one_scale(panels[: len(kinds)])
-    _one_scale(panels[len(kinds) :])
-    panels[len(kinds)].legend(fontsize=8)
-    return panels
+def _shift_plots(results: list[Result], subject: str) -> Iterator[Plot]:
+    """Yield a plot of accuracy and calibration against each corruption's severity, if that experiment was run."""
+    methods = grouped((r for r in results if r.experiment == "shift"), lambda r: r.method)
+    if subject not in methods:
+        subject = next(iter(methods), "")
+    runs = methods.get(subject, [])
+    mildest = dict.fromkeys(r.condition for r in runs if r.condition.endswith("-1"))
+    corruptions = [name.removesuffix("-1") for name in mildest if not name.startswith("shifted")]
+    if not corruptions:
+        return
+    reporting = runs[0].reporting
+    panels: list[Axes] = []
+    for metric, column in *reporting.main_accuracy.items(), next(iter(reporting.calibration.items())):
+        row = _new_panels(len(corruptions), height=2.3)
+        for axes, corruption in zip(row, corruptions, strict=True):
+            curves = _severity_curves(runs, corruption, metric)
+            _draw_lines(axes, curves, "o")
+            severities, _ = next(iter(curves.values()), NO_CURVE)
+            axes.set(xticks=severities, xlabel=f"{corruption} severity", ylabel=column.label)
+        _share_y_scale(row)
+        panels += row
+    panels[len(corruptions)].legend(fontsize=8)
+    yield _finish("shift", f"{subject} on corrupted images, with and without each calibrator.", panels, rows=2)
+
+
+def _severity_curves(results: list[Result], corruption: str, metric: str) -> dict[str, Curve]:
+    """Return a score at each severity of a corruption, for each calibrator that has it. Severity 0 is uncorrupted."""
+    graded = (r for r in results if r.condition == "uncorrupted" or r.condition.startswith(f"{corruption}-"))
+    curves = {}
+    for calibrator, runs in grouped(graded, lambda r: r.calibrator or "none").items():
+        scores = [over_seeds(seeds, metric) for seeds in grouped(runs, lambda r: r.condition).values()]
+        if any(scores):
+            curves[calibrator] = np.arange(len(scores)), np.array([each.value if each else np.nan for each in scores])
+    return curves
+
+
+def _new_panels(count: int, height: float = HEIGHT) -> list[Axes]:
+    return [Figure(figsize=(WIDTH, height), layout="constrained").subplots() for _ in range(count)]
+
+
+def _draw_lines(axes: Axes, curves: dict[str, Curve], marker: str = "") -> None:
+    favoured = list(curves) if len(curves) <= len(COLOURS) else [name for name in FAVOURED if name in curves]
+    for number, name in enumerate(name for name in curves if name not in favoured):
+        axes.plot(*curves[name], color=FAINT, linewidth=0.7, label=None if number else "other methods")
+    for name, colour in zip(favoured, COLOURS, strict=False):
+        axes.plot(*curves[name], color=colour, linewidth=1.3, marker=marker, markersize=3, label=name)
+
+
+def _share_y_scale(panels: list[Axes]) -> None:
+    ends = [end for axes in panels for end in axes.get_ylim()]
+    for axes in panels:
+        axes.set_ylim(min(ends), max(ends))
+
+
+def _finish(name: str, caption: str, panels: list[Axes], rows: int = 1) -> Plot:
+    """Render the panels, and return them as one plot."""
+    figures = [axes.figure for axes in panels if isinstance(axes.figure, Figure)]
+    return Plot(name, caption, list(map(_svg, figures)), len(panels) // rows, figures[0].get_figheight())
+
+
+def _svg(figure: Figure) -> str:
+    text = io.StringIO()
+    figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
+    return text.getvalue()

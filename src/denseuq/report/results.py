@@ -1,30 +1,37 @@
-"""Every score of a study with its interval, computed from the per-image statistics alone."""
+"""Every score of a study is computed here, with its bootstrap replicates, from the per-image statistics alone."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from denseuq.errors import InputError
 from denseuq.metrics.bootstrap import CONFIDENCE, Estimate, estimate
+from denseuq.metrics.intervals import COVERAGES
 from denseuq.metrics.pooling import detection_auroc, image_scores
+from denseuq.metrics.ranking import BINS
 from denseuq.metrics.recovery import recovery_scores
 from denseuq.metrics.sets import equal_risk_sizes, fitted_places, has_curves, shifted_scores
-from denseuq.metrics.statistics import Statistics, Sums, read_statistics
+from denseuq.metrics.statistics import Statistics, Summarise, Sums, read_statistics
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
 from denseuq.metrics.unknown import unknown_scores
 from denseuq.report.families import is_generative
 from denseuq.tasks.registry import task_described
 from denseuq.tasks.reporting import Reporting
 from denseuq.tasks.task import Task
+from denseuq.work import grouped
 
 # A latent variable that accounts for less of the total uncertainty than this is as good as ignored.
 COLLAPSED_BELOW = 0.01
 PLOTTED = ("reliability", *(f"ranking.{name}" for name in (*JUDGED_MAPS, "control_edge", "control_error")))
 AGAINST_TEACHER = ("correlation_teacher_", "correlation_uncertain_")
+# The shapes of the statistics that a score may read without asking whether they exist. All others are one number.
+ARRAY_SHAPES = {"ranking": (3, BINS), "separation": (3, BINS), "covered": (len(COVERAGES),), "noisy": (3,)}
+
+Replicates = dict[str, np.ndarray]  # by score: its value, and then its value on each resample of the images
 
 
 class Timing(NamedTuple):
@@ -32,9 +39,17 @@ class Timing(NamedTuple):
     machine: str | None
 
 
+class Place(NamedTuple):
+    """One network on one test set, within which methods are compared."""
+
+    task: str
+    variant: str
+    dataset: str
+
+
 @dataclass(frozen=True, eq=False)
 class Result:
-    """One run on one test set, under one condition and calibrator."""
+    """The scores of one run on one test set, under one condition and calibrator."""
 
     task: str
     variant: str
@@ -49,7 +64,7 @@ class Result:
     last_epoch: dict[str, float]
     n: int
     outdated: bool
-    replicates: dict[str, np.ndarray]
+    replicates: Replicates
     leaks: list[dict[str, Any]] = field(default_factory=list)
     trained_on_scenes: bool = False
     experiment: str = ""
@@ -64,134 +79,181 @@ class Result:
     homoscedastic: bool = False
     blocks: int = 0  # that were resampled in place of the images
     machine: str | None = None  # on which `seconds` were measured, if that is known
+    code: str = ""  # names the code that made it, in a study that has results from several
+    from_other_code: bool = False  # than that of most of the study's published results
 
     @cached_property
-    def of_task(self) -> Task:
+    def described_task(self) -> Task:
         return task_described(vars(self))
 
     @property
     def reporting(self) -> Reporting:
-        return self.of_task.reporting
+        return self.described_task.reporting
 
     @property
-    def place(self) -> tuple[str, str, str]:
-        return self.task, self.variant, self.dataset
+    def place(self) -> Place:
+        return Place(self.task, self.variant, self.dataset)
 
     @property
     def units(self) -> int:
+        """Return how many things a resample draws: blocks of images, or else images."""
         return self.blocks or self.n
-
-    def images_behind(self, metric: str) -> int:
-        return self.imitated if metric.startswith(AGAINST_TEACHER) else self.n
 
     @property
     def plain(self) -> bool:
+        """Return whether it is of the test set as it is, with no calibrator."""
         return self.condition == "clean" and not self.calibrator
 
-    @property
-    def circumstances(self) -> str:
-        """The `condition` of metrics.csv."""
-        parts = [self.condition] * (self.condition != "clean") + [f"calibrated-{self.calibrator}"] * bool(
-            self.calibrator
-        )
-        return "+".join(["outdated"] * self.outdated + parts) or "clean"
+    def images_behind(self, metric: str) -> int:
+        """Return the number of images on which that score was measured."""
+        return self.imitated if metric.startswith(AGAINST_TEACHER) else self.n
 
 
 def read_results(
     files: Mapping[str, Path], params: Mapping[str, Any], timings: Mapping[str, Timing] | None = None
 ) -> list[Result]:
-    """`files` and `timings` go by job."""
-    results, resamples = list[Result](), params["resolved"]["scoring"]["bootstrap"]
+    """Score the statistics in these files, and sort the results as the study lists them. Both mappings go by job."""
+    resamples = params["resolved"]["scoring"]["bootstrap"]
+    codes = {job: params.get("code", {}).get(job, "") for job in files}
+    counts = Counter(code for code in codes.values() if code != "today")
+    main_code = max(sorted(counts), key=counts.__getitem__, default="")
+    results: list[Result] = []
     for job, path in files.items():
-        outdated, timing = job in params["outdated"], (timings or {}).get(job)
-        try:
-            results += results_of(read_statistics(path), resamples, timing, outdated=outdated)
-        except KeyError as missing:
-            raise InputError(f"{path}: has no {missing}, which scoring now needs; delete it") from None
-    methods, datasets = params["methods"], params["datasets"]
+        timing = (timings or {}).get(job)
+        of_job = results_of(read_statistics(path), resamples, timing, outdated=job in params["outdated"])
+        results += [replace(r, code=codes[job], from_other_code=codes[job] != main_code) for r in of_job]
     return sorted(
-        results, key=lambda r: (r.task, r.variant, methods.index(r.method), r.seed, datasets.index(r.dataset))
+        results,
+        key=lambda r: (
+            r.task,
+            r.variant,
+            params["methods"].index(r.method),
+            r.seed,
+            params["datasets"].index(r.dataset),
+        ),
     )
 
 
 def results_of(
     conditions: Mapping[str, Statistics], resamples: int, timing: Timing | None = None, *, outdated: bool = False
 ) -> Iterator[Result]:
-    """Of one run on one test set."""
-    for condition, calibrator, statistics in _parts(conditions, outdated):
-        try:
-            replicates = _scores(statistics, None if calibrator else conditions.get("uncorrupted"), resamples)
-        except KeyError:
-            if not outdated:
-                raise
-            replicates = {}  # from before a score was added; its row stays, empty
+    """Yield a result for each condition and calibrator of one run on one test set."""
+    for condition, calibrator, statistics in _split_by_calibrator(conditions, outdated):
+        uncorrupted = None if calibrator else conditions.get("uncorrupted")
+        columns = statistics.columns
+        against_teacher = columns.get("correlation.teacher_total")
         about: dict[str, Any] = (timing._asdict() if timing else {}) | statistics.about
         yield Result(
             **about,
             n=len(statistics.names),
             blocks=0 if statistics.blocks is None else statistics.units,
             outdated=outdated,
-            replicates=replicates,
+            replicates=_all_replicates(statistics, uncorrupted, resamples),
             condition=condition,
             calibrator=calibrator,
-            imitated=_imitated(statistics),
-            sums={key: statistics.columns[key].sum(0, np.float64) for key in PLOTTED if key in statistics.columns},
+            imitated=0 if against_teacher is None else int(against_teacher[:, 1].sum()),
+            sums={key: columns[key].sum(0, np.float64) for key in PLOTTED if key in columns},
         )
 
 
-def _imitated(statistics: Statistics) -> int:
-    found = statistics.columns.get("correlation.teacher_total")
-    return 0 if found is None else int(found[:, 1].sum())
+def _split_by_calibrator(conditions: Mapping[str, Statistics], outdated: bool) -> Iterator[tuple[str, str, Statistics]]:
+    """Yield each condition and calibrator with its statistics, and the condition `leak-free` if images leak.
 
-
-def _parts(conditions: Mapping[str, Statistics], outdated: bool) -> Iterator[tuple[str, str, Statistics]]:
+    An outdated run gives only its uncalibrated statistics.
+    """
     for condition, statistics in conditions.items():
         parts = statistics.by_calibrator()
-        yield from ((condition, name, part) for name, part in parts.items() if not (name and outdated))
+        if outdated:
+            yield condition, "", parts[""]
+            continue
+        yield from ((condition, calibrator, part) for calibrator, part in parts.items())
         leaked = {leak["test"] for leak in statistics.about.get("leaks", ())}
-        if 0 < len(leaked) < len(statistics.names) and not outdated:
+        if 0 < len(leaked) < len(statistics.names):
             yield "leak-free", "", parts[""].without(leaked)
 
 
-def _scores(statistics: Statistics, familiar: Statistics | None, resamples: int) -> dict[str, np.ndarray]:
-    summarise = task_described(statistics.about).scoring.summarise
-    places = familiar.replicates(fitted_places, resamples) if familiar and has_curves(familiar.columns) else {}
+def _all_replicates(statistics: Statistics, uncorrupted: Statistics | None, resamples: int) -> Replicates:
+    """Return the task's scores and those of the experiments. Shift is measured against the `uncorrupted` images."""
+    scoring = task_described(statistics.about).scoring
+    levels = uncorrupted.replicates(fitted_places, resamples) if uncorrupted and has_curves(uncorrupted.columns) else {}
 
-    def all_scores(sums: Sums) -> dict[str, np.ndarray]:
-        of_sets = equal_risk_sizes(sums) | shifted_scores(sums, places)
-        return summarise(sums) | recovery_scores(sums) | unknown_scores(sums) | of_sets
+    def summarise(sums: Sums) -> Replicates:
+        of_sets = equal_risk_sizes(sums) | shifted_scores(sums, levels)
+        return scoring.summarise(sums) | recovery_scores(sums) | unknown_scores(sums) | of_sets
 
-    replicates = statistics.replicates(all_scores, resamples)
-    if is_generative(statistics.about["kinds"]) and "mean_uncertainty" in replicates:
-        replicates |= _collapse(replicates)
-    known = image_scores(familiar.columns) if familiar else {}
-    for name, scores in image_scores(statistics.columns).items():
-        if name in known and scores is not known[name]:
-            replicates[f"detection_auroc_{name}"] = detection_auroc(known[name], scores, resamples)
+    replicates = _available_replicates(statistics, summarise, resamples)
+    has_levels = "mean_uncertainty" in replicates and "level.latent" in statistics.columns
+    if has_levels and is_generative(statistics.about["kinds"]):
+        total = np.maximum(replicates["mean_uncertainty"], np.finfo(float).tiny)
+        share = replicates.get("mean_uncertainty_latent", 0) / total  # a map of zeros has no score
+        replicates |= {"latent_share": share, "latent_collapsed": (share < COLLAPSED_BELOW).astype(float)}
+    if uncorrupted:
+        familiar = image_scores(uncorrupted.columns)
+        for name, scores in image_scores(statistics.columns).items():
+            if name in familiar and scores is not familiar[name]:
+                replicates[f"detection_auroc_{name}"] = detection_auroc(familiar[name], scores, resamples)
     return replicates
 
 
-def _collapse(replicates: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    total = replicates["mean_uncertainty"]
-    share = replicates.get("mean_uncertainty_latent", 0) / np.maximum(total, np.finfo(float).tiny)
-    return {"latent_share": share, "latent_collapsed": (share < COLLAPSED_BELOW).astype(float)}
+def _available_replicates(statistics: Statistics, summarise: Summarise, resamples: int) -> Replicates:
+    """Return every score but those that need a statistic which the file lacks, as an older file may.
+
+    Each missing statistic is filled in twice, with NaN and with noise. A score that needs it is not the same both
+    times, even if NaN alone would not show in it, as in a ranking.
+    """
+    missing: dict[str, tuple[int, ...]] = {}
+
+    def filled_with(fill: Callable[[tuple[int, ...]], np.ndarray]) -> Replicates:
+        columns = statistics.columns | {name: fill(shape) for name, shape in missing.items()}
+        return replace(statistics, columns=columns).replicates(summarise, resamples)
+
+    while True:
+        try:
+            with_nan = filled_with(lambda shape: np.full(shape, np.nan))
+            break
+        except KeyError as error:
+            (name,) = error.args
+            if name in missing or name in statistics.columns:
+                raise
+            shape = ARRAY_SHAPES.get(name.partition(".")[0], ())
+            missing[name] = (statistics.units, *shape) if shape else (len(statistics.names),)
+    if not missing:
+        return with_nan
+    with np.errstate(all="ignore"):
+        with_noise = filled_with(np.random.default_rng(0).random)
+    return {name: values for name, values in with_nan.items() if np.array_equal(values, with_noise.get(name, []), True)}
 
 
 def over_seeds(results: list[Result], metric: str) -> Estimate | None:
-    if not results or any(metric not in result.replicates for result in results):
+    """Return the mean of a score over these seeds, or None unless every one of them has it."""
+    if any(metric not in result.replicates for result in results):
         return None
-    return estimate([result.replicates[metric] for result in results], min(result.units for result in results))
+    return BySeed.of(results, metric).estimate
+
+
+def comparable_seconds(results: list[Result], including: str | None = None) -> dict[str, float]:
+    """Return each method's least time per image, on the one known machine that timed the most methods.
+
+    With `including`, only the machines that timed that method count.
+    """
+    timed = []
+    for on_machine in grouped((r for r in results if r.seconds and r.machine), lambda r: r.machine).values():
+        methods = grouped(on_machine, lambda r: r.method)
+        if including is None or including in methods:
+            timed.append({method: min(r.seconds or 0 for r in runs) for method, runs in methods.items()})
+    return max(timed, key=len, default={})
 
 
 @dataclass(frozen=True)
 class BySeed:
-    """One score's replicates. Arithmetic keeps the seeds that both sides have, and the pairing of their images."""
+    """One score's replicates for each seed. Arithmetic keeps the seeds that both sides have, and pairs their images."""
 
     replicates: Mapping[int, np.ndarray]
     units: int
 
     @classmethod
     def of(cls, results: Iterable[Result], metric: str) -> "BySeed":
+        """Return that score of those of the results that have it."""
         scored = [r for r in results if metric in r.replicates]
         return cls({r.seed: r.replicates[metric] for r in scored}, min((r.units for r in scored), default=0))
 
@@ -199,21 +261,21 @@ class BySeed:
         return len(self.replicates)
 
     def __add__(self, other: "BySeed") -> "BySeed":
-        return self._with(other, np.add)
+        return self._combine(other, np.add)
 
     def __sub__(self, other: "BySeed") -> "BySeed":
-        return self._with(other, np.subtract)
+        return self._combine(other, np.subtract)
 
     def __truediv__(self, other: "BySeed | int") -> "BySeed":
         if isinstance(other, int):
             return BySeed({seed: values / other for seed, values in self.replicates.items()}, self.units)
-        return self._with(other, np.divide)
+        return self._combine(other, np.divide)
 
-    def _with(self, other: "BySeed", operation: np.ufunc) -> "BySeed":
-        ours, theirs = self.replicates, other.replicates
+    def _combine(self, other: "BySeed", operation: np.ufunc) -> "BySeed":
+        shared = sorted(self.replicates.keys() & other.replicates.keys())
         with np.errstate(divide="ignore", invalid="ignore"):
-            found = {seed: operation(ours[seed], theirs[seed]) for seed in sorted(ours.keys() & theirs.keys())}
-        defined = {seed: values for seed, values in found.items() if np.isfinite(values[0])}
+            combined = {seed: operation(self.replicates[seed], other.replicates[seed]) for seed in shared}
+        defined = {seed: values for seed, values in combined.items() if np.isfinite(values[0])}
         return BySeed(defined, min(self.units, other.units))
 
     @cached_property
@@ -221,4 +283,5 @@ class BySeed:
         return self.estimate_at(CONFIDENCE)
 
     def estimate_at(self, confidence: float) -> Estimate | None:
+        """Return the mean over the seeds with its interval, or None if there is no seed."""
         return estimate(list(self.replicates.values()), self.units, confidence) if self else None

@@ -2,7 +2,7 @@
 
 from denseuq.metrics.columns import Column
 from denseuq.metrics.sets import RISKS
-from denseuq.report.captions import NAMES, by_set_and_method, table_of
+from denseuq.report.captions import SET_AND_METHOD, by_set_and_method, make_table
 from denseuq.report.formats import Table, Value
 from denseuq.report.results import BySeed, Result, over_seeds
 from denseuq.work import grouped
@@ -32,14 +32,14 @@ def set_sizes(results: list[Result], study: str) -> Table:
             sizes = [over_seeds(seeds, f"set_size_{percent}_{rule}") for percent in RISKS]
             ratio = BySeed.of(seeds, SIZE + rule) / BySeed.of(seeds, SIZE + rules[0])
             rows.append([dataset, method, _label(rule), *sizes, None if rule == rules[0] else ratio.estimate])
-    columns = [*NAMES, Column("rule"), *(Column(f"size at {percent}% risk", decimals=4) for percent in RISKS)]
+    columns = [*SET_AND_METHOD, Column("rule"), *(Column(f"size at {percent}% risk", decimals=4) for percent in RISKS)]
     columns.append(Column(f"ratio to the first rule at {RISKS[-1]}%"))
     notes = [
         RULES,
         "The size is the share of the image, the classes per pixel, or the width. Each rule's level is set so that its "
         "risk on these images is the one named, at the network's size.",
     ]
-    return table_of(results, study, "sets", "Set size at equal risk in {task}", columns, rows, notes)
+    return make_table(results, study, "sets", "Set size at equal risk in {task}", columns, rows, notes)
 
 
 def risk_under_shift(results: list[Result], study: str) -> Table:
@@ -50,10 +50,14 @@ def risk_under_shift(results: list[Result], study: str) -> Table:
         for dataset, method, runs in by_set_and_method(plain if rules else [])
         for condition, seeds in grouped(runs, lambda r: r.condition).items()
     ]
-    columns = [*NAMES, Column("condition"), *(Column(s, _label(rule)) for rule in rules for s in scores.values())]
+    columns = [
+        *SET_AND_METHOD,
+        Column("condition"),
+        *(Column(s, _label(rule)) for rule in rules for s in scores.values()),
+    ]
     notes = [
         RULES,
         f"Each rule keeps the level at which its risk on the uncorrupted images is {RISKS[-1]}%. No guarantee covers "
         "the other conditions.",
     ]
-    return table_of(results, study, "risk", "Risk under shift in {task}", columns, rows, notes)
+    return make_table(results, study, "risk", "Risk under shift in {task}", columns, rows, notes)

@@ -14,7 +14,7 @@ AGAINST: set[Evidence] = {"reversed", "no effect"}
 
 
 @dataclass(frozen=True)
-class Part:
+class Reading:
     """A statistic, and the range that it lies in if the claim is true."""
 
     statistic: str
@@ -51,7 +51,7 @@ class Part:
 class Comparison:
     """One thing that a claim needs. Its readings are ways to measure it, and count only where they all agree."""
 
-    readings: Sequence[Part]
+    readings: Sequence[Reading]
     is_control: bool = False
     by_construction: str = ""  # why it cannot fail, if so
 

@@ -1,4 +1,4 @@
-"""What the report shows of a task."""
+"""Each task says here which of its scores the report shows, and under which headings."""
 
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -16,6 +16,8 @@ INTERVALS = {
 
 
 class Reporting:
+    """What the tables, plots and figures need to know of a task."""
+
     title: str
     headline: tuple[str, str]  # among `accuracy`
     accuracy: Columns
@@ -30,3 +32,12 @@ class Reporting:
 
     def __init__(self, task: Task) -> None:
         self.task = task
+
+    @property
+    def headline_columns(self) -> Columns:
+        return {name: self.accuracy[name] for name in self.headline}
+
+    @property
+    def main_accuracy(self) -> Columns:
+        """Return the first headline score alone, which stands for accuracy where there is room for only one."""
+        return {self.headline[0]: self.accuracy[self.headline[0]]}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from denseuq.report.claims.claim import Scores, Topic, control, needs
 from denseuq.report.paper import reported_lead
 from denseuq.report.results import COLLAPSED_BELOW
-from denseuq.report.verdicts import Comparison, Part
+from denseuq.report.verdicts import Comparison, Reading
 
 CLAIMS = Topic()
 LUCK = "the luck of the seeds"
@@ -20,7 +20,7 @@ def _lead(score: Scores, first: str, second: str, above: float, null: float | No
     leads = {name: score(metric, first) - score(metric, second) for metric, name in score.accuracy.items()}
     return needs(
         *(
-            Part(f"{name} of {first} less {second}'s", lead, above, null=null, reported=reported)
+            Reading(f"{name} of {first} less {second}'s", lead, above, null=null, reported=reported)
             for name, lead in leads.items()
         )
     )
@@ -41,7 +41,7 @@ def _level_with_base(score: Scores, method: str) -> Comparison:
 def _dropout(score: Scores) -> Iterator[Comparison]:
     yield _level_with_base(score, "md")
     share = score("mean_uncertainty_epistemic", "md") / score("mean_uncertainty", "md")
-    yield control(Part("epistemic share of md's total map", share, COLLAPSED_BELOW, null=0))
+    yield control(Reading("epistemic share of md's total map", share, COLLAPSED_BELOW, null=0))
 
 
 @CLAIMS.claim("Several decoders (de) are less accurate than base", "Section 4.4.1", LUCK, compares_runs=True)
@@ -55,7 +55,7 @@ def _decoders(score: Scores) -> Iterator[Comparison]:
 def _generative(score: Scores) -> Iterator[Comparison]:
     for method in "cvae", "cgan", "abp", "ebm":
         yield _level_with_base(score, method)
-        yield control(Part(f"latent share of {method}", score("latent_share", method), COLLAPSED_BELOW, null=0))
+        yield control(Reading(f"latent share of {method}", score("latent_share", method), COLLAPSED_BELOW, null=0))
 
 
 @CLAIMS.claim("The GAN leads the generative models", "Section 4.4.2", LUCK, compares_runs=True)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from denseuq.report.claims.claim import Scores, Topic, control, needs
-from denseuq.report.verdicts import Comparison, Part
+from denseuq.report.verdicts import Comparison, Reading
 
 CLAIMS = Topic()
 NO_MAP = "a calibrator with no map"
@@ -12,14 +12,16 @@ NO_MAP = "a calibrator with no map"
 @CLAIMS.claim("Deterministic networks are overconfident", "Section 5.1", "a calibrated network")
 def _overconfident(score: Scores) -> Iterator[Comparison]:
     statistic = "errors that base makes, over those that its probabilities expect"
-    yield needs(Part(statistic, score("overconfidence", "base"), 1 + score.bounds.change, null=1))
+    yield needs(Reading(statistic, score("overconfidence", "base"), 1 + score.bounds.change, null=1))
 
 
-def _dense_against(score: Scores, rival: str, gain: float, metrics: tuple[str, ...] = ("ece", "nll")) -> Iterator[Part]:
+def _dense_against(
+    score: Scores, rival: str, gain: float, metrics: tuple[str, ...] = ("ece", "nll")
+) -> Iterator[Reading]:
     for metric in metrics:
         ratio = score(metric, calibrator="dense") / score(metric, calibrator=rival)
         statistic = f"{score.bounds.method}'s {metric.upper()} under dense, over that under {rival or 'no calibrator'}"
-        yield Part(statistic, ratio, below=1 - gain, null=1)
+        yield Reading(statistic, ratio, below=1 - gain, null=1)
 
 
 @CLAIMS.claim("Dense calibration beats one temperature", "Sections 5.1 and 5.3", NO_MAP)
@@ -39,7 +41,10 @@ def _keeps_accuracy(score: Scores) -> Iterator[Comparison]:
     changes = {name: score(metric, calibrator="dense") - score(metric) for metric, name in score.accuracy.items()}
     untouched = all(abs(values).max() < 1e-6 for change in changes.values() for values in change.replicates.values())
     yield Comparison(
-        [Part(f"{method}'s {name} under dense, less that without", change, bound) for name, change in changes.items()],
+        [
+            Reading(f"{method}'s {name} under dense, less that without", change, bound)
+            for name, change in changes.items()
+        ],
         by_construction="no calibrator changes what this accuracy is measured on" * untouched,
     )
     yield control(*_dense_against(score, "", score.bounds.calibration_gain, ("nll",)))

@@ -7,7 +7,7 @@ import numpy as np
 
 from denseuq.config.experiments import Claims
 from denseuq.report.results import BySeed, Result
-from denseuq.report.verdicts import Comparison, Part
+from denseuq.report.verdicts import Comparison, Reading
 
 KENDALL_GAL = "Kendall and Gal"
 WHITE_NOISE = "white_noise"  # the method
@@ -87,22 +87,22 @@ class Topic(list[Claim]):
         return lambda comparisons: self.append(Claim(text, source, control, comparisons, compares_runs))
 
 
-def needs(*readings: Part) -> Comparison:
+def needs(*readings: Reading) -> Comparison:
     return Comparison(readings)
 
 
-def control(*readings: Part) -> Comparison:
+def control(*readings: Reading) -> Comparison:
     return Comparison(readings, is_control=True)
 
 
-def better_map(score: Scores, first: str, second: str, kind: str = "") -> list[Part]:
+def better_map(score: Scores, first: str, second: str, kind: str = "") -> list[Reading]:
     """The total map of `first` against that of `second`, or their maps of that `kind`.
 
     The paper's scores reward a faint map, so they compare only totals, which share a scale.
     """
     suffix, of_map = (f"_{kind}", f"the {kind} map of ") if kind else ("", "")
     return [
-        Part(
+        Reading(
             f"{name} of {of_map}{first} less {second}'s",
             score(metric + suffix, first) - score(metric + suffix, second),
             score.bounds.auroc_lead,
@@ -112,8 +112,8 @@ def better_map(score: Scores, first: str, second: str, kind: str = "") -> list[P
     ]
 
 
-def finds_errors(score: Scores, method: str, kind: str = "total") -> Part:
+def finds_errors(score: Scores, method: str, kind: str = "total") -> Reading:
     """Neither a constant nor a random map does."""
     metric = "error_auroc" if kind == "total" else f"error_auroc_{kind}"
     lead = score(metric, method) - score("error_auroc_control_random", method)
-    return Part(f"error AUROC of {method}'s {kind} map less a random map's", lead, score.bounds.auroc_lead, null=0)
+    return Reading(f"error AUROC of {method}'s {kind} map less a random map's", lead, score.bounds.auroc_lead, null=0)

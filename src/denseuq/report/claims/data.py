@@ -7,7 +7,7 @@ from operator import add
 
 from denseuq.report.claims.claim import KENDALL_GAL, WHITE_NOISE, Scores, Topic, control, finds_errors, needs
 from denseuq.report.results import BySeed
-from denseuq.report.verdicts import Comparison, Part
+from denseuq.report.verdicts import Comparison, Reading
 
 CLAIMS = Topic()
 SAME_EPOCHS, OTHER_SET = "-same-epochs", "shifted-to-"
@@ -33,11 +33,11 @@ def _with_more_data(score: Scores, method: str, kind: str) -> dict[str, BySeed]:
 def _more_data(score: Scores) -> Iterator[Comparison]:
     own, null = (_with_more_data(score, method, "epistemic") for method in (score.bounds.method, WHITE_NOISE))
     bound = 1 - score.bounds.change
-    yield needs(*(Part(statistic, ratio, below=bound, null=1) for statistic, ratio in own.items()))
+    yield needs(*(Reading(statistic, ratio, below=bound, null=1) for statistic, ratio in own.items()))
     beside = zip(("steps", "epochs"), own.values(), null.values(), strict=True)
     yield control(
         *(
-            Part(f"that ratio over {WHITE_NOISE}'s, for the same {held}", ours / theirs, below=bound, null=1)
+            Reading(f"that ratio over {WHITE_NOISE}'s, for the same {held}", ours / theirs, below=bound, null=1)
             for held, ours, theirs in beside
         )
     )
@@ -46,7 +46,7 @@ def _more_data(score: Scores) -> Iterator[Comparison]:
 def _stays(score: Scores, method: str, kind: str, *, may_rise: bool = False) -> Iterator[Comparison]:
     change, ratios = score.bounds.change, _with_more_data(score, method, kind)
     most = math.inf if may_rise else 1 + change
-    yield needs(*(Part(statistic, ratio, 1 - change, most) for statistic, ratio in ratios.items()))
+    yield needs(*(Reading(statistic, ratio, 1 - change, most) for statistic, ratio in ratios.items()))
     yield control(finds_errors(score, method, kind))
 
 
@@ -84,10 +84,10 @@ def _rise(score: Scores, shift: Shift, method: str, kind: str) -> BySeed:
 def _under_shift(score: Scores, shift: Shift, method: str, aleatoric: str) -> Iterator[Comparison]:
     bound, (_, where) = 1 + score.bounds.change, shift(score.conditions("shift", method))
     epistemic = _rise(score, shift, method, "epistemic")
-    yield needs(Part(f"{method}'s mean epistemic {where}, over that on the test set", epistemic, bound, null=1))
-    yield needs(Part(f"the same for its mean {aleatoric}", _rise(score, shift, method, aleatoric), below=bound))
+    yield needs(Reading(f"{method}'s mean epistemic {where}, over that on the test set", epistemic, bound, null=1))
+    yield needs(Reading(f"the same for its mean {aleatoric}", _rise(score, shift, method, aleatoric), below=bound))
     null = _rise(score, shift, WHITE_NOISE, "epistemic")
-    yield control(Part(f"the rise of its epistemic map over {WHITE_NOISE}'s", epistemic / null, bound, null=1))
+    yield control(Reading(f"the rise of its epistemic map over {WHITE_NOISE}'s", epistemic / null, bound, null=1))
     yield control(finds_errors(score, method, aleatoric))
 
 

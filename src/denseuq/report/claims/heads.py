@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from denseuq.report.claims.claim import MAP_SCORES, Scores, Topic, better_map, control, needs
 from denseuq.report.results import BySeed
-from denseuq.report.verdicts import Comparison, Part
+from denseuq.report.verdicts import Comparison, Reading
 
 CLAIMS = Topic()
 UNTRAINED, UNTAUGHT = "a head that cannot learn", "the same head without that loss"
@@ -21,18 +21,20 @@ def _spread(score: Scores, method: str) -> tuple[str, BySeed]:
     return f"deviation of {method}'s head over its aleatoric map's", ratio
 
 
-def _varies(score: Scores, method: str) -> Part:
-    return Part(*_spread(score, method), score.bounds.collapse, null=0)
+def _varies(score: Scores, method: str) -> Reading:
+    return Reading(*_spread(score, method), score.bounds.collapse, null=0)
 
 
 @CLAIMS.claim("The dual head collapses to a constant", "Section 3.1", UNTRAINED)
 def _collapse(score: Scores) -> Iterator[Comparison]:
-    yield Comparison([Part(*_spread(score, "dual_head"), below=score.bounds.collapse)], by_construction=MUST_COLLAPSE)
+    yield Comparison(
+        [Reading(*_spread(score, "dual_head"), below=score.bounds.collapse)], by_construction=MUST_COLLAPSE
+    )
 
 
 @CLAIMS.claim("The dual head also collapses if its temperature is free", AFTER_THE_PAPER, UNTRAINED)
 def _free_collapse(score: Scores) -> Iterator[Comparison]:
-    yield needs(Part(*_spread(score, "dual_head_free"), below=score.bounds.collapse))
+    yield needs(Reading(*_spread(score, "dual_head_free"), below=score.bounds.collapse))
     yield control(_varies(score, "consistency_free"))
 
 
@@ -40,8 +42,8 @@ def _free_collapse(score: Scores) -> Iterator[Comparison]:
 def _cure(score: Scores) -> Iterator[Comparison]:
     yield Comparison([_varies(score, "consistency")], by_construction=MUST_FOLLOW)
     taught, untaught = (score("correlation_aleatoric_noise", method) for method in ("consistency", "dual_head"))
-    yield needs(Part("rank correlation of the two", taught, score.bounds.head_correlation, null=0))
-    yield control(Part("that correlation less dual_head's", taught - untaught, 0, null=0))
+    yield needs(Reading("rank correlation of the two", taught, score.bounds.head_correlation, null=0))
+    yield control(Reading("that correlation less dual_head's", taught - untaught, 0, null=0))
 
 
 @CLAIMS.claim(
@@ -57,9 +59,11 @@ def _distilled(score: Scores) -> Iterator[Comparison]:
     for name, bound in ("total", bounds.total_correlation), ("epistemic", bounds.epistemic_correlation):
         agreement = score(f"correlation_teacher_{name}", "distilled")
         images = f", on {score.read[0].imitated:,} images" if score.read else ""
-        yield needs(Part(f"rank correlation of the {name} map with the teacher's{images}", agreement, bound, null=0))
+        yield needs(Reading(f"rank correlation of the {name} map with the teacher's{images}", agreement, bound, null=0))
     gaps = {name: score(metric, "distilled") - score(metric, "bcvae") for metric, name in MAP_SCORES.items()}
-    yield needs(*(Part(f"{name} of distilled less bcvae's", gap, -bounds.accuracy_kept) for name, gap in gaps.items()))
+    yield needs(
+        *(Reading(f"{name} of distilled less bcvae's", gap, -bounds.accuracy_kept) for name, gap in gaps.items())
+    )
     head, entropy = (score(f"correlation_uncertain_{name}", "distilled") for name in ("head", "stand_in"))
     statistic = "on uncertain pixels, the epistemic head's correlation with the teacher less the entropy's"
-    yield control(Part(statistic, head - entropy, 0, null=0))
+    yield control(Reading(statistic, head - entropy, 0, null=0))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from denseuq.report.claims.claim import Scores, Topic, needs
-from denseuq.report.verdicts import Comparison, Part
+from denseuq.report.verdicts import Comparison, Reading
 
 CLAIMS = Topic()
 SOURCE, EQUAL = "Ours, after the abstract", "the same pseudo-labels with equal weights"
@@ -13,7 +13,7 @@ def _ahead(score: Scores, first: str, second: str) -> Iterator[Comparison]:
     if score.conditions("labels", method := score.bounds.method):
         lead = score("dice", method, f"labels-{first}") - score("dice", method, f"labels-{second}")
         yield needs(
-            Part(f"Dice of {method} under {first} less under {second}", lead, score.bounds.accuracy_lead, null=0)
+            Reading(f"Dice of {method} under {first} less under {second}", lead, score.bounds.accuracy_lead, null=0)
         )
 
 

@@ -14,7 +14,7 @@ from denseuq.report.claims.claim import (
     needs,
 )
 from denseuq.report.results import COLLAPSED_BELOW
-from denseuq.report.verdicts import Comparison, Part
+from denseuq.report.verdicts import Comparison, Reading
 
 CLAIMS = Topic()
 LANGEVIN, AMORTISED = ("abp", "ebm"), ("cvae", "cgan")
@@ -33,42 +33,42 @@ def _better_maps(score: Scores) -> Iterator[Comparison]:
 def _less_collapse(score: Scores) -> Iterator[Comparison]:
     for method, rival in product(LANGEVIN, AMORTISED):
         lead = score("latent_share", method) - score("latent_share", rival)
-        yield needs(Part(f"latent share of {method} less {rival}'s", lead, COLLAPSED_BELOW, null=0))
+        yield needs(Reading(f"latent share of {method} less {rival}'s", lead, COLLAPSED_BELOW, null=0))
     for method in LANGEVIN:
         gain = score.in_training("posterior_gain", method)
-        yield control(Part(f"posterior gain of {method}", gain, COLLAPSED_BELOW, null=0))
+        yield control(Reading(f"posterior gain of {method}", gain, COLLAPSED_BELOW, null=0))
 
 
 @CLAIMS.claim("Aleatoric uncertainty sits on object boundaries", "Section 4.4.1", "a constant map")
 def _boundaries(score: Scores) -> Iterator[Comparison]:
     share, bounds = score("boundary_share_aleatoric"), score.bounds
     statistic = f"share of {bounds.method}'s aleatoric map near the true outline"
-    yield needs(Part(statistic, share, bounds.boundary_share, null=0))
+    yield needs(Reading(statistic, share, bounds.boundary_share, null=0))
     density = share / score("boundary_area")
-    yield needs(Part("that share over a constant map's", density, bounds.boundary_density, null=1))
+    yield needs(Reading("that share over a constant map's", density, bounds.boundary_density, null=1))
 
 
 @CLAIMS.claim("Epistemic uncertainty covers less area than aleatoric", "Section 4.4.1", ON_THE_LOGITS)
 def _extent(score: Scores) -> Iterator[Comparison]:
     method, bound = score.bounds.method, 1 - score.bounds.change
     own, null = (score("extent_epistemic", name) / score("extent_aleatoric", name) for name in (method, WHITE_NOISE))
-    yield needs(Part(f"extent of {method}'s epistemic map over its aleatoric's", own, below=bound, null=1))
-    yield control(Part(f"that ratio over {WHITE_NOISE}'s", own / null, below=bound, null=1))
+    yield needs(Reading(f"extent of {method}'s epistemic map over its aleatoric's", own, below=bound, null=1))
+    yield control(Reading(f"that ratio over {WHITE_NOISE}'s", own / null, below=bound, null=1))
 
 
 @CLAIMS.claim("Epistemic uncertainty marks hard regions", "Section 4.4.1", ON_THE_LOGITS)
 def _hard_regions(score: Scores) -> Iterator[Comparison]:
     method = score.bounds.method
     statistic = f"p(accurate|certain) of {method}'s epistemic map less a constant map's"
-    on_patches = Part(statistic, score("p_accurate_gain_epistemic"), 0, null=0)
+    on_patches = Reading(statistic, score("p_accurate_gain_epistemic"), 0, null=0)
     yield needs(finds_errors(score, method, "epistemic"), on_patches)
     yield control(*better_map(score, method, WHITE_NOISE, "epistemic"))
 
 
-def _fewer_errors(score: Scores, method: str, kind: str, rival: str, bound: float) -> Part:
+def _fewer_errors(score: Scores, method: str, kind: str, rival: str, bound: float) -> Reading:
     """The AURC is the area over Kendall and Gal's curve of precision."""
     ratio = score("aurc" if kind == "total" else f"aurc_{kind}", method) / score(f"aurc_control_{rival}", method)
-    return Part(f"AURC of {method}'s {kind} map over that of the {rival} control", ratio, below=bound, null=1)
+    return Reading(f"AURC of {method}'s {kind} map over that of the {rival} control", ratio, below=bound, null=1)
 
 
 @CLAIMS.claim("Dropping uncertain pixels raises precision", KENDALL_GAL, THE_EDGES)
@@ -76,10 +76,10 @@ def _precision(score: Scores) -> Iterator[Comparison]:
     method, bound = score.bounds.method, score.bounds.precision_gain
     readings = [
         _fewer_errors(score, method, "total", "random", 1 - score.bounds.change),
-        Part(f"p(accurate|certain) of {method} less a constant map's", score("p_accurate_gain"), bound, null=0),
+        Reading(f"p(accurate|certain) of {method} less a constant map's", score("p_accurate_gain"), bound, null=0),
     ]
     if of_masks := score("precision_certain") - score("precision"):
-        readings.insert(0, Part(f"{method}'s precision on certain pixels less that on all", of_masks, bound, null=0))
+        readings.insert(0, Reading(f"{method}'s precision on certain pixels less that on all", of_masks, bound, null=0))
     yield Comparison(readings)
     yield control(_fewer_errors(score, method, "total", "edge", 1))
 
