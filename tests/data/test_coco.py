@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from pycocotools import mask
 from saving import checked, declare, photograph, save, targets_in
 
 from denseuq import InputError
@@ -101,3 +102,28 @@ def test_a_shape_that_cannot_be_drawn_is_named(change, message, tmp_path):
     coco["annotations"] = [coco["annotations"][0] | change]
     with pytest.raises(InputError, match=rf"annotations\.json.*{message}"):
         targets_in(write_coco(tmp_path, coco))
+
+
+def test_categories_are_matched_to_the_declared_names_whatever_their_case(tmp_path):
+    declare(write_coco(tmp_path, content()), "class_names: [Background, Dog, Cat]")
+    assert np.array_equal(targets_in(tmp_path, "multiclass")[0][0][0], np.array([0, 2, 1])[CLASSES])
+
+
+def test_many_shapes_give_the_pixels_of_pycocotools_and_none_is_decoded_at_full_size(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    height, width = 90, 130
+    polygons = [(rng.uniform(0, width, 2) + rng.uniform(-15, 15, (5, 2))).ravel().tolist() for _ in range(200)]
+    runs = mask.frPyObjects(polygons, height, width)
+    expected = np.zeros((height, width), np.uint8)
+    for index in np.argsort(-mask.area(runs).astype(int), kind="stable"):
+        expected[mask.decode(runs[index]) > 0] = 1 + index % 2
+    shapes = [[polygon] for polygon in polygons[:100]] + [
+        run | {"counts": run["counts"].decode()} for run in runs[100:]
+    ]
+    coco = content() | {"images": [{"id": 7, "file_name": "a.png", "height": height, "width": width}]}
+    coco["annotations"] = [
+        {"image_id": 7, "category_id": (3, 18)[index % 2], "segmentation": shape} for index, shape in enumerate(shapes)
+    ]
+    save(write_coco(tmp_path, coco) / "images/a.png", photograph(0, (height, width)))
+    monkeypatch.delattr(mask, "decode")
+    assert np.array_equal(targets_in(tmp_path, "multiclass")[0][0][0], expected)

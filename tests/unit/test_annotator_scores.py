@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 import pytest
+from scipy.optimize import linear_sum_assignment
 from scipy.stats import entropy, pearsonr
 
 from denseuq import InputError
 from denseuq.config.labels import Labels
 from denseuq.data.target import Target
-from denseuq.metrics.annotators import annotators_entropy
+from denseuq.metrics.annotators import annotators_entropy, matched_iou
 from denseuq.metrics.statistics import Statistics, collect
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.scoring import ScoringOptions
@@ -148,3 +149,17 @@ def test_intervals_resample_whole_groups(count):
     means = grouped.replicates(lambda sums: {"mean": sums["score"] / sums["images"]}, 2000)["mean"]
     of_blocks = np.bincount(grouped.blocks, of_patients[groups]) / np.bincount(grouped.blocks)
     assert means.std() == pytest.approx(of_blocks.std() / math.sqrt(len(of_blocks)), rel=0.05)
+
+
+@pytest.mark.parametrize("shape", [(1, 3), (3, 2), (16, 4), (16, 13), (5, 7), (132, 4)])
+def test_the_matched_iou_is_that_of_samples_and_labels_repeated_to_one_length(shape):
+    iou = np.random.default_rng(0).random(shape).round(2)
+    repeated = np.tile(iou, [math.lcm(*shape) // side for side in shape])
+    assert matched_iou(iou) == pytest.approx(repeated[linear_sum_assignment(repeated, maximize=True)].mean(), abs=1e-12)
+
+
+def test_many_samples_and_annotators_are_matched_without_being_repeated():
+    # Repeated to their least common multiple, these would fill 8 GB. Only one annotator's share of the mass matches.
+    iou = np.zeros((1024, 31))
+    iou[:, 0] = 1
+    assert matched_iou(iou) == pytest.approx(1 / 31)

@@ -1,1 +1,1 @@
-"""The validated form of params.yaml. Nothing here computes a result: it only yields values."""
+"""This package holds the validated form of params.yaml. Nothing here computes a result: it only yields values."""

@@ -1,4 +1,4 @@
-"""What differs from one SLURM site to the next."""
+"""These settings differ from one SLURM site to the next."""
 
 from typing import Self
 
@@ -38,7 +38,7 @@ class Cluster(Section):
     """A folder on each node's own disk, such as `$TMPDIR`, to which a training copies its images."""
 
     @model_validator(mode="after")
-    def _asks_for_a_gpu_in_one_way(self) -> Self:
+    def _check_gpu_request(self) -> Self:
         if self.gres and self.gpu_model:
             raise ValueError(f"give gres or gpu_model, not both; gres can name a model, as in gpu:{self.gpu_model}:1")
         return self

@@ -1,4 +1,4 @@
-"""The controlled experiments, and the bounds that turn their results into verdicts."""
+"""These settings describe the controlled experiments, and the bounds that turn their results into verdicts."""
 
 from typing import Annotated, Literal, NamedTuple
 
@@ -34,7 +34,7 @@ LABEL_CONDITIONS = {
 
 
 class Subjects(Section):
-    """The methods that one study puts through each experiment."""
+    """These are the methods that one study puts through each experiment."""
 
     seeds: list[NonNegativeInt] = Field(default=[0], min_length=1)
     """The seeds of `compared`, `size` and `labels`."""
@@ -59,7 +59,7 @@ class Subjects(Section):
 
 
 class Corruptions(Section):
-    """The strengths of each, mildest first."""
+    """These are the strengths of each corruption, mildest first."""
 
     noise: list[PositiveFloat] = Field(default_factory=list)
     """Deviations of Gaussian noise, as shares of the range."""
@@ -88,7 +88,7 @@ class Experiments(Section):
 
 
 class Claims(Section):
-    """The bounds that turn a comparison into a verdict. Fix them before the runs."""
+    """These bounds turn a comparison into a verdict. Fix them before the runs."""
 
     method: Name = "md"
     """The method whose maps stand for the paper's."""

@@ -1,4 +1,4 @@
-"""What a data set's files cannot say about themselves: the keys of dataset.yaml."""
+"""These are the keys of dataset.yaml, which declare what a data set's files cannot say about themselves."""
 
 import re
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ OF_CLASSES = ("num_classes", "ignore_index", "class_names", "class_colours")
 FOR_ANY_TASK = ("window", "mask_suffix", "groups")
 
 
-def _no_truth_value(value: object) -> object:
+def _refuse_bool(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("expected a number, not yes or no")
     return value
@@ -33,8 +33,8 @@ def _as_rgb(colour: object) -> object:
     return ImageColor.getrgb(colour)[:3] if isinstance(colour, str) else colour
 
 
-Whole = Annotated[int, BeforeValidator(_no_truth_value)]
-Number = Annotated[float, BeforeValidator(_no_truth_value)]
+Whole = Annotated[int, BeforeValidator(_refuse_bool)]
+Number = Annotated[float, BeforeValidator(_refuse_bool)]
 Level = Annotated[Whole, Field(ge=0, le=255)]
 Stored = Annotated[Whole, Field(ge=-(2**15), lt=2**16)]
 ClassNumber = Annotated[Whole, Field(ge=0, lt=MOST_CLASSES)]
@@ -63,7 +63,7 @@ class Labels(Section):
     """True if a mask's greys are shares of the object, such as votes."""
     inverted: StrictBool | None = None
     """True if a mask's object is black on white."""
-    depth_scale: Annotated[PositiveFloat, BeforeValidator(_no_truth_value)] | None = None
+    depth_scale: Annotated[PositiveFloat, BeforeValidator(_refuse_bool)] | None = None
     """The stored value of one metre."""
     missing_depth: Number | None = None
     """The stored value that marks a hole in a depth map."""
@@ -76,11 +76,11 @@ class Labels(Section):
 
     @classmethod
     def among(cls, values: Mapping[str, object]) -> "Labels":
-        """From settings that hold other keys too."""
+        """Return the labels among settings that hold other keys too."""
         return Labels.read({key: values[key] for key in Labels.model_fields if key in values}, "labels")
 
     def of_classes(self) -> "Labels | None":
-        """What a run's settings hold of them. The rest belongs to the files alone."""
+        """Return the keys that a run's settings keep, if any are set. The rest belong to the files alone."""
         classes = {key: value for key, value in self.plain().items() if key in OF_CLASSES}
         if self.class_mapping:  # the ignored values are then stored ones, and say nothing of the classes
             classes.pop("ignore_index", None)
@@ -93,7 +93,7 @@ class Labels(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _classes_are_counted(cls, values: Any) -> Any:
+    def _count_classes(cls, values: Any) -> Any:
         if isinstance(values, Mapping) and values.get("num_classes") is None:
             for key in "class_names", "class_colours":
                 if isinstance(values.get(key), list | tuple):
@@ -102,12 +102,12 @@ class Labels(Section):
 
     @field_validator("foreground", mode="before")
     @classmethod
-    def _one_value_is_a_list(cls, value: object) -> object:
+    def _wrap_one_value(cls, value: object) -> object:
         return [value] if isinstance(value, int) else value
 
     @field_validator("ignore_index", mode="wrap")
     @classmethod
-    def _one_message_for_both_forms(cls, value: object, validate: ValidatorFunctionWrapHandler) -> object:
+    def _check_ignore_index(cls, value: object, validate: ValidatorFunctionWrapHandler) -> object:
         try:
             return validate(value)
         except ValidationError:
@@ -115,9 +115,10 @@ class Labels(Section):
 
     @field_validator("groups", mode="before")
     @classmethod
-    def _groups_can_be_found(cls, groups: object) -> object:
+    def _check_groups(cls, groups: object) -> object:
         if isinstance(groups, Mapping):
-            if not all(isinstance(stems, list | tuple) and all(map(_is_text, stems)) for stems in groups.values()):
+            are_lists = all(isinstance(stems, list | tuple) for stems in groups.values())
+            if not are_lists or not all(isinstance(stem, str) for stems in groups.values() for stem in stems):
                 raise ValueError('give each group a list of stems, with quotes around numbers, as in ["001", "002"]')
             return {str(group): stems for group, stems in groups.items()}
         try:
@@ -126,9 +127,10 @@ class Labels(Section):
             raise ValueError(f"not a regular expression: {error}") from None
 
     @model_validator(mode="after")
-    def _keys_agree(self) -> Self:
+    def _check_keys_agree(self) -> Self:
         for key in "class_names", "class_colours":
-            if (each := getattr(self, key)) is not None and len(each) != self.num_classes:
+            each = getattr(self, key)
+            if each is not None and len(each) != self.num_classes:
                 raise ValueError(f"{key} has {len(each)} entries, and there are {self.num_classes} classes")
         if self.class_colours and len(set(self.class_colours)) < len(self.class_colours):
             raise ValueError("class_colours gives two classes one colour")
@@ -136,16 +138,16 @@ class Labels(Section):
             raise ValueError("give only one of foreground, foreground_colours and graded")
         if self.inverted and (self.foreground or self.foreground_colours):
             raise ValueError("a foreground that is listed cannot be inverted; give only one of the two")
-        if self.class_mapping and self.num_classes and max(self.class_mapping.values()) >= self.num_classes:
+        mapping = self.class_mapping or {}
+        voids = [stored for stored, number in mapping.items() if number == 255]
+        if voids and (self.num_classes or len(set(mapping.values()))) <= 255:  # as in Cityscapes' own table
+            raise ValueError(f"255 is no class; take these values out of class_mapping, into `ignore_index: {voids}`")
+        if mapping and self.num_classes and max(mapping.values()) >= self.num_classes:
             raise ValueError(f"class_mapping names a class beyond the {self.num_classes} that there are")
-        if both := sorted(set(self.ignored) & set(self.class_mapping or ())):
+        if both := sorted(set(self.ignored) & set(mapping)):
             raise ValueError(f"{both[0]} is ignored, and also has a class in class_mapping")
         if set(self.ignored) & set(self.foreground or ()) or self.ignore_colour in (self.foreground_colours or ()):
             raise ValueError("the ignored value is also given as foreground")
         if self.window and self.window[0] >= self.window[1]:
             raise ValueError("window is [lowest, highest], not a centre and a width")
         return self
-
-
-def _is_text(value: object) -> bool:
-    return isinstance(value, str)

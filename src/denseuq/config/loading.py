@@ -1,4 +1,4 @@
-"""Reading params.yaml, with the changes given on a command line."""
+"""This module reads params.yaml, with the changes that are given on a command line."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from denseuq.errors import InputError, unknown
 
 
 def template_folder() -> Path:
-    """Where params.yaml and the workflow lie: a wheel carries them inside the package, a checkout at its top."""
+    """Return the folder of params.yaml and the workflow: inside the package in a wheel, or a checkout's top."""
     package = Path(__file__).parents[1]
     return package / "template" if (package / "template").is_dir() else package.parents[1]
 
@@ -29,7 +29,7 @@ def load_params(path: Path, changes: Mapping[str, Any] | None = None) -> Params:
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
-    """['a.b=1'] as {'a': {'b': 1}}."""
+    """Turn assignments into nested changes, as ['a.b=1'] into {'a': {'b': 1}}."""
     changes: dict[str, Any] = {}
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
@@ -40,14 +40,14 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def nested(key: str, value: object) -> dict[str, Any]:
-    """'a.b' and 1 as {'a': {'b': 1}}."""
+    """Return a value under a dotted key as nested mappings, as {'a': {'b': 1}} for 'a.b' and 1."""
     first, dot, rest = key.strip().partition(".")
     return {first: nested(rest, value) if dot else value}
 
 
 @dataclass(frozen=True)
 class Selection:
-    """The part of a study that one command asks for."""
+    """A selection is the part of a study that one command asks for."""
 
     methods: dict[tuple[str, str], list[str]]  # by task and variant
     seeds: list[int]
@@ -57,7 +57,7 @@ class Selection:
 def load_study(path: Path, config: Mapping[str, Any]) -> tuple[Params, Selection]:
     """Apply Snakemake's --config: `tasks`, `variants`, `methods` and `seeds` select; the rest changes params.yaml."""
     chosen = {
-        key: _listed(key, config[key])
+        key: _as_list(key, config[key])
         for key in ("tasks", "variants", "methods", "seeds")
         if key in config and not isinstance(config[key], Mapping)
     }
@@ -79,7 +79,7 @@ def load_study(path: Path, config: Mapping[str, Any]) -> tuple[Params, Selection
     return params, Selection(methods, seeds, frozenset(chosen))
 
 
-def _listed(key: str, value: Any) -> list[str]:
+def _as_list(key: str, value: Any) -> list[str]:
     parts = value if isinstance(value, list | tuple) else str(value).split(",")
     names = [str(part).strip() for part in parts if part is not None and str(part).strip()]
     if not names:

@@ -1,4 +1,4 @@
-"""A method: one choice on each of five axes."""
+"""A method is one choice on each of five axes."""
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -81,7 +81,7 @@ class LaplaceWeights(Section):
 class WhiteNoiseWeights(Section):
     kind: Literal["white_noise"]
     deviation: PositiveFloat
-    """That of the noise on the raw output, which for masks and classes is a logit."""
+    """The deviation of the noise on the raw output, which for masks and classes is a logit."""
     draws: PositiveInt = 10
     """The number of draws in a prediction."""
 
@@ -137,7 +137,7 @@ class EnergyPrior(Chained):
     prior_steps: PositiveInt | None = None
     """The steps of the prior's chains, which cost no decoder pass. By default `steps`."""
     prior_step_size: PositiveFloat | None = None
-    """Their size, by default `step_size`."""
+    """The size of those steps, by default `step_size`."""
 
 
 class Ssn(Latent):
@@ -227,12 +227,12 @@ class Method(Section):
 
     @property
     def trains(self) -> bool:
-        """Whether it reads the training images."""
+        """Return whether the method reads the training images."""
         return not isinstance(self.weights, Reused)
 
     @property
     def keeps_the_weights(self) -> bool:
-        """Of the run that it builds on."""
+        """Return whether the method leaves the weights of the run that it builds on as they are."""
         return isinstance(self.weights, Reused | LaplaceWeights)
 
     @property
@@ -248,7 +248,7 @@ class Method(Section):
         return self.weights.snapshots if isinstance(self.weights, PointWeights) and not self.of else 0
 
     def check_supports_user_module(self) -> None:
-        """The other methods reach into our own networks' features or outputs."""
+        """Raise unless the method only calls a network. The others reach into our own networks."""
         if set(self.kinds) != {"weights"} or not isinstance(self.weights, PointWeights | DropoutWeights | Reused):
             raise InputError(
                 "this method needs a network with a trunk and a head of ours, and not a plain module; "
@@ -256,7 +256,7 @@ class Method(Section):
             )
 
     def completed(self, source: "Method") -> Self:
-        """With the axes of `source`, which is the method that `of` names."""
+        """Return this method with its missing axes taken from `source`, which is the method that `of` names."""
         if source.of:
             raise ValueError(f"'{self.of}' builds on another method itself; name one that is trained from the start")
         own = set(self.kinds)
@@ -276,7 +276,7 @@ class Method(Section):
         return self.model_copy(update={axis: getattr(source, axis) for axis in AXES if axis not in own})
 
     @model_validator(mode="after")
-    def _can_work(self) -> Self:
+    def _check_axes_agree(self) -> Self:
         if self.of:
             return self
         if self.weights is None:

@@ -1,4 +1,4 @@
-"""Settings that an earlier release stored, brought to today's keys without changing what they meant."""
+"""Settings that an earlier release stored are brought to today's keys, without a change in what they meant."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""The whole of params.yaml, and the checks that span its blocks."""
+"""This module holds the whole of params.yaml, and the checks that span its blocks."""
 
 from pathlib import Path
 from typing import Self
@@ -15,7 +15,7 @@ from denseuq.config.study import Arm, Folder, Scenes, Scoring, Study
 from denseuq.errors import InputError, unknown
 from denseuq.tasks.registry import known_task, task_of
 
-OF_SOME_TASKS = {"label_smoothing", "edge_weight", "variance_folds", "pseudo_labels", "smoothness"}
+TASK_SPECIFIC_KEYS = {"label_smoothing", "edge_weight", "variance_folds", "pseudo_labels", "smoothness"}
 
 
 class Params(Section):
@@ -52,17 +52,18 @@ class Params(Section):
 
     @property
     def recipe(self) -> str:
-        """That of the chosen study."""
+        """Return the name of the chosen study's recipe."""
         return self._recipe_of(self.study)
 
     def _recipe_of(self, study: str) -> str:
         return self.studies[study].recipe or study
 
     def setup(self, recipe: str, task: str, variant: str | None = None) -> Setup:
+        """Return a recipe's network and training, with its changes for the task and then for any variant."""
         if recipe not in self.recipes:
             raise unknown("recipe", recipe, self.recipes)
-        values = self.recipes[recipe].plain()
         own = self.recipes[recipe]
+        values = own.plain()
         for_the_task = {key: change for key, change in own.tasks.get(known_task(task), {}).items() if key != "methods"}
         values = merged({key: values[key] for key in Setup.model_fields}, for_the_task)
         if variant is None:
@@ -73,12 +74,12 @@ class Params(Section):
         return Setup.read(values, f"recipes.{recipe}.variants.{variant}")
 
     def arms(self, task: str) -> dict[str, Arm]:
-        """Those of the chosen study, by the name of their network."""
+        """Return the chosen study's entries for a task, by the name of their network."""
         arms = self.studies[self.study].tasks.get(task, [])
         return {arm.variant or self.setup(self.recipe, task).network.label: arm for arm in arms}
 
     def run(self, recipe: str, task: str, method: str, seed: int, variant: str | None = None) -> RunSettings:
-        """The recipe, then its changes for the task and the variant, then the method's."""
+        """Return one training's settings: the recipe, its changes for the task and the variant, and the method's."""
         if method not in self.methods:
             raise unknown("method", method, self.methods)
         values = self.setup(recipe, task, variant).plain()
@@ -104,8 +105,9 @@ class Params(Section):
         return RunSettings.read(values, f"methods.{method}")
 
     def _methods_for(self, recipe: str, task: str) -> dict[str, Method]:
-        """With the recipe's changes to them for this task."""
-        place, methods = f"recipes.{recipe}.tasks.{task}.methods", dict(self.methods)
+        """Return every method, with the recipe's changes to it for this task."""
+        place = f"recipes.{recipe}.tasks.{task}.methods"
+        methods = dict(self.methods)
         changes = self.recipes[recipe].tasks.get(task, {}).get("methods", {})
         for name, change in changes.items():
             if name not in methods:
@@ -116,7 +118,7 @@ class Params(Section):
         return methods
 
     @model_validator(mode="after")
-    def _references_hold(self) -> Self:
+    def _check_references(self) -> Self:
         if self.study not in self.studies:
             raise unknown("study", self.study, self.studies)
         for name, study in self.studies.items():
@@ -130,17 +132,16 @@ class Params(Section):
             for task, arms in study.tasks.items():
                 self._check_arms(name, task, arms)
             self._check_experiments(name)
-        for name in sorted(self.datasets.keys() & self.scenes.keys()):
-            raise InputError(f"datasets.{name}: that name is taken under `scenes`")
+        if taken := self.datasets.keys() & self.scenes.keys():
+            raise InputError(f"datasets.{min(taken)}: that name is taken under `scenes`")
         for name, scenes in self.scenes.items():
             if scenes.photographs in self.scenes:
                 raise InputError(f"scenes.{name}.photographs: name a benchmark, or a folder under `datasets`")
         task, arms = next(iter(self.studies[self.study].tasks.items()))
         for name, method in self.methods.items():
             # A method may be for other tasks than this one.
-            if all(
-                f"training.{key}" in task_of(task).own_settings for key in OF_SOME_TASKS & {*(method.training or ())}
-            ):
+            specific = TASK_SPECIFIC_KEYS.intersection(method.training or ())
+            if all(f"training.{key}" in task_of(task).own_settings for key in specific):
                 self.run(self.recipe, task, name, 0, arms[0].variant)
         if self.claims.method not in self.methods:
             raise InputError(f"claims.method: {unknown('method', self.claims.method, self.methods)}")
@@ -154,17 +155,17 @@ class Params(Section):
         for experiment in "compared", *EXPERIMENTS:
             for task, methods in getattr(self.studies[study].experiments, experiment).items():
                 known_task(task)
-                for method in sorted(set(methods) - set(self.methods)):
-                    raise InputError(
-                        f"studies.{study}.experiments.{experiment}: {unknown('method', method, self.methods)}"
-                    )
+                if lacking := set(methods) - set(self.methods):
+                    error = unknown("method", min(lacking), self.methods)
+                    raise InputError(f"studies.{study}.experiments.{experiment}: {error}")
 
     def _check_arms(self, study: str, task: str, arms: list[Arm]) -> None:
-        place, networks = f"studies.{study}.tasks.{task}", set()
+        place = f"studies.{study}.tasks.{task}"
+        networks = set()
         for arm in arms:
             methods = [*self.studies[study].methods, *(arm.methods or ())]
-            for method in sorted(set(methods) - set(self.methods)):
-                raise unknown("method", method, self.methods)
+            if lacking := set(methods) - set(self.methods):
+                raise unknown("method", min(lacking), self.methods)
             networks.add(self.run(self._recipe_of(study), task, methods[0], 0, arm.variant).network.label)
             if arm.train in arm.test:
                 raise InputError(f"{place}: {arm.train} is both trained and tested on")

@@ -1,4 +1,4 @@
-"""A recipe: the network, and how it is trained."""
+"""A recipe describes the network, and how it is trained."""
 
 import re
 from pathlib import PurePath
@@ -10,7 +10,7 @@ from denseuq.config.section import Name, Section
 
 
 class TinyEncoder(Section):
-    """A very small convolutional encoder, which is trained from scratch."""
+    """This very small convolutional encoder is trained from scratch."""
 
     kind: Literal["tiny"]
     width: PositiveInt
@@ -18,7 +18,7 @@ class TinyEncoder(Section):
 
 
 class UnetEncoder(Section):
-    """The encoder of a small U-Net."""
+    """This is the encoder of a small U-Net."""
 
     kind: Literal["unet"]
     width: int = Field(ge=2)
@@ -41,14 +41,14 @@ class PretrainedEncoder(Section):
 
     @field_validator("layers")
     @classmethod
-    def _ascending(cls, layers: tuple[int, ...] | None) -> tuple[int, ...] | None:
+    def _check_layers_ascend(cls, layers: tuple[int, ...] | None) -> tuple[int, ...] | None:
         if layers and list(layers) != sorted(set(layers)):
             raise ValueError("give four different layers, shallowest first")
         return layers
 
 
 class MidasEncoder(Section):
-    """The ResNeXt of a MiDaS v2 checkpoint, whose decoder is taken over too."""
+    """This is the ResNeXt of a MiDaS v2 checkpoint, whose decoder is taken over too."""
 
     kind: Literal["midas"]
     name: str
@@ -62,7 +62,7 @@ class MidasEncoder(Section):
 
 
 class Restorer(Section):
-    """A whole deblurring network."""
+    """This is a whole deblurring network."""
 
     kind: Literal["slim", "deepdeblur", "mprnet"]
     width: int = Field(ge=4)
@@ -72,7 +72,7 @@ class Restorer(Section):
 
 
 class OwnModule(Section):
-    """A user's whole network."""
+    """This is a user's whole network."""
 
     kind: Literal["module"]
     factory: Annotated[str, Field(pattern=r"^denseuq_\w+:\w+$")] | None = None
@@ -97,11 +97,11 @@ class MidasDecoder(Section):
     width: int = Field(ge=2)
     """Its channels."""
     dilations: tuple[PositiveInt, ...] = Field(default=(1,), min_length=1)
-    """Those of the convolutions that read each level of features."""
+    """The dilations of the convolutions that read each level of features."""
 
 
 class LightDecoder(Section):
-    """A small convolutional decoder for a frozen encoder."""
+    """This small convolutional decoder suits a frozen encoder."""
 
     kind: Literal["light"]
     width: int = Field(ge=8)
@@ -109,7 +109,7 @@ class LightDecoder(Section):
 
 
 class TokenDecoder(Section):
-    """A decoder for a transformer's features."""
+    """This decoder reads a transformer's features."""
 
     kind: Literal["tokens"]
     width: int = Field(ge=8)
@@ -117,7 +117,7 @@ class TokenDecoder(Section):
 
 
 class FineDecoder(Section):
-    """A slower decoder for a transformer, which also reads the image and so keeps thin structures."""
+    """This slower decoder for a transformer also reads the image, and so keeps thin structures."""
 
     kind: Literal["fine"]
     width: int = Field(ge=8)
@@ -155,7 +155,7 @@ class NetworkSettings(Section):
 
     @property
     def label(self) -> str:
-        """Its name in paths and tables: by default its encoder's."""
+        """Return the network's name in paths and tables, which by default is its encoder's."""
         name = PurePath(self.encoder.name).name if isinstance(self.encoder, PretrainedEncoder) else self.encoder.kind
         return self.variant or re.sub(r"[^\w.+-]+", "-", name).strip(".+-") or self.encoder.kind
 
@@ -169,20 +169,21 @@ class NetworkSettings(Section):
 
     @property
     def has_features(self) -> bool:
-        """Those of an encoder, from which novelty is measured."""
+        """Return whether the network has an encoder's features, from which novelty is measured."""
         return bool(self.encoder.trunk if isinstance(self.encoder, OwnModule) else self.decoder)
 
     @property
     def modules(self) -> tuple[str, ...]:
-        """Those that hold its `Encoder` and its `Decoder`, or else the user's file."""
+        """Return the modules that hold the network's `Encoder` and its `Decoder`, or else the user's file."""
         if isinstance(self.encoder, OwnModule):
             return (self.encoder.factory.partition(":")[0],) if self.encoder.factory else ()
         if self.decoder is None:
-            return (f"denseuq.networks.restorers.{self.encoder.kind}",) * 2
+            restorer = f"denseuq.networks.restorers.{self.encoder.kind}"
+            return restorer, restorer
         return f"denseuq.networks.encoders.{self.encoder.kind}", f"denseuq.networks.decoders.{self.decoder.kind}"
 
     @model_validator(mode="after")
-    def _parts_fit(self) -> Self:
+    def _check_parts_fit(self) -> Self:
         if isinstance(self.encoder, Restorer):
             if self.decoder or self.size:
                 raise ValueError(f"{self.encoder.kind} is a whole network for any size: set decoder and size to null")
@@ -232,7 +233,7 @@ class Training(Section):
     micro_batch: PositiveInt | None = None
     """The most images that go through the network at once. By default all of a batch, or as many as a GPU holds."""
     learning_rate: PositiveFloat
-    """That of AdamW, or its peak under `one_cycle`."""
+    """The learning rate of AdamW, or its peak under `one_cycle`."""
     patch: tuple[Side, Side] | None = None
     """Train on a random part of each image, of this height and width."""
     pixel_loss: Literal["l1", "mse", "psnr", "charbonnier"] | None = None
@@ -265,7 +266,7 @@ class Training(Section):
     critic_rate: PositiveFloat = 0.4
     """The learning rate of discriminators and energies, as a share of the network's."""
     weight_decay: NonNegativeFloat = 0
-    """That of AdamW, which with no decay is Adam."""
+    """The weight decay of AdamW, which with no decay is Adam."""
     gradient_clip: PositiveFloat | None = None
     """A gradient whose norm is larger is scaled down to this. A variance that is fitted to residuals is clipped on its
     own."""
@@ -286,19 +287,19 @@ class Setup(Section):
     """How it is trained."""
 
     @model_validator(mode="after")
-    def _images_fit_a_batch(self) -> Self:
+    def _check_size_or_patch(self) -> Self:
         if not self.network.size and not self.training.patch:
             raise ValueError("training.patch: a network with no size trains on patches; give one such as [256, 256]")
         return self
 
     @property
     def variance_folds(self) -> int | None:
-        """An image's scale shows only in the whole image, so a network that takes tiles has none."""
+        """Return the number of folds, or None for a network that takes tiles, in which no image's scale shows."""
         return self.training.variance_folds if self.network.size else None
 
     @property
     def cached_views(self) -> tuple[str, ...]:
-        """The views of each training image whose encoder features are worth computing once."""
+        """Return the views of each training image whose encoder features are worth computing once."""
         if not self.network.frozen or self.training.augment.beyond_flips or self.training.patch:
             return ()
         return ("plain", "flipped") if self.training.augment.flip else ("plain",)

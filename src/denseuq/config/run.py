@@ -1,4 +1,4 @@
-"""Everything that decides one training."""
+"""A run's settings hold everything that decides one training."""
 
 from typing import Self
 
@@ -23,12 +23,15 @@ class RunSettings(Setup):
     method: Method
 
     @model_validator(mode="after")
-    def _suits_the_task(self) -> Self:
+    def _check_against_task(self) -> Self:
         task_of(self.task, self.labels).check(self)
         return self
 
     def require_a_way_to_train(self, *, has_a_module: bool = False) -> None:
-        """Apart from validation, since params.yaml also defines methods that a study with a module never runs."""
+        """Raise if the network is a user's module that cannot be built, or that the method cannot use.
+
+        This is no part of validation, since params.yaml also defines methods that a study with a module never runs.
+        """
         if not isinstance(self.network.encoder, OwnModule):
             return
         if not self.network.encoder.factory and not has_a_module:
@@ -43,12 +46,13 @@ class RunSettings(Setup):
 
     @property
     def has_a_teacher(self) -> bool:
-        """For pseudo-labels. A method that builds on another leaves them to its source."""
+        """Return whether the run makes pseudo-labels. A method that builds on another leaves them to its source."""
         return bool(self.training.pseudo_labels and not self.method.of)
 
     @property
     def source_seeds(self) -> list[int]:
-        """The seeds of the runs of `method.of` that this one needs. An ensemble's first member is its own seed's."""
+        """Return the seeds of the runs of `method.of` that this one needs. An ensemble starts with its own seed."""
         weights = self.method.weights
-        count = weights.members if isinstance(weights, MemberWeights) else int(bool(self.method.of))
-        return [self.seed + MEMBER_SEED_STEP * member for member in range(count)]
+        if isinstance(weights, MemberWeights):
+            return [self.seed + MEMBER_SEED_STEP * member for member in range(weights.members)]
+        return [self.seed] if self.method.of else []

@@ -1,4 +1,4 @@
-"""What every block of settings shares: no unknown keys, and errors that name the key."""
+"""Every block of settings is a `Section`, which refuses unknown keys and names the key in each error."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -41,20 +41,21 @@ class Section(BaseModel):
 
     @classmethod
     def read_stored(cls, path: Path, name: str, version: int) -> Self:
-        """From a JSON file of that format, at that version or an earlier one."""
-        check_format(path, values := read_json(path), name, version)
+        """Read the settings from a JSON file of this format, at this version or an earlier one."""
+        values = read_json(path)
+        check_format(path, values, name, version)
         return cls.read({key: value for key, value in values.items() if key not in ("format", "version")}, path)
 
     def store(self, path: Path, name: str, version: int) -> None:
         write_json(path, {"format": name, "version": version, **self.plain()})
 
     def plain(self) -> dict[str, Any]:
-        """As JSON values, without the options that are unset."""
+        """Return the settings as JSON values, without the options that are unset."""
         return as_plain(self)
 
 
 def as_plain(value: object, *, defaults: bool = True) -> Any:
-    """Settings, or a mapping that holds some, as JSON values; without `defaults`, only those that were chosen."""
+    """Return settings, or a mapping that holds some, as JSON values. Without `defaults`, only chosen ones are kept."""
     if isinstance(value, Section):
         return value.model_dump(mode="json", exclude_none=True, exclude_defaults=not defaults)
     if isinstance(value, Mapping):
@@ -73,15 +74,19 @@ def _describe(problem: Mapping[str, Any]) -> str:
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[Any, Any]) -> dict[str, Any]:
-    """`base` with nested `changes` applied. A block that changes its `kind` is replaced whole, and one that
-    changes its `name` loses the `revision` of the old one.
+    """Return `base` with nested `changes` applied.
+
+    A block that changes its `kind` is replaced whole, and one that changes its `name` loses the old `revision`.
     """
     result = dict(base)
     for key, new in changes.items():
         old = result.get(key)
-        both_blocks = isinstance(old, Mapping) and isinstance(new, Mapping)
-        if both_blocks and new.get("kind", result[key].get("kind")) == result[key].get("kind"):
-            renamed = new.get("name", result[key].get("name")) != result[key].get("name")
-            new = merged({k: v for k, v in result[key].items() if not (renamed and k == "revision")}, new)
+        if (
+            isinstance(old, Mapping)
+            and isinstance(new, Mapping)
+            and new.get("kind", old.get("kind")) == old.get("kind")
+        ):
+            renamed = new.get("name", old.get("name")) != old.get("name")
+            new = merged({k: v for k, v in old.items() if not (renamed and k == "revision")}, new)
         result[key] = new
     return result

@@ -1,4 +1,4 @@
-"""What a study runs, on which data, and how it is scored."""
+"""These settings say what a study runs, on which data and cluster, and how it is scored."""
 
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -13,7 +13,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Arm(Section):
-    """One network on one training set."""
+    """An arm of a study is one network on one training set."""
 
     variant: Name | None = None
     """One of the recipe's `variants`. No two entries of a task may have the same network."""
@@ -29,7 +29,7 @@ Arms = Annotated[list[Arm], BeforeValidator(lambda v: v if isinstance(v, list) e
 
 
 class Folder(Labels):
-    """A data set of one's own."""
+    """This is a data set of the user's own."""
 
     path: Path
     """The folder. The other keys are those of `dataset.yaml`, and override that file."""
@@ -84,7 +84,7 @@ class Scenes(Section):
     """For `blur`: a data set whose images are shaken, in place of drawn scenes."""
 
     @model_validator(mode="after")
-    def _only_blur_takes_photographs(self) -> Self:
+    def _check_photographs(self) -> Self:
         if self.photographs and self.kind != "blur":
             raise ValueError("photographs have no masks or depths; give them only with kind: blur")
         return self

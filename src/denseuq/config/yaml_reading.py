@@ -1,4 +1,4 @@
-"""YAML as people mean it, within limits."""
+"""This module parses YAML as people mean it, and limits its depth and size."""
 
 import re
 from collections import Counter
@@ -8,7 +8,8 @@ import yaml
 
 from denseuq.errors import InputError
 
-DEEPEST, MOST_VALUES = 32, 100_000
+DEEPEST = 32
+MOST_VALUES = 100_000
 
 
 class _Loader(yaml.SafeLoader):
@@ -19,18 +20,21 @@ class _Loader(yaml.SafeLoader):
         self._sizes: dict[yaml.Node, tuple[int, int]] = {}
 
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        """Compose a node, or raise if it would be too deep or too large with its aliases written out."""
         line = self.peek_event().start_mark.line + 1
         too_deep = yaml.YAMLError(f"line {line}: nested more than {DEEPEST} levels deep")
         self._depth += 1
         if self._depth > DEEPEST:
             raise too_deep
-        is_alias, node = self.check_event(yaml.AliasEvent), super().compose_node(parent, index)
+        is_alias = self.check_event(yaml.AliasEvent)
+        node = super().compose_node(parent, index)
         self._depth -= 1
         if is_alias and node not in self._sizes:  # it lies inside what it stands for
             raise too_deep
         if not is_alias:
             inner = [self._sizes[child] for child in _children(node)]
-            self._sizes[node] = 1 + sum(count for count, _ in inner), 1 + max((deep for _, deep in inner), default=0)
+            deepest = max((depth for _, depth in inner), default=0)
+            self._sizes[node] = (1 + sum(count for count, _ in inner), 1 + deepest)
         count, depth = self._sizes[node]
         if self._depth + depth > DEEPEST:
             raise too_deep
@@ -41,7 +45,7 @@ class _Loader(yaml.SafeLoader):
         return node
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        """PyYAML lets the second of two equal keys win in silence."""
+        """Construct a mapping, or raise if a key is given twice. PyYAML lets the second win in silence."""
         keys = [key for key, _ in node.value if isinstance(key, yaml.ScalarNode)]
         counts = Counter(key.value for key in keys)
         for key in reversed(keys):
@@ -50,7 +54,7 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
     def construct_number(self, node: yaml.ScalarNode) -> int | float | str:
-        """YAML 1.1 reads 010 as 8, and 1:30 as 90."""
+        """Read 010 as 10, and 1:30 as text. YAML 1.1 would read them as 8 and 90."""
         if ":" in node.value:
             return str(node.value)
         if re.fullmatch(r"[-+]?0[\d_]+", node.value):

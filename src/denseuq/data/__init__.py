@@ -1,1 +1,1 @@
-"""Finding, reading, generating and storing images."""
+"""This package finds, reads, generates and stores images and their targets."""

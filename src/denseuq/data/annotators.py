@@ -1,6 +1,6 @@
-"""Several annotators' targets of one image, each in a folder of its own: targets/<annotator>/<stem>.png."""
+"""Several annotators may label one image, each in a folder of their own: targets/<annotator>/<stem>.png."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
@@ -20,7 +20,7 @@ class ReadsTargets(Protocol):
 
 
 def annotator_folders(targets: Path) -> list[Path]:
-    """Its subfolders that hold targets, if it holds none itself."""
+    """Return the subfolders that hold targets, or none if the folder holds targets itself."""
     if not targets.is_dir() or list_files(targets):
         return []
     return [folder for folder in sorted(targets.glob("[!.]*/")) if folder.name != "__MACOSX" and list_files(folder)]
@@ -29,7 +29,7 @@ def annotator_folders(targets: Path) -> list[Path]:
 def match_annotators(
     images: ByStem, annotators: Mapping[str, ByStem], findings: Findings, noun: str = "image"
 ) -> list[Pair]:
-    """An image needs a target from at least one of them."""
+    """Pair each image with its annotators' targets. An image needs a target from at least one of them."""
     findings.read_as.append(f"annotators: {len(annotators)} ({', '.join(annotators)})")
     found: dict[str, list[Pair]] = {name: [] for name in images}
     for targets in annotators.values():
@@ -41,16 +41,14 @@ def match_annotators(
         for name in sorted(images.keys() & seen - targets.keys()):
             cure = "if that annotator saw no object there, save an empty mask"
             findings.warn(images[name][0], f"has no target in {annotator}, and is judged by the others; {cure}")
-    return [_as_one(pairs) for _, pairs in sorted(found.items()) if pairs]
-
-
-def _as_one(pairs: Sequence[Pair]) -> Pair:
-    return replace(pairs[0], others=tuple(pair.target for pair in pairs[1:]))
+    of_each_image = [pairs for _, pairs in sorted(found.items()) if pairs]
+    return [replace(first, others=tuple(pair.target for pair in rest)) for first, *rest in of_each_image]
 
 
 def read_target(pair: Pair, reader: ReadsTargets) -> Target:
-    """With a row for each of its annotators."""
-    first, *others = each = [reader.read(source) for source in pair.targets]
+    """Read a pair's target, with a row for each of its annotators."""
+    each = [reader.read(source) for source in pair.targets]
+    first, *others = each
     for source, other in zip(pair.others, others, strict=True):
         if other.size != first.size:
             both = sizes(other.size, first.size, "first annotator's")

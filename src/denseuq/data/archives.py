@@ -1,4 +1,4 @@
-"""Unpacking the wanted members of a zip or tar archive, and only ever inside the given folder."""
+"""This module unpacks zip and tar archives, and never writes outside the given folder."""
 
 import tarfile
 import zipfile
@@ -14,12 +14,14 @@ from denseuq.data.download import require_space
 from denseuq.errors import InputError
 
 # Images are compressed already, so a benchmark unpacks to about its archive's size.
-LARGEST_EXPANSION, ALWAYS_ALLOWED = 50, 10**8
-DEFLATE64, CHUNK = 9, 2**16
+LARGEST_EXPANSION = 50
+ALWAYS_ALLOWED = 10**8
+DEFLATE64 = 9
+CHUNK = 2**16
 
 
 def unpack(archive: Path, folder: Path, wanted: Callable[[str], object]) -> None:
-    """Links and devices are left out, so no later member can be led elsewhere."""
+    """Unpack the wanted files. Links and devices are left out, so that no later member can be led elsewhere."""
     allowance = max(LARGEST_EXPANSION * archive.stat().st_size, ALWAYS_ALLOWED)
     try:
         for name, size, content in _files(archive):
@@ -30,7 +32,8 @@ def unpack(archive: Path, folder: Path, wanted: Callable[[str], object]) -> None
                 )
             if any(part.startswith((".", "__MACOSX")) for part in path.parts) or not wanted(path.as_posix()):
                 continue
-            if (allowance := allowance - size) < 0:
+            allowance -= size
+            if allowance < 0:
                 raise InputError(
                     f"{archive}: unpacks to over {LARGEST_EXPANSION} times its size; do not trust this file"
                 )
@@ -45,6 +48,7 @@ def unpack(archive: Path, folder: Path, wanted: Callable[[str], object]) -> None
 
 
 def _files(archive: Path) -> Iterator[tuple[str, int, Iterator[bytes]]]:
+    """Yield the name, the size and the chunks of each plain file in an archive."""
     if not zipfile.is_zipfile(archive):
         with tarfile.open(archive) as tarred:
             for member in tarred:

@@ -1,4 +1,4 @@
-"""The benchmarks, and where a named data set lies."""
+"""The catalogue describes each benchmark, and finds the folder of a named data set."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -14,7 +14,7 @@ from denseuq.data.layouts import is_laid_out
 from denseuq.data.remote import Remote
 from denseuq.errors import InputError
 
-LEVELS = 3
+SEARCH_DEPTH = 3
 
 
 class Benchmark(Labels):
@@ -54,15 +54,15 @@ def official_pairs(name: str) -> int | None:
 
 
 def nearby(root: Path, name: str) -> Iterator[Path]:
-    """All that is called `name` within a few levels of `root`, less what is hidden."""
-    for depth in range(LEVELS):
+    """Yield every path called `name` within a few levels of `root`, except hidden ones."""
+    for depth in range(SEARCH_DEPTH):
         for path in sorted(root.glob("*/" * depth + escape(name))):
             if not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(root).parts):
                 yield path
 
 
 def locate(root: Path, name: str) -> Path | None:
-    """The folder that has the set's name, or else one of its other names, or else its list of pairs."""
+    """Return the folder that has the set's name, or else one of its other names, or else holds its list of pairs."""
     known = catalogue().sets.get(name)
 
     def holds_it(path: Path) -> bool:

@@ -1,10 +1,11 @@
-"""COCO's JSON of polygons and run lengths, drawn as maps of class numbers."""
+"""This module reads COCO's JSON of polygons and run lengths, and draws it as maps of class numbers."""
 
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt, PositiveInt, ValidationError
@@ -16,7 +17,7 @@ from denseuq.files import read_json
 
 Id = int | str
 BACKGROUND = re.compile("_*background_*", re.IGNORECASE)
-RUN_LENGTHS = re.compile("[0-o]*[0-O]")  # anything else would make pycocotools read past the end of the text
+COMPRESSED_NUMBER = re.compile("[P-o]{0,6}[0-O]")  # the letters from P on say that another follows
 
 
 class RunLengths(BaseModel):
@@ -30,7 +31,7 @@ class Annotation(BaseModel):
     segmentation: Annotated[list[list[FiniteFloat]] | RunLengths | None, Field(union_mode="left_to_right")] = None
 
 
-class Entry(BaseModel):
+class ImageEntry(BaseModel):
     id: Id
     file_name: str
     height: PositiveInt
@@ -44,17 +45,17 @@ class Category(BaseModel):
 
 
 class Coco(BaseModel):
-    images: list[Entry]
+    images: list[ImageEntry]
     annotations: list[Annotation]
     categories: list[Category]
 
 
 @dataclass(frozen=True, eq=False)
 class CocoImage:
-    """One image's part of a COCO file, which stands in for a target file."""
+    """This is one image's part of a COCO file, which stands in for a target file."""
 
     file: Path
-    entry: Entry
+    entry: ImageEntry
     shapes: list[tuple[int, Annotation]]  # each with its class number
     class_names: tuple[str, ...]  # of the whole file
 
@@ -62,29 +63,33 @@ class CocoImage:
         return f"{self.file}, image {self.entry.file_name}"
 
     def content(self) -> object:
-        """All that its target depends on, as JSON values."""
+        """Return all that the image's target depends on, as JSON values."""
         shapes = [[number, shape.model_dump()["segmentation"]] for number, shape in self.shapes]
         return [self.entry.height, self.entry.width, shapes]
 
-    def drawn(self) -> np.ndarray:
-        """Where shapes overlap, the smaller lies on top."""
-        from pycocotools import mask
-
+    def draw(self) -> np.ndarray:
+        """Return the class of each pixel. Where shapes overlap, the smaller lies on top."""
         height, width = self.entry.height, self.entry.width
         if height * width > MOST_PIXELS:
             raise FileError(self, TOO_LARGE)
-        classes = np.zeros((height, width), np.uint16)
-        encoded = [(number, self._encoded(shape)) for number, shape in self.shapes]
-        for number, runs in sorted(encoded, key=lambda each: -int(mask.area(each[1]))):
-            classes[self._decoded(runs) > 0] = number
-        if self.shapes and not classes.any() and any(number for number, _ in self.shapes):
+        shapes = [(number, self._run_lengths(shape)) for number, shape in self.shapes]
+        shapes.sort(key=lambda shape: sum(shape[1][1::2]), reverse=True)
+        # Painting run by run costs a shape's own area, and not that of the image.
+        classes = np.zeros(height * width, np.uint16)
+        for number, lengths in shapes:
+            edges = list(accumulate(lengths))
+            for start, end in zip(edges[::2], edges[1::2], strict=False):
+                classes[start:end] = number
+        if any(number for number, _ in shapes) and not classes.any():
             raise FileError(self, "its shapes cover no pixel; give their corners in pixels, not as shares of a side")
-        return classes
+        return np.ascontiguousarray(classes.reshape(width, height).T)
 
-    def _encoded(self, annotation: Annotation) -> dict[str, Any]:
+    def _run_lengths(self, annotation: Annotation) -> list[int]:
+        """Return the lengths of the runs outside and inside a shape by turns, going down each column."""
         from pycocotools import mask
 
-        shape, size = annotation.segmentation, (self.entry.height, self.entry.width)
+        shape = annotation.segmentation
+        size = (self.entry.height, self.entry.width)
         if not shape:
             raise FileError(self, "has an annotation with no `segmentation`; export masks or polygons, not boxes")
         if isinstance(shape, list):
@@ -92,38 +97,35 @@ class CocoImage:
                 raise FileError(self, "has a polygon that is no list of x and y in or near the image")
             # A point or a line has no area, and pycocotools would take four numbers for a box.
             polygons = [corners for corners in shape if len(corners) >= 6] or [[0.0] * 6]
-            return mask.merge(mask.frPyObjects(polygons, *size))
-        if shape.size != size:
-            raise self._misfit()
-        if isinstance(shape.counts, list):
-            if sum(shape.counts) != size[0] * size[1]:
-                raise self._misfit()
-            return mask.frPyObjects({"size": list(size), "counts": shape.counts}, *size)
-        runs = {"size": list(size), "counts": shape.counts.encode()}
-        # After runs that end too early, pycocotools leaves whatever was in memory.
-        if not RUN_LENGTHS.fullmatch(shape.counts) or mask.encode(self._decoded(runs)) != runs:
-            raise self._misfit()
-        return runs
-
-    def _decoded(self, runs: dict[str, Any]) -> np.ndarray:
-        from pycocotools import mask
-
-        try:
-            return mask.decode(runs)
-        except ValueError:
-            raise self._misfit() from None
-
-    def _misfit(self) -> FileError:
-        return FileError(self, "has run lengths that do not fit its `height` and `width`")
+            return _decompress(mask.merge(mask.frPyObjects(polygons, *size))["counts"].decode())
+        lengths = shape.counts if isinstance(shape.counts, list) else _decompress(shape.counts)
+        if shape.size != size or sum(lengths) != size[0] * size[1] or min(lengths) < 0:
+            raise FileError(self, "has run lengths that do not fit its `height` and `width`")
+        return lengths
 
 
-def is_coco(content: object) -> bool:
-    return isinstance(content, dict) and {"images", "annotations"} <= content.keys()
+def _decompress(text: str) -> list[int]:
+    """Return the run lengths in COCO's compressed text, or none if it is malformed.
+
+    Each number is signed, with five bits to a letter and the lowest first. From the fourth on, it is the difference
+    from the last run but one.
+    """
+    words = COMPRESSED_NUMBER.findall(text)
+    if "".join(words) != text:
+        return []
+    lengths: list[int] = []
+    for word in words:
+        number = sum((ord(letter) - ord("0")) % 32 * 32**place for place, letter in enumerate(word))
+        if number >= 32 ** len(word) // 2:
+            number -= 32 ** len(word)
+        lengths.append(number + lengths[-2] if len(lengths) > 2 else number)
+    return lengths
 
 
 def read_coco(file: Path) -> list[CocoImage] | None:
-    """None if it is JSON of another kind. Class 0 is the background, and the categories follow in order of id."""
-    if not is_coco(content := read_json(file)):
+    """Return the images of a COCO file, or None if it is JSON of another kind."""
+    content = read_json(file)
+    if not (isinstance(content, dict) and {"images", "annotations"} <= content.keys()):
         return None
     try:
         coco = Coco.model_validate(content)
@@ -132,22 +134,28 @@ def read_coco(file: Path) -> list[CocoImage] | None:
         place = ".".join(str(key) for key in first["loc"][:3])
         raise InputError(f"{file}: not as COCO defines it, at {place}: {first['msg']}") from None
     numbers, names = _classes(file, coco)
-    entries, shapes = {str(entry.id): entry for entry in coco.images}, defaultdict(list)
+    entries = {str(entry.id): entry for entry in coco.images}
+    shapes = defaultdict(list)
     if len(entries) < len(coco.images):
         raise InputError(f"{file}: two of its `images` have one id")
     for annotation in coco.annotations:
         for key, known in ("image_id", entries), ("category_id", numbers):
-            if str(value := getattr(annotation, key)) not in known:
+            value = getattr(annotation, key)
+            if str(value) not in known:
                 raise InputError(f"{file}: an annotation has the {key} {value!r}, which the file does not list")
         shapes[str(annotation.image_id)].append((numbers[str(annotation.category_id)], annotation))
     return [CocoImage(file, entry, shapes[key], names) for key, entry in entries.items()]
 
 
 def _classes(file: Path, coco: Coco) -> tuple[dict[str, int], tuple[str, ...]]:
-    """Each category's class number, by its id, and the names of the classes."""
+    """Return each category's class number by its id, and the names of the classes.
+
+    Class 0 is the background, and the categories follow in the order of their ids.
+    """
     parents = {category.supercategory for category in coco.categories if category.id}
     used = {str(annotation.category_id) for annotation in coco.annotations}
-    numbers, names = {}, ["background"]
+    numbers = {}
+    names = ["background"]
     for category in sorted(coco.categories, key=lambda category: category.id):
         # Roboflow's category 0 only heads the others.
         is_heading = category.id == 0 and category.name in parents and "0" not in used

@@ -1,4 +1,4 @@
-"""Where a COCO file lies in a data folder, and where its images do."""
+"""This module finds the COCO file of a data folder, and the images that it lists."""
 
 from collections import Counter
 from pathlib import Path, PureWindowsPath
@@ -12,7 +12,7 @@ MOST_FILES = 12  # more are one file for each image, which COCO's never are
 
 
 def json_files(path: Path) -> list[Path]:
-    """Those that may be COCO's: the path itself, or a few in the folder or in its annotations."""
+    """Return the files that may be COCO's: the path itself, or a few in the folder or in its annotations."""
     if path.is_file():
         return [path] if path.suffix.lower() == ".json" else []
     found = [file for inner in (".", "annotations", "targets") for file in sorted((path / inner).glob("[!.]*.json"))]
@@ -20,21 +20,22 @@ def json_files(path: Path) -> list[Path]:
 
 
 def coco_images(path: Path) -> dict[str, CocoImage] | None:
-    """By name. None if the path is no COCO file and holds none."""
+    """Return the images of a COCO file by name, or None if the path is no such file and holds none."""
     found = [(file, images) for file in json_files(path) if (images := read_coco(file)) is not None]
     if len(found) > 1:
         raise InputError(f"{path}: holds the COCO files {found[0][0]} and {found[1][0]}; give the one that you mean")
     if not found:
         return None
     file, images = found[0]
-    stems = Counter(_listed(image).stem for image in images)
-    named = {normalised(_name(_listed(image), in_full=len(stems) < len(images))): image for image in images}
+    stems = Counter(_listed_path(image).stem for image in images)
+    named = {normalised(_name(_listed_path(image), in_full=len(stems) < len(images))): image for image in images}
     if len(named) < len(images) or not images:
         raise InputError(f"{file}: must list at least one image, and no two under one `file_name` or stem")
     return named
 
 
 def coco_pairs(images: dict[str, CocoImage], findings: Findings) -> list[Pair]:
+    """Pair each image of a COCO file with its photograph, and note those that are missing or unlisted."""
     pairs: dict[Path, Pair] = {}
     for name, image in sorted(images.items()):
         if not (path := photograph_of(image)):
@@ -43,16 +44,16 @@ def coco_pairs(images: dict[str, CocoImage], findings: Findings) -> list[Pair]:
             findings.problem(image, "is not there, and the file of that name belongs to another entry", str(path))
     # Several COCO files often share one folder of images.
     if len(json_files(next(iter(images.values())).file.parent)) == 1:
-        for path in sorted(
-            {file for folder in {path.parent for path in pairs} for file in list_files(folder)} - set(pairs)
-        ):
+        folders = {path.parent for path in pairs}
+        for path in sorted({file for folder in folders for file in list_files(folder)} - set(pairs)):
             findings.warn(path, "the COCO file does not list it; ignored")
     return list(pairs.values())
 
 
 def photograph_of(image: CocoImage) -> Path | None:
-    """COCO's own annotations/instances_val2017.json has its images in val2017/."""
-    here, listed = image.file.parent, _listed(image)
+    """Return the file of a listed image, or None. For annotations/instances_val2017.json it is in val2017/."""
+    here = image.file.parent
+    listed = _listed_path(image)
     tops = [here, here.resolve().parent if here.name in ("", "..") else here.parent]
     split = image.file.stem.rpartition("_")[2]
     folders = [top / inner for top in tops for inner in (split, f"images/{split}", "images", ".")]
@@ -62,11 +63,12 @@ def photograph_of(image: CocoImage) -> Path | None:
     return next((path for path in places if path.is_file()), None)
 
 
-def _listed(image: CocoImage) -> PureWindowsPath:
-    """Such a path takes either kind of slash."""
+def _listed_path(image: CocoImage) -> PureWindowsPath:
+    """Return an image's `file_name` as a Windows path, since that takes either kind of slash."""
     return PureWindowsPath(image.entry.file_name)
 
 
 def _name(listed: PureWindowsPath, in_full: bool) -> str:
-    """Frames of several clips have like stems, and are told apart by their folders."""
-    return "_".join([*listed.parent.parts[bool(listed.anchor) :], listed.stem]) if in_full else listed.stem
+    """Return an image's stem, and `in_full` its folders too, which tell the frames of several clips apart."""
+    folders = [part for part in listed.parent.parts if part != listed.anchor]
+    return "_".join([*folders, listed.stem]) if in_full else listed.stem

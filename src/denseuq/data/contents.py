@@ -1,6 +1,5 @@
-"""Which values a file of labels holds. A colour is one number here, and a grey is its level."""
+"""This module tells which values a file of labels holds. A colour is one number here, and a grey is its level."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -28,6 +27,7 @@ class Contents:
 
 
 def contents_of(source: object, storage: str, plane: np.ndarray, labelled: np.ndarray) -> Contents:
+    """Summarise the labelled pixels of a plane. A value fills an area if a quarter of its pixels lie inside one."""
     values, counts = distinct(plane if labelled.all() else plane[labelled])
     middle = plane[1:-1, 1:-1]
     inner = labelled[1:-1, 1:-1] & (middle == plane[:-2, 1:-1]) & (middle == plane[2:, 1:-1])
@@ -36,12 +36,13 @@ def contents_of(source: object, storage: str, plane: np.ndarray, labelled: np.nd
     areas = filled[4 * inner_counts >= counts[np.searchsorted(values, filled)]]
     if len(values) > MOST_KEPT:
         values = values[np.linspace(0, len(values) - 1, MOST_KEPT).astype(int)]
-    highest, between, ignored = int(counts[-1:].sum()), int(counts[1:-1].sum()), int(plane.size - labelled.sum())
-    return Contents(source, storage, values, areas[:MOST_KEPT], highest, between, ignored, plane.size)
+    highest = int(counts[-1:].sum())
+    between = int(counts[1:-1].sum())
+    return Contents(source, storage, values, areas[:MOST_KEPT], highest, between, int((~labelled).sum()), plane.size)
 
 
 def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """With how often each occurs."""
+    """Return the distinct values, and how often each occurs."""
     if values.dtype not in (np.bool_, np.uint8, np.uint16):
         return np.unique(values, return_counts=True)
     counts = occurrences(values, int(values.max(initial=0)) + 1)  # many times faster than sorting
@@ -60,21 +61,16 @@ def union(arrays: Iterable[np.ndarray]) -> np.ndarray:
     return np.unique(np.concatenate([np.empty(0, int), *arrays]))
 
 
-def by_storage(files: Iterable[Contents]) -> dict[str, list[Contents]]:
-    groups = defaultdict(list)
-    for file in files:
-        groups[file.storage].append(file)
-    return dict(groups)
-
-
 def is_whole(values: np.ndarray) -> bool:
     return values.dtype.kind != "f" or np.array_equal(values, np.rint(values))
 
 
 def as_labels(pixels: Pixels, source: object) -> Pixels:
-    """Finite, and with any colours in 8 bits."""
+    """Return pixels that are finite and have any colours in 8 bits, or raise if they cannot be labels."""
     if pixels.values.dtype.kind == "f" and not np.isfinite(pixels.values).all():
         raise FileError(source, "holds numbers that are not finite; replace them, if need be by an `ignore_index`")
+    if _is_one_hot(pixels):
+        raise FileError(source, "holds four one-hot planes, not colours with transparency; save their argmax")
     if not pixels.is_colour or pixels.values.dtype == np.uint8:
         return pixels
     if is_grey(pixels.values):
@@ -84,17 +80,25 @@ def as_labels(pixels: Pixels, source: object) -> Pixels:
     return replace(pixels, values=pixels.values.astype(np.uint8))
 
 
+def _is_one_hot(pixels: Pixels) -> bool:
+    """Return whether each pixel is set in just one of four channels, of which the last was taken for transparency."""
+    if pixels.alpha is None or pixels.values.max() not in (1, 255) or not pixels.is_colour:
+        return False
+    return bool((np.count_nonzero(pixels.values, axis=2) + (pixels.alpha > 0) == 1).all() and pixels.alpha.any())
+
+
 def is_grey(colours: np.ndarray) -> bool:
     return bool((colours[..., 0] == colours[..., 1]).all() and (colours[..., 0] == colours[..., 2]).all())
 
 
 def colour_codes(colours: ArrayLike) -> np.ndarray:
+    """Return one number for each colour: a grey's level, or else `COLOUR` with the three levels packed in."""
     red, green, blue = np.moveaxis(np.asarray(colours, np.int32)[..., :3], -1, 0)
     return np.where((red == green) & (red == blue), red, COLOUR | red << 16 | green << 8 | blue)
 
 
 def looks(pixels: Pixels) -> np.ndarray:
-    """Each pixel's colour or grey. What is transparent is black."""
+    """Return the colour code that each pixel shows. What is transparent is black."""
     if pixels.palette is not None:
         return (colour_codes(pixels.palette) * (pixels.palette[:, 3] > 0))[pixels.values]
     codes = colour_codes(pixels.values) if pixels.is_colour else pixels.values
@@ -104,7 +108,7 @@ def looks(pixels: Pixels) -> np.ndarray:
 
 
 def numbers(pixels: Pixels) -> np.ndarray:
-    """As stored: in a palette, the indices."""
+    """Return the number that each pixel stores, which in a palette is its index."""
     return looks(pixels) if pixels.is_colour else pixels.values
 
 
@@ -114,11 +118,12 @@ def as_colour(code: int) -> str:
 
 
 def written(values: Iterable[float], as_colours: bool = False) -> list[str]:
-    """As dataset.yaml takes them."""
+    """Return each value as the text that dataset.yaml takes for it."""
     return [as_colour(int(value)) if as_colours else f"{value:.10g}" for value in np.asarray(list(values), float)]
 
 
 def listed(values: np.ndarray, as_colours: bool = False) -> str:
+    """List sorted values for a message, or sum them up if they are many."""
     if len(values) > MOST_LISTED:
         first, last = written(values[[0, -1]], as_colours)
         return f"over {MOST_LISTED} colours" if as_colours else f"over {MOST_LISTED} values from {first} to {last}"
@@ -126,5 +131,11 @@ def listed(values: np.ndarray, as_colours: bool = False) -> str:
 
 
 def share(part: int, whole: int) -> str:
+    """Describe a share of the pixels for a message."""
     percent = 100 * part / max(whole, 1)
     return "under 1% of pixels" if 0 < percent < 1 else f"{percent:.0f}% of pixels"
+
+
+def plain_name(name: str) -> str:
+    """Return a class's name without its case and its separators, in which tools differ."""
+    return " ".join(name.replace("_", " ").replace("-", " ").casefold().split())

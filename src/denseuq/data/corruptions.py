@@ -1,7 +1,6 @@
-"""Graded changes to an image that leave its target as it is (section 5.2)."""
+"""Corruptions are graded changes to an image that leave its target as it is (section 5.2)."""
 
 import io
-from collections.abc import Callable
 
 import numpy as np
 from PIL import Image
@@ -17,7 +16,8 @@ def _blur(image: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarr
 
 
 def _jpeg(image: np.ndarray, quality: float, rng: np.random.Generator) -> np.ndarray:
-    Image.fromarray(image).save(file := io.BytesIO(), "JPEG", quality=int(quality))
+    file = io.BytesIO()
+    Image.fromarray(image).save(file, "JPEG", quality=int(quality))
     return np.asarray(Image.open(file))
 
 
@@ -26,15 +26,10 @@ def _contrast(image: np.ndarray, kept: float, rng: np.random.Generator) -> np.nd
     return mean + kept * (image - mean)
 
 
-CORRUPTIONS: dict[str, Callable[[np.ndarray, float, np.random.Generator], np.ndarray]] = {
-    "noise": _noise,
-    "blur": _blur,
-    "jpeg": _jpeg,
-    "contrast": _contrast,
-}
+CORRUPTIONS = {"noise": _noise, "blur": _blur, "jpeg": _jpeg, "contrast": _contrast}
 
 
 def corrupted(image: np.ndarray, kind: str, strength: float, seed: int) -> np.ndarray:
-    """(height, width, 3) uint8, in and out."""
+    """Return a corrupted copy of a (height, width, 3) uint8 image."""
     changed = CORRUPTIONS[kind](image, strength, np.random.default_rng(seed))
     return np.rint(changed).clip(0, 255).astype(np.uint8)

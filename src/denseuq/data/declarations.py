@@ -1,4 +1,4 @@
-"""dataset.yaml, in which a folder declares what its files cannot say."""
+"""In dataset.yaml, a folder declares what its files cannot say."""
 
 from difflib import get_close_matches
 from pathlib import Path
@@ -11,13 +11,14 @@ from denseuq.data.pairs import DECLARATIONS
 from denseuq.data.splits import split_called
 from denseuq.errors import InputError, check_format
 
-FORMAT, VERSION = "denseuq-dataset", 1
+FORMAT = "denseuq-dataset"
+VERSION = 1
 LARGEST_BYTES = 2 * 10**6
 SIDES = {name for sides in SIDE_BY_SIDE for name in sides}
 
 
 def declarations_file(path: Path, is_side: bool = False) -> Path | None:
-    """The nearest one. A folder of images, of targets or of one split shares that of the folder which holds it."""
+    """Return the nearest dataset.yaml. A folder of images, of targets or of one split shares its parent's."""
     folder = path.parent if path.is_file() else path
     while folder.is_dir():
         if found := next((folder / name for name in DECLARATIONS if (folder / name).is_file()), None):
@@ -25,11 +26,13 @@ def declarations_file(path: Path, is_side: bool = False) -> Path | None:
         name = folder.name if folder.name not in ("", "..") else folder.resolve().name
         if not (is_side or name in SIDES or split_called(name.removesuffix("annot"))):
             break
-        folder, is_side = folder.parent if folder.name == name else folder / "..", False
+        folder = folder.parent if folder.name == name else folder / ".."
+        is_side = False
     return None
 
 
 def read_declarations(path: Path, findings: Findings, is_side: bool = False) -> Labels:
+    """Read the dataset.yaml that holds for a path. With `is_side`, it is a folder of images or of targets."""
     if not (file := declarations_file(path, is_side)):
         return Labels()
     if file.stat().st_size > LARGEST_BYTES:
@@ -45,6 +48,6 @@ def read_declarations(path: Path, findings: Findings, is_side: bool = False) -> 
         findings.warn(file, f"has none of denseuq's keys, which are {', '.join(Labels.model_fields)}; ignored")
         return Labels()
     check_format(file, {"format": values.pop("format", FORMAT), "version": values.pop("version", 1)}, FORMAT, VERSION)
-    for key in (key for key, value in values.items() if value is None and key in Labels.model_fields):
-        raise InputError(f"{file}: {key} has no value; give one or remove the line. A colour with a # needs quotes")
+    if empty := [key for key, value in values.items() if value is None and key in Labels.model_fields]:
+        raise InputError(f"{file}: {empty[0]} has no value; give one, or remove it. A colour with a # needs quotes")
     return Labels.read(values, file)

@@ -1,20 +1,26 @@
-"""Telling copies of a picture: exact ones, and those that were re-encoded, rescaled or mirrored."""
+"""This module tells copies of a picture: exact ones, and those that were re-encoded, rescaled or mirrored."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from denseuq.data.findings import Findings
 from denseuq.data.images import resize
+from denseuq.data.pairs import Pair
+from denseuq.work import grouped
 
-SIDE, BLOCK = 32, 512
+SIDE = 32
+BLOCK = 512
 DETAIL_SIDE, TILES = 96, 8
 # Copies lie above both, and different pictures below one of them: see docs/data.md.
 NEAR = 0.7
 CONFIRMED = 0.45
 CANDIDATES = 3  # in a set of look-alikes, confirming every pair would take hours
+SPLIT_NOUNS = {"train": "training", "val": "validation", "test": "test"}
 
 
 class Fingerprint(NamedTuple):
@@ -24,7 +30,7 @@ class Fingerprint(NamedTuple):
 
 
 def short_digest(array: np.ndarray) -> str:
-    """It tells exact copies only, under any name and in any file type."""
+    """Return a digest that exact copies share, under any name and in any file type."""
     return hashlib.sha256(array.tobytes()).hexdigest()[:16]
 
 
@@ -35,7 +41,7 @@ def fingerprint(image: np.ndarray) -> Fingerprint:
 
 
 def _signature(grey: np.ndarray) -> np.ndarray:
-    """A thumbnail's edges, as a unit vector. Its brightness would make all pictures of sky over land alike."""
+    """Return a thumbnail's edges as a unit vector. By brightness, all pictures of sky over land would be alike."""
     edges = np.concatenate([np.diff(grey, axis=axis).ravel() for axis in (0, 1)])
     # With the root, one strong outline cannot outweigh all the texture.
     edges = np.sign(edges) * np.sqrt(np.abs(edges))
@@ -44,7 +50,7 @@ def _signature(grey: np.ndarray) -> np.ndarray:
 
 
 def similarities(images: Sequence[Fingerprint], known: Sequence[Fingerprint]) -> Iterator[np.ndarray]:
-    """For each of `images`, its likeness to each of `known`."""
+    """Yield, for each of `images`, its likeness to each of `known`."""
     signatures = np.stack([_signature(each.thumbnail) for each in known])
     for start in range(0, len(images), BLOCK):
         thumbnails = [each.thumbnail for each in images[start : start + BLOCK]]
@@ -53,31 +59,32 @@ def similarities(images: Sequence[Fingerprint], known: Sequence[Fingerprint]) ->
 
 
 def candidates(similarity: np.ndarray) -> list[int]:
-    """The likeliest copies, the likeliest first."""
+    """Return the indices of the likeliest copies, the likeliest first."""
     near = np.flatnonzero(similarity >= NEAR)
     return near[np.argsort(-similarity[near], kind="stable")][:CANDIDATES].tolist()
 
 
 def is_copy(image: Fingerprint, known: Fingerprint) -> bool:
-    """Two eyes, or two chests, share their outlines. Only a copy shares its fine detail all over."""
+    """Return whether two images share their fine detail all over. Two eyes or two chests share only outlines."""
     signature = _signature(known.thumbnail)
     is_mirrored = _signature(image.thumbnail[:, ::-1]) @ signature > _signature(image.thumbnail) @ signature
-    views = [image.detail, np.ascontiguousarray(image.detail[:, ::-1])][:: -1 if is_mirrored else 1]
+    mirrored = np.ascontiguousarray(image.detail[:, ::-1])
     texture = _texture(known.detail)
-    if any(_agreement(_texture(view), texture) >= CONFIRMED for view in views):
+    if any(_agreement(_texture(view), texture) >= CONFIRMED for view in (image.detail, mirrored)):
         return True
-    return _agreement(_texture(_laid_onto(views[0], known.detail)), texture) >= CONFIRMED
+    aligned = _aligned(mirrored if is_mirrored else image.detail, known.detail)
+    return _agreement(_texture(aligned), texture) >= CONFIRMED
 
 
 def _texture(grey: np.ndarray) -> np.ndarray:
-    """Fine detail, at the same strength wherever there is any."""
+    """Return an image's fine detail, at the same strength wherever there is any."""
     values = grey.astype(np.float32)
     fine = cv2.GaussianBlur(values, (0, 0), 0.7) - cv2.GaussianBlur(values, (0, 0), 1.5)
     return fine / (np.sqrt(cv2.GaussianBlur(fine * fine, (0, 0), 2)) + 0.3)
 
 
 def _agreement(first: np.ndarray, second: np.ndarray) -> float:
-    """The correlation that two thirds of the tiles reach, of those that are not blank."""
+    """Return the correlation that two thirds of the tiles reach, among those that are not blank."""
     products, own, other = (
         plane.reshape(TILES, -1, TILES, DETAIL_SIDE // TILES).mean((1, 3))
         for plane in (first * second, first * first, second * second)
@@ -86,9 +93,10 @@ def _agreement(first: np.ndarray, second: np.ndarray) -> float:
     return float(np.quantile(correlations, 1 / 3)) if correlations.size else 1.0
 
 
-def _laid_onto(grey: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """It undoes a slight crop."""
-    warp, criteria = np.eye(2, 3, dtype=np.float32), (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 15, 1e-3)
+def _aligned(grey: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Return an image after the affine warp that fits it to the known one, which undoes a slight crop."""
+    warp = np.eye(2, 3, dtype=np.float32)
+    criteria = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 15, 1e-3)
     try:
         cv2.findTransformECC(known, grey, warp, cv2.MOTION_AFFINE, criteria, None, 5)
     except cv2.error:  # it did not converge
@@ -98,8 +106,9 @@ def _laid_onto(grey: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 
 def alike_groups(images: Sequence[Fingerprint], declared: Sequence[str | None] | None = None) -> list[int]:
-    """A number for each image, which it shares with its copies, with its `declared` group, and with theirs."""
-    groups, first_with = np.arange(len(images)), dict[bytes | str | None, int]()
+    """Return a number for each image, which it shares with its copies, with its `declared` group, and theirs."""
+    groups = np.arange(len(images))
+    first_with = dict[bytes | str | None, int]()
 
     def join(first: int, second: int) -> None:
         low, high = sorted(groups[[first, second]])
@@ -115,3 +124,25 @@ def alike_groups(images: Sequence[Fingerprint], declared: Sequence[str | None] |
             if groups[other] != groups[index] and is_copy(images[index], images[other]):
                 join(index, other)
     return groups.tolist()
+
+
+def find_originals(
+    images: Sequence[Fingerprint], known: Sequence[Fingerprint]
+) -> Iterator[tuple[int | None, np.ndarray]]:
+    """Yield, for each image, the index of the known one that it copies or None, and its likeness to each known one."""
+    by_digest = {each.digest: index for index, each in enumerate(known)}
+    for image, row in zip(images, similarities(images, known), strict=True):
+        near = (index for index in candidates(row) if is_copy(image, known[index]))
+        yield by_digest[image.digest] if image.digest in by_digest else next(near, None), row
+
+
+def warn_of_copies_across_splits(images: Sequence[tuple[Pair, Fingerprint]], findings: Findings) -> None:
+    """Name each image that has a copy in an earlier one of the splits train, val and test."""
+    splits = grouped(images, lambda image: image[0].split)
+    for earlier, later in combinations([name for name in SPLIT_NOUNS if name in splits], 2):
+        originals, known = zip(*splits[earlier], strict=True)
+        pairs, fingerprints = zip(*splits[later], strict=True)
+        for pair, (index, _) in zip(pairs, find_originals(fingerprints, known), strict=True):
+            if index is not None:
+                mistake = f"has a copy in the {SPLIT_NOUNS[earlier]} split, which flatters its scores"
+                findings.warn(pair.image, mistake, f"like {originals[index].image.name}")

@@ -1,4 +1,4 @@
-"""What reading a folder brings to light. The same mistake in many files becomes one message."""
+"""Findings are what reading a folder brings to light. The same mistake in many files becomes one message."""
 
 import logging
 from collections.abc import Iterable, Iterator
@@ -30,7 +30,7 @@ class Findings:
 
     @contextmanager
     def noting(self) -> Iterator[None]:
-        """Bad input ends the block, and becomes a problem."""
+        """Turn bad input that ends the block into a problem."""
         try:
             yield
         except InputError as error:
@@ -46,11 +46,13 @@ class Findings:
             log.info(readable(line))
         for message in messages(self.warnings):
             log.warning(message)
-        self.read_as, self.warnings = [], []
+        self.read_as = []
+        self.warnings = []
         self.require_none()
 
 
 def messages(errors: Iterable[InputError]) -> list[str]:
+    """Return one message for each kind of mistake, with a few of the files that have it."""
     alike: dict[str, dict[str, None]] = {}
     for error in errors:
         mistake, example = (error.mistake, error.example) if isinstance(error, FileError) else (str(error), "")
@@ -66,5 +68,5 @@ def _message(mistake: str, examples: list[str]) -> str:
 
 
 def readable(name: str) -> str:
-    """A file name as valid text, also where its bytes are not UTF-8."""
+    """Return a file name as valid text, even if its bytes are not UTF-8."""
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")

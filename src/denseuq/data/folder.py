@@ -1,4 +1,4 @@
-"""A data folder, with everything settled that its files leave open. Commands and studies all start here."""
+"""This module opens a data folder, and settles all that its files leave open. Commands and studies start here."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,30 +9,29 @@ import numpy as np
 
 from denseuq.config.labels import Labels
 from denseuq.data.annotators import read_target
-from denseuq.data.checking import compare, warn_of_a_turn
+from denseuq.data.checking import of_like_shape, sizes
 from denseuq.data.declarations import read_declarations
 from denseuq.data.findings import Findings
 from denseuq.data.groups import with_groups
 from denseuq.data.images import Size, read_image
 from denseuq.data.layouts import find_pairs
 from denseuq.data.pairs import Pair, pick
+from denseuq.data.pixels import TURNS, orientation_of
 from denseuq.data.sources import Source, file_of
-from denseuq.data.splits import TRAINING, splits_of
+from denseuq.data.splits import SPLITS, TRAINING, splits_of
 from denseuq.data.target import Target
-from denseuq.data.window import described, settled_window
+from denseuq.data.window import settled_window
 from denseuq.errors import FileError, InputError
 from denseuq.work import map_ahead, progress
 
 
 class TargetFiles(Protocol):
-    """What this package needs of a task's `Targets`."""
+    """This is the part of a task's `Targets` that this package needs."""
 
     labels: Labels
     pixel_for_pixel: bool
 
     def declared(self, labels: Labels, findings: Findings) -> Self: ...
-
-    def settled(self, sources: Sequence[Source], findings: Findings) -> Self: ...
 
     def settled_for(self, model: Labels, sources: Sequence[Source], findings: Findings) -> Self: ...
 
@@ -56,6 +55,7 @@ class DataFolder(Generic[Reader]):
     pairs: list[Pair]
     targets: Reader  # its labels hold the window too
     findings: Findings
+    unread: Sequence[Pair] = ()  # the pairs of the splits that were not asked for
 
     def read(self, threads: int) -> Iterator[tuple[Pair, np.ndarray, Target]]:
         """Yield each usable pair with its image and target, and note the rest in `findings`."""
@@ -66,21 +66,54 @@ class DataFolder(Generic[Reader]):
                 yield pair, image, target
 
     def _read(self, pair: Pair) -> tuple[np.ndarray | None, Target | None, Findings]:
-        found, image, target = Findings(), None, None
+        found = Findings()
+        image = None
+        target = None
         with found.noting():
             image = read_image(pair.image, self.targets.labels.window, found)
         with found.noting():
             target = read_target(pair, self.targets)
         if image is not None and target is not None:
-            compare(pair, image.shape[:2], target.size, self.targets.pixel_for_pixel, found)
-            warn_of_a_turn(pair, image.shape[:2], target.size, found)
+            _compare_sizes(pair, image.shape[:2], target.size, self.targets.pixel_for_pixel, found)
+            for source in pair.targets:
+                _warn_of_a_turn(pair.image, source, image.shape[:2], target.size, found)
             note_doubts(pair, target, self.targets, found)
             if self.targets.is_empty(target):
                 found.warn(pair.target, "is empty; the pair is kept")
         return image, target, found
 
 
+def _compare_sizes(pair: Pair, image: Size, target: Size, pixel_for_pixel: bool, findings: Findings) -> None:
+    if image == target:
+        return
+    both = sizes(target, image, "image")
+    if pixel_for_pixel:
+        findings.problem(pair.target, "must match its image pixel for pixel", both)
+    elif not of_like_shape(image, target):
+        cure = "check that they belong together and that neither is rotated"
+        findings.problem(pair.target, f"has another shape than its image; {cure}", both)
+    else:
+        findings.warn(pair.target, "has another size than its image; the pair is kept and scored at this size", both)
+
+
+def _warn_of_a_turn(image: Path, target: Source, image_size: Size, target_size: Size, findings: Findings) -> None:
+    """Warn if EXIF tags turn an image and its target differently, since only some labelling tools obey such a tag."""
+    tags = {file: orientation_of(file) for file in (image, target) if isinstance(file, Path)}
+    turned = {file: tag for file, tag in tags.items() if tag in TURNS}
+    if not turned or (len(turned) == 2 and len(set(turned.values())) == 1):
+        return
+    # After a quarter turn, an oblong target's shape shows which it was.
+    if max(turned.values()) > 4 and target_size[0] != target_size[1] and image_size == target_size:
+        return
+    findings.warn(
+        next(iter(turned)),
+        "is turned by its EXIF tag, and the other file of its pair is not. That is right if the two match as a viewer "
+        "shows them. If they match as they are stored, remove the tag, as `exiftool -Orientation= FILE` does",
+    )
+
+
 def note_doubts(pair: Pair, target: Target, targets: TargetFiles, findings: Findings) -> None:
+    """Warn of each annotator's target that may not have been read as its maker meant."""
     for source, values, labelled in zip(pair.targets, target.values, target.labelled, strict=True):
         for doubt in targets.doubts(Target.of(values, labelled)):
             findings.warn(source, doubt)
@@ -103,35 +136,38 @@ def open_folder(
     if window and not targets.labels.window and targets.pixel_for_pixel:  # such targets are read through it too
         window = settled_window([file_of(source) for pair in trained_on for source in (pair.image, *pair.targets)])
     if window:
-        findings.read_as.append(f"images of more than 8 bits: {described(window)}")
+        findings.read_as.append(f"images of more than 8 bits: {window[0]:.10g} is black and {window[1]:.10g} is white")
         targets = targets.declared(Labels(window=window), findings)
     settling = [source for pair in everything if pair.split in (None, "train", *splits) for source in pair.targets]
-    return DataFolder(path, pairs, targets.settled_for(model or Labels(), settling, findings), findings)
+    unread = [pair for pair in chosen(everything, tuple(SPLITS), limit) if pair.split not in (None, *splits)]
+    return DataFolder(path, pairs, targets.settled_for(model or Labels(), settling, findings), findings, unread)
 
 
 def listed_pairs(path: Path, labels: Labels, splits: Sequence[str], findings: Findings) -> list[Pair]:
-    """Those of every split. What is wrong outside `splits` is not held against the folder."""
+    """Return the pairs of every split. What is wrong outside `splits` is not held against the folder."""
     if parts := splits_of(path):
         if splits[0] not in parts:
             raise InputError(
                 f"{path}: has no {splits[0]} split, only {' and '.join(parts)}; give the folder that you mean"
             )
-        pairs = _of_splits(parts, labels, splits, findings)
+        pairs = _pairs_of_splits(parts, labels, splits, findings)
     else:
         pairs, found = find_pairs(path, labels.mask_suffix)
         findings.include(found)
     return with_groups(pairs, labels.groups, findings) if labels.groups else pairs
 
 
-def _of_splits(parts: Mapping[str, Path], labels: Labels, used: Sequence[str], findings: Findings) -> list[Pair]:
-    pairs, first_split = list[Pair](), dict[Path, str | None]()
+def _pairs_of_splits(parts: Mapping[str, Path], labels: Labels, used: Sequence[str], findings: Findings) -> list[Pair]:
+    pairs = list[Pair]()
+    first_split = dict[Path, str | None]()
     for split, part in parts.items():
         own, found = list[Pair](), Findings()
         with found.noting():
             own, found = find_pairs(part, labels.mask_suffix)
         if split == "test" and split != used[0] and not own:  # a challenge keeps its test targets to itself
             found = Findings(warnings=[FileError(part, "holds no pairs, so it can be predicted but not scored")])
-        findings.include(found if split in used else Findings())
+        if split in used:
+            findings.include(found)
         pairs += [replace(pair, split=split) for pair in own]
     for pair in pairs:
         if first_split.setdefault(pair.image, pair.split) != pair.split:
@@ -142,7 +178,7 @@ def _of_splits(parts: Mapping[str, Path], labels: Labels, used: Sequence[str], f
 
 
 def chosen(pairs: Sequence[Pair], splits: Sequence[str], limit: int | None) -> list[Pair]:
-    """At most `limit` of each split. Those after the first bear its name, since stems repeat between splits."""
+    """Return at most `limit` pairs of each split. Stems repeat between splits, so later ones prefix their name."""
     kept = []
     for split in None, *splits:
         own = [pair for pair in pairs if pair.split == split]

@@ -1,4 +1,4 @@
-"""Declared groups, such as patients or clips, each of which must stay on one side of every split."""
+"""A declared group, such as a patient or a clip, must stay on one side of every split."""
 
 import re
 from collections import defaultdict
@@ -11,11 +11,13 @@ from denseuq.errors import InputError
 
 
 def with_groups(pairs: Sequence[Pair], declared: str | Mapping[str, Sequence[str]], findings: Findings) -> list[Pair]:
+    """Give each pair its group, and note any image that has none or whose group lies in several splits."""
     if isinstance(declared, str):
-        found = (re.search(declared, pair.name) for pair in pairs)
-        groups = [match and match[min(match.re.groups, 1)] for match in found]
+        pattern = re.compile(declared)
+        matches = (pattern.search(pair.name) for pair in pairs)
+        groups = [match and match[1 if pattern.groups else 0] for match in matches]
     else:
-        listed = _by_stem(declared)
+        listed = _group_of_each_stem(declared)
         groups = [listed.get(pair.name) for pair in pairs]
     splits = defaultdict(set)
     for pair, group in zip(pairs, groups, strict=True):
@@ -29,7 +31,7 @@ def with_groups(pairs: Sequence[Pair], declared: str | Mapping[str, Sequence[str
     return [replace(pair, group=group) for pair, group in zip(pairs, groups, strict=True)]
 
 
-def _by_stem(declared: Mapping[str, Sequence[str]]) -> dict[str, str]:
+def _group_of_each_stem(declared: Mapping[str, Sequence[str]]) -> dict[str, str]:
     listed: dict[str, str] = {}
     for group, stems in declared.items():
         for stem in stems:

@@ -1,4 +1,4 @@
-"""A store that is written in parts, and that another process can carry on after any stop."""
+"""A growing store is written in parts, and another process can carry it on after any stop."""
 
 import shutil
 import zipfile
@@ -13,10 +13,16 @@ from denseuq.files import atomic, remove
 
 
 class GrowingStore:
-    """Each part is written over the zip's closing index, so a copy of that index is kept beside it."""
+    """This store is written in parts, and another process can carry it on after any stop.
+
+    Each part is written over the zip's closing index, so a copy of that index is kept beside it.
+    """
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._file, self._index, self.parts = folder, folder / "store.npz", folder / "index.npz", 0
+        self._folder = folder
+        self._file = folder / "store.npz"
+        self._index = folder / "index.npz"
+        self.parts = 0
         if self._file.exists() and self._index.exists():
             with np.load(self._index) as saved, self._file.open("r+b") as file:
                 file.truncate(file.seek(int(saved["start"])))

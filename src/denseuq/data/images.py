@@ -1,4 +1,4 @@
-"""Images as the networks see them: 8-bit RGB."""
+"""This module reads, writes and resizes images as the networks see them, in 8-bit RGB."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,10 +19,10 @@ FEWEST_LEVELS = 32
 def as_rgb(
     pixels: Pixels, source: object, window: Window | None = None, findings: Findings | None = None
 ) -> np.ndarray:
-    """(height, width, 3) uint8, without any transparency. The window applies to more than 8 bits."""
-    if pixels.has_a_band and not pixels.declares_alpha:
+    """Return pixels as (height, width, 3) uint8, without transparency. The window applies to more than 8 bits."""
+    if pixels.alpha_is_a_band and not pixels.declares_alpha:
         raise FileError(source, f"has a last channel that holds a band and no transparency, and {CHANNELS}")
-    if pixels.has_a_band and findings:
+    if pixels.alpha_is_a_band and findings:
         findings.warn(source, "is mostly translucent, and its alpha channel is not used; if that is a band, it is lost")
     pixels = pixels.as_shown()
     values = pixels.values
@@ -67,7 +67,7 @@ def read_image(path: Path, window: Window | None = None, findings: Findings | No
 
 
 def write_image(path: Path, pixels: np.ndarray, notes: Mapping[str, str] | None = None) -> None:
-    """As PNG, with `notes` as its text."""
+    """Write an image as PNG, with `notes` as its text."""
     text = PngImagePlugin.PngInfo()
     for key, note in (notes or {}).items():
         text.add_text(key, note)
@@ -76,7 +76,7 @@ def write_image(path: Path, pixels: np.ndarray, notes: Mapping[str, str] | None 
 
 
 def resize(pixels: np.ndarray, size: Size, *, nearest: bool = False) -> np.ndarray:
-    """Bilinear, and antialiased when shrinking. For RGB or for one plane of any type Pillow holds."""
+    """Resize RGB or one plane of any type that Pillow holds. By default it is bilinear, and antialiased."""
     if pixels.shape[:2] == tuple(size):
         return pixels
     method = Image.Resampling.NEAREST if nearest else Image.Resampling.BILINEAR
@@ -84,7 +84,7 @@ def resize(pixels: np.ndarray, size: Size, *, nearest: bool = False) -> np.ndarr
 
 
 def resize_channels(values: np.ndarray, size: Size) -> np.ndarray:
-    """(height, width, channels) floats. Each channel lies together in memory, as in a network's output."""
+    """Resize (height, width, channels) floats. Each channel lies together in memory, as a network's does."""
     if values.shape[:2] == tuple(size):
         return values
     resized = np.empty((values.shape[2], *size), np.float32)

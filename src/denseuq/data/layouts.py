@@ -1,4 +1,4 @@
-"""The folder layouts that are read: the plain one, and each benchmark's own."""
+"""This module finds the pairs in each layout that is read: the plain one, and each benchmark's own."""
 
 from pathlib import Path, PurePosixPath
 
@@ -46,6 +46,7 @@ LISTS = {
 
 
 def layout_of(folder: Path) -> tuple[Path, Path] | None:
+    """Return the folders of the images and of the targets, if the layout has one of each."""
     candidates = [(folder / images, folder / targets) for images, targets in SIDE_BY_SIDE]
     candidates.append((folder, folder.parent / f"{folder.name}annot"))  # SegNet's CamVid: train beside trainannot
     above = folder.parent  # images/train beside targets/train
@@ -56,24 +57,25 @@ def layout_of(folder: Path) -> tuple[Path, Path] | None:
 
 
 def holds_targets(folder: Path) -> bool:
-    """Whether it is the targets' side of a data folder."""
+    """Return whether a folder is the targets' side of a data folder."""
     names = {targets for _, targets in SIDE_BY_SIDE}
     return folder.name in names or folder.parent.name in names or folder.name.endswith("annot")
 
 
 def _clips(folder: Path) -> list[Path]:
-    """GoPro's. Of its two kinds of input this reads `blur`, as MPRNet does, and not `blur_gamma`."""
+    """Return GoPro's clips. Of its two kinds of input, `blur` is read, as by MPRNet, and not `blur_gamma`."""
     return [path.parent for path in sorted(folder.glob("[!.]*/blur")) if (path.parent / "sharp").is_dir()]
 
 
 def _hide_parts(folder: Path) -> list[Path]:
+    """Return the folders of HIDE's blurred test images."""
     return sorted(folder.glob("test/test-*/")) if (folder / "GT").is_dir() else []
 
 
 def _lists(path: Path) -> list[Path]:
-    """A list counts only beside the files that it names."""
+    """Return the benchmarks' lists of pairs at a path. A list counts only beside the files that it names."""
     candidates = [path] if path.name in LISTS else [path / name for name in LISTS]
-    return [c for c in candidates if c.is_file() and any(_place(c, image) for image, _ in listed_rows(c)[:100])]
+    return [c for c in candidates if c.is_file() and any(_find_listed(c, image) for image, _ in listed_rows(c)[:100])]
 
 
 def is_laid_out(path: Path) -> bool:
@@ -81,8 +83,9 @@ def is_laid_out(path: Path) -> bool:
 
 
 def find_pairs(path: Path, mask_suffix: str | None = None) -> tuple[list[Pair], Findings]:
-    """`path` is a folder, one of the lists in it, or a COCO file."""
-    findings, sides = Findings(), layout_of(path)
+    """Return the pairs of a folder, of one of the lists in it, or of a COCO file."""
+    findings = Findings()
+    sides = layout_of(path)
     if sides and list_files(sides[1]):
         pairs = _side_by_side(*sides, mask_suffix, findings)
     elif lists := _lists(path):
@@ -109,7 +112,7 @@ def find_pairs(path: Path, mask_suffix: str | None = None) -> tuple[list[Pair], 
 
 
 def listed_targets(folder: Path, stems: ByStem, mask_suffix: str | None, findings: Findings) -> ByStem:
-    """Under the stems of their images or predictions."""
+    """Return a folder's targets under the stems of their images or predictions."""
     files = list_files(folder, [stem + (mask_suffix or "") for stem in stems])
     note_passed_over(folder, files, findings)
     targets = without_suffix(by_stem(files), stems, mask_suffix, findings)
@@ -129,13 +132,13 @@ def _side_by_side(images: Path, targets: Path, mask_suffix: str | None, findings
 
 
 def suffix_of_masks(files: ByStem) -> str | None:
-    """Among images and their masks in one folder."""
+    """Return the ending that marks the masks among images and masks in one folder, if there is one."""
     longer = {name for name in files for cut in range(1, len(name)) if name[:cut] in files and not name[cut].isdigit()}
     return common_suffix(files.keys() - longer, files)
 
 
 def _in_one_folder(folder: Path, mask_suffix: str | None, findings: Findings) -> list[Pair]:
-    """0.jpg beside 0_mask.png."""
+    """Pair the images and the masks of one folder, as 0.jpg with 0_mask.png."""
     files = by_stem(list_files(folder)) if folder.is_dir() else {}
     suffix = normalised(mask_suffix) if mask_suffix else suffix_of_masks(files)
     if not files or not suffix:
@@ -152,28 +155,28 @@ def _from_clip(clip: Path, findings: Findings) -> list[Pair]:
 
 
 def listed_rows(listing: Path) -> list[tuple[str, str]]:
-    """(image, target), less the rows whose target is `None`."""
+    """Return the image and the target in each row of a list, without the rows whose target is `None`."""
     rows = [line.split()[:2] for line in listing.read_text("utf-8-sig", "replace").splitlines() if line.strip()]
     if any(len(row) < 2 or ".." in "/".join(row).split("/") for row in rows):
         raise InputError(f"{listing}: each line must name an image and a target below its folder")
-    order = -1 if listing.name == REALBLUR_LIST else 1  # there the sharp image comes first
-    ordered = (row[::order] for row in rows)
-    return [(image.lstrip("/"), target.lstrip("/")) for image, target in ordered if target != "None"]
+    if listing.name == REALBLUR_LIST:  # there the sharp image comes first
+        rows = [row[::-1] for row in rows]
+    return [(image.lstrip("/"), target.lstrip("/")) for image, target in rows if target != "None"]
 
 
-def _place(listing: Path, relative: str) -> Path | None:
+def _find_listed(listing: Path, relative: str) -> Path | None:
     return next((path for top in LISTS[listing.name] if (path := listing.parent / top / relative).is_file()), None)
 
 
 def _from_list(listing: Path, findings: Findings) -> list[Pair]:
     pairs = {}
     for row in listed_rows(listing):
-        image, target = (_place(listing, relative) for relative in row)
+        image, target = (_find_listed(listing, relative) for relative in row)
         if image and target:
             name = PurePosixPath(row[0]).with_suffix("").as_posix().replace("/", "_")
             pairs[name] = Pair(name, image, target)
         else:
-            findings.problem(row[bool(image)], f"{listing} names it, but it is not there")
+            findings.problem(row[1] if image else row[0], f"{listing} names it, but it is not there")
     if skipped := listing.read_bytes().split().count(b"None"):
         findings.read_as.append(f"{listing}: {skipped} rows have no depth, and are left out")
     return [pairs[name] for name in sorted(pairs)]

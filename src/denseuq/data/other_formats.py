@@ -1,4 +1,4 @@
-"""How to convert the formats that are not read."""
+"""For the formats that are not read, a message says how to convert them."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -23,11 +23,11 @@ ADVICE = {
 
 
 def conversion_advice(folders: Iterable[Path]) -> InputError | None:
-    """For the commonest such format in the first folder that has any."""
+    """Return how to convert the commonest unread format in the first folder that has one, if any has."""
     by_suffix = {suffix: advice for suffixes, advice in ADVICE.items() for suffix in suffixes}
     for folder in folders:
         files = [folder] if folder.is_file() else sorted(folder.glob("[!.]*.*"))
         if kinds := Counter(by_suffix[suffix] for file in files if (suffix := file.suffix.lower()) in by_suffix):
-            ((kind, cure), _), *_ = kinds.most_common()
+            kind, cure = max(kinds, key=kinds.__getitem__)
             return InputError(f"{folder}: holds {kind}, which denseuq does not read; {cure}")
     return None

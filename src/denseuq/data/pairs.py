@@ -1,8 +1,8 @@
-"""Pairing images with targets by file stem."""
+"""Images are paired with their targets by the stems of their files."""
 
 import hashlib
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +11,7 @@ from denseuq.data.findings import Findings, readable
 from denseuq.data.sources import Source
 from denseuq.errors import InputError
 from denseuq.files import visible_files
+from denseuq.work import grouped
 
 IMAGE_SUFFIXES = frozenset({".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
 ARRAY = ".npy"
@@ -34,7 +35,10 @@ class Pair:
 
 
 def list_files(folder: Path, wanted: Collection[str] = (), suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
-    """Its pictures, or else its arrays. Among pictures, an array counts only for a `wanted` stem that has none."""
+    """Return a folder's pictures, or else its arrays.
+
+    Among pictures, an array counts only for a `wanted` stem that has no picture.
+    """
     dangling = [path for path in folder.glob("[!.]*") if path.is_symlink() and not path.exists()]
     files = sorted([*visible_files(folder), *dangling])
     pictures = [path for path in files if path.suffix.lower() in suffixes]
@@ -44,7 +48,7 @@ def list_files(folder: Path, wanted: Collection[str] = (), suffixes: Collection[
 
 
 def note_passed_over(folder: Path, listed: Iterable[Path], findings: Findings) -> None:
-    """All that is in it and was not listed, hidden files aside."""
+    """Warn of each visible file and subfolder that was not listed."""
     for path in sorted(set(visible_files(folder)) - set(listed)):
         if path.suffix.lower() == ARRAY:
             findings.warn(path, "an array among pictures; ignored")
@@ -65,16 +69,13 @@ def name_of(path: Path) -> str:
 
 
 def by_stem(paths: Iterable[Path]) -> ByStem:
-    groups = defaultdict(list)
-    for path in paths:
-        groups[name_of(path)].append(path)
-    return dict(groups)
+    return grouped(paths, name_of)
 
 
 def match(
     images: ByStem, targets: Mapping[str, Sequence[Source]], findings: Findings, noun: str = "image"
 ) -> list[Pair]:
-    """Each file that is in no pair is a problem."""
+    """Pair images and targets by stem, and note each file that is in no pair as a problem."""
     pairs = []
     for name in sorted(images.keys() | targets.keys()):
         doubled = [group for group in (images.get(name, []), targets.get(name, [])) if len(group) > 1]
@@ -92,7 +93,7 @@ def match(
 
 
 def common_suffix(stems: Collection[str], targets: ByStem) -> str | None:
-    """An ending such as `_mask` that turns most of `stems` into those of targets."""
+    """Return the ending, such as `_mask`, that turns most of `stems` into those of targets, if there is one."""
     endings = Counter(
         name[cut:] for name in targets for cut in range(1, len(name)) if name[:cut] in stems and not name[cut].isdigit()
     )
@@ -106,8 +107,10 @@ def common_suffix(stems: Collection[str], targets: ByStem) -> str | None:
 
 
 def without_suffix(targets: ByStem, stems: Collection[str], declared: str | None, findings: Findings) -> ByStem:
-    """Under their images' stems. An ending that is not declared counts only where no stem pairs without it."""
-    suffix = normalised(declared) if declared else None if targets.keys() & stems else common_suffix(stems, targets)
+    """Return the targets under their images' stems. An undeclared ending counts only if no stem pairs without it."""
+    if not declared and targets.keys() & stems:
+        return targets
+    suffix = normalised(declared) if declared else common_suffix(stems, targets)
     if not suffix:
         return targets
     findings.read_as.append(f"names: each target has its image's stem, followed by {suffix}")
@@ -118,7 +121,7 @@ def without_suffix(targets: ByStem, stems: Collection[str], declared: str | None
 
 
 def shuffled(names: Iterable[str], purpose: str) -> list[str]:
-    """An arbitrary order that no seed, machine or listing order changes."""
+    """Return the names in an arbitrary order that no seed, machine or order of listing changes."""
     return sorted(names, key=lambda name: hashlib.sha256(f"{purpose}:{name}".encode()).digest())
 
 

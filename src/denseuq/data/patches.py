@@ -1,4 +1,4 @@
-"""The regions that PAvPU counts (section 4.1), as a map of region numbers."""
+"""PAvPU counts regions (section 4.1), which are given as a map of region numbers."""
 
 import numpy as np
 
@@ -15,7 +15,7 @@ def squares(size: Size, side: int) -> np.ndarray:
 
 
 def regions(image: np.ndarray | None, size: Size, settings: Patches) -> np.ndarray:
-    """Without an image, superpixels give way to the grid that they would start from."""
+    """Return each pixel's region. Without an image, superpixels give way to the grid that they start from."""
     if settings.square:
         return squares(size, settings.square)
     if image is None:

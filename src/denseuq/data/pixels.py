@@ -1,4 +1,4 @@
-"""A file's numbers as they are stored, upright. The content decides the format, never the extension."""
+"""This module reads a file's numbers as they are stored, and upright. The content decides the format."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 MOST_PIXELS = 120_000_000
 MOST_VALUES = 3 * MOST_PIXELS
-NPY, TIFF = b"\x93NUMPY", (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+NPY = b"\x93NUMPY"
+TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 TURNS = range(2, 9)
 CMYK = 5  # TIFF's number for it
 UNSPECIFIED = 0  # TIFF's number for an extra channel that is no transparency
@@ -36,7 +37,7 @@ class Pixels:
     lossy: bool = False
     stretched: bool = False  # from a PGM's own maximum to that of its type
     # Whether the last channel, which became `alpha`, looks like a measured band and not like transparency.
-    has_a_band: bool = False
+    alpha_is_a_band: bool = False
     # Whether the format keeps that channel for transparency. TIFF writers call any fourth band alpha.
     declares_alpha: bool = False
 
@@ -46,7 +47,7 @@ class Pixels:
 
     @property
     def is_deep(self) -> bool:
-        """Whether it has more than 8 bits, or a sign."""
+        """Return whether the values have more than 8 bits, or a sign."""
         return self.values.dtype not in (np.uint8, np.bool_)
 
     @property
@@ -54,7 +55,7 @@ class Pixels:
         return self.values.shape[:2]
 
     def as_shown(self) -> "Pixels":
-        """With a palette's colours in place of its indices."""
+        """Return the pixels with a palette's colours in place of its indices."""
         if self.palette is None:
             return self
         rgba = self.palette.take(self.values, axis=0, mode="clip")
@@ -62,6 +63,7 @@ class Pixels:
 
 
 def read_pixels(path: Path) -> Pixels:
+    """Read an .npy, or a picture through Pillow. What Pillow would damage goes to tifffile or imagecodecs."""
     with _decoding(path):
         if is_npy(path):
             return from_array(np.array(read_npy(path)), path)
@@ -72,9 +74,9 @@ def read_pixels(path: Path) -> Pixels:
                     values = np.moveaxis(page.asarray(), 0, -1) if page.axes.startswith("S") else page.asarray()
                     return _upright(from_array(values, path), page.tags.valueof("Orientation", 1))
         with _opened(path) as image:
-            orientation = image.getexif().get(ExifTags.Base.Orientation, 1) if _is_deep_colour_png(image) else None
-            if orientation is None:
+            if not _is_deep_colour_png(image):
                 return _from_file(image)
+            orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
         from imagecodecs import png_decode
 
         values = png_decode(path.read_bytes())
@@ -83,7 +85,7 @@ def read_pixels(path: Path) -> Pixels:
 
 
 def is_deep(path: Path) -> bool:
-    """`Pixels.is_deep`, from the header alone."""
+    """Return whether a file has more than 8 bits or a sign, from its header alone."""
     with _decoding(path):
         if is_npy(path):
             return read_npy(path).dtype not in (np.uint8, np.bool_)
@@ -95,7 +97,7 @@ def is_deep(path: Path) -> bool:
 
 
 def pixels_in(path: Path) -> int:
-    """From the header alone. A file that does not say counts as the largest."""
+    """Return the number of pixels from a file's header alone. A file that does not say counts as the largest."""
     try:
         if is_npy(path):
             return read_npy(path).size
@@ -106,7 +108,7 @@ def pixels_in(path: Path) -> int:
 
 
 def orientation_of(path: Path) -> int:
-    """The EXIF tag by which it is turned upright. From 5 on it swaps the two sides."""
+    """Return the EXIF tag by which a file is turned upright. From 5 on it swaps the two sides."""
     with _decoding(path):
         if is_npy(path):
             return 1
@@ -125,7 +127,7 @@ def is_npy(path: Path) -> bool:
 
 
 def read_npy(path: Path) -> np.ndarray:
-    """Mapped, so that nothing is read before its size is known."""
+    """Map an .npy into memory, so that nothing is read before its size is known."""
     with _decoding(path):
         values = safe_on_threads(np.load)(path, mmap_mode="r", allow_pickle=False)
     if values.size > MOST_VALUES:
@@ -134,10 +136,11 @@ def read_npy(path: Path) -> np.ndarray:
 
 
 def from_array(values: np.ndarray, source: object) -> Pixels:
-    """Any channels may come first or last."""
+    """Return the pixels of an array. One channel or three may come first or last, and four only last."""
     if values.dtype.kind not in "biuf":
         raise FileError(source, "holds no real numbers", values.dtype.name)
-    shape, values = values.shape, values.astype(values.dtype.newbyteorder("="), copy=False)
+    shape = values.shape
+    values = values.astype(values.dtype.newbyteorder("="), copy=False)
     if len(shape) == 3 and shape[0] in (1, 3) and shape[2] not in (1, 3, 4):
         values = np.moveaxis(values, 0, 2)
     if len(shape) < 2 or values.shape[2:] not in ((), (1,), (3,), (4,)) or not values.size:
@@ -148,7 +151,7 @@ def from_array(values: np.ndarray, source: object) -> Pixels:
     if values.shape[2:] == (4,):
         opaque = np.iinfo(values.dtype).max if values.dtype.kind == "u" else max(values[..., 3].max(), 1)
         alpha = np.rint(values[..., 3] / opaque * 255).clip(0, 255).astype(np.uint8)
-        return Pixels(values[..., :3], alpha, has_a_band=is_a_band(values[..., 3]))
+        return Pixels(values[..., :3], alpha, alpha_is_a_band=is_a_band(values[..., 3]))
     return Pixels(values)
 
 
@@ -177,7 +180,7 @@ def from_pillow(image: Image.Image) -> Pixels:
     if image.mode == "RGB" and not image.has_transparency_data:
         return Pixels(np.asarray(image))
     rgba = np.asarray(image.convert("RGBA"))
-    return Pixels(rgba[..., :3], rgba[..., 3], has_a_band=is_a_band(rgba[..., 3]), declares_alpha=not tags)
+    return Pixels(rgba[..., :3], rgba[..., 3], alpha_is_a_band=is_a_band(rgba[..., 3]), declares_alpha=not tags)
 
 
 def _from_file(image: ImageFile) -> Pixels:
@@ -189,7 +192,7 @@ def _from_file(image: ImageFile) -> Pixels:
 
 
 def _upright(pixels: Pixels, orientation: int) -> Pixels:
-    """As EXIF defines its eight orientations."""
+    """Turn the pixels upright from one of EXIF's eight orientations."""
     if orientation not in TURNS:
         return pixels
 
@@ -201,11 +204,12 @@ def _upright(pixels: Pixels, orientation: int) -> Pixels:
 
 
 def _is_deep_colour_png(image: ImageFile) -> bool:
-    """Pillow would keep only its high bytes."""
+    """Return whether it is a 16-bit PNG with colours or alpha, of which Pillow keeps only the high bytes."""
     return image.format == "PNG" and image.mode != "I;16" and ";16" in str(image.tile[0].args)
 
 
 def _beyond_pillow(page: "TiffPage") -> bool:
+    """Return whether Pillow would change the numbers of a TIFF's page."""
     if page.dtype == np.bool_:  # tifffile stores True as 1, under a tag that makes a viewer show it black
         return page.software.startswith("tifffile")
     return page.dtype != np.uint8 and page.photometric != CMYK
@@ -229,6 +233,7 @@ def _start(path: Path) -> bytes:
 
 @contextmanager
 def _tiff_page(path: Path) -> Iterator["TiffPage"]:
+    """Open a TIFF's only page, or raise if it is a stack or too large."""
     from tifffile import TiffFile
 
     with TiffFile(path) as tiff:
@@ -242,6 +247,7 @@ def _tiff_page(path: Path) -> Iterator["TiffPage"]:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[ImageFile]:
+    """Open a file with Pillow, or raise if it is an animation or too large."""
     with Image.open(path) as image:
         if image.width * image.height > MOST_PIXELS:
             raise FileError(path, TOO_LARGE)
@@ -253,6 +259,7 @@ def _opened(path: Path) -> Iterator[ImageFile]:
 
 @contextmanager
 def _decoding(path: Path) -> Iterator[None]:
+    """Turn any failure to read the file into a `FileError`."""
     try:
         yield
     except InputError:

@@ -1,4 +1,6 @@
-"""A file that can be downloaded."""
+"""A remote is a file that can be downloaded."""
+
+import re
 
 from denseuq.config.section import Section
 
@@ -15,6 +17,6 @@ class Remote(Section):
 
     @property
     def addresses(self) -> dict[str, str | None]:
-        """Each with the hash that its file must have, in the order in which they are tried."""
+        """Return each address with the hash that its file must have, in the order in which they are tried."""
         hashes = dict.fromkeys(self.urls, self.sha256) | dict.fromkeys(self.repacks)
-        return {DRIVE + url[6:] if url.startswith("drive:") else url: sha256 for url, sha256 in hashes.items()}
+        return {re.sub("^drive:", DRIVE, url): sha256 for url, sha256 in hashes.items()}

@@ -1,4 +1,4 @@
-"""Generated scenes whose label noise is known exactly.
+"""This module generates scenes whose label noise is known exactly.
 
 Each has one textured blob, and some a second, striped one that carries the noise. A third folder beside
 `images/` and `targets/` holds its true size at every pixel: docs/data.md has the details.
@@ -46,7 +46,8 @@ def draw_scene(settings: Scenes, index: int) -> Scene:
     contrast = rng.uniform(0.03, 0.12) if rng.random() < settings.camouflage else rng.uniform(0.35, 0.55)
     image[certain] = (ground + contrast * _direction(rng) + _texture(rng, size, grain=3))[certain]
 
-    mask, probability = certain.copy(), certain.astype(float)
+    mask = certain.copy()
+    probability = certain.astype(float)
     doubtful = np.zeros_like(certain)
     if rng.random() < settings.ambiguous:
         centre = (rng.uniform(0.3, 0.7) * height, other_x)
@@ -64,9 +65,10 @@ def _as_masks(scene: Scene, settings: Scenes, rng: np.random.Generator) -> dict[
 
 
 def _as_classes(scene: Scene, settings: Scenes, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """A blue sky lies over the ground, with an unlabelled horizon. The stripes are a class, or else called a blob."""
+    """Add a blue sky and an unlabelled horizon. The stripes are either a class of their own or called a blob."""
     rows = np.indices(scene.mask.shape)[0]
-    horizon, objects = int(rng.uniform(0.15, 0.45) * len(rows)), scene.certain | scene.doubtful
+    horizon = int(rng.uniform(0.15, 0.45) * len(rows))
+    objects = scene.certain | scene.doubtful
     sky = (rows < horizon) & ~objects
     image = np.where(sky[..., None], 0.5 * scene.image / 255 + (0.15, 0.3, 0.5), scene.image / 255)
     void = (abs(rows - horizon + 0.5) < HORIZON_GAP / 2) & ~objects
@@ -79,7 +81,7 @@ def _as_classes(scene: Scene, settings: Scenes, rng: np.random.Generator) -> dic
 
 
 def _as_depth(scene: Scene, settings: Scenes, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """Objects hang before a floor that recedes into haze. Like glass, the striped one is measured or seen through."""
+    """Hang the objects before a floor that recedes into haze. Like glass, the striped one may be seen through."""
     height, width = scene.mask.shape
     floor = np.tile(1 / np.linspace(1 / rng.uniform(6, 9), 1 / rng.uniform(1, 1.5), height)[:, None], width)
     solid = floor.copy()
@@ -96,11 +98,11 @@ def _as_depth(scene: Scene, settings: Scenes, rng: np.random.Generator) -> dict[
 
 
 def _as_blur(scene: Scene, settings: Scenes, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """The camera moves along a short line. In the target, the striped object has a grain that the image lacks."""
-    sharp, size = 0.15 + 0.7 * scene.image / 255, scene.mask.shape
-    path = np.rint(np.linspace(-1, 1, 9) * rng.uniform(1.5, REACH) * np.exp(1j * rng.uniform(0, np.pi))) + REACH * (
-        1 + 1j
-    )
+    """Move the camera along a short line. In the target, the striped object has a grain that the image lacks."""
+    sharp = 0.15 + 0.7 * scene.image / 255
+    size = scene.mask.shape
+    line = np.linspace(-1, 1, 9) * rng.uniform(1.5, REACH) * np.exp(1j * rng.uniform(0, np.pi))
+    path = np.rint(line) + REACH * (1 + 1j)  # offsets into the framed image, as complex numbers
     framed = np.pad(sharp, ((REACH, REACH), (REACH, REACH), (0, 0)), "edge")
     blurred = np.mean([framed[int(at.imag) :, int(at.real) :][: size[0], : size[1]] for at in path], axis=0)
     deviation = GRAIN * scene.doubtful
@@ -128,7 +130,7 @@ def write_scenes(settings: Scenes, folder: Path) -> None:
 
 
 def read_noise(folder: Path, name: str, kind: str) -> np.ndarray:
-    """A scene's true aleatoric map: in bits, square metres or squared colour."""
+    """Return a scene's true aleatoric map, in bits, square metres or squared colour."""
     if (probability := folder / "probability" / f"{name}.png").exists():
         return entropy_bits(read_pixels(probability).values / np.float32(255))
     stored = read_pixels(folder / "deviation" / f"{name}.png").values

@@ -1,4 +1,4 @@
-"""Pairs for deblurring from any photographs: each as a camera would see it that moves during the exposure."""
+"""This module makes pairs for deblurring from any photographs, as if the camera moved during the exposure."""
 
 from itertools import cycle
 from pathlib import Path
@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from denseuq.config.labels import Labels
+from denseuq.data.declarations import read_declarations
 from denseuq.data.findings import Findings
 from denseuq.data.folder import listed_pairs
 from denseuq.data.images import read_image, write_image
@@ -20,20 +21,24 @@ from denseuq.work import progress
 # In pixels from the middle of the exposure. A border of this width is cut off, since its blur comes from outside.
 REACH = 16
 INSTANTS = 33
-SHORTEST, LONGEST, BEND = 0.1 * REACH, 0.9 * REACH, 0.2
+SHORTEST = 0.1 * REACH
+LONGEST = 0.9 * REACH
+BEND = 0.2
 LARGEST_ROLL = 3  # in pixels, at the corners
 # A photographer keeps the pictures of high contrast, and video has many that are dull.
-DULLEST, MOST_NOISE = 0.4, 0.005
+DULLEST = 0.4
+MOST_NOISE = 0.005
 
 
 def camera_path(rng: np.random.Generator) -> np.ndarray:
-    """Offsets as complex numbers: a bent line that passes through zero at the middle instant."""
-    time, bend = np.linspace(-1, 1, INSTANTS), BEND * (rng.normal() + 1j * rng.normal()) / np.sqrt(2)
+    """Return a bent line of offsets, as complex numbers, that passes through zero at the middle instant."""
+    time = np.linspace(-1, 1, INSTANTS)
+    bend = BEND * (rng.normal() + 1j * rng.normal()) / np.sqrt(2)
     return rng.uniform(SHORTEST, LONGEST) * np.exp(2j * np.pi * rng.random()) * (time + bend * time**2)
 
 
 def exposed(sharp: np.ndarray, path: np.ndarray, roll: float) -> np.ndarray:
-    """The mean of the frames along the path, in which the picture also turns by up to `roll` at its corners."""
+    """Return the mean of the frames along the path, while the picture turns by up to `roll` at its corners."""
     height, width = sharp.shape[:2]
     turns = np.degrees(2 * roll / np.hypot(height, width)) * np.linspace(-1, 1, len(path))
     total = np.zeros_like(sharp)
@@ -45,12 +50,15 @@ def exposed(sharp: np.ndarray, path: np.ndarray, roll: float) -> np.ndarray:
 
 
 def write_shaken(source: Path, count: int, seed: int, folder: Path) -> None:
-    """`source` is a folder of photographs, or a data set whose training images are taken. Too few are used again."""
+    """Write `count` pairs from a folder of photographs or a data set's training images. Too few are used again."""
     photographs = _photographs(source)
+    findings = Findings()
+    window = read_declarations(source, findings).window
     chosen = zip(range(count), cycle(shuffled(photographs, "shaking")), strict=False)
     with atomic(folder) as partial:
         for index, name in progress(chosen, "shaking", count):
-            rng, pixels = np.random.default_rng([seed, index]), read_image(photographs[name])
+            rng = np.random.default_rng([seed, index])
+            pixels = read_image(photographs[name], window, findings)
             if min(pixels.shape[:2]) <= 2 * REACH:
                 raise FileError(photographs[name], f"is too small to shake; each side must exceed {2 * REACH} pixels")
             sharp = pixels * np.float32(rng.uniform(DULLEST, 1))
@@ -59,12 +67,13 @@ def write_shaken(source: Path, count: int, seed: int, folder: Path) -> None:
             for side, values in {"images": blurred, "targets": sharp}.items():
                 inner = np.rint(values[REACH:-REACH, REACH:-REACH]).clip(0, 255).astype(np.uint8)
                 write_image(partial / side / f"shaken-{seed}-{index:05d}.png", inner)
+    findings.report()
 
 
 def _photographs(source: Path) -> dict[str, Path]:
     if is_laid_out(source):
         pairs = listed_pairs(source, Labels(), TRAINING, Findings())
-        found = {pair.name: pair.image for pair in pairs if pair.split in (None, TRAINING[0])}
+        found = {pair.name: pair.image for pair in pairs if pair.split in (None, "train")}
     else:
         found = {name_of(path): path for path in list_files(source)}
     if not found:

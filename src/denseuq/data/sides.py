@@ -1,4 +1,4 @@
-"""Whether a set's labels tell one side from the other, as a left and a right kidney do. A mirror would swap them."""
+"""Some labels tell one side from the other, as a left and a right kidney do. A mirror would swap them."""
 
 from collections.abc import Iterable
 

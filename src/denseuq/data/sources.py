@@ -1,18 +1,25 @@
-"""Where a target comes from: a file of its own, or its part of a COCO file."""
+"""A target's source is a file of its own, or its part of a COCO file. A survey looks at all of a folder's."""
 
 import hashlib
 import json
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from denseuq.data.coco import CocoImage
+from denseuq.data.findings import Findings
 from denseuq.data.pixels import Pixels, pixels_in, read_pixels
 from denseuq.files import sha256_of
+from denseuq.work import map_within, progress, usable_cores
 
 Source = Path | CocoImage
+File = TypeVar("File", bound=Source)
+Summary = TypeVar("Summary")
+MOST_THREADS = 8
 
 
 def pixels_of(source: Source) -> Pixels:
-    return Pixels(source.drawn()) if isinstance(source, CocoImage) else read_pixels(source)
+    return Pixels(source.draw()) if isinstance(source, CocoImage) else read_pixels(source)
 
 
 def pixel_count(source: Source) -> int:
@@ -27,3 +34,17 @@ def hash_of(source: Source) -> str:
     if isinstance(source, CocoImage):
         return hashlib.sha256(json.dumps(source.content()).encode()).hexdigest()
     return sha256_of(source)
+
+
+def survey(files: Sequence[File], summarise: Callable[[File], Summary], findings: Findings) -> list[Summary]:
+    """Return a summary of each file that can be read, and note the others as problems."""
+
+    def attempt(file: File) -> list[Summary]:
+        with findings.noting():
+            return [summarise(file)]
+        return []
+
+    attempts = progress(
+        map_within(attempt, files, min(usable_cores(), MOST_THREADS), pixel_count), "surveying", len(files)
+    )
+    return [summary for found in attempts for summary in found]

@@ -1,4 +1,4 @@
-"""Folders whose maker has already split them into train, val and test."""
+"""This module finds the parts of a folder that its maker has already split into train, val and test."""
 
 import re
 from collections.abc import Iterable
@@ -14,12 +14,12 @@ SPLITS = {"train": "train(ing)?", "val": "val(id(ation)?)?", "test": "test(ing)?
 
 
 def split_called(name: str) -> str | None:
-    """A year may follow, as in val2017."""
+    """Return the split that a folder's name stands for, or None. A year may follow, as in val2017."""
     return next((split for split, names in SPLITS.items() if re.fullmatch(rf"{names}\d*", name.lower())), None)
 
 
 def splits_of(path: Path) -> dict[str, Path]:
-    """The folder or COCO file of each split, in the order of `SPLITS`. A folder that holds pairs itself has none."""
+    """Return the folder or COCO file of each split, in the order of `SPLITS`. A folder of pairs has no splits."""
     sides = layout_of(path)
     if not path.is_dir() or (list_files(sides[1]) if sides else is_laid_out(path)):
         return {}
@@ -27,27 +27,27 @@ def splits_of(path: Path) -> dict[str, Path]:
     inner = [folder for top in tops for folder in (path / top).glob("*/") if split_called(folder.name)]
     files = [file for file in json_files(path) if not file.name.startswith(("captions", "person_keypoints"))]
     # Without any of these, a split's folder may hold its images and its masks together.
-    is_whole = any(is_laid_out(folder) or json_files(folder) for folder in inner)
-    of_files = {} if is_whole else _by_split((re.split("[_.-]", file.stem)[-1], file) for file in files)
-    if of_files or (list_files(path) and not is_whole):
+    has_data_folders = any(is_laid_out(folder) or json_files(folder) for folder in inner)
+    of_files = {} if has_data_folders else _by_split((re.split("[_.-]", file.stem)[-1], file) for file in files)
+    if of_files or (list_files(path) and not has_data_folders):
         return of_files
     return _by_split((folder.name, folder) for folder in inner)
 
 
 def tested_split(path: Path) -> str | None:
-    """The one to score or predict, if the folder is split."""
+    """Return the name of the split to score or predict, or None if the folder is not split."""
     return next(reversed(splits_of(path)), None)
 
 
 def tested_part(path: Path) -> Path:
-    """That split's folder or COCO file, unless the path holds pictures itself."""
+    """Return the folder or COCO file to score or predict: the last split's, unless the path holds pictures."""
     if path.is_dir() and list_files(path):
         return path
     return next(reversed(splits_of(path).values()), path)
 
 
 def trained_part(path: Path) -> Path:
-    """The training split's folder or COCO file, if the path is split."""
+    """Return the training split's folder or COCO file, or the path itself if it is not split."""
     if not (parts := splits_of(path)):
         return path
     if "train" not in parts:

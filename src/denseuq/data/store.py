@@ -1,4 +1,4 @@
-"""Many named arrays in one file, written and read one at a time.
+"""A store holds many named arrays in one file, which are written and read one at a time.
 
 A store is an .npz with a JSON header, so `numpy.load` opens it too. Equal content gives equal bytes.
 """
@@ -53,7 +53,9 @@ def write_store(path: Path, kind: str, *, compress: bool = False) -> Iterator[St
 
 class Store:
     def __init__(self, path: Path, kind: str) -> None:
-        self.path, self._checked, self._lock = path, set[str](), threading.Lock()
+        self.path = path
+        self._checked = set[str]()
+        self._lock = threading.Lock()
         with self._reading():
             self._archive = zipfile.ZipFile(path)
             self.header: dict[str, Any] = json.loads(self._archive.read(HEADER))
@@ -79,7 +81,7 @@ class Store:
 
     @property
     def names(self) -> list[str]:
-        """Of the images, in the order of their item numbers."""
+        """Return the names of the images, in the order of their item numbers."""
         return self.header["names"]
 
     def __enter__(self) -> Self:
@@ -90,7 +92,7 @@ class Store:
 
     @contextmanager
     def _opened(self, name: str) -> Iterator[IO[bytes]]:
-        """Once its checksum has been seen, an uncompressed array is read in place, which is several times faster."""
+        """Open an entry. Once its checksum is known, an uncompressed one is read in place, which is much faster."""
         entry = self._archive.getinfo(name)
         if entry.compress_type == zipfile.ZIP_STORED and name in self._checked:
             with self.path.open("rb") as file:

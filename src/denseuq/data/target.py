@@ -1,4 +1,4 @@
-"""What is known of the truth of one image."""
+"""A target holds what is known of the truth of one image."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,19 +13,19 @@ from denseuq.planes import changed
 
 @dataclass(frozen=True)
 class Target:
-    """Void pixels, sparse depth, scribbles and unlabelled images are all pixels that are not `labelled`."""
+    """A target has values for each annotator. Voids, missing depths and gaps between scribbles are not `labelled`."""
 
     values: np.ndarray  # (annotators, height, width), with a last axis for colours. They are 0 where not labelled
     labelled: np.ndarray  # (annotators, height, width) bool
 
     @classmethod
     def of(cls, values: np.ndarray, labelled: np.ndarray | None = None) -> Self:
-        """From one annotator, who by default labelled every pixel."""
+        """Return the target of one annotator, who by default labelled every pixel."""
         return cls(values[None], (np.ones(values.shape[:2], bool) if labelled is None else labelled)[None])
 
     @classmethod
     def blank(cls, size: tuple[int, ...], dtype: np.dtype) -> Self:
-        """Of an unlabelled image."""
+        """Return the target of an unlabelled image."""
         return cls.of(np.zeros(size, dtype), np.zeros(size, bool))
 
     @property
@@ -38,23 +38,23 @@ class Target:
 
     @property
     def is_sparse(self) -> bool:
-        """Whether most pixels have no label, as with scribbles."""
+        """Return whether most pixels have no label, as with scribbles."""
         return bool(self.labelled.any(0).mean() < 0.5)
 
     def each(self) -> list["Target"]:
-        """One for each annotator who labelled a pixel, or else the first annotator's."""
+        """Return a target for each annotator who labelled a pixel, or else the first annotator's."""
         rows = np.flatnonzero(self.labelled.any((1, 2))) if self.annotators > 1 else ()
         return [Target.of(self.values[row], self.labelled[row]) for row in (rows if len(rows) else [0])]
 
     def only(self) -> tuple[np.ndarray, np.ndarray]:
-        """The values and the labelled pixels, for a score that is defined against one truth."""
+        """Return the values and the labelled pixels of the only annotator, or raise if there are several."""
         if self.annotators > 1:
             raise InputError(f"this score needs one annotator, and the target has {self.annotators}")
         return self.values[0], self.labelled[0]
 
 
 def filled_from_labelled(planes: Mapping[str, np.ndarray], labelled: np.ndarray) -> Mapping[str, np.ndarray]:
-    """Each pixel without a label takes the values of the nearest one that has a label.
+    """Give each pixel without a label the values of the nearest one that has a label.
 
     Then nothing can depend on what was predicted there, not even a score that reads a pixel's neighbours.
     """

@@ -1,4 +1,4 @@
-"""Images without targets, which a training may learn from beside a data folder."""
+"""A training may learn from images without targets, beside its data folder."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from denseuq.config.labels import Window
-from denseuq.data.duplicates import Fingerprint, candidates, fingerprint, is_copy, similarities
+from denseuq.data.duplicates import Fingerprint, find_originals, fingerprint
 from denseuq.data.findings import Findings, readable
 from denseuq.data.images import Size, read_image, resize
 from denseuq.data.listing import find_images
@@ -29,23 +29,23 @@ class UnlabelledImages:
 
     @classmethod
     def open(cls, path: Path, window: Window | None) -> Self:
-        """`window` is that of the labelled images, which holds unless these declare their own."""
-        found = find_images([path], findings := Findings(), to_learn_from=True)
+        """List the images at a path. `window` is the labelled images', and holds unless these declare their own."""
+        findings = Findings()
+        found = find_images([path], findings, to_learn_from=True)
         findings.require_none()
         return cls(path, {image: own or window for image, own in found.items()}, findings)
 
     def read(
         self, size: Size | None, labelled: Sequence[Fingerprint], threads: int
     ) -> Iterator[tuple[str, np.ndarray]]:
-        """Each with a name. Copies of labelled images are left out, since those may be held out for validation."""
-        read = progress(
-            map_ahead(lambda path: self._read(path, size), self.windows, threads), "reading", len(self.windows)
-        )
-        usable, digests, kept = filter(None, read), {each.digest for each in labelled}, 0
+        """Yield each name and image. Copies of labelled images are left out, since those may be held out."""
+        read = map_ahead(lambda path: self._read(path, size), self.windows, threads)
+        usable = filter(None, progress(read, "reading", len(self.windows)))
+        kept = 0
         while block := list(islice(usable, COMPARED_AT_ONCE)):
             prints = [fingerprint(image) for _, image in block]
-            for named, own, row in zip(block, prints, similarities(prints, labelled), strict=True):
-                if own.digest not in digests and not any(is_copy(own, labelled[index]) for index in candidates(row)):
+            for named, (original, _) in zip(block, find_originals(prints, labelled), strict=True):
+                if original is None:
                     kept += 1
                     yield named
         self.findings.report()

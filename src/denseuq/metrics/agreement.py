@@ -1,4 +1,4 @@
-"""How alike two maps of one image are, in the order that they give its pixels."""
+"""These scores tell how alike two maps of one image are, in the order that they give its pixels."""
 
 import numpy as np
 
@@ -11,26 +11,26 @@ UNDEFINED = (0.0, 0)
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
-    """Centred, with ties at their mean rank."""
+    """Return the ranks of the values less their mean. Ties take their mean rank."""
     _, groups, counts = np.unique(values, return_inverse=True, return_counts=True)
     return (counts.cumsum() - counts / 2 - len(values) / 2)[groups]
 
 
 def spearman(first: np.ndarray, second: np.ndarray) -> float | None:
-    """None if either is constant."""
+    """Return Spearman's rank correlation, or None if either array is constant."""
     x, y = _ranks(first), _ranks(second)
     scale = np.sqrt((x @ x) * (y @ y))
     return float(x @ y / scale) if scale else None
 
 
 def correlation(name: str, first: np.ndarray, second: np.ndarray) -> ImageStatistics:
-    """As a statistic: Spearman's correlation, and whether it is defined."""
+    """Return the statistic of one image: Spearman's correlation of two maps, and whether it is defined."""
     picks = np.linspace(0, first.size - 1, min(first.size, SAMPLE)).astype(np.intp)
     found = spearman(first.ravel()[picks], second.ravel()[picks])
     return {PREFIX + name: UNDEFINED if found is None else (found, 1)}
 
 
 def correlation_scores(sums: Sums) -> dict[str, np.ndarray]:
-    """Means over the images on which they are defined."""
+    """Return the mean of each correlation over the images on which it is defined."""
     with np.errstate(invalid="ignore"):
         return {key.replace(".", "_"): sums[key][:, 0] / sums[key][:, 1] for key in sums if key.startswith(PREFIX)}

@@ -1,4 +1,4 @@
-"""How well whole samples, and uncertainty maps, match the way in which several annotators disagree."""
+"""These scores tell how well whole samples, and uncertainty maps, match the disagreement of several annotators."""
 
 import math
 from collections.abc import Mapping
@@ -10,12 +10,13 @@ from denseuq.metrics.statistics import ImageStatistics, Occasional, Sums
 
 PREFIX = "annotators."
 CORRELATION = f"{PREFIX}annotator_correlation_"
+MOST_REPEATED = 128  # up to this many, matching one to one is quicker than starting the solver of a transport problem
 
 
 def pairwise_iou(labellings: np.ndarray, background: int | None) -> np.ndarray:
-    """Between the rows of (labellings, pixels): the mean IoU of the classes that either holds, less any background.
+    """Return the IoU between each two rows of (labellings, pixels), as a mean over the classes that either holds.
 
-    Two that hold no such class agree fully.
+    The background is no class here, and two rows that hold no class agree fully.
     """
     total, present = np.zeros((2, len(labellings), len(labellings)))
     for number in set(np.flatnonzero(np.bincount(labellings.ravel())).tolist()) - {background}:
@@ -29,27 +30,45 @@ def pairwise_iou(labellings: np.ndarray, background: int | None) -> np.ndarray:
 
 
 def sample_sums(samples: np.ndarray, labels: np.ndarray, background: int | None) -> ImageStatistics:
-    """`ged` and `hm_iou` of (samples, pixels) against (annotators, pixels), both of class numbers."""
-    count, iou = len(samples), pairwise_iou(np.concatenate([samples, labels]), background)
+    """Return `ged` and `hm_iou` of (samples, pixels) against (annotators, pixels), both of class numbers."""
+    count = len(samples)
+    iou = pairwise_iou(np.concatenate([samples, labels]), background)
     across, among_samples, among_labels = iou[:count, count:], iou[:count, :count], iou[count:, count:]
     # 2 d(s, y) - d(s, s') - d(y, y') with d = 1 - IoU, in which the ones cancel.
     ged = among_samples.mean() + among_labels.mean() - 2 * across.mean()
-    common = math.lcm(*across.shape)
-    repeated = np.tile(across, (common // count, common // len(labels)))
-    matched = repeated[scipy.optimize.linear_sum_assignment(repeated, maximize=True)]
-    return {f"{PREFIX}ged": Occasional(ged), f"{PREFIX}hm_iou": Occasional(matched.mean())}
+    return {f"{PREFIX}ged": Occasional(ged), f"{PREFIX}hm_iou": Occasional(matched_iou(across))}
+
+
+def matched_iou(iou: np.ndarray) -> float:
+    """Return the mean of a (samples, annotators) IoU under the best matching, in which all of a kind weigh the same.
+
+    Kohl et al. repeat both to their least common multiple and match them one to one. That equals a transport problem,
+    in which each sample sends a unit for each annotator, and each annotator takes a unit for each sample.
+    """
+    samples, annotators = iou.shape
+    common = math.lcm(samples, annotators)
+    if common <= MOST_REPEATED:
+        repeated = np.tile(iou, (common // samples, common // annotators))
+        return repeated[scipy.optimize.linear_sum_assignment(repeated, maximize=True)].mean()
+    rows, columns = np.indices(iou.shape).reshape(2, -1)
+    ends = np.concatenate([rows, samples + columns])
+    routes = scipy.sparse.csr_matrix((np.ones(len(ends)), (ends, np.tile(np.arange(iou.size), 2))))
+    units = [annotators] * samples + [samples] * annotators
+    flow = scipy.optimize.linprog(-iou.ravel(), A_eq=routes, b_eq=units, method="highs-ds").x
+    return np.rint(flow) @ iou.ravel() / iou.size
 
 
 def annotators_entropy(labels: np.ndarray) -> np.ndarray:
-    """In bits, of the shares in which (annotators, pixels) give each pixel to each class."""
+    """Return the entropy in bits of the shares in which (annotators, pixels) give each pixel to each class."""
     agreeing = np.mean([labels == own for own in labels], axis=0)
     return np.log2(1 / agreeing).mean(0)
 
 
 def correlation_sums(maps: Mapping[str, np.ndarray], entropy: np.ndarray) -> ImageStatistics:
-    """Pearson's, since ranks would be all ties where the annotators agree. If they do so everywhere there is none.
+    """Return Pearson's correlation of each map with the annotators' entropy, or nothing if that is constant.
 
-    A constant map counts as 0, so that all maps are judged on the same images.
+    Ranks would be all ties where the annotators agree. A constant map counts as 0, so that all maps are judged on the
+    same images.
     """
     if not np.ptp(entropy):
         return {}
@@ -60,7 +79,7 @@ def correlation_sums(maps: Mapping[str, np.ndarray], entropy: np.ndarray) -> Ima
 
 
 def annotator_scores(sums: Sums) -> dict[str, np.ndarray]:
-    """Means over the images that have them. A part of the uncertainty that is zero throughout is no map."""
+    """Return the mean of each score over the images that have it, without the maps that are zero throughout."""
     keys = [key for key in sums if key.startswith(PREFIX)]
     keys = [key for key in keys if not key.startswith(CORRELATION) or sums[key][:, 0].any()]
     with np.errstate(invalid="ignore"):

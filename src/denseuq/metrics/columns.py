@@ -1,4 +1,4 @@
-"""The heading under which a table shows a score."""
+"""A column is the heading under which a table shows a score."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

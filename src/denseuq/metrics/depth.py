@@ -1,4 +1,4 @@
-"""The accuracy of one depth map, as Eigen et al. define it."""
+"""This module measures the accuracy of one depth map, as Eigen et al. define it."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ def ratio(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
 
 
 def accuracy(predicted: np.ndarray, true: np.ndarray) -> dict[str, float]:
-    """Of the valid pixels, in metres. `scored` is 0 if there are none, so that the image enters no mean."""
+    """Score the valid pixels' depths, in metres. With no such pixel `scored` is 0, and no mean counts the image."""
     if not true.size:
         return dict.fromkeys(("scored", *NAMES), 0.0)
     # Taken off each logarithm, so that their variance does not drown in a large mean.
@@ -21,11 +21,12 @@ def accuracy(predicted: np.ndarray, true: np.ndarray) -> dict[str, float]:
 
     def sums_of(*parts: np.ndarray) -> np.ndarray:
         depth, truth = (part.astype(np.float64) for part in parts)
-        ratios, error, logs = ratio(depth, truth), depth - truth, np.log(depth / truth) - first
+        ratios = ratio(depth, truth)
+        error = depth - truth
+        logs = np.log(depth / truth) - first
         within = [np.count_nonzero(ratios < RATIO**power) for power in (1, 2, 3)]
-        return np.array(
-            [*within, (np.abs(error) / truth).sum(), np.square(error).sum(), logs.sum(), np.square(logs).sum()]
-        )
+        relative = np.abs(error) / truth
+        return np.array([*within, relative.sum(), np.square(error).sum(), logs.sum(), np.square(logs).sum()])
 
     *shares, square, log, log_square = summed(sums_of, predicted, true) / true.size
     silog = 100 * np.sqrt(max(log_square - log**2, 0))

@@ -1,4 +1,4 @@
-"""How close an image is to the truth: PSNR, and the two SSIMs that deblurring papers print under one name.
+"""This module measures PSNR, and the two SSIMs that deblurring papers print under one name.
 
 Images are (height, width, 3) between 0 and 1, and `valid` is (height, width).
 """
@@ -17,9 +17,10 @@ def psnr(predicted: np.ndarray, true: np.ndarray, valid: np.ndarray) -> float:
 
 
 def ssim(predicted: np.ndarray, true: np.ndarray, valid: np.ndarray) -> dict[str, float]:
-    """`ssim` is scikit-image's with a Gaussian window: by channel, less a border of 5 pixels.
+    """Return `ssim` and `ssim_matlab`.
 
-    `ssim_matlab` also filters across the colours and keeps the border, and is several points higher.
+    The first is scikit-image's with a Gaussian window: by channel, less a border of 5 pixels. The second also filters
+    across the colours and keeps the border, and is several points higher.
     """
     products = predicted, true, predicted * predicted + true * true, predicted * true
     spatial = [scipy.ndimage.gaussian_filter(p, SIGMA, mode="nearest", radius=RADIUS, axes=(0, 1)) for p in products]
@@ -33,5 +34,6 @@ def ssim(predicted: np.ndarray, true: np.ndarray, valid: np.ndarray) -> dict[str
 
 
 def _similarity(x: np.ndarray, y: np.ndarray, squares: np.ndarray, product: np.ndarray) -> np.ndarray:
+    """Return each pixel's SSIM from the local means of x, of y, of the sum of their squares and of their product."""
     means, cross = x * x + y * y, x * y
     return (2 * cross + 0.01**2) * (2 * (product - cross) + 0.03**2) / ((means + 0.01**2) * (squares - means + 0.03**2))

@@ -1,4 +1,4 @@
-"""How well a mean and a variance, read as a Gaussian, cover the truth: NLL, CRPS and interval coverage."""
+"""NLL, CRPS and interval coverage tell how well a Gaussian with the predicted mean and variance covers the truth."""
 
 import math
 

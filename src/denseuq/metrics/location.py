@@ -1,4 +1,4 @@
-"""Where the uncertainty of a segmentation lies: what section 4.4.1 reads off its figures, as numbers."""
+"""These scores tell where a segmentation's uncertainty lies, which section 4.4.1 reads off its figures."""
 
 from collections.abc import Mapping
 
@@ -9,7 +9,7 @@ from denseuq.planes import summed
 
 
 def location_sums(maps: Mapping[str, np.ndarray], boundary: np.ndarray) -> ImageStatistics:
-    """Of the labelled pixels. `boundary` marks those near a true outline."""
+    """Return the sums of maps over the labelled pixels, of which `boundary` marks those near a true outline."""
     pixels = max(boundary.size, 1)
     statistics: ImageStatistics = {"boundary_area": np.float32(boundary.sum() / pixels)}
     for name in sorted({"aleatoric", "epistemic"} & maps.keys()):

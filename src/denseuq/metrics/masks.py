@@ -1,4 +1,4 @@
-"""Accuracy of an 8-bit map against a binary mask, as the salient-object literature defines it.
+"""This module scores an 8-bit map against a binary mask, as the salient-object literature does.
 
 A map has at most 256 values, so most of the work is done on histograms and not on pixels.
 """
@@ -17,7 +17,7 @@ MEANS = ("mean_f", "adaptive_f", "mae", "s_measure", "mean_e", "weighted_f")
 
 
 def accuracy(grey: np.ndarray, mask: np.ndarray, labelled: np.ndarray | None = None) -> ImageStatistics:
-    """`grey` is (height, width) uint8 and `mask` bool. `f_curve` is F at each of the 256 thresholds."""
+    """Score a (height, width) uint8 map against a bool mask. `f_curve` is F at each of the 256 thresholds."""
     labelled = np.ones_like(mask) if labelled is None else labelled
     if not labelled.any():
         return {"f_curve": np.zeros(256, np.float32), **dict.fromkeys(MEANS, 0.0)}
@@ -40,7 +40,7 @@ def accuracy(grey: np.ndarray, mask: np.ndarray, labelled: np.ndarray | None = N
 
 
 def brief_accuracy(grey: np.ndarray, mask: np.ndarray) -> ImageStatistics:
-    """The paper's two scores alone, with both readings of its F."""
+    """Return only the paper's two scores: MAE, and F in both of its readings."""
     if not mask.size:
         return {"mean_f": 0.0, "adaptive_f": 0.0, "mae": 0.0}
     values = _stretched_levels(grey)
@@ -55,7 +55,7 @@ def brief_accuracy(grey: np.ndarray, mask: np.ndarray) -> ImageStatistics:
 
 
 def _adaptive_f(values: np.ndarray, foreground: np.ndarray, background: np.ndarray) -> np.ndarray:
-    """At twice the map's mean."""
+    """Return F at a threshold of twice the map's mean."""
     pixels = foreground + background
     above = values >= min(2 * (pixels @ values) / pixels.sum(), 1)
     return _f_measure(foreground @ above, background @ above, foreground.sum())
@@ -67,14 +67,14 @@ def _above_each_threshold(values: np.ndarray, *histograms: np.ndarray) -> list[n
 
 
 def _stretched_levels(grey: np.ndarray) -> np.ndarray:
-    """The value of each grey level once the map is stretched to span 0 to 1, as the benchmarks do."""
+    """Return the value of each grey level once the map is stretched to span 0 to 1, as the benchmarks do."""
     values = LEVELS / 255
     low, high = values[grey.min()], values[grey.max()]
     return values if low == high else ((values - low) / (high - low)).clip(0, 1)
 
 
 def _quadrant_histograms(grey: np.ndarray, mask: np.ndarray, labelled: np.ndarray) -> np.ndarray:
-    """(quadrant, class, level) counts, the quadrants meeting at the mask's centroid."""
+    """Return pixel counts shaped (quadrant, class, level). The quadrants meet at the mask's centroid."""
     row, column = (
         int(np.round(np.average(np.arange(len(line)), weights=line) if line.any() else 0)) + 1
         for line in (mask.sum(1), mask.sum(0))
@@ -89,19 +89,14 @@ def _f_measure(hits: np.ndarray, false_alarms: np.ndarray, objects: int) -> np.n
 
 
 def _e_measure(hits: np.ndarray, false_alarms: np.ndarray, objects: int, pixels: int) -> np.ndarray:
-    """Enhanced alignment (Fan et al., 2018) at each threshold."""
+    """Return the enhanced alignment (Fan et al., 2018) at each threshold."""
     selected = hits + false_alarms
     if objects in (0, pixels):
         agreement = selected if objects else pixels - selected
     else:
         agreement = np.zeros(256)
         rejected = pixels - objects - false_alarms
-        for count, predicted, true in (
-            (hits, 1, 1),
-            (false_alarms, 1, 0),
-            (objects - hits, 0, 1),
-            (rejected, 0, 0),
-        ):
+        for count, predicted, true in (hits, 1, 1), (false_alarms, 1, 0), (objects - hits, 0, 1), (rejected, 0, 0):
             a, b = predicted - selected / pixels, true - objects / pixels
             agreement += count * (2 * a * b / (a**2 + b**2 + EPSILON) + 1) ** 2 / 4
     return agreement / max(pixels - 1, 1)
@@ -113,7 +108,7 @@ def _mean_and_variance(counts: np.ndarray, values: np.ndarray) -> tuple[float, f
 
 
 def _s_measure(quadrants: np.ndarray, values: np.ndarray) -> float:
-    """Structure measure (Fan et al., 2017): object and region similarity in equal parts."""
+    """Return the structure measure (Fan et al., 2017), which is object and region similarity in equal parts."""
     background, foreground = quadrants.sum(0)
     pixels = quadrants.sum()
     if not foreground.any() or not background.any():

@@ -1,4 +1,4 @@
-"""Columns of numbers in few enough bytes for Git."""
+"""This module packs columns of numbers into few enough bytes for Git."""
 
 import lzma
 import math
@@ -17,7 +17,7 @@ def rounded(values: np.ndarray) -> np.ndarray:
 
 
 def packed(columns: Mapping[str, np.ndarray]) -> np.ndarray:
-    """Like goes beside like, to compress well: each quantity down its rows, and the first bytes before the second."""
+    """Compress the columns. To put like beside like, each quantity runs down its rows, and first bytes come first."""
     values = np.concatenate([column.astype(FLOAT).ravel("F") for column in columns.values()])
     return np.frombuffer(lzma.compress(values.view(np.uint8).reshape(-1, FLOAT.itemsize).tobytes("F")), np.uint8)
 

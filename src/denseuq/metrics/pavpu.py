@@ -1,4 +1,4 @@
-"""Patch accuracy against patch uncertainty (Eq. 42-46)."""
+"""PAvPU compares the accuracy of patches with their uncertainty (Eq. 42-46)."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ BIN_CENTRES = (np.arange(10) + 0.5) / 10
 def patch_counts(
     regions: np.ndarray, right: np.ndarray, uncertainty: np.ndarray, thresholds: tuple[float, float] | None
 ) -> np.ndarray:
-    """(4, thresholds): n_ac, n_au, n_ic and n_iu. Unless fixed, both thresholds sweep the ten bin centres."""
+    """Return n_ac, n_au, n_ic and n_iu, shaped (4, thresholds). Unless fixed, the thresholds sweep ten bin centres."""
     length = int(regions.max(initial=0)) + 1
 
     def sums_of(part: np.ndarray, *weights: np.ndarray) -> np.ndarray:
@@ -35,7 +35,7 @@ def pavpu_scores(counts: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def certain_gain(counts: np.ndarray) -> np.ndarray:
-    """Eq. 42 less the share of all patches that is accurate, at the same thresholds. A constant map gains nothing."""
+    """Return Eq. 42 less the accurate share of all patches at the same thresholds. A constant map gains nothing."""
     n_ac, n_au, n_ic, _ = np.moveaxis(counts, -2, 0)
     certain = n_ac + n_ic
     with np.errstate(invalid="ignore"):
@@ -43,6 +43,6 @@ def certain_gain(counts: np.ndarray) -> np.ndarray:
 
 
 def _mean_ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    """Over the thresholds, less those at which it is 0/0."""
+    """Return the mean of a ratio over the thresholds, without those at which it is 0/0."""
     with np.errstate(invalid="ignore"):
         return np.nansum(part / whole, axis=-1) / (whole > 0).sum(-1)

@@ -1,4 +1,4 @@
-"""One score per image from a map, and how well such scores tell images apart."""
+"""This module pools a map into one score for each image, and measures how well such scores tell images apart."""
 
 from collections.abc import Mapping
 
@@ -20,14 +20,16 @@ FEWEST_TO_CHOOSE_BY = 20
 
 
 def pooled(maps: Mapping[str, np.ndarray], extents: Mapping[str, float]) -> dict[str, float]:
-    """As `<map>_<pooling>`. A mean grows with the object, so each of `extents` also gives the mean per unit of it."""
+    """Return each map's pooled scores, named `<map>_<pooling>`.
+
+    A mean grows with the object, so each of `extents` also gives the mean per unit of it.
+    """
     scores = {}
     for name, plane in maps.items():
         mean = float(plane.mean(dtype=np.float64))
         scores[f"{name}_mean"] = mean
-        scores[f"{name}_peak"] = float(
-            scipy.ndimage.uniform_filter(resize(plane, (GRID, GRID)), WINDOW, mode="constant").max()
-        )
+        local_means = scipy.ndimage.uniform_filter(resize(plane, (GRID, GRID)), WINDOW, mode="constant")
+        scores[f"{name}_peak"] = float(local_means.max())
         scores |= {f"{name}_per_{unit}": mean / extent for unit, extent in extents.items()}
     return scores
 
@@ -37,19 +39,19 @@ def as_statistics(scores: Mapping[str, float]) -> ImageStatistics:
 
 
 def image_scores(columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Those among per-image statistics, less the scores of a map that is zero throughout."""
+    """Return the pooled scores among per-image statistics, without those of a map that is zero throughout."""
     return {key.removeprefix(PREFIX): c for key, c in columns.items() if key.startswith(PREFIX) and c.any()}
 
 
 def best_score(columns: Mapping[str, np.ndarray], accuracy: np.ndarray) -> str | None:
-    """The one that falls most steadily as the images' accuracy rises."""
+    """Return the pooled score that falls most steadily as accuracy rises, or None if none varies or images are few."""
     found = {name: spearman(c, accuracy) for name, c in image_scores(columns).items() if not name.startswith("control")}
     defined = {name: value for name, value in found.items() if value is not None}
     return min(defined, key=defined.__getitem__) if defined and len(accuracy) >= FEWEST_TO_CHOOSE_BY else None
 
 
 def detection_auroc(familiar: np.ndarray, shifted: np.ndarray, resamples: int) -> np.ndarray:
-    """The chance that a shifted image scores above a familiar one: as they are, then for each bootstrap resample."""
+    """Return the chance that a shifted image scores above a familiar one, and then that of each resample."""
     order = np.argsort(familiar)
     weights = resampling_weights(len(shifted), resamples)
     running = np.pad(resampling_weights(len(familiar), resamples)[:, order].cumsum(1), ((0, 0), (1, 0)))

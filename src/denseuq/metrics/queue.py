@@ -1,4 +1,4 @@
-"""Which whole images to check first: a mask's expected Dice, and how well it orders a set."""
+"""A mask's expected Dice says which images to check first, and these scores tell how well it orders a set."""
 
 from collections.abc import Mapping
 
@@ -14,7 +14,7 @@ SPECK = 1e-3  # of the image
 
 
 def expected_dice(probability: np.ndarray, mask: np.ndarray, epistemic: np.ndarray | None = None) -> float:
-    """The mean Dice of `mask` with the pixels whose probability exceeds a threshold, drawn evenly from 0 to 1.
+    """Return the mean Dice of `mask` with the pixels whose probability exceeds a threshold drawn evenly from 0 to 1.
 
     Each pixel is then foreground as often as its probability says, and a doubtful object is there or not as a whole.
     An empty mask is right unless more than a speck exceeds it. A network is surer than it should be where its weight
@@ -23,9 +23,8 @@ def expected_dice(probability: np.ndarray, mask: np.ndarray, epistemic: np.ndarr
 
     def sums_of(p: np.ndarray, inside: np.ndarray, doubt: np.ndarray | float = 0) -> np.ndarray:
         levels = np.rint(np.where(inside, p - doubt, p + doubt).clip(0, 1) * STEPS).astype(np.intp)
-        return np.stack(
-            [len(of) - np.bincount(of, minlength=STEPS + 1).cumsum()[:-1] for of in (levels, levels[inside])]
-        )
+        parts = levels, levels[inside]
+        return np.stack([len(part) - np.bincount(part, minlength=STEPS + 1).cumsum()[:-1] for part in parts])
 
     above, hits = summed(sums_of, probability, mask, *([] if epistemic is None else [epistemic]))
     if not mask.any():
@@ -34,18 +33,21 @@ def expected_dice(probability: np.ndarray, mask: np.ndarray, epistemic: np.ndarr
 
 
 def queue_sums(expected: float, dice: float, mask: np.ndarray) -> dict[str, np.float32]:
-    """The control takes a larger object to be the safer."""
+    """Return an image's risk, its expected Dice, and a control that takes a larger object to be the safer."""
     found = {RISK: 1 - dice, EXPECTED: expected, SIZE: mask.sum() / max(mask.size, 1)}
     return {key: np.float32(value) for key, value in found.items()}
 
 
 def queue_scores(columns: Mapping[str, np.ndarray], weights: np.ndarray) -> dict[str, np.ndarray]:
-    """`weights` are (resamples, images). An `image_aurc` is the mean of 1 - Dice over the images that are not checked,
-    averaged over every number of checks.
+    """Return how well each confidence orders the images, for each row of (resamples, images) `weights`.
+
+    An `image_aurc` is the mean of 1 - Dice over the images that are not checked, averaged over every number of checks.
     """
     if RISK not in columns:
         return {}
-    risk, expected, weights = columns[RISK], columns[EXPECTED], weights * columns.get("scored", 1)
+    risk = columns[RISK]
+    expected = columns[EXPECTED]
+    weights = weights * columns.get("scored", 1)
     confidences = {"": expected, "_control_size": columns[SIZE], "_control_random": 0 * risk, "_control_error": -risk}
     with np.errstate(invalid="ignore"):
         scores = {f"image_aurc{name}": _aurc(confidence, risk, weights) for name, confidence in confidences.items()}
@@ -54,7 +56,7 @@ def queue_scores(columns: Mapping[str, np.ndarray], weights: np.ndarray) -> dict
 
 
 def _aurc(confidence: np.ndarray, risk: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Images of equal confidence come in a random order."""
+    """Return the area under the risk-coverage curve. Images of equal confidence come in a random order."""
     order = np.argsort(-confidence)
     starts = np.unique(-confidence[order], return_index=True)[1]
     return mean_risk(*(np.add.reduceat(values[:, order], starts, 1) for values in (weights, weights * risk)))

@@ -1,4 +1,4 @@
-"""How well a map ranks the errors of a whole test set: error AUROC and AP, AURC and AUSE.
+"""Error AUROC and AP, AURC and AUSE tell how well a map ranks the errors of a whole test set.
 
 Sorting every pixel of a set would not stream. So each image becomes a fine histogram over the map's value,
 and when all are in, neighbouring bins are merged into `BINS` that each hold a like share of the set.
@@ -45,7 +45,7 @@ def mean_histogram(histograms: Sequence[FineHistogram]) -> FineHistogram:
 
 
 def merged_bins(pooled: np.ndarray) -> np.ndarray:
-    """For each fine bin of a whole set's (3, FINE_BINS) histogram, the bin it joins."""
+    """Return the bin that each fine bin joins, from a whole set's (3, FINE_BINS) histogram."""
     shares = np.mean([row / row.sum() for row in pooled if row.any()] or pooled, axis=0)
     return np.minimum((shares.cumsum() - shares / 2) * BINS, BINS - 1).astype(np.intp)
 
@@ -55,7 +55,7 @@ def merge(histogram: FineHistogram, merged: np.ndarray) -> np.ndarray:
 
 
 def ranking_scores(histogram: np.ndarray, oracle: np.ndarray) -> dict[str, np.ndarray]:
-    """From (..., 3, bins) sums, most certain first. `oracle` ranks the same pixels by their true error."""
+    """Score (..., 3, bins) sums, most certain first. `oracle` ranks the same pixels by their true error."""
     count, wrong, error = np.moveaxis(histogram, -2, 0)
     auroc, ap = ranking_auroc(count, wrong), average_precision(count, wrong)
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -65,7 +65,7 @@ def ranking_scores(histogram: np.ndarray, oracle: np.ndarray) -> dict[str, np.nd
 
 
 def kept_precision(histogram: np.ndarray, share: float) -> np.ndarray:
-    """The share that is right among that share of the pixels, the most certain first."""
+    """Return the share that is right among the most certain `share` of the pixels."""
     count, wrong, _ = np.moveaxis(histogram, -2, 0)
     wanted = share * count.sum(-1, keepdims=True)
     taken = (wanted - count.cumsum(-1) + count).clip(0, count)
@@ -74,22 +74,23 @@ def kept_precision(histogram: np.ndarray, share: float) -> np.ndarray:
 
 
 def ranking_auroc(count: np.ndarray, wrong: np.ndarray) -> np.ndarray:
-    """From the pixels and the wrong pixels of each bin, most certain first, as for the next two."""
+    """Return the AUROC from the number of pixels and of wrong pixels in each bin, most certain first."""
     right = count - wrong
     with np.errstate(invalid="ignore"):
         return (wrong * (right.cumsum(-1) - right / 2)).sum(-1) / (wrong.sum(-1) * right.sum(-1))
 
 
 def false_positive_rate(count: np.ndarray, wrong: np.ndarray, recall: float) -> np.ndarray:
-    """The share of the right pixels that is flagged along with that share of the wrong ones."""
-    right, missed = count - wrong, (1 - recall) * wrong.sum(-1, keepdims=True)
+    """Return the share of the right pixels that is flagged along with `recall` of the wrong ones."""
+    right = count - wrong
+    missed = (1 - recall) * wrong.sum(-1, keepdims=True)
     with np.errstate(invalid="ignore", divide="ignore"):
         flagged = np.nan_to_num((wrong.cumsum(-1) - missed) / wrong).clip(0, 1)
         return np.where(wrong.any(-1), (flagged * right).sum(-1) / right.sum(-1), np.nan)
 
 
 def average_precision(count: np.ndarray, wrong: np.ndarray) -> np.ndarray:
-    """The mean, over the wrong pixels, of the precision down to each. A bin's pixels come in a random order."""
+    """Return the mean, over the wrong pixels, of the precision down to each. Ties come in a random order."""
     count, wrong = count[..., ::-1], wrong[..., ::-1]
     before, wrong_before = count.cumsum(-1) - count, wrong.cumsum(-1) - wrong
     # If the k-th pixel of a bin is wrong, so is this share of the k - 1 before it.
@@ -100,19 +101,19 @@ def average_precision(count: np.ndarray, wrong: np.ndarray) -> np.ndarray:
 
 
 def sparsification(histogram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The share of pixels removed, the most uncertain first, and the mean error of the rest over that of all."""
+    """Return the share of pixels removed, most uncertain first, and the rest's mean error over that of all."""
     count, _, error = histogram[:, histogram[0] > 0].cumsum(1)
     return 1 - count / count[-1], error / count / max(error[-1] / count[-1], np.finfo(float).tiny)
 
 
 def precision_curve(histogram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The share of pixels kept, the most certain first, and the share of those that is right."""
+    """Return the share of pixels kept, most certain first, and the share of those that is right."""
     count, wrong, _ = histogram[:, histogram[0] > 0].cumsum(1)
     return count / count[-1], 1 - wrong / count
 
 
 def mean_risk(count: np.ndarray, loss: np.ndarray) -> np.ndarray:
-    """The mean, over k = 1 ... n, of the mean loss of the k most certain pixels.
+    """Return the mean, over k = 1 ... n, of the mean loss of the k most certain pixels.
 
     Within a bin the loss accrues evenly, so the sum over its k is a difference of harmonic numbers.
     """
@@ -121,5 +122,5 @@ def mean_risk(count: np.ndarray, loss: np.ndarray) -> np.ndarray:
 
 
 def _harmonic(count: np.ndarray) -> np.ndarray:
-    """The sum of 1 / k over the ranks k in each bin."""
+    """Return the sum of 1 / k over the ranks k in each bin."""
     return np.diff(scipy.special.digamma(count.cumsum(-1) + 1), prepend=scipy.special.digamma(1))

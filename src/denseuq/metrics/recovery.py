@@ -1,4 +1,4 @@
-"""How well a map recovers label noise whose true size is known at every pixel."""
+"""These scores tell how well a map finds what is known to be there: generated label noise, or unknown objects."""
 
 from collections.abc import Mapping
 
@@ -9,6 +9,7 @@ from denseuq.metrics.statistics import ImageStatistics, Sums
 
 
 def recovery_sums(maps: Mapping[str, np.ndarray], truth: np.ndarray) -> ImageStatistics:
+    """Return each map's sums and squared errors against the true noise, on noisy and on quiet pixels."""
     noisy = truth > 0
     statistics: ImageStatistics = {"noisy": [noisy.sum(), (~noisy).sum(), np.square(truth, dtype=np.float64).sum()]}
     for name, plane in {**maps, "truth": truth}.items():
@@ -20,7 +21,10 @@ def recovery_sums(maps: Mapping[str, np.ndarray], truth: np.ndarray) -> ImageSta
 
 
 def recovery_scores(sums: Sums) -> dict[str, np.ndarray]:
-    """`recovery_error` is 0 for the true map and 1 for zeros. The few noisy pixels weigh as much as the rest."""
+    """Return how well each map recovers the noise.
+
+    `recovery_error` is 0 for the true map and 1 for zeros. In it, the few noisy pixels weigh as much as the rest.
+    """
     scores: dict[str, np.ndarray] = {}
     for name in (key.removeprefix("recovery.") for key in sums if key.startswith("recovery.")):
         noisy, quiet, squares = sums["noisy"].T

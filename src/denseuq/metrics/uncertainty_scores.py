@@ -1,4 +1,4 @@
-"""Judging uncertainty maps against the errors they should reveal. Nothing here depends on the task."""
+"""This module judges uncertainty maps against the errors that they should reveal, whatever the task."""
 
 import zlib
 from collections.abc import Callable, Mapping
@@ -29,7 +29,7 @@ def judge_maps(
     thresholds: tuple[float, float] | None,
     to_share: Callable[[str, np.ndarray], np.ndarray] | None = lambda name, values: values,
 ) -> ImageStatistics:
-    """Statistics for each map, and for two controls: a random map, and the true error.
+    """Return the statistics of each map, and of two controls: a random map, and the true error.
 
     `to_share` brings a map between 0 and 1 for PAvPU, which is left out without it.
     """
@@ -51,7 +51,7 @@ def judge_maps(
 
 
 def levels(maps: Mapping[str, np.ndarray]) -> ImageStatistics:
-    """Of `judge_maps`, only what gives each map's mean."""
+    """Return only those statistics of `judge_maps` that give each map's mean."""
     return {f"level.{name}": _mean(values) for name, values in maps.items()}
 
 
@@ -64,7 +64,7 @@ def _mean(values: np.ndarray) -> float:
 
 
 def map_scores(sums: Sums) -> dict[str, np.ndarray]:
-    """`ause` judges the total map and `ause_epistemic` that one."""
+    """Return the scores of every map. A bare name, such as `ause`, judges the total map; `ause_epistemic` another."""
     scores: dict[str, np.ndarray] = {}
     images = scored_images(sums)
     for name in maps_in(sums):
@@ -77,14 +77,14 @@ def map_scores(sums: Sums) -> dict[str, np.ndarray]:
             found["mean_uncertainty"] = sums[f"level.{name}"] / images
         if f"square.{name}" in sums:  # how far the map is from a constant
             found["deviation"] = np.sqrt((sums[f"square.{name}"] / images - found["mean_uncertainty"] ** 2).clip(0))
-        scores |= {_of_map(metric, name): value for metric, value in found.items()}
+        scores |= {_score_name(metric, name): value for metric, value in found.items()}
     return scores | correlation_scores(sums)
 
 
 def kept_precision_scores(sums: Sums) -> dict[str, np.ndarray]:
-    """Kendall and Gal's precision: the share that is right among the pixels of which a map is surest."""
+    """Return Kendall and Gal's precision: the share that is right among the pixels that a map is surest of."""
     return {
-        _of_map(f"precision_kept_{percent}", name): kept_precision(sums[f"ranking.{name}"], percent / 100)
+        _score_name(f"precision_kept_{percent}", name): kept_precision(sums[f"ranking.{name}"], percent / 100)
         for name in maps_in(sums)
         if f"ranking.{name}" in sums
         for percent in KEPT_PERCENTS
@@ -92,10 +92,10 @@ def kept_precision_scores(sums: Sums) -> dict[str, np.ndarray]:
 
 
 def maps_in(sums: Sums) -> list[str]:
-    """A part that is zero throughout is no map."""
+    """Return the names of the maps that have sums, without any part of the total that is zero throughout."""
     names = (key.removeprefix("level.") for key in sums if key.startswith("level."))
-    return [name for name in names if name not in JUDGED_MAPS[1:] or sums[f"level.{name}"].any()]
+    return [name for name in names if name == "total" or name not in JUDGED_MAPS or sums[f"level.{name}"].any()]
 
 
-def _of_map(metric: str, name: str) -> str:
+def _score_name(metric: str, name: str) -> str:
     return metric if name == "total" else f"{metric}_{name}"

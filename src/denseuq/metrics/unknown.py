@@ -1,4 +1,4 @@
-"""How well a map tells the pixels of unknown objects from all others."""
+"""These scores tell how well a map separates the pixels of unknown objects from all others."""
 
 import numpy as np
 
@@ -13,10 +13,14 @@ RECALL = 0.95
 
 
 def unknown_sums(maps: Planes, unknown: np.ndarray, labelled: np.ndarray) -> ImageStatistics:
-    """The controls see no image: one is constant, and the other knows that photographers centre their subject."""
+    """Return the histogram of each map, and of two controls that see no image.
+
+    One control is constant, and the other knows that photographers centre their subject.
+    """
     down, across = (np.linspace(-1, 1, side, dtype=np.float32) for side in unknown.shape)
     controls = dict(zip(CONTROLS, (np.ones(unknown.shape), 2 - np.hypot(down[:, None], across)), strict=True))
-    found, judged = unknown[labelled], {**maps, **controls}
+    found = unknown[labelled]
+    judged = {**maps, **controls}
     return {PREFIX + name: fine_histogram(plane[labelled], found, found) for name, plane in judged.items()}
 
 

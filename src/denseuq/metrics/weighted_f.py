@@ -1,4 +1,6 @@
-"""Weighted F (Margolin et al., 2014): errors count by their neighbours and their distance from the object."""
+"""In weighted F (Margolin et al., 2014), errors count by their neighbours and their distance from the object."""
+
+from itertools import product
 
 import cv2
 import numpy as np
@@ -11,21 +13,12 @@ REACH = RADIUS * 2**0.5 + 0.01
 MARGIN = int(REACH)
 AT_ONCE = 2**16  # pixels that look for their nearest
 # (down, across), nearest first. Ties go as in SciPy's distance transform, which the usual toolboxes call.
-OFFSETS = np.array(
-    sorted(
-        (
-            (y, x)
-            for y in range(-MARGIN, MARGIN + 1)
-            for x in range(-MARGIN, MARGIN + 1)
-            if 0 < y * y + x * x < REACH**2
-        ),
-        key=lambda offset: (offset[0] ** 2 + offset[1] ** 2, offset[1], offset[0]),
-    )
-)
+_BY_DISTANCE = sorted((y * y + x * x, x, y) for y, x in product(range(-MARGIN, MARGIN + 1), repeat=2))
+OFFSETS = np.array([(y, x) for square, x, y in _BY_DISTANCE if 0 < square < REACH**2])
 
 
 def distance_from(mask: np.ndarray) -> np.ndarray:
-    """Exact and Euclidean, to the nearest true pixel."""
+    """Return each pixel's exact Euclidean distance to the nearest true pixel."""
     distance = cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
     # OpenCV's root is approximate, and its last bit can differ between calls. The square is a whole number.
     np.rint(np.square(distance, out=distance), out=distance)
@@ -33,9 +26,11 @@ def distance_from(mask: np.ndarray) -> np.ndarray:
 
 
 def _with_nearest_errors(error: np.ndarray, mask: np.ndarray, is_near: np.ndarray) -> np.ndarray:
-    """Each pixel just outside the object takes the error of the nearest one inside."""
-    inside, spread = np.pad(mask, MARGIN).ravel(), np.pad(error, MARGIN)
-    steps, outside = OFFSETS @ (spread.shape[1], 1), np.flatnonzero(np.pad(is_near & ~mask, MARGIN))
+    """Return the errors, with each pixel just outside the object taking that of the nearest one inside."""
+    inside = np.pad(mask, MARGIN).ravel()
+    spread = np.pad(error, MARGIN)
+    steps = OFFSETS @ (spread.shape[1], 1)
+    outside = np.flatnonzero(np.pad(is_near & ~mask, MARGIN))
     for near in np.array_split(outside, len(outside) // AT_ONCE + 1):
         spread.flat[near] = spread.flat[near + steps[inside[near[:, None] + steps].argmax(1)]]
     return spread[MARGIN:-MARGIN, MARGIN:-MARGIN]
@@ -52,21 +47,18 @@ def _misses(smoothed: np.ndarray, error: np.ndarray, counted: np.ndarray) -> np.
 
 
 def weighted_f(prediction: np.ndarray, mask: np.ndarray, labelled: np.ndarray | bool = True) -> float:
-    """`prediction` is float32. Each plane is let go as soon as it has served."""
+    """Return the weighted F of a float32 prediction. To save memory, each plane is deleted once it has served."""
     objects = np.count_nonzero(mask & labelled)
     if not objects:
         return 0.0
     error = prediction - mask
     del prediction
     distance = distance_from(mask)
-    false_alarms, is_near = (
-        summed(_false_alarms, np.abs(error, out=error), distance, ~mask & labelled),
-        distance < REACH,
-    )
+    false_alarms = summed(_false_alarms, np.abs(error, out=error), distance, ~mask & labelled)
+    is_near = distance < REACH
     del distance
     window = (2 * RADIUS + 1,) * 2
-    smoothed = cv2.GaussianBlur(
-        _with_nearest_errors(error, mask, is_near), window, SIGMA, borderType=cv2.BORDER_CONSTANT
-    )
+    smoothed = _with_nearest_errors(error, mask, is_near)
+    smoothed = cv2.GaussianBlur(smoothed, window, SIGMA, borderType=cv2.BORDER_CONSTANT)
     hits = objects - summed(_misses, smoothed, error, mask & labelled)
     return float(2 * hits / (objects + hits + false_alarms))

@@ -1,8 +1,7 @@
-"""How a task's targets are read, resized and stored."""
+"""A task's `Targets` say how its targets are read, resized and stored."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from itertools import count, takewhile
 from typing import Self
 
 import numpy as np
@@ -27,16 +26,17 @@ class Targets(ABC):
     stored_class_names: tuple[str, ...] | None = None
 
     def __init__(self, task: Task) -> None:
-        self.task, self.labels = task, task.labels
+        self.task = task
+        self.labels = task.labels
 
     def declared(self, labels: Labels, findings: Findings) -> Self:
-        """With what a folder declares, unless the task's own labels say otherwise."""
+        """Return the reader with what a folder declares, unless the task's own labels say otherwise."""
         for key in sorted(labels.plain().keys() - self.task.understood):
             findings.warn("dataset.yaml", f"{key} means nothing for {self.task.name}; not used")
         return type(self)(self.task.declared(labels))
 
     def settled(self, sources: Sequence[Source], findings: Findings) -> Self:
-        """The reader of these files, whose encoding it works out from all of them together."""
+        """Return the reader of these files, whose encoding it works out from all of them together."""
         return self
 
     def settled_for(self, model: Labels, sources: Sequence[Source], findings: Findings) -> Self:
@@ -53,14 +53,14 @@ class Targets(ABC):
 
     @abstractmethod
     def read(self, source: Source) -> Target:
-        """A file that was not among those settled is judged alone."""
+        """Read one target. A file that was not among the settled ones is judged alone."""
 
     def doubts(self, target: Target) -> list[str]:
-        """What suggests that it was not read as its maker meant."""
+        """Return a warning for each sign that a target was not read as its maker meant."""
         return []
 
     def voids(self) -> str:
-        """The declared values of pixels without a label, for a message."""
+        """Describe the declared values of pixels without a label, for a message."""
         texts = written(self.labels.ignored)
         if self.labels.ignore_colour:
             texts += written(colour_codes([self.labels.ignore_colour]), as_colours=True)
@@ -68,29 +68,29 @@ class Targets(ABC):
 
     @abstractmethod
     def from_array(self, values: np.ndarray) -> Target:
-        """As a user holds it in memory."""
+        """Return the target in an array that a user holds in memory."""
 
     @abstractmethod
     def resize_one(self, values: np.ndarray, labelled: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
-        """One annotator's, in the type that is stored for training."""
+        """Resize one annotator's values and labelled pixels, to the type that is stored for training."""
 
     def resize(self, target: Target, size: Size) -> Target:
         each = (self.resize_one(*own, size) for own in zip(target.values, target.labelled, strict=True))
         return Target(*map(np.stack, zip(*each, strict=True)))
 
     def classes_of(self, values: np.ndarray) -> np.ndarray:
-        """For masks and classes: the class number of each stored value."""
+        """Return the class number of each stored value, for masks and classes."""
         return values
 
     def is_empty(self, target: Target) -> bool:
         return not target.values.any()
 
     def dice_after_resizing(self, target: Target, size: Size) -> float:
-        """How much of a segmentation is left after it is brought to `size` and back."""
+        """Return how much of a segmentation is left after it is brought to `size` and back."""
         return 1.0
 
     def pack(self, target: Target) -> dict[str, np.ndarray]:
-        """For a store: `target`, and `labelled` unless every pixel is. Further annotators' are numbered."""
+        """Return a store's arrays: `target`, and `labelled` unless it is the default. Later annotators get numbers."""
         arrays = {}
         for number, (values, labelled) in enumerate(zip(target.values, target.labelled, strict=True)):
             arrays[f"target{number or ''}"] = values
@@ -99,16 +99,14 @@ class Targets(ABC):
         return arrays
 
     def unpack(self, arrays: Mapping[str, np.ndarray]) -> Target:
-        endings = list(takewhile(lambda ending: f"target{ending}" in arrays, (number or "" for number in count())))
-        values = [arrays[f"target{ending}"] for ending in endings]
-        labelled = [
-            arrays.get(f"labelled{ending}", self.labelled_by_default(own))
-            for ending, own in zip(endings, values, strict=True)
-        ]
+        values, labelled = [], []
+        for number in range(sum(field.startswith("target") for field in arrays)):
+            values.append(arrays[f"target{number or ''}"])
+            labelled.append(arrays.get(f"labelled{number or ''}", self.labelled_by_default(values[-1])))
         return Target(np.stack(values), np.stack(labelled))
 
     def fields_of_one(self, fields: Sequence[str], place: float) -> dict[str, str]:
-        """Among packed fields, those of the annotator at this place from 0 to 1, under the names of the first's."""
+        """Return the packed fields of the annotator at this place from 0 to 1, keyed by the first annotator's."""
         number = int(place * sum(field.startswith("target") for field in fields))
         return {name: field for name in ("target", "labelled") if (field := f"{name}{number or ''}") in fields}
 
@@ -117,7 +115,8 @@ class Targets(ABC):
 
 
 def one_plane(values: np.ndarray, task: str) -> np.ndarray:
-    """(height, width), from an array that may have a channel axis of length 1 at either end."""
+    """Return (height, width) from an array that may have a channel axis of length 1 at either end."""
+    require_numbers(values, task)
     if values.ndim == 3 and 1 in (values.shape[0], values.shape[2]):
         return values.squeeze(2 if values.shape[2] == 1 else 0)
     if values.ndim != 2:
@@ -125,8 +124,6 @@ def one_plane(values: np.ndarray, task: str) -> np.ndarray:
     return values
 
 
-def as_bytes(values: np.ndarray, task: str) -> np.ndarray:
-    """Values from 0 to 1 as uint8."""
-    if not 0 <= values.min() <= values.max() <= 1:
-        raise InputError(f"{task} targets must run from 0 to 1, or to 255 as uint8; these reach {values.max()}")
-    return np.rint(values * 255.0).astype(np.uint8)
+def require_numbers(values: np.ndarray, task: str) -> None:
+    if values.dtype.kind not in "biuf" or not values.size:
+        raise InputError(f"a {task} target must hold real numbers, not {values.dtype} shaped {values.shape}")

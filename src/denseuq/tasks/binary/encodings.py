@@ -1,4 +1,4 @@
-"""The encodings of masks that are recognised. Each reads as 0 (background) to 255 (object)."""
+"""Masks come in several encodings, each of which is read as 0 (background) to 255 (object)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,6 +30,8 @@ UNORDERED = ("palette", "colour", "shapes")
 
 @dataclass(frozen=True)
 class NonZero:
+    """In this encoding, every value but 0 is the object."""
+
     def read(self, values: np.ndarray, source: object) -> np.ndarray:
         return (values != 0) * np.uint8(255)
 
@@ -44,6 +46,8 @@ class Listed:
 
 @dataclass(frozen=True)
 class Shares:
+    """In this encoding, a value is a share of the object, out of `white`."""
+
     white: float
 
     def read(self, values: np.ndarray, source: object) -> np.ndarray:
@@ -58,7 +62,7 @@ class Unrecognised:
     culprits: frozenset[object]
 
     def read(self, values: np.ndarray, source: object) -> np.ndarray:
-        """Any other file is read only so that its own problems are found."""
+        """Raise for a culprit. Any other file is read only so that its own problems are found."""
         if source in self.culprits:
             raise FileError(source, self.mistake)
         return NonZero().read(values, source)
@@ -68,8 +72,9 @@ Encoding = NonZero | Listed | Shares | Unrecognised
 
 
 def encoding_of(files: Sequence[Contents], labels: Labels) -> Encoding:
-    """Of all the masks in a folder that are stored in one way. The first that fits counts."""
-    storage, values = files[0].storage, union(file.values for file in files)
+    """Return the first encoding that fits all of these masks, which are stored in one way."""
+    storage = files[0].storage
+    values = union(file.values for file in files)
     white = white_of(values) if storage not in UNORDERED else None
     if labels.foreground or labels.foreground_colours:
         return Listed(labels.foreground or tuple(colour_codes(labels.foreground_colours or ()).tolist()))
@@ -112,7 +117,7 @@ def _has_divided_class_numbers(file: Contents) -> bool:
 
 
 def white_of(values: np.ndarray) -> int | None:
-    """What stands for 1, if the values can be shares at all."""
+    """Return the value that stands for 1, or None if the values cannot be shares."""
     whites = WHITES if is_whole(values) else (1,)
     return next((white for white in whites if values.min(initial=0) >= 0 and values.max(initial=0) <= white), None)
 
@@ -132,7 +137,7 @@ def mid_greys(shares: np.ndarray) -> np.ndarray:
 
 
 def _white_among_greys(files: Sequence[Contents], values: np.ndarray, white: int) -> int | None:
-    """The object's value, if the others are greys between it and black."""
+    """Return the object's value if the others are greys between it and black, or else None."""
     areas = union(file.areas for file in files)
     if areas[areas > 0].tolist() == [values[-1]] and values[-1] >= FAINTEST_GREY:  # a dim object with soft edges
         white = int(values[-1])
@@ -149,20 +154,23 @@ def _white_among_greys(files: Sequence[Contents], values: np.ndarray, white: int
 
 
 def _what_would_settle(values: np.ndarray, storage: str, white: int | None) -> str:
+    """Return the message for masks of an unclear encoding, with the lines of dataset.yaml that would settle it."""
     if not is_whole(values):
         return f"the masks hold fractions from {values[0]:.4g} to {values[-1]:.4g}; save shares from 0 to 1"
     # In a palette a number would mean an index.
-    in_colour, objects = storage in ("colour", "picture"), values[values > 0]
+    in_colour = storage in ("colour", "picture")
+    objects = values[values > 0]
     # A void is usually negative, the type's highest value, or the grey between background and object.
     void = values[0] if values[0] < 0 else values[-1]
     void = values[1] if len(values) == 3 and values[1] in (127, 128) else void
     objects = objects[objects != void] if len(values) > 2 else objects[-1:]
-    (void_text,), examples = written([void], in_colour), ", ".join(written(objects[-3:], in_colour))
-    keys = ("foreground_colours", "ignore_colour") if in_colour else ("foreground", "ignore_index")
-    lines = [f"`{keys[0]}: [{examples}]` names the object"]
+    void_text = written([void], in_colour)[0]
+    examples = ", ".join(written(objects[-3:], in_colour))
+    object_key, void_key = ("foreground_colours", "ignore_colour") if in_colour else ("foreground", "ignore_index")
+    lines = [f"`{object_key}: [{examples}]` names the object"]
     if len(values) > 2 or void < 0:
         flag = "" if in_colour else " (or --ignore-index)"
-        lines.insert(0, f"`{keys[1]}: {void_text}`{flag} says that {void_text} has no label")
+        lines.insert(0, f"`{void_key}: {void_text}`{flag} says that {void_text} has no label")
     if white and mid_greys(values / white).any() and values[-1] > white / 2:
         lines.append("`graded: true` reads greys as shares of the object")
     kind = "several colours" if in_colour else "values that may be class numbers"

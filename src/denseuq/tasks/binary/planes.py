@@ -1,4 +1,4 @@
-"""A mask's file as one number for each pixel. What the numbers mean is for the whole folder to say."""
+"""This module reduces a mask's file to one number for each pixel. The whole folder decides what they mean."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,7 +8,8 @@ from PIL import Image
 
 from denseuq.config.labels import Labels
 from denseuq.data.contents import as_labels, colour_codes, distinct, is_among, is_grey, looks, numbers
-from denseuq.data.pixels import Pixels
+from denseuq.data.pixels import STRETCHED, Pixels
+from denseuq.errors import FileError
 from denseuq.tasks.binary.encodings import FAINTEST_GREY, MOST_CLASS_LEVELS
 
 # Grey masks saved as RGB carry compression noise in their channels: up to 14 levels in DUTS.
@@ -22,7 +23,10 @@ class Plane(NamedTuple):
 
 
 def plane_of(pixels: Pixels, labels: Labels, source: object) -> Plane:
+    """Return how a mask is stored, the number that counts at each pixel, and which pixels are labelled."""
     pixels = as_labels(pixels, source)
+    if pixels.stretched and (labels.ignored or labels.foreground):
+        raise FileError(source, STRETCHED)
     labelled = ~is_among(numbers(pixels), labels.ignored) if labels.ignored else np.ones(pixels.size, bool)
     if labels.ignore_colour:
         labelled &= looks(pixels) != colour_codes(labels.ignore_colour)
@@ -39,7 +43,7 @@ def plane_of(pixels: Pixels, labels: Labels, source: object) -> Plane:
 
 
 def _is_a_picture(palette: np.ndarray, used: np.ndarray) -> bool:
-    """Whether a palette only packs a picture. Index 0 is then not always the background."""
+    """Return whether a palette only packs a picture. Index 0 is then not always the background."""
     if len(used) > 1 and (palette[used] == palette[used[0]]).all():  # it was saved without its colours
         return False
     is_black = (palette[:, :3].max(1) < FAINTEST_GREY) | (palette[:, 3] == 0)
@@ -48,6 +52,7 @@ def _is_a_picture(palette: np.ndarray, used: np.ndarray) -> bool:
 
 
 def _shown(pixels: Pixels, labelled: np.ndarray) -> tuple[str, np.ndarray]:
+    """Return the kind of storage, and what each pixel shows: its alpha, its grey or its colour code."""
     values, alpha = pixels.values, pixels.alpha
     if alpha is not None and alpha.min() < 255:
         painted = values[labelled & (alpha > 0)] if alpha.any() else values[labelled]

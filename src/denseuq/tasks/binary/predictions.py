@@ -1,4 +1,4 @@
-"""Predicted masks in files, as probabilities."""
+"""This module reads predicted masks from files, as probabilities."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from denseuq.config.labels import Labels
-from denseuq.data.contents import Contents, by_storage, is_whole, listed, union
+from denseuq.data.contents import Contents, is_whole, listed, union
 from denseuq.data.findings import Findings
-from denseuq.data.survey import survey
+from denseuq.data.sources import survey
 from denseuq.tasks.binary.encodings import (
     MOST_CLASSES_IN_A_FILE,
     UNORDERED,
@@ -21,10 +21,11 @@ from denseuq.tasks.binary.encodings import (
     white_of,
 )
 from denseuq.tasks.binary.targets import MaskTargets
+from denseuq.work import grouped
 
 
 def mask_reader(paths: Sequence[Path], targets: MaskTargets, findings: Findings) -> Callable[[Path], np.ndarray]:
-    """Files that hold only the targets' own values are read as the targets are."""
+    """Return the function that reads a prediction. Files with only the targets' values are read like targets."""
     files = survey(paths, targets.contents, findings)
     values = union(file.values for file in files)
     objects = values[np.isin(values, targets.objects)]
@@ -41,7 +42,9 @@ def mask_reader(paths: Sequence[Path], targets: MaskTargets, findings: Findings)
 
     plain = MaskTargets(targets.task.with_labels(Labels()))
     files = survey(paths, plain.contents, findings) if targets.labels.plain() else files
-    encodings = {storage: _encoding_of(alike, findings) for storage, alike in by_storage(files).items()}
+    encodings = {
+        storage: _encoding_of(alike, findings) for storage, alike in grouped(files, lambda file: file.storage).items()
+    }
 
     def read(path: Path) -> np.ndarray:
         storage, stored, _ = plain.plane(path)
@@ -53,8 +56,11 @@ def mask_reader(paths: Sequence[Path], targets: MaskTargets, findings: Findings)
 
 
 def _encoding_of(files: Sequence[Contents], findings: Findings) -> NonZero | Shares | Unrecognised:
-    values, is_unordered = union(file.values for file in files), files[0].storage in UNORDERED
-    others, white = values[values != 0], None if is_unordered else white_of(values)
+    """Return the encoding of predictions that are stored in one way: hard masks, or probabilities."""
+    values = union(file.values for file in files)
+    is_unordered = files[0].storage in UNORDERED
+    others = values[values != 0]
+    white = None if is_unordered else white_of(values)
     # As a probability, a lone value up to a half would never be an object.
     is_a_dim_mask = len(values) == 2 and len(others) == 1 and (not white or others[0] <= (white + 1) / 2)
     is_hard = is_unordered or is_a_dim_mask or np.isin(others, WHITES).all()

@@ -1,4 +1,4 @@
-"""Masks, however they were saved, as 0 (background) to 255 (object). Grey edges stay grey."""
+"""Masks are read as 0 (background) to 255 (object), however they were saved. Grey edges stay grey."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -7,17 +7,18 @@ from typing import Self
 
 import numpy as np
 
+from denseuq.config.labels import Labels
 from denseuq.data.coco import CocoImage
-from denseuq.data.contents import Contents, by_storage, contents_of, is_whole, listed, share, union
+from denseuq.data.contents import COLOUR, Contents, contents_of, is_whole, listed, share, union, written
 from denseuq.data.findings import Findings, messages
 from denseuq.data.images import Size, resize
 from denseuq.data.pixels import Pixels
-from denseuq.data.sources import Source, pixels_of
-from denseuq.data.survey import survey
+from denseuq.data.sources import Source, pixels_of, survey
 from denseuq.data.target import Target
 from denseuq.errors import FileError
 from denseuq.tasks.binary.encodings import (
     FAINTEST_GREY,
+    MOST_CLASS_LEVELS,
     Encoding,
     Listed,
     NonZero,
@@ -25,10 +26,14 @@ from denseuq.tasks.binary.encodings import (
     Unrecognised,
     encoding_of,
     has_class_numbers,
+    mid_greys,
 )
 from denseuq.tasks.binary.planes import Plane, plane_of
-from denseuq.tasks.binary.remarks import described, warn_of_greys, warn_of_lost_edges, warn_of_several_objects
 from denseuq.tasks.targets import Targets, one_plane
+from denseuq.work import grouped
+
+MOST_NAMED = 6
+OTHERWISE = "if they are a void or other classes, add `ignore_index` or `foreground`"
 
 
 class MaskTargets(Targets):
@@ -36,37 +41,43 @@ class MaskTargets(Targets):
     background = objects = np.empty(0)  # the stored values of each, among masks without greys
 
     def settled(self, sources: Sequence[Source], findings: Findings) -> Self:
-        files, settled = survey(sources, self.contents, findings), copy(self)
-        groups, roles = by_storage(files), dict[int, list[np.ndarray]]({0: [], 255: []})
+        files = survey(sources, self.contents, findings)
+        settled = copy(self)
+        groups = grouped(files, lambda file: file.storage)
+        background, objects = [], []
         settled.encodings = {storage: encoding_of(alike, self.labels) for storage, alike in groups.items()}
         for file in files:
             with findings.noting():
                 encoding = settled._encoding_for(file.storage, file.values)
                 values = np.array([0, encoding.white]) if isinstance(encoding, Shares) else file.values
                 read = settled._decoded(encoding, values, file.source)
-                for role, found in roles.items():
-                    found.append(values[read == role])
-        settled.background, settled.objects = union(roles[0]), union(roles[255])
+                background.append(values[read == 0])
+                objects.append(values[read == 255])
+        settled.background, settled.objects = union(background), union(objects)
         for storage, encoding in settled.encodings.items():
             if isinstance(encoding, Shares):
                 shares = [file for file in groups[storage] if settled._encoding_for(storage, file.values) is encoding]
-                warn_of_greys(shares, encoding.white, self.labels, findings)
+                _warn_of_greys(shares, encoding.white, self.labels, findings)
             elif isinstance(encoding, Listed):
-                warn_of_lost_edges(groups[storage], findings)
+                _warn_of_lost_edges(groups[storage], findings)
         if files and not any(isinstance(encoding, Unrecognised) for encoding in settled.encodings.values()):
             settled._describe(files, findings)
         return settled
 
     def _describe(self, files: Sequence[Contents], findings: Findings) -> None:
         kinds = set(map(type, self.encodings.values()))
-        parts, ignored = described(self.background, self.objects, Shares in kinds), sum(file.ignored for file in files)
+        ignored = sum(file.ignored for file in files)
+        roles = {"background": self.background, "object": self.objects}
+        parts = [f"{_either(values)} {role}" for role, values in roles.items() if values.size]
+        if Shares in kinds:
+            parts.append("greys between them a share of the object")
         if voids := self.voids():
             parts.append(f"{voids} ignored ({share(ignored, sum(file.pixels for file in files))})")
         findings.read_as.append(f"masks: {', '.join(parts)}")
         if not self.objects.size and (ignored or Listed in kinds):
             findings.warn("masks", "none holds an object; check the ignored value and any `foreground`")
         if len(self.objects) > 1 and Listed not in kinds and "shapes" not in self.encodings:
-            warn_of_several_objects(self.objects, findings)
+            _warn_of_several_objects(self.objects, findings)
 
     def plane(self, source: Source) -> Plane:
         plane = plane_of(pixels_of(source), self.labels, source)
@@ -76,7 +87,7 @@ class MaskTargets(Targets):
         return contents_of(source, *self.plane(source))
 
     def _encoding_for(self, storage: str, values: np.ndarray) -> Encoding:
-        """Among masks that run to 255, one of 0 and 1 alone still holds an object."""
+        """Return one file's encoding. Among masks that run to 255, one of 0 and 1 alone still holds an object."""
         encoding = self.encodings[storage]
         runs_beyond_1 = isinstance(encoding, Shares) and encoding.white > 1
         return NonZero() if runs_beyond_1 and values.max(initial=0) == 1 else encoding
@@ -91,16 +102,21 @@ class MaskTargets(Targets):
             return self.settled([source], Findings()).read(source)
         if labelled.all():
             return Target.of(self._decoded(self._encoding_for(storage, values), values, source))
-        mask, known = np.zeros(labelled.shape, np.uint8), values[labelled]
+        mask = np.zeros(labelled.shape, np.uint8)
+        known = values[labelled]
         mask[labelled] = self._decoded(self._encoding_for(storage, known), known, source)
         return Target.of(mask, labelled)
 
     def from_array(self, values: np.ndarray) -> Target:
-        """With no folder to compare it with, greys in uint8 are shares unless they look like class numbers."""
+        """Return the mask in an array. With no folder to judge by, greys in uint8 are shares unless they look like
+        classes.
+        """
         source = "a target"
         plane = plane_of(Pixels(one_plane(values, self.task.name)), self.labels, source)
-        file, findings = contents_of(source, *plane), Findings()
-        encoding, is_grey = encoding_of([file], self.labels), values.dtype == np.uint8
+        file = contents_of(source, *plane)
+        findings = Findings()
+        encoding = encoding_of([file], self.labels)
+        is_grey = values.dtype == np.uint8
         is_a_number = 1 < file.values.max(initial=0) < FAINTEST_GREY
         if isinstance(encoding, Unrecognised) and not is_whole(file.values):
             raise FileError(source, encoding.mistake)
@@ -110,15 +126,18 @@ class MaskTargets(Targets):
                 raise FileError(source, f"may hold class numbers: {cure}", f"it holds {listed(file.values)}")
             encoding = Shares(255)
         if isinstance(encoding, Shares) and is_grey:
-            warn_of_greys([file], encoding.white, self.labels, findings)
+            _warn_of_greys([file], encoding.white, self.labels, findings)
         elif is_grey and FAINTEST_GREY <= file.values.max(initial=0) <= 128:
             findings.warn(source, "holds one dim grey, which is read as the object; give shares as floats from 0 to 1")
         for message in messages(findings.warnings):
             warnings.warn(message, stacklevel=2)
-        return Target.of(encoding.read(plane.values * plane.labelled, source), plane.labelled)
+        mask = self._decoded(encoding, plane.values * plane.labelled, source)
+        return Target.of(mask * plane.labelled, plane.labelled)
 
     def doubts(self, target: Target) -> list[str]:
-        mask, labelled, labels = target.values[0] > 128, target.labelled[0], self.labels
+        mask = target.values[0] > 128
+        labelled = target.labelled[0]
+        labels = self.labels
         is_framed = all(side.all() for side in (mask[0], mask[-1], mask[:, 0], mask[:, -1]))
         is_declared = labels.inverted is not None or labels.foreground or labels.foreground_colours
         if is_framed and not mask[labelled].all() and not is_declared:
@@ -129,9 +148,9 @@ class MaskTargets(Targets):
         if labelled.all():
             return resize(values, size), np.ones(size, bool)
         # The mean of the labelled pixels alone, so that a gap does not count as background.
-        share = resize(labelled.astype(np.float32), size)
-        mean = resize(values.astype(np.float32), size) / np.maximum(share, np.finfo(np.float32).tiny)
-        return np.rint(mean.clip(0, 255)).astype(np.uint8), share > 0
+        weight = resize(labelled.astype(np.float32), size)
+        mean = resize(values.astype(np.float32), size) / np.maximum(weight, np.finfo(np.float32).tiny)
+        return np.rint(mean.clip(0, 255)).astype(np.uint8), weight > 0
 
     def classes_of(self, values: np.ndarray) -> np.ndarray:
         return (values > 128).view(np.uint8)
@@ -140,3 +159,44 @@ class MaskTargets(Targets):
         back = self.resize(self.resize(target, size), target.size)
         before, after = ((each.values > 128) & target.labelled for each in (target, back))
         return float(2 * (before & after).sum() / (before.sum() + after.sum())) if before.any() else 1.0
+
+
+def _warn_of_greys(files: Sequence[Contents], white: float, labels: Labels, findings: Findings) -> None:
+    """Warn of greys that may be no shares, among masks that are read as shares of `white`."""
+    values = union(file.values for file in files)
+    is_unconfirmed = white > 1 and not labels.graded
+    as_shares = f"are read as shares of the object. If that is right, add `graded: true` to dataset.yaml; {OTHERWISE}"
+    for file in files:
+        flat = file.areas[mid_greys(file.areas / white)]
+        if len(file.values) > 1 and file.values[-1] / white <= 128 / 255 and not labels.inverted:
+            mistake = f"its object vanishes, since only greys above half of {white} are scored as object"
+            findings.warn(file.source, mistake, f"at most {file.values[-1]:.4g}")
+        elif is_unconfirmed and flat.size:
+            findings.warn(file.source, f"has areas of grey, which {as_shares}", listed(flat))
+        elif is_unconfirmed and len(values) <= MOST_CLASS_LEVELS and not np.isin(file.values, (0, white)).all():
+            findings.warn(file.source, f"holds a few greys, which {as_shares}", listed(file.values))
+
+
+def _warn_of_several_objects(objects: np.ndarray, findings: Findings) -> None:
+    first = written(objects[:1], objects[0] >= COLOUR)[0]
+    key = "foreground_colours" if objects[0] >= COLOUR else "foreground"
+    findings.warn(
+        "masks",
+        f"the object is {_either(objects)} in different files, and all are read as object. If one is a void or "
+        f"another class, add a line such as `{key}: [{first}]` to dataset.yaml",
+    )
+
+
+def _warn_of_lost_edges(files: Sequence[Contents], findings: Findings) -> None:
+    """Warn of soft edges, which are lost where the foreground is declared."""
+    for file in files:
+        if len(file.values) > len(file.areas) + MOST_CLASS_LEVELS:
+            mistake = "has soft or compressed edges, which are read as background, since only listed values are object"
+            findings.warn(file.source, mistake)
+
+
+def _either(values: np.ndarray) -> str:
+    texts = [written([value], value >= COLOUR)[0] for value in values[:MOST_NAMED]]
+    if len(values) > MOST_NAMED:
+        texts.append(f"{len(values) - MOST_NAMED} more")
+    return " or ".join(texts)

@@ -1,14 +1,16 @@
-"""RealBlur's protocol (Rim et al.): its pairs come from two cameras, so a prediction is first laid onto the truth."""
+"""RealBlur's pairs come from two cameras, so its protocol first lays a prediction onto the truth (Rim et al.)."""
 
 import cv2
 import numpy as np
 
-ITERATIONS, SMOOTHING = 100, 5
+ITERATIONS = 100
+SMOOTHING = 5
 
 
 def aligned(planes: dict[str, np.ndarray], true: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray, bool]:
-    """`mean` and its variance maps after a gain and a homography, the pixels that they cover, and whether a
-    homography was found. If none was, the gain alone is applied."""
+    """Return `mean` and its variance maps after a gain and a homography, the pixels that they cover, and whether a
+    homography was found. If none was, the gain alone is applied.
+    """
     mean = planes["mean"]
     gain = np.float32((true * mean).sum(dtype=np.float64) / (np.square(mean).sum(dtype=np.float64) or 1))
     planes = {name: plane * (gain if name == "mean" else gain**2) for name, plane in planes.items()}
@@ -29,8 +31,7 @@ def aligned(planes: dict[str, np.ndarray], true: np.ndarray) -> tuple[dict[str, 
     if not covered.any():
         return planes, everywhere > 0, False
     # A cubic would make a variance negative beside an edge.
-    return (
-        {n: warped(p, cv2.INTER_CUBIC if n == "mean" else cv2.INTER_LINEAR) for n, p in planes.items()},
-        covered,
-        True,
-    )
+    planes = {
+        name: warped(plane, cv2.INTER_CUBIC if name == "mean" else cv2.INTER_LINEAR) for name, plane in planes.items()
+    }
+    return planes, covered, True

@@ -1,4 +1,4 @@
-"""Sharp images, as uint8 RGB."""
+"""The targets of deblurring are sharp images, in uint8 RGB."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,15 +11,14 @@ from denseuq.data.coco import CocoImage
 from denseuq.data.findings import Findings
 from denseuq.data.images import Size, as_rgb, resize
 from denseuq.data.pixels import is_deep, read_pixels
-from denseuq.data.sources import Source, file_of
-from denseuq.data.survey import survey
+from denseuq.data.sources import Source, file_of, survey
 from denseuq.data.target import Target
 from denseuq.errors import InputError
-from denseuq.tasks.targets import Targets, as_bytes
+from denseuq.tasks.targets import Targets, require_numbers
 
 
 def picture(path: Path, window: Window | None, findings: Findings | None = None) -> np.ndarray:
-    """Without a window, floats from 0 to 1 are colours."""
+    """Read an image as RGB. Without a window, floats from 0 to 1 are colours."""
     pixels = read_pixels(path)
     is_colours = pixels.values.dtype.kind == "f" and 0 <= pixels.values.min() <= pixels.values.max() <= 1
     return as_rgb(pixels, path, window or ((0, 1) if is_colours else None), findings)
@@ -29,7 +28,7 @@ class SharpTargets(Targets):
     pixel_for_pixel = True
 
     def settled(self, sources: Sequence[Source], findings: Findings) -> Self:
-        """They share the blurred images' window. This names those that it does not suit."""
+        """Warn of the sharp images that the blurred images' window does not suit, since they share it."""
 
         def try_the_window(path: Path) -> None:
             if is_deep(path):
@@ -44,11 +43,17 @@ class SharpTargets(Targets):
         return Target.of(picture(source, self.labels.window))
 
     def from_array(self, values: np.ndarray) -> Target:
-        if values.ndim == 3 and values.shape[0] == 3 != values.shape[2]:
+        require_numbers(values, self.task.name)
+        if values.ndim == 3 and values.shape[0] == 3 and values.shape[2] != 3:
             values = np.moveaxis(values, 0, 2)
         if values.shape[2:] != (3,):
             raise InputError(f"a sharp target must have a height, a width and 3 channels, not {values.shape}")
-        return Target.of(values if values.dtype == np.uint8 else as_bytes(values, self.task.name))
+        if values.dtype == np.uint8:
+            return Target.of(values)
+        if not 0 <= values.min() <= values.max() <= 1:
+            found = f"these reach {values.max()}"
+            raise InputError(f"{self.task.name} targets must run from 0 to 1, or to 255 as uint8; {found}")
+        return Target.of(np.rint(values * 255.0).astype(np.uint8))
 
     def resize_one(self, values: np.ndarray, labelled: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
         return resize(values, size), resize(labelled, size, nearest=True)

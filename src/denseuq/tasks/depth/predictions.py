@@ -1,4 +1,4 @@
-"""Predicted depth in files."""
+"""This module reads predicted depth from files, and lays relative depth onto the truth."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -11,7 +11,7 @@ from denseuq.tasks.depth.targets import USUAL_SCALES, DepthTargets, is_at_maximu
 
 
 def depth_reader(targets: DepthTargets, is_relative: bool, findings: Findings) -> Callable[[Path], np.ndarray]:
-    """In metres or, if it is relative, as stored."""
+    """Return the function that reads a prediction in metres or, if it is relative, as stored."""
 
     def read(path: Path) -> np.ndarray:
         values = stored_depths(path)
@@ -20,7 +20,8 @@ def depth_reader(targets: DepthTargets, is_relative: bool, findings: Findings) -
         kind = kind_of(values)
         # A declared scale is the targets'. It says nothing of floats if they are whole numbers, or the reverse.
         is_like_the_targets = (kind == "floating-point") == ("floating-point" in targets.kinds)
-        if not (scale := targets.scale_of(kind) if is_like_the_targets else USUAL_SCALES[kind]):
+        scale = targets.scale_of(kind) if is_like_the_targets else USUAL_SCALES[kind]
+        if not scale:
             raise FileError(path, "8-bit depth has no usual unit; give --depth-scale, or --align if it is relative")
         if kind != "8-bit" and is_at_maximum(values).any():
             findings.warn(path, "holds its type's highest value, which is scored as a depth")

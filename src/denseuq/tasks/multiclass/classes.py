@@ -1,4 +1,4 @@
-"""The classes that a task is scored on, with their names and colours."""
+"""These functions give the names and the colours of a task's classes."""
 
 from colorsys import hsv_to_rgb
 
@@ -12,14 +12,14 @@ GOLDEN_TURN = 0.381966
 
 
 def class_names(task: Task) -> dict[int, str]:
-    """By number. The ignored value may be one of the numbers, as ADE20K's 0 is, and is then no class."""
+    """Return each class's name by its number. An ignored number, such as ADE20K's 0, is no class."""
     names = task.labels.class_names or [f"class {number}" for number in range(task.channels)]
     ignored = () if task.labels.class_mapping else task.labels.ignored
     return {number: name for number, name in enumerate(names) if number not in ignored}
 
 
 def palette(task: Task) -> np.ndarray:
-    """(classes, 3) uint8."""
+    """Return the colour of each class, as (classes, 3) uint8."""
     if task.labels.class_colours:
         return np.array(task.labels.class_colours, np.uint8)
     count = task.channels

@@ -1,4 +1,4 @@
-"""How files say which class a pixel has: by a number, a palette's index, or a declared colour."""
+"""A file gives a pixel's class by a number, a palette's index, a declared colour, or a COCO category's name."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from denseuq.config.labels import Labels
+from denseuq.data.coco import CocoImage
 from denseuq.data.contents import (
     COLOUR,
     as_labels,
@@ -16,17 +17,18 @@ from denseuq.data.contents import (
     listed,
     looks,
     numbers,
+    plain_name,
     union,
     written,
 )
 from denseuq.data.findings import Findings
 from denseuq.data.pixels import STRETCHED, Pixels
-from denseuq.data.sources import Source, pixels_of
-from denseuq.data.survey import survey
-from denseuq.errors import FileError
+from denseuq.data.sources import Source, pixels_of, survey
+from denseuq.errors import FileError, InputError
 
 VOID = np.iinfo(np.int64).min  # stands for `ignore_colour` among the numbers
 MOST_SUGGESTED = 40
+Names = tuple[str, ...]  # with the background first
 
 
 class ClassFile(NamedTuple):
@@ -44,10 +46,12 @@ class ClassEncoding:
 
     def read(self, source: Source) -> np.ndarray:
         pixels = _pixels(source)
-        is_plain = not self.by_colour and not self.labels.ignore_colour
-        return self.classes(_storage(pixels), stored := numbers(pixels), stored if is_plain else looks(pixels))
+        stored = numbers(pixels)
+        shown = looks(pixels) if self.by_colour or self.labels.ignore_colour else stored
+        return self.classes(_storage(pixels), stored, shown)
 
     def classes(self, storage: str, stored: np.ndarray, shown: np.ndarray) -> np.ndarray:
+        """Return the class of each stored number with its shown colour, or `VOID` if it has no label."""
         classes = stored.astype(np.int64)
         if storage in self.by_colour:
             table = colour_codes(self.labels.class_colours or ())
@@ -62,8 +66,10 @@ class ClassEncoding:
 def settled_encoding(
     sources: Sequence[Source], labels: Labels, voids: Sequence[int], findings: Findings
 ) -> tuple[ClassEncoding, list[ClassFile]]:
-    """With the files that it can read, whose `numbers` are now their classes. `voids` are the ignored numbers."""
-    files, by_colour, known = survey(sources, _class_file, findings), set(), []
+    """Return the encoding, and the files that it can read with their classes as `numbers`. `voids` are ignored."""
+    files = survey(sources, _class_file, findings)
+    by_colour = set()
+    known = []
     void_colours = colour_codes([labels.ignore_colour]) if labels.ignore_colour else np.empty(0, int)
     table = colour_codes(labels.class_colours) if labels.class_colours else np.empty(0, int)
     for storage in sorted({file.storage for file in files}):
@@ -83,13 +89,15 @@ def settled_encoding(
 
 
 def palette_entries(files: Iterable[ClassFile]) -> set[tuple[int, int]]:
-    """Each index that is used, with its colour."""
+    """Return each palette index that is used, with its colour."""
     palettes = (file for file in files if file.storage == "palette")
     return {entry for file in palettes for entry in zip(file.numbers.tolist(), file.looks.tolist(), strict=True)}
 
 
 def _why_not_numbers(files: Sequence[ClassFile], shown: np.ndarray, table: np.ndarray, labels: Labels) -> str | None:
-    entries, declared = palette_entries(files), {colour: number for number, colour in enumerate(table.tolist())}
+    """Return why the files' stored numbers may not be their classes, or None if they are."""
+    entries = palette_entries(files)
+    declared = {colour: number for number, colour in enumerate(table.tolist())}
     is_colourful = files[0].storage == "colour" and shown.max(initial=0) >= COLOUR
     if declared and (is_colourful or any(declared.get(colour, index) != index for index, colour in entries)):
         return f"the files hold colours that `class_colours` lacks: {listed(np.setdiff1d(shown, table), True)}"
@@ -126,3 +134,42 @@ def _class_file(source: Source) -> ClassFile:
     stored, counts = distinct(numbers(pixels))
     shown = stored if pixels.palette is None else looks(Pixels(stored, palette=pixels.palette))
     return ClassFile(source, _storage(pixels), stored, shown, counts)
+
+
+def settled_categories(sources: Sequence[Source], labels: Labels) -> Names | None:
+    """Return the names of the classes in any COCO files among the sources: as declared, or else as they first occur."""
+    of_files = list(dict.fromkeys(source.class_names for source in sources if isinstance(source, CocoImage)))
+    if not of_files:
+        return None
+    if labels.class_mapping:
+        raise InputError("the classes of a COCO file are matched by name; leave class_mapping out")
+    if labels.class_names and all(_are_among(names, labels.class_names) for names in of_files):
+        return labels.class_names
+    first, *others = of_files
+    if labels.class_names and others:
+        raise InputError("the COCO files of the splits list different `categories`; give their names as class_names")
+    known = set(map(plain_name, first))
+    names = (*first, *dict.fromkeys(name for other in others for name in other if plain_name(name) not in known))
+    if labels.num_classes not in (None, len(names)):
+        raise InputError(f"the COCO file has {len(names)} classes with the background, not {labels.num_classes}")
+    plain = [plain_name(name) for name in names]
+    for number, name in enumerate(map(plain_name, labels.class_names or ())):
+        if name in plain and plain[number] != name:
+            raise InputError(f"class_names must hold all of these, or follow their order: {', '.join(names)}")
+    return names
+
+
+def category_numbers(categories: Names, class_names: Names) -> np.ndarray:
+    """Return the class of each of a file's categories: by name, or in order if the classes were given other names."""
+    if categories == class_names or not _are_among(categories, class_names):
+        return np.arange(len(categories))
+    known = [plain_name(name) for name in class_names]
+    background, *others = map(plain_name, categories)
+    return np.array([known.index(background) if background in known else 0, *map(known.index, others)])
+
+
+def _are_among(categories: Names, class_names: Names) -> bool:
+    """Return whether the classes include all these categories. A background of another name must come first."""
+    known = [plain_name(name) for name in class_names]
+    background, *others = map(plain_name, categories)
+    return set(others) <= set(known if background in known else known[1:])

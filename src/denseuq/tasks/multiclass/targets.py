@@ -1,4 +1,4 @@
-"""Maps of class numbers."""
+"""The targets of a task with several classes are maps of class numbers."""
 
 from collections.abc import Mapping, Sequence
 from typing import Self
@@ -13,8 +13,15 @@ from denseuq.data.images import Size, resize
 from denseuq.data.sources import Source
 from denseuq.data.target import Target, filled_from_labelled
 from denseuq.errors import FileError, InputError
-from denseuq.tasks.multiclass.categories import category_numbers, settled_categories
-from denseuq.tasks.multiclass.encodings import VOID, ClassEncoding, ClassFile, palette_entries, settled_encoding
+from denseuq.tasks.multiclass.encodings import (
+    VOID,
+    ClassEncoding,
+    ClassFile,
+    category_numbers,
+    palette_entries,
+    settled_categories,
+    settled_encoding,
+)
 from denseuq.tasks.numbering import numbers_among
 from denseuq.tasks.targets import Targets, one_plane
 from denseuq.tasks.task import Task
@@ -25,6 +32,7 @@ MOST_WITH_GAPS = 32
 
 
 def compact(numbers: np.ndarray, classes: int) -> np.ndarray:
+    """Return class numbers in the smallest type that holds them all."""
     return numbers.astype(np.uint8 if classes <= 256 else np.uint16)
 
 
@@ -33,6 +41,7 @@ def has_wide_gaps(used: np.ndarray) -> bool:
 
 
 def _what_would_settle(stored: np.ndarray, highest: int) -> str:
+    """Return the message for values that may be no classes, with the lines of dataset.yaml that would settle it."""
     lines = [
         f"`num_classes: {min(highest + 1, MOST_CLASSES)}` (or --num-classes) says that they are classes",
         f"`ignore_index: {highest}` (or --ignore-index) says that {highest} has no label",
@@ -72,15 +81,20 @@ class ClassTargets(Targets):
         return self.labels.ignored or (() if is_a_class else (USUAL_VOID,))
 
     def settled(self, sources: Sequence[Source], findings: Findings) -> Self:
-        """Unless they are declared, the classes are a COCO file's, or run from 0 to the highest number in any file."""
+        """Return the reader of these files. Undeclared classes are a COCO file's, or run up to the highest number."""
         encoding, files = settled_encoding(sources, self.labels, self.ignored, findings)
         if self.labels.class_mapping and encoding.by_colour:
             raise InputError("class_mapping is for targets that store numbers, and these store class_colours")
         names = settled_categories(sources, self.labels)
         count = self.labels.num_classes or len(names or ())
-        count = count or self._count(files, all_are_read=len(files) == len(sources))
+        # Where the classes are known, one file alone may well hold only class 0 and a void.
+        may_be_masks = not count or (len(files) > 1 and not self.labels.ignored and self._has_usual_void(files))
+        if may_be_masks and len(files) == len(sources) and not self.labels.class_mapping:
+            self._require_a_second_class(files)
+        count = count or self._count(files)
         settled = type(self)(self.task.declared(Labels(num_classes=count, class_names=names)))
-        settled.encoding, settled.refused = encoding, frozenset(sources) - {file.source for file in files}
+        settled.encoding = encoding
+        settled.refused = frozenset(sources) - {file.source for file in files}
         settled.palette = frozenset(() if self.labels.class_mapping else palette_entries(files))
         if files:
             findings.read_as.append(settled._described(files, bool(encoding.by_colour)))
@@ -88,62 +102,78 @@ class ClassTargets(Targets):
 
     def settled_for(self, model: Labels, sources: Sequence[Source], findings: Findings) -> Self:
         """Return the reader of these files for a model. Where both name their classes, the names decide."""
-        is_named = self.labels.class_names or any(isinstance(source, CocoImage) for source in sources)
         if self.labels.class_mapping:  # the model's ignored values were those of other files
             model = model.model_copy(update={"ignore_index": None})
-        if not (is_named and model.class_names):
-            if model.num_classes and self.labels.num_classes not in (None, model.num_classes):
-                counts = f"{self.labels.num_classes} classes, and the predictions have {model.num_classes}"
-                raise InputError(f"the targets are declared to have {counts}")
+        names = self.labels.class_names or settled_categories(sources, self.labels)
+        if names and model.class_names:
+            reader = self._matched_by_name(names, model, sources, findings)
+            reader.has_known_numbering = True
+        elif model.num_classes and self.labels.num_classes not in (None, model.num_classes):
+            counts = f"{self.labels.num_classes} classes, and the predictions have {model.num_classes}"
+            raise InputError(f"the targets are declared to have {counts}")
+        else:
             reader = super().settled_for(model, sources, findings)
-            reader.stored_class_names = reader.labels.class_names if is_named else None
-            return reader
-        stored = super().settled_for(Labels(ignore_index=model.ignore_index), sources, findings)
-        numbers = numbers_among(stored.labels.class_names or (), model.class_names)
-        reader = stored
-        if numbers.tolist() != list(range(len(model.class_names))):
-            findings.read_as.append("classes: matched by name to the model's, whose numbers the scores use")
-            of_the_files = {key: getattr(stored.labels, key) for key in FOR_ANY_TASK}
-            reader = type(self)(self.task.with_labels(model.model_copy(update=of_the_files)))
-            reader.as_stored = stored
-        reader.has_known_numbering = True
-        reader.stored_class_names = stored.labels.class_names
+        reader.stored_class_names = names
+        return reader
+
+    def _matched_by_name(
+        self, names: Sequence[str], model: Labels, sources: Sequence[Source], findings: Findings
+    ) -> Self:
+        """Return a reader that gives the files' classes, which have these names, the model's numbers."""
+        if numbers_among(names, model.class_names or ()).tolist() == list(range(model.num_classes or 0)):
+            return super().settled_for(Labels(ignore_index=model.ignore_index), sources, findings)
+        # A number that the model ignores may be a class in these files.
+        voids = tuple(value for value in model.ignored if not 0 <= value < len(names))
+        stored = super().settled_for(Labels(ignore_index=voids or None), sources, findings)
+        findings.read_as.append("classes: matched by name to the model's, whose numbers the scores use")
+        of_the_files = {key: getattr(stored.labels, key) for key in FOR_ANY_TASK}
+        reader = type(self)(self.task.with_labels(model.model_copy(update=of_the_files)))
+        reader.as_stored = stored
         return reader
 
     def renumbered(self, target: Target, class_names: Sequence[str] | None) -> Target:
         if not class_names or not self.labels.class_names or tuple(class_names) == self.labels.class_names:
             return target
         numbers = compact(numbers_among(class_names, self.labels.class_names), self.task.channels)
-        return Target(numbers[target.values] * target.labelled, target.labelled)
+        classes = numbers[target.values]
+        labelled = target.labelled & ~is_among(classes, () if self.labels.class_mapping else self.labels.ignored)
+        return Target(classes * labelled, labelled)
 
     def used(self, files: Sequence[ClassFile]) -> np.ndarray:
+        """Return the numbers that the files hold, without those of unlabelled pixels."""
         return np.setdiff1d(union(file.numbers for file in files), self._voids())
 
     def _voids(self) -> list[int]:
         return [VOID, *self.ignored]
 
-    def _count(self, files: Sequence[ClassFile], all_are_read: bool) -> int:
-        if self.labels.class_mapping:
-            return max(*self.labels.class_mapping.values(), 1) + 1
-        used = self.used(files)
-        highest = int(used.max(initial=0))
-        if not highest and all_are_read and files:
+    def _has_usual_void(self, files: Sequence[ClassFile]) -> bool:
+        return any(USUAL_VOID in file.numbers for file in files)
+
+    def _require_a_second_class(self, files: Sequence[ClassFile]) -> None:
+        """Raise if only class 0 is labelled, as in masks whose object is the 255 that is taken for a void."""
+        if files and self.used(files).max(initial=0) == 0:
             voids = self.voids() or USUAL_VOID
             raise InputError(
                 f"the targets hold only class 0, since {voids} means no label; for masks use --task binary"
             )
-        if (
-            has_wide_gaps(used)
-            or (highest >= USUAL_VOID and self.labels.ignore_index is None)
-            or highest >= MOST_CLASSES
-        ):
+
+    def _count(self, files: Sequence[ClassFile]) -> int:
+        """Return the number of undeclared classes, or raise if the files' numbers may be no classes."""
+        if self.labels.class_mapping:
+            return max(*self.labels.class_mapping.values(), 1) + 1
+        used = self.used(files)
+        highest = int(used.max(initial=0))
+        may_be_a_void = highest >= USUAL_VOID and not self.labels.ignored
+        if has_wide_gaps(used) or may_be_a_void or highest >= MOST_CLASSES:
             raise InputError(_what_would_settle(used, highest))
         return max(highest, 1) + 1
 
     def _described(self, files: Sequence[ClassFile], by_colour: bool) -> str:
         ignored = sum(int(file.counts[np.isin(file.numbers, self._voids())].sum()) for file in files)
-        line, names = f"classes: 0 to {self.task.channels - 1}", self.labels.class_names
-        line += f" ({', '.join(names[:12])}{', and more' * (len(names) > 12)})" if names else ""
+        line = f"classes: 0 to {self.task.channels - 1}"
+        names = self.labels.class_names
+        if names:
+            line += f" ({', '.join(names[:12])}, and more)" if len(names) > 12 else f" ({', '.join(names)})"
         if by_colour:
             line += ", told by their colours"
         if self.labels.class_mapping:
@@ -156,7 +186,8 @@ class ClassTargets(Targets):
         if self.as_stored:
             return self.renumbered(self.as_stored.read(source), self.as_stored.labels.class_names)
         if self.encoding is None or source in self.refused:
-            alone = self.settled([source], findings := Findings())
+            findings = Findings()
+            alone = self.settled([source], findings)
             if findings.problems:
                 raise findings.problems[0]
             return alone.read(source)
@@ -172,7 +203,8 @@ class ClassTargets(Targets):
         return self._from_numbers(values.astype(np.int64), "a target")
 
     def _from_numbers(self, numbers: np.ndarray, source: object) -> Target:
-        labelled, classes = ~is_among(numbers, self._voids()), self.task.channels
+        labelled = ~is_among(numbers, self._voids())
+        classes = self.task.channels
         if self.labels.class_mapping:
             numbers = _mapped(numbers, labelled, self.labels.class_mapping, source)
         numbers = np.where(labelled, numbers, 0)
@@ -195,7 +227,7 @@ class ClassTargets(Targets):
         return not target.labelled.any()
 
     def dice_after_resizing(self, target: Target, size: Size) -> float:
-        """The mean over the classes that are there."""
+        """Return the mean Dice, over the classes that are there, after resizing to `size` and back."""
         back = self.resize(self.resize(target, size), target.size)
         both = target.labelled & back.labelled
         before, after = target.values[both], back.values[both]
