@@ -223,7 +223,7 @@ class Method(Section):
 
     @property
     def kinds(self) -> dict[str, str]:
-        return {axis: choice.kind for axis in AXES if (choice := getattr(self, axis))}
+        return {axis: getattr(self, axis).kind for axis in AXES if getattr(self, axis)}
 
     @property
     def trains(self) -> bool:

@@ -119,6 +119,7 @@ class Params(Section):
 
     @model_validator(mode="after")
     def _check_references(self) -> Self:
+        """Raise if a name refers to nothing, or if a study or a method gives settings that cannot run."""
         if self.study not in self.studies:
             raise unknown("study", self.study, self.studies)
         for name, study in self.studies.items():

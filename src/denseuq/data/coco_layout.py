@@ -21,7 +21,8 @@ def json_files(path: Path) -> list[Path]:
 
 def coco_images(path: Path) -> dict[str, CocoImage] | None:
     """Return the images of a COCO file by name, or None if the path is no such file and holds none."""
-    found = [(file, images) for file in json_files(path) if (images := read_coco(file)) is not None]
+    contents = ((file, read_coco(file)) for file in json_files(path))
+    found = [(file, images) for file, images in contents if images is not None]
     if len(found) > 1:
         raise InputError(f"{path}: holds the COCO files {found[0][0]} and {found[1][0]}; give the one that you mean")
     if not found:

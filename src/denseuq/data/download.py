@@ -37,7 +37,8 @@ def gigabytes(count: int) -> str:
 
 def require_space(folder: Path, needed: int, purpose: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    if (free := shutil.disk_usage(folder).free) < needed:
+    free = shutil.disk_usage(folder).free
+    if free < needed:
         raise InputError(f"{folder}: {purpose} needs {gigabytes(needed)}, and {gigabytes(free)} are free; make room")
 
 
@@ -49,8 +50,8 @@ def check_file(path: Path, sha256: str | None) -> None:
         raise Refused("it is empty")
     if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
         raise Refused(WEB_PAGE)
-    if sha256 and (found := sha256_of(path)) != sha256:
-        raise Refused(f"its SHA-256 is {found}, not {sha256}")
+    if sha256 and sha256_of(path) != sha256:
+        raise Refused(f"its SHA-256 is {sha256_of(path)}, not {sha256}")
 
 
 def download(remote: Remote, path: Path, by_hand: Path | None = None) -> str | None:

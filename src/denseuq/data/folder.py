@@ -158,10 +158,12 @@ def listed_pairs(path: Path, labels: Labels, splits: Sequence[str], findings: Fi
 
 
 def _pairs_of_splits(parts: Mapping[str, Path], labels: Labels, used: Sequence[str], findings: Findings) -> list[Pair]:
+    """Return the pairs of all the parts, each marked with its split. Only the `used` splits' mistakes are noted."""
     pairs = list[Pair]()
     first_split = dict[Path, str | None]()
     for split, part in parts.items():
-        own, found = list[Pair](), Findings()
+        own = list[Pair]()
+        found = Findings()
         with found.noting():
             own, found = find_pairs(part, labels.mask_suffix)
         if split == "test" and split != used[0] and not own:  # a challenge keeps its test targets to itself

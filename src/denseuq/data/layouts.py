@@ -123,7 +123,8 @@ def listed_targets(folder: Path, stems: ByStem, mask_suffix: str | None, finding
 
 
 def _side_by_side(images: Path, targets: Path, mask_suffix: str | None, findings: Findings) -> list[Pair]:
-    note_passed_over(images, files := list_files(images), findings)
+    files = list_files(images)
+    note_passed_over(images, files, findings)
     stems = by_stem(files)
     if files and (folders := annotator_folders(targets)):
         listed = {folder.name: listed_targets(folder, stems, mask_suffix, findings) for folder in folders}
@@ -165,7 +166,8 @@ def listed_rows(listing: Path) -> list[tuple[str, str]]:
 
 
 def _find_listed(listing: Path, relative: str) -> Path | None:
-    return next((path for top in LISTS[listing.name] if (path := listing.parent / top / relative).is_file()), None)
+    places = (listing.parent / top / relative for top in LISTS[listing.name])
+    return next(filter(Path.is_file, places), None)
 
 
 def _from_list(listing: Path, findings: Findings) -> list[Pair]:

@@ -114,7 +114,7 @@ def unlabelled_in(prepared: Store) -> list[int]:
 def split_of(prepared: Store, validation_fraction: float) -> tuple[list[int], list[int]]:
     """Return the labelled items for training and for validation. A folder's own `val` replaces the fraction."""
     labelled = sorted(set(range(len(prepared.names))) - set(unlabelled_in(prepared)))
-    if (validation := prepared.header.get("validation")) is not None:
+    if validation := prepared.header.get("validation"):
         return sorted(set(labelled) - set(validation)), validation
     names = [prepared.names[index] for index in labelled]
     groups = [prepared.header["groups"][index] for index in labelled]

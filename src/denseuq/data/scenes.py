@@ -35,6 +35,7 @@ class Scene:
 
 
 def draw_scene(settings: Scenes, index: int) -> Scene:
+    """Draw the scene with this index, which depends on nothing but the settings."""
     rng = np.random.default_rng([settings.seed, index])
     height, width = size = (int(settings.side * rng.uniform(0.75, 1)), settings.side)
     ground = rng.uniform(0.3, 0.7, 3)
@@ -131,7 +132,8 @@ def write_scenes(settings: Scenes, folder: Path) -> None:
 
 def read_noise(folder: Path, name: str, kind: str) -> np.ndarray:
     """Return a scene's true aleatoric map, in bits, square metres or squared colour."""
-    if (probability := folder / "probability" / f"{name}.png").exists():
+    probability = folder / "probability" / f"{name}.png"
+    if probability.exists():
         return entropy_bits(read_pixels(probability).values / np.float32(255))
     stored = read_pixels(folder / "deviation" / f"{name}.png").values
     return np.square(stored / np.float32(1000 if KINDS[kind] is _as_depth else 255))

@@ -58,6 +58,7 @@ def trained_part(path: Path) -> Path:
 def _by_split(named: Iterable[tuple[str, Path]]) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for name, path in sorted(named):
-        if (split := split_called(name)) and found.setdefault(split, path) != path:
+        split = split_called(name)
+        if split and found.setdefault(split, path) != path:
             raise InputError(f"{found[split]} and {path} could both be the {split} split; give the one that you mean")
     return {split: found[split] for split in SPLITS if split in found}

@@ -44,7 +44,8 @@ def settled_window(images: Sequence[Path]) -> Window | None:
 
 def _extent(path: Path) -> Extent | None:
     """Return the range of a file's values, or None if it has 8 bits or is not finite."""
-    if not is_deep(path) or not np.isfinite(values := read_pixels(path).values).all():
+    values = read_pixels(path).values if is_deep(path) else None
+    if values is None or not np.isfinite(values).all():
         return None
     ends = np.quantile(values, (0, OUTLYING, 1 - OUTLYING, 1), method="nearest")
     # Rounded, so that the window which is printed is the one that is used.

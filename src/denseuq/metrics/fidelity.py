@@ -35,5 +35,6 @@ def ssim(predicted: np.ndarray, true: np.ndarray, valid: np.ndarray) -> dict[str
 
 def _similarity(x: np.ndarray, y: np.ndarray, squares: np.ndarray, product: np.ndarray) -> np.ndarray:
     """Return each pixel's SSIM from the local means of x, of y, of the sum of their squares and of their product."""
-    means, cross = x * x + y * y, x * y
+    means = x * x + y * y
+    cross = x * y
     return (2 * cross + 0.01**2) * (2 * (product - cross) + 0.03**2) / ((means + 0.01**2) * (squares - means + 0.03**2))

@@ -24,7 +24,8 @@ def accuracy(grey: np.ndarray, mask: np.ndarray, labelled: np.ndarray | None = N
     values = _stretched_levels(grey)
     quadrants = _quadrant_histograms(grey, mask & labelled, labelled)
     background, foreground = quadrants.sum(0)
-    pixels, objects = quadrants.sum(), foreground.sum()
+    pixels = quadrants.sum()
+    objects = foreground.sum()
 
     hits, false_alarms = _above_each_threshold(values, foreground, background)
     curve = _f_measure(hits, false_alarms, objects)
@@ -125,5 +126,6 @@ def _similarity(histogram: np.ndarray, values: np.ndarray) -> float:
     x, x_variance = _mean_and_variance(histogram.sum(0), values)
     y, y_variance = _mean_and_variance(histogram.sum(1), np.array([0.0, 1.0]))
     covariance = np.array([-y, 1 - y]) @ histogram @ (values - x) / max(histogram.sum() - 1, 1)
-    agreement, spread = 4 * x * y * covariance, (x**2 + y**2) * (x_variance + y_variance)
+    agreement = 4 * x * y * covariance
+    spread = (x**2 + y**2) * (x_variance + y_variance)
     return agreement / (spread + EPSILON) if agreement else float(spread == 0)

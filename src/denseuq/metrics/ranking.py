@@ -57,11 +57,11 @@ def merge(histogram: FineHistogram, merged: np.ndarray) -> np.ndarray:
 def ranking_scores(histogram: np.ndarray, oracle: np.ndarray) -> dict[str, np.ndarray]:
     """Score (..., 3, bins) sums, most certain first. `oracle` ranks the same pixels by their true error."""
     count, wrong, error = np.moveaxis(histogram, -2, 0)
-    auroc, ap = ranking_auroc(count, wrong), average_precision(count, wrong)
+    scores = {"error_auroc": ranking_auroc(count, wrong), "error_ap": average_precision(count, wrong)}
     with np.errstate(invalid="ignore", divide="ignore"):
         excess = mean_risk(count, error) - mean_risk(oracle[..., 0, :], oracle[..., 2, :])
         ause = excess.clip(0) / (error.sum(-1) / count.sum(-1))
-        return {"error_auroc": auroc, "error_ap": ap, "aurc": mean_risk(count, wrong), "ause": ause}
+        return scores | {"aurc": mean_risk(count, wrong), "ause": ause}
 
 
 def kept_precision(histogram: np.ndarray, share: float) -> np.ndarray:

@@ -108,7 +108,8 @@ class Targets(ABC):
     def fields_of_one(self, fields: Sequence[str], place: float) -> dict[str, str]:
         """Return the packed fields of the annotator at this place from 0 to 1, keyed by the first annotator's."""
         number = int(place * sum(field.startswith("target") for field in fields))
-        return {name: field for name in ("target", "labelled") if (field := f"{name}{number or ''}") in fields}
+        ending = str(number or "")
+        return {name: name + ending for name in ("target", "labelled") if name + ending in fields}
 
     def labelled_by_default(self, values: np.ndarray) -> np.ndarray:
         return np.ones(values.shape[:2], bool)

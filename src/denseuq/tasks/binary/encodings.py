@@ -6,14 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from denseuq.config.labels import Labels
-from denseuq.data.contents import (
-    Contents,
-    colour_codes,
-    is_whole,
-    listed,
-    union,
-    written,
-)
+from denseuq.data.contents import Contents, colour_codes, is_whole, listed, union, written
 from denseuq.errors import FileError
 
 WHITES = (1, 255, 65535)

@@ -48,7 +48,8 @@ def mask_reader(paths: Sequence[Path], targets: MaskTargets, findings: Findings)
 
     def read(path: Path) -> np.ndarray:
         storage, stored, _ = plain.plane(path)
-        if isinstance(encoding := encodings[storage], Shares):
+        encoding = encodings[storage]
+        if isinstance(encoding, Shares):
             return (stored / np.float32(encoding.white)).astype(np.float32, copy=False)
         return encoding.read(stored, path) / np.float32(255)
 

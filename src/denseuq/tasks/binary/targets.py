@@ -108,9 +108,7 @@ class MaskTargets(Targets):
         return Target.of(mask, labelled)
 
     def from_array(self, values: np.ndarray) -> Target:
-        """Return the mask in an array. With no folder to judge by, greys in uint8 are shares unless they look like
-        classes.
-        """
+        """Return an array's mask. With no folder to judge by, uint8 greys are shares unless they look like classes."""
         source = "a target"
         plane = plane_of(Pixels(one_plane(values, self.task.name)), self.labels, source)
         file = contents_of(source, *plane)

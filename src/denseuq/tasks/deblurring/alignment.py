@@ -8,8 +8,9 @@ SMOOTHING = 5
 
 
 def aligned(planes: dict[str, np.ndarray], true: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray, bool]:
-    """Return `mean` and its variance maps after a gain and a homography, the pixels that they cover, and whether a
-    homography was found. If none was, the gain alone is applied.
+    """Lay `mean` and its variance maps onto the truth, by a gain and, if one is found, a homography.
+
+    Return those planes, the pixels that they cover, and whether a homography was found.
     """
     mean = planes["mean"]
     gain = np.float32((true * mean).sum(dtype=np.float64) / (np.square(mean).sum(dtype=np.float64) or 1))

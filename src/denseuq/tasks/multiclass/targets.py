@@ -57,7 +57,8 @@ def _mapped(stored: np.ndarray, labelled: np.ndarray, mapping: Mapping[int, int]
     """Return the class of each stored value, or raise if a labelled pixel's value has none."""
     values, classes = np.array(sorted(mapping.items())).T
     places = np.searchsorted(values, stored).clip(max=len(values) - 1)
-    if (unmapped := np.unique(stored[labelled & (values[places] != stored)])).size:
+    unmapped = np.unique(stored[labelled & (values[places] != stored)])
+    if unmapped.size:
         cure = "give each a class there, or list it under ignore_index"
         raise FileError(source, f"holds values that class_mapping lacks; {cure}", listed(unmapped))
     return classes[places]
@@ -208,7 +209,8 @@ class ClassTargets(Targets):
         if self.labels.class_mapping:
             numbers = _mapped(numbers, labelled, self.labels.class_mapping, source)
         numbers = np.where(labelled, numbers, 0)
-        if (outside := np.unique(numbers[(numbers < 0) | (numbers >= classes)])).size:
+        outside = np.unique(numbers[(numbers < 0) | (numbers >= classes)])
+        if outside.size:
             cure = (
                 "raise --num-classes, name the value of unlabelled pixels with --ignore-index, or give each stored "
                 "value its class as class_mapping in dataset.yaml"
