@@ -74,7 +74,7 @@ class Params(Section):
         return Setup.read(values, f"recipes.{recipe}.variants.{variant}")
 
     def arms(self, task: str) -> dict[str, Arm]:
-        """Return the chosen study's entries for a task, by the name of their network."""
+        """Return the chosen study's arms for a task, each a network with its data sets, by the network's name."""
         arms = self.studies[self.study].tasks.get(task, [])
         return {arm.variant or self.setup(self.recipe, task).network.label: arm for arm in arms}
 

@@ -28,11 +28,11 @@ class Contents:
 
 def contents_of(source: object, storage: str, plane: np.ndarray, labelled: np.ndarray) -> Contents:
     """Summarise the labelled pixels of a plane. A value fills an area if a quarter of its pixels lie inside one."""
-    values, counts = distinct(plane if labelled.all() else plane[labelled])
+    values, counts = count_values(plane if labelled.all() else plane[labelled])
     middle = plane[1:-1, 1:-1]
     inner = labelled[1:-1, 1:-1] & (middle == plane[:-2, 1:-1]) & (middle == plane[2:, 1:-1])
     inner &= (middle == plane[1:-1, :-2]) & (middle == plane[1:-1, 2:])
-    filled, inner_counts = distinct(middle[inner])
+    filled, inner_counts = count_values(middle[inner])
     areas = filled[4 * inner_counts >= counts[np.searchsorted(values, filled)]]
     if len(values) > MOST_KEPT:
         values = values[np.linspace(0, len(values) - 1, MOST_KEPT).astype(int)]
@@ -41,7 +41,7 @@ def contents_of(source: object, storage: str, plane: np.ndarray, labelled: np.nd
     return Contents(source, storage, values, areas[:MOST_KEPT], highest, between, int((~labelled).sum()), plane.size)
 
 
-def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def count_values(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the distinct values, and how often each occurs."""
     if values.dtype not in (np.bool_, np.uint8, np.uint16):
         return np.unique(values, return_counts=True)
@@ -97,7 +97,7 @@ def colour_codes(colours: ArrayLike) -> np.ndarray:
     return np.where((red == green) & (red == blue), red, COLOUR | red << 16 | green << 8 | blue)
 
 
-def looks(pixels: Pixels) -> np.ndarray:
+def shown_colours(pixels: Pixels) -> np.ndarray:
     """Return the colour code that each pixel shows. What is transparent is black."""
     if pixels.palette is not None:
         return (colour_codes(pixels.palette) * (pixels.palette[:, 3] > 0))[pixels.values]
@@ -107,9 +107,9 @@ def looks(pixels: Pixels) -> np.ndarray:
     return codes if pixels.alpha is None or not pixels.alpha.any() else codes * (pixels.alpha > 0)
 
 
-def numbers(pixels: Pixels) -> np.ndarray:
+def stored_numbers(pixels: Pixels) -> np.ndarray:
     """Return the number that each pixel stores, which in a palette is its index."""
-    return looks(pixels) if pixels.is_colour else pixels.values
+    return shown_colours(pixels) if pixels.is_colour else pixels.values
 
 
 def as_colour(code: int) -> str:
@@ -117,20 +117,20 @@ def as_colour(code: int) -> str:
     return f"[{', '.join(map(str, levels))}]"
 
 
-def written(values: Iterable[float], as_colours: bool = False) -> list[str]:
-    """Return each value as the text that dataset.yaml takes for it."""
+def format_values(values: Iterable[float], as_colours: bool = False) -> list[str]:
+    """Return each number, or with `as_colours` each colour code, as the text that dataset.yaml takes for it."""
     return [as_colour(int(value)) if as_colours else f"{value:.10g}" for value in np.asarray(list(values), float)]
 
 
-def listed(values: np.ndarray, as_colours: bool = False) -> str:
+def describe_values(values: np.ndarray, as_colours: bool = False) -> str:
     """List sorted values for a message, or sum them up if they are many."""
     if len(values) > MOST_LISTED:
-        first, last = written(values[[0, -1]], as_colours)
+        first, last = format_values(values[[0, -1]], as_colours)
         return f"over {MOST_LISTED} colours" if as_colours else f"over {MOST_LISTED} values from {first} to {last}"
-    return ", ".join(written(values, as_colours))
+    return ", ".join(format_values(values, as_colours))
 
 
-def share(part: int, whole: int) -> str:
+def describe_share(part: int, whole: int) -> str:
     """Describe a share of the pixels for a message."""
     percent = 100 * part / max(whole, 1)
     return "under 1% of pixels" if 0 < percent < 1 else f"{percent:.0f}% of pixels"

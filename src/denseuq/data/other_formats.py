@@ -27,7 +27,8 @@ def conversion_advice(folders: Iterable[Path]) -> InputError | None:
     by_suffix = {suffix: advice for suffixes, advice in ADVICE.items() for suffix in suffixes}
     for folder in folders:
         files = [folder] if folder.is_file() else sorted(folder.glob("[!.]*.*"))
-        if kinds := Counter(by_suffix[suffix] for file in files if (suffix := file.suffix.lower()) in by_suffix):
+        suffixes = [file.suffix.lower() for file in files]
+        if kinds := Counter(by_suffix[suffix] for suffix in suffixes if suffix in by_suffix):
             kind, cure = max(kinds, key=kinds.__getitem__)
             return InputError(f"{folder}: holds {kind}, which denseuq does not read; {cure}")
     return None

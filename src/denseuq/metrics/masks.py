@@ -21,7 +21,7 @@ def accuracy(grey: np.ndarray, mask: np.ndarray, labelled: np.ndarray | None = N
     labelled = np.ones_like(mask) if labelled is None else labelled
     if not labelled.any():
         return {"f_curve": np.zeros(256, np.float32), **dict.fromkeys(MEANS, 0.0)}
-    values = _stretched_levels(grey)
+    values = _level_values(grey)
     quadrants = _quadrant_histograms(grey, mask & labelled, labelled)
     background, foreground = quadrants.sum(0)
     pixels = quadrants.sum()
@@ -44,7 +44,8 @@ def brief_accuracy(grey: np.ndarray, mask: np.ndarray) -> ImageStatistics:
     """Return only the paper's two scores: MAE, and F in both of its readings."""
     if not mask.size:
         return {"mean_f": 0.0, "adaptive_f": 0.0, "mae": 0.0}
-    values = _stretched_levels(grey)
+    values = _level_values(grey)
+    # The object's levels are moved up by 256, so that one count gives the histograms of both classes.
     background, foreground = occurrences(grey + mask * np.uint16(256), 512).reshape(2, 256)
     hits, false_alarms = _above_each_threshold(values, foreground, background)
     curve = _f_measure(hits, false_alarms, foreground.sum())
@@ -63,11 +64,12 @@ def _adaptive_f(values: np.ndarray, foreground: np.ndarray, background: np.ndarr
 
 
 def _above_each_threshold(values: np.ndarray, *histograms: np.ndarray) -> list[np.ndarray]:
+    """Return, for each histogram of grey levels, how many pixels reach each of the 256 thresholds."""
     step = (values * 255).astype(np.uint8)
     return [np.bincount(step, counts, 256)[::-1].cumsum()[::-1] for counts in histograms]
 
 
-def _stretched_levels(grey: np.ndarray) -> np.ndarray:
+def _level_values(grey: np.ndarray) -> np.ndarray:
     """Return the value of each grey level once the map is stretched to span 0 to 1, as the benchmarks do."""
     values = LEVELS / 255
     low, high = values[grey.min()], values[grey.max()]
@@ -80,6 +82,7 @@ def _quadrant_histograms(grey: np.ndarray, mask: np.ndarray, labelled: np.ndarra
         int(np.round(np.average(np.arange(len(line)), weights=line) if line.any() else 0)) + 1
         for line in (mask.sum(1), mask.sum(0))
     )
+    # The object's levels are moved up by 256, and unlabelled pixels beyond the 512 codes that are counted.
     codes = grey + mask * np.uint16(256) + ~labelled * np.uint16(512)
     parts = (codes[:row, :column], codes[:row, column:], codes[row:, :column], codes[row:, column:])
     return np.stack([occurrences(part, 512).reshape(2, 256) for part in parts])

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from denseuq.config.labels import Labels
-from denseuq.data.contents import colour_codes, written
+from denseuq.data.contents import colour_codes, format_values
 from denseuq.data.findings import Findings
 from denseuq.data.images import Size
 from denseuq.data.sources import Source
@@ -61,9 +61,9 @@ class Targets(ABC):
 
     def voids(self) -> str:
         """Describe the declared values of pixels without a label, for a message."""
-        texts = written(self.labels.ignored)
+        texts = format_values(self.labels.ignored)
         if self.labels.ignore_colour:
-            texts += written(colour_codes([self.labels.ignore_colour]), as_colours=True)
+            texts += format_values(colour_codes([self.labels.ignore_colour]), as_colours=True)
         return " and ".join(texts)
 
     @abstractmethod

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from denseuq.config.labels import Labels
-from denseuq.data.contents import Contents, colour_codes, is_whole, listed, union, written
+from denseuq.data.contents import Contents, colour_codes, describe_values, format_values, is_whole, union
 from denseuq.errors import FileError
 
 WHITES = (1, 255, 65535)
@@ -94,8 +94,9 @@ def _divided_by_255(files: Sequence[Contents], values: np.ndarray) -> Encoding |
     culprits = frozenset(file.source for file in files if _has_divided_class_numbers(file))
     if not culprits:
         return None
+    levels = np.unique(np.rint(values * 255))
     mistake = (
-        f"the masks hold {listed(np.unique(np.rint(values * 255)))} divided by 255, which may be class numbers. "
+        f"the masks hold {describe_values(levels)} divided by 255, which may be class numbers. "
         "Do not divide them, and name a void with ignore_index"
     )
     return Unrecognised(mistake, culprits)
@@ -157,8 +158,8 @@ def _what_would_settle(values: np.ndarray, storage: str, white: int | None) -> s
     void = values[0] if values[0] < 0 else values[-1]
     void = values[1] if len(values) == 3 and values[1] in (127, 128) else void
     objects = objects[objects != void] if len(values) > 2 else objects[-1:]
-    void_text = written([void], in_colour)[0]
-    examples = ", ".join(written(objects[-3:], in_colour))
+    void_text = format_values([void], in_colour)[0]
+    examples = ", ".join(format_values(objects[-3:], in_colour))
     object_key, void_key = ("foreground_colours", "ignore_colour") if in_colour else ("foreground", "ignore_index")
     lines = [f"`{object_key}: [{examples}]` names the object"]
     if len(values) > 2 or void < 0:
@@ -168,6 +169,6 @@ def _what_would_settle(values: np.ndarray, storage: str, white: int | None) -> s
         lines.append("`graded: true` reads greys as shares of the object")
     kind = "several colours" if in_colour else "values that may be class numbers"
     return (
-        f"the masks hold {kind} ({listed(values, in_colour)}), so it is unclear what the object is. "
+        f"the masks hold {kind} ({describe_values(values, in_colour)}), so it is unclear what the object is. "
         f"Add a line to dataset.yaml: {'; '.join(lines)}. For classes, use --task multiclass"
     )

@@ -7,7 +7,15 @@ import numpy as np
 from PIL import Image
 
 from denseuq.config.labels import Labels
-from denseuq.data.contents import as_labels, colour_codes, distinct, is_among, is_grey, looks, numbers
+from denseuq.data.contents import (
+    as_labels,
+    colour_codes,
+    count_values,
+    is_among,
+    is_grey,
+    shown_colours,
+    stored_numbers,
+)
 from denseuq.data.pixels import STRETCHED, Pixels
 from denseuq.errors import FileError
 from denseuq.tasks.binary.encodings import FAINTEST_GREY, MOST_CLASS_LEVELS
@@ -27,16 +35,16 @@ def plane_of(pixels: Pixels, labels: Labels, source: object) -> Plane:
     pixels = as_labels(pixels, source)
     if pixels.stretched and (labels.ignored or labels.foreground):
         raise FileError(source, STRETCHED)
-    labelled = ~is_among(numbers(pixels), labels.ignored) if labels.ignored else np.ones(pixels.size, bool)
+    labelled = ~is_among(stored_numbers(pixels), labels.ignored) if labels.ignored else np.ones(pixels.size, bool)
     if labels.ignore_colour:
-        labelled &= looks(pixels) != colour_codes(labels.ignore_colour)
+        labelled &= shown_colours(pixels) != colour_codes(labels.ignore_colour)
     if labels.foreground_colours:
-        return Plane("colour", looks(pixels), labelled)
+        return Plane("colour", shown_colours(pixels), labelled)
     if pixels.values.dtype == np.bool_ and 255 in (labels.foreground or ()):
-        pixels = replace(pixels, values=looks(pixels))
+        pixels = replace(pixels, values=shown_colours(pixels))
     if pixels.palette is None:
         return Plane(*_shown(pixels, labelled), labelled)
-    if labels.foreground or not _is_a_picture(pixels.palette, distinct(pixels.values[labelled])[0]):
+    if labels.foreground or not _is_a_picture(pixels.palette, count_values(pixels.values[labelled])[0]):
         return Plane("palette", pixels.values, labelled)
     storage, shown = _shown(pixels.as_shown(), labelled)
     return Plane("picture" if storage == "uint8" else storage, shown, labelled)
@@ -59,12 +67,12 @@ def _shown(pixels: Pixels, labelled: np.ndarray) -> tuple[str, np.ndarray]:
         if (painted == painted[:1]).all() and (alpha.min() < alpha.max() or not alpha.any()):
             return "alpha", alpha  # one colour, painted on a transparent layer
     if not pixels.is_colour:
-        return values.dtype.name, values if alpha is None else looks(pixels)
-    codes = looks(pixels)
+        return values.dtype.name, values if alpha is None else shown_colours(pixels)
+    codes = shown_colours(pixels)
     if codes[labelled].max(initial=0) <= 255:
         return "uint8", codes.astype(np.uint8)
     # A few dull colours are labels, and not noise, unless they include white.
-    used = distinct(codes[labelled])[0]
+    used = count_values(codes[labelled])[0]
     is_varied = len(used) > MOST_CLASS_LEVELS or (values.max() > 255 - FAINTEST_GREY and np.count_nonzero(used) > 1)
     if is_varied and np.ptp(values, axis=2).max() <= LARGEST_COLOUR_NOISE:
         return "uint8", np.asarray(Image.fromarray(values).convert("L")) * (codes > 0)

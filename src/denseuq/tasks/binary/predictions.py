@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from denseuq.config.labels import Labels
-from denseuq.data.contents import Contents, is_whole, listed, union
+from denseuq.data.contents import Contents, describe_values, is_whole, union
 from denseuq.data.findings import Findings
 from denseuq.data.sources import survey
 from denseuq.tasks.binary.encodings import (
@@ -68,7 +68,7 @@ def _encoding_of(files: Sequence[Contents], findings: Findings) -> NonZero | Sha
     if is_hard and all(has_one_object_value(file.values) for file in files):
         findings.read_as.append("predictions: masks, with 0 as background")
         return NonZero()
-    found = listed(values, files[0].storage == "colour")
+    found = describe_values(values, files[0].storage == "colour")
     sources = frozenset(file.source for file in files if not has_one_object_value(file.values))
     if not white:
         sources = frozenset(file.source for file in files if is_unordered or not white_of(file.values))

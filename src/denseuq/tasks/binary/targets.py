@@ -9,7 +9,16 @@ import numpy as np
 
 from denseuq.config.labels import Labels
 from denseuq.data.coco import CocoImage
-from denseuq.data.contents import COLOUR, Contents, contents_of, is_whole, listed, share, union, written
+from denseuq.data.contents import (
+    COLOUR,
+    Contents,
+    contents_of,
+    describe_share,
+    describe_values,
+    format_values,
+    is_whole,
+    union,
+)
 from denseuq.data.findings import Findings, messages
 from denseuq.data.images import Size, resize
 from denseuq.data.pixels import Pixels
@@ -72,7 +81,7 @@ class MaskTargets(Targets):
         if Shares in kinds:
             parts.append("greys between them a share of the object")
         if voids := self.voids():
-            parts.append(f"{voids} ignored ({share(ignored, sum(file.pixels for file in files))})")
+            parts.append(f"{voids} ignored ({describe_share(ignored, sum(file.pixels for file in files))})")
         findings.read_as.append(f"masks: {', '.join(parts)}")
         if not self.objects.size and (ignored or Listed in kinds):
             findings.warn("masks", "none holds an object; check the ignored value and any `foreground`")
@@ -121,7 +130,7 @@ class MaskTargets(Targets):
         if is_a_number or isinstance(encoding, Unrecognised):
             if is_a_number or not is_grey or has_class_numbers(file):
                 cure = "masks must run from 0 to 1, or to 255 as uint8; name a void with ignore_index"
-                raise FileError(source, f"may hold class numbers: {cure}", f"it holds {listed(file.values)}")
+                raise FileError(source, f"may hold class numbers: {cure}", f"it holds {describe_values(file.values)}")
             encoding = Shares(255)
         if isinstance(encoding, Shares) and is_grey:
             _warn_of_greys([file], encoding.white, self.labels, findings)
@@ -170,13 +179,13 @@ def _warn_of_greys(files: Sequence[Contents], white: float, labels: Labels, find
             mistake = f"its object vanishes, since only greys above half of {white} are scored as object"
             findings.warn(file.source, mistake, f"at most {file.values[-1]:.4g}")
         elif is_unconfirmed and flat.size:
-            findings.warn(file.source, f"has areas of grey, which {as_shares}", listed(flat))
+            findings.warn(file.source, f"has areas of grey, which {as_shares}", describe_values(flat))
         elif is_unconfirmed and len(values) <= MOST_CLASS_LEVELS and not np.isin(file.values, (0, white)).all():
-            findings.warn(file.source, f"holds a few greys, which {as_shares}", listed(file.values))
+            findings.warn(file.source, f"holds a few greys, which {as_shares}", describe_values(file.values))
 
 
 def _warn_of_several_objects(objects: np.ndarray, findings: Findings) -> None:
-    first = written(objects[:1], objects[0] >= COLOUR)[0]
+    first = format_values(objects[:1], objects[0] >= COLOUR)[0]
     key = "foreground_colours" if objects[0] >= COLOUR else "foreground"
     findings.warn(
         "masks",
@@ -194,7 +203,7 @@ def _warn_of_lost_edges(files: Sequence[Contents], findings: Findings) -> None:
 
 
 def _either(values: np.ndarray) -> str:
-    texts = [written([value], value >= COLOUR)[0] for value in values[:MOST_NAMED]]
+    texts = [format_values([value], value >= COLOUR)[0] for value in values[:MOST_NAMED]]
     if len(values) > MOST_NAMED:
         texts.append(f"{len(values) - MOST_NAMED} more")
     return " or ".join(texts)

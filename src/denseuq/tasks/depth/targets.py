@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from denseuq.data.coco import CocoImage
-from denseuq.data.contents import is_grey, share
+from denseuq.data.contents import describe_share, is_grey
 from denseuq.data.findings import Findings
 from denseuq.data.images import Size, resize
 from denseuq.data.pixels import STRETCHED, read_pixels
@@ -72,10 +72,12 @@ class DepthTargets(Targets):
             line += f", from {least / scale:.3g} to {most / scale:.3g} m"
             if not self.labels.depth_scale:
                 _check_the_unit(known, least, most, findings)
-        findings.read_as.append(f"{line}; missing at {share(pixels - sum(file.known for file in files), pixels)}")
+        findings.read_as.append(
+            f"{line}; missing at {describe_share(pixels - sum(file.known for file in files), pixels)}"
+        )
         for file in files:
             if file.at_maximum and self.labels.missing_depth is None:
-                findings.warn(file.source, AT_MAXIMUM[file.kind], share(file.at_maximum, file.pixels))
+                findings.warn(file.source, AT_MAXIMUM[file.kind], describe_share(file.at_maximum, file.pixels))
 
     def _summarise(self, source: Source) -> DepthFile:
         values = self._stored(source)

@@ -12,14 +12,14 @@ from denseuq.data.contents import (
     COLOUR,
     as_labels,
     colour_codes,
-    distinct,
+    count_values,
+    describe_values,
+    format_values,
     is_whole,
-    listed,
-    looks,
-    numbers,
     plain_name,
+    shown_colours,
+    stored_numbers,
     union,
-    written,
 )
 from denseuq.data.findings import Findings
 from denseuq.data.pixels import STRETCHED, Pixels
@@ -46,8 +46,8 @@ class ClassEncoding:
 
     def read(self, source: Source) -> np.ndarray:
         pixels = _pixels(source)
-        stored = numbers(pixels)
-        shown = looks(pixels) if self.by_colour or self.labels.ignore_colour else stored
+        stored = stored_numbers(pixels)
+        shown = shown_colours(pixels) if self.by_colour or self.labels.ignore_colour else stored
         return self.classes(_storage(pixels), stored, shown)
 
     def classes(self, storage: str, stored: np.ndarray, shown: np.ndarray) -> np.ndarray:
@@ -100,8 +100,8 @@ def _why_not_numbers(files: Sequence[ClassFile], shown: np.ndarray, table: np.nd
     declared = {colour: number for number, colour in enumerate(table.tolist())}
     is_colourful = files[0].storage == "colour" and shown.max(initial=0) >= COLOUR
     if declared and (is_colourful or any(declared.get(colour, index) != index for index, colour in entries)):
-        return f"the files hold colours that `class_colours` lacks: {listed(np.setdiff1d(shown, table), True)}"
-    line = f"`class_colours: [{', '.join(written(shown, as_colours=True))}]`"
+        return f"the files hold colours that `class_colours` lacks: {describe_values(np.setdiff1d(shown, table), True)}"
+    line = f"`class_colours: [{', '.join(format_values(shown, as_colours=True))}]`"
     cure = f"add {line} to dataset.yaml, in the classes' order, and any void as `ignore_colour`"
     cure = cure if len(shown) <= MOST_SUGGESTED else "save class numbers as grey, and resize only by nearest neighbour"
     if is_colourful:
@@ -131,8 +131,8 @@ def _storage(pixels: Pixels) -> str:
 
 def _class_file(source: Source) -> ClassFile:
     pixels = _pixels(source)
-    stored, counts = distinct(numbers(pixels))
-    shown = stored if pixels.palette is None else looks(Pixels(stored, palette=pixels.palette))
+    stored, counts = count_values(stored_numbers(pixels))
+    shown = stored if pixels.palette is None else shown_colours(Pixels(stored, palette=pixels.palette))
     return ClassFile(source, _storage(pixels), stored, shown, counts)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from denseuq.config.labels import FOR_ANY_TASK, MOST_CLASSES, Labels
 from denseuq.data.coco import CocoImage
-from denseuq.data.contents import is_among, is_whole, listed, share, union, written
+from denseuq.data.contents import describe_share, describe_values, format_values, is_among, is_whole, union
 from denseuq.data.findings import Findings
 from denseuq.data.images import Size, resize
 from denseuq.data.sources import Source
@@ -48,8 +48,8 @@ def _what_would_settle(stored: np.ndarray, highest: int) -> str:
         "`class_mapping` gives each value a class",
     ]
     if len(stored) <= MOST_WITH_GAPS and 0 <= stored[0] <= stored[-1] <= 255:
-        lines.insert(0, f"`class_colours: [{', '.join(written(stored, True))}]` makes each grey a class")
-    found = f"the targets hold {listed(stored)}, which may not be class numbers"
+        lines.insert(0, f"`class_colours: [{', '.join(format_values(stored, True))}]` makes each grey a class")
+    found = f"the targets hold {describe_values(stored)}, which may not be class numbers"
     return f"{found}. Add a line to dataset.yaml: {'; '.join(lines)}"
 
 
@@ -60,7 +60,7 @@ def _mapped(stored: np.ndarray, labelled: np.ndarray, mapping: Mapping[int, int]
     unmapped = np.unique(stored[labelled & (values[places] != stored)])
     if unmapped.size:
         cure = "give each a class there, or list it under ignore_index"
-        raise FileError(source, f"holds values that class_mapping lacks; {cure}", listed(unmapped))
+        raise FileError(source, f"holds values that class_mapping lacks; {cure}", describe_values(unmapped))
     return classes[places]
 
 
@@ -180,7 +180,7 @@ class ClassTargets(Targets):
         if self.labels.class_mapping:
             line += ", through class_mapping"
         if voids := self.voids() or (str(USUAL_VOID) if ignored else ""):
-            line += f", {voids} ignored ({share(ignored, sum(int(file.counts.sum()) for file in files))})"
+            line += f", {voids} ignored ({describe_share(ignored, sum(int(file.counts.sum()) for file in files))})"
         return line
 
     def read(self, source: Source) -> Target:
@@ -215,7 +215,9 @@ class ClassTargets(Targets):
                 "raise --num-classes, name the value of unlabelled pixels with --ignore-index, or give each stored "
                 "value its class as class_mapping in dataset.yaml"
             )
-            raise FileError(source, f"the classes run only from 0 to {classes - 1}; {cure}", f"holds {listed(outside)}")
+            raise FileError(
+                source, f"the classes run only from 0 to {classes - 1}; {cure}", f"holds {describe_values(outside)}"
+            )
         return Target.of(compact(numbers, classes), labelled)
 
     def resize_one(self, values: np.ndarray, labelled: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
