@@ -25,13 +25,13 @@ def published_rows() -> list[Row]:
 
 
 def place_names(rows: list[Row]) -> dict[tuple[str, str], str]:
-    """By recipe and test set. A test set or a network is named only where there are several."""
+    """Return a name for each recipe and test set. A test set or a network is named only where there are several."""
     places = {(row["recipe"], row["test set"]): row["study"] for row in rows}
     names = {}
     for (recipe, test_set), study in places.items():
         siblings = [place[1] for place, other in places.items() if other == study]
-        variant = recipe.removeprefix(study) * (siblings.count(test_set) > 1)
-        names[recipe, test_set] = (test_set + variant) * (len(siblings) > 1)
+        variant = recipe.removeprefix(study) if siblings.count(test_set) > 1 else ""
+        names[recipe, test_set] = test_set + variant if len(siblings) > 1 else ""
     return names
 
 
@@ -41,9 +41,9 @@ def table(rows: list[Row]) -> str:
     def places(found: Iterable[Row]) -> str:
         texts = []
         for study, own in grouped(found, lambda row: row["study"]).items():
-            marks = {names[row["recipe"], row["test set"]]: "†" * (ONE_TRAINING in row["why"]) for row in own}
+            marks = {names[row["recipe"], row["test set"]]: "†" if ONE_TRAINING in row["why"] else "" for row in own}
             sets = ", ".join(name + mark for name, mark in marks.items())
-            texts.append(f"`{study}`{' on ' * any(marks)}{sets}")
+            texts.append(f"`{study}` on {sets}" if any(marks) else f"`{study}`{sets}")
         return "; ".join(texts)
 
     lines = [HEADINGS]

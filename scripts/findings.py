@@ -12,7 +12,7 @@ from denseuq.report.plots import COLOURS, STYLE
 ROOT = Path(__file__).parents[1]
 BLACK, BLUE, ORANGE, *_ = COLOURS
 CORRELATION = "correlation with the annotators' entropy: "
-# The table and the test set behind each panel.
+# Each panel is drawn from this table and test set.
 ERRORS = {
     "Salient objects": ("laptop/tables/uncertainty_sod", "DUTS-TE"),
     "Street scenes": ("camvid/tables/uncertainty_multiclass", "CamVid-test"),
@@ -29,7 +29,7 @@ def published(table: str) -> pd.DataFrame:
 def dots(
     axes: Axes, rows: pd.DataFrame, column: str, methods: list[str], label: str, colour: str, shift: float
 ) -> None:
-    """One for each row, with its interval, on the line of its method."""
+    """Draw a dot for each row, with its interval, on the line of its method."""
     places = [methods.index(method) + shift for method in rows["method"]]
     axes.hlines(places, rows[f"{column} low"], rows[f"{column} high"], colour, linewidth=1)
     axes.plot(rows[column], places, "o", color=colour, markersize=4, label=label)
@@ -38,7 +38,8 @@ def dots(
 
 def disagreement() -> Figure:
     rows = published("lidc/tables/annotators_binary").sort_values("16 samples: GED ↓", ascending=False)
-    figure, methods = Figure((7.5, 3.8), layout="constrained"), list(rows["method"])
+    figure = Figure((7.5, 3.8), layout="constrained")
+    methods = list(rows["method"])
     left, right = figure.subplots(1, 2, sharey=True)
     dots(left, rows, f"{CORRELATION}aleatoric ↑", methods, "aleatoric", BLACK, -0.15)
     dots(left, rows, f"{CORRELATION}control: predicted edge", methods, "control: predicted edge", ORANGE, 0.15)

@@ -1,1 +1,1 @@
-"""Tables and figures."""
+"""Stored statistics become tables, verdicts, figures and pages here."""

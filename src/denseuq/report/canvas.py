@@ -1,28 +1,34 @@
-"""Laying out titled pictures in rows, with a colour bar, a legend and a caption.
+"""Titled pictures are laid out in rows, with a colour bar, a legend and a caption.
 
-It draws with Pillow, since importing Matplotlib takes longer than a whole prediction.
+Pillow draws them, since importing Matplotlib takes longer than a whole prediction.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
-from itertools import count
 from pathlib import Path
 
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from denseuq.data.images import write_image
+from denseuq.data.images import Size, write_image
 from denseuq.tasks.scoring import Legend
 
 COLOURS = cv2.COLORMAP_INFERNO
-# In pixels.
-CELL, GAP, TITLE, BAR, BAR_WIDTH, LINE, ENTRY = 240, 6, 40, 130, 18, 24, 180
-LARGE, SMALL = 18, 15
+# These are in pixels.
+CELL = 240
+GAP = 6
+TITLE = 40
+BAR, BAR_WIDTH = 130, 18  # the colour bar with its labels, and without
+LINE = 24
+LEGEND_ENTRY = 180
+LARGE, SMALL = 18, 15  # fonts
+
 TICKS = (0, 0.05, 0.2, 0.5, 1)
-MOST_ENTRIES, LONGEST_NAME = 24, 16
+MOST_ENTRIES = 24
+LONGEST_NAME = 16
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,7 @@ class Cell:
 
 @dataclass(frozen=True)
 class Grid:
-    """The first cell of a row gives the shape of the rest. All maps share one square-root colour scale."""
+    """Rows of cells, whose maps share one square-root colour scale. The first cell of a row gives its height."""
 
     rows: Sequence[Sequence[Cell]]
     scale_label: str
@@ -46,35 +52,47 @@ class Grid:
         write_image(path, self.drawn())
 
     def drawn(self) -> np.ndarray:
+        """Return the whole picture as RGB."""
         pictures = [cell.pixels for row in self.rows for cell in row if cell.pixels is not None]
-        maps, legend = [each for each in pictures if each.dtype != np.uint8], commonest(self.legend, pictures)
-        highest, between = scale_top(maps), TITLE if self.title_every_row else GAP
+        maps = [picture for picture in pictures if picture.dtype != np.uint8]
+        maximum = scale_top(maps)
         heights = [CELL * 3 // 4 if self.title_every_row else _height_of(row[0]) for row in self.rows]
-        body, right = sum(heights) + between * (len(heights) - 1), max(map(len, self.rows)) * (CELL + GAP) + GAP
+        between_rows = TITLE if self.title_every_row else GAP
+        cells_height = sum(heights) + between_rows * (len(heights) - 1)
+        cells_width = max(map(len, self.rows)) * (CELL + GAP) + GAP
         lines = self.caption.splitlines()
-        width = max([right + BAR, *(round(_font(SMALL).getlength(line)) + 2 * GAP for line in lines)])
-        entries = [legend[start : start + width // ENTRY] for start in range(0, len(legend), width // ENTRY)]
-        canvas = Image.new("RGB", (width, TITLE + body + LINE * (len(entries) + len(lines)) + 3 * GAP), "white")
-        draw, top = ImageDraw.Draw(canvas), TITLE
-        for row, height in zip(self.rows, heights, strict=True):
-            for left, cell in zip(range(GAP, right, CELL + GAP), row, strict=False):
+        width = max([cells_width + BAR, *(round(_font(SMALL).getlength(line)) + 2 * GAP for line in lines)])
+        legend = commonest(self.legend, pictures)
+        per_line = width // LEGEND_ENTRY
+        legend_lines = [legend[start : start + per_line] for start in range(0, len(legend), per_line)]
+        height = TITLE + cells_height + LINE * (len(legend_lines) + len(lines)) + 3 * GAP
+        canvas = Image.new("RGB", (width, height), "white")
+        draw = ImageDraw.Draw(canvas)
+        top = TITLE
+        for row, row_height in zip(self.rows, heights, strict=True):
+            for left, cell in zip(range(GAP, cells_width, CELL + GAP), row, strict=False):
                 if top == TITLE or self.title_every_row:
                     draw.text((left + CELL / 2, top - 10), " ".join(cell.title.split()), "black", _font(LARGE), "ms")
-                _draw_cell(canvas, cell, left, top, height, highest)
-            top += height + between
+                _draw_cell(canvas, cell, left, top, row_height, maximum)
+            top += row_height + between_rows
         if maps:
-            is_clipped = any(plane.max() > highest * 1.001 for plane in maps)
-            _draw_bar(canvas, right + GAP, body, highest, self.scale_label, is_clipped)
-        baselines = count(TITLE + body + GAP + LINE, LINE)
-        for of_a_line in entries:
-            _draw_entries(draw, of_a_line, next(baselines))
+            is_clipped = any(plane.max() > maximum * 1.001 for plane in maps)
+            _draw_bar(canvas, cells_width + GAP, cells_height, maximum, self.scale_label, is_clipped)
+        baselines = iter(range(TITLE + cells_height + GAP + LINE, height, LINE))
+        for entries in legend_lines:
+            _draw_entries(draw, entries, next(baselines))
         for line in lines:
             draw.text((GAP, next(baselines)), line, "black", _font(SMALL), "ls")
         return np.asarray(canvas)
 
 
+def scaled(shape: Sequence[int], factor: float) -> Size:
+    """Return the first two sides of a shape times that factor, each at least one pixel."""
+    return max(1, round(shape[0] * factor)), max(1, round(shape[1] * factor))
+
+
 def scale_top(maps: Sequence[np.ndarray]) -> float:
-    """The top of one scale for all of `maps`: a round number just above nearly all their values."""
+    """Return the top of one scale for all of `maps`: a round number just above nearly all their values."""
     peak = max((float(np.quantile(plane, 0.999)) for plane in maps), default=0)
     if peak <= 0:
         return 1.0
@@ -83,12 +101,12 @@ def scale_top(maps: Sequence[np.ndarray]) -> float:
 
 
 def coloured(shares: np.ndarray, colours: int = COLOURS) -> np.ndarray:
-    """A plane of values from 0 to 1, as RGB."""
+    """Return a plane of values from 0 to 1 as RGB."""
     return cv2.applyColorMap(np.rint(shares.clip(0, 1) * 255).astype(np.uint8), colours)[..., ::-1]
 
 
 def commonest(legend: Legend, pictures: Sequence[np.ndarray]) -> Legend:
-    """Of very many classes, those that cover most of the pictures."""
+    """Return the legend or, if it has very many classes, those that cover most of the pictures."""
     if len(legend) <= MOST_ENTRIES:
         return legend
     weights = np.array([2**16, 2**8, 1])
@@ -103,28 +121,27 @@ def _height_of(cell: Cell) -> int:
     return round(CELL * min(max(shape[0] / shape[1], 0.5), 1.4))
 
 
-def _draw_cell(canvas: Image.Image, cell: Cell, left: int, top: int, height: int, highest: float) -> None:
-    if (pixels := cell.pixels) is None:
+def _draw_cell(canvas: Image.Image, cell: Cell, left: int, top: int, height: int, maximum: float) -> None:
+    pixels = cell.pixels
+    if pixels is None:
         ImageDraw.Draw(canvas).text((left + CELL / 2, top + height / 2), cell.note, "grey", _font(SMALL), "mm")
         return
     # On a linear scale, one method's strong map would leave the faint maps of the others black.
-    picture = Image.fromarray(pixels if pixels.dtype == np.uint8 else coloured(np.sqrt(pixels.clip(0) / highest)))
-    scale = min(CELL / picture.width, height / picture.height)
-    across, down = (max(round(side * scale), 1) for side in picture.size)
-    canvas.paste(
-        picture.resize((across, down), Image.Resampling.HAMMING),
-        (left + (CELL - across) // 2, top + (height - down) // 2),
-    )
+    picture = Image.fromarray(pixels if pixels.dtype == np.uint8 else coloured(np.sqrt(pixels.clip(0) / maximum)))
+    across, down = scaled(picture.size, min(CELL / picture.width, height / picture.height))
+    corner = left + (CELL - across) // 2, top + (height - down) // 2
+    canvas.paste(picture.resize((across, down), Image.Resampling.HAMMING), corner)
 
 
-def _draw_bar(canvas: Image.Image, left: int, height: int, highest: float, label: str, is_clipped: bool) -> None:
-    draw, right = ImageDraw.Draw(canvas), left + BAR_WIDTH
+def _draw_bar(canvas: Image.Image, left: int, height: int, maximum: float, label: str, is_clipped: bool) -> None:
+    draw = ImageDraw.Draw(canvas)
+    right = left + BAR_WIDTH
     canvas.paste(Image.fromarray(coloured(np.linspace([1] * BAR_WIDTH, 0, height))), (left, TITLE))
     draw.rectangle((left, TITLE, right, TITLE + height), outline="black")
     for share in TICKS:
         level = TITLE + round(height * (1 - share**0.5))
         draw.line((right, level, right + 4, level), "black")
-        number = f"{share * highest:g}" + "+" * (is_clipped and share == 1)
+        number = f"{maximum:g}+" if is_clipped and share == 1 else f"{share * maximum:g}"
         draw.text((right + GAP, level), number, "black", _font(SMALL), "lm")
     upright = Image.new("RGB", (height + TITLE, LINE), "white")
     ImageDraw.Draw(upright).text((upright.width / 2, LINE / 2), label, "black", _font(SMALL), "mm")
@@ -133,7 +150,8 @@ def _draw_bar(canvas: Image.Image, left: int, height: int, highest: float, label
 
 def _draw_entries(draw: ImageDraw.ImageDraw, entries: Legend, baseline: int) -> None:
     for number, (name, colour) in enumerate(entries):
-        left, text = GAP + number * ENTRY, " ".join(name.split())
+        left = GAP + number * LEGEND_ENTRY
+        text = " ".join(name.split())
         draw.rectangle((left, baseline - SMALL + 2, left + SMALL, baseline + 2), colour, "grey")
         shortened = text if len(text) <= LONGEST_NAME else f"{text[: LONGEST_NAME - 1]}…"
         draw.text((left + SMALL + GAP, baseline), shortened, "black", _font(SMALL), "ls")
@@ -141,7 +159,7 @@ def _draw_entries(draw: ImageDraw.ImageDraw, entries: Legend, baseline: int) -> 
 
 @cache
 def _font(size: int) -> ImageFont.FreeTypeFont:
-    """The one that comes with Matplotlib, since Pillow's own has few letters."""
+    """Return the font that comes with Matplotlib, since Pillow's own has few letters."""
     spec = find_spec("matplotlib")
     assert spec and spec.origin
     return ImageFont.truetype(Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size)

@@ -23,20 +23,16 @@ DIAGNOSTICS = {
     "posterior_gain": Column("posterior gain"),
     "z_scale": Column("spread of z", decimals=2),
 }
+_WITH_ANNOTATORS = "correlation with the annotators' entropy:"
 ANNOTATORS = {
     "ged": Column("GED ↓", "16 samples:"),
     "hm_iou": Column("HM-IoU ↑", "16 samples:"),
-    **{
-        f"annotator_correlation_{name}": Column(label, "correlation with the annotators' entropy:")
-        for name, label in {
-            "aleatoric": "aleatoric ↑",
-            "latent": "latent",
-            "epistemic": "epistemic",
-            "noise": "noise head",
-            "control_edge": "control: predicted edge",
-            "control_object": "control: predicted object",
-        }.items()
-    },
+    "annotator_correlation_aleatoric": Column("aleatoric ↑", _WITH_ANNOTATORS),
+    "annotator_correlation_latent": Column("latent", _WITH_ANNOTATORS),
+    "annotator_correlation_epistemic": Column("epistemic", _WITH_ANNOTATORS),
+    "annotator_correlation_noise": Column("noise head", _WITH_ANNOTATORS),
+    "annotator_correlation_control_edge": Column("control: predicted edge", _WITH_ANNOTATORS),
+    "annotator_correlation_control_object": Column("control: predicted object", _WITH_ANNOTATORS),
 }
 NOISE_HEAD = {
     "mean_uncertainty_noise": Column("mean", "noise head", 4),
@@ -63,6 +59,10 @@ LOCATION = {
     "precision": Column("all pixels", "precision:"),
     "precision_certain": Column("certain pixels", "precision:"),
 }
+LEVELS = {
+    "mean_uncertainty_aleatoric": Column("mean aleatoric", decimals=5),
+    "mean_uncertainty_epistemic": Column("mean epistemic", decimals=5),
+}
 RECOVERY = {
     "noisy_level": Column("mean on noisy pixels", decimals=4),
     "quiet_level": Column("mean elsewhere", decimals=4),
@@ -70,15 +70,10 @@ RECOVERY = {
     "noise_auroc": Column("AUROC ↑"),
 }
 QUEUE = {
-    **{
-        f"image_aurc{suffix}": Column(label, "AURC of whole images ↓:", 4)
-        for suffix, label in {
-            "": "expected Dice",
-            "_control_size": "control: smallest first",
-            "_control_random": "control: random",
-            "_control_error": "control: true Dice",
-        }.items()
-    },
+    "image_aurc": Column("expected Dice", "AURC of whole images ↓:", 4),
+    "image_aurc_control_size": Column("control: smallest first", "AURC of whole images ↓:", 4),
+    "image_aurc_control_random": Column("control: random", "AURC of whole images ↓:", 4),
+    "image_aurc_control_error": Column("control: true Dice", "AURC of whole images ↓:", 4),
     "expected_dice": Column("mean", "expected Dice:"),
     "expected_dice_error": Column("mean error ↓", "expected Dice:"),
     "dice": Column("true Dice"),

@@ -1,20 +1,29 @@
-"""Which methods stand together in a table or a figure."""
+"""Runs stand together in a table or a figure if they have one place, and their methods are of one family."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 Kinds = Mapping[str, str]  # a method's choice on each axis that it uses
 PLAIN_NETWORK = {"weights": "point"}
 WHITE_NOISE_CONTROL = {"weights": "white_noise"}
 
 
+class Place(NamedTuple):
+    """One network on one test set, within which methods are compared."""
+
+    task: str
+    variant: str
+    dataset: str
+
+
 def is_generative(kinds: Kinds) -> bool:
-    """Whether it draws on the z axis when it predicts."""
+    """Return whether the method draws on the z axis when it predicts."""
     return ("latent" in kinds or "refinement" in kinds) and kinds.get("taught") != "distilled"
 
 
 def uncertainties_of(kinds: Kinds) -> str | None:
-    """Which of Kendall and Gal's two a method models, if it has no other parts than theirs."""
+    """Return which of Kendall and Gal's two uncertainties a method models, or None if it has other parts too."""
     if not set(kinds) <= {"weights", "noise"}:
         return None
     if kinds["weights"] == "point":
@@ -57,6 +66,3 @@ FAMILIES = (
     ),
     Family("heads", "noise heads and distilled heads", _has_heads, ("total", "epistemic", "noise")),
 )
-
-# Figs. 15-16 set the total maps of these two side by side.
-COMPARED = ("md", "cgan")

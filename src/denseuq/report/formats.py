@@ -1,4 +1,4 @@
-"""One table as CSV, Markdown and LaTeX."""
+"""A table is written as CSV, Markdown and LaTeX."""
 
 import re
 import unicodedata
@@ -16,6 +16,7 @@ from denseuq.metrics.columns import Column
 Value = str | int | float | Estimate | None
 BEST = "The best value among rows of the same data is bold, whether or not its lead is clear."
 SAME_DATA = ("data set", "condition", "training images")
+# A row with such a cell is never marked as the best.
 OUT_OF_THE_RUNNING = re.compile(r"^control: true|^truth$| \(outdated\)$")
 
 
@@ -48,24 +49,26 @@ def write_tables(tables: Iterable[Table], folder: Path) -> None:
 
 
 def csv_lines(table: Table) -> Lines:
+    """Return the table as CSV, in which a column of estimates becomes three: the value, low and high."""
     estimated = [any(isinstance(value, Estimate) for value in column) for column in zip(*table.rows, strict=True)]
-    header = [
-        f"{column.title}{suffix}"
-        for column, wide in zip(table.columns, estimated, strict=True)
-        for suffix in (("", " low", " high") if wide else ("",))
-    ]
-    rows: list[Sequence[object]] = [[*map(inert, header), "notes"]]
+    header = []
+    for column, has_interval in zip(table.columns, estimated, strict=True):
+        header += [column.title, f"{column.title} low", f"{column.title} high"] if has_interval else [column.title]
+    rows = []
     for row in table.rows:
         cells: list[object] = []
-        for value, wide in zip(row, estimated, strict=True):
-            cells += (
-                [f"{x:.6g}" for x in value.numbers]
-                if isinstance(value, Estimate)
-                else [inert(value)] * (3 if wide else 1)
-            )
-        rows.append([*cells, ""])
-    head, *lines, notes = (csv_text([row]).removesuffix("\n") for row in [*rows, ["", " ".join(table.notes)]])
-    return Lines(head, lines, notes.removeprefix(","))
+        for value, has_interval in zip(row, estimated, strict=True):
+            if isinstance(value, Estimate):
+                cells += [f"{number:.6g}" for number in value.numbers]
+            else:
+                cells += [inert(value)] * (3 if has_interval else 1)
+        rows.append(_csv_line([*cells, ""]))
+    notes = _csv_line(["", " ".join(table.notes)]).removeprefix(",")
+    return Lines(_csv_line([*map(inert, header), "notes"]), rows, notes)
+
+
+def _csv_line(cells: Sequence[object]) -> str:
+    return csv_text([cells]).removesuffix("\n")
 
 
 def as_csv(table: Table) -> str:
@@ -79,7 +82,7 @@ def as_markdown(table: Table) -> str:
 
     rule = "|" + "".join(":--|" if isinstance(value, str) else "--:|" for value in table.rows[0])
     lines = [f"**{_markdown_text(table.title)}**", "", line(column.title for column in table.columns), rule]
-    lines += [line(shown(table, row)) for row in table.rows]
+    lines += [line(_row_texts(table, row)) for row in table.rows]
     return "\n".join([*lines, "", *(f"- {_markdown_text(note)}" for note in table.notes), ""])
 
 
@@ -87,9 +90,10 @@ def latex_lines(table: Table) -> Lines:
     def line(cells: Iterable[str]) -> str:
         return " & ".join(cells) + r" \\"
 
-    groups, best = column_groups(table), best_cells(table)
+    groups = column_groups(table)
+    best = best_cells(table)
     alignment = "".join("l" if isinstance(value, str) else "r" for value in table.rows[0])
-    caption = " ".join([f"{table.title}.", *[BEST] * bool(best), *table.notes])
+    caption = " ".join([f"{table.title}.", BEST, *table.notes] if best else [f"{table.title}.", *table.notes])
     head = [
         r"% Needs \usepackage{booktabs,adjustbox}",
         r"\begin{table*}",
@@ -103,13 +107,10 @@ def latex_lines(table: Table) -> Lines:
     if len(groups) > 1:
         head.append(line(rf"\multicolumn{{{span}}}{{c}}{{{_latex_text(name)}}}" for name, span in groups))
     head += [line(_latex_text(column.label) for column in table.columns), r"\midrule"]
-    rows = [
-        line(
-            rf"\textbf{{{text}}}" if (number, place) in best else text
-            for place, text in enumerate(map(_latex_text, shown(table, row)))
-        )
-        for number, row in enumerate(table.rows)
-    ]
+    rows = []
+    for number, row in enumerate(table.rows):
+        texts = enumerate(map(_latex_text, _row_texts(table, row)))
+        rows.append(line(rf"\textbf{{{text}}}" if (number, place) in best else text for place, text in texts))
     tail = r"\bottomrule", r"\end{tabular}", r"\end{adjustbox}", r"\end{table*}"
     return Lines("\n".join(head), rows, "\n".join(tail))
 
@@ -120,42 +121,41 @@ def as_latex(table: Table) -> str:
 
 
 def column_groups(table: Table) -> list[tuple[str, int]]:
-    """Each one's name, and its number of columns."""
+    """Return the name of each group of neighbouring columns, and how many it spans."""
     return [(name, len(list(members))) for name, members in groupby(column.group for column in table.columns)]
 
 
 def best_cells(table: Table) -> set[tuple[int, int]]:
-    """By row and column: the best as printed, under each heading with an arrow, among rows of the same data."""
-    keys = [place for place, column in enumerate(table.columns) if column.label in SAME_DATA]
-    rivals: dict[tuple[tuple[Value, ...], int], dict[int, float]] = defaultdict(dict)
+    """Return the row and column of each best value, as printed, under each arrow and among rows of the same data."""
+    data_columns = [place for place, column in enumerate(table.columns) if column.label in SAME_DATA]
+    # Cells are rivals if they have the same data and column. A merit is higher for the better value.
+    merits: dict[tuple[Value, ...], dict[tuple[int, int], float]] = defaultdict(dict)
     for number, row in enumerate(table.rows):
         if any(isinstance(value, str) and OUT_OF_THE_RUNNING.search(value) for value in row):
             continue
+        data = [row[place] for place in data_columns]
         for place, (column, value) in enumerate(zip(table.columns, row, strict=True)):
-            sign = ("↑" in column.title) - ("↓" in column.title)
-            if sign and isinstance(value, Estimate):
-                rivals[tuple(row[key] for key in keys), place][number] = sign * round(value.value, column.decimals)
-    return {
-        (number, place)
-        for (_, place), values in rivals.items()
-        for number, value in values.items()
-        if value == max(values.values()) > min(values.values())
-    }
+            if isinstance(value, Estimate) and ("↑" in column.title or "↓" in column.title):
+                printed = round(value.value, column.decimals)
+                merits[*data, place][number, place] = printed if "↑" in column.title else -printed
+    contested = [rivals for rivals in merits.values() if len(set(rivals.values())) > 1]
+    return {cell for rivals in contested for cell, merit in rivals.items() if merit == max(rivals.values())}
 
 
-def shown(table: Table, row: Sequence[Value]) -> list[str]:
+def _row_texts(table: Table, row: Sequence[Value]) -> list[str]:
     return [cell_text(*cell, table.show_intervals) for cell in zip(table.columns, row, strict=True)]
 
 
 def cell_text(column: Column, value: Value, with_interval: bool) -> str:
     places = f".{column.decimals}f"
     if isinstance(value, Estimate):
-        return f"{value.value:{places}}" + f" ({value.low:{places}}, {value.high:{places}})" * with_interval
+        interval = f" ({value.low:{places}}, {value.high:{places}})" if with_interval else ""
+        return f"{value.value:{places}}{interval}"
     return "-" if value is None else format(value, places if isinstance(value, float) else "")
 
 
 def _on_one_line(text: str) -> str:
-    """A file's name may hold a line break, which would end a row."""
+    """Escape control characters. A file's name may hold a line break, which would end a row."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", lambda found: ascii(found[0])[1:-1], text)
 
 
@@ -187,9 +187,10 @@ def _latex_text(text: str) -> str:
 
 
 def _latex_character(character: str) -> str:
-    """pdfLaTeX stops at a character that its fonts lack, so such a one is given by its code point."""
+    """Escape a character. pdfLaTeX stops at one that its fonts lack, so that is given by its code point."""
     if character in _LATEX:
         return _LATEX[character]
     parts = unicodedata.normalize("NFD", character)
-    accented = character < "\u017f" and parts[0].isascii() and "\N{COMBINING OGONEK}" not in parts
-    return character if accented or character in _TYPESET else f"{{[}}U+{ord(character):04X}]"
+    # The fonts have the Latin letters with any accent but the ogonek.
+    is_latin = character < "\u017f" and parts[0].isascii() and "\N{COMBINING OGONEK}" not in parts
+    return character if is_latin or character in _TYPESET else f"{{[}}U+{ord(character):04X}]"

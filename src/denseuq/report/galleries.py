@@ -1,4 +1,4 @@
-"""The few test images whose maps a study keeps."""
+"""A gallery holds the few test images whose maps a run keeps."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -11,6 +11,7 @@ import numpy as np
 from denseuq.data.images import Size, resize
 from denseuq.data.store import Store
 from denseuq.data.target import Target
+from denseuq.report.families import Place
 from denseuq.tasks.registry import task_described
 from denseuq.tasks.scoring import Legend
 from denseuq.tasks.task import Task
@@ -20,8 +21,8 @@ from denseuq.work import grouped
 
 @dataclass(frozen=True)
 class Gallery:
-    about: dict[str, Any]
-    items: dict[str, dict[str, np.ndarray]]
+    about: dict[str, Any]  # the run and the test set
+    items: dict[str, dict[str, np.ndarray]]  # by name: the image, its target and its maps
     outdated: bool
 
     @cached_property
@@ -29,15 +30,20 @@ class Gallery:
         return task_described(self.about)
 
     @property
+    def title(self) -> str:
+        return f"{self.about['method']} (outdated)" if self.outdated else str(self.about["method"])
+
+    @property
     def legend(self) -> Legend:
-        classes, gaps = self.task.scoring.legend(), any(not self.truth(name).labelled.all() for name in self.items)
-        return [*classes, ("no label", (0, 0, 0))] if classes and gaps else classes
+        classes = self.task.scoring.legend()
+        has_gaps = any(not self.truth(name).labelled.all() for name in self.items)
+        return [*classes, ("no label", (0, 0, 0))] if classes and has_gaps else classes
 
     def truth(self, name: str) -> Target:
         return self.task.targets.unpack(self.items[name])
 
-    def shown(self, name: str, size: Size) -> dict[str, np.ndarray]:
-        """An image's maps at that size, with its prediction as a picture under `mean`."""
+    def planes(self, name: str, size: Size) -> dict[str, np.ndarray]:
+        """Return an image's maps at that size, with its prediction as a picture under `mean`."""
         maps = unpack_maps(self.items[name])
         maps = replace(maps, total=self.items[name].get("total", maps.total))  # another tool's may have no parts
         planes = planes_of(self.task.scoring.with_relative_maps(maps, None))
@@ -45,16 +51,23 @@ class Gallery:
         return {kind: resize(plane, size) for kind, plane in planes.items()}
 
 
-def read_galleries(files: Mapping[str, Path], params: Mapping[str, Any]) -> dict[tuple[str, str, str], list[Gallery]]:
-    """By task, data set and variant: one for each method, from its lowest seed that is up to date."""
+def read_galleries(files: Mapping[str, Path], params: Mapping[str, Any]) -> dict[Place, list[Gallery]]:
+    """Return one gallery for each method on each test set, from its lowest seed that is up to date."""
     galleries = [_read(path, job in params["outdated"]) for job, path in files.items()]
     galleries.sort(key=lambda g: (params["methods"].index(g.about["method"]), g.outdated, g.about["seed"]))
-    groups = grouped(galleries, lambda g: (g.about["task"], g.about["dataset"], g.about["variant"]))
-    return {
-        key: [runs[0] for runs in grouped(group, lambda g: g.about["method"]).values()] for key, group in groups.items()
-    }
+    firsts = [seeds[0] for seeds in grouped(galleries, lambda g: (_place(g), g.about["method"])).values()]
+    return grouped(firsts, _place)
+
+
+def most_recent(galleries: list[Gallery]) -> Gallery:
+    """Return the first gallery that is up to date, if any is. Its images are the ones to show."""
+    return min(galleries, key=lambda gallery: gallery.outdated)
+
+
+def _place(gallery: Gallery) -> Place:
+    return Place(gallery.about["task"], gallery.about["variant"], gallery.about["dataset"])
 
 
 def _read(path: Path, outdated: bool) -> Gallery:
     with Store(path, "gallery") as store:
-        return Gallery(store.header["about"], {name: store[place] for place, name in enumerate(store.names)}, outdated)
+        return Gallery(store.header["about"], {name: store[index] for index, name in enumerate(store.names)}, outdated)

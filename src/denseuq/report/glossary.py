@@ -1,4 +1,4 @@
-"""Plain words for the names of scores, maps, methods and networks."""
+"""The glossary has plain words for the names of scores, maps, methods and networks."""
 
 import re
 from collections.abc import Mapping
@@ -22,11 +22,12 @@ def _any_term() -> re.Pattern[str]:
 
 
 def terms_in(text: str) -> dict[str, str]:
+    """Return each term of the glossary that stands in the text, with its meaning."""
     return {term: _glossary()["terms"][term] for term in _any_term().findall(text)}
 
 
 def describe_method(kinds: Mapping[str, str], settings: Mapping[str, Any]) -> str:
-    """From its axes, so that a user's own method is explained too. `settings` are its line in params.yaml."""
+    """Describe a method from its axes, so that a user's own is explained too. `settings` are from params.yaml."""
     sentences = [_glossary()[axis][kind] for axis, kind in kinds.items()]
     noise = settings.get("noise", {})
     if noise.get("temperature") == "free":
@@ -43,7 +44,6 @@ def describe_method(kinds: Mapping[str, str], settings: Mapping[str, Any]) -> st
 def describe_network(network: Mapping[str, Any]) -> str:
     encoder = network["encoder"]
     words = _glossary()["encoders"].get(encoder["kind"])
-    words = (
-        words or f"the {'frozen' if encoder.get('frozen') else 'fine-tuned'} encoder {encoder['name']} and a decoder"
-    )
-    return words + (" at {}x{} pixels".format(*network["size"]) if network.get("size") else "")
+    if not words:
+        words = f"the {'frozen' if encoder.get('frozen') else 'fine-tuned'} encoder {encoder['name']} and a decoder"
+    return "{} at {}x{} pixels".format(words, *network["size"]) if network.get("size") else words

@@ -9,6 +9,7 @@ terms:
   mean E: The enhanced alignment measure, averaged over 256 thresholds.
   weighted F: An F-measure that weighs each error by its place.
   Dice: Twice the overlap of prediction and truth, over the sum of their areas.
+  Dice per case: The Dice of each case, averaged over the cases and over the classes other than the background.
   expected Dice: The Dice that the model expects of its own mask, with no look at the truth.
   mean error: The mean distance of an image's expected Dice from its true Dice.
   IoU: Intersection over union, the overlap of prediction and truth over the area that either covers.

@@ -8,8 +8,9 @@ from denseuq.metrics.columns import Column
 from denseuq.report.captions import describe_images, describe_other_code
 from denseuq.report.claims import CLAIMS
 from denseuq.report.claims.claim import KENDALL_GAL, Claim, Scores
+from denseuq.report.families import Place
 from denseuq.report.formats import Table, Value
-from denseuq.report.results import Place, Result
+from denseuq.report.results import Result
 from denseuq.report.tables import is_reproduction
 from denseuq.report.verdicts import Comparison, Verdict, judge
 from denseuq.work import grouped

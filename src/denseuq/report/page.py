@@ -13,13 +13,14 @@ from denseuq.metrics.columns import Column
 from denseuq.report.advice import Quote, advise
 from denseuq.report.captions import describe_images, other_code_notes, row_name
 from denseuq.report.contents import all_tables
+from denseuq.report.families import Place
 from denseuq.report.formats import BEST, cell_text
 from denseuq.report.galleries import read_galleries
 from denseuq.report.glossary import describe_method, describe_network, terms_in
 from denseuq.report.judgements import Judgement, judge_claims
 from denseuq.report.page_tables import PageTable
 from denseuq.report.plots import Plot, draw_plots
-from denseuq.report.results import Place, Result
+from denseuq.report.results import Result
 from denseuq.report.tables import is_reproduction
 from denseuq.report.viewer import data_address, viewer_data
 from denseuq.work import grouped

@@ -1,20 +1,20 @@
-"""A table as the report shows it."""
+"""A table is prepared here for table.html, with its best cells marked and its names explained."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from denseuq.metrics.bootstrap import Estimate
 from denseuq.report.formats import SAME_DATA, Table, best_cells, cell_text, column_groups, csv_lines, latex_lines
 from denseuq.report.glossary import terms_in
 
-# The columns whose cells are our own words. Others may hold a user's.
+# The cells of these columns are our own words. Others may hold a user's.
 IN_OUR_WORDS = ("map", "calibrator", "statistic", "role")
-TELLING = (*SAME_DATA, "map", "calibrator")
+# These columns tell the rows of one method apart.
+DISTINGUISHING = (*SAME_DATA, "map", "calibrator")
 
 
 @dataclass(frozen=True)
-class Cell:
+class TableCell:
     text: str
     interval: str
     is_number: bool
@@ -25,7 +25,7 @@ class Cell:
 @dataclass(frozen=True)
 class PageTable:
     table: Table
-    methods: Mapping[str, str]  # what each is
+    methods: Mapping[str, str]  # the description of each
 
     @property
     def groups(self) -> list[tuple[str, int]]:
@@ -33,33 +33,34 @@ class PageTable:
 
     @property
     def pinned(self) -> int:
-        """The column that stays in view while the others scroll."""
+        """Return the column that stays in view while the others scroll."""
         labels = [column.label for column in self.table.columns]
         return labels.index("method") if "method" in labels else 0
 
-    def beside(self, row: list[Cell]) -> str:
-        """What tells a method's rows apart. A narrow screen keeps it in view."""
-        return ", ".join(row[place].text for place in self._telling)
+    def distinction(self, row: list[TableCell]) -> str:
+        """Return the words that tell this row from the method's others. A narrow screen keeps them in view."""
+        return ", ".join(row[place].text for place in self._distinguishing_columns)
 
     @cached_property
-    def _telling(self) -> list[int]:
-        columns = enumerate(zip(self.table.columns, zip(*self.table.rows, strict=True), strict=True))
-        return [place for place, (column, cells) in columns if column.label in TELLING and len(set(cells)) > 1]
+    def _distinguishing_columns(self) -> list[int]:
+        places = [place for place, column in enumerate(self.table.columns) if column.label in DISTINGUISHING]
+        return [place for place in places if len({row[place] for row in self.table.rows}) > 1]
 
     @cached_property
-    def rows(self) -> list[list[Cell]]:
-        best, rows = best_cells(self.table), list[list[Cell]]()
+    def rows(self) -> list[list[TableCell]]:
+        best = best_cells(self.table)
+        rows: list[list[TableCell]] = [[] for _ in self.table.rows]
         for number, row in enumerate(self.table.rows):
-            rows.append([])
             for place, (column, value) in enumerate(zip(self.table.columns, row, strict=True)):
-                text, whole = (cell_text(column, value, wide) for wide in (False, self.table.show_intervals))
-                meaning = self.meaning(text, column.label) if isinstance(value, str) else ""
-                is_number = value is None or isinstance(value, Estimate | int | float)
-                rows[-1].append(Cell(text, whole.removeprefix(text), is_number, (number, place) in best, meaning))
+                text = cell_text(column, value, with_interval=False)
+                interval = cell_text(column, value, self.table.show_intervals).removeprefix(text)
+                is_number = not isinstance(value, str)
+                meaning = "" if is_number else self.meaning(text, column.label)
+                rows[number].append(TableCell(text, interval, is_number, (number, place) in best, meaning))
         return rows
 
     def meaning(self, text: str, under: str = "") -> str:
-        """Of a cell under that heading, or of a heading."""
+        """Explain the names in a cell under that heading or, by default, in a heading."""
         return " ".join(self._names_in(text, under).values())
 
     def _names_in(self, text: str, under: str) -> dict[str, str]:
@@ -70,19 +71,22 @@ class PageTable:
 
     @property
     def names(self) -> dict[str, str]:
-        """All that it explains, for a reader who has no pointer to hover with."""
-        columns = self.table.columns
-        texts = dict.fromkeys((text, "") for column in columns for text in (column.group, column.label))
+        """Return every name that the table explains, for a reader who has no pointer to hover with."""
+        names: dict[str, str] = {}
+        for column in self.table.columns:
+            names |= self._names_in(column.group, "") | self._names_in(column.label, "")
         for row in self.table.rows:
-            texts |= {(value, c.label): None for c, value in zip(columns, row, strict=True) if isinstance(value, str)}
-        return {name: meaning for text in texts for name, meaning in self._names_in(*text).items()}
+            for column, value in zip(self.table.columns, row, strict=True):
+                if isinstance(value, str):
+                    names |= self._names_in(value, column.label)
+        return names
 
     @property
     def downloads(self) -> dict[str, dict[str, str | list[str]]]:
         return {"csv": csv_lines(self.table)._asdict(), "tex": latex_lines(self.table)._asdict()}
 
     def find_cell(self, heading: str, cells: Mapping[str, str]) -> tuple[int, int]:
-        """The row with these `cells` under their headings, and the column of that `heading`."""
+        """Return the row with these `cells` under their headings, and the column of that `heading`."""
         labels = [column.label for column in self.table.columns]
         wanted = {labels.index(label): text for label, text in cells.items()}
         rows = (n for n, row in enumerate(self.table.rows) if all(row[place] == text for place, text in wanted.items()))

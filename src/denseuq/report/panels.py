@@ -1,4 +1,4 @@
-"""An image beside its prediction and its maps: the picture that `denseuq predict` writes."""
+"""A panel is the picture that `denseuq predict` writes: an image beside its prediction and its maps."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from denseuq.data.images import resize
-from denseuq.report.canvas import CELL, Cell, Grid, coloured
+from denseuq.report.canvas import CELL, Cell, Grid, coloured, scaled
 from denseuq.tasks.scoring import Scoring
 from denseuq.tasks.sets import Sets
 from denseuq.uncertainty.maps import Maps, planes_of, prediction_in, sets_of
@@ -14,6 +14,7 @@ from denseuq.uncertainty.maps import Maps, planes_of, prediction_in, sets_of
 OUTLINE = (0, 255, 255)
 TITLES = {kind: kind for kind in ("relative", "total", "aleatoric", "epistemic", "latent")}
 TITLES |= {"noise": "noise head", "novelty": "novelty"}
+# These maps have other units than the rest, and so a fixed scale of their own, up to this value.
 OWN_SCALES = {"relative": 0.4, "novelty": 1.5}
 CAPTIONS = {
     "relative": f"The relative map runs from dark blue at 0 to yellow at {OWN_SCALES['relative']:.0%} of the depth.",
@@ -22,13 +23,12 @@ CAPTIONS = {
 
 
 def thumbnail(pixels: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    """`pixels` with the proportions of `shape`, at about the size of a cell."""
-    scale = CELL / max(shape[:2])
-    return resize(pixels, (max(1, round(shape[0] * scale)), max(1, round(shape[1] * scale))))
+    """Return `pixels` with the proportions of `shape`, at about the size of a cell."""
+    return resize(pixels, scaled(shape, CELL / max(shape[:2])))
 
 
 def outlined(pixels: np.ndarray, segments: np.ndarray | None) -> np.ndarray:
-    """A thumbnail with the borders between `segments`, in a bright line on a dark one so that it shows anywhere."""
+    """Draw the borders between `segments` on a thumbnail, as a bright line on a dark one, which shows anywhere."""
     if segments is None:
         return pixels
     classes = resize(segments.astype(np.int32), pixels.shape[:2], nearest=True)
@@ -44,7 +44,7 @@ def panel(
     scoring: Scoring,
     further_rows: Sequence[Sequence[Cell]] = (),
 ) -> Grid:
-    """A row for each image and its maps. Those that are zero in all rows are left out."""
+    """Lay out a row for each image and its maps. A kind of map that is zero in all rows is left out."""
     every = [maps for _, maps in shown]
     kinds = [kind for kind in TITLES if any(np.any(getattr(maps, kind)) for maps in every)]
     rows = [_cells(image, maps, kinds, scoring) for image, maps in shown]
@@ -55,12 +55,13 @@ def panel(
     if unfamiliar:
         where = "The image as a whole is" if len(rows) == 1 else f"As whole images, rows {', '.join(unfamiliar)} are"
         captions.append(f"{where} unfamiliar.")
-    caption, legend = "\n".join(captions), scoring.legend()
-    return Grid([*rows, *further_rows], scoring.unit, caption, legend, title_every_row=bool(further_rows))
+    caption = "\n".join(captions)
+    return Grid([*rows, *further_rows], scoring.unit, caption, scoring.legend(), title_every_row=bool(further_rows))
 
 
 def _cells(image: np.ndarray | None, maps: Maps[np.ndarray], kinds: list[str], scoring: Scoring) -> list[Cell]:
-    predicted, size = prediction_in(planes_of(maps)), maps.total.shape
+    predicted = prediction_in(planes_of(maps))
+    size = maps.total.shape
     cells = [] if image is None else [Cell("image", outlined(thumbnail(image, size), scoring.segments(predicted)))]
     cells.append(Cell("prediction", thumbnail(scoring.to_display(predicted, predicted), size)))
     if sets := sets_of(maps):
@@ -74,5 +75,5 @@ def _cells(image: np.ndarray | None, maps: Maps[np.ndarray], kinds: list[str], s
 
 
 def _sets_of_the_task(scoring: Scoring) -> Sets:
-    """All of a task's rules are drawn alike."""
+    """Return any of the task's rules for prediction sets, since all of them are drawn alike."""
     return next(iter(scoring.task.sets.values()))

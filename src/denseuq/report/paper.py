@@ -1,11 +1,11 @@
-"""What Zhang et al. (2021) print, and where we depart from them."""
+"""These are the scores that Zhang et al. (2021) print, and the ways in which we depart from them."""
 
 import csv
 from functools import cache
 from importlib.resources import files
 from statistics import fmean
 
-# From the authors' code, in the `paper` recipe.
+# The `paper` recipe departs from the authors' code in these ways.
 DEPARTURES = (
     "As the paper says, and unlike its code: 30 epochs (50), five decoders (three), and z of 8 dimensions (32).",
     "The adversarial term trains the generator; the code computes it on a detached prediction.",
@@ -21,7 +21,7 @@ DEPARTURES = (
 
 
 def reported_lead(task: str, dataset: str, first: str, second: str) -> float | None:
-    """In F: on that test set or, if the paper did not use it, on average over the task's sets."""
+    """Return the paper's F of `first` less that of `second`. For a set that it lacks, average over the task's sets."""
     scores = paper_scores()
     printed = [name for of_task, method, name, metric in scores if (of_task, method, metric) == (task, first, "mean_f")]
     sets = [dataset] if dataset in printed else printed
@@ -31,6 +31,6 @@ def reported_lead(task: str, dataset: str, first: str, second: str) -> float | N
 
 @cache
 def paper_scores() -> dict[tuple[str, str, str, str], float]:
-    """Tables 1-4, by task, method, data set and metric."""
+    """Return the scores of Tables 1-4, by task, method, data set and metric."""
     rows = csv.DictReader(files("denseuq.report").joinpath("paper_scores.csv").read_text("utf-8").splitlines())
     return {(r["task"], r["method"], r["dataset"], m): float(r[m]) for r in rows for m in ("mean_f", "mae")}

@@ -18,7 +18,7 @@ from denseuq.metrics.sets import equal_risk_sizes, fitted_places, has_curves, sh
 from denseuq.metrics.statistics import Statistics, Summarise, Sums, read_statistics
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
 from denseuq.metrics.unknown import unknown_scores
-from denseuq.report.families import is_generative
+from denseuq.report.families import Place, is_generative
 from denseuq.tasks.registry import task_described
 from denseuq.tasks.reporting import Reporting
 from denseuq.tasks.task import Task
@@ -37,14 +37,6 @@ Replicates = dict[str, np.ndarray]  # by score: its value, and then its value on
 class Timing(NamedTuple):
     seconds: float  # to sample one image
     machine: str | None
-
-
-class Place(NamedTuple):
-    """One network on one test set, within which methods are compared."""
-
-    task: str
-    variant: str
-    dataset: str
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,10 +1,11 @@
-"""review.csv, which a reviewer may fill with notes that a later prediction must keep."""
+"""A reviewer may add notes to review.csv, and a later prediction must keep them."""
 
 import codecs
 import csv
 import io
 import re
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import Self
 
@@ -14,7 +15,7 @@ from denseuq.files import csv_text, write_text
 BY_DICE = "expected_dice"
 COLUMNS = ("rank", "image", "score", "scored_by")  # by which a table is known as ours
 NUMBER = r"[-+]?[\d.,]+([eE][-+]?\d+)?"  # a spreadsheet may have given it a decimal comma
-# What we write in each column. Anything else in one of them is a reviewer's.
+# These patterns match what we write in each column. Anything else in one of them is a reviewer's.
 FORMS = {
     "rank": r"\d+",
     "image": "(?s).+",
@@ -44,13 +45,11 @@ class ReviewTable:
         is_ours = [name in FORMS and header.index(name) == place for place, name in enumerate(header)]
         keys = [name if is_ours[place] else is_ours[:place].count(False) for place, name in enumerate(header)]
         rows = [dict(zip(keys, line, strict=False)) for line in lines if any(line)]
-        for row in rows:
-            for name, form in FORMS.items():
-                if not re.fullmatch(form, cell := row.get(name, "")):
-                    cure = "keep notes in columns of their own, beside an image; or move the file"
-                    raise FileError(
-                        path, f"its column {name} is not as denseuq wrote it; {cure}", f"it holds {cell!r:.40}"
-                    )
+        for row, (name, form) in product(rows, FORMS.items()):
+            cell = row.get(name, "")
+            if not re.fullmatch(form, cell):
+                cure = "keep notes in columns of their own, beside an image; or move the file"
+                raise FileError(path, f"its column {name} is not as denseuq wrote it; {cure}", f"it holds {cell!r:.40}")
         titles = [name for name, ours in zip(header, is_ours, strict=True) if not ours]
         return cls(rows, titles, content.startswith(codecs.BOM_UTF8))
 
@@ -60,7 +59,8 @@ class ReviewTable:
             return ReviewTable(rows)
         new = {_file_of(row): row for row in rows}
         earlier = {_file_of(row) for row in self.rows}
-        kept = [row | {BY_DICE: ""} | new[file] if (file := _file_of(row)) in new else row for row in self.rows]
+        # A new row may have no expected Dice, and the earlier one must then not stay.
+        kept = [row | {BY_DICE: ""} | new[_file_of(row)] if _file_of(row) in new else row for row in self.rows]
         together = kept + [row for row in rows if _file_of(row) not in earlier]
         together.sort(key=lambda row: (row["scored_by"], -float(row["score"].replace(",", "."))))
         return ReviewTable(together, self.note_titles, self.has_byte_order_mark)

@@ -1,4 +1,4 @@
-"""Whole samples beside what the annotators drew."""
+"""Whole samples are shown beside what the annotators drew."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,8 @@ from denseuq.report.canvas import Cell
 from denseuq.report.panels import thumbnail
 from denseuq.tasks.scoring import Scoring
 
-PER_ROW, MOST_SHOWN = 8, 16
+PER_ROW = 8
+MOST_SHOWN = 16
 
 
 def sample_cells(samples: np.ndarray, scoring: Scoring, like: np.ndarray) -> list[Cell]:

@@ -26,7 +26,7 @@ class Reporting:
     note = ""
     gain_on_the_input = ""  # among `accuracy`, where the input could pass for a prediction
     per_class: Columns = MappingProxyType({})
-    # By family of methods: the number of the paper's table, and that of its first figure.
+    # These give the number of the paper's table, and that of its first figure, for each family of methods.
     paper_tables: Mapping[str, int] = MappingProxyType({})
     paper_figures: Mapping[str, int] = MappingProxyType({})
 

@@ -1,4 +1,4 @@
-"""The claims of the paper, and of Kendall and Gal, each as the comparisons that would bear it out."""
+"""Each claim of the paper, and of Kendall and Gal, is written as the comparisons that would bear it out."""
 
 from denseuq.report.claims import accuracy, calibration, data, heads, labels, maps
 

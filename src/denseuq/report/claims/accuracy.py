@@ -1,4 +1,4 @@
-"""Section 4.4: what each method does to accuracy."""
+"""Section 4.4 claims what each method does to accuracy."""
 
 from collections.abc import Iterator
 
@@ -11,30 +11,31 @@ CLAIMS = Topic()
 LUCK = "the luck of the seeds"
 
 
-def _reported(score: Scores, first: str, second: str) -> float | None:
+def _reported_lead(score: Scores, first: str, second: str) -> float | None:
     return reported_lead(score.results[0].task, score.results[0].dataset, first, second)
 
 
 def _lead(score: Scores, first: str, second: str, above: float, null: float | None) -> Comparison:
-    reported = _reported(score, first, second)
-    leads = {name: score(metric, first) - score(metric, second) for metric, name in score.accuracy.items()}
-    return needs(
-        *(
-            Reading(f"{name} of {first} less {second}'s", lead, above, null=null, reported=reported)
-            for name, lead in leads.items()
-        )
-    )
+    """Require that the accuracy of `first` less that of `second` is `above` a bound, in each reading of accuracy."""
+    reported = _reported_lead(score, first, second)
+    readings = []
+    for metric, name in score.accuracy.items():
+        lead = score(metric, first) - score(metric, second)
+        readings.append(Reading(f"{name} of {first} less {second}'s", lead, above, null=null, reported=reported))
+    return needs(*readings)
 
 
 def _ahead(score: Scores, first: str, second: str) -> Iterator[Comparison]:
-    """Unless the paper's own table has them the other way round on this set."""
-    if (reported := _reported(score, first, second)) is None or reported > 0:
+    """Require that `first` is more accurate, unless the paper's own table has them the other way round on this set."""
+    reported = _reported_lead(score, first, second)
+    if reported is None or reported > 0:
         yield _lead(score, first, second, score.bounds.accuracy_lead, null=0)
 
 
 def _level_with_base(score: Scores, method: str) -> Comparison:
-    """A loss that the paper prints, and calls similar, is allowed."""
-    return _lead(score, method, "base", min(-score.bounds.accuracy_kept, _reported(score, method, "base") or 0), None)
+    """Require that the method keeps the accuracy of base. A loss that the paper prints and calls similar is allowed."""
+    allowed = min(-score.bounds.accuracy_kept, _reported_lead(score, method, "base") or 0)
+    return _lead(score, method, "base", allowed, null=None)
 
 
 @CLAIMS.claim("Dropout keeps accuracy", "Section 4.4.1", "dropout that changes nothing", compares_runs=True)

@@ -1,4 +1,4 @@
-"""Section 5: calibration."""
+"""Section 5 makes these claims about calibration."""
 
 from collections.abc import Iterator
 
@@ -18,6 +18,7 @@ def _overconfident(score: Scores) -> Iterator[Comparison]:
 def _dense_against(
     score: Scores, rival: str, gain: float, metrics: tuple[str, ...] = ("ece", "nll")
 ) -> Iterator[Reading]:
+    """Yield readings that say that each score is lower under `dense` than under the rival, by the share `gain`."""
     for metric in metrics:
         ratio = score(metric, calibrator="dense") / score(metric, calibrator=rival)
         statistic = f"{score.bounds.method}'s {metric.upper()} under dense, over that under {rival or 'no calibrator'}"
@@ -37,7 +38,8 @@ def _beyond_the_logit(score: Scores) -> Iterator[Comparison]:
 
 @CLAIMS.claim("Dense calibration keeps accuracy", "Section 5.1", "a calibrator that changes nothing")
 def _keeps_accuracy(score: Scores) -> Iterator[Comparison]:
-    method, bound = score.bounds.method, -score.bounds.accuracy_kept
+    method = score.bounds.method
+    bound = -score.bounds.accuracy_kept
     changes = {name: score(metric, calibrator="dense") - score(metric) for metric, name in score.accuracy.items()}
     untouched = all(abs(values).max() < 1e-6 for change in changes.values() for values in change.replicates.values())
     yield Comparison(
@@ -45,6 +47,6 @@ def _keeps_accuracy(score: Scores) -> Iterator[Comparison]:
             Reading(f"{method}'s {name} under dense, less that without", change, bound)
             for name, change in changes.items()
         ],
-        by_construction="no calibrator changes what this accuracy is measured on" * untouched,
+        by_construction="no calibrator changes what this accuracy is measured on" if untouched else "",
     )
     yield control(*_dense_against(score, "", score.bounds.calibration_gain, ("nll",)))

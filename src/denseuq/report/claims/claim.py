@@ -1,4 +1,4 @@
-"""What a claim is, and the comparisons that several claims share."""
+"""This module says what a claim is, and holds the readings that several claims share."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ KENDALL_GAL = "Kendall and Gal"
 WHITE_NOISE = "white_noise"  # the method
 # The paper does not say which F it reports.
 READINGS_OF_F = {"mean_f": "mean F", "adaptive_f": "adaptive F"}
-# Ours, and then the paper's (Eq. 42-44).
+# The first is ours, and the others are the paper's (Eq. 42-44).
 MAP_SCORES = {
     "error_auroc": "error AUROC",
     "pavpu": "PAvPU",
@@ -25,17 +25,18 @@ RANKING_SCORES = {"error_auroc": "error AUROC", "error_ap": "error AP"}
 
 @dataclass
 class Scores:
-    """Those of one network on one test set. It notes which results were read."""
+    """Looks up the scores of one network on one test set, and notes which results were read."""
 
     results: list[Result]
     bounds: Claims
     read: list[Result] = field(default_factory=list)
 
     def __call__(self, metric: str, method: str = "", condition: str = "clean", calibrator: str = "") -> BySeed:
+        """Return a score of that method or, by default, of the one that the settings name as `claims.method`."""
         return BySeed.of(self._runs(method, condition, calibrator), metric)
 
     def in_training(self, diagnostic: str, method: str) -> BySeed:
-        """Over the last epoch. It does not depend on the test images."""
+        """Return a diagnostic's mean over the last epoch, which is the same on every resample of the test images."""
         runs = [r for r in self._runs(method, "clean", "") if diagnostic in r.last_epoch]
         return BySeed({r.seed: np.full(2, r.last_epoch[diagnostic]) for r in runs}, self.results[0].units)
 
@@ -46,16 +47,15 @@ class Scores:
         return found
 
     def conditions(self, experiment: str, method: str) -> list[str]:
-        return list(
-            dict.fromkeys(r.condition for r in self.results if (r.experiment, r.method) == (experiment, method))
-        )
+        """Return the conditions under which the method went through that experiment."""
+        runs = (r for r in self.results if r.experiment == experiment and r.method == method)
+        return list(dict.fromkeys(r.condition for r in runs))
 
     @property
     def accuracy(self) -> dict[str, str]:
-        """The scores by which accuracy is judged, and their names."""
-        shown = self.results[0].reporting
-        first = shown.headline[0]
-        return READINGS_OF_F if first in READINGS_OF_F else {first: shown.accuracy[first].label.removesuffix(" ↑")}
+        """Return the scores by which accuracy is judged, with their names."""
+        ((metric, column),) = self.results[0].reporting.main_accuracy.items()
+        return READINGS_OF_F if metric in READINGS_OF_F else {metric: column.label.removesuffix(" ↑")}
 
 
 Comparisons = Callable[[Scores], Iterator[Comparison]]
@@ -67,8 +67,7 @@ class Claim:
     source: str
     control: str  # what must not be able to pass for it
     comparisons: Comparisons
-    # Whether it compares separate trainings, whose luck shows only over several seeds.
-    compares_runs: bool
+    compares_runs: bool  # separate trainings, whose luck shows only over several seeds
 
     @property
     def is_the_papers(self) -> bool:
@@ -76,11 +75,13 @@ class Claim:
 
     @property
     def is_ours(self) -> bool:
-        """A question that the papers raise, but do not answer."""
+        """Return whether it is a question that the papers raise, but do not answer."""
         return self.source.startswith("Ours")
 
 
 class Topic(list[Claim]):
+    """The claims of one module, to which the decorator `claim` adds."""
+
     def claim(
         self, text: str, source: str, control: str, *, compares_runs: bool = False
     ) -> Callable[[Comparisons], None]:
@@ -88,19 +89,22 @@ class Topic(list[Claim]):
 
 
 def needs(*readings: Reading) -> Comparison:
+    """Return a comparison that the claim itself needs, which these readings all measure."""
     return Comparison(readings)
 
 
 def control(*readings: Reading) -> Comparison:
+    """Return a comparison that shows that the claim's control could not pass for the method."""
     return Comparison(readings, is_control=True)
 
 
 def better_map(score: Scores, first: str, second: str, kind: str = "") -> list[Reading]:
-    """The total map of `first` against that of `second`, or their maps of that `kind`.
+    """Return readings that say that the total map of `first` beats that of `second`, or its map of that `kind`.
 
     The paper's scores reward a faint map, so they compare only totals, which share a scale.
     """
-    suffix, of_map = (f"_{kind}", f"the {kind} map of ") if kind else ("", "")
+    suffix = f"_{kind}" if kind else ""
+    of_map = f"the {kind} map of " if kind else ""
     return [
         Reading(
             f"{name} of {of_map}{first} less {second}'s",
@@ -113,7 +117,7 @@ def better_map(score: Scores, first: str, second: str, kind: str = "") -> list[R
 
 
 def finds_errors(score: Scores, method: str, kind: str = "total") -> Reading:
-    """Neither a constant nor a random map does."""
+    """Return a reading that says that the map finds errors, which neither a constant nor a random map does."""
     metric = "error_auroc" if kind == "total" else f"error_auroc_{kind}"
     lead = score(metric, method) - score("error_auroc_control_random", method)
     return Reading(f"error AUROC of {method}'s {kind} map less a random map's", lead, score.bounds.auroc_lead, null=0)

@@ -1,13 +1,14 @@
-"""Section 3: the noise head, its consistency loss, and the distilled heads."""
+"""Section 3 makes these claims about the noise head, its consistency loss, and the distilled heads."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from denseuq.report.claims.claim import MAP_SCORES, Scores, Topic, better_map, control, needs
-from denseuq.report.results import BySeed
 from denseuq.report.verdicts import Comparison, Reading
 
 CLAIMS = Topic()
-UNTRAINED, UNTAUGHT = "a head that cannot learn", "the same head without that loss"
+UNTRAINED = "a head that cannot learn"
+UNTAUGHT = "the same head without that loss"
 AFTER_THE_PAPER = "Ours, after section 3.1"
 MUST_COLLAPSE = (
     "the best temperature is the expected cross-entropy, which is at most ln 2 for a calibrated pixel, "
@@ -16,25 +17,28 @@ MUST_COLLAPSE = (
 MUST_FOLLOW = "the head is trained to copy the map that it is compared with"
 
 
-def _spread(score: Scores, method: str) -> tuple[str, BySeed]:
+def _spread(score: Scores, method: str) -> Reading:
+    """Return how much a noise head varies, as a share of what the aleatoric map does. It has no bounds yet."""
     ratio = score("deviation_noise", method) / score("deviation_aleatoric", method)
-    return f"deviation of {method}'s head over its aleatoric map's", ratio
+    return Reading(f"deviation of {method}'s head over its aleatoric map's", ratio)
+
+
+def _collapses(score: Scores, method: str) -> Reading:
+    return replace(_spread(score, method), below=score.bounds.collapse)
 
 
 def _varies(score: Scores, method: str) -> Reading:
-    return Reading(*_spread(score, method), score.bounds.collapse, null=0)
+    return replace(_spread(score, method), above=score.bounds.collapse, null=0)
 
 
 @CLAIMS.claim("The dual head collapses to a constant", "Section 3.1", UNTRAINED)
 def _collapse(score: Scores) -> Iterator[Comparison]:
-    yield Comparison(
-        [Reading(*_spread(score, "dual_head"), below=score.bounds.collapse)], by_construction=MUST_COLLAPSE
-    )
+    yield Comparison([_collapses(score, "dual_head")], by_construction=MUST_COLLAPSE)
 
 
 @CLAIMS.claim("The dual head also collapses if its temperature is free", AFTER_THE_PAPER, UNTRAINED)
 def _free_collapse(score: Scores) -> Iterator[Comparison]:
-    yield needs(Reading(*_spread(score, "dual_head_free"), below=score.bounds.collapse))
+    yield needs(_collapses(score, "dual_head_free"))
     yield control(_varies(score, "consistency_free"))
 
 
@@ -60,10 +64,11 @@ def _distilled(score: Scores) -> Iterator[Comparison]:
         agreement = score(f"correlation_teacher_{name}", "distilled")
         images = f", on {score.read[0].imitated:,} images" if score.read else ""
         yield needs(Reading(f"rank correlation of the {name} map with the teacher's{images}", agreement, bound, null=0))
-    gaps = {name: score(metric, "distilled") - score(metric, "bcvae") for metric, name in MAP_SCORES.items()}
-    yield needs(
-        *(Reading(f"{name} of distilled less bcvae's", gap, -bounds.accuracy_kept) for name, gap in gaps.items())
-    )
+    gaps = []
+    for metric, name in MAP_SCORES.items():
+        gap = score(metric, "distilled") - score(metric, "bcvae")
+        gaps.append(Reading(f"{name} of distilled less bcvae's", gap, -bounds.accuracy_kept))
+    yield needs(*gaps)
     head, entropy = (score(f"correlation_uncertain_{name}", "distilled") for name in ("head", "stand_in"))
     statistic = "on uncertain pixels, the epistemic head's correlation with the teacher less the entropy's"
     yield control(Reading(statistic, head - entropy, 0, null=0))

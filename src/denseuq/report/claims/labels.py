@@ -1,4 +1,4 @@
-"""Whether uncertainty helps where labels are few. The paper's abstract promises this, and its body has no such test."""
+"""The paper's abstract promises that uncertainty helps where labels are few, but its body has no such test."""
 
 from collections.abc import Iterator
 
@@ -6,15 +6,17 @@ from denseuq.report.claims.claim import Scores, Topic, needs
 from denseuq.report.verdicts import Comparison, Reading
 
 CLAIMS = Topic()
-SOURCE, EQUAL = "Ours, after the abstract", "the same pseudo-labels with equal weights"
+SOURCE = "Ours, after the abstract"
+EQUAL = "the same pseudo-labels with equal weights"
 
 
 def _ahead(score: Scores, first: str, second: str) -> Iterator[Comparison]:
-    if score.conditions("labels", method := score.bounds.method):
+    """Require a higher Dice under the condition `first` than under `second`, if the experiment was run."""
+    method = score.bounds.method
+    if score.conditions("labels", method):
         lead = score("dice", method, f"labels-{first}") - score("dice", method, f"labels-{second}")
-        yield needs(
-            Reading(f"Dice of {method} under {first} less under {second}", lead, score.bounds.accuracy_lead, null=0)
-        )
+        statistic = f"Dice of {method} under {first} less under {second}"
+        yield needs(Reading(statistic, lead, score.bounds.accuracy_lead, null=0))
 
 
 @CLAIMS.claim(

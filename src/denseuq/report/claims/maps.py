@@ -1,4 +1,4 @@
-"""Section 4.4: what the maps show, and whose are better."""
+"""Section 4.4 claims what the maps show, and whose are better."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -17,8 +17,10 @@ from denseuq.report.results import COLLAPSED_BELOW
 from denseuq.report.verdicts import Comparison, Reading
 
 CLAIMS = Topic()
-LANGEVIN, AMORTISED = ("abp", "ebm"), ("cvae", "cgan")
-ON_THE_LOGITS, THE_EDGES = "white noise on the logits", "dropping the pixels at the predicted edges"
+LANGEVIN = ("abp", "ebm")
+AMORTISED = ("cvae", "cgan")
+ON_THE_LOGITS = "white noise on the logits"
+THE_EDGES = "dropping the pixels at the predicted edges"
 
 
 @CLAIMS.claim("ABP and EBM give better maps than CVAE and GAN", "Section 4.4.2", "a random map", compares_runs=True)
@@ -41,7 +43,8 @@ def _less_collapse(score: Scores) -> Iterator[Comparison]:
 
 @CLAIMS.claim("Aleatoric uncertainty sits on object boundaries", "Section 4.4.1", "a constant map")
 def _boundaries(score: Scores) -> Iterator[Comparison]:
-    share, bounds = score("boundary_share_aleatoric"), score.bounds
+    share = score("boundary_share_aleatoric")
+    bounds = score.bounds
     statistic = f"share of {bounds.method}'s aleatoric map near the true outline"
     yield needs(Reading(statistic, share, bounds.boundary_share, null=0))
     density = share / score("boundary_area")
@@ -50,10 +53,12 @@ def _boundaries(score: Scores) -> Iterator[Comparison]:
 
 @CLAIMS.claim("Epistemic uncertainty covers less area than aleatoric", "Section 4.4.1", ON_THE_LOGITS)
 def _extent(score: Scores) -> Iterator[Comparison]:
-    method, bound = score.bounds.method, 1 - score.bounds.change
-    own, null = (score("extent_epistemic", name) / score("extent_aleatoric", name) for name in (method, WHITE_NOISE))
+    method = score.bounds.method
+    bound = 1 - score.bounds.change
+    own = score("extent_epistemic") / score("extent_aleatoric")
+    of_noise = score("extent_epistemic", WHITE_NOISE) / score("extent_aleatoric", WHITE_NOISE)
     yield needs(Reading(f"extent of {method}'s epistemic map over its aleatoric's", own, below=bound, null=1))
-    yield control(Reading(f"that ratio over {WHITE_NOISE}'s", own / null, below=bound, null=1))
+    yield control(Reading(f"that ratio over {WHITE_NOISE}'s", own / of_noise, below=bound, null=1))
 
 
 @CLAIMS.claim("Epistemic uncertainty marks hard regions", "Section 4.4.1", ON_THE_LOGITS)
@@ -66,14 +71,15 @@ def _hard_regions(score: Scores) -> Iterator[Comparison]:
 
 
 def _fewer_errors(score: Scores, method: str, kind: str, rival: str, bound: float) -> Reading:
-    """The AURC is the area over Kendall and Gal's curve of precision."""
+    """Return a map's AURC over a control's. The AURC is the area over Kendall and Gal's curve of precision."""
     ratio = score("aurc" if kind == "total" else f"aurc_{kind}", method) / score(f"aurc_control_{rival}", method)
     return Reading(f"AURC of {method}'s {kind} map over that of the {rival} control", ratio, below=bound, null=1)
 
 
 @CLAIMS.claim("Dropping uncertain pixels raises precision", KENDALL_GAL, THE_EDGES)
 def _precision(score: Scores) -> Iterator[Comparison]:
-    method, bound = score.bounds.method, score.bounds.precision_gain
+    method = score.bounds.method
+    bound = score.bounds.precision_gain
     readings = [
         _fewer_errors(score, method, "total", "random", 1 - score.bounds.change),
         Reading(f"p(accurate|certain) of {method} less a constant map's", score("p_accurate_gain"), bound, null=0),
@@ -86,7 +92,7 @@ def _precision(score: Scores) -> Iterator[Comparison]:
 
 @CLAIMS.claim("Dropping pixels of high learnt variance raises precision", KENDALL_GAL, THE_EDGES)
 def _precision_by_variance(score: Scores) -> Iterator[Comparison]:
-    """A variance of logits has no largest value, which PAvPU needs."""
+    # There is no reading on patches, since PAvPU needs a largest value, and a variance of logits has none.
     method = score.bounds.variance_method
     yield needs(_fewer_errors(score, method, "noise", "random", 1 - score.bounds.change))
     yield control(_fewer_errors(score, method, "noise", "edge", 1))

@@ -3,7 +3,12 @@ from denseuq.tasks.multiclass.classes import class_names
 from denseuq.tasks.reporting import PROBABILITIES, Reporting
 from denseuq.tasks.task import Task
 
-ACCURACY = {"miou": Column("mIoU ↑"), "pixel_accuracy": Column("pixel accuracy ↑"), "dice": Column("Dice ↑")}
+ACCURACY = {
+    "miou": Column("mIoU ↑"),
+    "pixel_accuracy": Column("pixel accuracy ↑"),
+    "dice": Column("Dice ↑"),
+    "case_dice": Column("Dice per case ↑"),
+}
 
 
 class ClassReporting(Reporting):

@@ -25,4 +25,6 @@ class SaliencyReporting(MaskReporting):
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
-        self.title, self.paper_tables, self.paper_figures = TITLES[task.name], TABLES[task.name], FIGURES[task.name]
+        self.title = TITLES[task.name]
+        self.paper_tables = TABLES[task.name]
+        self.paper_figures = FIGURES[task.name]
