@@ -1,19 +1,15 @@
 """The manual's tables of results, cell by cell against the published ones."""
 
-import csv
 import json
 import re
 import runpy
-from collections import defaultdict
-from functools import cache
 from itertools import groupby
 from statistics import mean
 
 import pytest
-from published import rescored
+from published import plain_results, published_scores
 from support import ROOT
 
-from denseuq.config.loading import load_params
 from denseuq.engine.shipped import shipped_names
 from denseuq.report.advice import advise
 from denseuq.report.paper import paper_scores
@@ -66,25 +62,6 @@ PAPER = "The paper's best"
 CARDS = [f"src/denseuq/models/{name}/README.md" for name in shipped_names()]
 
 
-def rows_of(path):
-    with (ROOT / "results" / path).open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
-
-
-@cache
-def published(name):
-    """By test set, method and metric: one row for each seed. `name` is a study's, with any variant after a comma."""
-    study, _, variant = name.partition(", ")
-    params = load_params(ROOT / "params.yaml")
-    variants = params.recipes[params.studies[study].recipe or study].variants
-    found = defaultdict(list)
-    for row in rows_of(f"{study}/metrics.csv"):
-        is_named = row["variant"] == variant if variant else row["variant"] not in variants
-        if is_named and row["condition"] in ("clean", "unknown-objects"):
-            found[row["dataset"], row["method"], row["metric"]].append(row)
-    return dict(found)
-
-
 def tables(page, *headings):
     """The rows of each table that has these columns."""
     for is_table, lines in groupby(page.splitlines(), lambda line: line.startswith("|")):
@@ -110,7 +87,7 @@ def true_numbers(study, dataset, method, metric):
     if metric == "seconds_per_image":
         (record,) = (ROOT / "results" / study).glob(f"provenance/infer/*/*/{method}/seed0/{dataset}.json")
         return [json.loads(record.read_bytes())[metric]]
-    rows = published(study)[dataset, method, metric]
+    rows = published_scores(study)[dataset, method, metric]
     # In the tables of release f3435ee, `ci_low` and `ci_high` are narrower than the interval that is quoted.
     interval = (
         [float(rows[0].get(f"t_{end}") or rows[0][f"ci_{end}"]) for end in ("low", "high")] if len(rows) == 1 else []
@@ -140,11 +117,16 @@ def test_the_manual_gives_every_published_verdict():
     assert script["table"](script["published_rows"]()) in (ROOT / "docs/results.md").read_text("utf-8")
 
 
+@pytest.mark.audit
 def test_the_manual_picks_what_the_report_advises():
-    results, _ = rescored("laptop", "evaluate/sod/*")
-    advised = {advice.need: advice.pick.method for advice in advise([r for r in results if r.plain])}
+    results = plain_results("laptop", "evaluate/sod/*")
+    advised = {advice.need: advice for advice in advise(results)}
     (table,) = tables((ROOT / "docs/choosing.md").read_text("utf-8"), "You need", "Pick")
-    assert len(advised) == 4 and advised.items() <= {(row["You need"].lower(), row["Pick"]) for row in table}
+    picks = {need: advice.pick.method for need, advice in advised.items()}
+    assert len(picks) == 4 and picks.items() <= {(row["You need"].lower(), row["Pick"]) for row in table}
+    # The page says of these two that most methods are not clearly behind.
+    for need in "a map that finds wrong pixels", "confidence that needs no calibrator":
+        assert len(advised[need].level) > len({r.method for r in results}) / 2
 
 
 def test_a_wrong_last_digit_is_found():

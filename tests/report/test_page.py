@@ -11,6 +11,8 @@ from denseuq.report.contents import all_tables
 from denseuq.report.formats import as_csv, as_latex
 from denseuq.report.page import write_page
 
+pytestmark = pytest.mark.audit
+
 # cvae has five seeds and ecvae one, so a mean over shared seeds would differ from the table's.
 JOBS = [f"evaluate/sod/*/{method}/*" for method in ("base", "md", "cvae", "ecvae")]
 TABLE = "#calibrators_sod"
