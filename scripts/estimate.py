@@ -31,7 +31,7 @@ FLOPS = 150e12  # sustained in bfloat16: 15% of an H100's peak
 
 @dataclass(frozen=True)
 class Cost:
-    """Operations per pixel of one forward pass."""
+    """These are the operations per pixel of one forward pass."""
 
     trunk: float
     bind: float
@@ -40,7 +40,8 @@ class Cost:
 
 @cache
 def cost_of(settings: NetworkSettings) -> Cost:
-    identity, side = fetch_encoder(settings) if settings.encoder.kind == "pretrained" else None, 64
+    identity = fetch_encoder(settings) if settings.encoder.kind == "pretrained" else None
+    side = 64
 
     def counted(function: Callable[..., Any], argument: Any) -> tuple[Any, float]:
         with FlopCounterMode(display=False) as counter:
@@ -55,19 +56,24 @@ def cost_of(settings: NetworkSettings) -> Cost:
 
 
 def draws_of(run: RunSettings) -> tuple[int, int, int]:
-    """Passes through the trunk, weight draws, and latent draws of each."""
+    """Return the numbers of passes through the trunk, of weight draws, and of the latent draws of each."""
     count = weight_draws(run)
     return 1 if run.method.trains else count, count, run.method.latent.draws if run.method.latent else 1
 
 
 def sampling(run: RunSettings) -> float:
-    cost, (trunks, weights, latents) = cost_of(run.network), draws_of(run)
+    cost = cost_of(run.network)
+    trunks, weights, latents = draws_of(run)
     return trunks * cost.trunk + weights * (cost.bind + latents * cost.decode)
 
 
 def training(run: RunSettings) -> float:
-    """A backward pass costs two forward ones, or one if only z needs a gradient. Critics are too small to count."""
-    cost, kinds = cost_of(run.network), run.method.kinds
+    """Return the cost of training on one image, without the critics, which are too small to count.
+
+    A backward pass costs two forward ones, or one if only z needs a gradient.
+    """
+    cost = cost_of(run.network)
+    kinds = run.method.kinds
     head = cost.bind + cost.decode
     if kinds.get("taught") == "distilled":
         return sampling(run) + cost.trunk + head

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# The contract test and the benchmark on CUDA. It needs the library's dependencies and the tests', and no network.
+# Run the benchmark and every case of the contract test on CUDA, also those that `make test` leaves to CI.
+# It needs the library's dependencies and the tests', and no network.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export PYTHONPATH=src${PYTHONPATH:+:$PYTHONPATH}

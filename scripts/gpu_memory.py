@@ -1,4 +1,4 @@
-"""What one image takes in a training step of the paper study, in float32: python scripts/gpu_memory.py
+"""Measure one image's memory in a float32 training step of the paper study: python scripts/gpu_memory.py
 
 It counts a step's memory at full size on fake tensors, which compute nothing.
 """
@@ -24,7 +24,8 @@ METHODS = ("base", "de", "bgan", "bebm")  # the plain one, and those that hold t
 
 def summary(run: RunSettings) -> str:
     identity = fetch_encoder(run.network) if run.network.encoder.kind == "pretrained" else None
-    model, size = ConfiguredModel(run, identity, MEASURED_IMAGES), run.training.patch or run.network.size
+    model = ConfiguredModel(run, identity, MEASURED_IMAGES)
+    size = run.training.patch or run.network.size
     with FakeTensorMode(allow_non_fake_inputs=True) as fake, FakeCopyMode(fake):
         image, values = (torch.empty(MEASURED_IMAGES, channels, *size) for channels in (3, model.task.channels))
         batch = TrainingBatch(Inputs(image), TargetBatch(values, values[:, :1]), torch.arange(MEASURED_IMAGES), 1)

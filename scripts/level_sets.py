@@ -23,7 +23,8 @@ RESAMPLES = 10_000
 
 def level_set_scores(run: Path, data: Path) -> dict[str, dict[str, float]]:
     """Return the GED and the HM-IoU of each image's level sets, by its name."""
-    model, scores = denseuq.load(run), {}
+    model = denseuq.load(run)
+    scores = {}
     for pair, image, target in open_folder(data, task_of("binary").targets, ["test"]).read(1):
         samples = model.predict(image).mean.ravel() > THRESHOLDS[:, None]
         masks = target.values.reshape(target.annotators, -1) > 128

@@ -1,4 +1,4 @@
-"""Peak memory of a study's jobs, with ten times the images or the draws: python scripts/memory.py (Linux)"""
+"""Measure the peak memory of jobs, with ten times the images or the draws: python scripts/memory.py (Linux)"""
 
 import json
 import os
@@ -17,7 +17,7 @@ SIDE = 192
 
 
 def peaks(images: int, draws: int) -> dict[str, int]:
-    """In MB, by stage."""
+    """Return the peak memory of each stage, in MB."""
     scenes = {"count": images, "side": SIDE}
     config = {
         "tasks": "sod",

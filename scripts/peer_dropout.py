@@ -19,7 +19,7 @@ from denseuq import decompose
 from denseuq.allocator import keep_freed_memory
 from denseuq.benchmark.files import untrained_run
 from denseuq.benchmark.sampling import DRAWS, plain_loop
-from denseuq.benchmark.subjects import PLAIN, in_turn, pictures, settings_of, untrained
+from denseuq.benchmark.subjects import PLAIN, median_seconds, pictures, settings_of, untrained
 from denseuq.engine.device import CPU, Device
 from denseuq.engine.runs import load_model
 from denseuq.engine.sampling import sample
@@ -33,7 +33,8 @@ Rivals = dict[str, Callable[[], object]]
 class WithDropout(nn.Module):
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
-        self.network, self.dropout = network, nn.Dropout(0.3)
+        self.network = network
+        self.dropout = nn.Dropout(0.3)
 
     def forward(self, image: Tensor) -> Tensor:
         features = self.network.trunk(image)
@@ -51,7 +52,8 @@ def of_the_peer(network: nn.Module, image: Tensor) -> Rivals:
 
 
 def on_resnet() -> dict[str, float]:
-    device, settings = Device.best(), settings_of("md", PLAIN)
+    device = Device.best()
+    settings = settings_of("md", PLAIN)
     stored = torch.tensor(pictures(settings, 1)[0]["image"][None])
     ours, plain = (untrained(settings, stored.permute(0, 3, 1, 2) / 255).to(device.target) for _ in range(2))
     image = device.image(stored)
@@ -59,7 +61,7 @@ def on_resnet() -> dict[str, float]:
         "the plain loop, channels last": partial(plain_loop, device.place(ours), image),
         "denseuq": partial(sample, ours, Inputs(image), device, 0),
     }
-    return in_turn(rivals, 3, device)
+    return median_seconds(rivals, 3, device)
 
 
 def on_dinov2() -> dict[str, float]:
@@ -72,7 +74,7 @@ def on_dinov2() -> dict[str, float]:
             "denseuq, float32": lambda: sample(ours, Inputs(image), CPU, 0)[0].decompose(),
             "denseuq, int8": partial(Compiled(exported(run, pixels.shape[:2], int8=True)).maps, pixels),
         }
-        return in_turn(rivals, 5, CPU)
+        return median_seconds(rivals, 5, CPU)
 
 
 if __name__ == "__main__":

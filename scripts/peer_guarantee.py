@@ -29,7 +29,7 @@ Pairs = list[tuple[np.ndarray, np.ndarray]]
 
 
 def mapie_thresholds(pairs: Pairs) -> list[float]:
-    """One image at a time, since it copies each pixel for each of its 100 thresholds."""
+    """Give MAPIE one image at a time, since it copies each pixel for each of its 100 thresholds."""
     controller = SemanticSegmentationController(lambda p: p, method="crc", target_level=[1 - a for a in ALPHAS])
     for probabilities, mask in pairs:
         controller.compute_risks(probabilities[None, None], mask.reshape(1, -1).astype(int))
@@ -63,7 +63,8 @@ def main(folder: Path) -> None:
     our_threshold(pairs, ALPHAS[0])
     between = time.perf_counter()
     theirs = mapie_thresholds(pairs)
-    our_seconds, their_seconds = between - started, time.perf_counter() - between
+    our_seconds = between - started
+    their_seconds = time.perf_counter() - between
     print(f"{len(pairs)} images, alphas {ALPHAS}: our thresholds {ours}, MAPIE's {theirs}")
     print(f"ours {our_seconds:.2f} s, MAPIE {their_seconds:.1f} s, ratio {their_seconds / our_seconds:.0f}")
     few, many = (peak_megabytes(folder, copies) for copies in (1, 10))

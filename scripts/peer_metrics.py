@@ -41,6 +41,7 @@ if __name__ == "__main__":
     pairs = [tuple(np.asarray(Image.open(path).convert("L")) for path in pair[::-1]) for pair in files]
     seconds = []
     for _ in range(5):
-        started, weighted_f = time.perf_counter(), score(pairs)
+        started = time.perf_counter()
+        weighted_f = score(pairs)
         seconds.append(time.perf_counter() - started)
     print(f"{1000 * median(seconds) / len(pairs):.2f} ms per image on {len(pairs)} images; weighted F {weighted_f:.7f}")

@@ -15,10 +15,12 @@ from torch import nn
 
 import denseuq
 from denseuq.allocator import keep_freed_memory
-from denseuq.benchmark.subjects import in_turn
+from denseuq.benchmark.subjects import median_seconds
 from denseuq.engine.device import Device
 
-DRAWS, SIDE, REPEATS = 10, 352, 5
+DRAWS = 10
+SIDE = 352
+REPEATS = 5
 
 
 @torch.no_grad()
@@ -27,7 +29,8 @@ def main() -> None:
     peer = runpy.run_path(Path(find_spec("torch_uncertainty").origin).with_name("methods") / "mc_dropout.py")
     device = Device.best("float32")
     torch.manual_seed(0)
-    unet, image = smp.Unet("resnet50", encoder_weights=None), torch.rand(1, 3, SIDE, SIDE, device=device.target)
+    unet = smp.Unet("resnet50", encoder_weights=None)
+    image = torch.rand(1, 3, SIDE, SIDE, device=device.target)
     for block in unet.decoder.blocks:
         block.conv2.append(nn.Dropout2d(0.2))
     for _ in range(20):  # so that the running statistics suit the random weights
@@ -41,7 +44,8 @@ def main() -> None:
         unet.eval()
         return denseuq.decompose(draws, draw_axes=1)
 
-    ours, loop = model.predict(image), through_the_peer(on_batch=False)
+    ours = model.predict(image)
+    loop = through_the_peer(on_batch=False)
     errors = (np.abs(getattr(ours, name) - getattr(loop, name).cpu().numpy()).max() for name in ("mean", "epistemic"))
     print(f"largest difference from the loop: {max(errors):.1e}; mean epistemic map: {ours.epistemic.mean():.3f}")
     rivals = {
@@ -50,7 +54,7 @@ def main() -> None:
         "torch-uncertainty, a loop": partial(through_the_peer, False),
         "denseuq": partial(model.predict, image),
     }
-    seconds = in_turn(rivals, REPEATS, device)
+    seconds = median_seconds(rivals, REPEATS, device)
     for name, taken in seconds.items():
         print(f"{name}: {taken:.3f} s")
     share = DRAWS * seconds["the trunk alone"] / seconds["torch-uncertainty, a loop"]

@@ -1,4 +1,4 @@
-"""Peak memory of `denseuq score` and `predict`: python scripts/score_memory.py [SIDE [RUN]] (Linux)
+"""Measure the peak memory of `denseuq score` and `predict`: python scripts/score_memory.py [SIDE [RUN]] (Linux)
 
 It scores one square image of that side, and then scores 200 and 2,000 small ones. With a run, it also predicts those.
 """
@@ -18,7 +18,7 @@ MAPS = ("total", "aleatoric", "epistemic", "latent", "novelty")
 
 
 def write(folder: Path, side: int, count: int) -> None:
-    """Predictions with all that `denseuq predict` stores, as a picture and as arrays, and targets for each task."""
+    """Write predictions as `denseuq predict` stores them, as a picture and as arrays, and targets for each task."""
     rng = np.random.default_rng(0)
 
     def smooth() -> np.ndarray:
@@ -46,7 +46,8 @@ def peak(folder: Path, *arguments: object) -> str:
 
 def measure(side: int, count: int, run: Path | None = None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        folder, title = Path(scratch), f"{count} of {side}x{side}"
+        folder = Path(scratch)
+        title = f"{count} of {side}x{side}"
         with ProcessPoolExecutor(1) as pool:  # a command's peak would else start from this process's
             pool.submit(write, folder, side, count).result()
         cases = [("pictures", "masks", "sod"), ("arrays", "masks", "sod"), ("arrays", "depths", "depth")]

@@ -1,4 +1,4 @@
-"""A MkDocs hook that writes the reference of the commands and of the settings, and the glossary, from the code."""
+"""This MkDocs hook writes the reference of the commands and of the settings, and the glossary, from the code."""
 
 import json
 import logging
@@ -96,7 +96,7 @@ def _sections_in(annotation: object) -> Iterator[type[Section]]:
 
 
 def _choices(annotation: object) -> str:
-    """Of a literal, or of an optional one."""
+    """Return the values that a literal type, or an optional one, allows."""
     literals = [each for each in (annotation, *get_args(annotation)) if get_origin(each) is Literal]
     if not literals or get_origin(annotation) is dict:
         return ""

@@ -1,4 +1,4 @@
-"""A MkDocs hook that copies into the site each file outside docs/ to which a page links, such as a published table."""
+"""This MkDocs hook copies into the site each file outside docs/ to which a page links, such as a published table."""
 
 import posixpath
 import re

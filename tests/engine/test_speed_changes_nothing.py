@@ -1,4 +1,4 @@
-"""Batched draws, the shortcuts and bfloat16, each beside the plain float32 loop."""
+"""Batched draws and bfloat16 are each compared with the plain float32 loop."""
 
 from dataclasses import replace
 
@@ -13,7 +13,6 @@ from denseuq.benchmark.everything import bench
 from denseuq.engine.device import Device
 from denseuq.engine.runs import load_model
 from denseuq.engine.sampling import ready_to_predict, sample
-from denseuq.networks.shortcuts import layer
 from denseuq.uncertainty.maps import planes_of
 
 CPU = Device(torch.device("cpu"), bfloat16=False)
@@ -23,11 +22,6 @@ CPU = Device(torch.device("cpu"), bfloat16=False)
 def inputs(prepared):
     with dataset(prepared) as data:
         return data.batch([0, 1]).inputs(CPU)
-
-
-@pytest.fixture
-def with_shortcuts(monkeypatch):
-    return lambda: [monkeypatch.setattr(layer, name, 1) for name in ("FEWEST_CHANNELS", "FEWEST_PIXELS")]
 
 
 @pytest.mark.parametrize(
@@ -47,12 +41,12 @@ def test_draws_that_share_a_batch_are_the_same_draws(trained, method, decoder, i
 
 
 @pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-4), (True, 0.05)])
-def test_the_faint_map_of_a_trained_network_survives(trained, inputs, with_shortcuts, bfloat16, tolerance):
+def test_the_faint_map_of_a_trained_network_survives(trained, inputs, bfloat16, tolerance):
     model = load_model(trained("md", "training.epochs=25", "training.probability_readout=false"))
-    exact = replace(sampling.plain_loop(model, inputs.image), novelty=model(inputs).novelty[0].numpy())
-    with_shortcuts()
+    exact = sampling.plain_loop(model, inputs.image)
     fast = sample(ready_to_predict(model, CPU), inputs, replace(CPU, bfloat16=bfloat16), 0)[0].decompose()
-    assert 0 < max(np.abs(plane - getattr(exact, name)).max() for name, plane in planes_of(fast).items()) < tolerance
+    error = max(np.abs(plane - getattr(fast, name)).max() for name, plane in planes_of(exact).items())
+    assert error < tolerance and (error > 1e-4) == bfloat16
     uncertain = exact.total > exact.total.mean()
     assert spearmanr(exact.epistemic[uncertain], fast.epistemic[uncertain]).statistic >= 0.98
 

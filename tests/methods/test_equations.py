@@ -10,7 +10,7 @@ from support import task_for
 from torch.distributions import Normal
 
 from denseuq.config.method import Attenuation, LogitNoise
-from denseuq.methods.critic import contrast
+from denseuq.methods.critic import energy_losses
 from denseuq.methods.latent.cvae import GaussianEncoder, kl_divergence
 from denseuq.methods.noise import attenuation, logit_noise
 from denseuq.methods.taught.consistency import cross_entropy, dissimilarity
@@ -71,7 +71,7 @@ def test_the_consistency_ssim_is_that_of_scikit_image():
 
 def test_an_energy_falls_on_the_data_and_rises_on_its_samples():
     observed, sampled = torch.zeros(2, 3).requires_grad_().unbind()
-    gradients = torch.autograd.grad(contrast(observed, sampled)["loss"], (observed, sampled))
+    gradients = torch.autograd.grad(energy_losses(observed, sampled)["loss"], (observed, sampled))
     assert (gradients[0] > 0).all() and (gradients[1] < 0).all()
 
 

@@ -49,16 +49,18 @@ def test_a_pseudo_label_counts_by_one_less_its_entropy_and_yields_to_a_true_labe
     probability, mask = row(0.01, 0.11, 0.999999, 0.5).logit(), row(3.0, -3, 3, 3)
     known = TargetBatch(row(0.0, 0, 0, 0.25), row(0.0, 0, 0, 1))
     teacher = Readouts(probability, probability[:, :0], mask)
-    values, weights = pseudo_labels.completed(known, teacher, MASKS, is_weighted=True)
+    values, weights = pseudo_labels.with_pseudo_labels(known, teacher, MASKS, is_weighted=True)
     assert values.ravel().tolist() == [1, 0, 1, 0.25]
     assert weights.ravel().tolist() == pytest.approx([0, 0.5, 1, 1], abs=1e-3)
-    assert pseudo_labels.completed(known, teacher, MASKS, is_weighted=False).labelled.eq(1).all()
+    assert pseudo_labels.with_pseudo_labels(known, teacher, MASKS, is_weighted=False).labelled.eq(1).all()
 
 
 def test_among_classes_only_the_chance_of_the_chosen_one_counts():
     logits = torch.tensor([[0.25, 0.25, 0.3, 0.2], [0.03, 0.04, 0.04, 0.89]]).clamp_min(1e-9).log().T[None, :, None]
     blank = TargetBatch(row(0.0, 0), row(0.0, 0))
-    values, weights = pseudo_labels.completed(blank, Readouts(logits, logits[:, :0]), CLASSES, is_weighted=True)
+    values, weights = pseudo_labels.with_pseudo_labels(
+        blank, Readouts(logits, logits[:, :0]), CLASSES, is_weighted=True
+    )
     assert values.ravel().tolist() == [2, 3] and weights.ravel().tolist() == pytest.approx([0, 0.5], abs=1e-3)
 
 
@@ -76,12 +78,14 @@ def test_the_teacher_is_the_plain_mean_at_first_and_then_forgets():
 def test_half_of_the_blocks_are_hidden_and_half_of_the_channels():
     torch.manual_seed(0)
     image = torch.rand(50, 3, 20, 20)
-    features = pseudo_labels.hidden(Inputs(image, [torch.ones(50, 40, 20, 20), torch.ones(50, 40, 10, 10)]))
+    features = pseudo_labels.partly_hidden(Inputs(image, [torch.ones(50, 40, 20, 20), torch.ones(50, 40, 10, 10)]))
     fine, coarse = features.encoded
     assert features.image is image and fine.unique().tolist() == [0, 2]
     assert torch.equal(fine.amax(1)[:, ::2, ::2], coarse.amax(1))
     assert [fine.amax(axes).mean().item() for axes in (1, (2, 3))] == pytest.approx([1, 1], abs=0.1)
-    assert (pseudo_labels.hidden(Inputs(image)).image == image).float().mean().item() == pytest.approx(0.5, abs=0.05)
+    assert (pseudo_labels.partly_hidden(Inputs(image)).image == image).float().mean().item() == pytest.approx(
+        0.5, abs=0.05
+    )
 
 
 @pytest.mark.parametrize("method", ["md", "kendall_gal", "cvae"])

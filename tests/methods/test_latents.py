@@ -11,8 +11,7 @@ from denseuq import InputError
 from denseuq.engine.device import Device
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.directions import find_directions
-from denseuq.methods.latent.base import resampled
-from denseuq.methods.latent.strata import stratified_normal
+from denseuq.methods.latent.base import resampled, stratified_normal
 from denseuq.methods.losses import TargetFit
 from denseuq.methods.passes import Pass, TrainingBatch
 from denseuq.networks.split_network import Inputs

@@ -1,1 +1,1 @@
-"""Measuring speed. It needs no data and no download, since time does not depend on what the weights are."""
+"""The benchmark measures speed. It needs no data and no download, since time does not depend on the weights."""

@@ -1,4 +1,4 @@
-"""denseuq bench: what predicting costs here, beside running the whole network ten times."""
+"""`denseuq bench` times prediction on this computer, beside running the whole network ten times."""
 
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,13 @@ from denseuq.work import progress
 
 
 def bench(repeats: int, training: bool, run: Path | None = None, images: Path | None = None) -> dict[str, Any]:
+    """Return all timings by name. With a `run`, only its prediction from file to file and any training are timed."""
     device = Device.best()
     found: dict[str, Any] = {"device": str(device), "threads": torch.get_num_threads(), "torch": torch.__version__}
     if run or images or not device.is_gpu:  # it times the CPU alone, and takes minutes
         found["files"] = file_to_file(repeats, run and run_folder(run), images)
     if not run:
         found |= {name: compare(name, device, repeats) for name in progress(CASES, "timing", len(CASES))}
-    return found | ({"training": training_speed(device, repeats)} if training else {})
+    if training:
+        found["training"] = training_speed(device, repeats)
+    return found

@@ -1,4 +1,4 @@
-"""From photographs on disk to their maps on disk, by the command that users run, on the CPU."""
+"""This benchmark times the command that users run, on the CPU, from photographs on disk to their maps on disk."""
 
 import os
 import subprocess
@@ -13,7 +13,7 @@ import transformers
 from PIL import Image
 
 from denseuq.benchmark.sampling import DRAWS
-from denseuq.benchmark.subjects import in_turn
+from denseuq.benchmark.subjects import median_seconds
 from denseuq.config.loading import default_params_file, load_params
 from denseuq.config.run import RunSettings
 from denseuq.config.section import merged
@@ -33,16 +33,18 @@ from denseuq.networks.network import fetch_encoder
 from denseuq.networks.split_network import Inputs
 from denseuq.tasks.registry import TIMED
 
-PHOTOGRAPHS, PHOTOGRAPH_SIZE = 30, (300, 400)
+PHOTOGRAPHS = 30
+PHOTOGRAPH_SIZE = (300, 400)
 DINOV2_SMALL = {"hidden_size": 384, "num_attention_heads": 6, "patch_size": 14, "image_size": 518}
 
 
 def file_to_file(repeats: int, run: Path | None = None, images: Path | None = None) -> dict[str, float]:
-    """By default, `md` in the `laptop` recipe with random weights, on generated photographs."""
+    """Return the timings of a run. By default it is `md` in `laptop` with random weights, on generated pictures."""
     if run and (reason := why_not_int8(read_description(run).settings)):
         raise InputError(f"{run}: {reason}, and the benchmark compares it with float32")
     with tempfile.TemporaryDirectory() as scratch:
-        folder, findings = Path(scratch), Findings()
+        folder = Path(scratch)
+        findings = Findings()
         files = list(find_images([images or _photographs(folder / "photographs")], findings))
         findings.require_none()
         if len(files) < 2:
@@ -62,8 +64,9 @@ def file_to_file(repeats: int, run: Path | None = None, images: Path | None = No
             "float32": predicting(len(files), "float32", "--no-panels"),
         }
         commands["first_image"]()  # which prepares the int8 model
-        seconds = in_turn(commands | _passes(run, files[0]), repeats, CPU)
+        seconds = median_seconds(commands | _passes(run, files[0]), repeats, CPU)
 
+    # A further image costs what all of them take beyond the first.
     starts = {"with_panels": "first_image", "int8": "first_image", "float32": "first_image_float32"}
     seconds |= {name: (seconds[name] - seconds[first]) / (len(files) - 1) for name, first in starts.items()}
     seconds["encoder"] /= DRAWS
@@ -75,6 +78,7 @@ def file_to_file(repeats: int, run: Path | None = None, images: Path | None = No
 
 
 def _python(folder: Path, *arguments: object) -> None:
+    """Run Python in a fresh process, on the CPU and with `folder` as its cache."""
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "XDG_CACHE_HOME": str(folder), "HF_HOME": _hub_home()}
     done = subprocess.run([sys.executable, *map(str, arguments)], env=environment, capture_output=True, check=False)
     if done.returncode:
@@ -82,14 +86,14 @@ def _python(folder: Path, *arguments: object) -> None:
 
 
 def _hub_home() -> str:
-    """It would else move with the cache, and a run's encoder be fetched again."""
+    """Return the model hub's folder, which would otherwise move with the cache and be fetched again."""
     from huggingface_hub.constants import HF_HOME
 
     return HF_HOME
 
 
 def _passes(run: Path, file: Path) -> dict[str, Callable[[], object]]:
-    """Ten passes in float32: of the encoder alone through its own library, and of the whole network."""
+    """Return two functions that each make ten passes in float32: of the encoder alone, and of the whole network."""
     model = load_model(run)
     image = CPU.image(torch.tensor(resize(read_image(file), model.settings.network.size or ())[None]))
     encoder, whole = (partial(each, Inputs(image)) for each in (model.networks[0].with_encoding, model.plain_pass))
@@ -104,6 +108,7 @@ def _ten_times(one: Callable[[], object]) -> None:
 
 
 def _photographs(folder: Path) -> Path:
+    """Write generated photographs into the folder, and return it."""
     folder.mkdir()
     for index in range(PHOTOGRAPHS):
         scene = draw_scene(Scenes(count=PHOTOGRAPHS, seed=0, side=PHOTOGRAPH_SIZE[1]), index)
@@ -112,15 +117,16 @@ def _photographs(folder: Path) -> Path:
 
 
 def untrained_run(folder: Path) -> Path:
+    """Save `md` in the `laptop` recipe with random weights, and return the run's folder."""
     torch.manual_seed(0)
     transformers.logging.disable_progress_bar()
     transformers.Dinov2Model(transformers.Dinov2Config(**DINOV2_SMALL)).save_pretrained(folder / "encoder")
     laptop = load_params(default_params_file()).run("laptop", TIMED, "md", 0).plain()
     settings = RunSettings.read(merged(laptop, {"network": {"encoder": {"name": str(folder / "encoder")}}}), "bench")
-    identity, channels = fetch_encoder(settings.network), DINOV2_SMALL["hidden_size"]
+    identity = fetch_encoder(settings.network)
+    channels = DINOV2_SMALL["hidden_size"]
     description = Description(settings=settings, encoder=identity, training_images=1, validation_names=[], history=[])
     novelty = summarised(torch.randn(8 * channels, channels), [torch.randn(channels, channels) for _ in range(4)])
-    save_run(
-        Run(description, copied(ConfiguredModel(settings, identity, 1).state_dict()), novelty=novelty), folder / "run"
-    )
+    weights = copied(ConfiguredModel(settings, identity, 1).state_dict())
+    save_run(Run(description, weights, novelty=novelty), folder / "run")
     return folder / "run"

@@ -1,4 +1,4 @@
-"""From an image tensor to finished maps: the sampler, beside a plain loop over the whole network."""
+"""This benchmark times the sampler from an image tensor to finished maps, beside a plain loop over the network."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from denseuq.benchmark.subjects import PLAIN, in_turn, pictures, settings_of, untrained
+from denseuq.benchmark.subjects import PLAIN, median_seconds, pictures, settings_of, untrained
 from denseuq.engine.device import Device
 from denseuq.engine.sampling import ready_to_predict, sample
 from denseuq.methods.configured import ConfiguredModel
@@ -20,12 +20,13 @@ from denseuq.uncertainty.draws import Draw
 from denseuq.uncertainty.maps import Maps, planes_of
 
 CASES = {"dropout": "md", "latent": "cvae", "distilled": "distilled"}
-DRAWS, SEED = 10, 0
+DRAWS = 10
+SEED = 0
 
 
 @torch.no_grad()
 def plain_loop(model: ConfiguredModel, image: Tensor) -> Maps[np.ndarray]:
-    """In float32, and with the sampler's own draws, whose masks are cheaper than those of torch's dropout."""
+    """Return the maps of ten whole passes in float32, with the sampler's own draws and its cheaper masks."""
     network = model.networks[0]
     masks, noise = (torch.Generator(image.device).manual_seed(seed) for seed in (SEED, SEED ^ LATENT_STREAM))
 
@@ -34,10 +35,8 @@ def plain_loop(model: ConfiguredModel, image: Tensor) -> Maps[np.ndarray]:
         for _ in range(DRAWS):
             features = network.features(Inputs(image))
             zs = zs or (model.latent.priors(features, DRAWS, noise) if model.latent else repeat(None))
-            z = next(zs)
-            yield model.objective.prediction(
-                network.heads[0](next(model.weights.sampled_features(features, masks)), z)[0]
-            )
+            sampled = next(model.weights.sampled_features(features, masks))
+            yield model.objective.prediction(network.heads[0](sampled, next(zs))[0])
 
     on_the_weight_axis = model.settings.method.kinds["weights"] == "dropout"
     maps = model.objective.moments(([draw] for draw in draws()) if on_the_weight_axis else [draws()]).decompose()
@@ -45,6 +44,7 @@ def plain_loop(model: ConfiguredModel, image: Tensor) -> Maps[np.ndarray]:
 
 
 def compare(case: str, device: Device, repeats: int) -> dict[str, float | None]:
+    """Return the timings and the errors of one of `CASES`, against the plain loop."""
     settings = settings_of(CASES[case], PLAIN)
     stored = torch.tensor(pictures(settings, 1)[0]["image"][None])
     model, reusing, plain = (untrained(settings, stored.permute(0, 3, 1, 2) / 255) for _ in range(3))
@@ -59,15 +59,18 @@ def compare(case: str, device: Device, repeats: int) -> dict[str, float | None]:
         "ours": partial(ours, ready_to_predict(model, device), device),
     }
     # Errors are taken against true float32, which cuDNN would cut to ten bits. The timings leave it its default.
-    allowed, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    allowed = torch.backends.cudnn.allow_tf32
+    torch.backends.cudnn.allow_tf32 = False
     maps = {name: run() for name, run in rivals.items()}
     torch.backends.cudnn.allow_tf32 = allowed
     if device.is_gpu:  # with other algorithms to warm up
-        in_turn(rivals, 1, device)
-    seconds = in_turn(rivals, repeats, device)
+        median_seconds(rivals, 1, device)
+    seconds = median_seconds(rivals, repeats, device)
     # Distilled heads stand in for the loop's maps and do not repeat them.
-    exact, fast = maps["float32" if model.one_pass else "baseline"], maps["ours"]
-    faint, uncertain = "latent" if case == "latent" else "epistemic", exact.total > exact.total.mean()
+    exact = maps["float32" if model.one_pass else "baseline"]
+    fast = maps["ours"]
+    faint = "latent" if case == "latent" else "epistemic"
+    uncertain = exact.total > exact.total.mean()
     return {
         "speedup": seconds["baseline"] / seconds["ours"],
         "speedup_float32": seconds["baseline"] / seconds["float32"],

@@ -1,4 +1,4 @@
-"""The network that is timed, the pictures that it sees, and the clock."""
+"""The benchmarks share the network that is timed, the pictures that it sees, and the clock."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -33,6 +33,7 @@ LOGIT_DEVIATION = 4
 
 
 def settings_of(method: str, changes: Mapping[str, Any]) -> RunSettings:
+    """Return the settings of a method in the `paper` recipe, with these changes."""
     settings = load_params(default_params_file()).run("paper", TIMED, method, 0)
     return RunSettings.read(merged(settings.plain(), changes), "the benchmark")
 
@@ -45,7 +46,7 @@ def pictures(settings: RunSettings, count: int) -> list[dict[str, np.ndarray]]:
 
 @torch.no_grad()
 def untrained(settings: RunSettings, image: torch.Tensor) -> ConfiguredModel:
-    """Random weights, scaled so that there are sure pixels and uncertain ones to measure errors on."""
+    """Return a model with random weights, scaled so that it has sure pixels and uncertain ones to measure errors on."""
     torch.manual_seed(0)
     model = ConfiguredModel(settings, RESNET_50, images=1)
     network = model.networks[0]
@@ -55,15 +56,16 @@ def untrained(settings: RunSettings, image: torch.Tensor) -> ConfiguredModel:
             # At full strength, random residual branches amplify any rounding as trained ones do not.
             layer.weight.fill_(0.2 if name.endswith("layer.2.normalization") else 1)
     head = network.heads[0]
-    logits, readout = head(network.train().features(Inputs(image)))[0], head.readout
+    logits = head(network.train().features(Inputs(image)))[0]
+    readout = head.readout
     assert isinstance(readout, Readout) and readout.bias is not None
     readout.bias.sub_(logits.mean()).mul_(LOGIT_DEVIATION / logits.std())
     readout.weight.mul_(LOGIT_DEVIATION / logits.std())
     return model.eval().requires_grad_(False)
 
 
-def in_turn(rivals: Mapping[str, Callable[[], object]], repeats: int, device: Device) -> dict[str, float]:
-    """Median seconds. They alternate, so that a change in the machine's load meets all alike."""
+def median_seconds(rivals: Mapping[str, Callable[[], object]], repeats: int, device: Device) -> dict[str, float]:
+    """Return each rival's median seconds. They take turns, so that a change in the machine's load meets all alike."""
     seconds: dict[str, list[float]] = {name: [] for name in rivals}
     for _ in range(repeats):
         for name, run in rivals.items():

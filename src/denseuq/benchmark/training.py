@@ -1,4 +1,4 @@
-"""Steps of the real training loop, with its reading and augmentation."""
+"""This benchmark times steps of the real training loop, with its reading and augmentation."""
 
 import tempfile
 import time
@@ -25,8 +25,11 @@ GPU_STEPS_PER_REPEAT = 20
 
 
 class _Timer:
+    """This callback notes when each step ends, and stops the training after enough of them."""
+
     def __init__(self, steps: int) -> None:
-        self.steps, self.times = steps, list[float]()
+        self.steps = steps
+        self.times = list[float]()
 
     def start(self, state: TrainingState) -> None:
         pass
@@ -41,10 +44,12 @@ class _Timer:
 
 
 def step_seconds(method: str, changes: Mapping[str, Any], steps: int, device: Device) -> float:
-    """The median, after a first step."""
-    settings, timer = settings_of(method, changes), _Timer(steps)
+    """Return the median seconds of a training step, leaving out the first."""
+    settings = settings_of(method, changes)
+    timer = _Timer(steps)
     with tempfile.TemporaryDirectory() as scratch:
-        folder, items = Path(scratch), pictures(settings, 8)
+        folder = Path(scratch)
+        items = pictures(settings, 8)
         with write_store(folder / "prepared.npz", "prepared") as store:
             store.header["names"] = list(map(str, range(settings.training.batch_size * (steps + 2))))
             store.header["groups"] = store.header["names"]
@@ -59,12 +64,10 @@ def step_seconds(method: str, changes: Mapping[str, Any], steps: int, device: De
 
 
 def training_speed(device: Device, repeats: int) -> dict[str, float]:
-    """A CPU takes one image at a time, and a GPU the recipe's batch."""
+    """Return the timings of training. A CPU takes one image at a time, and a GPU the recipe's batch."""
     batch = settings_of("base", {}).training.batch_size if device.is_gpu else 1
-    paper, steps = (
-        {"training": {"batch_size": batch, "validation_fraction": 0}},
-        repeats * (GPU_STEPS_PER_REPEAT if device.is_gpu else 1),
-    )
+    paper = {"training": {"batch_size": batch, "validation_fraction": 0}}
+    steps = repeats * (GPU_STEPS_PER_REPEAT if device.is_gpu else 1)
     seconds = {method: step_seconds(method, paper, steps, device) for method in ("base", "abp", "ebm")}
     return {
         "batch_size": batch,

@@ -1,1 +1,1 @@
-"""Corrections to a finished run's confidence (sections 5.1 and 5.3), and the file that holds them."""
+"""Calibrators correct a finished run's confidence (sections 5.1 and 5.3), and are stored in one file."""

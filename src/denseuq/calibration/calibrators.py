@@ -1,4 +1,4 @@
-"""What the calibrators of a likelihood have to provide."""
+"""Each likelihood has its own calibrators, with this interface."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ from denseuq.calibration.stored import Calibration
 from denseuq.data.target import Target
 from denseuq.uncertainty.maps import Maps, Planes
 
-Sample = dict[str, np.ndarray]  # of an image's pixels
+Sample = dict[str, np.ndarray]  # each array has a row for each sampled pixel of an image
 
 
 class Calibrators(ABC):
@@ -18,11 +18,12 @@ class Calibrators(ABC):
 
     @abstractmethod
     def sample(self, planes: Planes, target: Target, rng: np.random.Generator) -> Sample:
-        """Of an image that has labelled pixels."""
+        """Return a sample of an image's labelled pixels, of which it must have some."""
 
     @abstractmethod
     def fit(self, samples: Sequence[Sample], scores: Mapping[str, float]) -> Calibration:
-        """`scores` are those of the sampled images, if they are validation images."""
+        """Fit all calibrators to the samples. `scores` are those of the sampled images, if they were held out."""
 
     @abstractmethod
-    def apply(self, calibration: Calibration, name: str, maps: Maps[np.ndarray]) -> Maps[np.ndarray]: ...
+    def apply(self, calibration: Calibration, name: str, maps: Maps[np.ndarray]) -> Maps[np.ndarray]:
+        """Return the maps as the calibrator of that name corrects them."""

@@ -1,4 +1,4 @@
-"""Calibrating the probabilities of classes. All classes of a pixel share its temperature, so their order stays."""
+"""These calibrators correct the probabilities of classes. A pixel has one temperature, so their order stays."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from denseuq.calibration.calibrators import Sample
 from denseuq.calibration.probabilities import PIXELS, ProbabilityCalibrators, sample_pixels
 from denseuq.calibration.stored import Calibration
 from denseuq.data.target import Target, filled_from_labelled
-from denseuq.uncertainty.maps import Maps, Planes, class_entropy_bits, planes_of
+from denseuq.uncertainty.maps import Planes, class_entropy_bits
 
 SMALLEST_PROBABILITY = np.float32(1e-30)
 # Per image. With many classes fewer pixels are drawn, so that a fit stays small.
@@ -14,7 +14,7 @@ MOST_MARGINS = 32_000
 
 
 def _by_confidence(planes: Planes) -> Planes:
-    """A temperature goes by the probability of the likeliest class."""
+    """Return the planes with the likeliest class's probability as `mean`, which is what a temperature reads."""
     return {**planes, "mean": planes["mean"].max(2)}
 
 
@@ -42,8 +42,5 @@ class CategoricalCalibrators(ProbabilityCalibrators):
         np.exp(scaled, out=scaled)
         return np.divide(scaled, scaled.sum(2, keepdims=True), out=scaled)
 
-    def mean_and_total(
-        self, calibration: Calibration, name: str, maps: Maps[np.ndarray]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        mean = self.probabilities(calibration, name, planes_of(maps))
-        return mean, class_entropy_bits(mean)
+    def entropy(self, probabilities: np.ndarray) -> np.ndarray:
+        return class_entropy_bits(probabilities)

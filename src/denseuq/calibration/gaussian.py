@@ -1,4 +1,4 @@
-"""One factor on a predicted variance, and the scale on which PAvPU reads that variance."""
+"""A regression gets one factor on its predicted variance, and the scale on which PAvPU reads that variance."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,7 +10,8 @@ from denseuq.calibration.stored import Calibration
 from denseuq.data.target import Target
 from denseuq.uncertainty.maps import Maps, Planes
 
-QUANTILE, PIXELS = 0.95, 5000
+QUANTILE = 0.95
+PIXELS = 5000
 LOG_RATIOS = np.linspace(-8, 8, 65).tolist()  # of an offset to the mean of the rest
 
 
@@ -30,15 +31,17 @@ class GaussianCalibrators(Calibrators):
         pixels = {key: np.concatenate([sample[key] for sample in samples]) for key in samples[0]}
         scale = float(np.quantile(pixels["variances"], QUANTILE))
         # The mean squared z is the factor of least Gaussian NLL.
-        factor, offset = scores.get("squared_z") or None, None
+        factor = scores.get("squared_z") or None
+        offset = None
         if factor and pixels["variances"].any() and pixels["squared_errors"].any() and not pixels["aleatoric"].any():
             factor, offset = _factor_and_offset(pixels["variances"].astype(float), pixels["squared_errors"])
         return Calibration(variance_scale=scale, variance_factor=factor, variance_offset=offset)
 
     def apply(self, calibration: Calibration, name: str, maps: Maps[np.ndarray]) -> Maps[np.ndarray]:
-        """Any offset is aleatoric."""
+        """Scale every variance by the factor. Any offset counts as aleatoric."""
         calibration.require(name)
-        factor, total = calibration.variance_factor or 1, calibration.calibrated_variance(maps.total)
+        factor = calibration.variance_factor or 1
+        total = calibration.calibrated_variance(maps.total)
         parts = {"epistemic": factor * maps.epistemic, "latent": factor * maps.latent}
         added = (calibration.variance_offset or 0) / np.square(maps.mean).clip(1e-6)
         for key in ("relative", "relative_shape"):
@@ -48,14 +51,14 @@ class GaussianCalibrators(Calibrators):
 
 
 def _factor_and_offset(variances: np.ndarray, squared_errors: np.ndarray) -> tuple[float, float]:
-    """Of least NLL. With a factor alone, the pixels where the draws happen to agree would decide it."""
+    """Return the pair of least NLL. With a factor alone, pixels where the draws happen to agree would decide it."""
 
-    def shape(log_ratio: float) -> np.ndarray:
+    def with_offset(log_ratio: float) -> np.ndarray:
         return variances + variances.mean() * np.exp(log_ratio)
 
     def nll(log_ratio: float) -> float:
-        return np.log(shape(log_ratio)).mean() + np.log((squared_errors / shape(log_ratio)).mean())
+        return np.log(with_offset(log_ratio)).mean() + np.log((squared_errors / with_offset(log_ratio)).mean())
 
     best = min(LOG_RATIOS, key=nll)
-    factor = float((squared_errors / shape(best)).mean())
+    factor = float((squared_errors / with_offset(best)).mean())
     return factor, float(factor * variances.mean() * np.exp(best))

@@ -1,4 +1,4 @@
-"""All that is fitted to a finished run."""
+"""A calibration holds all that is fitted to a finished run."""
 
 from pathlib import Path
 from typing import TypeVar
@@ -10,7 +10,8 @@ from denseuq.calibration.temperature import Temperature
 from denseuq.config.section import Section
 from denseuq.errors import InputError, unknown
 
-FORMAT, VERSION = "denseuq-calibration", 2
+FORMAT = "denseuq-calibration"
+VERSION = 2
 Variance = TypeVar("Variance", float, np.ndarray)
 
 
@@ -29,6 +30,7 @@ class Calibration(Section):
 
     @property
     def names(self) -> list[str]:
+        """Return the names of the calibrators that were fitted."""
         if self.variance_factor:
             return ["variance"]
         return [] if self.smoothing is None else ["smoothing", *self.temperatures]
@@ -37,6 +39,7 @@ class Calibration(Section):
         return (self.variance_factor or 1) * variance + (self.variance_offset or 0)
 
     def require(self, name: str) -> None:
+        """Raise unless a calibrator of this name was fitted."""
         if not self.names:
             raise InputError(
                 "this model has no calibrators, since it has seen no validation images; from Python, call its calibrate"

@@ -1,18 +1,21 @@
-"""A temperature T that divides a pixel's logits, and may differ from pixel to pixel."""
+"""A temperature T divides a pixel's logits, and may differ from pixel to pixel."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import scipy
 from pydantic import Field
 
-from denseuq.calibration.features import features
 from denseuq.config.section import Section
+from denseuq.data.images import resize
 from denseuq.uncertainty.maps import Planes
 
 # log T is linear between these logits. Beyond the last, a float32 probability is 1.
 KNOTS = (-16, -10, -6, -3, 0, 3, 6, 10, 16)
 LARGEST_LOG = 4
+GRID = 48  # the side of the grid on which neighbourhoods are averaged
+REACHES = {"near": 1.5, "far": 6}  # the widths of their Gaussians, in cells of that grid
+FAINT = np.float32(1e-3)
 
 
 def logits_of(probability: np.ndarray) -> np.ndarray:
@@ -20,23 +23,46 @@ def logits_of(probability: np.ndarray) -> np.ndarray:
         return (np.log(probability) - np.log1p(-np.minimum(probability, 1))).clip(KNOTS[0], KNOTS[-1])
 
 
+def _decades(values: np.ndarray) -> np.ndarray:
+    """Return a logarithm that runs from -1, for anything under a thousandth, to 1."""
+    return np.log10(np.minimum(values, 1) + FAINT) / np.float32(1.5) + 1
+
+
+def cues(planes: Planes) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield by name the planes that a temperature may read besides the logit. None depends on the image's size.
+
+    The total map is not among them: it is the entropy of the mean, which the logit all but gives.
+    """
+    total = planes["total"]
+    for name in "epistemic", "latent":
+        if name in planes:
+            yield name, _decades(planes[name] / (total + np.float32(1e-12)))
+    if "noise" in planes:
+        yield "noise", _decades(planes["noise"])
+    coarse = resize(total, (GRID, GRID))
+    for name, reach in REACHES.items():
+        yield name, resize(_decades(scipy.ndimage.gaussian_filter(coarse, reach, mode="nearest")), total.shape)
+    whole = coarse.mean() / (planes["mean"].mean() + FAINT)
+    yield "image", np.broadcast_to(_decades(whole), total.shape)
+
+
 class Temperature(Section):
-    """log T = `overall` + a function of the logit + a weighted sum of features, with weights for each side of 0.5."""
+    """log T is `overall`, plus a function of the logit, plus a sum of cues with weights for each side of 0.5."""
 
     overall: float
     by_logit: tuple[float, ...] | None = Field(default=None, min_length=len(KNOTS), max_length=len(KNOTS))
     by_cue: dict[str, tuple[float, float]] = Field(default_factory=dict)
 
     def inverse(self, planes: Planes) -> np.ndarray:
-        """1 / T at each pixel. `mean` is the one probability that it goes by."""
+        """Return 1 / T at each pixel. `planes["mean"]` is the one probability that it goes by."""
         logits = logits_of(planes["mean"])
         log_t = np.full_like(logits, self.overall)
         if self.by_logit:
             log_t += np.interp(logits, KNOTS, self.by_logit)
-        for name, feature in features(planes) if self.by_cue else ():
+        for name, cue in cues(planes) if self.by_cue else ():
             if name in self.by_cue:
                 below, above = map(np.float32, self.by_cue[name])
-                log_t += np.where(logits > 0, above, below) * feature
+                log_t += np.where(logits > 0, above, below) * cue
         return np.exp(-log_t.clip(-LARGEST_LOG, LARGEST_LOG))
 
 
@@ -47,26 +73,33 @@ def fit_temperature(
     *,
     ridge: float = 0,
     by_logit: bool = False,
-    features: Mapping[str, np.ndarray] | None = None,
+    cue_values: Mapping[str, np.ndarray] | None = None,
 ) -> Temperature:
-    """The least weighted NLL. The arrays have one row per pixel, and `ridge` penalises all but `overall`."""
-    features = features or {}
+    """Return the temperature of least weighted NLL.
+
+    The arrays have one row per pixel, and `ridge` penalises all coefficients but `overall`.
+    """
+    cue_values = cue_values or {}
     columns = [np.ones_like(logits)]
-    columns += [np.interp(logits, KNOTS, hat) for hat in np.eye(len(KNOTS))] if by_logit else []
-    columns += [feature * side for feature in features.values() for side in (logits <= 0, logits > 0)]
+    if by_logit:
+        columns += [np.interp(logits, KNOTS, hat) for hat in np.eye(len(KNOTS))]
+    columns += [cue * side for cue in cue_values.values() for side in (logits <= 0, logits > 0)]
     overall, *rest = _least_nll(columns, np.ascontiguousarray(margins.T), weights / weights.sum(), ridge)
     knots, sides = (rest[: len(KNOTS)], rest[len(KNOTS) :]) if by_logit else (None, rest)
-    by_cue = dict(zip(features, zip(sides[::2], sides[1::2], strict=True), strict=True))
+    by_cue = dict(zip(cue_values, zip(sides[::2], sides[1::2], strict=True), strict=True))
     return Temperature(overall=overall, by_logit=knots, by_cue=by_cue)
 
 
 def _least_nll(columns: Sequence[np.ndarray], margins: np.ndarray, weights: np.ndarray, penalty: float) -> list[float]:
-    """With m = margins / T, a pixel's NLL is log sum exp m. By log T, its slope is -E[m] and its curvature
-    E[m] + Var[m], both under scipy.special.softmax(m).
+    """Return the coefficients of the columns whose sum, as log T, gives the least NLL.
+
+    With m = margins / T, a pixel's NLL is log sum exp m. By log T, its slope is -E[m] and its curvature E[m] + Var[m],
+    both under softmax(m).
     """
     from scipy.optimize import minimize
 
-    design, ridge = np.array(columns, np.float64), penalty * (np.arange(len(columns)) > 0)
+    design = np.array(columns, np.float64)
+    ridge = penalty * (np.arange(len(columns)) > 0)
 
     def scaled(coefficients: np.ndarray) -> np.ndarray:
         return margins * np.exp(-(coefficients @ design).clip(-LARGEST_LOG, LARGEST_LOG))
@@ -79,7 +112,8 @@ def _least_nll(columns: Sequence[np.ndarray], margins: np.ndarray, weights: np.n
     def curvature(coefficients: np.ndarray) -> np.ndarray:
         m = scaled(coefficients)
         weighted = scipy.special.softmax(m, 0) * m
-        mean, square = weighted.sum(0), (weighted * m).sum(0)
+        mean = weighted.sum(0)
+        square = (weighted * m).sum(0)
         return (design * (weights * (mean + square - mean**2))) @ design.T + np.diag(2 * ridge)
 
     start = np.zeros(len(columns))

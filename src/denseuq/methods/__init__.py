@@ -1,1 +1,1 @@
-"""Ways of getting several predictions from a network. No method names a task."""
+"""A method gets several predictions from a network. No method names a task."""

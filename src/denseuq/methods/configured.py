@@ -1,4 +1,4 @@
-"""A model around the networks of a recipe."""
+"""This module builds a model from the settings of a run."""
 
 import torch
 
@@ -16,7 +16,7 @@ from denseuq.tasks.task import Task
 
 
 class ConfiguredModel(Model):
-    """It keeps the settings that it was built from, which a run stores in place of code."""
+    """This model keeps the settings that it was built from, which a run stores in place of code."""
 
     def __init__(
         self,
@@ -26,43 +26,49 @@ class ConfiguredModel(Model):
         networks: int = 1,
         module: GivenModule | None = None,
     ) -> None:
-        task, own = task_of(settings.task, settings.labels), settings.network.encoder
-        built: list[SplitNetwork] = [
-            build_module(own, task.objective, module)
-            if isinstance(own, OwnModule)
-            else _network(settings, task, encoder)
-            for _ in range(networks)
-        ]
+        task = task_of(settings.task, settings.labels)
+        own = settings.network.encoder
+        built: list[SplitNetwork]
+        if isinstance(own, OwnModule):
+            built = [build_module(own, task.objective, module) for _ in range(networks)]
+        else:
+            built = [_build_network(settings, task, encoder) for _ in range(networks)]
         super().__init__(
             built,
             task,
             settings.method,
             images,
             two_readouts=bool(settings.training.probability_readout) and not isinstance(own, OwnModule),
-            as_in_the_paper=settings.network.latent_networks == "paper",
+            paper_networks=settings.network.latent_networks == "paper",
         )
         self.settings = settings
 
     @property
     def scale_variance(self) -> float | None:
-        """The part of a raw output's variance that all pixels of an image share, if that was fitted."""
-        levels = [head.levels for each in self.networks if (head := each.variance) and head.levels is not None]
-        scales = [scale for _, scale in levels if scale > NO_SCALE]
-        return self.gaussian.output_variance(torch.stack(scales)).mean().item() if self.gaussian and scales else None
+        """Return the part of a raw output's variance that all pixels of an image share, or None if none was fitted."""
+        heads = [network.variance for network in self.networks if network.variance]
+        scales = [head.levels[1] for head in heads if head.levels is not None and head.levels[1] > NO_SCALE]
+        if not (self.gaussian and scales):
+            return None
+        return self.gaussian.output_variance(torch.stack(scales)).mean().item()
 
 
-def _network(settings: RunSettings, task: Task, encoder: EncoderIdentity | None) -> Network:
-    method, latent = settings.method, settings.method.latent
+def _build_network(settings: RunSettings, task: Task, encoder: EncoderIdentity | None) -> Network:
+    """Return one of our networks, with the outputs and heads that the method needs."""
+    method = settings.method
+    latent = settings.method.latent
     readouts = 2 if settings.training.probability_readout else 1
-    outputs = task.channels * readouts + (bool(method.noise) and not method.homoscedastic)
+    outputs = task.channels * readouts
+    if method.noise and not method.homoscedastic:
+        outputs += 1
     # A z that does not enter the decoder weighs one further set of outputs for each of its numbers.
-    further = latent.size if latent and not latent.enters_the_decoder else 0
+    offsets = latent.size if latent and not latent.enters_the_decoder else 0
     return Network(
         settings.network,
         encoder,
-        outputs=outputs * (1 + further),
+        outputs=outputs * (1 + offsets),
         heads=method.weights.members if isinstance(method.weights, DecoderWeights) else 1,
-        latent=latent.size if latent and not further else 0,
+        latent=latent.size if latent and not offsets else 0,
         variance=task.likelihood == "gaussian" and not method.noise,
         scale_variance=bool(settings.variance_folds),
     )

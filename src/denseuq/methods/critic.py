@@ -1,4 +1,4 @@
-"""A fully convolutional judge of (image, prediction) pairs: the GAN's discriminator, and the energy of Eq. 31."""
+"""A critic judges (image, prediction) pairs. It is the GAN's discriminator, and the energy of Eq. 31."""
 
 from collections.abc import Callable
 
@@ -13,13 +13,13 @@ ENERGY_PENALTY = 0.25
 
 
 class Auxiliary(nn.Module):
-    """A network that judges the generator. It learns at `training.critic_rate` times the generator's rate."""
+    """An auxiliary network judges the generator. It learns at `training.critic_rate` times the generator's rate."""
 
     lr_multiplier = 1  # a further factor on that rate
 
 
 class Critic(Auxiliary):
-    """It has no normalisation, so that each pair is judged alone, and a smooth gradient for Langevin to follow."""
+    """A critic has no normalisation, so that each pair is judged alone, and a smooth gradient for Langevin steps."""
 
     def __init__(self, target_channels: int) -> None:
         super().__init__()
@@ -35,12 +35,12 @@ class Critic(Auxiliary):
         )
 
     def bind(self, image: Tensor) -> Callable[[Tensor], Tensor]:
-        """prediction -> (batch, 1, height / 8, width / 8) scores. The image is read once."""
+        """Read the image once, and return a function from a prediction to (batch, 1, height / 8, width / 8) scores."""
         context = self.from_image(normalised(image))
         return lambda prediction: self.body(context + self.from_prediction(2 * prediction - 1)).float()
 
 
-def contrast(observed: Tensor, sampled: Tensor) -> Terms:
-    """Maximum likelihood for an energy (Eq. 33, as a descent): lower it on the data, and raise it on its samples."""
+def energy_losses(observed: Tensor, sampled: Tensor) -> Terms:
+    """Return the loss that lowers an energy on the data and raises it on its own samples (Eq. 33, as a descent)."""
     gap = sampled.mean() - observed.mean()
     return {"loss": ENERGY_PENALTY * (observed.square().mean() + sampled.square().mean()) - gap, "energy_gap": gap}

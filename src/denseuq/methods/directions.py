@@ -1,4 +1,4 @@
-"""Which directions of z a trained decoder responds to. Stratified draws cover those best."""
+"""Training ends by finding the directions of z that the decoder responds to. Stratified draws cover those best."""
 
 from collections.abc import Iterable
 
@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from denseuq.methods.latent.base import LatentModel
-from denseuq.methods.latent.strata import principal_directions
 from denseuq.methods.model import Model
 from denseuq.methods.passes import Pass
 from denseuq.networks.layers import resized
@@ -17,12 +16,18 @@ SIDE = 64  # at which predictions are compared
 
 @torch.no_grad()
 def find_directions(model: Model, latent: LatentModel, batches: Iterable[Inputs]) -> None:
+    """Store in `latent.directions` the directions of z, from the one that changes the predictions most."""
     responses = torch.cat([_responses(model, latent, inputs) for inputs in batches])
-    latent.directions.copy_(principal_directions(responses))
+    # Every image counts alike, however strongly it responds.
+    strengths = responses.diagonal(dim1=1, dim2=2).sum(1).clamp_min(torch.finfo(responses.dtype).tiny)
+    directions = torch.linalg.eigh((responses / strengths[:, None, None]).sum(0)).eigenvectors.T.flip(0)
+    # The sign of an eigenvector is the library's choice, and must not become the result's.
+    largest = directions.take_along_dim(directions.abs().argmax(1, keepdim=True), 1)
+    latent.directions.copy_(directions * largest.sign())
 
 
 def _responses(model: Model, latent: LatentModel, inputs: Inputs) -> Tensor:
-    """(batch, size, size): inner products of the changes in a prediction as each number of z goes from -1 to 1."""
+    """Return (batch, size, size) inner products of a prediction's changes as each number of z goes from -1 to 1."""
     network = model.networks[0]
     features = network.features(inputs)
     decode = latent.bind(Pass(network.heads[0].bind(features), features)).decode

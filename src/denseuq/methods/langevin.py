@@ -1,4 +1,4 @@
-"""The one Langevin sampler: Eq. 29 for z, and Eq. 32 for an output."""
+"""One Langevin sampler serves both z (Eq. 29) and an output (Eq. 32)."""
 
 import math
 from collections.abc import Callable
@@ -12,9 +12,10 @@ LONGEST_DRIFT = 3
 
 
 def noise_like(values: Tensor, generator: torch.Generator | None, shared: bool = True) -> Tensor:
-    """Standard normal. A generator means prediction, where all images share the draw, as they do a dropout mask.
+    """Return standard normal noise in the shape of `values`.
 
-    Rows that are not images are not `shared`.
+    A generator means prediction, where all images share the draw, as they do a dropout mask. Give `shared=False` if the
+    rows are not images.
     """
     shape = (1, *values.shape[1:]) if generator and shared else values.shape
     return torch.randn(shape, generator=generator, device=values.device).expand_as(values)
@@ -33,7 +34,8 @@ def langevin(
     `energy` gives U summed over the rows. Only x is differentiated, so no weight gets a gradient. Returns the
     end points, and the root mean square of the summed drift: how far the energy, and not the noise, moved them.
     """
-    x, moved = start.detach().float(), torch.zeros((), device=start.device)
+    x = start.detach().float()
+    moved = torch.zeros((), device=start.device)
     longest = LONGEST_DRIFT * step_size * math.sqrt(x[0].numel())
     for _ in range(steps):
         with torch.enable_grad():

@@ -1,9 +1,9 @@
-"""A method, put together from its choice on each axis, around any network and for any task."""
+"""A model puts a method together from its choice on each axis, around any network and for any task."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import chain, cycle, islice
+from itertools import chain, cycle, islice, repeat
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Self
 
@@ -14,15 +14,14 @@ from denseuq.config.method import Method
 from denseuq.methods.latent.base import LatentModel
 from denseuq.methods.modules.dropout import OwnDropout
 from denseuq.methods.modules.network import WholeModule
-from denseuq.methods.noise.base import NoiseHead
+from denseuq.methods.noise.base import ConstantLevel, NoiseHead
 from denseuq.methods.noise.gaussian import Gaussian
-from denseuq.methods.noise.homoscedastic import ConstantLevel
 from denseuq.methods.novelty import Novelty
-from denseuq.methods.passes import Context, Pass, Readouts
+from denseuq.methods.passes import BuildContext, Pass, PlainPass, Readouts
 from denseuq.methods.taught.base import Distillation, Taught
 from denseuq.methods.weights.sampler import FittedSampler, WeightSampler
 from denseuq.networks.layers import ModuleList, resized
-from denseuq.networks.split_network import Features, Inputs, SplitNetwork
+from denseuq.networks.split_network import Inputs, SplitNetwork
 from denseuq.tasks.objective import RegressionObjective
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.draws import Draw
@@ -36,7 +35,7 @@ LATENT_STREAM = 0x9E3779B9
 
 
 class Model(nn.Module):
-    """Calling it on images gives the moments of its draws, and their `decompose()` gives the maps.
+    """Calling a model on images gives the moments of its draws, and their `decompose()` gives the maps.
 
     Args:
         network: Any module, or an ensemble's members. A `SplitNetwork` runs its trunk once for all draws, and can
@@ -45,7 +44,7 @@ class Model(nn.Module):
         method: One choice on each axis.
         images: The size of the training set, for a method that keeps a latent variable per image.
         two_readouts: The network gives the task's channels twice: for the probability, and then for the mask.
-        as_in_the_paper: A latent method's encoders or discriminator are those of section 4.2, and not small ones.
+        paper_networks: A latent method's encoders or discriminator are those of section 4.2, and not small ones.
     """
 
     def __init__(
@@ -56,10 +55,12 @@ class Model(nn.Module):
         images: int = 0,
         *,
         two_readouts: bool = False,
-        as_in_the_paper: bool = False,
+        paper_networks: bool = False,
     ) -> None:
         super().__init__()
-        self.task, self.method, self.objective = task, method, task.objective
+        self.task = task
+        self.method = method
+        self.objective = task.objective
         self.two_readouts = two_readouts
         members = [network] if isinstance(network, nn.Module) else network
         self.networks = ModuleList[SplitNetwork](
@@ -68,12 +69,16 @@ class Model(nn.Module):
         self.is_user_module = isinstance(self.networks[0], WholeModule)
         if self.is_user_module:
             method.check_supports_user_module()
-        context = Context(self.objective, self.networks[0].channels, images, as_in_the_paper)
+        context = BuildContext(self.objective, self.networks[0].channels, images, paper_networks)
 
-        own_dropout = self.is_user_module and method.kinds["weights"] == "dropout"
-        sampler = OwnDropout if own_dropout else _chosen(method, "weights", "Sampler")
-        fitted_to = [self.networks[0]] if issubclass(sampler, FittedSampler) else []
-        self.weights: WeightSampler = sampler(method.weights, *fitted_to)
+        sampler: type[WeightSampler] = _class_of_choice(method, "weights", "Sampler")
+        if self.is_user_module and method.kinds["weights"] == "dropout":
+            sampler = OwnDropout
+        self.weights: WeightSampler
+        if issubclass(sampler, FittedSampler):
+            self.weights = sampler(method.weights, self.networks[0])
+        else:
+            self.weights = sampler(method.weights)
         self.novelty: Novelty | None = None  # of the last network's encoder
         self.gaussian = Gaussian(self.objective) if isinstance(self.objective, RegressionObjective) else None
         self.noise: NoiseHead | None = None
@@ -82,13 +87,13 @@ class Model(nn.Module):
         self.refinement: Refinement | None = None
         self.taught: Taught | None = None
         if method.noise:
-            self.noise = self.gaussian or _chosen(method, "noise", "Noise")(method.noise, self.objective)
+            self.noise = self.gaussian or _class_of_choice(method, "noise", "Noise")(method.noise, self.objective)
         if method.latent:
-            self.latent = _chosen(method, "latent", "Latent")(method.latent, context)
+            self.latent = _class_of_choice(method, "latent", "Latent")(method.latent, context)
         if method.refinement:
-            self.refinement = _chosen(method, "refinement", "Refinement")(method.refinement, context)
+            self.refinement = _class_of_choice(method, "refinement", "Refinement")(method.refinement, context)
         if method.taught:
-            self.taught = _chosen(method, "taught", "Taught")(method.taught, context)
+            self.taught = _class_of_choice(method, "taught", "Taught")(method.taught, context)
 
         self.generator_is_fixed = self.one_pass or bool(method.refinement and method.refinement.start == "cold")
         for part in self._fixed_parts():
@@ -96,9 +101,11 @@ class Model(nn.Module):
 
     @property
     def one_pass(self) -> bool:
+        """Return whether distilled heads stand in for sampling."""
         return isinstance(self.taught, Distillation)
 
     def _fixed_parts(self) -> list[nn.Module]:
+        """Return the parts that training must leave as the source run made them."""
         parts = self.networks, self.latent, self.constant_noise
         return [part for part in parts if part] if self.generator_is_fixed else []
 
@@ -112,12 +119,8 @@ class Model(nn.Module):
         """Take over the weights of the run that this method builds on."""
         self.load_state_dict(self.state_dict() | weights)
 
-    @staticmethod
-    def fresh_seed() -> int:
-        """For drawing within a training step."""
-        return int(torch.randint(2**31, ()))
-
     def split(self, whole: Tensor) -> Readouts:
+        """Split a raw output's channels into the task's readouts and the noise head's."""
         if not (self.noise or self.gaussian or self.two_readouts):
             return Readouts(whole, whole[:, :0])
         count = self.objective.channels
@@ -125,29 +128,30 @@ class Model(nn.Module):
         return Readouts(readouts[0], self.constant_noise(whole) if self.constant_noise else raw_noise, *readouts[1:])
 
     def bound(self, drawn: Pass) -> Pass:
-        """With a `decode` that takes this method's z."""
+        """Return the pass with a `decode` that takes this method's z."""
         return self.latent.bind(drawn) if self.latent else drawn
 
     def forward(self, images: Tensor | Inputs, seed: int = 0, together: int = 1) -> Moments[Tensor]:
-        """`images` are (batch, channels, height, width). Up to `together` draws share a batch."""
+        """Return the moments for (batch, channels, height, width) images. Up to `together` draws share a batch."""
         inputs = Inputs(images) if isinstance(images, Tensor) else images
         if self.novelty:
             inputs = self.networks[-1].with_encoding(inputs)
         if isinstance(self.taught, Distillation):
-            moments = self.taught.moments(self, inputs)
+            moments = self.taught.moments(inputs.image, self.plain_pass(inputs))
         else:
             moments = self.sampled_moments(inputs, seed, together)
         if not (self.novelty and inputs.encoded):
             return moments
-        of_patches, of_images = self.novelty(inputs.encoded)
-        return replace(moments, novelty=resized(of_patches[:, None], inputs.image.shape)[:, 0], image_novelty=of_images)
+        patch_novelty, image_novelty = self.novelty(inputs.encoded)
+        novelty = resized(patch_novelty[:, None], inputs.image.shape)[:, 0]
+        return replace(moments, novelty=novelty, image_novelty=image_novelty)
 
     def sampled_moments(self, inputs: Inputs, seed: int, together: int = 1) -> Moments[Tensor]:
-        """For a distilled model, those of its teacher."""
+        """Return the moments of all draws. For a distilled model, these are its teacher's."""
         return self.objective.moments(self.draws(inputs, seed, together))
 
     def draws(self, inputs: Inputs, seed: int, together: int = 1) -> Iterator[Iterator[Draw]]:
-        """For each weight draw, its latent draws. Without a latent variable or a refinement there is one.
+        """Yield the latent draws of each weight draw. Without a latent variable or a refinement, each has one.
 
         Up to `together` draws on the innermost axis share a batch, which changes no draw.
         """
@@ -159,6 +163,7 @@ class Model(nn.Module):
             yield self._latent_draws(self.bound(drawn), refine, noise, together, inputs.image.shape)
 
     def _shared_work(self, inputs: Inputs) -> tuple[Inputs, "Refine | None"]:
+        """Do once what all draws have in common: run a frozen encoder, and show a refinement the image."""
         inputs = self.networks[0].with_shared_work(inputs)
         return inputs, self.refinement.bind(inputs.image) if self.refinement else None
 
@@ -169,9 +174,10 @@ class Model(nn.Module):
     def _outputs(
         self, drawn: Pass, generator: torch.Generator, together: int
     ) -> Iterator[tuple[Tensor, Tensor | None]]:
-        """Each with its weight."""
+        """Yield the raw output of each latent draw, with its probability or with None if all are equally likely."""
         if not self.latent:
-            yield from [(drawn.decode(None)[0], None)] * (self.refinement.settings.draws if self.refinement else 1)
+            chains = self.refinement.settings.draws if self.refinement else 1
+            yield from repeat((drawn.decode(None)[0], None), chains)
             return
         priors = self.latent.weighted_priors(drawn.features, generator)
         while group := list(islice(priors, self._latents_at_once(together))):
@@ -183,23 +189,23 @@ class Model(nn.Module):
     ) -> Iterator[Draw]:
         for whole, weight in self._outputs(drawn, generator, together):
             readouts = _refined(self.split(resized(whole, size)), refine, generator)
-            yield self._read_off(readouts, drawn.raw_variance)._replace(weight=weight)
+            yield self._to_draw(readouts, drawn.raw_variance)._replace(weight=weight)
 
     def samples(
         self, inputs: Inputs, count: int, seed: int, together: int = 1, size: tuple[int, ...] | None = None
     ) -> Iterator[Tensor]:
-        """`count` whole and equally likely answers for the batch, at `size` or else at the images' own.
+        """Yield `count` whole and equally likely answers for the batch, at `size` or else at the images' own.
 
         Each has a weight draw and a latent draw of its own, as far as the method has that many.
         """
         inputs, refine = self._shared_work(inputs)
-        device, own_size = inputs.image.device, inputs.image.shape
-        masks, noise = (torch.Generator(device).manual_seed(stream) for stream in (seed, seed ^ LATENT_STREAM))
+        device = inputs.image.device
+        own_size = inputs.image.shape
+        masks = torch.Generator(device).manual_seed(seed)
+        noise = torch.Generator(device).manual_seed(seed ^ LATENT_STREAM)
         passes = self._endless_passes(inputs, masks)
-        first, sample_of = (
-            next(passes),
-            self.objective.module_sample if self.is_user_module else self.objective.sample_of,
-        )
+        first = next(passes)
+        sample_of = self.objective.module_sample if self.is_user_module else self.objective.sample_of
         zs = self.latent.priors(first.features, count, noise) if self.latent else iter(())
         at_once = self._latents_at_once(together) if self.latent and self.method.kinds["weights"] == "point" else 1
         for done, drawn in zip(range(0, count, at_once), chain([first], passes), strict=False):
@@ -209,7 +215,7 @@ class Model(nn.Module):
                 yield sample_of(resized(output, size or own_size))
 
     def _endless_passes(self, inputs: Inputs, generator: torch.Generator) -> Iterator[Pass]:
-        """New weight draws for ever or, where there are only so many, the same ones in turn."""
+        """Yield new weight draws for ever or, where there are only so many, the same ones in turn."""
         while True:
             passes = map(self.bound, self.weights.draws(list(self.networks), inputs, generator))
             if self.weights.is_random:
@@ -217,15 +223,17 @@ class Model(nn.Module):
             else:
                 yield from cycle(each if self.latent else replace(each, decode=cache(each.decode)) for each in passes)
 
-    def plain_pass(self, inputs: Inputs) -> tuple[Features, Tensor, Draw]:
-        """The first decoder with no dropout and a typical z: its features, its raw output, and what that predicts."""
+    def plain_pass(self, inputs: Inputs) -> PlainPass:
+        """Run the first decoder with no dropout and a typical z. Return its features, raw output and prediction."""
         network = self.networks[0]
         features = network.features(inputs)
         z = self.latent.typical(features) if self.latent else None
         readouts = self.split(self.bound(Pass(network.heads[0].bind(features), features)).decode(z)[0])
-        return features, readouts.output, self._read_off(readouts, network.raw_variance(inputs.image, features))
+        draw = self._to_draw(readouts, network.raw_variance(inputs.image, features))
+        return PlainPass(features, readouts.output, draw)
 
-    def _read_off(self, readouts: Readouts, raw_variance: Tensor | None) -> Draw:
+    def _to_draw(self, readouts: Readouts, raw_variance: Tensor | None) -> Draw:
+        """Turn raw readouts into a draw: probabilities, or values with their variance."""
         output, raw_noise, second = readouts
         if self.is_user_module:
             return self.objective.module_prediction(output, raw_noise if raw_noise.numel() else None)
@@ -240,7 +248,7 @@ class Model(nn.Module):
 
 
 def _refined(readouts: Readouts, refine: "Refine | None", generator: torch.Generator) -> Readouts:
-    """The chain moves the mask's logits, and a probability's own move with them."""
+    """Run any Langevin chain on the mask's logits. With two readouts, the probability's logits move as far."""
     if not refine:
         return readouts
     output, raw_noise, second = readouts
@@ -248,6 +256,6 @@ def _refined(readouts: Readouts, refine: "Refine | None", generator: torch.Gener
     return Readouts(refined, raw_noise) if second is None else Readouts(output + refined - second, raw_noise, refined)
 
 
-def _chosen(method: Method, axis: str, name: str) -> type:
-    """The class of that name in the module of the method's choice."""
+def _class_of_choice(method: Method, axis: str, name: str) -> type:
+    """Import the module of the method's choice on this axis, and return its class of that name."""
     return resolve_name(f"denseuq.methods.{axis}.{method.kinds[axis]}:{name}")

@@ -1,4 +1,4 @@
-"""How far an image lies from the training images, in its encoder's features.
+"""Novelty is how far an image lies from the training images, in its encoder's features.
 
 A patch's novelty is its cosine distance to the nearest of some prototypes of the training patches, at the deepest
 level, averaged with its neighbours'. An image's is the Mahalanobis distance of its mean features, over all levels.
@@ -13,16 +13,18 @@ from torch import Tensor, nn
 Summary = dict[str, Tensor]
 
 # Together they keep a summary under 2 MB. Both are stored in float16.
-PROTOTYPE_VALUES, DIRECTION_VALUES = 700_000, 250_000
+PROTOTYPE_VALUES = 700_000
+DIRECTION_VALUES = 250_000
 # More would cost a narrow encoder too large a share of its time.
 PROTOTYPES_PER_CHANNEL = 4
-MOST_DIRECTIONS, ROUNDS = 128, 4
-FAINTEST = 1e-6
-GAUSSIAN = ("mean", "directions", "variances")
+MOST_DIRECTIONS = 128
+ROUNDS = 4
+FAINTEST = 1e-6  # it keeps a variance or a centre from being zero
+GAUSSIAN_PARTS = ("mean", "directions", "variances")
 
 
 class Novelty(nn.Module):
-    """The summary has a file of its own, so it stays out of a model's weights."""
+    """This module measures novelty against a summary, which has a file of its own and is no part of the weights."""
 
     prototypes: Tensor
     scales: Tensor  # the distances of a patch and of an image that count as 1
@@ -34,7 +36,7 @@ class Novelty(nn.Module):
         self.prototypes = F.normalize(self.prototypes)  # rounding has changed their lengths
 
     def forward(self, levels: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """That of each patch, as (batch, rows, columns), and that of each image."""
+        """Return the novelty of each patch, as (batch, rows, columns), and that of each image."""
         with torch.autocast(levels[0].device.type, enabled=False):
             distances = (1 - (patches_of(levels) @ self.prototypes.T).amax(-1)).clamp_min(0)
             of_patches = F.avg_pool2d(distances, 3, 1, 1, count_include_pad=False)
@@ -42,35 +44,43 @@ class Novelty(nn.Module):
             return of_patches / self.scales[0], torch.stack(squares).mean(0).sqrt() / self.scales[1]
 
     def _mean_square(self, level: int, features: Tensor) -> Tensor:
-        """Of the standardised features. All that lies outside the leading directions shares the last variance."""
-        mean, directions, variances = (self.get_buffer(f"{name}{level}") for name in GAUSSIAN)
+        """Return the mean square of each image's standardised features at one level.
+
+        All that lies outside the leading directions shares the last variance.
+        """
+        mean, directions, variances = (self.get_buffer(f"{name}{level}") for name in GAUSSIAN_PARTS)
         along = (features - mean) @ directions.T
         rest = features - mean - along @ directions
         return ((along.square() / variances[:-1]).sum(1) + rest.square().sum(1) / variances[-1]) / len(mean)
 
 
 def patches_of(levels: Sequence[Tensor]) -> Tensor:
-    """(batch, rows, columns, channels), each of length 1."""
+    """Return the deepest features as (batch, rows, columns, channels), each of length 1."""
     return F.normalize(levels[-1].movedim(1, -1).float(), dim=-1)
 
 
 def means_of(levels: Sequence[Tensor]) -> list[Tensor]:
+    """Return the mean features of each level, as (batch, channels)."""
     return [level.mean((2, 3), dtype=torch.float32) for level in levels]
 
 
 def summarised(patches: Tensor, means: Sequence[Tensor]) -> Summary:
-    """From (count, channels) patches in a random order, and each level's (images, channels) means. Its scales are 1."""
+    """Return a summary with scales of 1.
+
+    `patches` are (count, channels) in a random order, and `means` hold (images, channels) for each level.
+    """
     channels = patches.shape[1]
     count = min(PROTOTYPES_PER_CHANNEL * channels, PROTOTYPE_VALUES // channels)
     summary = {"prototypes": _k_means(patches, count).half(), "scales": torch.ones(2)}
     rank = min(MOST_DIRECTIONS, DIRECTION_VALUES // sum(level.shape[1] for level in means))
     for number, level in enumerate(means):
-        summary |= {f"{name}{number}": tensor for name, tensor in zip(GAUSSIAN, _gaussian(level, rank), strict=True)}
+        for name, tensor in zip(GAUSSIAN_PARTS, _gaussian(level, rank), strict=True):
+            summary[f"{name}{number}"] = tensor
     return summary
 
 
 def _k_means(patches: Tensor, count: int) -> Tensor:
-    """On the unit sphere. A centre that loses all its patches stays where it is."""
+    """Return `count` centres on the unit sphere. A centre that loses all its patches stays where it is."""
     centres = patches[:count]
     for _ in range(ROUNDS):
         nearest = torch.cat([(part @ centres.T).max(1).indices for part in patches.split(4096)])
@@ -79,11 +89,16 @@ def _k_means(patches: Tensor, count: int) -> Tensor:
 
 
 def _gaussian(features: Tensor, rank: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Probabilistic PCA. With at most half as many directions as images, the rest have a variance to measure."""
+    """Fit probabilistic PCA, and return its mean, its directions, and their variances followed by that of the rest.
+
+    It keeps at most half as many directions as there are images, so that the rest have a variance to measure.
+    """
     images, channels = features.shape
-    mean, rank = features.mean(0), min(rank, (images - 1) // 2, channels // 2)
+    mean = features.mean(0)
+    rank = min(rank, (images - 1) // 2, channels // 2)
     _, lengths, directions = torch.linalg.svd(features - mean, full_matrices=False)
-    variances, directions = lengths.square() / images, directions[:rank]
+    variances = lengths.square() / images
+    directions = directions[:rank]
     variances = torch.cat([variances[:rank], variances[rank:].sum(0, keepdim=True) / (channels - rank)])
     # A direction's sign is arbitrary, and would differ between machines.
     directions = directions * (directions @ torch.linspace(1, 2, channels)).sign()[:, None]

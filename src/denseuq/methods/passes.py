@@ -1,4 +1,4 @@
-"""What the axes of a method hand to one another."""
+"""The axes of a method hand these values to one another."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from denseuq.networks.split_network import Decode, Features, Inputs
 from denseuq.tasks.objective import Objective, TargetBatch
+from denseuq.uncertainty.draws import Draw
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class TrainingBatch:
 
 @dataclass(frozen=True)
 class Pass:
-    """One weight draw, ready for any number of latent draws."""
+    """A pass is one weight draw, ready for any number of latent draws."""
 
     decode: Decode
     features: Features  # as the trunk gave them, before any dropout
@@ -29,8 +30,16 @@ class Pass:
     raw_variance: Tensor | None = None
 
 
+class PlainPass(NamedTuple):
+    """A plain pass runs the first decoder with no dropout and a typical z."""
+
+    features: Features
+    output: Tensor
+    draw: Draw
+
+
 class Readouts(NamedTuple):
-    """The parts of a raw output, each (batch, channels, height, width)."""
+    """These are the parts of a raw output, each (batch, channels, height, width)."""
 
     output: Tensor  # the task's channels, from which all maps are made
     raw_noise: Tensor  # it may have no channels
@@ -38,18 +47,18 @@ class Readouts(NamedTuple):
 
     @property
     def mask(self) -> Tensor:
-        """What the task's whole loss trains."""
+        """Return the readout that the task's whole loss trains."""
         return self.output if self.second is None else self.second
 
 
 @dataclass(frozen=True)
-class Context:
-    """What a choice on an axis is built for."""
+class BuildContext:
+    """A choice on an axis is built for this task, network and data set."""
 
     objective: Objective
     channels: list[int]  # of the network's features
     images: int  # in the data set
-    as_in_the_paper: bool = False  # whether a latent method's own networks are those of section 4.2
+    paper_networks: bool = False  # whether a latent method's own networks are those of section 4.2
 
 
 # `loss` is minimised, and every other entry is logged as a diagnostic.
@@ -57,19 +66,22 @@ Terms = dict[str, Tensor]
 
 
 def added(*parts: Terms) -> Terms:
+    """Return the sum of the terms, name by name."""
     total: Terms = {}
-    for name, value in (item for part in parts for item in part.items()):
-        total[name] = total[name] + value if name in total else value
+    for part in parts:
+        for name, value in part.items():
+            total[name] = total[name] + value if name in total else value
     return total
 
 
-def weighted(terms: Terms, weight: float) -> Terms:
+def scale_loss(terms: Terms, weight: float) -> Terms:
+    """Return the terms with the loss multiplied by `weight`, and the diagnostics as they are."""
     return {name: weight * value if name == "loss" else value for name, value in terms.items()}
 
 
 @contextmanager
 def evaluating(module: nn.Module) -> Iterator[None]:
-    """Normalisation statistics are neither updated nor shared within the batch."""
+    """Put the module in evaluation mode for a while, so that batch statistics are neither used nor updated."""
     modes = {part: part.training for part in module.modules()}
     module.eval()
     try:

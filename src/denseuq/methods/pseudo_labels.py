@@ -1,5 +1,6 @@
-"""Learning from pixels without a label: a mean teacher (Tarvainen and Valpola, 2017) labels them, and the network
-must give those labels although much of its input is hidden.
+"""A mean teacher (Tarvainen and Valpola, 2017) labels the pixels that have no label.
+
+The network must then give those labels although much of its input is hidden.
 """
 
 import copy
@@ -19,8 +20,10 @@ from denseuq.uncertainty.decomposition import entropy
 
 AVERAGED_STEPS = 100
 # Shares of the training. The teacher first has to learn something, and then its labels gain weight.
-START, RAMP = 0.1, 0.2
-BLOCKS, HIDDEN = 10, 0.5  # the blocks along each side, and the share of the blocks and channels that is hidden
+START = 0.1
+RAMP = 0.2
+BLOCKS = 10  # along each side
+HIDDEN = 0.5  # the share of the blocks, and of the channels
 
 
 def new_teacher(model: Model) -> Model:
@@ -29,7 +32,7 @@ def new_teacher(model: Model) -> Model:
 
 @torch.no_grad()
 def update_teacher(teacher: Model, model: Model, steps: int) -> None:
-    """An exponential moving average of the weights, which is a plain one until enough `steps` are done."""
+    """Move the teacher to a moving average of the weights, which is a plain mean for the first steps."""
     for averaged, weight in zip(teacher.parameters(), model.parameters(), strict=True):
         averaged.lerp_(weight, 1 / min(steps, AVERAGED_STEPS))
     for copied, buffer in zip(teacher.buffers(), model.buffers(), strict=True):
@@ -37,16 +40,20 @@ def update_teacher(teacher: Model, model: Model, steps: int) -> None:
 
 
 def pseudo_label_losses(model: Model, teacher: Model, batch: TrainingBatch, training: Training) -> Terms:
-    """They train only the mask. A probability's own readout, a noise head and z learn from true labels alone.
+    """Return the loss of the mask on the teacher's labels, with its diagnostics.
 
-    Each of several decoders follows its own average, so that they can go on disagreeing.
+    A probability's own readout, a noise head and z learn from true labels alone. Each of several decoders follows its
+    own average, so that they can go on disagreeing.
     """
-    objective, inputs = model.objective, model.networks[0].with_shared_work(batch.inputs)
+    objective = model.objective
+    inputs = model.networks[0].with_shared_work(batch.inputs)
     with torch.no_grad():
         is_weighted = training.pseudo_labels == "weighted"
-        targets = [completed(batch.target, each, objective, is_weighted) for each in _readouts(teacher, inputs)]
+        targets = [
+            with_pseudo_labels(batch.target, each, objective, is_weighted) for each in _readouts(teacher, inputs)
+        ]
     losses = []
-    for own, whole in zip(_readouts(model, hidden(inputs)), targets, strict=True):
+    for own, whole in zip(_readouts(model, partly_hidden(inputs)), targets, strict=True):
         output, target = objective.loss_pixels(own.mask, whole)
         # An image's loss is relative to the sum of its weights, which would let a wholly unsure image count in full.
         losses.append(objective.image_losses(output[None], target, training)[0] * target.labelled.mean((1, 2, 3)))
@@ -58,8 +65,8 @@ def pseudo_label_losses(model: Model, teacher: Model, batch: TrainingBatch, trai
     }
 
 
-def completed(target: TargetBatch, teacher: Readouts, objective: Objective, is_weighted: bool) -> TargetBatch:
-    """The teacher's mask fills the gaps. If a label is right with the chance p, it has the weight 1 - H(p) in bits."""
+def with_pseudo_labels(target: TargetBatch, teacher: Readouts, objective: Objective, is_weighted: bool) -> TargetBatch:
+    """Fill the gaps with the teacher's mask. If a label is right with the chance p, its weight is 1 - H(p) in bits."""
     labels = objective.sample_of(teacher.mask)[:, None].float()
     weights = torch.ones_like(labels)
     if is_weighted:
@@ -69,8 +76,8 @@ def completed(target: TargetBatch, teacher: Readouts, objective: Objective, is_w
     return TargetBatch(torch.where(known, target.values, labels), torch.where(known, target.labelled, weights))
 
 
-def hidden(inputs: Inputs) -> Inputs:
-    """Without some blocks of a frozen encoder's features, and some of their channels; or else of the image."""
+def partly_hidden(inputs: Inputs) -> Inputs:
+    """Hide some blocks and some channels of a frozen encoder's features, or else some blocks of the image."""
     image = inputs.image
     blocks = (torch.rand(len(image), 1, BLOCKS, BLOCKS, device=image.device) >= HIDDEN).float()
 
@@ -83,9 +90,10 @@ def hidden(inputs: Inputs) -> Inputs:
 
 
 def _readouts(model: Model, inputs: Inputs) -> Iterator[Readouts]:
-    """Of each decoder, with no weight draw and a typical z."""
+    """Yield the readouts of each decoder, with no weight draw and a typical z."""
     network = model.networks[0]
     features = network.features(inputs)
     z = model.latent.typical(features).detach() if model.latent else None
     for head in network.heads:
-        yield model.split(resized(model.bound(Pass(head.bind(features), features)).decode(z)[0], features.size))
+        drawn = model.bound(Pass(head.bind(features), features))
+        yield model.split(resized(drawn.decode(z)[0], features.size))

@@ -1,4 +1,4 @@
-"""The gated CRF loss (Obukhov et al., 2019): where labels are missing, neighbours of one colour should agree.
+"""The gated CRF loss (Obukhov et al., 2019) asks unlabelled neighbours of one colour to agree.
 
 Scribbles say nothing of outlines. This loss moves a predicted outline to the nearest edge in the image.
 """
@@ -16,10 +16,12 @@ LONGEST_SIDE = 160  # at which pixels are compared
 NEIGHBOURS = ((0, 1), (1, 0), (2, 2), (2, -2), (0, 5), (5, 0), (4, 4), (4, -4))  # rows down, and columns across
 COLOUR_DEVIATION = 0.1
 # Its full weight comes only after this share of the training, since a constant prediction would satisfy it.
-WEIGHT, RAMP = 16, 0.3
+WEIGHT = 16
+RAMP = 0.3
 
 
 def smoothness_loss(objective: Objective, output: Tensor, batch: TrainingBatch) -> Terms:
+    """Return the weighted disagreement of a raw output's neighbours, on planes shrunk to `LONGEST_SIDE`."""
     factor = math.ceil(max(output.shape[-2:]) / LONGEST_SIDE)
     logits, image, labelled = (
         F.avg_pool2d(planes.float(), factor, ceil_mode=True)
@@ -31,19 +33,20 @@ def smoothness_loss(objective: Objective, output: Tensor, batch: TrainingBatch) 
 
 
 def disagreement(probabilities: Tensor, image: Tensor, unlabelled: Tensor) -> Tensor:
-    """The chance that two neighbours differ in class, times their likeness in colour, as a mean over all pairs."""
+    """Return the chance that two neighbours differ in class, times their likeness in colour, averaged over pairs."""
     terms = []
     for offset in NEIGHBOURS:
-        (p, q), (colour, other_colour), gaps = (
-            _pairs(planes, *offset) for planes in (probabilities, image, unlabelled)
-        )
+        p, q = _pairs(probabilities, *offset)
+        colour, other_colour = _pairs(image, *offset)
+        gaps = _pairs(unlabelled, *offset)
         likeness = torch.exp(-(colour - other_colour).square().sum(1) / (2 * COLOUR_DEVIATION**2))
         terms.append((likeness * torch.maximum(*gaps)[:, 0] * (1 - (p * q).sum(1))).mean())
     return torch.stack(terms).mean()
 
 
 def _pairs(planes: Tensor, down: int, across: int) -> tuple[Tensor, Tensor]:
-    """Each pixel that has a neighbour at this offset, and that neighbour."""
+    """Return each pixel that has a neighbour at this offset, and that neighbour."""
     height, width = planes.shape[-2:]
-    left, right = max(-across, 0), max(across, 0)
+    left = max(-across, 0)
+    right = max(across, 0)
     return planes[..., : height - down, left : width - right], planes[..., down:, right : width - left]

@@ -1,1 +1,1 @@
-"""trunk(image) -> features, and head(features, z) -> outputs."""
+"""A network's trunk turns an image into features, and its heads turn features and z into outputs."""

@@ -1,4 +1,4 @@
-"""Features in any layout as (batch, channels, rows, columns)."""
+"""This module brings features in any layout to (batch, channels, rows, columns)."""
 
 import math
 
@@ -9,7 +9,7 @@ MOST_FURTHER_TOKENS = 8  # class and register tokens, which come before those of
 
 
 def as_grid(features: Tensor, size: tuple[int, ...]) -> Tensor | None:
-    """From tokens, or from a grid with its channels first or last. None if they do not cover an image of `size`."""
+    """Return tokens, or a grid with its channels first or last, as a grid. Return None if they cover no such image."""
     grids = _grids(size)
     match features.shape:
         case _, _, rows, columns if (rows, columns) in grids:
@@ -27,7 +27,7 @@ def as_grid(features: Tensor, size: tuple[int, ...]) -> Tensor | None:
 
 
 def _grids(size: tuple[int, ...]) -> dict[tuple[int, ...], int]:
-    """Each with a stride that gives it."""
+    """Return each (rows, columns) that a stride makes of an image of this size, with a stride that gives it."""
     strides = sorted(range(1, LARGEST_STRIDE + 1), key=int.bit_count, reverse=True)
     return {
         tuple(max(rounded(side / stride), 1) for side in size): stride

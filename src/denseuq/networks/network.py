@@ -1,4 +1,4 @@
-"""A trunk and its heads, put together from a recipe."""
+"""This module puts a trunk and its heads together from a recipe."""
 
 from dataclasses import replace
 from importlib import import_module
@@ -9,25 +9,18 @@ from torch import Tensor
 from denseuq.config.recipe import NetworkSettings
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.layers import ModuleList
-from denseuq.networks.split_network import Features, Head, Inputs, Restoring, SplitNetwork
+from denseuq.networks.split_network import Features, Inputs, RestoringEncoder, SplitNetwork
 from denseuq.networks.trunk import Trunk
 from denseuq.networks.variance import VarianceHead
 
 
 def fetch_encoder(settings: NetworkSettings) -> EncoderIdentity | None:
+    """Fetch the recipe's pretrained encoder and return its identity, or None if it has none."""
     return import_module(settings.modules[0]).fetch(settings.pretrained) if settings.pretrained else None
 
 
 def build_encoder(settings: NetworkSettings, identity: EncoderIdentity | None) -> Any:
     return import_module(settings.modules[0]).Encoder(settings.encoder, identity)
-
-
-def _decoder(settings: NetworkSettings) -> Any:
-    return import_module(settings.modules[1]).Decoder
-
-
-def _build_head(settings: NetworkSettings, channels: list[int], outputs: int, latent: int) -> Head:
-    return _decoder(settings)(settings.decoder or settings.encoder, channels, outputs, latent)
 
 
 class Network(SplitNetwork):
@@ -44,11 +37,12 @@ class Network(SplitNetwork):
     ) -> None:
         super().__init__()
         encoder = build_encoder(settings, identity)
-        self.trunk = Trunk(
-            encoder, _decoder(settings).detail_stem(settings.decoder.width) if settings.decoder else None
-        )
-        self.channels, self.frozen = encoder.channels, settings.frozen
-        self.heads = ModuleList(_build_head(settings, encoder.channels, outputs, latent) for _ in range(heads))
+        decoder = import_module(settings.modules[1]).Decoder
+        self.trunk = Trunk(encoder, decoder.detail_stem(settings.decoder.width) if settings.decoder else None)
+        self.channels = encoder.channels
+        self.frozen = settings.frozen
+        head_settings = settings.decoder or settings.encoder  # one block describes both halves of a deblurring network
+        self.heads = ModuleList(decoder(head_settings, encoder.channels, outputs, latent) for _ in range(heads))
         self.variance = VarianceHead(encoder.channels, scale_variance) if variance else None
 
     def features(self, inputs: Inputs) -> Features:
@@ -56,7 +50,7 @@ class Network(SplitNetwork):
         return replace(self.trunk(inputs.image, encoded), image=inputs.image)
 
     def with_encoding(self, inputs: Inputs) -> Inputs:
-        if inputs.encoded or isinstance(self.trunk.encoder, Restoring):
+        if inputs.encoded or isinstance(self.trunk.encoder, RestoringEncoder):
             return inputs
         return Inputs(inputs.image, self.trunk.encode(inputs.image), None if self.frozen else self)
 

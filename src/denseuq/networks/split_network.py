@@ -1,9 +1,8 @@
-"""Where a network is cut in two. Dropout, z and extra decoders attach here."""
+"""A network is cut in two, a trunk and its heads. Dropout, z and extra decoders attach at the cut."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TYPE_CHECKING
 
 import torch
@@ -34,19 +33,24 @@ class Features:
 
 
 class Movable(nn.Module):
-    """An encoder that, if it is frozen, can run on another device than the rest."""
+    """Such an encoder, if it is frozen, can run on another device than the rest."""
 
     runs_on: torch.device | None = None
 
 
-class Restoring(nn.Module):
-    """The trunk of a deblurring network: image in [0, 1] -> Features."""
+class RestoringEncoder(nn.Module):
+    """This is the trunk of a deblurring network. It turns an image in [0, 1] into `Features`."""
 
     channels: list[int]
 
 
 # A head with its features in place: z (batch, latent), or None -> outputs, the final one first.
 Decode = Callable[[Tensor | None], list[Tensor]]
+
+
+def constant_decode(outputs: list[Tensor]) -> Decode:
+    """Return a `Decode` that gives these outputs whatever z is."""
+    return lambda z: outputs
 
 
 class Head(nn.Module, ABC):
@@ -61,48 +65,49 @@ class Head(nn.Module, ABC):
         return self.bind(features)(z)
 
     def bind_each(self, draws: list[Features]) -> list[Decode]:
-        """Several go through as one batch, and can then take no z."""
+        """Bind the features of each draw. Several draws go through as one batch, and can then take no z."""
         if len(draws) == 1:
             return [self.bind(draws[0])]
         levels = [torch.cat(level) for level in zip(*(draw.levels for draw in draws), strict=True)]
         detail = [torch.cat([part] * len(draws)) for part in draws[0].detail]
         outputs = self(replace(draws[0], levels=levels, detail=detail))[0].chunk(len(draws))
-        return [partial(lambda output, z: [output], output) for output in outputs]
+        return [constant_decode([output]) for output in outputs]
 
     @staticmethod
     def detail_stem(width: int) -> nn.Module | None:
-        """Layers from the image to `Features.detail`. They join the trunk, and so run once per image."""
+        """Return any layers from the image to `Features.detail`. They join the trunk, and so run once per image."""
         return None
 
 
 class SplitNetwork(nn.Module, ABC):
-    """A trunk that runs once per image, and heads that run once per draw."""
+    """A split network has a trunk that runs once per image, and heads that run once per draw."""
 
     heads: ModuleList[Head]
     channels: list[int]  # of `Features.levels`
     variance: "VarianceHead | None"
 
     @abstractmethod
-    def features(self, inputs: Inputs) -> Features: ...
+    def features(self, inputs: Inputs) -> Features:
+        """Run the trunk, or as much of it as the inputs do not already hold."""
 
     def with_encoding(self, inputs: Inputs) -> Inputs:
-        """After its encoder, if it has one."""
+        """Return the inputs with the encoder's features, if the network has an encoder."""
         return inputs
 
     def with_shared_work(self, inputs: Inputs) -> Inputs:
-        """After what all members of an ensemble would do alike."""
+        """Return the inputs after the work that all members of an ensemble would do alike."""
         return inputs
 
     def raw_variance(self, image: Tensor, features: Features) -> Tensor | None:
-        """For a regression with no noise head: (batch, 1, height, width)."""
+        """Return the (batch, 1, height, width) raw variance of a regression with no noise head, or else None."""
         return None
 
     def load_pretrained(self) -> None:
-        """Before a training from the start."""
+        """Load any pretrained weights, before a training from the start."""
 
 
 class Readout(nn.Conv2d):
-    """The last layer stays in float32: rounding logits to bfloat16 would bury the faint maps."""
+    """A readout is a last layer. It stays in float32, since rounding logits to bfloat16 would bury the faint maps."""
 
     def __init__(self, inputs: int, outputs: int, kernel: int = 1, bias: bool = True) -> None:
         super().__init__(inputs, outputs, kernel, padding=kernel // 2, bias=bias)
@@ -120,7 +125,7 @@ Hidden = Callable[[Tensor | None], list[Tensor]]
 
 
 class ReadoutHead(Head):
-    """One whose output is linear in the weights of its last layers."""
+    """The output of such a head is linear in the weights of its last layers."""
 
     readout: Readout
 
@@ -130,13 +135,13 @@ class ReadoutHead(Head):
 
     @abstractmethod
     def bind_hidden(self, features: Features) -> Hidden:
-        """As `bind`, up to the last layers."""
+        """Do as `bind` does, but stop before the last layers."""
 
     def read_out(self, hidden: list[Tensor]) -> list[Tensor]:
         return [layer(values) for layer, values in zip(self.last_layers, hidden, strict=True)]
 
     def at_full_size(self, outputs: list[Tensor], features: Features) -> list[Tensor]:
-        """From the last layers' outputs to the head's, by steps that are linear and have no weights."""
+        """Turn the last layers' outputs into the head's, by steps that are linear and have no weights."""
         return [resized(outputs[0], features.size)]
 
     def bind(self, features: Features) -> Decode:
@@ -144,11 +149,11 @@ class ReadoutHead(Head):
         return lambda z: self.at_full_size(self.read_out(hidden(z)), features)
 
 
-def tiled(z: Tensor, like: Tensor) -> Tensor:
-    """(batch, latent) as constant planes. Convolving them apart and adding equals concatenating first."""
+def constant_planes(z: Tensor, like: Tensor) -> Tensor:
+    """Return a (batch, latent) z as constant planes. Convolving them apart and adding equals concatenating first."""
     return z[:, :, None, None].expand(-1, -1, *like.shape[-2:])
 
 
-def joined(path: Tensor, side: Tensor) -> Tensor:
-    """Their sum, where `path` may hold several draws for each image of `side`."""
+def add_to_draws(path: Tensor, side: Tensor) -> Tensor:
+    """Return the sum of both, where `path` may hold several draws for each image of `side`."""
     return path + side if len(path) == len(side) else (path.unflatten(0, (-1, len(side))) + side).flatten(0, 1)

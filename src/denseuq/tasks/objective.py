@@ -1,5 +1,6 @@
-"""What a task minimises, and how it reads a network's output."""
+"""An objective says what a task minimises, and how it reads a network's output."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
@@ -21,13 +22,13 @@ Resampling = Literal["bilinear", "nearest", "image"]
 
 
 class TargetBatch(NamedTuple):
-    """One annotator's target for each image."""
+    """This holds one annotator's target for each image."""
 
     values: Tensor  # (batch, channels, height, width) floats
     labelled: Tensor  # (batch, 1, height, width) floats: 0 or 1, or the weight of a pseudo-label
 
     def mean_of(self, per_pixel: Tensor) -> Tensor:
-        """Over the labelled pixels."""
+        """Return the mean over the labelled pixels."""
         weights = self.labelled.expand_as(per_pixel)
         return (per_pixel * weights).sum() / weights.sum().clamp_min(1)
 
@@ -38,7 +39,8 @@ class Objective(ABC):
     loss_scale = langevin_unit = 1.0
 
     def __init__(self, task: Task) -> None:
-        self.task, self.likelihood = task, task.likelihood
+        self.task = task
+        self.likelihood = task.likelihood
 
     @property
     def channels(self) -> int:
@@ -50,83 +52,101 @@ class Objective(ABC):
 
     @abstractmethod
     def target_values(self, stored: Tensor) -> Tensor:
-        """A batch of stored values as (batch, channels, height, width) floats."""
+        """Return a batch of stored values as (batch, channels, height, width) floats."""
 
     @abstractmethod
-    def pixel_loss(self, output: Tensor, values: Tensor) -> Tensor: ...
+    def pixel_loss(self, output: Tensor, values: Tensor) -> Tensor:
+        """Return the task's plain loss at each pixel, from a raw output and a target's values."""
 
     def chosen_pixel_loss(self, training: Training) -> PixelLoss:
-        """Under `training.pixel_loss` and `training.label_smoothing`, for a task that takes them."""
+        """Return the per-pixel loss under `training.pixel_loss` and `training.label_smoothing`, if they apply."""
         return self.pixel_loss
 
     def loss_pixels(self, output: Tensor, target: TargetBatch) -> tuple[Tensor, TargetBatch]:
-        """Those on which a step's loss is taken."""
+        """Return the output and the target at the pixels on which a step's loss is taken."""
         return output, target
 
     @abstractmethod
     def loss(self, output: Tensor, target: TargetBatch, pixel_loss: PixelLoss, training: Training) -> Tensor:
-        """The per-pixel term, which a noise head may have replaced, and the task's structural terms."""
+        """Return the per-pixel term, which a noise head may have replaced, plus the task's structural terms."""
 
     def image_losses(self, outputs: Tensor, target: TargetBatch, training: Training) -> Tensor:
-        """The loss of each of (draws, batch, channels, height, width) by itself, as (draws, batch)."""
+        """Return the loss of each of (draws, batch, channels, height, width) outputs by itself, as (draws, batch)."""
         plain = self.chosen_pixel_loss(training)
         targets = [TargetBatch(values[None], labelled[None]) for values, labelled in zip(*target, strict=True)]
-        pairs = (pair for draw in outputs for pair in zip(draw, targets, strict=True))
-        losses = [self.loss(output[None], own, plain, training) for output, own in pairs]
+        losses = [
+            self.loss(output[None], own, plain, training)
+            for draw in outputs
+            for output, own in zip(draw, targets, strict=True)
+        ]
         return torch.stack(losses).view(outputs.shape[:2])
 
     @abstractmethod
     def output_picture(self, output: Tensor) -> Tensor:
-        """A raw output with values in [0, 1], for a discriminator or an energy."""
+        """Return a raw output as a picture with values in [0, 1], for a discriminator or an energy."""
 
     def target_picture(self, target: TargetBatch) -> Tensor:
-        """A target as such a picture."""
-        return self.with_gaps_of(target, target.values)
+        """Return a target as a picture like those of `output_picture`."""
+        return self.blank_unlabelled(target, target.values)
 
-    def with_gaps_of(self, target: TargetBatch, picture: Tensor) -> Tensor:
-        """Blank where nothing is labelled, or a discriminator would know the true pictures by their gaps."""
+    def blank_unlabelled(self, target: TargetBatch, picture: Tensor) -> Tensor:
+        """Blank a picture where the target has no label, or a discriminator would know true ones by their gaps."""
         return picture * target.labelled
 
     @abstractmethod
     def prediction(self, output: Tensor, variance: Tensor | None = None) -> Draw:
-        """`variance` is that of Gaussian noise on the raw output."""
+        """Return what a raw output predicts. `variance` is that of Gaussian noise on the raw output."""
 
     def sample_of(self, output: Tensor) -> Tensor:
-        """One whole answer for each image, of the kind that an annotator gives."""
+        """Return one whole answer for each image, of the kind that an annotator gives."""
         return self.prediction(output).value.float()
 
     def moments(self, weight_draws: Iterable[Iterable[Draw]]) -> Moments[Tensor]:
-        """Their spreads have one value per pixel."""
+        """Add the draws up into moments, whose spreads have one value per pixel."""
         return accumulate_moments(weight_draws, self.likelihood)
 
     def checked_module_output(self, output: Tensor) -> Tensor:
-        """What a user's own module gave, as this task's channels."""
+        """Return a user's module's output as this task's channels, and raise if it has others."""
         if output.shape[1] != self.channels:
             expected = len(output), self.channels, "height", "width"
             raise InputError(f"{self.task.name} needs an output shaped {expected}, not {tuple(output.shape)}")
         return output
 
     def module_prediction(self, output: Tensor, variance: Tensor | None) -> Draw:
-        """Such a module gives logits, or else values in the target's own unit."""
+        """Return what a user's module predicts. It gives logits, or else values in the target's own unit."""
         return self.prediction(output)
 
     def module_sample(self, output: Tensor) -> Tensor:
+        """Return one whole answer for each image, from the output of a user's module."""
         return self.sample_of(output)
 
     def raw_module_output(self, output: Tensor) -> Tensor:
-        """As the loss takes it."""
+        """Return the output of a user's module as the raw output that the loss takes."""
         return output
 
 
 class RegressionObjective(Objective):
-    """One whose likelihood is Gaussian."""
+    """The likelihood of such an objective is Gaussian."""
 
     typical_error: float  # of a raw output
     pixel_weight: float  # the slope of `pixel_loss` at that error
 
     @abstractmethod
     def to_output(self, values: Tensor) -> Tensor:
-        """The raw output that predicts these values."""
+        """Return the raw output that predicts these values."""
 
     def module_sample(self, output: Tensor) -> Tensor:
         return self.module_prediction(output, None).value
+
+
+def under_noise(logits: Tensor, variance: Tensor | None) -> Tensor:
+    """Return logits whose probabilities are about the mean of those under Gaussian noise (the probit approximation).
+
+    `variance` is that of the difference between two classes' logits. In float32, a logit above 17 would give exactly 1.
+    """
+    return logits.double() if variance is None else logits.double() / (1 + math.pi / 8 * variance).sqrt()
+
+
+def bounded_logits(output: Tensor) -> Tensor:
+    """Cut logits to a finite range, since that of a probability of exactly 0 or 1 would not survive resampling."""
+    return (output if output.shape[1] == 1 else output - output.amax(1, keepdim=True)).clamp(-100, 100)

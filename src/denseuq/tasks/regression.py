@@ -1,4 +1,4 @@
-"""What the two regression tasks share in scoring their variance maps."""
+"""The two regression tasks share this scoring of their variance maps."""
 
 from collections.abc import Mapping
 
@@ -12,8 +12,9 @@ from denseuq.tasks.scoring import ScoringOptions
 
 
 def steepness(plane: np.ndarray) -> np.ndarray:
-    """The edge control: the prediction's gradient, squashed below 1. It is a half at a tenth per pixel."""
-    down, across = np.zeros_like(plane), np.zeros_like(plane)
+    """Return the edge control, which is the prediction's gradient squashed below 1. It is a half at 0.1 per pixel."""
+    down = np.zeros_like(plane)
+    across = np.zeros_like(plane)
     np.subtract(plane[1:], plane[:-1], out=down[:-1])
     np.subtract(plane[:, 1:], plane[:, :-1], out=across[:, :-1])
     slope = np.hypot(down, across, out=down)
@@ -28,9 +29,13 @@ def judge_variances(
     regions: np.ndarray | None,
     options: ScoringOptions,
 ) -> ImageStatistics:
-    """All hold the valid pixels alone, in a row. `distance` is the absolute error, as (pixels, channels)."""
+    """Return the statistics of one image's variance maps.
+
+    All arrays hold the valid pixels alone, in a row. `distance` is the absolute error, as (pixels, channels).
+    """
 
     def to_share(map_name: str, values: np.ndarray) -> np.ndarray:
+        """Return a variance as a share of PAvPU's scale, which is at most 1. A control passes as it is."""
         if map_name not in (*JUDGED_MAPS, ORACLE):
             return values
         shares = (np.square(values) if map_name == ORACLE else values) / options.scale
@@ -52,5 +57,5 @@ def judge_variances(
 
 
 def variance_scores(planes: Mapping[str, np.ndarray], shown: np.ndarray) -> dict[str, float]:
-    """With no object to measure, the control is the mean steepness of `shown`, the prediction as one plane."""
+    """Return the image-level scores. Their control is the mean steepness of `shown`, the prediction as one plane."""
     return pooled(judged_among(planes), {}) | {"control_edge": float(steepness(shown).mean())}

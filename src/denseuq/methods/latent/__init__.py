@@ -1,1 +1,1 @@
-"""The latent axis (section 2.2), one module for each kind in params.yaml."""
+"""The latent axis (section 2.2) has one module for each kind in params.yaml."""

@@ -1,4 +1,4 @@
-"""What a choice on the latent axis has to provide. On its own, z is standard normal noise (Eq. 26)."""
+"""Every choice on the latent axis builds on this module. On its own, z is standard normal noise (Eq. 26)."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -9,95 +9,117 @@ from torch import Tensor, nn
 
 from denseuq.config.method import Latent
 from denseuq.methods.langevin import noise_like
-from denseuq.methods.latent.strata import stratified_normal
-from denseuq.methods.passes import Context, Pass, Terms, TrainingBatch
+from denseuq.methods.passes import BuildContext, Pass, Terms, TrainingBatch
 from denseuq.networks.split_network import Features
 
 Settings = TypeVar("Settings", bound=Latent)
+GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 class Fit(ABC):
-    """How well a z explains a batch's targets, with the weights and their dropout mask held fixed.
+    """A fit says how well a z explains a batch's targets, with the weights and their dropout mask held fixed.
 
     `z` is (batch, size), and `zs` is (draws, batch, size).
     """
 
     @abstractmethod
     def total(self, z: Tensor) -> Tensor:
-        """The loss of all readouts, summed over the batch."""
+        """Return the loss of all readouts, summed over the batch."""
 
     @abstractmethod
     def each(self, zs: Tensor) -> Tensor:
-        """The loss of the mask alone, of each draw for each image, with no gradient."""
+        """Return the loss of the mask alone, as (draws, batch), with no gradient."""
 
     @abstractmethod
     def mask(self, z: Tensor) -> Tensor:
-        """The raw output that the task's whole loss trains."""
+        """Return the raw output that the task's whole loss trains."""
 
 
-def picked(zs: Tensor, numbers: Tensor) -> Tensor:
-    """For each image, that one of its draws."""
+def pick_draws(zs: Tensor, numbers: Tensor) -> Tensor:
+    """Return for each image the draw of that number, from (draws, batch, size)."""
     return zs.take_along_dim(numbers[None, :, None], 0)[0]
 
 
 def resampled(zs: Tensor, log_weights: Tensor) -> Tensor:
-    """For each image, one of its draws, with chances in proportion to their weights: the Gumbel-max trick."""
-    return picked(zs, (log_weights - torch.empty_like(log_weights).exponential_().log()).argmax(0))
+    """Pick a draw for each image, with chances in proportion to their weights, by the Gumbel-max trick."""
+    return pick_draws(zs, (log_weights - torch.empty_like(log_weights).exponential_().log()).argmax(0))
 
 
-def gain(own: Tensor, blind: Tensor) -> Tensor:
-    """The share of a prior draw's loss that a z which has seen the target is rid of. It is 0 if z says nothing."""
+def posterior_gain(own: Tensor, blind: Tensor) -> Tensor:
+    """Return the share of a prior draw's loss that is removed by a z which has seen the target."""
     return (blind.mean() - own.mean()) / blind.mean().clamp_min(torch.finfo(blind.dtype).tiny)
 
 
+def stratified_normal(count: int, size: int, generator: torch.Generator) -> Tensor:
+    """Return (count, size) points that cover a standard normal evenly, and its first columns best. `count` is over 1.
+
+    Each column takes the middle of each of `count` equally likely intervals once. The columns are then made
+    uncorrelated and of unit variance, as far as there are points for that.
+    """
+    places = torch.rand(count, size, generator=generator, device=generator.device)
+    if size > 1:  # golden steps around a circle spread the second column over the first more evenly than chance would
+        places[:, 1] = (places[0, 1] + GOLDEN_RATIO * places[:, 0].argsort().argsort()).frac()
+    ranks = places.argsort(0).argsort(0)
+    points = torch.special.ndtri((ranks + 0.5) / count)
+    # A column of ones comes first, so that all the others keep a mean of zero.
+    q, r = torch.linalg.qr(torch.cat([torch.ones_like(points[:, :1]), points], 1))
+    orthogonal = (q * torch.where(r.diagonal() < 0, -1, 1))[:, 1:]
+    points[:, : orthogonal.shape[1]] = orthogonal
+    return points / points.square().mean(0).sqrt()
+
+
 class LatentModel(nn.Module, Generic[Settings]):
+    """A latent model chooses z: from the posterior in training, and from the prior in prediction."""
+
     # For stratified draws: orthogonal rows, from the direction of z that changes a prediction most to the least.
     directions: Tensor
     is_continuous = True
 
-    def __init__(self, settings: Settings, context: Context) -> None:
+    def __init__(self, settings: Settings, context: BuildContext) -> None:
         super().__init__()
-        self.settings, self.objective = settings, context.objective
+        self.settings = settings
+        self.objective = context.objective
         self.has_directions = settings.stratified and self.is_continuous
         if self.has_directions:
             self.register_buffer("directions", torch.eye(settings.size))
 
     def bind(self, drawn: Pass) -> Pass:
-        """For a z that does not enter the decoder: the same pass, with a `decode` that takes it."""
+        """Return the pass with a `decode` that takes z. Only a z that does not enter the decoder needs a new one."""
         return drawn
 
     def prior(self, features: Features, generator: torch.Generator | None) -> Tensor:
-        """One draw of z, (batch, size), that knows nothing of the target."""
+        """Return one draw of z, as (batch, size), that knows nothing of the target."""
         deepest = features.levels[-1]
         return noise_like(deepest.new_empty(len(deepest), self.settings.size), generator)
 
     def from_normal(self, features: Features, points: Tensor) -> Tensor:
-        """The (draws, batch, size) values of z that stand for (draws, size) points of a standard normal."""
+        """Return the (draws, batch, size) values of z that stand for (draws, size) points of a standard normal."""
         return points[:, None].expand(-1, len(features.levels[-1]), -1)
 
     def stratified_priors(self, features: Features, count: int, generator: torch.Generator) -> Tensor:
+        """Return (count, batch, size) draws that cover the prior evenly, so that a map hardly depends on luck."""
         with torch.autocast(generator.device.type, enabled=False):
             points = stratified_normal(count, self.settings.size, generator) @ self.directions
         return self.from_normal(features, points)
 
     def priors(self, features: Features, count: int, generator: torch.Generator) -> Iterator[Tensor]:
-        """Equally likely draws, for prediction."""
+        """Return `count` equally likely draws, for prediction."""
         if self.settings.stratified and count > 1:
             return iter(self.stratified_priors(features, count, generator))
         return (self.prior(features, generator) for _ in range(count))
 
     def weighted_priors(self, features: Features, generator: torch.Generator) -> Iterator[tuple[Tensor, Tensor | None]]:
-        """The draws that the maps are made from, each with its probability unless all have the same."""
+        """Return the draws that the maps are made from, each with its probability or None if all are alike."""
         return ((z, None) for z in self.priors(features, self.settings.draws, generator))
 
     def typical(self, features: Features) -> Tensor:
-        """The middle of the prior."""
+        """Return the middle of the prior."""
         return features.levels[-1].new_zeros(len(features.levels[-1]), self.settings.size)
 
     @abstractmethod
     def posterior(self, features: Features, batch: TrainingBatch, fit: Fit) -> tuple[Tensor, Terms]:
-        """The z to train with, and the terms that come of choosing it."""
+        """Return the z to train with, and the terms that come of choosing it."""
 
     def adversarial_loss(self, output: Tensor, features: Features, batch: TrainingBatch, fit: Fit) -> Terms:
-        """Terms that depend on the raw output for that z."""
+        """Return any terms that depend on the raw output for that z."""
         return {}

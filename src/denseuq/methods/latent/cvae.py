@@ -1,4 +1,4 @@
-"""The conditional variational autoencoder of Eq. 24: prior and posterior encoders, and one decoder for both."""
+"""The conditional variational autoencoder (Eq. 24) has prior and posterior encoders, and one decoder for both."""
 
 from functools import partial
 from itertools import pairwise
@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from denseuq.config.method import Cvae
 from denseuq.methods.langevin import noise_like
 from denseuq.methods.latent.base import Fit, LatentModel
-from denseuq.methods.passes import Context, Terms, TrainingBatch
-from denseuq.networks.layers import normalised, pooled
+from denseuq.methods.passes import BuildContext, Terms, TrainingBatch
+from denseuq.networks.layers import global_pool, normalised
 from denseuq.networks.split_network import Features
 
 WIDTH = 32
@@ -23,14 +23,15 @@ Gaussian = tuple[Tensor, Tensor]  # mean and log sigma, each (batch, size)
 
 
 def kl_divergence(q: Gaussian, p: Gaussian) -> Tensor:
-    """KL(q || p) in nats, per image."""
-    (q_mean, q_log), (p_mean, p_log) = q, p
+    """Return KL(q || p) in nats, for each image."""
+    q_mean, q_log = q
+    p_mean, p_log = p
     spread = (2 * (q_log - p_log)).exp() + ((q_mean - p_mean) / p_log.exp()).square()
     return (p_log - q_log + (spread - 1) / 2).sum(1)
 
 
 class GaussianEncoder(nn.Module):
-    """Reads the deepest feature, so that it costs little beside the network's own encoder."""
+    """This encoder reads the deepest features, so that it costs little beside the network's own."""
 
     def __init__(self, features: int, target: int, size: int) -> None:
         super().__init__()
@@ -44,11 +45,11 @@ class GaussianEncoder(nn.Module):
         if self.from_target is not None and target is not None:
             height, width = hidden.shape[-2:]
             hidden = hidden + self.from_target(F.adaptive_avg_pool2d(2 * target - 1, (4 * height, 4 * width)))
-        return _gaussian(self.readout(pooled(self.body(hidden))))
+        return _gaussian(self.readout(global_pool(self.body(hidden))))
 
 
 class PaperEncoder(nn.Module):
-    """The five strided convolutions of UC-Net, which section 4.2 adopts. They read the image itself."""
+    """This encoder is UC-Net's five strided convolutions, which section 4.2 adopts. It reads the image itself."""
 
     def __init__(self, target: int, size: int) -> None:
         super().__init__()
@@ -59,19 +60,22 @@ class PaperEncoder(nn.Module):
 
     def forward(self, features: Features, target: Tensor | None = None) -> Gaussian:
         assert features.image is not None
-        seen = torch.cat([normalised(features.image), *([] if target is None else [2 * target - 1])], 1)
-        return _gaussian(self.readout(pooled(self.body(seen))))
+        planes = [normalised(features.image)]
+        if target is not None:
+            planes.append(2 * target - 1)
+        return _gaussian(self.readout(global_pool(self.body(torch.cat(planes, 1)))))
 
 
 def _gaussian(raw: Tensor) -> Gaussian:
+    """Split an encoder's output into a mean and a bounded log sigma."""
     mean, log_scale = raw.float().chunk(2, 1)
     return mean, LARGEST_LOG_SCALE * torch.tanh(log_scale / LARGEST_LOG_SCALE)
 
 
 class Latent(LatentModel[Cvae]):
-    def __init__(self, settings: Cvae, context: Context) -> None:
+    def __init__(self, settings: Cvae, context: BuildContext) -> None:
         super().__init__(settings, context)
-        encoder = PaperEncoder if context.as_in_the_paper else partial(GaussianEncoder, context.channels[-1])
+        encoder = PaperEncoder if context.paper_networks else partial(GaussianEncoder, context.channels[-1])
         self.prior_encoder = encoder(0, settings.size)
         self.posterior_encoder = encoder(context.objective.channels, settings.size)
 

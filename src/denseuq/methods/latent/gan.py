@@ -1,4 +1,4 @@
-"""The conditional GAN of Eq. 25."""
+"""The conditional GAN (Eq. 25) trains the network against a discriminator of (image, prediction) pairs."""
 
 from collections.abc import Callable
 
@@ -8,16 +8,17 @@ from torch import Tensor, nn
 
 from denseuq.config.method import Gan
 from denseuq.methods.critic import Auxiliary, Critic
-from denseuq.methods.latent.base import Fit, LatentModel, gain, picked
-from denseuq.methods.passes import Context, Terms, TrainingBatch
+from denseuq.methods.latent.base import Fit, LatentModel, pick_draws, posterior_gain
+from denseuq.methods.passes import BuildContext, Terms, TrainingBatch
 from denseuq.networks.layers import normalised
 from denseuq.networks.split_network import Features
 
-PAPER_WIDTH, PAPER_STRIDES = 64, (1, 2, 1, 2)
+PAPER_WIDTH = 64
+PAPER_STRIDES = (1, 2, 1, 2)
 
 
 class PaperDiscriminator(Auxiliary):
-    """The five 3x3 convolutions of Li et al. (2021), which section 4.2 adopts. Each pair is judged alone."""
+    """This is the five 3x3 convolutions of Li et al. (2021), which section 4.2 adopts. It judges each pair alone."""
 
     def __init__(self, target_channels: int) -> None:
         super().__init__()
@@ -32,26 +33,27 @@ class PaperDiscriminator(Auxiliary):
 
 
 class Latent(LatentModel[Gan]):
-    def __init__(self, settings: Gan, context: Context) -> None:
+    def __init__(self, settings: Gan, context: BuildContext) -> None:
         super().__init__(settings, context)
         channels = context.objective.channels
-        self.discriminator = PaperDiscriminator(channels) if context.as_in_the_paper else Critic(channels)
+        self.discriminator = PaperDiscriminator(channels) if context.paper_networks else Critic(channels)
 
     def posterior(self, features: Features, batch: TrainingBatch, fit: Fit) -> tuple[Tensor, Terms]:
-        """Asking every z to reconstruct the target would punish any use of z, so only the best of several must."""
+        """Return the best of several prior draws. Asking every z to reconstruct the target would punish its use."""
         zs = torch.stack([self.prior(features, None) for _ in range(self.settings.candidates)])
         if len(zs) == 1:
             return zs[0], {}
         losses = fit.each(zs)
-        return picked(zs, losses.argmin(0)), {"posterior_gain": gain(losses.amin(0), losses)}
+        return pick_draws(zs, losses.argmin(0)), {"posterior_gain": posterior_gain(losses.amin(0), losses)}
 
     def adversarial_loss(self, output: Tensor, features: Features, batch: TrainingBatch, fit: Fit) -> Terms:
-        """One backward pass trains both players, since each term reaches only its own side's weights."""
+        """Return the losses of both players. One backward pass trains both, since each reaches only its own side."""
         if self.settings.candidates > 1:  # the discriminator must see a draw that knows nothing of the target
             output = fit.mask(self.prior(features, None))
         logits = self.discriminator.bind(batch.inputs.image)
-        prediction = self.objective.with_gaps_of(batch.target, self.objective.output_picture(output))
-        real, fake = logits(self.objective.target_picture(batch.target)), logits(prediction.detach())
+        prediction = self.objective.blank_unlabelled(batch.target, self.objective.output_picture(output))
+        real = logits(self.objective.target_picture(batch.target))
+        fake = logits(prediction.detach())
         discrimination = (F.softplus(-real).mean() + F.softplus(fake).mean()) / 2
 
         self.discriminator.requires_grad_(False)

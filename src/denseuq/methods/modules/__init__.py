@@ -1,1 +1,1 @@
-"""A user's own module, which knows nothing of this package and is only ever called."""
+"""A user's own module knows nothing of this package, and is only ever called."""

@@ -1,4 +1,4 @@
-"""The module of a network's settings, and what it is fed."""
+"""This module builds a user's network from its settings, or from what the user hands in."""
 
 import copy
 import sys
@@ -21,14 +21,14 @@ from denseuq.tasks.objective import Objective
 
 @dataclass(frozen=True)
 class GivenModule:
-    """What a user hands in from Python, where settings can hold no code."""
+    """A user hands this in from Python, since settings can hold no code."""
 
     build: Callable[[], nn.Module]  # called once for each network
     read: Read | None = None
 
 
 def given_module(module: object, read: Read | None = None) -> GivenModule:
-    """A module stays as it is, since each network is a copy of it. So does one that a function hands out again."""
+    """Return a builder that copies the module, or what the function makes, so that the user's own never changes."""
     if isinstance(module, nn.Module):
         return GivenModule(partial(copy.deepcopy, module), read)
     try:
@@ -39,17 +39,18 @@ def given_module(module: object, read: Read | None = None) -> GivenModule:
 
 
 def build_module(settings: OwnModule, objective: Objective, given: GivenModule | None) -> WholeModule:
+    """Return the user's module as a network, from what was handed in or else from the settings' factory."""
     module = given.build() if given else _from_factory(settings)
     if not isinstance(module, nn.Module):
         raise InputError(f"{settings.factory or 'module'} must give a torch.nn.Module, not {type(module).__name__}")
-    if settings.has_read and not (given and given.read):
+    read = given.read if given else None
+    if settings.has_read and not read:
         raise InputError("this module was trained with `read`, and a run holds no code; give load the same read")
-    return WholeModule(
-        module, objective, given.read if given else None, settings.trunk, Preprocessing(module, settings)
-    )
+    return WholeModule(module, objective, read, settings.trunk, Preprocessing(module, settings))
 
 
 def _from_factory(settings: OwnModule) -> object:
+    """Call the function that the settings name as `file:function`, and return what it makes."""
     if not settings.factory:
         raise InputError(
             f"this network is a module of your own ({settings.name or 'unnamed'}), and a run holds no code; "

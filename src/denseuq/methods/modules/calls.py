@@ -1,12 +1,16 @@
-"""Stepping into a module's calls, and leaving the module as it was."""
+"""These functions step into a module's calls and look into its outputs, and leave the module as it was."""
 
-from collections.abc import Callable, Iterable, Iterator
+import copy
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
 from functools import partial, wraps
+from types import SimpleNamespace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map
 
 from denseuq.methods.passes import evaluating
 
@@ -15,16 +19,54 @@ Around = Callable[[nn.Module, Callable[[], object]], object]
 
 
 class EndReached(BaseException):
-    """It ends a pass early. No `except Exception` in the module can catch it."""
+    """This ends a pass early. No `except Exception` in the module can catch it."""
+
+
+def named_parts(output: Any) -> dict[Any, object]:
+    """Return the entries of a mapping, or the fields of a dataclass or a namespace. Anything else has none."""
+    if isinstance(output, Mapping):
+        return dict(output)
+    if is_dataclass(type(output)):
+        return {field.name: getattr(output, field.name, None) for field in fields(output)}
+    return vars(output) if isinstance(output, SimpleNamespace) else {}
 
 
 def tensors_in(output: object) -> list[Tensor]:
-    return [leaf for leaf in tree_leaves(output) if isinstance(leaf, Tensor)]
+    """Return every tensor in an output, however deep it lies in tuples, lists and anything with named parts."""
+    tensors = []
+    for leaf in tree_leaves(output):
+        if isinstance(leaf, Tensor):
+            tensors.append(leaf)
+        elif parts := named_parts(leaf):
+            tensors += tensors_in(parts)
+    return tensors
+
+
+def map_tensors(change: Callable[[Tensor], Tensor], output: object) -> object:
+    """Return a copy of an output in which `change` has replaced each tensor that `tensors_in` finds."""
+
+    def changed(leaf: Any) -> object:
+        if isinstance(leaf, Tensor):
+            return change(leaf)
+        if not named_parts(leaf):
+            return leaf
+        result = copy.copy(leaf)
+        for name, part in named_parts(leaf).items():
+            if isinstance(leaf, Mapping):
+                result[name] = map_tensors(change, part)
+            else:  # a dataclass may be frozen
+                object.__setattr__(result, name, map_tensors(change, part))
+        return result
+
+    return tree_map(changed, output)
 
 
 @contextmanager
 def intercepting(layers: Iterable[nn.Module], around: Around) -> Iterator[None]:
-    """Unlike a hook, it can skip a layer's work, and it also sees a direct call of `forward`."""
+    """Send each call of these layers through `around`.
+
+    Unlike a hook, this can skip a layer's work, and it also sees a direct call of `forward`.
+    """
     own = {layer: vars(layer).get("forward") for layer in layers if not isinstance(layer, torch.jit.ScriptModule)}
     try:
         for layer in own:
@@ -38,6 +80,7 @@ def intercepting(layers: Iterable[nn.Module], around: Around) -> Iterator[None]:
 
 
 def _passed_through(around: Around, layer: nn.Module) -> Callable[..., object]:
+    """Return a `forward` for the layer that hands its own to `around`."""
     forward = layer.forward
 
     @wraps(forward)
@@ -49,8 +92,9 @@ def _passed_through(around: Around, layer: nn.Module) -> Callable[..., object]:
 
 @contextmanager
 def sampling_from(module: nn.Module, seed: int, device: torch.device) -> Iterator[None]:
-    """It is in evaluation mode and works on copies of its buffers. Its dropout draws from torch's global generator,
-    which is seeded here and put back afterwards.
+    """Put the module in evaluation mode for a while, on copies of its buffers and with no gradients.
+
+    Its dropout draws from torch's global generator, which is seeded here and put back afterwards.
     """
     buffers = [(layer, *named) for layer in module.modules() for named in layer.named_buffers(recurse=False)]
     forked = torch.random.fork_rng(devices=[] if device.type == "cpu" else [device], device_type=device.type)
@@ -66,12 +110,14 @@ def sampling_from(module: nn.Module, seed: int, device: torch.device) -> Iterato
 
 
 def _seed(seed: int, device: torch.device) -> None:
-    """`torch.manual_seed` would also seed devices that were not forked."""
+    """Seed the CPU and this device. `torch.manual_seed` would also seed devices that were not forked."""
     torch.default_generator.manual_seed(seed)
     if device.type != "cpu":
         torch.get_device_module(device).set_rng_state(torch.Generator(device).manual_seed(seed).get_state(), device)
 
 
 def random_state(device: torch.device) -> Tensor:
-    of_device = [] if device.type == "cpu" else [torch.get_device_module(device).get_rng_state(device)]
-    return torch.cat([torch.get_rng_state(), *of_device])
+    states = [torch.get_rng_state()]
+    if device.type != "cpu":
+        states.append(torch.get_device_module(device).get_rng_state(device))
+    return torch.cat(states)

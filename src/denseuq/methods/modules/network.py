@@ -1,21 +1,21 @@
-"""A module as a network with a trunk and a head. Unless a layer is named as its end, the trunk does nothing."""
+"""A user's module is run as a network with a trunk and a head. The trunk is empty unless its last layer is named."""
 
 import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from inspect import signature
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from denseuq.errors import InputError
 from denseuq.methods.modules.calls import sampling_from, tensors_in
-from denseuq.methods.modules.outputs import Read, chosen_from, read_output, warn_of_a_crop
-from denseuq.methods.modules.trunk import Call, layer_named, recorded, replayed
+from denseuq.methods.modules.outputs import Read, read_output, select_prediction
+from denseuq.methods.modules.trunk import Call, layer_named, record_calls, replay_calls
 from denseuq.networks.grids import as_grid
-from denseuq.networks.layers import ModuleList, resized
+from denseuq.networks.layers import ModuleList, cropped, padded, resized
 from denseuq.networks.split_network import Decode, Features, Head, Inputs, SplitNetwork
 from denseuq.tasks.objective import Objective
 
@@ -26,12 +26,14 @@ NOVELTY_LEVELS = 4
 
 @dataclass(frozen=True)
 class AfterTrunk(Inputs):
+    """These inputs carry the recorded calls of the trunk, so that it need not run again."""
+
     features: "ModuleFeatures | None" = None
 
 
 @dataclass(frozen=True)
 class ModuleFeatures(Features):
-    """Its one `detail` is the batch as the module takes it."""
+    """These features have no levels. Their one `detail` is the batch as the module takes it."""
 
     calls: list[Call] | None = None  # of the trunk, if that has run
 
@@ -49,11 +51,16 @@ class WholeModule(SplitNetwork):
         _check_forward(module)
         if trunk is not None:
             layer_named(module, trunk)
-        self.channels, self.variance, self.restores_image = [], None, objective.restores_image
+        self.channels = []
+        self.variance = None
+        self.restores_image = objective.restores_image
         self.gives_classes = objective.likelihood == "categorical"
-        self.trunk, self._preprocess, self._read = trunk, preprocess, read
-        self.heads = ModuleList([_Rest(module, objective, read)])
-        self._needs_padding, self._is_trunk_checked = dict[tuple[int, ...], bool](), False
+        self.trunk = trunk
+        self._preprocess = preprocess
+        self._read = read
+        self.heads = ModuleList([_AfterTrunkHead(module, objective, read)])
+        self._needs_padding = dict[tuple[int, ...], bool]()
+        self._is_trunk_checked = False
 
     @property
     def module(self) -> nn.Module:
@@ -62,13 +69,16 @@ class WholeModule(SplitNetwork):
     def features(self, inputs: Inputs) -> ModuleFeatures:
         if isinstance(inputs, AfterTrunk) and inputs.features and inputs.encoded_by is self:
             return inputs.features
-        size, images, calls = tuple(inputs.image.shape[-2:]), self.as_it_takes(inputs.image), None
+        size = tuple(inputs.image.shape[-2:])
+        images = self._module_input(inputs.image)
+        calls = None
         if self.trunk and not torch.is_grad_enabled():
             self._check_trunk(self.trunk, images[:1])
-            calls = recorded(self.module, self.trunk, images.clone())
+            calls = record_calls(self.module, self.trunk, images.clone())
         return ModuleFeatures([], [images], size, restoring=self.restores_image, calls=calls)
 
     def with_encoding(self, inputs: Inputs) -> Inputs:
+        """Run the trunk, and return the inputs with its last grids of features, from which novelty is measured."""
         features = self.features(inputs)
         if not features.calls:
             return inputs
@@ -80,39 +90,45 @@ class WholeModule(SplitNetwork):
         return AfterTrunk(inputs.image, levels[-NOVELTY_LEVELS:], self, features)
 
     def prediction_for(self, features: ModuleFeatures) -> object:
-        """Unchecked."""
-        return chosen_from(given_by(self.module, features), self._read)
+        """Return the prediction in the module's output, without checking it."""
+        return select_prediction(module_output(self.module, features), self._read)
 
-    def as_it_takes(self, images: Tensor) -> Tensor:
+    def _module_input(self, images: Tensor) -> Tensor:
+        """Return the images as the module takes them: preprocessed, and padded if it needs that."""
         images = self._preprocess(images) if self._preprocess else images
         size = tuple(images.shape[-2:])
         if size not in self._needs_padding:
             self._needs_padding[size] = any(side % MULTIPLE for side in size) and self._runs_only_padded(images[:1])
-        return padded(images) if self._needs_padding[size] else images
+        return padded(images, MULTIPLE) if self._needs_padding[size] else images
 
     def _runs_only_padded(self, image: Tensor) -> bool:
-        """If it fails both ways, its error is left to show on the image as it is."""
+        """Return whether the module needs padding. If it fails both ways, its error is left to show unpadded."""
         for is_padded in False, True:
             try:
                 with sampling_from(self.module, 0, image.device):
-                    self.module(padded(image) if is_padded else image)
+                    self.module(padded(image, MULTIPLE) if is_padded else image)
             except (RuntimeError, ValueError, AssertionError):
                 continue
             return is_padded
         return False
 
     def _check_trunk(self, trunk: str, image: Tensor) -> None:
-        """Once, since a layer that is skipped may have had an effect besides its output."""
+        """Raise if reusing the trunk's work changes the output, as it does if a skipped layer has a side effect."""
         if self._is_trunk_checked:
             return
+
+        def tensors_from(run: Callable[[Tensor], object]) -> list[Tensor]:
+            with sampling_from(self.module, 0, image.device):
+                output = run(image.clone())
+                # Only `read` can find the prediction in an object of the user's own class.
+                return tensors_in(output) or tensors_in(select_prediction(output, self._read))
+
+        plain = tensors_from(self.module)
         with sampling_from(self.module, 0, image.device):
-            plain = tensors_in(self.module(image.clone()))
-        with sampling_from(self.module, 0, image.device):
-            calls = recorded(self.module, trunk, image.clone())
+            calls = record_calls(self.module, trunk, image.clone())
         try:
             for _ in range(2):  # the first pass can still use what the recording left behind
-                with sampling_from(self.module, 0, image.device):
-                    reused = tensors_in(replayed(self.module, calls, image.clone()))
+                reused = tensors_from(partial(replay_calls, self.module, calls))
         except (LookupError, AttributeError):  # of what a skipped layer would have stored
             reused = []
         if len(plain) != len(reused) or not all(map(_agree, plain, reused)):
@@ -123,24 +139,31 @@ class WholeModule(SplitNetwork):
         self._is_trunk_checked = True
 
 
-class _Rest(Head):
+class _AfterTrunkHead(Head):
+    """This head runs all of the module that follows the trunk, and reads its output."""
+
     def __init__(self, module: nn.Module, objective: Objective, read: Read | None) -> None:
         super().__init__()
-        self.module, self.objective, self.read = module, objective, read
+        self.module = module
+        self.objective = objective
+        self.read = read
 
     def bind(self, features: Features) -> Decode:
         assert isinstance(features, ModuleFeatures)
         return lambda z: [self._output(features)]
 
     def _output(self, features: ModuleFeatures) -> Tensor:
-        images, (height, width) = features.detail[0], features.size
-        given = given_by(self.module, features)
-        output = read_output(given, self.read, self.objective, len(images), training=self.training)
-        warn_of_a_crop(output.shape[-2:], images.shape[-2:])
-        return output if images.shape[-2:] == features.size else resized(output, images.shape)[..., :height, :width]
+        images = features.detail[0]
+        output = read_output(
+            module_output(self.module, features), self.read, self.objective, images, training=self.training
+        )
+        if images.shape[-2:] == features.size:
+            return output
+        return cropped(resized(output, images.shape), features.size)
 
 
 def _check_forward(module: nn.Module) -> None:
+    """Raise unless the module can be called with the images alone."""
     try:
         with suppress(ValueError):  # a scripted module has no signature
             signature(module.forward).bind(None)
@@ -150,23 +173,17 @@ def _check_forward(module: nn.Module) -> None:
         ) from None
 
 
-def given_by(module: nn.Module, features: ModuleFeatures) -> object:
-    """On a copy of the images, which a module may change in place."""
+def module_output(module: nn.Module, features: ModuleFeatures) -> object:
+    """Return the module's output. It gets a copy of the images, which it may change in place."""
     images = features.detail[0].clone()
-    return replayed(module, features.calls, images) if features.calls else module(images)
+    return replay_calls(module, features.calls, images) if features.calls else module(images)
 
 
 def _agree(first: Tensor, second: Tensor) -> bool:
-    return torch.allclose(first.float(), second.float(), 1e-3, 1e-3, equal_nan=True)
+    return first.shape == second.shape and torch.allclose(first.float(), second.float(), 1e-3, 1e-3, equal_nan=True)
 
 
-def padded(images: Tensor) -> Tensor:
-    height, width = images.shape[-2:]
-    return F.pad(images, (0, -width % MULTIPLE, 0, -height % MULTIPLE), "replicate")
-
-
-def _unpadded(level: Tensor, size: tuple[int, ...], padded: tuple[int, ...]) -> Tensor:
-    rows, columns = (
-        math.ceil(own * side / whole) for own, side, whole in zip(level.shape[2:], size, padded, strict=True)
-    )
-    return level[..., :rows, :columns]
+def _unpadded(level: Tensor, size: tuple[int, ...], padded_size: tuple[int, ...]) -> Tensor:
+    """Return the cells of a grid of features that cover the image, without those of its padding."""
+    sides = zip(level.shape[2:], size, padded_size, strict=True)
+    return cropped(level, tuple(math.ceil(cells * side / padded_side) for cells, side, padded_side in sides))

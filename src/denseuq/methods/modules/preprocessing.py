@@ -1,4 +1,4 @@
-"""From images in [0, 1] to what a module takes."""
+"""Preprocessing turns images in [0, 1] into the channels, range and type that a user's module takes."""
 
 from contextlib import ExitStack, suppress
 
@@ -7,35 +7,43 @@ from torch import Tensor, nn
 from denseuq.config.recipe import OwnModule
 from denseuq.errors import InputError
 from denseuq.methods.modules.calls import EndReached, sampling_from
-from denseuq.methods.modules.network import padded
+from denseuq.methods.modules.network import MULTIPLE
+from denseuq.networks.layers import padded
 
 GREY = (0.299, 0.587, 0.114)
 
 
 class Preprocessing:
     def __init__(self, module: nn.Module, settings: OwnModule) -> None:
-        self._module, self._settings = module, settings
+        self._module = module
+        self._settings = settings
         self._convolutions = [layer for layer in module.modules() if isinstance(layer, nn.Conv2d)]
         self._channels: dict[int, int] = {}  # that the module takes, by those of the images
 
     def __call__(self, images: Tensor) -> Tensor:
+        """Return the images with the module's number of channels, standardised and in its type."""
         given = images.shape[1]
         if given not in self._channels:
-            # A module may check its input's sides or channels before any convolution.
-            trials = (fit(each) for each in (images[:1], images[:1, [0, 0, 0]]) for fit in (Tensor.clone, padded))
-            self._channels[given] = next(filter(None, map(self._channels_for, trials)), given)
+            self._channels[given] = self._wanted_channels(images[:1])
         images = _with_channels(images, self._channels[given])
         mean, std = (images.new_tensor(each)[:, None, None] for each in (self._settings.mean, self._settings.std))
         if {len(mean), len(std)} - {1, images.shape[1]}:
             raise InputError(f"mean and std need one number, or one for each of the {images.shape[1]} channels")
         return self._in_its_type((images - mean) / std)
 
+    def _wanted_channels(self, image: Tensor) -> int:
+        """Return how many channels the module takes. It may refuse other sides or channels before any convolution."""
+        for trial in image, image[:, [0, 0, 0]]:
+            if channels := self._channels_for(trial.clone()) or self._channels_for(padded(trial, MULTIPLE)):
+                return channels
+        return image.shape[1]
+
     def _in_its_type(self, images: Tensor) -> Tensor:
-        """And in the plain memory order, or a module's `view` may fail."""
+        """Return the images in the module's type, and in the plain memory order, without which a `view` may fail."""
         return images.contiguous().to(self._convolutions[0].weight.dtype if self._convolutions else images.dtype)
 
     def _channels_for(self, image: Tensor) -> int | None:
-        """The module runs up to its first convolution, which decides if it gets the image's channels."""
+        """Run the module up to its first convolution, and return the channels that it wants, or None if it fails."""
         channels = None
 
         def stop(layer: nn.Conv2d, inputs: tuple[Tensor, ...]) -> None:
@@ -53,6 +61,7 @@ class Preprocessing:
 
 
 def _with_channels(images: Tensor, wanted: int) -> Tensor:
+    """Return the images in grey or in colour, and raise if they cannot be given that many channels."""
     given = images.shape[1]
     if given == wanted:
         return images

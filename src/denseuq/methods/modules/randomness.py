@@ -1,4 +1,4 @@
-"""Which layers of a module must be in training mode for all of its dropout to run.
+"""This module finds which layers of a user's module must be in training mode for all of its dropout to run.
 
 Training mode does more than that: it moves running statistics, and some modules then give further outputs, or
 logits in place of probabilities. So one pass is watched in each mode, and only the layers that drew more random
@@ -22,8 +22,10 @@ DROPOUTS = (F.dropout, F.dropout1d, F.dropout2d, F.dropout3d, F.alpha_dropout, F
 
 @dataclass(frozen=True)
 class Randomness:
+    """This records what a pass draws at random, and which layers must be in training mode for that."""
+
     switched: list[nn.Module]  # to training mode
-    random: list[str]  # the layers that then draw
+    random_layers: list[str]  # the names of the layers that then draw
     left_off: list[str]  # those that would draw only if a layer were switched whose output then changes in kind
     failure: Exception | None  # of the pass in training mode
     outputs: int  # how many tensors the pass gives
@@ -50,6 +52,7 @@ class _DropoutOn(TorchFunctionMode):
 
 @contextmanager
 def dropout_on(switched: Iterable[nn.Module]) -> Iterator[None]:
+    """Turn on all calls of dropout for a while, and put these layers in training mode."""
     modes = {layer: layer.training for layer in switched}
     try:
         for layer in modes:
@@ -62,11 +65,13 @@ def dropout_on(switched: Iterable[nn.Module]) -> Iterator[None]:
 
 
 class _Watch(TorchFunctionMode):
-    """One pass. A function has drawn if the generator's state differs after it."""
+    """This watches one pass. A function has drawn if the generator's state differs after it."""
 
     def __init__(self, module: nn.Module, device: torch.device, *, poisons: bool) -> None:
         super().__init__()
-        self.device, self.stack, self.poisons = device, [module], poisons
+        self.device = device
+        self.stack = [module]
+        self.poisons = poisons
         self.draws_otherwise = False  # than in a call of dropout
         self.draws = Counter[nn.Module]()
         self.callers: dict[nn.Module, list[nn.Module]] = {}  # of each layer that drew: itself, and then outwards
@@ -80,7 +85,8 @@ class _Watch(TorchFunctionMode):
         args: Sequence[object] = (),
         kwargs: Mapping[str, object] | None = None,
     ) -> object:
-        before, result = random_state(self.device), func(*args, **kwargs or {})
+        before = random_state(self.device)
+        result = func(*args, **kwargs or {})
         if not torch.equal(before, random_state(self.device)):
             self.draws[self.stack[-1]] += 1
             self.callers[self.stack[-1]] = self.stack[::-1]
@@ -90,6 +96,7 @@ class _Watch(TorchFunctionMode):
         return result
 
     def around(self, layer: nn.Module, run: Callable[[], object]) -> object:
+        """Run a layer, and note that it is running and what it gives."""
         self.stack.append(layer)
         self.shapes.setdefault(layer, [])  # it has run, even if the trunk ends within it
         try:
@@ -109,6 +116,7 @@ def _watched(
     *,
     poisons: bool = False,
 ) -> _Watch:
+    """Watch one pass with dropout on. With `poisons`, each call of dropout gives NaN."""
     watch = _Watch(module, device, poisons=poisons)
     with sampling_from(module, 0, device), intercepting(module.modules(), watch.around), watch, dropout_on(switched):
         watch.result = tensors_in(run())
@@ -116,7 +124,7 @@ def _watched(
 
 
 def randomness_of(module: nn.Module, run: Callable[[], object], device: torch.device) -> Randomness:
-    """`run` makes one pass, through all of the module or through a part."""
+    """Return what is random in `run`, which makes one pass through all of the module or through a part."""
     plain = full = _watched(module, run, [], device)
     failure = None
     try:
@@ -127,11 +135,14 @@ def randomness_of(module: nn.Module, run: Callable[[], object], device: torch.de
     if any(map(_became_logits, plain.result, full.result)):
         changing.add(module)
 
-    switched, random, left_off = set[nn.Module](), set(plain.draws), set[nn.Module]()
+    switched = set[nn.Module]()
+    random = set(plain.draws)
+    left_off = set[nn.Module]()
     for layer in full.draws - plain.draws:
         # A layer that did not run at all waits on a caller's `if self.training`.
         callers = full.callers[layer]
-        needed = callers[: 1 + next((n for n, caller in enumerate(callers) if caller in plain.shapes), 0)]
+        first_that_ran = next((place for place, caller in enumerate(callers) if caller in plain.shapes), 0)
+        needed = callers[: first_that_ran + 1]
         if changing.isdisjoint(needed):
             switched.update(needed)
             random.add(layer)
@@ -142,7 +153,7 @@ def randomness_of(module: nn.Module, run: Callable[[], object], device: torch.de
     dense = [layer for layer in linear if any(len(shape) > 2 for shape in plain.shapes[layer])]  # no head of labels
     return Randomness(
         switched=list(switched),
-        random=[name for layer, name in names.items() if layer in random],
+        random_layers=[name for layer, name in names.items() if layer in random],
         left_off=[name for layer, name in names.items() if layer in left_off],
         failure=failure,
         outputs=len(plain.result),
@@ -151,7 +162,7 @@ def randomness_of(module: nn.Module, run: Callable[[], object], device: torch.de
 
 
 def reaches_the_result(module: nn.Module, run: Callable[[], object], found: Randomness, device: torch.device) -> bool:
-    """Whether any dropout bears on what `run` gives. Each gives NaN for one pass, which passes even weights of zero."""
+    """Return whether any dropout bears on what `run` gives. It is made to give NaN, which even a zero weight passes."""
     watch = _watched(module, run, found.switched, device, poisons=True)
     return watch.draws_otherwise or any(part.isnan().any() for part in watch.result)
 
@@ -161,4 +172,5 @@ def _keeps_statistics(layer: nn.Module) -> bool:
 
 
 def _became_logits(plain: torch.Tensor, trained: torch.Tensor) -> bool:
+    """Return whether an output that held probabilities has negative values in training mode."""
     return bool(plain.numel() and plain.min() >= 0 and plain.max() <= 1 and (trained < 0).any())

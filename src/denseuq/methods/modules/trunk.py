@@ -1,4 +1,4 @@
-"""Running a module up to a named layer once, and giving the same results again in each later pass."""
+"""A user's module runs up to a named layer once, and the recorded results are given again in each later pass."""
 
 import copy
 from collections import deque
@@ -13,12 +13,16 @@ from denseuq.methods.modules.calls import EndReached, intercepting
 
 
 class Call:
+    """A call holds one layer's recorded output."""
+
     def __init__(self, layer: nn.Module, output: object) -> None:
-        self.layer, self.output = layer, output
-        self._lent, self._versions = output, list[int]()
+        self.layer = layer
+        self.output = output
+        self._lent = output
+        self._versions = list[int]()
 
     def lend(self) -> object:
-        """A copy of the output, since later layers may work in place. One that they have left alone serves again."""
+        """Return a copy of the output, since later layers may work in place. An unchanged copy serves again."""
         if not self._versions or self._versions != _versions_in(self._lent):
             self._lent = copy.deepcopy(self.output)
             self._versions = _versions_in(self._lent)
@@ -26,7 +30,7 @@ class Call:
 
 
 def _versions_in(output: object) -> list[int]:
-    """How often each tensor was changed in place. Empty where that cannot be told."""
+    """Return how often each tensor was changed in place, or an empty list if that cannot be told."""
     leaves = tree_leaves(output)
     is_counted = all(isinstance(leaf, Tensor) and not leaf.is_inference() for leaf in leaves)
     return [leaf._version for leaf in leaves] if is_counted else []
@@ -40,9 +44,11 @@ def layer_named(module: nn.Module, name: str) -> nn.Module:
     return layers[name]
 
 
-def recorded(module: nn.Module, trunk: str, images: Tensor) -> list[Call]:
-    """The outermost calls that have ended by the time the named layer has, which is the last of them."""
-    end, calls, depth = layer_named(module, trunk), list[Call](), 0
+def record_calls(module: nn.Module, trunk: str, images: Tensor) -> list[Call]:
+    """Run the module to the end of the named layer, and return the outermost calls that have ended, in order."""
+    end = layer_named(module, trunk)
+    calls = list[Call]()
+    depth = 0
     around_the_end = {layer for layer in module.modules() if layer is not end and end in layer.modules()}
 
     def record(layer: nn.Module, run: Callable[[], object]) -> object:
@@ -63,8 +69,8 @@ def recorded(module: nn.Module, trunk: str, images: Tensor) -> list[Call]:
     return calls
 
 
-def replayed(module: nn.Module, calls: list[Call], images: Tensor) -> object:
-    """The module's output, without the work of those calls."""
+def replay_calls(module: nn.Module, calls: list[Call], images: Tensor) -> object:
+    """Return the module's output, with the recorded results in place of those calls."""
     waiting = deque(calls)
 
     def replay(layer: nn.Module, run: Callable[[], object]) -> object:

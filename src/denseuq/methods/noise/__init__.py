@@ -1,1 +1,1 @@
-"""The noise-head axis (section 1.1), one module for each kind in params.yaml."""
+"""The noise axis (section 1.1) has one module for each kind in params.yaml."""

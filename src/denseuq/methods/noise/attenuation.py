@@ -1,4 +1,4 @@
-"""Loss attenuation (Eq. 8-12): a head learns a temperature T that discounts the pixels it expects to get wrong."""
+"""In loss attenuation (Eq. 8-12), a head learns a temperature T that discounts the pixels it expects to get wrong."""
 
 import math
 
@@ -16,7 +16,8 @@ LARGEST_FREE_LOG = 3
 
 class Noise(NoiseHead):
     def __init__(self, settings: Attenuation, objective: Objective) -> None:
-        self.settings, self.objective = settings, objective
+        self.settings = settings
+        self.objective = objective
 
     def log_temperature(self, raw: Tensor) -> Tensor:
         if self.settings.temperature == "paper":
@@ -28,6 +29,6 @@ class Noise(NoiseHead):
         return lambda output, values: plain(output, values) * (-log_t).exp() + log_t  # Eq. 12
 
     def level(self, raw: Tensor) -> Tensor:
-        """The paper's sigma^2; or a free T, whose best value is the expected cross-entropy, in bits."""
+        """Return the paper's sigma^2, or else a free T, whose best value is the expected cross-entropy, in bits."""
         log_t = self.log_temperature(raw)
         return log_t if self.settings.temperature == "paper" else log_t.exp() / math.log(2)

@@ -1,4 +1,4 @@
-"""Gaussian noise on a regression output (Eq. 6-7). On such a task every kind of noise head is this one."""
+"""On a regression task, every kind of noise head is Gaussian noise on the output (Eq. 6-7)."""
 
 from collections.abc import Iterable
 
@@ -15,12 +15,12 @@ LARGEST_LOG = 8
 
 
 def negative_log_likelihood(residual: Tensor, log_variance: Tensor) -> Tensor:
-    """Eq. 7, with the squared error that it misprints."""
+    """Return Eq. 7, with the squared error that the paper misprints."""
     return (residual.square() * (-log_variance).exp() + log_variance) / 2
 
 
 class Gaussian(NoiseHead):
-    """It reckons in typical errors, so that a head whose output is zero starts near the truth."""
+    """This head reckons in typical errors, so that an output of zero starts near the truth."""
 
     objective: RegressionObjective
 
@@ -39,12 +39,12 @@ class Gaussian(NoiseHead):
         return lambda output, values: self.loss_weight * self._nll(raw, output, values)
 
     def fit_to_residual(self, raw: Tensor, output: Tensor, target: TargetBatch) -> Terms:
-        """For a method without a noise head. It reaches only the variance's weights, and adds 0 to the loss."""
+        """Return a term that trains only the variance's weights and adds 0 to the loss, if there is no noise head."""
         mean = target.mean_of(self._nll(raw, output.detach(), target.values))
         return {"loss": mean - mean.detach(), "residual_nll": mean}
 
     def sampled_level(self, draws: Iterable[Iterable[Draw]], target: TargetBatch) -> Tensor:
-        """The squared error of the sampled mean, from which the spread of the weights has been averaged out."""
+        """Return the squared error of the sampled mean, from which the spread of the weights is averaged out."""
         outputs = [self.objective.to_output(as_planes(draw.value)) for row in draws for draw in row]
         return self.residual(torch.stack(outputs).mean(0), target.values).square().mean(1)
 
@@ -52,6 +52,7 @@ class Gaussian(NoiseHead):
         return level, torch.where(target.labelled > 0, sampled, level.detach())  # a variance cannot be 0
 
     def residual(self, output: Tensor, values: Tensor) -> Tensor:
+        """Return the error of a raw output, in typical errors."""
         return (output - self.objective.to_output(values)) / self.objective.typical_error
 
     def nll_of(self, residual: Tensor, raw: Tensor) -> Tensor:

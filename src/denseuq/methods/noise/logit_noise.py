@@ -1,4 +1,4 @@
-"""Kendall and Gal's sampled-logit loss: a head learns the variance of Gaussian noise on the output."""
+"""In Kendall and Gal's sampled-logit loss, a head learns the variance of Gaussian noise on the output."""
 
 import math
 
@@ -12,15 +12,16 @@ from denseuq.tasks.objective import Objective, PixelLoss
 
 
 class Noise(NoiseHead):
-    """Its variance is that of the difference between two classes' logits, which a mask's one logit already is."""
+    """The variance is that of the difference between two classes' logits, which a mask's one logit already is."""
 
     def __init__(self, settings: LogitNoise, objective: Objective) -> None:
-        self.settings, self.objective = settings, objective
+        self.settings = settings
+        self.objective = objective
         self._per_logit = math.sqrt(0.5) if objective.likelihood == "categorical" else 1
 
     def pixel_loss(self, plain: PixelLoss, raw: Tensor) -> PixelLoss:
         def loss(output: Tensor, values: Tensor) -> Tensor:
-            """-log of the mean likelihood, which is not the mean of the losses."""
+            """Return -log of the mean likelihood, which is not the mean of the losses."""
             noise = torch.randn(self.settings.samples, *output.shape, device=output.device)
             losses = plain(torch.addcmul(output, self._per_logit * F.softplus(raw), noise), values)
             return math.log(len(noise)) - torch.logsumexp(-losses, 0)

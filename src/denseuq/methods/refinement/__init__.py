@@ -1,1 +1,1 @@
-"""The refinement axis (Eq. 31-33), one module for each kind in params.yaml."""
+"""The refinement axis (Eq. 31-33) has one module for each kind in params.yaml."""

@@ -1,4 +1,4 @@
-"""An energy on (image, prediction), and Langevin steps on the output that descend it (Eq. 31-33).
+"""Langevin steps refine the output by descending a learnt energy of (image, prediction) (Eq. 31-33).
 
 The chain moves the network's raw output, such as a logit, so its noise leaves sure pixels sure.
 """
@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from denseuq.config.method import OutputEnergy
-from denseuq.methods.critic import Critic, contrast
+from denseuq.methods.critic import Critic, energy_losses
 from denseuq.methods.langevin import langevin
-from denseuq.methods.passes import Context, Terms, TrainingBatch
+from denseuq.methods.passes import BuildContext, Terms, TrainingBatch
 from denseuq.tasks.objective import TargetBatch
 
 Refine = Callable[[Tensor, torch.Generator | None], tuple[Tensor, Tensor]]
@@ -22,7 +22,7 @@ RANGE = 5
 
 
 class Energy(Critic):
-    """It also reads how far each pixel is from the middle of its range, which a strided convolution would blur."""
+    """This critic also reads how far each pixel is from the middle of its range, which striding would blur."""
 
     lr_multiplier = 5  # it has only a share of the generator's epochs
 
@@ -35,17 +35,21 @@ class Energy(Critic):
 
 
 class Refinement(nn.Module):
-    def __init__(self, settings: OutputEnergy, context: Context) -> None:
+    def __init__(self, settings: OutputEnergy, context: BuildContext) -> None:
         super().__init__()
-        self.settings, self.objective = settings, context.objective
+        self.settings = settings
+        self.objective = context.objective
         self.energy = Energy(context.objective.channels)
 
     def _picture(self, output: Tensor, target: TargetBatch | None) -> Tensor:
         picture = self.objective.output_picture(output)
-        return picture if target is None else self.objective.with_gaps_of(target, picture)
+        return picture if target is None else self.objective.blank_unlabelled(target, picture)
 
     def bind(self, image: Tensor, target: TargetBatch | None = None) -> Refine:
-        """(start, generator) -> the refined output and its drift. Of a `target` it reads only where the gaps are."""
+        """Return a function from (start, generator) to the refined output and its drift.
+
+        Of a `target`, it reads only which pixels have no label.
+        """
         density = self.energy.bind(image)
 
         def energy(output: Tensor) -> Tensor:
@@ -56,10 +60,12 @@ class Refinement(nn.Module):
         return lambda start, generator: langevin(start, energy, self.settings.steps, step_size, generator)
 
     def losses(self, start: Tensor, batch: TrainingBatch) -> Terms:
+        """Return the loss that teaches the energy to tell the targets from what the chains make of `start`."""
         refined, drift = self.bind(batch.inputs.image, batch.target)(start, None)
         density = self.energy.bind(batch.inputs.image)
-        observed, sampled = self.objective.target_picture(batch.target), self._picture(refined, batch.target)
-        terms = contrast(density(observed) / RANGE, density(sampled) / RANGE)
+        observed = self.objective.target_picture(batch.target)
+        sampled = self._picture(refined, batch.target)
+        terms = energy_losses(density(observed) / RANGE, density(sampled) / RANGE)
         # Under names of their own, since a latent model beneath may have a chain and an energy too.
         return {
             "loss": terms["loss"],

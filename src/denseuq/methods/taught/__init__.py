@@ -1,1 +1,1 @@
-"""Heads that are taught by samples (section 3), one module for each kind in params.yaml."""
+"""On the taught axis, heads learn from samples (section 3). It has one module for each kind in params.yaml."""

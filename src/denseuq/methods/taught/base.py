@@ -1,33 +1,39 @@
-"""What a choice on the taught axis has to provide."""
+"""A choice on the taught axis is a regulariser or a distillation."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
 
 from torch import Tensor, nn
 
-from denseuq.methods.passes import Terms, TrainingBatch
-from denseuq.networks.split_network import Inputs
-from denseuq.uncertainty.maps import Moments
-
-if TYPE_CHECKING:
-    from denseuq.methods.model import Model
+from denseuq.methods.noise.base import NoiseHead
+from denseuq.methods.passes import PlainPass, Terms
+from denseuq.tasks.objective import TargetBatch
+from denseuq.uncertainty.draws import Draw
+from denseuq.uncertainty.maps import Maps, Moments
 
 
 class Regulariser(nn.Module, ABC):
-    """A term beside the task's loss."""
+    """A regulariser adds a term on the noise head to the task's loss."""
 
     @abstractmethod
-    def losses(self, model: "Model", batch: TrainingBatch, raw_noise: Tensor) -> Terms: ...
+    def sampled_level(self, head: NoiseHead, draws: Iterable[Iterable[Draw]], target: TargetBatch) -> Tensor:
+        """Return the noise level that the model's draws ask of the head, with no gradient."""
+
+    @abstractmethod
+    def losses(self, head: NoiseHead, raw_noise: Tensor, sampled: Tensor, target: TargetBatch) -> Terms:
+        """Return the terms that pull the head's level towards the sampled one."""
 
 
 class Distillation(nn.Module, ABC):
-    """Heads that are trained alone, and then stand in for sampling."""
+    """A distillation has heads that are trained alone, and then stand in for sampling."""
 
     @abstractmethod
-    def losses(self, model: "Model", batch: TrainingBatch) -> Terms: ...
+    def losses(self, image: Tensor, plain: PlainPass, teacher: Maps[Tensor]) -> Terms:
+        """Return the errors of the heads against the teacher's sampled maps."""
 
     @abstractmethod
-    def moments(self, model: "Model", inputs: Inputs) -> Moments[Tensor]: ...
+    def moments(self, image: Tensor, plain: PlainPass) -> Moments[Tensor]:
+        """Return the moments that the heads read from one pass."""
 
 
 Taught = Regulariser | Distillation

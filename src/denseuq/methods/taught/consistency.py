@@ -1,35 +1,35 @@
-"""Section 3.1: tie the noise head to the aleatoric map that sampling gives (Eq. 13), so that it cannot stay flat."""
+"""Section 3.1 ties the noise head to the aleatoric map that sampling gives (Eq. 13), so that it cannot stay flat."""
 
+from collections.abc import Iterable
 from itertools import islice
-from typing import TYPE_CHECKING
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from denseuq.config.method import Consistency
-from denseuq.methods.passes import Context, Terms, TrainingBatch, evaluating
+from denseuq.methods.noise.base import NoiseHead
+from denseuq.methods.passes import BuildContext, Terms
 from denseuq.methods.taught.base import Regulariser
-
-if TYPE_CHECKING:
-    from denseuq.methods.model import Model
+from denseuq.tasks.objective import TargetBatch
+from denseuq.uncertainty.draws import Draw
 
 SSIM_WINDOW = 7
 
 
 def cross_entropy(level: Tensor, sampled: Tensor) -> Tensor:
-    """Between the two maps squashed to 1 - exp(-x), since neither need stay below 1. Least where they are equal."""
+    """Return the cross-entropy of two maps, each squashed to 1 - exp(-x) since neither need stay below 1."""
     share = -torch.expm1(-sampled)
     return ((1 - share) * level - share * torch.log(1e-6 - torch.expm1(-level))).mean()
 
 
 def divergence(level: Tensor, sampled: Tensor) -> Tensor:
-    """For variances: the cross-entropy between two Gaussians of one mean. Least where they are equal."""
+    """Return the cross-entropy of two Gaussians with one mean and these variances."""
     return (sampled / level + level.log()).mean() / 2
 
 
 def dissimilarity(level: Tensor, sampled: Tensor) -> Tensor:
-    """(1 - SSIM) / 2, with a uniform window and a range of 1."""
+    """Return (1 - SSIM) / 2, with a uniform window and a range of 1."""
     planes = torch.cat([level, sampled, level * level + sampled * sampled, level * sampled], 1)
     x, y, squares, product = F.avg_pool2d(planes, SSIM_WINDOW, 1).unbind(1)
     luminance = (2 * x * y + 0.01**2) / (x * x + y * y + 0.01**2)
@@ -38,17 +38,18 @@ def dissimilarity(level: Tensor, sampled: Tensor) -> Tensor:
 
 
 class Taught(Regulariser):
-    def __init__(self, settings: Consistency, context: Context) -> None:
+    def __init__(self, settings: Consistency, context: BuildContext) -> None:
         super().__init__()
         self.settings = settings
+        self.distance = divergence if context.objective.likelihood == "gaussian" else cross_entropy
+        if settings.loss == "ssim":
+            self.distance = dissimilarity
 
-    def losses(self, model: "Model", batch: TrainingBatch, raw_noise: Tensor) -> Terms:
-        assert model.noise
-        level = model.noise.level(raw_noise)
-        with torch.no_grad(), evaluating(model):
-            draws = islice(model.draws(batch.inputs, model.fresh_seed()), self.settings.draws)
-            sampled = model.noise.sampled_level(draws, batch.target).float().reshape_as(level)
-        level, sampled = model.noise.where_labelled(level, sampled, batch.target)
-        matching = divergence if model.gaussian else cross_entropy
-        distance = (matching if self.settings.loss == "cross_entropy" else dissimilarity)(level, sampled)
-        return {"loss": self.settings.weight * model.noise.loss_weight * distance, "consistency": distance}
+    @torch.no_grad()
+    def sampled_level(self, head: NoiseHead, draws: Iterable[Iterable[Draw]], target: TargetBatch) -> Tensor:
+        return head.sampled_level(islice(draws, self.settings.draws), target).float()
+
+    def losses(self, head: NoiseHead, raw_noise: Tensor, sampled: Tensor, target: TargetBatch) -> Terms:
+        level = head.level(raw_noise)
+        distance = self.distance(*head.where_labelled(level, sampled.reshape_as(level), target))
+        return {"loss": self.settings.weight * head.loss_weight * distance, "consistency": distance}

@@ -1,27 +1,22 @@
-"""Section 3.2: extra heads learn the total and epistemic maps of a sampled teacher, for one pass at test time.
+"""In section 3.2, extra heads learn the total and epistemic maps of a sampled teacher, for one pass at test time.
 
 That pass is the teacher's own, with no dropout and a typical z, so the prediction needs no learning.
 """
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from denseuq.config.method import Distilled
-from denseuq.methods.passes import Context, Terms, TrainingBatch
+from denseuq.methods.passes import BuildContext, PlainPass, Terms
 from denseuq.methods.taught.base import Distillation
-from denseuq.networks.layers import normalised, resized, summed
-from denseuq.networks.split_network import Features, Inputs, Readout
+from denseuq.networks.layers import halved, normalised, resized, sum_levels
+from denseuq.networks.split_network import Features, Readout
 from denseuq.uncertainty.decomposition import entropy
-from denseuq.uncertainty.draws import Draw
-from denseuq.uncertainty.maps import Moments
-
-if TYPE_CHECKING:
-    from denseuq.methods.model import Model
+from denseuq.uncertainty.maps import Maps, Moments
 
 WIDTH = 16
 # The maps span many decades, and are learnt as logarithms down to this value.
@@ -33,24 +28,25 @@ INITIAL_SHARE = -2
 
 
 class Heads(nn.Module):
-    """They correct a guess: the entropy, or the variance, that the one pass gives by itself."""
+    """The heads correct a guess, which is the entropy or the variance that the one pass gives by itself."""
 
     def __init__(self, channels: Sequence[int], outputs: int) -> None:
         super().__init__()
         self.from_levels = nn.ModuleList(nn.Conv2d(count, WIDTH, 1) for count in channels)
         self.from_planes = nn.Conv2d(3 + outputs + 1, WIDTH, 3, stride=2, padding=1)
-        wide, near = nn.Conv2d(WIDTH, WIDTH, 3, padding=2, dilation=2), nn.Conv2d(WIDTH, WIDTH, 3, padding=1)
+        wide = nn.Conv2d(WIDTH, WIDTH, 3, padding=2, dilation=2)
+        near = nn.Conv2d(WIDTH, WIDTH, 3, padding=1)
         self.mix = nn.Sequential(nn.SiLU(), wide, nn.SiLU(), near, nn.SiLU())
         self.readout = Readout(WIDTH, 4)
         for weight in self.readout.parameters():
             nn.init.zeros_(weight)
 
     def forward(self, image: Tensor, features: Features, pictured: Tensor, log_guess: Tensor) -> tuple[Tensor, Tensor]:
-        """log total and log epistemic, each (batch, height, width), with 0 <= epistemic <= total."""
+        """Return log total and log epistemic, each (batch, height, width), with 0 <= epistemic <= total."""
         planes = torch.cat([normalised(image), 2 * pictured - 1, log_guess[:, None] / 5], 1)
-        half = features.size if features.restoring else tuple((side + 1) // 2 for side in features.size)
+        half = features.size if features.restoring else halved(features.size)
         hidden = self.from_planes(resized(planes.contiguous(memory_format=torch.channels_last), half))
-        context = summed([read(level) for read, level in zip(self.from_levels, features.levels, strict=True)])
+        context = sum_levels([read(level) for read, level in zip(self.from_levels, features.levels, strict=True)])
         hidden = self.mix(hidden + resized(context, hidden.shape) / len(features.levels))
         slope, offset, share_slope, share = self.readout.at_size(hidden, features.size).unbind(1)
         log_total = log_guess * (1 + slope / 4) + offset
@@ -58,37 +54,39 @@ class Heads(nn.Module):
 
 
 class Taught(Distillation):
-    def __init__(self, settings: Distilled, context: Context) -> None:
+    def __init__(self, settings: Distilled, context: BuildContext) -> None:
         super().__init__()
+        self.objective = context.objective
         self.heads = Heads(context.channels, context.objective.channels)
 
-    def _predict(self, model: "Model", inputs: Inputs) -> tuple[Draw, Tensor, Tensor]:
-        features, output, draw = model.plain_pass(inputs)
-        mean, variance = draw.value, draw.variance
-        guess = entropy(mean, model.task.likelihood) if variance is None else variance.reshape(mean.shape[:3])
+    def _log_maps(self, image: Tensor, plain: PlainPass) -> tuple[Tensor, Tensor]:
+        """Return the logarithms of the total and the epistemic map."""
+        mean = plain.draw.value
+        variance = plain.draw.variance
+        guess = entropy(mean, self.objective.likelihood) if variance is None else variance.reshape(mean.shape[:3])
         log_guess = (guess + FAINTEST).log().float()
-        log_total, log_epistemic = self.heads(inputs.image, features, model.objective.output_picture(output), log_guess)
-        return draw, log_total, log_epistemic
+        return self.heads(image, plain.features, self.objective.output_picture(plain.output), log_guess)
 
-    def moments(self, model: "Model", inputs: Inputs) -> Moments[Tensor]:
-        draw, log_total, log_epistemic = self._predict(model, inputs)
-        total, epistemic = log_total.double().exp(), log_epistemic.double().exp()
+    def moments(self, image: Tensor, plain: PlainPass) -> Moments[Tensor]:
+        draw = plain.draw
+        log_total, log_epistemic = self._log_maps(image, plain)
+        total = log_total.double().exp()
+        epistemic = log_epistemic.double().exp()
         if draw.variance is None:
             # The heads are unbounded, but no entropy exceeds that of equally likely classes.
-            classes = draw.value.shape[-1] if model.task.likelihood == "categorical" else 2
+            classes = draw.value.shape[-1] if self.objective.likelihood == "categorical" else 2
             total = total.clamp_max(math.log2(classes))
             epistemic = epistemic.minimum(total)
         return Moments(draw.value, total - epistemic, torch.zeros_like(total), epistemic, mask=draw.mask)
 
-    def losses(self, model: "Model", batch: TrainingBatch) -> Terms:
-        with torch.no_grad():
-            teacher = model.sampled_moments(batch.inputs, model.fresh_seed()).decompose()
-        _, log_total, log_epistemic = self._predict(model, batch.inputs)
+    def losses(self, image: Tensor, plain: PlainPass, teacher: Maps[Tensor]) -> Terms:
+        log_total, log_epistemic = self._log_maps(image, plain)
         weights = SURE_WEIGHT + (teacher.total / teacher.total.max().clamp_min(FAINTEST)).float()
 
         def error(learnt: Tensor, sampled: Tensor) -> Tensor:
             errors = F.smooth_l1_loss(learnt, (sampled + FAINTEST).log().float(), reduction="none")
             return (weights * errors).mean() / weights.mean()
 
-        total, epistemic = error(log_total, teacher.total), error(log_epistemic, teacher.epistemic)
+        total = error(log_total, teacher.total)
+        epistemic = error(log_epistemic, teacher.epistemic)
         return {"loss": total + epistemic, "total_error": total, "epistemic_error": epistemic}

@@ -1,1 +1,1 @@
-"""The weights axis, one module for each kind in params.yaml."""
+"""The weights axis has one module for each kind in params.yaml."""

@@ -1,4 +1,4 @@
-"""MC dropout (Eq. 18) on the four encoder features, in training and in prediction alike."""
+"""MC dropout (Eq. 18) acts on the four encoder features, in training and in prediction alike."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,12 +14,13 @@ LEVELS = 2**16
 
 
 def dropout_mask(like: Tensor, batch: int, rate: float, generator: torch.Generator | None) -> Tensor:
-    """(batch, channels, height, width) of 0 or 1 / (1 - rate), so that its expectation is 1.
+    """Return a (batch, channels, height, width) mask of 0 or 1 / (1 - rate), so that its expectation is 1.
 
     Each random 64-bit word is cut into four 16-bit numbers, which is several times faster than `bernoulli`.
     """
     _, channels, height, width = like.shape
-    count, dropped = batch * channels * height * width, round(rate * LEVELS)
+    count = batch * channels * height * width
+    dropped = round(rate * LEVELS)
     words = torch.empty((count + 3) // 4, dtype=torch.int64, device=like.device)
     numbers = words.random_(-(2**63), None, generator=generator).view(torch.int16)[:count]
     kept = (numbers >= dropped - LEVELS // 2).view(batch, height, width, channels).permute(0, 3, 1, 2)

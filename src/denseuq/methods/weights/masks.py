@@ -1,4 +1,4 @@
-"""Masksembles (Durasov et al.): a few fixed, overlapping channel masks in place of dropout's endless ones."""
+"""Masksembles (Durasov et al.) has a few fixed, overlapping channel masks in place of dropout's endless ones."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,7 +12,7 @@ from denseuq.networks.split_network import Features
 
 
 def channel_masks(channels: int, count: int, rate: float) -> Tensor:
-    """(count, channels). Each drops a run of channels, and the runs are spaced evenly around the circle."""
+    """Return (count, channels) masks. Each drops a run of channels, and the runs are spaced evenly around a circle."""
     dropped = min(round(rate * channels), channels - 1)
     starts = torch.arange(count)[:, None] * channels // count
     return ((torch.arange(channels) - starts) % channels >= dropped) * (channels / (channels - dropped))

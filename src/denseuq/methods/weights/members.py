@@ -1,7 +1,7 @@
-"""A deep ensemble as Lakshminarayanan et al. define it: whole networks, trained apart from different seeds."""
+"""The deep ensemble of Lakshminarayanan et al. has whole networks, trained apart from different seeds."""
 
 from denseuq.methods.weights.sampler import WeightSampler
 
 
 class Sampler(WeightSampler):
-    """One network per member: a draw from each."""
+    """This sampler takes one draw from each member's network."""

@@ -1,4 +1,4 @@
-"""A user's own way of perturbing the encoder's features, in training and in prediction alike."""
+"""A plugin is a user's own way of perturbing the encoder's features, in training and in prediction alike."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -36,6 +36,6 @@ class Sampler(WeightSampler[PluginWeights]):
             yield self._perturbed(features, generator)
 
     def _perturbed(self, features: Features, generator: torch.Generator | None) -> Features:
-        """On copies, since every draw starts from the same features."""
+        """Perturb copies of the features, since every draw starts from the same ones."""
         levels = [self._perturb(level.clone(), generator, **self.settings.options) for level in features.levels]
         return replace(features, levels=levels)

@@ -1,7 +1,7 @@
-"""One set of weights. Its entropy is the best-model aleatoric map of Eq. 14."""
+"""A point estimate has one set of weights. Its entropy is the best-model aleatoric map of Eq. 14."""
 
 from denseuq.methods.weights.sampler import WeightSampler
 
 
 class Sampler(WeightSampler):
-    """One network with one head: a single draw."""
+    """This sampler takes a single draw from one network with one head."""

@@ -1,24 +1,24 @@
-"""What a choice on the weights axis has to provide."""
+"""Every choice on the weights axis builds on this module."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 import torch
 from torch import nn
 
+from denseuq.methods.noise.gaussian import Gaussian
 from denseuq.methods.passes import Pass
+from denseuq.networks.layers import ModuleList
 from denseuq.networks.split_network import Features, Inputs, SplitNetwork
-
-if TYPE_CHECKING:
-    from denseuq.methods.model import Model
+from denseuq.tasks.objective import Objective
 
 Settings = TypeVar("Settings")
 
 
 class WeightSampler(Generic[Settings]):
-    """Visits every head of every network once. A subclass perturbs what they are given."""
+    """A sampler visits every head of every network once. A subclass perturbs the features that they are given."""
 
     is_random = False  # whether a second round gives other draws
 
@@ -26,9 +26,11 @@ class WeightSampler(Generic[Settings]):
         self.settings = settings
 
     def training_features(self, features: Features) -> Features:
+        """Return the features that a head gets in a training step."""
         return features
 
     def sampled_features(self, features: Features, generator: torch.Generator) -> Iterator[Features]:
+        """Yield the features of each draw of a prediction."""
         yield features
 
     def training_passes(self, network: SplitNetwork, inputs: Inputs) -> Iterator[Pass]:
@@ -40,7 +42,7 @@ class WeightSampler(Generic[Settings]):
     def draws(
         self, networks: Sequence[SplitNetwork], inputs: Inputs, generator: torch.Generator, together: int = 1
     ) -> Iterator[Pass]:
-        """Each trunk runs once, however many draws follow. A head takes up to `together` of them at once."""
+        """Yield a pass for each weight draw. Each trunk runs once, and a head takes up to `together` draws at once."""
         for network in networks:
             features = network.features(inputs)
             variance = network.raw_variance(inputs.image, features)
@@ -50,13 +52,21 @@ class WeightSampler(Generic[Settings]):
                     yield from (Pass(decode, features, variance) for decode in head.bind_each(group))
 
 
+class TrainedModel(Protocol):
+    """A sampler is fitted to these parts of a model."""
+
+    networks: ModuleList[SplitNetwork]
+    objective: Objective
+    gaussian: Gaussian | None
+
+
 class FittedSampler(WeightSampler[Settings], nn.Module, ABC):
-    """One that is fitted to a trained network, and is stored with its weights."""
+    """This sampler is fitted to a trained network, and is stored with its weights."""
 
     def __init__(self, settings: Settings, network: SplitNetwork) -> None:
         nn.Module.__init__(self)
         super().__init__(settings)
 
     @abstractmethod
-    def fit(self, model: "Model", batches: Iterable[Inputs], images: int) -> None:
-        """To some of the network's training images, of which there were `images`."""
+    def fit(self, model: TrainedModel, batches: Iterable[Inputs], images: int) -> None:
+        """Fit the sampler to some batches of the network's training images, of which there were `images` in all."""

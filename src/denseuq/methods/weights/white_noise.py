@@ -1,16 +1,14 @@
-"""The null control of any epistemic map: one network, whose output gets noise that knows nothing of the image."""
+"""White noise is the control of any epistemic map. It is added to one network's output, and ignores the image."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 import torch
-from torch import Tensor
 
 from denseuq.config.method import WhiteNoiseWeights
 from denseuq.methods.passes import Pass
 from denseuq.methods.weights.sampler import WeightSampler
-from denseuq.networks.split_network import Inputs, SplitNetwork
+from denseuq.networks.split_network import Inputs, SplitNetwork, constant_decode
 
 
 class Sampler(WeightSampler[WhiteNoiseWeights]):
@@ -24,8 +22,4 @@ class Sampler(WeightSampler[WhiteNoiseWeights]):
         for _ in range(self.settings.draws):
             # All images share a draw, so a map does not depend on its batch.
             noise = torch.randn(output.shape[1:], generator=generator, device=output.device)
-            yield replace(plain, decode=partial(_given, output + self.settings.deviation * noise))
-
-
-def _given(output: Tensor, z: Tensor | None) -> list[Tensor]:
-    return [output]
+            yield replace(plain, decode=constant_decode([output + self.settings.deviation * noise]))

@@ -1,1 +1,1 @@
-"""Heads, one module for each kind in params.yaml."""
+"""Each kind of decoder in params.yaml has a module here."""

@@ -1,4 +1,4 @@
-"""The MiDaS v2 decoder (Ranftl et al.), which section 4.2 puts on ResNet-50."""
+"""This is the MiDaS v2 decoder (Ranftl et al.), which section 4.2 puts on ResNet-50."""
 
 from collections.abc import Sequence
 
@@ -6,16 +6,18 @@ import torch
 from torch import Tensor, nn
 
 from denseuq.config.recipe import MidasDecoder
-from denseuq.networks.layers import Conv3x3, resized
-from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, joined, tiled
+from denseuq.networks.layers import halved, resized
+from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, add_to_draws, constant_planes
 
 
 class Adapter(nn.Module):
-    """Summed 3x3 convolutions, one per dilation. MiDaS has one; the paper's authors use four."""
+    """An adapter sums 3x3 convolutions, one per dilation. MiDaS has one, and the paper's authors use four."""
 
     def __init__(self, inputs: int, outputs: int, dilations: Sequence[int]) -> None:
         super().__init__()
-        self.branches = nn.ModuleList(Conv3x3(inputs, outputs, step, bias=False) for step in dilations)
+        self.branches = nn.ModuleList(
+            nn.Conv2d(inputs, outputs, 3, padding=step, dilation=step, bias=False) for step in dilations
+        )
 
     def forward(self, level: Tensor) -> Tensor:
         first, *rest = (branch(level) for branch in self.branches)
@@ -25,8 +27,8 @@ class Adapter(nn.Module):
 class ResidualUnit(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.first = Conv3x3(width, width)
-        self.second = Conv3x3(width, width)
+        self.first = nn.Conv2d(width, width, 3, padding=1)
+        self.second = nn.Conv2d(width, width, 3, padding=1)
 
     def forward(self, values: Tensor) -> Tensor:
         # As in MiDaS, the skip carries ReLU(x), not x.
@@ -40,26 +42,30 @@ class Decoder(ReadoutHead):
     def __init__(self, settings: MidasDecoder, channels: Sequence[int], outputs: int, latent: int) -> None:
         super().__init__()
         width = settings.width
-        middle, last = max(width // 2, 8), max(width // 8, 8)
+        middle = max(width // 2, 8)
+        last = max(width // 8, 8)
         self.adapters = nn.ModuleList(Adapter(count, width, settings.dilations) for count in channels)
         self.latent = Adapter(latent, width, settings.dilations) if latent else None
         self.lateral_units = nn.ModuleList(ResidualUnit(width) for _ in channels[:-1])
         self.fusion_units = nn.ModuleList(ResidualUnit(width) for _ in channels)
-        self.narrow = Conv3x3(width, middle)
-        self.finish = Conv3x3(middle, last)
+        self.narrow = nn.Conv2d(width, middle, 3, padding=1)
+        self.finish = nn.Conv2d(middle, last, 3, padding=1)
         self.readout = Readout(last, outputs)
 
     def bind_hidden(self, features: Features) -> Hidden:
         *sides, deepest = (adapt(level) for adapt, level in zip(self.adapters, features.levels, strict=True))
         sides = [unit(side) for unit, side in zip(self.lateral_units, sides, strict=True)]
-        half = tuple((side + 1) // 2 for side in features.size)
 
         def decode(z: Tensor | None) -> list[Tensor]:
-            path = deepest if self.latent is None or z is None else joined(self.latent(tiled(z, deepest)), deepest)
+            path = (
+                deepest
+                if self.latent is None or z is None
+                else add_to_draws(self.latent(constant_planes(z, deepest)), deepest)
+            )
             path = self.fusion_units[-1](path)
             for index, side in reversed(list(enumerate(sides))):
-                path = self.fusion_units[index](joined(resized(path, side.shape, align_corners=True), side))
-            path = self.narrow.of_resized(path, half, align_corners=True)
-            return [self.finish.of_resized(path, features.size).relu_()]
+                path = self.fusion_units[index](add_to_draws(resized(path, side.shape, align_corners=True), side))
+            path = self.narrow(resized(path, halved(features.size), align_corners=True))
+            return [self.finish(resized(path, features.size)).relu_()]
 
         return decode

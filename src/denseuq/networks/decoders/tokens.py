@@ -1,24 +1,25 @@
-"""A decoder for a transformer's tokens. It spends its arithmetic on their grid, where a CPU runs at full speed."""
+"""This decoder takes a transformer's tokens. It spends its arithmetic on their grid, where a CPU is fastest."""
 
 from collections.abc import Sequence
 
 from torch import Tensor, nn
 
 from denseuq.config.recipe import TokenDecoder
-from denseuq.networks.decoders.detail import GAIN, DetailStem
-from denseuq.networks.layers import convolution, resized, shrunk
-from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, joined
+from denseuq.networks.decoders.light import GAIN, DetailStem
+from denseuq.networks.layers import conv_bn_relu, resized, shrunk
+from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, add_to_draws
 
 BLOCKS = 3
 # A token knows where an edge runs within its patch, which interpolation would lose. It paints this many cells a side.
 CELLS = 4
-QUARTER_WIDTH, HALF_WIDTH = 16, 8
+QUARTER_WIDTH = 16
+HALF_WIDTH = 8
 # Through those few channels pass this many outputs at most. With more, the tokens give outputs of their own too.
 MOST_OUTPUTS = 12
 
 
 class Block(nn.Module):
-    """On (batch, rows, columns, channels): mixing across neighbours, and then across channels."""
+    """A block mixes (batch, rows, columns, channels) tokens across neighbours, and then across channels."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -32,15 +33,15 @@ class Block(nn.Module):
         return tokens + self.channels(tokens)
 
 
-def gathered(adapters: nn.ModuleList, levels: Sequence[Tensor]) -> Tensor:
-    """As one grid of tokens. A convolutional encoder's levels meet at the third, whose stride is nearest a patch's."""
+def as_tokens(adapters: nn.ModuleList, levels: Sequence[Tensor]) -> Tensor:
+    """Sum the levels into one grid of tokens. They meet at the third's size, whose stride is nearest a patch's."""
     alike = (shrunk(level.float(), levels[2].shape).movedim(1, 3) for level in levels)
     first, *rest = (adapt(level) for adapt, level in zip(adapters, alike, strict=True))
     return sum(rest, first)
 
 
-def painted(tokens: Tensor) -> Tensor:
-    """Each token's channels spread over its cells, as (batch, channels, rows x CELLS, columns x CELLS)."""
+def tokens_to_cells(tokens: Tensor) -> Tensor:
+    """Spread each token's channels over its cells, as (batch, channels, rows x CELLS, columns x CELLS)."""
     return tokens.unflatten(3, (CELLS, CELLS, -1)).transpose(2, 3).flatten(3, 4).flatten(1, 2).movedim(3, 1)
 
 
@@ -53,9 +54,10 @@ class Decoder(ReadoutHead):
         self.adapters = nn.ModuleList(nn.Linear(count, width) for count in channels)
         self.latent = nn.Linear(latent, width, bias=False) if latent else None
         self.blocks = nn.Sequential(nn.LayerNorm(width), *(Block(width) for _ in range(BLOCKS)), nn.LayerNorm(width))
-        self.smooth, self.cells = nn.Linear(width, QUARTER_WIDTH), nn.Linear(width, CELLS**2 * QUARTER_WIDTH)
+        self.smooth = nn.Linear(width, QUARTER_WIDTH)
+        self.cells = nn.Linear(width, CELLS**2 * QUARTER_WIDTH)
         self.cells.weight.data.mul_(0.3)
-        self.at_quarter = nn.Sequential(*(convolution(QUARTER_WIDTH, QUARTER_WIDTH) for _ in range(2)))
+        self.at_quarter = nn.Sequential(*(conv_bn_relu(QUARTER_WIDTH, QUARTER_WIDTH) for _ in range(2)))
         self.to_half = nn.Conv2d(QUARTER_WIDTH, HALF_WIDTH, 1)
         self.at_half = nn.Conv2d(HALF_WIDTH, HALF_WIDTH, 3, padding=1)
         self.readout = Readout(HALF_WIDTH, outputs)
@@ -70,16 +72,17 @@ class Decoder(ReadoutHead):
         return DetailStem(4 * QUARTER_WIDTH)
 
     def bind_hidden(self, features: Features) -> Hidden:
-        adapted, (half, quarter) = gathered(self.adapters, features.levels), features.detail
+        adapted = as_tokens(self.adapters, features.levels)
+        half, quarter = features.detail
 
         def decode(z: Tensor | None) -> list[Tensor]:
             shift = None if self.latent is None or z is None else self.latent(z)[:, None, None]
-            tokens = self.blocks(adapted if shift is None else joined(shift, adapted))
-            cells = resized(painted(self.cells(tokens)), quarter.shape)
+            tokens = self.blocks(adapted if shift is None else add_to_draws(shift, adapted))
+            cells = resized(tokens_to_cells(self.cells(tokens)), quarter.shape)
             path = resized(self.smooth(tokens).movedim(3, 1), quarter.shape) + cells
-            path = path + self.at_quarter(joined(path, quarter))
+            path = path + self.at_quarter(add_to_draws(path, quarter))
             path = resized(self.to_half(path), half.shape)
-            path = path + self.at_half(joined(path, half)).relu_()
+            path = path + self.at_half(add_to_draws(path, half)).relu_()
             return [path, tokens.movedim(3, 1)] if self.coarse else [path]
 
         return decode

@@ -1,4 +1,4 @@
-"""The expanding half of a small U-Net. Each level is added to the path, and each cell of the last gives 2x2 pixels."""
+"""This is the expanding half of a small U-Net. Each level is added to the path, and each last cell gives 2x2 pixels."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from denseuq.config.recipe import UnetDecoder
-from denseuq.networks.layers import UNET_WIDTHS, convolution, resized
-from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, joined
+from denseuq.networks.layers import UNET_WIDTHS, conv_bn_relu, resized
+from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, add_to_draws
 
 
 class Decoder(ReadoutHead):
@@ -22,7 +22,7 @@ class Decoder(ReadoutHead):
             for count, width in zip(channels, widths, strict=True)
         )
         self.latent = nn.Linear(latent, widths[-1], bias=False) if latent else None
-        self.blocks = nn.ModuleList(convolution(width, width) for width in widths)
+        self.blocks = nn.ModuleList(conv_bn_relu(width, width) for width in widths)
         self.narrow = nn.ModuleList(nn.Conv2d(deeper, width, 1) for width, deeper in pairwise(widths))
         self.readout = Readout(widths[0], 4 * outputs)
 
@@ -30,10 +30,12 @@ class Decoder(ReadoutHead):
         *sides, deepest = (adapt(level) for adapt, level in zip(self.adapters, features.levels, strict=True))
 
         def decode(z: Tensor | None) -> list[Tensor]:
-            path = deepest if self.latent is None or z is None else joined(self.latent(z)[..., None, None], deepest)
+            path = (
+                deepest if self.latent is None or z is None else add_to_draws(self.latent(z)[..., None, None], deepest)
+            )
             path = path + self.blocks[-1](path)
             for index, side in reversed(list(enumerate(sides))):
-                path = joined(F.interpolate(self.narrow[index](path), side.shape[-2:]), side)
+                path = add_to_draws(F.interpolate(self.narrow[index](path), side.shape[-2:]), side)
                 path = path + self.blocks[index](path)
             return [path]
 

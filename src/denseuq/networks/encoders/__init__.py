@@ -1,1 +1,1 @@
-"""Encoders, one module for each kind in params.yaml."""
+"""Each kind of encoder in params.yaml has a module here."""

@@ -1,4 +1,4 @@
-"""A pretrained model's files, in a folder or on the model hub."""
+"""This module finds a pretrained model's files, in a folder or on the model hub."""
 
 import logging
 from pathlib import Path
@@ -9,14 +9,16 @@ from denseuq.networks.layers import IMAGENET
 from denseuq.provenance.hashing import digest_of
 
 log = logging.getLogger(__name__)
-CONFIG, WEIGHTS, SHARDS = "config.json", "model.safetensors", "model.safetensors.index.json"
+CONFIG = "config.json"
+WEIGHTS = "model.safetensors"
+SHARDS = "model.safetensors.index.json"
 PREPROCESSOR = "preprocessor_config.json"
 
 Statistics = tuple[tuple[float, ...], tuple[float, ...]]  # the mean and the deviation of each colour
 
 
 def folder_of(name: str, revision: str) -> Path:
-    """`name` as a local folder, or its copy from the model hub. A pinned revision works offline once fetched."""
+    """Return `name` if it is a folder, or else its copy from the hub. A pinned revision works offline once fetched."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
     from huggingface_hub.errors import RemoteEntryNotFoundError
 
@@ -41,6 +43,7 @@ def folder_of(name: str, revision: str) -> Path:
 
 
 def weight_files(folder: Path) -> list[Path]:
+    """Return the model's one file of weights, or all of its shards."""
     if (folder / WEIGHTS).exists() or not (folder / SHARDS).exists():
         return [folder / WEIGHTS]
     return [folder / Path(name).name for name in sorted(set(read_json(folder / SHARDS)["weight_map"].values()))]
@@ -55,15 +58,15 @@ def hash_of_weights(folder: Path) -> str:
 
 
 def input_statistics(name: str, revision: str, folder: Path) -> Statistics:
-    """Those that the model was trained with. A model that states none is taken to have ImageNet's."""
-    if of_timm := read_json(folder / CONFIG).get("pretrained_cfg"):
-        return _of_three(of_timm.get("mean", IMAGENET[0])), _of_three(of_timm.get("std", IMAGENET[1]))
+    """Return the statistics that the model was trained with, or ImageNet's if it states none."""
+    if timm_config := read_json(folder / CONFIG).get("pretrained_cfg"):
+        return _per_colour(timm_config.get("mean", IMAGENET[0])), _per_colour(timm_config.get("std", IMAGENET[1]))
     if not Path(name).is_dir():
         _fetch_preprocessor(name, revision)
     stated = read_json(folder / PREPROCESSOR) if (folder / PREPROCESSOR).exists() else {}
     if stated.get("do_normalize") is False:
-        return _of_three(0), _of_three(1)
-    return _of_three(stated.get("image_mean", IMAGENET[0])), _of_three(stated.get("image_std", IMAGENET[1]))
+        return _per_colour(0), _per_colour(1)
+    return _per_colour(stated.get("image_mean", IMAGENET[0])), _per_colour(stated.get("image_std", IMAGENET[1]))
 
 
 def _fetch_preprocessor(name: str, revision: str) -> None:
@@ -78,5 +81,6 @@ def _fetch_preprocessor(name: str, revision: str) -> None:
         log.warning("encoder %s: cannot get %s, so its images get ImageNet's statistics", name, PREPROCESSOR)
 
 
-def _of_three(values: float | list[float] | tuple[float, ...]) -> tuple[float, ...]:
+def _per_colour(values: float | list[float] | tuple[float, ...]) -> tuple[float, ...]:
+    """Return a value for each colour, from three values or from one."""
     return tuple(values) if isinstance(values, list | tuple) else (values,) * 3

@@ -1,4 +1,4 @@
-"""Which pretrained weights a result rests on."""
+"""An identity says which pretrained weights a result rests on."""
 
 from typing import Any
 

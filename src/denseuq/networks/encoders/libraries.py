@@ -1,4 +1,4 @@
-"""How the models of transformers and of timm are built, loaded and asked for four levels of features."""
+"""The models of transformers and of timm are built, loaded and asked for four levels of features here."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -22,49 +22,49 @@ ADDED_LAYERS = ("hidden_states_norms.", "pooler.")
 
 
 class Library(ABC):
-    """`config` is the model's config.json, or the part of it that `load` returned."""
+    """A library runs one model. `config` is its config.json, or the part of that which `load` returned."""
 
     def __init__(self, settings: PretrainedEncoder, config: Mapping[str, Any]) -> None:
-        self.settings, self.config = settings, config
+        self.settings = settings
+        self.config = config
 
     @abstractmethod
     def load(self, folder: Path) -> tuple[nn.Module, dict[str, Any]]:
-        """The pretrained model, and enough to build it again without that folder."""
+        """Return the pretrained model, and enough of its config to build it again without that folder."""
 
     @abstractmethod
     def build(self) -> nn.Module:
-        """With random weights."""
+        """Return the model with random weights."""
 
     @abstractmethod
-    def levels(self, model: Any, image: Tensor) -> list[Tensor]: ...
+    def levels(self, model: Any, image: Tensor) -> list[Tensor]:
+        """Return the four levels of features, each (batch, channels, height, width)."""
 
     @property
     @abstractmethod
     def own_size(self) -> tuple[int, ...]:
-        """That of the images that it was trained on."""
+        """Return the size of the images that the model was trained on."""
 
     def layers_among(self, stages: int) -> list[int]:
-        """Counted from 1. All four of a ResNet; 4, 8, 10 and 12 of a transformer's twelve."""
+        """Return the four stages to read, counted from 1: all of a ResNet's, or 4, 8, 10 and 12 of twelve."""
         if stages < 4:
             raise InputError(f"encoder {self.settings.name}: it has {stages} stages, and a decoder needs four")
         if self.settings.layers and self.settings.layers[-1] > stages:
             raise InputError(f"encoder {self.settings.name}: its layers run only from 1 to {stages}")
-        spread = (
-            range(stages - 3, stages + 1) if stages < 6 else (round(stages * sixths / 6) for sixths in (2, 4, 5, 6))
-        )
-        return list(self.settings.layers or spread)
+        if self.settings.layers:
+            return list(self.settings.layers)
+        if stages < 6:
+            return list(range(stages - 3, stages + 1))
+        return [round(stages * sixths / 6) for sixths in (2, 4, 5, 6)]
 
 
 def library_of(settings: PretrainedEncoder, config: Mapping[str, Any]) -> Library:
-    return (
-        Timm(settings, config)
-        if "pretrained_cfg" in config and "model_type" not in config
-        else Transformers(settings, config)
-    )
+    is_timm = "pretrained_cfg" in config and "model_type" not in config
+    return Timm(settings, config) if is_timm else Transformers(settings, config)
 
 
 class Transformers(Library):
-    """A model's backbone class or, if it has none, as with a plain ViT, its hidden states."""
+    """This reads a model through its backbone class or, if it has none, as with a plain ViT, its hidden states."""
 
     def load(self, folder: Path) -> tuple[nn.Module, dict[str, Any]]:
         import transformers
@@ -77,10 +77,8 @@ class Transformers(Library):
             raise InputError(f"encoder {self.settings.name}: {error}") from error
         # AutoBackbone.from_pretrained would ask the hub about a local folder, and so fail offline.
         if type(config) in transformers.MODEL_FOR_BACKBONE_MAPPING:
-            model_class, has_stem = (
-                transformers.MODEL_FOR_BACKBONE_MAPPING[type(config)],
-                config.stage_names[0] != "stage1",
-            )
+            model_class = transformers.MODEL_FOR_BACKBONE_MAPPING[type(config)]
+            has_stem = config.stage_names[0] != "stage1"
             layers = self.layers_among(len(config.stage_names) - has_stem)
             config.out_indices = layers if has_stem else [layer - 1 for layer in layers]
         else:
@@ -106,9 +104,10 @@ class Transformers(Library):
             return list(model(image).feature_maps)
         options = {key: True for key in signature(model.forward).parameters if key == "interpolate_pos_encoding"}
         states = model(image, output_hidden_states=True, **options).hidden_states
-        grids = [grid for state in states if (grid := as_grid(state, image.shape[-2:])) is not None]
-        by_size = {grid.shape: grid for grid in grids}
-        stages = list(by_size.values()) if len(by_size) > 1 else grids[1:]  # the first is then the embedding
+        grids = [as_grid(state, image.shape[-2:]) for state in states]
+        levels = [grid for grid in grids if grid is not None]
+        by_size = {level.shape: level for level in levels}
+        stages = list(by_size.values()) if len(by_size) > 1 else levels[1:]  # the first is then the embedding
         return _standardised([stages[layer - 1] for layer in self.layers_among(len(stages))])
 
     @property
@@ -141,7 +140,8 @@ class Timm(Library):
         if not timm.is_model(name):  # a stored name must not send timm to the hub
             raise InputError(f"encoder {self.settings.name}: this release of timm has no {name}; upgrade it")
         options = {**self.config.get("model_args", {}), "num_classes": 0}
-        options |= {"global_pool": self.config["global_pool"]} if "global_pool" in self.config else {}
+        if "global_pool" in self.config:
+            options["global_pool"] = self.config["global_pool"]
         model = timm.create_model(name, **options)
         if not hasattr(model, "forward_intermediates"):
             raise InputError(f"encoder {self.settings.name}: timm gives no features of this kind of model")
@@ -160,5 +160,5 @@ class Timm(Library):
 
 
 def _standardised(levels: Sequence[Tensor]) -> list[Tensor]:
-    """Each place has a mean of 0 and a variance of 1. Raw hidden states can outgrow float16."""
+    """Give each place a mean of 0 and a variance of 1 over its channels. Raw hidden states can outgrow float16."""
     return [F.layer_norm(level.movedim(1, 3), level.shape[1:2]).movedim(3, 1) for level in levels]

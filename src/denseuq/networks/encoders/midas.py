@@ -1,4 +1,4 @@
-"""The ResNeXt-101 of MiDaS v2 (Ranftl et al.), with the weights that it learnt on mixed depth data.
+"""This is the ResNeXt-101 of MiDaS v2 (Ranftl et al.), with the weights that it learnt on mixed depth data.
 
 No release pairs ResNet-50 with this decoder, so the paper's second initialisation needs this larger encoder.
 """
@@ -20,7 +20,8 @@ from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.layers import resized
 from denseuq.networks.split_network import Features
 
-GROUPS, PROBE_SIDE = 32, 128
+GROUPS = 32
+PROBE_SIDE = 128
 # Our decoder's names as the checkpoint has them; it counts levels from 1. The last layer is left out, since
 # ours gives the logarithm of metres and theirs an inverse depth of unknown scale.
 DECODER_NAMES = {
@@ -35,6 +36,7 @@ DECODER_NAMES = {
 
 
 def _file(settings: MidasEncoder) -> Path:
+    """Return the checkpoint's path, after downloading it if need be and checking its hash."""
     path = Path(settings.name)
     if "://" in settings.name:
         path = Path(torch.hub.get_dir(), "checkpoints", path.name)
@@ -49,14 +51,15 @@ def _channels(settings: MidasEncoder) -> list[int]:
 
 
 def fetch(settings: MidasEncoder) -> EncoderIdentity:
-    name, channels = _file(settings).name, _channels(settings)
+    name = _file(settings).name
+    channels = _channels(settings)
     return EncoderIdentity(
         name=settings.name, revision=name, sha256=settings.sha256, channels=channels, architecture={}
     )
 
 
 class Bottleneck(nn.Module):
-    """Its parts are named as in the checkpoint. With 32 groups of 8, it is as wide inside as outside."""
+    """This block's parts are named as in the checkpoint. With 32 groups of 8, it is as wide inside as outside."""
 
     def __init__(self, inputs: int, width: int, stride: int) -> None:
         super().__init__()
@@ -76,33 +79,34 @@ class Bottleneck(nn.Module):
 class Encoder(nn.Module):
     def __init__(self, settings: MidasEncoder, identity: EncoderIdentity | None) -> None:
         super().__init__()
-        self.settings, self.channels = settings, _channels(settings)
+        self.settings = settings
+        self.channels = _channels(settings)
+        shapes = zip([settings.width, *self.channels[:-1]], self.channels, (1, 2, 2, 2), settings.blocks, strict=True)
         first, *rest = (
             nn.Sequential(Bottleneck(inputs, width, stride), *(Bottleneck(width, width, 1) for _ in range(count - 1)))
-            for inputs, width, stride, count in zip(
-                [settings.width, *self.channels[:-1]], self.channels, (1, 2, 2, 2), settings.blocks, strict=True
-            )
+            for inputs, width, stride, count in shapes
         )
         stem = nn.Conv2d(3, settings.width, 7, 2, 3, bias=False), nn.BatchNorm2d(settings.width), nn.ReLU(inplace=True)
         layers = [nn.Sequential(*stem, nn.MaxPool2d(3, 2, 1), first), *rest]
         self.pretrained = nn.ModuleDict({f"layer{number}": layer for number, layer in enumerate(layers, 1)})
 
     def load_pretrained(self, heads: nn.ModuleList) -> None:
-        """Only the first head takes the published decoder, or several would start out equal."""
+        """Load the published encoder, and the published decoder into the first head alone, so that heads differ."""
         path = _file(self.settings)
         try:
             stored = torch.load(path, "cpu", weights_only=True)
             stored = stored.get("model", stored)
             self.load_state_dict({name: value for name, value in stored.items() if name.startswith("pretrained.")})
             own = heads[0].state_dict()
-            heads[0].load_state_dict(own | {name: stored[theirs] for name in own if (theirs := published_name(name))})
+            published = {name: published_name(name) for name in own}
+            heads[0].load_state_dict(own | {name: stored[theirs] for name, theirs in published.items() if theirs})
         except (KeyError, RuntimeError, pickle.UnpicklingError) as error:
             raise InputError(f"{path}: not a MiDaS v2 checkpoint of this network's shape ({error})") from error
-        self._tame(heads[0])
+        self._rescale_last_hidden_layer(heads[0])
 
     @torch.no_grad()
-    def _tame(self, head: Any) -> None:
-        """MiDaS's outputs run into the thousands. Its last hidden layer is rescaled to about 1, for our readout."""
+    def _rescale_last_hidden_layer(self, head: Any) -> None:
+        """Rescale the last hidden layer to about 1 for our readout, since MiDaS's outputs run into the thousands."""
         sizes: list[Tensor] = []
         blobs = resized(torch.randn(1, 3, 8, 8), (PROBE_SIDE, PROBE_SIDE))
         with head.finish.register_forward_hook(lambda _, __, hidden: sizes.append(hidden.square().mean().sqrt())):
@@ -119,6 +123,7 @@ class Encoder(nn.Module):
 
 
 def published_name(name: str) -> str | None:
+    """Return the checkpoint's name for one of our decoder's tensors, or None if it has none."""
     layer, _, tensor = name.rpartition(".")
     for ours, theirs in DECODER_NAMES.items():
         if found := re.fullmatch(ours, layer):

@@ -1,4 +1,4 @@
-"""A pretrained encoder of transformers or of timm, such as ResNet-50, Swin or DINOv2."""
+"""This encoder is a pretrained model of transformers or of timm, such as ResNet-50, Swin or DINOv2."""
 
 import logging
 from functools import cache
@@ -20,8 +20,10 @@ log = logging.getLogger(__name__)
 
 
 def fetch(settings: PretrainedEncoder) -> EncoderIdentity:
+    """Fetch the model's files if need be, and return its identity."""
     folder = folder_of(settings.name, settings.revision)
-    sha256, library = hash_of_weights(folder), library_of(settings, read_json(folder / CONFIG))
+    sha256 = hash_of_weights(folder)
+    library = library_of(settings, read_json(folder / CONFIG))
     model, architecture = library.load(folder)
     with torch.no_grad():
         channels = getattr(model, "channels", None) or [
@@ -39,6 +41,7 @@ def fetch(settings: PretrainedEncoder) -> EncoderIdentity:
 
 
 def _published(settings: PretrainedEncoder, revision: str, sha256: str) -> nn.Module:
+    """Load the published model, and raise unless its weights have this hash."""
     folder = folder_of(settings.name, revision)
     if hash_of_weights(folder) != sha256:
         raise InputError(
@@ -50,19 +53,22 @@ def _published(settings: PretrainedEncoder, revision: str, sha256: str) -> nn.Mo
 
 @cache
 def _shared(settings: PretrainedEncoder, revision: str, sha256: str, device: torch.device) -> nn.Module:
+    """Return the one frozen copy of a published model that all networks on this device share."""
     # Loading draws random numbers, which must not shift those of a training or a sampler under way.
     with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
         return _published(settings, revision, sha256).requires_grad_(False).eval().to(device)
 
 
 class Encoder(Movable):
-    """Fine-tuned with the rest or, if frozen, kept out of the run's weights and loaded only on first use."""
+    """An encoder is fine-tuned with the rest or, if frozen, kept out of the run's weights and loaded on first use."""
 
     def __init__(self, settings: PretrainedEncoder, identity: EncoderIdentity) -> None:
         super().__init__()
-        self.settings, self.identity = settings, identity
-        self.channels, self._library = identity.channels, library_of(settings, identity.architecture)
-        self._refused = set[tuple[int, ...]]()
+        self.settings = settings
+        self.identity = identity
+        self.channels = identity.channels
+        self._library = library_of(settings, identity.architecture)
+        self._refused_sizes = set[tuple[int, ...]]()
         if not settings.frozen:
             self.backbone = self._library.build()
 
@@ -72,11 +78,10 @@ class Encoder(Movable):
             self.backbone.load_state_dict(source.state_dict())
 
     def forward(self, image: Tensor) -> list[Tensor]:
-        """`image` is standardised with ImageNet's statistics."""
+        """Return the four levels of features of an image that is standardised with ImageNet's statistics."""
         if self.identity.statistics:
-            (mean, deviation), (own_mean, own_deviation) = image.new_tensor([IMAGENET, self.identity.statistics])[
-                ..., None, None
-            ]
+            mean, deviation = image.new_tensor(IMAGENET)[..., None, None]
+            own_mean, own_deviation = image.new_tensor(self.identity.statistics)[..., None, None]
             image = (image * deviation + mean - own_mean) / own_deviation
         if not self.settings.frozen:
             return self._levels(self.backbone, image)
@@ -87,14 +92,15 @@ class Encoder(Movable):
             return [level.half().to(image.device) for level in self._levels(backbone, there)]
 
     def _levels(self, backbone: nn.Module, image: Tensor) -> list[Tensor]:
-        """Some models, such as Hiera, take only the size that they were trained on."""
-        size, own_size = tuple(image.shape[-2:]), self._library.own_size
-        if size not in self._refused:
+        """Return the features at the image's size or, for a model such as Hiera that refuses it, at the model's own."""
+        size = tuple(image.shape[-2:])
+        own_size = self._library.own_size
+        if size not in self._refused_sizes:
             try:
                 return self._library.levels(backbone, image)
             except (RuntimeError, AssertionError) as error:
                 if size == own_size or isinstance(error, torch.OutOfMemoryError):
                     raise
                 log.warning("%s fails on %dx%d pixels, so it sees %dx%d", self.settings.name, *size, *own_size)
-                self._refused.add(size)
+                self._refused_sizes.add(size)
         return self._library.levels(backbone, shrunk(image, own_size))

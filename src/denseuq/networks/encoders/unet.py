@@ -1,20 +1,20 @@
-"""The contracting half of a small U-Net, for small images and a training from scratch."""
+"""This is the contracting half of a small U-Net, for small images and a training from scratch."""
 
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from denseuq.config.recipe import UnetEncoder
-from denseuq.networks.layers import UNET_WIDTHS, convolution
+from denseuq.networks.layers import UNET_WIDTHS, conv_bn_relu
 
 
 class Encoder(nn.Module):
-    """Its first level holds each 2x2 block of pixels as channels. That loses nothing, and costs a CPU far less."""
+    """The first level holds each 2x2 block of pixels as channels. That loses nothing, and costs a CPU far less."""
 
     def __init__(self, settings: UnetEncoder, identity: None) -> None:
         super().__init__()
         self.channels = [round(settings.width * factor) for factor in UNET_WIDTHS]
         self.stages = nn.ModuleList(
-            nn.Sequential(convolution(inputs, outputs, stride), convolution(outputs, outputs))
+            nn.Sequential(conv_bn_relu(inputs, outputs, stride), conv_bn_relu(outputs, outputs))
             for inputs, outputs, stride in zip([3 * 4, *self.channels[:-1]], self.channels, (1, 2, 2, 2), strict=True)
         )
 

@@ -1,1 +1,1 @@
-"""Deblurring networks, one module for each kind in params.yaml. They take images of any size."""
+"""Each kind of deblurring network in params.yaml has a module here. They take images of any size."""

@@ -1,6 +1,6 @@
-"""DeepDeblur (Nah et al., CVPR 2017), in the shape of its authors' PyTorch port: three scales, coarsest first.
+"""DeepDeblur (Nah et al., CVPR 2017) has three scales, coarsest first, as in its authors' PyTorch port.
 
-The seam lies in the finest scale, a fifth of its blocks from the end. Dropout acts on what the blocks before it
+It is split in the finest scale, a fifth of its blocks from the end. Dropout acts on what the blocks before it
 have added, and not on the stem's copy of the image, which has no other way to the output.
 """
 
@@ -12,41 +12,46 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from denseuq.config.recipe import Restorer
-from denseuq.networks.layers import shrunk
-from denseuq.networks.restorers.parts import chain, convolution, cropped, onto, padded
-from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, Restoring, tiled
+from denseuq.networks.layers import cropped, padded, shrunk
+from denseuq.networks.restorers.parts import add_image, convolution, residual_blocks
+from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, RestoringEncoder, constant_planes
 
-KERNEL, GREY = 5, 0.5
+KERNEL = 5
+GREY = 0.5
 
 
 def _head_blocks(settings: Restorer) -> int:
+    """Return how many blocks of the finest scale belong to the head."""
     return math.ceil(settings.blocks / 5)
 
 
-class Encoder(Restoring):
+class Encoder(RestoringEncoder):
     def __init__(self, settings: Restorer, identity: None) -> None:
         super().__init__()
         width = settings.width
         self.channels = [width]
         self.scales = nn.ModuleList(
             nn.Sequential(
-                convolution(inputs, width, KERNEL), chain(settings.blocks, width, KERNEL), convolution(width, 3, KERNEL)
+                convolution(inputs, width, KERNEL),
+                residual_blocks(settings.blocks, width, KERNEL),
+                convolution(width, 3, KERNEL),
             )
             for inputs in (3, 6)
         )
         self.links = nn.ModuleList(convolution(3, 12, KERNEL) for _ in self.scales)
         self.stem = convolution(6, width, KERNEL)
-        self.blocks = chain(settings.blocks - _head_blocks(settings), width, KERNEL)
+        self.blocks = residual_blocks(settings.blocks - _head_blocks(settings), width, KERNEL)
 
     def forward(self, image: Tensor) -> Features:
-        whole, size = padded(image, 4) - GREY, tuple(image.shape[-2:])
+        whole = padded(image, 4) - GREY
+        size = tuple(image.shape[-2:])
         handed_on: list[Tensor] = []
         coarse: list[Tensor] = []
         for factor, scale, link in zip((4, 2), self.scales, self.links, strict=True):
             small = shrunk(whole, tuple(side // factor for side in whole.shape[-2:]))
             sharp = scale(torch.cat([small, *handed_on], 1))
             handed_on = [F.pixel_shuffle(link(sharp), 2)]
-            coarse.insert(0, cropped(sharp.float(), tuple(-(-side // factor) for side in size)) + GREY)
+            coarse.insert(0, cropped(sharp.float(), tuple(math.ceil(side / factor) for side in size)) + GREY)
         stem = self.stem(torch.cat([whole, *handed_on], 1))
         return Features([self.blocks(stem) - stem], [stem, *coarse], size, restoring=True)
 
@@ -55,18 +60,19 @@ class Decoder(ReadoutHead):
     def __init__(self, settings: Restorer, channels: Sequence[int], outputs: int, latent: int) -> None:
         super().__init__()
         self.latent = nn.Conv2d(latent, settings.width, 1, bias=False) if latent else None
-        self.blocks = chain(_head_blocks(settings), settings.width, KERNEL)
+        self.blocks = residual_blocks(_head_blocks(settings), settings.width, KERNEL)
         self.readout = Readout(settings.width, outputs, KERNEL)
 
     def bind_hidden(self, features: Features) -> Hidden:
         start = features.detail[0] + features.levels[0]
 
         def decode(z: Tensor | None) -> list[Tensor]:
-            path = start if self.latent is None or z is None else start + self.latent(tiled(z, start))
+            path = start if self.latent is None or z is None else start + self.latent(constant_planes(z, start))
             return [self.blocks(path)]
 
         return decode
 
     def at_full_size(self, outputs: list[Tensor], features: Features) -> list[Tensor]:
-        output, (_, *coarse) = cropped(outputs[0], features.size), features.detail
-        return [onto(output.new_full((1, 3, 1, 1), GREY), output), *coarse]
+        output = cropped(outputs[0], features.size)
+        _, *coarse = features.detail
+        return [add_image(output.new_full((1, 3, 1, 1), GREY), output), *coarse]

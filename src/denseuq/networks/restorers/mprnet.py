@@ -1,11 +1,10 @@
-"""MPRNet (Zamir et al., CVPR 2021): U-Nets on the image's quarters and halves, then a stage at full resolution.
+"""MPRNet (Zamir et al., CVPR 2021) runs U-Nets on the image's quarters and halves, then a stage at full resolution.
 
-The seam lies before that third stage. Dropout acts on the second U-Net's features, and z joins before the last
+It is split before that third stage. Dropout acts on the second U-Net's features, and z joins before the last
 group of blocks. All blocks share one PReLU, so its `slope` is handed from call to call.
 """
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import pairwise
 
 import torch
@@ -14,16 +13,17 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from denseuq.config.recipe import Restorer
-from denseuq.networks.restorers.parts import convolution, cropped, onto, padded
-from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, Restoring, tiled
+from denseuq.networks.layers import cropped, padded
+from denseuq.networks.restorers.parts import add_image, convolution
+from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, RestoringEncoder, constant_planes
 
 
-def _linear(inputs: int, outputs: int, kernel: int = 1) -> nn.Conv2d:
+def _without_bias(inputs: int, outputs: int, kernel: int = 1) -> nn.Conv2d:
     return convolution(inputs, outputs, kernel, bias=False)
 
 
 def _rescaling(inputs: int, outputs: int, factor: float) -> nn.Sequential:
-    return nn.Sequential(nn.Upsample(scale_factor=factor, mode="bilinear"), _linear(inputs, outputs))
+    return nn.Sequential(nn.Upsample(scale_factor=factor, mode="bilinear"), _without_bias(inputs, outputs))
 
 
 def _widths(settings: Restorer) -> list[int]:
@@ -35,14 +35,15 @@ def _last_width(settings: Restorer) -> int:
 
 
 class Attentive(nn.Module):
-    """A chain of residual blocks, each with a gate on its channels."""
+    """This is a chain of residual blocks, each with a gate on its channels."""
 
     def __init__(self, width: int, count: int) -> None:
         super().__init__()
-        self.firsts = nn.ModuleList(_linear(width, width, 3) for _ in range(count))
-        self.seconds = nn.ModuleList(_linear(width, width, 3) for _ in range(count))
+        self.firsts = nn.ModuleList(_without_bias(width, width, 3) for _ in range(count))
+        self.seconds = nn.ModuleList(_without_bias(width, width, 3) for _ in range(count))
         self.gates = nn.ModuleList(
-            nn.Sequential(_linear(width, width // 4), nn.ReLU(), _linear(width // 4, width)) for _ in range(count)
+            nn.Sequential(_without_bias(width, width // 4), nn.ReLU(), _without_bias(width // 4, width))
+            for _ in range(count)
         )
 
     def forward(self, values: Tensor, slope: Tensor) -> Tensor:
@@ -54,12 +55,12 @@ class Attentive(nn.Module):
 
 
 class Fusion(nn.Module):
-    """What a stage takes from one level of the U-Net before it, brought to its own size and width."""
+    """A fusion brings one level of the U-Net before a stage to that stage's size and width."""
 
     def __init__(self, widths: Sequence[int], outputs: int) -> None:
         super().__init__()
         self.sides = nn.ModuleList(
-            nn.Sequential(*(_rescaling(*step, 2) for step in pairwise(widths)), _linear(widths[-1], outputs))
+            nn.Sequential(*(_rescaling(*step, 2) for step in pairwise(widths)), _without_bias(widths[-1], outputs))
             for _ in ("down", "up")
         )
 
@@ -68,7 +69,7 @@ class Fusion(nn.Module):
 
 
 class Stage(nn.Module):
-    """A U-Net, and the supervised attention that turns its output into an image and features for the next."""
+    """A stage is a U-Net, and the supervised attention that turns its output into an image and further features."""
 
     def __init__(self, widths: Sequence[int], fused: bool) -> None:
         super().__init__()
@@ -77,10 +78,12 @@ class Stage(nn.Module):
         self.enlarge = nn.ModuleList(_rescaling(coarse, fine, 2) for fine, coarse in pairwise(widths))
         self.skips = nn.ModuleList(Attentive(width, 1) for width in widths[:-1])
         self.fusions = nn.ModuleList(Fusion([width], width) for width in widths if fused)
-        self.to_image, self.to_gate = _linear(widths[0], 3), _linear(3, widths[0])
-        self.gated = _linear(widths[0], widths[0])
+        self.to_image = _without_bias(widths[0], 3)
+        self.to_gate = _without_bias(3, widths[0])
+        self.gated = _without_bias(widths[0], widths[0])
 
     def descend(self, values: Tensor, slope: Tensor, earlier: Sequence[tuple[Tensor, Tensor]] = ()) -> list[Tensor]:
+        """Return the U-Net's levels on the way down, each with what the `earlier` stage had at that level."""
         levels: list[Tensor] = []
         for depth, blocks in enumerate(self.downward):
             values = blocks(self.shrink[depth - 1](values) if depth else values, slope)
@@ -96,39 +99,42 @@ class Stage(nn.Module):
         return up
 
     def attend(self, values: Tensor, image: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the features for the next stage, and the restored image that gates them."""
         restored = image + self.to_image(values)
         return values + self.gated(values) * self.to_gate(restored).sigmoid(), restored
 
 
 def _split(values: Tensor, axis: int) -> Tensor:
-    """The two halves along `axis`, one after the other in the batch."""
+    """Return the two halves along `axis`, one after the other in the batch."""
     return torch.cat(values.chunk(2, axis))
 
 
 def _joined(values: Tensor, axis: int) -> Tensor:
+    """Undo `_split`."""
     return torch.cat(values.chunk(2), axis)
 
 
-class Encoder(Restoring):
+class Encoder(RestoringEncoder):
     def __init__(self, settings: Restorer, identity: None) -> None:
         super().__init__()
-        width, widths = settings.width, _widths(settings)
+        width = settings.width
+        widths = _widths(settings)
         self.channels = [count for count in widths for _ in ("down", "up")]
         self.slope = nn.Parameter(torch.tensor([0.25]))
-        self.stems = nn.ModuleList(_linear(3, width, 3) for _ in range(3))
+        self.stems = nn.ModuleList(_without_bias(3, width, 3) for _ in range(3))
         self.stem_blocks = nn.ModuleList(Attentive(width, 1) for _ in range(3))
-        self.first, self.second = Stage(widths, fused=False), Stage(widths, fused=True)
-        self.into_second, self.into_third = _linear(2 * width, width, 3), _linear(2 * width, _last_width(settings), 3)
+        self.first = Stage(widths, fused=False)
+        self.second = Stage(widths, fused=True)
+        self.into_second = _without_bias(2 * width, width, 3)
+        self.into_third = _without_bias(2 * width, _last_width(settings), 3)
 
     def forward(self, image: Tensor) -> Features:
-        whole, size, slope = padded(image, 8), tuple(image.shape[-2:]), self.slope
+        whole = padded(image, 8)
+        size = tuple(image.shape[-2:])
+        slope = self.slope
         halves = _split(whole, -2)
-        quarters_in, halves_in, whole_in = (
-            blocks(stem(part), slope)
-            for stem, blocks, part in zip(
-                self.stems, self.stem_blocks, (_split(halves, -1), halves, whole), strict=True
-            )
-        )
+        stems = zip(self.stems, self.stem_blocks, (_split(halves, -1), halves, whole), strict=True)
+        quarters_in, halves_in, whole_in = (blocks(stem(part), slope) for stem, blocks, part in stems)
         down = [_joined(level, -1) for level in self.first.descend(quarters_in, slope)]
         up = self.first.ascend(down, slope)
         handed_on, first_image = self.first.attend(up[0], halves)
@@ -147,11 +153,12 @@ class Encoder(Restoring):
 class Decoder(ReadoutHead):
     def __init__(self, settings: Restorer, channels: Sequence[int], outputs: int, latent: int) -> None:
         super().__init__()
-        width, widths = _last_width(settings), _widths(settings)
+        width = _last_width(settings)
+        widths = _widths(settings)
         self.groups = nn.ModuleList(Attentive(width, settings.blocks) for _ in widths)
-        self.closers = nn.ModuleList(_linear(width, width, 3) for _ in widths)
+        self.closers = nn.ModuleList(_without_bias(width, width, 3) for _ in widths)
         self.fusions = nn.ModuleList(Fusion(widths[depth::-1], width) for depth in range(len(widths)))
-        self.latent = _linear(latent, width) if latent else None
+        self.latent = _without_bias(latent, width) if latent else None
         self.readout = Readout(width, outputs, 3, bias=False)
 
     def bind_hidden(self, features: Features) -> Hidden:
@@ -160,19 +167,22 @@ class Decoder(ReadoutHead):
 
         def through(group: int, values: Tensor) -> Tensor:
             # Run again in the backward pass: at the paper's batch, keeping one head's activations takes 26 GB.
-            blocks = (
-                partial(checkpoint, self.groups[group], use_reentrant=False) if self.training else self.groups[group]
-            )
-            return values + self.closers[group](blocks(values, slope)) + taken[group]
+            blocks = self.groups[group]
+            change = checkpoint(blocks, values, slope, use_reentrant=False) if self.training else blocks(values, slope)
+            return values + self.closers[group](change) + taken[group]
 
         before_last = through(1, through(0, start))
 
         def decode(z: Tensor | None) -> list[Tensor]:
-            path = before_last if self.latent is None or z is None else before_last + self.latent(tiled(z, start))
+            path = (
+                before_last
+                if self.latent is None or z is None
+                else before_last + self.latent(constant_planes(z, start))
+            )
             return [through(2, path)]
 
         return decode
 
     def at_full_size(self, outputs: list[Tensor], features: Features) -> list[Tensor]:
         image, _, _, *early = features.detail
-        return [onto(image, cropped(outputs[0], features.size)), *early]
+        return [add_image(image, cropped(outputs[0], features.size)), *early]

@@ -1,4 +1,4 @@
-"""A U-Net cheap enough for a CPU: it works at a half and a quarter of the image's size, and adds to the image."""
+"""This U-Net is cheap enough for a CPU. It works at a half and a quarter of the image's size, and adds to the image."""
 
 from collections.abc import Sequence
 
@@ -6,28 +6,28 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from denseuq.config.recipe import Restorer
-from denseuq.networks.restorers.parts import chain, convolution, cropped, onto, padded
-from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, Restoring, tiled
+from denseuq.networks.layers import cropped, padded
+from denseuq.networks.restorers.parts import add_image, convolution, residual_blocks
+from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, RestoringEncoder, constant_planes
 
 # Blur lies in small differences between neighbours, so the input is stretched and the change shrunk.
-INPUT_GAIN, OUTPUT_GAIN = 8, 0.125
+INPUT_GAIN = 8
+OUTPUT_GAIN = 0.125
 LOCAL_WINDOW = 5
 FAINTEST_ENERGY = 1e-3
 
 
 class Gated(nn.Module):
-    """A residual block whose filters are switched by how strongly all of them respond nearby.
+    """The filters of this residual block are switched by how strongly all of them respond nearby.
 
     Blur shows as a lack of energy in some directions, which a plain block takes thousands of steps to notice.
     """
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.first, self.gate, self.second = (
-            convolution(width, width),
-            convolution(width, width, 1),
-            convolution(width, width),
-        )
+        self.first = convolution(width, width)
+        self.gate = convolution(width, width, 1)
+        self.second = convolution(width, width)
 
     def forward(self, values: Tensor) -> Tensor:
         responses = self.first(values)
@@ -38,12 +38,12 @@ class Gated(nn.Module):
         return values + self.second(responses * cropped(gates, responses.shape[-2:]))
 
 
-class Encoder(Restoring):
+class Encoder(RestoringEncoder):
     def __init__(self, settings: Restorer, identity: None) -> None:
         super().__init__()
         width = settings.width
         self.channels = [2 * width]
-        self.to_half = nn.Sequential(convolution(3 * 4, width), chain(1, width))
+        self.to_half = nn.Sequential(convolution(3 * 4, width), residual_blocks(1, width))
         self.to_quarter = nn.Sequential(
             convolution(width, 2 * width, stride=2), *(Gated(2 * width) for _ in range(settings.blocks - 1))
         )
@@ -62,16 +62,19 @@ class Decoder(ReadoutHead):
         super().__init__()
         width = settings.width
         self.latent = nn.Conv2d(latent, 2 * width, 1, bias=False) if latent else None
-        self.at_quarter = nn.Sequential(chain(1, 2 * width), convolution(2 * width, 4 * width, 1), nn.PixelShuffle(2))
+        self.at_quarter = nn.Sequential(
+            residual_blocks(1, 2 * width), convolution(2 * width, 4 * width, 1), nn.PixelShuffle(2)
+        )
         self.at_half = Gated(width)
         self.readout = Readout(width, 4 * outputs, 3)
         self.readout.weight.data.mul_(0.1)
 
     def bind_hidden(self, features: Features) -> Hidden:
-        (deepest,), (_, half) = features.levels, features.detail
+        (deepest,) = features.levels
+        _, half = features.detail
 
         def decode(z: Tensor | None) -> list[Tensor]:
-            path = deepest if self.latent is None or z is None else deepest + self.latent(tiled(z, deepest))
+            path = deepest if self.latent is None or z is None else deepest + self.latent(constant_planes(z, deepest))
             return [self.at_half(self.at_quarter(path) + half)]
 
         return decode
@@ -79,4 +82,4 @@ class Decoder(ReadoutHead):
     def at_full_size(self, outputs: list[Tensor], features: Features) -> list[Tensor]:
         output = cropped(F.pixel_shuffle(outputs[0], 2), features.size)
         gains = output.new_tensor([OUTPUT_GAIN] * 3 + [1] * (output.shape[1] - 3))
-        return [onto(features.detail[0], output * gains[:, None, None])]
+        return [add_image(features.detail[0], output * gains[:, None, None])]

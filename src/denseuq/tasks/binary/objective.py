@@ -1,38 +1,41 @@
-"""The structure loss of F3Net (Wei et al.), which section 4.2 adopts."""
+"""Masks are trained with the structure loss of F3Net (Wei et al.), which section 4.2 adopts."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from denseuq.config.recipe import Training
-from denseuq.tasks.logits import bounded_logits, under_noise
-from denseuq.tasks.objective import Objective, PixelLoss, TargetBatch
+from denseuq.tasks.objective import Objective, PixelLoss, TargetBatch, bounded_logits, under_noise
 from denseuq.uncertainty.draws import Draw
 
-EDGE_WINDOW, EDGE_WEIGHT = 31, 5
+EDGE_WINDOW = 31
+EDGE_WEIGHT = 5
 
 
-def _box(values: Tensor) -> Tensor:
-    """The mean over a zero-padded window. Running sums make its cost independent of the window."""
+def _box_mean(values: Tensor) -> Tensor:
+    """Return the mean over a zero-padded window. Running sums make its cost independent of the window."""
     box = F.pad(values, (EDGE_WINDOW // 2 + 1, EDGE_WINDOW // 2) * 2)
     for axis in (-1, -2):
-        running, length = box.cumsum_(axis), values.shape[axis]
+        running = box.cumsum_(axis)
+        length = values.shape[axis]
         box = (running.narrow(axis, EDGE_WINDOW, length) - running.narrow(axis, 0, length)).div_(EDGE_WINDOW)
     return box
 
 
 def edge_weights(target: TargetBatch, weight: float | None = None) -> Tensor:
-    """w = 1 + 5 |box31(m) - m|, and 0 without a label. A neighbour without a label counts as like the pixel itself."""
+    """Return w = 1 + 5 |box31(m) - m|, or 0 without a label. An unlabelled neighbour counts as like the pixel."""
     mask, labelled = target
     if weight == 0:
         return labelled
-    around = _box(mask * labelled).addcmul_(_box(1 - labelled), mask)
+    around = _box_mean(mask * labelled).addcmul_(_box_mean(1 - labelled), mask)
     return around.sub_(mask).abs_().mul_(EDGE_WEIGHT if weight is None else weight).add_(1).mul_(labelled)
 
 
 def _structure_loss(output: Tensor, target: TargetBatch, pixel_loss: PixelLoss, training: Training) -> Tensor:
-    """Weighted cross-entropy plus weighted IoU, for each image."""
-    weights, mask, pixels = edge_weights(target, training.edge_weight), target.values, (-3, -2, -1)
+    """Return the weighted cross-entropy plus the weighted IoU loss, for each image."""
+    weights = edge_weights(target, training.edge_weight)
+    mask = target.values
+    pixels = (-3, -2, -1)
     cross_entropy = (weights * pixel_loss(output, mask)).sum(pixels) / weights.sum(pixels).clamp_min(1)
     weighted = weights * torch.sigmoid(output)
     intersection = (weighted * mask).sum(pixels)
@@ -50,7 +53,8 @@ class StructureLoss(Objective):
         return F.binary_cross_entropy_with_logits(output, values.expand_as(output), reduction="none")
 
     def chosen_pixel_loss(self, training: Training) -> PixelLoss:
-        if not (share := training.label_smoothing):
+        share = training.label_smoothing
+        if not share:
             return self.pixel_loss
         return lambda output, values: self.pixel_loss(output, values + share * (0.5 - values))
 

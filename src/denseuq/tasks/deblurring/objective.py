@@ -1,4 +1,4 @@
-"""The losses of DeepDeblur and MPRNet, on colours between 0 and 1. `training.pixel_loss` picks one by its name."""
+"""Deblurring has the losses of DeepDeblur and MPRNet, on colours from 0 to 1. `training.pixel_loss` names one."""
 
 from collections.abc import Iterable
 
@@ -12,7 +12,8 @@ from denseuq.tasks.objective import PixelLoss, RegressionObjective, TargetBatch
 from denseuq.uncertainty.draws import Draw
 from denseuq.uncertainty.maps import Moments, planes_of
 
-TYPICAL_ERROR, FAINT_ERROR = 0.04, 0.01
+TYPICAL_ERROR = 0.04
+FAINT_ERROR = 0.01
 EPSILON = 1e-3
 BLUR_TAPS = (0.05, 0.25, 0.4, 0.25, 0.05)
 
@@ -22,12 +23,12 @@ def l1(output: Tensor, target: Tensor) -> Tensor:
 
 
 def mse(output: Tensor, target: Tensor) -> Tensor:
-    """Scaled to the slope of the other two at a typical error, so that a method's other terms weigh the same."""
+    """Return the squared error, scaled to the slope of `l1` at a typical error so that other terms weigh the same."""
     return (output - target).square() / (2 * TYPICAL_ERROR)
 
 
 def psnr(output: Tensor, target: Tensor) -> Tensor:
-    """The logarithm of an image's squared error, at each of its pixels, and with the slope of `mse` at a typical error.
+    """Return at each pixel the logarithm of its image's squared error, with the slope of `mse` at a typical error.
 
     Under `mse` the most blurred patches decide all, and a network learns to spoil those that are nearly sharp.
     """
@@ -49,7 +50,7 @@ def _blurred(image: Tensor) -> Tensor:
 
 
 def laplacian(image: Tensor) -> Tensor:
-    """The finest level of a Laplacian pyramid: what halving and doubling the image loses."""
+    """Return the finest level of a Laplacian pyramid, which is what halving and doubling the image loses."""
     kept = torch.zeros_like(image[:1, :1])
     kept[..., ::2, ::2] = 4
     with torch.autocast(image.device.type, enabled=False):
@@ -58,8 +59,10 @@ def laplacian(image: Tensor) -> Tensor:
 
 class RestorationLoss(RegressionObjective):
     resampling = "image"
-    loss_scale, langevin_unit = 0.2, 0.01
-    typical_error, pixel_weight = TYPICAL_ERROR, 1.0
+    loss_scale = 0.2
+    langevin_unit = 0.01
+    typical_error = TYPICAL_ERROR
+    pixel_weight = 1.0
 
     def target_values(self, stored: Tensor) -> Tensor:
         return stored.permute(0, 3, 1, 2).float() / 255
@@ -74,7 +77,7 @@ class RestorationLoss(RegressionObjective):
         return PIXEL_LOSSES[training.pixel_loss] if training.pixel_loss else self.pixel_loss
 
     def loss(self, output: Tensor, target: TargetBatch, pixel_loss: PixelLoss, training: Training) -> Tensor:
-        """A coarser output is compared with the target at its size. The structural term is MPRNet's edge loss."""
+        """Compare an output with the target at the output's size. The structural term is MPRNet's edge loss."""
         sharp = shrunk(target.values, output.shape)
         total = pixel_loss(output, sharp).mean()
         if training.structure_weight:
@@ -85,7 +88,7 @@ class RestorationLoss(RegressionObjective):
         return output
 
     def prediction(self, output: Tensor, variance: Tensor | None = None) -> Draw:
-        """Colours last. The three share one variance."""
+        """Return the image with its colours last. The three share one variance."""
         return self.module_prediction(output.clamp(0, 1), variance)
 
     def module_prediction(self, output: Tensor, variance: Tensor | None) -> Draw:
@@ -93,4 +96,4 @@ class RestorationLoss(RegressionObjective):
 
     def moments(self, weight_draws: Iterable[Iterable[Draw]]) -> Moments[Tensor]:
         mean, *spreads = planes_of(super().moments(weight_draws)).values()
-        return Moments(mean, *(of_colours.mean(3) for of_colours in spreads))
+        return Moments(mean, *(spread.mean(3) for spread in spreads))

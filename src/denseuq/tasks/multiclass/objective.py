@@ -1,4 +1,4 @@
-"""Cross-entropy (Eq. 8), and a soft IoU in which each class counts alike."""
+"""Classes are trained with cross-entropy (Eq. 8), and a soft IoU in which each class counts alike."""
 
 import math
 
@@ -7,16 +7,17 @@ from torch import Tensor
 
 from denseuq.config.recipe import Training
 from denseuq.errors import InputError
-from denseuq.tasks.logits import bounded_logits, under_noise
-from denseuq.tasks.objective import Objective, PixelLoss, TargetBatch
+from denseuq.tasks.objective import Objective, PixelLoss, TargetBatch, bounded_logits, under_noise
 from denseuq.uncertainty.draws import Draw
 
 CLASS_AXIS = -3
 # A step's loss reads about this many logits of an image, but no fewer than about this many pixels.
-MOST_LOGITS, FEWEST_PIXELS = 2**18, 10_000
+MOST_LOGITS = 2**18
+FEWEST_PIXELS = 10_000
 
 
 def _of_true_class(per_class: Tensor, values: Tensor) -> Tensor:
+    """Return at each pixel the entry of `per_class` for the target's class."""
     numbers = values.long().expand(*per_class.shape[:CLASS_AXIS], *values.shape[CLASS_AXIS:])
     return per_class.gather(CLASS_AXIS, numbers)
 
@@ -31,7 +32,8 @@ class ClassLoss(Objective):
         return -_of_true_class(output.log_softmax(CLASS_AXIS), values)
 
     def chosen_pixel_loss(self, training: Training) -> PixelLoss:
-        if not (share := training.label_smoothing):
+        share = training.label_smoothing
+        if not share:
             return self.pixel_loss
 
         def smoothed(output: Tensor, values: Tensor) -> Tensor:
@@ -41,7 +43,7 @@ class ClassLoss(Objective):
         return smoothed
 
     def loss_pixels(self, output: Tensor, target: TargetBatch) -> tuple[Tensor, TargetBatch]:
-        """A grid at a random offset. Neighbours say much the same, and many classes would fill the memory."""
+        """Keep a grid of pixels at a random offset. Neighbours say much the same, and many classes fill the memory."""
         wanted = max(MOST_LOGITS / self.channels, FEWEST_PIXELS)
         stride = round(math.sqrt(output[0, 0].numel() / wanted))
         if stride <= 1:
@@ -54,9 +56,10 @@ class ClassLoss(Objective):
         return cross_entropy + training.structure_weight * self._iou_loss(output, target)
 
     def _iou_loss(self, output: Tensor, target: TargetBatch) -> Tensor:
-        """Over the whole batch, for the classes that it holds."""
+        """Return 1 - soft IoU over the whole batch, averaged over the classes that it holds."""
         p = output.softmax(CLASS_AXIS) * target.labelled
-        numbers, zeros = target.values.long().ravel(), p.new_zeros(self.channels)
+        numbers = target.values.long().ravel()
+        zeros = p.new_zeros(self.channels)
         true = zeros.index_add(0, numbers, target.labelled.ravel())
         intersection = zeros.index_add(0, numbers, _of_true_class(p, target.values).ravel())
         iou = (intersection + 1) / (p.sum((0, 2, 3)) + true - intersection + 1)
@@ -67,7 +70,7 @@ class ClassLoss(Objective):
 
     def target_picture(self, target: TargetBatch) -> Tensor:
         classes = torch.arange(self.channels, device=target.values.device)[:, None, None]
-        return self.with_gaps_of(target, target.values == classes)
+        return self.blank_unlabelled(target, target.values == classes)
 
     def prediction(self, output: Tensor, variance: Tensor | None = None) -> Draw:
         return Draw(under_noise(output, variance).softmax(CLASS_AXIS).movedim(CLASS_AXIS, -1))
@@ -76,7 +79,7 @@ class ClassLoss(Objective):
         return output.max(CLASS_AXIS).indices.to(torch.uint8 if output.shape[CLASS_AXIS] <= 256 else torch.int16)
 
     def checked_module_output(self, output: Tensor) -> Tensor:
-        """Its channels say how many classes there are, unless the task does."""
+        """Return the bounded logits. Their channels say how many classes there are, unless the task does."""
         if output.shape[1] < 2:
             raise InputError(f"{self.task.name} needs a logit for each class, and the module gives one; try binary")
         return bounded_logits(super().checked_module_output(output) if self.task.labels.num_classes else output)
