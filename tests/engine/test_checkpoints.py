@@ -23,8 +23,11 @@ def run_of(prepared, method, callback=None, source=None, changes=()):
         return train(settings, data, None, Device(torch.device("cpu"), False), callback, source)
 
 
+LEFT_TO_CI = ["de", "masksembles", "bcvae", "ebm", "kendall_gal", "consistency"]
+
+
 @pytest.mark.parametrize(
-    "method", ["base", "de", "masksembles", "bcvae", "cgan", "abp", "ebm", "kendall_gal", "consistency"]
+    "method", ["base", "cgan", "abp", *(pytest.param(method, marks=pytest.mark.learning) for method in LEFT_TO_CI)]
 )
 def test_stopping_after_every_single_step_changes_nothing(prepared, tmp_path, method):
     path = tmp_path / "checkpoint.safetensors"

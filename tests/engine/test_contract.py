@@ -1,13 +1,18 @@
-"""What holds for any task, network and method. Every method runs on classes, and pairs stand for the rest."""
+"""These tests hold for any task, network and method.
+
+Every method runs on classes, and some methods stand for the rest on the other tasks and networks. `make test` runs each
+method and each task once, and the marker `learning` leaves the other cases to CI.
+"""
 
 import copy
 import math
-from itertools import islice, product
+from itertools import cycle, islice, product
 
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from scipy.special import expit, softmax
 from scipy.stats import entropy
 from support import ROOT, dataset
 
@@ -15,32 +20,26 @@ import denseuq
 from denseuq.config.loading import load_params
 from denseuq.engine.device import Device
 from denseuq.engine.runs import copied, load_model
-from denseuq.engine.sampling import sample
+from denseuq.engine.sampling import sample, whole_samples
 from denseuq.methods.model import LATENT_STREAM
 from denseuq.uncertainty.maps import planes_of
 
 METHODS = list(load_params(ROOT / "params.yaml").methods)
 # (weight draws, latent draws)
 DRAWS = {
-    **{
-        "base": (1, 1),
-        "smoothed": (1, 1),
-        "logit_noise": (1, 1),
-        "ensemble3": (3, 1),
-        "dual_head": (1, 1),
-        "dual_head_free": (1, 1),
-        "masksembles": (4, 1),
-        "de": (5, 1),
-        "ensemble": (5, 1),
-    },
-    **dict.fromkeys(["base_paper_loss", "logit_noise_homoscedastic", "dual_head_homoscedastic"], (1, 1)),
-    "white_noise": (10, 1),
-    "ssn": (1, 16),
-    "mixture": (1, 8),
+    **dict.fromkeys(["base", "base_paper_loss", "smoothed", "logit_noise", "dual_head", "dual_head_free"], (1, 1)),
+    **dict.fromkeys(["logit_noise_homoscedastic", "dual_head_homoscedastic"], (1, 1)),
+    "ensemble3": (3, 1),
+    "masksembles": (4, 1),
+    **dict.fromkeys(["de", "ensemble"], (5, 1)),
     **dict.fromkeys(["se", "tta"], (6, 1)),
     **dict.fromkeys(["md", "laplace", "kendall_gal", "homoscedastic", "consistency", "consistency_free"], (10, 1)),
+    "white_noise": (10, 1),
+    "mixture": (1, 8),
     **dict.fromkeys(["cvae", "cgan", "abp", "ebm", "ebm_output"], (1, 10)),
+    "ssn": (1, 16),
     **dict.fromkeys(["bcvae", "bgan", "babp", "bebm", "ecvae", "egan", "eabp"], (5, 5)),
+    "distilled": (5, 5),  # those of its teacher
 }
 WITHOUT_CHANCE = {
     "base",
@@ -88,11 +87,35 @@ FOR_EACH_LOSS = (
 )
 # And these hold each way in which a method touches a network: features, z, an extra output, the last layer, and views.
 FOR_EACH_NETWORK = ("bcvae", "kendall_gal", "laplace", "tta", "distilled")
+# (task, network, method)
 CASES = [
-    *((("binary" if method == "base_paper_loss" else "multiclass", ""), method) for method in METHODS),
-    *product([("binary", ""), ("depth", ""), ("deblur", "")], FOR_EACH_LOSS),
-    *product([("sod", "frozen"), *(("deblur", name) for name in NETWORKS)], FOR_EACH_NETWORK),
+    *(("binary" if method == "base_paper_loss" else "multiclass", "", method) for method in METHODS),
+    *product(["binary", "depth", "deblur"], [""], FOR_EACH_LOSS),
+    *product(["sod"], ["frozen"], FOR_EACH_NETWORK),
+    *product(["deblur"], NETWORKS, FOR_EACH_NETWORK),
 ]
+# Each method has one quick case, and a later entry replaces an earlier one.
+QUICK = {
+    **{method: (task, "", method) for task, _, method in CASES[: len(METHODS)]},
+    **{method: (task, "", method) for task, method in zip(cycle(["depth", "deblur", "binary"]), FOR_EACH_LOSS)},
+    "kendall_gal": ("deblur", "deepdeblur", "kendall_gal"),
+    "tta": ("sod", "frozen", "tta"),
+}
+
+
+def parameters(cases):
+    return [
+        pytest.param(
+            case, id="-".join(filter(None, case)), marks=() if case in QUICK.values() else pytest.mark.learning
+        )
+        for case in cases
+    ]
+
+
+def test_the_quick_cases_hold_every_method_and_every_task():
+    quick = [case for case in CASES if case in QUICK.values()]
+    assert sorted(method for _, _, method in quick) == sorted(METHODS)
+    assert {task for task, _, _ in quick} == {task for task, _, _ in CASES}
 
 
 def test_the_pairs_leave_out_no_choice():
@@ -102,9 +125,9 @@ def test_the_pairs_leave_out_no_choice():
     assert covered == {choice for method in methods.values() for choice in method.kinds.items()}
 
 
-@pytest.fixture(params=CASES, ids=lambda case: "-".join(filter(None, [*case[0], case[1]])))
+@pytest.fixture(params=parameters(CASES))
 def run(request, trained, frozen):
-    (task, network), method = request.param
+    task, network, method = request.param
     return trained(method, *(NETWORKS | {"frozen": frozen}).get(network, ()), task=task, count=10)
 
 
@@ -124,7 +147,7 @@ def inputs_of(prepared, *indices):
 
 
 def read_off(model, output, raw_noise):
-    """One draw's value and variance, each (height, width, channels), written out for each task."""
+    """Return one draw's value and variance, each (height, width, channels), written out for each task."""
     task, output = model.settings.task, output.double()
     if task not in ("depth", "deblur"):
         if model.method.kinds.get("noise") == "logit_noise":
@@ -140,7 +163,10 @@ def read_off(model, output, raw_noise):
 
 @torch.no_grad()
 def plain_loop(model, image, seed):
-    """Values and variances by (weight draw, latent draw), with the whole network run again for each."""
+    """Return the values, the variances and the masks' raw outputs, by (weight draw, latent draw).
+
+    The whole network runs again for each draw.
+    """
     masks, weights = torch.Generator(DEVICE.target).manual_seed(seed), model.weights.settings
     views = list(product(weights.scales, (False, True))) if weights.kind == "views" else [(1, False)]
     repeats = range(getattr(weights, "draws", getattr(weights, "masks", 1)))
@@ -169,7 +195,7 @@ def plain_loop(model, image, seed):
                 start = change[:, used - channels : used] + seen
                 mask = model.refinement.bind(image)(start, noise)[0] if model.refinement else start
                 output = change[:, :channels] + seen + mask - start
-                rows[-1].append([*read_off(model, output, change[:, used:]), probabilities_of(mask)])
+                rows[-1].append([*read_off(model, output, change[:, used:]), mask[0].permute(1, 2, 0).cpu().numpy()])
     return np.moveaxis(np.array(rows), 2, 0)
 
 
@@ -200,7 +226,7 @@ def decoded(model, head, features, z):
 
 
 def probabilities_of(logits):
-    return (logits.softmax(1) if logits.shape[1] > 1 else logits.sigmoid())[0].permute(1, 2, 0).cpu().numpy()
+    return softmax(logits, -1) if logits.shape[-1] > 1 else expit(logits)
 
 
 def bits(p):
@@ -212,8 +238,8 @@ def test_maps_equal_a_plain_loop_over_the_same_draws(model, prepared):
     maps = sample(model, inputs, DEVICE, 3)[0].decompose()
     assert (maps.noise is not None) == bool(model.noise)
     assert (maps.novelty is None) == (maps.image_novelty is None) == (model.settings.task == "deblur")
-    if model.one_pass:
-        return
+    if model.one_pass:  # its own maps are checked in the next test
+        maps = sample(model, inputs, DEVICE, 3, teacher=True)[0].decompose()
     p, variance, mask = plain_loop(model, inputs.image, 3)
     chances = None
     if model.method.kinds.get("latent") == "mixture":
@@ -232,13 +258,61 @@ def test_maps_equal_a_plain_loop_over_the_same_draws(model, prepared):
         total = aleatoric + of_weights.var(0)
     assert (maps.mask is not None) == model.two_readouts
     if model.two_readouts:
-        np.testing.assert_allclose(maps.mask, over_z(mask).mean(0).squeeze(), atol=1e-5)
+        np.testing.assert_allclose(maps.mask, over_z(probabilities_of(mask)).mean(0).squeeze(), atol=1e-5)
     assert p.shape[:2] == DRAWS[model.settings.method_name]
     np.testing.assert_allclose(maps.mean, of_weights.mean(0).squeeze(), atol=1e-5, rtol=1e-5)
     np.testing.assert_allclose(maps.total, total.mean(2), atol=1000 * floor, rtol=1e-5)
     np.testing.assert_allclose(maps.epistemic, (total - aleatoric).mean(2), rtol=1e-2, atol=floor)
     np.testing.assert_allclose(maps.latent, latent.mean(2), rtol=1e-2, atol=floor)
-    assert (maps.epistemic.any(), maps.latent.any()) == (len(p) > 1, len(p[0]) > 1)
+    # A map that lay within the tolerance of zero would have passed whatever it held.
+    for plane, draws in zip((maps.epistemic, maps.latent), p.shape[:2], strict=True):
+        assert plane.max() > 3 * floor if draws > 1 else not plane.any()
+
+
+@pytest.mark.parametrize("run", parameters(case for case in CASES if case[2] == "distilled"), indirect=True)
+@torch.no_grad()
+def test_distilled_maps_are_the_heads_correction_of_one_plain_pass(model, prepared):
+    inputs = inputs_of(prepared, 0)
+    readout = model.taught.heads.readout
+    readout.weight.zero_()
+    readout.bias.copy_(torch.tensor([0, math.log(0.5), 0, 2]))  # half of the guess, and half of that is epistemic
+    maps = sample(model, inputs, DEVICE, 3)[0].decompose()
+
+    (network,) = model.networks
+    features = network.trunk(inputs.image)
+    output = network.heads[0](features, model.latent.prior_encoder(features)[0])[0][:, : model.task.channels]
+    value, variance = read_off(model, output, network.raw_variance(inputs.image, features))
+    guess = (variance if model.gaussian else bits(value)).mean(2)
+    np.testing.assert_allclose(maps.mean, value.squeeze(), atol=1e-5, rtol=1e-5)
+    np.testing.assert_allclose([maps.total, maps.epistemic], [guess / 2, guess / 4], rtol=1e-3)
+
+
+def test_whole_samples_are_draws_of_the_plain_loop(model, prepared, monkeypatch):
+    inputs = inputs_of(prepared, 0)
+    values, _, masks = plain_loop(model, inputs.image, 3)
+    weight_draws, latent_draws = masks.shape[:2]
+    count = max(weight_draws, latent_draws)
+    # A threshold would hide most differences between draws, so the raw outputs are compared too.
+    raw = []
+    sample_of = model.objective.sample_of
+    monkeypatch.setattr(model.objective, "sample_of", lambda output: raw.append(output) or sample_of(output))
+    (samples,) = whole_samples(model, inputs, DEVICE, 3, count)
+    raw = torch.cat(raw).movedim(1, 3).cpu().numpy()
+
+    places = [(number % weight_draws, number % latent_draws) for number in range(count)]
+    if model.method.kinds.get("latent") == "mixture":  # its components come by their probabilities
+        places = [(0, np.abs(masks[0] - output).sum((1, 2, 3)).argmin()) for output in raw]
+    distinct = len(np.unique([masks[place] for place in places], axis=0))
+    assert len(np.unique(raw, axis=0)) == distinct >= min(count, 2)
+    if model.refinement and model.latent:  # the maps restart the chains' noise at each weight draw
+        places = places[:1]
+    for number, place in enumerate(places):
+        np.testing.assert_allclose(raw[number], masks[place], atol=2e-5, rtol=1e-5)
+        if model.gaussian:
+            np.testing.assert_allclose(samples[number], values[place].squeeze(), atol=2e-5, rtol=1e-4)
+        else:
+            classes = raw[number].argmax(2) if model.task.channels > 1 else raw[number][..., 0] > 0
+            assert np.array_equal(samples[number], classes)
 
 
 def test_maps_are_finite_at_any_size_and_follow_the_seed(run):
@@ -263,9 +337,6 @@ def test_whole_samples_come_at_the_images_size_and_follow_the_seed(run):
         predictor.task, bool
     )
     assert np.array_equal(samples, predictor.draws(image, 7, seed=1))
-    if predictor.task == "depth" and predictor.method in DRAWS:  # where no threshold hides a difference
-        distinct = math.prod(DRAWS[predictor.method])
-        assert len(np.unique(samples, axis=0)) == min(distinct, 7) or predictor.method == "mixture"
 
 
 def test_a_batch_changes_neither_the_maps_nor_the_model(model, prepared):

@@ -18,9 +18,19 @@ from denseuq.training.folder import train_run
 
 IMAGE = np.random.default_rng(0).integers(256, size=(40, 48, 3), dtype=np.uint8)
 AUGMENTED = "training.augment={crop: 0.1, rotate: 10, colour: 0.2, turn: true, swap_colours: true}"
+QUICK = [
+    ("binary", "abp"),
+    ("binary", "laplace"),
+    ("multiclass", "bcvae"),
+    ("depth", "kendall_gal"),
+    ("deblur", "bcvae"),
+]
 CASES = [
-    *product(["binary"], (*FOR_EACH_LOSS, "ebm_output", "homoscedastic")),
-    *product(["multiclass", "depth", "deblur"], ("bcvae", "kendall_gal")),
+    pytest.param(*case, marks=() if case in QUICK else pytest.mark.learning)
+    for case in [
+        *product(["binary"], (*FOR_EACH_LOSS, "ebm_output", "homoscedastic")),
+        *product(["multiclass", "depth", "deblur"], ("bcvae", "kendall_gal")),
+    ]
 ]
 
 

@@ -170,6 +170,7 @@ def test_cached_features_are_those_of_the_live_encoder_for_each_view(prepared, f
 
 def test_a_frozen_encoder_is_not_stored_and_other_weights_under_its_name_are_refused(trained, frozen, tmp_path):
     run = shutil.copytree(trained("base", *frozen), tmp_path / "run")
+    assert any("encoder" in name for name in read_tensors(trained("base") / "weights.safetensors"))
     assert not [name for name in read_tensors(run / "weights.safetensors") if "encoder" in name]
     text = (run / "run.json").read_text()
     (run / "run.json").write_text(text.replace(read_description(run).encoder.sha256, "0" * 64))
@@ -188,6 +189,7 @@ def test_a_newer_or_damaged_run_is_refused_by_name(trained, tmp_path):
 
 
 @needs_shared
+@pytest.mark.learning
 def test_the_paper_recipe_starts_from_the_published_resnet_and_fine_tunes_it(tmp_path):
     from transformers import ResNetModel
 
