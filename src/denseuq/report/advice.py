@@ -7,7 +7,7 @@ from typing import Literal
 from denseuq.metrics.columns import Column
 from denseuq.report.columns import MAPS, OF_A_MAP
 from denseuq.report.families import PLAIN_NETWORK, WHITE_NOISE_CONTROL
-from denseuq.report.results import BySeed, Result, comparable_seconds
+from denseuq.report.results import NO_SEEDS, BySeed, Result, comparable_seconds
 from denseuq.work import grouped
 
 # On one machine, the times of equal work differ by up to this factor.
@@ -34,7 +34,7 @@ class Quote:
     def scores(self) -> BySeed:
         """Return the score of each seed. As in the tables, there is none unless every seed has it."""
         scores = BySeed.of(self.runs, self.metric)
-        return scores if len(scores) == len(self.runs) else BySeed({}, 0)
+        return scores if len(scores) == len(self.runs) else NO_SEEDS
 
     def merit(self) -> float:
         """Return the mean score, with the sign that makes higher better."""

@@ -6,7 +6,8 @@ from denseuq.report.results import Result, over_seeds
 from denseuq.work import grouped
 
 COLUMNS = "task,variant,method,seed,dataset,condition,metric,value,ci_low,ci_high,n,run_id"
-HEADLINE = ("pavpu", "ece", "ause", "error_auroc")  # after the task's own two
+# metrics.json holds these scores, after the two that the task names as its headline.
+HEADLINE = ("pavpu", "ece", "ause", "error_auroc")
 
 
 def metrics_csv(results: list[Result]) -> str:

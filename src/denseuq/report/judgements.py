@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 from denseuq.config.experiments import Claims
 from denseuq.metrics.columns import Column
 from denseuq.report.captions import describe_images, describe_other_code
-from denseuq.report.claims import CLAIMS
-from denseuq.report.claims.claim import KENDALL_GAL, Claim, Scores
+from denseuq.report.claims import CLAIMS, KENDALL_GAL
 from denseuq.report.families import Place
 from denseuq.report.formats import Table, Value
 from denseuq.report.results import Result
 from denseuq.report.tables import is_reproduction
-from denseuq.report.verdicts import Comparison, Verdict, judge
+from denseuq.report.verdicts import Claim, Comparison, Scores, Verdict, judge
 from denseuq.work import grouped
 
 # People see these columns of claims.csv, and a few of them under another heading.

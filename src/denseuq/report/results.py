@@ -93,7 +93,7 @@ class Result:
 
     @property
     def plain(self) -> bool:
-        """Return whether it is of the test set as it is, with no calibrator."""
+        """Return whether it has neither an experiment's condition nor a calibrator."""
         return self.condition == "clean" and not self.calibrator
 
     def images_behind(self, metric: str) -> int:
@@ -277,3 +277,6 @@ class BySeed:
     def estimate_at(self, confidence: float) -> Estimate | None:
         """Return the mean over the seeds with its interval, or None if there is no seed."""
         return estimate(list(self.replicates.values()), self.units, confidence) if self else None
+
+
+NO_SEEDS = BySeed({}, 0)  # stands for a score that was not measured

@@ -1,16 +1,21 @@
-"""A verdict follows from intervals, by rules that are the same for every claim."""
+"""A claim is a set of comparisons. Its verdict follows from their intervals, by rules that all claims share."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+
+from denseuq.config.experiments import Claims
 from denseuq.metrics.bootstrap import CONFIDENCE
-from denseuq.report.results import BySeed
+from denseuq.report.results import BySeed, Result
 
 Verdict = Literal["supported", "reversed", "no effect here", "by construction", "inconclusive", "not run"]
 Evidence = Literal["for", "reversed", "no effect", "a smaller effect", "neither", "not run"]
 AGAINST: set[Evidence] = {"reversed", "no effect"}
+# The paper does not say which F it reports.
+READINGS_OF_F = {"mean_f": "mean F", "adaptive_f": "adaptive F"}
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,62 @@ class Comparison:
     @property
     def seeds(self) -> int:
         return min(len(reading.values) for reading in self.readings)
+
+
+@dataclass
+class Scores:
+    """Looks up the scores of one network on one test set, and notes which results were read."""
+
+    results: list[Result]
+    bounds: Claims
+    read: list[Result] = field(default_factory=list)
+
+    def __call__(self, metric: str, method: str = "", condition: str = "clean", calibrator: str = "") -> BySeed:
+        """Return a score of that method or, by default, of the one that the settings name as `claims.method`."""
+        return BySeed.of(self._runs(method, condition, calibrator), metric)
+
+    def in_training(self, diagnostic: str, method: str) -> BySeed:
+        """Return a diagnostic's mean over the last epoch, which is the same on every resample of the test images."""
+        runs = [r for r in self._runs(method, "clean", "") if diagnostic in r.last_epoch]
+        return BySeed({r.seed: np.full(2, r.last_epoch[diagnostic]) for r in runs}, self.results[0].units)
+
+    def _runs(self, method: str, condition: str, calibrator: str) -> list[Result]:
+        wanted = method or self.bounds.method, condition, calibrator
+        found = [r for r in self.results if (r.method, r.condition, r.calibrator) == wanted]
+        self.read += found
+        return found
+
+    def conditions(self, experiment: str, method: str) -> list[str]:
+        """Return the conditions under which the method went through that experiment."""
+        runs = (r for r in self.results if r.experiment == experiment and r.method == method)
+        return list(dict.fromkeys(r.condition for r in runs))
+
+    @property
+    def accuracy(self) -> dict[str, str]:
+        """Return the scores by which accuracy is judged, with their names."""
+        ((metric, column),) = self.results[0].reporting.main_accuracy.items()
+        return READINGS_OF_F if metric in READINGS_OF_F else {metric: column.label.removesuffix(" ↑")}
+
+
+Comparisons = Callable[[Scores], Iterator[Comparison]]
+
+
+@dataclass(frozen=True)
+class Claim:
+    text: str
+    source: str
+    control: str  # what must not be able to pass for it
+    comparisons: Comparisons
+    compares_runs: bool  # separate trainings, whose luck shows only over several seeds
+
+    @property
+    def is_the_papers(self) -> bool:
+        return self.source.startswith("Section")
+
+    @property
+    def is_ours(self) -> bool:
+        """Return whether it is a question that the papers raise, but do not answer."""
+        return self.source.startswith("Ours")
 
 
 def judge(comparisons: Sequence[Comparison], seeds_needed: int) -> tuple[Verdict, str]:
