@@ -59,6 +59,14 @@ def test_rows_from_other_code_are_marked_and_keep_their_values(published, extend
         assert "from the code of today" in as_csv(table) and "code" not in as_csv(before[name]), name
 
 
+@pytest.mark.parametrize("label", ["today", "abc1234"])
+def test_nothing_is_marked_if_one_code_made_all_that_is_labelled(label):
+    files, params = statistics_files("camvid", "evaluate/*/base/*")
+    params["resolved"]["scoring"]["bootstrap"] = 2
+    params["code"] = {next(iter(files)): label}
+    assert not any(r.from_other_code for r in read_results(files, params))
+
+
 def test_metrics_csv_gains_only_the_column_code(published, extended):
     rows = records(metrics_csv(extended[0]))
     assert {(row["seed"], row["code"]) for row in rows if row["method"] == "md"} == {

@@ -46,12 +46,12 @@ def describe_images(dataset: str, count: int, *, generated: bool = False) -> str
 def describe_other_code(results: list[Result]) -> str:
     """Return which seeds come from which code, for each method that has results from other code, or else ""."""
     methods = []
-    for method, runs in grouped(results, lambda r: r.method).items():
+    for method, runs in grouped((r for r in results if r.code), lambda r: r.method).items():
         if any(r.from_other_code for r in runs):
             sources = []
             for code, made in grouped(runs, lambda r: r.code).items():
                 noun = "seeds" if len({r.seed for r in made}) > 1 else "seed"
-                sources.append(f"{noun} {_seeds_of(made)} from the code of {code or 'the rest'}")
+                sources.append(f"{noun} {_seeds_of(made)} from the code of {code}")
             methods.append(f"{method} has {' and '.join(sources)}")
     return "; ".join(methods)
 

@@ -106,14 +106,15 @@ def read_results(
 ) -> list[Result]:
     """Score the statistics in these files, and sort the results as the study lists them. Both mappings go by job."""
     resamples = params["resolved"]["scoring"]["bootstrap"]
-    codes = {job: params.get("code", {}).get(job, "") for job in files}
-    counts = Counter(code for code in codes.values() if code != "today")
-    main_code = max(sorted(counts), key=counts.__getitem__, default="")
+    codes = params.get("code", {})
+    older_codes = Counter(code for code in codes.values() if code != "today")
+    main_code = max(sorted(older_codes), key=older_codes.__getitem__, default="today")
     results: list[Result] = []
     for job, path in files.items():
         timing = (timings or {}).get(job)
         of_job = results_of(read_statistics(path), resamples, timing, outdated=job in params["outdated"])
-        results += [replace(r, code=codes[job], from_other_code=codes[job] != main_code) for r in of_job]
+        code = codes.get(job, "")
+        results += [replace(r, code=code, from_other_code=code not in ("", main_code)) for r in of_job]
     return sorted(
         results,
         key=lambda r: (
