@@ -9,6 +9,8 @@ import pytest
 from project import Project
 from support import ROOT
 
+from denseuq.study.recomputing import KEY
+
 
 def extract(archive, folder):
     """Unpack an archive of our own. Debian 12's Python has no filters for that."""
@@ -41,3 +43,14 @@ def assert_holds(found, expected, place=""):
             assert_holds(*pair, f"{place}/{number}")
     else:
         assert found == (pytest.approx(expected, 2e-3, 1e-5) if isinstance(expected, float) else expected), place
+
+
+def assert_same_scores(rows, released_rows):
+    """Assert that metrics.csv still has each released row. Its interval is what the release called t_*."""
+    found = {tuple(map(row.get, KEY)): row for row in rows}
+    for old in released_rows:
+        expected = {column: old[column] for column in ("value", "n", "run_id")}
+        if "t_low" in old:
+            expected |= {"ci_low": old["t_low"], "ci_high": old["t_high"]}
+        key = tuple(map(old.get, KEY))
+        assert_holds(found[key], expected, str(key))

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import program_f3435ee as program
 import pytest
-from releases import assert_holds, unpacked
+from releases import assert_holds, assert_same_scores, unpacked
 
 import denseuq
 
@@ -36,7 +36,16 @@ def test_an_interrupted_training_carries_on(released, caplog):
 def test_the_published_tables_are_made_again_by_its_own_rules(released):
     before = released.metrics(None, "mini")
     released.run("snakemake", "summaries")
-    assert_holds(released.metrics(None, "mini"), before)
+    assert_same_scores(released.metrics(None, "mini"), before)
+    assert "problems: 0" in released.run("denseuq", "verify", "--study", "mini")
+
+
+def test_the_published_study_takes_another_seed(released):
+    before = released.metrics(None, "mini")
+    released.run("snakemake", "--config", "tasks=sod", "variants=tiny", "methods=md", "seeds=0,1")
+    after = released.metrics(None, "mini")
+    assert any(row["seed"] == "1" for row in after)
+    assert_same_scores(after, before)
     assert "problems: 0" in released.run("denseuq", "verify", "--study", "mini")
 
 

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -11,11 +12,10 @@ from pathlib import Path
 import numpy as np
 import program_fea731d as program
 import pytest
-from releases import assert_holds, extract, unpacked
+from releases import assert_holds, assert_same_scores, extract, unpacked
 from support import ROOT
 
 import denseuq
-from denseuq.study.recomputing import KEY
 
 pytestmark = pytest.mark.release
 
@@ -24,6 +24,15 @@ pytestmark = pytest.mark.release
 def released(tmp_path, monkeypatch):
     with unpacked("fea731d", tmp_path, monkeypatch) as project:
         yield project
+
+
+@pytest.fixture
+def upgraded(released):
+    """The project after the step in docs/upgrading.md, which replaces the Snakefile and the rules."""
+    program.command("init new")
+    shutil.copy(released / "new/Snakefile", released.root)
+    shutil.copytree(released / "new/workflow", released / "workflow", dirs_exist_ok=True)
+    return released
 
 
 def aligned_by_the_release(folder):
@@ -57,23 +66,19 @@ def test_an_interrupted_training_carries_on(released, caplog):
     np.testing.assert_allclose(resumed.mean, unbroken.mean, atol=2e-3)
 
 
-def test_a_finished_study_is_kept_and_extended_by_its_own_rules(released):
-    before = released.metrics(None, "mini")
-    released.run("denseuq", "keep", "--reason", "An upgrade")
-    assert released.due("claims") <= {"tables/all", "figures/all", "report/all"}
-    released.run("snakemake", "--config", "tasks=sod", "variants=tiny", "methods=se", "seeds=0")
-    after = released.metrics(None, "mini")
-
-    def by_key(rows):  # a later release may add scores
-        return {tuple(map(row.get, KEY)): row for row in rows}
-
-    assert_holds(by_key(after), by_key(before))
+def test_a_finished_study_is_kept_and_extended(upgraded):
+    before = upgraded.metrics(None, "mini")
+    upgraded.run("denseuq", "keep", "--reason", "An upgrade")
+    assert upgraded.due("claims") <= {"tables/all", "figures/all", "report/all"}
+    upgraded.run("snakemake", "--config", "tasks=sod", "variants=tiny", "methods=se", "seeds=0")
+    after = upgraded.metrics(None, "mini")
+    assert_same_scores(after, before)
     assert any(row["method"] == "se" for row in after)
-    assert "problems: 0" in released.run("denseuq", "verify", "--study", "mini")
+    assert "problems: 0" in upgraded.run("denseuq", "verify", "--study", "mini")
 
 
-def test_its_targets_and_its_site_settings_are_still_understood(released):
+def test_its_targets_and_its_site_settings_are_still_understood(upgraded):
     for target in "all", "fetch", "summaries":
-        released.run("snakemake", "-n", target, "--configfile", "profiles/slurm/site.yaml")
-    (released / "released.yaml").replace(released / "params.yaml")
-    assert "train/sod/tiny/distilled/seed0" in released.due()
+        upgraded.run("snakemake", "-n", target, "--configfile", "profiles/slurm/site.yaml")
+    (upgraded / "released.yaml").replace(upgraded / "params.yaml")
+    assert "train/sod/tiny/distilled/seed0" in upgraded.due()

@@ -8,7 +8,7 @@ import pytest
 from denseuq.errors import InputError
 from denseuq.provenance import hashing, sources
 from denseuq.provenance.record import Acceptance, Record
-from denseuq.provenance.syntax import outline
+from denseuq.provenance.sources import outline
 
 PLAIN = "def f(x, y=1):\n    return g(x, 'a', 1000.0)\n"
 

@@ -8,14 +8,20 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import chdir
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import yaml
 from support import ROOT
 
 from denseuq.config.loading import parse_assignments
 from denseuq.config.section import merged
+from denseuq.provenance import sources
+from denseuq.study.layout import PARAMS_FILE
+from denseuq.study.request import Request
+from denseuq.study.settings import load_settings
 
 SMALL_STUDY = [
     "tracking=false",
@@ -128,6 +134,15 @@ class Project:
         """The jobs that a dry run lists."""
         return set(re.findall(r"^ *Job \d+: (\S+): ", self.run("snakemake", "-n", *arguments), re.MULTILINE))
 
+    def stale(self, **config):
+        """The jobs that have to run, as this process finds them. It hashes the project's source, but runs its own."""
+        with chdir(self.root), mock.patch.object(sources, "PACKAGE", self / "src/denseuq"):
+            sources._scan.cache_clear()
+            try:
+                return set(Request(*load_settings(PARAMS_FILE, config), ["all"], [], lambda job: None).to_run)
+            finally:
+                sources._scan.cache_clear()
+
     def rule_edges(self, *arguments):
         graph = self.run("snakemake", "--rulegraph", "dot", *arguments)
         names = dict(re.findall(r'(\d+)\[label = "(\w+)"', graph))
@@ -135,6 +150,10 @@ class Project:
 
     def record(self, job):
         return json.loads((self / RESULTS / "provenance" / f"{job}.json").read_text())
+
+    def sources(self, job):
+        shared = self / RESULTS / "provenance/sources" / f"{self.record(job)['sources']}.json"
+        return json.loads(shared.read_text())["sources"]
 
     def metrics(self, conditions=("clean", "outdated"), study="demo"):
         rows = csv.DictReader((self / "results" / study / "metrics.csv").read_text().splitlines())

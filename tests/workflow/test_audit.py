@@ -24,7 +24,7 @@ def flip_a_byte(path):
 
 def test_a_record_says_how_its_job_ran_without_naming_the_machines_paths(finished):
     record = finished.record("train/sod/tiny/md/seed0")
-    assert (record["format"], record["version"]) == ("denseuq-provenance", 2)
+    assert (record["format"], record["version"]) == ("denseuq-provenance", 3)
     assert (
         record["outputs"]["run"]["files"]["weights.safetensors"] == hashlib.sha256(finished.weights("md")).hexdigest()
     )
@@ -88,6 +88,18 @@ def test_a_file_whose_record_is_gone_is_named(project):
     (project / RESULTS / "notes.txt").write_text("One's own")
     output = project.run("denseuq", "verify", fails=True)
     assert f"no record: {RESULTS}/report.html" in output and "notes.txt" not in output
+
+
+@pytest.mark.parametrize("damage", ["missing", "edited"])
+def test_source_hashes_are_stored_once_and_checked(project, damage):
+    name = project.record("evaluate/sod/tiny/md/seed0/salient-scenes-test")["sources"]
+    assert name == project.record("evaluate/sod/tiny/base/seed0/salient-scenes-test")["sources"]
+    shared = RESULTS / f"provenance/sources/{name}.json"
+    if damage == "missing":
+        (project / shared).unlink()
+    else:
+        project.replace(shared, "denseuq.files", "denseuq.filed")
+    assert f"{damage}: {shared}" in project.run("denseuq", "verify", fails=True)
 
 
 def test_a_forged_number_is_caught_even_with_its_hash_forged_too(project):

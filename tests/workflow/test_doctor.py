@@ -16,7 +16,7 @@ from denseuq.study.plan import plan_runs
 def fresh(tmp_path, monkeypatch):
     monkeypatch.chdir(Project.create(tmp_path / "project").root)
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr("denseuq.study.doctor.machine.why_unusable", lambda: "its driver is old")
+    monkeypatch.setattr("denseuq.study.doctor.checks.why_unusable", lambda: "its driver is old")
 
 
 def complaints(*assignments, study=None, profile=None):

@@ -32,14 +32,14 @@ def test_a_result_is_kept_for_that_state_of_the_code(project):
     project.run("snakemake", "cache/demo/prepared/sod/salient-scenes-train.npz")
     assert project.due() == set()
     project.edit_source("training/loop.py")
-    assert jobs_of("base", "md") <= project.due()
+    assert jobs_of("base", "md") <= project.stale()
 
 
 def test_keeping_never_covers_other_settings(project):
     project.edit_source("training/loop.py")
     project.set("methods.md.weights.rate=0.2")
     project.run(*KEEP)
-    assert project.due() == jobs_of("md") | SUMMARIES
+    assert project.stale() == jobs_of("md") | SUMMARIES
 
 
 def test_a_cache_can_be_kept_before_any_result_rests_on_it(project):

@@ -3,10 +3,12 @@
 import json
 import shutil
 
+import pytest
 from project import RESULTS, Project
 from support import ROOT
 
 
+@pytest.mark.audit
 def test_a_toy_task_goes_through_a_study_and_the_commands(tmp_path):
     project = Project.create(tmp_path)
     (project / "src/denseuq/tasks/brightness").mkdir()

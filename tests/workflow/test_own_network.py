@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 import yaml
 from project import RESULTS, Project
 from support import ROOT
@@ -12,6 +13,7 @@ SECTION = (ROOT / "docs/extending.md").read_text().partition("## Your own networ
 CODE, SETTINGS, *_ = re.findall(r"```\w+\n(.*?)```", SECTION, re.DOTALL)
 
 
+@pytest.mark.audit
 def test_it_stands_beside_ours_with_its_lineage(tmp_path):
     project = Project.create(tmp_path)
     (project / "denseuq_unet.py").write_text(CODE)
@@ -30,7 +32,7 @@ def test_it_stands_beside_ours_with_its_lineage(tmp_path):
     assert {("cod", "unet", "md", "error_ap_epistemic"), ("depth", "unet", "base", "abs_rel")} <= scored
     assert ("depth", "unet", "base", "nll") not in scored
     assert "md on unet" in (project / RESULTS / "tables/accuracy_cod.md").read_text()
-    assert "denseuq_unet" in project.record("train/cod/unet/md/seed0")["sources"]
+    assert "denseuq_unet" in project.sources("train/cod/unet/md/seed0")
     project.replace("denseuq_unet.py", "Dropout(0.2)", "Dropout(0.3)")
     stale = project.due(*chosen)
     assert "train/cod/unet/md/seed0" in stale and not any("/tiny/" in job for job in stale)

@@ -56,6 +56,7 @@ def paper(server, tmp_path, monkeypatch):
     return project
 
 
+@pytest.mark.audit
 def test_planning_downloads_nothing(paper, server):
     due = paper.due(*PAPER)
     assert sum(job.startswith("download/") for job in due) == 18 and sum(job.startswith("train/") for job in due) == 8

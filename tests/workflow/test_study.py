@@ -19,7 +19,7 @@ TEST_SET = "data/generated/demo/salient-scenes-test"
 
 def test_it_leaves_tables_figures_and_logs_and_no_temporary_maps(finished):
     header = (finished / RESULTS / "metrics.csv").read_text().splitlines()[0]
-    assert header == "task,variant,method,seed,dataset,condition,metric,value,ci_low,ci_high,n,run_id,t_low,t_high"
+    assert header == "task,variant,method,seed,dataset,condition,metric,value,ci_low,ci_high,n,run_id"
     assert {(row["method"], row["n"], row["condition"]) for row in finished.metrics()} == {
         ("base", "5", "clean"),
         ("md", "5", "clean"),
@@ -52,6 +52,7 @@ def test_its_scores_are_those_of_predict_and_score(finished, tmp_path):
     assert tabled | {"n": 5} == pytest.approx(direct, abs=2e-3)
 
 
+@pytest.mark.audit
 def test_the_same_seed_gives_the_same_bytes(finished, project):
     for name in "results", "data", "cache":
         shutil.rmtree(project / name)
@@ -60,6 +61,7 @@ def test_the_same_seed_gives_the_same_bytes(finished, project):
     assert project.metrics(None) == finished.metrics(None)
 
 
+@pytest.mark.audit
 def test_a_narrowed_run_keeps_other_results_and_marks_the_outdated(project):
     before = project.metrics()
     assert project.due("--config", "methods=md") == set()
@@ -76,11 +78,13 @@ def test_a_narrowed_run_keeps_other_results_and_marks_the_outdated(project):
     assert project.due("--config", "methods=se") == set()
 
 
+@pytest.mark.audit
 def test_a_narrowed_run_stops_before_it_would_drop_a_result_that_is_not_here(project):
     shutil.rmtree(project / RESULTS / "statistics")
     assert "Run dvc pull" in project.run("snakemake", "--config", "methods=base", fails=True)
 
 
+@pytest.mark.audit
 def test_results_from_before_a_new_score_do_not_break_the_tables(project):
     scoring = project / "src/denseuq/tasks/saliency/scoring.py"
     text = scoring.read_text().replace("return accuracy(", 'return {"new": 1.0} | accuracy(')
@@ -91,6 +95,7 @@ def test_results_from_before_a_new_score_do_not_break_the_tables(project):
     assert "| md (outdated) | - | - |" in (project / RESULTS / "tables/table2_sod.md").read_text()
 
 
+@pytest.mark.audit
 def test_one_failed_method_does_not_cost_the_others_their_tables(project):
     shutil.rmtree(project / RESULTS / "statistics")
     project.set("methods.md.training.learning_rate=1e30")
@@ -100,6 +105,7 @@ def test_one_failed_method_does_not_cost_the_others_their_tables(project):
     assert project.due() == jobs_of("md") | SUMMARIES
 
 
+@pytest.mark.audit
 def test_all_maps_can_be_kept_without_retraining(project):
     assert project.due("--config", "keep_maps=true") == scoring_jobs("base", "md") | SUMMARIES
     project.run("snakemake", "--config", "keep_maps=true", "methods=md")
@@ -108,6 +114,7 @@ def test_all_maps_can_be_kept_without_retraining(project):
     assert project.due() == set()
 
 
+@pytest.mark.audit
 def test_a_variant_of_another_size_joins_a_finished_study(project):
     arm = "train: salient-scenes-train, test: [salient-scenes-test]"
     project.set(
@@ -124,6 +131,7 @@ def test_a_variant_of_another_size_joins_a_finished_study(project):
     assert project.due() == set()
 
 
+@pytest.mark.audit
 def test_a_frozen_encoder_runs_once_for_all_methods_on_a_folder_of_ones_own(project, scenes, vit):
     for name in "mine", "theirs":
         shutil.copytree(scenes, project / "elsewhere" / name)
@@ -164,6 +172,7 @@ def test_a_wrong_setting_stops_it_before_any_job(project):
     assert "did you mean 'base'" in output and "Traceback" not in output
 
 
+@pytest.mark.audit
 def test_a_gpu_that_cannot_be_used_stops_it_before_any_job(tmp_path):
     project = Project.create(tmp_path)
     (project / "nvidia-smi").write_text("#!/bin/sh\necho '3, GPU-that-is-not-there'\n")

@@ -13,6 +13,8 @@ from project import text_of, wait_for
 
 from denseuq.study import warm
 
+pytestmark = pytest.mark.audit
+
 JOB = "train/sod/tiny/md/seed0"
 TRAIN = (sys.executable, "-m", "denseuq.study", JOB)
 

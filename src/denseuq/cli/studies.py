@@ -1,4 +1,4 @@
-"""The commands that set up, audit and publish a study."""
+"""These commands set up, audit and publish a study."""
 
 import json
 from importlib.util import find_spec
@@ -118,10 +118,10 @@ def keep(
 def publish(study: Study = None) -> None:
     """Pin a study to the current commit.
 
-    Later changes to the code then no longer make its results out of date.
+    Its results then stay whatever the code or params.yaml become, and new seeds and methods can join them.
     """
     from denseuq.study.audit import chosen_study
-    from denseuq.study.publish import publish
+    from denseuq.study.verify import publish
 
     name = chosen_study(study)
     print(f"Pinned to {publish(name)}. Now commit results/{name}.")
@@ -134,6 +134,6 @@ def track(study: Study = None) -> None:
     Use it after `dvc pull`, or if the tracker could not be reached.
     """
     from denseuq.study.audit import chosen_study
-    from denseuq.study.track import track
+    from denseuq.study.tracking.sync import track
 
     print(f"Runs in MLflow: {track(chosen_study(study))}")

@@ -1,1 +1,1 @@
-"""What a result was made from: content hashes, source files, the machine, and the record of them."""
+"""This package records what a result was made from: content hashes, source files and the machine."""

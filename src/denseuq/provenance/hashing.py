@@ -1,4 +1,4 @@
-"""Content hashes of files and folders, remembered so that an unchanged file is not read twice."""
+"""This module hashes files and folders, and remembers the hashes so that an unchanged file is not read twice."""
 
 import hashlib
 import json
@@ -12,6 +12,7 @@ from denseuq.files import sha256_of, visible_files, write_text
 
 
 def digest_of(value: Any) -> str:
+    """Return the SHA-256 of a JSON value."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
@@ -23,11 +24,12 @@ class Content:
 
 @dataclass(frozen=True)
 class Hasher:
-    """With a `memo` folder, a file is read again only if its size or either of its two times has changed."""
+    """A hasher with a `memo` folder reads a file again only if its size or either of its two times has changed."""
 
     memo: Path | None = None
 
     def content(self, path: Path) -> Content | None:
+        """Return the hashes of a file or a folder, or None if it is absent."""
         if not path.exists():
             return None
         # One small note per path: jobs on many machines can then share them without locks.
@@ -48,6 +50,7 @@ class Hasher:
 
 
 def files_below(folder: Path) -> dict[str, Path]:
+    """Return every visible file below a folder, by its relative path."""
     found: dict[str, Path] = {}
     for parent, folders, _ in os.walk(folder, followlinks=True):
         folders[:] = [name for name in folders if not name.startswith(".")]

@@ -1,20 +1,33 @@
-"""The record that every job leaves. Its paths are relative to the project's folder."""
+"""Every job leaves a record of what it did. Its paths are relative to the project's folder."""
 
+import os
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field, model_validator
 
 from denseuq.config.section import Section
+from denseuq.errors import InputError, check_format
+from denseuq.files import read_json, write_json
 from denseuq.provenance.hashing import digest_of
 from denseuq.provenance.sources import Sources
 
-FORMAT, VERSION = "denseuq-provenance", 2
+FORMAT = "denseuq-provenance"
+VERSION = 3
+SOURCES_FORMAT = "denseuq-sources"
+SOURCES_FOLDER = "sources"
+
+
+class DamagedSources(InputError):
+    """The source hashes that a record refers to are missing or were edited."""
 
 
 class GitState(Section):
     commit: str
     dirty: bool
+
+    def __str__(self) -> str:
+        return f"{self.commit[:10]} with uncommitted changes" if self.dirty else self.commit[:10]
 
 
 class RecordedInput(Section):
@@ -32,7 +45,7 @@ class RecordedOutput(Section):
 
 
 class Acceptance(Section):
-    """A user's decision that a result stands although the code behind it has changed."""
+    """This is a user's decision that a result stands although the code behind it has changed."""
 
     code: str
     changed: list[str]
@@ -52,7 +65,7 @@ class Record(Section):
     identity: str
     labels: dict[str, str | int]  # task, variant, method, seed and data set, where they apply
     params: dict[str, Any]
-    sources: dict[str, str]
+    sources: dict[str, str]  # by module; on disk, the name of the file that many records share
     inputs: dict[str, RecordedInput]
     outputs: dict[str, RecordedOutput]
     kept: bool  # false for caches and temporary files
@@ -77,30 +90,74 @@ class Record(Section):
         return self.job.partition("/")[0]
 
     def identity_of(self, path: Path | str) -> str | None:
-        """A kept output is known by its content. A cache is known by how it was made, so that rebuilding
-        it, perhaps on other hardware, outdates nothing."""
+        """Return what tells one version of this output from another, or None if the job has no such output.
+
+        A kept output is known by its content. A cache is known by how it was made, so that rebuilding it, perhaps on
+        other hardware, outdates nothing.
+        """
         if not self.kept:
             return self.identity
         # By file name alone, since keep_maps moves a file between the results and the cache.
         return next((o.sha256 for o in self.outputs.values() if Path(o.path).name == Path(path).name), None)
 
+    def wrote(self, sha256: str) -> bool:
+        """Return whether one of the job's outputs had this hash."""
+        return any(output.sha256 == sha256 for output in self.outputs.values())
+
     def covers(self, sources: Sources) -> bool:
+        """Return whether the job ran this code, or was kept under it."""
         if not self.changed_sources(sources):
             return True
         today = digest_of(sources.code), digest_of(sources.text)
         return any(entry.code in today for entry in self.accepted)
 
     def changed_sources(self, sources: Sources) -> list[str]:
+        """Return the modules that were edited, added or removed since the job ran."""
         names = sorted(sources.code | self.sources)
         return [
             name for name in names if self.sources.get(name, "") not in (sources.code.get(name), sources.text.get(name))
         ]
 
+    @property
+    def sources_name(self) -> str:
+        """Return the name under which its source hashes are stored."""
+        return _name_of(self.sources)
+
     def save(self, path: Path) -> None:
-        self.store(path, FORMAT, VERSION)
+        """Write the record, after the set of source hashes that it refers to."""
+        shared = {"format": SOURCES_FORMAT, "version": 1, "sources": self.sources}
+        write_json(_sources_path(path, self.job, self.sources_name), shared)
+        write_json(path, {"format": FORMAT, "version": VERSION, **self.plain(), "sources": self.sources_name})
 
 
 def read_record(path: Path) -> Record | None:
+    """Return the record in this file, or None if there is no such file."""
     if not path.exists():
         return None
-    return Record.read_stored(path, FORMAT, VERSION)
+    values = read_json(path)
+    check_format(path, values, FORMAT, VERSION)
+    if isinstance(values.get("sources"), str):  # before version 3, each record held its own
+        values["sources"] = _read_sources(_sources_path(path, str(values.get("job")), values["sources"]), path)
+    return Record.read({key: value for key, value in values.items() if key not in ("format", "version")}, path)
+
+
+def _name_of(sources: object) -> str:
+    return digest_of(sources)[:16]
+
+
+def _sources_path(record_path: Path, job: str, name: str) -> Path:
+    """Return the place of a set of source hashes. A record lies one folder deeper for each slash in its job."""
+    provenance = record_path.parent.joinpath(*[".."] * job.count("/"))
+    return Path(os.path.normpath(provenance), SOURCES_FOLDER, f"{name}.json")
+
+
+def _read_sources(path: Path, record_path: Path) -> object:
+    """Return a stored set of source hashes, and raise if it is missing or does not match its name."""
+    cure = f"which holds the source hashes of {record_path}; restore it, or delete that record"
+    if not path.exists():
+        raise DamagedSources(f"missing: {path}, {cure}")
+    stored = read_json(path)
+    check_format(path, stored, SOURCES_FORMAT, 1)
+    if _name_of(stored.get("sources")) != path.stem:
+        raise DamagedSources(f"edited: {path}, {cure}")
+    return stored["sources"]

@@ -1,1 +1,1 @@
-"""The job graph that Snakemake runs."""
+"""This package plans a study's jobs, runs them, and audits and publishes their results."""

@@ -1,4 +1,4 @@
-"""What each Snakemake rule calls: python -m denseuq.study JOB --config JSON --threads N."""
+"""Each Snakemake rule runs one job with: python -m denseuq.study JOB --config JSON --threads N."""
 
 import argparse
 import atexit
@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from denseuq.allocator import keep_freed_memory
-from denseuq.config.loading import load_study
 from denseuq.errors import InputError, OutOfTime, Stopped
 from denseuq.provenance.hashing import Hasher
 from denseuq.study import slurm
@@ -23,16 +22,17 @@ from denseuq.study.layout import HASH_MEMO, SUMMARIES
 from denseuq.study.plan import OF_A_RUN, add_summaries, find_job, plan_runs
 from denseuq.study.resources import needs_gpu
 from denseuq.study.runner import run_job
-from denseuq.study.snapshot import params_file
+from denseuq.study.settings import load_settings, params_file
 
 log = logging.getLogger("denseuq")
 
 
 def _log_to(path: Path) -> None:
-    """Everything goes to the job's log. The terminal gets warnings and errors, beside the progress bars."""
+    """Send everything to the job's log. The terminal gets warnings and errors, beside the progress bars."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    file, terminal = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace"), logging.StreamHandler()
+    file = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
     file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    terminal = logging.StreamHandler()
     terminal.setLevel(logging.WARNING)
     logging.basicConfig(handlers=[file, terminal], format="%(message)s")
     logging.captureWarnings(True)
@@ -40,10 +40,12 @@ def _log_to(path: Path) -> None:
 
 
 def _run(name: str, config: dict[str, Any], threads: int, results: str) -> None:
-    params, selection = load_study(params_file(), config)
+    """Plan and run one job. For a summary, `results` says which results it takes."""
+    params, selection = load_settings(params_file(), config)
     # A run's job is described by its name alone, and planning the whole study takes longer than many of them.
     is_planned = results == "chosen" and name.partition("/")[0] not in OF_A_RUN
-    graph, hasher = plan_runs(params, selection) if is_planned else Graph(params), Hasher(HASH_MEMO)
+    graph = plan_runs(params, selection) if is_planned else Graph(params)
+    hasher = Hasher(HASH_MEMO)
     layout = graph.layout
     _log_to(layout.log(name))
     if name.startswith(SUMMARIES):
@@ -66,6 +68,7 @@ def _run(name: str, config: dict[str, Any], threads: int, results: str) -> None:
 
 
 def main() -> int:
+    """Run the job that the command line names, and return the exit status."""
     # Importing torch makes a million lasting objects. Searching them for garbage costs a small job a second.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)

@@ -1,4 +1,4 @@
-"""What a study will write, estimated from its plan. docs/cluster.md gives the method."""
+"""This module estimates from a study's plan what it will write. docs/cluster.md gives the method."""
 
 import math
 import os
@@ -18,14 +18,17 @@ from denseuq.study.resources import FRAME, images_in, maps_budget, maps_gb
 from denseuq.tasks.registry import task_of
 
 # Guesses.
-STATISTICS_BYTES, GALLERY_BYTES_PER_PIXEL = 6000, 20
+STATISTICS_BYTES = 6000
+GALLERY_BYTES_PER_PIXEL = 20
 UNKNOWN_ARCHIVE_BYTES = 10**10
 SNAPSHOTS = 6
 
 
 def bytes_by_kind(graph: Graph, jobs: Collection[Job]) -> Counter[str]:
-    """Under `data`, `archives`, `cache`, `temporary` and `kept`."""
-    total, archives, maps = Counter[str](), dict[str, int](), list[int]()
+    """Return the bytes that these jobs write, under `data`, `archives`, `cache`, `temporary` and `kept`."""
+    total = Counter[str]()
+    archives: dict[str, int] = {}
+    maps: list[int] = []
     for job in jobs:
         if job.stage == "download":
             total["data"] += catalogue().sets[job.name].pairs * catalogue().sets[job.name].pair_bytes
@@ -47,7 +50,9 @@ def bytes_by_kind(graph: Graph, jobs: Collection[Job]) -> Counter[str]:
 
 
 def cached_bytes(graph: Graph, job: Job) -> int:
-    task, dataset = job.labels["task"], job.labels["dataset"]
+    """Return the size of the cache that a `prepare`, `superpixels` or `encode` job writes."""
+    task = job.labels["task"]
+    dataset = job.labels["dataset"]
     is_continuous = task_of(task).likelihood == "gaussian"
     if job.stage == "encode":
         network = graph.params.setup(graph.params.recipe, task, graph.arms[task][job.labels["variant"]].variant).network
@@ -75,15 +80,20 @@ def _feature_bytes(settings: NetworkSettings) -> int:
 
 
 def weight_draws(run: RunSettings) -> int:
+    """Return how many times a run draws its weights for one image."""
     weights = run.method.weights
     counts = (getattr(weights, key) for key in ("draws", "members", "masks") if hasattr(weights, key))
     return SNAPSHOTS if run.method.kinds["weights"] in ("snapshots", "views") else next(counts, 1)
 
 
 def _run_bytes(run: RunSettings) -> int:
-    network, kind = _network(run.network), run.method.kinds["weights"]
-    trunk, head = (
-        sum(w.nbytes for w in part.parameters() if w.requires_grad) for part in (network.trunk, network.heads)
-    )
-    networks = (weight_draws(run) if kind in ("snapshots", "members") else 1) + run.method.snapshots
-    return networks * (trunk + head * (weight_draws(run) if kind == "decoders" else 1))
+    """Return the size of the weights that a training stores."""
+    network = _network(run.network)
+    kind = run.method.kinds["weights"]
+    copies = weight_draws(run) if kind in ("snapshots", "members") else 1
+    decoders = weight_draws(run) if kind == "decoders" else 1
+    return (copies + run.method.snapshots) * (_trained_bytes(network.trunk) + decoders * _trained_bytes(network.heads))
+
+
+def _trained_bytes(module: torch.nn.Module) -> int:
+    return sum(weights.nbytes for weights in module.parameters() if weights.requires_grad)

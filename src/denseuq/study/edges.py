@@ -1,4 +1,4 @@
-"""The inputs that Snakemake is shown for each job.
+"""This module decides which inputs Snakemake is shown for each job.
 
 Snakemake judges by clocks, which a clone or a `dvc pull` resets, and it reruns all that lies below a job that runs.
 So an input is `ancient` unless its job is about to run, and a finished job does not see a cache being rebuilt.
@@ -24,7 +24,7 @@ class Edge:
 
 
 def finished_elsewhere(graph: Graph) -> dict[str, Job]:
-    """The current jobs outside this call that its results rest on: earlier downloads, and other runs in the tables."""
+    """Return the current jobs outside this call that its results rest on: earlier downloads, and other runs."""
     layout = graph.layout
     others = graph.jobs["tables/all"].needs - graph.jobs.keys()
     recorded = plan_recorded(graph.params, filter(None, map(layout.record, sorted(others))))
@@ -35,7 +35,7 @@ def finished_elsewhere(graph: Graph) -> dict[str, Job]:
 
 
 def edges(job: Job, jobs: dict[str, Job], to_run: Collection[str], *, executing: bool) -> Iterator[Edge]:
-    """Edges to absent files are shown freely only while nothing is `executing`, as under --summary."""
+    """Yield the inputs to show. Absent files are shown freely only while nothing is `executing`, as under --summary."""
     runs = job.id in to_run
     # Snakemake comes upon such a job only if a rule of the user's own reads its output, and then runs it.
     lost = executing and not runs and not all(path.exists() for path in job.outputs.values())
@@ -52,6 +52,7 @@ def edges(job: Job, jobs: dict[str, Job], to_run: Collection[str], *, executing:
 
 
 def _inputs(job: Job, jobs: dict[str, Job]) -> Iterator[Input]:
+    """Yield the files that a job waits for."""
     for role, used in job.inputs.items():
         # The receipt stands for the folder, whose place is not known before it is unpacked.
         raw = job.params.get("photographs", job.labels.get("dataset"))
@@ -63,6 +64,6 @@ def _inputs(job: Job, jobs: dict[str, Job]) -> Iterator[Input]:
 
 
 def _is_usable(path: Path) -> bool:
-    """Snakemake fails a job whose input was stamped by a clock that runs ahead."""
+    """Return whether a file exists and is not stamped by a clock that runs ahead, for which Snakemake fails a job."""
     stamped = (file for file in (path, path / ".snakemake_timestamp") if file.exists())
     return path.exists() and all(file.stat().st_mtime <= time.time() for file in stamped)

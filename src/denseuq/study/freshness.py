@@ -1,9 +1,14 @@
-"""Which jobs are stale. Records are compared with settings, code and content; clocks play no part."""
+"""A job is stale if its record differs from today's settings, code or content. Clocks play no part."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from denseuq.config.migration import migrated_method
+from denseuq.config.run import RunSettings
+from denseuq.config.study import Scenes
+from denseuq.errors import InputError
 from denseuq.provenance.hashing import Hasher, digest_of
 from denseuq.provenance.record import Record
 from denseuq.provenance.sources import Sources, source_hashes
@@ -12,58 +17,50 @@ from denseuq.study.job import Job
 
 
 def sources_of(job: Job) -> Sources:
+    """Return the hashes of the code that a job runs today."""
     return source_hashes([f"denseuq.study.stages.{job.stage}", *job.plugins])
 
 
+def code_has_moved_on(record: Record) -> bool:
+    """Return whether any of the code that a finished job ran has changed since."""
+    return not record.covers(source_hashes([f"denseuq.study.stages.{record.stage}", *record.sources]))
+
+
 def identity(job: Job, inputs: Mapping[str, str | None]) -> str:
+    """Return a hash of all that decides a job's result."""
     return digest_of([job.id, job.params, sources_of(job).code, inputs])
 
 
 def why_stale(job: Job, record: Record | None, inputs: Mapping[str, str | None]) -> str | None:
-    """`inputs` holds the identity of each input, or None for one that is about to be made again."""
+    """Return why a job must run, or None if its record is current.
+
+    `inputs` holds the identity of each input, or None for one that is about to be made again.
+    """
     if record is None:
         return "it has not run"
-    if reason := _why_settings_differ(job, record):
-        return reason
-    if not record.covers(sources_of(job)):
-        return f"code changed: {first_few(record.changed_sources(sources_of(job)))}"
-    if changed := list(_differences({role: used.identity for role, used in record.inputs.items()}, inputs)):
-        return f"inputs changed: {first_few(changed)}"
+    if changed := first_few(_differences(_migrated_params(record), job.params)):
+        return f"settings changed: {changed}"
+    sources = sources_of(job)
+    if not record.covers(sources):
+        return f"code changed: {first_few(record.changed_sources(sources))}"
+    if changed := first_few(_differences({role: used.identity for role, used in record.inputs.items()}, inputs)):
+        return f"inputs changed: {changed}"
     return None
 
 
-def other_settings_or_data(graph: Graph) -> set[str]:
-    """The jobs whose results rest on other settings than today's, or on other images than the latest results do."""
-    records, found = {name: record for name in graph.jobs if (record := graph.layout.record(name))}, set[str]()
-    images: dict[str | None, str] = {
-        r.job: r.outputs["prepared"].sha256 for r in records.values() if r.stage == "prepare"
-    }
-    for name, record in records.items():
-        job = graph.jobs[name]
-        other_images = any(used.sha256 != images.get(used.producer, used.sha256) for used in record.inputs.values())
-        if job.stage != "download" and (other_images or job.needs & found or _why_settings_differ(job, record)):
-            found.add(name)
-    return found
-
-
-def _why_settings_differ(job: Job, record: Record) -> str | None:
-    changed = list(_differences(_with_new_defaults(record.params, job.params, job.chosen), job.params))
-    return f"settings changed: {first_few(changed)}" if changed else None
-
-
-def _with_new_defaults(recorded: Any, today: Any, chosen: Any) -> Any:
-    """An option that did not exist yet was, in effect, at its default."""
-    if isinstance(recorded, list) and isinstance(today, list) and len(recorded) == len(today):
-        return list(map(_with_new_defaults, recorded, today, chosen or [None] * len(today)))
-    if not (isinstance(recorded, dict) and isinstance(today, dict)):
-        return recorded
-    chosen = chosen or {}
-    known = {key: _with_new_defaults(value, today.get(key), chosen.get(key)) for key, value in recorded.items()}
-    return {key: value for key, value in today.items() if key not in chosen} | known
+def _migrated_params(record: Record) -> dict[str, Any]:
+    """Return a record's settings as today's code reads them: migrated, and with defaults for any other new key."""
+    with suppress(InputError):  # settings that are no longer valid have certainly changed
+        if record.stage == "train":
+            migrated = record.params | {"method": migrated_method(record.params["method"])}
+            return RunSettings.read(migrated, record.job).plain()
+        if record.stage == "generate":
+            return Scenes.read(record.params, record.job).plain()
+    return record.params
 
 
 class Freshness:
-    """`reasons` names each job that is stale or, with `check_files`, whose kept outputs are not intact."""
+    """Its `reasons` name each job that is stale or, with `check_files`, whose kept outputs are not intact."""
 
     def __init__(
         self,
@@ -73,23 +70,25 @@ class Freshness:
         check_files: bool,
         forced: Callable[[Job], str | None] = lambda _: None,
         arriving: Collection[str] = (),
-        published: Collection[str] = (),
     ) -> None:
-        """`forced` gives any reason to run a job regardless, and `arriving` holds the downloads that are going to run.
+        """Judge each job of the graph.
 
-        A `published` job belongs to its commit, and is never stale.
+        `forced` gives any reason to run a job regardless, and `arriving` holds the downloads that are going to run.
         """
-        self.jobs, self._hasher, self._arriving = graph.jobs, hasher, arriving
+        self.jobs = graph.jobs
+        self._hasher = hasher
+        self._arriving = arriving
         self._records = {name: graph.layout.record(name) for name in self.jobs}
         self._contents: dict[Path, str | None] = {}
-        self._foreseen: dict[str, str | None] = {}
+        self._foreseen: dict[str, str | None] = {}  # the identity that a stale job's output is going to have
         self.reasons: dict[str, str] = {}
         for job in self.jobs.values():
             # A download is in the graph because its data is absent, and runs once that is needed.
-            if job.stage == "download" or job.id in published:
+            if job.stage == "download":
                 continue
             inputs = {role: self._expected(job, role) for role in job.inputs}
-            record, why_forced = self._records[job.id], forced(job)
+            record = self._records[job.id]
+            why_forced = forced(job)
             reason = why_forced or why_stale(job, record, inputs)
             if reason is None and check_files and job.kept and not self._intact(job):
                 reason = "an output is missing or was edited"
@@ -102,7 +101,7 @@ class Freshness:
                 self._foreseen[job.id] = identity(job, inputs)
 
     def to_run(self, within: Collection[str], wanted: Collection[str]) -> dict[str, str]:
-        """The stale jobs `within` these, and the caches that are gone although they, or `wanted` jobs, need them."""
+        """Return why each job has to run: the stale ones `within` these, and lost caches that are needed."""
         found = {name: reason for name, reason in self.reasons.items() if name in within}
         needed = set(wanted)
         for job in reversed(self.jobs.values()):
@@ -115,7 +114,9 @@ class Freshness:
         return found
 
     def _expected(self, job: Job, role: str) -> str | None:
-        used, own = job.inputs[role], self._records[job.id]
+        """Return the identity that an input will have when the job runs, or None if that is unknown."""
+        used = job.inputs[role]
+        own = self._records[job.id]
         if used.producer in self.reasons:
             return self._foreseen.get(used.producer)
         if record := self._records.get(used.producer or ""):
@@ -123,7 +124,7 @@ class Freshness:
         if used.download and used.download in self._arriving:  # as it came last time, if it came that way
             earlier = self._records[used.download]
             return earlier.downloaded["sha256"] if earlier and earlier.downloaded else None
-        # Raw data that is not on this machine cannot have changed.
+        # Raw data or a published result that is not on this machine cannot have changed.
         return self._sha256(used.path) or (own.inputs[role].identity if own and role in own.inputs else None)
 
     def _sha256(self, path: Path) -> str | None:
@@ -133,6 +134,7 @@ class Freshness:
         return self._contents[path]
 
     def _intact(self, job: Job) -> bool:
+        """Return whether all of a job's outputs are as its record says."""
         record = self._records[job.id]
         return record is not None and all(
             role in record.outputs and self._sha256(path) == record.outputs[role].sha256
@@ -141,6 +143,7 @@ class Freshness:
 
 
 def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+    """Yield the dotted path of each value that differs."""
     for key in sorted(old.keys() | new.keys()):
         if isinstance(old.get(key), dict) and isinstance(new.get(key), dict):
             yield from (f"{key}.{inner}" for inner in _differences(old[key], new[key]))
@@ -149,5 +152,6 @@ def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str
 
 
 def first_few(items: Iterable[str]) -> str:
+    """Return the first three items as text, and the number of the others."""
     names = list(items)
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

@@ -1,4 +1,4 @@
-"""Each job's GPU: a free one where Snakemake runs the jobs itself, and else the one that SLURM gave it."""
+"""A job takes a free GPU where Snakemake runs the jobs itself, and else the one that SLURM gave it."""
 
 import logging
 import os
@@ -18,19 +18,23 @@ from denseuq.errors import InputError
 log = logging.getLogger(__name__)
 
 
-def _gpus() -> list[str]:
-    """Those that this process may use; the emptiest first, unless the user has listed them."""
+def _usable_gpus() -> list[str]:
+    """Return the GPUs that this process may use, the emptiest first, unless the user has listed them."""
     if not shutil.which("nvidia-smi"):
         return []
     if "CUDA_VISIBLE_DEVICES" in os.environ:
         return [name for name in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if name not in ("", "-1")]
     query = ["nvidia-smi", "--query-gpu=memory.used,uuid", "--format=csv,noheader,nounits"]
     done = subprocess.run(query, capture_output=True, text=True, check=False)
-    rows = [line.split(", ") for line in done.stdout.splitlines()] if done.returncode == 0 else []
-    return [uuid for _, uuid in sorted(rows, key=lambda row: int(row[0]) if row[0].isdecimal() else 0)]
+    if done.returncode:
+        return []
+    rows = (line.split(", ") for line in done.stdout.splitlines())
+    megabytes_used = {uuid: int(used) if used.isdecimal() else 0 for used, uuid in rows}
+    return sorted(megabytes_used, key=megabytes_used.__getitem__)
 
 
 def _claim(gpus: list[str]) -> tuple[str, FileLock]:
+    """Wait until one of these GPUs can be locked, and return it with its lock."""
     # Each SLURM allocation may number its own GPUs from 0.
     folder = Path(tempfile.gettempdir(), f"denseuq-gpus-{os.getuid()}-{os.environ.get('SLURM_JOB_ID', 'local')}")
     folder.mkdir(exist_ok=True)
@@ -46,13 +50,14 @@ def _claim(gpus: list[str]) -> tuple[str, FileLock]:
 @contextmanager
 def free_gpu() -> Iterator[None]:
     """Wait for a GPU that no other job holds, and hide the rest. A lock ends with its process, even a killed one."""
-    gpus = _gpus()
+    gpus = _usable_gpus()
     if not gpus:
         cuda.require_a_usable_gpu()
         yield
         return
     log.debug("asking for one of the GPUs %s", gpus)
-    os.environ["CUDA_VISIBLE_DEVICES"], lock = _claim(gpus)
+    gpu, lock = _claim(gpus)
+    os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     try:
         cuda.require_a_usable_gpu()
         yield
@@ -61,6 +66,6 @@ def free_gpu() -> Iterator[None]:
 
 
 def require_gpu() -> None:
-    """A job that holds a GPU must not spend days on the CPU instead."""
+    """Raise if the GPU that SLURM gave this job cannot be used, so that it does not spend days on the CPU."""
     if cause := cuda.why_unusable():
         raise InputError(f"the job was given a GPU and cannot use it: {cause}. To use CPUs, set cluster.gpu to false")

@@ -1,4 +1,4 @@
-"""The jobs from raw data to per-image statistics, each with exactly the settings that it depends on."""
+"""The graph holds the jobs from raw data to per-image statistics, each with exactly the settings that it depends on."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -18,25 +18,36 @@ from denseuq.data.scenes import labels_of
 from denseuq.data.splits import tested_split
 from denseuq.errors import InputError
 from denseuq.study.job import Input, Job
-from denseuq.study.layout import Layout
+from denseuq.study.layout import PUBLISHED_ONCE, Layout
 from denseuq.tasks.numbering import numbers_among
 from denseuq.tasks.registry import task_of
 
 # How a label stands in the name of a job.
 NAMED = {"seed": "seed{}", "percent": "{}percent", "same_epochs": "{}percent-same-epochs", "labels": "labels-{}"}
+# A published study rebuilds these caches with the settings in their records, whatever the catalogue says today.
+DATA_STAGES = ("prepare", "superpixels", "leaks", "encode")
 
 
 class Graph:
-    """Asking for a job adds it, after all that it needs. So `jobs` is in an order in which they can run."""
+    """Asking for a job adds it, after all that it needs. So `jobs` is in an order in which they can run.
+
+    A published result is a leaf. Asking for it adds nothing, and only tells other jobs where its files are.
+    """
 
     def __init__(self, params: Params) -> None:
         self.params = params
         self.study = params.studies[params.study]
         self.layout = Layout.of(params)
+        self.publication = self.layout.publication()
         self.jobs: dict[str, Job] = {}
         self.arms = {task: params.arms(task) for task in self.study.tasks}
-        self._locate, self._setup, self._run = cache(locate), cache(params.setup), cache(params.run)
-        self._classes_of, self.labels = cache(self._classes), cache(self._labels)
+        self.labels = cache(self._labels)
+        self.published = cache(self._published)
+        self._published_jobs = self.publication.jobs
+        self._classes_of = cache(self._classes)
+        self._locate = cache(locate)
+        self._setup = cache(params.setup)
+        self._run = cache(params.run)
 
     def add(
         self,
@@ -46,14 +57,29 @@ class Graph:
         inputs: dict[str, Input],
         plugins: tuple[str, ...] = (),
     ) -> Job:
-        name = "/".join(NAMED.get(key, "{}").format(value) for key, value in labels.items()) or "all"
-        outputs, kept = self.layout.outputs(stage, name), self.layout.is_kept(stage)
-        job = Job(
-            stage, name, labels, as_plain(params), as_plain(params, defaults=False), inputs, outputs, kept, plugins
-        )
-        return self.jobs.setdefault(job.id, job)
+        """Add a job unless it is there already, and return it."""
+        key = job_id(stage, labels)
+        if key in self.jobs:
+            return self.jobs[key]
+        record = self.layout.record(key) if stage in DATA_STAGES and key in self._published_jobs else None
+        values = record.params if record else as_plain(params)
+        name = key.removeprefix(f"{stage}/")
+        outputs = self.layout.outputs(stage, name)
+        self.jobs[key] = Job(stage, name, labels, values, inputs, outputs, self.layout.is_kept(stage), plugins)
+        return self.jobs[key]
+
+    def _published(self, name: str) -> Job | None:
+        """Return the leaf that stands for a published result, or None if the job is not one."""
+        stage, _, rest = name.partition("/")
+        if stage not in PUBLISHED_ONCE or name not in self._published_jobs:
+            return None
+        record = self.layout.record(name)
+        if record is None or not self.publication.commit_of(record):
+            return None
+        return Job(stage, rest, record.labels, record.params, {}, self.layout.outputs(stage, rest), kept=True)
 
     def with_all_they_need(self, names: Iterable[str]) -> set[str]:
+        """Return these jobs, and all the jobs that make their inputs."""
         found = set(names)
         for job in reversed(self.jobs.values()):
             if job.id in found:
@@ -61,6 +87,7 @@ class Graph:
         return found
 
     def raw(self, dataset: str) -> Input:
+        """Return a set's folder, after adding any job that generates or downloads it."""
         if scenes := self.params.scenes.get(dataset):
             inputs = {"data": self.raw(scenes.photographs)} if scenes.photographs else {}
             return self.add("generate", {"dataset": dataset}, scenes, inputs).output("folder")
@@ -76,55 +103,59 @@ class Graph:
         return self.add("download", {"dataset": dataset}, places, {})
 
     def is_drawn(self, dataset: str) -> bool:
-        """Whether it holds no photographs, so that its label noise is known."""
+        """Return whether a set holds no photographs, so that its label noise is known."""
         return dataset in self.params.scenes and not self.params.scenes[dataset].photographs
 
     def trains_on(self, task: str, dataset: str) -> bool:
         return any(arm.train == dataset for arm in self.study.tasks.get(task, []))
 
-    def _read(self, stage: str, labels: dict[str, Any], params: dict[str, Any], **inputs: Input) -> Job:
-        task, dataset = labels["task"], labels["dataset"]
-        params = params | {"limit": self.study.limit.train if self.trains_on(task, dataset) else self.study.limit.test}
+    def _add_reader(self, stage: str, labels: dict[str, Any], params: dict[str, Any], **inputs: Input) -> Job:
+        """Add a job that reads a raw data set, with the settings that say how to read it."""
+        task = labels["task"]
+        dataset = labels["dataset"]
+        is_trained_on = self.trains_on(task, dataset)
+        params = params | {"limit": self.study.limit.train if is_trained_on else self.study.limit.test}
         params |= _from_catalogue(dataset, "listing") | self.labels(task, dataset).plain()
-        if not self.trains_on(task, dataset) and (folder := self._own_folder(dataset)):
-            params |= {"split": split} if (split := tested_split(folder)) else {}
+        folder = self.own_folder(dataset)
+        if folder and not is_trained_on and (split := tested_split(folder)):
+            params["split"] = split
         return self.add(stage, labels, params, {"data": self.raw(dataset), **inputs}, task_of(task).modules("targets"))
 
-    def _own_folder(self, dataset: str) -> Path | None:
+    def own_folder(self, dataset: str) -> Path | None:
+        """Return the folder of a user's own set, or None for a benchmark or generated scenes."""
         is_ours = dataset in self.params.scenes or (dataset in catalogue().sets and dataset not in self.params.datasets)
         return None if is_ours else self.raw(dataset).path
 
     def _labels(self, task: str, dataset: str) -> Labels:
-        """Those in params.yaml, over those in the folder's dataset.yaml."""
+        """Return what a set's targets mean. params.yaml overrides the folder's dataset.yaml."""
         if dataset in self.params.scenes:
             return labels_of(self.params.scenes[dataset])
-        known, own = catalogue().sets.get(dataset), self.params.datasets.get(dataset)
+        known = catalogue().sets.get(dataset)
+        own = self.params.datasets.get(dataset)
         given = Labels.among((known.plain() if known else {}) | (own.plain() if own else {}))
         try:
-            folder = self._own_folder(dataset)
+            folder = self.own_folder(dataset)
             return task_of(task, given).declared(read_declarations(folder, Findings()) if folder else Labels()).labels
         except InputError as error:
             raise InputError(f"datasets.{dataset}: {error}") from None
 
     def _classes(self, task: str, trained_on: str, *tested_on: str) -> Labels | None:
-        """The training set's, which its test sets must share."""
+        """Return the training set's classes, and raise if a test set does not share them."""
+        trained = task_of(task, self.labels(task, trained_on))
         for dataset in trained_on, *tested_on:
             own = task_of(task, self.labels(task, dataset))
             try:
                 channels = own.channels
+                if own.labels.class_names and trained.labels.class_names:
+                    numbers_among(own.labels.class_names, trained.labels.class_names)
+                elif channels != trained.channels:
+                    raise InputError(f"has {channels} classes, and {trained_on} has {trained.channels}")
             except InputError as error:
                 raise InputError(f"datasets.{dataset}: {error}") from None
-            trained = task_of(task, self.labels(task, trained_on))
-            if own.labels.class_names and trained.labels.class_names:
-                try:
-                    numbers_among(own.labels.class_names, trained.labels.class_names)
-                except InputError as error:
-                    raise InputError(f"datasets.{dataset}: {error}") from None
-            elif channels != trained.channels:
-                raise InputError(f"datasets.{dataset}: has {channels} classes, and {trained_on} has {trained.channels}")
         return self.labels(task, trained_on).of_classes()
 
     def _encoder(self, settings: RunSettings) -> dict[str, Input]:
+        """Return the input that names the pretrained encoder, if the network has one."""
         network = settings.network
         if network.pretrained is None:
             return {}
@@ -135,30 +166,33 @@ class Graph:
         return {"encoder": job.output("encoder")}
 
     def first_size(self, task: str, dataset: str) -> Size | None:
-        """That of the first network to use the set. What all networks share is made at this size."""
+        """Return the size of the first network to use the set. What all networks share is made at this size."""
         if not (arms := self.study.tasks.get(task)):
             return None
         first = next((arm for arm in arms if dataset in (arm.train, *arm.test)), arms[0])
         return self._setup(self.params.recipe, task, first.variant).network.size
 
     def resized_labels(self, task: str, dataset: str, size: Size | None) -> dict[str, Any]:
-        """Of a job that holds the set at this size. Only a second size is named."""
+        """Return the labels of a job that holds the set at this size. Only a second size is named."""
         named = {"size": "x".join(map(str, size))} if size and size != self.first_size(task, dataset) else {}
         return {"task": task, "dataset": dataset, **named}
 
     def prepared(self, task: str, dataset: str, size: Size | None) -> Input:
+        """Return a set's checked pairs at this size."""
         labels = self.resized_labels(task, dataset, size)
-        return self._read("prepare", labels, {"size": size and list(size)}).output("prepared")
+        return self._add_reader("prepare", labels, {"size": size and list(size)}).output("prepared")
 
     def images(self, settings: RunSettings, dataset: str, for_training: bool) -> dict[str, Input]:
+        """Return the inputs through which this run sees a set."""
         prepared = self.prepared(settings.task, dataset, settings.network.size)
         return self.with_features(settings, dataset, prepared, for_training)
 
     def with_features(
         self, settings: RunSettings, dataset: str, prepared: Input, for_training: bool
     ) -> dict[str, Input]:
-        """Prepared images and, under a frozen encoder, their features."""
-        network, inputs = settings.network, {"prepared": prepared}
+        """Return the prepared images and, under a frozen encoder, their features."""
+        network = settings.network
+        inputs = {"prepared": prepared}
         # The recipe's, and not the method's, since all methods share the features.
         shared = self._setup(self.params.recipe, settings.task, self.arms[settings.task][network.label].variant)
         views = shared.cached_views if for_training else ("plain",)
@@ -181,6 +215,7 @@ class Graph:
         return {} if precision == "float32" else {"sampling_precision": precision}
 
     def settings(self, task: str, variant: str, method: str, seed: int) -> RunSettings:
+        """Return all that decides one training."""
         arm = self.arms[task][variant]
         settings = self._run(self.params.recipe, task, method, seed, arm.variant)
         settings.require_a_way_to_train()
@@ -189,11 +224,14 @@ class Graph:
     def train(
         self, task: str, variant: str, method: str, seed: int, percent: int | None = None, *, same_epochs: bool = False
     ) -> Job:
-        settings, part = self.settings(task, variant, method, seed), {}
-        if percent:
-            part = {"same_epochs" if same_epochs else "percent": percent}
-            settings = settings.with_training(percent=percent, same_epochs=same_epochs or None)
+        """Add a training, on all of the images or on a `percent` of them, after those that it builds on."""
+        part = {"same_epochs" if same_epochs else "percent": percent} if percent else {}
         labels = {"task": task, "variant": variant, "method": method, **part, "seed": seed}
+        if leaf := self.published(job_id("train", labels)):
+            return leaf
+        settings = self.settings(task, variant, method, seed)
+        if percent:
+            settings = settings.with_training(percent=percent, same_epochs=same_epochs or None)
         sources = (
             self.train(task, variant, str(settings.method.of), source_seed, percent, same_epochs=same_epochs)
             for source_seed in settings.source_seeds
@@ -205,37 +243,53 @@ class Graph:
 
     def training_inputs(self, settings: RunSettings) -> dict[str, Input]:
         trained_on = self.arms[settings.task][settings.network.label].train
-        return self.images(settings, trained_on, True) | self._encoder(settings)
+        return self.images(settings, trained_on, for_training=True) | self._encoder(settings)
 
     def _listed(self, task: str, dataset: str) -> Input:
-        """The prepared set, after adding its manifest with the split of the first recipe that trains on it."""
+        """Return the prepared set, after adding its manifest with the split of the first recipe that trains on it."""
         prepared = self.prepared(task, dataset, self.first_size(task, dataset))
+        labels = {"task": task, "dataset": dataset}
+        if self.published(job_id("manifest", labels)):
+            return prepared
         arms = (arm for arm in self.study.tasks[task] if arm.train == dataset)
         fractions = (self._setup(self.params.recipe, task, arm.variant).training.validation_fraction for arm in arms)
         params = {"validation_fraction": next(fractions, None)}
-        self._read("manifest", {"task": task, "dataset": dataset}, params, prepared=prepared)
+        self._add_reader("manifest", labels, params, prepared=prepared)
         return prepared
 
     def about(self, task: str, trained_on: str, dataset: str, with_the_classes_of: str) -> dict[str, Any]:
-        """What the tables say of the data behind a result."""
-        trained, tested = self.is_drawn(trained_on), self.is_drawn(dataset)
-        about = {"trained_on": trained_on, "trained_on_scenes": trained, "generated": tested}
+        """Return what the tables say of the data behind a result."""
+        about = {
+            "trained_on": trained_on,
+            "trained_on_scenes": self.is_drawn(trained_on),
+            "generated": self.is_drawn(dataset),
+        }
         classes = self.labels(task, with_the_classes_of).of_classes()
         return about | ({"labels": classes.plain()} if classes else {})
 
     def calibrate(self, task: str, variant: str, method: str, seed: int) -> Job:
-        train, settings = self.train(task, variant, method, seed), self.settings(task, variant, method, seed)
-        inputs = {"run": train.output("run"), **self.images(settings, self.arms[task][variant].train, True)}
-        plugins = (*train.plugins, *task_of(task).modules("scoring", "calibrators"))
-        return self.add("calibrate", train.labels, self.sampling, inputs, plugins)
+        """Add the job that fits a run's calibrators, after its training."""
+        train = self.train(task, variant, method, seed)
+        if leaf := self.published(job_id("calibrate", train.labels)):
+            return leaf
+        settings = self.settings(task, variant, method, seed)
+        images = self.images(settings, self.arms[task][variant].train, for_training=True)
+        plugins = (*model_plugins(settings), *task_of(task).modules("scoring", "calibrators"))
+        return self.add("calibrate", train.labels, self.sampling, {"run": train.output("run"), **images}, plugins)
 
     def evaluate(self, task: str, variant: str, method: str, seed: int, dataset: str) -> Job:
-        train, scoring = self.train(task, variant, method, seed), self.params.scoring
-        settings, trained_on = self.settings(task, variant, method, seed), self.arms[task][variant].train
-        labels, images = train.labels | {"dataset": dataset}, self.images(settings, dataset, False)
-        infer = self.add("infer", labels, self.sampling, {"run": train.output("run"), **images}, train.plugins)
+        """Add the job that scores a run on a test set, after all that it needs."""
+        labels = {"task": task, "variant": variant, "method": method, "seed": seed, "dataset": dataset}
+        if leaf := self.published(job_id("evaluate", labels)):
+            return leaf
+        run = self.train(task, variant, method, seed).output("run")
+        settings = self.settings(task, variant, method, seed)
+        scoring = self.params.scoring
+        trained_on = self.arms[task][variant].train
+        images = self.images(settings, dataset, for_training=False)
+        infer = self.add("infer", labels, self.sampling, {"run": run, **images}, model_plugins(settings))
         decompose = self.add("decompose", labels, {}, {"moments": infer.output("moments")})
-        references = self._read("superpixels", {"task": task, "dataset": dataset}, {"patches": scoring.patches})
+        references = self._add_reader("superpixels", {"task": task, "dataset": dataset}, {"patches": scoring.patches})
         compared = {"train": self._listed(task, trained_on), "test": self._listed(task, dataset)}
         pair = {"task": task, "trained_on": trained_on, "dataset": dataset}
         leaks = self.add("leaks", pair, _from_catalogue(trained_on, "groups_are_stretches"), compared)
@@ -256,15 +310,22 @@ class Graph:
         return self.add("evaluate", labels, params, inputs, task_of(task).modules("targets", "scoring"))
 
 
+def job_id(stage: str, labels: dict[str, Any]) -> str:
+    """Return the id of the job that has these labels, such as train/sod/tiny/md/seed0."""
+    name = "/".join(NAMED.get(key, "{}").format(value) for key, value in labels.items())
+    return f"{stage}/{name or 'all'}"
+
+
 def _from_catalogue(dataset: str, *keys: str) -> dict[str, Any]:
+    """Return those of these keys that the catalogue sets for a benchmark."""
     known = catalogue().sets.get(dataset)
     return {key: getattr(known, key) for key in keys if known and getattr(known, key)}
 
 
 def model_plugins(settings: RunSettings) -> tuple[str, ...]:
-    return (
-        *task_of(settings.task).modules("targets", "objective"),
-        *settings.network.modules,
-        *(f"denseuq.methods.{axis}.{kind}" for axis, kind in settings.method.kinds.items()),
-        *([weights.module] if isinstance(weights := settings.method.weights, PluginWeights) else []),
-    )
+    """Return the modules that building this run's model imports by name."""
+    modules = [*task_of(settings.task).modules("targets", "objective"), *settings.network.modules]
+    modules += [f"denseuq.methods.{axis}.{kind}" for axis, kind in settings.method.kinds.items()]
+    if isinstance(settings.method.weights, PluginWeights):
+        modules.append(settings.method.weights.module)
+    return tuple(modules)

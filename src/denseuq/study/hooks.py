@@ -1,4 +1,4 @@
-"""What happens around a Snakemake run: jobs start warm, the tracker follows them, and a failure still leaves tables."""
+"""The hooks run around Snakemake: jobs start warm, the tracker follows them, and a failure still leaves tables."""
 
 import multiprocessing
 import os
@@ -17,7 +17,7 @@ from denseuq.study import warm
 from denseuq.study.layout import SUMMARIES
 from denseuq.study.resources import needs_gpu
 from denseuq.study.rules import StudyRules
-from denseuq.study.snapshot import take_snapshot
+from denseuq.study.settings import take_snapshot
 
 SECONDS_FOR_THE_LAST_SYNC = 600
 
@@ -40,7 +40,9 @@ class Hooks:
         self._tracker: subprocess.Popen[bytes] | None = None
 
     def start(self) -> None:
-        params, request = self._study.settings, self._study.request
+        """Check the GPU, freeze the settings, and start the tracker and the warm process."""
+        params = self._study.settings
+        request = self._study.request
         networks = sum(needs_gpu(request.graph.jobs[name]) for name in request.to_run)
         here = not params.cluster and not self._study.is_deployed
         if networks and here:
@@ -56,9 +58,11 @@ class Hooks:
             self._warm_up()
 
     def _warm_up(self) -> None:
+        """Start the process that jobs fork from. If that fails, they start cold."""
         self._private = tempfile.TemporaryDirectory()
         with socket.socket(socket.AF_UNIX) as listener, suppress(OSError):
-            listener.bind(address := f"{self._private.name}/jobs")
+            address = f"{self._private.name}/jobs"
+            listener.bind(address)
             listener.listen()
             self._server = subprocess.Popen(
                 [sys.executable, "-m", warm.__name__, str(listener.fileno())],
@@ -80,6 +84,7 @@ class Hooks:
             self._tracker.kill()
 
     def fail(self) -> None:
+        """Write the summaries of whatever did finish."""
         scored = any(self._study.layout.results.glob("statistics/**/[!.]*.npz"))
         if scored and not self._study.asked_for("summaries"):
             print("Some jobs failed. The tables and figures will hold what did finish.", file=sys.stderr)

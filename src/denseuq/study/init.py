@@ -1,4 +1,4 @@
-"""denseuq init: a runnable copy of the workflow."""
+"""`denseuq init` makes a runnable copy of the workflow."""
 
 from pathlib import Path
 
@@ -11,6 +11,7 @@ VERSIONING = ("dvc.yaml", ".dvcignore", ".dvc/config", ".dvc/.gitignore", ".giti
 
 
 def init(folder: Path) -> None:
+    """Copy the workflow and its settings into a folder that holds none of them."""
     source = template_folder()
     names = [path.relative_to(source) for pattern in (*PATTERNS, *VERSIONING) for path in sorted(source.glob(pattern))]
     if taken := [str(name) for name in names if (folder / name).exists()]:

@@ -1,4 +1,4 @@
-"""One unit of work, as planned and as handed to its stage."""
+"""A job is one unit of work. It is planned as a `Job`, and handed to its stage as `Work`."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,7 +19,6 @@ class Job:
     labels: dict[str, Any]
     # All the settings that the stage may read, as JSON values. A change to them makes the job stale.
     params: dict[str, Any]
-    chosen: dict[str, Any]  # `params`, less the options that are at their defaults
     inputs: dict[str, Input]
     outputs: dict[str, Path]
     kept: bool
@@ -32,16 +31,17 @@ class Job:
 
     @property
     def needs(self) -> set[str]:
-        """The jobs that make or fetch its inputs."""
+        """Return the jobs that make or fetch its inputs."""
         return {name for used in self.inputs.values() for name in (used.producer, used.download) if name}
 
     def output(self, role: str) -> Input:
+        """Return one of its outputs, as another job's input."""
         return Input(self.outputs[role], self.id)
 
 
 @dataclass(frozen=True)
 class Site:
-    """How a job is run here."""
+    """The site says how a job is run on this machine."""
 
     threads: int
     checkpoints: Path
@@ -53,7 +53,7 @@ class Site:
 
 @dataclass
 class Work:
-    """What a stage's `run` receives."""
+    """This is all that a stage's `run` receives."""
 
     params: dict[str, Any]
     labels: dict[str, Any]
@@ -66,5 +66,5 @@ class Work:
 
     @property
     def run_id(self) -> str:
-        """Of a training: the same wherever its settings, code and data are the same."""
+        """Return the ID of a training, which is the same wherever its settings, code and data are the same."""
         return self.identity[:12]

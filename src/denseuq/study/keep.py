@@ -51,11 +51,13 @@ def keep(study: str, stages: Collection[str], reason: str) -> Kept:
 
 def _jobs_behind(graph: Graph, stages: Collection[str]) -> list[Job]:
     """Return the jobs of these stages, or of all, with all that their results were made from."""
-    known = {job.stage for job in graph.jobs.values()} - {"download", *SUMMARIES}
-    for stage in set(stages) - known:
-        raise unknown("stage", stage, known)
-    chosen = graph.with_all_they_need(job.id for job in graph.jobs.values() if job.stage in (stages or known))
-    return [job for job in graph.jobs.values() if job.id in chosen and job.stage in known]
+    # A download is never stale, and the summaries are quick to write again.
+    keepable = {job.stage for job in graph.jobs.values()} - {"download", *SUMMARIES}
+    for stage in set(stages) - keepable:
+        raise unknown("stage", stage, keepable)
+    asked_for = [job.id for job in graph.jobs.values() if job.stage in (stages or keepable)]
+    chosen = graph.with_all_they_need(asked_for)
+    return [job for job in graph.jobs.values() if job.id in chosen and job.stage in keepable]
 
 
 def _file_name(module: str) -> str:

@@ -1,5 +1,6 @@
-"""Where a study's files go. The rules under workflow/ spell out the same paths, and are held to these."""
+"""The layout says where a study's files go. The rules under workflow/ must spell out the same paths."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 from denseuq.errors import InputError
 from denseuq.provenance.hashing import digest_of
 from denseuq.provenance.publication import Publication, read_publication
-from denseuq.provenance.record import Record, read_record
+from denseuq.provenance.record import Record, RecordedInput, read_record
 
 if TYPE_CHECKING:
     from denseuq.config.params import Params
@@ -18,6 +19,8 @@ HASH_MEMO = STATE / "hashes"
 SUMMARIES = ("tables", "figures", "report")
 MEASUREMENTS = ("evaluate", "probe")  # the stages that write statistics
 GALLERY = "gallery of "  # before a job's id, where the report takes two of its outputs
+# Once a job of these stages is published, it never runs again. Caches are rebuilt for the jobs that need them.
+PUBLISHED_ONCE = ("manifest", "train", "calibrate", *MEASUREMENTS)
 TEMPORARY = ("infer", "decompose")
 STAGES = (
     *("download", "generate", "weights", "prepare", "superpixels", "leaks", "manifest", "corrupt", "encode"),
@@ -34,8 +37,9 @@ class Layout:
 
     @classmethod
     def of(cls, params: "Params") -> Self:
-        """Other projects may use a cache that lies outside this one, so there each has a folder of its own."""
-        project, cache = Path.cwd().resolve(), params.cache
+        """Return the chosen study's layout. In a cache outside the project, each project has a folder of its own."""
+        project = Path.cwd().resolve()
+        cache = params.cache
         if not cache.resolve().is_relative_to(project):
             cache /= f"project-{digest_of(str(project))[:12]}"
         return cls(params.study, cache, params.keep_maps)
@@ -49,8 +53,9 @@ class Layout:
         return self.cache_root / self.study
 
     def outputs(self, stage: str, name: str = "{name}") -> dict[str, Path]:
-        """With the default `name`, their patterns."""
-        results, cache = self.results, self.cache
+        """Return a job's outputs by role or, with the default `name`, their patterns."""
+        results = self.results
+        cache = self.cache
         return {
             "download": {"receipt": cache / "downloads" / f"{name}.json"},
             "leaks": {"leaks": cache / "leaks" / f"{name}.json"},
@@ -82,7 +87,7 @@ class Layout:
         }[stage]
 
     def job_writing(self, stage: str, path: Path) -> str:
-        """The id of the job that has `path` as its first output."""
+        """Return the id of the job that has `path` as its first output."""
         pattern = next(iter(self.outputs(stage).values()))
         before, named, after = str(pattern).rpartition("{name}")
         name = str(path).removeprefix(before).removesuffix(after) if named else "all"
@@ -91,14 +96,16 @@ class Layout:
         return f"{stage}/{name}"
 
     def is_kept(self, stage: str) -> bool:
-        return stage in ("generate", "manifest", "train", "calibrate", *MEASUREMENTS, *SUMMARIES) or (
-            stage == "decompose" and self.keep_maps
-        )
+        """Return whether the stage's outputs are results, and not caches or temporary files."""
+        if stage == "decompose":
+            return self.keep_maps
+        return stage in ("generate", *PUBLISHED_ONCE, *SUMMARIES)
 
     def log(self, job_id: str) -> Path:
         return Path("logs", self.study, f"{job_id}.log")
 
     def live(self, name: str) -> Path:
+        """Return the file in which a training reports its progress."""
         return Path("logs", self.study, "live", f"{name}.json")
 
     def live_files(self) -> list[Path]:
@@ -111,12 +118,60 @@ class Layout:
     def publication(self) -> Publication:
         return read_publication(self.publication_path)
 
+    @property
+    def provenance(self) -> Path:
+        return self.results / "provenance"
+
     def record_path(self, job_id: str) -> Path:
-        return self.results / "provenance" / f"{job_id}.json"
+        return self.provenance / f"{job_id}.json"
 
     def record(self, job_id: str) -> Record | None:
         return read_record(self.record_path(job_id))
 
-    def records(self, stage: str = "*") -> list[Record]:
-        paths = sorted(self.results.glob(f"provenance/{stage}/**/[!.]*.json"))
+    def records(self, *stages: str) -> list[Record]:
+        """Return the latest record of each job of these stages, or of all."""
+        return self._records_in(stages or STAGES)
+
+    def earlier_record_path(self, job_id: str, commit: str) -> Path:
+        """Return where a cache's published record goes when the cache is rebuilt."""
+        return self.record_path(job_id.replace("/", f"@{commit[:7]}/", 1))
+
+    def earlier_records(self) -> list[Record]:
+        """Return the published records of the caches that have been rebuilt since."""
+        return self._records_in(["*@*"])
+
+    def _records_in(self, folders: Iterable[str]) -> list[Record]:
+        paths = sorted(path for folder in folders for path in self.provenance.glob(f"{folder}/**/[!.]*.json"))
         return [record for record in map(read_record, paths) if record]
+
+
+class History:
+    """The history holds all of a study's records, and leads from each input to the job that made it."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.latest = {record.job: record for record in layout.records()}
+        self.earlier = layout.earlier_records()
+
+    def producer_of(self, used: RecordedInput) -> Record | None:
+        """Return the record of the job that made this input, or None if that record is gone or the input is raw."""
+        if used.producer not in self.latest:
+            return None
+        builds = [*(record for record in self.earlier if record.job == used.producer), self.latest[used.producer]]
+        alike = [record for record in builds if record.identity_of(used.path) == used.identity]
+        return max(alike, key=lambda record: record.wrote(used.sha256), default=None)
+
+    def behind(self, record: Record) -> Iterator[Record]:
+        """Yield a record, and those of all the jobs that its result was made from."""
+        yield record
+        for used in record.inputs.values():
+            if producer := self.producer_of(used):
+                yield from self.behind(producer)
+
+    def data_hashes(self, records: Iterable[Record]) -> dict[str, str]:
+        """Return the hash of each raw data set behind these jobs."""
+        readers = (found for record in records for found in self.behind(record) if "data" in found.inputs)
+        return {str(reader.labels["dataset"]): reader.inputs["data"].sha256 for reader in readers}
+
+    def of_run(self, train: Record) -> list[Record]:
+        """Return the records of a training and of the jobs that used its network."""
+        return [record for record in self.latest.values() if record.mlflow == train.mlflow]

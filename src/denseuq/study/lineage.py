@@ -1,4 +1,4 @@
-"""denseuq lineage: the tree of jobs and files from a result back to the raw data."""
+"""`denseuq lineage` gives the tree of jobs and files from a result back to the raw data."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -9,7 +9,7 @@ from typing import Any
 
 from denseuq.errors import InputError
 from denseuq.provenance.hashing import Content, Hasher
-from denseuq.provenance.record import Record, RecordedInput
+from denseuq.provenance.record import GitState, Record, RecordedInput
 from denseuq.study.audit import Audit
 from denseuq.study.layout import HASH_MEMO, PARAMS_FILE
 
@@ -17,10 +17,14 @@ Node = dict[str, Any]
 
 
 def lineage(file: Path, narrowing: Mapping[str, str | int]) -> Node:
-    """A node holds a file's `path` and `sha256`, the record it was `made_by`, and its `inputs` as nodes."""
+    """Return the tree behind a file, with only the runs that have the labels in `narrowing`.
+
+    A node holds a file's `path` and `sha256`, the record it was `made_by`, its `warnings`, and its `inputs` as nodes.
+    """
     absolute = Path(os.path.normpath(file.absolute()))
     root = next((folder for folder in absolute.parents if (folder / PARAMS_FILE).exists()), None)
     path = absolute.relative_to(root) if root else file
+    # The study's name follows `results`, or else `data/generated`.
     studies = path.parts[1:2] if path.parts[:1] == ("results",) else path.parts[2:3]
     if root is None or not studies or not (root / "results" / studies[0]).is_dir():
         problem = "not a result of a study" if file.exists() else "no such file"
@@ -32,12 +36,14 @@ def lineage(file: Path, narrowing: Mapping[str, str | int]) -> Node:
 
 
 def _tree(file: Path, path: Path, narrowing: Mapping[str, str | int], audit: Audit, hasher: Hasher) -> Node:
+    """Return the tree of a result. `file` is as the user gave it, and `path` is relative to the project."""
     record, sha256 = _maker(path, audit)
     # A table or figure of one task, such as table2_sod.md, takes nothing from the others.
     tasks = {r.labels.get("task") for r in audit.records.values()} & set(path.stem.split("_")[1:2])
     wanted = {**narrowing, "task": str(tasks.pop())} if tasks else narrowing
     inputs = [used for used in record.inputs.values() if record.labels or _matches(used, audit, wanted)]
-    if (record.inputs and not inputs) or any({**wanted, **record.labels}[k] != v for k, v in narrowing.items()):
+    is_another_run = any(record.labels.get(key, wanted[key]) != value for key, value in narrowing.items())
+    if is_another_run or (record.inputs and not inputs):
         given = ", ".join(f"{key} {value}" for key, value in (narrowing or wanted).items())
         raise InputError(f"{file}: comes from no run with {given}; leave the options out to see all of its runs")
     node = _node(path.as_posix(), sha256, record, inputs, audit)
@@ -46,14 +52,17 @@ def _tree(file: Path, path: Path, narrowing: Mapping[str, str | int], audit: Aud
 
 
 def _warn_of_edits(node: Node, content_of: Callable[[Path], Content | None]) -> None:
+    """Add a warning to each node of the tree whose file is no longer what its job wrote."""
     kept = node["made_by"] and node["made_by"]["kept"] and node["sha256"]
-    if kept and (content := content_of(Path(node["path"]))) and content.sha256 != node["sha256"]:
+    content = content_of(Path(node["path"])) if kept else None
+    if content and content.sha256 != node["sha256"]:
         node["warnings"].insert(0, "edited since it was written")
     for child in node["inputs"]:
         _warn_of_edits(child, content_of)
 
 
 def _maker(path: Path, audit: Audit) -> tuple[Record, str | None]:
+    """Return the record of the job that wrote this file, and the file's hash if the record lists it."""
     for record in audit.records.values():
         for output in record.outputs.values():
             if path == Path(output.path):
@@ -64,26 +73,30 @@ def _maker(path: Path, audit: Audit) -> tuple[Record, str | None]:
 
 
 def _matches(used: RecordedInput, audit: Audit, wanted: Mapping[str, str | int]) -> bool:
+    """Return whether an input was made by a job that has the wanted labels."""
     producer = audit.records.get(used.producer or "")
     return not wanted or (producer is not None and wanted.items() <= producer.labels.items())
 
 
 def _node(path: str, sha256: str | None, record: Record, inputs: list[RecordedInput], audit: Audit) -> Node:
-    warnings = [f"out of date: {audit.stale[record.job]}"] if record.job in audit.stale else []
+    """Return the node of a file that this job wrote, with the nodes of these inputs below it."""
+    warnings = []
+    if record.job in audit.stale and record is audit.records[record.job]:
+        warnings.append(f"out of date: {audit.stale[record.job]}")
     for entry in record.accepted[-1:]:
         warnings.append(f"kept on purpose although {', '.join(entry.changed)} changed: {entry.reason}")
     made_by = {key: value for key, value in record.plain().items() if key not in ("inputs", "fingerprint")}
-    if record.job in audit.published:
-        made_by["published"] = audit.published[record.job]
+    if commit := audit.publication.commit_of(record):
+        made_by["published"] = commit
     children = [_input_node(used, audit) for used in inputs]
     return {"path": path, "sha256": sha256, "made_by": made_by, "warnings": warnings, "inputs": children}
 
 
 def _input_node(used: RecordedInput, audit: Audit) -> Node:
-    producer = audit.records.get(used.producer or "")
-    if producer and producer.identity_of(used.path) == used.identity:
+    """Return the node of an input, which is a leaf if it is raw data or its record is gone."""
+    if producer := audit.history.producer_of(used):
         node = _node(used.path, used.sha256, producer, list(producer.inputs.values()), audit)
-        if used.sha256 not in {output.sha256 for output in producer.outputs.values()}:
+        if not producer.wrote(used.sha256):
             node["warnings"].insert(0, "the record is of another build of this cache, perhaps on other hardware")
         return node
     # The newer record would tell the story of another file.
@@ -92,6 +105,7 @@ def _input_node(used: RecordedInput, audit: Audit) -> Node:
 
 
 def tree_lines(node: Node, seen: set[str] | None = None) -> Iterator[str]:
+    """Yield the tree as lines of text. A file that was `seen` before is only named."""
     seen = set() if seen is None else seen
     title = f"{node['path']}  {(node['sha256'] or '')[:12]}"
     if title in seen and node["made_by"]:
@@ -102,17 +116,19 @@ def tree_lines(node: Node, seen: set[str] | None = None) -> Iterator[str]:
     bar = "│  " if node["inputs"] else "   "
     yield from (f"{bar}{line}" for line in _details(node))
     for child in node["inputs"]:
-        last = child is node["inputs"][-1]
-        for number, line in enumerate(tree_lines(child, seen)):
-            yield (("└─ " if last else "├─ ") if number == 0 else ("   " if last else "│  ")) + line
+        branch, indent = ("└─ ", "   ") if child is node["inputs"][-1] else ("├─ ", "│  ")
+        first, *rest = tree_lines(child, seen)
+        yield branch + first
+        yield from (indent + line for line in rest)
 
 
 def _details(node: Node) -> Iterator[str]:
+    """Yield the lines below a file's name: its warnings, and how it was made."""
     yield from (f"! {warning}" for warning in node["warnings"])
-    if not (record := node["made_by"]):
+    record = node["made_by"]
+    if not record:
         return
-    git = record.get("git")
-    commit = f"commit {git['commit'][:10]}{' with uncommitted changes' * git['dirty']}" if git else "outside Git"
+    commit = f"commit {GitState(**record['git'])}" if "git" in record else "outside Git"
     facts = [record["finished"], f"{record['seconds']:g} s", record["device"], commit]
     if "published" in record:
         facts.append(f"published at {record['published'][:10]}")

@@ -18,6 +18,7 @@ COPIED = ("prepared", "features")
 
 
 def scratch_folder(setting: str) -> Path:
+    """Return the folder that `cluster.node_scratch` names on this node."""
     folder = Path(os.path.expandvars(setting))
     if not folder.is_dir():
         raise InputError(f"cluster.node_scratch: {folder} is no folder on this node")
@@ -26,7 +27,7 @@ def scratch_folder(setting: str) -> Path:
 
 @contextmanager
 def reading_from_the_node(work: Work) -> Iterator[Work]:
-    """Where there is no such disk, or no room on it, the work stays as it is."""
+    """Yield the work with its images copied to the node's disk, or as it is if there is no such disk or no room."""
     shared = {role: work.inputs[role] for role in COPIED if role in work.inputs}
     folder = work.site.node_scratch and scratch_folder(work.site.node_scratch)
     if folder and shutil.disk_usage(folder).free < sum(path.stat().st_size for path in shared.values()):

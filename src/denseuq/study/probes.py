@@ -1,19 +1,19 @@
-"""The jobs of the controlled experiments, which `snakemake claims` adds to a study."""
+"""This module plans the controlled experiments, which `snakemake claims` adds to a study."""
 
 from itertools import product
 from typing import Any
 
-from denseuq.config.experiments import EXPERIMENTS, LABEL_CONDITIONS
+from denseuq.config.experiments import EXPERIMENTS, LABEL_CONDITIONS, Labelling
 from denseuq.config.loading import Selection
 from denseuq.config.run import RunSettings
-from denseuq.errors import InputError
-from denseuq.study.fewer_labels import train_under
-from denseuq.study.graph import Graph
+from denseuq.errors import InputError, unknown
+from denseuq.study.graph import Graph, job_id, model_plugins
 from denseuq.study.job import Input, Job
 from denseuq.tasks.registry import MASKS, task_of
 
 
 def add_experiments(graph: Graph, selection: Selection) -> None:
+    """Add the experiments and the further seeds that the study lists, as far as they are selected."""
     subjects = graph.study.experiments
     repeats = selection.seeds if "seeds" in selection.narrowed else subjects.seeds
     for (task, variant), named in selection.methods.items():
@@ -30,19 +30,34 @@ def add_experiments(graph: Graph, selection: Selection) -> None:
 
 
 def probed_sets(graph: Graph, experiment: str, task: str, variant: str) -> list[str]:
-    """The true label noise is known only for generated scenes."""
+    """Return the sets that an experiment runs on. The true label noise is known only for generated scenes."""
     if experiment == "unknown":
         return graph.study.experiments.unknown_in.get(task, [])
     return [name for name in graph.arms[task][variant].test if experiment != "label_noise" or graph.is_drawn(name)]
 
 
 def add_probe(graph: Graph, experiment: str, task: str, variant: str, method: str, seed: int, dataset: str) -> Job:
-    run, arm, settings = (task, variant, method, seed), graph.arms[task][variant], graph.params.experiments
-    train, network = graph.train(*run), graph.settings(*run)
-    about = graph.about(task, arm.train, dataset, arm.train if experiment == "unknown" else dataset)
+    """Add the job that puts one run through one experiment, after all that it needs."""
+    labels = {
+        "experiment": experiment,
+        "task": task,
+        "variant": variant,
+        "method": method,
+        "seed": seed,
+        "dataset": dataset,
+    }
+    if leaf := graph.published(job_id("probe", labels)):
+        return leaf
+    run = task, variant, method, seed
+    settings = graph.params.experiments
+    trained_on = graph.arms[task][variant].train
+    train = graph.train(*run)
+    network = graph.settings(*run)
+    about = graph.about(task, trained_on, dataset, trained_on if experiment == "unknown" else dataset)
     params: dict[str, Any] = {"images": settings.images, "about": about, "blocks": graph.study.blocks, **graph.sampling}
-    inputs, runs = _images(graph, experiment, network, dataset), {"run": train.output("run")}
-    plugins = (*train.plugins, *task_of(task).modules("scoring"), f"denseuq.study.experiments.{experiment}")
+    inputs = _images(graph, experiment, network, dataset)
+    runs = {"run": train.output("run")}
+    plugins = (*model_plugins(network), *task_of(task).modules("scoring"), f"denseuq.study.experiments.{experiment}")
     if experiment == "shift":
         inputs["calibration"] = graph.calibrate(*run).output("calibration")
         plugins += task_of(task).modules("sets")
@@ -61,10 +76,10 @@ def add_probe(graph: Graph, experiment: str, task: str, variant: str, method: st
     elif experiment == "draws":
         params |= {"draws": sorted(set(settings.draws)), "axis": _drawn_axis(network)}
     elif about["generated"]:
-        params["kind"], inputs["truth"] = graph.params.scenes[dataset].kind, graph.raw(dataset)
+        params["kind"] = graph.params.scenes[dataset].kind
+        inputs["truth"] = graph.raw(dataset)
     else:
         raise InputError(f"the true label noise of {dataset} is unknown")
-    labels = {"experiment": experiment, **train.labels, "dataset": dataset}
     return graph.add("probe", labels, params, inputs | runs, plugins)
 
 
@@ -72,24 +87,69 @@ def _images(graph: Graph, experiment: str, settings: RunSettings, dataset: str) 
     if experiment == "shift":
         return _shifted(graph, settings, dataset)
     if experiment == "unknown":
-        return graph.with_features(settings, dataset, graph.prepared(MASKS, dataset, settings.network.size), False)
-    return graph.images(settings, dataset, False)
+        masks = graph.prepared(MASKS, dataset, settings.network.size)
+        return graph.with_features(settings, dataset, masks, for_training=False)
+    return graph.images(settings, dataset, for_training=False)
 
 
 def _shifted(graph: Graph, settings: RunSettings, dataset: str) -> dict[str, Input]:
-    others, experiments = graph.study.experiments.shifted_to.get(settings.task, []), graph.params.experiments
+    """Return the inputs that hold a set's corrupted images, and those of the sets that it is shifted to."""
+    others = graph.study.experiments.shifted_to.get(settings.task, [])
+    experiments = graph.params.experiments
     params = {"images": experiments.images, "corruptions": experiments.corruptions, "shifted_to": others}
-    task, size = settings.task, settings.network.size
+    task = settings.task
+    size = settings.network.size
     inputs = {"prepared": graph.prepared(task, dataset, size)}
     inputs |= {f"to-{other}": graph.prepared(task, other, size) for other in others}
     corrupt = graph.add("corrupt", graph.resized_labels(task, dataset, size), params, inputs)
-    return graph.with_features(settings, f"{dataset}/shifted", corrupt.output("prepared"), False)
+    return graph.with_features(settings, f"{dataset}/shifted", corrupt.output("prepared"), for_training=False)
 
 
 def _drawn_axis(settings: RunSettings) -> str:
-    """Dropout's, where there are two."""
+    """Return the axis whose number of draws is varied. Where there are two, it is dropout's."""
     method = settings.method
     axes = [axis for axis in ("weights", "latent", "refinement") if hasattr(getattr(method, axis), "draws")]
     if not axes or method.kinds.get("taught") == "distilled":
         raise InputError(f"experiments.draws: {settings.method_name} has no number of draws to vary")
     return axes[0]
+
+
+def train_under(graph: Graph, condition: str, task: str, variant: str, method: str, seed: int) -> Job:
+    """Add a training of the experiment `labels`, which is shown only a part of the training set's labels."""
+    run = task, variant, method, seed
+    if leaf := graph.published(job_id("train", _run_labels(condition, *run))):
+        return leaf
+    settings = graph.settings(*run)
+    if "training.pseudo_labels" not in task_of(task).own_settings:
+        raise InputError(f"experiments.labels: is for masks and classes, and not for {task}")
+    if settings.method.of:
+        raise InputError(f"experiments.labels: {method} builds on another method; name one such as base or md")
+    if condition not in LABEL_CONDITIONS:
+        raise unknown("condition", condition, LABEL_CONDITIONS)
+    labelling, pseudo_labels, smoothness = LABEL_CONDITIONS[condition]
+    if labelling is None:
+        return graph.train(*run)
+    inputs = graph.training_inputs(settings) | {"targets": _withhold(graph, labelling, *run).output("prepared")}
+    settings = settings.with_training(pseudo_labels=pseudo_labels, smoothness=smoothness)
+    return graph.add("train", _run_labels(condition, *run), settings, inputs, model_plugins(settings))
+
+
+def _withhold(graph: Graph, labelling: Labelling, task: str, variant: str, method: str, seed: int) -> Job:
+    """Add the job that takes labels away from the training set."""
+    run = task, variant, method, seed
+    settings = graph.settings(*run)
+    params: dict[str, object] = {"validation_fraction": settings.training.validation_fraction}
+    if labelling != "scribbles":
+        params["share"] = graph.params.experiments.labelled_share
+    images = graph.images(settings, graph.arms[task][variant].train, for_training=True)
+    inputs = {"prepared": images["prepared"]}
+    plugins = task_of(task).modules("targets", "scoring")
+    if labelling in ("diverse", "suggested"):
+        inputs = images | {"run": train_under(graph, "fewest", *run).output("run")}
+        plugins += model_plugins(settings)
+        params |= graph.sampling
+    return graph.add("withhold", _run_labels(labelling, *run), params, inputs, plugins)
+
+
+def _run_labels(condition: str, task: str, variant: str, method: str, seed: int) -> dict[str, str | int]:
+    return {"task": task, "variant": variant, "method": method, "labels": condition, "seed": seed}

@@ -1,4 +1,4 @@
-"""What one call of Snakemake asks for, and which jobs that takes."""
+"""A request is what one call of Snakemake asks for, with the jobs that this takes."""
 
 from collections.abc import Callable, Collection, Iterable
 
@@ -15,7 +15,7 @@ from denseuq.study.probes import add_experiments
 
 
 class Request:
-    """`to_run` gives the reason for each job that has to run."""
+    """Its `to_run` gives the reason for each job that has to run."""
 
     def __init__(
         self,
@@ -25,8 +25,9 @@ class Request:
         named: Collection[str],
         forced: Callable[[Job], str | None],
     ) -> None:
-        """`rules` are the targets that are rules, and `named` the jobs behind those that are files."""
-        self.graph, hasher = plan_runs(params, selection), Hasher(HASH_MEMO)
+        """Plan the targets. `rules` are those that are rules, and `named` the jobs behind those that are files."""
+        self.graph = plan_runs(params, selection)
+        hasher = Hasher(HASH_MEMO)
         if "claims" in rules:
             add_experiments(self.graph, selection)
         add_summaries(self.graph, hasher)
@@ -34,14 +35,16 @@ class Request:
         for name in named:
             find_job(self.graph, name)
 
-        jobs, fetching = self.graph.jobs, "fetch" in rules
+        jobs = self.graph.jobs
+        fetching = "fetch" in rules
         within = self.graph.with_all_they_need([*named, *(job.id for job in self.chosen if rules)])
         wanted = [*named, *(job.id for job in self.chosen if fetching and job.stage == "download")]
         arriving: set[str] = set()
         while True:  # data that arrives may differ from what the results rest on, and so make more jobs stale
             freshness = Freshness(self.graph, hasher, check_files=True, forced=forced, arriving=arriving)
             self.to_run = freshness.to_run(within, wanted)
-            if arriving == (downloads := {name for name in self.to_run if jobs[name].stage == "download"}):
+            downloads = {name for name in self.to_run if jobs[name].stage == "download"}
+            if arriving == downloads:
                 break
             arriving = downloads
         if fetching:  # the model hub's own cache may have been emptied, which no record shows
@@ -49,15 +52,16 @@ class Request:
         self._require_own_data(jobs[name] for name in within)
 
     def _require_own_data(self, jobs: Iterable[Job]) -> None:
-        """Finished results need no benchmark, which is known by name. A folder that a user names must be right."""
+        """Raise if a folder that the user named is absent. A benchmark may be absent while its results are finished."""
         paths = {used.path for job in jobs for used in job.inputs.values() if not used.producer}
         for name, own in self.graph.params.datasets.items():
-            if (path := own.path.expanduser()) in paths and not path.exists():
+            path = own.path.expanduser()
+            if path in paths and not path.exists():
                 raise InputError(f"datasets.{name}.path: {own.path} is not there")
 
 
 def require_inputs(graph: Graph, names: Iterable[str]) -> None:
-    """Those of these jobs that no job of this call will make."""
+    """Raise if an input of these jobs is missing and no scheduled job produces it."""
     inputs = [used for name in names for used in graph.jobs[name].inputs.values() if not used.path.exists()]
     if absent := sorted({used.path.name for used in inputs if not (used.producer or used.download)}):
         raise InputError(
@@ -65,6 +69,12 @@ def require_inputs(graph: Graph, names: Iterable[str]) -> None:
             "of that name, or say where they are with --config data=DIR (see docs/data.md)"
         )
     for used in inputs:
+        if used.producer and used.producer.startswith(("train/", "calibrate/")) and graph.published(used.producer):
+            raise InputError(
+                f"{used.path}: was published without its weights, and a chosen job needs them. Run dvc pull, or "
+                "choose a seed that is not published, or delete that run's records to train it again "
+                "(see docs/lineage.md)"
+            )
         if used.producer and used.producer not in graph.jobs:
             raise InputError(
                 f"{used.path}: is absent, and the tables would lose that result. Run dvc pull, or include it in "

@@ -1,4 +1,4 @@
-"""What a rule asks of the machine or the cluster."""
+"""This module works out what a rule asks of the machine or the cluster."""
 
 import math
 
@@ -10,19 +10,18 @@ from denseuq.study.job import Job
 from denseuq.study.layout import SUMMARIES
 from denseuq.tasks.registry import task_of
 
-NAMES = (
-    *("mem_mb", "runtime", "slurm_account", "slurm_partition"),
-    *("constraint", "qos", "gpu", "gpu_model", "gres"),
-)
+NAMES = ("mem_mb", "runtime", "slurm_account", "slurm_partition", "constraint", "qos", "gpu", "gpu_model", "gres")
 LOCAL_MAPS_GB = 30
 # profiles/slurm runs these one after another in one allocation.
 SCORING_GROUP = ("infer", "decompose", "evaluate")
-# It also puts this many of these in one, side by side as far as the cores allow.
-PREPARING_GROUP, PREPARED_TOGETHER = ("prepare", "superpixels"), 4
+# It also puts several of these in one, side by side as far as the cores allow.
+PREPARING_GROUP = ("prepare", "superpixels")
+PREPARED_TOGETHER = 4
 FRAME = (720, 1280)  # GoPro's and HIDE's, for a network that has no size of its own
 
 
 def needs_gpu(job: Job) -> bool:
+    """Return whether a job runs a network."""
     if job.stage == "withhold":
         return "run" in job.inputs
     # A run that is put together from others only copies files.
@@ -30,28 +29,30 @@ def needs_gpu(job: Job) -> bool:
 
 
 def images_in(graph: Graph, job: Job) -> int:
-    """Those of a benchmark that the job reads. Any other set counts as none."""
-    task, dataset, limits = job.labels["task"], job.labels["dataset"], graph.study.limit
-    limit, pairs = limits.train if graph.trains_on(task, dataset) else limits.test, official_pairs(dataset) or 0
+    """Return the number of a benchmark's images that the job reads. Any other set counts as none."""
+    dataset = job.labels["dataset"]
+    limit = graph.study.limit.train if graph.trains_on(job.labels["task"], dataset) else graph.study.limit.test
+    pairs = official_pairs(dataset) or 0
     return min(pairs, limit or pairs)
 
 
 def maps_budget(params: Params) -> int:
-    """The gigabytes of temporary maps that may be on disk at once."""
+    """Return the gigabytes of temporary maps that may be on disk at once."""
     return params.cluster.maps_gb if params.cluster else LOCAL_MAPS_GB
 
 
 def maps_gb(graph: Graph, job: Job) -> int:
-    """The temporary files of scoring one run on a benchmark: its float32 planes, as moments and again as maps."""
+    """Return the gigabytes that scoring a run on a benchmark needs: float32 planes, as moments and again as maps."""
     run = graph.settings(*(job.labels[key] for key in ("task", "variant", "method", "seed")))
-    method, channels = run.method, task_of(run.task, run.labels).channels
+    method = run.method
+    channels = task_of(run.task, run.labels).channels
     spreads = 1 + (method.kinds["weights"] != "point") + bool(method.latent or method.refinement) + bool(method.noise)
     planes = channels + spreads + run.network.has_features  # the last is the novelty
     return round(2 * 4 * planes * images_in(graph, job) * math.prod(run.network.size or FRAME) / 1e9)
 
 
 def site_request(site: Cluster, *, on_gpu_node: bool, with_gpu: bool) -> dict[str, str | int | None]:
-    """A value of None leaves the choice to the site."""
+    """Return what a job asks of SLURM. A value of None leaves the choice to the site."""
     return {
         "slurm_account": site.account,
         "slurm_partition": (site.gpu_partition if on_gpu_node else None) or site.partition,
@@ -66,7 +67,10 @@ def site_request(site: Cluster, *, on_gpu_node: bool, with_gpu: bool) -> dict[st
 def cluster_resources(
     site: Cluster, job: Job, memory_gb: int, minutes: int | None, side_by_side: int = 1
 ) -> dict[str, str | int | None]:
-    """`minutes` of None is all that the site allows. `side_by_side` is how many of the widest jobs the cores hold."""
+    """Return a job's resources on the cluster.
+
+    `minutes` of None is all that the site allows. `side_by_side` is how many of the widest jobs the cores hold.
+    """
     # Snakemake adds up the times of the jobs that follow one another in an allocation.
     in_a_row = {
         **dict.fromkeys(SCORING_GROUP, len(SCORING_GROUP)),

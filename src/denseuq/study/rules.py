@@ -1,4 +1,4 @@
-"""What the Snakefile's rules call."""
+"""The Snakefile's rules call this module, which tells Snakemake what each job reads and whether it must run."""
 
 import json
 import os
@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 from snakemake.io import IOFile, ancient, temp, unpack
 from snakemake.settings.types import DeploymentMethod
 
-from denseuq.config.loading import load_study
 from denseuq.errors import InputError, unknown
 from denseuq.provenance.hashing import Hasher
 from denseuq.study.edges import Edge, edges, finished_elsewhere
@@ -24,7 +23,7 @@ from denseuq.study.layout import FOLDERS, HASH_MEMO, PARAMS_FILE, STAGES, TEMPOR
 from denseuq.study.plan import add_summaries, find_job, plan_runs
 from denseuq.study.request import Request, require_inputs
 from denseuq.study.resources import NAMES, SCORING_GROUP, cluster_resources, maps_budget, maps_gb
-from denseuq.study.snapshot import params_file
+from denseuq.study.settings import load_settings, params_file
 
 if TYPE_CHECKING:
     from snakemake.io import Wildcards
@@ -39,14 +38,28 @@ def _without_a_traceback() -> Iterator[None]:
         sys.exit(f"error: {error}")
 
 
+def _regex_of(pattern: str, wildcards: Mapping[str, str]) -> re.Pattern[str]:
+    """Return what matches a path of this pattern. A name in braces that is no wildcard matches anything."""
+    texts_and_names = re.split(r"\{(\w+)\}", pattern)
+    regex = re.escape(texts_and_names[0])
+    for name, text in zip(texts_and_names[1::2], texts_and_names[2::2], strict=True):
+        value = wildcards.get(name)
+        regex += (".*" if value is None else re.escape(value)) + re.escape(text)
+    return re.compile(regex, re.DOTALL)
+
+
 class StudyRules:
+    """This is the Snakefile's `study`. It holds the settings and the plan of one call of Snakemake."""
+
     def __init__(self, workflow: "Workflow", config: Mapping[str, Any]) -> None:
-        self._workflow, self._config = workflow, config
+        self._workflow = workflow
+        self._config = config
         with _without_a_traceback():
             source = PARAMS_FILE if workflow.is_main_process else params_file()
             self.params_text = source.read_bytes()
-            self.settings, self._selection = load_study(source, config)
-        self.layout, self.threads = Layout.of(self.settings), self.settings.studies[self.settings.study].threads
+            self.settings, self._selection = load_settings(source, config)
+        self.layout = Layout.of(self.settings)
+        self.threads = self.settings.studies[self.settings.study].threads
         if self.settings.cluster is None and (cores := workflow.resource_settings.cores):
             # Two jobs side by side get more done than one that is twice as wide.
             self.threads = min(self.threads, max(cores // 2, 1))
@@ -61,10 +74,18 @@ class StudyRules:
 
     @cached_property
     def request(self) -> Request:
-        """Lazy, since Snakemake tells what was asked for only after it has read the Snakefile."""
-        dag, rules = self._workflow.dag, {rule.name for rule in self._workflow.dag.targetrules}
+        """Plan the call and force its stale jobs. Snakemake tells its targets only after it has read the Snakefile."""
+        if self.layout.publication_path.exists():
+            print(
+                f"{self.layout.study} is published, so its results stay and it runs from its own settings. "
+                f"To run it afresh from {PARAMS_FILE}, delete {self.layout.publication_path}.",
+                file=sys.stderr,
+            )
+        dag = self._workflow.dag
+        rules = {rule.name for rule in dag.targetrules}
         files = [*dag.targetfiles, *(self._members[name] for name in rules & self._members.keys())]
-        named, rules = [self._maker_of(file) for file in files], rules - self._members.keys()
+        named = [self._maker_of(file) for file in files]
+        rules -= self._members.keys()
         if None in named:  # a file of the user's own rules, which may read any result
             rules.add("all")
         with _without_a_traceback():
@@ -74,14 +95,16 @@ class StudyRules:
             request = Request(self.settings, self._selection, rules, list(filter(None, named)), self._why_forced)
             require_inputs(request.graph, request.graph.jobs if given_data else request.to_run)
         stale = {str(path) for name in request.to_run for path in request.graph.jobs[name].outputs.values()}
-        self.require_members(but=stale)
+        self.require_members(pending=stale)
         dag.forcefiles.update(stale)
         return request
 
     def _why_forced(self, job: Job) -> str | None:
+        """Return why Snakemake itself would run a job again, if it would."""
         if not self._workflow.is_rule(job.stage):
             return None
-        dag, rule = self._workflow.dag, self._workflow.get_rule(job.stage)
+        dag = self._workflow.dag
+        rule = self._workflow.get_rule(job.stage)
         outputs = list(map(str, job.outputs.values()))
         forced = {*dag.forcefiles, *(self._members.get(named.name) for named in dag.forcerules)}
         if rule in dag.forcerules or not forced.isdisjoint(outputs):
@@ -91,12 +114,14 @@ class StudyRules:
         return None
 
     def drop_the_default_rate_limit(self) -> None:
-        """Under any limit, each finished job leaves a timer that wakes Snakemake's scheduler every second from then on.
+        """Remove Snakemake's default limit of 100 jobs a second, which no study comes near.
 
-        A few hundred of them take half a core. No study comes near the default of 100 jobs a second.
+        Under any limit, each finished job leaves a timer that wakes the scheduler every second from then on. A few
+        hundred of them take half a core.
         """
         scheduler = self._workflow.scheduler
-        if (limit := scheduler.job_rate_limiter) and (limit.max_jobs, limit.timespan) == (100, 1):
+        limit = scheduler.job_rate_limiter
+        if limit and (limit.max_jobs, limit.timespan) == (100, 1):
             scheduler.job_rate_limiter = None
 
     def asked_for(self, rule: str) -> bool:
@@ -112,6 +137,7 @@ class StudyRules:
 
     @cached_property
     def _jobs(self) -> dict[str, Job]:
+        """Return the jobs that Snakemake may see."""
         # Forcing a rule, or deleting outputs, would hit every job that Snakemake sees, chosen or not.
         if self._workflow.dag.forcerules or any(argument.startswith("--delete-") for argument in sys.argv):
             return self._graph.jobs
@@ -119,10 +145,11 @@ class StudyRules:
 
     @property
     def _stages(self) -> Iterator[str]:
-        """A user may have removed the rules that their study does not need."""
+        """Yield the stages that have a rule. A user may have removed those that their study does not need."""
         return filter(self._workflow.is_rule, STAGES)
 
     def _maker_of(self, file: str) -> str | None:
+        """Return the id of the job that writes this file, or None if no rule of ours does."""
         for stage in self._stages:
             rule = self._workflow.get_rule(stage)
             if any(output.match(file) for output in rule.output):
@@ -135,6 +162,9 @@ class StudyRules:
             return self.layout.job_writing(stage, Path(output))
 
     def _job(self, name: str) -> Job:
+        """Return a job that Snakemake has come upon, and stop if this call has not chosen it."""
+        if leaf := self._graph.published(name):
+            return leaf
         if not self._workflow.is_main_process:
             return find_job(self._graph, name)
         if name not in self._jobs:
@@ -142,6 +172,7 @@ class StudyRules:
         return self._jobs[name]
 
     def _edges(self, stage: str, wildcards: "Wildcards") -> dict[Path, str]:
+        """Return each input of a job, as Snakemake is shown it."""
         job = self._job(self._id(stage, wildcards))
         if self._workflow.is_main_process:
             executing = self._workflow.execution_settings is not None
@@ -151,18 +182,20 @@ class StudyRules:
         return {edge.path: ancient(str(edge.path)) if edge.ancient else str(edge.path) for edge in found}
 
     def reads(self, stage: str, **patterns: str) -> object:
-        """The rule's inputs: of each pattern, the files that params.yaml gives this job, which may be none.
+        """Return the rule's inputs: of each pattern, the files that params.yaml gives this job, which may be none.
 
         A name in braces that is no wildcard of the rule stands for whatever params.yaml says.
         """
 
         def inputs(wildcards: "Wildcards") -> dict[str, list[str]]:
-            known = {name: re.escape(value) for name, value in wildcards.items()}
-            left, found = self._edges(stage, wildcards), {}
+            if self._graph.published(self._id(stage, wildcards)):
+                # Snakemake takes a file as it is if its rule lacks an input, and so never deletes it to make it again.
+                return {"published": ["(a published result is not made again)"]}
+            left = self._edges(stage, wildcards)
+            found = {}
             for role, pattern in patterns.items():
-                parts = re.split(r"\{(\w+)\}", self._workflow.pathvars.apply(pattern))
-                regex = "".join(known.get(part, ".*") if odd % 2 else re.escape(part) for odd, part in enumerate(parts))
-                found[role] = [left.pop(path) for path in list(left) if re.fullmatch(regex, str(path), re.DOTALL)]
+                regex = _regex_of(self._workflow.pathvars.apply(pattern), wildcards)
+                found[role] = [left.pop(path) for path in list(left) if regex.fullmatch(str(path))]
             if left:
                 sys.exit(f"error: rule {stage} reads {next(iter(left))}, which none of its input patterns matches")
             return found
@@ -170,11 +203,12 @@ class StudyRules:
         return unpack(inputs)
 
     def targets(self, wildcards: "Wildcards") -> list[str]:
-        """All that is kept, and the caches that are stale, so that the study ends up wholly current."""
+        """Return all that is kept, and the caches that are stale, so that the study ends up wholly current."""
         jobs = (j for j in self.request.chosen if j.kept or (j.id in self.request.to_run and j.stage not in TEMPORARY))
         return [str(path) for job in jobs for path in job.outputs.values()]
 
     def fetched(self, wildcards: "Wildcards") -> list[str]:
+        """Return the outputs of the jobs that need a network connection, and the generated scenes."""
         jobs = (job for job in self.request.chosen if job.stage in ("download", "generate", "weights"))
         return [str(path) for job in jobs for path in job.outputs.values()]
 
@@ -182,7 +216,7 @@ class StudyRules:
         return path if self.layout.keep_maps else temp(path)
 
     def conda_env(self, wildcards: "Wildcards") -> str | None:
-        """Named only when it is used, since Snakemake takes braces in the project's path for its wildcards."""
+        """Return the environment only if it is used, since Snakemake takes braces in its path for wildcards."""
         return "../envs/denseuq.yaml" if self.in_conda else None
 
     # Snakemake's notes leave out a param that is made from `output`, so these two never read as changed.
@@ -190,20 +224,24 @@ class StudyRules:
         return f"{self.command} {shlex.quote(str(self._maker_of(output[0])))}"
 
     def why(self, wildcards: "Wildcards", output: Sequence[str]) -> str:
+        """Return the job's message, which says why it runs."""
         name = str(self._maker_of(output[0]))
         return f"{name}: {self.request.to_run.get(name, 'current') if self._workflow.is_main_process else 'running'}"
 
     def resources(
         self, stage: str, memory_gb: int, minutes: int | None = None
     ) -> Mapping[str, Callable[["Wildcards"], object]]:
+        """Return what a rule asks for, as functions of its wildcards. `minutes` of None is all that the site allows."""
+
         def job(wildcards: "Wildcards") -> Job:
             return self._job(self._id(stage, wildcards))
 
         def scratch(wildcards: "Wildcards") -> int:
-            """A job that needs more than the whole budget runs alone."""
+            """Return the job's share of the disk budget. One that needs more than all of it runs alone."""
             return min(maps_gb(self._graph, job(wildcards)), self._workflow.global_resources["maps_gb"].value)
 
-        site, local = self.settings.cluster, {"maps_gb": scratch} if stage in SCORING_GROUP else {}
+        site = self.settings.cluster
+        local = {"maps_gb": scratch} if stage in SCORING_GROUP else {}
         if site is None:
             return local
 
@@ -215,7 +253,7 @@ class StudyRules:
         return local | {name: lookup(name) for name in NAMES}
 
     def members(self, arguments: Sequence[str]) -> dict[str, str]:
-        """Each argument that names a file inside a rule's output folder, with that folder."""
+        """Return each argument that names a file inside a rule's output folder, with that folder."""
         folders = [
             self._workflow.get_rule(stage).output[role]
             for stage in self._stages
@@ -227,9 +265,10 @@ class StudyRules:
                     self._members[argument] = parent
         return self._members
 
-    def require_members(self, but: Collection[str] = ()) -> None:
+    def require_members(self, pending: Collection[str] = ()) -> None:
+        """Stop if a file that was asked for is not in its folder, unless the folder is still `pending`."""
         for name, folder in self._members.items():
-            if self.asked_for(name) and folder not in but and not Path(name).exists():
+            if self.asked_for(name) and folder not in pending and not Path(name).exists():
                 sys.exit(
                     f"error: {folder}: {unknown('file', Path(name).name, (p.name for p in Path(folder).iterdir()))}"
                 )

@@ -1,4 +1,4 @@
-"""Running one job, and recording what it did."""
+"""The runner runs one job, and records what it did."""
 
 import logging
 import os
@@ -13,45 +13,38 @@ from denseuq.files import remove, remove_partial
 from denseuq.provenance.environment import cpu_name, git_state, now, package_versions
 from denseuq.provenance.hashing import Content, Hasher
 from denseuq.provenance.record import Record, RecordedInput, RecordedOutput
-from denseuq.provenance.sources import affects_results
+from denseuq.provenance.sources import Sources, affects_results
 from denseuq.study.freshness import identity, sources_of, why_stale
 from denseuq.study.graph import Graph
 from denseuq.study.job import Input, Job, Site, Work
-from denseuq.study.layout import Layout
+from denseuq.study.layout import SUMMARIES, Layout
 from denseuq.study.tracking.entries import experiment_name, run_name
 
 log = logging.getLogger(__name__)
 
 
 def run_job(job: Job, graph: Graph, hasher: Hasher, site: Site) -> None:
+    """Run a job's stage, and write its record."""
     layout = graph.layout
-    started, git, sources = time.monotonic(), git_state(), sources_of(job)
+    started = time.monotonic()
+    git = git_state()
+    sources = sources_of(job)
     inputs = {role: _describe_input(used, layout, hasher) for role, used in job.inputs.items()}
     identities = {role: used.identity for role, used in inputs.items()}
-    # A cache that is merely rebuilt stays what it was, also under code changes that the user accepted.
     previous = layout.record(job.id)
-    same = previous if not job.kept and why_stale(job, previous, identities) is None else None
+    # A cache that is merely rebuilt stays what it was, also under code changes that the user accepted.
+    rebuilt = previous if not job.kept and why_stale(job, previous, identities) is None else None
     paths = {role: used.path for role, used in job.inputs.items()}
     work = Work(
-        job.params,
-        job.labels,
-        paths,
-        job.outputs,
-        same.identity if same else identity(job, identities),
-        site,
+        job.params, job.labels, paths, job.outputs, rebuilt.identity if rebuilt else identity(job, identities), site
     )
-    if same and same.pretrained:
-        work.facts["pretrained"] = same.pretrained
+    if previous and previous.pretrained and (rebuilt or job.id in graph.publication.jobs) and not job.kept:
+        work.facts["pretrained"] = previous.pretrained
 
     log.debug("%s on %d threads, with %s", job.id, site.threads, job.params)
-    for path in job.outputs.values():
-        remove(path)
-        remove_partial(path)
-    loaded = set(sys.modules)
-    import_module(f"denseuq.study.stages.{job.stage}").run(work)
-    if unlisted := [name for name in sys.modules.keys() - loaded if affects_results(name) and name not in sources.code]:
-        raise RuntimeError(f"{job.id} ran {unlisted}, so edits there would go unnoticed: add them to its plugins")
-    seconds = round(time.monotonic() - started, 2)
+    _run_stage(job, work, sources)
+    if job.stage == "prepare" and (manifest := graph.published(f"manifest/{job.name}")):
+        _require_the_published_images(work, manifest, same_bytes=bool(graph.own_folder(job.labels["dataset"])))
 
     record = Record(
         job=job.id,
@@ -63,15 +56,18 @@ def run_job(job: Job, graph: Graph, hasher: Hasher, site: Site) -> None:
         outputs={role: _describe_output(path, hasher) for role, path in job.outputs.items()},
         kept=job.kept,
         finished=now(),
-        seconds=seconds,
+        seconds=round(time.monotonic() - started, 2),
         threads=site.threads,
         packages=package_versions(),
         cpu=cpu_name(),
         git=git,
         slurm_job_id=os.environ.get("SLURM_JOB_ID"),
-        accepted=same.accepted if same else [],
+        accepted=rebuilt.accepted if rebuilt else [],
         **_inherited(job, work, layout) | work.facts,
     )
+    commit = previous and graph.publication.commit_of(previous)
+    if previous and commit and job.stage not in SUMMARIES:  # the published results were made from that build
+        previous.save(layout.earlier_record_path(job.id, commit))
     record.save(layout.record_path(job.id))
     if job.stage == "train":  # only now, so that a kill just before the record costs minutes and not the training
         remove(site.checkpoints / work.run_id)
@@ -79,11 +75,43 @@ def run_job(job: Job, graph: Graph, hasher: Hasher, site: Site) -> None:
     log.debug("done in %.1f s", record.seconds)
 
 
+def _run_stage(job: Job, work: Work, sources: Sources) -> None:
+    """Replace the job's outputs, and raise if the stage loads code that `sources` does not cover."""
+    for path in job.outputs.values():
+        remove(path)
+        remove_partial(path)
+    loaded = set(sys.modules)
+    import_module(f"denseuq.study.stages.{job.stage}").run(work)
+    unlisted = [name for name in sys.modules.keys() - loaded if affects_results(name) and name not in sources.code]
+    if unlisted:
+        raise RuntimeError(f"{job.id} ran {unlisted}, so edits there would go unnoticed: add them to its plugins")
+
+
+def _require_the_published_images(work: Work, manifest: Job, *, same_bytes: bool) -> None:
+    """Raise if a set that was just prepared has other images, or another split, than its published manifest lists.
+
+    Files that we generate or convert may be compressed in another way here, so they need not have the `same_bytes`.
+    """
+    from denseuq.study.stages.manifest import manifest_rows, read_manifest  # which only this stage has to load
+
+    path = manifest.outputs["manifest"]
+    published = read_manifest(path)
+    found = manifest_rows(work, work.outputs["prepared"], manifest.params["validation_fraction"])
+    if found == published:
+        return
+    if same_bytes or [row[:2] for row in found] != [row[:2] for row in published]:
+        raise InputError(
+            f"{work.inputs['data']}: gives other images or another split than {path} lists, so new results would not "
+            f"compare with the published ones. To run the study afresh, delete {path.parents[2] / 'published.json'}"
+        )
+    log.warning("%s has the images that %s lists, but some have other bytes", work.inputs["data"], path)
+
+
 def _inherited(job: Job, work: Work, layout: Layout) -> dict[str, Any]:
-    """The pretrained weights and the MLflow run that the jobs of one run share."""
+    """Return the pretrained weights and the MLflow run that the jobs of one run share."""
     if "method" not in job.labels:
         return {}
-    producers = [record for used in job.inputs.values() if used.producer and (record := layout.record(used.producer))]
+    producers = filter(None, (layout.record(used.producer) for used in job.inputs.values() if used.producer))
     facts = {key: getattr(p, key) for p in producers for key in ("pretrained", "mlflow") if getattr(p, key)}
     if job.stage == "train":
         names = {"experiment": experiment_name(layout.study), "run_name": run_name(job.labels)}
@@ -103,9 +131,10 @@ def _relative(path: Path) -> str:
 
 
 def _describe_input(used: Input, layout: Layout, hasher: Hasher) -> RecordedInput:
+    """Return an input as the record holds it, and raise if it is not what its producer wrote."""
     sha256 = _content(used.path, hasher).sha256
     producer = layout.record(used.producer) if used.producer else None
-    if producer and sha256 not in (output.sha256 for output in producer.outputs.values()):
+    if producer and not producer.wrote(sha256):
         raise InputError(
             f"{used.path}: is not what {producer.job} wrote; restore or delete it, and run snakemake again"
         )

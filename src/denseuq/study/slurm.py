@@ -1,4 +1,4 @@
-"""Carrying a training over SLURM's time limit: stop in time, and have the same job queued again."""
+"""A training outlasts SLURM's time limit by stopping in time, and having the same job queued again."""
 
 import logging
 import math
@@ -20,7 +20,7 @@ def _call(*command: str) -> str | None:
 
 
 def seconds(text: str) -> float:
-    """SLURM's [days-][hours:]minutes:seconds. A word, such as UNLIMITED, means no limit."""
+    """Return the seconds in SLURM's [days-][hours:]minutes:seconds. A word, such as UNLIMITED, means no limit."""
     days, _, clock = text.rpartition("-")
     parts = clock.split(":")
     if not all(part.isdecimal() for part in parts):
@@ -29,16 +29,16 @@ def seconds(text: str) -> float:
 
 
 def deadline() -> float:
-    """When to stop, on the clock of `time.monotonic`, so as to save a checkpoint before the limit."""
+    """Return when to stop, on the clock of `time.monotonic`, so as to save a checkpoint before the limit."""
     job = os.environ.get("SLURM_JOB_ID")
     left = seconds(_call("squeue", "--noheader", "--jobs", job, "--format", "%L") or "") if job else math.inf
     return time.monotonic() + left - min(left / 4, LONGEST_MARGIN_SECONDS)
 
 
 def requeue() -> None:
-    """Snakemake goes on waiting for a requeued job, so this uses up none of its retries.
+    """Have SLURM queue this job again. Snakemake goes on waiting for it, so this uses up none of its retries.
 
-    Returns only if the site refuses; the job then fails, and a retry resumes it.
+    It returns only if the site refuses; the job then fails, and a retry resumes it.
     """
     if _call("scontrol", "requeue", os.environ["SLURM_JOB_ID"]) is not None:
         time.sleep(LONGEST_MARGIN_SECONDS)  # SLURM is about to end this process

@@ -1,6 +1,6 @@
-"""A process that has imported torch once, and forks for each job. Imports take longer than most small jobs.
+"""The warm process has imported torch once, and forks for each job. Imports take longer than most small jobs.
 
-It loads none of the package's other modules, and a job that cannot reach it simply starts cold.
+It loads no module that a stage runs, so each job gets the code as it is then. A job that cannot reach it starts cold.
 """
 
 import gc
@@ -23,7 +23,7 @@ PRELOADED = (
 
 
 def hand_over() -> int | None:
-    """Have this process's job run there. Returns its exit status, or None if there is no such process."""
+    """Have this process's job run there, and return its exit status, or None if there is no such process."""
     with socket.socket(socket.AF_UNIX) as line:
         try:
             line.connect(os.environ[ADDRESS])
@@ -42,6 +42,7 @@ def hand_over() -> int | None:
 
 
 def _work(line: socket.socket) -> NoReturn:
+    """Run the caller's job in this fork, with the caller's streams, arguments, environment and folder."""
     status = 1
     try:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -65,16 +66,18 @@ def _work(line: socket.socket) -> NoReturn:
 
 
 def _end_with_the_caller(line: socket.socket) -> None:
+    """Kill this fork as soon as the caller's process ends."""
     line.recv(1)
     os.kill(os.getpid(), signal.SIGKILL)
 
 
 def serve(listener: socket.socket) -> None:
-    """Until standard input closes, which it does when Snakemake ends."""
+    """Fork for each job until standard input closes, which it does when Snakemake ends."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.disable()
     for name in PRELOADED:
         import_module(name)
+    import_module("denseuq.provenance.sources").parse_ahead()
     gc.freeze()
     gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)

@@ -1,4 +1,4 @@
-"""The checks of `denseuq doctor`."""
+"""This package holds the checks of `denseuq doctor`."""
 
 from typing import Literal, NamedTuple
 

@@ -1,4 +1,4 @@
-"""Whether SLURM takes a study's requests, and whether a node can do its work."""
+"""This module checks whether SLURM takes a study's requests, and whether a node can do its work."""
 
 import os
 import shlex
@@ -18,14 +18,19 @@ from denseuq.study.graph import Graph
 from denseuq.study.resources import site_request
 from denseuq.study.slurm import seconds
 
-TRAINING_GB, TRIAL_MINUTES = 16, 5  # the first as in workflow/rules/train.smk
+TRIAL_MINUTES = 5
+TRAINING_GB = 16  # as in workflow/rules/train.smk
 FLAGS = {
-    **{"slurm_account": "--account", "slurm_partition": "--partition"},
-    **{"constraint": "--constraint", "qos": "--qos", "gres": "--gres"},
+    "slurm_account": "--account",
+    "slurm_partition": "--partition",
+    "constraint": "--constraint",
+    "qos": "--qos",
+    "gres": "--gres",
 }
 
 
 def check_site(graph: Graph, site: Cluster, wait_seconds: int) -> Iterator[Check]:
+    """Check the site's settings against SLURM and, if they are accepted, run a tiny job."""
     if not shutil.which("sbatch"):
         yield Check("problem", "sbatch is not on the PATH. Run this on the cluster's login node")
         return
@@ -40,6 +45,7 @@ def check_site(graph: Graph, site: Cluster, wait_seconds: int) -> Iterator[Check
 
 
 def _check_memory(graph: Graph, site: Cluster) -> Iterator[Check]:
+    """Warn of each training set that does not fit into a training's memory."""
     for job in graph.jobs.values():
         if job.stage == "prepare" and graph.trains_on(job.labels["task"], job.labels["dataset"]):
             size = cached_bytes(graph, job)
@@ -52,6 +58,7 @@ def _check_memory(graph: Graph, site: Cluster) -> Iterator[Check]:
 
 
 def _sbatch(site: Cluster, with_gpu: bool, minutes: int, threads: int) -> list[str]:
+    """Return the start of a command that asks for what a training does."""
     asked = site_request(site, on_gpu_node=with_gpu, with_gpu=with_gpu)
     flags = [f"{flag}={asked[name]}" for name, flag in FLAGS.items() if asked[name]]
     if asked["gpu"]:
@@ -65,9 +72,10 @@ def _run(*command: str) -> subprocess.CompletedProcess[str]:
 
 
 def _check_request(site: Cluster, threads: int, with_gpu: bool) -> Check:
-    """SLURM queues a job that asks for too much time, and never starts it."""
+    """Check that SLURM accepts a job and its time. It would queue one that asks for too much, and never start it."""
     command = _sbatch(site, with_gpu, site.time_limit_minutes, min(threads, os.cpu_count() or 1))
-    shown, answer = shlex.join(command[2:]), _run(*command, "--test-only", "--wrap=true")
+    shown = shlex.join(command[2:])
+    answer = _run(*command, "--test-only", "--wrap=true")
     if answer.returncode:
         return Check(
             "problem", f"SLURM refuses {shown}: {' '.join(answer.stderr.split())}. Correct the site's settings"
@@ -82,9 +90,11 @@ def _check_request(site: Cluster, threads: int, with_gpu: bool) -> Check:
 
 
 def _trial(site: Cluster, cache: Path, wait_seconds: int) -> Check:
+    """Submit a job that trains one step, and check that it succeeds."""
     cache.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache) as folder:
-        log, done = Path(folder, "log"), Path(folder, "done")
+        log = Path(folder, "log")
+        done = Path(folder, "done")
         step = [sys.executable, "-m", "denseuq.study.doctor.trial", str(done), site.model_dump_json()]
         command = _sbatch(site, site.gpu, min(TRIAL_MINUTES, site.time_limit_minutes), 1)
         submitted = _run(*command, "--parsable", f"--output={log}", f"--wrap={shlex.join(step)}")
@@ -104,6 +114,7 @@ def _trial(site: Cluster, cache: Path, wait_seconds: int) -> Check:
 
 
 def _ends_within(job: str, wait_seconds: int) -> bool:
+    """Return whether a SLURM job ends in this time, and cancel it if not."""
     end = time.monotonic() + wait_seconds
     try:
         while _run("squeue", "--noheader", f"--jobs={job}").stdout.strip():

@@ -1,4 +1,4 @@
-"""The doctor's job: one step of training on a node. python -m denseuq.study.doctor.trial DONE SITE"""
+"""The doctor's job trains one step on a node: python -m denseuq.study.doctor.trial DONE SITE"""
 
 import socket
 import sys
@@ -21,14 +21,16 @@ from denseuq.training.loop import train
 
 
 def train_a_step(site: Cluster) -> str:
+    """Train on one batch of scenes, and return a line that says where."""
     if site.gpu:
         require_gpu()
-    run = load_params(default_params_file(), {"recipes": {"demo": {"training": {"epochs": 1}}}}).run(
-        "demo", TIMED, "md", 0
-    )
-    device, targets = Device.best(), task_of(TIMED).targets
+    params = load_params(default_params_file(), {"recipes": {"demo": {"training": {"epochs": 1}}}})
+    run = params.run("demo", TIMED, "md", 0)
+    device = Device.best()
+    targets = task_of(TIMED).targets
     with tempfile.TemporaryDirectory(dir=site.node_scratch and scratch_folder(site.node_scratch)) as name:
-        scenes, prepared = Path(name, "scenes"), Path(name, "prepared.npz")
+        scenes = Path(name, "scenes")
+        prepared = Path(name, "prepared.npz")
         write_scenes(Scenes(count=run.training.batch_size, seed=0), scenes)
         prepare(open_folder(scenes, targets), prepared, run.network.size)
         with open_dataset(prepared, targets) as data:

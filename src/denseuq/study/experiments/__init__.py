@@ -1,1 +1,1 @@
-"""The controlled experiments. Each module's `conditions` gives per-image statistics under every condition it sets."""
+"""Each controlled experiment is a module, whose `conditions` gives statistics under every condition that it sets."""

@@ -14,7 +14,7 @@ def conditions(work: Work, data: Dataset) -> dict[str, Statistics]:
 
 
 def _scored(trial: Trial) -> Statistics:
-    """On every test image, since the differences are small."""
+    """Score a run on every test image, since the differences are small."""
 
     def measure(name: str, planes: Planes, target: Target) -> ImageStatistics:
         return trial.scoring.measure(name, planes, target, None, ScoringOptions())

@@ -1,1 +1,1 @@
-"""One module per Snakemake rule. Each `run` reads only the settings and inputs that its job declares."""
+"""Each Snakemake rule has a module here, whose `run` reads only the settings and inputs that its job declares."""

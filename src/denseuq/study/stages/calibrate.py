@@ -1,3 +1,5 @@
+"""This stage fits a run's calibrators on its validation images."""
+
 from denseuq.engine.description import read_description
 from denseuq.study.job import Work
 from denseuq.study.stages.compute import dataset_for, sampling_device_for

@@ -1,4 +1,4 @@
-"""What the stages that run a network share."""
+"""The stages that run a network get their device, images and encoder here."""
 
 from contextlib import AbstractContextManager
 
@@ -30,11 +30,14 @@ def sampling_device_for(work: Work, training_precision: str) -> Device:
 
 
 def dataset_for(work: Work) -> AbstractContextManager[Dataset]:
-    inputs, targets = work.inputs, task_of(work.labels["task"]).targets
+    """Open the job's prepared images, with any features and any withheld targets."""
+    inputs = work.inputs
+    targets = task_of(work.labels["task"]).targets
     return open_dataset(inputs["prepared"], targets, inputs.get("features"), inputs.get("targets"))
 
 
 def encoder_for(work: Work) -> EncoderIdentity | None:
+    """Return the job's pretrained encoder, if it has one, and note it for the job's record."""
     if "encoder" not in work.inputs:
         return None
     identity = EncoderIdentity(**read_json(work.inputs["encoder"]))

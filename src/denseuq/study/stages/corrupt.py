@@ -1,4 +1,4 @@
-"""One prepared set that holds the images of every shift, so that a frozen encoder sees each only once."""
+"""This stage gathers the images of every shift in one set, so that a frozen encoder sees each only once."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from denseuq.study.job import Work
 
 
 def _conditions(work: Work) -> Iterator[tuple[str, str, tuple[str, float] | None]]:
-    """The condition's name, the input that it draws on, and its corruption."""
+    """Yield each condition's name, the input that it draws on, and its corruption."""
     yield "uncorrupted", "prepared", None
     for kind, strengths in work.params["corruptions"].items():
         for severity, strength in enumerate(strengths, 1):
@@ -20,7 +20,8 @@ def _conditions(work: Work) -> Iterator[tuple[str, str, tuple[str, float] | None
 
 def run(work: Work) -> None:
     names: list[str] = []
-    spans, class_names = {}, {}
+    spans = {}
+    class_names = {}
     with write_store(work.outputs["prepared"], "prepared") as store:
         for condition, role, corruption in _conditions(work):
             start = len(names)

@@ -1,3 +1,5 @@
+"""This stage turns the moments of the draws into the maps of uncertainty."""
+
 from denseuq.data.store import Store, write_store
 from denseuq.study.job import Work
 from denseuq.uncertainty.maps import pack, unpack_moments

@@ -1,3 +1,5 @@
+"""This stage downloads a benchmark, and writes a receipt with its hash."""
+
 from pathlib import Path
 
 from denseuq.data.fetch import obtain
@@ -8,7 +10,8 @@ from denseuq.study.layout import HASH_MEMO
 
 
 def run(work: Work) -> None:
-    name, data = work.labels["dataset"], Path(work.params["data"])
+    name = work.labels["dataset"]
+    data = Path(work.params["data"])
     archives = obtain(name, data, Path(work.params["archives"]))
     content = Hasher(HASH_MEMO).content(data / name)
     assert content is not None

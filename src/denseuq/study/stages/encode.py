@@ -1,3 +1,5 @@
+"""This stage runs a frozen encoder once, for all methods."""
+
 from denseuq.config.recipe import PretrainedEncoder
 from denseuq.networks.encoders.pretrained import Encoder
 from denseuq.study.job import Work
@@ -13,7 +15,8 @@ def run(work: Work) -> None:
     settings = PretrainedEncoder(**work.params["encoder"])
     int8 = bool(settings.int8_cache) and not is_for_sampling
     # Named after the job's identity, so that other settings, code or data never resume from it.
-    checkpoint, encoder = work.site.checkpoints / work.run_id, Encoder(settings, identity)
+    checkpoint = work.site.checkpoints / work.run_id
+    encoder = Encoder(settings, identity)
     encode(
         work.inputs["prepared"], work.outputs["features"], encoder, work.params["views"], device, checkpoint, int8=int8
     )

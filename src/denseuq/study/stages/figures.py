@@ -1,3 +1,5 @@
+"""This stage draws the figures that show test images."""
+
 from denseuq.report.figures import draw_figures
 from denseuq.study.job import Work
 

@@ -1,3 +1,5 @@
+"""This stage draws a set of scenes, or shakes a set of photographs."""
+
 from denseuq.config.study import Scenes
 from denseuq.data.scenes import write_scenes
 from denseuq.data.shaking import write_shaken

@@ -1,3 +1,5 @@
+"""This stage finds the test images that are also training images."""
+
 import logging
 from dataclasses import asdict
 

@@ -1,3 +1,5 @@
+"""This stage checks a set's pairs, and resizes them to the network."""
+
 from denseuq.data.prepared import prepare
 from denseuq.study.job import Work
 from denseuq.study.stages.reading import folder_for

@@ -1,3 +1,5 @@
+"""This stage puts one run through one of the experiments."""
+
 from importlib import import_module
 
 from denseuq.metrics.statistics import save_statistics

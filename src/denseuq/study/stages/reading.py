@@ -1,4 +1,4 @@
-"""What the stages that read raw data share."""
+"""The stages that read raw data open their set here."""
 
 from pathlib import Path
 
@@ -15,7 +15,9 @@ from denseuq.tasks.targets import Targets
 
 
 def folder_for(work: Work) -> DataFolder[Targets]:
-    folder, task = work.inputs["data"], task_of(work.labels["task"], Labels.among(work.params))
+    """Open the job's set, and raise if it has files outside the folder whose hash is recorded."""
+    folder = work.inputs["data"]
+    task = task_of(work.labels["task"], Labels.among(work.params))
     data = open_folder(_source(work), task.targets, _splits(work), work.params["limit"])
     for file in (file_of(source) for pair in data.pairs for source in (pair.image, *pair.targets)):
         if not file.is_relative_to(folder):
@@ -24,13 +26,13 @@ def folder_for(work: Work) -> DataFolder[Targets]:
 
 
 def pairs_for(work: Work) -> list[Pair]:
-    """Those of `folder_for`, without opening any file."""
+    """Return the pairs of `folder_for`, without opening any file."""
     pairs = listed_pairs(_source(work), Labels.among(work.params), _splits(work), Findings())
     return chosen(pairs, _splits(work), work.params["limit"])
 
 
 def _source(work: Work) -> Path:
-    """The folder or, where two sets can share one, this set's list or subfolder in it."""
+    """Return the folder or, where two sets can share one, this set's list or subfolder in it."""
     listing = work.inputs["data"] / work.params.get("listing", "")
     return listing if listing.exists() else work.inputs["data"]
 

@@ -1,4 +1,4 @@
-"""What the stages that sample a finished run note about it."""
+"""The stages that sample a finished run note here what the tables say about it."""
 
 import time
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ CURVES = ("epoch", "loss", "validation_loss")
 
 
 def about_run(description: Description) -> dict[str, Any]:
+    """Return what the statistics store about a run and its training."""
     history = description.history
     return {
         "run_id": description.run_id,
@@ -23,7 +24,7 @@ def about_run(description: Description) -> dict[str, Any]:
 
 
 class Stopwatch:
-    """The time that an iterator takes, without that of the loop which reads it."""
+    """A stopwatch adds up the time that an iterator takes, without that of the loop which reads it."""
 
     seconds = 0.0
 

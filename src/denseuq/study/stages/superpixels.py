@@ -1,5 +1,7 @@
-"""What scoring needs of a test set, at each target's own size. Apart from `prepare`, so that a change to it
-retrains nothing."""
+"""This stage stores a test set's targets and regions at their own size, for scoring.
+
+It is apart from `prepare`, so that a change to it retrains nothing.
+"""
 
 import numpy as np
 
@@ -14,7 +16,8 @@ from denseuq.work import map_ahead
 
 
 def run(work: Work) -> None:
-    data, settings = folder_for(work), Patches(**work.params["patches"])
+    data = folder_for(work)
+    settings = Patches(**work.params["patches"])
 
     def reference(item: tuple[Pair, np.ndarray, Target]) -> dict[str, np.ndarray]:
         _, image, target = item

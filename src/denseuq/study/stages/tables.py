@@ -1,3 +1,5 @@
+"""This stage writes metrics.csv, metrics.json, config.yaml and the tables."""
+
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any

@@ -1,3 +1,5 @@
+"""This stage trains a network, or assembles a run from those that it builds on."""
+
 from dataclasses import replace
 
 from denseuq.config.labels import Labels
@@ -20,6 +22,8 @@ def run(work: Work) -> None:
 
 
 def _train(settings: RunSettings, work: Work) -> Run:
+    """Train the network, from a checkpoint if there is one, and report each epoch for the tracker."""
+
     def report(history: list[dict[str, float]]) -> None:
         live = {"run_id": work.run_id, "labels": work.labels, "settings": work.params, "history": history}
         write_json(work.site.live, live)

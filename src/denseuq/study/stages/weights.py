@@ -1,3 +1,5 @@
+"""This stage downloads a pretrained encoder, and notes its hash."""
+
 from importlib import import_module
 
 from denseuq.config.recipe import MidasEncoder, PretrainedEncoder
@@ -10,9 +12,8 @@ def run(work: Work) -> None:
         settings: MidasEncoder | PretrainedEncoder = MidasEncoder(**work.params)
     else:
         # A branch such as `main` moves. Fetching again must give the commit that earlier results rest on.
-        settings = PretrainedEncoder(
-            **work.params | {"revision": work.facts.get("pretrained", work.params)["revision"]}
-        )
+        revision = work.facts.get("pretrained", work.params)["revision"]
+        settings = PretrainedEncoder(**work.params | {"revision": revision})
     identity = import_module(f"denseuq.networks.encoders.{settings.kind}").fetch(settings)
     write_json(work.outputs["encoder"], identity.plain())
     work.facts["pretrained"] = identity.summary

@@ -1,4 +1,4 @@
-"""The targets of a training set with fewer labels. Its validation images keep all of theirs."""
+"""This stage takes labels away from a training set. Its validation images keep all of theirs."""
 
 import numpy as np
 
@@ -17,29 +17,28 @@ from denseuq.study.stages.compute import dataset_for, sampling_device_for
 def run(work: Work) -> None:
     as_scribbles = work.labels["labels"] == "scribbles"
     with dataset_for(work) as data, write_store(work.outputs["prepared"], "prepared", compress=True) as store:
-        fitted, held_out = split_of(data.prepared, work.params["validation_fraction"])
-        unlabelled = set() if as_scribbles else set(fitted) - set(_labelled(work, data, fitted))
+        train_indices, validation_indices = split_of(data.prepared, work.params["validation_fraction"])
+        unlabelled = set() if as_scribbles else set(train_indices) - set(_labelled_indices(work, data, train_indices))
         for index in range(len(data.prepared.names)):
             target = data.target(index)
             if index in unlabelled:
                 target = Target.blank(target.size, target.values.dtype)
-            elif as_scribbles and index not in held_out:
+            elif as_scribbles and index not in validation_indices:
                 target = _scribbles(data, target.each()[0])
             store.add(index, data.targets.pack(target))
-        store.header |= data.prepared.header | {"validation": held_out, "unlabelled": sorted(unlabelled)}
+        store.header |= data.prepared.header | {"validation": validation_indices, "unlabelled": sorted(unlabelled)}
 
 
-def _labelled(work: Work, data: Dataset, fitted: list[int]) -> list[int]:
-    """Each seed has other random images, and all its choices begin with the same `fewest`."""
-    labelling, seed, count = (
-        work.labels["labels"],
-        work.labels["seed"],
-        max(round(work.params["share"] * len(fitted)), 2),
-    )
-    chosen = subset(data.prepared.names, fitted, count if labelling == "few" else count // 2, f"labels {seed}")
+def _labelled_indices(work: Work, data: Dataset, train_indices: list[int]) -> list[int]:
+    """Return the images that keep their labels. Each seed has others, and all its choices begin with its `fewest`."""
+    labelling = work.labels["labels"]
+    seed = work.labels["seed"]
+    count = max(round(work.params["share"] * len(train_indices)), 2)
+    chosen = subset(data.prepared.names, train_indices, count if labelling == "few" else count // 2, f"labels {seed}")
     if "run" not in work.inputs:
         return chosen
-    model, others = load_model(work.inputs["run"]), sorted(set(fitted) - set(chosen))
+    model = load_model(work.inputs["run"])
+    others = sorted(set(train_indices) - set(chosen))
     device = sampling_device_for(work, model.settings.training.precision)
     batches = inputs_of_dataset(model, data, others, device)
     found = [candidate for inputs in batches for candidate in assess(model, inputs, device, seed)]

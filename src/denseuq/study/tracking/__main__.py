@@ -1,4 +1,4 @@
-"""Follow a study while Snakemake runs. Standard input closes when Snakemake ends, however it ends."""
+"""This process follows a study while Snakemake runs. Standard input closes when Snakemake ends, however it ends."""
 
 import select
 import sys
@@ -10,7 +10,9 @@ SECONDS_BETWEEN_PASSES = 10
 
 
 def follow(layout: Layout) -> None:
-    running, warned = True, False
+    """Copy the runs to MLflow every few seconds, and once more when standard input closes."""
+    running = True
+    warned = False
     while running:
         running = not select.select([sys.stdin], [], [], SECONDS_BETWEEN_PASSES)[0]
         try:

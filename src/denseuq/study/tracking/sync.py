@@ -1,4 +1,4 @@
-"""Bringing MLflow up to date with a study. Doing so twice changes nothing."""
+"""This module brings MLflow up to date with a study. Doing so twice changes nothing."""
 
 import logging
 import os
@@ -11,6 +11,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from denseuq.errors import InputError
 from denseuq.provenance.hashing import digest_of
 from denseuq.study.layout import STATE, Layout
 from denseuq.study.tracking.entries import Entry, entries, experiment_name, run_name
@@ -18,7 +19,18 @@ from denseuq.study.tracking.entries import Entry, entries, experiment_name, run_
 DEFAULT_URI = "sqlite:///mlflow.db"
 
 
+def track(study: str) -> int:
+    """Copy a study's runs to MLflow, as `denseuq track` does, and return their number."""
+    try:
+        return sync(Layout(study))
+    except ImportError:
+        raise InputError("MLflow is not installed; install the `study` extra") from None
+    except Exception as error:  # MLflow passes on those of its many back ends
+        raise InputError(f"cannot write to MLflow; check MLFLOW_TRACKING_URI ({error})") from error
+
+
 def _client() -> Any:
+    """Return a client that is quiet, reports no usage, and gives up quickly."""
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
     # MLflow's own settings wait for minutes on a server that is down.
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
@@ -36,15 +48,19 @@ def _client() -> Any:
 
 
 def _local_artifacts() -> str | None:
-    """As a URI, since MLflow pastes a plain path into SQL and decodes any % in it. A server has its own place."""
+    """Return the folder for figures, or None if a server has its own place for them.
+
+    It is a URI, since MLflow pastes a plain path into SQL and decodes any % in it.
+    """
     return None if os.environ.get("MLFLOW_TRACKING_URI") else Path("mlruns").absolute().as_uri()
 
 
 def sync(layout: Layout, unfinished: str = "RUNNING") -> int:
-    """Return the number of runs. Trainings that have not finished get the status `unfinished`."""
+    """Copy the runs to MLflow, and return their number. Trainings under way get the status `unfinished`."""
     STATE.mkdir(parents=True, exist_ok=True)
     with FileLock(STATE / "tracking.lock"):  # SQLite gets one writer at a time
-        client, name = _client(), experiment_name(layout.study)
+        client = _client()
+        name = experiment_name(layout.study)
         experiment = client.get_experiment_by_name(name)
         if experiment and experiment.lifecycle_stage == "deleted":
             client.restore_experiment(experiment.experiment_id)
@@ -70,12 +86,15 @@ def _create(client: Any, experiment_id: str, project: str, entry: Entry) -> Any:
 
 
 def _update(client: Any, run: Any, entry: Entry, unfinished: str) -> None:
+    """Send whatever the tracker's run lacks of this entry."""
     from mlflow.entities import Metric, Param, RunTag
 
     status = "FINISHED" if entry.times else unfinished
-    state, run_id, now = digest_of([asdict(entry), status]), run.info.run_id, round(time.time() * 1000)
+    state = digest_of([asdict(entry), status])
     if run.data.tags.get("denseuq.synced") == state:
         return
+    run_id = run.info.run_id
+    now = round(time.time() * 1000)
     new_epochs = [epoch for epoch in entry.history if epoch["epoch"] > run.data.metrics.get("epoch", 0)]
     metrics = [Metric(key, value, now, int(e["step"])) for e in new_epochs for key, value in e.items() if key != "step"]
     metrics += [Metric(key, value, now, 0) for key, value in entry.scores.items() if run.data.metrics.get(key) != value]
