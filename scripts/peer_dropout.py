@@ -23,8 +23,8 @@ from denseuq.benchmark.subjects import PLAIN, median_seconds, pictures, settings
 from denseuq.engine.device import CPU, Device
 from denseuq.engine.runs import load_model
 from denseuq.engine.sampling import sample
+from denseuq.export.onnx_backend import OnnxBackend
 from denseuq.export.recording import exported
-from denseuq.export.runtime import Compiled
 from denseuq.networks.split_network import Inputs
 
 Rivals = dict[str, Callable[[], object]]
@@ -72,7 +72,7 @@ def on_dinov2() -> dict[str, float]:
         image = CPU.image(torch.tensor(pixels[None]))
         rivals = of_the_peer(ours.networks[0], image) | {
             "denseuq, float32": lambda: sample(ours, Inputs(image), CPU, 0)[0].decompose(),
-            "denseuq, int8": partial(Compiled(exported(run, pixels.shape[:2], int8=True)).maps, pixels),
+            "denseuq, int8": partial(OnnxBackend(exported(run, pixels.shape[:2], int8=True)).arrays, pixels),
         }
         return median_seconds(rivals, 5, CPU)
 

@@ -8,8 +8,7 @@ import shutil
 from pathlib import Path
 
 from denseuq.engine.batches import open_dataset
-from denseuq.engine.description import CALIBRATION, read_description
-from denseuq.engine.shipped import MODELS
+from denseuq.engine.description import CALIBRATION, MODELS, read_description
 from denseuq.export.int8_check import check_int8
 from denseuq.study.layout import Layout
 

@@ -7,8 +7,8 @@ import numpy as np
 import tifffile
 from PIL import Image
 
+from denseuq.checking import check
 from denseuq.config.labels import Labels
-from denseuq.data.check import check
 from denseuq.data.findings import Findings, messages
 from denseuq.data.folder import open_folder
 from denseuq.data.pairs import list_files

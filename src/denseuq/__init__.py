@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from denseuq.comparison import compare
     from denseuq.errors import InputError
-    from denseuq.evaluation.in_memory import conformalize, score
+    from denseuq.evaluation.conformalizing import conformalize
+    from denseuq.evaluation.evaluator import Evaluator, score
     from denseuq.guarantees.guarantee import Guarantee
     from denseuq.predictor import Predictor, load
     from denseuq.trainer import train
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 __all__ = [
+    "Evaluator",
     "Guarantee",
     "InputError",
     "Maps",
@@ -35,16 +37,17 @@ __all__ = [
 
 # Resolved on first use, so that jobs which need no torch do not pay for importing it.
 _HOMES = {
+    "Evaluator": "evaluation.evaluator",
     "Guarantee": "guarantees.guarantee",
     "InputError": "errors",
     "Maps": "uncertainty.maps",
     "Predictor": "predictor",
     "compare": "comparison",
-    "conformalize": "evaluation.in_memory",
+    "conformalize": "evaluation.conformalizing",
     "decompose": "uncertainty.samples",
     "load": "predictor",
     "sample": "wrapping",
-    "score": "evaluation.in_memory",
+    "score": "evaluation.evaluator",
     "train": "trainer",
     "wrap": "wrapping",
 }

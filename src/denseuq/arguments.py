@@ -1,16 +1,18 @@
-"""Checks of what the public functions are given."""
+"""Checks of what the public functions are given. Each returns its argument in one type, or raises an `InputError`."""
 
 import os
+from collections.abc import Callable
 from numbers import Integral
 from pathlib import Path
-
-import torch
+from typing import TYPE_CHECKING, Any
 
 from denseuq.config.labels import Labels
 from denseuq.errors import InputError
-from denseuq.methods.modules.outputs import Read
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.task import Task
+
+if TYPE_CHECKING:
+    import torch
 
 MOST_DRAWS = 10_000
 
@@ -43,7 +45,7 @@ def as_draws(value: object) -> int | None:
     return None if value is None else as_whole_number(value, "draws", 1, MOST_DRAWS)
 
 
-def as_read(value: object) -> Read | None:
+def as_read(value: object) -> Callable[[Any], Any] | None:
     if value is not None and not callable(value):
         raise InputError('read must be a function of the output, as in read=lambda out: out["masks"]')
     return value
@@ -53,7 +55,9 @@ def as_task(name: object, **labels: object) -> Task:
     return task_of(name, Labels.read(labels, "options"))  # type: ignore[arg-type]
 
 
-def as_device(value: object) -> torch.device:
+def as_device(value: object) -> "torch.device":
+    import torch  # only now, since scoring and int8 need none
+
     try:
         return torch.empty(0, device=torch.device(value)).device  # type: ignore[call-overload]
     except (RuntimeError, TypeError, AssertionError, ImportError) as error:

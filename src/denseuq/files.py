@@ -37,7 +37,7 @@ def _token(path: Path) -> str:
 
 
 def remove_partial(path: Path) -> None:
-    """What a killed writer of `path` left behind."""
+    """Remove what a killed writer of `path` left behind."""
     for leftover in path.parent.glob(f".partial-*-{escape(_token(path))}"):
         remove(leftover)
 
@@ -56,7 +56,7 @@ def set_aside(path: Path) -> Path:
 
 
 def visible_files(folder: Path) -> list[Path]:
-    """The files of `folder`, less those that operating systems leave behind."""
+    """Return the files of `folder`, less those that operating systems leave behind."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")
     litter = ("thumbs.db", "desktop.ini")
@@ -96,5 +96,5 @@ def csv_text(rows: Iterable[Iterable[object]]) -> str:
 
 
 def inert(cell: Any) -> Any:
-    """For a CSV. A spreadsheet would run a file name that starts like a formula."""
+    """Return a text as a CSV cell that no spreadsheet would run as a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

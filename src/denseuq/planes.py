@@ -15,7 +15,8 @@ class OnDemand(Mapping[str, np.ndarray]):
     """Each plane is made when it is asked for. A large one is made again each time."""
 
     def __init__(self, makers: Mapping[str, Make]) -> None:
-        self._makers, self._kept = makers, dict[str, np.ndarray]()
+        self._makers = makers
+        self._kept = dict[str, np.ndarray]()
 
     def __getitem__(self, name: str) -> np.ndarray:
         plane = self._kept[name] if name in self._kept else self._makers[name]()
@@ -34,7 +35,7 @@ class OnDemand(Mapping[str, np.ndarray]):
 
 
 def makers_of(planes: Mapping[str, np.ndarray], names: Iterable[str] | None = None) -> dict[str, Make]:
-    """Of all planes, or of those among `names`."""
+    """Return a function that gives each plane, or each of those among `names`."""
     return {name: partial(planes.__getitem__, name) for name in (planes if names is None else names) if name in planes}
 
 
@@ -46,14 +47,14 @@ def changed(planes: Mapping[str, np.ndarray], change: Callable[[np.ndarray], np.
 
 
 def where(chosen: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """What gives a plane's values at those pixels, with no copy if they are all."""
+    """Return a function that gives a plane's values at the chosen pixels, with no copy if all are chosen."""
     if chosen.all():
         return lambda plane: plane.reshape(-1, *plane.shape[2:])
     return lambda plane: plane[chosen]
 
 
 def summed(sums_of: Callable[..., np.ndarray], *planes: np.ndarray) -> np.ndarray:
-    """Over parts of the pixels of planes of one shape."""
+    """Apply a function to planes of one shape, a part of their pixels at a time, and add up its results."""
     rows = [plane.reshape(-1) for plane in planes]
     first, *rest = (slice(start, start + PART) for start in range(0, max(rows[0].size, 1), PART))
     total = sums_of(*(row[first] for row in rows))
@@ -63,7 +64,7 @@ def summed(sums_of: Callable[..., np.ndarray], *planes: np.ndarray) -> np.ndarra
 
 
 def pixelwise(function: Callable[..., np.ndarray], *planes: np.ndarray) -> np.ndarray:
-    """Of planes of one shape, part by part, so that what the function makes on its way stays small."""
+    """Apply a function to planes of one shape, part by part, so that what it makes on its way stays small."""
     if planes[0].size <= PART:
         return function(*planes)
     rows = [plane.reshape(-1) for plane in planes]
@@ -74,5 +75,5 @@ def pixelwise(function: Callable[..., np.ndarray], *planes: np.ndarray) -> np.nd
 
 
 def occurrences(numbers: np.ndarray, length: int) -> np.ndarray:
-    """How often each number below `length` occurs. `bincount` alone would widen them all to 64 bits."""
+    """Return how often each number below `length` occurs, without widening them all to 64 bits at once."""
     return summed(lambda part: np.bincount(part, minlength=length)[:length], numbers)

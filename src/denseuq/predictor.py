@@ -1,42 +1,63 @@
-"""The model that `load`, `wrap` and `train` give."""
+"""The one predictor, behind Python, the commands and the study.
+
+Torch is imported only once it is needed, and a run that predicts in int8 may never need it.
+"""
 
 import math
 import os
+import shutil
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
+from functools import cached_property
 from itertools import islice, tee
 from pathlib import Path
-from typing import Self
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
-import torch
-from torch import nn
 
 from denseuq.arguments import Place, as_device, as_draws, as_path, as_read, as_seed, as_text, as_whole_number
+from denseuq.calibration.stored import Calibration
 from denseuq.config.recipe import OwnModule
-from denseuq.data.findings import Findings
+from denseuq.data.duplicates import short_digest
+from denseuq.data.findings import Findings, messages
+from denseuq.data.images import resize
 from denseuq.data.pixels import MOST_VALUES
-from denseuq.data.target import Target
-from denseuq.engine.description import Use, read_description
-from denseuq.engine.estimator import Estimator
+from denseuq.engine.description import Use, calibration_of, model_name, read_description, run_folder
 from denseuq.engine.picture import Picture
-from denseuq.engine.shipped import run_folder
-from denseuq.errors import InputError
-from denseuq.evaluation.in_memory import TargetReader
-from denseuq.export.runtime import SEED
-from denseuq.guarantees.fitting import Predicted, Request, fit_guarantee
+from denseuq.errors import FileError, InputError
+from denseuq.evaluation.checks import CaseChecks
+from denseuq.evaluation.conformalizing import conformalize_cases
+from denseuq.export.cache import int8_model
+from denseuq.export.onnx_backend import SEED, OnnxBackend
+from denseuq.export.precision import is_int8
+from denseuq.guarantees.fitting import Promise
 from denseuq.guarantees.guarantee import Guarantee, as_guarantee
-from denseuq.io.destination import Destination
-from denseuq.io.examples import Example, Examples, of_batches, of_folder, open_held_out
+from denseuq.io.case import Case
+from denseuq.io.examples import Example, examples_in, examples_of, open_held_out
+from denseuq.io.in_memory import TargetReader, case_of
 from denseuq.io.pictures import Images, each_of, is_batch, is_in_range, pictures_of
-from denseuq.methods.modules.building import given_module
-from denseuq.methods.modules.outputs import Read
-from denseuq.predicting import review_entry, review_of
+from denseuq.provenance.hashing import digest_of
 from denseuq.tasks.registry import task_of
-from denseuq.tasks.scoring import ScoringOptions
-from denseuq.training.calibration import IMAGES, fit_calibration
-from denseuq.training.novelty import NoveltyFit
 from denseuq.uncertainty.maps import MOST_SAMPLES, SAMPLES, Maps, Origin, Planes, PredictionSource, planes_of, stacked
+
+if TYPE_CHECKING:
+    import torch
+
+    from denseuq.data.target import Target
+    from denseuq.engine.device import Device
+    from denseuq.engine.torch_backend import TorchBackend
+    from denseuq.methods.modules.building import GivenModule
+    from denseuq.methods.modules.outputs import Read
+
+LabelledImages = Place | Iterable[tuple[object, object]]
+
+
+class Prediction(NamedTuple):
+    picture: Picture
+    maps: Maps[np.ndarray]  # at the picture's size, and with their origin
+    uncalibrated: Maps[np.ndarray]
 
 
 class Predictor:
@@ -52,16 +73,45 @@ class Predictor:
         ('binary', 'md')
     """
 
-    def __init__(self, estimator: Estimator) -> None:
-        if not isinstance(estimator, Estimator):
+    def __init__(
+        self,
+        source: "Path | TorchBackend",
+        device: "Device | torch.device | None" = None,
+        module: "GivenModule | None" = None,
+        precision: str = "auto",
+    ) -> None:
+        """Open the folder of a run, whose weights are loaded on first use, or take a wrapped module's back end."""
+        self.run = source.absolute() if isinstance(source, Path) else None
+        self._device = device
+        self._module = module
+        self._precision = precision
+        self._has_seen_other_ranges = False
+        if isinstance(source, Path):
+            if precision == "int8" and device and not str(device).startswith("cpu"):
+                raise InputError(f"int8 runs on the CPU, and not on {device}; leave the device or the precision out")
+            description = read_description(source)
+            self.settings = description.settings
+            self.name = model_name(source)
+            self.window = description.window  # of the training images, if they had more than 8 bits
+            self.depth_scale = description.depth_scale  # of the training targets, if it was given
+            self.seen: dict[str, Use] = description.seen or {}
+            self._is_int8 = is_int8(source, precision) and (precision == "int8" or not _has_a_gpu(device))
+        elif hasattr(source, "model"):
+            self.in_torch = source
+            self.settings = source.model.settings
+            self.name = f"{self.settings.method_name} of {getattr(self.settings.network.encoder, 'name', '')}"
+            self.window = None
+            self.depth_scale = None
+            self.seen = {}
+            self._is_int8 = False
+        else:
             raise InputError("make a model with denseuq.load, denseuq.wrap or denseuq.train")
-        self._estimator, self._has_seen_other_ranges = estimator, False
-        # Both are loaded now, since the run's folder may change or go.
-        settings, _ = estimator.loaded.model.settings, estimator.compiled_for(SEED)
-        self.task, self.method = settings.task, settings.method_name
+        self.task = self.settings.task
+        self.method = self.settings.method_name
+        self.of_task = task_of(self.task, self.settings.labels)
 
     def __repr__(self) -> str:
-        return f"<denseuq.Predictor: {self.method} for {self.task}, on {self._estimator.loaded.device.target}>"
+        return f"<denseuq.Predictor: {self.method} for {self.task}, on {self.in_torch.device.target}>"
 
     def predict(
         self,
@@ -94,17 +144,11 @@ class Predictor:
             >>> model.predict(torch.rand(5, 3, 40, 60), draws=4).total.shape
             (5, 40, 60)
         """
-        estimator, seed = self._estimator, as_seed(seed)
-        self._require(calibrator)
         guarantee = None if guarantee is None else as_guarantee(guarantee)
-        with estimator.loaded.drawing(as_draws(draws)):
-            pictures, each = zip(*estimator.maps(self._read(image), seed), strict=True)
-            name = estimator.name_with(calibrator, seed)
-        calibrated = [estimator.calibrated(maps, calibrator) for maps in each]
-        scale = estimator.scale_with(calibrator)
-        pixels, seen = [picture.pixels for picture in pictures], list(map(estimator.has_seen, pictures))
-        origin = Origin(estimator.task, pixels, name, scale, estimator.window, seen)
-        maps = (stacked(calibrated) if is_batch(image) else calibrated[0]).with_origin(origin)
+        draws = as_draws(draws)
+        with self.in_torch.drawing(draws) if draws else nullcontext():
+            each = [predicted.maps for predicted in self.predictions(self._pictures(image), as_seed(seed), calibrator)]
+        maps = stacked(each) if is_batch(image) else each[0]
         return guarantee.apply(maps) if guarantee else maps
 
     def draws(self, image: Images, count: int = SAMPLES, seed: int = 0) -> np.ndarray:
@@ -125,16 +169,14 @@ class Predictor:
             >>> denseuq.load("runs/md").draws("photo.png", 16).shape
             (16, 48, 48)
         """
-        count, seed = as_whole_number(count, "the number of samples", 1, MOST_SAMPLES), as_seed(seed)
-        pictures = list(self._read(image))
+        count = as_whole_number(count, "the number of samples", 1, MOST_SAMPLES)
+        pictures = list(self._pictures(image))
         if len({picture.size for picture in pictures}) > 1:
             raise InputError("these images differ in size; draw for one at a time")
-        if count * len(pictures) * math.prod(pictures[0].size) > MOST_VALUES:
-            raise InputError(f"{count} samples of this image exceed {MOST_VALUES:,} pixels; ask for fewer")
-        drawn = [self._estimator.loaded.samples(picture, count, seed) for picture in pictures]
+        drawn = [self.samples(picture, count, as_seed(seed), len(pictures)) for picture in pictures]
         return np.stack(drawn) if is_batch(image) else drawn[0]
 
-    def calibrate(self, data: Place | Iterable[tuple[object, object]]) -> Self:
+    def calibrate(self, data: LabelledImages) -> Self:
         """Fit the calibrators to labelled images that the model was not trained on.
 
         They replace any earlier ones in this object, and a stored run stays as it is. `predict` applies one when
@@ -153,45 +195,50 @@ class Predictor:
             >>> model.predict("photo.png", calibrator="temperature").mean.shape
             (48, 48)
         """
-        estimator, model = self._estimator, self._estimator.loaded.model
-        learns_novelty = estimator.is_wrapped and model.settings.network.has_features
-        novelty = NoveltyFit(model, estimator.loaded.device) if learns_novelty else None
+        from denseuq.training.calibration import IMAGES, fit_calibration
+        from denseuq.training.novelty import NoveltyFit
 
-        seen, trained_on = dict[str, Use](), list[str]()
+        backend = self.in_torch
+        learns_novelty = not self.run and self.settings.network.has_features
+        novelty = NoveltyFit(backend.model, backend.device) if learns_novelty else None
+        findings = Findings()
+        seen: dict[str, Use] = {}
+        trained_on: list[str] = []
 
-        given = self._examples(data, IMAGES)
+        def noted(example: Example) -> Example:
+            digest = self.digest_of(example.picture)
+            seen[digest] = "validation"
+            if self.seen.get(digest) in ("training", "unlabelled"):
+                trained_on.append(example.picture.name)
+            if novelty:
+                novelty.add(backend.inputs([example.picture]))
+            return example
 
-        def examples() -> Iterator[tuple[str, Planes, Target]]:
-            for picture, maps, target in self._predicted(islice(given.each, IMAGES), 0):
-                given.numbering.add(planes_of(maps), target)
-                seen[estimator.image_digest(picture)] = "validation"
-                if estimator.use_of(picture) in ("training", "unlabelled"):
-                    trained_on.append(picture.name)
-                if novelty:
-                    novelty.add(estimator.loaded.inputs([picture]))
-                yield picture.name, planes_of(maps), target
-
-        calibration = fit_calibration(model.task, examples(), held_out=True)
-        given.numbering.require_agreement()
+        examples = map(noted, islice(self._examples(data, findings, IMAGES), IMAGES))
+        cases = CaseChecks(self.of_task, findings).passed(self.cases(examples))
+        calibration = fit_calibration(self.of_task, map(self._at_the_targets_size, cases), held_out=True)
         if not calibration.names:
             raise InputError(
                 "there is nothing to calibrate: no target has a labelled pixel, or the model gives no variance, "
                 "as one pass of a regression does; give labelled images, and try md or tta"
             )
+        for warning in messages(findings.warnings):
+            warnings.warn(warning, stacklevel=2)
         if trained_on:
             warnings.warn(
                 f"the model was trained on {len(trained_on)} of these images, such as {trained_on[0]}, so the "
                 "calibrators will leave it too confident; give images that it has not seen",
                 stacklevel=2,
             )
-        estimator.calibration, estimator.seen = calibration, seen | estimator.seen
+        self.calibration = calibration
+        self.seen = seen | self.seen
         if novelty:
-            model.novelty = novelty.fitted()
+            backend.model.novelty = novelty.fitted()
         return self
 
     def conformalize(
         self,
-        data: Place | Iterable[tuple[object, object]],
+        data: LabelledImages,
         *,
         alpha: float,
         delta: float | None = None,
@@ -216,20 +263,10 @@ class Predictor:
             >>> model.predict("photo.png", guarantee=model.conformalize("more-data", alpha=0.2)).covered.shape
             (48, 48)
         """
-        estimator, task, findings = self._estimator, self._estimator.task, Findings()
-        request = Request.of(alpha, delta, adaptive, task)
-        self._require(calibrator)
-        examples, groups, numbering = self._examples(data, testing=True)
-
-        def predictions() -> Iterator[Predicted]:
-            name = estimator.name_with(calibrator, SEED)
-            for picture, maps, target in self._predicted(examples, 0, calibrator):
-                maker = PredictionSource(name, estimator.has_seen(picture), maps.is_unfamiliar)
-                yield Predicted(picture.name, planes_of(maps), target, maker, groups.get(picture.name))
-
-        guarantee = fit_guarantee(task, predictions(), request, findings, numbering)
-        findings.report()
-        return guarantee
+        promise = Promise.of(alpha, delta, adaptive, self.of_task)
+        findings = Findings()
+        cases = self.cases(self._examples(data, findings, testing=True), calibrator=calibrator)
+        return conformalize_cases(self.of_task, cases, promise, findings)
 
     def review(self, images: Images, out: Place, seed: int = 0) -> list[str]:
         """Write a review queue: `review.csv` and `review/sheet.png`, with the likeliest mistakes first.
@@ -246,75 +283,170 @@ class Predictor:
             >>> denseuq.load("runs/md").review(["photo.png"], out="to-check")
             ['photo.png']
         """
-        destination, review = Destination(as_path(out, "out")), review_of(self._estimator)
+        # By name, so that a study does not take the code that draws the sheet for code that predicts.
+        destination = resolve_name("denseuq.io.destination:Destination")(as_path(out, "out"), self.of_task.scoring)
         destination.require_free([])
-        scoring = self._estimator.task.scoring
-        for picture, maps in self._estimator.maps(self._read(images), as_seed(seed)):
-            review.add(review_entry(picture.name, maps, scoring, review.scored_by), picture.pixels, maps)
-        review.write(*destination.review)
-        return [entry.name for entry in review.ranked]
+        queue = destination.new_queue(self.calibration)
+        for picture, maps, _ in self.predictions(self._pictures(images), as_seed(seed)):
+            queue.add(destination.queue_entry(queue, picture.name, maps), picture.pixels, maps)
+        queue.write(destination.review_table, destination.review_sheet)
+        return [entry.name for entry in queue.ranked]
 
-    def _read(self, images: object) -> Iterator[Picture]:
-        estimator = self._estimator
-        return self._watched(
-            pictures_of(each_of(images), estimator.window, floats=estimator.loaded.model.is_user_module)
-        )
+    # The manual does not show what follows. The commands, `compare` and the study build on it.
 
-    def _require(self, calibrator: object) -> None:
+    @cached_property
+    def calibration(self) -> Calibration:
+        return calibration_of(self.run) if self.run else Calibration()
+
+    @cached_property
+    def in_torch(self) -> "TorchBackend":
+        from denseuq.engine.torch_backend import TorchBackend
+
+        assert self.run
+        return TorchBackend.of_run(self.run, self._device, self._module, self._precision)
+
+    @cached_property
+    def _in_onnx(self) -> OnnxBackend:
+        assert self.run
+        return OnnxBackend(int8_model(self.run))
+
+    @property
+    def _other_draws(self) -> int | None:
+        return self.in_torch.draws if "in_torch" in vars(self) else None
+
+    def backend_for(self, seed: int) -> "OnnxBackend | TorchBackend":
+        """Return the back end that predicts with this seed. The int8 model holds only one set of draws."""
+        if self._is_int8 and seed == SEED and not self._other_draws:
+            return self._in_onnx
+        if self._precision == "int8":
+            raise InputError(f"int8 has only the method's own draws, of seed {SEED}; leave the precision out")
+        return self.in_torch
+
+    def loaded(self) -> Self:
+        """Read all of the run now, since its folder may change or go, and return the model itself."""
+        _ = self.calibration, self.in_torch, self.backend_for(SEED)
+        return self
+
+    def name_with(self, calibrator: str | None, seed: int) -> str:
+        """Return the name that predictions store. It changes with the weights, precision, draws and calibrator."""
+        if self.run:
+            name = self.name
+            details = "int8" if isinstance(self.backend_for(seed), OnnxBackend) else "float32"
+        else:  # a wrapped module may have been trained or pruned since the last call
+            digest, checksum = self.in_torch.digests()
+            name = f"{self.name} {digest}"
+            details = f"weights {checksum}"
         if calibrator is not None:
-            self._estimator.calibration.require(as_text(calibrator, "calibrator"))
+            self.calibration.require(as_text(calibrator, "calibrator"))
+            name += f" with {calibrator} {digest_of(self.calibration.plain())[:6]}"
+        if self._other_draws:
+            details += f", {self._other_draws} draws"
+        return f"{name} ({details})"
 
-    def _examples(self, data: object, limit: int | None = None, *, testing: bool = False) -> Examples:
+    def digest_of(self, picture: Picture) -> str:
+        """Return the hash by which `seen` knows an image."""
+        return short_digest(resize(picture.pixels, self.settings.network.size or picture.size))
+
+    def has_seen(self, picture: Picture) -> bool | None:
+        """Return whether the model was trained or calibrated on this image, or None if that is unknown."""
+        if self.seen and self.digest_of(picture) in self.seen:
+            return True
+        return False if "training" in self.seen.values() else None
+
+    def predictions(
+        self, pictures: Iterable[Picture], seed: int, calibrator: str | None = None
+    ) -> Iterator[Prediction]:
+        """Yield the prediction of each picture. Several threads may call it at once."""
+        name = self.name_with(calibrator, seed)
+        backend = self.backend_for(seed)
+        task = self.of_task
+        scale = self.calibration.variance_scale or None
+        if scale and calibrator:
+            scale = self.calibration.calibrated_variance(scale)
+        for picture, small in backend.maps(map(self._checked, pictures), seed):
+            resized = task.scoring.resize_maps(small, picture.size)
+            uncalibrated = task.scoring.with_relative_maps(resized, backend.scale_variance)
+            maps = task.calibrators.apply(self.calibration, calibrator, uncalibrated) if calibrator else uncalibrated
+            source = PredictionSource(name, self.has_seen(picture), maps.is_unfamiliar, task.labels.class_names)
+            origin = Origin(task, scale, self.window, images=[picture.pixels], sources=[source])
+            yield Prediction(picture, maps.with_origin(origin), uncalibrated)
+
+    def samples(self, picture: Picture, count: int, seed: int, images: int = 1) -> np.ndarray:
+        """Return whole answers for one picture, unless those of so many `images` would be too large."""
+        if count * images * math.prod(picture.size) > MOST_VALUES:
+            raise FileError(picture.name, f"its pixels times {count} samples exceed {MOST_VALUES:,}; ask for fewer")
+        return self.in_torch.samples(self._checked(picture), count, seed)
+
+    def cases(
+        self, examples: Iterable[Example], seed: int = 0, calibrator: str | None = None, *, with_samples: bool = False
+    ) -> Iterator[Case]:
+        """Yield the case of each example. With `with_samples`, those of several annotators get whole answers too."""
+        for_maps, for_targets = tee(examples)
+        predictions = self.predictions((example.picture for example in for_maps), seed, calibrator)
+        for (picture, maps, _), example in zip(predictions, for_targets, strict=True):
+            case = case_of(picture.name, maps, example.target)
+            if with_samples and example.target.annotators > 1 and self.of_task.likelihood != "gaussian":
+                case = case._replace(samples=self.samples(picture, SAMPLES, seed))
+            yield case._replace(group=example.group, has_known_numbering=example.has_known_numbering)
+
+    def _at_the_targets_size(self, case: Case) -> tuple[str, Planes, "Target"]:
+        maps = Maps(**case.planes)
+        if maps.total.shape != case.target.size:
+            maps = self.of_task.scoring.resize_maps(maps, case.target.size)
+        return case.name, planes_of(maps), case.target
+
+    def _pictures(self, images: object) -> Iterator[Picture]:
+        return pictures_of(each_of(images), self.window, keep_floats=self._is_a_users_module)
+
+    def _examples(
+        self, data: object, findings: Findings, limit: int | None = None, *, testing: bool = False
+    ) -> Iterator[Example]:
         """Return the labelled images of a folder or of batches, with their classes numbered as this model's are."""
-        estimator, model = self._estimator, self._estimator.loaded.model
-        task, labels = task_of(model.task.name), model.task.labels
+        task = task_of(self.task)
+        labels = self.of_task.labels
         if isinstance(data, str | os.PathLike):
-            folder = open_held_out(Path(data), task, labels, estimator.depth_scale, limit, testing=testing)
-            groups = {pair.name: pair.group for pair in folder.pairs}
-            return Examples(of_folder(folder, estimator.window), groups, folder.targets.numbering_check())
-        reader, groups = TargetReader(task, labels, Findings()), {}
-        each = of_batches(data, reader, estimator.window, groups, floats=model.is_user_module)
-        return Examples(each, groups, reader.numbering)
+            folder = open_held_out(Path(data), task, labels, self.depth_scale, limit, testing=testing)
+            return examples_in(folder, self.window)
+        return examples_of(data, TargetReader(task, labels, findings), self.window, keep_floats=self._is_a_users_module)
 
-    def _predicted(
-        self, examples: Iterable[Example], seed: int, calibrator: str | None = None
-    ) -> Iterator[tuple[Picture, Maps[np.ndarray], Target]]:
-        """The maps have their target's size."""
-        scoring, findings, (for_maps, for_targets) = self._estimator.task.scoring, Findings(), tee(examples)
-        predicted = self._estimator.maps(self._watched(picture for picture, _ in for_maps), seed)
-        for (picture, raw), (_, target) in zip(predicted, for_targets, strict=True):
-            maps = self._estimator.calibrated(raw, calibrator)
-            for doubt in scoring.doubts(maps.mean, target.each()[0], ScoringOptions()):
-                findings.warn(picture.name, doubt)
-            yield picture, maps if picture.size == target.size else scoring.resize_maps(maps, target.size), target
-        findings.report()
+    @property
+    def _is_a_users_module(self) -> bool:
+        return isinstance(self.settings.network.encoder, OwnModule)
 
-    def _watched(self, pictures: Iterable[Picture]) -> Iterator[Picture]:
-        """A module is easily fed images that are normalised twice, or not at all."""
-        own = self._estimator.settings.network.encoder
-        normalises = isinstance(own, OwnModule) and (own.mean, own.std) != ((0,), (1,))
-        for picture in pictures:
-            if picture.values is None and self._has_seen_other_ranges:
-                warnings.warn(
-                    "this model was given tensors outside the range from 0 to 1, but files and uint8 images reach its "
-                    "module within that range; give wrap the module's mean and std",
-                    stacklevel=2,
-                )
-            elif picture.values is not None and not is_in_range(picture.values):
-                if normalises:
-                    raise InputError(
-                        f"{picture.name} must run from 0 to 1, since the model applies mean and std itself"
-                    )
-                self._has_seen_other_ranges = True
-            yield picture
+    def _checked(self, picture: Picture) -> Picture:
+        """Return the picture, unless it is too large, or a module would get it normalised twice or not at all."""
+        if math.prod(picture.size) * self.of_task.channels > MOST_VALUES:
+            classes = self.of_task.channels
+            raise FileError(picture.name, f"its pixels times {classes} classes exceed {MOST_VALUES:,}; scale it down")
+        if picture.values is None and self._has_seen_other_ranges:
+            warnings.warn(
+                "this model was given tensors outside the range from 0 to 1, but files and uint8 images reach its "
+                "module within that range; give wrap the module's mean and std",
+                stacklevel=2,
+            )
+        elif picture.values is not None and not is_in_range(picture.values):
+            own = self.settings.network.encoder
+            if isinstance(own, OwnModule) and (own.mean, own.std) != ((0,), (1,)):
+                raise InputError(f"{picture.name} must run from 0 to 1, since the model applies mean and std itself")
+            self._has_seen_other_ranges = True
+        return picture
+
+
+def _has_a_gpu(device: object) -> bool:
+    """Return whether this device is a GPU or, with none given, whether torch would choose one."""
+    if device or not shutil.which("nvidia-smi"):
+        return bool(device and not str(device).startswith("cpu"))
+    import torch
+
+    return torch.cuda.is_available()
 
 
 def load(
     run: Place,
     *,
-    module: nn.Module | Callable[[], nn.Module] | None = None,
-    read: Read | None = None,
-    device: str | torch.device | None = None,
+    module: "torch.nn.Module | Callable[[], torch.nn.Module] | None" = None,
+    read: "Read | None" = None,
+    device: "str | torch.device | None" = None,
     draws: int | None = None,
     precision: str = "auto",
 ) -> Predictor:
@@ -336,7 +468,10 @@ def load(
         >>> denseuq.load("runs/md", device="cpu", draws=30)
         <denseuq.Predictor: md for binary, on cpu>
     """
-    target, count = None if device is None else as_device(device), as_draws(draws)
+    from denseuq.methods.modules.building import given_module
+
+    target = None if device is None else as_device(device)
+    draws = as_draws(draws)
     folder = run_folder(as_path(run, "run"))
     if not isinstance(read_description(folder).settings.network.encoder, OwnModule):
         if module is not None or read is not None:
@@ -344,7 +479,7 @@ def load(
         if target and target.type not in ("cpu", "cuda"):
             raise InputError(f'our networks run on "cpu" or "cuda", not on {target}')
     given = None if module is None else given_module(module, as_read(read))
-    estimator = Estimator.of_run(folder, target, given, as_text(precision, "precision"))
-    if count:
-        estimator.loaded.set_draws(count)
-    return Predictor(estimator)
+    predictor = Predictor(folder, target, given, as_text(precision, "precision"))
+    if draws:
+        predictor.in_torch.set_draws(draws)
+    return predictor.loaded()

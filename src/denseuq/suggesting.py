@@ -7,13 +7,12 @@ from pathlib import Path
 from denseuq.data.findings import Findings, messages, readable
 from denseuq.data.images import read_image
 from denseuq.data.listing import find_images
-from denseuq.engine.estimator import Estimator
+from denseuq.engine.description import run_folder
 from denseuq.engine.picture import Picture
-from denseuq.engine.shipped import run_folder
 from denseuq.errors import InputError
 from denseuq.files import csv_text, inert, write_text
 from denseuq.metrics.selection import MOST_CHOSEN
-from denseuq.predicting import review_of
+from denseuq.predictor import Predictor
 from denseuq.work import progress
 
 log = logging.getLogger(__name__)
@@ -21,21 +20,22 @@ COLUMNS = ("rank", "image", "uncertainty", "novelty")
 
 
 def suggest(run: Path, sources: list[Path], count: int, out: Path, seed: int = 0) -> tuple[int, list[str]]:
-    """The number of images listed, and a message for each source that could not be read."""
+    """Write the list. Return the number of images on it, and a message for each source that could not be read."""
     if not 1 <= count <= MOST_CHOSEN:
         raise InputError(f"--count must be from 1 to {MOST_CHOSEN:,}, not {count}; label in several rounds")
     _require_free(out)
     findings = Findings()
     windows = find_images(sources, findings, to_learn_from=True)
-    estimator = Estimator.of_run(run_folder(run), precision="float32")
-    digests, passed_over = set[str](), list[str]()
+    predictor = Predictor(run_folder(run), precision="float32")
+    digests = set[str]()
+    passed_over = list[str]()
 
     def pictures() -> Iterator[Picture]:
         for path in progress(windows, "assessing", len(windows), announce=len(windows) > 20):
             with findings.noting():
-                picture = Picture(readable(str(path)), read_image(path, windows[path] or estimator.window, findings))
-                digest = estimator.image_digest(picture)
-                if digest in digests or estimator.seen.get(digest) in ("training", "validation"):
+                picture = Picture(readable(str(path)), read_image(path, windows[path] or predictor.window, findings))
+                digest = predictor.digest_of(picture)
+                if digest in digests or predictor.seen.get(digest) in ("training", "validation"):
                     passed_over.append(picture.name)
                 else:
                     digests.add(digest)
@@ -43,12 +43,13 @@ def suggest(run: Path, sources: list[Path], count: int, out: Path, seed: int = 0
 
     from denseuq.engine.candidates import assess, suggested  # only now, since torch takes seconds
 
-    names, found, scored_by = [], [], review_of(estimator).scored_by
-    for batch in estimator.loaded.batches(pictures()):
+    backend = predictor.in_torch
+    scored_by = predictor.of_task.scoring.scored_by(predictor.calibration)
+    names = []
+    found = []
+    for batch in backend.batches(pictures()):
         names += [picture.name for picture in batch]
-        found += assess(
-            estimator.loaded.model, estimator.loaded.inputs(batch), estimator.loaded.device, seed, scored_by
-        )
+        found += assess(backend.model, backend.inputs(batch), backend.device, seed, scored_by)
     for warning in messages(findings.warnings):
         log.warning(warning)
     if not found:
@@ -56,7 +57,7 @@ def suggest(run: Path, sources: list[Path], count: int, out: Path, seed: int = 0
         raise InputError("the run already has the labels of all these images; give some that have no label")
     if passed_over:
         log.info("passed over %d images that have a label or a copy, such as %s", len(passed_over), passed_over[0])
-    if not estimator.seen:
+    if not predictor.seen:
         log.warning("the run does not list its images, so some of those suggested may already have a label")
     if len(found) < count:
         log.warning("only %d images are left to label, so all of them are listed", len(found))
@@ -70,7 +71,7 @@ def suggest(run: Path, sources: list[Path], count: int, out: Path, seed: int = 0
 
 
 def _require_free(out: Path) -> None:
-    """A list that has gained a column holds someone's notes."""
+    """Raise unless the file is new or an earlier list. One that has gained a column holds someone's notes."""
     if out.is_dir():
         raise InputError(f"{out}: is a folder; name a file, such as {out / 'next.csv'}")
     if out.exists() and out.read_bytes().partition(b"\n")[0] != ",".join(COLUMNS).encode():

@@ -9,7 +9,6 @@ from torch import nn
 from denseuq.arguments import Place, as_path, as_read, as_task, as_text, as_whole_number
 from denseuq.config.loading import nested
 from denseuq.config.section import merged
-from denseuq.engine.estimator import Estimator
 from denseuq.errors import InputError
 from denseuq.methods.modules.building import given_module
 from denseuq.methods.modules.outputs import Read
@@ -75,7 +74,8 @@ def train(
         >>> denseuq.train("my-data", task="binary", method="md", out="runs/mine", module=my_net, size=32, epochs=1)
         <denseuq.Predictor: md for binary, on ...>
     """
-    folder, run = as_path(data, "data"), as_path(out, "out")
+    folder = as_path(data, "data")
+    run = as_path(out, "out")
     labels = as_task(task, num_classes=num_classes, ignore_index=ignore_index, depth_scale=depth_scale).labels
     given = None if module is None else given_module(module, as_read(read))
     network = module_network(module, trunk, size, mean, std)
@@ -106,7 +106,8 @@ def train(
         None if params is None else Path(params),
     )
     train_run(folder, run, runs, labels, given, None if unlabelled is None else as_path(unlabelled, "unlabelled"))
-    estimator = Estimator.of_run(run, module=given)
-    if isinstance(module, nn.Module):  # of an ensemble or of snapshots, the last
-        module.load_state_dict(estimator.loaded.model.networks[-1].get_submodule("heads.0.module").state_dict())
-    return Predictor(estimator)
+    predictor = Predictor(run, module=given).loaded()
+    if isinstance(module, nn.Module):  # it takes the weights of the last member or snapshot
+        trained = predictor.in_torch.model.networks[-1].get_submodule("heads.0.module")
+        module.load_state_dict(trained.state_dict())
+    return predictor

@@ -1,13 +1,16 @@
 """Long loops: ordered read-ahead on threads, and progress that suits both terminals and logs."""
 
 import logging
+import math
 import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial, wraps
 from itertools import groupby
+from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 from tqdm import tqdm
@@ -20,18 +23,30 @@ Arguments = ParamSpec("Arguments")
 log = logging.getLogger("denseuq.progress")
 SECONDS_BETWEEN_LOG_LINES, SECONDS_BEFORE_AN_ESTIMATE = 30, 5
 VALUES_AT_ONCE = 2**24
+CGROUP = Path("/sys/fs/cgroup")
 
 
 def usable_cores() -> int:
-    """Those that this process may run on, or as many as OMP_NUM_THREADS asks for, as with torch."""
+    """Return how many cores this process may keep busy, or as many as OMP_NUM_THREADS asks for, as with torch."""
     if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
         return int(asked)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, _quota() or cores)
+
+
+def _quota() -> int | None:
+    """Return the cores that a container's share of time amounts to, in version 2 or version 1 of its cgroup."""
+    for files in ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]:
+        with suppress(OSError, ValueError):  # there is no such file, or it says "max"
+            quota, period = map(int, " ".join((CGROUP / file).read_text() for file in files).split())
+            return math.ceil(quota / period) if quota > 0 else None
+    return None
 
 
 def safe_on_threads(read: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """For a function that loads NumPy arrays. NumPy parses their headers with `ast`, which in Python 3.11 now and then
-    raises a SystemError if two threads are in it at once.
+    """Return a function that loads NumPy arrays, and tries again if two threads collide.
+
+    NumPy parses their headers with `ast`, which in Python 3.11 now and then raises a SystemError on two threads.
     """
 
     @wraps(read)
@@ -45,7 +60,7 @@ def safe_on_threads(read: Callable[Arguments, Result]) -> Callable[Arguments, Re
 
 
 def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
-    """`map` on threads. Unlike `Executor.map` it runs only a few items ahead, so memory stays flat."""
+    """Yield the results in order, computed on threads only a few items ahead, so that memory stays flat."""
     with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[Result]] = deque()
         for item in items:
@@ -59,19 +74,20 @@ def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], threads
 def map_within(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int, values_of: Callable[[Item], int]
 ) -> Iterator[Result]:
-    """`map_ahead` for images of any size. A large one is taken alone, so that threads do not multiply its memory."""
+    """Do as `map_ahead` does, but take a large image alone, so that threads do not multiply its memory."""
     for is_large, alike in groupby(items, lambda item: values_of(item) * threads > VALUES_AT_ONCE):
         mapping = map if is_large else partial(map_ahead, threads=threads)
         yield from mapping(function, alike)
 
 
 def progress(items: Iterable[Item], label: str, total: int, done: int = 0, *, announce: bool = False) -> Iterator[Item]:
-    """With `announce`, it says early on how long the loop will take."""
+    """Yield the items, and show how far the loop is. With `announce`, say early on how long it will take."""
     started = logged = time.monotonic()
     bar = tqdm(items, desc=label, total=total, initial=done, disable=None, delay=1, leave=False)
     for count, item in enumerate(bar, start=done + 1):
         yield item
-        now, timed = time.monotonic(), count - done - 1
+        now = time.monotonic()
+        timed = count - done - 1
         if not timed:  # the first item pays for loading
             started = now
         elif announce and (now - started > SECONDS_BEFORE_AN_ESTIMATE or timed >= total / 10):

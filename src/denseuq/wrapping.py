@@ -10,11 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from denseuq.arguments import MOST_DRAWS, as_device, as_read, as_seed, as_task, as_text, as_whole_number
-from denseuq.config.method import Method, ViewWeights
+from denseuq.config.method import Method
 from denseuq.config.run import RunSettings
 from denseuq.engine.device import Device
-from denseuq.engine.estimator import Estimator
-from denseuq.engine.loaded import Loaded
+from denseuq.engine.torch_backend import TorchBackend
 from denseuq.errors import InputError, unknown
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.model import Model
@@ -83,19 +82,15 @@ def wrap(
         >>> model.predict("photo.png").epistemic.shape
         (48, 48)
     """
-    members, own_task = (
-        _members(module, method, read),
-        as_task(task, num_classes=num_classes, ignore_index=ignore_index),
-    )
+    members = _members(module, method, read)
+    own_task = as_task(task, num_classes=num_classes, ignore_index=ignore_index)
     if own_task.likelihood == "categorical" and num_classes is None:
         raise InputError(f"{task} needs the number of classes, as in num_classes=11")
     if dropout is not None and not (method == "md" and isinstance(dropout, float) and 0 <= dropout < 1):
         raise InputError('dropout is a rate such as 0.2, and applies only to method="md"')
     if method != "tta" and (_scales(scales) != (1,) or mirror is not None):
         raise InputError('scales apply only to method="tta", and so does mirror')
-    chosen = {"weights": _weights(method, draws, scales, dropout or 0, mirror)} | (
-        {} if method in METHODS[:2] else {"of": "base"}
-    )
+    chosen = _method(method, draws, scales, dropout or 0, mirror)
     values = {"task": task, "labels": own_task.labels.of_classes(), "method_name": method, "seed": 0, "method": chosen}
     network = module_network(members[0], trunk, size, mean, std)
     settings = RunSettings.read(values | {"network": network, "training": UNTRAINED}, "wrap")
@@ -110,8 +105,7 @@ def wrap(
             "an ensemble",
             stacklevel=2,
         )
-    name = f"{method} of {type(members[0]).__name__}"
-    return Predictor(Estimator(model.settings, Loaded(model, Device(target, bfloat16=False)), name, is_wrapped=True))
+    return Predictor(TorchBackend(model, Device(target, bfloat16=False)))
 
 
 def sample(
@@ -134,7 +128,7 @@ def sample(
         task: "binary", "multiclass", "depth" or "deblur".
         method: "base", "md", "ensemble" or "tta", as for `wrap`.
         draws: For "md".
-        scales: For "tta".
+        scales: For "tta", each from 0.5 to 2.
         mirror: For "tta", as for `wrap`.
         read: Turns any other output into a prediction or, for a regression, into (mean, variance).
         seed: The same seed gives the same draws.
@@ -146,15 +140,13 @@ def sample(
         >>> denseuq.sample(my_net, torch.rand(2, 3, 32, 32), task="binary", method="md").epistemic.shape
         torch.Size([2, 32, 32])
     """
-    members, own_task = _members(modules, method, read), as_task(task)
+    members = _members(modules, method, read)
+    own_task = as_task(task)
     if not isinstance(images, Tensor) or images.ndim != 4 or not images.numel():
         raise InputError(
             "images must be a tensor shaped (batch, channels, height, width); denseuq.wrap takes files too"
         )
-    chosen = Method.read({"weights": _weights(method, draws, 1, 0, mirror), "of": "base"}, "sample")
-    if method == "tta":  # with any scale, where params.yaml bounds them
-        views = ViewWeights.model_construct(kind="views", scales=_scales(scales), mirror=mirror)
-        chosen = Method.model_construct(weights=views)
+    chosen = Method.read(_method(method, draws, scales, 0, mirror), "sample")
     model = Model([WholeModule(member, own_task.objective, read) for member in members], own_task, chosen)
     with sampling_from(model, as_seed(seed), images.device):
         maps = model(images).decompose()
@@ -162,8 +154,9 @@ def sample(
 
 
 def module_network(module: object, trunk: object, size: object, mean: object, std: object) -> dict[str, object]:
-    """As the `network` block of a recipe."""
-    mean, std = (_numbers(value, name) for name, value in (("mean", mean), ("std", std)))
+    """Return the `network` block of a recipe for a user's module."""
+    mean = _numbers(mean, "mean")
+    std = _numbers(std, "std")
     name = getattr(module, "__name__", type(module).__name__)
     encoder = {"kind": "module", "name": name, "trunk": trunk, "mean": mean, "std": std}
     if min(std) <= 0:
@@ -204,13 +197,14 @@ def _scales(scales: object) -> tuple[float, ...]:
     return numbers
 
 
-def _weights(method: str, draws: object, scales: object, rate: float, mirror: object) -> dict[str, object]:
-    draws, scales = as_whole_number(draws, "draws", 1, MOST_DRAWS), _scales(scales)
+def _method(method: str, draws: object, scales: object, rate: float, mirror: object) -> dict[str, object]:
+    """Return the method of this name as params.yaml would define it."""
+    count = as_whole_number(draws, "draws", 1, MOST_DRAWS)
     choices: dict[str, dict[str, object]] = {
-        "base": {"kind": "point"},
-        "md": {"kind": "dropout", "rate": rate, "draws": draws},
-        "ensemble": {"kind": "members"},
-        "tta": {"kind": "views", "scales": scales, "mirror": mirror},
+        "base": {"weights": {"kind": "point"}},
+        "md": {"weights": {"kind": "dropout", "rate": rate, "draws": count}},
+        "ensemble": {"weights": {"kind": "members"}, "of": "base"},
+        "tta": {"weights": {"kind": "views", "scales": _scales(scales), "mirror": mirror}, "of": "base"},
     }
     return choices[method]
 

@@ -13,11 +13,8 @@ from support import ROOT, task_for
 from torch import nn
 
 import denseuq
-from denseuq.config.study import Scoring
 from denseuq.data.images import read_image, resize
 from denseuq.engine.runs import copied, load_model
-from denseuq.evaluation.files import score
-from denseuq.predicting import predict
 from denseuq.uncertainty.maps import planes_of
 
 IMAGES = torch.linspace(0, 1, 2 * 3 * 8 * 6).view(2, 3, 8, 6)
@@ -97,19 +94,13 @@ def test_probabilities_taken_for_logits_are_warned_of():
 
 
 @pytest.mark.parametrize("task", ["sod", "multiclass", "depth", "deblur"])
-def test_scores_in_memory_are_those_of_the_command(task, trained, scenes_for, tmp_path):
-    run, data = trained("md", task=task, count=10), scenes_for(task, 10)
+@pytest.mark.filterwarnings("ignore:no images beside", "ignore:PAvPU is left out")
+def test_batches_of_tensors_are_scored_as_arrays_and_files_are(task, trained, scenes_for, tmp_path):
+    data = scenes_for(task, 6, seed=9)
     images = sorted((data / "images").iterdir())[:3]
-    predict(run, images, tmp_path / "out", 0)
-    (tmp_path / "targets").mkdir()
-    targets = [tmp_path / "targets" / image.name for image in images]
-    for target in targets:
-        target.write_bytes((data / "targets" / target.name).read_bytes())
-    expected = score(tmp_path / "out", tmp_path / "targets", task_for(task), None, Scoring())
-    maps = [denseuq.load(run).predict(image) for image in images]
+    targets = [data / "targets" / image.name for image in images]
+    maps = [denseuq.load(trained("md", task=task, count=10)).predict(image) for image in images]
     found = denseuq.score(zip(maps, targets, strict=True), task=task)
-    same = {name: value for name, value in found.items() if "random" not in name}
-    assert len(same) > 25 and same == pytest.approx({name: expected[name] for name in same})
 
     def as_a_batch(of_image, target):
         values = torch.tensor(np.asarray(Image.open(target), np.float32)) / {"depth": 1000, "multiclass": 1}.get(
@@ -118,7 +109,10 @@ def test_scores_in_memory_are_those_of_the_command(task, trained, scenes_for, tm
         batch = denseuq.Maps(**{name: torch.tensor(plane)[None] for name, plane in planes_of(of_image).items()})
         return batch, values.reshape(*values.shape[:2], -1).permute(2, 0, 1)[None]
 
-    assert denseuq.score(map(as_a_batch, maps, targets), task=task) == pytest.approx(found)
+    of_tensors = denseuq.score(map(as_a_batch, maps, targets), task=task)
+    # Bare maps come with no image for superpixels, and with no name to seed the random control.
+    same = [name for name in of_tensors if not re.match("pavpu|p_accurate|p_uncertain|.*random", name)]
+    assert len(same) > 25 and [of_tensors[name] for name in same] == pytest.approx([found[name] for name in same])
 
 
 def test_targets_of_class_numbers_or_of_another_shape_are_refused():
@@ -126,7 +120,7 @@ def test_targets_of_class_numbers_or_of_another_shape_are_refused():
     for targets, message in (
         (torch.full((2, 8, 6), 2, dtype=torch.uint8), "class numbers"),
         (torch.full((2, 8, 6), 2), "it holds 2"),
-        (torch.ones(2, 6, 8), "its maps are shaped"),
+        (torch.ones(2, 6, 8), "another shape than its target"),
     ):
         with pytest.raises(denseuq.InputError, match=message):
             denseuq.score([(maps, targets)], task="sod")

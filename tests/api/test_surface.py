@@ -18,9 +18,13 @@ from torch import nn
 import denseuq
 
 PUBLIC = {name: getattr(denseuq, name) for name in denseuq.__all__}
-PUBLIC |= {f"Predictor.{name}": f for name, f in vars(denseuq.Predictor).items() if not name.startswith("_")}
-PUBLIC |= {f"Maps.{name}": f for name, f in vars(denseuq.Maps).items() if name[0] != "_" and inspect.isfunction(f)}
-PUBLIC |= {f"Guarantee.{name}": getattr(denseuq.Guarantee, name) for name in ("apply", "load", "save")}
+MEMBERS = {
+    "Evaluator": ("update", "compute", "reset"),
+    "Guarantee": ("apply", "load", "save"),
+    "Maps": ("load", "plot", "save"),
+    "Predictor": ("predict", "draws", "calibrate", "conformalize", "review"),
+}
+PUBLIC |= {f"{owner}.{name}": getattr(PUBLIC[owner], name) for owner, names in MEMBERS.items() for name in names}
 JUNK = [
     None,
     True,
@@ -88,6 +92,9 @@ def calls():
         "compare": (denseuq.compare, {"models": {"a": model}, "data": "absent", "out": "new"}),
         "decompose": (denseuq.decompose, {"samples": np.full((2, 2, 3), 0.5)}),
         "score": (denseuq.score, {"pairs": [(maps, np.ones((48, 48)))], "task": "binary"}),
+        "Evaluator": (denseuq.Evaluator, {"task": "binary"}),
+        "update": (denseuq.Evaluator("binary").update, {"predictions": maps, "targets": np.ones((48, 48))}),
+        "maps.load": (denseuq.Maps.load, {"path": "a.npz"}),
         "target": (lambda target: denseuq.score([(maps, target)], task="binary"), {"target": None}),
         "plane": (lambda mean: denseuq.score([(replace(maps, mean=mean), maps.mask)], task="binary"), {"mean": None}),
         "predict": (model.predict, {"image": "photo.png"}),
@@ -134,7 +141,7 @@ def maps_of(mean, total=0.5):
         ([(maps_of(0.5, -1), np.ones((16, 16)))], "is negative"),
         ([(maps_of(0.5, np.nan), np.ones((16, 16)))], "NaN"),
         ([(maps_of(np.nan), np.ones((8, 8)))], "NaN"),
-        ([(np.ones((8, 8)), np.ones((8, 8)))], "denseuq.decompose"),
+        ([(np.ones((1, 3, 8, 8)), np.ones((1, 8, 8)))], r"must be shaped \(batch, 1, height, width\)"),
         ((maps_of(0.5), np.ones((8, 8))), "single pair"),
     ],
 )

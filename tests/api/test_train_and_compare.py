@@ -210,7 +210,7 @@ def test_a_function_that_hands_out_one_module_still_gives_an_ensemble(scenes, tm
 def test_a_run_keeps_its_depth_scale_and_knows_its_own_images(scenes_for, tmp_path):
     data, options = scenes_for("depth", 6), {"task": "depth", "method": "md", "epochs": 1} | QUICK
     model = denseuq.train(data, out=tmp_path / "run", module=UNet(), depth_scale=256, **options)
-    with pytest.warns(UserWarning, match="m was trained or calibrated on 6 of these images"):
+    with pytest.warns(UserWarning, match="m: the model was trained or calibrated on 6 of these images"):
         kept, given, other = (
             denseuq.compare({"m": model}, data, out=tmp_path, depth_scale=scale)["m"] for scale in (None, 256, 1000)
         )

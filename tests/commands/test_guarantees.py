@@ -16,12 +16,13 @@ from support import task_for
 import denseuq
 from denseuq.config.labels import Labels
 from denseuq.config.study import Scoring
+from denseuq.evaluation.conformalizing import conformalize_files as conformalize
 from denseuq.evaluation.files import score
-from denseuq.guarantees.fitting import Request
+from denseuq.guarantees.fitting import Promise
 from denseuq.guarantees.guarantee import GuaranteeInUse
-from denseuq.guarantees.sources import conformalize
 from denseuq.predicting import predict
 from denseuq.tasks.registry import task_of
+from denseuq.uncertainty.maps import PredictionSource
 
 # Each object has ten pixels, with these probabilities. The rest of the image has 0.2.
 RAMP = np.linspace(0.05, 0.95, 10)
@@ -43,7 +44,7 @@ def write_ramps(folder, count, prefix="a", ramp=RAMP):
 
 def fit(folder, alpha, task="binary", delta=None, adaptive=False, **labels):
     task = task_of(task, Labels(**labels))
-    request = Request.of(alpha, delta, adaptive, task)
+    request = Promise.of(alpha, delta, adaptive, task)
     return conformalize(folder / "predictions", folder / "targets", task, request, folder / "g.json")
 
 
@@ -150,7 +151,7 @@ def test_an_interval_of_depth_is_as_by_hand(has_variance, tmp_path):
     assert (found["risk"], found["set_size"]) == pytest.approx((0.2, 1.6), rel=0.004)
     np.savez(tmp_path / "predictions/5.npz", mean=np.full((2, 10), 2.0))
     if has_variance:
-        with pytest.raises(denseuq.InputError, match="5: differs from 0 in whether it has a variance"):
+        with pytest.raises(denseuq.InputError, match="image 5: differs from image 0 in whether it has a variance"):
             fit(tmp_path, 0.3, "depth")
         with pytest.raises(denseuq.InputError, match="needs a variance"):
             scored(tmp_path, "depth")
@@ -171,7 +172,7 @@ def test_predict_stores_the_sets_that_score_measures_and_python_gives(task, trai
     run, data, with_labels = trained("md", task=task), scenes_for(task, 4, seed=8), task_for(task)
     out, file = tmp_path / "predictions", tmp_path / "g.json"
     predict(run, [data], out, 0)
-    guarantee = conformalize(out, data, with_labels, Request(0.4, None, False), file)
+    guarantee = conformalize(out, data, with_labels, Promise(0.4, None, False), file)
     first = sorted((data / "images").iterdir())[0]
     narrow = Image.open(out / "panels" / first.name).width
     predict(run, [data], out, 0, guarantee=file)
@@ -209,13 +210,9 @@ def test_predict_stores_the_sets_that_score_measures_and_python_gives(task, trai
         guarantee.set_size, rel=0.01
     )
     pairs = [(model.predict(data / "images" / path.name), path) for path in sorted((data / "targets").iterdir())]
-    assert denseuq.conformalize(pairs, task=task, alpha=0.4) == guarantee.model_copy(update=_named_by_number(guarantee))
+    assert denseuq.conformalize(pairs, task=task, alpha=0.4) == guarantee
     with pytest.warns(UserWarning, match="do not test it"):
         assert denseuq.score(pairs, task=task, guarantee=guarantee)["risk"] == pytest.approx(found["risk"])
-
-
-def _named_by_number(guarantee):
-    return {"fitted_on": {f"image {number}": digest for number, digest in enumerate(guarantee.fitted_on.values())}}
 
 
 def test_images_that_trained_or_calibrated_the_model_are_refused_under_any_name(trained, scenes, scenes_for, tmp_path):
@@ -228,7 +225,7 @@ def test_images_that_trained_or_calibrated_the_model_are_refused_under_any_name(
     predict(run, [data], tmp_path / "out", 0)
     for _ in "arrays", "pictures":
         with pytest.raises(denseuq.InputError, match="2 files, namely first, second: its image trained or calibrated"):
-            conformalize(tmp_path / "out", data, task_for("sod"), Request(0.4, None, False), tmp_path / "g.json")
+            conformalize(tmp_path / "out", data, task_for("sod"), Promise(0.4, None, False), tmp_path / "g.json")
         for file in (tmp_path / "out").glob("*.npz"):
             file.unlink()
     with pytest.raises(denseuq.InputError, match="first, second: its image trained"):
@@ -254,7 +251,7 @@ def test_a_guarantee_is_refused_with_another_model_calibrator_or_task(trained, s
         score(tmp_path / "out", data, task_for("sod"), None, Scoring(), guarantee=file)
     predict(trained("md"), sorted((data / "images").iterdir())[:2], tmp_path / "out", 0)
     with pytest.raises(denseuq.InputError, match="give those of one model"):
-        conformalize(tmp_path / "out", data, task_for("sod"), Request(0.4, None, False), file)
+        conformalize(tmp_path / "out", data, task_for("sod"), Promise(0.4, None, False), file)
 
     module = UNet()
     model = denseuq.wrap(module, task="binary", method="base")
@@ -326,8 +323,8 @@ def test_predict_warns_that_the_promise_lapses_on_unfamiliar_images(trained, sce
 
     fitted_on_such = GuaranteeInUse(guarantee.model_copy(update={"unfamiliar": 18}), task_for("sod"))
     for _ in range(4):
-        fitted_on_such.note(guarantee.model, is_unfamiliar=True)
-    assert not fitted_on_such.doubts()
+        fitted_on_such.sets_for({"mean": np.zeros((2, 2))}, PredictionSource(guarantee.model, is_unfamiliar=True))
+    assert not fitted_on_such.warnings()
 
 
 @pytest.mark.parametrize(

@@ -246,7 +246,7 @@ def interrupt(*_):
 def test_ctrl_c_leaves_whole_outputs_or_none_and_the_same_command_finishes(trained, scenes, tmp_path, monkeypatch):
     expected = (trained("md") / "weights.safetensors").read_bytes()
     with monkeypatch.context() as patch:
-        patch.setattr("denseuq.io.writer.panel", interrupt)
+        patch.setattr("denseuq.io.destination.panel", interrupt)
         patch.setattr(training, "calibrate", interrupt)
         with pytest.raises(KeyboardInterrupt):
             predict(trained("md"), [scenes], tmp_path / "out", 0)

@@ -7,8 +7,7 @@ import pytest
 from support import ROOT
 
 import denseuq
-from denseuq.engine.description import calibration_of, read_description
-from denseuq.engine.shipped import MODELS, run_folder, shipped_names
+from denseuq.engine.description import MODELS, calibration_of, read_description, run_folder, shipped_names
 from denseuq.errors import InputError
 from denseuq.export.precision import is_int8
 from denseuq.files import sha256_of

@@ -14,12 +14,12 @@ from miniatures import PAIRS, archives, catalogue_for, depth_of, midas_checkpoin
 from support import ROOT, SHARED, needs_shared, read_metres, small_runs
 
 from denseuq import InputError
+from denseuq.checking import check
 from denseuq.config.labels import Labels
 from denseuq.config.loading import load_params
 from denseuq.data import fetch
 from denseuq.data.archives import unpack
 from denseuq.data.catalogue import Catalogue, catalogue, locate
-from denseuq.data.check import check
 from denseuq.data.fetch import obtain
 from denseuq.data.findings import Findings
 from denseuq.data.folder import open_folder

@@ -12,7 +12,7 @@ from denseuq.benchmark import sampling, subjects, training
 from denseuq.benchmark.everything import bench
 from denseuq.engine.device import Device
 from denseuq.engine.runs import load_model
-from denseuq.engine.sampling import ready_to_predict, sample
+from denseuq.engine.sampling import sample
 from denseuq.uncertainty.maps import planes_of
 
 CPU = Device(torch.device("cpu"), bfloat16=False)
@@ -44,7 +44,7 @@ def test_draws_that_share_a_batch_are_the_same_draws(trained, method, decoder, i
 def test_the_faint_map_of_a_trained_network_survives(trained, inputs, bfloat16, tolerance):
     model = load_model(trained("md", "training.epochs=25", "training.probability_readout=false"))
     exact = sampling.plain_loop(model, inputs.image)
-    fast = sample(ready_to_predict(model, CPU), inputs, replace(CPU, bfloat16=bfloat16), 0)[0].decompose()
+    fast = sample(CPU.place(model), inputs, replace(CPU, bfloat16=bfloat16), 0)[0].decompose()
     error = max(np.abs(plane - getattr(fast, name)).max() for name, plane in planes_of(exact).items())
     assert error < tolerance and (error > 1e-4) == bfloat16
     uncertain = exact.total > exact.total.mean()

@@ -10,7 +10,7 @@ import pytest
 from published import plain_results, published_scores
 from support import ROOT
 
-from denseuq.engine.shipped import shipped_names
+from denseuq.engine.description import shipped_names
 from denseuq.report.advice import advise
 from denseuq.report.paper import paper_scores
 

@@ -242,7 +242,6 @@ def readme_mistakes(prose):
     return mistakes(prose, readme_passages(), f"{DIGITS}|{NUMBER_WORDS}")
 
 
-@pytest.mark.xfail(reason="the README gives .82 for an average precision of .8149", strict=True)
 def test_every_number_in_the_readmes_findings_is_right():
     assert readme_mistakes(prose_of("README.md")) == []
 

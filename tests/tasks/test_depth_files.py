@@ -48,7 +48,7 @@ def test_float_predictions_are_metres_whatever_the_scale_of_the_targets(tmp_path
 def test_targets_beyond_the_protocol_and_predictions_out_of_range_are_named(root, caplog):
     scored(root, METRES - 1, 256, protocol="nyu")
     assert "beyond the protocol's 10 m" in caplog.text and "depths of 0 or less" in caplog.text
-    with pytest.raises(InputError, match=r"each of 3 files.*not finite"):
+    with pytest.raises(InputError, match=r"each of 3 files.*must be finite"):
         scored(root, np.where(METRES > 7, np.nan, METRES))
 
 

@@ -3,22 +3,33 @@
 import ast
 import subprocess
 import sys
+from functools import cache
+from graphlib import TopologicalSorter
 
-from denseuq.provenance.sources import PACKAGE, source_hashes
+from denseuq.provenance.sources import PACKAGE
+from denseuq.provenance.syntax import imports
 from denseuq.tasks.registry import TASKS
 
 LAYERS = [
     ["cli"],
-    ["api"],
-    ["commands"],
     ["study", "benchmark"],
-    ["report"],
-    ["engine"],
+    ["checking", "comparison", "predicting", "suggesting", "trainer"],
+    ["wrapping"],
+    ["predictor"],
+    ["training"],
+    ["evaluation", "export"],
+    ["guarantees"],
+    ["io"],
+    ["report", "engine", "arguments"],
     ["methods"],
     ["tasks"],
     ["calibration"],
-    ["networks", "metrics", "data", "uncertainty"],
-    ["provenance", "config", "files", "work", "planes", "allocator", "errors"],
+    ["networks", "metrics"],
+    ["data"],
+    ["provenance", "uncertainty"],
+    ["config"],
+    ["files", "work", "planes", "allocator"],
+    ["errors"],
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 MODULES = [
@@ -28,20 +39,24 @@ MODULES = [
 ]
 
 
-def test_no_module_imports_from_a_layer_above_it():
-    upward = [
-        (module, used)
-        for module in MODULES
-        for used in source_hashes([module]).code
-        if DEPTH[used.split(".")[1]] < DEPTH[module.split(".")[1]]
-    ]
+@cache
+def imports_of(module):
+    """Return the modules of the package that this one loads, which leaves out those that it names only as types."""
+    tree = ast.parse(PACKAGE.parent.joinpath(*module.split(".")).with_suffix(".py").read_bytes())
+    return set(imports(tree.body, module.rpartition(".")[0])) & set(MODULES)
+
+
+def test_a_package_imports_only_from_the_layers_below_it():
+    between = {(module.split(".")[1], used.split(".")[1]) for module in MODULES for used in imports_of(module)}
+    upward = {(user, used) for user, used in between if user != used and DEPTH[used] <= DEPTH[user]}
     # A run's settings ask their task whether they suit it. That loads none of its parts.
-    assert [pair for pair in upward if not pair[0].startswith("denseuq.config.")] == []
+    assert upward == {("config", "tasks")}
 
 
-def test_training_does_not_import_the_shortcuts():
-    training = source_hashes(["denseuq.study.stages.train", *(name for name in MODULES if ".methods." in name)])
-    assert not [module for module in training.code if "shortcuts" in module]
+def test_no_modules_import_each_other_in_a_circle():
+    assert len(list(TopologicalSorter({module: imports_of(module) for module in MODULES}).static_order())) == len(
+        MODULES
+    )
 
 
 def outside_the_tasks():
@@ -61,7 +76,14 @@ def test_no_task_is_named_outside_its_package():
 
 def test_no_task_is_guessed_from_the_rank_of_an_array():
     # These check what a user hands in, or tell a histogram from a number.
-    allowed = {"io/pictures.py", "wrapping.py", "methods/modules/outputs.py", "uncertainty/samples.py"}
+    allowed = {
+        "io/pictures.py",
+        "io/in_memory.py",
+        "io/unbatching.py",
+        "wrapping.py",
+        "methods/modules/outputs.py",
+        "uncertainty/samples.py",
+    }
     asking = {file for file, node in outside_the_tasks() if getattr(node, "attr", None) in ("ndim", "dim")}
     assert asking == allowed | {"metrics/statistics.py", "export/conversion.py"}  # where `dim` is a field of ONNX
 
@@ -74,10 +96,11 @@ def loaded_by(modules):
 
 
 def test_the_library_needs_no_workflow_tool():
-    library = [module for module in MODULES if DEPTH[module.split(".")[1]] >= DEPTH["report"] or ".api." in module]
+    library = [module for module in MODULES if DEPTH[module.split(".")[1]] > DEPTH["study"]]
     assert not loaded_by(library) & {"snakemake", "dvc", "mlflow", "transformers"}
 
 
 def test_planning_and_scoring_need_no_torch():
     light = ["study.plan", "study.stages.evaluate", "study.stages.tables", "tasks.multiclass.scoring", "cli"]
+    light += ["predicting", "evaluation.files", "evaluation.conformalizing"]
     assert "torch" not in loaded_by([f"denseuq.{name}" for name in light])

@@ -6,7 +6,7 @@ from support import task_for
 from denseuq.config.study import Patches
 from denseuq.data.patches import regions, squares
 from denseuq.data.target import Target
-from denseuq.metrics.calibration import calibration_scores, calibration_sums
+from denseuq.metrics.calibration import calibration_scores, likelihood_sums, reliability_sums
 from denseuq.metrics.packing import packed, rounded, unpacked
 from denseuq.metrics.pavpu import certain_gain, patch_counts, pavpu_scores
 from denseuq.metrics.statistics import collect, read_statistics, save_statistics
@@ -21,6 +21,10 @@ def judged(*images):
         u, e = np.float32([uncertainty]), np.float32([error])
         rows.append(("x", judge_maps(str(len(rows)), {"total": u}, e > 0.5, e, squares(u.shape, 1), None)))
     return collect(rows).scores(map_scores)
+
+
+def calibration_sums(probability, truth):
+    return reliability_sums(probability, truth) | likelihood_sums(probability, truth)
 
 
 def test_ranking_by_hand():

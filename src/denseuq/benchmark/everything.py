@@ -8,8 +8,8 @@ import torch
 from denseuq.benchmark.files import file_to_file
 from denseuq.benchmark.sampling import CASES, compare
 from denseuq.benchmark.training import training_speed
+from denseuq.engine.description import run_folder
 from denseuq.engine.device import Device
-from denseuq.engine.shipped import run_folder
 from denseuq.work import progress
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from denseuq.benchmark.subjects import PLAIN, median_seconds, pictures, settings_of, untrained
 from denseuq.engine.device import Device
-from denseuq.engine.sampling import ready_to_predict, sample
+from denseuq.engine.sampling import sample
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.model import LATENT_STREAM
 from denseuq.metrics.agreement import spearman
@@ -56,7 +56,7 @@ def compare(case: str, device: Device, repeats: int) -> dict[str, float | None]:
     rivals = {
         "baseline": partial(plain_loop, plain.to(device.target), image.contiguous()),
         "float32": partial(ours, device.place(reusing), replace(device, bfloat16=False)),
-        "ours": partial(ours, ready_to_predict(model, device), device),
+        "ours": partial(ours, device.place(model), device),
     }
     # Errors are taken against true float32, which cuDNN would cut to ten bits. The timings leave it its default.
     allowed = torch.backends.cudnn.allow_tf32

@@ -17,8 +17,8 @@ from denseuq.engine.description import Description
 from denseuq.engine.device import Device
 from denseuq.engine.runs import Run, save_run
 from denseuq.errors import Stopped
+from denseuq.training.checkpoints import TrainingState
 from denseuq.training.loop import train
-from denseuq.training.state import TrainingState
 
 # A GPU's steps are short, and its first ones try out algorithms.
 GPU_STEPS_PER_REPEAT = 20

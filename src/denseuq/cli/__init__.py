@@ -48,3 +48,5 @@ def main() -> None:
         app(prog_name="denseuq")
     except (InputError, OSError, Stopped) as error:
         sys.exit("\n".join(f"error: {line}" for line in str(error).splitlines()))
+    except MemoryError:
+        sys.exit("error: there is not enough free memory; give smaller or fewer images")

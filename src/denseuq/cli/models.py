@@ -43,11 +43,12 @@ def check(
 
     It says how the files are read, counts the pairs, and lists what is wrong. The options override its dataset.yaml.
     """
-    from denseuq.data.check import check
+    from denseuq.checking import check
     from denseuq.data.findings import messages, readable
 
     pairs, findings = check(data, _task(task, num_classes, ignore_index, depth_scale))
-    problems, warnings = messages(findings.problems), messages(findings.warnings)
+    problems = messages(findings.problems)
+    warnings = messages(findings.warnings)
     read_as = [readable(line) for line in dict.fromkeys(findings.read_as)]
     if as_json:
         print(json.dumps({"pairs": pairs, "problems": problems, "warnings": warnings, "read_as": read_as}))
@@ -229,11 +230,12 @@ def conformalize(
 
     The images must not have been used to train or calibrate the model.
     """
-    from denseuq.guarantees.fitting import Request
-    from denseuq.guarantees.sources import conformalize
+    from denseuq.evaluation.conformalizing import conformalize_files
+    from denseuq.guarantees.fitting import Promise
 
     with_labels = _task(task, num_classes, ignore_index, depth_scale)
-    print(conformalize(predictions, targets, with_labels, Request.of(alpha, delta, adaptive, with_labels), out))
+    promise = Promise.of(alpha, delta, adaptive, with_labels)
+    print(conformalize_files(predictions, targets, with_labels, promise, out))
     print(f"Saved {out}. Give it to predict or score as --guarantee, or open it with denseuq.Guarantee.load.")
 
 
@@ -264,11 +266,9 @@ def bench(
 
 
 def _task(name: str, num_classes: int | None, ignore_index: int | None, depth_scale: float | None) -> "Task":
-    from denseuq.config.labels import Labels
-    from denseuq.tasks.registry import task_of
+    from denseuq.arguments import as_task
 
-    given = {"num_classes": num_classes, "ignore_index": ignore_index, "depth_scale": depth_scale}
-    return task_of(name, Labels.read(given, "options"))
+    return as_task(name, num_classes=num_classes, ignore_index=ignore_index, depth_scale=depth_scale)
 
 
 def _print_scores(scores: dict[str, float]) -> None:

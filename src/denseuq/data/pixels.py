@@ -262,7 +262,7 @@ def _decoding(path: Path) -> Iterator[None]:
     """Turn any failure to read the file into a `FileError`."""
     try:
         yield
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except FileNotFoundError:
         if path.is_symlink():

@@ -11,7 +11,7 @@ from denseuq.methods.modules.calls import sampling_from
 
 
 def arithmetic(model: Model, device: Device, seed: int = 0) -> AbstractContextManager[object]:
-    """A user's module keeps its own precision, since its last layer would otherwise round the faint maps away."""
+    """Return the context to predict in. A user's module keeps its own precision, which spares the faint maps."""
     if model.is_user_module:
         return sampling_from(model, seed, device.target)
     model.eval()
@@ -20,7 +20,7 @@ def arithmetic(model: Model, device: Device, seed: int = 0) -> AbstractContextMa
 
 @contextmanager
 def _repeatable(device: Device) -> Iterator[None]:
-    """cuDNN may else sum a convolution's gradient in any order, so that one seed gives other last digits."""
+    """Keep cuDNN from summing a gradient in any order, with which one seed would give other last digits."""
     before, torch.backends.cudnn.deterministic = torch.backends.cudnn.deterministic, True
     try:
         with device.autocast():

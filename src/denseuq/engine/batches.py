@@ -72,7 +72,7 @@ class Dataset:
         return self.targets.unpack(self.prepared[index])
 
     def batch(self, indices: Sequence[int], views: Sequence[View] | None = None, patch: Size | None = None) -> Batch:
-        """A view that the feature cache lacks leaves `encoded` empty, for the live encoder to fill."""
+        """Read these images. If the feature cache lacks a view, `encoded` is left for the live encoder to fill."""
         chosen = list(zip(indices, views or [View()] * len(indices), strict=True))
         image, values, labelled = map(_stacked, zip(*(self._read(*each, patch) for each in chosen), strict=True))
         keys = [f"{index}/{'flipped' if view.flipped else 'plain'}" for index, view in chosen]
@@ -90,7 +90,7 @@ class Dataset:
         return [_cut(array, patch, view.place) for array in arrays] if patch else arrays
 
     def ahead(self, plans: Iterable[BatchPlan], device: Device) -> Iterator[Batch]:
-        """They are read while the device works. For a GPU they lie in pinned memory."""
+        """Yield batches that were read while the device worked. For a GPU they lie in pinned memory."""
         if device.is_gpu:
             return map_ahead(lambda plan: self.batch(*plan).pinned(), plans, GPU_READERS)
         return map_ahead(lambda plan: self.batch(*plan), plans, 1)
@@ -110,7 +110,7 @@ def open_dataset(
 
 
 def _cut(array: np.ndarray, patch: Size, place: Sequence[float]) -> np.ndarray:
-    """A smaller image is mirrored until it fills the patch."""
+    """Return a patch of an image. A smaller image is mirrored until it fills the patch."""
     top, left = (int(at * (max(side - want, 0) + 1)) for at, side, want in zip(place, array.shape, patch, strict=False))
     part = array[top : top + patch[0], left : left + patch[1]]
     return np.pad(

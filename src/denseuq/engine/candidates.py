@@ -30,7 +30,7 @@ class Candidate(NamedTuple):
 def assess(
     model: ConfiguredModel, inputs: Inputs, device: Device, seed: int, scored_by: str = "total_mean"
 ) -> list[Candidate]:
-    """An embedding is the mean of the encoder's deepest features or, for a network without one, a thumbnail."""
+    """Assess a batch. An embedding is the mean of the encoder's deepest features, or without one a thumbnail."""
     scoring, tile = model.task.scoring, model.settings.network.tile
     with arithmetic(model, device):
         whole = Inputs(shrunk(inputs.image, (tile, tile))) if tile else inputs
@@ -46,7 +46,7 @@ def assess(
 
 
 def suggested(found: Sequence[Candidate], count: int, *, by_uncertainty: bool = True) -> list[int]:
-    """Places in `found`, best first."""
+    """Return the places in `found` of the images to label, best first."""
     uncertainty = np.array([each.uncertainty * by_uncertainty for each in found])
     novelty = np.array([each.novelty or 0 for each in found])
     return choose(worth_of(uncertainty, novelty), np.stack([each.embedding for each in found]), count)

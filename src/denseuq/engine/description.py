@@ -1,5 +1,6 @@
 """What a run's folder says of itself. Reading it needs no torch."""
 
+import logging
 from pathlib import Path
 from typing import Literal
 
@@ -16,6 +17,8 @@ from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.task import Task
 
+log = logging.getLogger(__name__)
+MODELS = Path(__file__).parents[1] / "models"  # the runs that come with the package
 FORMAT, VERSION = "denseuq-run", 3
 DESCRIPTION, WEIGHTS, SNAPSHOTS = "run.json", "weights.safetensors", "snapshots.safetensors"
 NOVELTY, CALIBRATION = "novelty.safetensors", "calibration.json"
@@ -53,9 +56,28 @@ class Description(Section):
         return self.training_images + (self.unlabelled_images or 0) + len(self.validation_names)
 
     def task(self, depth_scale: float | None = None) -> Task:
-        """By default with the depth scale of the training."""
+        """Return the run's task, by default with the depth scale of its training."""
         scale = {"depth_scale": self.depth_scale if depth_scale is None else depth_scale}
         return task_of(self.settings.task, Labels.among((self.settings.labels or Labels()).plain() | scale))
+
+
+def shipped_names() -> list[str]:
+    return sorted(file.parent.name for file in MODELS.glob(f"*/{DESCRIPTION}"))
+
+
+def run_folder(run: Path) -> Path:
+    """Return the folder of a user's run or, if there is none, that of the shipped model of this name."""
+    is_ours = str(run) in shipped_names()
+    if (run / DESCRIPTION).is_file():
+        if is_ours:
+            log.warning("using your run in the folder %s, and not the model of that name that comes with denseuq", run)
+        return run
+    if is_ours:
+        return MODELS / run
+    raise InputError(
+        f"{run}: not a run, since it has no {DESCRIPTION}; give the --out of denseuq train, "
+        f"or a model that comes with denseuq: {', '.join(shipped_names())}"
+    )
 
 
 def read_description(folder: Path) -> Description:
@@ -66,7 +88,7 @@ def read_description(folder: Path) -> Description:
 
 
 def require_intact(folder: Path, name: str) -> None:
-    """Safetensors has no checksum, so damaged weights, or another run's, would load and give wrong maps."""
+    """Raise unless a file of weights has its recorded hash, since safetensors would load a damaged one."""
     if not (folder / name).is_file():
         raise InputError(f"{folder / name}: missing; restore it or train again")
     if (hashes := read_description(folder).sha256) and hashes.get(name) != sha256_of(folder / name):

@@ -25,7 +25,7 @@ class Device:
 
     @classmethod
     def best(cls, precision: str = "auto") -> Self:
-        """CUDA if it is visible. bfloat16 only where the hardware has it, since emulating it is slower."""
+        """Return CUDA if it is visible, with bfloat16 only where the hardware has it, since emulating it is slower."""
         if torch.backends.mps.is_available():
             return cls(torch.device("cpu"), bfloat16=False, beside=torch.device("mps"))
         return cls.of(torch.device("cuda", 0) if torch.cuda.is_available() else torch.device("cpu"), precision)
@@ -50,11 +50,11 @@ class Device:
 
     @property
     def memory(self) -> int | None:
-        """All of a GPU's, so that every training on one kind of card splits its batches alike."""
+        """Return all of a GPU's memory, so that every training on one kind of card splits its batches alike."""
         return torch.cuda.mem_get_info(self.target)[1] if self.is_gpu else None
 
     def draws_at_once(self, image: Tensor) -> int:
-        """As many as fit in half of a GPU's free memory. A CPU gains only while they are small."""
+        """Return how many draws fit in half of a GPU's free memory. A CPU gains only while they are small."""
         if not self.is_gpu:
             return max(CPU_PIXELS // image[:, 0].numel(), 1)
         unused = torch.cuda.memory_reserved(self.target) - torch.cuda.memory_allocated(self.target)
@@ -66,7 +66,7 @@ class Device:
         return torch.autocast(self.target.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False)
 
     def place(self, module: Module) -> Module:
-        """A user's module keeps the plain memory order, which its code may count on."""
+        """Move a module here. A user's keeps the plain memory order, which its code may count on."""
         if getattr(module, "is_user_module", False):
             return module.to(self.target)
         for part in module.modules():
@@ -75,11 +75,11 @@ class Device:
         return module.to(self.target, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def channels_last(self, stacked: Tensor) -> Tensor:
-        """(batch, height, width, channels) as torch orders the axes, on the device, without reordering memory."""
+        """Return (batch, height, width, channels) on the device with torch's axes, and its memory as it is."""
         return stacked.to(self.target, non_blocking=True).permute(0, 3, 1, 2)
 
     def image(self, stacked: Tensor) -> Tensor:
-        """A batch of uint8 pictures as networks take it, in [0, 1]."""
+        """Return a batch of uint8 pictures as networks take it, from 0 to 1."""
         return self.channels_last(stacked).float().div_(255)
 
     def __str__(self) -> str:

@@ -24,7 +24,7 @@ IMAGES = 300
 def compare(
     student: Maps[np.ndarray], teacher: Maps[np.ndarray], again: Maps[np.ndarray], free: np.ndarray
 ) -> ImageStatistics:
-    """`again` is the teacher under other draws, and `free` a map that one pass gives with no epistemic head."""
+    """Correlate a student's maps with its teacher's, beside the teacher's `again` and a `free` one-pass map."""
     # Every map is near zero on the sure pixels, so agreeing there is easy.
     uncertain = teacher.total > teacher.total.mean()
     return {
@@ -37,7 +37,7 @@ def compare(
 
 
 def agreement_with_teacher(model: ConfiguredModel, data: Dataset, device: Device, seed: int) -> list[ImageStatistics]:
-    """Statistics for each image. For those beyond the `IMAGES` that are compared, no correlation is defined."""
+    """Return each image's correlations, which are undefined beyond the `IMAGES` that are compared."""
     names = data.prepared.names
     indices = subset(names, range(len(names)), IMAGES, "imitation")
     compared = dict(zip(indices, _comparisons(model, data, indices, device, seed), strict=True))
@@ -51,6 +51,7 @@ def _comparisons(
     passes = (seed, False), (seed, True), (seed + SECOND_OPINION, True)
     for moments in zip(*(sample_dataset(model, data, indices, device, *how) for how in passes), strict=True):
         student, teacher, again = (of_pass.decompose() for of_pass in moments)
-        mean, likelihood = torch.from_numpy(student.mean).double(), model.task.likelihood
+        mean = torch.from_numpy(student.mean).double()
+        likelihood = model.task.likelihood
         free = student.total if likelihood == "gaussian" else entropy(mean, likelihood).numpy()
         yield compare(student, teacher, again, free)

@@ -41,7 +41,7 @@ class Run:
 
 
 def copied(tensors: Tensors) -> Tensors:
-    """On the CPU and in the plain memory order that safetensors needs."""
+    """Return copies on the CPU, in the plain memory order that safetensors needs."""
     return {
         name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
         for name, tensor in tensors.items()
@@ -98,7 +98,7 @@ def load_model(folder: Path, module: GivenModule | None = None) -> ConfiguredMod
 
 
 def assembled(settings: RunSettings, sources: Sequence[Path]) -> Run:
-    """The run of a method that trains nothing, and draws from the networks or the snapshots of other runs."""
+    """Return the run of a method that trains nothing, and draws from other runs' networks or snapshots."""
     if settings.method.kinds["weights"] == "snapshots":
         weights = read_weights(sources[0], SNAPSHOTS)
     else:

@@ -12,7 +12,6 @@ from denseuq.engine.batches import BatchPlan, Dataset
 from denseuq.engine.device import Device
 from denseuq.engine.tiles import at_least, tiles
 from denseuq.methods.configured import ConfiguredModel
-from denseuq.networks.shortcuts.layer import swap_in_shortcuts
 from denseuq.networks.split_network import Inputs
 from denseuq.uncertainty.maps import Array, Moments, planes_of
 from denseuq.work import chunks, progress
@@ -24,12 +23,9 @@ MOST_VALUES = 2**21
 Arrays = dict[str, np.ndarray]  # each (batch, height, width), and perhaps classes or colours
 
 
-def ready_to_predict(model: ConfiguredModel, device: Device) -> ConfiguredModel:
-    """Its weights must not change afterwards."""
-    device.place(model)
-    if not model.is_user_module:
-        swap_in_shortcuts(model)
-    return model
+def images_at_once(values: int) -> int:
+    """Return the size of a batch of images whose predictions each hold this many values."""
+    return min(max(MOST_VALUES // values, 1), BATCH_SIZE)
 
 
 # Not inference mode: Langevin steps need gradients with respect to z and to the output.
@@ -37,7 +33,7 @@ def ready_to_predict(model: ConfiguredModel, device: Device) -> ConfiguredModel:
 def sample(
     model: ConfiguredModel, inputs: Inputs, device: Device, seed: int, teacher: bool = False
 ) -> list[Moments[np.ndarray]]:
-    """The moments of each image, in float32. They follow from the seed, whatever else is in the batch.
+    """Return each image's moments in float32. They follow from the seed, whatever else is in the batch.
 
     With `teacher`, a distilled model draws the samples that its heads stand in for.
     """
@@ -57,7 +53,7 @@ def sample(
 
 
 def in_metres(planes: dict[str, Array], unit: float | None) -> dict[str, Array]:
-    """For a depth network that counts `unit` metres as one."""
+    """Return the planes of a depth network in metres, where it counts `unit` metres as one."""
     powers = {"mean": 1, "novelty": 0}  # the others are variances
     return {name: plane * unit ** powers.get(name, 2) for name, plane in planes.items()} if unit else planes
 
@@ -66,7 +62,7 @@ def in_metres(planes: dict[str, Array], unit: float | None) -> dict[str, Array]:
 def whole_samples(
     model: ConfiguredModel, inputs: Inputs, device: Device, seed: int, count: int, size: Size | None = None
 ) -> np.ndarray:
-    """(batch, count, height, width), with a last axis for colours. Tiles already have the images' own size."""
+    """Return answers shaped (batch, count, height, width), with a last axis for any colours."""
     network = model.settings.network
 
     def samples_for(part: Inputs) -> Arrays:
@@ -79,8 +75,10 @@ def whole_samples(
 
 
 def _over_tiles(model: ConfiguredModel, inputs: Inputs, arrays_for: Callable[[Inputs], Arrays]) -> Arrays:
-    """The tiles share their draws."""
-    size, side, whole = tuple(inputs.image.shape[-2:]), model.settings.network.tile, Arrays()
+    """Apply a function to the whole batch or, if the network has tiles, to each tile, and join its results."""
+    size = tuple(inputs.image.shape[-2:])
+    side = model.settings.network.tile
+    whole = Arrays()
     if not side:
         return arrays_for(inputs)
     # An encoder has learnt patches of one size, where a restoring network takes any.
@@ -101,19 +99,11 @@ def sample_dataset(
         yield from sample(model, inputs, device, seed, teacher)
 
 
-def whole_samples_of_dataset(
-    model: ConfiguredModel, data: Dataset, indices: Sequence[int], device: Device, seed: int, count: int
-) -> Iterator[np.ndarray]:
-    for inputs in inputs_of_dataset(model, data, indices, device):
-        yield from whole_samples(model, inputs, device, seed, count)
-
-
 def inputs_of_dataset(
     model: ConfiguredModel, data: Dataset, indices: Sequence[int], device: Device
 ) -> Iterator[Inputs]:
-    ready_to_predict(model, device)
+    device.place(model)
     size = model.settings.network.size
-    fitting = MOST_VALUES // (math.prod(size) * model.task.channels) if size else 1
-    batches = chunks(indices, min(max(fitting, 1), BATCH_SIZE))
+    batches = chunks(indices, images_at_once(math.prod(size) * model.task.channels) if size else 1)
     for batch in progress(data.ahead((BatchPlan(part) for part in batches), device), "sampling", len(batches)):
         yield batch.inputs(device)

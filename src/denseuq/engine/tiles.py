@@ -15,8 +15,9 @@ Window = tuple[slice, slice]
 
 
 def _spans(length: int, tile: int, whole: bool) -> Iterator[tuple[slice, slice]]:
-    """What a tile reads, and what is kept of it."""
-    kept, margin = 0, round(tile * WHOLE_MARGIN) if whole else MARGIN
+    """Yield what each tile along one axis reads, and what is kept of it."""
+    kept = 0
+    margin = round(tile * WHOLE_MARGIN) if whole else MARGIN
     while kept < length:
         start = max(min(kept - margin, length - tile) if whole else kept - margin, 0)
         end = length if start + tile >= length else start + tile - margin
@@ -25,7 +26,7 @@ def _spans(length: int, tile: int, whole: bool) -> Iterator[tuple[slice, slice]]
 
 
 def tiles(size: tuple[int, ...], tile: int, whole: bool = False) -> Iterator[tuple[Window, Window, Window]]:
-    """The part of the image to read, the part that it yields, and where that lies within the tile.
+    """Yield for each tile the part of the image to read, the part to keep, and where that lies in the tile.
 
     With `whole`, the last tile of a row or a column moves back and is not cut short.
     """
@@ -35,7 +36,7 @@ def tiles(size: tuple[int, ...], tile: int, whole: bool = False) -> Iterator[tup
 
 
 def at_least(image: Tensor, side: int) -> Tensor:
-    """A smaller image is mirrored until it fills the tile, as it is for a patch in training."""
+    """Return the image, mirrored until it fills a tile if it is smaller, as for a patch in training."""
     for axis in -2, -1:
         if (length := image.shape[axis]) < side:
             places = torch.arange(side, device=image.device) % (2 * length)

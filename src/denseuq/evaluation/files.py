@@ -1,38 +1,33 @@
-"""denseuq score: any model's predictions against their targets."""
+"""Scoring a folder of any model's predictions, as `denseuq score` does."""
 
 import csv
 import logging
 import re
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from denseuq.config.study import Scoring
-from denseuq.data.findings import Findings
-from denseuq.data.images import read_image
-from denseuq.data.pairs import Pair
-from denseuq.data.patches import regions
-from denseuq.data.sources import file_of, pixel_count
-from denseuq.data.window import settled_window
-from denseuq.errors import FileError, InputError, unknown
+from denseuq.data.findings import Findings, readable
+from denseuq.data.pairs import Pair, pick
+from denseuq.data.sources import pixel_count
+from denseuq.data.target import Target
+from denseuq.errors import FileError, InputError, blaming, unknown
+from denseuq.evaluation.evaluator import Evaluator
 from denseuq.files import csv_text, inert, set_aside, write_text
-from denseuq.guarantees.guarantee import GuaranteeInUse, as_guarantee
-from denseuq.io.arrays import is_arrays
-from denseuq.io.destination import mark_in
-from denseuq.io.makers import maker_of, warn_of_a_mixture
-from denseuq.io.pairing import photographs
-from denseuq.io.predictions import open_predictions
-from denseuq.metrics.sets import guarantee_scores
-from denseuq.metrics.statistics import ImageStatistics, Sums, collect
-from denseuq.metrics.uncertainty_scores import judged_among
+from denseuq.guarantees.guarantee import Guarantee
+from denseuq.io.case import Case
+from denseuq.io.predictions import PredictionFolder
+from denseuq.metrics.statistics import ImageStatistics, collect
 from denseuq.tasks.scoring import ScoringOptions
 from denseuq.tasks.task import Task
-from denseuq.uncertainty.maps import SAMPLES
 from denseuq.work import map_within, progress, usable_cores
 
 log = logging.getLogger(__name__)
 SCORE = re.compile(r"[-+.e\d]*")
+ALIGNMENT_EXAMPLES = 20
 
 
 def score(
@@ -46,79 +41,45 @@ def score(
     align: bool = False,
     guarantee: Path | None = None,
 ) -> dict[str, float]:
+    """Return the folder's scores, log any warnings, and write each image's scores to any `per_image` table."""
     _check_options(task, protocol, per_image)
     if align and guarantee:
         raise InputError("a guarantee holds for predictions as they are, and --align reads the targets; leave one out")
-    findings, options = Findings(), ScoringOptions(settings.thresholds, protocol, settings.colour_bound, align=align)
-    pairs, reader, part = open_predictions(predictions, targets, task, options, findings)
-    _warn_of_the_folders(pairs)
-    task, pictures = reader.predictions.task, dict[str, Path]()
-    use = GuaranteeInUse(as_guarantee(guarantee), task) if guarantee else None
-    if use:
-        for maker in (maker_of(pair.image) for pair in pairs):
-            use.note(maker.model, maker.is_unfamiliar)
-    if not settings.patches.square and all(is_arrays(pair.image) for pair in pairs):
-        pictures = photographs(pairs, part, images, findings)
-        if not pictures:
-            log.warning(
-                "no images beside the targets, so PAvPU counts a grid of squares; give --images for superpixels"
-            )
-    findings.require_none()
-    scoring, window = task.scoring, task.labels.window or settled_window(list(pictures.values()))
-    alignment = scoring.alignment(reader.examples(pairs), options, findings) if align else None
-    numbering = reader.targets.numbering_check()
-    rows, sample_counts = dict[str, dict[str, float]](), set[int]()
-
-    def measure(pair: Pair) -> ImageStatistics:
-        (arrays, target), patches = reader.read(pair), None
-        if pair.others:
-            sample_counts.add(0 if arrays.samples is None else len(arrays.samples))
-        if judged_among(arrays.planes):
-            patches = regions(
-                read_image(pictures[pair.name], window) if pictures else None, target.size, settings.patches
-            )
-        try:
-            first = target.each()[0]
-            planes = alignment(arrays.planes, first) if alignment else arrays.planes
-            for doubt in scoring.doubts(planes["mean"], first, options):
-                findings.warn(pair.image, doubt)
-            # An aligned variance is no longer in the unit of its `scale`.
-            own = replace(options, scale=None if align else arrays.scale)
-            of_sets = use.measure(planes, target) if use else {}
-            measured = scoring.measure(pair.name, planes, target, patches, own, arrays.samples)
-            numbering.add(planes, target)
-            return measured | of_sets
-        except InputError as error:
-            raise FileError(pair.image, str(error)) from None
-
-    def summarise(sums: Sums) -> dict[str, np.ndarray]:
-        return scoring.summarise(sums) | guarantee_scores(sums)
-
-    def measure_and_list(pair: Pair) -> tuple[str, ImageStatistics]:
-        measured: ImageStatistics = {}
-        with findings.noting():
-            measured = measure(pair)
-        if per_image and measured:  # alone, since the bins that rank a whole set are too coarse for one image
-            rows[pair.name] = collect([(pair.name, measured)]).scores(summarise) | marks
-        return pair.name, measured
-
-    marks = {"aligned": 1.0} if align else {}  # so that they are never taken for scores without the truth's help
-    measured = map_within(
-        measure_and_list, pairs, usable_cores(), lambda pair: pixel_count(pair.target) * task.channels
+    findings = Findings()
+    options = ScoringOptions(
+        settings.thresholds, protocol, settings.colour_bound, align=align, patches=settings.patches
     )
-    statistics = collect(progress(measured, "scoring", len(pairs)))
-    findings.report()
-    statistics.require_labels()
-    numbering.require_agreement()
-    for doubt in use.doubts() if use else ():
-        log.warning(doubt)
-    if "ranking.total" in statistics.columns and "pavpu.total" not in statistics.columns and not align:
-        log.warning("PAvPU is left out: it needs `scale` in each .npz, the variance that counts as wholly uncertain")
-    scores = statistics.scores(summarise) | marks
-    _warn_of_the_samples(sample_counts, scores)
+    folder = PredictionFolder.open(predictions, targets, task, options, findings, images)
+    findings.require_none()
+    evaluator = Evaluator.for_cases(folder.task, options, findings, Guarantee.load(guarantee) if guarantee else None)
+    alignment = folder.task.scoring.alignment(_examples(folder), options, findings) if align else None
+    marks = {"aligned": 1.0} if align else {}  # so that they are never taken for scores without the truth's help
+
+    def measured(pair: Pair) -> tuple[Case, ImageStatistics] | None:
+        with findings.noting():
+            case = folder.case(pair)
+            if alignment:  # its variances are then no longer in the unit of its `scale`
+                with blaming(case.place):
+                    case = case._replace(planes=alignment(case.planes, case.target.each()[0]), scale=None)
+            return case, evaluator.measure(case)
+        return None
+
+    rows = {}
+    each = map_within(
+        measured, folder.pairs, usable_cores(), lambda pair: pixel_count(pair.target) * folder.task.channels
+    )
+    for case, statistics in filter(None, progress(each, "scoring", len(folder.pairs))):
+        evaluator.add(case, statistics)
+        if per_image:  # alone, since the bins that rank a whole set are too coarse for one image
+            rows[case.name] = collect([(case.name, statistics)]).scores(evaluator.summarise) | marks
+        del case  # or a large image's maps would outlive it
+    for line in dict.fromkeys(findings.read_as):
+        log.info(readable(line))
+    scores = evaluator.report(log.warning)
+    count = scores.pop("n")
     if per_image:
-        _write_per_image(per_image, list(scores), rows)
-    return scores | {"n": len(pairs)}
+        _write_per_image(per_image, list(scores | marks), rows)
+    return scores | marks | {"n": count}
 
 
 def _check_options(task: Task, protocol: str | None, per_image: Path | None) -> None:
@@ -130,31 +91,25 @@ def _check_options(task: Task, protocol: str | None, per_image: Path | None) -> 
         raise InputError(f"--per-image {per_image}: name a file that ends in .csv")
 
 
-def _warn_of_the_folders(pairs: list[Pair]) -> None:
-    if 0 < sum(is_arrays(pair.image) for pair in pairs) < len(pairs):
-        log.warning("only some predictions have an .npz, so the uncertainty maps are not scored")
-    warn_of_a_mixture(pair.image for pair in pairs)
-    if mark_in(first := file_of(pairs[0].target)):
-        log.warning("%s was written by denseuq predict. Are the folders swapped? The targets go second", first)
+def _examples(folder: PredictionFolder) -> Iterator[tuple[np.ndarray, Target]]:
+    """Yield a few predictions with their targets, from which the form of an alignment is chosen."""
+    chosen = pick([pair.name for pair in folder.pairs], ALIGNMENT_EXAMPLES, "alignment")
+    for pair in (pair for pair in folder.pairs if pair.name in chosen):
+        with suppress(FileError):  # it is named later, with any others like it
+            case = folder.case(pair)
+            if np.isfinite(case.planes["mean"]).all():
+                yield case.planes["mean"], case.target.each()[0]
 
 
-def _warn_of_the_samples(counts: set[int], scores: dict[str, float]) -> None:
-    """`counts` are those of the images that have several annotators."""
-    if counts == {0} and any(name.startswith("annotator_") for name in scores):
-        log.warning("ged and hm_iou need whole samples; predict with --samples %d", SAMPLES)
-    elif counts != {SAMPLES} and "ged" in scores:
-        found = " or ".join(map(str, sorted(counts)))
-        log.warning("ged and hm_iou depend on the number of samples, usually %d; these images have %s", SAMPLES, found)
-
-
-def _write_per_image(path: Path, metrics: list[str], rows: dict[str, dict[str, float]]) -> None:
-    """A score that an image does not define is left empty."""
+def _write_per_image(path: Path, names: list[str], rows: dict[str, dict[str, float]]) -> None:
+    """Write a row of scores for each image. A score that an image does not define is left empty."""
     lines = [
-        [inert(name), *(f"{rows[name][m]:.6g}" if m in rows[name] else "" for m in metrics)] for name in sorted(rows)
+        [inert(image), *(f"{scores[name]:.6g}" if name in scores else "" for name in names)]
+        for image, scores in sorted(rows.items())
     ]
-    if path.exists() and not _holds_only_scores(path, ["image", *metrics]):
+    if path.exists() and not _holds_only_scores(path, ["image", *names]):
         log.warning("%s held more than these scores, and is kept as %s", path, set_aside(path))
-    write_text(path, csv_text([["image", *metrics], *lines]))
+    write_text(path, csv_text([["image", *names], *lines]))
 
 
 def _holds_only_scores(path: Path, columns: list[str]) -> bool:

@@ -14,7 +14,7 @@ from onnxruntime.quantization import quantize_dynamic
 from torch import Tensor
 
 from denseuq.errors import InputError
-from denseuq.export.runtime import INPUT
+from denseuq.export.onnx_backend import INPUT
 from denseuq.export.tape import Function, Tape
 
 OPSET = 20
@@ -48,7 +48,7 @@ def converted(function: Function, example: Tensor, source: object) -> onnx.Model
 
 
 def quantised(model: onnx.ModelProto) -> onnx.ModelProto:
-    """The weights get seven bits, since with eight their products overflow on a CPU without VNNI."""
+    """Return the model in int8. Its weights get seven bits, since eight overflow on a CPU without VNNI."""
     wide = {weight.name for weight in model.graph.initializer if min(weight.dims, default=0) >= FEWEST_CHANNELS}
     products = [node.name for node in model.graph.node if node.op_type == "MatMul" and node.input[1] in wide]
     del products[: len(products) // BLOCKS]
@@ -61,7 +61,7 @@ def quantised(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def for_a_batch(single: onnx.ModelProto, properties: dict[str, str]) -> bytes:
-    """A scan takes the images one by one, so that no map depends on its batch."""
+    """Return a model that takes a batch, and runs its images one by one so that none affects another."""
 
     def batched(name: str, one: onnx.ValueInfoProto) -> onnx.ValueInfoProto:
         kind = one.type.tensor_type
@@ -77,7 +77,7 @@ def for_a_batch(single: onnx.ModelProto, properties: dict[str, str]) -> bytes:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The exporter and the quantiser give advice that is meant for their callers."""
+    """Hide the advice of the exporter and the quantiser, which is meant for their callers."""
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:

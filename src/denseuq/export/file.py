@@ -4,18 +4,18 @@ from pathlib import Path
 
 from denseuq.config.recipe import NetworkSettings
 from denseuq.data.images import Size
-from denseuq.engine.description import read_description
-from denseuq.engine.shipped import run_folder
+from denseuq.engine.description import read_description, run_folder
 from denseuq.errors import InputError
+from denseuq.export.cache import int8_model
+from denseuq.export.onnx_backend import FORMAT
 from denseuq.export.precision import is_int8, why_not_exportable
-from denseuq.export.runtime import FORMAT, int8_model
 from denseuq.files import atomic
 
 SMALLEST_SIDE = 16
 
 
 def export(run: Path, out: Path, precision: str = "auto", size: Size | None = None) -> tuple[Size, bool]:
-    """The size of the images that it takes, and whether it is in int8."""
+    """Write the file. Return the size of the images that it takes, and whether it is in int8."""
     run = run_folder(run)
     settings = read_description(run).settings
     if out.suffix.lower() != ".onnx" or out.is_dir():
@@ -24,7 +24,8 @@ def export(run: Path, out: Path, precision: str = "auto", size: Size | None = No
         raise InputError(f"{out}: exists, and is no earlier export; name another file")
     if reason := why_not_exportable(settings):
         raise InputError(f"{run}: {reason}; train another method, such as md, cvae or distilled")
-    size, int8 = _size(settings.network, size), is_int8(run, precision)
+    size = _size(settings.network, size)
+    int8 = is_int8(run, precision)
 
     from denseuq.export.recording import exported
 
@@ -35,7 +36,7 @@ def export(run: Path, out: Path, precision: str = "auto", size: Size | None = No
 
 
 def _size(network: NetworkSettings, given: Size | None) -> Size:
-    """Only a network that restores images takes any size, up to that of its tiles."""
+    """Return the size to export at. Only a network that restores images takes any, up to that of its tiles."""
     own = network.size or (network.tile and (network.tile, network.tile))
     if not (size := given or own):
         raise InputError("this network has no size of its own; give --size HEIGHT WIDTH")

@@ -10,9 +10,11 @@ import torch
 from denseuq.data.prepared import subset
 from denseuq.data.target import Target
 from denseuq.engine.batches import Dataset
-from denseuq.engine.description import read_description
-from denseuq.engine.estimator import Estimator
+from denseuq.engine.description import model_name, read_description
 from denseuq.engine.picture import Picture
+from denseuq.engine.torch_backend import TorchBackend
+from denseuq.export.cache import int8_model
+from denseuq.export.onnx_backend import SEED, OnnxBackend
 from denseuq.export.precision import Int8Check, why_not_int8
 from denseuq.metrics.agreement import spearman
 from denseuq.metrics.uncertainty_scores import judged_among
@@ -25,7 +27,8 @@ FEWEST_IMAGES, MOST_IMAGES = 10, 64
 
 def check_int8(run: Path, data: Dataset) -> None:
     """Store the outcome in the run, if int8 applies to it and it has enough validation images."""
-    about, names = read_description(run), data.prepared.names
+    about = read_description(run)
+    names = data.prepared.names
     held_out = set(about.validation_names)
     usable = [index for index, name in enumerate(names) if name in held_out and data.target(index).labelled.any()]
     if about.settings.training.precision != "auto" or why_not_int8(about.settings):
@@ -47,17 +50,23 @@ def check_int8(run: Path, data: Dataset) -> None:
 
 
 def compared(run: Path, data: Dataset, indices: list[int]) -> Int8Check:
-    both = [Estimator.of_run(run, torch.device("cpu"), precision=precision) for precision in ("float32", "int8")]
-    scoring, changes, correlations = both[0].task.scoring, [], defaultdict(list)
+    """Return how the run's int8 model differs from float32 on these images."""
+    in_torch = TorchBackend.of_run(run, torch.device("cpu"), None, "float32")
+    in_onnx = OnnxBackend(int8_model(run))
+    scoring = in_torch.model.task.scoring
+    changes = []
+    correlations = defaultdict(list)
     for index in indices:
-        picture, target = Picture(data.prepared.names[index], data.prepared.array(index, "image")), data.target(index)
-        exact, rounded = (next(estimator.maps([picture], 0))[1] for estimator in both)
+        picture = Picture(data.prepared.names[index], data.prepared.array(index, "image"))
+        target = data.target(index)
+        ((_, exact),) = in_torch.maps([picture], SEED)
+        ((_, rounded),) = in_onnx.maps([picture], SEED)
         changes.append(_accuracy(scoring, rounded, target) - _accuracy(scoring, exact, target))
         for name, plane in judged_among(planes_of(exact)).items():
             if np.ptp(plane):
                 correlations[name].append(spearman(plane.ravel(), getattr(rounded, name).ravel()) or 0)
     return Int8Check(
-        model=both[0].name,
+        model=model_name(run),
         images=len(indices),
         accuracy_change=float(np.mean(changes)),
         rank_correlations={name: float(np.mean(each)) for name, each in correlations.items()},
@@ -65,6 +74,6 @@ def compared(run: Path, data: Dataset, indices: list[int]) -> Int8Check:
 
 
 def _accuracy(scoring: Scoring, maps: Maps[np.ndarray], target: Target) -> float:
-    """Dice, for a task that has it."""
+    """Return the Dice, or another accuracy for a task that has none."""
     measured = scoring.measure("", planes_of(maps), target, None, ScoringOptions())
     return np.asarray(measured.get("dice", measured[scoring.accuracy])).item()

@@ -45,7 +45,7 @@ def why_not_int8(settings: RunSettings) -> str | None:
 
 
 def is_int8(run: Path, precision: str) -> bool:
-    """Under `auto`, only if its check has passed."""
+    """Return whether the run predicts in int8, which under `auto` it does only if its check has passed."""
     if precision not in PRECISIONS:
         raise unknown("precision", precision, PRECISIONS)
     if precision == "int8" and (reason := why_not_int8(read_description(run).settings)):

@@ -16,7 +16,7 @@ from denseuq.engine.runs import load_model
 from denseuq.engine.sampling import in_metres
 from denseuq.errors import InputError
 from denseuq.export.conversion import converted, for_a_batch, quantised
-from denseuq.export.runtime import SEED, Compiled, Metadata
+from denseuq.export.onnx_backend import SEED, Metadata, OnnxBackend
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.uncertainty.maps import Moments, planes_of
 
@@ -25,7 +25,7 @@ TOLERANCE = 1e-3
 
 @torch.autocast("cpu", enabled=False)
 def exported(run: Path, size: Size, *, int8: bool) -> bytes:
-    """It is refused unless, in float32, it gives the run's own maps for an image that it was not recorded on."""
+    """Return the run as an ONNX model, or raise if in float32 that gives other maps for a new image."""
     model = CPU.place(load_model(run))
     recorded, other = (_scene(size, number) for number in range(2))
     single = converted(partial(_maps, model), recorded, run)
@@ -38,7 +38,7 @@ def exported(run: Path, size: Size, *, int8: bool) -> bytes:
     )
     content = for_a_batch(single, metadata.as_properties())
     try:
-        found = Compiled(content).arrays(other.numpy())
+        found = OnnxBackend(content).arrays(other.numpy())
     except Exception as error:  # its errors have no common class
         raise InputError(f"{run}: its network does something that ONNX Runtime cannot ({error})") from error
     _require_the_same(found, _maps(model, other), run)
@@ -51,7 +51,7 @@ def _scene(size: Size, number: int) -> Tensor:
 
 @torch.no_grad()
 def _maps(model: ConfiguredModel, pixels: Tensor) -> dict[str, Tensor]:
-    """Of one (height, width, 3) image. The four that every method has come first."""
+    """Return the maps of one (height, width, 3) image. Those that every method has come first."""
     image = CPU.image(pixels[None])
     moments = model(image, SEED, CPU.draws_at_once(image))
     maps = Moments(**in_metres(planes_of(moments), model.settings.network.depth_unit)).decompose()

@@ -45,7 +45,8 @@ class Tape(nn.Module):
         recorder = _Recorder(self, example)
         with torch.no_grad(), recorder:
             outputs = function(example)
-        self.calls, self.outputs = recorder.calls, {name: recorder.stand_in(each) for name, each in outputs.items()}
+        self.calls = recorder.calls
+        self.outputs = {name: recorder.stand_in(each) for name, each in outputs.items()}
 
     def forward(self, given: Tensor) -> dict[str, Tensor]:
         values = [given]
@@ -65,7 +66,10 @@ class Tape(nn.Module):
 class _Recorder(TorchFunctionMode):
     def __init__(self, tape: Tape, example: Tensor) -> None:
         super().__init__()
-        self.calls, self._tape, self._values, self._constants = list[_Call](), tape, 1, 0
+        self.calls = list[_Call]()
+        self._tape = tape
+        self._values = 1
+        self._constants = 0
         self._known = WeakTensorKeyDictionary({example: _Value(0)})
 
     def __torch_function__(
@@ -96,11 +100,14 @@ class _Recorder(TorchFunctionMode):
 
     def stand_in(self, tensor: Tensor) -> _Value | _Constant:
         if tensor not in self._known:
-            name, stored, factor = f"constant{self._constants}", tensor.detach().clone(), None
+            name = f"constant{self._constants}"
+            stored = tensor.detach().clone()
+            factor = None
             if stored.dtype == torch.float32 and stored.numel() >= LARGE:
                 largest = stored.max().item()
                 if torch.equal(stored, (stored != 0) * largest):
-                    stored, factor = stored != 0, largest
+                    stored = stored != 0
+                    factor = largest
             self._tape.register_buffer(name, stored.contiguous())
             self._known[tensor] = _Constant(name, factor)
             self._constants += 1

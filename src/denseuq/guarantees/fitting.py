@@ -9,35 +9,29 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from denseuq.data.findings import Findings
-from denseuq.data.target import Target
-from denseuq.errors import FileError, InputError
+from denseuq.errors import InputError, blaming
 from denseuq.guarantees.guarantee import Guarantee, digest_of_pair
 from denseuq.guarantees.risk import LossTable, images_needed, smallest_set
-from denseuq.tasks.numbering import NumberingCheck
+from denseuq.io.case import Case
 from denseuq.tasks.sets import Curves, Sets
 from denseuq.tasks.task import Task
-from denseuq.uncertainty.maps import Planes, PredictionSource
+from denseuq.uncertainty.maps import PredictionSource
 
 RESIZED = (
     "was resized to its target; the promise holds only if you also resize new predictions before taking their sets"
 )
 
 
-class Predicted(NamedTuple):
-    name: str
-    planes: Planes
-    target: Target
-    maker: PredictionSource
-    group: str | None = None
+class Promise(NamedTuple):
+    """What a guarantee is asked to promise."""
 
-
-class Request(NamedTuple):
     alpha: float
     delta: float | None
     adaptive: bool
 
     @classmethod
-    def of(cls, alpha: object, delta: object, adaptive: object, task: Task) -> "Request":
+    def of(cls, alpha: object, delta: object, adaptive: object, task: Task) -> "Promise":
+        """Return the promise of these arguments, or raise if one of them is wrong for this task."""
         if not task.sets:
             raise InputError(f"{task.name} has no prediction sets, so nothing can be guaranteed")
         if not isinstance(adaptive, bool) or (adaptive and "adaptive" not in task.sets):
@@ -80,7 +74,8 @@ class _Losses:
 
     def smallest_sets(self, alpha: float, delta: float | None) -> dict[int, int]:
         """Return the number of the smallest set that keeps the promise, for each part that enough groups hold."""
-        needed, numbers = images_needed(alpha, delta), {}
+        needed = images_needed(alpha, delta)
+        numbers = {}
         for part, table in self.tables.items():
             if table.groups >= needed:
                 numbers[part] = smallest_set(table.of_groups, len(self.sets.levels), alpha, delta)
@@ -89,54 +84,51 @@ class _Losses:
         return numbers
 
 
-def fit_guarantee(
-    task: Task, predictions: Iterable[Predicted], request: Request, findings: Findings, numbering: NumberingCheck
-) -> Guarantee:
+def fit_guarantee(task: Task, cases: Iterable[Case], promise: Promise, findings: Findings) -> Guarantee:
     """Fit a guarantee in one pass. Anything that is wrong with an image stops it, once all have been read."""
-    rest = iter(predictions)
+    rest = iter(cases)
     if (first := next(rest, None)) is None:
-        findings.require_none()
         raise InputError("there are no predictions to fit a guarantee to")
-    rule = "adaptive" if request.adaptive else _usual_rule(task, first)
-    sets, makers, fitted_on, first_with = task.sets[rule], list[PredictionSource](), dict[str, str](), dict[str, str]()
+    rule = "adaptive" if promise.adaptive else _usual_rule(task, first)
+    sets = task.sets[rule]
+    sources: list[PredictionSource] = []
+    fitted_on: dict[str, str] = {}
+    first_with_digest: dict[str, str] = {}
     with tempfile.TemporaryFile() as file:
         losses = _Losses(sets, file)
-        for each in chain([first], rest):
-            with findings.noting():
-                try:
-                    _check(each, first, task)
-                    curves = sets.curves(each.planes, each.target, sets.levels)
-                except InputError as error:
-                    raise FileError(each.name, str(error)) from None
-                if curves is None:
-                    findings.warn(each.name, "has no labelled pixel, so it does not count")
+        for case in chain([first], rest):
+            with findings.noting(), blaming(case.title):
+                _check(case, first, task)
+                if (curves := sets.curves(case.planes, case.target, sets.levels)) is None:
+                    findings.warn(case.title, "has no labelled pixel, so it does not count")
                     continue
-                losses.add(each.group or each.name, curves)
-                numbering.add(each.planes, each.target)
-                makers.append(each.maker)
-                fitted_on[each.name] = digest = digest_of_pair(each.planes, each.target)
-                if first_with.setdefault(digest, each.name) != each.name and each.target.values.any():
-                    findings.warn(each.name, "repeats another image, which makes the promise unreliable; remove copies")
-                if each.planes["mean"].shape[:2] != each.target.size:
-                    findings.warn(each.name, RESIZED)
+                losses.add(case.group or case.name, curves)
+                sources.append(case.source)
+                digest = digest_of_pair(case.planes, case.target)
+                fitted_on[case.name] = digest
+                if first_with_digest.setdefault(digest, case.name) != case.name and case.target.values.any():
+                    findings.warn(
+                        case.title, "repeats another image, which makes the promise unreliable; remove copies"
+                    )
+                if case.planes["mean"].shape[:2] != case.target.size:
+                    findings.warn(case.title, RESIZED)
         findings.require_none()
-        numbering.require_agreement()
         units = ("groups of images" if first.group else "images") + sets.which_images
         most = max(table.groups for table in losses.tables.values())
-        request.require_enough(most, f"{units} of one class" if sets.parts > 1 else units, task)
-        rule_values = _fitted_rule(losses, request.alpha, request.delta_of_a_part(task), len(makers))
+        promise.require_enough(most, f"{units} of one class" if sets.parts > 1 else units, task)
+        rule_values = _fitted_rule(losses, promise.alpha, promise.delta_of_a_part(task), len(sources))
     values = {
-        "promise": _promise(sets, request, len(losses.groups), units, is_grouped=bool(first.group)),
+        "promise": _in_words(sets, promise, len(losses.groups), units, is_grouped=bool(first.group)),
         "task": task.name,
         "channels": task.channels,
         "class_names": task.labels.class_names,
-        "alpha": request.alpha,
-        "delta": request.delta,
+        "alpha": promise.alpha,
+        "delta": promise.delta,
         "rule": rule,
-        "model": first.maker.model,
+        "model": first.source.model,
         "groups": len(losses.groups) if first.group else None,
-        "known_unseen": all(maker.has_seen is False for maker in makers),
-        "unfamiliar": sum(bool(maker.is_unfamiliar) for maker in makers),
+        "known_unseen": all(source.has_seen is False for source in sources),
+        "unfamiliar": sum(bool(source.is_unfamiliar) for source in sources),
         "fitted_on": fitted_on,
     }
     return Guarantee.read(values | rule_values, "guarantee")
@@ -144,7 +136,8 @@ def fit_guarantee(
 
 def _fitted_rule(losses: _Losses, alpha: float, delta: float | None, images: int) -> dict[str, object]:
     """Return the levels that keep the promise, with their risk and size, as the fields of a guarantee."""
-    sets, fitted = losses.sets, losses.smallest_sets(alpha, delta)
+    sets = losses.sets
+    fitted = losses.smallest_sets(alpha, delta)
     # Only the largest set keeps the promise for a class that is too rare to fit. An ignored number gets the empty one.
     too_rare = [part for part in losses.tables if part not in fitted]
     numbers = [fitted.get(part, 0 if part in too_rare else -1) for part in range(sets.parts)]
@@ -157,27 +150,28 @@ def _fitted_rule(losses: _Losses, alpha: float, delta: float | None, images: int
     return values | {"thresholds": levels, "too_rare": too_rare} if sets.parts > 1 else values
 
 
-def _usual_rule(task: Task, predicted: Predicted) -> str:
-    return next(rule for rule, sets in task.sets.items() if sets.suits(predicted.planes))
+def _usual_rule(task: Task, case: Case) -> str:
+    return next(rule for rule, sets in task.sets.items() if sets.suits(case.planes))
 
 
-def _check(each: Predicted, first: Predicted, task: Task) -> None:
-    if each.maker.has_seen:
+def _check(case: Case, first: Case, task: Task) -> None:
+    """Raise if a case is known to the model, or is of another model or kind than the first."""
+    if case.source.has_seen:
         raise InputError(
             "its image trained or calibrated the model, so it cannot support a guarantee; give labelled images that "
             "it has not seen"
         )
-    if each.maker.model != first.maker.model:
-        own, other = (one.maker.model or "an unnamed model" for one in (each, first))
-        raise InputError(f"is a prediction of {own}, and {first.name} is one of {other}; give those of one model")
-    if _usual_rule(task, each) != _usual_rule(task, first):
-        raise InputError(f"differs from {first.name} in whether it has a variance; give `total` for all or for none")
+    if case.source.model != first.source.model:
+        own, other = (one.source.model or "an unnamed model" for one in (case, first))
+        raise InputError(f"is a prediction of {own}, and {first.title} is one of {other}; give those of one model")
+    if _usual_rule(task, case) != _usual_rule(task, first):
+        raise InputError(f"differs from {first.title} in whether it has a variance; give `total` for all or for none")
 
 
-def _promise(sets: Sets, request: Request, count: int, units: str, *, is_grouped: bool) -> str:
-    sure = f"with {100 * (1 - request.delta):.10g}% confidence " if request.delta else ""
+def _in_words(sets: Sets, promise: Promise, count: int, units: str, *, is_grouped: bool) -> str:
+    sure = f"with {100 * (1 - promise.delta):.10g}% confidence " if promise.delta else ""
     average = "on average over the groups" if is_grouped else "on average"
     return (
         f"If new {units} come from the same source as these {count}, then {sure}the set leaves out {average} at most "
-        f"{100 * request.alpha:.10g}% of {sets.left_out}."
+        f"{100 * promise.alpha:.10g}% of {sets.left_out}."
     )

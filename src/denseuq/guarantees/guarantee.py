@@ -2,7 +2,9 @@
 
 import os
 import re
+import threading
 import warnings
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +14,7 @@ import numpy as np
 import scipy
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
+from denseuq.arguments import as_path
 from denseuq.config.labels import Labels
 from denseuq.config.section import Section
 from denseuq.data.duplicates import short_digest
@@ -25,7 +28,7 @@ from denseuq.tasks.numbering import numbers_among
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.sets import Level, Sets
 from denseuq.tasks.task import Task
-from denseuq.uncertainty.maps import Maps, Planes, planes_of
+from denseuq.uncertainty.maps import Maps, Planes, PredictionSource, planes_of
 
 FORMAT, VERSION = "denseuq-guarantee", 2
 # One familiar image in twenty is flagged. More count as too many once chance would give as many this rarely.
@@ -146,12 +149,10 @@ class Guarantee(Section):
             raise InputError("these are the maps of no image; check the slice that picked them")
         origin = maps.origin
         task = task_for(maps, origin.task if origin and origin.task else task_of(self.task))
-        use, each = GuaranteeInUse(self, task), each_image(maps, task)
-        for own in each:
-            use.note(own.maker.model, own.is_unfamiliar)
-        sets = [use.sets_for(planes_of(own)) for own in each]
-        for doubt in use.doubts():
-            warnings.warn(doubt, stacklevel=2)
+        in_use = GuaranteeInUse(self, task)
+        sets = [in_use.sets_for(planes_of(own), own.source) for own in each_image(maps, task)]
+        for warning in in_use.warnings():
+            warnings.warn(warning, stacklevel=2)
         join: Callable[[list[np.ndarray]], Any] = list if isinstance(maps.total, list) else np.stack
         joined = sets[0] if is_of_one_image(maps, task) else {key: join([own[key] for own in sets]) for key in sets[0]}
         return replace(maps, **joined).with_origin(origin)
@@ -168,10 +169,9 @@ class Guarantee(Section):
             >>> model.predict("photo.png", guarantee="guarantee.json").covered.shape
             (48, 48)
         """
-        if not isinstance(path, str | os.PathLike):
-            raise InputError(f"path must be a path, not {type(path).__name__}")
-        require_free(Path(path))
-        self.store(Path(path), FORMAT, VERSION)
+        file = as_path(path, "path")
+        require_free(file)
+        self.store(file, FORMAT, VERSION)
 
     @property
     def _level(self) -> Level:
@@ -211,7 +211,7 @@ def as_guarantee(given: Guarantee | str | os.PathLike[str]) -> Guarantee:
 
 
 def digest_of_pair(planes: Planes, target: Target) -> str:
-    """Of a few rows, which tell an image well enough."""
+    """Return a hash of a few rows of a prediction and its target, which tell an image well enough."""
     rows = (each[:: max(len(each) // 8, 1)] for each in (planes["mean"], target.values[0]))
     return short_digest(np.concatenate([each.astype(np.float32).ravel() for each in rows]))
 
@@ -235,52 +235,66 @@ class GuaranteeInUse:
             numbers = numbers_among(task.labels.class_names, guarantee.class_names)
             if (numbers != np.arange(task.channels)).any():
                 raise InputError(f"this guarantee is for the classes {', '.join(guarantee.class_names)}, in that order")
-        self.guarantee, self.sets = guarantee, guarantee._sets_of(task)
-        self._digests, self._fitted_on = set(guarantee.fitted_on.values()), list[str]()
-        self._models, self._flags = set[str | None](), list[bool]()
+        self.guarantee = guarantee
+        self.sets = guarantee._sets_of(task)
+        self._fitted_digests = set(guarantee.fitted_on.values())
+        self._models = set[str | None]()
+        self._counts = Counter[str]()  # of the images that are familiar, are unfamiliar, or that it was fitted on
+        self._lock = threading.Lock()
 
-    def note(self, model: str | None, is_unfamiliar: bool | None = None) -> None:
-        """Of a prediction, as far as each is known."""
+    def require_the_model(self, model: str | None) -> None:
+        """Raise if the guarantee was surely fitted to another model than the one of this name."""
         if model and self.guarantee.model and _are_different(model, self.guarantee.model):
             raise InputError(
                 f"this guarantee was fitted to the predictions of {self.guarantee.model}, and these are of {model}; "
                 "predict with the same run, precision, draws and calibrator, or run conformalize again"
             )
-        self._models.add(model)
-        self._flags += [] if is_unfamiliar is None else [is_unfamiliar]
 
-    def sets_for(self, planes: Planes) -> dict[str, Any]:
-        return self.sets.at(self._checked(planes), self.guarantee._level)
+    def sets_for(self, planes: Planes, source: PredictionSource) -> dict[str, Any]:
+        """Return one image's sets, by the names that they have in `Maps`."""
+        self._admit(planes, source)
+        return self.sets.at(planes, self.guarantee._level)
 
-    def measure(self, planes: Planes, target: Target) -> ImageStatistics:
+    def measure(self, planes: Planes, target: Target, source: PredictionSource) -> ImageStatistics:
         """Return the loss and the size of one image's set."""
-        if target.values.any() and (digest := digest_of_pair(planes, target)) in self._digests:
-            self._fitted_on.append(digest)
+        self._admit(planes, source)
+        if target.values.any() and digest_of_pair(planes, target) in self._fitted_digests:
+            self._count("fitted on")
         levels = np.array(self.guarantee._level, self.sets.levels.dtype).reshape(-1, 1)
-        return guarantee_sums(
-            self.sets.curves(self._checked(planes), target, levels, pooled=bool(self.guarantee.is_pooled))
-        )
+        return guarantee_sums(self.sets.curves(planes, target, levels, pooled=bool(self.guarantee.is_pooled)))
 
-    def _checked(self, planes: Planes) -> Planes:
+    def _admit(self, planes: Planes, source: PredictionSource) -> None:
+        """Raise if a prediction can have no set under this guarantee, and else note its source."""
+        self.require_the_model(source.model)
         if not all(np.isfinite(planes[key]).all() for key in ("mean", "total") if key in planes):
             raise InputError("a prediction holds NaN or an infinity, so it has no set")
         if not self.sets.suits(planes):
             raise InputError("this guarantee needs a variance, as `total` in an .npz, and this prediction has none")
-        return planes
+        self._models.add(source.model)
+        if source.is_unfamiliar is not None:
+            self._count("unfamiliar" if source.is_unfamiliar else "familiar")
 
-    def doubts(self) -> list[str]:
-        guarantee, flagged, found = self.guarantee, sum(self._flags), []
+    def _count(self, kind: str) -> None:
+        with self._lock:
+            self._counts[kind] += 1
+
+    def warnings(self) -> list[str]:
+        """Return a message for each thing seen so far that may make the promise lapse."""
+        guarantee = self.guarantee
+        found = []
         if self._models - {guarantee.model}:
             found.append("it cannot be told whether this guarantee was fitted to this model; it holds for no other")
         if guarantee.is_pooled:
             found.append(_pooling_caveat(self.sets))
-        if self._fitted_on:
-            found.append(f"the guarantee was fitted on {len(self._fitted_on)} of these images, so they do not test it")
+        if fitted_on := self._counts["fitted on"]:
+            found.append(f"the guarantee was fitted on {fitted_on} of these images, so they do not test it")
+        flagged = self._counts["unfamiliar"]
+        judged = flagged + self._counts["familiar"]
         # Its own images may have been unfamiliar to the model too, which does the promise no harm.
         usual = max(FLAGGED_ANYWAY, (guarantee.unfamiliar + 1) / (len(guarantee.fitted_on) + 2))
-        if flagged and scipy.special.bdtrc(flagged - 1, len(self._flags), usual) < BY_CHANCE:
+        if flagged and scipy.special.bdtrc(flagged - 1, judged, usual) < BY_CHANCE:
             found.append(
-                f"the guarantee may not hold here: {flagged} of {len(self._flags)} images are unfamiliar to the model, "
+                f"the guarantee may not hold here: {flagged} of {judged} images are unfamiliar to the model, "
                 f"and only {guarantee.unfamiliar} of the {len(guarantee.fitted_on)} that it was fitted on were. "
                 "Fit it again on labelled images from this source"
             )

@@ -18,7 +18,7 @@ ROUNDING = 1 + 1e-7  # losses are stored in float32
 
 
 def is_controlled(losses: np.ndarray, alpha: float, delta: float | None) -> bool:
-    """`losses` lie in [0, 1], one for each independent image. A lower loss never turns the answer to no."""
+    """Return whether the losses of independent images, each from 0 to 1, show a risk of at most alpha."""
     count = len(losses)
     if delta is None:
         return (losses.sum() + 1) / (count + 1) <= alpha * ROUNDING
@@ -29,14 +29,14 @@ def is_controlled(losses: np.ndarray, alpha: float, delta: float | None) -> bool
 
 
 def images_needed(alpha: float, delta: float | None) -> int:
-    """With fewer, not even a set that leaves out nothing is controlled."""
+    """Return the fewest images with which a set that leaves out nothing is controlled."""
     if delta is None:
         return max(math.ceil(1 / (alpha * ROUNDING) - 1), 1)
     return math.ceil(math.log(1 / delta) / math.log1p(alpha))
 
 
 def smallest_set(losses_of: Callable[[int], np.ndarray], sets: int, alpha: float, delta: float | None) -> int:
-    """Its number among sets that shrink from the first to the last, or -1 if none is controlled."""
+    """Return the number of the last controlled one among sets that shrink, or -1 if none is controlled."""
     return bisect_left(range(sets), True, key=lambda number: not is_controlled(losses_of(number), alpha, delta)) - 1
 
 
@@ -62,12 +62,13 @@ class LossTable:
         self._file.write(losses.astype(np.float32).tobytes())
 
     def _of_images(self, number: int) -> np.ndarray:
-        cells, size = bytearray(), np.float32().itemsize
+        cells = bytearray()
+        size = np.float32().itemsize
         for start in self._starts:
             self._file.seek(start + number * size)
             cells += self._file.read(size)
         return np.frombuffer(cells, np.float32).astype(float)
 
     def of_groups(self, number: int) -> np.ndarray:
-        """The images of one patient are not independent, so they count as one, by their mean."""
+        """Return each group's mean loss for one set, since the images of one patient are not independent."""
         return np.bincount(self._groups, self._of_images(number)) / np.bincount(self._groups)

@@ -7,28 +7,36 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.npyio import NpzFile
 
+from denseuq.arguments import as_path
 from denseuq.config.labels import Labels, Window
 from denseuq.data.pixels import MOST_VALUES
-from denseuq.errors import FileError, check_format
+from denseuq.errors import FileError, InputError, check_format
+from denseuq.files import atomic
+from denseuq.io.sources import header_of, source_in
+from denseuq.io.unbatching import as_array
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
 from denseuq.planes import OnDemand
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.task import Task
-from denseuq.uncertainty.maps import MOST_SAMPLES, ROUNDING, UNNAMED, Planes, PredictionSource
+from denseuq.uncertainty.maps import SETS, Maps, Origin, Planes, PredictionSource, planes_of, sets_of
 from denseuq.work import safe_on_threads
 
 FORMAT, VERSION = "denseuq-prediction", 1
 LARGEST_ARRAY_BYTES = 4 * MOST_VALUES + 1000
+# These are read only from our own files. Another program's `mask` may mean anything, such as the pixels that are valid.
+OUR_PLANES = ("mask", "relative", "relative_shape")
 
 
 class Arrays(NamedTuple):
     planes: Planes
-    scale: float | None = None  # of its variances
+    source: PredictionSource = PredictionSource()
+    task: str | None = None
+    scale: float | None = None  # the variance that counts as wholly uncertain
     window: Window | None = None  # through which the model saw images of more than 8 bits
     samples: np.ndarray | None = None  # whole answers, along the first axis
 
@@ -37,28 +45,83 @@ def is_arrays(path: Path) -> bool:
     return path.suffix.lower() == ".npz"
 
 
-def write_arrays(path: Path, arrays: Arrays, task: str | None, maker: PredictionSource) -> None:
-    scale = {"scale": np.array(arrays.scale, np.float32)} if arrays.scale else {}
-    samples = {} if arrays.samples is None else {"samples": arrays.samples}
-    known: dict[str, object] = {
-        "task": task,
-        "seen": maker.has_seen,
-        "unfamiliar": maker.is_unfamiliar,
-        "window": arrays.window,
-    }
-    known["class_names"] = maker.class_names
-    header = {"format": FORMAT, "version": VERSION, "model": maker.model or UNNAMED}
+def write_maps(path: Path, maps: Maps[Any], samples: np.ndarray | None = None) -> None:
+    """Write the maps in float32, with their sets, any samples, and what is known of their origin."""
+    origin = maps.origin or Origin()
+    arrays = {name: as_array(plane) for name, plane in (planes_of(maps) | sets_of(maps)).items()}
+    arrays = {name: a.astype(np.float32, copy=False) if a.dtype.kind == "f" else a for name, a in arrays.items()}
+    if origin.scale:
+        arrays["scale"] = np.array(origin.scale, np.float32)
+    if samples is not None:
+        arrays["samples"] = samples
+    known = {"task": origin.task and origin.task.name, "window": origin.window}
+    header = {"format": FORMAT, "version": VERSION, **header_of(maps.source)}
     with zipfile.ZipFile(path, "w") as archive:
-        for name, array in {**arrays.planes, **scale, **samples}.items():
+        for name, array in arrays.items():
             entry = zipfile.ZipInfo(f"{name}.npy")
             # Deflating a map would take longer than the network did, and save only a tenth.
-            entry.compress_type = (
-                zipfile.ZIP_STORED if array.dtype.kind == "f" and array.any() else zipfile.ZIP_DEFLATED
-            )
+            is_a_map = array.dtype.kind == "f" and array.any()
+            entry.compress_type = zipfile.ZIP_STORED if is_a_map else zipfile.ZIP_DEFLATED
             with archive.open(entry, "w", force_zip64=True) as file:
                 np.lib.format.write_array(file, array, allow_pickle=False)
         # As the archive's comment, so that every entry stays an array of numbers.
-        archive.comment = json.dumps(header | {k: v for k, v in known.items() if v is not None}).encode()
+        archive.comment = json.dumps(header | {key: value for key, value in known.items() if value}).encode()
+
+
+def save_maps(maps: Maps[Any], path: object) -> None:
+    """Do what `Maps.save` describes."""
+    file = as_path(path, "path")
+    if not is_arrays(file) or file.is_dir():
+        raise InputError(f"{file}: name a file that ends in .npz; for a picture, use maps.plot().savefig(path)")
+    if isinstance(maps.total, list):
+        raise InputError("these images differ in size; save each by itself, as in maps[0].save(path)")
+    with atomic(file) as unfinished:
+        write_maps(unfinished, maps, None if maps.is_batch else maps.samples)
+
+
+def load_maps(path: object) -> Maps[np.ndarray]:
+    """Do what `Maps.load` describes."""
+    file = as_path(path, "path")
+    arrays = read_arrays(file, with_samples=True)
+    if "total" not in arrays.planes:
+        raise FileError(file, "has no array called `total`; denseuq.decompose makes the maps of bare probabilities")
+    planes = dict(arrays.planes)
+    for name in "epistemic", "latent":
+        planes.setdefault(name, np.zeros_like(planes["total"]))
+    planes.setdefault("aleatoric", planes["total"] - planes["epistemic"])
+    with _opened(file) as stored:
+        maps = Maps(**planes, **{name: stored[name] for name in SETS if name in stored and arrays.task})
+    task = task_of(arrays.task, Labels(class_names=arrays.source.class_names)) if arrays.task else None
+    rows = len(maps) if maps.is_batch else 1
+    samples = () if arrays.samples is None else [arrays.samples]
+    return maps.with_origin(Origin(task, arrays.scale, arrays.window, sources=[arrays.source] * rows, samples=samples))
+
+
+@safe_on_threads
+def read_arrays(path: Path, task: Task | None = None, with_samples: bool = False) -> Arrays:
+    """Open a prediction, whose planes are read when they are used. One of ours must be for this `task`."""
+    with _opened(path) as stored:
+        assert stored.zip
+        header = json.loads(stored.zip.comment) if FORMAT.encode() in stored.zip.comment else {}
+        names = [name for name in ("mean", *JUDGED_MAPS, *(OUR_PLANES if header else ())) if name in stored]
+        samples = stored["samples"] if with_samples and "samples" in stored else None
+        scale = float(stored["scale"].item()) if "scale" in stored else None
+    if header:
+        check_format(path, header, FORMAT, VERSION)
+    made_for = header.get("task")
+    if task and made_for and task_of(made_for).parts.objective != task.parts.objective:
+        raise FileError(path, f"is a prediction for {made_for}, not {task.name}; give --task {made_for}")
+    if "mean" not in names:
+        raise FileError(path, "has no array called `mean`; store the prediction under that name")
+    planes = OnDemand({name: partial(_read_plane, path, name) for name in names})
+    window = Labels.read({"window": header.get("window")}, path).window
+    return Arrays(planes, source_in(header), made_for, scale, window, samples)
+
+
+@safe_on_threads
+def _read_plane(path: Path, name: str) -> np.ndarray:
+    with _opened(path) as stored:
+        return stored[name].astype(np.float32, copy=False)
 
 
 @contextmanager
@@ -70,45 +133,3 @@ def _opened(path: Path) -> Iterator[NpzFile]:
             yield stored
     except (OSError, ValueError, TypeError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise FileError(path, "not a readable .npz of numbers", str(error)) from error
-
-
-@safe_on_threads
-def _plane(path: Path, name: str) -> np.ndarray:
-    with _opened(path) as stored:
-        return stored[name].astype(np.float32, copy=False)
-
-
-@safe_on_threads
-def read_arrays(path: Path, task: Task, with_samples: bool = False) -> Arrays:
-    with _opened(path) as stored:
-        assert stored.zip
-        header = json.loads(stored.zip.comment) if FORMAT.encode() in stored.zip.comment else None
-        # Another program's `mask` may mean anything, such as the pixels that are valid.
-        names = [name for name in ("mean", *JUDGED_MAPS, *["mask"] * bool(header)) if name in stored]
-        samples = stored["samples"].astype(np.float32) if with_samples and "samples" in stored else None
-        scale = float(stored["scale"].item()) if "scale" in stored else None
-    planes = OnDemand({name: partial(_plane, path, name) for name in names})
-    if header:
-        check_format(path, header, FORMAT, VERSION)
-        if task_of(made_for := header.get("task", task.name)).parts.objective != task.parts.objective:
-            raise FileError(path, f"is a prediction for {made_for}, not {task.name}; give --task {made_for}")
-    _check_planes(path, planes)
-    if scale is not None and not 0 < scale < np.inf:
-        raise FileError(path, "`scale` must be a positive variance")
-    if samples is not None and (samples.shape[1:3] != planes["mean"].shape[:2] or not 0 < len(samples) <= MOST_SAMPLES):
-        shape = f"(samples, height, width), with at most {MOST_SAMPLES} samples of the size of `mean`"
-        raise FileError(path, f"`samples` must be shaped {shape}", f"{samples.shape} and {planes['mean'].shape}")
-    return Arrays(planes, scale, Labels.read({"window": (header or {}).get("window")}, path).window, samples)
-
-
-def _check_planes(path: Path, planes: Planes) -> None:
-    if "mean" not in planes:
-        raise FileError(path, "has no array called `mean`; store the prediction under that name")
-    shape = planes["mean"].shape
-    for key, plane in planes.items():
-        if plane.shape not in (shape, shape[:2]) or not plane.size:
-            raise FileError(path, f"`{key}` must be shaped like `mean`", f"{plane.shape} and {shape}")
-        if not np.isfinite(plane).all():
-            raise FileError(path, f"`{key}` must be finite, and holds NaN or an infinity")
-        if key != "mean" and plane.min() < -ROUNDING:
-            raise FileError(path, f"`{key}` is negative; store entropies or variances, not their logarithms")

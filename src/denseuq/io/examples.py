@@ -1,6 +1,5 @@
 """Images with their targets, from a data folder or from batches."""
 
-import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -15,25 +14,26 @@ from denseuq.data.splits import splits_of, tested_split
 from denseuq.data.target import Target
 from denseuq.engine.picture import Picture
 from denseuq.errors import InputError
-from denseuq.evaluation.in_memory import TargetReader
+from denseuq.io.in_memory import TargetReader
 from denseuq.io.pictures import each_of, is_batch, pictures_of
-from denseuq.tasks.numbering import NumberingCheck
 from denseuq.tasks.targets import Targets
 from denseuq.tasks.task import Task
 
-Example = tuple[Picture, Target]
 
-
-class Examples(NamedTuple):
-    each: Iterator[Example]
-    groups: dict[str, str | None]  # of each image, by its name
-    numbering: NumberingCheck
+class Example(NamedTuple):
+    picture: Picture
+    target: Target
+    group: str | None
+    has_known_numbering: bool  # as a `Case` has
 
 
 def open_held_out(
     path: Path, task: Task, model: Labels, depth_scale: float | None, limit: int | None = None, *, testing: bool
 ) -> DataFolder[Targets]:
-    """Of a folder that its maker split, `val` or else the last split. A run's `depth_scale` counts if no other does."""
+    """Open a folder for a model with these labels. If it is split, open `val` or, for `testing`, its last split.
+
+    A run's `depth_scale` counts only if neither the task nor the folder gives one.
+    """
     if not path.exists():
         raise InputError(f"{path}: no such folder; give one with images/ beside targets/")
     if depth_scale:
@@ -44,31 +44,35 @@ def open_held_out(
     return folder
 
 
-def of_folder(folder: DataFolder[Targets], window: Window | None) -> Iterator[Example]:
-    """A model reads images of more than 8 bits through its own `window`."""
+def examples_in(folder: DataFolder[Targets], window: Window | None) -> Iterator[Example]:
+    """Yield a folder's examples, with images of more than 8 bits read through the model's `window` if it has one."""
     for pair, image, target in folder.read(1):
-        is_another = window and window != folder.targets.labels.window
-        yield Picture(pair.name, read_image(pair.image, window) if is_another else image), target
+        if window and window != folder.targets.labels.window:
+            image = read_image(pair.image, window)
+        yield Example(Picture(pair.name, image), target, pair.group, folder.targets.has_known_numbering)
     folder.findings.require_none()
 
 
-def of_batches(
-    batches: object, reader: TargetReader, window: Window | None, groups: dict[str, str | None], *, floats: bool
+def examples_of(
+    batches: object, reader: TargetReader, window: Window | None, *, keep_floats: bool
 ) -> Iterator[Example]:
-    """It notes each image's group in `groups` as it goes."""
-    if not isinstance(batches, Iterable) or isinstance(batches, str | os.PathLike):
+    """Yield the examples in batches of (images, targets), named by their numbers."""
+    if not isinstance(batches, Iterable):
         raise InputError(f"give a data folder, or batches of (images, targets), not {type(batches).__name__}")
-    count = 0
+    number = 0
     for batch in batches:
         if not isinstance(batch, tuple | list) or len(batch) != 2:
             raise InputError("each batch must be a pair (images, targets); put a single pair in a list: [(x, y)]")
         images, targets = batch
         targets = list(targets) if is_batch(images) and isinstance(targets, Iterable) else [targets]
-        if len(images := each_of(images)) != len(targets):
+        images = each_of(images)
+        if len(images) != len(targets):
             raise InputError(f"a batch has {len(images)} images and {len(targets)} targets; give one for each")
-        for picture, given in zip(pictures_of(images, window, floats=floats), targets, strict=True):
-            target, count = reader.read(given), count + 1
-            if not of_like_shape(picture.size, target.size):
-                raise InputError(f"image {count - 1} is shaped {picture.size}, and its target {target.size}")
-            groups[name := f"image {count - 1}"] = reader.group_of(given)
-            yield picture._replace(name=name), target
+        for picture, given in zip(pictures_of(images, window, keep_floats=keep_floats), targets, strict=True):
+            known = reader.read(given)
+            if not of_like_shape(picture.size, known.target.size):
+                raise InputError(f"image {number} is shaped {picture.size}, and its target {known.target.size}")
+            yield Example(
+                picture._replace(name=f"image {number}"), known.target, known.group, known.has_known_numbering
+            )
+            number += 1

@@ -1,91 +1,133 @@
-"""Reading any model's predictions beside their targets."""
+"""Cases from a folder of any model's predictions, the folder of their targets, and the images behind them."""
 
+import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
-from denseuq.config.labels import Labels
-from denseuq.data.annotators import read_target
-from denseuq.data.checking import of_like_shape, sizes
+from denseuq.config.labels import Labels, Window
+from denseuq.data.annotators import annotator_folders, match_annotators, read_target
+from denseuq.data.coco import CocoImage
+from denseuq.data.coco_layout import coco_images, photograph_of
 from denseuq.data.declarations import read_declarations
 from denseuq.data.findings import Findings
-from denseuq.data.folder import note_doubts
-from denseuq.data.layouts import layout_of
-from denseuq.data.pairs import Pair, pick
+from denseuq.data.groups import with_groups
+from denseuq.data.images import read_image
+from denseuq.data.layouts import SIDE_BY_SIDE, layout_of, listed_targets
+from denseuq.data.other_formats import conversion_advice
+from denseuq.data.pairs import ARRAY, IMAGE_SUFFIXES, ByStem, Pair, by_stem, list_files, match
+from denseuq.data.sources import Source, file_of
 from denseuq.data.splits import tested_part
-from denseuq.data.target import Target
+from denseuq.data.window import settled_window
 from denseuq.errors import FileError, InputError
 from denseuq.io.arrays import Arrays, is_arrays, read_arrays
-from denseuq.io.makers import class_names_in
-from denseuq.io.pairing import scored_pairs
+from denseuq.io.case import Case
+from denseuq.io.sources import class_names_in, is_our_picture, source_of
 from denseuq.tasks.registry import task_of
-from denseuq.tasks.scoring import Predictions, ScoringOptions
+from denseuq.tasks.scoring import ScoringOptions
 from denseuq.tasks.targets import Targets
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.maps import sums_to_one
 
-ALIGNMENT_EXAMPLES = 20
-LARGEST_STRETCH = 3
+log = logging.getLogger(__name__)
+SUFFIXES = IMAGE_SUFFIXES | {".npz"}
 
 
-@dataclass(frozen=True)
-class Reader:
-    targets: Targets
-    predictions: Predictions
-    findings: Findings
+class Photographs:
+    """The images behind some targets, by name."""
 
-    def read(self, pair: Pair) -> tuple[Arrays, Target]:
-        path, target = pair.image, read_target(pair, self.targets)
-        task, read = self.predictions
-        arrays = read_arrays(path, task, bool(pair.others)) if is_arrays(path) else Arrays({"mean": read(path)})
-        if not np.isfinite(mean := arrays.planes["mean"]).all():
-            raise FileError(path, "holds numbers that are not finite")
-        if len(size := mean.shape[:2]) < 2:
-            raise FileError(path, "`mean` must have a height and a width")
-        if not of_like_shape(size, target.size):
-            # Many networks give one shape, mostly a square, whatever the image's.
-            is_plausible = size[0] == size[1] or of_like_shape(size, target.size, LARGEST_STRETCH)
-            note = self.findings.warn if is_plausible else self.findings.problem
-            cure = "check that they belong together, and that any channels come last"
-            note(path, f"has another shape than its target; {cure}", sizes(size, target.size, "target"))
-        note_doubts(pair, target, self.targets, self.findings)
-        return arrays, target
+    def __init__(self, files: Mapping[str, Path], window: Window | None) -> None:
+        self.files = files
+        self._given_window = window
 
-    def examples(self, pairs: list[Pair]) -> Iterator[tuple[np.ndarray, Target]]:
-        chosen = pick([pair.name for pair in pairs], ALIGNMENT_EXAMPLES, "alignment")
-        for pair in (pair for pair in pairs if pair.name in chosen):
-            with suppress(FileError):  # it is named with any others like it
-                arrays, target = self.read(pair)
-                yield arrays.planes["mean"], target.each()[0]
+    @classmethod
+    def of_folder(cls, folder: Path, window: Window | None) -> Self:
+        """Return the images of a folder, less those that share a stem."""
+        return cls({name: files[0] for name, files in by_stem(list_files(folder)).items() if len(files) == 1}, window)
+
+    @cached_property
+    def _window(self) -> Window | None:
+        return self._given_window or settled_window(list(self.files.values()))
+
+    def reader_of(self, name: str) -> Callable[[], np.ndarray] | None:
+        """Return what reads the image of this name, if there is one."""
+        return (lambda: read_image(self.files[name], self._window)) if name in self.files else None
 
 
-def open_predictions(
-    predictions: Path, targets: Path, task: Task, options: ScoringOptions, findings: Findings
-) -> tuple[list[Pair], Reader, Path]:
-    """The last is the place of the targets: of a folder with splits, the one that is tested on."""
-    if (part := tested_part(targets)) != targets:
-        findings.read_as.append(f"split: {part}")
-    task = task.targets.declared(read_declarations(part, findings, is_side=not layout_of(part)), findings).task
-    pairs = scored_pairs(predictions, part, task.labels.mask_suffix, findings)
-    findings.require_none()
-    return pairs, reader_of(pairs, task, options, findings), part
+class PredictionFolder:
+    """A folder of predictions, each paired with its target. A pair has the prediction in place of its image."""
+
+    def __init__(
+        self, pairs: list[Pair], targets: Targets, task: Task, options: ScoringOptions, findings: Findings
+    ) -> None:
+        """Settle how the pictures are read. If `task` has no classes, a picture may add to the targets'."""
+        self.pairs = pairs
+        self.targets = targets
+        pictures = [pair.image for pair in pairs if not is_arrays(pair.image)]
+        self.task, self._read_picture = task.scoring.predictions(pictures, targets, options, findings)
+        self.photographs = Photographs({}, None)
+
+    @classmethod
+    def open(
+        cls,
+        predictions: Path,
+        targets: Path,
+        task: Task,
+        options: ScoringOptions,
+        findings: Findings,
+        images: Path | None = None,
+    ) -> Self:
+        """Pair the predictions with the targets' tested split, and with `images` or those beside the targets."""
+        if (part := tested_part(targets)) != targets:
+            findings.read_as.append(f"split: {part}")
+        task = task.targets.declared(read_declarations(part, findings, is_side=not layout_of(part)), findings).task
+        pairs = paired(predictions, part, task.labels.mask_suffix, findings)
+        if task.labels.groups:
+            pairs = with_groups(pairs, task.labels.groups, findings)
+        findings.require_none()
+        if is_our_picture(first := file_of(pairs[0].target)):
+            # It is logged at once, since it would explain any error that follows.
+            log.warning("%s: was written by denseuq predict. Are the folders swapped? The targets go second", first)
+
+        files = [pair.image for pair in pairs]
+        task = task.declared(Labels(window=_window_in(files, task)))
+        classes = classes_of(files, task)
+        reader = task.targets.settled_for(classes, [source for pair in pairs for source in pair.targets], findings)
+        counted = task.with_channels(classes.num_classes) if classes.num_classes else task
+        folder = cls(pairs, reader, counted, options, findings)
+        folder.photographs = _photographs(pairs, part, images, task.labels.window, findings)
+        return folder
+
+    def case(self, pair: Pair) -> Case:
+        """Read one pair. Its maps and its image are read only once they are used."""
+        path = pair.image
+        target = read_target(pair, self.targets)
+        if is_arrays(path):
+            arrays = read_arrays(path, self.task, with_samples=bool(pair.others))
+        else:
+            arrays = Arrays({"mean": self._read_picture(path)}, source_of(path))
+        return Case(
+            pair.name,
+            arrays.planes,
+            target,
+            arrays.source,
+            arrays.scale,
+            arrays.samples,
+            self.photographs.reader_of(pair.name),
+            group=pair.group,
+            has_known_numbering=self.targets.has_known_numbering,
+            file=path,
+        )
 
 
-def reader_of(pairs: list[Pair], task: Task, options: ScoringOptions, findings: Findings) -> Reader:
-    """Return the reader of these pairs, with the classes of the predictions and any window that they were seen by."""
-    if path := next((pair.image for pair in pairs if is_arrays(pair.image)), None):
-        with suppress(FileError):  # it is named with any others like it
-            task = task.declared(Labels(window=read_arrays(path, task).window))
-    sources = [source for pair in pairs for source in pair.targets]
-    classes = classes_of([pair.image for pair in pairs], task)
-    targets = task.targets.settled_for(classes, sources, findings)
-    others = [pair.image for pair in pairs if not is_arrays(pair.image)]
-    scoring = task.with_channels(classes.num_classes).scoring if classes.num_classes else task.scoring
-    return Reader(targets, scoring.predictions(others, targets, options, findings), findings)
+def prediction_files(folder: Path) -> list[Path]:
+    """Return the files of a folder that may be predictions."""
+    return list_files(folder, suffixes=SUFFIXES)
 
 
 def classes_of(predictions: list[Path], task: Task) -> Labels:
@@ -100,3 +142,74 @@ def classes_of(predictions: list[Path], task: Task) -> Labels:
     if sums_to_one(mean, 0) and not sums_to_one(mean, -1):
         raise InputError(f"{path}: `mean` has its classes first; save it shaped (height, width, classes)")
     return task_of(task.name).with_channels(math.prod(mean.shape[2:])).labels
+
+
+def _window_in(predictions: list[Path], task: Task) -> Window | None:
+    """Return the window through which the model saw its images, if the first .npz names one."""
+    with suppress(FileError):  # it is named later, with any others like it
+        for path in filter(is_arrays, predictions):
+            return read_arrays(path, task).window
+    return None
+
+
+def paired(predictions: Path, targets: Path, mask_suffix: str | None, findings: Findings) -> list[Pair]:
+    """Pair each prediction with its targets by their stem. An .npz goes before a picture of the same stem."""
+    stems = by_stem(prediction_files(predictions))
+    if not stems:
+        raise conversion_advice([predictions]) or InputError(f"{predictions}: holds no .npz, .npy or image files")
+    annotators = {folder.name: listed_targets(folder, stems, mask_suffix, findings) for folder in _annotators(targets)}
+    found = {} if annotators else _targets(targets, stems, mask_suffix, findings)
+    listed = list_files(predictions, set(found).union(*annotators.values()), SUFFIXES)
+    for path in sorted(set(predictions.glob(f"*{ARRAY}")) - set(listed)):
+        findings.warn(path, "an array among other predictions; ignored")
+    chosen: ByStem = {}
+    for name, files in by_stem(listed).items():
+        chosen.setdefault(name.removesuffix(mask_suffix or ""), []).extend(list(filter(is_arrays, files)) or files)
+    if annotators:
+        return match_annotators(chosen, annotators, findings, "prediction")
+    return match(chosen, found, findings, "prediction")
+
+
+def _annotators(path: Path) -> list[Path]:
+    """Return the folder of each annotator. Beside one of photographs, they are a data folder in another layout."""
+    sides = layout_of(path)
+    folders = annotator_folders(sides[1] if sides else path)
+    has_photographs = any(folder.name.lower() == images.lower() for folder in folders for images, _ in SIDE_BY_SIDE)
+    return [] if not folders or has_photographs or coco_images(path) else folders
+
+
+def _targets(path: Path, stems: ByStem, mask_suffix: str | None, findings: Findings) -> Mapping[str, Sequence[Source]]:
+    """Return the targets in a folder or a COCO file, by the stems of their predictions."""
+    sides = layout_of(path)
+    folder = sides[1] if sides else path
+    has_pictures = folder.is_dir() and list_files(folder)
+    # Roboflow puts its COCO file among the photographs.
+    if (not has_pictures or any(path.glob("*coco*.json"))) and (drawn := coco_images(path)):
+        return {name: [image] for name, image in drawn.items()}
+    if not has_pictures and (advice := conversion_advice([folder])):
+        raise advice
+    return listed_targets(folder, stems, mask_suffix, findings)
+
+
+def _photographs(
+    pairs: list[Pair], targets: Path, images: Path | None, window: Window | None, findings: Findings
+) -> Photographs:
+    """Return the images in `images`, which must hold every pair's, or else any that belong to the targets."""
+    if images:
+        found = Photographs.of_folder(images, window)
+        for pair in (pair for pair in pairs if pair.name not in found.files):
+            findings.problem(pair.image, f"needs exactly one image of its stem in {images}")
+        return found
+    drawn = {pair.name: photograph_of(pair.target) for pair in pairs if isinstance(pair.target, CocoImage)}
+    if any(drawn.values()):
+        return Photographs({name: path for name, path in drawn.items() if path}, window)
+    beside = images_beside(targets)
+    return Photographs.of_folder(beside, window) if beside else Photographs({}, window)
+
+
+def images_beside(targets: Path) -> Path | None:
+    """Return the folder of images that belongs to a data folder or to its targets, if there is one."""
+    if sides := layout_of(targets):
+        return sides[0]
+    sides = layout_of(targets.absolute().parent)
+    return sides[0] if sides and sides[1].samefile(targets) else None

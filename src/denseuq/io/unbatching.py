@@ -1,4 +1,4 @@
-"""Maps as a user holds them, taken apart into arrays for each image."""
+"""Predictions as a user holds them in memory, taken apart into arrays for each image."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from denseuq.errors import InputError
-from denseuq.tasks.registry import task_of
+from denseuq.tasks.registry import task_resembling
 from denseuq.tasks.task import Task
-from denseuq.uncertainty.maps import Maps, entropy_bits, planes_of, sums_to_one
+from denseuq.uncertainty.maps import Maps, planes_of, sums_to_one
 
 
 def as_array(values: Any) -> np.ndarray:
+    """Return a tensor, an array or nested lists of numbers as an array."""
     if hasattr(values, "detach"):  # NumPy has no bfloat16
         values = (values.float() if values.is_floating_point() and values.itemsize < 4 else values).detach().cpu()
     try:
@@ -24,29 +25,22 @@ def as_array(values: Any) -> np.ndarray:
 
 
 def task_for(maps: Maps[Any], task: Task | None) -> Task:
-    """With as many classes as the maps have. Without a task, the one that such maps look like."""
+    """Return the task with as many classes as the maps have or, without a task, the one that such maps look like."""
     maps = maps[0] if isinstance(maps.total, list) else maps
-    mean, total = as_array(maps.mean), as_array(maps.total)
-    channels = mean.size // max(total.size, 1)
-    if task:
-        return task.with_channels(channels)
-    is_a_share = bool(mean.size and mean.min() >= 0 and mean.max() <= 1)
-    if channels == 1:
-        is_entropy = is_a_share and mean.shape == total.shape and np.allclose(total, entropy_bits(mean), atol=0.05)
-        return task_of("binary" if is_entropy else "depth")
-    is_softmax = is_a_share and any(sums_to_one(mean, axis) for axis in range(mean.ndim))
-    return task_of("multiclass" if is_softmax else "deblur").with_channels(channels)
+    mean = as_array(maps.mean)
+    total = as_array(maps.total)
+    return task.with_channels(mean.size // total.size) if task else task_resembling(mean, total)
 
 
 def each_image(maps: Maps[Any], task: Task) -> list[Maps[np.ndarray]]:
-    """In float32, with any channels last, and each with its origin. Any sets are left out."""
+    """Return each image's maps in float32, with any channels last and with its origin. Any sets are left out."""
     if isinstance(maps.total, list):
         return [one for row in range(len(maps)) for one in each_image(maps[row], task)]
-    each, origin = _unbatched(maps, task), maps.origin
+    each = _unbatched(maps, task)
     if maps.image_novelty is not None:
         novelties = as_array(maps.image_novelty).ravel()
         each = [replace(own, image_novelty=novelty) for own, novelty in zip(each, novelties, strict=True)]
-    return [own.with_origin(origin and origin.of_rows([row])) for row, own in enumerate(each)]
+    return [own.with_origin(maps.origin and maps.origin.of_rows([row])) for row, own in enumerate(each)]
 
 
 def is_of_one_image(maps: Maps[Any], task: Task) -> bool:
@@ -54,22 +48,49 @@ def is_of_one_image(maps: Maps[Any], task: Task) -> bool:
 
 
 def _unbatched(maps: Maps[Any], task: Task) -> list[Maps[np.ndarray]]:
-    planes = {name: as_array(plane).astype(np.float32) for name, plane in planes_of(maps).items()}
-    channels, shape = task.channels, planes["mean"].shape
+    planes = {name: as_array(plane).astype(np.float32, copy=False) for name, plane in planes_of(maps).items()}
+    given_shape = planes["mean"].shape
     if is_of_one_image(maps, task):
         planes = {name: plane[None] for name, plane in planes.items()}
-    spread_shape = planes["total"].shape
-    for name, plane in planes.items():  # `decompose` leaves the channels where a module put them
+    total_shape = planes["total"].shape
+    for name, plane in planes.items():
         if plane.ndim == 4:
-            is_last = plane.shape[3] == channels and (len(spread_shape) == 4 or plane.shape[:3] == spread_shape)
-            if is_last and task.likelihood == "categorical" and plane.shape[1] == channels:  # the shape cannot tell
-                is_last = sums_to_one(plane, 3)
-            last = np.moveaxis(plane, 1, 3) if plane.shape[1] == channels and not is_last else plane
-            has_channels = name in ("mean", "mask") and channels > 1
-            planes[name] = last if last.shape[3] != channels or has_channels else last.mean(3)
+            plane = _with_channels_last(plane, total_shape, task)
+            keeps_channels = name in ("mean", "mask") and task.channels > 1
+            planes[name] = plane if keeps_channels or plane.shape[3] != task.channels else plane.mean(3)
     if planes["total"].ndim != 3 or any(plane.shape[:3] != planes["total"].shape for plane in planes.values()):
         raise InputError(
-            f"a `mean` shaped {shape} and these maps do not fit {task.name}, with its {channels} channels: "
+            f"a `mean` shaped {given_shape} and these maps do not fit {task.name}, with its {task.channels} channels: "
             "each map must be shaped (height, width), after any axis of the batch"
         )
     return [Maps(**{name: plane[row] for name, plane in planes.items()}) for row in range(len(planes["total"]))]
+
+
+def _with_channels_last(batch: np.ndarray, total_shape: tuple[int, ...], task: Task) -> np.ndarray:
+    """Return a batch of planes with its channels last. `decompose` leaves them where a module put them."""
+    may_be_first = batch.shape[1] == task.channels
+    are_last = batch.shape[3] == task.channels and (len(total_shape) == 4 or batch.shape[:3] == total_shape)
+    if are_last and may_be_first and task.likelihood == "categorical":  # the shape cannot tell
+        are_last = sums_to_one(batch, 3)
+    return np.moveaxis(batch, 1, 3) if may_be_first and not are_last else batch
+
+
+def bare_means(values: np.ndarray, task: Task) -> np.ndarray:
+    """Return predictions shaped (batch, channels, height, width), or without channels, as a batch of each `mean`."""
+    are_classes = task.likelihood == "categorical"
+    if values.ndim == 4:
+        channels = values.shape[1]
+        if task.likelihood == "bernoulli" and channels == 2 and sums_to_one(values, 1):
+            return values[:, 1].astype(np.float32, copy=False)
+        if channels == task.channels:
+            means = np.moveaxis(values, 1, 3) if channels > 1 else values[:, 0]
+            return means.astype(np.float32, copy=False)
+    elif values.ndim == 3 and are_classes and values.dtype.kind != "f":
+        return values
+    elif values.ndim == 3 and task.channels == 1:
+        return values.astype(np.float32, copy=False)
+    further = ", or class numbers shaped (batch, height, width)" if are_classes else ""
+    raise InputError(
+        f"bare predictions for {task.name} must be shaped (batch, {task.channels}, height, width){further}, "
+        f"and not {values.shape}"
+    )

@@ -13,7 +13,7 @@ def dice_of(predicted: np.ndarray, true: np.ndarray) -> float:
 
 
 def overlap_sums(predicted: np.ndarray, true: np.ndarray) -> ImageStatistics:
-    """Of the labelled pixels. Two empty masks agree fully, and an image with no such pixel enters no mean."""
+    """Measure a row of labelled pixels. Two empty masks agree fully, and no pixels give a Dice of 0."""
     hits, chosen, objects = map(np.count_nonzero, (predicted & true, predicted, true))
     return {
         "dice": dice_of(predicted, true),

@@ -54,7 +54,8 @@ def _mean_curves(sums: Sums) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """Return each rule's mean losses and sizes, both shaped (resamples, parts, levels)."""
     found = {}
     for rule in (key.removeprefix(CURVES) for key in sums if key.startswith(CURVES)):
-        curves, counts = sums[CURVES + rule], sums.get(COUNTS + rule)
+        curves = sums[CURVES + rule]
+        counts = sums.get(COUNTS + rule)
         if counts is None:  # earlier releases stored one part, with a third row that counts the images
             curves, counts = curves[:, :2, None], curves[:, 2:, None]
         with np.errstate(invalid="ignore"):

@@ -2,7 +2,8 @@
 
 import math
 import tempfile
-from collections import defaultdict
+import weakref
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,7 +13,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from denseuq.data.store import Store, write_store
-from denseuq.errors import InputError
 from denseuq.metrics.bootstrap import resampling_weights
 from denseuq.metrics.packing import packed, rounded, unpacked
 from denseuq.metrics.queue import queue_scores
@@ -34,7 +34,7 @@ ImageStatistics = dict[str, ArrayLike | FineHistogram | Occasional]
 
 
 def scored_images(sums: Sums) -> np.ndarray:
-    """An image may have no labelled pixel to score."""
+    """Return the number of images that had a labelled pixel to score."""
     return sums.get("scored", sums["images"])
 
 
@@ -43,13 +43,17 @@ def means_over_images(sums: Sums, names: Iterable[str]) -> dict[str, np.ndarray]
         return {name: sums[name] / scored_images(sums) for name in names if name in sums}
 
 
+def _defined(scores: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {name: values for name, values in scores.items() if np.isfinite(values[0]).any()}
+
+
 def calibrated(calibrator: str, statistics: ImageStatistics) -> ImageStatistics:
-    """Under names that `Statistics.by_calibrator` takes apart again."""
+    """Return a calibrator's statistics under names that `Statistics.by_calibrator` takes apart again."""
     return {f"{calibrator}:{key}": value for key, value in statistics.items()}
 
 
 def averaged(each: Sequence[ImageStatistics]) -> ImageStatistics:
-    """The mean of one image's statistics against each of its annotators."""
+    """Return the mean of one image's statistics against each of its annotators."""
     if len(each) == 1:
         return each[0]
     mean: ImageStatistics = {}
@@ -69,11 +73,11 @@ class Statistics:
 
     @property
     def units(self) -> int:
-        """How many things a resample draws: images, or blocks of them."""
+        """Return how many images, or blocks of them, a resample draws."""
         return len(self.names) if self.blocks is None else int(self.blocks.max()) + 1
 
     def replicates(self, summarise: Summarise, resamples: int) -> dict[str, np.ndarray]:
-        """Each score on the images as they are, then on `resamples` bootstrap resamples of them.
+        """Return each score on the images as they are, and then on `resamples` bootstrap resamples of them.
 
         Scores that the images do not define are left out.
         """
@@ -82,10 +86,10 @@ class Statistics:
         of_images = weights[:, blocks]
         sums = {name: np.tensordot(weights if c.ndim > 1 else of_images, c, 1) for name, c in self.columns.items()}
         scores = summarise(sums | {"images": of_images.sum(1)}) | queue_scores(self.columns, of_images)
-        return {name: values for name, values in scores.items() if np.isfinite(values[0]).any()}
+        return _defined(scores)
 
     def by_calibrator(self) -> dict[str, "Statistics"]:
-        """The uncalibrated ones come first, under an empty name."""
+        """Return each calibrator's statistics. The uncalibrated ones come first, under an empty name."""
         parts: dict[str, dict[str, np.ndarray]] = {"": {}}
         for key, column in self.columns.items():
             calibrator, _, name = key.rpartition(":")
@@ -95,16 +99,17 @@ class Statistics:
     def in_blocks(
         self, count: int | None, apart: Collection[str] = (), groups: Sequence[str] | None = None
     ) -> "Statistics":
-        """Small enough to publish: histograms and curves summed over about `count` blocks, and all rounded.
+        """Return statistics small enough to publish, rounded and with arrays summed over about `count` blocks.
 
-        The images that are `apart` share no block with the others, so that `without` can remove them. With each
-        image's group, such as its patient, a block holds whole groups, and by default one.
+        The images that are `apart` share no block with the others, so that `without` can remove them. With each image's
+        group, such as its patient, a block holds whole groups, and by default one.
         """
         if count is None and groups is None:
             return self
         units = np.arange(len(self.names)) if groups is None else np.unique(groups, return_inverse=True)[1]
         size = math.ceil((units.max() + 1) / count) if count else 1
-        blocks, used = np.empty(len(self.names), int), 0
+        blocks = np.empty(len(self.names), int)
+        used = 0
         for side in False, True:
             rows = np.flatnonzero([(name in apart) == side for name in self.names])
             distinct, places = np.unique(units[rows], return_inverse=True)
@@ -122,10 +127,6 @@ class Statistics:
 
     def scores(self, summarise: Summarise) -> dict[str, float]:
         return {name: float(values[0]) for name, values in self.replicates(summarise, 0).items()}
-
-    def require_labels(self) -> None:
-        if "scored" in self.columns and not self.columns["scored"].any():
-            raise InputError("no target has a labelled pixel, so there is nothing to score; check any ignored value")
 
 
 def save_statistics(path: Path, conditions: Mapping[str, Statistics]) -> None:
@@ -151,50 +152,97 @@ def read_statistics(path: Path) -> dict[str, Statistics]:
 
 
 class _Column:
-    """Rows packed as they come, since a list of small arrays takes several times their size."""
+    """One statistic's rows, packed as they come, since a list of small arrays takes several times their size."""
 
     def __init__(self) -> None:
-        self.rows, self._bytes = 0, bytearray()
+        self.rows = 0
+        self._bytes = bytearray()
 
     def append(self, value: ArrayLike) -> None:
         row = np.asarray(value)
         if not self.rows:
-            self._type, self._shape = row.dtype if row.itemsize == 4 else np.dtype(float), row.shape
+            self._type = row.dtype if row.itemsize == 4 else np.dtype(float)
+            self._shape = row.shape
         if self._type.kind == "i" and row.dtype.kind == "f":  # a mean over annotators, after counts from one
-            self._bytes, self._type = bytearray(self.array().astype(float).tobytes()), np.dtype(float)
+            self._bytes = bytearray(self.array().astype(float).tobytes())
+            self._type = np.dtype(float)
         self._bytes += row.astype(self._type).tobytes()
         self.rows += 1
 
     def array(self) -> np.ndarray:
-        return np.frombuffer(self._bytes, self._type).reshape(self.rows, *self._shape)
+        return np.frombuffer(self._bytes, self._type).reshape(self.rows, *self._shape).copy()
+
+
+class Collector:
+    """It keeps each image's statistics. One that some image lacks is dropped for all, unless it is `Occasional`."""
+
+    def __init__(self) -> None:
+        self._names: list[str] = []
+        self._columns: dict[str, _Column] = defaultdict(_Column)
+        self._occasional: dict[str, dict[int, float]] = defaultdict(dict)
+        # Fine histograms are too large to hold for a whole set, so they wait on disk until their sum settles the bins.
+        self._histogram_sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((3, FINE_BINS)))
+        self._waiting_keys: list[str] = []
+        self._waiting = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._waiting.close)
+
+    def add(self, name: str, statistics: ImageStatistics) -> None:
+        for key, value in statistics.items():
+            if isinstance(value, FineHistogram):
+                self._histogram_sums[key][:, value.bins] += value.sums
+                self._waiting_keys.append(key)
+                np.save(self._waiting, value.bins)
+                np.save(self._waiting, value.sums)
+            elif isinstance(value, Occasional):
+                self._occasional[key][len(self._names)] = value.value
+            else:
+                self._columns[key].append(value)
+        self._names.append(name)
+
+    def statistics(self) -> Statistics:
+        """Return the statistics so far. More may be added afterwards."""
+        count = len(self._names)
+        columns = defaultdict(_Column, self._columns)
+        bins = {key: merged_bins(histogram) for key, histogram in self._histogram_sums.items()}
+        self._waiting.seek(0)
+        for key in self._waiting_keys:
+            columns[key].append(merge(FineHistogram(np.load(self._waiting), np.load(self._waiting)), bins[key]))
+        for key, found in self._occasional.items():
+            for row in range(count):
+                columns[key].append((found.get(row, 0.0), row in found))
+        return Statistics(list(self._names), {key: rows.array() for key, rows in columns.items() if rows.rows == count})
+
+    def scores(self, summarise: Summarise) -> dict[str, float]:
+        return self.statistics().scores(summarise)
+
+
+class RunningSums:
+    """It gives a `Collector`'s scores from the sums alone, for statistics without histograms or a review queue."""
+
+    def __init__(self) -> None:
+        self._images = 0
+        self._sums: dict[str, np.ndarray] = {}
+        self._holders = Counter[str]()  # how many images had each statistic that is not occasional
+
+    def add(self, name: str, statistics: ImageStatistics) -> None:
+        for key, value in statistics.items():
+            if isinstance(value, Occasional):
+                row = np.array([value.value, 1.0])
+            else:
+                row = np.asarray(value, float)
+                self._holders[key] += 1
+            self._sums[key] = self._sums.get(key, 0) + row
+        self._images += 1
+
+    def scores(self, summarise: Summarise) -> dict[str, float]:
+        sums = {key: total[None] for key, total in self._sums.items() if self._holders[key] in (0, self._images)}
+        scores = _defined(summarise(sums | {"images": np.array([self._images])}))
+        return {name: float(values[0]) for name, values in scores.items()}
 
 
 def collect(measured: Iterable[tuple[str, ImageStatistics]]) -> Statistics:
-    """Gather (image name, statistics). A statistic that some image lacks is dropped for all, unless `Occasional`."""
-    names: list[str] = []
-    rows: dict[str, _Column] = defaultdict(_Column)
-    pooled: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((3, FINE_BINS)))
-    spooled: list[str] = []
-    occasional: dict[str, dict[int, float]] = defaultdict(dict)
-    # Fine histograms are too large to hold for a whole set, so they wait on disk for the merged bins.
-    with tempfile.TemporaryFile() as spool:
-        for name, values in measured:
-            names.append(name)
-            for key, value in values.items():
-                if isinstance(value, FineHistogram):
-                    pooled[key][:, value.bins] += value.sums
-                    spooled.append(key)
-                    np.save(spool, value.bins)
-                    np.save(spool, value.sums)
-                elif isinstance(value, Occasional):
-                    occasional[key][len(names) - 1] = value.value
-                else:
-                    rows[key].append(value)
-        spool.seek(0)
-        merged = {key: merged_bins(histogram) for key, histogram in pooled.items()}
-        for key in spooled:
-            rows[key].append(merge(FineHistogram(np.load(spool), np.load(spool)), merged[key]))
-    for key, found in occasional.items():
-        for row in range(len(names)):
-            rows[key].append((found.get(row, 0.0), row in found))
-    return Statistics(names, {key: column.array() for key, column in rows.items() if column.rows == len(names)})
+    """Gather the statistics of these named images."""
+    collector = Collector()
+    for name, statistics in measured:
+        collector.add(name, statistics)
+    return collector.statistics()

@@ -78,6 +78,7 @@ def write_page(
         reproduction=is_reproduction([r for r in results if r.plain], study),
         outdated=list(dict.fromkeys(f"{r.method} on {r.dataset}" for r in results if r.outdated)),
         other_code=other_code_notes(results),
+        warnings=list(dict.fromkeys(f"{r.dataset}: {warning}" for r in results for warning in r.warnings)),
         **_sort_judgements(judgements),
         seeds_needed=bounds.seeds,
         advice={place: rows for place, rows in advice.items() if rows},

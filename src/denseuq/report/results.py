@@ -58,6 +58,7 @@ class Result:
     outdated: bool
     replicates: Replicates
     leaks: list[dict[str, Any]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # those of the evaluator
     trained_on_scenes: bool = False
     experiment: str = ""
     condition: str = "clean"

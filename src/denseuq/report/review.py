@@ -21,7 +21,7 @@ CELL_HEIGHT, CELL_WIDTH = 180, 240
 LONGEST_TITLE = 40
 
 
-class Entry(NamedTuple):
+class RankedImage(NamedTuple):
     name: str
     score: float  # higher is worse: under `BY_DICE`, 1 less the expected Dice
     unfamiliar: bool | None = None  # None for a run that has no novelty
@@ -36,15 +36,15 @@ class Review:
 
     scored_by: str
     scoring: Scoring
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[RankedImage] = field(default_factory=list)
     _shown_map: str = "total"
-    _worst: list[tuple[Entry, list[np.ndarray]]] = field(default_factory=list)
+    _worst: list[tuple[RankedImage, list[np.ndarray]]] = field(default_factory=list)
 
     @property
-    def ranked(self) -> list[Entry]:
-        return sorted(self.entries, key=Entry.sort_key)
+    def ranked(self) -> list[RankedImage]:
+        return sorted(self.entries, key=RankedImage.sort_key)
 
-    def add(self, entry: Entry, image: np.ndarray, maps: Maps[np.ndarray]) -> None:
+    def add(self, entry: RankedImage, image: np.ndarray, maps: Maps[np.ndarray]) -> None:
         """Add an image to the list, and to the sheet if it is among the worst so far."""
         self.entries.append(entry)
         if len(self._worst) == ON_THE_SHEET and entry.sort_key() > self._worst[-1][0].sort_key():
@@ -56,7 +56,7 @@ class Review:
         self._worst.append((entry, [photograph, *map(_fit_to_cell, others)]))
         self._worst = sorted(self._worst, key=lambda shown: shown[0].sort_key())[:ON_THE_SHEET]
 
-    def _row(self, entry: Entry) -> Row:
+    def _row(self, entry: RankedImage) -> Row:
         row: Row = {"image": inert(entry.name), "score": f"{entry.score:.6g}", "scored_by": self.scored_by}
         row["unfamiliar"] = "" if entry.unfamiliar is None else str(int(entry.unfamiliar))
         if self.scored_by == BY_DICE:

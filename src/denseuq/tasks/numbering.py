@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from denseuq.data.contents import plain_name
 from denseuq.data.target import Target
 from denseuq.errors import InputError
 from denseuq.uncertainty.maps import Planes, prediction_in
@@ -23,19 +24,14 @@ def numbers_among(names: Sequence[str], model_names: Sequence[str]) -> np.ndarra
     """Return the model's number for each of these classes, or raise if the model lacks one of them."""
     if list(names) == list(model_names):
         return np.arange(len(names))
-    known = [_plain(name) for name in model_names]
-    if lacking := [name for name in names if known.count(_plain(name)) != 1]:
+    known = [plain_name(name) for name in model_names]
+    if lacking := [name for name in names if known.count(plain_name(name)) != 1]:
         raise InputError(
             f"the model has no one class called {_listed(lacking)}; its classes are {_listed(model_names, 12)}. "
             "If they are the same classes under other names, give the model's names as class_names in dataset.yaml, "
             "in the order of the targets' numbers"
         )
-    return np.array([known.index(_plain(name)) for name in names])
-
-
-def _plain(name: str) -> str:
-    """Return a name without its case and its separators, in which tools differ."""
-    return " ".join(name.replace("_", " ").replace("-", " ").casefold().split())
+    return np.array([known.index(plain_name(name)) for name in names])
 
 
 def _listed(items: Sequence[str], most: int = MOST_LISTED) -> str:
@@ -60,7 +56,8 @@ def confusion_of(first: np.ndarray, second: np.ndarray) -> Confusion:
 
 def moved_classes(confusion: Confusion) -> dict[int, int]:
     """Return each class of the first labelling that the second draws under another number, with that number."""
-    in_first, in_second = Counter[int](), Counter[int]()
+    in_first = Counter[int]()
+    in_second = Counter[int]()
     for (first, second), count in confusion.items():
         in_first[first] += count
         in_second[second] += count
@@ -76,15 +73,12 @@ def moved_classes(confusion: Confusion) -> dict[int, int]:
 class NumberingCheck:
     """It gathers where each true class is predicted, and refuses a set whose two numberings disagree."""
 
-    def __init__(self, *, is_needed: bool) -> None:
-        self.is_needed = is_needed
+    def __init__(self) -> None:
         self._confusion = Confusion()
         self._lock = threading.Lock()
 
     def add(self, planes: Planes, target: Target) -> None:
         """Count a grid of one image's pixels. Several threads may call it at once."""
-        if not self.is_needed:
-            return
         step = math.ceil(math.sqrt(math.prod(target.size) / SAMPLED_PIXELS))
         true, labelled = (plane[::step, ::step] for plane in target.each()[0].only())
         prediction = prediction_in(planes)
@@ -112,6 +106,8 @@ class NumberingCheck:
 
 
 def _is_a_renumbering(moved: Mapping[int, int], classes: int) -> bool:
-    """A model may take every truck for a bus. It does not then take every bus for something else, or move most."""
+    """Return whether more has moved than a model would confuse, which may take trucks for buses but not also buses
+    for something else.
+    """
     is_a_chain = not moved.keys().isdisjoint(moved.values())
     return is_a_chain or (len(moved) >= 3 and 2 * len(moved) > classes)

@@ -4,9 +4,12 @@ from collections.abc import Mapping, Sequence
 from pkgutil import resolve_name
 from typing import Any
 
+import numpy as np
+
 from denseuq.config.labels import Labels
 from denseuq.errors import unknown
 from denseuq.tasks.task import Task
+from denseuq.uncertainty.maps import entropy_bits, sums_to_one
 
 TASKS = {
     "binary": "denseuq.tasks.binary:Binary",
@@ -32,8 +35,19 @@ def task_of(name: str, labels: Labels | None = None) -> Task:
     return resolve_name(TASKS[known_task(name)])(name, labels or Labels())
 
 
+def task_resembling(mean: np.ndarray, total: np.ndarray) -> Task:
+    """Return the task whose predictions these look like, for maps that do not know their own."""
+    channels = mean.size // total.size
+    is_a_share = bool(mean.min() >= 0 and mean.max() <= 1)
+    if channels == 1:
+        is_entropy = is_a_share and mean.shape == total.shape and np.allclose(total, entropy_bits(mean), atol=0.05)
+        return task_of("binary" if is_entropy else "depth")
+    is_softmax = is_a_share and any(sums_to_one(mean, axis) for axis in range(mean.ndim))
+    return task_of("multiclass" if is_softmax else "deblur").with_channels(channels)
+
+
 def task_described(about: Mapping[str, Any]) -> Task:
-    """By the header of a study's statistics or gallery."""
+    """Return the task that is named in the header of a study's statistics or gallery."""
     return task_of(about["task"], Labels(**about.get("labels", {})))
 
 

@@ -1,24 +1,40 @@
 """How a task's predictions are resized, saved, shown and scored."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from denseuq.calibration.stored import Calibration
+from denseuq.config.study import Patches
 from denseuq.data.findings import Findings
 from denseuq.data.images import Size
 from denseuq.data.target import Target
-from denseuq.errors import InputError
+from denseuq.errors import InputError, unknown
 from denseuq.metrics.statistics import ImageStatistics, Sums, averaged
 from denseuq.tasks.targets import Targets
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.maps import Maps, Planes
 
 Legend = Sequence[tuple[str, tuple[int, int, int]]]  # names and their colours
+# A group of scores is computed together. These are the groups that tasks share, with the patterns of their names.
+ScoreGroups = Mapping[str, tuple[str, ...]]
+MAP_SCORES = (
+    *("pavpu*", "p_accurate_*", "p_uncertain_inaccurate*", "error_ap*", "error_auroc*", "aurc*", "ause*"),
+    *("mean_uncertainty*", "deviation*", "correlation_*"),
+)
+REGRESSION_GROUPS: ScoreGroups = {"intervals": ("nll", "crps", "squared_z", "coverage_*"), "maps": MAP_SCORES}
+SEGMENTATION_GROUPS: ScoreGroups = {
+    "reliability": ("ece", "overconfidence"),
+    "likelihood": ("nll", "brier"),
+    "maps": (*MAP_SCORES, "boundary_*", "extent_*", "precision_certain", "precision_kept_*"),
+    "annotators": ("ged", "hm_iou", "annotator_correlation*"),
+}
+GUARANTEE_SCORES = ("risk", "risk_class_*", "set_size")
 
 
 @dataclass(frozen=True)
@@ -32,6 +48,11 @@ class ScoringOptions:
     # For experiments with many conditions: fewer accuracy scores, and `image_scores` besides.
     brief: bool = False
     align: bool = False  # the predictions are right only up to a scale and a shift
+    patches: Patches = field(default_factory=Patches)  # the regions that PAvPU counts
+    groups: frozenset[str] | None = None  # of the scores that are asked for, if not all are
+
+    def wants(self, group: str) -> bool:
+        return self.groups is None or group in self.groups
 
 
 class Predictions(NamedTuple):
@@ -48,68 +69,89 @@ class Scoring(ABC):
     # Among `image_scores`, where too few validation images could choose one. None if it has an `expected_dice`.
     review_score: str | None = "total_mean"
     protocols: tuple[str, ...] = ()
+    score_groups: ClassVar[ScoreGroups]
+    reads_the_image = False  # if so, `measure_image` gets it as the plane `input`
 
     def __init__(self, task: Task) -> None:
         self.task = task
+
+    def groups_of(self, names: Iterable[str]) -> frozenset[str]:
+        """Return the groups that these scores belong to, or raise if this task lacks one of them."""
+        groups = {**self.score_groups, "guarantee": GUARANTEE_SCORES}
+        group_of = {pattern: group for group, patterns in groups.items() for pattern in patterns}
+        wanted = set[str]()
+        for name in names:
+            if not (matching := [pattern for pattern in group_of if fnmatchcase(name, pattern)]):
+                raise unknown(f"score for {self.task.name}", name, (pattern.rstrip("_*") for pattern in group_of))
+            wanted.update(map(group_of.__getitem__, matching))
+        return frozenset(wanted)
+
+    @abstractmethod
+    def check_prediction(self, planes: Planes, target: Target) -> None:
+        """Raise unless the prediction has this task's form and range."""
 
     @abstractmethod
     def resize_maps(self, maps: Maps[np.ndarray], size: Size) -> Maps[np.ndarray]: ...
 
     @abstractmethod
     def to_image(self, mean: np.ndarray) -> np.ndarray:
-        """A prediction, encoded as the task's target files are."""
+        """Return a prediction encoded as the task's target files are."""
 
     def predictions(
         self, paths: Sequence[Path], targets: Targets, options: ScoringOptions, findings: Findings
     ) -> Predictions:
-        """How to read these pictures or arrays. By default, as the settled `targets` are read."""
+        """Settle how to read these pictures or arrays, which by default is as the `targets` are read."""
         return Predictions(targets.task, lambda path: targets.read(path).only()[0])
 
     def alignment(
         self, examples: Iterable[tuple[np.ndarray, Target]], options: ScoringOptions, findings: Findings
     ) -> Alignment:
-        """What lays predictions like these onto their targets."""
+        """Return a function that lays predictions like these onto their targets."""
         raise InputError(f"--align means nothing for {self.task.name}; leave it out")
 
     def doubts(self, mean: np.ndarray, target: Target, options: ScoringOptions) -> list[str]:
-        """What suggests that a user's prediction, or its target, is not on the scale that is assumed."""
+        """Return any signs that a prediction, or its target, is not on the scale that is assumed."""
         return []
 
     @abstractmethod
     def to_display(self, values: np.ndarray, like: np.ndarray) -> np.ndarray:
-        """A prediction or a target's values as a uint8 picture, on a scale that suits `like`."""
+        """Return a prediction or a target's values as a uint8 picture, on a scale that suits `like`."""
 
     def target_display(self, target: Target) -> np.ndarray:
-        """The first annotator's, black where it has no label."""
+        """Return a picture of the first annotator's target, which is black where it has no label."""
         picture = self.to_display(target.values[0], target.values[0]).copy()
         picture[~target.labelled[0]] = 0
         return picture
 
     def segments(self, prediction: np.ndarray) -> np.ndarray | None:
-        """Each pixel's class, if the task has classes. Pictures outline them."""
+        """Return each pixel's class, for pictures to outline, or None if the task has no classes."""
         return None
 
     def binary_mask(self, prediction: np.ndarray) -> np.ndarray | None:
-        """As a picture, if `to_image` holds probabilities."""
+        """Return a picture of the mask, or None unless `to_image` gives probabilities."""
         return None
 
     def expected_dice(self, planes: Planes) -> float | None:
         return None
 
+    def scored_by(self, calibration: Calibration) -> str:
+        """Return the name of the score that orders a run's review queue."""
+        return (calibration.review_score or "total_mean") if self.review_score else "expected_dice"
+
     def review_priority(self, planes: Planes, scored_by: str) -> float:
-        """Higher for a prediction that is likelier to be poor. For masks it is 1 less the expected Dice."""
+        """Return a number that is higher for a likelier mistake. For masks it is 1 less the expected Dice."""
         dice = self.expected_dice(planes)
         return self.image_scores(planes)[scored_by] if dice is None else 1 - dice
 
     def with_relative_maps(self, maps: Maps[np.ndarray], scale_variance: float | None) -> Maps[np.ndarray]:
-        """For a task whose errors are ratios. `scale_variance` is the part of each that a whole image shares."""
+        """Add the maps of a task whose errors are ratios. `scale_variance` is what a whole image shares."""
         return maps
 
     def legend(self) -> Legend:
         return []
 
     def for_gallery(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """What figures need of an image, its target and its maps."""
+        """Return what figures need of an image, its target and its maps."""
         return arrays
 
     def measure(
@@ -121,29 +163,31 @@ class Scoring(ABC):
         options: ScoringOptions,
         samples: np.ndarray | None = None,
     ) -> ImageStatistics:
-        """The mean over the target's annotators, so that a probability is judged against the share of them."""
+        """Return an image's statistics as the mean over its annotators, whose share a probability should match."""
         if self.task.likelihood == "gaussian" and "total" in planes and not planes["total"].any():
             # One pass of a module that gives no variance has no map to judge.
             planes = {key: planes[key] for key in ("mean", "input") if key in planes}
         each = averaged([self.measure_image(name, planes, own, regions, options) for own in target.each()])
-        return each if options.brief or target.annotators == 1 else each | self.disagreement(planes, target, samples)
+        if options.brief or target.annotators == 1 or not options.wants("annotators"):
+            return each
+        return each | self.disagreement(planes, target, samples)
 
     def disagreement(self, planes: Planes, target: Target, samples: np.ndarray | None) -> ImageStatistics:
-        """How well the maps and the whole samples match the way in which the annotators differ."""
+        """Measure how well the maps and the whole samples match the way in which the annotators differ."""
         return {}
 
     @abstractmethod
     def measure_image(
         self, name: str, planes: Planes, target: Target, regions: np.ndarray | None, options: ScoringOptions
     ) -> ImageStatistics:
-        """Against one annotator. `planes` holds `mean`, any maps, and perhaps a `mask` and the `input`.
+        """Return the statistics against one annotator, of `mean`, any maps, and perhaps `mask` and `input`.
 
         Maps are judged if there are `regions`.
         """
 
     @abstractmethod
     def image_scores(self, planes: Planes) -> dict[str, float]:
-        """Each map pooled to one number, in several ways, and a control that reads only the prediction."""
+        """Return each map pooled to one number in several ways, and a control that reads only the prediction."""
 
     @abstractmethod
     def summarise(self, sums: Sums) -> dict[str, np.ndarray]: ...

@@ -32,7 +32,7 @@ def resized_entropies(
     entropy: Callable[[np.ndarray], np.ndarray],
     most_bits: float,
 ) -> Maps[np.ndarray]:
-    """At the size of a resized `mean`, whose entropy the total stays. What interpolation adds at edges is aleatoric."""
+    """Return the maps at the size of a resized `mean`. The entropy that resizing adds counts as aleatoric."""
     size = mean.shape[:2]
     # Added to the stored total, which stays exact where a float32 mean has rounded to 1 and lost its entropy.
     added = entropy(mean) - resize(entropy(maps.mean), size)
@@ -45,7 +45,7 @@ def resized_entropies(
 
 
 def near_edge(classes: np.ndarray) -> np.ndarray:
-    """1 on an outline and falling with distance: what a map is worth that knows nothing else."""
+    """Return the edge control, which is 1 on an outline and falls with the distance from it."""
     cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
     edge = cv2.morphologyEx(classes.astype(np.uint16), cv2.MORPH_GRADIENT, cross) > 0
     if not edge.any():
@@ -56,7 +56,7 @@ def near_edge(classes: np.ndarray) -> np.ndarray:
 
 
 def outline_length(classes: np.ndarray) -> float:
-    """With the image as a unit square."""
+    """Return the length of the outlines between classes, with the image as a unit square."""
     steps = (np.count_nonzero(np.diff(classes, axis=axis)) / classes.shape[1 - axis] for axis in (0, 1))
     return sum(steps) + SMALLEST_EXTENT
 
@@ -68,7 +68,7 @@ def judge_disagreement(
     samples: np.ndarray | None,
     background: int | None = None,
 ) -> ImageStatistics:
-    """On the pixels that all annotators labelled. `predicted`, `labels` and `samples` hold class numbers."""
+    """Compare maps and samples of class numbers with the annotators, on the pixels that all labelled."""
     annotators = labels.each()
     shared = np.logical_and.reduce([one.labelled[0] for one in annotators])
     if len(annotators) < 2 or not shared.any():
@@ -97,7 +97,7 @@ def judge_entropies(
     options: ScoringOptions,
     most_bits: float = 1,
 ) -> ImageStatistics:
-    """`classes` are the predicted and the true ones, and `error` is the probability of all but the true class."""
+    """Judge each map against the predicted and true `classes`, and the `error`, 1 less the true class's share."""
     predicted, true = classes
     known = where(labelled)
     statistics = location_sums(changed(maps, known), known(near_edge(true) >= 1 / (1 + BOUNDARY)))

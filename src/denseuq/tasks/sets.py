@@ -103,7 +103,7 @@ class Sets(ABC):
 
     @abstractmethod
     def pictures(self, sets: Planes, prediction: np.ndarray) -> dict[str, np.ndarray]:
-        """As uint8, by their titles."""
+        """Return uint8 pictures of a set, by their titles."""
 
 
 def written(level: Level) -> str:
@@ -112,19 +112,21 @@ def written(level: Level) -> str:
 
 
 def _thresholds(lowest: float, highest: float, step: float) -> np.ndarray:
-    """Evenly spaced logits, since a confident network's probabilities crowd towards 0 and 1."""
+    """Return thresholds at even steps of the logit, since confident probabilities crowd towards 0 and 1."""
     between = 1 / (1 + np.exp(-np.arange(lowest, highest + step / 2, step)))
     return np.unique(np.array([0, *between, 1, 2], np.float32))
 
 
 class Thresholded(Sets):
-    """All that has a probability at or above a threshold."""
+    """Its sets hold all that has a probability at or above a threshold."""
 
-    levels, coarse_levels, level_name = _thresholds(-40, 17, 0.005), _thresholds(-18, 12, 0.5), "threshold"
+    levels = _thresholds(-40, 17, 0.005)
+    coarse_levels = _thresholds(-18, 12, 0.5)
+    level_name = "threshold"
 
     @abstractmethod
     def probabilities(self, planes: Planes, size: Size) -> np.ndarray:
-        """In float32, with any classes last."""
+        """Return the probabilities at this size, in float32 and with any classes last."""
 
     @abstractmethod
     def truth_of(self, values: np.ndarray, part: int) -> np.ndarray:
@@ -135,8 +137,11 @@ class Thresholded(Sets):
         return self.task.channels
 
     def counts(self, planes: Planes, values: np.ndarray, labelled: np.ndarray, levels: np.ndarray) -> Counts:
-        probabilities, values = np.atleast_3d(self.probabilities(planes, labelled.shape)), values[labelled]
-        true, left_out, size = np.zeros(self.parts), np.zeros(levels.shape), np.zeros(levels.shape)
+        probabilities = np.atleast_3d(self.probabilities(planes, labelled.shape))
+        values = values[labelled]
+        true = np.zeros(self.parts)
+        left_out = np.zeros(levels.shape)
+        size = np.zeros(levels.shape)
         for part, own_levels in enumerate(levels):
             known = probabilities[..., part][labelled]
             of_the_truth = known[self.truth_of(values, part)]
@@ -150,7 +155,7 @@ class Thresholded(Sets):
 
 
 def by_distance(mask: np.ndarray) -> np.ndarray:
-    """A probability that knows only the mask. Its sets are the mask, grown or shrunk by an even margin."""
+    """Return a probability that knows only the mask, so that its sets are the mask grown or shrunk evenly."""
     if mask.all() or not mask.any():
         return mask.astype(np.float32)
     inwards = np.where(mask, distance_from(~mask), -distance_from(mask)) / (MARGIN_UNIT * math.hypot(*mask.shape))
@@ -158,13 +163,15 @@ def by_distance(mask: np.ndarray) -> np.ndarray:
 
 
 class Intervals(Sets):
-    """The mean, plus or minus a multiple of the deviation."""
+    """Its sets are the mean, plus or minus a multiple of the deviation."""
 
-    levels, coarse_levels, level_name = np.geomspace(1e12, 1e-6, 16_000), np.geomspace(1e3, 1e-3, 73), "multiple"
+    levels = np.geomspace(1e12, 1e-6, 16_000)
+    coarse_levels = np.geomspace(1e3, 1e-3, 73)
+    level_name = "multiple"
 
     @abstractmethod
     def mean_and_variance(self, planes: Planes, size: Size) -> tuple[np.ndarray, np.ndarray]:
-        """Of one shape."""
+        """Return the mean and the variance at this size, both in one shape."""
 
     def in_its_unit(self, values: np.ndarray) -> np.ndarray:
         return values

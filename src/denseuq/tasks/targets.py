@@ -13,7 +13,6 @@ from denseuq.data.images import Size
 from denseuq.data.sources import Source
 from denseuq.data.target import Target
 from denseuq.errors import InputError
-from denseuq.tasks.numbering import NumberingCheck
 from denseuq.tasks.task import Task
 
 
@@ -42,10 +41,6 @@ class Targets(ABC):
     def settled_for(self, model: Labels, sources: Sequence[Source], findings: Findings) -> Self:
         """Return the reader of these files for a model with these labels, which fill in what the folder leaves open."""
         return type(self)(self.task.declared(model)).settled(sources, findings)
-
-    def numbering_check(self) -> NumberingCheck:
-        """Return the check that predictions number the classes as these targets do. Other tasks always pass it."""
-        return NumberingCheck(is_needed=self.task.likelihood == "categorical" and not self.has_known_numbering)
 
     def renumbered(self, target: Target, class_names: Sequence[str] | None) -> Target:
         """Return a target whose classes have these names, with the numbers that this task gives those names."""

@@ -28,7 +28,7 @@ SEGMENTATION_SETTINGS = tuple(
 
 
 class Parts(NamedTuple):
-    """Each as `module:Class`."""
+    """It names the class of each part of a task, as `module:Class`."""
 
     targets: str
     objective: str
@@ -66,23 +66,23 @@ class Task:
 
     @property
     def channels(self) -> int:
-        """Of a prediction. If there are several, they are the last axis of its `mean`."""
+        """Return the number of a prediction's channels. Several are the last axis of its `mean`."""
         return 1
 
     def with_labels(self, labels: Labels) -> Self:
         return replace(self, labels=labels)
 
     def declared(self, labels: Labels) -> Self:
-        """With those of a folder's labels that mean something to it. Its own take precedence."""
+        """Return the task with those of a folder's labels that it understands. Its own take precedence."""
         taken = {key: value for key, value in labels.plain().items() if key in self.understood}
         return self.with_labels(Labels.read(taken | self.labels.plain(), "dataset.yaml, with the options given"))
 
     def with_channels(self, channels: int) -> Self:
-        """The same, from a prediction that has this many."""
+        """Return the task of a prediction that has this many channels."""
         return self
 
     def with_its_readouts(self, training: Mapping[str, object]) -> dict[str, object]:
-        """A recipe serves several tasks, so one that has a single readout passes over `probability_readout`."""
+        """Return a recipe's training block, without `probability_readout` if this task has only one readout."""
         settled = dict(training)
         wanted = settled.pop("probability_readout", None)
         wanted = self.probability_readout if wanted is None else wanted
@@ -108,7 +108,7 @@ class Task:
                 raise InputError(f"{key} does not apply to {self.name}")
 
     def modules(self, *parts: str) -> tuple[str, ...]:
-        """Those that a job runs if it uses these parts."""
+        """Return the modules that a job runs if it uses these parts."""
         places = (getattr(self.parts, part) for part in parts)
         return type(self).__module__, *(place.partition(":")[0] for place in places if place)
 
@@ -134,5 +134,5 @@ class Task:
 
     @cached_property
     def sets(self) -> dict[str, Sets]:
-        """By rule. A task need not have any."""
+        """Return the task's prediction sets, if it has any, by the names of their rules."""
         return {name: rule(self) for name, rule in resolve_name(self.parts.sets).items()} if self.parts.sets else {}

@@ -32,8 +32,9 @@ def accumulate_gradient(model: ConfiguredModel, batch: TrainingBatch, at_once: i
 def add_pseudo_label_gradient(
     model: ConfiguredModel, teacher: Model, batch: TrainingBatch, at_once: int, device: Device
 ) -> Terms:
-    """Its inputs are partly hidden, so they must leave no trace in the statistics of batch normalisation."""
-    before, training = [buffer.clone() for buffer in model.buffers()], model.settings.training
+    """Add the gradient of the pseudo-labels. Its inputs are partly hidden, so batch statistics are put back."""
+    before = [buffer.clone() for buffer in model.buffers()]
+    training = model.settings.training
     terms = _accumulate(lambda part: pseudo_label_losses(model, teacher, part, training), batch, at_once, device)
     for buffer, kept in zip(model.buffers(), before, strict=True):
         buffer.detach().copy_(kept)
@@ -43,8 +44,9 @@ def add_pseudo_label_gradient(
 def _accumulate(
     losses_of: Callable[[TrainingBatch], Terms], batch: TrainingBatch, at_once: int, device: Device
 ) -> Terms:
-    """Each part counts by its share of the images, in the gradient and in the terms that are returned."""
-    images, found = len(batch.indices), []
+    """Add up the gradient and the loss terms of a batch's parts, each by its share of the images."""
+    images = len(batch.indices)
+    found = []
     size = math.ceil(images / math.ceil(images / at_once))
     for start in range(0, images, size):
         part = _part_of(batch, slice(start, start + size))
@@ -63,8 +65,9 @@ def _part_of(batch: TrainingBatch, rows: slice) -> TrainingBatch:
 
 
 def bytes_per_image(model: ConfiguredModel, batch: TrainingBatch, device: Device) -> int:
-    """At the peak of a step. It is measured on a copy, since a step also moves a model's running statistics."""
-    trial, images = copy.deepcopy(model).train(), len(batch.indices)
+    """Return a step's peak memory for each image, measured on a copy so that no running statistic moves."""
+    trial = copy.deepcopy(model).train()
+    images = len(batch.indices)
     with _PeakMemory() as memory:
         accumulate_gradient(trial, batch, images, device)
     return memory.peak // images
@@ -77,7 +80,7 @@ def images_that_fit(model: ConfiguredModel, per_image: int, memory: int) -> int:
 
 
 class _PeakMemory(TorchDispatchMode):
-    """Of the tensors that are made within it. Unlike CUDA's own count, it is the same in every run."""
+    """It counts the bytes of the tensors made within it. Unlike CUDA's count, it is the same in every run."""
 
     def __init__(self) -> None:
         super().__init__()

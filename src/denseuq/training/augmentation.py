@@ -14,7 +14,7 @@ STROKE_SHARE = 0.3
 
 
 def augmented(image: Tensor, truth: TargetBatch, settings: Augment, kind: Resampling) -> tuple[Tensor, TargetBatch]:
-    """Flips happen on reading, where cached features can follow."""
+    """Return a batch after random changes. Flips are not among them, since they happen on reading."""
     target, labelled = truth
     if settings.reblur:
         chosen = _uniform(image, 1).abs().view(-1, 1, 1, 1) < settings.reblur
@@ -44,7 +44,7 @@ def augmented(image: Tensor, truth: TargetBatch, settings: Augment, kind: Resamp
 
 
 def _shaken(sharp: Tensor) -> Tensor:
-    """Each image as a camera would see it that moves along a random line, of up to twice REACH."""
+    """Blur each image as a camera would that moves along a random line, of up to twice REACH."""
     length, angle = _uniform(sharp, 2)[..., None, None]
     path = REACH * length * torch.linspace(-1, 1, 4 * REACH, device=sharp.device)
     offsets = torch.arange(-REACH, REACH + 1, device=sharp.device)[:, None]
@@ -55,20 +55,23 @@ def _shaken(sharp: Tensor) -> Tensor:
 
 
 def _turned(planes: Tensor) -> Tensor:
-    """Upside down or not and, if square, transposed or not. With flips, that gives all eight orientations."""
+    """Turn images upside down and transpose square ones, at random. With flips, that gives all eight ways."""
     upside_down, transposed = _uniform(planes, 2)[..., None, None, None] > 0
     planes = torch.where(upside_down, planes.flip(-2), planes)
     return torch.where(transposed, planes.mT, planes) if planes.shape[-1] == planes.shape[-2] else planes
 
 
 def _uniform(image: Tensor, count: int) -> Tensor:
-    """(count, batch) between -1 and 1."""
+    """Return random numbers from -1 to 1, shaped (count, batch)."""
     return torch.rand(count, len(image), device=image.device) * 2 - 1
 
 
 def _random_grid(image: Tensor, settings: Augment) -> Tensor:
     cut, turn, across, down = _uniform(image, 4)
-    scale, angle = 1 - settings.crop * cut.abs(), turn * math.radians(settings.rotate)
-    cos, sin, aspect = scale * angle.cos(), scale * angle.sin(), image.shape[-2] / image.shape[-1]
+    scale = 1 - settings.crop * cut.abs()
+    angle = turn * math.radians(settings.rotate)
+    cos = scale * angle.cos()
+    sin = scale * angle.sin()
+    aspect = image.shape[-2] / image.shape[-1]
     affine = torch.stack([cos, -sin * aspect, across * (1 - scale), sin / aspect, cos, down * (1 - scale)], 1)
     return F.affine_grid(affine.view(-1, 2, 3), list(image.shape), align_corners=False)

@@ -25,7 +25,9 @@ IMAGES = 200
 
 def calibrate(run: Path, data: Dataset, device: Device, out: Path, module: GivenModule | None = None) -> None:
     """Fit the run's calibrators to its validation images. Without any, a regression still gets PAvPU's scale."""
-    description, names, model = read_description(run), data.prepared.names, load_model(run, module)
+    description = read_description(run)
+    names = data.prepared.names
+    model = load_model(run, module)
     held_out = description.validation_names
     known = set(held_out or (names if model.task.calibrators.without_validation else ()))
     indices = subset(names, [index for index, name in enumerate(names) if name in known], IMAGES, "calibration")
@@ -36,15 +38,20 @@ def calibrate(run: Path, data: Dataset, device: Device, out: Path, module: Given
 
 
 def fit_calibration(task: Task, examples: Iterable[tuple[str, Planes, Target]], *, held_out: bool) -> Calibration:
-    """To each image's name, maps and target, which has the maps' size."""
-    scoring, calibrators, rng, samples, measured = task.scoring, task.calibrators, np.random.default_rng(0), [], []
+    """Fit the calibrators to each image's name, maps and target, which has the maps' size."""
+    scoring = task.scoring
+    calibrators = task.calibrators
+    rng = np.random.default_rng(0)
+    samples = []
+    measured = []
     for name, planes, target in examples:
         if target.labelled.any() and planes["total"].any():
             measured.append((name, scoring.measure(name, planes, target, None, ScoringOptions(brief=True))))
             each = [calibrators.sample(planes, annotator, rng) for annotator in target.each()]
             samples.append({key: np.concatenate([one[key] for one in each]) for key in each[0]})
 
-    fitted, review_score = Calibration(), scoring.review_score
+    fitted = Calibration()
+    review_score = scoring.review_score
     if samples:
         statistics = collect(measured)
         fitted = calibrators.fit(samples, statistics.scores(scoring.summarise) if held_out else {})

@@ -1,8 +1,9 @@
-"""A training's whole state in one safetensors file, replaced atomically."""
+"""All that a training carries from one step to the next, and the file that keeps it over a stop."""
 
 import hashlib
 import json
 import os
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +11,43 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
-from denseuq.engine.runs import Tensors, copied
+from denseuq.engine.runs import Tensors, copied, count_networks
 from denseuq.errors import InputError, check_format
 from denseuq.files import atomic
-from denseuq.training.state import TrainingState
+from denseuq.methods.configured import ConfiguredModel
+from denseuq.methods.model import Model
 
 FORMAT, VERSION = "denseuq-checkpoint", 2
 
 
+@dataclass
+class TrainingState:
+    model: ConfiguredModel
+    optimiser: torch.optim.Optimizer
+    teacher: Model | None = None  # of pseudo-labels
+    step: int = 0
+    epoch_sums: dict[str, float] = field(default_factory=dict)
+    history: list[dict[str, float]] = field(default_factory=list)
+    snapshots: Tensors = field(default_factory=dict)
+
+    def count_step(self, losses: dict[str, float]) -> None:
+        self.step += 1
+        for name, value in losses.items():
+            self.epoch_sums[name] = self.epoch_sums.get(name, 0) + value
+
+    def close_epoch(self, steps: int, measured: dict[str, float]) -> dict[str, float]:
+        means = {name: total / steps for name, total in self.epoch_sums.items()}
+        self.history.append({"epoch": len(self.history) + 1, "step": self.step, **means, **measured})
+        self.epoch_sums = {}
+        return self.history[-1]
+
+    def keep_snapshot(self) -> None:
+        prefix = f"networks.{count_networks(self.snapshots)}."
+        self.snapshots |= copied(self.model.networks[0].state_dict(prefix=prefix))
+
+
 def save_checkpoint(state: TrainingState, path: Path) -> None:
-    """The step's number stands for the schedule and the random state, which both follow from it."""
+    """Write the state. The schedule and the random numbers follow from the step, so they are not stored."""
     tensors = copied(state.model.state_dict(prefix="model/"))
     tensors |= copied(state.teacher.state_dict(prefix="teacher/")) if state.teacher else {}
     tensors |= {f"snapshots/{name}": tensor for name, tensor in state.snapshots.items()}
@@ -46,7 +74,9 @@ def restore_checkpoint(state: TrainingState, path: Path) -> None:
     for key, tensor in tensors.items():
         group, _, name = key.rpartition("/")
         groups.setdefault(group, {})[name] = tensor
-    state.step, state.epoch_sums, state.history = progress["step"], progress["epoch_sums"], progress["history"]
+    state.step = progress["step"]
+    state.epoch_sums = progress["epoch_sums"]
+    state.history = progress["history"]
     state.snapshots = groups.get("snapshots", {})
     state.model.load_state_dict(groups["model"])
     if state.teacher:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from denseuq.data.growing_store import GrowingStore
 from denseuq.data.prepared import open_prepared
 from denseuq.engine.device import CPU, Device
-from denseuq.export.runtime import Compiled
+from denseuq.export.onnx_backend import OnnxBackend
 from denseuq.networks.trunk import Trunk
 from denseuq.work import chunks, progress
 
@@ -80,5 +80,5 @@ def _in_int8(trunk: Trunk, example: np.ndarray) -> Callable[[np.ndarray], list[L
         return {name: level[0] for name, level in _levels(trunk, CPU, pixels[None]).items()}
 
     model = quantised(converted(of_one, torch.tensor(example), "network.encoder.int8_cache"))
-    compiled = Compiled(for_a_batch(model, {}), torch.get_num_threads())
+    compiled = OnnxBackend(for_a_batch(model, {}), torch.get_num_threads())
     return lambda stacked: list(map(compiled.arrays, stacked))

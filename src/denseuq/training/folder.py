@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -27,10 +28,11 @@ from denseuq.engine.device import Device
 from denseuq.engine.runs import assembled, load_model, save_run
 from denseuq.engine.sampling import sample_dataset
 from denseuq.errors import InputError
+from denseuq.evaluation.evaluator import Evaluator
 from denseuq.export.int8_check import check_int8
 from denseuq.files import remove, write_text
+from denseuq.io.case import Case
 from denseuq.methods.modules.building import GivenModule, build_module
-from denseuq.metrics.statistics import ImageStatistics, collect
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.network import build_encoder, fetch_encoder
 from denseuq.provenance.hashing import digest_of
@@ -48,7 +50,6 @@ log = logging.getLogger(__name__)
 CHECKPOINT, CHECKPOINT_SECONDS = ".checkpoint", 300
 # Masks that keep less than this Dice when they are shrunk and enlarged again earn a warning. It reads this many.
 LEAST_DICE, SHRUNK_IMAGES = 0.95, 20
-VALIDATED = ("mean", "mask", "total")
 
 
 def train_run(
@@ -78,7 +79,7 @@ def _with_pseudo_labels(run: RunSettings) -> RunSettings:
 
 @contextmanager
 def _claimed(out: Path) -> Iterator[None]:
-    """The system frees the lock however the process ends."""
+    """Hold a lock on an empty `out`, which the system frees however the process ends."""
     place = out.resolve()
     lock = FileLock(place.parent / f".{place.name}.lock", timeout=0)
     try:
@@ -104,14 +105,17 @@ def _train(
     settings = runs[-1]
     device = Device.best(settings.training.precision)
     with _workspace(files, unlabelled, out, settings, module) as workspace:
-        prepared, features, network = workspace / "prepared.npz", workspace / "features.npz", settings.network
+        prepared = workspace / "prepared.npz"
+        features = workspace / "features.npz"
+        network = settings.network
         encoder = fetch_encoder(network)
         _discard_if_begun_otherwise(workspace, _starting_point(settings, encoder, module))
         prepare(files, prepared, network.size, torch.get_num_threads(), unlabelled)
         if network.size:
             _warn_of_shrinking(files, network.size)
         if encoder and settings.cached_views and not features.exists():
-            parts, int8 = workspace / f"features{CHECKPOINT}", bool(getattr(network.encoder, "int8_cache", None))
+            parts = workspace / f"features{CHECKPOINT}"
+            int8 = bool(getattr(network.encoder, "int8_cache", None))
             encode(prepared, features, build_encoder(network, encoder), settings.cached_views, device, parts, int8=int8)
         with open_dataset(prepared, files.targets, features if features.exists() else None) as data:
             _note_scribbles(data, settings)
@@ -176,7 +180,8 @@ def _note_scribbles(data: Dataset, settings: RunSettings) -> None:
 
 
 def _warn_of_shrinking(files: DataFolder[Targets], size: tuple[int, int]) -> None:
-    targets, sources = files.targets, {pair.name: pair.target for pair in files.pairs}
+    targets = files.targets
+    sources = {pair.name: pair.target for pair in files.pairs}
     names = shuffled(sources, "shrinking")[:SHRUNK_IMAGES]
     dice = sum(targets.dice_after_resizing(targets.read(sources[name]), size) for name in names) / len(names)
     if dice < LEAST_DICE:
@@ -196,7 +201,7 @@ def _workspace(
     settings: RunSettings,
     module: GivenModule | None,
 ) -> Iterator[Path]:
-    """Beside the run, since features can be large. It outlives a stop, so that the same command carries on."""
+    """Yield a folder beside the run for unfinished work, which outlives a stop so that a retry carries on."""
     sources = [(pair.name, source) for pair in files.pairs for source in (pair.image, *pair.targets)]
     sources += [(f"unlabelled {window}", path) for path, window in unlabelled.windows.items()] if unlabelled else []
     hashes = [(name, hash_of(source)) for name, source in sources if os.access(file_of(source), os.R_OK)]
@@ -219,17 +224,24 @@ def _workspace(
 def _validation_scores(
     run: Path, files: DataFolder[Targets], data: Dataset, device: Device, module: GivenModule | None
 ) -> dict[str, float]:
-    held_out, pairs, task = set(read_description(run).validation_names), files.pairs, files.targets.task
-    indices = [index for index, pair in enumerate(pairs) if pair.name in held_out]
+    """Return the run's scores on its validation images, without those that judge the maps, which are slow."""
+    held_out = set(read_description(run).validation_names)
+    indices = [index for index, pair in enumerate(files.pairs) if pair.name in held_out]
     if not indices:
         return {}
-
-    def measured() -> Iterator[tuple[str, ImageStatistics]]:
-        sampled = sample_dataset(load_model(run, module), data, indices, device, 0)
+    task = files.targets.task
+    groups = frozenset(task.scoring.score_groups) - {"maps", "annotators"}
+    evaluator = Evaluator.for_cases(task, ScoringOptions(groups=groups))
+    sampled = sample_dataset(load_model(run, module), data, indices, device, 0)
+    try:
         for index, moments in zip(indices, sampled, strict=True):
-            name, target = pairs[index].name, read_target(pairs[index], files.targets)
-            planes = {key: plane for key, plane in planes_of(moments.decompose()).items() if key in VALIDATED}
-            planes["input"] = data.prepared[index]["image"]
-            yield name, task.scoring.measure(name, planes, target, None, ScoringOptions())
-
-    return collect(measured()).scores(task.scoring.summarise) | {"n": len(indices)}
+            pair = files.pairs[index]
+            target = read_target(pair, files.targets)
+            planes = planes_of(task.scoring.resize_maps(moments.decompose(), target.size))
+            read_image = partial(data.prepared.array, index, "image")
+            case = Case(pair.name, planes, target, read_image=read_image, has_known_numbering=True)
+            evaluator.add(case, evaluator.measure(case))
+        return evaluator.scores()
+    except InputError as error:  # the run is kept, since it may have taken hours
+        log.warning("the validation images cannot be scored: %s", error)
+        return {}

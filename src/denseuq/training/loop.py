@@ -39,12 +39,12 @@ from denseuq.training.accumulation import (
     images_that_fit,
 )
 from denseuq.training.augmentation import augmented
+from denseuq.training.checkpoints import TrainingState
 from denseuq.training.mirroring import without_swapped_sides
 from denseuq.training.novelty import fit_novelty
 from denseuq.training.posterior import with_a_posterior
 from denseuq.training.residuals import fit_variance, folds_of
 from denseuq.training.schedule import batch_plans, evenly_spaced, learning_rate, passes_and_epochs
-from denseuq.training.state import TrainingState
 from denseuq.work import chunks, progress
 
 log = logging.getLogger(__name__)
@@ -57,12 +57,12 @@ INITIALISATION, ORDER, STEP, VALIDATION, RESIDUALS, UNLABELLED_ORDER = range(6) 
 
 class Callback(Protocol):
     def start(self, state: TrainingState) -> None:
-        """May move `state` on to where an earlier attempt stopped."""
+        """Move `state` on to where any earlier attempt stopped."""
 
     def after_step(self, state: TrainingState) -> None: ...
 
     def turn_to(self, name: str, finished: TrainingState) -> None:
-        """A further training begins, which the `finished` one needs."""
+        """Begin a further training, which the `finished` one needs."""
 
 
 def train(
@@ -74,7 +74,7 @@ def train(
     source: Path | None = None,
     module: GivenModule | None = None,
 ) -> Run:
-    """`source` is the run to start from, for a method that builds on another."""
+    """Train a model, from the weights of the run `source` if its method builds on another."""
     if source and settings.method.keeps_the_weights:
         return with_a_posterior(settings, data, source, device)
     training = settings.training
@@ -97,7 +97,8 @@ def train(
         if settings.variance_folds and state.model.networks[0].variance and not source:
             _cross_fit(state, data, share, held_out, encoder, device, callback)
 
-    weights, unlabelled = copied(state.model.state_dict()), unlabelled_in(data.prepared)
+    weights = copied(state.model.state_dict())
+    unlabelled = unlabelled_in(data.prepared)
     seen = _seen(data, unlabelled if training.pseudo_labels else [], "unlabelled")
     description = Description(
         settings=settings,
@@ -128,12 +129,14 @@ def _optimise(
     device: Device,
     after_step: Callable[[TrainingState], None] | None,
 ) -> None:
-    """On the `fitted` images, for about the steps, or with `same_epochs` the epochs, that `reference_size` images take.
+    """Train on the `fitted` images, for the steps or, with `same_epochs`, the epochs of `reference_size` images.
 
     Unlabelled images lengthen an epoch, over which the fitted ones repeat.
     """
-    settings, unlabelled = state.model.settings, len(unlabelled_in(data.prepared))
-    training, images = settings.training, len(fitted) + unlabelled
+    settings = state.model.settings
+    unlabelled = len(unlabelled_in(data.prepared))
+    training = settings.training
+    images = len(fitted) + unlabelled
     passes, epochs = passes_and_epochs(settings, images, reference_size + unlabelled)
     per_epoch = math.ceil(images * passes / training.batch_size)
     steps = per_epoch * epochs
@@ -167,7 +170,8 @@ def _optimise(
         if after_step:
             after_step(state)
 
-    first, last = state.history[0]["loss"], state.history[-1]["loss"]
+    first = state.history[0]["loss"]
+    last = state.history[-1]["loss"]
     if last - first > RUNAWAY * max(abs(first), 1):
         raise _diverged(settings, f"the loss rose from {first:.3g} in the first epoch to {last:.3g} in the last")
 
@@ -192,7 +196,9 @@ def _cross_fit(
     device: Device,
     callback: Callback | None,
 ) -> None:
-    settings, latest, numbers = state.model.settings, state, count()
+    settings = state.model.settings
+    latest = state
+    numbers = count()
     folds = folds_of(fitted, data.prepared.header["groups"], settings.variance_folds or 1)
     if len(folds) < 2:
         log.warning("the images are all of one group, so the variance is fitted to the training residuals")
@@ -204,7 +210,8 @@ def _cross_fit(
 
     def trained_on(indices: list[int]) -> ConfiguredModel:
         nonlocal latest
-        finished, latest = latest, _initial_state(settings, encoder, len(data.prepared.names), None, device)
+        finished = latest
+        latest = _initial_state(settings, encoder, len(data.prepared.names), None, device)
         if callback:
             callback.turn_to(f"fold{next(numbers)}", finished)
             callback.start(latest)
@@ -224,7 +231,7 @@ def _diverged(settings: RunSettings, sign: str) -> InputError:
 
 
 def _stop_runaway_chains(settings: RunSettings, scale: float) -> None:
-    """Prediction draws z from the prior, so a decoder that has learnt to expect a far larger z is of no use."""
+    """Raise if z has left its prior, from which prediction draws it, so far that the decoder is of no use."""
     if scale > RUNAWAY_CHAINS:
         raise InputError(
             f"training {settings.method_name} stopped: its Langevin chains ran away, to {scale:.1f} times the "
@@ -273,7 +280,9 @@ def _initial_state(
 
 
 def _training_batch(model: ConfiguredModel, batch: Batch, done: float, device: Device) -> TrainingBatch:
-    training, inputs, target = model.settings.training, batch.inputs(device), batch.target(model.objective, device)
+    training = model.settings.training
+    inputs = batch.inputs(device)
+    target = batch.target(model.objective, device)
     if unit := model.settings.network.depth_unit:
         target = target._replace(values=target.values / unit)
     if model.training and training.augment.beyond_flips:
@@ -293,7 +302,8 @@ def _images_at_once(model: ConfiguredModel, data: Dataset, fitted: list[int], de
 def _take_step(
     state: TrainingState, batch: Batch, unlabelled: Batch | None, at_once: int, rate: float, done: float, device: Device
 ) -> None:
-    settings, model = state.model.settings, state.model.train()
+    settings = state.model.settings
+    model = state.model.train()
     _seed_torch(settings.seed, STEP, state.step)
     state.optimiser.zero_grad()
     try:
@@ -326,7 +336,7 @@ def _take_step(
 
 
 def _clipped_apart(state: TrainingState) -> list[list[torch.Tensor]]:
-    """A fitted variance has far larger gradients than the mean, which must not depend on them."""
+    """Return the mean's weights apart from a fitted variance's, whose large gradients must not clip them."""
     of_variance = {w for network in state.model.networks if network.variance for w in network.variance.parameters()}
     weights = [w for group in state.optimiser.param_groups for w in group["params"] if w.grad is not None]
     parts = [w for w in weights if w not in of_variance], [w for w in weights if w in of_variance]

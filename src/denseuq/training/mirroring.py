@@ -14,7 +14,8 @@ IMAGES = 200
 
 def without_swapped_sides(settings: RunSettings, data: Dataset, indices: list[int]) -> tuple[RunSettings, bool]:
     """Return the settings without any augmentation that would swap labels, and whether those tell left from right."""
-    task, augment = task_of(settings.task, settings.labels), settings.training.augment
+    task = task_of(settings.task, settings.labels)
+    augment = settings.training.augment
     if task.likelihood == "gaussian":
         return settings, False
     some = subset(data.prepared.names, indices, IMAGES, "sides")

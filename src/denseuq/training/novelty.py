@@ -31,7 +31,7 @@ BATCH_SIZE = 8
 def fit_novelty(
     model: ConfiguredModel, data: Dataset, trained_on: list[int], held_out: list[int], device: Device
 ) -> Summary:
-    """Too few validation images are joined by some training images, which the summary then leaves out."""
+    """Return the summary of the training images. If few are held out, some of those help to scale it instead."""
     if not model.settings.network.has_features:
         return {}
     trained_on, held_out = (_shuffled(data, indices) for indices in (trained_on, held_out))
@@ -42,11 +42,15 @@ def fit_novelty(
 
 
 class NoveltyFit:
-    """For a model whose training images are unknown. Three in four images are summarised, and the rest scale it."""
+    """It learns novelty from other images than the training's. Three in four are summarised, and the rest scale it."""
 
     def __init__(self, model: ConfiguredModel, device: Device) -> None:
-        self._model, self._device, self._generator = model, device, torch.Generator().manual_seed(0)
-        self._patches, self._means, self._unseen = list[Tensor](), list[list[Tensor]](), list[list[Tensor]]()
+        self._model = model
+        self._device = device
+        self._generator = torch.Generator().manual_seed(0)
+        self._patches = list[Tensor]()
+        self._means = list[list[Tensor]]()
+        self._unseen = list[list[Tensor]]()
 
     def add(self, image: Inputs) -> None:
         levels = [level.cpu() for level in _levels(self._model, image, self._device)]
@@ -76,11 +80,15 @@ def _shuffled(data: Dataset, indices: list[int]) -> list[int]:
 
 
 def _summary(model: ConfiguredModel, data: Dataset, indices: list[int], device: Device) -> Summary:
-    indices, generator, patches, means = indices[:VIEWS], torch.Generator().manual_seed(0), [], []
+    indices = indices[:VIEWS]
+    generator = torch.Generator().manual_seed(0)
+    patches = []
+    means = []
     for batch in _batches(model, data, indices, device):
         views = _some(len(batch), VIEWS // len(indices), generator).tolist()
         for levels in (_levels(model, batch[view], device) for view in views):
-            found, share = patches_of(levels).flatten(0, 2).cpu(), len(levels[0]) / len(indices) / len(views)
+            found = patches_of(levels).flatten(0, 2).cpu()
+            share = len(levels[0]) / len(indices) / len(views)
             patches.append(found[_some(len(found), math.ceil(PATCHES * share), generator)])
             means.append([mean.cpu() for mean in means_of(levels)])
     return _pooled_summary(patches, means, generator)
@@ -96,7 +104,8 @@ def _some(among: int, most: int, generator: torch.Generator) -> Tensor:
 
 
 def _scales(novelty: Novelty, model: ConfiguredModel, data: Dataset, indices: list[int], device: Device) -> Tensor:
-    patches, images = [], []
+    patches = []
+    images = []
     for batch in _batches(model, data, indices, device):
         of_patches, of_tiles = zip(*(novelty(_levels(model, view, device)) for view in batch), strict=True)
         patches += [each.cpu() for each in of_patches]
@@ -114,7 +123,7 @@ def _quantiles(patches: Sequence[Tensor], images: Sequence[Tensor]) -> Tensor:
 
 
 def _batches(model: ConfiguredModel, data: Dataset, indices: Sequence[int], device: Device) -> Iterator[list[Inputs]]:
-    """Each as its tiles, cut as in prediction, or else as one whole."""
+    """Yield each batch as a list of its tiles, cut as in prediction, or else of one whole."""
     side = model.settings.network.tile
     for part in chunks(indices, 1 if side else BATCH_SIZE):
         whole = data.batch(part).inputs(device)

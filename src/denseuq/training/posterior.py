@@ -19,7 +19,8 @@ IMAGES, BATCH_SIZE = 256, 4
 
 @torch.no_grad()
 def with_a_posterior(settings: RunSettings, data: Dataset, source: Path, device: Device) -> Run:
-    description, names = read_description(source), data.prepared.names
+    description = read_description(source)
+    names = data.prepared.names
     with torch.random.fork_rng(devices=[]):
         model = ConfiguredModel(settings, description.encoder, len(names))
     model.start_from(read_weights(source))

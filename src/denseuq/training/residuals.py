@@ -28,7 +28,7 @@ Residuals = dict[int, tuple[float, Tensor]]
 
 
 def folds_of(indices: list[int], groups: Sequence[int], count: int) -> list[list[int]]:
-    """Stretches in the order of the names, since neighbours often show one scene. No group is parted."""
+    """Split the images into runs of neighbours, which often show one scene, without parting any group."""
     fold_of: dict[int, int] = {}
     for place, index in enumerate(indices):
         fold_of.setdefault(groups[index], place * count // len(indices))
@@ -45,8 +45,10 @@ def fit_variance(
     device: Device,
     after_step: Callable[[], None],
 ) -> None:
-    """Each fold's residuals come from a model that was `trained_on` the others."""
-    head, gaussian, names = model.networks[0].variance, model.gaussian, data.prepared.names
+    """Fit the model's variance to each fold's residuals under a model that was `trained_on` the other folds."""
+    head = model.networks[0].variance
+    gaussian = model.gaussian
+    names = data.prepared.names
     assert head and gaussian
     residuals: Residuals = {}
     for fold in folds:
@@ -80,9 +82,10 @@ def _residuals(
 def _shapes(
     model: ConfiguredModel, head: VarianceHead, data: Dataset, residuals: Residuals, part: Sequence[int], device: Device
 ) -> tuple[Tensor, TargetBatch]:
-    """The head's raw variances of the shape, and the residuals that they are for."""
+    """Return the head's raw variances of the shape, and the residuals that they are for."""
     batch = data.batch(part)
-    inputs, labelled = batch.inputs(device), batch.target(model.objective, device).labelled
+    inputs = batch.inputs(device)
+    labelled = batch.target(model.objective, device).labelled
     with device.autocast():
         with torch.no_grad():
             features = model.networks[0].features(inputs)
@@ -99,7 +102,7 @@ def _fit_shape(
     device: Device,
     after_step: Callable[[], None],
 ) -> None:
-    """From new weights, since the old ones have learnt the training residuals."""
+    """Train the variance head from new weights, since the old ones have learnt the training residuals."""
     for layer in head.modules():
         if isinstance(layer, nn.Conv2d):
             layer.reset_parameters()
@@ -125,7 +128,7 @@ def _random_batches(indices: list[int], count: int) -> Iterator[list[int]]:
 def _mean_square(
     model: ConfiguredModel, head: VarianceHead, gaussian: Gaussian, data: Dataset, residuals: Residuals, device: Device
 ) -> float:
-    """Of the shapes' residuals in units of their deviation: the factor on the variance that has the least NLL."""
+    """Return the mean squared residual in units of its variance, which is the best factor on that variance."""
     total = pixels = 0.0
     for part in chunks(list(residuals), BATCH_SIZE):
         raw, shape = _shapes(model, head, data, residuals, part, device)

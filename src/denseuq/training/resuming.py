@@ -3,20 +3,20 @@
 import logging
 import math
 import signal
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
 from denseuq.errors import OutOfTime, Stopped
-from denseuq.training.checkpoints import restore_checkpoint, save_checkpoint
-from denseuq.training.state import TrainingState
+from denseuq.training.checkpoints import TrainingState, restore_checkpoint, save_checkpoint
 
 log = logging.getLogger(__name__)
 
 
 class Resumable:
-    """A callback for `train`. As a context manager it takes over the two signals."""
+    """The callback that saves a training. As a context manager on the main thread, it takes over the two signals."""
 
     def __init__(
         self,
@@ -25,17 +25,18 @@ class Resumable:
         deadline: float = math.inf,
         on_epoch: Callable[[list[dict[str, float]]], None] = lambda history: None,
     ) -> None:
-        self.checkpoint, self.every_seconds, self.deadline, self.on_epoch = (
-            checkpoint,
-            every_seconds,
-            deadline,
-            on_epoch,
-        )
+        self.checkpoint = checkpoint
+        self.every_seconds = every_seconds
+        self.deadline = deadline
+        self.on_epoch = on_epoch
         self.resumed_at: int | None = None
-        self._signalled, self._first = False, checkpoint
+        self._signalled = False
+        self._first = checkpoint
 
     def __enter__(self) -> Self:
-        self._handlers = {number: signal.signal(number, self._note) for number in (signal.SIGTERM, signal.SIGINT)}
+        may_take_signals = threading.current_thread() is threading.main_thread()
+        numbers = (signal.SIGTERM, signal.SIGINT) if may_take_signals else ()
+        self._handlers = {number: signal.signal(number, self._note) for number in numbers}
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -55,9 +56,10 @@ class Resumable:
         self.on_epoch(state.history)
 
     def turn_to(self, name: str, finished: TrainingState) -> None:
-        """Its checkpoint lies beside the first one's, and its epochs are not the run's."""
+        """Save a finished training, and go on to a further one, whose epochs are not the run's."""
         save_checkpoint(finished, self.checkpoint)
-        self.checkpoint, self.on_epoch = self._first.with_stem(f"{self._first.stem}-{name}"), lambda history: None
+        self.checkpoint = self._first.with_stem(f"{self._first.stem}-{name}")
+        self.on_epoch = lambda history: None
 
     def after_step(self, state: TrainingState) -> None:
         if state.history and state.history[-1]["step"] == state.step:

@@ -14,10 +14,11 @@ WARM_UP_SHARE = 0.1
 
 
 def passes_and_epochs(settings: RunSettings, images: int, reference_size: int) -> tuple[int, int]:
-    """The passes over the images that make an epoch, and the number of epochs."""
+    """Return how many passes over the images make an epoch, and the number of epochs."""
     training, size = settings.training, settings.training.batch_size
     epochs = math.ceil(training.epochs * (settings.method.epoch_share or 1))
-    passes, floor = 1, training.min_steps or 0
+    passes = 1
+    floor = training.min_steps or 0
     if training.epochs * math.ceil(reference_size / size) < floor:
         passes = math.ceil(floor * size / (training.epochs * reference_size))
     if training.same_epochs:
@@ -26,7 +27,7 @@ def passes_and_epochs(settings: RunSettings, images: int, reference_size: int) -
 
 
 def evenly_spaced(how_many: int, steps: int) -> set[int]:
-    """Steps that end with the last: every fifth epoch for six snapshots of the paper's 30 epochs."""
+    """Return evenly spaced steps that end with the last, such as every fifth epoch for six snapshots of 30."""
     return {math.ceil(steps * number / how_many) for number in range(1, how_many + 1)}
 
 
@@ -40,13 +41,15 @@ def learning_rate(training: Training, step: int, steps: int) -> float:
 
 
 def batch_plans(settings: RunSettings, indices: list[int], start: int, stream: int) -> Iterator[BatchPlan]:
-    """Of each step from `start` on, without end."""
+    """Yield the images and views of each step from `start` on, without end."""
     training, size = settings.training, settings.training.batch_size
     first_epoch, done = divmod(start, math.ceil(len(indices) / size))
     for epoch in count(first_epoch):
         rng = np.random.default_rng([settings.seed, stream, epoch])
-        order, flips = rng.permutation(indices).tolist(), (rng.random(len(indices)) < 0.5) & training.augment.flip
-        places, annotators = rng.random((len(indices), 2)), rng.random(len(indices))
+        order = rng.permutation(indices).tolist()
+        flips = (rng.random(len(indices)) < 0.5) & training.augment.flip
+        places = rng.random((len(indices), 2))
+        annotators = rng.random(len(indices))
         views = list(map(View, flips.tolist(), places.tolist(), annotators.tolist()))
         for offset in range(done * size if epoch == first_epoch else 0, len(indices), size):
             yield BatchPlan(order[offset : offset + size], views[offset : offset + size], training.patch)

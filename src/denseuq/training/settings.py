@@ -35,7 +35,7 @@ def resolve_changes(
     variant: str | None,
     params_file: Path | None,
 ) -> list[RunSettings]:
-    """The settings of the runs that the method builds on, and last its own."""
+    """Return the settings of the runs that the method builds on, and last its own."""
     params = load_params(params_file or default_params_file())
     own = params.run(recipe, task, method, seed, variant)
     changes = merged(changes, {} if epochs is None else {"training": {"epochs": epochs}})
@@ -50,7 +50,8 @@ def resolve_changes(
         return [RunSettings.read(merged(own.plain(), changes), "options")]
 
     # A change to an axis that the method takes from its source is a change to that source.
-    axes, defined = changes.get("method", {}), params.methods[method]
+    axes = changes.get("method", {})
+    defined = params.methods[method]
     inherited = {axis: value for axis, value in axes.items() if axis in AXES and axis not in defined.kinds}
     source = params.run(recipe, task, own.method.of, seed, variant)
     source = RunSettings.read(merged(source.plain(), changes | {"method": inherited}), "options")

@@ -14,7 +14,7 @@ TINY = torch.finfo(torch.float64).tiny
 
 
 def entropy(p: Tensor, likelihood: Likelihood = "bernoulli") -> Tensor:
-    """H(p) in bits. Categorical probabilities have their classes last."""
+    """Return the entropy in bits. Categorical probabilities have their classes last."""
     if likelihood == "categorical":
         return p.clamp_min(TINY).log2_().mul_(p).sum(-1).abs_()
     return (torch.special.entr(p) + torch.special.entr(1 - p)) / math.log(2)
@@ -41,7 +41,9 @@ class _Entropies:
     """The draws along one axis: their mean, and H(mean p) - mean H(p)."""
 
     def __init__(self, likelihood: Likelihood) -> None:
-        self.likelihood, self.mean, self.within = likelihood, _Mean(), _Mean()
+        self.likelihood = likelihood
+        self.mean = _Mean()
+        self.within = _Mean()
 
     def add(self, p: Tensor, bits: Tensor | None = None, weight: Tensor | None = None) -> None:
         if self.mean.count and p.shape != self.mean.value.shape:
@@ -57,7 +59,8 @@ class _Variances:
     """The draws along one axis: their mean, and their population variance by Welford's update."""
 
     def __init__(self) -> None:
-        self.mean, self.variance = _Mean(), _Mean()
+        self.mean = _Mean()
+        self.variance = _Mean()
 
     def add(self, value: Tensor, weight: Tensor | None = None) -> None:
         before = self.mean.value if self.mean.count else value
@@ -67,7 +70,8 @@ class _Variances:
 
 def accumulate_moments(weight_draws: Iterable[Iterable[Draw]], likelihood: Likelihood) -> Moments[Tensor]:
     """Consume the latent draws of each weight draw in turn. Memory does not grow with their number."""
-    head, mask = _Mean(), _Mean()
+    head = _Mean()
+    mask = _Mean()
 
     def averaging_the_rest(draw: Draw) -> Draw:
         if draw.noise is not None:
@@ -82,7 +86,9 @@ def accumulate_moments(weight_draws: Iterable[Iterable[Draw]], likelihood: Likel
 
 
 def _entropies(weight_draws: Iterable[Iterable[Draw]], likelihood: Likelihood) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    weights, within_draws, between_latents = _Entropies(likelihood), _Mean(), _Mean()
+    weights = _Entropies(likelihood)
+    within_draws = _Mean()
+    between_latents = _Mean()
     for latent_draws in weight_draws:
         latents = _Entropies(likelihood)
         for draw in latent_draws:
@@ -96,9 +102,12 @@ def _entropies(weight_draws: Iterable[Iterable[Draw]], likelihood: Likelihood) -
 
 
 def _variances(weight_draws: Iterable[Iterable[Draw]]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    weights, within_draws, between_latents = _Variances(), _Mean(), _Mean()
+    weights = _Variances()
+    within_draws = _Mean()
+    between_latents = _Mean()
     for latent_draws in weight_draws:
-        latents, noise = _Variances(), _Mean()
+        latents = _Variances()
+        noise = _Mean()
         for draw in latent_draws:
             latents.add(draw.value.double(), draw.weight)
             variance = torch.zeros_like(latents.mean.value) if draw.variance is None else draw.variance.double()

@@ -14,5 +14,5 @@ class Draw(NamedTuple):
 
 
 def as_planes(value: Tensor) -> Tensor:
-    """A draw's value as (batch, channels, height, width), like a target."""
+    """Return a draw's value shaped (batch, channels, height, width), like a target."""
     return value.reshape(*value.shape[:3], -1).permute(0, 3, 1, 2)

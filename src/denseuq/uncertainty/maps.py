@@ -26,7 +26,9 @@ ROUNDING = 1e-3
 SAMPLES, MOST_SAMPLES = 16, 256
 # The planes that only some runs have.
 OPTIONAL = ("noise", "mask", "novelty")
+ALWAYS_THERE = ("mean", "total", "aleatoric", "epistemic", "latent")
 SETS = ("covered", "lower", "upper")
+TINY = np.finfo(np.float32).tiny
 UNNAMED = "an unnamed model"
 
 
@@ -41,26 +43,30 @@ class PredictionSource(NamedTuple):
 
 @dataclass(frozen=True)
 class Origin:
-    """What a picture or a file needs besides the maps."""
+    """What a picture, a file or a score needs besides the maps. Each list is empty, or has an entry for each image."""
 
     task: Any = None  # a `Task`, which lies in a layer above
-    images: Sequence[np.ndarray] = ()
-    model: str | None = None
     scale: float | None = None  # the variance that counts as wholly uncertain
     window: tuple[float, float] | None = None
-    seen: Sequence[bool | None] = ()  # as `PredictionSource.has_seen`, for each image
+    images: Sequence[np.ndarray] = ()
+    sources: Sequence[PredictionSource] = ()
+    samples: Sequence[np.ndarray] = ()
 
     @property
     def class_names(self) -> tuple[str, ...] | None:
         return self.task.labels.class_names if self.task else None
 
     def of_rows(self, rows: Sequence[int]) -> Self:
-        images, seen = ([each[row] for row in rows] if each else () for each in (self.images, self.seen))
-        return replace(self, images=images, seen=seen)  # type: ignore[arg-type]
+        """Return the origin of these images of a batch."""
+
+        def picked(entries: Sequence[Any]) -> list[Any]:
+            return [entries[row] for row in rows] if entries else []
+
+        return replace(self, images=picked(self.images), sources=picked(self.sources), samples=picked(self.samples))
 
 
 class _WithOrigin:
-    """In a slot, so that the fields and the `vars` of maps hold nothing but planes."""
+    """It keeps the origin in a slot, so that the fields and the `vars` of maps hold nothing but planes."""
 
     __slots__ = ("_origin",)
 
@@ -123,7 +129,7 @@ class Maps(_WithOrigin, Generic[Array]):
     lower: Array | None = None
     upper: Array | None = None
 
-    # These two are imported on use, since every job imports this module and few draw or save maps.
+    # These three are imported by name, since every job imports this module and few draw, save or load maps.
     def plot(self, image: object = None) -> "Figure":
         """Draw the image with the predicted outline, the prediction, and each map that is not zero.
 
@@ -149,7 +155,24 @@ class Maps(_WithOrigin, Generic[Array]):
             >>> numpy.load("photo.npz")["epistemic"].shape
             (48, 48)
         """
-        resolve_name("denseuq.io.showing:save")(self, path)
+        resolve_name("denseuq.io.arrays:save_maps")(self, path)
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "Maps[np.ndarray]":
+        """Open the maps that `save` or `denseuq predict` wrote.
+
+        Args:
+            path: An .npz file. Another program's needs `mean` and `total`, and any other part counts as zero.
+
+        Returns:
+            The maps, which are scored just as their file is.
+
+        Examples:
+            >>> denseuq.load("runs/md").predict("photo.png").save("photo.npz")
+            >>> denseuq.Maps.load("photo.npz").epistemic.shape
+            (48, 48)
+        """
+        return resolve_name("denseuq.io.arrays:load_maps")(path)
 
     @property
     def is_batch(self) -> bool:
@@ -157,16 +180,22 @@ class Maps(_WithOrigin, Generic[Array]):
 
     @property
     def is_unfamiliar(self) -> bool | None:
-        """Of one image."""
-        return None if self.image_novelty is None else bool(self.image_novelty > 1)
+        """Return whether the one image of these maps is unlike the training images, or None if that is unknown."""
+        return self.source.is_unfamiliar
 
     @property
-    def maker(self) -> PredictionSource:
-        """Of one image."""
+    def source(self) -> PredictionSource:
+        """Return what is known of the model and, for the maps of one image, of what that image is to the model."""
         origin = self.origin or Origin()
-        return PredictionSource(
-            origin.model, origin.seen[0] if origin.seen else None, self.is_unfamiliar, origin.class_names
-        )
+        known = origin.sources[0] if origin.sources else PredictionSource(class_names=origin.class_names)
+        if self.is_batch:
+            return PredictionSource(known.model, class_names=known.class_names)
+        return known if self.image_novelty is None else known._replace(is_unfamiliar=bool(self.image_novelty > 1))
+
+    @property
+    def samples(self) -> np.ndarray | None:
+        """Return the whole answers that were stored with the maps of one image."""
+        return self.origin.samples[0] if self.origin and self.origin.samples else None
 
     def __len__(self) -> int:
         if not self.is_batch:
@@ -195,10 +224,13 @@ class _NoBatchError(InputError, TypeError):
 
 
 def stacked(each: Sequence[Maps[np.ndarray]]) -> Maps[Any]:
-    """As a batch. Images of different sizes give lists."""
+    """Return a predictor's maps of several images as a batch. Images of different sizes give lists."""
     join = np.stack if len({maps.total.shape for maps in each}) == 1 else list
     names = [name for name, plane in vars(each[0]).items() if plane is not None]
-    return Maps(**{name: join([getattr(maps, name) for maps in each]) for name in names})
+    batch = Maps(**{name: join([getattr(maps, name) for maps in each]) for name in names})
+    origins = [maps.origin or Origin() for maps in each]
+    images = [image for origin in origins for image in origin.images]
+    return batch.with_origin(replace(origins[0], images=images, sources=[maps.source for maps in each]))
 
 
 @dataclass(frozen=True)
@@ -218,7 +250,7 @@ class Moments(Generic[Array]):
     image_novelty: Array | None = None
 
     def decompose(self) -> Maps[Array]:
-        """Eq. 13, 15, 19-20 and 35-36 for entropy; Eq. 16-17, 21-22 and 37-39 for variance."""
+        """Return the maps, by Eq. 13, 15, 19-20 and 35-36 for entropy, and Eq. 16-17, 21-22 and 37-39 for variance."""
         aleatoric = self.within_draws + self.between_latents
         total = aleatoric + self.between_weights
         further = {name: getattr(self, name) for name in (*OPTIONAL, "image_novelty")}
@@ -226,6 +258,7 @@ class Moments(Generic[Array]):
 
 
 def planes_of(planes: Maps[Array] | Moments[Array]) -> dict[str, Array]:
+    """Return the prediction and each map that is there, by name."""
     others = "image_novelty", *SETS
     return {name: plane for name, plane in vars(planes).items() if plane is not None and name not in others}
 
@@ -235,12 +268,12 @@ def sets_of(maps: Maps[Array]) -> dict[str, Array]:
 
 
 def prediction_in(planes: Planes) -> np.ndarray:
-    """What accuracy is measured on."""
+    """Return the plane that accuracy is measured on."""
     return planes["mask" if "mask" in planes else "mean"]
 
 
 def pack(planes: Maps[np.ndarray] | Moments[np.ndarray]) -> dict[str, np.ndarray]:
-    """For storage: without the planes that are zero, and without `total`, which is a sum of two others."""
+    """Return the planes to store, which leaves out those that are zero and `total`, a sum of two others."""
     stored = {name: plane for name, plane in planes_of(planes).items() if name != "total"}
     return {name: plane for name, plane in stored.items() if name in ("mean", *OPTIONAL) or plane.any()}
 
@@ -262,16 +295,16 @@ def _with_zeros(planes: Mapping[str, Any], *names: str) -> dict[str, Any]:
 
 
 def entropy_bits(p: np.ndarray) -> np.ndarray:
-    """H(p) of float32 probabilities."""
-    q, tiny = 1 - p, np.finfo(np.float32).tiny
-    return np.abs(p * np.log2(np.maximum(p, tiny)) + q * np.log2(np.maximum(q, tiny)))
+    """Return the entropy of a mask's float32 probabilities."""
+    q = 1 - p
+    return np.abs(p * np.log2(np.maximum(p, TINY)) + q * np.log2(np.maximum(q, TINY)))
 
 
 def class_entropy_bits(p: np.ndarray) -> np.ndarray:
-    """H(p) of (height, width, classes) float32 probabilities. One class at a time, to spare memory."""
-    bits, tiny = np.zeros(p.shape[:2], np.float32), np.finfo(np.float32).tiny
-    for of_class in np.moveaxis(p, 2, 0):
-        bits -= of_class * np.log2(np.maximum(of_class, tiny))
+    """Return the entropy of float32 probabilities shaped (height, width, classes)."""
+    bits = np.zeros(p.shape[:2], np.float32)
+    for of_class in np.moveaxis(p, 2, 0):  # one at a time, to spare memory
+        bits -= of_class * np.log2(np.maximum(of_class, TINY))
     return bits
 
 

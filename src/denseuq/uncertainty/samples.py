@@ -47,7 +47,8 @@ def decompose(
     if not isinstance(measure, str) or measure not in MEASURES:
         raise unknown("measure", str(measure), MEASURES)
     values = _as_tensor(samples, "samples")
-    is_stated, draw_axes = draw_axes is not None, 2 if draw_axes is None else draw_axes
+    is_stated = draw_axes is not None
+    draw_axes = 2 if draw_axes is None else draw_axes
     _check_axes(values, measure, class_axis, draw_axes)
     if not is_stated and _is_a_batch_of_draws(values):
         warnings.warn(
@@ -64,7 +65,8 @@ def decompose(
         class_axis, likelihood = class_axis % values.ndim - values.ndim, "categorical"  # counted from the end
         values = values.movedim(class_axis, -1)
     if draw_axes == 1:
-        values, variances = values[:, None], None if variances is None else variances[:, None]
+        values = values[:, None]
+        variances = None if variances is None else variances[:, None]
     draws = (
         (Draw(value, None if variances is None else variances[w, z]) for z, value in enumerate(row))
         for w, row in enumerate(values)
@@ -137,7 +139,7 @@ def _check_probabilities(values: Tensor, class_axis: int | None) -> None:
 
 
 def _softmax_axis(values: Tensor) -> int | None:
-    """A few pairs, or pairs of halves, sum to 1 by chance too often to be taken for one."""
+    """Return the axis along which the values sum to 1, unless so few pairs could well do so by chance."""
     for axis in reversed(range(1, values.ndim if values.numel() else 0)):
         length = values.shape[axis]
         telling = length > 2 or (length == 2 and values.numel() >= 16 and bool((values != 0.5).any()))

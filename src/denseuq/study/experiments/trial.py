@@ -49,7 +49,9 @@ class Trial:
     ) -> Statistics:
         """Sample and measure these images. `class_names` are those of their targets, if they are not the set's."""
         class_names = class_names or self.data.prepared.header.get("class_names")
-        indices, names, watch = indices or self.images, self.data.prepared.names, Stopwatch()
+        indices = indices or self.images
+        names = self.data.prepared.names
+        watch = Stopwatch()
         sampled = watch.over(sample_dataset(self.model, self.data, indices, self._device, self.model.settings.seed))
 
         def of_image(index: int, moments: Moments[np.ndarray]) -> tuple[str, ImageStatistics]:

@@ -1,7 +1,9 @@
 """The scoring protocol for masks: at each mask's own size, with foreground where its grey is above 128."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from denseuq.data.images import Size, resize
 from denseuq.data.target import Target, filled_from_labelled
 from denseuq.errors import InputError
 from denseuq.metrics.annotators import annotator_scores
-from denseuq.metrics.calibration import calibration_scores, calibration_sums
+from denseuq.metrics.calibration import calibration_scores, likelihood_sums, reliability_sums
 from denseuq.metrics.location import location_scores
 from denseuq.metrics.overlap import certain_precision_sums, dice_of, overlap_scores, overlap_sums
 from denseuq.metrics.pooling import as_statistics, pooled
@@ -21,7 +23,7 @@ from denseuq.metrics.uncertainty_scores import judged_among, levels, map_scores
 from denseuq.planes import OnDemand, changed, makers_of, where
 from denseuq.tasks.binary.predictions import mask_reader
 from denseuq.tasks.binary.targets import MaskTargets
-from denseuq.tasks.scoring import Predictions, Scoring, ScoringOptions
+from denseuq.tasks.scoring import SEGMENTATION_GROUPS, Predictions, ScoreGroups, Scoring, ScoringOptions
 from denseuq.tasks.segmentation import (
     SMALLEST_EXTENT,
     judge_disagreement,
@@ -35,15 +37,22 @@ from denseuq.uncertainty.maps import Maps, Planes, entropy_bits, prediction_in
 UNLABELLED_GREY = 128
 
 
-def _require_probabilities(name: str, plane: np.ndarray) -> None:
-    if plane.ndim != 2 or not 0 <= plane.min() <= plane.max() <= 1:
-        raise InputError(f"`{name}` must be (height, width) probabilities between 0 and 1")
-
-
 class MaskScoring(Scoring):
     unit = "bits"
     accuracy = "dice"
     review_score = None
+    score_groups: ClassVar[ScoreGroups] = {
+        **SEGMENTATION_GROUPS,
+        "accuracy": ("dice", "iou", "precision", "recall"),
+        "queue": ("image_aurc*", "expected_dice*"),
+    }
+
+    def check_prediction(self, planes: Planes, target: Target) -> None:
+        for name in sorted({"mean", "mask"} & planes.keys()):
+            if planes[name].ndim != 2 or not 0 <= planes[name].min() <= planes[name].max() <= 1:
+                raise InputError(
+                    f"`{name}` must be (height, width) probabilities between 0 and 1; apply a sigmoid to logits"
+                )
 
     def resize_maps(self, maps: Maps[np.ndarray], size: Size) -> Maps[np.ndarray]:
         mask = None if maps.mask is None else resize(maps.mask, size).clip(0, 1)
@@ -68,46 +77,56 @@ class MaskScoring(Scoring):
         return 255 * self.segments(prediction)
 
     def target_display(self, target: Target) -> np.ndarray:
-        """The share of the annotators who marked each pixel."""
+        """Return a picture of the share of the annotators who marked each pixel."""
         annotators = target.labelled.sum(0)
         shares = np.rint(target.values.sum(0) / np.maximum(annotators, 1))
         return np.where(annotators > 0, shares, UNLABELLED_GREY).astype(np.uint8)
 
-    def accuracy_sums(self, mean: np.ndarray, mask: np.ndarray, labelled: np.ndarray, brief: bool) -> ImageStatistics:
-        return overlap_sums((mean > 0.5)[labelled], mask[labelled])
+    def accuracy_sums(
+        self, mean: np.ndarray, mask: np.ndarray, labelled: np.ndarray, options: ScoringOptions
+    ) -> ImageStatistics:
+        known = where(labelled)
+        return overlap_sums(known(mean > 0.5), known(mask))
 
     def measure_image(
         self, name: str, planes: Planes, target: Target, regions: np.ndarray | None, options: ScoringOptions
     ) -> ImageStatistics:
-        for key in (key for key in ("mean", "mask") if key in planes):
-            _require_probabilities(key, planes[key])
         grey, labelled = target.only()
-        given = OnDemand(makers_of(planes, (key for key in planes if key != "input")))
-        resized = changed(given, lambda plane: resize(plane, target.size))
+        resized = changed(planes, lambda plane: resize(plane, target.size))
         planes = filled_from_labelled(OnDemand(makers_of(resized) | {"truth": lambda: grey > 128}), labelled)
+        # Resizing may round a probability to just beyond 0 or 1.
         shares = changed(OnDemand(makers_of(planes, ("mean", "mask"))), lambda plane: plane.clip(0, 1))
-        mask, maps, known = planes["truth"], judged_among(planes), where(labelled)
+        truth = planes["truth"]
+        known = where(labelled)
 
-        statistics = self.accuracy_sums(prediction_in(shares), mask, labelled, options.brief)
-        statistics |= calibration_sums(known(shares["mean"]), known(mask)) | {"scored": float(labelled.any())}
-        for calibrator in options.calibration.names:
-            p = BernoulliCalibrators().probabilities(options.calibration, calibrator, planes)
+        def probability_sums(probability: np.ndarray, asked: ScoringOptions) -> ImageStatistics:
             # No calibrator changes a mask that has a readout of its own.
-            own = self.accuracy_sums(shares.get("mask", p), mask, labelled, brief=True)
-            own |= calibration_sums(known(p), known(mask)) | {"scored": statistics["scored"]}
-            statistics |= calibrated(calibrator, own)
-        predicted = prediction_in(planes) > 0.5
-        if "total" in maps and not options.brief:
-            expected = self.expected_dice(changed(OnDemand(makers_of(planes) | makers_of(shares, ["mean"])), known))
-            statistics |= queue_sums(expected, dice_of(known(predicted), known(mask)), known(predicted))
+            sums = self.accuracy_sums(shares.get("mask", probability), truth, labelled, asked)
+            if asked.wants("reliability") or asked.wants("likelihood"):  # its bins count the pixels
+                sums |= reliability_sums(known(probability), known(truth))
+            if asked.wants("likelihood"):
+                sums |= likelihood_sums(known(probability), known(truth))
+            return sums | {"scored": float(labelled.any())}
+
+        statistics = probability_sums(shares["mean"], options)
+        for calibrator in options.calibration.names:
+            probability = BernoulliCalibrators().probabilities(options.calibration, calibrator, planes)
+            statistics |= calibrated(calibrator, probability_sums(probability, replace(options, brief=True)))
+        maps = judged_among(planes)
         if options.brief:
             statistics |= levels(changed(maps, known))
             statistics |= as_statistics(self.image_scores(planes))
-        if maps and regions is not None:
+        if not maps:
+            return statistics
+        predicted = prediction_in(planes) > 0.5
+        if "total" in maps and options.wants("queue") and not options.brief:
+            expected = self.expected_dice(changed(OnDemand(makers_of(planes) | makers_of(shares, ["mean"])), known))
+            statistics |= queue_sums(expected, dice_of(known(predicted), known(truth)), known(predicted))
+        if regions is not None:
             if "total" in maps:
-                statistics |= certain_precision_sums(known(predicted), known(mask), known(maps["total"]))
-            error = np.abs(shares["mean"] - mask)
-            statistics |= judge_entropies(name, maps, (predicted, mask), error, labelled, regions, options)
+                statistics |= certain_precision_sums(known(predicted), known(truth), known(maps["total"]))
+            error = np.abs(shares["mean"] - truth)
+            statistics |= judge_entropies(name, maps, (predicted, truth), error, labelled, regions, options)
         return statistics
 
     def disagreement(self, planes: Planes, target: Target, samples: np.ndarray | None) -> ImageStatistics:
@@ -123,7 +142,7 @@ class MaskScoring(Scoring):
         return expected_dice(planes["mean"], predicted, planes.get("epistemic"))
 
     def image_scores(self, planes: Planes) -> dict[str, float]:
-        """The object's area and outline are measured with the image as a unit square."""
+        """Pool each map, also by the object's area and outline, with the image as a unit square."""
         predicted = prediction_in(planes) > 0.5
         extents = {"area": predicted.mean() + SMALLEST_EXTENT, "outline": outline_length(predicted)}
         return pooled(judged_among(planes), extents) | {"control_size": float(predicted.mean())}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from denseuq.metrics.statistics import ImageStatistics, Sums, means_over_images
 from denseuq.metrics.uncertainty_scores import judged_among, map_scores
 from denseuq.tasks.deblurring.alignment import aligned
 from denseuq.tasks.regression import judge_variances, steepness, variance_scores
-from denseuq.tasks.scoring import Predictions, Scoring, ScoringOptions
+from denseuq.tasks.scoring import REGRESSION_GROUPS, Predictions, ScoreGroups, Scoring, ScoringOptions
 from denseuq.tasks.targets import Targets
 from denseuq.uncertainty.maps import Maps, Planes, planes_of
 
@@ -51,6 +52,15 @@ class RestorationScoring(Scoring):
     unit = "colour²"
     accuracy = "psnr"
     protocols = ("realblur",)
+    score_groups: ClassVar[ScoreGroups] = {
+        **REGRESSION_GROUPS,
+        "accuracy": ("psnr", "psnr_gain", "unaligned_share"),
+        "similarity": ("ssim", "ssim_matlab"),
+    }
+    reads_the_image = True
+
+    def check_prediction(self, planes: Planes, target: Target) -> None:
+        check_colours(planes["mean"], target.values.shape[1:])
 
     def resize_maps(self, maps: Maps[np.ndarray], size: Size) -> Maps[np.ndarray]:
         spreads = {name: resize(plane, size) for name, plane in planes_of(maps).items() if name != "mean"}
@@ -84,12 +94,12 @@ class RestorationScoring(Scoring):
         self, name: str, planes: Planes, target: Target, regions: np.ndarray | None, options: ScoringOptions
     ) -> ImageStatistics:
         true = _colours(target.only()[0])
-        check_colours(planes["mean"], true.shape)
         given = {key: plane.reshape(*target.size, -1).mean(2) for key, plane in judged_among(planes).items()}
         maps, valid, found = _compared(given | {"mean": _colours(self.to_image(planes["mean"]))}, true, options)
         mean = maps.pop("mean")
         statistics: ImageStatistics = {"psnr": psnr(mean, true, valid)}
-        statistics |= ssim(mean * valid[..., None], true * valid[..., None], valid)
+        if options.wants("similarity"):
+            statistics |= ssim(mean * valid[..., None], true * valid[..., None], valid)
         if options.protocol:
             statistics["unaligned_share"] = float(not found)
         if "input" in planes:
@@ -97,7 +107,7 @@ class RestorationScoring(Scoring):
             statistics["psnr_gain"] = psnr(mean, true, valid) - psnr(blurred["mean"], true, covered)
         if options.brief:
             statistics |= as_statistics(self.image_scores(planes))
-        if maps:
+        if maps and (options.wants("maps") or options.wants("intervals")):
             maps = {key: plane[valid] for key, plane in (maps | {"control_edge": steepness(mean.mean(2))}).items()}
             distance = np.abs(mean - true)[valid]
             wrong = distance.mean(1) >= options.colour_bound

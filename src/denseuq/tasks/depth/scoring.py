@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from denseuq.tasks.depth.alignment import best_form, laid_onto
 from denseuq.tasks.depth.predictions import depth_reader
 from denseuq.tasks.depth.targets import MILLIMETRES, DepthTargets
 from denseuq.tasks.regression import judge_variances, steepness, variance_scores
-from denseuq.tasks.scoring import Alignment, Predictions, Scoring, ScoringOptions
+from denseuq.tasks.scoring import REGRESSION_GROUPS, Alignment, Predictions, ScoreGroups, Scoring, ScoringOptions
 from denseuq.tasks.targets import Targets
 from denseuq.uncertainty.maps import Maps, Planes, planes_of
 
@@ -45,7 +46,8 @@ BENCHMARKS = {
 
 
 def scored_pixels(target: np.ndarray, protocol: str | None) -> np.ndarray:
-    benchmark, inside = BENCHMARKS[protocol], np.zeros(target.shape, bool)
+    benchmark = BENCHMARKS[protocol]
+    inside = np.zeros(target.shape, bool)
     rows, columns = (
         slice(*(int(share * side + 1e-9) for share in shares))
         for shares, side in zip((benchmark.rows, benchmark.columns), target.shape, strict=True)
@@ -54,14 +56,13 @@ def scored_pixels(target: np.ndarray, protocol: str | None) -> np.ndarray:
     return inside & (target > (NEAREST if protocol else 0)) & (target < benchmark.cap)
 
 
-def at_size(mean: np.ndarray, size: Size) -> np.ndarray:
+def _require_one_plane(mean: np.ndarray) -> None:
     if mean.ndim != 2:
         raise InputError("`mean` must be (height, width) depths in metres")
-    return resize(mean, size)
 
 
 def _relative(variance: np.ndarray, depth: np.ndarray) -> np.ndarray:
-    """The deviation as a share of the depth. A depth is wrong by a ratio, which a variance in metres does not rank."""
+    """Return the deviation as a share of the depth, since a depth is wrong by a ratio and not by metres."""
     return pixelwise(lambda v, d: np.sqrt(v.clip(0)) / d.clip(NEAREST), variance, depth)
 
 
@@ -70,7 +71,7 @@ def _squashed(values: np.ndarray, half: float) -> np.ndarray:
 
 
 def _errors(predicted: np.ndarray, true: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The absolute errors, as one channel, and which are wrong."""
+    """Return the absolute errors, as one channel, and which depths count as wrong."""
     wrong = pixelwise(ratio, predicted, true) >= RATIO
     return pixelwise(lambda p, t: np.abs(p - t), predicted, true)[:, None], wrong
 
@@ -80,6 +81,10 @@ class DepthScoring(Scoring):
     accuracy = "delta1"
     review_score = "relative_mean"
     protocols = ("nyu", "kitti")
+    score_groups: ClassVar[ScoreGroups] = {**REGRESSION_GROUPS, "accuracy": NAMES}
+
+    def check_prediction(self, planes: Planes, target: Target) -> None:
+        _require_one_plane(planes["mean"])
 
     def resize_maps(self, maps: Maps[np.ndarray], size: Size) -> Maps[np.ndarray]:
         return replace(maps, **{name: resize(plane, size) for name, plane in planes_of(maps).items()})
@@ -90,14 +95,15 @@ class DepthScoring(Scoring):
         return replace(maps, relative=relative, relative_shape=shape)
 
     def to_image(self, mean: np.ndarray) -> np.ndarray:
-        """Never 0, which would say that the depth is missing."""
+        """Return depths in 16 bits. None is 0, which would say that it is missing."""
         return np.rint(mean * (self.task.labels.depth_scale or MILLIMETRES)).clip(1, 2**16 - 1).astype(np.uint16)
 
     def predictions(
         self, paths: Sequence[Path], targets: Targets, options: ScoringOptions, findings: Findings
     ) -> Predictions:
         assert isinstance(targets, DepthTargets)
-        usual, scale = BENCHMARKS[options.protocol].scale, targets.scale_of("16-bit")
+        usual = BENCHMARKS[options.protocol].scale
+        scale = targets.scale_of("16-bit")
         if usual and "16-bit" in targets.kinds and scale != usual:
             findings.warn(
                 f"--protocol {options.protocol}",
@@ -109,12 +115,13 @@ class DepthScoring(Scoring):
         self, examples: Iterable[tuple[np.ndarray, Target]], options: ScoringOptions, findings: Findings
     ) -> Alignment:
         def compared(mean: np.ndarray, target: Target) -> tuple[np.ndarray, np.ndarray]:
+            _require_one_plane(mean)
             metres, labelled = target.only()
             valid = labelled & scored_pixels(metres, options.protocol)
-            return at_size(mean, target.size)[valid], metres[valid]
+            return resize(mean, target.size)[valid], metres[valid]
 
         def align(planes: Planes, target: Target) -> Planes:
-            resized = {name: at_size(plane, target.size) for name, plane in planes.items()}
+            resized = {name: resize(plane, target.size) for name, plane in planes.items()}
             return laid_onto(resized, *compared(planes["mean"], target), form, BENCHMARKS[options.protocol].cap)
 
         form = best_form(compared(*example) for example in examples)
@@ -125,7 +132,9 @@ class DepthScoring(Scoring):
         metres, labelled = target.only()
         if not labelled.any():
             return []
-        predicted, true, found = at_size(mean, target.size)[labelled], float(np.median(metres[labelled])), []
+        predicted = resize(mean, target.size)[labelled]
+        true = float(np.median(metres[labelled]))
+        found = []
         if true >= (cap := BENCHMARKS[options.protocol].cap):
             found.append(f"most of its target lies beyond the protocol's {cap:g} m; check --depth-scale")
         if not 1 / LARGEST_RATIO < np.median(predicted) / true < LARGEST_RATIO:
@@ -136,7 +145,7 @@ class DepthScoring(Scoring):
         return found
 
     def to_display(self, values: np.ndarray, like: np.ndarray) -> np.ndarray:
-        """Near is bright, and missing is black."""
+        """Return a picture in which near is bright, and missing is black."""
         known = like[like > 0]
         near, far = np.log(np.quantile(known, (0.01, 0.99))) if known.size else (0, 1)
         nearness = (far - np.log(values.clip(NEAREST))) / max(far - near, 0.1)
@@ -147,15 +156,16 @@ class DepthScoring(Scoring):
     ) -> ImageStatistics:
         metres, labelled = target.only()
         valid = labelled & scored_pixels(metres, options.protocol)
-        known, cap = where(valid), BENCHMARKS[options.protocol].cap
-        depths = OnDemand({"whole": lambda: at_size(planes["mean"], target.size).clip(NEAREST, cap)})
+        known = where(valid)
+        cap = BENCHMARKS[options.protocol].cap
+        depths = OnDemand({"whole": lambda: resize(planes["mean"], target.size).clip(NEAREST, cap)})
         statistics: ImageStatistics = dict(
             accuracy(known(depths["whole"]), known(metres).astype(np.float32, copy=False))
         )
         maps = changed(judged_among(planes), lambda plane: known(resize(plane, target.size)))
         if options.brief:
             statistics |= as_statistics(self.image_scores(planes))
-        if maps:
+        if maps and options.groups != {"accuracy"}:
             further = {
                 "control_edge": lambda: known(steepness(np.log(depths["whole"]))),
                 # Errors in metres grow with the depth, so the depth itself ranks them well.

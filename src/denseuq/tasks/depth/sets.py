@@ -3,7 +3,7 @@
 import numpy as np
 
 from denseuq.data.images import Size, resize
-from denseuq.tasks.depth.scoring import NEAREST, at_size
+from denseuq.tasks.depth.scoring import NEAREST
 from denseuq.tasks.sets import Intervals, Level, written
 from denseuq.uncertainty.maps import Planes
 
@@ -12,7 +12,7 @@ class DepthIntervals(Intervals):
     left_out, size_in_words = "an image's true depths", "a width of {:.3g} m"
 
     def mean_and_variance(self, planes: Planes, size: Size) -> tuple[np.ndarray, np.ndarray]:
-        return at_size(planes["mean"], size), resize(planes["total"], size)
+        return resize(planes["mean"], size), resize(planes["total"], size)
 
 
 class UniformDepthIntervals(DepthIntervals):
@@ -22,7 +22,7 @@ class UniformDepthIntervals(DepthIntervals):
         return True
 
     def mean_and_variance(self, planes: Planes, size: Size) -> tuple[np.ndarray, np.ndarray]:
-        mean = at_size(planes["mean"], size)
+        mean = resize(planes["mean"], size)
         return mean, np.square(mean.clip(NEAREST))
 
     def described(self, level: Level) -> str:

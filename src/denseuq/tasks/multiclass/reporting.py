@@ -7,7 +7,6 @@ ACCURACY = {
     "miou": Column("mIoU ↑"),
     "pixel_accuracy": Column("pixel accuracy ↑"),
     "dice": Column("Dice ↑"),
-    "case_dice": Column("Dice per case ↑"),
 }
 
 

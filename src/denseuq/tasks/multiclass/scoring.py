@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
@@ -23,10 +24,14 @@ from denseuq.tasks.multiclass.classes import class_names, palette
 from denseuq.tasks.multiclass.predictions import class_reader
 from denseuq.tasks.multiclass.probabilities import check_probabilities
 from denseuq.tasks.multiclass.targets import ClassTargets, compact
-from denseuq.tasks.scoring import Legend, Predictions, Scoring, ScoringOptions
+from denseuq.tasks.scoring import SEGMENTATION_GROUPS, Legend, Predictions, ScoreGroups, Scoring, ScoringOptions
 from denseuq.tasks.segmentation import judge_disagreement, judge_entropies, outline_length, resized_entropies
 from denseuq.tasks.targets import Targets
 from denseuq.uncertainty.maps import Maps, Planes, class_entropy_bits, prediction_in
+
+
+def _holds_class_numbers(mean: np.ndarray) -> bool:
+    return mean.ndim == 2 and mean.dtype.kind != "f"
 
 
 class ClassScoring(Scoring):
@@ -37,6 +42,16 @@ class ClassScoring(Scoring):
 
     unit = "bits"
     accuracy = "image_accuracy"
+    score_groups: ClassVar[ScoreGroups] = {
+        **SEGMENTATION_GROUPS,
+        "accuracy": ("miou", "pixel_accuracy", "dice", "iou_class_*"),
+    }
+
+    def check_prediction(self, planes: Planes, target: Target) -> None:
+        if not _holds_class_numbers(planes["mean"]):
+            check_probabilities(planes["mean"], self.task.channels)
+        if any(plane.ndim != 2 for plane in judged_among(planes).values()):
+            raise InputError("each map must have one value per pixel, and none per class")
 
     def resize_maps(self, maps: Maps[np.ndarray], size: Size) -> Maps[np.ndarray]:
         mask = None if maps.mask is None else self._classes_at(maps.mask, size)
@@ -49,7 +64,7 @@ class ClassScoring(Scoring):
         return mean if mean.ndim == 2 else compact(mean.argmax(2), self.task.channels)
 
     def _classes_at(self, values: np.ndarray, size: Size) -> np.ndarray:
-        """From probabilities, or from class numbers in any type."""
+        """Return class numbers at this size, from probabilities or from class numbers in any type."""
         classes = self.task.channels
         if values.shape[2:] == (classes,):
             return self.to_image(resize_channels(values, size))
@@ -80,13 +95,16 @@ class ClassScoring(Scoring):
         self, name: str, planes: Planes, target: Target, regions: np.ndarray | None, options: ScoringOptions
     ) -> ImageStatistics:
         true, labelled = target.only()
-        planes = filled_from_labelled(self._checked(planes, target) | {"truth": true}, labelled)
-        mean, true, maps = planes["mean"], planes["truth"], judged_among(planes)
-        likeliest, scored = self.to_image(mean), {"scored": float(labelled.any())}
+        planes = filled_from_labelled(self._at_the_size_of(target, planes) | {"truth": true}, labelled)
+        mean = planes["mean"]
+        true = planes["truth"]
+        maps = judged_among(planes)
+        likeliest = self.to_image(mean)
+        scored = {"scored": float(labelled.any())}
         predicted = planes.get("mask", likeliest)
         # No calibrator changes the likeliest class.
         accuracy = class_sums(predicted[labelled], true[labelled], self.task.channels) | scored
-        if mean.ndim == 2:
+        if mean.ndim == 2 or options.groups == {"accuracy"}:
             return accuracy
         statistics = accuracy | top_label_sums(mean, likeliest, true, labelled)
         for calibrator in options.calibration.names:
@@ -101,25 +119,21 @@ class ClassScoring(Scoring):
             statistics |= judge_entropies(name, maps, (predicted, true), error, labelled, regions, options, most)
         return statistics
 
-    def _checked(self, planes: Planes, target: Target) -> dict[str, np.ndarray]:
-        """At the target's size."""
-        mean, classes = planes["mean"], self.task.channels
-        if mean.ndim == 2 and mean.dtype.kind != "f":
+    def _at_the_size_of(self, target: Target, planes: Planes) -> dict[str, np.ndarray]:
+        mean = planes["mean"]
+        if _holds_class_numbers(mean):
             mean = resize(mean.clip(-1, 2**31 - 1).astype(np.int32), target.size, nearest=True)
-            given = mean[target.labelled[0]]
-            if ((given < 0) | (given >= classes)).any():
-                raise InputError(f"predicts a number that is no class; they run from 0 to {classes - 1}")
+            given = mean[target.labelled[0]]  # a model may mark the other pixels as void, as the target does
+            if ((given < 0) | (given >= self.task.channels)).any():
+                raise InputError(f"predicts a number that is no class; they run from 0 to {self.task.channels - 1}")
             return {"mean": mean}
-        check_probabilities(mean, classes)
-        maps = judged_among(planes)
-        if any(plane.ndim != 2 for plane in maps.values()):
-            raise InputError("each map must have one value per pixel, and none per class")
-        resized = {"mean": resize_channels(mean, target.size)} | {k: resize(p, target.size) for k, p in maps.items()}
-        return resized | ({"mask": self._classes_at(planes["mask"], target.size)} if "mask" in planes else {})
+        maps = {name: resize(plane, target.size) for name, plane in judged_among(planes).items()}
+        mask = {"mask": self._classes_at(planes["mask"], target.size)} if "mask" in planes else {}
+        return {"mean": resize_channels(mean, target.size), **maps, **mask}
 
     def disagreement(self, planes: Planes, target: Target, samples: np.ndarray | None) -> ImageStatistics:
         drawn = None if samples is None else np.stack([self._classes_at(sample, target.size) for sample in samples])
-        predicted = self.to_image(prediction_in(self._checked(planes, target)))
+        predicted = self.to_image(prediction_in(self._at_the_size_of(target, planes)))
         return judge_disagreement(planes, predicted, target, drawn)
 
     def image_scores(self, planes: Planes) -> dict[str, float]:

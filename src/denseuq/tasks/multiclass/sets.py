@@ -25,7 +25,8 @@ class ClassSets(Thresholded):
         return class_names(self.task)
 
     def probabilities(self, planes: Planes, size: Size) -> np.ndarray:
-        mean, classes = planes["mean"], self.task.channels
+        mean = planes["mean"]
+        classes = self.task.channels
         if mean.ndim == 2 and mean.dtype.kind != "f":  # class numbers, from a picture
             numbers = resize(mean.astype(np.int32), size, nearest=True)
             return (numbers[..., None] == np.arange(classes)).astype(np.float32)

@@ -1,0 +1,148 @@
+"""The back end that predicts in torch, on a CPU or a GPU."""
+
+import math
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain, groupby, islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import torch
+
+from denseuq.data.duplicates import short_digest
+from denseuq.data.images import Size, resize
+from denseuq.engine.batches import Dataset
+from denseuq.engine.checksum import checksum_of
+from denseuq.engine.device import Device
+from denseuq.engine.picture import Picture
+from denseuq.engine.runs import load_model
+from denseuq.engine.sampling import (
+    images_at_once,
+    inputs_of_dataset,
+    sample,
+    sample_dataset,
+    whole_samples,
+)
+from denseuq.errors import InputError
+from denseuq.methods.configured import ConfiguredModel
+from denseuq.methods.modules.building import GivenModule
+from denseuq.networks.layers import shrunk
+from denseuq.networks.split_network import Inputs
+from denseuq.provenance.hashing import digest_of
+from denseuq.uncertainty.maps import Maps, Moments
+
+if TYPE_CHECKING:
+    from denseuq.methods.latent.base import LatentModel
+    from denseuq.methods.refinement.energy import Refinement
+    from denseuq.methods.weights.sampler import WeightSampler
+
+# A module's dropout draws from torch's one global generator, so threads take turns.
+_IN_TORCH = threading.RLock()
+
+
+@dataclass
+class TorchBackend:
+    model: ConfiguredModel
+    device: Device
+    draws: int | None = None  # if it is not the method's own number
+
+    @classmethod
+    def of_run(
+        cls, folder: Path, device: Device | torch.device | None, module: GivenModule | None, precision: str
+    ) -> Self:
+        """Load a stored run. It predicts in float32, unless it is given a `Device` that says otherwise."""
+        model = load_model(folder, module)
+        if not isinstance(device, Device):
+            device = Device(device, bfloat16=False) if device else Device.best().in_float32()
+            if device.is_gpu and "float32" in (precision, model.settings.training.precision):
+                device = Device.of(device.target, "float32")
+        return cls(device.place(model), device)
+
+    @property
+    def scale_variance(self) -> float | None:
+        return self.model.scale_variance
+
+    def maps(self, pictures: Iterable[Picture], seed: int) -> Iterator[tuple[Picture, Maps[np.ndarray]]]:
+        """Yield each picture with its maps at the network's size."""
+        for batch in self.batches(pictures):
+            with _IN_TORCH:
+                moments = sample(self.model, self.inputs(batch), self.device, seed)
+            yield from zip(batch, (each.decompose() for each in moments), strict=True)
+
+    def samples(self, picture: Picture, count: int, seed: int) -> np.ndarray:
+        """Return whole answers at the picture's size."""
+        with _IN_TORCH:
+            return whole_samples(self.model, self.inputs([picture]), self.device, seed, count, picture.size)[0]
+
+    def moments_of(self, data: Dataset, indices: Sequence[int], seed: int) -> Iterator[Moments[np.ndarray]]:
+        """Yield the moments of prepared images, from their cached features if they have any."""
+        return sample_dataset(self.model, data, indices, self.device, seed)
+
+    def samples_of(self, data: Dataset, indices: Sequence[int], count: int, seed: int) -> Iterator[np.ndarray]:
+        """Yield the whole answers for prepared images, at the network's size."""
+        for inputs in inputs_of_dataset(self.model, data, indices, self.device):
+            yield from whole_samples(self.model, inputs, self.device, seed, count)
+
+    def inputs(self, pictures: list[Picture]) -> Inputs:
+        """Return a batch of pictures on the device, at the network's size."""
+        size = self._size_for(pictures[0])
+        if pictures[0].values is not None:
+            floats = (torch.tensor(picture.values, device=self.device.target)[None] for picture in pictures)
+            return Inputs(torch.cat([shrunk(values, size) for values in floats]))
+        pixels = np.stack([resize(picture.pixels, size) for picture in pictures])
+        return Inputs(self.device.image(torch.tensor(pixels)))
+
+    def batches(self, pictures: Iterable[Picture]) -> Iterator[list[Picture]]:
+        """Yield the pictures in batches, each of one size and one kind of pixel."""
+
+        def kind_of(picture: Picture) -> tuple[Size, int | None]:
+            return self._size_for(picture), None if picture.values is None else len(picture.values)
+
+        for (size, _), alike in groupby(pictures, kind_of):
+            count = images_at_once(math.prod(size) * self.model.task.channels)
+            while batch := list(islice(alike, count)):
+                yield batch
+
+    def _size_for(self, picture: Picture) -> Size:
+        return self.model.settings.network.size or picture.size
+
+    def set_draws(self, count: int) -> None:
+        """Set the number of draws on each axis that draws at random."""
+        for axis in self._random_axes():
+            axis.settings = axis.settings.model_copy(update={"draws": count})
+        self.draws = count
+
+    @contextmanager
+    def drawing(self, count: int) -> Iterator[None]:
+        """Make this many draws within the block."""
+        own_settings = [(axis, axis.settings) for axis in self._random_axes()]
+        own_draws = self.draws
+        try:
+            self.set_draws(count)
+            yield
+        finally:
+            self.draws = own_draws
+            for axis, settings in own_settings:
+                axis.settings = settings
+
+    def _random_axes(self) -> list["WeightSampler | LatentModel | Refinement"]:
+        model = self.model
+        is_mixture = model.method.kinds.get("latent") == "mixture"  # which weighs all of its components
+        parts = model.weights, None if is_mixture else model.latent, None if model.latent else model.refinement
+        axes = [part for part in parts if part and hasattr(part.settings, "draws") and not model.one_pass]
+        if not axes:
+            raise InputError(f"{model.settings.method_name} has a fixed number of draws; leave draws out")
+        return axes
+
+    def digests(self) -> tuple[str, str]:
+        """Return a hash of the settings and of each tensor's first numbers, and then a checksum of all the weights.
+
+        Guarantees of version 1 know a wrapped module by the first alone.
+        """
+        networks = self.model.networks
+        starts = [tensor.detach().flatten()[:8].float() for tensor in chain(networks.parameters(), networks.buffers())]
+        numbers = short_digest(torch.cat(starts).cpu().numpy()) if starts else ""
+        return digest_of([self.model.settings.plain(), numbers])[:12], checksum_of(networks)

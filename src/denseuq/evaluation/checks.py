@@ -1,0 +1,99 @@
+"""Every check of a prediction against its target. Scores, calibrators and guarantees all pass through these."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from denseuq.data.checking import of_like_shape, sizes
+from denseuq.data.findings import Findings
+from denseuq.errors import FileError, InputError, blaming
+from denseuq.io.case import Case
+from denseuq.tasks.numbering import NumberingCheck
+from denseuq.tasks.scoring import ScoringOptions
+from denseuq.tasks.task import Task
+from denseuq.uncertainty.maps import MOST_SAMPLES, ROUNDING, Planes
+
+LARGEST_STRETCH = 3
+
+
+class CaseChecks:
+    """It raises for a case that cannot be scored, and notes in `findings` what suggests a mistake."""
+
+    def __init__(self, task: Task, findings: Findings, options: ScoringOptions | None = None) -> None:
+        self._task = task
+        self._findings = findings
+        self._options = options or ScoringOptions()
+        self._numbering = NumberingCheck()
+
+    def check(self, case: Case) -> None:
+        """Check one case. Several threads may call it at once."""
+        with blaming(case.place):
+            _check_planes(case.planes)
+            _check_scale_and_samples(case)
+            self._check_shape(case)
+            self._task.scoring.check_prediction(case.planes, case.target)
+            annotators = case.target.each()
+            for annotator in annotators:
+                for doubt in self._task.targets.doubts(annotator):
+                    self._findings.warn(f"the target of {case.title}", doubt)
+            for doubt in self._task.scoring.doubts(case.planes["mean"], annotators[0], self._options):
+                self._findings.warn(case.title, doubt)
+            if self._task.likelihood == "categorical" and not case.has_known_numbering:
+                self._numbering.add(case.planes, case.target)
+
+    def check_the_whole(self) -> None:
+        """Raise if a case had a problem, or if the cases together show that their classes are numbered differently."""
+        self._findings.require_none()
+        self._numbering.require_agreement()
+
+    def passed(self, cases: Iterable[Case]) -> Iterator[Case]:
+        """Yield the cases that pass, and after the last one raise if any did not."""
+        for case in cases:
+            try:
+                self.check(case)
+            except InputError as error:
+                self._findings.problems.append(error.with_traceback(None))  # its frames would keep the maps alive
+            else:
+                yield case
+        self.check_the_whole()
+
+    def _check_shape(self, case: Case) -> None:
+        size = case.planes["mean"].shape[:2]
+        if of_like_shape(size, case.target.size):
+            return
+        mistake = "has another shape than its target; check that they belong together, and that any channels come last"
+        both = sizes(size, case.target.size, "target")
+        # Many networks give one shape, mostly a square, whatever the image's.
+        is_stretched = size[0] == size[1] or of_like_shape(size, case.target.size, LARGEST_STRETCH)
+        if not is_stretched or size == case.target.size[::-1]:
+            raise FileError(case.place, mistake, both)
+        self._findings.warn(case.title, mistake, both)
+
+
+def _check_planes(planes: Planes) -> None:
+    shape = planes["mean"].shape
+    if len(shape) < 2:
+        raise InputError("`mean` must have a height and a width")
+    for name, plane in planes.items():
+        if plane.shape not in (shape, shape[:2]) or not plane.size:
+            raise FileError("", f"`{name}` must be shaped like `mean`", f"{plane.shape} and {shape}")
+        lowest = plane.min()
+        if not np.isfinite([lowest, plane.max()]).all():
+            raise InputError(f"`{name}` must be finite, and holds NaN or an infinity")
+        if name != "mean" and lowest < -ROUNDING:
+            raise InputError(f"`{name}` is negative; give entropies or variances, not their logarithms")
+
+
+def _check_scale_and_samples(case: Case) -> None:
+    if case.scale is not None and not 0 < case.scale < np.inf:
+        raise InputError("`scale` must be a positive variance")
+    if case.samples is None:
+        return
+    shape = case.samples.shape
+    if (
+        len(shape) < 3
+        or not 0 < shape[0] <= MOST_SAMPLES
+        or not of_like_shape(shape[1:3], case.planes["mean"].shape[:2], LARGEST_STRETCH)
+    ):
+        expected = f"(samples, height, width), with at most {MOST_SAMPLES} samples of the size of `mean`"
+        raise FileError("", f"`samples` must be shaped {expected}", f"{shape} and {case.planes['mean'].shape}")

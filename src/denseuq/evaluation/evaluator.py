@@ -1,0 +1,277 @@
+"""The one scorer, behind Python, the commands, training and the study."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from denseuq.arguments import Place, as_task
+from denseuq.data.findings import Findings, messages
+from denseuq.data.images import resize
+from denseuq.data.patches import regions
+from denseuq.errors import InputError, blaming
+from denseuq.evaluation.checks import CaseChecks
+from denseuq.guarantees.guarantee import Guarantee, GuaranteeInUse, as_guarantee
+from denseuq.io.case import Case
+from denseuq.io.in_memory import CaseReader, Pairs, checked_pairs
+from denseuq.io.sources import ModelCounter
+from denseuq.metrics.sets import guarantee_scores
+from denseuq.metrics.statistics import Collector, ImageStatistics, RunningSums, Statistics, Sums
+from denseuq.metrics.uncertainty_scores import judged_among
+from denseuq.tasks.scoring import ScoringOptions
+from denseuq.tasks.task import Task
+from denseuq.uncertainty.maps import ALWAYS_THERE, SAMPLES, Maps, Planes, planes_of
+
+
+class Evaluator:
+    """It scores predictions batch by batch, exactly as `denseuq score` and a study do.
+
+    Args:
+        task: "binary", "multiclass", "depth" or "deblur".
+        num_classes: For "multiclass". By default, as many as the first predictions have.
+        ignore_index: Pixels of a mask or of classes whose target has this value enter no score.
+        scores: The names of the scores to compute, by default all. Those of accuracy and calibration are quick, and
+            take no memory for each image.
+        guarantee: From `conformalize`, or its file. It adds the scores "risk" and "set_size".
+
+    Examples:
+        >>> evaluator = denseuq.Evaluator(task="binary", scores=["dice", "brier"])
+        >>> evaluator.update(torch.full((2, 1, 4, 4), 0.75), torch.ones(2, 4, 4))
+        >>> evaluator.compute()
+        {'dice': 1.0, 'brier': 0.0625, 'n': 2}
+    """
+
+    def __init__(
+        self,
+        task: str,
+        num_classes: int | None = None,
+        *,
+        ignore_index: int | None = None,
+        scores: Sequence[str] | None = None,
+        guarantee: Guarantee | Place | None = None,
+    ) -> None:
+        self._given_task = as_task(task, num_classes=num_classes, ignore_index=ignore_index)
+        self._names = _as_names(scores)
+        self._options = ScoringOptions(groups=self._given_task.scoring.groups_of(self._names) if self._names else None)
+        self._guarantee = None if guarantee is None else as_guarantee(guarantee)
+        self.reset()
+
+    @classmethod
+    def for_cases(
+        cls, task: Task, options: ScoringOptions, findings: Findings | None = None, guarantee: Guarantee | None = None
+    ) -> Self:
+        """Return an evaluator of cases that have already been read, for a task whose classes are settled."""
+        evaluator = cls(task.name, guarantee=guarantee)
+        evaluator._options = options
+        evaluator._findings = findings or Findings()
+        evaluator._begin(task)
+        return evaluator
+
+    def reset(self) -> None:
+        """Forget all predictions so far.
+
+        Examples:
+            >>> evaluator = denseuq.Evaluator(task="binary", scores=["dice"])
+            >>> evaluator.update(torch.zeros(3, 4, 4), torch.ones(3, 4, 4))
+            >>> evaluator.reset()
+            >>> evaluator.update(torch.ones(1, 4, 4), torch.ones(1, 4, 4))
+            >>> evaluator.compute()
+            {'dice': 1.0, 'n': 1}
+        """
+        self._findings = Findings()
+        self._reader: CaseReader | None = None
+        self._models = ModelCounter()
+        self._counts = Counter[str]()  # of the cases, and of those that have or lack something
+        self._sample_counts = set[int]()
+
+    def _begin(self, task: Task) -> None:
+        self._task = task
+        self._checks = CaseChecks(task, self._findings, self._options)
+        self._in_use = GuaranteeInUse(self._guarantee, task) if self._guarantee else None
+        needs_each_image = self._options.wants("maps") or self._options.wants("queue")
+        self._collector = Collector() if needs_each_image else RunningSums()
+
+    def update(self, predictions: Any, targets: Any) -> None:
+        """Add one image or one batch. If any of it is refused, none of it counts.
+
+        Args:
+            predictions: `Maps`, or a bare tensor or array shaped (batch, channels, height, width). That holds
+                probabilities, metres, or colours from 0 to 1. Masks, metres and class numbers may lack the channels.
+            targets: A file, or an array or tensor of masks, class numbers, metres or colours, for each image. Masks
+                and colours run from 0 to 1, or to 255 as uint8. A file in a data folder is read as `denseuq score`
+                reads it, with the folder's dataset.yaml.
+
+        Examples:
+            >>> evaluator = denseuq.Evaluator(task="multiclass", num_classes=3, scores=["dice", "ece"])
+            >>> probabilities = torch.rand(2, 3, 8, 8).softmax(1)
+            >>> evaluator.update(probabilities, probabilities.argmax(1))
+            >>> evaluator.compute()["dice"]
+            1.0
+        """
+        if not self._counts:
+            self._reader = CaseReader(self._given_task, predictions, self._findings)
+            self._begin(self._reader.task)
+        assert self._reader
+        cases = self._reader.cases(predictions, targets)
+        for case, measured in [(case, self.measure(case)) for case in cases]:
+            self.add(case, measured)
+
+    def compute(self) -> dict[str, float]:
+        """Return the scores of all predictions so far, and warn of anything that makes them doubtful.
+
+        Returns:
+            Each score by its name, and the number of images as "n". One that the images do not define is left out.
+
+        Examples:
+            >>> evaluator = denseuq.Evaluator(task="binary")
+            >>> evaluator.update(denseuq.load("runs/md").predict("photo.png"), numpy.ones((48, 48)))
+            >>> "error_ap" in evaluator.compute()
+            True
+        """
+        return self.report(partial(warnings.warn, stacklevel=3))
+
+    def measure(self, case: Case) -> ImageStatistics:
+        """Check one case, and return its statistics for `add`. Several threads may call it at once."""
+        self._checks.check(case)
+        with blaming(case.place):
+            of_sets = self._in_use.measure(case.planes, case.target, case.source) if self._in_use else {}
+            planes = self._at_the_targets_size(case)
+            if case.read_image and self._task.scoring.reads_the_image:
+                planes = {**planes, "input": resize(case.read_image(), case.target.size)}
+            options = replace(self._options, scale=case.scale) if case.scale else self._options
+            patches = self._regions(case)
+            return self._task.scoring.measure(case.name, planes, case.target, patches, options, case.samples) | of_sets
+
+    def _at_the_targets_size(self, case: Case) -> Planes:
+        """Resize a whole set of maps as `predict` does, so that they still add up. A task resizes any others itself."""
+        is_whole = case.planes.keys() >= set(ALWAYS_THERE)
+        if not is_whole or self._task.targets.pixel_for_pixel or case.planes["mean"].shape[:2] == case.target.size:
+            return case.planes
+        return planes_of(self._task.scoring.resize_maps(Maps(**case.planes), case.target.size))
+
+    def _regions(self, case: Case) -> np.ndarray | None:
+        """Return the regions that PAvPU counts, or None if no map is judged."""
+        if not self._options.wants("maps") or not judged_among(case.planes):
+            return None
+        if case.regions is not None:
+            return case.regions
+        patches = self._options.patches
+        image = case.read_image() if case.read_image and not patches.square else None
+        return regions(image, case.target.size, patches)
+
+    def add(self, case: Case, measured: ImageStatistics) -> None:
+        """Count a case with the statistics that `measure` gave for it."""
+        self._collector.add(case.name, measured)
+        self._models.add(case.source, case.place)
+        has_regions = case.read_image or case.regions is not None or self._options.patches.square
+        facts = {
+            "cases": True,
+            "labelled": measured.get("scored", True),
+            "seen": case.source.has_seen,
+            "with maps": judged_among(case.planes),
+            "without regions": not has_regions,
+        }
+        self._counts.update(fact for fact, holds in facts.items() if holds)
+        if case.target.annotators > 1:
+            self._sample_counts.add(0 if case.samples is None else len(case.samples))
+
+    def statistics(self) -> Statistics:
+        """Return each case's statistics, from which intervals follow, or raise if the cases cannot be scored."""
+        self._require_a_sound_set()
+        assert isinstance(self._collector, Collector)
+        return self._collector.statistics()
+
+    def scores(self) -> dict[str, float]:
+        """Return what `compute` does, without its warnings."""
+        self._require_a_sound_set()
+        scores = self._collector.scores(self.summarise)
+        if self._names:
+            scores = {name: scores[name] for name in self._names if name in scores}
+        return scores | {"n": self._counts["cases"]}
+
+    def summarise(self, sums: Sums) -> dict[str, np.ndarray]:
+        """Return the scores that follow from summed statistics."""
+        return self._task.scoring.summarise(sums) | guarantee_scores(sums)
+
+    def _require_a_sound_set(self) -> None:
+        self._findings.require_none()
+        if not self._counts:
+            raise InputError("there is nothing to score yet: give update some predictions and their targets")
+        self._checks.check_the_whole()
+        if not self._counts["labelled"]:
+            raise InputError("no target has a labelled pixel, so there is nothing to score; check any ignored value")
+
+    def warnings(self, scores: dict[str, float]) -> list[str]:
+        """Return a message for each thing that makes these scores doubtful, or that kept a score out of them."""
+        counts = self._counts
+        found = [*messages(self._findings.warnings), *self._models.warnings()]
+        if counts["seen"]:
+            found.append(
+                f"the model was trained or calibrated on {counts['seen']} of these images, which flatters its scores"
+            )
+        if 0 < counts["with maps"] < counts["cases"]:
+            found.append("only some predictions have maps, as an .npz does, so the uncertainty maps are not scored")
+        if counts["without regions"] and any(name.startswith("pavpu") for name in scores):
+            found.append(
+                "no images beside the targets, so PAvPU counts a grid of squares and not superpixels; give the images"
+            )
+        if "mean_uncertainty" in scores and "pavpu" not in scores and not (self._names or self._options.align):
+            found.append(
+                "PAvPU is left out: it needs each prediction's `scale`, the variance that counts as wholly uncertain"
+            )
+        if absent := [name for name in self._names or () if name not in scores]:
+            found.append(f"these predictions and targets do not define {', '.join(absent)}")
+        if self._sample_counts == {0} and any(name.startswith("annotator_") for name in scores):
+            found.append(f"ged and hm_iou need whole samples; predict with --samples {SAMPLES}")
+        elif self._sample_counts != {SAMPLES} and "ged" in scores:
+            numbers = " or ".join(map(str, sorted(self._sample_counts)))
+            found.append(
+                f"ged and hm_iou depend on the number of samples, usually {SAMPLES}; these images have {numbers}"
+            )
+        return found + (self._in_use.warnings() if self._in_use else [])
+
+    def report(self, warn: Callable[[str], object]) -> dict[str, float]:
+        """Return the scores, after passing each warning to `warn`."""
+        scores = self.scores()
+        for warning in self.warnings(scores):
+            warn(warning)
+        return scores
+
+
+def _as_names(scores: object) -> tuple[str, ...] | None:
+    if scores is None:
+        return None
+    if not isinstance(scores, list | tuple) or not scores or not all(isinstance(name, str) for name in scores):
+        raise InputError('scores must be a list of names, such as ["dice", "ece"]')
+    return tuple(scores)
+
+
+def score(
+    pairs: Pairs, *, task: str, ignore_index: int | None = None, guarantee: Guarantee | Place | None = None
+) -> dict[str, float]:
+    """Measure accuracy, calibration and the quality of each map, over all of `pairs`.
+
+    Args:
+        pairs: Each holds the maps of one image or of a batch, and their targets, as `Evaluator.update` takes them.
+            They are read one at a time.
+        task: "binary", "multiclass", "depth" or "deblur".
+        ignore_index: Pixels of a mask or of classes whose target has this value enter no score.
+        guarantee: From `conformalize`, or its file. It adds the scores "risk" and "set_size".
+
+    Returns:
+        Each score by its name, and the number of images as "n".
+
+    Examples:
+        >>> maps = denseuq.decompose(numpy.full((1, 1, 4, 4), 0.75))
+        >>> scores = denseuq.score([(maps, numpy.ones((4, 4)))], task="binary")
+        >>> scores["dice"], scores["brier"]
+        (1.0, 0.0625)
+    """
+    evaluator = Evaluator(task, ignore_index=ignore_index, guarantee=guarantee)
+    for predictions, targets in checked_pairs(pairs):
+        evaluator.update(predictions, targets)
+    return evaluator.report(partial(warnings.warn, stacklevel=3))

@@ -1,0 +1,179 @@
+"""Cases from the maps, tensors and targets that a program holds. A target may be a file of a data folder."""
+
+import os
+from collections.abc import Iterable, Iterator, Sized
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from denseuq.config.labels import Labels
+from denseuq.data.declarations import read_declarations
+from denseuq.data.findings import Findings
+from denseuq.data.groups import with_groups
+from denseuq.data.layouts import holds_targets
+from denseuq.data.pairs import Pair, list_files, name_of
+from denseuq.data.target import Target
+from denseuq.errors import InputError
+from denseuq.io.case import Case
+from denseuq.io.predictions import Photographs, images_beside
+from denseuq.io.unbatching import as_array, bare_means, each_image, is_of_one_image, task_for
+from denseuq.tasks.targets import Targets
+from denseuq.tasks.task import Task
+from denseuq.uncertainty.maps import Maps, Origin, planes_of
+
+Pairs = Iterable[tuple[Any, Any]]
+
+
+def checked_pairs(pairs: object) -> Iterator[tuple[Any, Any]]:
+    """Yield each pair of predictions and targets, or raise if there is none or it is no pair."""
+    count = 0
+    for pair in pairs if isinstance(pairs, Iterable) else [None]:
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise InputError("give a list of (maps, target) pairs; for a single pair, [(maps, target)]")
+        count += 1
+        yield pair[0], pair[1]
+    if not count:
+        raise InputError("there is nothing to score: give (maps, target) pairs")
+
+
+class KnownTarget(NamedTuple):
+    """A target, with what its folder says of it if it is a file."""
+
+    target: Target
+    name: str | None = None
+    group: str | None = None
+    has_known_numbering: bool = False
+    photographs: Photographs | None = None
+
+
+class _Folder:
+    """The folder of a target's file, with the encoding that all of its files settle."""
+
+    def __init__(self, path: Path, targets: Targets | None, findings: Findings) -> None:
+        self.path = path
+        self.targets = targets  # None if it holds other pictures too, which leave the encoding open
+        self.findings = findings
+
+    @cached_property
+    def photographs(self) -> Photographs | None:
+        folder = images_beside(self.path)
+        window = self.targets.labels.window if self.targets else None
+        return Photographs.of_folder(folder, window) if folder else None
+
+
+class TargetReader:
+    """It reads arrays by themselves, and files as `denseuq score` reads their folder."""
+
+    def __init__(self, task: Task, model: Labels, findings: Findings) -> None:
+        """Take the labels of `task`, which override a folder's, and those of the `model`, which fill its gaps."""
+        self._task = task
+        self._model = model
+        self._findings = findings
+        self._of_arrays = task.declared(model).targets
+        self._folders: dict[Path, _Folder] = {}
+
+    def read(self, given: Any) -> KnownTarget:
+        if not isinstance(given, str | os.PathLike):
+            return KnownTarget(self._of_arrays.from_array(as_array(given)))
+        path = Path(given).absolute()
+        if path.parent not in self._folders:
+            self._folders[path.parent] = self._settled_folder(path)
+        folder = self._folders[path.parent]
+        targets, found = (folder.targets, folder.findings) if folder.targets else self._settled([path])
+        Findings([error for error in found.problems if _concerns(error, path)]).require_none()
+        self._findings.warnings += [error for error in found.warnings if _concerns(error, path)]
+        pair = Pair(name_of(path).removesuffix(targets.labels.mask_suffix or ""), path, path)
+        if targets.labels.groups:
+            ungrouped = Findings()
+            (pair,) = with_groups([pair], targets.labels.groups, ungrouped)
+            ungrouped.require_none()
+        return KnownTarget(targets.read(path), pair.name, pair.group, targets.has_known_numbering, folder.photographs)
+
+    def _settled_folder(self, path: Path) -> _Folder:
+        is_side = holds_targets(path.parent)
+        try:
+            files = list_files(path.parent, [name_of(path)])
+            targets, found = self._settled([file for file in files if is_side or file.suffix == path.suffix] or [path])
+        except InputError:
+            if is_side:
+                raise
+            return _Folder(path.parent, None, Findings())
+        if found.problems and not is_side:
+            return _Folder(path.parent, None, found)
+        self._findings.warnings += found.problems  # another file's problem bears on how this one is read
+        return _Folder(path.parent, targets, found)
+
+    def _settled(self, files: list[Path]) -> tuple[Targets, Findings]:
+        found = Findings()
+        targets = self._task.targets.declared(read_declarations(files[0].parent, found, is_side=True), found)
+        return targets.settled_for(self._model, files, found), found
+
+
+def _concerns(error: InputError, path: Path) -> bool:
+    """Return whether a finding is about this file or its whole folder, and not about another picture there."""
+    source = error.args[0]
+    return source == path or not isinstance(source, Path) or source.parent != path.parent
+
+
+class CaseReader:
+    """It pairs batches of predictions with their targets. The first batch settles the classes."""
+
+    def __init__(self, task: Task, first: Any, findings: Findings) -> None:
+        origin = (first.origin if isinstance(first, Maps) else None) or Origin()
+        self._class_names = origin.class_names
+        self.task = _with_the_classes_of(first, task).declared(Labels(class_names=self._class_names))
+        self._targets = TargetReader(task.declared(Labels(window=origin.window)), self.task.labels, findings)
+        self._count = 0
+
+    def cases(self, predictions: Any, targets: Any) -> list[Case]:
+        """Return the cases of one image or one batch. Each is named after its target's file, or else by its number."""
+        each, is_batch = self._each(predictions)
+        is_a_list = isinstance(targets, Sized) and not isinstance(targets, str) and getattr(targets, "ndim", 1) != 0
+        if not is_batch or not is_a_list:
+            targets = [targets]
+        elif hasattr(targets, "detach"):
+            targets = as_array(targets)  # at once, since each copy from a GPU waits for it
+        if len(targets) != len(each):
+            raise InputError(f"the maps of {len(each)} images do not fit {len(targets)} targets")
+        cases = [self._case(self._count + row, *pair) for row, pair in enumerate(zip(each, targets, strict=True))]
+        self._count += len(cases)
+        return cases
+
+    def _each(self, predictions: Any) -> tuple[list[Maps[np.ndarray]] | np.ndarray, bool]:
+        """Return each image's maps or bare `mean`, and whether they came as a batch."""
+        if isinstance(predictions, Maps):
+            return each_image(predictions, self.task), not is_of_one_image(predictions, self.task)
+        values = as_array(predictions)
+        is_batch = values.ndim != 2
+        return bare_means(values if is_batch else values[None], self.task), is_batch
+
+    def _case(self, number: int, prediction: Maps[np.ndarray] | np.ndarray, given: Any) -> Case:
+        known = self._targets.read(given)
+        name = known.name or str(number)
+        if isinstance(prediction, Maps):
+            if prediction.source.class_names != self._class_names:
+                raise InputError(f"image {number}: has other classes than the first; give the maps of one model")
+            case = case_of(name, prediction, known.target)
+        else:
+            case = Case(name, {"mean": prediction}, known.target)
+        if known.photographs and not case.read_image:
+            case = case._replace(read_image=known.photographs.reader_of(name))
+        return case._replace(group=known.group, has_known_numbering=known.has_known_numbering)
+
+
+def case_of(name: str, maps: Maps[np.ndarray], target: Target) -> Case:
+    """Return the case of one image's maps, with all that their origin knows."""
+    origin = maps.origin or Origin()
+    read_image = partial(origin.images.__getitem__, 0) if origin.images else None
+    return Case(name, planes_of(maps), target, maps.source, origin.scale, maps.samples, read_image)
+
+
+def _with_the_classes_of(predictions: Any, task: Task) -> Task:
+    if isinstance(predictions, Maps):
+        return task_for(predictions, task)
+    shape = as_array(predictions).shape
+    if task.likelihood == "categorical" and len(shape) != 4 and not task.labels.num_classes:
+        raise InputError("give probabilities shaped (batch, classes, height, width), or class numbers with num_classes")
+    return task.with_channels(shape[1]) if len(shape) == 4 else task

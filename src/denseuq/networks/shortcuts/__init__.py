@@ -1,1 +1,0 @@
-"""No convolution has a shortcut."""

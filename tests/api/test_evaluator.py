@@ -1,0 +1,115 @@
+"""`denseuq.Evaluator`, on bare tensors and on maps."""
+
+import gc
+import tracemalloc
+
+import numpy as np
+import pytest
+import torch
+
+import denseuq
+
+pytestmark = pytest.mark.filterwarnings("ignore:no images beside", "ignore:PAvPU is left out", "ignore:.*typically")
+
+
+def computed(task, predictions, targets, **options):
+    evaluator = denseuq.Evaluator(task, **options)
+    evaluator.update(predictions, targets)
+    return evaluator.compute()
+
+
+def test_masks_by_hand():
+    probabilities = torch.tensor([[[0.9, 0.9], [0.25, 0.25]], [[0.9, 0.25], [0.25, 0.25]]])
+    targets = torch.tensor([[[1, 0], [0, 0]], [[1, 1], [0, 0]]])
+    # The three pixels at 0.9 hold two objects, and the five at 0.25 hold one.
+    expected = {"dice": 2 / 3, "ece": (abs(2.7 - 2) + abs(1.25 - 1)) / 8, "n": 2}
+    for given in probabilities, probabilities[:, None], torch.stack([1 - probabilities, probabilities], 1):
+        assert computed("binary", given, targets, scores=["dice", "ece"]) == pytest.approx(expected)
+
+
+def test_classes_by_hand_with_a_void():
+    predicted = torch.tensor([[[0, 1, 1, 2]]])
+    targets = torch.tensor([[[0, 0, 1, 9]]])
+    options = {"num_classes": 3, "ignore_index": 9, "scores": ["miou", "pixel_accuracy"]}
+    for given in predicted, torch.eye(3)[predicted].permute(0, 3, 1, 2):
+        assert computed("multiclass", given, targets, **options) == {"miou": 0.5, "pixel_accuracy": 2 / 3, "n": 1}
+
+
+def example(task):
+    """Return the maps of four images, and their targets."""
+    rng = np.random.default_rng(0)
+    channels = {"multiclass": 4, "deblur": 3}.get(task, 1)
+    draws = rng.random((5, 1, 4, channels, 16, 16), np.float32) * 0.9 + 0.05
+    if task == "multiclass":
+        maps = denseuq.decompose(draws / draws.sum(3, keepdims=True), class_axis=3)
+        return maps, rng.integers(4, size=(4, 16, 16))
+    maps = denseuq.decompose(draws, "entropy" if task == "sod" else "variance")
+    targets = rng.random((4, channels, 16, 16), np.float32)
+    return maps, targets > 0.7 if task == "sod" else targets
+
+
+@pytest.mark.parametrize("task", ["sod", "multiclass", "depth", "deblur"])
+def test_each_score_can_be_asked_for_alone_and_keeps_its_value(task):
+    maps, targets = example(task)
+    everything = computed(task, maps, targets)
+    del everything["n"]
+    alone = {name: computed(task, maps, targets, scores=[name]) for name in everything}
+    assert len(everything) > 30
+    assert alone == {name: pytest.approx({name: value, "n": 4}) for name, value in everything.items()}
+
+
+def test_scores_that_are_not_asked_for_are_not_computed(monkeypatch):
+    for name in "saliency.scoring.accuracy", "binary.scoring.judge_entropies", "binary.scoring.likelihood_sums":
+        monkeypatch.setattr(f"denseuq.tasks.{name}", None)
+    assert list(computed("sod", *example("sod"), scores=["dice", "ece"])) == ["dice", "ece", "n"]
+
+
+def test_computing_on_the_way_and_the_size_of_the_batches_change_nothing():
+    maps, targets = example("sod")
+    evaluator = denseuq.Evaluator("sod")
+    for row in range(4):
+        evaluator.update(maps[row], targets[row])
+        assert evaluator.compute()["n"] == row + 1
+    assert evaluator.compute() == computed("sod", maps, targets)
+
+
+def test_a_refused_batch_counts_for_nothing():
+    evaluator = denseuq.Evaluator("binary", scores=["dice"])
+    with pytest.raises(denseuq.InputError, match="nothing to score yet"):
+        evaluator.compute()
+    evaluator.update(torch.ones(1, 4, 4), torch.ones(1, 4, 4))
+    with pytest.raises(denseuq.InputError, match="apply a sigmoid"):
+        evaluator.update(torch.stack([torch.zeros(4, 4), torch.full((4, 4), 3.0)]), torch.ones(2, 4, 4))
+    assert evaluator.compute() == {"dice": 1, "n": 1}
+
+
+def test_a_misspelt_or_undefined_score_is_named():
+    with pytest.raises(denseuq.InputError, match="did you mean 'dice'"):
+        denseuq.Evaluator("binary", scores=["dise"])
+    with pytest.warns(UserWarning, match="do not define ause"):
+        assert computed("binary", torch.ones(1, 4, 4), torch.ones(1, 4, 4), scores=["ause"]) == {"n": 1}
+
+
+def test_accuracy_and_calibration_take_no_memory_for_each_image():
+    evaluator = denseuq.Evaluator("binary", scores=["dice", "ece"])
+    probabilities = torch.rand(100, 8, 8, generator=torch.Generator().manual_seed(0))
+    held = []
+    tracemalloc.start()
+    for _ in range(12):
+        evaluator.update(probabilities, probabilities > 0.8)
+        gc.collect()
+        held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert held[-1] - held[4] < 700 * 8  # less than one number for each image
+
+
+def test_saved_maps_load_whole(trained, tmp_path):
+    maps = denseuq.load(trained("md", task="depth", count=10)).predict(np.full((20, 24, 3), 99, np.uint8))
+    maps.save(tmp_path / "maps.npz")
+    loaded = denseuq.Maps.load(tmp_path / "maps.npz")
+    for name in "mean", "total", "aleatoric", "epistemic", "latent", "relative":
+        np.testing.assert_array_equal(getattr(loaded, name), getattr(maps, name))
+    assert loaded.source == maps.source and loaded.origin.scale == pytest.approx(maps.origin.scale)
+    np.savez(tmp_path / "bare.npz", mean=maps.mean)
+    with pytest.raises(denseuq.InputError, match="no array called `total`"):
+        denseuq.Maps.load(tmp_path / "bare.npz")
