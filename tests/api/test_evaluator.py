@@ -1,6 +1,6 @@
 """`denseuq.Evaluator`, on bare tensors and on maps."""
 
-import gc
+import sys
 import tracemalloc
 
 import numpy as np
@@ -95,12 +95,12 @@ def test_accuracy_and_calibration_take_no_memory_for_each_image():
     probabilities = torch.rand(100, 8, 8, generator=torch.Generator().manual_seed(0))
     held = []
     tracemalloc.start()
-    for _ in range(12):
+    for _ in range(6):
         evaluator.update(probabilities, probabilities > 0.8)
-        gc.collect()
+        sys._clear_type_cache()  # which keeps thousands of names of attributes
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert held[-1] - held[4] < 700 * 8  # less than one number for each image
+    assert held[-1] - held[1] < 400 * 8  # less than one number for each image
 
 
 def test_saved_maps_load_whole(trained, tmp_path):
