@@ -1,7 +1,8 @@
 """`denseuq.Evaluator`, on bare tensors and on maps."""
 
+import gc
 import sys
-import tracemalloc
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -90,17 +91,27 @@ def test_a_misspelt_or_undefined_score_is_named():
         assert computed("binary", torch.ones(1, 4, 4), torch.ones(1, 4, 4), scores=["ause"]) == {"n": 1}
 
 
-def test_accuracy_and_calibration_take_no_memory_for_each_image():
-    evaluator = denseuq.Evaluator("binary", scores=["dice", "ece"])
-    probabilities = torch.rand(100, 8, 8, generator=torch.Generator().manual_seed(0))
+def bytes_held_by(root):
+    """Return the size of all the data that can be reached from an object."""
+    found = {}
+    pending = [root]
+    while pending:
+        item = pending.pop()
+        if id(item) not in found and not callable(item) and not isinstance(item, ModuleType):
+            found[id(item)] = item
+            pending += gc.get_referents(item)
+    return sum(map(sys.getsizeof, found.values()))
+
+
+@pytest.mark.parametrize(("scores", "grows"), [(["dice", "ece"], False), (["expected_dice"], True)])
+def test_accuracy_and_calibration_take_no_memory_for_each_image(scores, grows):
+    evaluator = denseuq.Evaluator("binary", scores=scores)
+    probabilities = torch.linspace(0, 1, 100 * 8 * 8).view(100, 8, 8)
     held = []
-    tracemalloc.start()
-    for _ in range(6):
-        evaluator.update(probabilities, probabilities > 0.8)
-        sys._clear_type_cache()  # which keeps thousands of names of attributes
-        held.append(tracemalloc.get_traced_memory()[0])
-    tracemalloc.stop()
-    assert held[-1] - held[1] < 400 * 8  # less than one number for each image
+    for _ in range(2):
+        evaluator.update(probabilities, torch.zeros(100, 8, 8))
+        held.append(bytes_held_by(evaluator))
+    assert (held[1] - held[0] > 200) == grows
 
 
 def test_saved_maps_load_whole(trained, tmp_path):
