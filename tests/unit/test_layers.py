@@ -6,8 +6,9 @@ import sys
 from functools import cache
 from graphlib import TopologicalSorter
 
-from denseuq.provenance.sources import PACKAGE
 from denseuq.provenance.syntax import imports
+
+from denseuq.provenance.sources import PACKAGE
 from denseuq.tasks.registry import TASKS
 
 LAYERS = [

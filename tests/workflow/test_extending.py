@@ -1,6 +1,7 @@
 """Our published studies take further runs, as a clone has them: with no data and no weights."""
 
 import shutil
+from unittest import mock
 
 import pytest
 from support import ROOT
@@ -23,15 +24,16 @@ def plan(tmp_path, monkeypatch):
     return request
 
 
-@pytest.mark.parametrize(("study", "seeds"), [("lidc", [0, 1]), ("camvid", [0, 1, 2, 3])])
-def test_one_more_seed_is_one_training_like_the_published_ones(plan, study, seeds):
+@pytest.mark.parametrize(("study", "seeds", "held_out"), [("lidc", [0, 1], 1720), ("camvid", [0, 1, 2, 3], 24)])
+def test_one_more_seed_is_one_training_like_the_published_ones(plan, study, seeds, held_out):
     request = plan(study, methods="md", seeds=seeds)
     jobs = [request.graph.jobs[name] for name in request.to_run]
     (train,) = (job for job in jobs if job.stage == "train")
     first = Layout(study).record(train.id.replace(f"seed{seeds[-1]}", "seed0"))
     assert train.params == first.params | {"seed": seeds[-1]}
     prepare = request.graph.jobs[train.inputs["prepared"].producer]
-    assert prepare.params == Layout(study).record(prepare.id).params
+    assert prepare.params == Layout(study).record(prepare.id).params | {"validation_names": mock.ANY}
+    assert len(prepare.params["validation_names"]) == held_out
 
     tables = request.graph.jobs["tables/all"].params
     assert tables["outdated"] == []

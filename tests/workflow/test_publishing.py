@@ -169,10 +169,21 @@ def test_results_whose_weights_were_replaced_are_named_and_not_published_again(c
     assert "superseded" in clone.run("denseuq", "publish", fails=True)
 
 
-def test_another_split_cannot_join_a_published_study(clone):
+def test_a_new_seed_holds_out_the_published_images_whatever_the_code_would_choose(clone, finished):
     with (clone / "src/denseuq/data/prepared.py").open("a") as file:
-        file.write("\nsplit_of = lambda prepared, fraction: ([], [0, 1, 2])\n")
-    assert "other images or another split" in clone.run("snakemake", "--config", "methods=md", "seeds=1", fails=True)
+        file.write("\nsplit = lambda names, groups, fraction: (list(range(3, len(names))), [0, 1, 2])\n")
+    run = RESULTS / "runs/sod/tiny/md/seed1"
+    clone.run("snakemake", run)
+    new, published = (
+        json.loads((path / "run.json").read_text()) for path in (clone / run, finished / run_folder("md"))
+    )
+    assert new["validation_names"] == published["validation_names"]
+
+
+def test_other_images_cannot_join_a_published_study(clone):
+    with (clone / "src/denseuq/study/stages/generate.py").open("a") as file:
+        file.write("\nScenes = lambda of=Scenes, **values: of(**values | {'count': 9})\n")
+    assert "other images or another split" in clone.run("snakemake", RESULTS / "runs/sod/tiny/md/seed1", fails=True)
     assert not (clone / RESULTS / "runs").exists()
 
 

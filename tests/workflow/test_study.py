@@ -86,13 +86,13 @@ def test_a_narrowed_run_stops_before_it_would_drop_a_result_that_is_not_here(pro
 
 @pytest.mark.audit
 def test_results_from_before_a_new_score_do_not_break_the_tables(project):
-    scoring = project / "src/denseuq/tasks/saliency/scoring.py"
-    text = scoring.read_text().replace("return accuracy(", 'return {"new": 1.0} | accuracy(')
-    text = text.replace('sums["f_curve"].max', 'sums["new"] * sums["f_curve"].max')
-    scoring.write_text(text)
+    scoring = "src/denseuq/tasks/saliency/scoring.py"
+    project.replace(scoring, "return of_saliency |", 'return {"new": 1.0} | of_saliency |')
+    project.replace(scoring, 'sums["f_curve"].max', 'sums["new"] * sums["f_curve"].max')
     assert "out of date" in project.run("denseuq", "verify", fails=True)
     project.run("snakemake", "--config", "methods=base")
-    assert "| md (outdated) | - | - |" in (project / RESULTS / "tables/table2_sod.md").read_text()
+    assert "| md (outdated) |" in (project / RESULTS / "tables/table2_sod.md").read_text()
+    assert {row["method"] for row in project.metrics() if row["metric"] == "max_f"} == {"base"}
 
 
 @pytest.mark.audit

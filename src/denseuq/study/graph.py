@@ -18,7 +18,7 @@ from denseuq.data.scenes import labels_of
 from denseuq.data.splits import tested_split
 from denseuq.errors import InputError
 from denseuq.study.job import Input, Job
-from denseuq.study.layout import PUBLISHED_ONCE, Layout
+from denseuq.study.layout import PUBLISHED_ONCE, Layout, read_manifest
 from denseuq.tasks.numbering import numbers_among
 from denseuq.tasks.registry import task_of
 
@@ -63,6 +63,8 @@ class Graph:
             return self.jobs[key]
         record = self.layout.record(key) if stage in DATA_STAGES and key in self._published_jobs else None
         values = record.params if record else as_plain(params)
+        if stage == "prepare":
+            values = values | self._published_split(labels["task"], labels["dataset"])
         name = key.removeprefix(f"{stage}/")
         outputs = self.layout.outputs(stage, name)
         self.jobs[key] = Job(stage, name, labels, values, inputs, outputs, self.layout.is_kept(stage), plugins)
@@ -77,6 +79,24 @@ class Graph:
         if record is None or not self.publication.commit_of(record):
             return None
         return Job(stage, rest, record.labels, record.params, {}, self.layout.outputs(stage, rest), kept=True)
+
+    def _published_split(self, task: str, dataset: str) -> dict[str, list[str]]:
+        """Return the setting that holds a published training set to its validation images, or nothing.
+
+        The manifest lists one split, so it cannot stand for networks that hold out different fractions.
+        """
+        manifest = self.published(f"manifest/{task}/{dataset}")
+        if manifest is None or len(set(self._validation_fractions(task, dataset))) != 1:
+            return {}
+        path = manifest.outputs["manifest"]
+        rows = read_manifest(path) if path.exists() else []  # `verify` names a lost one, and `prepare` fails on it
+        names = [name for name, side, *_ in rows if side == "validation"]
+        return {"validation_names": names} if names else {}
+
+    def _validation_fractions(self, task: str, dataset: str) -> list[float]:
+        """Return the fraction of this set that each network which trains on it holds out."""
+        arms = (arm for arm in self.study.tasks.get(task, []) if arm.train == dataset)
+        return [self._setup(self.params.recipe, task, arm.variant).training.validation_fraction for arm in arms]
 
     def with_all_they_need(self, names: Iterable[str]) -> set[str]:
         """Return these jobs, and all the jobs that make their inputs."""
@@ -251,9 +271,8 @@ class Graph:
         labels = {"task": task, "dataset": dataset}
         if self.published(job_id("manifest", labels)):
             return prepared
-        arms = (arm for arm in self.study.tasks[task] if arm.train == dataset)
-        fractions = (self._setup(self.params.recipe, task, arm.variant).training.validation_fraction for arm in arms)
-        params = {"validation_fraction": next(fractions, None)}
+        fractions = self._validation_fractions(task, dataset)
+        params = {"validation_fraction": fractions[0] if fractions else None}
         self._add_reader("manifest", labels, params, prepared=prepared)
         return prepared
 

@@ -1,5 +1,8 @@
 """The layout says where a study's files go. The rules under workflow/ must spell out the same paths."""
 
+import csv
+import gzip
+import io
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -143,6 +146,11 @@ class Layout:
     def _records_in(self, folders: Iterable[str]) -> list[Record]:
         paths = sorted(path for folder in folders for path in self.provenance.glob(f"{folder}/**/[!.]*.json"))
         return [record for record in map(read_record, paths) if record]
+
+
+def read_manifest(path: Path) -> list[list[str]]:
+    """Return a manifest's rows, header first. Each holds an image's name, its side of the split and two hashes."""
+    return list(csv.reader(io.StringIO(gzip.decompress(path.read_bytes()).decode(), newline="")))
 
 
 class History:

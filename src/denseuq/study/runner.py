@@ -17,7 +17,7 @@ from denseuq.provenance.sources import Sources, affects_results
 from denseuq.study.freshness import identity, sources_of, why_stale
 from denseuq.study.graph import Graph
 from denseuq.study.job import Input, Job, Site, Work
-from denseuq.study.layout import SUMMARIES, Layout
+from denseuq.study.layout import SUMMARIES, Layout, read_manifest
 from denseuq.study.tracking.entries import experiment_name, run_name
 
 log = logging.getLogger(__name__)
@@ -92,7 +92,7 @@ def _require_the_published_images(work: Work, manifest: Job, *, same_bytes: bool
 
     Files that we generate or convert may be compressed in another way here, so they need not have the `same_bytes`.
     """
-    from denseuq.study.stages.manifest import manifest_rows, read_manifest  # which only this stage has to load
+    from denseuq.study.stages.manifest import manifest_rows  # which only this stage has to load
 
     path = manifest.outputs["manifest"]
     published = read_manifest(path)

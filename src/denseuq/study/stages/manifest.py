@@ -1,8 +1,6 @@
 """A manifest lists the files that a study used, with their side of the split and their hashes."""
 
-import csv
 import gzip
-import io
 from pathlib import Path
 
 from denseuq.data.prepared import open_prepared, split_of
@@ -29,7 +27,3 @@ def manifest_rows(work: Work, prepared_path: Path, validation_fraction: float | 
             side = "test"
         rows.append([inert(pair.name), side, sha256_of(pair.image), " ".join(map(hash_of, pair.targets))])
     return rows
-
-
-def read_manifest(path: Path) -> list[list[str]]:
-    return list(csv.reader(io.StringIO(gzip.decompress(path.read_bytes()).decode(), newline="")))
