@@ -12,7 +12,7 @@ from denseuq.arguments import as_whole_number
 from denseuq.data.annotators import read_target
 from denseuq.data.findings import Findings, messages, readable
 from denseuq.data.folder import open_folder
-from denseuq.data.images import read_image
+from denseuq.data.images import Picture, read_image
 from denseuq.data.layouts import layout_of
 from denseuq.data.listing import find_images
 from denseuq.data.pairs import Pair
@@ -20,7 +20,6 @@ from denseuq.data.pixels import pixels_in
 from denseuq.data.splits import tested_part
 from denseuq.data.target import Target
 from denseuq.engine.description import read_description, run_folder
-from denseuq.engine.picture import Picture
 from denseuq.errors import InputError, blaming
 from denseuq.guarantees.guarantee import Guarantee, GuaranteeInUse
 from denseuq.io.destination import Destination, drop_duplicate_stems

@@ -22,10 +22,9 @@ from denseuq.calibration.stored import Calibration
 from denseuq.config.recipe import OwnModule
 from denseuq.data.duplicates import short_digest
 from denseuq.data.findings import Findings, messages
-from denseuq.data.images import resize
+from denseuq.data.images import Picture, resize
 from denseuq.data.pixels import MOST_VALUES
 from denseuq.engine.description import Use, calibration_of, model_name, read_description, run_folder
-from denseuq.engine.picture import Picture
 from denseuq.errors import FileError, InputError
 from denseuq.evaluation.checks import CaseChecks
 from denseuq.evaluation.conformalizing import conformalize_cases

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from denseuq.data.findings import Findings, messages, readable
-from denseuq.data.images import read_image
+from denseuq.data.images import Picture, read_image
 from denseuq.data.listing import find_images
+from denseuq.engine.candidates import MOST_CHOSEN
 from denseuq.engine.description import run_folder
-from denseuq.engine.picture import Picture
 from denseuq.errors import InputError
 from denseuq.files import csv_text, inert, write_text
-from denseuq.metrics.selection import MOST_CHOSEN
 from denseuq.predictor import Predictor
 from denseuq.work import progress
 

@@ -19,7 +19,7 @@ from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.model import Model
 from denseuq.methods.modules.building import GivenModule
 from denseuq.methods.modules.calls import sampling_from
-from denseuq.methods.modules.network import WholeModule
+from denseuq.methods.modules.network import UserModule
 from denseuq.methods.modules.outputs import Read
 from denseuq.predictor import Predictor
 from denseuq.uncertainty.maps import Maps, Origin, planes_of
@@ -147,7 +147,7 @@ def sample(
             "images must be a tensor shaped (batch, channels, height, width); denseuq.wrap takes files too"
         )
     chosen = Method.read(_method(method, draws, scales, 0, mirror), "sample")
-    model = Model([WholeModule(member, own_task.objective, read) for member in members], own_task, chosen)
+    model = Model([UserModule(member, own_task.objective, read) for member in members], own_task, chosen)
     with sampling_from(model, as_seed(seed), images.device):
         maps = model(images).decompose()
     return Maps(**{name: plane.float() for name, plane in planes_of(maps).items()}).with_origin(Origin(own_task))

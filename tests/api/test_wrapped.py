@@ -15,7 +15,7 @@ from torch import nn
 
 import denseuq
 from denseuq.engine.runs import copied
-from denseuq.networks.grids import as_grid
+from denseuq.networks.layers import as_grid
 from denseuq.uncertainty.maps import planes_of
 
 IMAGES = torch.rand(2, 3, 32, 32, generator=torch.Generator().manual_seed(0))

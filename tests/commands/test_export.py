@@ -25,9 +25,9 @@ from denseuq.data.images import read_image, resize, write_image
 from denseuq.errors import InputError
 from denseuq.export import conversion
 from denseuq.export import recording as exporting
+from denseuq.export.conversion import Tape
 from denseuq.export.file import export
 from denseuq.export.precision import Int8Check, is_int8
-from denseuq.export.tape import Tape
 from denseuq.predicting import predict
 from denseuq.training.folder import train_run
 from denseuq.uncertainty.maps import planes_of

@@ -23,9 +23,9 @@ from denseuq.data.catalogue import Catalogue, catalogue, locate
 from denseuq.data.fetch import obtain
 from denseuq.data.findings import Findings
 from denseuq.data.folder import open_folder
-from denseuq.data.groups import with_groups
 from denseuq.data.layouts import find_pairs
 from denseuq.data.pairs import Pair
+from denseuq.data.splits import with_groups
 from denseuq.networks.network import Network, fetch_encoder
 from denseuq.tasks.registry import task_of
 from denseuq.training.settings import resolve

@@ -11,8 +11,8 @@ from support import prepare_folder, small_runs
 from denseuq import InputError
 from denseuq.config.study import Scoring
 from denseuq.data.declarations import read_declarations
+from denseuq.data.duplicates import find_leaks
 from denseuq.data.findings import Findings
-from denseuq.data.leaks import find_leaks
 from denseuq.data.prepared import open_prepared, split_of
 from denseuq.engine.description import read_description
 from denseuq.evaluation.files import score

@@ -3,9 +3,8 @@ from miniatures import encoded, picture
 from scipy.ndimage import gaussian_filter
 from support import SHARED, needs_shared, prepare_folder
 
-from denseuq.data.duplicates import NEAR, alike_groups, fingerprint, similarities
+from denseuq.data.duplicates import NEAR, alike_groups, find_leaks, fingerprint, similarities
 from denseuq.data.images import read_image, resize
-from denseuq.data.leaks import find_leaks
 from denseuq.data.prepared import open_prepared, split_of
 
 

@@ -11,7 +11,7 @@ import denseuq
 from denseuq.config.recipe import PretrainedEncoder
 from denseuq.networks.encoders.libraries import library_of
 from denseuq.networks.encoders.pretrained import Encoder, fetch
-from denseuq.networks.trunk import Trunk
+from denseuq.networks.split_network import Trunk
 
 STAGES = {"hidden_sizes": [8, 8, 16, 16], "depths": [1] * 4}
 WINDOWS = {"embed_dim": 8, "depths": [1] * 4, "num_heads": [1] * 4}

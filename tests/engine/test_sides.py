@@ -8,7 +8,7 @@ import torch
 from saving import save
 
 import denseuq
-from denseuq.data.sides import ACROSS, DOWN, has_sides
+from denseuq.training.mirroring import ACROSS, DOWN, has_sides
 
 
 def two_organs(rng, drift=2, is_sided=True):

@@ -8,8 +8,8 @@ import torch
 from scipy.stats import spearmanr
 from support import dataset
 
-from denseuq.benchmark import sampling, subjects, training
-from denseuq.benchmark.everything import bench
+from denseuq.benchmark import sampling, subjects, suite
+from denseuq.benchmark.suite import bench
 from denseuq.engine.device import Device
 from denseuq.engine.runs import load_model
 from denseuq.engine.sampling import sample
@@ -54,10 +54,10 @@ def test_the_faint_map_of_a_trained_network_survives(trained, inputs, bfloat16, 
 def test_the_benchmark_compares_like_with_like(monkeypatch):
     small = {"network": {"size": [32, 32], "encoder": {"kind": "tiny", "width": 4}, "decoder": {"width": 8}}}
     real = subjects.settings_of
-    for module in sampling, training:
+    for module in sampling, suite:
         monkeypatch.setattr(module, "settings_of", lambda method, changes: real(method, changes | small))
     monkeypatch.setattr(Device, "best", lambda: CPU)
-    monkeypatch.setattr("denseuq.benchmark.everything.file_to_file", lambda *_: {})  # it has a test of its own
+    monkeypatch.setattr("denseuq.benchmark.suite.file_to_file", lambda *_: {})  # it has a test of its own
     found = bench(repeats=1, training=True)
     for case in "dropout", "latent", "distilled":
         assert found[case]["max_error"] < 1e-4 and found[case]["rank_correlation"] > 0.99

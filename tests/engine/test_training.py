@@ -22,7 +22,7 @@ from denseuq.engine.runs import load_model, read_tensors, save_run
 from denseuq.engine.sampling import sample, sample_dataset
 from denseuq.networks.encoders.pretrained import fetch
 from denseuq.networks.network import build_encoder
-from denseuq.networks.trunk import Trunk
+from denseuq.networks.split_network import Trunk
 from denseuq.training import encoding
 from denseuq.training import loop as training
 from denseuq.training.encoding import encode

@@ -13,13 +13,13 @@ from support import small_runs, task_for
 from denseuq.config.recipe import Augment
 from denseuq.data.scribbles import scribbled
 from denseuq.data.target import Target
+from denseuq.engine.candidates import choose, likeness, worth_of
 from denseuq.engine.device import Device
 from denseuq.methods import pseudo_labels
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.losses import losses
 from denseuq.methods.passes import Readouts, TrainingBatch
 from denseuq.methods.smoothness import NEIGHBOURS, disagreement, smoothness_loss
-from denseuq.metrics.selection import choose, likeness, worth_of
 from denseuq.networks.split_network import Inputs
 from denseuq.tasks.objective import TargetBatch
 from denseuq.training.accumulation import add_pseudo_label_gradient

@@ -16,7 +16,7 @@ from torch import nn
 
 import denseuq
 from denseuq import InputError
-from denseuq.methods.modules.network import WholeModule
+from denseuq.methods.modules.network import UserModule
 from denseuq.networks.split_network import Inputs
 
 IMAGES = torch.rand(2, 3, 16, 16, generator=torch.Generator().manual_seed(0))
@@ -57,7 +57,7 @@ def maps_of(output, task, read=None):
 
 
 def training_output(function, task, read=None):
-    network = WholeModule(Calling(function), task_for(task).objective, read).train()
+    network = UserModule(Calling(function), task_for(task).objective, read).train()
     return network.heads[0](network.features(Inputs(IMAGES)))[0]
 
 

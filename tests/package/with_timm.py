@@ -21,7 +21,7 @@ from denseuq.config.recipe import PretrainedEncoder
 from denseuq.config.study import Scenes
 from denseuq.data.scenes import write_scenes
 from denseuq.networks.encoders.pretrained import Encoder, fetch
-from denseuq.networks.trunk import Trunk
+from denseuq.networks.split_network import Trunk
 
 IMAGE = torch.rand(1, 3, 64, 96)
 SMALL = {

@@ -13,8 +13,7 @@ from denseuq.metrics.statistics import read_statistics
 from denseuq.report import page
 from denseuq.report.advice import advise
 from denseuq.report.comparison import comparison_page
-from denseuq.report.contents import all_tables
-from denseuq.report.export import metrics_csv
+from denseuq.report.export import all_tables, metrics_csv
 from denseuq.report.formats import as_csv, as_markdown
 from denseuq.report.plots import draw_plots
 from denseuq.report.results import read_results, results_of

@@ -7,7 +7,7 @@ import re
 import pytest
 from published import rescored
 
-from denseuq.report.contents import all_tables
+from denseuq.report.export import all_tables
 from denseuq.report.formats import as_csv, as_latex
 from denseuq.report.page import write_page
 

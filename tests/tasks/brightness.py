@@ -4,17 +4,16 @@ import numpy as np
 
 from denseuq.data.images import read_image, resize
 from denseuq.data.target import Target
-from denseuq.metrics.columns import Column
 from denseuq.metrics.intervals import interval_scores
 from denseuq.metrics.statistics import means_over_images
 from denseuq.metrics.uncertainty_scores import judged_among, map_scores
 from denseuq.tasks.objective import RegressionObjective
 from denseuq.tasks.regression import judge_variances, steepness, variance_scores
-from denseuq.tasks.reporting import INTERVALS, Reporting
+from denseuq.tasks.reporting import INTERVALS, Column, Reporting
 from denseuq.tasks.scoring import Scoring
 from denseuq.tasks.targets import Targets
 from denseuq.tasks.task import Parts, Task
-from denseuq.uncertainty.draws import Draw
+from denseuq.uncertainty.decomposition import Draw
 from denseuq.uncertainty.maps import Maps, planes_of
 
 ACCURACY = {"closeness": Column("closeness ↑"), "share_wrong": Column("share wrong ↓")}

@@ -18,7 +18,7 @@ from denseuq.engine.description import calibration_of, read_description
 from denseuq.evaluation.files import score
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.losses import losses
-from denseuq.methods.noise.gaussian import Gaussian, negative_log_likelihood
+from denseuq.methods.noise.base import Gaussian, negative_log_likelihood
 from denseuq.methods.passes import TrainingBatch
 from denseuq.metrics.intervals import interval_scores, interval_sums
 from denseuq.metrics.statistics import collect
@@ -29,7 +29,7 @@ from denseuq.tasks.registry import task_of
 from denseuq.tasks.regression import judge_variances
 from denseuq.tasks.scoring import ScoringOptions
 from denseuq.training.folder import train_run
-from denseuq.uncertainty.draws import Draw
+from denseuq.uncertainty.decomposition import Draw
 from denseuq.uncertainty.maps import Moments, pack, unpack_maps, unpack_moments
 
 

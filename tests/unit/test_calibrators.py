@@ -9,7 +9,7 @@ from scipy.stats import entropy
 from support import task_for
 
 from denseuq import InputError, Maps
-from denseuq.calibration.bernoulli import BernoulliCalibrators
+from denseuq.calibration.probabilities import BernoulliCalibrators
 from denseuq.calibration.stored import Calibration, read_calibration
 from denseuq.calibration.temperature import KNOTS, Temperature
 from denseuq.data.target import Target

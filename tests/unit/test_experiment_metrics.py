@@ -8,13 +8,13 @@ from denseuq.data.corruptions import corrupted
 from denseuq.data.scenes import draw_scene, read_noise, write_scenes
 from denseuq.data.target import Target
 from denseuq.metrics.bootstrap import resampling_weights
-from denseuq.metrics.location import location_scores, location_sums
+from denseuq.metrics.experiments import recovery_scores, recovery_sums
 from denseuq.metrics.masks import accuracy, brief_accuracy
 from denseuq.metrics.overlap import certain_precision_sums, overlap_scores
 from denseuq.metrics.pooling import as_statistics, best_score, detection_auroc
 from denseuq.metrics.ranking import sparsification
-from denseuq.metrics.recovery import recovery_scores, recovery_sums
 from denseuq.metrics.statistics import collect
+from denseuq.metrics.uncertainty_scores import location_scores, location_sums
 from denseuq.tasks.scoring import ScoringOptions
 
 RNG = np.random.default_rng

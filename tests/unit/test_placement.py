@@ -7,8 +7,8 @@ from support import ROOT
 
 import denseuq
 from denseuq import InputError
-from denseuq.config.cluster import Cluster
 from denseuq.config.loading import load_study
+from denseuq.config.study import Cluster
 from denseuq.study.gpus import free_gpu
 from denseuq.study.plan import plan_runs
 from denseuq.study.resources import cluster_resources, maps_gb, site_request

@@ -5,10 +5,10 @@ from itertools import permutations
 import numpy as np
 import pytest
 
+from denseuq.metrics.experiments import unknown_scores, unknown_sums
 from denseuq.metrics.queue import expected_dice, queue_sums
 from denseuq.metrics.statistics import collect
 from denseuq.metrics.uncertainty_scores import levels
-from denseuq.metrics.unknown import unknown_scores, unknown_sums
 
 
 def expected(*probabilities, epistemic=None):

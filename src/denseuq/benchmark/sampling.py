@@ -16,7 +16,7 @@ from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.model import LATENT_STREAM
 from denseuq.metrics.agreement import spearman
 from denseuq.networks.split_network import Inputs
-from denseuq.uncertainty.draws import Draw
+from denseuq.uncertainty.decomposition import Draw
 from denseuq.uncertainty.maps import Maps, planes_of
 
 CASES = {"dropout": "md", "latent": "cvae", "distilled": "distilled"}

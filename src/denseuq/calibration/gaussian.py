@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from denseuq.calibration.calibrators import Calibrators, Sample
-from denseuq.calibration.stored import Calibration
+from denseuq.calibration.stored import Calibration, Calibrators, Sample
 from denseuq.data.target import Target
 from denseuq.uncertainty.maps import Maps, Planes
 

@@ -1,4 +1,4 @@
-"""Smoothing and the three temperatures are fitted to a sample of validation pixels, for two classes or more."""
+"""Smoothing and three temperatures are fitted to a sample of pixels. None changes the likeliest class."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -7,16 +7,19 @@ from dataclasses import replace
 import numpy as np
 import scipy
 
-from denseuq.calibration.calibrators import Calibrators, Sample
-from denseuq.calibration.stored import Calibration
+from denseuq.calibration.stored import Calibration, Calibrators, Sample
 from denseuq.calibration.temperature import cues, fit_temperature, logits_of
-from denseuq.uncertainty.maps import Maps, Planes, planes_of
+from denseuq.data.target import Target, filled_from_labelled
+from denseuq.uncertainty.maps import Maps, Planes, class_entropy_bits, entropy_bits, planes_of
 
 PIXELS = 1000  # per image
 # The chance of a sure and right pixel being drawn, beside that of the most uncertain.
 SURE_CHANCE = 0.02
 # In nats per pixel, over the number of images. One wholly missed object can otherwise bend a temperature.
 RIDGE = 0.03
+SMALLEST_PROBABILITY = np.float32(1e-30)
+# Per image. With many classes fewer pixels are drawn, so that a fit stays small.
+MOST_MARGINS = 32_000
 
 
 def sample_pixels(
@@ -77,3 +80,64 @@ def _fit_smoothing(margins: np.ndarray, weights: np.ndarray) -> float:
     uniform = 1 / margins.shape[1]
     fitted = minimize_scalar(lambda share: -weights @ np.log(right + share * (uniform - right)), bounds=(0, 1))
     return round(float(fitted.x), 6)
+
+
+def on_its_side(calibrated: np.ndarray, probability: np.ndarray) -> np.ndarray:
+    """Return the calibrated probability as float32, on the same side of a half as before despite rounding."""
+    half = np.float32(0.5)
+    below, above = np.nextafter(half, np.array([0, 1], np.float32))
+    calibrated = calibrated.astype(np.float32)
+    np.maximum(calibrated, above, out=calibrated, where=probability > half)
+    return np.minimum(calibrated, below, out=calibrated, where=probability < half)
+
+
+class BernoulliCalibrators(ProbabilityCalibrators):
+    def sample(self, planes: Planes, target: Target, rng: np.random.Generator) -> Sample:
+        grey, labelled = target.only()
+        planes = filled_from_labelled(planes, labelled)
+        mask = grey > 128
+        drawn, sample = sample_pixels(planes, np.abs(planes["mean"] - mask), labelled, rng)
+        wrong_class = np.where(mask.flat[drawn], -sample["logits"], sample["logits"])
+        return sample | {"margins": np.stack([np.zeros_like(wrong_class), wrong_class], 1)}
+
+    def probabilities(self, calibration: Calibration, name: str, planes: Planes) -> np.ndarray:
+        mean = planes["mean"]
+        if name == "smoothing":
+            return on_its_side(mean + np.float32(calibration.smoothing) * (0.5 - mean), mean)
+        return on_its_side(scipy.special.expit(logits_of(mean) * calibration.temperatures[name].inverse(planes)), mean)
+
+    def entropy(self, probabilities: np.ndarray) -> np.ndarray:
+        return entropy_bits(probabilities)
+
+
+def _by_confidence(planes: Planes) -> Planes:
+    """Return the planes with the likeliest class's probability as `mean`, which is what a temperature reads."""
+    return {**planes, "mean": planes["mean"].max(2)}
+
+
+class CategoricalCalibrators(ProbabilityCalibrators):
+    def sample(self, planes: Planes, target: Target, rng: np.random.Generator) -> Sample:
+        true, labelled = target.only()
+        planes = filled_from_labelled(planes, labelled)
+        mean = planes["mean"]
+        error = (1 - np.take_along_axis(mean, true[..., None], 2)[..., 0]).clip(0)
+        count = min(PIXELS, MOST_MARGINS // mean.shape[2])
+        drawn, sample = sample_pixels(_by_confidence(planes), error, labelled, rng, count)
+        logs = np.log(np.maximum(mean[np.unravel_index(drawn, true.shape)], SMALLEST_PROBABILITY))
+        return sample | {"margins": logs - np.take_along_axis(logs, true.flat[drawn][:, None], 1)}
+
+    def probabilities(self, calibration: Calibration, name: str, planes: Planes) -> np.ndarray:
+        mean = planes["mean"]
+        if name == "smoothing":
+            share = np.float32(calibration.smoothing)
+            return mean * (1 - share) + share / mean.shape[2]
+        read = _by_confidence(planes)
+        # In place, since these arrays are large.
+        scaled = np.maximum(mean, SMALLEST_PROBABILITY)
+        np.log(np.divide(scaled, read["mean"][..., None], out=scaled), out=scaled)
+        scaled *= calibration.temperatures[name].inverse(read)[..., None]
+        np.exp(scaled, out=scaled)
+        return np.divide(scaled, scaled.sum(2, keepdims=True), out=scaled)
+
+    def entropy(self, probabilities: np.ndarray) -> np.ndarray:
+        return class_entropy_bits(probabilities)

@@ -1,5 +1,7 @@
-"""A calibration holds all that is fitted to a finished run."""
+"""A calibration holds all that is fitted to a finished run, by the calibrators of its likelihood."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -8,11 +10,14 @@ from pydantic import Field, PositiveFloat
 
 from denseuq.calibration.temperature import Temperature
 from denseuq.config.section import Section
+from denseuq.data.target import Target
 from denseuq.errors import InputError, unknown
+from denseuq.uncertainty.maps import Maps, Planes
 
 FORMAT = "denseuq-calibration"
 VERSION = 2
 Variance = TypeVar("Variance", float, np.ndarray)
+Sample = dict[str, np.ndarray]  # each array has a row for each sampled pixel of an image
 
 
 class Calibration(Section):
@@ -53,3 +58,20 @@ class Calibration(Section):
 
 def read_calibration(path: Path) -> Calibration:
     return Calibration.read_stored(path, FORMAT, VERSION)
+
+
+class Calibrators(ABC):
+    # Whether anything can be fitted to the training images of a run that held none out.
+    without_validation = False
+
+    @abstractmethod
+    def sample(self, planes: Planes, target: Target, rng: np.random.Generator) -> Sample:
+        """Return a sample of an image's labelled pixels, of which it must have some."""
+
+    @abstractmethod
+    def fit(self, samples: Sequence[Sample], scores: Mapping[str, float]) -> Calibration:
+        """Fit all calibrators to the samples. `scores` are those of the sampled images, if they were held out."""
+
+    @abstractmethod
+    def apply(self, calibration: Calibration, name: str, maps: Maps[np.ndarray]) -> Maps[np.ndarray]:
+        """Return the maps as the calibrator of that name corrects them."""

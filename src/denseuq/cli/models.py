@@ -251,7 +251,7 @@ def bench(
 
     It times `predict` and ten draws, beside ten passes of the whole network. On a CPU that takes a few minutes.
     """
-    from denseuq.benchmark.everything import bench
+    from denseuq.benchmark.suite import bench
 
     logging.getLogger("denseuq").setLevel(logging.WARNING)  # its trainings stop after a few steps
     found = bench(repeats, training, run, images)

@@ -1,5 +1,6 @@
 """A method is one choice on each of five axes."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -9,6 +10,7 @@ from denseuq.errors import InputError
 
 AXES = ("weights", "latent", "noise", "refinement", "taught")
 Rate = Annotated[float, Field(ge=0, le=0.99)]
+KINDS_WITH_CANDIDATES = ("gan", "abp", "energy_prior")
 
 
 class PointWeights(Section):
@@ -290,3 +292,13 @@ class Method(Section):
         if self.taught and self.homoscedastic:
             raise ValueError("a consistency loss needs a noise head, and a homoscedastic level is none")
         return self
+
+
+def migrated_method(method: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a stored method with the keys that release 0.1 lacked, at the values that it behaved by."""
+    if not (latent := method.get("latent")):
+        return dict(method)
+    implied: dict[str, Any] = {"stratified": False}
+    if latent.get("kind") in KINDS_WITH_CANDIDATES:
+        implied["candidates"] = 1
+    return {**method, "latent": implied | latent}

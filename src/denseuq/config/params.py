@@ -5,13 +5,12 @@ from typing import Self
 
 from pydantic import Field, NonNegativeFloat, model_validator
 
-from denseuq.config.cluster import Cluster
 from denseuq.config.experiments import EXPERIMENTS, Claims, Experiments
 from denseuq.config.method import Method
 from denseuq.config.recipe import Recipe, Setup
 from denseuq.config.run import RunSettings
 from denseuq.config.section import Name, Section, merged
-from denseuq.config.study import Arm, Folder, Scenes, Scoring, Study
+from denseuq.config.study import Arm, Cluster, Folder, Scenes, Scoring, Study
 from denseuq.errors import InputError, unknown
 from denseuq.tasks.registry import known_task, task_of
 

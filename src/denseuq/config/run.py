@@ -27,7 +27,7 @@ class RunSettings(Setup):
         task_of(self.task, self.labels).check(self)
         return self
 
-    def require_a_way_to_train(self, *, has_a_module: bool = False) -> None:
+    def check_trainable(self, *, has_a_module: bool = False) -> None:
         """Raise if the network is a user's module that cannot be built, or that the method cannot use.
 
         This is no part of validation, since params.yaml also defines methods that a study with a module never runs.

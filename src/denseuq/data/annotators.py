@@ -7,8 +7,8 @@ from typing import Protocol
 
 import numpy as np
 
-from denseuq.data.checking import sizes
 from denseuq.data.findings import Findings
+from denseuq.data.images import sizes
 from denseuq.data.pairs import ByStem, Pair, list_files, match
 from denseuq.data.sources import Source
 from denseuq.data.target import Target

@@ -1,7 +1,8 @@
-"""This module tells copies of a picture: exact ones, and those that were re-encoded, rescaled or mirrored."""
+"""This module finds copies of a picture, also re-encoded, rescaled or mirrored. One in a test set is a leak."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 from denseuq.data.findings import Findings
 from denseuq.data.images import resize
 from denseuq.data.pairs import Pair
+from denseuq.data.store import Store
 from denseuq.work import grouped
 
 SIDE = 32
@@ -146,3 +148,27 @@ def warn_of_copies_across_splits(images: Sequence[tuple[Pair, Fingerprint]], fin
             if index is not None:
                 mistake = f"has a copy in the {SPLIT_NOUNS[earlier]} split, which flatters its scores"
                 findings.warn(pair.image, mistake, f"like {originals[index].image.name}")
+
+
+@dataclass(frozen=True)
+class Leak:
+    test: str
+    train: str
+    kind: str  # exact, near, or group for one of the same declared group
+    similarity: float
+
+
+def find_leaks(train: Store, test: Store, *, by_group: bool = True) -> list[Leak]:
+    """Pair each leaked test image with the training image most like it. With `by_group`, a shared group leaks too."""
+    known, tested = ([fingerprint(side[index]["image"]) for index in range(len(side.names))] for side in (train, test))
+    trained_groups = train.header.get("declared_groups", ()) if by_group else ()
+    member_of = {group: index for index, group in enumerate(trained_groups)}
+    groups = test.header.get("declared_groups") or [None] * len(tested)
+    leaks = []
+    for name, image, group, (copy, row) in zip(test.names, tested, groups, find_originals(tested, known), strict=True):
+        if copy is not None and image.digest == known[copy].digest:
+            leaks.append(Leak(name, train.names[copy], "exact", 1.0))
+        elif copy is not None or group in member_of:
+            kind, match = ("group", member_of[group]) if copy is None else ("near", copy)
+            leaks.append(Leak(name, train.names[match], kind, round(float(row[match]), 3)))
+    return leaks

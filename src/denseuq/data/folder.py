@@ -9,18 +9,16 @@ import numpy as np
 
 from denseuq.config.labels import Labels
 from denseuq.data.annotators import read_target
-from denseuq.data.checking import of_like_shape, sizes
 from denseuq.data.declarations import read_declarations
 from denseuq.data.findings import Findings
-from denseuq.data.groups import with_groups
-from denseuq.data.images import Size, read_image
+from denseuq.data.images import Size, have_like_shape, read_image, sizes
 from denseuq.data.layouts import find_pairs
 from denseuq.data.pairs import Pair, pick
 from denseuq.data.pixels import TURNS, orientation_of
 from denseuq.data.sources import Source, file_of
-from denseuq.data.splits import SPLITS, TRAINING, splits_of
+from denseuq.data.splits import SPLITS, TRAINING, splits_of, with_groups
 from denseuq.data.target import Target
-from denseuq.data.window import settled_window
+from denseuq.data.window import shared_window
 from denseuq.errors import FileError, InputError
 from denseuq.work import map_ahead, progress
 
@@ -77,7 +75,7 @@ class DataFolder(Generic[Reader]):
             _compare_sizes(pair, image.shape[:2], target.size, self.targets.pixel_for_pixel, found)
             for source in pair.targets:
                 _warn_of_a_turn(pair.image, source, image.shape[:2], target.size, found)
-            note_doubts(pair, target, self.targets, found)
+            warn_of_target(pair, target, self.targets, found)
             if self.targets.is_empty(target):
                 found.warn(pair.target, "is empty; the pair is kept")
         return image, target, found
@@ -89,7 +87,7 @@ def _compare_sizes(pair: Pair, image: Size, target: Size, pixel_for_pixel: bool,
     both = sizes(target, image, "image")
     if pixel_for_pixel:
         findings.problem(pair.target, "must match its image pixel for pixel", both)
-    elif not of_like_shape(image, target):
+    elif not have_like_shape(image, target):
         cure = "check that they belong together and that neither is rotated"
         findings.problem(pair.target, f"has another shape than its image; {cure}", both)
     else:
@@ -112,7 +110,7 @@ def _warn_of_a_turn(image: Path, target: Source, image_size: Size, target_size: 
     )
 
 
-def note_doubts(pair: Pair, target: Target, targets: TargetFiles, findings: Findings) -> None:
+def warn_of_target(pair: Pair, target: Target, targets: TargetFiles, findings: Findings) -> None:
     """Warn of each annotator's target that may not have been read as its maker meant."""
     for source, values, labelled in zip(pair.targets, target.values, target.labelled, strict=True):
         for doubt in targets.doubts(Target.of(values, labelled)):
@@ -132,9 +130,9 @@ def open_folder(
     pairs = chosen(everything, splits, limit)
     # A network's window comes from what it is trained on, whichever split is read.
     trained_on = [pair for pair in everything if pair.split in (None, "train")] or everything
-    window = targets.labels.window or settled_window([pair.image for pair in trained_on])
+    window = targets.labels.window or shared_window([pair.image for pair in trained_on])
     if window and not targets.labels.window and targets.pixel_for_pixel:  # such targets are read through it too
-        window = settled_window([file_of(source) for pair in trained_on for source in (pair.image, *pair.targets)])
+        window = shared_window([file_of(source) for pair in trained_on for source in (pair.image, *pair.targets)])
     if window:
         findings.read_as.append(f"images of more than 8 bits: {window[0]:.10g} is black and {window[1]:.10g} is white")
         targets = targets.declared(Labels(window=window), findings)

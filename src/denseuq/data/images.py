@@ -1,7 +1,8 @@
-"""This module reads, writes and resizes images as the networks see them, in 8-bit RGB."""
+"""This module reads, writes, resizes and compares images as the networks see them, in 8-bit RGB."""
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, PngImagePlugin
@@ -14,6 +15,8 @@ from denseuq.files import atomic
 
 Size = tuple[int, ...]  # height, width
 FEWEST_LEVELS = 32
+# Benchmark masks can be tens of pixels off. A change beyond this suggests another picture or a quarter turn.
+LARGEST_ASPECT_RATIO_CHANGE = 1.3
 
 
 def as_rgb(
@@ -91,3 +94,24 @@ def resize_channels(values: np.ndarray, size: Size) -> np.ndarray:
     for channel, plane in zip(resized, np.moveaxis(values, 2, 0), strict=True):
         channel[:] = resize(plane, size)
     return np.moveaxis(resized, 0, 2)
+
+
+def have_like_shape(first: Size, second: Size, largest_change: float = LARGEST_ASPECT_RATIO_CHANGE) -> bool:
+    """Return whether the aspect ratios of two sizes differ by at most this factor."""
+    change = (first[1] / first[0]) / (second[1] / second[0])
+    return max(change, 1 / change) <= largest_change
+
+
+def sizes(own: Size, other: Size, noun: str) -> str:
+    """Describe two sizes for a message, as in "4x3, but its image is 8x6"."""
+    return f"{own[1]}x{own[0]}, but its {noun} is {other[1]}x{other[0]}"
+
+
+class Picture(NamedTuple):
+    name: str
+    pixels: np.ndarray  # (height, width, 3) uint8
+    values: np.ndarray | None = None  # (channels, height, width) floats, which a user's module gets in their place
+
+    @property
+    def size(self) -> Size:
+        return self.pixels.shape[:2]

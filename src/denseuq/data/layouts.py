@@ -1,11 +1,12 @@
-"""This module finds the pairs in each layout that is read: the plain one, and each benchmark's own."""
+"""This module finds the pairs in each layout that is read, and says how to convert the formats that are not."""
 
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from denseuq.data.annotators import annotator_folders, match_annotators
 from denseuq.data.coco_layout import coco_images, coco_pairs
 from denseuq.data.findings import Findings
-from denseuq.data.other_formats import conversion_advice
 from denseuq.data.pairs import (
     ARRAY,
     IMAGE_SUFFIXES,
@@ -21,6 +22,20 @@ from denseuq.data.pairs import (
 )
 from denseuq.errors import InputError
 
+SLICES = "save each slice as a 16-bit or floating-point TIFF, or as .npy"
+ADVICE = {
+    (".json",): (
+        "JSON that is not COCO's",
+        "convert labelme's with `labelme2coco FOLDER`, and export any other tool's as COCO or as PNG masks",
+    ),
+    (".txt",): ("text files, perhaps YOLO's polygons", "convert them to COCO, as supervision's DetectionDataset does"),
+    (".xml",): ("XML, perhaps CVAT's or VOC's", "export them as COCO or as PNG masks"),
+    (".geojson", ".shp"): ("vector shapes", "draw them into a TIFF for each image, as gdal_rasterize does"),
+    (".nii", ".gz", ".nrrd", ".mha", ".mhd", ".dcm"): ("medical volumes", f"read them with SimpleITK, and {SLICES}"),
+    (".mat", ".h5", ".hdf5", ".npz"): ("containers of arrays", "save each image's array alone, with numpy.save"),
+    (".exr", ".pfm"): ("floating-point pictures", "read them with OpenCV, and save each with numpy.save"),
+    (".heic", ".avif"): ("HEIC or AVIF pictures", "save them as JPEG or PNG"),
+}
 # (images, targets): the plain layout, then those of the benchmarks.
 SIDE_BY_SIDE = [
     ("images", "targets"),
@@ -43,6 +58,18 @@ LISTS = {
     ),
     REALBLUR_LIST: (".",),
 }
+
+
+def conversion_advice(folders: Iterable[Path]) -> InputError | None:
+    """Return how to convert the commonest unread format in the first folder that has one, if any has."""
+    by_suffix = {suffix: advice for suffixes, advice in ADVICE.items() for suffix in suffixes}
+    for folder in folders:
+        files = [folder] if folder.is_file() else sorted(folder.glob("[!.]*.*"))
+        suffixes = [file.suffix.lower() for file in files]
+        if kinds := Counter(by_suffix[suffix] for suffix in suffixes if suffix in by_suffix):
+            kind, cure = max(kinds, key=kinds.__getitem__)
+            return InputError(f"{folder}: holds {kind}, which denseuq does not read; {cure}")
+    return None
 
 
 def layout_of(folder: Path) -> tuple[Path, Path] | None:

@@ -1,12 +1,15 @@
-"""This module finds the parts of a folder that its maker has already split into train, val and test."""
+"""This module finds a folder's own splits, and its groups, such as patients, which no split may part."""
 
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from denseuq.data.coco_layout import json_files
+from denseuq.data.findings import Findings
 from denseuq.data.layouts import SIDE_BY_SIDE, is_laid_out, layout_of
-from denseuq.data.pairs import list_files
+from denseuq.data.pairs import Pair, list_files, normalised
 from denseuq.errors import InputError
 
 TRAINING = ("train", "val")
@@ -62,3 +65,33 @@ def _by_split(named: Iterable[tuple[str, Path]]) -> dict[str, Path]:
         if split and found.setdefault(split, path) != path:
             raise InputError(f"{found[split]} and {path} could both be the {split} split; give the one that you mean")
     return {split: found[split] for split in SPLITS if split in found}
+
+
+def with_groups(pairs: Sequence[Pair], declared: str | Mapping[str, Sequence[str]], findings: Findings) -> list[Pair]:
+    """Give each pair its group, and note any image that has none or whose group lies in several splits."""
+    if isinstance(declared, str):
+        pattern = re.compile(declared)
+        matches = (pattern.search(pair.name) for pair in pairs)
+        groups = [match and match[1 if pattern.groups else 0] for match in matches]
+    else:
+        listed = _group_of_each_stem(declared)
+        groups = [listed.get(pair.name) for pair in pairs]
+    splits = defaultdict(set)
+    for pair, group in zip(pairs, groups, strict=True):
+        splits[group].add(pair.split)
+    for pair, group in zip(pairs, groups, strict=True):
+        if not group:
+            findings.problem(pair.image, "is in no group; `groups` must cover the stem of every image")
+        elif len(splits[group]) > 1:
+            findings.problem(pair.image, "its group lies in several splits; keep each in one", f"group {group}")
+    findings.read_as.append(f"groups: {len(set(filter(None, groups)))}, each kept on one side of a split")
+    return [replace(pair, group=group) for pair, group in zip(pairs, groups, strict=True)]
+
+
+def _group_of_each_stem(declared: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    listed: dict[str, str] = {}
+    for group, stems in declared.items():
+        for stem in stems:
+            if listed.setdefault(normalised(stem), group) != group:
+                raise InputError(f"groups: {stem} is in both {listed[normalised(stem)]} and {group}")
+    return listed

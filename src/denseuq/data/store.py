@@ -5,6 +5,7 @@ A store is an .npz with a JSON header, so `numpy.load` opens it too. Equal conte
 
 import json
 import os
+import shutil
 import struct
 import threading
 import zipfile
@@ -17,7 +18,7 @@ from typing import IO, Any, Self
 import numpy as np
 
 from denseuq.errors import InputError, check_format
-from denseuq.files import atomic
+from denseuq.files import atomic, remove
 from denseuq.work import safe_on_threads
 
 HEADER = "header.json"
@@ -111,3 +112,40 @@ class Store:
             yield
         except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, struct.error) as error:
             raise InputError(f"{self.path}: damaged ({error}); restore or remove it") from error
+
+
+class GrowingStore:
+    """This store is written in parts, and another process can carry it on after any stop.
+
+    Each part is written over the zip's closing index, so a copy of that index is kept beside it.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._file = folder / "store.npz"
+        self._index = folder / "index.npz"
+        self.parts = 0
+        if self._file.exists() and self._index.exists():
+            with np.load(self._index) as saved, self._file.open("r+b") as file:
+                file.truncate(file.seek(int(saved["start"])))
+                file.write(saved["index"].tobytes())
+                self.parts = int(saved["parts"])
+        else:
+            remove(folder)
+            folder.mkdir(parents=True)
+
+    @contextmanager
+    def part(self) -> Iterator[StoreWriter]:
+        with zipfile.ZipFile(self._file, "a") as archive:
+            yield StoreWriter(archive)
+            start = archive.start_dir
+        self.parts += 1
+        with atomic(self._index) as partial:
+            np.savez(partial, parts=self.parts, start=start, index=np.fromfile(self._file, np.uint8, offset=start))
+
+    def finish(self, out: Path, kind: str) -> None:
+        with zipfile.ZipFile(self._file, "a") as archive:
+            StoreWriter(archive).write_header(kind)
+        out.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(self._file, out)
+        remove(self._folder)

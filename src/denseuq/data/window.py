@@ -24,7 +24,7 @@ class Extent(NamedTuple):
     whole: bool
 
 
-def settled_window(images: Sequence[Path]) -> Window | None:
+def shared_window(images: Sequence[Path]) -> Window | None:
     """Return a usual range if the images fill half of it, or else the range that they fill. 8-bit images have None."""
     # Whoever reads the images names those that cannot be read.
     extents = [extent for extent in survey(images, _extent, Findings()) if extent]

@@ -83,7 +83,7 @@ class Dataset:
         return Batch(torch.tensor(indices), image, values, labelled, encoded)
 
     def _read(self, index: int, view: View, patch: Size | None) -> list[np.ndarray]:
-        fields = self.targets.fields_of_one(self.prepared.fields(index), view.annotator)
+        fields = self.targets.annotator_fields(self.prepared.fields(index), view.annotator)
         target = self.targets.unpack({name: self.prepared.array(index, field) for name, field in fields.items()})
         arrays = [self.prepared.array(index, "image"), *target.only()]
         arrays = [array[:, ::-1] for array in arrays] if view.flipped else arrays

@@ -8,7 +8,7 @@ from pydantic import field_validator
 
 from denseuq.calibration.stored import Calibration, read_calibration
 from denseuq.config.labels import Labels, Window
-from denseuq.config.migration import migrated_method
+from denseuq.config.method import migrated_method
 from denseuq.config.run import RunSettings
 from denseuq.config.section import Section
 from denseuq.errors import InputError

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 import torch
 from torch import Tensor, nn
 
-from denseuq.networks.split_network import Movable
+from denseuq.networks.split_network import MovableEncoder
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -70,7 +70,7 @@ class Device:
         if getattr(module, "is_user_module", False):
             return module.to(self.target)
         for part in module.modules():
-            if isinstance(part, Movable):
+            if isinstance(part, MovableEncoder):
                 part.runs_on = self.beside
         return module.to(self.target, memory_format=torch.channels_last)  # type: ignore[call-overload]
 

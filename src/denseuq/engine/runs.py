@@ -1,13 +1,14 @@
-"""A run on disk: `weights.safetensors` beside `run.json`, which says how to rebuild the model."""
+"""A run on disk is its weights beside `run.json`, which says how to rebuild the model."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
-from torch import Tensor
+from torch import Tensor, nn
 
 from denseuq.config.method import ViewWeights
 from denseuq.config.run import RunSettings
@@ -26,9 +27,11 @@ from denseuq.errors import InputError
 from denseuq.files import atomic, sha256_of
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.modules.building import GivenModule
+from denseuq.methods.modules.calls import tensors_in
 from denseuq.methods.novelty import Novelty
 
 Tensors = dict[str, Tensor]
+ROW = 1024
 
 
 @dataclass(frozen=True)
@@ -115,3 +118,29 @@ def assembled(settings: RunSettings, sources: Sequence[Path]) -> Run:
     settings = settings.model_copy(update={"method": method, **as_trained})
     changes = {"settings": settings, "networks": count_networks(weights)}
     return Run(description.model_copy(update=changes), weights, novelty=read_summary(sources[-1]))
+
+
+def checksum_of(module: nn.Module) -> str:
+    """Return a hash that changes with any weight or buffer of the module, and is the same on every device."""
+    digest = hashlib.sha256()
+    # A quantised layer's weights are only in the state, and some buffers are not.
+    for tensor in tensors_in([list(module.state_dict().values()), list(module.buffers())]):
+        for part in _summaries(tensor):
+            digest.update(part.cpu().numpy().tobytes())
+    return digest.hexdigest()[:12]
+
+
+def _summaries(tensor: Tensor) -> Iterator[Tensor]:
+    """Yield the sums of the tensor's bits by row and by column, which spare a GPU from copying all of them."""
+    tensor = tensor.detach()
+    if tensor.is_quantized:
+        tensor = tensor.dequantize()
+    octets = tensor.to_dense().contiguous().reshape(-1).view(torch.uint8)
+    whole = len(octets) - len(octets) % (4 * ROW)
+    yield octets[whole:]
+    if whole:
+        body = octets[:whole] if octets.storage_offset() % 4 == 0 else octets[:whole].clone()
+        rows = body.view(torch.int32).view(-1, ROW)
+        # Sums in 32 bits would wrap around, and two flipped signs would then cancel.
+        yield rows.sum(0, dtype=torch.int64)
+        yield rows.sum(1, dtype=torch.int64)

@@ -13,12 +13,10 @@ import numpy as np
 import torch
 
 from denseuq.data.duplicates import short_digest
-from denseuq.data.images import Size, resize
+from denseuq.data.images import Picture, Size, resize
 from denseuq.engine.batches import Dataset
-from denseuq.engine.checksum import checksum_of
 from denseuq.engine.device import Device
-from denseuq.engine.picture import Picture
-from denseuq.engine.runs import load_model
+from denseuq.engine.runs import checksum_of, load_model
 from denseuq.engine.sampling import (
     images_at_once,
     inputs_of_dataset,

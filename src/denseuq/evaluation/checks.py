@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from denseuq.data.checking import of_like_shape, sizes
 from denseuq.data.findings import Findings
+from denseuq.data.images import have_like_shape, sizes
 from denseuq.errors import FileError, InputError, blaming
 from denseuq.io.case import Case
 from denseuq.tasks.numbering import NumberingCheck
@@ -59,12 +59,12 @@ class CaseChecks:
 
     def _check_shape(self, case: Case) -> None:
         size = case.planes["mean"].shape[:2]
-        if of_like_shape(size, case.target.size):
+        if have_like_shape(size, case.target.size):
             return
         mistake = "has another shape than its target; check that they belong together, and that any channels come last"
         both = sizes(size, case.target.size, "target")
         # Many networks give one shape, mostly a square, whatever the image's.
-        is_stretched = size[0] == size[1] or of_like_shape(size, case.target.size, LARGEST_STRETCH)
+        is_stretched = size[0] == size[1] or have_like_shape(size, case.target.size, LARGEST_STRETCH)
         if not is_stretched or size == case.target.size[::-1]:
             raise FileError(case.place, mistake, both)
         self._findings.warn(case.title, mistake, both)
@@ -93,7 +93,7 @@ def _check_scale_and_samples(case: Case) -> None:
     if (
         len(shape) < 3
         or not 0 < shape[0] <= MOST_SAMPLES
-        or not of_like_shape(shape[1:3], case.planes["mean"].shape[:2], LARGEST_STRETCH)
+        or not have_like_shape(shape[1:3], case.planes["mean"].shape[:2], LARGEST_STRETCH)
     ):
         expected = f"(samples, height, width), with at most {MOST_SAMPLES} samples of the size of `mean`"
         raise FileError("", f"`samples` must be shaped {expected}", f"{shape} and {case.planes['mean'].shape}")

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from denseuq.data.images import Picture
 from denseuq.data.prepared import subset
 from denseuq.data.target import Target
 from denseuq.engine.batches import Dataset
 from denseuq.engine.description import model_name, read_description
-from denseuq.engine.picture import Picture
 from denseuq.engine.torch_backend import TorchBackend
 from denseuq.export.cache import int8_model
 from denseuq.export.onnx_backend import SEED, OnnxBackend

@@ -7,8 +7,7 @@ from typing import Literal, Self
 import numpy as np
 
 from denseuq.config.section import Section
-from denseuq.data.images import resize
-from denseuq.engine.picture import Picture
+from denseuq.data.images import Picture, resize
 from denseuq.uncertainty.maps import Maps
 from denseuq.work import usable_cores
 

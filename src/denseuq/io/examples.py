@@ -5,14 +5,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from denseuq.config.labels import Labels, Window
-from denseuq.data.checking import of_like_shape
 from denseuq.data.declarations import read_declarations
 from denseuq.data.findings import Findings
 from denseuq.data.folder import DataFolder, open_folder
-from denseuq.data.images import read_image
+from denseuq.data.images import Picture, have_like_shape, read_image
 from denseuq.data.splits import splits_of, tested_split
 from denseuq.data.target import Target
-from denseuq.engine.picture import Picture
 from denseuq.errors import InputError
 from denseuq.io.in_memory import TargetReader
 from denseuq.io.pictures import each_of, is_batch, pictures_of
@@ -70,7 +68,7 @@ def examples_of(
             raise InputError(f"a batch has {len(images)} images and {len(targets)} targets; give one for each")
         for picture, given in zip(pictures_of(images, window, keep_floats=keep_floats), targets, strict=True):
             known = reader.read(given)
-            if not of_like_shape(picture.size, known.target.size):
+            if not have_like_shape(picture.size, known.target.size):
                 raise InputError(f"image {number} is shaped {picture.size}, and its target {known.target.size}")
             yield Example(
                 picture._replace(name=f"image {number}"), known.target, known.group, known.has_known_numbering

@@ -11,9 +11,9 @@ import numpy as np
 from denseuq.config.labels import Labels
 from denseuq.data.declarations import read_declarations
 from denseuq.data.findings import Findings
-from denseuq.data.groups import with_groups
 from denseuq.data.layouts import holds_targets
 from denseuq.data.pairs import Pair, list_files, name_of
+from denseuq.data.splits import with_groups
 from denseuq.data.target import Target
 from denseuq.errors import InputError
 from denseuq.io.case import Case

@@ -10,9 +10,8 @@ from PIL import Image
 
 from denseuq.config.labels import Window
 from denseuq.data.findings import Findings, readable
-from denseuq.data.images import as_rgb
+from denseuq.data.images import Picture, as_rgb
 from denseuq.data.pixels import CHANNELS, Pixels, from_array, from_pillow, is_a_band, read_pixels
-from denseuq.engine.picture import Picture
 from denseuq.errors import InputError
 
 if TYPE_CHECKING:

@@ -16,14 +16,12 @@ from denseuq.data.coco import CocoImage
 from denseuq.data.coco_layout import coco_images, photograph_of
 from denseuq.data.declarations import read_declarations
 from denseuq.data.findings import Findings
-from denseuq.data.groups import with_groups
 from denseuq.data.images import read_image
-from denseuq.data.layouts import SIDE_BY_SIDE, layout_of, listed_targets
-from denseuq.data.other_formats import conversion_advice
+from denseuq.data.layouts import SIDE_BY_SIDE, conversion_advice, layout_of, listed_targets
 from denseuq.data.pairs import ARRAY, IMAGE_SUFFIXES, ByStem, Pair, by_stem, list_files, match
 from denseuq.data.sources import Source, file_of
-from denseuq.data.splits import tested_part
-from denseuq.data.window import settled_window
+from denseuq.data.splits import tested_part, with_groups
+from denseuq.data.window import shared_window
 from denseuq.errors import FileError, InputError
 from denseuq.io.arrays import Arrays, is_arrays, read_arrays
 from denseuq.io.case import Case
@@ -52,7 +50,7 @@ class Photographs:
 
     @cached_property
     def _window(self) -> Window | None:
-        return self._given_window or settled_window(list(self.files.values()))
+        return self._given_window or shared_window(list(self.files.values()))
 
     def reader_of(self, name: str) -> Callable[[], np.ndarray] | None:
         """Return what reads the image of this name, if there is one."""

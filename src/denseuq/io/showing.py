@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from denseuq.data.checking import of_like_shape
+from denseuq.data.images import have_like_shape
 from denseuq.errors import InputError
 from denseuq.io.pictures import each_of, pictures_of
 from denseuq.io.unbatching import each_image, task_for
@@ -56,7 +56,7 @@ def grid_of(maps: Maps[Any], image: object = None) -> Grid:
     rows = []
     for pixels, own in zip(images, each, strict=True):
         (planes,) = each_image(own, task)
-        if pixels is not None and not of_like_shape(pixels.shape[:2], planes.total.shape):
+        if pixels is not None and not have_like_shape(pixels.shape[:2], planes.total.shape):
             raise InputError(f"the image is shaped {pixels.shape[:2]} and its maps {planes.total.shape}; give its own")
         rows.append((pixels, replace(planes, **sets_of(own))))
     return panel(rows, task.scoring)

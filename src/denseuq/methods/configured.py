@@ -9,8 +9,7 @@ from denseuq.methods.model import Model
 from denseuq.methods.modules.building import GivenModule, build_module
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.network import Network
-from denseuq.networks.split_network import SplitNetwork
-from denseuq.networks.variance import NO_SCALE
+from denseuq.networks.split_network import NO_SCALE, SplitNetwork
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.task import Task
 

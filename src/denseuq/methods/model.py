@@ -13,9 +13,8 @@ from torch import Tensor, nn
 from denseuq.config.method import Method
 from denseuq.methods.latent.base import LatentModel
 from denseuq.methods.modules.dropout import OwnDropout
-from denseuq.methods.modules.network import WholeModule
-from denseuq.methods.noise.base import ConstantLevel, NoiseHead
-from denseuq.methods.noise.gaussian import Gaussian
+from denseuq.methods.modules.network import UserModule
+from denseuq.methods.noise.base import ConstantLevel, Gaussian, NoiseHead
 from denseuq.methods.novelty import Novelty
 from denseuq.methods.passes import BuildContext, Pass, PlainPass, Readouts
 from denseuq.methods.taught.base import Distillation, Taught
@@ -24,7 +23,7 @@ from denseuq.networks.layers import ModuleList, resized
 from denseuq.networks.split_network import Inputs, SplitNetwork
 from denseuq.tasks.objective import RegressionObjective
 from denseuq.tasks.task import Task
-from denseuq.uncertainty.draws import Draw
+from denseuq.uncertainty.decomposition import Draw
 from denseuq.uncertainty.maps import Moments
 
 if TYPE_CHECKING:
@@ -64,9 +63,9 @@ class Model(nn.Module):
         self.two_readouts = two_readouts
         members = [network] if isinstance(network, nn.Module) else network
         self.networks = ModuleList[SplitNetwork](
-            each if isinstance(each, SplitNetwork) else WholeModule(each, self.objective) for each in members
+            each if isinstance(each, SplitNetwork) else UserModule(each, self.objective) for each in members
         )
-        self.is_user_module = isinstance(self.networks[0], WholeModule)
+        self.is_user_module = isinstance(self.networks[0], UserModule)
         if self.is_user_module:
             method.check_supports_user_module()
         context = BuildContext(self.objective, self.networks[0].channels, images, paper_networks)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from denseuq.networks.split_network import Decode, Features, Inputs
 from denseuq.tasks.objective import Objective, TargetBatch
-from denseuq.uncertainty.draws import Draw
+from denseuq.uncertainty.decomposition import Draw
 
 
 @dataclass(frozen=True)

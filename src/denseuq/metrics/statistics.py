@@ -1,5 +1,6 @@
 """Per-image statistics: the few numbers per image from which every score and interval follows."""
 
+import lzma
 import math
 import tempfile
 import weakref
@@ -14,13 +15,33 @@ from numpy.typing import ArrayLike
 
 from denseuq.data.store import Store, write_store
 from denseuq.metrics.bootstrap import resampling_weights
-from denseuq.metrics.packing import packed, rounded, unpacked
 from denseuq.metrics.queue import queue_scores
 from denseuq.metrics.ranking import FINE_BINS, FineHistogram, mean_histogram, merge, merged_bins
 
+# Four decimal digits. A score sums many values, and so keeps more.
+SIGNIFICANT_BITS = 14
+FLOAT = np.dtype("<f4")
 # Each statistic summed over a choice of images, with a leading axis for the choices. `images` counts them.
 Sums = dict[str, np.ndarray]
 Summarise = Callable[[Sums], dict[str, np.ndarray]]
+
+
+def rounded(values: np.ndarray) -> np.ndarray:
+    fraction, exponent = np.frexp(values.astype(float))
+    return np.ldexp(np.rint(np.ldexp(fraction, SIGNIFICANT_BITS)), exponent - SIGNIFICANT_BITS).astype(FLOAT)
+
+
+def packed(columns: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Compress the columns. To put like beside like, each quantity runs down its rows, and first bytes come first."""
+    values = np.concatenate([column.astype(FLOAT).ravel("F") for column in columns.values()])
+    return np.frombuffer(lzma.compress(values.view(np.uint8).reshape(-1, FLOAT.itemsize).tobytes("F")), np.uint8)
+
+
+def unpacked(pack: np.ndarray, shapes: Mapping[str, Sequence[int]]) -> dict[str, np.ndarray]:
+    planes = np.frombuffer(lzma.decompress(pack.tobytes()), np.uint8).reshape(FLOAT.itemsize, -1)
+    ends = np.cumsum([math.prod(shape) for shape in shapes.values()])
+    parts = zip(shapes, np.split(np.frombuffer(planes.tobytes("F"), FLOAT), ends[:-1]), strict=True)
+    return {name: part.reshape(shapes[name], order="F").copy() for name, part in parts}
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Several networks share these small blocks."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import TYPE_CHECKING, Generic, TypeVar
@@ -12,6 +13,8 @@ Part = TypeVar("Part", bound=nn.Module)
 IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))  # the mean and the deviation of each colour
 # The widths of the small U-Net's four levels, as multiples of the first.
 UNET_WIDTHS = (1, 1.5, 2, 3)
+LARGEST_STRIDE = 64
+MOST_FURTHER_TOKENS = 8  # class and register tokens, which come before those of the patches
 
 
 class ModuleList(nn.ModuleList, Generic[Part]):
@@ -76,3 +79,31 @@ def global_pool(hidden: Tensor) -> Tensor:
 def sum_levels(levels: Sequence[Tensor]) -> Tensor:
     """Return the sum of the levels at the size of the first, which is the finest."""
     return reduce(lambda total, level: resized(total, level.shape) + level, reversed(levels))
+
+
+def as_grid(features: Tensor, size: tuple[int, ...]) -> Tensor | None:
+    """Return tokens, or a grid with its channels first or last, as a grid. Return None if they cover no such image."""
+    grids = _grids(size)
+    match features.shape:
+        case _, _, rows, columns if (rows, columns) in grids:
+            return features
+        case _, rows, columns, _ if (rows, columns) in grids:
+            return features.movedim(3, 1)
+        case _, _, _, _:
+            return features
+        case _, tokens, _:
+            fitting = [grid for grid in grids if 0 <= tokens - math.prod(grid) <= MOST_FURTHER_TOKENS]
+            # Powers of two come first, and then the stride that leaves the fewest tokens over.
+            grid = min(fitting, key=lambda grid: (grids[grid].bit_count() > 1, -math.prod(grid)), default=None)
+            return None if grid is None else features[:, tokens - math.prod(grid) :].mT.unflatten(2, grid)
+    return None
+
+
+def _grids(size: tuple[int, ...]) -> dict[tuple[int, ...], int]:
+    """Return each (rows, columns) that a stride makes of an image of this size, with a stride that gives it."""
+    strides = sorted(range(1, LARGEST_STRIDE + 1), key=int.bit_count, reverse=True)
+    return {
+        tuple(max(rounded(side / stride), 1) for side in size): stride
+        for stride in strides
+        for rounded in (math.floor, math.ceil)
+    }

@@ -9,9 +9,7 @@ from torch import Tensor
 from denseuq.config.recipe import NetworkSettings
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.layers import ModuleList
-from denseuq.networks.split_network import Features, Inputs, RestoringEncoder, SplitNetwork
-from denseuq.networks.trunk import Trunk
-from denseuq.networks.variance import VarianceHead
+from denseuq.networks.split_network import Features, Inputs, RestoringEncoder, SplitNetwork, Trunk, VarianceHead
 
 
 def fetch_encoder(settings: NetworkSettings) -> EncoderIdentity | None:

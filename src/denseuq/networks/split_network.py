@@ -1,17 +1,17 @@
 """A network is cut in two, a trunk and its heads. Dropout, z and extra decoders attach at the cut."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from denseuq.networks.layers import ModuleList, resized
+from denseuq.networks.layers import ModuleList, halved, normalised, resized, sum_levels
 
-if TYPE_CHECKING:
-    from denseuq.networks.variance import VarianceHead
+VARIANCE_WIDTH = 16
+NO_SCALE = -30.0  # the raw variance of an image's scale, until one is fitted
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Features:
     image: Tensor | None = None  # for a latent method with encoders of its own
 
 
-class Movable(nn.Module):
+class MovableEncoder(nn.Module):
     """Such an encoder, if it is frozen, can run on another device than the rest."""
 
     runs_on: torch.device | None = None
@@ -157,3 +157,56 @@ def constant_planes(z: Tensor, like: Tensor) -> Tensor:
 def add_to_draws(path: Tensor, side: Tensor) -> Tensor:
     """Return the sum of both, where `path` may hold several draws for each image of `side`."""
     return path + side if len(path) == len(side) else (path.unflatten(0, (-1, len(side))) + side).flatten(0, 1)
+
+
+class Trunk(nn.Module):
+    def __init__(self, encoder: Any, detail_stem: nn.Module | None = None) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.detail_stem = detail_stem
+
+    def encode(self, image: Tensor) -> list[Tensor]:
+        return self.encoder(normalised(image))
+
+    def forward(self, image: Tensor, encoded: list[Tensor] | None = None) -> Features:
+        """Return the features of (batch, 3, height, width) images in [0, 1]. `encoded` saves running the encoder."""
+        if isinstance(self.encoder, RestoringEncoder):
+            return self.encoder(image)
+        levels = self.encode(image) if encoded is None else encoded
+        # A frozen encoder's features come as float16.
+        levels = [level.float() if level.dtype == torch.float16 else level for level in levels]
+        detail = [] if self.detail_stem is None else self.detail_stem(normalised(image))
+        return Features(levels, detail, tuple(image.shape[-2:]))
+
+
+class VarianceHead(nn.Module):
+    """This head gives the sigma^2 of Eq. 22 from the image and detached features, so it leaves the mean untouched."""
+
+    # In the unit of a raw variance: what is added to the shape's, and the variance of a whole image's scale.
+    levels: Tensor | None
+
+    def __init__(self, channels: Sequence[int], with_scale: bool = False) -> None:
+        super().__init__()
+        self.register_buffer("levels", torch.tensor([0, NO_SCALE]) if with_scale else None)
+        self.from_levels = nn.ModuleList(nn.Conv2d(count, VARIANCE_WIDTH, 1) for count in channels)
+        self.from_image = nn.Conv2d(3, VARIANCE_WIDTH, 3, stride=2, padding=1)
+        self.mix = nn.Conv2d(VARIANCE_WIDTH, VARIANCE_WIDTH, 3, padding=1)
+        self.readout = Readout(VARIANCE_WIDTH, 1)
+
+    def set_levels(self, shape: float, scale: float) -> None:
+        self.levels = self.readout.weight.new_tensor([shape, scale])
+
+    def forward(self, image: Tensor, features: Features) -> Tensor:
+        raw = self.raw_shape_variance(image, features)
+        return raw if self.levels is None else torch.logaddexp(raw + self.levels[0], self.levels[1])
+
+    def raw_shape_variance(self, image: Tensor, features: Features) -> Tensor:
+        """Return the raw variance of each pixel, without the part that a whole image shares."""
+        # A restored image errs at single edges, where other outputs err in whole regions.
+        seen = image if features.restoring else resized(image, halved(features.size))
+        edges = self.from_image(normalised(seen)).abs()
+        context = sum_levels(
+            [read(level.detach()) for read, level in zip(self.from_levels, features.levels, strict=True)]
+        )
+        hidden = self.mix(edges + resized(context.relu(), edges.shape)).relu_()
+        return self.readout.at_size(hidden, features.size)

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from denseuq.metrics.columns import Column
 from denseuq.report.columns import MAPS, OF_A_MAP
 from denseuq.report.families import PLAIN_NETWORK, WHITE_NOISE_CONTROL
 from denseuq.report.results import NO_SEEDS, BySeed, Result, comparable_seconds
+from denseuq.tasks.reporting import Column
 from denseuq.work import grouped
 
 # On one machine, the times of equal work differ by up to this factor.

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from denseuq.data.catalogue import official_pairs
-from denseuq.metrics.columns import Column
 from denseuq.report.formats import Table, Value
 from denseuq.report.results import Result
+from denseuq.tasks.reporting import Column
 from denseuq.work import grouped
 
 SET_AND_METHOD = Column("data set"), Column("method")

@@ -1,6 +1,6 @@
 """These are the scores that the tables show for any task, each with its heading."""
 
-from denseuq.metrics.columns import Column
+from denseuq.tasks.reporting import Column
 
 OF_A_MAP = {
     "error_auroc": Column("error AUROC ↑"),

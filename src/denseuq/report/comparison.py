@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 from denseuq.metrics.bootstrap import Estimate
-from denseuq.metrics.columns import Column
 from denseuq.report.columns import OF_A_MAP, QUEUE
 from denseuq.report.formats import Table, Value
 from denseuq.report.galleries import Gallery
@@ -15,6 +14,7 @@ from denseuq.report.plots import draw_plots
 from denseuq.report.results import BySeed, Result
 from denseuq.report.tables import calibrator_table, map_table, method_table
 from denseuq.report.viewer import viewer_data
+from denseuq.tasks.reporting import Column
 from denseuq.work import grouped
 
 MARK = '<meta name="generator" content="denseuq.compare">'

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from itertools import product
 
 from denseuq.metrics.bootstrap import Estimate
-from denseuq.metrics.columns import Column
 from denseuq.metrics.pooling import WHOLE_IMAGE
 from denseuq.metrics.sets import RISKS
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
@@ -12,6 +11,7 @@ from denseuq.report.captions import SET_AND_METHOD, by_set_and_method, make_tabl
 from denseuq.report.columns import LEVELS, LOCATION, OF_A_MAP, RECOVERY, UNKNOWN, UNKNOWN_CONTROLS
 from denseuq.report.formats import Table, Value
 from denseuq.report.results import BySeed, Result, over_seeds
+from denseuq.tasks.reporting import Column
 from denseuq.work import grouped
 
 DETECTION = "detection_auroc_"

@@ -1,8 +1,16 @@
-"""A study's scores are exported twice: all of them in metrics.csv, and a few in metrics.json."""
+"""This module lists a study's tables, and exports all of its scores to metrics.csv and a few to metrics.json."""
 
+from collections.abc import Mapping
+from typing import Any
+
+from denseuq.config.experiments import Claims
 from denseuq.files import csv_text
 from denseuq.metrics.bootstrap import estimate
+from denseuq.report.experiments import experiment_tables
+from denseuq.report.formats import Table
+from denseuq.report.judgements import claims_table, judge_claims
 from denseuq.report.results import Result, over_seeds
+from denseuq.report.tables import study_tables
 from denseuq.work import grouped
 
 COLUMNS = "task,variant,method,seed,dataset,condition,metric,value,ci_low,ci_high,n,run_id"
@@ -42,3 +50,11 @@ def headline(results: list[Result]) -> dict[str, dict[str, float]]:
         scores = {metric: over_seeds(runs, metric) for metric in (*runs[0].reporting.headline, *HEADLINE)}
         summary[name] = {metric: round(score.value, 5) for metric, score in scores.items() if score}
     return summary
+
+
+def all_tables(results: list[Result], params: Mapping[str, Any]) -> list[Table]:
+    """Return the table of the claims, those of the plain test sets, and those of the experiments."""
+    study = params["study"]
+    judgements = judge_claims(results, Claims(**params["resolved"]["claims"]), study)
+    claims = [claims_table(judgements)] if judgements else []
+    return [*claims, *study_tables(results, study), *experiment_tables(results, study)]

@@ -8,8 +8,7 @@ from denseuq.files import atomic
 from denseuq.report.canvas import Cell, Grid
 from denseuq.report.families import FAMILIES
 from denseuq.report.galleries import Gallery, most_recent, read_galleries
-from denseuq.report.panels import thumbnail
-from denseuq.report.samples import PER_ROW, annotator_cells, in_rows, sample_cells
+from denseuq.report.panels import PER_ROW, annotator_cells, in_rows, sample_cells, thumbnail
 
 # Figs. 15-16 set the total maps of these two side by side.
 COMPARED = ("md", "cgan")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from denseuq.files import atomic, csv_text, inert, write_text
 from denseuq.metrics.bootstrap import Estimate
-from denseuq.metrics.columns import Column
+from denseuq.tasks.reporting import Column
 
 Value = str | int | float | Estimate | None
 BEST = "The best value among rows of the same data is bold, whether or not its lead is clear."

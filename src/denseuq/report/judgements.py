@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from denseuq.config.experiments import Claims
-from denseuq.metrics.columns import Column
 from denseuq.report.captions import describe_images, describe_other_code
 from denseuq.report.claims import CLAIMS, KENDALL_GAL
 from denseuq.report.families import Place
@@ -12,6 +11,7 @@ from denseuq.report.formats import Table, Value
 from denseuq.report.results import Result
 from denseuq.report.tables import is_reproduction
 from denseuq.report.verdicts import Claim, Comparison, Scores, Verdict, judge
+from denseuq.tasks.reporting import Column
 from denseuq.work import grouped
 
 # People see these columns of claims.csv, and a few of them under another heading.

@@ -9,10 +9,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from denseuq.config.experiments import Claims
 from denseuq.files import atomic, write_text
-from denseuq.metrics.columns import Column
 from denseuq.report.advice import Quote, advise
 from denseuq.report.captions import describe_images, other_code_notes, row_name
-from denseuq.report.contents import all_tables
+from denseuq.report.export import all_tables
 from denseuq.report.families import Place
 from denseuq.report.formats import BEST, cell_text
 from denseuq.report.galleries import read_galleries
@@ -23,6 +22,7 @@ from denseuq.report.plots import Plot, draw_plots
 from denseuq.report.results import Result
 from denseuq.report.tables import is_reproduction
 from denseuq.report.viewer import data_address, viewer_data
+from denseuq.tasks.reporting import Column
 from denseuq.work import grouped
 
 # These files are named here, so that a change to any of them makes the report stale.

@@ -1,4 +1,4 @@
-"""A panel is the picture that `denseuq predict` writes: an image beside its prediction and its maps."""
+"""A panel is the picture that `denseuq predict` writes: an image beside its prediction, maps and samples."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from denseuq.data.images import resize
+from denseuq.data.target import Target
 from denseuq.report.canvas import CELL, Cell, Grid, coloured, scaled
 from denseuq.tasks.scoring import Scoring
 from denseuq.tasks.sets import Sets
@@ -20,6 +21,8 @@ CAPTIONS = {
     "relative": f"The relative map runs from dark blue at 0 to yellow at {OWN_SCALES['relative']:.0%} of the depth.",
     "novelty": f"Novelty runs from dark blue at 0 to yellow at {OWN_SCALES['novelty']}; above 1 it is unusual.",
 }
+PER_ROW = 8
+MOST_SHOWN = 16
 
 
 def thumbnail(pixels: np.ndarray, shape: Sequence[int]) -> np.ndarray:
@@ -77,3 +80,17 @@ def _cells(image: np.ndarray | None, maps: Maps[np.ndarray], kinds: list[str], s
 def _sets_of_the_task(scoring: Scoring) -> Sets:
     """Return any of the task's rules for prediction sets, since all of them are drawn alike."""
     return next(iter(scoring.task.sets.values()))
+
+
+def sample_cells(samples: np.ndarray, scoring: Scoring, like: np.ndarray) -> list[Cell]:
+    pictures = (thumbnail(scoring.to_display(sample, like), sample.shape) for sample in samples[:MOST_SHOWN])
+    return [Cell(f"sample {number}", picture) for number, picture in enumerate(pictures, 1)]
+
+
+def annotator_cells(target: Target, scoring: Scoring) -> list[Cell]:
+    pictures = (thumbnail(scoring.target_display(own), target.size) for own in target.each()[:MOST_SHOWN])
+    return [Cell(f"annotator {number}", picture) for number, picture in enumerate(pictures, 1)]
+
+
+def in_rows(cells: Sequence[Cell], length: int = PER_ROW) -> list[Sequence[Cell]]:
+    return [cells[start : start + length] for start in range(0, len(cells), length)]

@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from denseuq.metrics.bootstrap import CONFIDENCE, Estimate, estimate
+from denseuq.metrics.experiments import recovery_scores, unknown_scores
 from denseuq.metrics.intervals import COVERAGES
 from denseuq.metrics.pooling import detection_auroc, image_scores
 from denseuq.metrics.ranking import BINS
-from denseuq.metrics.recovery import recovery_scores
 from denseuq.metrics.sets import equal_risk_sizes, fitted_places, has_curves, shifted_scores
 from denseuq.metrics.statistics import Statistics, Summarise, Sums, read_statistics
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
-from denseuq.metrics.unknown import unknown_scores
 from denseuq.report.families import Place, is_generative
 from denseuq.tasks.registry import task_described
 from denseuq.tasks.reporting import Reporting

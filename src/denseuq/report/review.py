@@ -9,9 +9,8 @@ import numpy as np
 from denseuq.data.images import resize
 from denseuq.files import inert
 from denseuq.report.canvas import Cell, Grid, scaled
-from denseuq.report.panels import outlined
+from denseuq.report.panels import in_rows, outlined
 from denseuq.report.review_table import BY_DICE, ReviewTable, Row
-from denseuq.report.samples import in_rows
 from denseuq.tasks.scoring import Scoring
 from denseuq.uncertainty.maps import Maps, planes_of, prediction_in
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from itertools import product
 
 from denseuq.data.catalogue import official_pairs
-from denseuq.metrics.columns import Column, Columns
 from denseuq.metrics.uncertainty_scores import KEPT_PERCENTS
 from denseuq.report.captions import SET_AND_METHOD, by_method, by_set_and_method, make_table, row_name
 from denseuq.report.columns import ANNOTATORS, DIAGNOSTICS, IMITATION, LOCATION, MAPS, NOISE_HEAD, OF_A_MAP, QUEUE
@@ -13,6 +12,7 @@ from denseuq.report.families import FAMILIES, PLAIN_NETWORK, Family, uncertainti
 from denseuq.report.formats import Table, Value
 from denseuq.report.paper import DEPARTURES, paper_scores
 from denseuq.report.results import COLLAPSED_BELOW, BySeed, Result, over_seeds
+from denseuq.tasks.reporting import Column, Columns
 from denseuq.work import grouped
 
 PAPER_STUDIES = ("paper", "paper-tables")

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from denseuq.config.migration import migrated_method
+from denseuq.config.method import migrated_method
 from denseuq.config.run import RunSettings
 from denseuq.config.study import Scenes
 from denseuq.errors import InputError

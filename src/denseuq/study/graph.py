@@ -238,7 +238,7 @@ class Graph:
         """Return all that decides one training."""
         arm = self.arms[task][variant]
         settings = self._run(self.params.recipe, task, method, seed, arm.variant)
-        settings.require_a_way_to_train()
+        settings.check_trainable()
         return settings.model_copy(update={"labels": self._classes_of(task, arm.train, *arm.test)})
 
     def train(

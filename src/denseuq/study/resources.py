@@ -2,8 +2,8 @@
 
 import math
 
-from denseuq.config.cluster import Cluster
 from denseuq.config.params import Params
+from denseuq.config.study import Cluster
 from denseuq.data.catalogue import official_pairs
 from denseuq.study.graph import Graph
 from denseuq.study.job import Job

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from denseuq.config.loading import Selection, load_study
-from denseuq.config.migration import migrated_method
+from denseuq.config.method import migrated_method
 from denseuq.config.params import Params
 from denseuq.config.section import merged
 from denseuq.errors import InputError

@@ -11,8 +11,7 @@ from torch import Tensor
 from denseuq.config.recipe import Training
 from denseuq.errors import InputError
 from denseuq.tasks.task import Task
-from denseuq.uncertainty.decomposition import accumulate_moments
-from denseuq.uncertainty.draws import Draw
+from denseuq.uncertainty.decomposition import Draw, accumulate_moments
 from denseuq.uncertainty.maps import Moments
 
 # (output, a target's values) -> the negative log-likelihood of each pixel. The output may have a leading axis of draws.

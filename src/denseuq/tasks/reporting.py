@@ -1,11 +1,24 @@
 """Each task says here which of its scores the report shows, and under which headings."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from types import MappingProxyType
 
-from denseuq.metrics.columns import Column, Columns
 from denseuq.tasks.task import Task
 
+
+@dataclass(frozen=True)
+class Column:
+    label: str
+    group: str = ""
+    decimals: int = 3
+
+    @property
+    def title(self) -> str:
+        return f"{self.group} {self.label}".strip()
+
+
+Columns = Mapping[str, Column]  # by score
 PROBABILITIES = {"ece": Column("ECE ↓", decimals=4), "nll": Column("NLL ↓"), "brier": Column("Brier ↓", decimals=4)}
 INTERVALS = {
     "nll": Column("NLL ↓"),

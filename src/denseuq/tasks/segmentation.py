@@ -9,9 +9,8 @@ import numpy as np
 from denseuq.data.images import resize
 from denseuq.data.target import Target, filled_from_labelled
 from denseuq.metrics.annotators import annotators_entropy, correlation_sums, sample_sums
-from denseuq.metrics.location import location_sums
 from denseuq.metrics.statistics import ImageStatistics
-from denseuq.metrics.uncertainty_scores import judge_maps, judged_among
+from denseuq.metrics.uncertainty_scores import judge_maps, judged_among, location_sums
 from denseuq.metrics.weighted_f import distance_from
 from denseuq.planes import OnDemand, changed, makers_of, where
 from denseuq.tasks.scoring import ScoringOptions

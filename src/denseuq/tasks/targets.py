@@ -100,7 +100,7 @@ class Targets(ABC):
             labelled.append(arrays.get(f"labelled{number or ''}", self.labelled_by_default(values[-1])))
         return Target(np.stack(values), np.stack(labelled))
 
-    def fields_of_one(self, fields: Sequence[str], place: float) -> dict[str, str]:
+    def annotator_fields(self, fields: Sequence[str], place: float) -> dict[str, str]:
         """Return the packed fields of the annotator at this place from 0 to 1, keyed by the first annotator's."""
         number = int(place * sum(field.startswith("target") for field in fields))
         ending = str(number or "")

@@ -13,7 +13,7 @@ from denseuq.config.recipe import Restorer, Setup
 from denseuq.errors import InputError
 
 if TYPE_CHECKING:
-    from denseuq.calibration.calibrators import Calibrators
+    from denseuq.calibration.stored import Calibrators
     from denseuq.tasks.objective import Objective
     from denseuq.tasks.reporting import Reporting
     from denseuq.tasks.scoring import Scoring

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from denseuq.data.growing_store import GrowingStore
 from denseuq.data.prepared import open_prepared
+from denseuq.data.store import GrowingStore
 from denseuq.engine.device import CPU, Device
 from denseuq.export.onnx_backend import OnnxBackend
-from denseuq.networks.trunk import Trunk
+from denseuq.networks.split_network import Trunk
 from denseuq.work import chunks, progress
 
 log = logging.getLogger(__name__)

@@ -21,11 +21,10 @@ from denseuq.data.prepared import prepare, split_of, subset
 from denseuq.data.sources import file_of, hash_of
 from denseuq.data.unlabelled import UnlabelledImages
 from denseuq.engine.batches import Dataset, open_dataset
-from denseuq.engine.checksum import checksum_of
 from denseuq.engine.cuda import require_a_usable_gpu
 from denseuq.engine.description import CALIBRATION, read_description
 from denseuq.engine.device import Device
-from denseuq.engine.runs import assembled, load_model, save_run
+from denseuq.engine.runs import assembled, checksum_of, load_model, save_run
 from denseuq.engine.sampling import sample_dataset
 from denseuq.errors import InputError
 from denseuq.evaluation.evaluator import Evaluator
@@ -61,7 +60,7 @@ def train_run(
     unlabelled: Path | None = None,
 ) -> dict[str, float]:
     """Write the run to `out`, and return its scores on the validation split."""
-    runs[-1].require_a_way_to_train(has_a_module=module is not None)
+    runs[-1].check_trainable(has_a_module=module is not None)
     require_a_usable_gpu()
     runs = [_with_pseudo_labels(run) for run in runs] if unlabelled else runs
     with _claimed(out):

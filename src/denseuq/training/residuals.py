@@ -14,8 +14,8 @@ from denseuq.data.prepared import subset
 from denseuq.engine.batches import Dataset
 from denseuq.engine.device import Device
 from denseuq.methods.configured import ConfiguredModel
-from denseuq.methods.noise.gaussian import Gaussian
-from denseuq.networks.variance import VarianceHead
+from denseuq.methods.noise.base import Gaussian
+from denseuq.networks.split_network import VarianceHead
 from denseuq.tasks.objective import TargetBatch
 from denseuq.work import chunks, progress
 
@@ -89,7 +89,7 @@ def _shapes(
     with device.autocast():
         with torch.no_grad():
             features = model.networks[0].features(inputs)
-        raw = head.of_the_shape(inputs.image, features)
+        raw = head.raw_shape_variance(inputs.image, features)
     return raw, TargetBatch(torch.stack([residuals[index][1] for index in part]).to(raw), labelled)
 
 

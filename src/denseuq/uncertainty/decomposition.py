@@ -1,16 +1,29 @@
-"""Accumulating draws into moments, one at a time, in float64."""
+"""A model's draws are added up into moments, one at a time, in float64."""
 
 import math
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from denseuq.errors import InputError
-from denseuq.uncertainty.draws import Draw
 from denseuq.uncertainty.maps import Likelihood, Moments
 
 TINY = torch.finfo(torch.float64).tiny
+
+
+class Draw(NamedTuple):
+    value: Tensor  # a probability or a mean: (batch, height, width), with a last axis if it has classes or colours
+    variance: Tensor | None = None  # of the noise around a mean
+    noise: Tensor | None = None  # a noise head's own map, which is only averaged
+    mask: Tensor | None = None  # the probabilities of a mask readout, which are only averaged too
+    weight: Tensor | None = None  # (batch,): its probability among the latent draws, if they are not equally likely
+
+
+def as_planes(value: Tensor) -> Tensor:
+    """Return a draw's value shaped (batch, channels, height, width), like a target."""
+    return value.reshape(*value.shape[:3], -1).permute(0, 3, 1, 2)
 
 
 def entropy(p: Tensor, likelihood: Likelihood = "bernoulli") -> Tensor:

@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from denseuq.errors import InputError, unknown
-from denseuq.uncertainty.decomposition import accumulate_moments
-from denseuq.uncertainty.draws import Draw
+from denseuq.uncertainty.decomposition import Draw, accumulate_moments
 from denseuq.uncertainty.maps import SUM_TOLERANCE, Likelihood, Maps, planes_of
 
 MEASURES = ("entropy", "variance")

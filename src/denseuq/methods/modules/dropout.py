@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from denseuq.config.method import DropoutWeights
 from denseuq.errors import InputError
 from denseuq.methods.modules.calls import map_tensors, sampling_from, tensors_in
-from denseuq.methods.modules.network import WholeModule, module_output
+from denseuq.methods.modules.network import UserModule, module_output
 from denseuq.methods.modules.randomness import Randomness, dropout_on, randomness_of, reaches_the_result
 from denseuq.methods.modules.trunk import layer_named, record_calls
 from denseuq.methods.passes import Pass
@@ -31,7 +31,7 @@ class OwnDropout(WeightSampler[DropoutWeights]):
     _found: Randomness | None = None
 
     def training_passes(self, network: SplitNetwork, inputs: Inputs) -> Iterator[Pass]:
-        assert isinstance(network, WholeModule)
+        assert isinstance(network, UserModule)
         found = self._randomness(network, inputs)
         for drawn in super().training_passes(network, inputs):
             if found.random_layers:  # training mode has turned them on
@@ -43,18 +43,18 @@ class OwnDropout(WeightSampler[DropoutWeights]):
         self, networks: Sequence[SplitNetwork], inputs: Inputs, generator: torch.Generator, together: int = 1
     ) -> Iterator[Pass]:
         (network,) = networks
-        assert isinstance(network, WholeModule)
+        assert isinstance(network, UserModule)
         found = self._randomness(network, inputs)
         for drawn in super().draws(networks, inputs, generator):
             with_dropout = replace(drawn, decode=partial(self._with_dropout, network, found, drawn.decode))
             yield from repeat(with_dropout, self.settings.draws)
 
-    def _with_dropout(self, network: WholeModule, found: Randomness, decode: Decode, z: Tensor | None) -> list[Tensor]:
+    def _with_dropout(self, network: UserModule, found: Randomness, decode: Decode, z: Tensor | None) -> list[Tensor]:
         """Decode once, with the module's own dropout on or, if it has none, with some inserted."""
         with dropout_on(found.switched) if found.random_layers else self._inserted(network, found):
             return decode(z)
 
-    def _inserted(self, network: WholeModule, found: Randomness) -> AbstractContextManager[object]:
+    def _inserted(self, network: UserModule, found: Randomness) -> AbstractContextManager[object]:
         """Insert dropout on the trunk's features, as in our own networks, or else before the last layer."""
 
         def dropped(values: Tensor) -> Tensor:
@@ -71,7 +71,7 @@ class OwnDropout(WeightSampler[DropoutWeights]):
             return found.last_layer.register_forward_pre_hook(lambda _, inputs: map_tensors(dropped, inputs))
         return nullcontext()
 
-    def _randomness(self, network: WholeModule, inputs: Inputs) -> Randomness:
+    def _randomness(self, network: UserModule, inputs: Inputs) -> Randomness:
         """Return what is random after the trunk, and raise if nothing is or can be. It looks once, at one image."""
         if self._found:
             return self._found

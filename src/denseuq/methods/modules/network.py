@@ -14,8 +14,7 @@ from denseuq.errors import InputError
 from denseuq.methods.modules.calls import sampling_from, tensors_in
 from denseuq.methods.modules.outputs import Read, read_output, select_prediction
 from denseuq.methods.modules.trunk import Call, layer_named, record_calls, replay_calls
-from denseuq.networks.grids import as_grid
-from denseuq.networks.layers import ModuleList, cropped, padded, resized
+from denseuq.networks.layers import ModuleList, as_grid, cropped, padded, resized
 from denseuq.networks.split_network import Decode, Features, Head, Inputs, SplitNetwork
 from denseuq.tasks.objective import Objective
 
@@ -38,7 +37,7 @@ class ModuleFeatures(Features):
     calls: list[Call] | None = None  # of the trunk, if that has run
 
 
-class WholeModule(SplitNetwork):
+class UserModule(SplitNetwork):
     def __init__(
         self,
         module: nn.Module,

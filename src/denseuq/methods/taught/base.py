@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from denseuq.methods.noise.base import NoiseHead
 from denseuq.methods.passes import PlainPass, Terms
 from denseuq.tasks.objective import TargetBatch
-from denseuq.uncertainty.draws import Draw
+from denseuq.uncertainty.decomposition import Draw
 from denseuq.uncertainty.maps import Maps, Moments
 
 

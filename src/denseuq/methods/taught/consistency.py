@@ -12,7 +12,7 @@ from denseuq.methods.noise.base import NoiseHead
 from denseuq.methods.passes import BuildContext, Terms
 from denseuq.methods.taught.base import Regulariser
 from denseuq.tasks.objective import TargetBatch
-from denseuq.uncertainty.draws import Draw
+from denseuq.uncertainty.decomposition import Draw
 
 SSIM_WINDOW = 7
 

@@ -8,7 +8,7 @@ from typing import Generic, Protocol, TypeVar
 import torch
 from torch import nn
 
-from denseuq.methods.noise.gaussian import Gaussian
+from denseuq.methods.noise.base import Gaussian
 from denseuq.methods.passes import Pass
 from denseuq.networks.layers import ModuleList
 from denseuq.networks.split_network import Features, Inputs, SplitNetwork

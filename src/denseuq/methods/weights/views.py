@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from denseuq.config.method import ViewWeights
-from denseuq.methods.modules.network import WholeModule
+from denseuq.methods.modules.network import UserModule
 from denseuq.methods.passes import Pass
 from denseuq.methods.weights.sampler import WeightSampler
 from denseuq.networks.layers import resized
@@ -25,7 +25,7 @@ class Sampler(WeightSampler[ViewWeights]):
     ) -> Iterator[Pass]:
         (network,) = networks
         # Nothing is known of a user's labels, so only its module's answers can show that they have sides.
-        may_swap = isinstance(network, WholeModule) and network.gives_classes and self.settings.mirror is None
+        may_swap = isinstance(network, UserModule) and network.gives_classes and self.settings.mirror is None
         for scale in self.settings.scales:
             plain = self._view(network, inputs, generator, scale, mirrored=False)
             if may_swap:

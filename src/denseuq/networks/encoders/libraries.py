@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from denseuq.config.recipe import PretrainedEncoder
 from denseuq.errors import InputError
 from denseuq.networks.encoders.hub import weight_files
-from denseuq.networks.grids import as_grid
+from denseuq.networks.layers import as_grid
 
 # A classifier's file lacks these. The first start as plain normalisations, and the second is never used.
 ADDED_LAYERS = ("hidden_states_norms.", "pooler.")

@@ -14,7 +14,7 @@ from denseuq.networks.encoders.hub import CONFIG, folder_of, hash_of_weights, in
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.encoders.libraries import library_of
 from denseuq.networks.layers import IMAGENET, shrunk
-from denseuq.networks.split_network import Movable
+from denseuq.networks.split_network import MovableEncoder
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ def _shared(settings: PretrainedEncoder, revision: str, sha256: str, device: tor
         return _published(settings, revision, sha256).requires_grad_(False).eval().to(device)
 
 
-class Encoder(Movable):
+class Encoder(MovableEncoder):
     """An encoder is fine-tuned with the rest or, if frozen, kept out of the run's weights and loaded on first use."""
 
     def __init__(self, settings: PretrainedEncoder, identity: EncoderIdentity) -> None:

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from denseuq.config.cluster import Cluster
+from denseuq.config.study import Cluster
 from denseuq.data.download import gigabytes
 from denseuq.study.disk_space import cached_bytes
 from denseuq.study.doctor import Check

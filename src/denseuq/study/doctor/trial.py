@@ -5,9 +5,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from denseuq.config.cluster import Cluster
 from denseuq.config.loading import default_params_file, load_params
-from denseuq.config.study import Scenes
+from denseuq.config.study import Cluster, Scenes
 from denseuq.data.folder import open_folder
 from denseuq.data.prepared import prepare
 from denseuq.data.scenes import write_scenes

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from denseuq.data.target import Target
 from denseuq.engine.batches import Dataset
+from denseuq.metrics.experiments import unknown_sums
 from denseuq.metrics.statistics import ImageStatistics, Statistics
 from denseuq.metrics.uncertainty_scores import judged_among, levels
-from denseuq.metrics.unknown import unknown_sums
 from denseuq.study.experiments.trial import Trial
 from denseuq.study.job import Work
 from denseuq.tasks.registry import MASKS, task_of

@@ -1,10 +1,10 @@
 """Sampling one run on one test set."""
 
 from denseuq.config.labels import Window
+from denseuq.data.images import Picture
 from denseuq.data.store import write_store
 from denseuq.engine.description import read_description
 from denseuq.engine.distillation import agreement_with_teacher
-from denseuq.engine.picture import Picture
 from denseuq.engine.sampling import BATCH_SIZE
 from denseuq.errors import InputError
 from denseuq.predictor import Predictor

@@ -3,7 +3,7 @@
 import logging
 from dataclasses import asdict
 
-from denseuq.data.leaks import find_leaks
+from denseuq.data.duplicates import find_leaks
 from denseuq.data.prepared import open_prepared
 from denseuq.files import write_json
 from denseuq.study.job import Work

@@ -7,8 +7,7 @@ from typing import Any
 import yaml
 
 from denseuq.files import write_json, write_text
-from denseuq.report.contents import all_tables
-from denseuq.report.export import headline, metrics_csv
+from denseuq.report.export import all_tables, headline, metrics_csv
 from denseuq.report.formats import write_tables
 from denseuq.report.results import read_results
 from denseuq.study.job import Work

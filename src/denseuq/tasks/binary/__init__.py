@@ -9,7 +9,7 @@ class Binary(Task):
         targets="denseuq.tasks.binary.targets:MaskTargets",
         objective="denseuq.tasks.binary.objective:StructureLoss",
         scoring="denseuq.tasks.binary.scoring:MaskScoring",
-        calibrators="denseuq.calibration.bernoulli:BernoulliCalibrators",
+        calibrators="denseuq.calibration.probabilities:BernoulliCalibrators",
         reporting="denseuq.tasks.binary.reporting:MaskReporting",
         sets="denseuq.tasks.binary.sets:RULES",
     )

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from denseuq.config.recipe import Training
 from denseuq.tasks.objective import Objective, PixelLoss, TargetBatch, bounded_logits, under_noise
-from denseuq.uncertainty.draws import Draw
+from denseuq.uncertainty.decomposition import Draw
 
 EDGE_WINDOW = 31
 EDGE_WEIGHT = 5

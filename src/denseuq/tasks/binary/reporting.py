@@ -1,5 +1,4 @@
-from denseuq.metrics.columns import Column, Columns
-from denseuq.tasks.reporting import PROBABILITIES, Reporting
+from denseuq.tasks.reporting import PROBABILITIES, Column, Columns, Reporting
 
 OVERLAP = {
     "dice": Column("Dice ↑"),

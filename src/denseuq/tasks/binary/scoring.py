@@ -7,19 +7,18 @@ from typing import ClassVar
 
 import numpy as np
 
-from denseuq.calibration.bernoulli import BernoulliCalibrators
+from denseuq.calibration.probabilities import BernoulliCalibrators
 from denseuq.data.findings import Findings
 from denseuq.data.images import Size, resize
 from denseuq.data.target import Target, filled_from_labelled
 from denseuq.errors import InputError
 from denseuq.metrics.annotators import annotator_scores
 from denseuq.metrics.calibration import calibration_scores, likelihood_sums, reliability_sums
-from denseuq.metrics.location import location_scores
 from denseuq.metrics.overlap import certain_precision_sums, dice_of, overlap_scores, overlap_sums
 from denseuq.metrics.pooling import as_statistics, pooled
 from denseuq.metrics.queue import expected_dice, queue_sums
 from denseuq.metrics.statistics import ImageStatistics, Sums, calibrated
-from denseuq.metrics.uncertainty_scores import judged_among, levels, map_scores
+from denseuq.metrics.uncertainty_scores import judged_among, levels, location_scores, map_scores
 from denseuq.planes import OnDemand, changed, makers_of, where
 from denseuq.tasks.binary.predictions import mask_reader
 from denseuq.tasks.binary.targets import MaskTargets

@@ -31,13 +31,14 @@ from denseuq.tasks.binary.encodings import (
     Encoding,
     Listed,
     NonZero,
+    Plane,
     Shares,
     Unrecognised,
     encoding_of,
     has_class_numbers,
     mid_greys,
+    plane_of,
 )
-from denseuq.tasks.binary.planes import Plane, plane_of
 from denseuq.tasks.targets import Targets, one_plane
 from denseuq.work import grouped
 

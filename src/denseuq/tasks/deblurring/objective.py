@@ -9,7 +9,7 @@ from torch import Tensor
 from denseuq.config.recipe import Training
 from denseuq.networks.layers import shrunk
 from denseuq.tasks.objective import PixelLoss, RegressionObjective, TargetBatch
-from denseuq.uncertainty.draws import Draw
+from denseuq.uncertainty.decomposition import Draw
 from denseuq.uncertainty.maps import Moments, planes_of
 
 TYPICAL_ERROR = 0.04

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
+import cv2
 import numpy as np
 
 from denseuq.data.findings import Findings
@@ -16,16 +17,48 @@ from denseuq.metrics.intervals import interval_scores
 from denseuq.metrics.pooling import as_statistics
 from denseuq.metrics.statistics import ImageStatistics, Sums, means_over_images
 from denseuq.metrics.uncertainty_scores import judged_among, map_scores
-from denseuq.tasks.deblurring.alignment import aligned
 from denseuq.tasks.regression import judge_variances, steepness, variance_scores
 from denseuq.tasks.scoring import REGRESSION_GROUPS, Predictions, ScoreGroups, Scoring, ScoringOptions
 from denseuq.tasks.targets import Targets
 from denseuq.uncertainty.maps import Maps, Planes, planes_of
 
+ITERATIONS = 100
+SMOOTHING = 5
 MEANS = ("psnr", "psnr_gain", "ssim", "ssim_matlab", "unaligned_share")
 # The gallery keeps the middle of an image: blur cannot be seen in a thumbnail of the whole.
 GALLERY_SIDE = 320
 BRIGHTEST = 2  # a network may overshoot 1, but not by more
+
+
+def aligned(planes: dict[str, np.ndarray], true: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray, bool]:
+    """Lay `mean` and its maps onto the truth by a gain and any homography, as RealBlur does (Rim et al.).
+
+    Return those planes, the pixels that they cover, and whether a homography was found.
+    """
+    mean = planes["mean"]
+    gain = np.float32((true * mean).sum(dtype=np.float64) / (np.square(mean).sum(dtype=np.float64) or 1))
+    planes = {name: plane * (gain if name == "mean" else gain**2) for name, plane in planes.items()}
+    template, moved = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (true, planes["mean"]))
+    criteria = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, ITERATIONS, 0
+    everywhere = np.ones(template.shape, np.uint8)
+    try:
+        start = np.eye(3, dtype=np.float32)
+        _, warp = cv2.findTransformECC(template, moved, start, cv2.MOTION_HOMOGRAPHY, criteria, everywhere, SMOOTHING)
+    except cv2.error:
+        return planes, everywhere > 0, False
+
+    def warped(plane: np.ndarray, interpolation: int, border: int = cv2.BORDER_REFLECT) -> np.ndarray:
+        flags = interpolation | cv2.WARP_INVERSE_MAP
+        return cv2.warpPerspective(plane, warp, template.shape[::-1], flags=flags, borderMode=border)
+
+    covered = warped(everywhere, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT) > 0
+    if not covered.any():
+        return planes, everywhere > 0, False
+    # A cubic would make a variance negative beside an edge.
+    planes = {
+        name: warped(plane, cv2.INTER_CUBIC if name == "mean" else cv2.INTER_LINEAR) for name, plane in planes.items()
+    }
+    return planes, covered, True
 
 
 def _colours(pixels: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from torch import Tensor
 from denseuq.config.recipe import Training
 from denseuq.networks.layers import resized
 from denseuq.tasks.objective import PixelLoss, RegressionObjective, TargetBatch
-from denseuq.uncertainty.draws import Draw
+from denseuq.uncertainty.decomposition import Draw
 
 CENTRE = 3.0  # metres, at an output of zero
 LARGEST_OUTPUT = 7  # from 3 mm to 3 km

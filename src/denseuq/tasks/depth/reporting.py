@@ -1,5 +1,4 @@
-from denseuq.metrics.columns import Column
-from denseuq.tasks.reporting import INTERVALS, Reporting
+from denseuq.tasks.reporting import INTERVALS, Column, Reporting
 
 ACCURACY = {
     **{f"delta{power}": Column(f"delta{power} ↑") for power in (1, 2, 3)},

@@ -17,8 +17,7 @@ from denseuq.metrics.pooling import as_statistics, pooled
 from denseuq.metrics.statistics import ImageStatistics, Sums, means_over_images
 from denseuq.metrics.uncertainty_scores import judged_among, map_scores
 from denseuq.planes import OnDemand, changed, makers_of, pixelwise, where
-from denseuq.tasks.depth.alignment import best_form, laid_onto
-from denseuq.tasks.depth.predictions import depth_reader
+from denseuq.tasks.depth.predictions import align_depth, best_form, depth_reader
 from denseuq.tasks.depth.targets import MILLIMETRES, DepthTargets
 from denseuq.tasks.regression import judge_variances, steepness, variance_scores
 from denseuq.tasks.scoring import REGRESSION_GROUPS, Alignment, Predictions, ScoreGroups, Scoring, ScoringOptions
@@ -122,7 +121,7 @@ class DepthScoring(Scoring):
 
         def align(planes: Planes, target: Target) -> Planes:
             resized = {name: resize(plane, target.size) for name, plane in planes.items()}
-            return laid_onto(resized, *compared(planes["mean"], target), form, BENCHMARKS[options.protocol].cap)
+            return align_depth(resized, *compared(planes["mean"], target), form, BENCHMARKS[options.protocol].cap)
 
         form = best_form(compared(*example) for example in examples)
         findings.read_as.append(f"alignment: {form.formula}, with a scale and a shift for each image")

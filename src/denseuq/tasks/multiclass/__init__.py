@@ -13,7 +13,7 @@ class Multiclass(Task):
         targets="denseuq.tasks.multiclass.targets:ClassTargets",
         objective="denseuq.tasks.multiclass.objective:ClassLoss",
         scoring="denseuq.tasks.multiclass.scoring:ClassScoring",
-        calibrators="denseuq.calibration.categorical:CategoricalCalibrators",
+        calibrators="denseuq.calibration.probabilities:CategoricalCalibrators",
         reporting="denseuq.tasks.multiclass.reporting:ClassReporting",
         sets="denseuq.tasks.multiclass.sets:RULES",
     )

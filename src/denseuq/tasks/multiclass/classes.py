@@ -1,10 +1,12 @@
-"""These functions give the names and the colours of a task's classes."""
+"""This module gives the names and colours of a task's classes, and checks their probabilities."""
 
 from colorsys import hsv_to_rgb
 
 import numpy as np
 
+from denseuq.errors import InputError
 from denseuq.tasks.task import Task
+from denseuq.uncertainty.maps import sums_to_one
 
 # Tableau's ten, and two more. Further hues follow at the golden angle. Black is kept for pixels without a label.
 FIRST_COLOURS = "4e79a7 f28e2b e15759 76b7b2 59a14f edc948 b07aa1 ff9da7 9c755f bab0ac 5e3c99 f7f7f7"
@@ -26,3 +28,10 @@ def palette(task: Task) -> np.ndarray:
     first = [tuple(bytes.fromhex(colour)) for colour in FIRST_COLOURS.split()]
     more = [255 * np.array(hsv_to_rgb(n * GOLDEN_TURN % 1, 0.9 - n % 3 / 4, 0.95 - n % 2 / 3)) for n in range(count)]
     return np.array([*first, *more][:count]).astype(np.uint8)
+
+
+def check_probabilities(mean: np.ndarray, classes: int) -> None:
+    if mean.shape[2:] != (classes,):
+        raise InputError(f"`mean` must be probabilities shaped (height, width, {classes}), not {mean.shape}")
+    if not (mean.min() >= 0 and sums_to_one(mean, 2)):
+        raise InputError("`mean` must be probabilities that sum to 1 over the classes; apply a softmax to logits")

@@ -8,7 +8,7 @@ from torch import Tensor
 from denseuq.config.recipe import Training
 from denseuq.errors import InputError
 from denseuq.tasks.objective import Objective, PixelLoss, TargetBatch, bounded_logits, under_noise
-from denseuq.uncertainty.draws import Draw
+from denseuq.uncertainty.decomposition import Draw
 
 CLASS_AXIS = -3
 # A step's loss reads about this many logits of an image, but no fewer than about this many pixels.

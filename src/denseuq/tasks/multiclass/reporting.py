@@ -1,6 +1,5 @@
-from denseuq.metrics.columns import Column
 from denseuq.tasks.multiclass.classes import class_names
-from denseuq.tasks.reporting import PROBABILITIES, Reporting
+from denseuq.tasks.reporting import PROBABILITIES, Column, Reporting
 from denseuq.tasks.task import Task
 
 ACCURACY = {

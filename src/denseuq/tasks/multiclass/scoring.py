@@ -8,21 +8,19 @@ from typing import ClassVar
 
 import numpy as np
 
-from denseuq.calibration.categorical import CategoricalCalibrators
+from denseuq.calibration.probabilities import CategoricalCalibrators
 from denseuq.data.findings import Findings
 from denseuq.data.images import Size, resize, resize_channels
 from denseuq.data.target import Target, filled_from_labelled
 from denseuq.errors import InputError
 from denseuq.metrics.annotators import annotator_scores
 from denseuq.metrics.calibration import calibration_scores, top_label_sums
-from denseuq.metrics.classes import class_scores, class_sums
-from denseuq.metrics.location import location_scores
+from denseuq.metrics.overlap import class_scores, class_sums
 from denseuq.metrics.pooling import as_statistics, pooled
 from denseuq.metrics.statistics import ImageStatistics, Sums, calibrated
-from denseuq.metrics.uncertainty_scores import judged_among, kept_precision_scores, levels, map_scores
-from denseuq.tasks.multiclass.classes import class_names, palette
+from denseuq.metrics.uncertainty_scores import judged_among, kept_precision_scores, levels, location_scores, map_scores
+from denseuq.tasks.multiclass.classes import check_probabilities, class_names, palette
 from denseuq.tasks.multiclass.predictions import class_reader
-from denseuq.tasks.multiclass.probabilities import check_probabilities
 from denseuq.tasks.multiclass.targets import ClassTargets, compact
 from denseuq.tasks.scoring import SEGMENTATION_GROUPS, Legend, Predictions, ScoreGroups, Scoring, ScoringOptions
 from denseuq.tasks.segmentation import judge_disagreement, judge_entropies, outline_length, resized_entropies

@@ -3,8 +3,7 @@
 import numpy as np
 
 from denseuq.data.images import Size, resize, resize_channels
-from denseuq.tasks.multiclass.classes import class_names
-from denseuq.tasks.multiclass.probabilities import check_probabilities
+from denseuq.tasks.multiclass.classes import check_probabilities, class_names
 from denseuq.tasks.sets import Level, Thresholded, by_distance, written
 from denseuq.uncertainty.maps import Planes, prediction_in
 

@@ -1,5 +1,5 @@
-from denseuq.metrics.columns import Column
 from denseuq.tasks.binary.reporting import OVERLAP, MaskReporting
+from denseuq.tasks.reporting import Column
 from denseuq.tasks.task import Task
 
 BENCHMARK = {

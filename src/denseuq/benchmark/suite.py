@@ -1,4 +1,4 @@
-"""This benchmark times steps of the real training loop, with its reading and augmentation."""
+"""`denseuq bench` times prediction on this computer, and steps of the real training loop."""
 
 import tempfile
 import time
@@ -8,17 +8,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
+from denseuq.benchmark.files import file_to_file
+from denseuq.benchmark.sampling import CASES, compare
 from denseuq.benchmark.subjects import PLAIN, RESNET_50, pictures, settings_of
 from denseuq.config.section import merged
 from denseuq.data.store import write_store
 from denseuq.engine.batches import open_dataset
-from denseuq.engine.description import Description
+from denseuq.engine.description import Description, run_folder
 from denseuq.engine.device import Device
 from denseuq.engine.runs import Run, save_run
 from denseuq.errors import Stopped
 from denseuq.training.checkpoints import TrainingState
 from denseuq.training.loop import train
+from denseuq.work import progress
 
 # A GPU's steps are short, and its first ones try out algorithms.
 GPU_STEPS_PER_REPEAT = 20
@@ -76,3 +80,16 @@ def training_speed(device: Device, repeats: int) -> dict[str, float]:
         "abp_step_ratio": seconds["abp"] / seconds["base"],
         "ebm_step_ratio": seconds["ebm"] / seconds["base"],
     }
+
+
+def bench(repeats: int, training: bool, run: Path | None = None, images: Path | None = None) -> dict[str, Any]:
+    """Return all timings by name. With a `run`, only its prediction from file to file and any training are timed."""
+    device = Device.best()
+    found: dict[str, Any] = {"device": str(device), "threads": torch.get_num_threads(), "torch": torch.__version__}
+    if run or images or not device.is_gpu:  # it times the CPU alone, and takes minutes
+        found["files"] = file_to_file(repeats, run and run_folder(run), images)
+    if not run:
+        found |= {name: compare(name, device, repeats) for name in progress(CASES, "timing", len(CASES))}
+    if training:
+        found["training"] = training_speed(device, repeats)
+    return found

@@ -4,8 +4,20 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from denseuq.metrics.ranking import fine_histogram, ranking_scores
+from denseuq.metrics.ranking import (
+    average_precision,
+    false_positive_rate,
+    fine_histogram,
+    ranking_auroc,
+    ranking_scores,
+)
 from denseuq.metrics.statistics import ImageStatistics, Sums
+from denseuq.metrics.uncertainty_scores import maps_in
+from denseuq.uncertainty.maps import Planes
+
+PREFIX = "unknown."
+CONTROLS = ("control_constant", "control_centre")
+RECALL = 0.95
 
 
 def recovery_sums(maps: Mapping[str, np.ndarray], truth: np.ndarray) -> ImageStatistics:
@@ -35,4 +47,26 @@ def recovery_scores(sums: Sums) -> dict[str, np.ndarray]:
                 found["recovery_error"] = np.sqrt((error_inside + error_outside * noisy / quiet) / squares)
             found["noise_auroc"] = ranking_scores(sums[f"separation.{name}"], sums["separation.truth"])["error_auroc"]
             scores |= {f"{metric}_{name}": value for metric, value in found.items()}
+    return scores
+
+
+def unknown_sums(maps: Planes, unknown: np.ndarray, labelled: np.ndarray) -> ImageStatistics:
+    """Return the histogram of each map, and of two controls that see no image.
+
+    One control is constant, and the other knows that photographers centre their subject.
+    """
+    down, across = (np.linspace(-1, 1, side, dtype=np.float32) for side in unknown.shape)
+    controls = dict(zip(CONTROLS, (np.ones(unknown.shape), 2 - np.hypot(down[:, None], across)), strict=True))
+    found = unknown[labelled]
+    judged = {**maps, **controls}
+    return {PREFIX + name: fine_histogram(plane[labelled], found, found) for name, plane in judged.items()}
+
+
+def unknown_scores(sums: Sums) -> dict[str, np.ndarray]:
+    scores = {}
+    for name in (name for name in (*maps_in(sums), *CONTROLS) if PREFIX + name in sums):
+        count, unknown, _ = np.moveaxis(sums[PREFIX + name], -2, 0)
+        scores[f"unknown_auroc_{name}"] = ranking_auroc(count, unknown)
+        scores[f"unknown_ap_{name}"] = average_precision(count, unknown)
+        scores[f"unknown_fpr_{name}"] = false_positive_rate(count, unknown, RECALL)
     return scores
