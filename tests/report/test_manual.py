@@ -12,7 +12,7 @@ from support import ROOT
 
 from denseuq.engine.description import shipped_names
 from denseuq.report.advice import advise
-from denseuq.report.paper import paper_scores
+from denseuq.report.tables import paper_scores
 
 KEYS = ("Study", "Test set", "Method")
 METRICS = {

@@ -16,9 +16,8 @@ from denseuq.report.canvas import scale_top
 from denseuq.report.export import metrics_csv
 from denseuq.report.formats import Column, Table, as_csv, as_latex, as_markdown, best_cells
 from denseuq.report.glossary import describe_method
-from denseuq.report.paper import paper_scores
 from denseuq.report.results import Result, read_results
-from denseuq.report.tables import study_tables
+from denseuq.report.tables import paper_scores, study_tables
 from denseuq.tasks.scoring import ScoringOptions
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from denseuq.data.images import read_image, resize
 from denseuq.data.target import Target
-from denseuq.metrics.intervals import interval_scores
+from denseuq.metrics.calibration import interval_scores
 from denseuq.metrics.statistics import means_over_images
 from denseuq.metrics.uncertainty_scores import judged_among, map_scores
 from denseuq.tasks.objective import RegressionObjective

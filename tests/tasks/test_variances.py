@@ -20,7 +20,7 @@ from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.losses import losses
 from denseuq.methods.noise.base import Gaussian, negative_log_likelihood
 from denseuq.methods.passes import TrainingBatch
-from denseuq.metrics.intervals import interval_scores, interval_sums
+from denseuq.metrics.calibration import interval_scores, interval_sums
 from denseuq.metrics.statistics import collect
 from denseuq.metrics.uncertainty_scores import map_scores
 from denseuq.networks.split_network import Inputs

@@ -129,7 +129,8 @@ def test_each_class_takes_its_own_level_in_a_studys_tables():
     losses = np.array([[0, 0.1, 0.2], [0, 0.05, 0.1], [np.nan] * 3])
     sizes = np.array([[1, 0.6, 0.5], [1, 0.3, 0.2], [1, 0, 0]])
     sums = {key: value[None] for key, value in curve_sums("a", (losses, sizes), (3, 3)).items()}
-    assert equal_risk_sizes(sums) == pytest.approx({"set_size_5_a": 0.8 + 0.3, "set_size_10_a": 0.6 + 0.2})
+    with np.errstate(invalid="ignore"):  # as under `Statistics.replicates`
+        assert equal_risk_sizes(sums) == pytest.approx({"set_size_5_a": 0.8 + 0.3, "set_size_10_a": 0.6 + 0.2})
 
 
 def rare_objects(count):

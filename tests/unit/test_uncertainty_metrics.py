@@ -7,9 +7,8 @@ from denseuq.config.study import Patches
 from denseuq.data.patches import regions, squares
 from denseuq.data.target import Target
 from denseuq.metrics.calibration import calibration_scores, likelihood_sums, reliability_sums
-from denseuq.metrics.pavpu import certain_gain, patch_counts, pavpu_scores
 from denseuq.metrics.statistics import collect, packed, read_statistics, rounded, save_statistics, unpacked
-from denseuq.metrics.uncertainty_scores import judge_maps, map_scores
+from denseuq.metrics.uncertainty_scores import certain_gain, judge_maps, map_scores, patch_counts, pavpu_scores
 from denseuq.tasks.scoring import ScoringOptions
 
 

@@ -19,8 +19,7 @@ from denseuq.io.arrays import write_maps
 from denseuq.io.sources import is_prediction_of, notes_of
 from denseuq.report.canvas import Cell
 from denseuq.report.panels import annotator_cells, in_rows, panel, sample_cells
-from denseuq.report.review import RankedImage, Review
-from denseuq.report.review_table import ReviewTable
+from denseuq.report.review import RankedImage, Review, ReviewTable
 from denseuq.tasks.scoring import Scoring
 from denseuq.uncertainty.maps import Maps, planes_of, prediction_in
 from denseuq.work import grouped

@@ -32,5 +32,4 @@ def correlation(name: str, first: np.ndarray, second: np.ndarray) -> ImageStatis
 
 def correlation_scores(sums: Sums) -> dict[str, np.ndarray]:
     """Return the mean of each correlation over the images on which it is defined."""
-    with np.errstate(invalid="ignore"):
-        return {key.replace(".", "_"): sums[key][:, 0] / sums[key][:, 1] for key in sums if key.startswith(PREFIX)}
+    return {key.replace(".", "_"): sums[key][:, 0] / sums[key][:, 1] for key in sums if key.startswith(PREFIX)}

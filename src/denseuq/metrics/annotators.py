@@ -82,5 +82,4 @@ def annotator_scores(sums: Sums) -> dict[str, np.ndarray]:
     """Return the mean of each score over the images that have it, without the maps that are zero throughout."""
     keys = [key for key in sums if key.startswith(PREFIX)]
     keys = [key for key in keys if not key.startswith(CORRELATION) or sums[key][:, 0].any()]
-    with np.errstate(invalid="ignore"):
-        return {key.removeprefix(PREFIX): sums[key][:, 0] / sums[key][:, 1] for key in keys}
+    return {key.removeprefix(PREFIX): sums[key][:, 0] / sums[key][:, 1] for key in keys}

@@ -1,6 +1,13 @@
-"""How well probabilities match frequencies: ECE, NLL and Brier score, over all labelled pixels of a set."""
+"""These scores tell how well a prediction is calibrated, over all labelled pixels of a set.
+
+Probabilities have the ECE, the NLL and the Brier score. A Gaussian with the predicted mean and variance has the NLL,
+the CRPS and the coverage of its intervals.
+"""
+
+import math
 
 import numpy as np
+import scipy
 
 from denseuq.metrics.statistics import ImageStatistics, Sums
 from denseuq.planes import summed
@@ -8,6 +15,9 @@ from denseuq.planes import summed
 BINS = 15
 # A float32 probability cannot come much closer to 1, and an exact 0 or 1 must not make the NLL infinite.
 SMALLEST_PROBABILITY = 1e-7
+COVERAGES = (50, 90, 95)
+# A variance of exactly 0 must not make the NLL infinite.
+SMALLEST_VARIANCE = 1e-12
 
 
 def _reliability(p: np.ndarray, happened: np.ndarray) -> np.ndarray:
@@ -70,6 +80,28 @@ def calibration_scores(sums: Sums, *, top_label: bool = False) -> dict[str, np.n
     def mistakes(positives: np.ndarray) -> np.ndarray:
         return (count - positives) @ (side > 0) + positives @ (side < 0)
 
-    with np.errstate(invalid="ignore", divide="ignore"):
-        means = {name: total / count.sum(-1) for name, total in totals.items()}
-        return means | {"overconfidence": mistakes(observed) / mistakes(predicted)}
+    means = {name: total / count.sum(-1) for name, total in totals.items()}
+    return means | {"overconfidence": mistakes(observed) / mistakes(predicted)}
+
+
+def interval_sums(residual: np.ndarray, variance: np.ndarray) -> ImageStatistics:
+    nll, squared_z, crps, *covered = summed(_gaussian_sums, *np.broadcast_arrays(residual, variance))
+    return {"values": residual.size, "nll": nll, "squared_z": squared_z, "crps": crps, "covered": np.array(covered)}
+
+
+def _gaussian_sums(residual: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    deviation = np.sqrt(np.maximum(variance, SMALLEST_VARIANCE, dtype=np.float64))
+    z = np.abs(residual) / deviation
+    density = np.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+    nll = (z * z / 2 + np.log(deviation)).sum() + z.size * math.log(2 * math.pi) / 2
+    crps = (deviation * (z * (2 * scipy.special.ndtr(z) - 1) + 2 * density - 1 / math.sqrt(math.pi))).sum()
+    covered = [np.count_nonzero(z <= scipy.special.ndtri(0.5 + percent / 200)) for percent in COVERAGES]
+    return np.array([nll, np.square(z).sum(), crps, *covered])
+
+
+def interval_scores(sums: Sums) -> dict[str, np.ndarray]:
+    if "values" not in sums:
+        return {}
+    covered = {f"coverage_{percent}": sums["covered"][:, place] for place, percent in enumerate(COVERAGES)}
+    totals = {name: sums[name] for name in ("nll", "crps", "squared_z")} | covered
+    return {name: total / sums["values"] for name, total in totals.items()}

@@ -4,13 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from denseuq.metrics.ranking import (
-    average_precision,
-    false_positive_rate,
-    fine_histogram,
-    ranking_auroc,
-    ranking_scores,
-)
+from denseuq.metrics.ranking import average_precision, false_positive_rate, fine_histogram, ranking_auroc
 from denseuq.metrics.statistics import ImageStatistics, Sums
 from denseuq.metrics.uncertainty_scores import maps_in
 from denseuq.uncertainty.maps import Planes
@@ -42,10 +36,10 @@ def recovery_scores(sums: Sums) -> dict[str, np.ndarray]:
         noisy, quiet, squares = sums["noisy"].T
         inside, outside, error_inside, error_outside = sums[f"recovery.{name}"].T
         if inside.any() or outside.any():
-            with np.errstate(invalid="ignore", divide="ignore"):
-                found = {"noisy_level": inside / noisy, "quiet_level": outside / quiet}
-                found["recovery_error"] = np.sqrt((error_inside + error_outside * noisy / quiet) / squares)
-            found["noise_auroc"] = ranking_scores(sums[f"separation.{name}"], sums["separation.truth"])["error_auroc"]
+            found = {"noisy_level": inside / noisy, "quiet_level": outside / quiet}
+            found["recovery_error"] = np.sqrt((error_inside + error_outside * noisy / quiet) / squares)
+            count, noisy_count, _ = np.moveaxis(sums[f"separation.{name}"], -2, 0)
+            found["noise_auroc"] = ranking_auroc(count, noisy_count)
             scores |= {f"{metric}_{name}": value for metric, value in found.items()}
     return scores
 

@@ -32,13 +32,12 @@ def certain_precision_sums(predicted: np.ndarray, true: np.ndarray, total: np.nd
 
 def overlap_scores(sums: Sums) -> dict[str, np.ndarray]:
     scores = means_over_images(sums, ("dice", "iou"))
-    with np.errstate(invalid="ignore"):
-        if "overlap" in sums:
-            hits, chosen, objects = sums["overlap"].T
-            scores |= {"precision": hits / chosen, "recall": hits / objects}
-        if "precision" in sums:
-            hits, chosen, certain_hits, certain = sums["precision"].T
-            scores |= {"precision": hits / chosen, "precision_certain": certain_hits / certain}
+    if "overlap" in sums:
+        hits, chosen, objects = sums["overlap"].T
+        scores |= {"precision": hits / chosen, "recall": hits / objects}
+    if "precision" in sums:
+        hits, chosen, certain_hits, certain = sums["precision"].T
+        scores |= {"precision": hits / chosen, "precision_certain": certain_hits / certain}
     return scores
 
 
@@ -55,12 +54,11 @@ def class_scores(sums: Sums, numbers: Sequence[int]) -> dict[str, np.ndarray]:
         return {}
     hits, predicted, true = np.moveaxis(sums["classes"][..., numbers], 1, 0)
     present = (predicted + true > 0).sum(1)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        iou = hits / (predicted + true - hits)
-        dice = 2 * hits / (predicted + true)
-        return {
-            "miou": np.nansum(iou, 1) / present,
-            "pixel_accuracy": hits.sum(1) / true.sum(1),
-            "dice": np.nansum(dice, 1) / present,
-            **{f"iou_class_{number}": of_class for number, of_class in zip(numbers, iou.T, strict=True)},
-        }
+    iou = hits / (predicted + true - hits)
+    dice = 2 * hits / (predicted + true)
+    return {
+        "miou": np.nansum(iou, 1) / present,
+        "pixel_accuracy": hits.sum(1) / true.sum(1),
+        "dice": np.nansum(dice, 1) / present,
+        **{f"iou_class_{number}": of_class for number, of_class in zip(numbers, iou.T, strict=True)},
+    }

@@ -49,10 +49,9 @@ def queue_scores(columns: Mapping[str, np.ndarray], weights: np.ndarray) -> dict
     expected = columns[EXPECTED]
     weights = weights * columns.get("scored", 1)
     confidences = {"": expected, "_control_size": columns[SIZE], "_control_random": 0 * risk, "_control_error": -risk}
-    with np.errstate(invalid="ignore"):
-        scores = {f"image_aurc{name}": _aurc(confidence, risk, weights) for name, confidence in confidences.items()}
-        means = {"expected_dice": expected, "expected_dice_error": np.abs(expected - (1 - risk))}
-        return scores | {name: weights @ values / weights.sum(1) for name, values in means.items()}
+    scores = {f"image_aurc{name}": _aurc(confidence, risk, weights) for name, confidence in confidences.items()}
+    means = {"expected_dice": expected, "expected_dice_error": np.abs(expected - (1 - risk))}
+    return scores | {name: weights @ values / weights.sum(1) for name, values in means.items()}
 
 
 def _aurc(confidence: np.ndarray, risk: np.ndarray, weights: np.ndarray) -> np.ndarray:

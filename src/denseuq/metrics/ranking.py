@@ -58,10 +58,9 @@ def ranking_scores(histogram: np.ndarray, oracle: np.ndarray) -> dict[str, np.nd
     """Score (..., 3, bins) sums, most certain first. `oracle` ranks the same pixels by their true error."""
     count, wrong, error = np.moveaxis(histogram, -2, 0)
     scores = {"error_auroc": ranking_auroc(count, wrong), "error_ap": average_precision(count, wrong)}
-    with np.errstate(invalid="ignore", divide="ignore"):
-        excess = mean_risk(count, error) - mean_risk(oracle[..., 0, :], oracle[..., 2, :])
-        ause = excess.clip(0) / (error.sum(-1) / count.sum(-1))
-        return scores | {"aurc": mean_risk(count, wrong), "ause": ause}
+    excess = mean_risk(count, error) - mean_risk(oracle[..., 0, :], oracle[..., 2, :])
+    ause = excess.clip(0) / (error.sum(-1) / count.sum(-1))
+    return scores | {"aurc": mean_risk(count, wrong), "ause": ause}
 
 
 def kept_precision(histogram: np.ndarray, share: float) -> np.ndarray:
@@ -69,24 +68,21 @@ def kept_precision(histogram: np.ndarray, share: float) -> np.ndarray:
     count, wrong, _ = np.moveaxis(histogram, -2, 0)
     wanted = share * count.sum(-1, keepdims=True)
     taken = (wanted - count.cumsum(-1) + count).clip(0, count)
-    with np.errstate(invalid="ignore"):
-        return 1 - (wrong * taken / np.maximum(count, 1)).sum(-1) / wanted[..., 0]
+    return 1 - (wrong * taken / np.maximum(count, 1)).sum(-1) / wanted[..., 0]
 
 
 def ranking_auroc(count: np.ndarray, wrong: np.ndarray) -> np.ndarray:
     """Return the AUROC from the number of pixels and of wrong pixels in each bin, most certain first."""
     right = count - wrong
-    with np.errstate(invalid="ignore"):
-        return (wrong * (right.cumsum(-1) - right / 2)).sum(-1) / (wrong.sum(-1) * right.sum(-1))
+    return (wrong * (right.cumsum(-1) - right / 2)).sum(-1) / (wrong.sum(-1) * right.sum(-1))
 
 
 def false_positive_rate(count: np.ndarray, wrong: np.ndarray, recall: float) -> np.ndarray:
     """Return the share of the right pixels that is flagged along with `recall` of the wrong ones."""
     right = count - wrong
     missed = (1 - recall) * wrong.sum(-1, keepdims=True)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        flagged = np.nan_to_num((wrong.cumsum(-1) - missed) / wrong).clip(0, 1)
-        return np.where(wrong.any(-1), (flagged * right).sum(-1) / right.sum(-1), np.nan)
+    flagged = np.nan_to_num((wrong.cumsum(-1) - missed) / wrong).clip(0, 1)
+    return np.where(wrong.any(-1), (flagged * right).sum(-1) / right.sum(-1), np.nan)
 
 
 def average_precision(count: np.ndarray, wrong: np.ndarray) -> np.ndarray:
@@ -96,8 +92,7 @@ def average_precision(count: np.ndarray, wrong: np.ndarray) -> np.ndarray:
     # If the k-th pixel of a bin is wrong, so is this share of the k - 1 before it.
     others = (wrong - 1) / np.maximum(count - 1, 1)
     precisions = others * count + (wrong_before + 1 - others * (before + 1)) * _harmonic(count)
-    with np.errstate(invalid="ignore"):
-        return (wrong / np.maximum(count, 1) * precisions).sum(-1) / wrong.sum(-1)
+    return (wrong / np.maximum(count, 1) * precisions).sum(-1) / wrong.sum(-1)
 
 
 def sparsification(histogram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -27,17 +27,13 @@ def guarantee_sums(curves: Curves | None) -> ImageStatistics:
 def guarantee_scores(sums: Sums) -> dict[str, np.ndarray]:
     """Return the risk and the set size. For classes, the risk is the mean of those of each class."""
     of_classes = sorted((name for name in sums if name.startswith("risk_class_")), key=lambda name: (len(name), name))
-    with np.errstate(invalid="ignore"):
-        means = {
-            name: sums[name][:, 0] / sums[name][:, 1] for name in ("risk", "set_size", *of_classes) if name in sums
-        }
+    means = {name: sums[name][:, 0] / sums[name][:, 1] for name in ("risk", "set_size", *of_classes) if name in sums}
     return ({"risk": _mean_of_parts(np.stack([means[name] for name in of_classes], 1))} if of_classes else {}) | means
 
 
 def _mean_of_parts(values: np.ndarray) -> np.ndarray:
     """Return the mean of each row, without the parts that are NaN."""
-    with np.errstate(invalid="ignore"):
-        return np.nansum(values, 1) / np.isfinite(values).sum(1)
+    return np.nansum(values, 1) / np.isfinite(values).sum(1)
 
 
 def curve_sums(rule: str, curves: Curves | None, shape: tuple[int, int]) -> ImageStatistics:
@@ -58,8 +54,7 @@ def _mean_curves(sums: Sums) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         counts = sums.get(COUNTS + rule)
         if counts is None:  # earlier releases stored one part, with a third row that counts the images
             curves, counts = curves[:, :2, None], curves[:, 2:, None]
-        with np.errstate(invalid="ignore"):
-            means = curves / counts
+        means = curves / counts
         found[rule] = means[:, 0], means[:, 1]
     return found
 

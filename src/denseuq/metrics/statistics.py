@@ -23,6 +23,7 @@ SIGNIFICANT_BITS = 14
 FLOAT = np.dtype("<f4")
 # Each statistic summed over a choice of images, with a leading axis for the choices. `images` counts them.
 Sums = dict[str, np.ndarray]
+# It may divide by zero without a warning. A score that is then not finite is left out.
 Summarise = Callable[[Sums], dict[str, np.ndarray]]
 
 
@@ -60,8 +61,7 @@ def scored_images(sums: Sums) -> np.ndarray:
 
 
 def means_over_images(sums: Sums, names: Iterable[str]) -> dict[str, np.ndarray]:
-    with np.errstate(invalid="ignore"):
-        return {name: sums[name] / scored_images(sums) for name in names if name in sums}
+    return {name: sums[name] / scored_images(sums) for name in names if name in sums}
 
 
 def _defined(scores: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -106,8 +106,8 @@ class Statistics:
         weights = resampling_weights(self.units, resamples)
         of_images = weights[:, blocks]
         sums = {name: np.tensordot(weights if c.ndim > 1 else of_images, c, 1) for name, c in self.columns.items()}
-        scores = summarise(sums | {"images": of_images.sum(1)}) | queue_scores(self.columns, of_images)
-        return _defined(scores)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return _defined(summarise(sums | {"images": of_images.sum(1)}) | queue_scores(self.columns, of_images))
 
     def by_calibrator(self) -> dict[str, "Statistics"]:
         """Return each calibrator's statistics. The uncalibrated ones come first, under an empty name."""
@@ -257,7 +257,8 @@ class RunningSums:
 
     def scores(self, summarise: Summarise) -> dict[str, float]:
         sums = {key: total[None] for key, total in self._sums.items() if self._holders[key] in (0, self._images)}
-        scores = _defined(summarise(sums | {"images": np.array([self._images])}))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            scores = _defined(summarise(sums | {"images": np.array([self._images])}))
         return {name: float(values[0]) for name, values in scores.items()}
 
 

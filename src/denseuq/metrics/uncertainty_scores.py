@@ -1,4 +1,7 @@
-"""This module judges uncertainty maps against the errors that they should reveal, whatever the task."""
+"""This module judges uncertainty maps against the errors that they should reveal, whatever the task.
+
+One of its scores is PAvPU, which compares the accuracy of patches with their uncertainty (Eq. 42-46).
+"""
 
 import zlib
 from collections.abc import Callable, Mapping
@@ -6,14 +9,55 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from denseuq.metrics.agreement import correlation, correlation_scores
-from denseuq.metrics.pavpu import certain_gain, patch_counts, pavpu_scores
 from denseuq.metrics.ranking import fine_histogram, kept_precision, ranking_scores
 from denseuq.metrics.statistics import ImageStatistics, Sums, means_over_images, scored_images
 from denseuq.planes import OnDemand, makers_of, summed
 
+BIN_CENTRES = (np.arange(10) + 0.5) / 10  # the thresholds of PAvPU
 JUDGED_MAPS = ("total", "aleatoric", "epistemic", "latent", "noise", "novelty")
 ORACLE = "control_error"
 KEPT_PERCENTS = (90, 80, 50)
+
+
+def patch_counts(
+    regions: np.ndarray, right: np.ndarray, uncertainty: np.ndarray, thresholds: tuple[float, float] | None
+) -> np.ndarray:
+    """Return n_ac, n_au, n_ic and n_iu, shaped (4, thresholds). Unless fixed, the thresholds sweep ten bin centres."""
+    length = int(regions.max(initial=0)) + 1
+
+    def sums_of(part: np.ndarray, *weights: np.ndarray) -> np.ndarray:
+        labels = part.astype(np.intp)
+        return np.stack([np.bincount(labels, each, length) for each in (None, *weights)])
+
+    size, *sums = summed(sums_of, regions, right, uncertainty)
+    accuracy, doubt = (each[size > 0] / size[size > 0] for each in sums)
+    h_a, h_u = (BIN_CENTRES, BIN_CENTRES) if thresholds is None else np.array(thresholds)[:, None]
+    accurate, uncertain = accuracy > h_a[:, None], doubt > h_u[:, None]  # the accuracy of Eq. 46
+    cells = (accurate & ~uncertain, accurate & uncertain, ~accurate & ~uncertain, ~accurate & uncertain)
+    return np.stack(cells).sum(-1).astype(np.int32)
+
+
+def pavpu_scores(counts: np.ndarray) -> dict[str, np.ndarray]:
+    n_ac, n_au, n_ic, n_iu = np.moveaxis(counts, -2, 0)
+    return {
+        "p_accurate_certain": _mean_ratio(n_ac, n_ac + n_ic),  # Eq. 42
+        "p_uncertain_inaccurate": _mean_ratio(n_iu, n_ic + n_iu),  # Eq. 43
+        "pavpu": _mean_ratio(n_ac + n_iu, n_ac + n_au + n_ic + n_iu),  # Eq. 44
+    }
+
+
+def certain_gain(counts: np.ndarray) -> np.ndarray:
+    """Return Eq. 42 less the accurate share of all patches at the same thresholds. A constant map gains nothing."""
+    n_ac, n_au, n_ic, _ = np.moveaxis(counts, -2, 0)
+    certain = n_ac + n_ic
+    with np.errstate(invalid="ignore"):
+        return _mean_ratio(n_ac - certain * (n_ac + n_au) / counts.sum(-2), certain)
+
+
+def _mean_ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """Return the mean of a ratio over the thresholds, without those at which it is 0/0."""
+    with np.errstate(invalid="ignore"):
+        return np.nansum(part / whole, axis=-1) / (whole > 0).sum(-1)
 
 
 def judged_among(planes: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
@@ -120,8 +164,7 @@ def _moments(part: np.ndarray, boundary: np.ndarray) -> np.ndarray:
 
 def location_scores(sums: Sums) -> dict[str, np.ndarray]:
     scores = means_over_images(sums, ["boundary_area"])
-    with np.errstate(invalid="ignore"):
-        for name in (key.removeprefix("location.") for key in sums if key.startswith("location.")):
-            near, everywhere, extent, defined = sums[f"location.{name}"].T
-            scores |= {f"boundary_share_{name}": near / everywhere, f"extent_{name}": extent / defined}
+    for name in (key.removeprefix("location.") for key in sums if key.startswith("location.")):
+        near, everywhere, extent, defined = sums[f"location.{name}"].T
+        scores |= {f"boundary_share_{name}": near / everywhere, f"extent_{name}": extent / defined}
     return scores

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import product
 from operator import add
+from statistics import fmean
 
-from denseuq.report.paper import reported_lead
 from denseuq.report.results import COLLAPSED_BELOW, NO_SEEDS, BySeed
+from denseuq.report.tables import paper_scores
 from denseuq.report.verdicts import Claim, Comparison, Comparisons, Reading, Scores
 
 CLAIMS: list[Claim] = []
@@ -70,7 +71,13 @@ LUCK = "the luck of the seeds"
 
 
 def _reported_lead(score: Scores, first: str, second: str) -> float | None:
-    return reported_lead(score.results[0].task, score.results[0].dataset, first, second)
+    """Return the paper's F of `first` less that of `second`. For a set that it lacks, average over the task's sets."""
+    task, _, dataset = score.results[0].place
+    scores = paper_scores()
+    printed = [name for of_task, method, name, metric in scores if (of_task, method, metric) == (task, first, "mean_f")]
+    sets = [dataset] if dataset in printed else printed
+    leads = [scores[task, first, name, "mean_f"] - scores[task, second, name, "mean_f"] for name in sets]
+    return round(fmean(leads), 4) if leads else None
 
 
 def _lead(score: Scores, first: str, second: str, above: float, null: float | None) -> Comparison:
@@ -284,8 +291,9 @@ def _rise(score: Scores, shift: Shift, method: str, kind: str) -> BySeed:
     return reduce(add, ratios) / len(ratios) if ratios else NO_SEEDS
 
 
-def _only_epistemic_rises(score: Scores, shift: Shift, method: str, steady: str) -> Iterator[Comparison]:
+def _only_epistemic_rises(score: Scores, shift: Shift, steady: str) -> Iterator[Comparison]:
     """Require that the epistemic map rises under the shift, and that the kind of map called `steady` does not."""
+    method = score.bounds.variance_method if steady == "noise" else score.bounds.method
     bound = 1 + score.bounds.change
     _, where = shift(score.conditions("shift", method))
     epistemic = _rise(score, shift, method, "epistemic")
@@ -296,24 +304,15 @@ def _only_epistemic_rises(score: Scores, shift: Shift, method: str, steady: str)
     yield control(finds_errors(score, method, steady))
 
 
-@claim("On corrupted images epistemic uncertainty rises, and aleatoric does not", KENDALL_GAL, BOTH_CONTROLS)
-def _corrupted(score: Scores) -> Iterator[Comparison]:
-    return _only_epistemic_rises(score, _corruptions, score.bounds.method, "aleatoric")
-
-
-@claim("On another data set epistemic uncertainty rises, and aleatoric does not", KENDALL_GAL, BOTH_CONTROLS)
-def _foreign(score: Scores) -> Iterator[Comparison]:
-    return _only_epistemic_rises(score, _other_sets, score.bounds.method, "aleatoric")
-
-
-@claim("On corrupted images epistemic uncertainty rises, and a learnt variance does not", KENDALL_GAL, BOTH_CONTROLS)
-def _corrupted_variance(score: Scores) -> Iterator[Comparison]:
-    return _only_epistemic_rises(score, _corruptions, score.bounds.variance_method, "noise")
-
-
-@claim("On another data set epistemic uncertainty rises, and a learnt variance does not", KENDALL_GAL, BOTH_CONTROLS)
-def _foreign_variance(score: Scores) -> Iterator[Comparison]:
-    return _only_epistemic_rises(score, _other_sets, score.bounds.variance_method, "noise")
+SHIFT_CLAIMS = {
+    "On corrupted images epistemic uncertainty rises, and aleatoric does not": (_corruptions, "aleatoric"),
+    "On another data set epistemic uncertainty rises, and aleatoric does not": (_other_sets, "aleatoric"),
+    "On corrupted images epistemic uncertainty rises, and a learnt variance does not": (_corruptions, "noise"),
+    "On another data set epistemic uncertainty rises, and a learnt variance does not": (_other_sets, "noise"),
+}
+for text, (shift, steady) in SHIFT_CLAIMS.items():
+    comparisons = partial(_only_epistemic_rises, shift=shift, steady=steady)
+    CLAIMS.append(Claim(text, KENDALL_GAL, BOTH_CONTROLS, comparisons, compares_runs=False))
 
 
 # Section 3 makes these claims about the noise head, its consistency loss, and the distilled heads.
@@ -433,8 +432,15 @@ def _keeps_accuracy(score: Scores) -> Iterator[Comparison]:
 
 # The paper's abstract promises that uncertainty helps where labels are few, but its body has no such test.
 
-AFTER_THE_ABSTRACT = "Ours, after the abstract"
 EQUAL_WEIGHTS = "the same pseudo-labels with equal weights"
+# Each has its control, the condition that must have the higher Dice, and the condition that it must beat.
+LABEL_CLAIMS = {
+    "Pseudo-labels on unlabelled images raise accuracy": ("as many steps without them", "few-weighted", "few"),
+    "Uncertainty improves the pseudo-labels of unlabelled images": (EQUAL_WEIGHTS, "few-weighted", "few-equal"),
+    "Uncertainty improves the pseudo-labels around scribbles": (EQUAL_WEIGHTS, "scribbles-weighted", "scribbles-equal"),
+    "Suggested images teach more than random ones": ("images picked at random", "suggested", "few"),
+    "Uncertainty improves the suggestions": ("novelty and diversity alone", "suggested", "diverse"),
+}
 
 
 def _higher_dice(score: Scores, first: str, second: str) -> Iterator[Comparison]:
@@ -446,35 +452,6 @@ def _higher_dice(score: Scores, first: str, second: str) -> Iterator[Comparison]
         yield needs(Reading(statistic, lead, score.bounds.accuracy_lead, null=0))
 
 
-@claim(
-    "Pseudo-labels on unlabelled images raise accuracy",
-    AFTER_THE_ABSTRACT,
-    "as many steps without them",
-    compares_runs=True,
-)
-def _unlabelled(score: Scores) -> Iterator[Comparison]:
-    return _higher_dice(score, "few-weighted", "few")
-
-
-@claim(
-    "Uncertainty improves the pseudo-labels of unlabelled images", AFTER_THE_ABSTRACT, EQUAL_WEIGHTS, compares_runs=True
-)
-def _weighted(score: Scores) -> Iterator[Comparison]:
-    return _higher_dice(score, "few-weighted", "few-equal")
-
-
-@claim("Uncertainty improves the pseudo-labels around scribbles", AFTER_THE_ABSTRACT, EQUAL_WEIGHTS, compares_runs=True)
-def _scribbles(score: Scores) -> Iterator[Comparison]:
-    return _higher_dice(score, "scribbles-weighted", "scribbles-equal")
-
-
-@claim(
-    "Suggested images teach more than random ones", AFTER_THE_ABSTRACT, "images picked at random", compares_runs=True
-)
-def _suggested(score: Scores) -> Iterator[Comparison]:
-    return _higher_dice(score, "suggested", "few")
-
-
-@claim("Uncertainty improves the suggestions", AFTER_THE_ABSTRACT, "novelty and diversity alone", compares_runs=True)
-def _by_uncertainty(score: Scores) -> Iterator[Comparison]:
-    return _higher_dice(score, "suggested", "diverse")
+for text, (its_control, first, second) in LABEL_CLAIMS.items():
+    comparisons = partial(_higher_dice, first=first, second=second)
+    CLAIMS.append(Claim(text, "Ours, after the abstract", its_control, comparisons, compares_runs=True))

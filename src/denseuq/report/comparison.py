@@ -8,8 +8,7 @@ from denseuq.metrics.bootstrap import Estimate
 from denseuq.report.columns import OF_A_MAP, QUEUE
 from denseuq.report.formats import Table, Value
 from denseuq.report.galleries import Gallery
-from denseuq.report.page import render
-from denseuq.report.page_tables import PageTable
+from denseuq.report.page import PageTable, render
 from denseuq.report.plots import draw_plots
 from denseuq.report.results import BySeed, Result
 from denseuq.report.tables import calibrator_table, map_table, method_table
@@ -47,10 +46,7 @@ class Difference:
 
 
 def comparison_page(
-    results: list[Result],
-    galleries: list[Gallery],
-    models: Mapping[str, str],
-    warnings: Mapping[str, Sequence[str]] | None = None,
+    results: list[Result], galleries: list[Gallery], models: Mapping[str, str], warnings: Mapping[str, Sequence[str]]
 ) -> str:
     """Return the HTML page. `models` describes each model, and `warnings` holds what its scoring warned of."""
     plain = [r for r in results if r.plain]
@@ -70,7 +66,7 @@ def comparison_page(
         dataset=first.dataset,
         note=note,
         models=models,
-        warnings=warnings or {},
+        warnings=warnings,
         conclusions=[*_describe_leads(differences), *_describe_maps(plain)],
         tables=[PageTable(table, {}) for table in tables if table.rows],
         plots=[plot for plot in draw_plots(results, calibrated_model) if plot.name != "cost"],
@@ -102,9 +98,8 @@ def _score_tables(results: list[Result]) -> Iterator[Table]:
     reporting = results[0].reporting
     yield from method_table("accuracy", "Accuracy", reporting.accuracy, plain, STUDY)
     yield from method_table("calibration", "Calibration", reporting.calibration, plain, STUDY)
-    yield from method_table(
-        "review", "The review queue", QUEUE, [r for r in plain if "image_aurc" in r.replicates], STUDY
-    )
+    queued = [r for r in plain if "image_aurc" in r.replicates]
+    yield from method_table("review", "The review queue", QUEUE, queued, STUDY)
     yield map_table(plain, STUDY)
     if len(plain) < len(results):
         yield calibrator_table(results, STUDY)

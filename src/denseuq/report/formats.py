@@ -173,12 +173,10 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "[": "{[}",  # after a line break it would open an argument
     "↑": r"$\uparrow$",
     "↓": r"$\downarrow$",
+    "λ": r"$\lambda$",  # Unicode spells it "lamda"
 }
-_GREEK = (
-    *("alpha", "beta", "gamma", "delta", "epsilon", "zeta", "eta", "theta", "iota", "kappa", "lambda", "mu"),
-    *("nu", "xi", "pi", "rho", "sigma", "tau", "upsilon", "phi", "chi", "psi", "omega"),
-)
-_LATEX |= {letter: f"$\\{name}$" for letter, name in zip("αβγδεζηθικλμνξπρστυφχψω", _GREEK, strict=True)}
+_GREEK = {letter: unicodedata.name(letter).split()[-1].lower() for letter in "αβγδεζηθικμνξπρστυφχψω"}
+_LATEX |= {letter: f"$\\{name}$" for letter, name in _GREEK.items()}
 _TYPESET = "ßæÆøØœŒłŁ°±"
 
 

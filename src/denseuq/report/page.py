@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,10 @@ from denseuq.report.advice import Quote, advise
 from denseuq.report.captions import describe_images, other_code_notes, row_name
 from denseuq.report.export import all_tables
 from denseuq.report.families import Place
-from denseuq.report.formats import BEST, cell_text
+from denseuq.report.formats import BEST, SAME_DATA, Table, best_cells, cell_text, column_groups, csv_lines, latex_lines
 from denseuq.report.galleries import read_galleries
 from denseuq.report.glossary import describe_method, describe_network, terms_in
 from denseuq.report.judgements import Judgement, judge_claims
-from denseuq.report.page_tables import PageTable
 from denseuq.report.plots import Plot, draw_plots
 from denseuq.report.results import Result
 from denseuq.report.tables import is_reproduction
@@ -25,10 +25,92 @@ from denseuq.report.viewer import data_address, viewer_data
 from denseuq.tasks.reporting import Column
 from denseuq.work import grouped
 
+# The cells of these columns are our own words. Others may hold a user's.
+IN_OUR_WORDS = ("map", "calibrator", "statistic", "role")
+# These columns tell the rows of one method apart.
+DISTINGUISHING = (*SAME_DATA, "map", "calibrator")
 # These files are named here, so that a change to any of them makes the report stale.
 PAGE = "page.html"
 PARTS = {"summary": "summary.html", "table": "table.html", "viewer": "viewer.html", "style": "page.css"}
 SCRIPTS = ("tables.js", "viewer.js")
+
+
+@dataclass(frozen=True)
+class TableCell:
+    text: str
+    interval: str
+    is_number: bool
+    is_best: bool
+    meaning: str
+
+
+@dataclass(frozen=True)
+class PageTable:
+    """A table prepared for table.html, with its best cells marked and its names explained."""
+
+    table: Table
+    methods: Mapping[str, str]  # the description of each
+
+    @property
+    def pinned(self) -> int:
+        """Return the column that stays in view while the others scroll."""
+        labels = [column.label for column in self.table.columns]
+        return labels.index("method") if "method" in labels else 0
+
+    def distinction(self, row: list[TableCell]) -> str:
+        """Return the words that tell this row from the method's others. A narrow screen keeps them in view."""
+        return ", ".join(row[place].text for place in self._distinguishing_columns)
+
+    @cached_property
+    def _distinguishing_columns(self) -> list[int]:
+        places = [place for place, column in enumerate(self.table.columns) if column.label in DISTINGUISHING]
+        return [place for place in places if len({row[place] for row in self.table.rows}) > 1]
+
+    @cached_property
+    def rows(self) -> list[list[TableCell]]:
+        best = best_cells(self.table)
+        rows: list[list[TableCell]] = [[] for _ in self.table.rows]
+        for number, row in enumerate(self.table.rows):
+            for place, (column, value) in enumerate(zip(self.table.columns, row, strict=True)):
+                text = cell_text(column, value, with_interval=False)
+                interval = cell_text(column, value, self.table.show_intervals).removeprefix(text)
+                is_number = not isinstance(value, str)
+                meaning = "" if is_number else self.meaning(text, column.label)
+                rows[number].append(TableCell(text, interval, is_number, (number, place) in best, meaning))
+        return rows
+
+    def meaning(self, text: str, under: str = "") -> str:
+        """Explain the names in a cell under that heading or, by default, in a heading."""
+        return " ".join(self._names_in(text, under).values())
+
+    def _names_in(self, text: str, under: str) -> dict[str, str]:
+        name = text.partition(" ")[0]
+        if name in self.methods and under in ("", "method", "noise head", "control"):
+            return {name: self.methods[name]}
+        return terms_in(text) if under in ("", *IN_OUR_WORDS) else {}
+
+    @property
+    def names(self) -> dict[str, str]:
+        """Return every name that the table explains, for a reader who has no pointer to hover with."""
+        names: dict[str, str] = {}
+        for column in self.table.columns:
+            names |= self._names_in(column.group, "") | self._names_in(column.label, "")
+        for row in self.table.rows:
+            for column, value in zip(self.table.columns, row, strict=True):
+                if isinstance(value, str):
+                    names |= self._names_in(value, column.label)
+        return names
+
+    @property
+    def downloads(self) -> dict[str, dict[str, str | list[str]]]:
+        return {"csv": csv_lines(self.table)._asdict(), "tex": latex_lines(self.table)._asdict()}
+
+    def find_cell(self, heading: str, cells: Mapping[str, str]) -> tuple[int, int]:
+        """Return the row with these `cells` under their headings, and the column of that `heading`."""
+        labels = [column.label for column in self.table.columns]
+        wanted = {labels.index(label): text for label, text in cells.items()}
+        rows = (n for n, row in enumerate(self.table.rows) if all(row[place] == text for place, text in wanted.items()))
+        return next(rows), labels.index(heading)
 
 
 @dataclass(frozen=True)
@@ -103,7 +185,7 @@ def render(template: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    functions = cell_text, data_address, describe_images, describe_network, other_code_notes, terms_in
+    functions = cell_text, column_groups, data_address, describe_images, describe_network, other_code_notes, terms_in
     values |= {function.__name__: function for function in functions}
     return environment.get_template(template).render(parts=PARTS, scripts=SCRIPTS, best_note=BEST, **values)
 

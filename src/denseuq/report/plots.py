@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
-from denseuq.metrics.intervals import COVERAGES
+from denseuq.metrics.calibration import COVERAGES
 from denseuq.metrics.ranking import precision_curve, sparsification
 from denseuq.report.columns import OF_A_MAP
 from denseuq.report.results import Result, comparable_seconds, over_seeds

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from denseuq.metrics.bootstrap import CONFIDENCE, Estimate, estimate
+from denseuq.metrics.calibration import COVERAGES
 from denseuq.metrics.experiments import recovery_scores, unknown_scores
-from denseuq.metrics.intervals import COVERAGES
 from denseuq.metrics.pooling import detection_auroc, image_scores
 from denseuq.metrics.ranking import BINS
 from denseuq.metrics.sets import equal_risk_sizes, fitted_places, has_curves, shifted_scores
@@ -115,16 +115,10 @@ def read_results(
         of_job = results_of(read_statistics(path), resamples, timing, outdated=job in params["outdated"])
         code = codes.get(job, "")
         results += [replace(r, code=code, from_other_code=code not in ("", main_code)) for r in of_job]
-    return sorted(
-        results,
-        key=lambda r: (
-            r.task,
-            r.variant,
-            params["methods"].index(r.method),
-            r.seed,
-            params["datasets"].index(r.dataset),
-        ),
-    )
+    methods = params["methods"]
+    datasets = params["datasets"]
+    results.sort(key=lambda r: (r.task, r.variant, methods.index(r.method), r.seed, datasets.index(r.dataset)))
+    return results
 
 
 def results_of(

@@ -1,7 +1,10 @@
 """These are the tables of the plain test sets: the paper's Tables 1-4 beside our scores, and all other scores."""
 
+import csv
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
+from importlib.resources import files
 from itertools import product
 
 from denseuq.data.catalogue import official_pairs
@@ -10,11 +13,23 @@ from denseuq.report.captions import SET_AND_METHOD, by_method, by_set_and_method
 from denseuq.report.columns import ANNOTATORS, DIAGNOSTICS, IMITATION, LOCATION, MAPS, NOISE_HEAD, OF_A_MAP, QUEUE
 from denseuq.report.families import FAMILIES, PLAIN_NETWORK, Family, uncertainties_of
 from denseuq.report.formats import Table, Value
-from denseuq.report.paper import DEPARTURES, paper_scores
 from denseuq.report.results import COLLAPSED_BELOW, BySeed, Result, over_seeds
 from denseuq.tasks.reporting import Column, Columns
 from denseuq.work import grouped
 
+# The `paper` recipe departs from the authors' code in these ways.
+DEPARTURES = (
+    "As the paper says, and unlike its code: 30 epochs (50), five decoders (three), and z of 8 dimensions (32).",
+    "The adversarial term trains the generator; the code computes it on a detached prediction.",
+    "ABP descends the loss, with the prior, from a stored z; the code ascends it, without either.",
+    "The CVAE has one decoder; the code has two, and tests the one that never saw a posterior z.",
+    "Gradients of discriminators and energies are cleared at each step; the code lets them add up.",
+    "The structure loss's edge weights act on both of its terms; in the code they miss the cross-entropy.",
+    "Training masks get no salt-and-pepper noise, and every method trains with batches of 8.",
+    "The encoder starts from microsoft/resnet-50, not from torchvision's ImageNet V1 weights.",
+    "The learning rate rises to 5e-4 and falls again; the code's constant 2.5e-5 is far too slow for those weights.",
+    "2% of the training set is held out for validation.",
+)
 PAPER_STUDIES = ("paper", "paper-tables")
 # Each has a name, a title and columns, and lists only the methods that have its first score.
 OPTIONAL_TABLES = (
@@ -24,6 +39,13 @@ OPTIONAL_TABLES = (
     ("annotators", "Agreement with several annotators", ANNOTATORS),
     ("review", "The review queue", QUEUE),
 )
+
+
+@cache
+def paper_scores() -> dict[tuple[str, str, str, str], float]:
+    """Return the scores that Zhang et al. (2021) print in Tables 1-4, by task, method, data set and metric."""
+    rows = csv.DictReader(files("denseuq.report").joinpath("paper_scores.csv").read_text("utf-8").splitlines())
+    return {(r["task"], r["method"], r["dataset"], m): float(r[m]) for r in rows for m in ("mean_f", "mae")}
 
 
 def study_tables(results: list[Result], study: str) -> Iterator[Table]:

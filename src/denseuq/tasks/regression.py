@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from denseuq.metrics.intervals import interval_sums
+from denseuq.metrics.calibration import interval_sums
 from denseuq.metrics.pooling import pooled
 from denseuq.metrics.statistics import ImageStatistics, calibrated
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS, ORACLE, judge_maps, judged_among, levels

@@ -12,8 +12,8 @@ from denseuq.data.images import Size, as_rgb, resize, resize_channels
 from denseuq.data.pixels import read_pixels
 from denseuq.data.target import Target
 from denseuq.errors import InputError
+from denseuq.metrics.calibration import interval_scores
 from denseuq.metrics.fidelity import psnr, ssim
-from denseuq.metrics.intervals import interval_scores
 from denseuq.metrics.pooling import as_statistics
 from denseuq.metrics.statistics import ImageStatistics, Sums, means_over_images
 from denseuq.metrics.uncertainty_scores import judged_among, map_scores

@@ -11,8 +11,8 @@ from denseuq.data.findings import Findings
 from denseuq.data.images import Size, resize
 from denseuq.data.target import Target
 from denseuq.errors import InputError
+from denseuq.metrics.calibration import interval_scores
 from denseuq.metrics.depth import NAMES, RATIO, accuracy, ratio
-from denseuq.metrics.intervals import interval_scores
 from denseuq.metrics.pooling import as_statistics, pooled
 from denseuq.metrics.statistics import ImageStatistics, Sums, means_over_images
 from denseuq.metrics.uncertainty_scores import judged_among, map_scores
