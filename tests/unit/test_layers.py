@@ -6,9 +6,7 @@ import sys
 from functools import cache
 from graphlib import TopologicalSorter
 
-from denseuq.provenance.syntax import imports
-
-from denseuq.provenance.sources import PACKAGE
+from denseuq.provenance.sources import PACKAGE, imports
 from denseuq.tasks.registry import TASKS
 
 LAYERS = [
