@@ -9,10 +9,9 @@ import denseuq
 from denseuq import InputError
 from denseuq.config.loading import load_study
 from denseuq.config.study import Cluster
-from denseuq.study.gpus import free_gpu
+from denseuq.study.placement import free_gpu, seconds
 from denseuq.study.plan import plan_runs
 from denseuq.study.resources import cluster_resources, maps_gb, site_request
-from denseuq.study.slurm import seconds
 
 
 @pytest.fixture

@@ -112,7 +112,7 @@ def test_an_unreachable_tracker_loses_nothing(project, refusing_address):
 
 
 def test_usage_reporting_is_off(finished, refusing_address):
-    script = "from denseuq.study.tracking.sync import _client, os; _client(); "
+    script = "from denseuq.study.tracking import _client, os; _client(); "
     script += "print(os.environ['MLFLOW_DISABLE_TELEMETRY'])"
     assert finished.run(sys.executable, "-c", script, MLFLOW_TRACKING_URI=refusing_address).endswith("true\n")
     assert "analytics = false" in (finished / ".dvc/config").read_text()

@@ -102,15 +102,14 @@ def keep(
 
     It checks no numbers. It lists the files that changed, and stores your reason with each result.
     """
-    from denseuq.study.audit import chosen_study
-    from denseuq.study.keep import keep
+    from denseuq.study.audit import chosen_study, keep
 
-    kept = keep(chosen_study(study), stage or [], reason)
-    for job in kept.jobs:
+    jobs, changed_files = keep(chosen_study(study), stage or [], reason)
+    for job in jobs:
         print(f"kept {job}")
-    for file in kept.changed_files:
+    for file in changed_files:
         print(f"changed {file}")
-    if not kept.jobs:
+    if not jobs:
         print("No result rests on code that has changed.")
 
 
@@ -134,6 +133,6 @@ def track(study: Study = None) -> None:
     Use it after `dvc pull`, or if the tracker could not be reached.
     """
     from denseuq.study.audit import chosen_study
-    from denseuq.study.tracking.sync import track
+    from denseuq.study.tracking import track
 
     print(f"Runs in MLflow: {track(chosen_study(study))}")

@@ -21,11 +21,15 @@ def default_params_file() -> Path:
     return template_folder() / "params.yaml"
 
 
-def load_params(path: Path, changes: Mapping[str, Any] | None = None) -> Params:
+def read_mapping(path: Path) -> dict[str, Any]:
     values = parse_yaml(path.read_bytes(), path)
     if not isinstance(values, dict):
         raise InputError(f"{path}: expected 'key: value' lines")
-    return Params.read(merged(values, changes or {}), f"{path.name} with your changes" if changes else path)
+    return values
+
+
+def load_params(path: Path, changes: Mapping[str, Any] | None = None) -> Params:
+    return Params.read(merged(read_mapping(path), changes or {}), f"{path.name} with your changes" if changes else path)
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:

@@ -69,9 +69,10 @@ def _scan(name: str) -> _Module | None:
     path = source_file(name)
     if path is None:
         return None
+    package = name if path.name == "__init__.py" else name.rpartition(".")[0]
     try:
         text = decode_source(path.read_bytes())
-        code, used = _parse(text, _package_of(name, path))
+        code, used = _parse(text, package)
     except (SyntaxError, ValueError) as error:
         raise InputError(f"{path}: not valid Python: {error}") from None
     # A data file beside a module, such as the paper's scores, counts as a part of any module that names it.
@@ -81,10 +82,6 @@ def _scan(name: str) -> _Module | None:
         _hash(text, (file for file in beside if f'"{file.name}"' in text)),
         [module for module in used if affects_results(module) or not ours],
     )
-
-
-def _package_of(module: str, path: Path) -> str:
-    return module if path.name == "__init__.py" else module.rpartition(".")[0]
 
 
 @cache

@@ -1,12 +1,19 @@
-"""An audit sets a study's records against today's settings and code."""
+"""An audit sets a study's records against today's settings and code, and `denseuq keep` overrules a change of code."""
+
+import os
+from collections.abc import Collection
+from functools import cache
 
 from denseuq.config.loading import load_params
-from denseuq.errors import InputError
-from denseuq.provenance.hashing import Hasher
-from denseuq.study.freshness import Freshness
+from denseuq.errors import InputError, unknown
+from denseuq.provenance.environment import git_state, now
+from denseuq.provenance.hashing import Hasher, digest_of
+from denseuq.provenance.record import Acceptance
+from denseuq.provenance.sources import source_file
+from denseuq.study.freshness import Freshness, sources_of
 from denseuq.study.graph import Graph
 from denseuq.study.job import Job
-from denseuq.study.layout import MEASUREMENTS, PARAMS_FILE, SUMMARIES, History, Layout
+from denseuq.study.layout import HASHER, MEASUREMENTS, PARAMS_FILE, SUMMARIES, History, Layout
 from denseuq.study.plan import add_summaries, plan_recorded, plan_runs
 from denseuq.study.settings import load_settings
 
@@ -23,6 +30,7 @@ class Audit:
 
     def __init__(self, study: str, hasher: Hasher) -> None:
         self.layout = Layout(study)
+        self.content = cache(hasher.content)
         self.history = History(self.layout)
         self.records = self.history.latest
         if not self.records:
@@ -56,3 +64,47 @@ class Audit:
     def not_run(self) -> list[str]:
         """Return the evaluations that params.yaml asks for and that have no record."""
         return [job.name for job in self.planned().values() if job.stage == "evaluate" and job.id not in self.records]
+
+
+def keep(study: str, stages: Collection[str], reason: str) -> tuple[list[str], list[str]]:
+    """Let the results of these stages, or of all, stand under the code as it is now.
+
+    That never covers changed settings or data. Return the jobs that were kept, and the files that had changed.
+    """
+    if not reason.strip():
+        raise InputError("--reason: say why the change does not affect the results")
+    audit = Audit(study, HASHER)
+    graph = audit.graph
+    # The planned jobs count too: features that took an hour may have no result resting on them yet.
+    graph.jobs |= {name: job for name, job in audit.planned().items() if name not in graph.jobs}
+    git = git_state()
+    kept_jobs = []
+    changed_modules: set[str] = set()
+    for job in _jobs_behind(graph, stages):
+        record = audit.records.get(job.id)
+        sources = sources_of(job)
+        if record is None or record.covers(sources):
+            continue
+        changed = record.changed_sources(sources)
+        decision = Acceptance(code=digest_of(sources.code), changed=changed, reason=reason, time=now(), git=git)
+        record.model_copy(update={"accepted": [*record.accepted, decision]}).save(graph.layout.record_path(job.id))
+        kept_jobs.append(job.id)
+        changed_modules.update(changed)
+    return kept_jobs, sorted(map(_file_name, changed_modules))
+
+
+def _jobs_behind(graph: Graph, stages: Collection[str]) -> list[Job]:
+    """Return the jobs of these stages, or of all, with all that their results were made from."""
+    # A download is never stale, and the summaries are quick to write again.
+    keepable = {job.stage for job in graph.jobs.values()} - {"download", *SUMMARIES}
+    for stage in set(stages) - keepable:
+        raise unknown("stage", stage, keepable)
+    asked_for = [job.id for job in graph.jobs.values() if job.stage in (stages or keepable)]
+    chosen = graph.with_all_they_need(asked_for)
+    return [job for job in graph.jobs.values() if job.id in chosen and job.stage in keepable]
+
+
+def _file_name(module: str) -> str:
+    """Return a module's file, or its name if it no longer has one."""
+    path = source_file(module)
+    return os.path.relpath(path) if path else module

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -76,10 +77,9 @@ class Freshness:
         `forced` gives any reason to run a job regardless, and `arriving` holds the downloads that are going to run.
         """
         self.jobs = graph.jobs
-        self._hasher = hasher
+        self._content = cache(hasher.content)
         self._arriving = arriving
         self._records = {name: graph.layout.record(name) for name in self.jobs}
-        self._contents: dict[Path, str | None] = {}
         self._foreseen: dict[str, str | None] = {}  # the identity that a stale job's output is going to have
         self.reasons: dict[str, str] = {}
         for job in self.jobs.values():
@@ -128,10 +128,8 @@ class Freshness:
         return self._sha256(used.path) or (own.inputs[role].identity if own and role in own.inputs else None)
 
     def _sha256(self, path: Path) -> str | None:
-        if path not in self._contents:
-            content = self._hasher.content(path)
-            self._contents[path] = content.sha256 if content else None
-        return self._contents[path]
+        content = self._content(path)
+        return content.sha256 if content else None
 
     def _intact(self, job: Job) -> bool:
         """Return whether all of a job's outputs are as its record says."""

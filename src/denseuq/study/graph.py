@@ -16,7 +16,7 @@ from denseuq.data.findings import Findings
 from denseuq.data.images import Size
 from denseuq.data.scenes import labels_of
 from denseuq.data.splits import tested_split
-from denseuq.errors import InputError
+from denseuq.errors import InputError, blaming
 from denseuq.study.job import Input, Job
 from denseuq.study.layout import PUBLISHED_ONCE, Layout, read_manifest
 from denseuq.tasks.numbering import numbers_among
@@ -164,14 +164,12 @@ class Graph:
         trained = task_of(task, self.labels(task, trained_on))
         for dataset in trained_on, *tested_on:
             own = task_of(task, self.labels(task, dataset))
-            try:
+            with blaming(f"datasets.{dataset}"):
                 channels = own.channels
                 if own.labels.class_names and trained.labels.class_names:
                     numbers_among(own.labels.class_names, trained.labels.class_names)
                 elif channels != trained.channels:
                     raise InputError(f"has {channels} classes, and {trained_on} has {trained.channels}")
-            except InputError as error:
-                raise InputError(f"datasets.{dataset}: {error}") from None
         return self.labels(task, trained_on).of_classes()
 
     def _encoder(self, settings: RunSettings) -> dict[str, Input]:
@@ -246,7 +244,7 @@ class Graph:
     ) -> Job:
         """Add a training, on all of the images or on a `percent` of them, after those that it builds on."""
         part = {"same_epochs" if same_epochs else "percent": percent} if percent else {}
-        labels = {"task": task, "variant": variant, "method": method, **part, "seed": seed}
+        labels = run_labels(task, variant, method, seed, **part)
         if leaf := self.published(job_id("train", labels)):
             return leaf
         settings = self.settings(task, variant, method, seed)
@@ -298,7 +296,7 @@ class Graph:
 
     def evaluate(self, task: str, variant: str, method: str, seed: int, dataset: str) -> Job:
         """Add the job that scores a run on a test set, after all that it needs."""
-        labels = {"task": task, "variant": variant, "method": method, "seed": seed, "dataset": dataset}
+        labels = run_labels(task, variant, method, seed) | {"dataset": dataset}
         if leaf := self.published(job_id("evaluate", labels)):
             return leaf
         run = self.train(task, variant, method, seed).output("run")
@@ -327,6 +325,11 @@ class Graph:
             "about": self.about(task, trained_on, dataset, dataset),
         }
         return self.add("evaluate", labels, params, inputs, task_of(task).modules("targets", "scoring"))
+
+
+def run_labels(task: str, variant: str, method: str, seed: int, **part: str | int) -> dict[str, str | int]:
+    """Return the labels of a run, which may be trained on a `part` of the images or of their labels."""
+    return {"task": task, "variant": variant, "method": method, **part, "seed": seed}
 
 
 def job_id(stage: str, labels: dict[str, Any]) -> str:

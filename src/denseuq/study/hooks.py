@@ -12,11 +12,10 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 
 from denseuq.engine.cuda import require_a_usable_gpu
-from denseuq.errors import InputError
 from denseuq.study import warm
 from denseuq.study.layout import SUMMARIES
 from denseuq.study.resources import needs_gpu
-from denseuq.study.rules import StudyRules
+from denseuq.study.rules import StudyRules, without_a_traceback
 from denseuq.study.settings import take_snapshot
 
 SECONDS_FOR_THE_LAST_SYNC = 600
@@ -27,11 +26,8 @@ def _require_a_usable_gpu() -> None:
     if not shutil.which("nvidia-smi"):
         return
     # In a process of its own, since one that has used the GPU holds some of its memory until it ends.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        try:
-            pool.submit(require_a_usable_gpu).result()
-        except InputError as error:
-            sys.exit(f"error: {error}")
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool, without_a_traceback():
+        pool.submit(require_a_usable_gpu).result()
 
 
 class Hooks:

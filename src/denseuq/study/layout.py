@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from denseuq.errors import InputError
-from denseuq.provenance.hashing import digest_of
+from denseuq.provenance.hashing import Hasher, digest_of
 from denseuq.provenance.publication import Publication, read_publication
 from denseuq.provenance.record import Record, RecordedInput, read_record
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 PARAMS_FILE = Path("params.yaml")
 STATE = Path(".snakemake", "denseuq")
-HASH_MEMO = STATE / "hashes"
+HASHER = Hasher(STATE / "hashes")
 SUMMARIES = ("tables", "figures", "report")
 MEASUREMENTS = ("evaluate", "probe")  # the stages that write statistics
 GALLERY = "gallery of "  # before a job's id, where the report takes two of its outputs
@@ -133,19 +133,12 @@ class Layout:
 
     def records(self, *stages: str) -> list[Record]:
         """Return the latest record of each job of these stages, or of all."""
-        return self._records_in(stages or STAGES)
+        paths = sorted(path for stage in stages or STAGES for path in self.provenance.glob(f"{stage}/**/[!.]*.json"))
+        return [record for record in map(read_record, paths) if record]
 
     def earlier_record_path(self, job_id: str, commit: str) -> Path:
         """Return where a cache's published record goes when the cache is rebuilt."""
         return self.record_path(job_id.replace("/", f"@{commit[:7]}/", 1))
-
-    def earlier_records(self) -> list[Record]:
-        """Return the published records of the caches that have been rebuilt since."""
-        return self._records_in(["*@*"])
-
-    def _records_in(self, folders: Iterable[str]) -> list[Record]:
-        paths = sorted(path for folder in folders for path in self.provenance.glob(f"{folder}/**/[!.]*.json"))
-        return [record for record in map(read_record, paths) if record]
 
 
 def read_manifest(path: Path) -> list[list[str]]:
@@ -158,7 +151,7 @@ class History:
 
     def __init__(self, layout: Layout) -> None:
         self.latest = {record.job: record for record in layout.records()}
-        self.earlier = layout.earlier_records()
+        self.earlier = layout.records("*@*")  # the published records of the caches that have been rebuilt since
 
     def producer_of(self, used: RecordedInput) -> Record | None:
         """Return the record of the job that made this input, or None if that record is gone or the input is raw."""

@@ -1,17 +1,15 @@
 """`denseuq lineage` gives the tree of jobs and files from a result back to the raw data."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import chdir
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from denseuq.errors import InputError
-from denseuq.provenance.hashing import Content, Hasher
 from denseuq.provenance.record import GitState, Record, RecordedInput
 from denseuq.study.audit import Audit
-from denseuq.study.layout import HASH_MEMO, PARAMS_FILE
+from denseuq.study.layout import HASHER, PARAMS_FILE
 
 Node = dict[str, Any]
 
@@ -30,12 +28,10 @@ def lineage(file: Path, narrowing: Mapping[str, str | int]) -> Node:
         problem = "not a result of a study" if file.exists() else "no such file"
         raise InputError(f"{file}: {problem}; give a file under results/<study>/")
     with chdir(root):
-        hasher = Hasher(HASH_MEMO)
-        audit = Audit(studies[0], hasher)
-        return _tree(file, path, narrowing, audit, hasher)
+        return _tree(file, path, narrowing, Audit(studies[0], HASHER))
 
 
-def _tree(file: Path, path: Path, narrowing: Mapping[str, str | int], audit: Audit, hasher: Hasher) -> Node:
+def _tree(file: Path, path: Path, narrowing: Mapping[str, str | int], audit: Audit) -> Node:
     """Return the tree of a result. `file` is as the user gave it, and `path` is relative to the project."""
     record, sha256 = _maker(path, audit)
     # A table or figure of one task, such as table2_sod.md, takes nothing from the others.
@@ -46,19 +42,7 @@ def _tree(file: Path, path: Path, narrowing: Mapping[str, str | int], audit: Aud
     if is_another_run or (record.inputs and not inputs):
         given = ", ".join(f"{key} {value}" for key, value in (narrowing or wanted).items())
         raise InputError(f"{file}: comes from no run with {given}; leave the options out to see all of its runs")
-    node = _node(path.as_posix(), sha256, record, inputs, audit)
-    _warn_of_edits(node, cache(hasher.content))
-    return node
-
-
-def _warn_of_edits(node: Node, content_of: Callable[[Path], Content | None]) -> None:
-    """Add a warning to each node of the tree whose file is no longer what its job wrote."""
-    kept = node["made_by"] and node["made_by"]["kept"] and node["sha256"]
-    content = content_of(Path(node["path"])) if kept else None
-    if content and content.sha256 != node["sha256"]:
-        node["warnings"].insert(0, "edited since it was written")
-    for child in node["inputs"]:
-        _warn_of_edits(child, content_of)
+    return _node(path.as_posix(), sha256, record, inputs, audit)
 
 
 def _maker(path: Path, audit: Audit) -> tuple[Record, str | None]:
@@ -81,6 +65,9 @@ def _matches(used: RecordedInput, audit: Audit, wanted: Mapping[str, str | int])
 def _node(path: str, sha256: str | None, record: Record, inputs: list[RecordedInput], audit: Audit) -> Node:
     """Return the node of a file that this job wrote, with the nodes of these inputs below it."""
     warnings = []
+    content = audit.content(Path(path)) if record.kept and sha256 else None
+    if content and content.sha256 != sha256:
+        warnings.append("edited since it was written")
     if record.job in audit.stale and record is audit.records[record.job]:
         warnings.append(f"out of date: {audit.stale[record.job]}")
     for entry in record.accepted[-1:]:

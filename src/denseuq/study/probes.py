@@ -7,7 +7,7 @@ from denseuq.config.experiments import EXPERIMENTS, LABEL_CONDITIONS, Labelling
 from denseuq.config.loading import Selection
 from denseuq.config.run import RunSettings
 from denseuq.errors import InputError, unknown
-from denseuq.study.graph import Graph, job_id, model_plugins
+from denseuq.study.graph import Graph, job_id, model_plugins, run_labels
 from denseuq.study.job import Input, Job
 from denseuq.tasks.registry import MASKS, task_of
 
@@ -38,17 +38,10 @@ def probed_sets(graph: Graph, experiment: str, task: str, variant: str) -> list[
 
 def add_probe(graph: Graph, experiment: str, task: str, variant: str, method: str, seed: int, dataset: str) -> Job:
     """Add the job that puts one run through one experiment, after all that it needs."""
-    labels = {
-        "experiment": experiment,
-        "task": task,
-        "variant": variant,
-        "method": method,
-        "seed": seed,
-        "dataset": dataset,
-    }
+    run = task, variant, method, seed
+    labels = {"experiment": experiment, **run_labels(*run), "dataset": dataset}
     if leaf := graph.published(job_id("probe", labels)):
         return leaf
-    run = task, variant, method, seed
     settings = graph.params.experiments
     trained_on = graph.arms[task][variant].train
     train = graph.train(*run)
@@ -117,7 +110,7 @@ def _drawn_axis(settings: RunSettings) -> str:
 def train_under(graph: Graph, condition: str, task: str, variant: str, method: str, seed: int) -> Job:
     """Add a training of the experiment `labels`, which is shown only a part of the training set's labels."""
     run = task, variant, method, seed
-    if leaf := graph.published(job_id("train", _run_labels(condition, *run))):
+    if leaf := graph.published(job_id("train", run_labels(*run, labels=condition))):
         return leaf
     settings = graph.settings(*run)
     if "training.pseudo_labels" not in task_of(task).own_settings:
@@ -131,7 +124,7 @@ def train_under(graph: Graph, condition: str, task: str, variant: str, method: s
         return graph.train(*run)
     inputs = graph.training_inputs(settings) | {"targets": _withhold(graph, labelling, *run).output("prepared")}
     settings = settings.with_training(pseudo_labels=pseudo_labels, smoothness=smoothness)
-    return graph.add("train", _run_labels(condition, *run), settings, inputs, model_plugins(settings))
+    return graph.add("train", run_labels(*run, labels=condition), settings, inputs, model_plugins(settings))
 
 
 def _withhold(graph: Graph, labelling: Labelling, task: str, variant: str, method: str, seed: int) -> Job:
@@ -148,8 +141,4 @@ def _withhold(graph: Graph, labelling: Labelling, task: str, variant: str, metho
         inputs = images | {"run": train_under(graph, "fewest", *run).output("run")}
         plugins += model_plugins(settings)
         params |= graph.sampling
-    return graph.add("withhold", _run_labels(labelling, *run), params, inputs, plugins)
-
-
-def _run_labels(condition: str, task: str, variant: str, method: str, seed: int) -> dict[str, str | int]:
-    return {"task": task, "variant": variant, "method": method, "labels": condition, "seed": seed}
+    return graph.add("withhold", run_labels(*run, labels=labelling), params, inputs, plugins)

@@ -5,11 +5,10 @@ from collections.abc import Callable, Collection, Iterable
 from denseuq.config.loading import Selection
 from denseuq.config.params import Params
 from denseuq.errors import InputError
-from denseuq.provenance.hashing import Hasher
 from denseuq.study.freshness import Freshness
 from denseuq.study.graph import Graph
 from denseuq.study.job import Job
-from denseuq.study.layout import HASH_MEMO
+from denseuq.study.layout import HASHER
 from denseuq.study.plan import add_summaries, find_job, plan_runs
 from denseuq.study.probes import add_experiments
 
@@ -27,10 +26,9 @@ class Request:
     ) -> None:
         """Plan the targets. `rules` are those that are rules, and `named` the jobs behind those that are files."""
         self.graph = plan_runs(params, selection)
-        hasher = Hasher(HASH_MEMO)
         if "claims" in rules:
             add_experiments(self.graph, selection)
-        add_summaries(self.graph, hasher)
+        add_summaries(self.graph, HASHER)
         self.chosen = list(self.graph.jobs.values())
         for name in named:
             find_job(self.graph, name)
@@ -41,7 +39,7 @@ class Request:
         wanted = [*named, *(job.id for job in self.chosen if fetching and job.stage == "download")]
         arriving: set[str] = set()
         while True:  # data that arrives may differ from what the results rest on, and so make more jobs stale
-            freshness = Freshness(self.graph, hasher, check_files=True, forced=forced, arriving=arriving)
+            freshness = Freshness(self.graph, HASHER, check_files=True, forced=forced, arriving=arriving)
             self.to_run = freshness.to_run(within, wanted)
             downloads = {name for name in self.to_run if jobs[name].stage == "download"}
             if arriving == downloads:

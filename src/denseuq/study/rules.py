@@ -1,4 +1,8 @@
-"""The Snakefile's rules call this module, which tells Snakemake what each job reads and whether it must run."""
+"""The Snakefile's rules call this module, which tells Snakemake what each job reads and whether it must run.
+
+Snakemake judges by clocks, which a clone or a `dvc pull` resets, and it reruns all that lies below a job that runs.
+So an input is `ancient` unless its job is about to run, and a finished job does not see a cache being rebuilt.
+"""
 
 import json
 import os
@@ -15,11 +19,9 @@ from snakemake.io import IOFile, ancient, temp, unpack
 from snakemake.settings.types import DeploymentMethod
 
 from denseuq.errors import InputError, unknown
-from denseuq.provenance.hashing import Hasher
-from denseuq.study.edges import Edge, edges, finished_elsewhere
 from denseuq.study.graph import Graph
 from denseuq.study.job import Job
-from denseuq.study.layout import FOLDERS, HASH_MEMO, PARAMS_FILE, STAGES, TEMPORARY, Layout
+from denseuq.study.layout import FOLDERS, HASHER, PARAMS_FILE, STAGES, TEMPORARY, Layout
 from denseuq.study.plan import add_summaries, find_job, plan_runs
 from denseuq.study.request import Request, require_inputs
 from denseuq.study.resources import NAMES, SCORING_GROUP, cluster_resources, maps_budget, maps_gb
@@ -28,10 +30,61 @@ from denseuq.study.settings import load_settings, params_file
 if TYPE_CHECKING:
     from snakemake.io import Wildcards
     from snakemake.workflow import Workflow
+import time
+
+from denseuq.study.freshness import Freshness
+from denseuq.study.job import Input
+from denseuq.study.plan import plan_recorded
+
+
+def _finished_elsewhere(graph: Graph) -> dict[str, Job]:
+    """Return the current jobs outside this call that its results rest on: earlier downloads, and other runs."""
+    layout = graph.layout
+    others = graph.jobs["tables/all"].needs - graph.jobs.keys()
+    recorded = plan_recorded(graph.params, filter(None, map(layout.record, sorted(others))))
+    for record in layout.records("download"):
+        recorded.download(str(record.labels["dataset"]))
+    stale = Freshness(recorded, HASHER, check_files=True).reasons
+    return {name: job for name, job in recorded.jobs.items() if name not in graph.jobs and name not in stale}
+
+
+def _shown_inputs(job: Job, jobs: dict[str, Job], to_run: Collection[str], *, executing: bool) -> Iterator[str]:
+    """Yield the inputs to show. Absent files are shown freely only while nothing is `executing`, as under --summary."""
+    runs = job.id in to_run
+    # Snakemake comes upon such a job only if a rule of the user's own reads its output, and then runs it.
+    lost = executing and not runs and not all(path.exists() for path in job.outputs.values())
+    for used in _inputs(job, jobs):
+        if used.producer and used.producer not in jobs:
+            continue
+        if used.producer in to_run:
+            if runs or lost:
+                yield str(used.path)
+            continue
+        only_shown = used.producer and not (runs or executing)
+        if _is_usable(used.path) or only_shown or (lost and used.producer in job.needs):
+            yield ancient(str(used.path))
+
+
+def _inputs(job: Job, jobs: dict[str, Job]) -> Iterator[Input]:
+    """Yield the files that a job waits for."""
+    for role, used in job.inputs.items():
+        # The receipt stands for the folder, whose place is not known before it is unpacked.
+        raw = job.params.get("photographs", job.labels.get("dataset"))
+        download = jobs.get(f"download/{raw}") if role == "data" else None
+        yield download.output("receipt") if download else used
+    # Only once its maps can be scored, or they would pile up.
+    if job.stage == "infer" and (scoring := jobs.get(f"evaluate/{job.name}")):
+        yield from (used for role, used in scoring.inputs.items() if role not in ("maps", "prepared"))
+
+
+def _is_usable(path: Path) -> bool:
+    """Return whether a file exists and is not stamped by a clock that runs ahead, for which Snakemake fails a job."""
+    stamped = (file for file in (path, path / ".snakemake_timestamp") if file.exists())
+    return path.exists() and all(file.stat().st_mtime <= time.time() for file in stamped)
 
 
 @contextmanager
-def _without_a_traceback() -> Iterator[None]:
+def without_a_traceback() -> Iterator[None]:
     try:
         yield
     except InputError as error:
@@ -54,7 +107,7 @@ class StudyRules:
     def __init__(self, workflow: "Workflow", config: Mapping[str, Any]) -> None:
         self._workflow = workflow
         self._config = config
-        with _without_a_traceback():
+        with without_a_traceback():
             source = PARAMS_FILE if workflow.is_main_process else params_file()
             self.params_text = source.read_bytes()
             self.settings, self._selection = load_settings(source, config)
@@ -88,7 +141,7 @@ class StudyRules:
         rules -= self._members.keys()
         if None in named:  # a file of the user's own rules, which may read any result
             rules.add("all")
-        with _without_a_traceback():
+        with without_a_traceback():
             given_data = "data" in self._config
             if given_data and not self.settings.data.is_dir():
                 raise InputError(f"data={self.settings.data}: no such folder. To download into it, create it first")
@@ -132,7 +185,7 @@ class StudyRules:
         if self._workflow.is_main_process:
             return self.request.graph
         graph = plan_runs(self.settings, self._selection)
-        add_summaries(graph, Hasher(HASH_MEMO))
+        add_summaries(graph, HASHER)
         return graph
 
     @cached_property
@@ -141,7 +194,7 @@ class StudyRules:
         # Forcing a rule, or deleting outputs, would hit every job that Snakemake sees, chosen or not.
         if self._workflow.dag.forcerules or any(argument.startswith("--delete-") for argument in sys.argv):
             return self._graph.jobs
-        return self._graph.jobs | finished_elsewhere(self._graph)
+        return self._graph.jobs | _finished_elsewhere(self._graph)
 
     @property
     def _stages(self) -> Iterator[str]:
@@ -158,7 +211,7 @@ class StudyRules:
 
     def _id(self, stage: str, wildcards: Mapping[str, str]) -> str:
         output = self._workflow.get_rule(stage).output[0].apply_wildcards(wildcards)
-        with _without_a_traceback():
+        with without_a_traceback():
             return self.layout.job_writing(stage, Path(output))
 
     def _job(self, name: str) -> Job:
@@ -171,15 +224,15 @@ class StudyRules:
             sys.exit(f"error: {name} is not among the chosen tasks, methods and seeds; widen them with --config")
         return self._jobs[name]
 
-    def _edges(self, stage: str, wildcards: "Wildcards") -> dict[Path, str]:
-        """Return each input of a job, as Snakemake is shown it."""
+    def _edges(self, stage: str, wildcards: "Wildcards") -> dict[str, str]:
+        """Return each input of a job as Snakemake is shown it, by its path."""
         job = self._job(self._id(stage, wildcards))
         if self._workflow.is_main_process:
             executing = self._workflow.execution_settings is not None
-            found = list(edges(job, self._jobs, self.request.to_run, executing=executing))
+            found = list(_shown_inputs(job, self._jobs, self.request.to_run, executing=executing))
         else:  # the Snakemake inside a cluster job runs what it is told to, and needs only the order
-            found = [Edge(used.path, False) for used in job.inputs.values() if used.producer in self._graph.jobs]
-        return {edge.path: ancient(str(edge.path)) if edge.ancient else str(edge.path) for edge in found}
+            found = [str(used.path) for used in job.inputs.values() if used.producer in self._graph.jobs]
+        return {str(path): path for path in found}
 
     def reads(self, stage: str, **patterns: str) -> object:
         """Return the rule's inputs: of each pattern, the files that params.yaml gives this job, which may be none.
@@ -195,7 +248,7 @@ class StudyRules:
             found = {}
             for role, pattern in patterns.items():
                 regex = _regex_of(self._workflow.pathvars.apply(pattern), wildcards)
-                found[role] = [left.pop(path) for path in list(left) if regex.fullmatch(str(path))]
+                found[role] = [left.pop(path) for path in list(left) if regex.fullmatch(path)]
             if left:
                 sys.exit(f"error: rule {stage} reads {next(iter(left))}, which none of its input patterns matches")
             return found

@@ -38,15 +38,14 @@ def verify(study: str, *, publishing: bool = False) -> Verdict:
     """
     verdict = Verdict()
     with tempfile.TemporaryDirectory() as scratch:
-        # A memo of its own: every byte is read, but only once.
-        hasher = Hasher(Path(scratch, "hashes"))
         try:
-            audit = Audit(study, hasher)
+            # A memo of its own: every byte is read, but only once.
+            audit = Audit(study, Hasher(Path(scratch, "hashes")))
         except DamagedSources as damage:
             return Verdict(problems=[str(damage)])
         for record in audit.records.values():
-            _check_outputs(record, audit, hasher, verdict)
-            _check_inputs(record, audit, hasher, verdict)
+            _check_outputs(record, audit, verdict)
+            _check_inputs(record, audit, verdict)
         if publishing:
             verdict.problems += _superseded(audit)
         else:
@@ -57,7 +56,7 @@ def verify(study: str, *, publishing: bool = False) -> Verdict:
         _check_pins(audit, verdict)
         verdict.problems += [f"out of date: {_place(audit.records[job])} ({why})" for job, why in audit.stale.items()]
         verdict.notes += _notes(audit)
-        _recompute(audit, hasher, Path(scratch, "recomputed"), verdict)
+        _recompute(audit, Path(scratch, "recomputed"), verdict)
     verdict.problems = sorted(set(verdict.problems))
     verdict.unchecked = sorted(set(verdict.unchecked))
     return verdict
@@ -151,13 +150,13 @@ def _rewritten(audit: Audit, committed: Mapping[str, Publication]) -> Iterator[s
                 yield f"rewritten: {path} is not as it was published in {commit[:7]}"
 
 
-def _check_outputs(record: Record, audit: Audit, hasher: Hasher, verdict: Verdict) -> None:
+def _check_outputs(record: Record, audit: Audit, verdict: Verdict) -> None:
     """Check that the results of a job are as it wrote them."""
     if not record.kept:
         return
     for output in record.outputs.values():
         path = Path(output.path)
-        content = hasher.content(path)
+        content = audit.content(path)
         whole = Path(*path.parts[:3])  # such as results/<study>/runs
         is_left_out_of_git = path.parts[0] == "data" or whole.name in UNPUBLISHED
         if content and content.sha256 == output.sha256:
@@ -172,14 +171,14 @@ def _check_outputs(record: Record, audit: Audit, hasher: Hasher, verdict: Verdic
             verdict.problems.append(f"missing: {output.path}")
 
 
-def _check_inputs(record: Record, audit: Audit, hasher: Hasher, verdict: Verdict) -> None:
+def _check_inputs(record: Record, audit: Audit, verdict: Verdict) -> None:
     """Check that each input of a job has a record or, if it is raw data, is as the job read it."""
     for used in record.inputs.values():
         if used.producer:
             if used.producer not in audit.records:
                 verdict.problems.append(f"missing: {audit.layout.record_path(used.producer)}")
             continue
-        raw = hasher.content(Path(used.path))
+        raw = audit.content(Path(used.path))
         if raw is None:
             verdict.unchecked.append(f"not on this machine: {used.path}")
         elif raw.sha256 != used.sha256 and record.job in audit.published:
@@ -220,7 +219,7 @@ def _check_for_unrecorded(audit: Audit, verdict: Verdict) -> None:
             verdict.problems.append(f"no record: {path.as_posix()}")
 
 
-def _recompute(audit: Audit, hasher: Hasher, scratch: Path, verdict: Verdict) -> None:
+def _recompute(audit: Audit, scratch: Path, verdict: Verdict) -> None:
     """Check that the tables follow from the statistics."""
     record = audit.records.get("tables/all")
     if record is None:
@@ -229,7 +228,7 @@ def _recompute(audit: Audit, hasher: Hasher, scratch: Path, verdict: Verdict) ->
     if record.job in audit.stale:
         verdict.unchecked.append("not recomputed: the tables, since they are out of date")
         return
-    contents = {used.sha256: hasher.content(Path(used.path)) for used in record.inputs.values()}
+    contents = {used.sha256: audit.content(Path(used.path)) for used in record.inputs.values()}
     if any(content is None or content.sha256 != sha256 for sha256, content in contents.items()):
         verdict.unchecked.append("not recomputed: the tables, since their statistics are absent or have changed")
         return

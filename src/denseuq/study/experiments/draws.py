@@ -5,9 +5,8 @@ import numpy as np
 from denseuq.data.target import Target
 from denseuq.engine.batches import Dataset
 from denseuq.metrics.statistics import ImageStatistics, Statistics
-from denseuq.study.experiments.trial import Trial
+from denseuq.study.experiments.trial import BRIEF, Trial
 from denseuq.study.job import Work
-from denseuq.tasks.scoring import ScoringOptions
 from denseuq.uncertainty.maps import Planes
 
 UNUSED = ("pavpu.", "pooled.", "location.", "level.control", "ranking.control_random", "ranking.control_edge")
@@ -19,7 +18,7 @@ def conditions(work: Work, data: Dataset) -> dict[str, Statistics]:
 
     def measure(name: str, planes: Planes, target: Target) -> ImageStatistics:
         one_region = np.zeros(target.size, np.int32)
-        statistics = trial.scoring.measure(name, planes, target, one_region, ScoringOptions(brief=True))
+        statistics = trial.scoring.measure(name, planes, target, one_region, BRIEF)
         return {key: value for key, value in statistics.items() if not key.startswith(UNUSED)}
 
     trial.measured(measure, trial.images[:1])  # so that the first timing includes no warm-up

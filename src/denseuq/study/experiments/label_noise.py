@@ -14,11 +14,10 @@ from denseuq.uncertainty.maps import Planes
 
 def conditions(work: Work, data: Dataset) -> dict[str, Statistics]:
     trial = Trial(work, data)
-    briefly = trial.briefly()
 
     def measure(name: str, planes: Planes, target: Target) -> ImageStatistics:
         truth = resize(read_noise(work.inputs["truth"], name, work.params["kind"]), target.size, nearest=True)
         of_noise = {key: plane for key, plane in judged_among(planes).items() if key != "novelty"}
-        return briefly(name, planes, target) | recovery_sums(of_noise, truth)
+        return trial.measure(name, planes, target) | recovery_sums(of_noise, truth)
 
     return {"known-noise": trial.measured(measure)}

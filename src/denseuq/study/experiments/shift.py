@@ -12,11 +12,11 @@ from denseuq.uncertainty.maps import Planes
 
 
 def conditions(work: Work, data: Dataset) -> dict[str, Statistics]:
-    trial = Trial(work, data)
-    briefly = trial.briefly(ScoringOptions(calibration=read_calibration(work.inputs["calibration"])))
+    options = ScoringOptions(calibration=read_calibration(work.inputs["calibration"]), brief=True)
+    trial = Trial(work, data, options=options)
 
     def measure(name: str, planes: Planes, target: Target) -> ImageStatistics:
-        statistics = briefly(name, planes, target)
+        statistics = trial.measure(name, planes, target)
         for rule, sets in trial.scoring.task.sets.items():
             if sets.suits(planes):
                 statistics |= curve_sums(

@@ -10,4 +10,4 @@ def conditions(work: Work, data: Dataset) -> dict[str, Statistics]:
     runs = {f"train-{percent}%": f"run{percent}" for percent in work.params["percents"]}
     runs |= {f"train-{p}%-same-epochs": f"run{p}-same-epochs" for p in work.params.get("same_epochs", ())}
     trials = {condition: Trial(work, data, role) for condition, role in runs.items()}
-    return {condition: trial.measured(trial.briefly()) for condition, trial in trials.items()}
+    return {condition: trial.measured() for condition, trial in trials.items()}

@@ -23,10 +23,12 @@ from denseuq.uncertainty.maps import Moments, Planes, planes_of
 
 # (image name, `mean` and the maps, target) -> statistics
 Measure = Callable[[str, Planes, Target], ImageStatistics]
+BRIEF = ScoringOptions(brief=True)
 
 
 class Trial:
-    def __init__(self, work: Work, data: Dataset, role: str = "run") -> None:
+    def __init__(self, work: Work, data: Dataset, role: str = "run", options: ScoringOptions = BRIEF) -> None:
+        self._options = options
         self.data = data
         self.model = load_model(work.inputs[role])
         self._device = sampling_device_for(work, self.model.settings.training.precision)
@@ -35,13 +37,12 @@ class Trial:
         self.scoring = task_described(self._about).scoring
         self.images = subset(data.prepared.names, range(len(data.prepared.names)), work.params["images"], "experiments")
 
-    def briefly(self, options: ScoringOptions | None = None) -> Measure:
-        brief = replace(options or ScoringOptions(), brief=True)
-        return lambda name, planes, target: self.scoring.measure(name, planes, target, None, brief)
+    def measure(self, name: str, planes: Planes, target: Target) -> ImageStatistics:
+        return self.scoring.measure(name, planes, target, None, self._options)
 
     def measured(
         self,
-        measure: Measure,
+        measure: Measure | None = None,
         indices: Sequence[int] | None = None,
         class_names: Sequence[str] | None = None,
         *,
@@ -49,6 +50,7 @@ class Trial:
     ) -> Statistics:
         """Sample and measure these images. `class_names` are those of their targets, if they are not the set's."""
         class_names = class_names or self.data.prepared.header.get("class_names")
+        measure = measure or self.measure
         indices = indices or self.images
         names = self.data.prepared.names
         watch = Stopwatch()
