@@ -14,7 +14,7 @@ from denseuq.methods.modules.building import given_module
 from denseuq.methods.modules.outputs import Read
 from denseuq.predictor import Predictor
 from denseuq.training.folder import train_run
-from denseuq.training.settings import resolve_changes
+from denseuq.training.settings import resolve
 from denseuq.wrapping import module_network
 
 
@@ -95,7 +95,7 @@ def train(
     changes = [{"network": network}, *(nested(as_text(key, "a key"), value) for key, value in (settings or {}).items())]
     if params is not None and not as_path(params, "params").is_file():
         raise InputError(f"{params}: no such file; `denseuq init` writes a params.yaml to start from")
-    runs = resolve_changes(
+    runs = resolve(
         task,
         as_text(method, "method"),
         ("module" if given else "laptop") if recipe is None else as_text(recipe, "recipe"),

@@ -10,13 +10,10 @@ from pathlib import Path
 
 import torch
 import transformers
+from huggingface_hub.constants import HF_HOME
 from PIL import Image
 
-from denseuq.benchmark.sampling import DRAWS
-from denseuq.benchmark.subjects import median_seconds
-from denseuq.config.loading import default_params_file, load_params
-from denseuq.config.run import RunSettings
-from denseuq.config.section import merged
+from denseuq.benchmark.subjects import DRAWS, median_seconds, settings_of
 from denseuq.config.study import Scenes
 from denseuq.data.findings import Findings
 from denseuq.data.images import read_image, resize
@@ -31,7 +28,6 @@ from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.novelty import summarised
 from denseuq.networks.network import fetch_encoder
 from denseuq.networks.split_network import Inputs
-from denseuq.tasks.registry import TIMED
 
 PHOTOGRAPHS = 30
 PHOTOGRAPH_SIZE = (300, 400)
@@ -78,18 +74,11 @@ def file_to_file(repeats: int, run: Path | None = None, images: Path | None = No
 
 
 def _python(folder: Path, *arguments: object) -> None:
-    """Run Python in a fresh process, on the CPU and with `folder` as its cache."""
-    environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "XDG_CACHE_HOME": str(folder), "HF_HOME": _hub_home()}
+    """Run Python in a fresh process, on the CPU and with `folder` as its cache. The model hub's stays where it is."""
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "XDG_CACHE_HOME": str(folder), "HF_HOME": HF_HOME}
     done = subprocess.run([sys.executable, *map(str, arguments)], env=environment, capture_output=True, check=False)
     if done.returncode:
         raise InputError(done.stderr.decode(errors="replace"))
-
-
-def _hub_home() -> str:
-    """Return the model hub's folder, which would otherwise move with the cache and be fetched again."""
-    from huggingface_hub.constants import HF_HOME
-
-    return HF_HOME
 
 
 def _passes(run: Path, file: Path) -> dict[str, Callable[[], object]]:
@@ -121,8 +110,7 @@ def untrained_run(folder: Path) -> Path:
     torch.manual_seed(0)
     transformers.logging.disable_progress_bar()
     transformers.Dinov2Model(transformers.Dinov2Config(**DINOV2_SMALL)).save_pretrained(folder / "encoder")
-    laptop = load_params(default_params_file()).run("laptop", TIMED, "md", 0).plain()
-    settings = RunSettings.read(merged(laptop, {"network": {"encoder": {"name": str(folder / "encoder")}}}), "bench")
+    settings = settings_of("md", {"network": {"encoder": {"name": str(folder / "encoder")}}}, "laptop")
     identity = fetch_encoder(settings.network)
     channels = DINOV2_SMALL["hidden_size"]
     description = Description(settings=settings, encoder=identity, training_images=1, validation_names=[], history=[])

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from denseuq.benchmark.subjects import PLAIN, median_seconds, pictures, settings_of, untrained
+from denseuq.benchmark.subjects import DRAWS, PLAIN, median_seconds, pictures, settings_of, untrained
 from denseuq.engine.device import Device
 from denseuq.engine.sampling import sample
 from denseuq.methods.configured import ConfiguredModel
@@ -20,7 +20,6 @@ from denseuq.uncertainty.decomposition import Draw
 from denseuq.uncertainty.maps import Maps, planes_of
 
 CASES = {"dropout": "md", "latent": "cvae", "distilled": "distilled"}
-DRAWS = 10
 SEED = 0
 
 

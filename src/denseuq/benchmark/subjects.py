@@ -30,11 +30,12 @@ RESNET_50 = EncoderIdentity(
     architecture={"model_type": "resnet", "out_indices": [1, 2, 3, 4]},
 )
 LOGIT_DEVIATION = 4
+DRAWS = 10
 
 
-def settings_of(method: str, changes: Mapping[str, Any]) -> RunSettings:
-    """Return the settings of a method in the `paper` recipe, with these changes."""
-    settings = load_params(default_params_file()).run("paper", TIMED, method, 0)
+def settings_of(method: str, changes: Mapping[str, Any], recipe: str = "paper") -> RunSettings:
+    """Return the settings of a method in a recipe, with these changes."""
+    settings = load_params(default_params_file()).run(recipe, TIMED, method, 0)
     return RunSettings.read(merged(settings.plain(), changes), "the benchmark")
 
 

@@ -20,7 +20,7 @@ from denseuq.engine.description import Description, run_folder
 from denseuq.engine.device import Device
 from denseuq.engine.runs import Run, save_run
 from denseuq.errors import Stopped
-from denseuq.training.checkpoints import TrainingState
+from denseuq.training.checkpoints import Callback, TrainingState
 from denseuq.training.loop import train
 from denseuq.work import progress
 
@@ -28,18 +28,12 @@ from denseuq.work import progress
 GPU_STEPS_PER_REPEAT = 20
 
 
-class _Timer:
+class _Timer(Callback):
     """This callback notes when each step ends, and stops the training after enough of them."""
 
     def __init__(self, steps: int) -> None:
         self.steps = steps
         self.times = list[float]()
-
-    def start(self, state: TrainingState) -> None:
-        pass
-
-    def turn_to(self, name: str, finished: TrainingState) -> None:
-        pass
 
     def after_step(self, state: TrainingState) -> None:
         self.times.append(time.perf_counter())

@@ -1,7 +1,5 @@
 """How closely distilled heads follow the teacher that their run still holds (section 3.2)."""
 
-from collections.abc import Iterator, Sequence
-
 import numpy as np
 import torch
 
@@ -40,18 +38,14 @@ def agreement_with_teacher(model: ConfiguredModel, data: Dataset, device: Device
     """Return each image's correlations, which are undefined beyond the `IMAGES` that are compared."""
     names = data.prepared.names
     indices = subset(names, range(len(names)), IMAGES, "imitation")
-    compared = dict(zip(indices, _comparisons(model, data, indices, device, seed), strict=True))
-    undefined: ImageStatistics = dict.fromkeys(compared[indices[0]], UNDEFINED)
-    return [compared.get(index, undefined) for index in range(len(names))]
-
-
-def _comparisons(
-    model: ConfiguredModel, data: Dataset, indices: Sequence[int], device: Device, seed: int
-) -> Iterator[ImageStatistics]:
     passes = (seed, False), (seed, True), (seed + SECOND_OPINION, True)
-    for moments in zip(*(sample_dataset(model, data, indices, device, *how) for how in passes), strict=True):
+    sampled = [sample_dataset(model, data, indices, device, *how) for how in passes]
+    likelihood = model.task.likelihood
+    compared = {}
+    for index, moments in zip(indices, zip(*sampled, strict=True), strict=True):
         student, teacher, again = (of_pass.decompose() for of_pass in moments)
         mean = torch.from_numpy(student.mean).double()
-        likelihood = model.task.likelihood
         free = student.total if likelihood == "gaussian" else entropy(mean, likelihood).numpy()
-        yield compare(student, teacher, again, free)
+        compared[index] = compare(student, teacher, again, free)
+    undefined: ImageStatistics = dict.fromkeys(compared[indices[0]], UNDEFINED)
+    return [compared.get(index, undefined) for index in range(len(names))]

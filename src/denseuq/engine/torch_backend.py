@@ -17,13 +17,7 @@ from denseuq.data.images import Picture, Size, resize
 from denseuq.engine.batches import Dataset
 from denseuq.engine.device import Device
 from denseuq.engine.runs import checksum_of, load_model
-from denseuq.engine.sampling import (
-    images_at_once,
-    inputs_of_dataset,
-    sample,
-    sample_dataset,
-    whole_samples,
-)
+from denseuq.engine.sampling import images_at_once, inputs_of_dataset, sample, sample_dataset, whole_samples
 from denseuq.errors import InputError
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.modules.building import GivenModule

@@ -1,7 +1,7 @@
 """Several networks share these small blocks."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from typing import TYPE_CHECKING, Generic, TypeVar
 
@@ -74,6 +74,14 @@ def shrunk(values: Tensor, size: tuple[int, ...]) -> Tensor:
 def global_pool(hidden: Tensor) -> Tensor:
     """Return each channel's mean and then its maximum, which lets a small object be heard: (batch, 2 x channels)."""
     return torch.cat([hidden.mean((2, 3)), hidden.amax((2, 3))], 1)
+
+
+def levels_of(stages: Iterable[nn.Module], values: Tensor) -> list[Tensor]:
+    """Run the stages one after another, and return the output of each."""
+    levels = [values]
+    for stage in stages:
+        levels.append(stage(levels[-1]))
+    return levels[1:]
 
 
 def sum_levels(levels: Sequence[Tensor]) -> Tensor:

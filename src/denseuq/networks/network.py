@@ -4,8 +4,6 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-from torch import Tensor
-
 from denseuq.config.recipe import NetworkSettings
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.layers import ModuleList
@@ -54,9 +52,6 @@ class Network(SplitNetwork):
 
     def with_shared_work(self, inputs: Inputs) -> Inputs:
         return self.with_encoding(inputs) if self.frozen else inputs
-
-    def raw_variance(self, image: Tensor, features: Features) -> Tensor | None:
-        return self.variance(image, features) if self.variance else None
 
     def load_pretrained(self) -> None:
         self.trunk.encoder.load_pretrained(self.heads)

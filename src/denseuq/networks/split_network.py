@@ -100,7 +100,7 @@ class SplitNetwork(nn.Module, ABC):
 
     def raw_variance(self, image: Tensor, features: Features) -> Tensor | None:
         """Return the (batch, 1, height, width) raw variance of a regression with no noise head, or else None."""
-        return None
+        return self.variance(image, features) if self.variance else None
 
     def load_pretrained(self) -> None:
         """Load any pretrained weights, before a training from the start."""
@@ -115,9 +115,6 @@ class Readout(nn.Conv2d):
     def forward(self, hidden: Tensor) -> Tensor:
         with torch.autocast(hidden.device.type, enabled=False):
             return super().forward(hidden.float()).contiguous()
-
-    def at_size(self, hidden: Tensor, size: tuple[int, ...]) -> Tensor:
-        return resized(self(hidden), size)
 
 
 # z (batch, latent), or None -> the input of each last layer.
@@ -209,4 +206,4 @@ class VarianceHead(nn.Module):
             [read(level.detach()) for read, level in zip(self.from_levels, features.levels, strict=True)]
         )
         hidden = self.mix(edges + resized(context.relu(), edges.shape)).relu_()
-        return self.readout.at_size(hidden, features.size)
+        return resized(self.readout(hidden), features.size)

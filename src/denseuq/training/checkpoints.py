@@ -46,6 +46,18 @@ class TrainingState:
         self.snapshots |= copied(self.model.networks[0].state_dict(prefix=prefix))
 
 
+class Callback:
+    """A callback follows a training. This one does nothing."""
+
+    def start(self, state: TrainingState) -> None:
+        """Move `state` on to where any earlier attempt stopped."""
+
+    def after_step(self, state: TrainingState) -> None: ...
+
+    def turn_to(self, name: str, finished: TrainingState) -> None:
+        """Begin a further training, which the `finished` one needs."""
+
+
 def save_checkpoint(state: TrainingState, path: Path) -> None:
     """Write the state. The schedule and the random numbers follow from the step, so they are not stored."""
     tensors = copied(state.model.state_dict(prefix="model/"))

@@ -6,10 +6,10 @@ any step with no generator state to restore.
 
 import logging
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import count, islice, repeat
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 import torch
@@ -39,7 +39,7 @@ from denseuq.training.accumulation import (
     images_that_fit,
 )
 from denseuq.training.augmentation import augmented
-from denseuq.training.checkpoints import TrainingState
+from denseuq.training.checkpoints import Callback, TrainingState
 from denseuq.training.mirroring import without_swapped_sides
 from denseuq.training.novelty import fit_novelty
 from denseuq.training.posterior import with_a_posterior
@@ -53,16 +53,6 @@ RUNAWAY = 10  # a rise in the loss that no annealed or adversarial term explains
 RUNAWAY_CHAINS = 3  # the root mean square of z over an epoch, which is 1 under the prior
 DIRECTION_IMAGES = 64
 INITIALISATION, ORDER, STEP, VALIDATION, RESIDUALS, UNLABELLED_ORDER = range(6)  # separate streams of random numbers
-
-
-class Callback(Protocol):
-    def start(self, state: TrainingState) -> None:
-        """Move `state` on to where any earlier attempt stopped."""
-
-    def after_step(self, state: TrainingState) -> None: ...
-
-    def turn_to(self, name: str, finished: TrainingState) -> None:
-        """Begin a further training, which the `finished` one needs."""
 
 
 def train(
@@ -85,17 +75,17 @@ def train(
         )
     share = subset(data.prepared.names, fitted, math.ceil(len(fitted) * (training.percent or 100) / 100), "percent")
     settings, has_sides = without_swapped_sides(settings, data, fitted)
+    trainer = _Trainer(settings, data, encoder, device, callback or Callback())
 
     # Every step has the same shapes, so it pays to let cuDNN try its algorithms.
     torch.backends.cudnn.benchmark = device.is_gpu
     with torch.random.fork_rng(devices=[device.target] if device.is_gpu else []):
-        state = _initial_state(settings, encoder, len(data.prepared.names), source, device, module)
-        if callback:
-            callback.start(state)
-        _optimise(state, data, share, len(fitted), held_out, device, callback.after_step if callback else None)
+        state = trainer.initial_state(source, module)
+        trainer.callback.start(state)
+        trainer.optimise(state, share, len(fitted), held_out)
         _find_directions(state.model, data, share, device)
         if settings.variance_folds and state.model.networks[0].variance and not source:
-            _cross_fit(state, data, share, held_out, encoder, device, callback)
+            trainer.cross_fit(state, share, held_out)
 
     weights = copied(state.model.state_dict())
     unlabelled = unlabelled_in(data.prepared)
@@ -120,60 +110,107 @@ def _seen(data: Dataset, indices: list[int], use: Use) -> dict[str, Use]:
     return {short_digest(data.prepared.array(index, "image")): use for index in indices}
 
 
-def _optimise(
-    state: TrainingState,
-    data: Dataset,
-    fitted: list[int],
-    reference_size: int,
-    held_out: list[int],
-    device: Device,
-    after_step: Callable[[TrainingState], None] | None,
-) -> None:
-    """Train on the `fitted` images, for the steps or, with `same_epochs`, the epochs of `reference_size` images.
+@dataclass(frozen=True)
+class _Trainer:
+    """A run's own training and those of its folds have these in common."""
 
-    Unlabelled images lengthen an epoch, over which the fitted ones repeat.
-    """
-    settings = state.model.settings
-    unlabelled = len(unlabelled_in(data.prepared))
-    training = settings.training
-    images = len(fitted) + unlabelled
-    passes, epochs = passes_and_epochs(settings, images, reference_size + unlabelled)
-    per_epoch = math.ceil(images * passes / training.batch_size)
-    steps = per_epoch * epochs
-    if settings.method.of and training.follow_up_steps:
-        steps = min(steps, training.follow_up_steps)
-    snapshot_steps = evenly_spaced(settings.method.snapshots, steps)
-    log.info("%s: %d steps on %d images (%s)", settings.method_name, steps, len(fitted), device)
-    at_once = _images_at_once(state.model, data, fitted, device)
-    accumulated = {"micro_batch": at_once} if at_once < training.batch_size else {}
-    if accumulated:
-        log.info("each batch of %d goes through the network in parts of at most %d", training.batch_size, at_once)
+    settings: RunSettings
+    data: Dataset
+    encoder: EncoderIdentity | None
+    device: Device
+    callback: Callback
 
-    def batches_of(indices: list[int], stream: int) -> Iterator[Batch]:
-        return data.ahead(islice(batch_plans(settings, indices, state.step, stream), steps - state.step), device)
+    def initial_state(self, source: Path | None = None, module: GivenModule | None = None) -> TrainingState:
+        _seed_torch(self.settings.seed, INITIALISATION)
+        model = ConfiguredModel(self.settings, self.encoder, len(self.data.prepared.names), module=module)
+        if source:
+            model.start_from(read_weights(source))
+        elif self.encoder:
+            model.networks[0].load_pretrained()
+        self.device.place(model)
+        teacher = pseudo_labels.new_teacher(model) if self.settings.has_a_teacher else None
+        return TrainingState(model, _optimiser_of(model), teacher)
 
-    # Repeated so that no batch is left short.
-    pool = _to_pseudo_label(data, fitted) * training.batch_size if state.teacher else []
-    labelled = fitted * passes * (training.batch_size if unlabelled else 1)
-    for_the_teacher = batches_of(pool, UNLABELLED_ORDER) if pool else repeat(None)
-    batches = zip(batches_of(labelled, ORDER), for_the_teacher, strict=False)
-    for both in progress(batches, f"training {settings.method_name}", steps, state.step, announce=True):
-        rate = learning_rate(training, state.step, steps)
-        _take_step(state, *both, at_once, rate, state.step / steps, device)
-        if state.step in snapshot_steps:
-            state.keep_snapshot()
-        if state.step % per_epoch == 0 or state.step == steps:
-            measured = {"learning_rate": rate, **accumulated, **_validate(state.model, data, held_out, device)}
-            entry = state.close_epoch(state.step % per_epoch or per_epoch, measured)
-            log.info(", ".join(f"{name} {value:.4g}" for name, value in entry.items()))
-            _stop_runaway_chains(settings, entry.get("z_scale", 0))
-        if after_step:
-            after_step(state)
+    def optimise(self, state: TrainingState, fitted: list[int], reference_size: int, held_out: list[int]) -> None:
+        """Train on the `fitted` images, for the steps or, with `same_epochs`, the epochs of `reference_size` images.
 
-    first = state.history[0]["loss"]
-    last = state.history[-1]["loss"]
-    if last - first > RUNAWAY * max(abs(first), 1):
-        raise _diverged(settings, f"the loss rose from {first:.3g} in the first epoch to {last:.3g} in the last")
+        Unlabelled images lengthen an epoch, over which the fitted ones repeat.
+        """
+        settings = self.settings
+        unlabelled = len(unlabelled_in(self.data.prepared))
+        training = settings.training
+        images = len(fitted) + unlabelled
+        passes, epochs = passes_and_epochs(settings, images, reference_size + unlabelled)
+        per_epoch = math.ceil(images * passes / training.batch_size)
+        steps = per_epoch * epochs
+        if settings.method.of and training.follow_up_steps:
+            steps = min(steps, training.follow_up_steps)
+        snapshot_steps = evenly_spaced(settings.method.snapshots, steps)
+        log.info("%s: %d steps on %d images (%s)", settings.method_name, steps, len(fitted), self.device)
+        at_once = _images_at_once(state.model, self.data, fitted, self.device)
+        accumulated = {"micro_batch": at_once} if at_once < training.batch_size else {}
+        if accumulated:
+            log.info("each batch of %d goes through the network in parts of at most %d", training.batch_size, at_once)
+
+        def batches_of(indices: list[int], stream: int) -> Iterator[Batch]:
+            plans = batch_plans(settings, indices, state.step, stream)
+            return self.data.ahead(islice(plans, steps - state.step), self.device)
+
+        # Repeated so that no batch is left short.
+        pool = _to_pseudo_label(self.data, fitted) * training.batch_size if state.teacher else []
+        labelled = fitted * passes * (training.batch_size if unlabelled else 1)
+        for_the_teacher = batches_of(pool, UNLABELLED_ORDER) if pool else repeat(None)
+        batches = zip(batches_of(labelled, ORDER), for_the_teacher, strict=False)
+        for both in progress(batches, f"training {settings.method_name}", steps, state.step, announce=True):
+            rate = learning_rate(training, state.step, steps)
+            _take_step(state, *both, at_once, rate, state.step / steps, self.device)
+            if state.step in snapshot_steps:
+                state.keep_snapshot()
+            if state.step % per_epoch == 0 or state.step == steps:
+                validated = _validate(state.model, self.data, held_out, self.device)
+                measured = {"learning_rate": rate, **accumulated, **validated}
+                entry = state.close_epoch(state.step % per_epoch or per_epoch, measured)
+                log.info(", ".join(f"{name} {value:.4g}" for name, value in entry.items()))
+                _stop_runaway_chains(settings, entry.get("z_scale", 0))
+            self.callback.after_step(state)
+
+        first = state.history[0]["loss"]
+        last = state.history[-1]["loss"]
+        if last - first > RUNAWAY * max(abs(first), 1):
+            raise _diverged(settings, f"the loss rose from {first:.3g} in the first epoch to {last:.3g} in the last")
+
+    def cross_fit(self, state: TrainingState, fitted: list[int], held_out: list[int]) -> None:
+        latest = state
+        numbers = count()
+        folds = folds_of(fitted, self.data.prepared.header["groups"], self.settings.variance_folds or 1)
+        if len(folds) < 2:
+            log.warning("the images are all of one group, so the variance is fitted to the training residuals")
+            return
+
+        def trained_on(indices: list[int]) -> ConfiguredModel:
+            nonlocal latest
+            self.callback.turn_to(f"fold{next(numbers)}", latest)
+            latest = self.initial_state()
+            self.callback.start(latest)
+            self.optimise(latest, indices, len(indices), [])
+            _seed_torch(self.settings.seed, RESIDUALS)
+            return latest.model
+
+        log.info("training %d more networks, whose residuals out of fold the variance is fitted to", len(folds))
+        fit_variance(
+            state.model, self.data, folds, held_out, trained_on, self.device, lambda: self.callback.after_step(latest)
+        )
+
+
+def _optimiser_of(model: ConfiguredModel) -> torch.optim.Optimizer:
+    training = model.settings.training
+    critics = [part for part in model.modules() if isinstance(part, Auxiliary)]
+    factors = {weight: training.critic_rate * part.lr_multiplier for part in critics for weight in part.parameters()}
+    groups = [
+        {"params": [w for w in model.parameters() if w.requires_grad and factors.get(w, 1) == factor], "factor": factor}
+        for factor in sorted({1, *factors.values()})
+    ]
+    return torch.optim.AdamW(groups, weight_decay=training.weight_decay, fused=True)
 
 
 def _to_pseudo_label(data: Dataset, fitted: list[int]) -> list[int]:
@@ -185,42 +222,6 @@ def _to_pseudo_label(data: Dataset, fitted: list[int]) -> list[int]:
         )
     log.info("%d images get pseudo-labels", len(indices))
     return indices
-
-
-def _cross_fit(
-    state: TrainingState,
-    data: Dataset,
-    fitted: list[int],
-    held_out: list[int],
-    encoder: EncoderIdentity | None,
-    device: Device,
-    callback: Callback | None,
-) -> None:
-    settings = state.model.settings
-    latest = state
-    numbers = count()
-    folds = folds_of(fitted, data.prepared.header["groups"], settings.variance_folds or 1)
-    if len(folds) < 2:
-        log.warning("the images are all of one group, so the variance is fitted to the training residuals")
-        return
-
-    def after_step(_: TrainingState | None = None) -> None:
-        if callback:
-            callback.after_step(latest)
-
-    def trained_on(indices: list[int]) -> ConfiguredModel:
-        nonlocal latest
-        finished = latest
-        latest = _initial_state(settings, encoder, len(data.prepared.names), None, device)
-        if callback:
-            callback.turn_to(f"fold{next(numbers)}", finished)
-            callback.start(latest)
-        _optimise(latest, data, indices, len(indices), [], device, after_step)
-        _seed_torch(settings.seed, RESIDUALS)
-        return latest.model
-
-    log.info("training %d more networks, whose residuals out of fold the variance is fitted to", len(folds))
-    fit_variance(state.model, data, folds, held_out, trained_on, device, after_step)
 
 
 def _diverged(settings: RunSettings, sign: str) -> InputError:
@@ -250,33 +251,6 @@ def _find_directions(model: ConfiguredModel, data: Dataset, indices: list[int], 
 
 def _seed_torch(*stream: int) -> None:
     torch.manual_seed(int(np.random.SeedSequence(stream).generate_state(1)[0]))
-
-
-def _initial_state(
-    settings: RunSettings,
-    encoder: EncoderIdentity | None,
-    images: int,
-    source: Path | None,
-    device: Device,
-    module: GivenModule | None = None,
-) -> TrainingState:
-    _seed_torch(settings.seed, INITIALISATION)
-    model = ConfiguredModel(settings, encoder, images, module=module)
-    if source:
-        model.start_from(read_weights(source))
-    elif encoder:
-        model.networks[0].load_pretrained()
-    device.place(model)
-    critics = [part for part in model.modules() if isinstance(part, Auxiliary)]
-    factors = {
-        weight: settings.training.critic_rate * part.lr_multiplier for part in critics for weight in part.parameters()
-    }
-    groups = [
-        {"params": [w for w in model.parameters() if w.requires_grad and factors.get(w, 1) == factor], "factor": factor}
-        for factor in sorted({1, *factors.values()})
-    ]
-    optimiser = torch.optim.AdamW(groups, weight_decay=settings.training.weight_decay, fused=True)
-    return TrainingState(model, optimiser, pseudo_labels.new_teacher(model) if settings.has_a_teacher else None)
 
 
 def _training_batch(model: ConfiguredModel, batch: Batch, done: float, device: Device) -> TrainingBatch:

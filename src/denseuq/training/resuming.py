@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from denseuq.errors import OutOfTime, Stopped
-from denseuq.training.checkpoints import TrainingState, restore_checkpoint, save_checkpoint
+from denseuq.training.checkpoints import Callback, TrainingState, restore_checkpoint, save_checkpoint
 
 log = logging.getLogger(__name__)
 
 
-class Resumable:
+class Resumable(Callback):
     """The callback that saves a training. As a context manager on the main thread, it takes over the two signals."""
 
     def __init__(

@@ -18,24 +18,13 @@ def resolve(
     recipe: str,
     seed: int,
     epochs: int | None,
-    assignments: list[str],
+    changes: dict[str, Any] | list[str],
     variant: str | None = None,
     params_file: Path | None = None,
 ) -> list[RunSettings]:
-    return resolve_changes(task, method, recipe, seed, epochs, parse_assignments(assignments), variant, params_file)
-
-
-def resolve_changes(
-    task: str,
-    method: str,
-    recipe: str,
-    seed: int,
-    epochs: int | None,
-    changes: dict[str, Any],
-    variant: str | None,
-    params_file: Path | None,
-) -> list[RunSettings]:
     """Return the settings of the runs that the method builds on, and last its own."""
+    if isinstance(changes, list):  # of KEY=VALUE
+        changes = parse_assignments(changes)
     params = load_params(params_file or default_params_file())
     own = params.run(recipe, task, method, seed, variant)
     changes = merged(changes, {} if epochs is None else {"training": {"epochs": epochs}})

@@ -6,9 +6,10 @@ numbers in training mode are switched.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 import torch.nn.functional as F
@@ -35,13 +36,7 @@ class Randomness:
 class _DropoutOn(TorchFunctionMode):
     """Whatever the mode of their layer, calls of dropout run as in training, and of batch normalisation do not."""
 
-    def __torch_function__(
-        self,
-        func: Callable[..., object],
-        types: object,
-        args: Sequence[object] = (),
-        kwargs: Mapping[str, object] | None = None,
-    ) -> object:
+    def __torch_function__(self, func: Callable, types: object, args: tuple = (), kwargs: dict | None = None) -> object:
         options = dict(kwargs or {})
         if func in DROPOUTS:
             options["training"] = True
@@ -67,24 +62,18 @@ def dropout_on(switched: Iterable[nn.Module]) -> Iterator[None]:
 class _Watch(TorchFunctionMode):
     """This watches one pass. A function has drawn if the generator's state differs after it."""
 
-    def __init__(self, module: nn.Module, device: torch.device, *, poisons: bool) -> None:
+    def __init__(self, module: nn.Module, device: torch.device, *, poisons: bool = False) -> None:
         super().__init__()
         self.device = device
         self.stack = [module]
-        self.poisons = poisons
+        self.poisons = poisons  # whether each call of dropout gives NaN
         self.draws_otherwise = False  # than in a call of dropout
         self.draws = Counter[nn.Module]()
         self.callers: dict[nn.Module, list[nn.Module]] = {}  # of each layer that drew: itself, and then outwards
         self.shapes: dict[nn.Module, list[torch.Size]] = {}  # of each layer's output, in the order of their ends
         self.result: list[torch.Tensor] = []
 
-    def __torch_function__(
-        self,
-        func: Callable[..., object],
-        types: object,
-        args: Sequence[object] = (),
-        kwargs: Mapping[str, object] | None = None,
-    ) -> object:
+    def __torch_function__(self, func: Callable, types: object, args: tuple = (), kwargs: dict | None = None) -> object:
         before = random_state(self.device)
         result = func(*args, **kwargs or {})
         if not torch.equal(before, random_state(self.device)):
@@ -107,28 +96,22 @@ class _Watch(TorchFunctionMode):
         self.shapes[layer] = [tensor.shape for tensor in tensors_in(output)]
         return output
 
-
-def _watched(
-    module: nn.Module,
-    run: Callable[[], object],
-    switched: list[nn.Module],
-    device: torch.device,
-    *,
-    poisons: bool = False,
-) -> _Watch:
-    """Watch one pass with dropout on. With `poisons`, each call of dropout gives NaN."""
-    watch = _Watch(module, device, poisons=poisons)
-    with sampling_from(module, 0, device), intercepting(module.modules(), watch.around), watch, dropout_on(switched):
-        watch.result = tensors_in(run())
-    return watch
+    def over(self, run: Callable[[], object], switched: list[nn.Module]) -> Self:
+        """Watch one pass with dropout on."""
+        (module,) = self.stack
+        intercepted = intercepting(module.modules(), self.around)
+        with sampling_from(module, 0, self.device), intercepted, self, dropout_on(switched):
+            self.result = tensors_in(run())
+        return self
 
 
 def randomness_of(module: nn.Module, run: Callable[[], object], device: torch.device) -> Randomness:
     """Return what is random in `run`, which makes one pass through all of the module or through a part."""
-    plain = full = _watched(module, run, [], device)
+    plain = full = _Watch(module, device).over(run, [])
+    without_statistics = [layer for layer in module.modules() if not hasattr(layer, "running_mean")]
     failure = None
     try:
-        full = _watched(module, run, [layer for layer in module.modules() if not _keeps_statistics(layer)], device)
+        full = _Watch(module, device).over(run, without_statistics)
     except Exception as error:  # such as for want of targets
         failure = error
     changing = {layer for layer, shapes in plain.shapes.items() if full.shapes.get(layer, shapes) != shapes}
@@ -163,12 +146,8 @@ def randomness_of(module: nn.Module, run: Callable[[], object], device: torch.de
 
 def reaches_the_result(module: nn.Module, run: Callable[[], object], found: Randomness, device: torch.device) -> bool:
     """Return whether any dropout bears on what `run` gives. It is made to give NaN, which even a zero weight passes."""
-    watch = _watched(module, run, found.switched, device, poisons=True)
+    watch = _Watch(module, device, poisons=True).over(run, found.switched)
     return watch.draws_otherwise or any(part.isnan().any() for part in watch.result)
-
-
-def _keeps_statistics(layer: nn.Module) -> bool:
-    return hasattr(layer, "running_mean")
 
 
 def _became_logits(plain: torch.Tensor, trained: torch.Tensor) -> bool:

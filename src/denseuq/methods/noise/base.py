@@ -78,11 +78,11 @@ class Gaussian(NoiseHead):
         return self.level(raw) * self.objective.typical_error**2
 
     def pixel_loss(self, plain: PixelLoss, raw: Tensor) -> PixelLoss:
-        return lambda output, values: self.loss_weight * self._nll(raw, output, values)
+        return lambda output, values: self.loss_weight * self.nll_of(self.residual(output, values), raw)
 
     def fit_to_residual(self, raw: Tensor, output: Tensor, target: TargetBatch) -> Terms:
         """Return a term that trains only the variance's weights and adds 0 to the loss, if there is no noise head."""
-        mean = target.mean_of(self._nll(raw, output.detach(), target.values))
+        mean = target.mean_of(self.nll_of(self.residual(output.detach(), target.values), raw))
         return {"loss": mean - mean.detach(), "residual_nll": mean}
 
     def sampled_level(self, draws: Iterable[Iterable[Draw]], target: TargetBatch) -> Tensor:
@@ -99,9 +99,6 @@ class Gaussian(NoiseHead):
 
     def nll_of(self, residual: Tensor, raw: Tensor) -> Tensor:
         return negative_log_likelihood(residual, _bounded(raw))
-
-    def _nll(self, raw: Tensor, output: Tensor, values: Tensor) -> Tensor:
-        return self.nll_of(self.residual(output, values), raw)
 
 
 def _bounded(raw: Tensor) -> Tensor:

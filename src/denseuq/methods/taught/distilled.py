@@ -48,7 +48,7 @@ class Heads(nn.Module):
         hidden = self.from_planes(resized(planes.contiguous(memory_format=torch.channels_last), half))
         context = sum_levels([read(level) for read, level in zip(self.from_levels, features.levels, strict=True)])
         hidden = self.mix(hidden + resized(context, hidden.shape) / len(features.levels))
-        slope, offset, share_slope, share = self.readout.at_size(hidden, features.size).unbind(1)
+        slope, offset, share_slope, share = resized(self.readout(hidden), features.size).unbind(1)
         log_total = log_guess * (1 + slope / 4) + offset
         return log_total, log_total + F.logsigmoid(share_slope * log_guess / 4 + share + INITIAL_SHARE)
 

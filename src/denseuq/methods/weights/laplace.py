@@ -10,8 +10,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from denseuq.config.method import LaplaceWeights
+from denseuq.methods.model import Model
 from denseuq.methods.passes import Pass
-from denseuq.methods.weights.sampler import FittedSampler, TrainedModel
+from denseuq.methods.weights.sampler import FittedSampler
 from denseuq.networks.layers import ModuleList
 from denseuq.networks.split_network import Inputs, Readout, ReadoutHead, SplitNetwork, constant_decode
 
@@ -55,7 +56,7 @@ class Sampler(FittedSampler[LaplaceWeights]):
         super().__init__(settings, network)
         self.posteriors = ModuleList[Posterior](Posterior(layer) for layer in _head_of(network).last_layers)
 
-    def fit(self, model: TrainedModel, batches: Iterable[Inputs], images: int) -> None:
+    def fit(self, model: Model, batches: Iterable[Inputs], images: int) -> None:
         """Fit the Gauss-Newton curvature, which needs no targets. An image counts as `evidence` independent pixels."""
         sums = [torch.zeros_like(posterior.root, dtype=torch.float64) for posterior in self.posteriors]
         seen = 0
@@ -89,7 +90,7 @@ def _head_of(network: SplitNetwork) -> ReadoutHead:
     return head
 
 
-def _curvatures(model: TrainedModel, inputs: Inputs) -> Iterator[tuple[Tensor, Tensor]]:
+def _curvatures(model: Model, inputs: Inputs) -> Iterator[tuple[Tensor, Tensor]]:
     """Yield each last layer's input, and the curvature of an image's mean loss in each of that layer's outputs.
 
     Where outputs are enlarged, a pixel's curvature is shared among those that it is interpolated from.
@@ -108,7 +109,7 @@ def _curvatures(model: TrainedModel, inputs: Inputs) -> Iterator[tuple[Tensor, T
         yield values, torch.autograd.grad(final, output, pixel_curvature * gain, retain_graph=True)[0]
 
 
-def _likelihood_curvature(model: TrainedModel, output: Tensor, raw_variance: Tensor | None) -> Tensor:
+def _likelihood_curvature(model: Model, output: Tensor, raw_variance: Tensor | None) -> Tensor:
     """Return the second derivative of a pixel's negative log-likelihood in each channel of the raw output."""
     if model.gaussian and raw_variance is not None:
         return (1 / model.gaussian.output_variance(raw_variance)).expand_as(output)

@@ -3,16 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import torch
 from torch import nn
 
-from denseuq.methods.noise.base import Gaussian
 from denseuq.methods.passes import Pass
-from denseuq.networks.layers import ModuleList
 from denseuq.networks.split_network import Features, Inputs, SplitNetwork
-from denseuq.tasks.objective import Objective
+
+if TYPE_CHECKING:
+    from denseuq.methods.model import Model
 
 Settings = TypeVar("Settings")
 
@@ -52,14 +52,6 @@ class WeightSampler(Generic[Settings]):
                     yield from (Pass(decode, features, variance) for decode in head.bind_each(group))
 
 
-class TrainedModel(Protocol):
-    """A sampler is fitted to these parts of a model."""
-
-    networks: ModuleList[SplitNetwork]
-    objective: Objective
-    gaussian: Gaussian | None
-
-
 class FittedSampler(WeightSampler[Settings], nn.Module, ABC):
     """This sampler is fitted to a trained network, and is stored with its weights."""
 
@@ -68,5 +60,5 @@ class FittedSampler(WeightSampler[Settings], nn.Module, ABC):
         super().__init__(settings)
 
     @abstractmethod
-    def fit(self, model: TrainedModel, batches: Iterable[Inputs], images: int) -> None:
+    def fit(self, model: "Model", batches: Iterable[Inputs], images: int) -> None:
         """Fit the sampler to some batches of the network's training images, of which there were `images` in all."""

@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from denseuq.config.recipe import FineDecoder
+from denseuq.networks.decoders.light import DetailStem
 from denseuq.networks.decoders.tokens import CELLS, Block, as_tokens, tokens_to_cells
 from denseuq.networks.layers import conv_bn_relu, cropped, resized
 from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, add_to_draws
@@ -13,21 +14,6 @@ from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHea
 BLOCKS = 2
 QUARTER_WIDTH = 32
 HALF_WIDTH = 16
-
-
-class Stem(nn.Module):
-    """This stem gives features of the image at a half and a quarter of its size."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.to_half = nn.Sequential(
-            conv_bn_relu(3, HALF_WIDTH, stride=2, kernel=5), conv_bn_relu(HALF_WIDTH, HALF_WIDTH)
-        )
-        self.to_quarter = conv_bn_relu(HALF_WIDTH, QUARTER_WIDTH, stride=2)
-
-    def forward(self, image: Tensor) -> list[Tensor]:
-        half = self.to_half(image)
-        return [half, self.to_quarter(half)]
 
 
 class Decoder(ReadoutHead):
@@ -53,7 +39,8 @@ class Decoder(ReadoutHead):
 
     @staticmethod
     def detail_stem(width: int) -> nn.Module:
-        return Stem()
+        to_half = nn.Sequential(conv_bn_relu(3, HALF_WIDTH, stride=2, kernel=5), conv_bn_relu(HALF_WIDTH, HALF_WIDTH))
+        return DetailStem(to_half, conv_bn_relu(HALF_WIDTH, QUARTER_WIDTH, stride=2))
 
     def bind_hidden(self, features: Features) -> Hidden:
         adapted = as_tokens(self.adapters, features.levels)

@@ -20,10 +20,10 @@ def conv_relu(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
 class DetailStem(nn.Module):
     """This stem gives features of the image at a half and a quarter of its size."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, to_half: nn.Module, to_quarter: nn.Module) -> None:
         super().__init__()
-        self.to_half = conv_relu(3, width // 8, stride=2)
-        self.to_quarter = conv_bn_relu(width // 8, width // 4, stride=2)
+        self.to_half = to_half
+        self.to_quarter = to_quarter
 
     def forward(self, image: Tensor) -> list[Tensor]:
         half = self.to_half(image)
@@ -48,7 +48,7 @@ class Decoder(ReadoutHead):
 
     @staticmethod
     def detail_stem(width: int) -> nn.Module:
-        return DetailStem(width)
+        return DetailStem(conv_relu(3, width // 8, stride=2), conv_bn_relu(width // 8, width // 4, stride=2))
 
     def bind_hidden(self, features: Features) -> Hidden:
         *sides, deepest = (adapt(level) for adapt, level in zip(self.adapters, features.levels, strict=True))
@@ -56,11 +56,9 @@ class Decoder(ReadoutHead):
         eighth = halved(quarter.shape)
 
         def decode(z: Tensor | None) -> list[Tensor]:
-            path = (
-                deepest
-                if self.latent is None or z is None
-                else add_to_draws(self.latent(constant_planes(z, deepest)), deepest)
-            )
+            path = deepest
+            if self.latent is not None and z is not None:
+                path = add_to_draws(self.latent(constant_planes(z, deepest)), deepest)
             path = path + self.blocks[-1](path)
             for index, side in reversed(list(enumerate(sides))):
                 path = add_to_draws(resized(path, side.shape), side)

@@ -57,11 +57,9 @@ class Decoder(ReadoutHead):
         sides = [unit(side) for unit, side in zip(self.lateral_units, sides, strict=True)]
 
         def decode(z: Tensor | None) -> list[Tensor]:
-            path = (
-                deepest
-                if self.latent is None or z is None
-                else add_to_draws(self.latent(constant_planes(z, deepest)), deepest)
-            )
+            path = deepest
+            if self.latent is not None and z is not None:
+                path = add_to_draws(self.latent(constant_planes(z, deepest)), deepest)
             path = self.fusion_units[-1](path)
             for index, side in reversed(list(enumerate(sides))):
                 path = self.fusion_units[index](add_to_draws(resized(path, side.shape, align_corners=True), side))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from denseuq.config.recipe import TokenDecoder
-from denseuq.networks.decoders.light import GAIN, DetailStem
+from denseuq.networks.decoders.light import GAIN, DetailStem, conv_relu
 from denseuq.networks.layers import conv_bn_relu, resized, shrunk
 from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, add_to_draws
 
@@ -69,7 +69,7 @@ class Decoder(ReadoutHead):
 
     @staticmethod
     def detail_stem(width: int) -> nn.Module:
-        return DetailStem(4 * QUARTER_WIDTH)
+        return DetailStem(conv_relu(3, HALF_WIDTH, stride=2), conv_bn_relu(HALF_WIDTH, QUARTER_WIDTH, stride=2))
 
     def bind_hidden(self, features: Features) -> Hidden:
         adapted = as_tokens(self.adapters, features.levels)

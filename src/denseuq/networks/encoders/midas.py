@@ -17,7 +17,7 @@ from denseuq.data.remote import Remote
 from denseuq.errors import InputError
 from denseuq.files import sha256_of
 from denseuq.networks.encoders.identity import EncoderIdentity
-from denseuq.networks.layers import resized
+from denseuq.networks.layers import levels_of, resized
 from denseuq.networks.split_network import Features
 
 GROUPS = 32
@@ -116,10 +116,7 @@ class Encoder(nn.Module):
             weight.div_(sizes[0])
 
     def forward(self, image: Tensor) -> list[Tensor]:
-        levels = [image]
-        for layer in self.pretrained.values():
-            levels.append(layer(levels[-1]))
-        return levels[1:]
+        return levels_of(self.pretrained.values(), image)
 
 
 def published_name(name: str) -> str | None:

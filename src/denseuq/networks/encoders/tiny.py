@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from denseuq.config.recipe import TinyEncoder
-from denseuq.networks.layers import conv_bn_relu
+from denseuq.networks.layers import conv_bn_relu, levels_of
 
 
 class Encoder(nn.Module):
@@ -18,7 +18,4 @@ class Encoder(nn.Module):
         )
 
     def forward(self, image: Tensor) -> list[Tensor]:
-        levels = [self.stem(image)]
-        for stage in self.stages:
-            levels.append(stage(levels[-1]))
-        return levels[1:]
+        return levels_of(self.stages, self.stem(image))

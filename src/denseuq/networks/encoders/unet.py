@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from denseuq.config.recipe import UnetEncoder
-from denseuq.networks.layers import UNET_WIDTHS, conv_bn_relu
+from denseuq.networks.layers import UNET_WIDTHS, conv_bn_relu, levels_of
 
 
 class Encoder(nn.Module):
@@ -19,7 +19,5 @@ class Encoder(nn.Module):
         )
 
     def forward(self, image: Tensor) -> list[Tensor]:
-        levels = [F.pixel_unshuffle(F.pad(image, (0, image.shape[-1] % 2, 0, image.shape[-2] % 2)), 2)]
-        for stage in self.stages:
-            levels.append(stage(levels[-1]))
-        return levels[1:]
+        even = F.pad(image, (0, image.shape[-1] % 2, 0, image.shape[-2] % 2))
+        return levels_of(self.stages, F.pixel_unshuffle(even, 2))

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from denseuq.config.recipe import Restorer
 from denseuq.networks.layers import cropped, padded, shrunk
-from denseuq.networks.restorers.parts import add_image, convolution, residual_blocks
-from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, RestoringEncoder, constant_planes
+from denseuq.networks.restorers.parts import add_image, add_latent, convolution, residual_blocks
+from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, RestoringEncoder
 
 KERNEL = 5
 GREY = 0.5
@@ -65,12 +65,7 @@ class Decoder(ReadoutHead):
 
     def bind_hidden(self, features: Features) -> Hidden:
         start = features.detail[0] + features.levels[0]
-
-        def decode(z: Tensor | None) -> list[Tensor]:
-            path = start if self.latent is None or z is None else start + self.latent(constant_planes(z, start))
-            return [self.blocks(path)]
-
-        return decode
+        return lambda z: [self.blocks(add_latent(start, self.latent, z))]
 
     def at_full_size(self, outputs: list[Tensor], features: Features) -> list[Tensor]:
         output = cropped(outputs[0], features.size)

@@ -14,8 +14,8 @@ from torch.utils.checkpoint import checkpoint
 
 from denseuq.config.recipe import Restorer
 from denseuq.networks.layers import cropped, padded
-from denseuq.networks.restorers.parts import add_image, convolution
-from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, RestoringEncoder, constant_planes
+from denseuq.networks.restorers.parts import add_image, add_latent, convolution
+from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, RestoringEncoder
 
 
 def _without_bias(inputs: int, outputs: int, kernel: int = 1) -> nn.Conv2d:
@@ -172,16 +172,7 @@ class Decoder(ReadoutHead):
             return values + self.closers[group](change) + taken[group]
 
         before_last = through(1, through(0, start))
-
-        def decode(z: Tensor | None) -> list[Tensor]:
-            path = (
-                before_last
-                if self.latent is None or z is None
-                else before_last + self.latent(constant_planes(z, start))
-            )
-            return [through(2, path)]
-
-        return decode
+        return lambda z: [through(2, add_latent(before_last, self.latent, z))]
 
     def at_full_size(self, outputs: list[Tensor], features: Features) -> list[Tensor]:
         image, _, _, *early = features.detail

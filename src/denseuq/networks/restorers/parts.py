@@ -3,10 +3,17 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from denseuq.networks.split_network import constant_planes
+
 
 def add_image(image: Tensor, change: Tensor) -> Tensor:
     """Return the image plus a change. Further channels, such as a noise head's, pass as they are."""
     return change + F.pad(image, (0, 0, 0, 0, 0, change.shape[1] - image.shape[1]))
+
+
+def add_latent(values: Tensor, layer: nn.Module | None, z: Tensor | None) -> Tensor:
+    """Return the values plus what the layer makes of z, if there is one."""
+    return values if layer is None or z is None else values + layer(constant_planes(z, values))
 
 
 def convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, bias: bool = True) -> nn.Conv2d:

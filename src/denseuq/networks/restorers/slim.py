@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from denseuq.config.recipe import Restorer
 from denseuq.networks.layers import cropped, padded
-from denseuq.networks.restorers.parts import add_image, convolution, residual_blocks
-from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, RestoringEncoder, constant_planes
+from denseuq.networks.restorers.parts import add_image, add_latent, convolution, residual_blocks
+from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, RestoringEncoder
 
 # Blur lies in small differences between neighbours, so the input is stretched and the change shrunk.
 INPUT_GAIN = 8
@@ -72,12 +72,7 @@ class Decoder(ReadoutHead):
     def bind_hidden(self, features: Features) -> Hidden:
         (deepest,) = features.levels
         _, half = features.detail
-
-        def decode(z: Tensor | None) -> list[Tensor]:
-            path = deepest if self.latent is None or z is None else deepest + self.latent(constant_planes(z, deepest))
-            return [self.at_half(self.at_quarter(path) + half)]
-
-        return decode
+        return lambda z: [self.at_half(self.at_quarter(add_latent(deepest, self.latent, z)) + half)]
 
     def at_full_size(self, outputs: list[Tensor], features: Features) -> list[Tensor]:
         output = cropped(F.pixel_shuffle(outputs[0], 2), features.size)
