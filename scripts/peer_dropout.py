@@ -18,8 +18,8 @@ from torch import Tensor, nn
 from denseuq import decompose
 from denseuq.allocator import keep_freed_memory
 from denseuq.benchmark.files import untrained_run
-from denseuq.benchmark.sampling import DRAWS, plain_loop
-from denseuq.benchmark.subjects import PLAIN, median_seconds, pictures, settings_of, untrained
+from denseuq.benchmark.subjects import DRAWS, PLAIN, median_seconds, pictures, settings_of, untrained
+from denseuq.benchmark.suite import plain_loop
 from denseuq.engine.device import CPU, Device
 from denseuq.engine.runs import load_model
 from denseuq.engine.sampling import sample

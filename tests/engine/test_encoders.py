@@ -9,8 +9,7 @@ import transformers
 
 import denseuq
 from denseuq.config.recipe import PretrainedEncoder
-from denseuq.networks.encoders.libraries import library_of
-from denseuq.networks.encoders.pretrained import Encoder, fetch
+from denseuq.networks.encoders.pretrained import Encoder, fetch, library_of
 from denseuq.networks.split_network import Trunk
 
 STAGES = {"hidden_sizes": [8, 8, 16, 16], "depths": [1] * 4}

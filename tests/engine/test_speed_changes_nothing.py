@@ -8,7 +8,7 @@ import torch
 from scipy.stats import spearmanr
 from support import dataset
 
-from denseuq.benchmark import sampling, subjects, suite
+from denseuq.benchmark import subjects, suite
 from denseuq.benchmark.suite import bench
 from denseuq.engine.device import Device
 from denseuq.engine.runs import load_model
@@ -43,7 +43,7 @@ def test_draws_that_share_a_batch_are_the_same_draws(trained, method, decoder, i
 @pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-4), (True, 0.05)])
 def test_the_faint_map_of_a_trained_network_survives(trained, inputs, bfloat16, tolerance):
     model = load_model(trained("md", "training.epochs=25", "training.probability_readout=false"))
-    exact = sampling.plain_loop(model, inputs.image)
+    exact = suite.plain_loop(model, inputs.image)
     fast = sample(CPU.place(model), inputs, replace(CPU, bfloat16=bfloat16), 0)[0].decompose()
     error = max(np.abs(plane - getattr(fast, name)).max() for name, plane in planes_of(exact).items())
     assert error < tolerance and (error > 1e-4) == bfloat16
@@ -54,8 +54,7 @@ def test_the_faint_map_of_a_trained_network_survives(trained, inputs, bfloat16, 
 def test_the_benchmark_compares_like_with_like(monkeypatch):
     small = {"network": {"size": [32, 32], "encoder": {"kind": "tiny", "width": 4}, "decoder": {"width": 8}}}
     real = subjects.settings_of
-    for module in sampling, suite:
-        monkeypatch.setattr(module, "settings_of", lambda method, changes: real(method, changes | small))
+    monkeypatch.setattr(suite, "settings_of", lambda method, changes: real(method, changes | small))
     monkeypatch.setattr(Device, "best", lambda: CPU)
     monkeypatch.setattr("denseuq.benchmark.suite.file_to_file", lambda *_: {})  # it has a test of its own
     found = bench(repeats=1, training=True)

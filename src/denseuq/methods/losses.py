@@ -10,14 +10,13 @@ from denseuq.methods.latent.base import Fit
 from denseuq.methods.model import Model
 from denseuq.methods.passes import Pass, Terms, TrainingBatch, added, evaluating, scale_loss
 from denseuq.methods.smoothness import smoothness_loss
-from denseuq.methods.taught.base import Distillation, Regulariser
 from denseuq.networks.layers import resized
 from denseuq.tasks.objective import TargetBatch
 
 
 def losses(model: Model, batch: TrainingBatch, training: Training) -> Terms:
     """Return the loss of a batch and its diagnostics, each averaged over the network's decoders."""
-    if isinstance(model.taught, Distillation):
+    if model.taught:
         with torch.no_grad():
             teacher = model.sampled_moments(batch.inputs, _fresh_seed()).decompose()
         return model.taught.losses(batch.inputs.image, model.plain_pass(batch.inputs), teacher)
@@ -55,11 +54,12 @@ def _pass_losses(model: Model, drawn: Pass, batch: TrainingBatch, training: Trai
         parts.append(model.gaussian.fit_to_residual(drawn.raw_variance, readouts.output, batch.target))
     if model.latent and learning:
         parts.append(scale_loss(model.latent.adversarial_loss(readouts.mask, drawn.features, batch, fit), fit.scale))
-    if isinstance(model.taught, Regulariser) and learning:
+    if model.consistency and learning:
         assert model.noise
         with evaluating(model):
-            sampled = model.taught.sampled_level(model.noise, model.draws(batch.inputs, _fresh_seed()), batch.target)
-        parts.append(model.taught.losses(model.noise, readouts.raw_noise, sampled, batch.target))
+            draws = model.draws(batch.inputs, _fresh_seed())
+            sampled = model.consistency.sampled_level(model.noise, draws, batch.target)
+        parts.append(model.consistency.losses(model.noise, readouts.raw_noise, sampled, batch.target))
     if model.refinement and model.training:
         # The start is a draw as prediction makes it, not one that has seen the target.
         start = outputs[0]

@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING, Self
 import torch
 from torch import Tensor, nn
 
-from denseuq.config.method import Method
+from denseuq.config.method import Distilled, Method
 from denseuq.methods.latent.base import LatentModel
 from denseuq.methods.modules.dropout import OwnDropout
 from denseuq.methods.modules.network import UserModule
 from denseuq.methods.noise.base import ConstantLevel, Gaussian, NoiseHead
 from denseuq.methods.novelty import Novelty
 from denseuq.methods.passes import BuildContext, Pass, PlainPass, Readouts
-from denseuq.methods.taught.base import Distillation, Taught
 from denseuq.methods.weights.sampler import FittedSampler, WeightSampler
 from denseuq.networks.layers import ModuleList, resized
 from denseuq.networks.split_network import Inputs, SplitNetwork
@@ -28,6 +27,7 @@ from denseuq.uncertainty.maps import Moments
 
 if TYPE_CHECKING:
     from denseuq.methods.refinement.energy import Refine, Refinement
+    from denseuq.methods.taught import consistency, distilled
 
 # Sets the stream of latent and Langevin noise apart from that of the weight draws, in the 32 bits that torch reads.
 LATENT_STREAM = 0x9E3779B9
@@ -84,15 +84,18 @@ class Model(nn.Module):
         self.constant_noise = ConstantLevel() if method.homoscedastic else None
         self.latent: LatentModel | None = None
         self.refinement: Refinement | None = None
-        self.taught: Taught | None = None
+        self.taught: distilled.Taught | None = None
+        self.consistency: consistency.Taught | None = None
         if method.noise:
             self.noise = self.gaussian or _class_of_choice(method, "noise", "Noise")(method.noise, self.objective)
         if method.latent:
             self.latent = _class_of_choice(method, "latent", "Latent")(method.latent, context)
         if method.refinement:
             self.refinement = _class_of_choice(method, "refinement", "Refinement")(method.refinement, context)
-        if method.taught:
+        if isinstance(method.taught, Distilled):
             self.taught = _class_of_choice(method, "taught", "Taught")(method.taught, context)
+        elif method.taught:
+            self.consistency = _class_of_choice(method, "taught", "Taught")(method.taught, context)
 
         self.generator_is_fixed = self.one_pass or bool(method.refinement and method.refinement.start == "cold")
         for part in self._fixed_parts():
@@ -101,7 +104,7 @@ class Model(nn.Module):
     @property
     def one_pass(self) -> bool:
         """Return whether distilled heads stand in for sampling."""
-        return isinstance(self.taught, Distillation)
+        return self.taught is not None
 
     def _fixed_parts(self) -> list[nn.Module]:
         """Return the parts that training must leave as the source run made them."""
@@ -135,7 +138,7 @@ class Model(nn.Module):
         inputs = Inputs(images) if isinstance(images, Tensor) else images
         if self.novelty:
             inputs = self.networks[-1].with_encoding(inputs)
-        if isinstance(self.taught, Distillation):
+        if self.taught:
             moments = self.taught.moments(inputs.image, self.plain_pass(inputs))
         else:
             moments = self.sampled_moments(inputs, seed, together)

@@ -18,9 +18,9 @@ from denseuq.config.run import RunSettings
 from denseuq.data.duplicates import short_digest
 from denseuq.data.prepared import split_of, subset, unlabelled_in
 from denseuq.engine.batches import Batch, Dataset
-from denseuq.engine.description import Description, Use
+from denseuq.engine.description import Description, Use, read_description
 from denseuq.engine.device import Device
-from denseuq.engine.runs import Run, copied, count_networks, read_weights
+from denseuq.engine.runs import Run, copied, count_networks, read_summary, read_weights
 from denseuq.errors import InputError
 from denseuq.methods import pseudo_labels
 from denseuq.methods.configured import ConfiguredModel
@@ -29,6 +29,7 @@ from denseuq.methods.directions import find_directions
 from denseuq.methods.losses import losses
 from denseuq.methods.modules.building import GivenModule
 from denseuq.methods.passes import TrainingBatch
+from denseuq.methods.weights.sampler import FittedSampler
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.split_network import Inputs
 from denseuq.training.accumulation import (
@@ -39,20 +40,40 @@ from denseuq.training.accumulation import (
     images_that_fit,
 )
 from denseuq.training.augmentation import augmented
-from denseuq.training.checkpoints import Callback, TrainingState
 from denseuq.training.mirroring import without_swapped_sides
 from denseuq.training.novelty import fit_novelty
-from denseuq.training.posterior import with_a_posterior
 from denseuq.training.residuals import fit_variance, folds_of
+from denseuq.training.resuming import Callback, TrainingState
 from denseuq.training.schedule import batch_plans, evenly_spaced, learning_rate, passes_and_epochs
 from denseuq.work import chunks, progress
 
+POSTERIOR_IMAGES = 256
+POSTERIOR_BATCH_SIZE = 4
 log = logging.getLogger(__name__)
 
 RUNAWAY = 10  # a rise in the loss that no annealed or adversarial term explains
 RUNAWAY_CHAINS = 3  # the root mean square of z over an epoch, which is 1 under the prior
 DIRECTION_IMAGES = 64
 INITIALISATION, ORDER, STEP, VALIDATION, RESIDUALS, UNLABELLED_ORDER = range(6)  # separate streams of random numbers
+
+
+@torch.no_grad()
+def _with_a_posterior(settings: RunSettings, data: Dataset, source: Path, device: Device) -> Run:
+    """Return the run of a method that fits a distribution around the weights of the run `source`."""
+    description = read_description(source)
+    names = data.prepared.names
+    with torch.random.fork_rng(devices=[]):
+        model = ConfiguredModel(settings, description.encoder, len(names))
+    model.start_from(read_weights(source))
+    device.place(model).eval()
+    trained_on, _ = split_of(data.prepared, settings.training.validation_fraction)
+    parts = chunks(subset(names, trained_on, POSTERIOR_IMAGES, "posterior"), POSTERIOR_BATCH_SIZE)
+    read = (data.batch(part, patch=settings.training.patch).inputs(device) for part in parts)
+    assert isinstance(model.weights, FittedSampler)
+    with device.autocast():
+        model.weights.fit(model, progress(read, "fitting", len(parts)), description.training_images)
+    changed = description.model_copy(update={"settings": settings})
+    return Run(changed, copied(model.state_dict()), novelty=read_summary(source))
 
 
 def train(
@@ -66,7 +87,7 @@ def train(
 ) -> Run:
     """Train a model, from the weights of the run `source` if its method builds on another."""
     if source and settings.method.keeps_the_weights:
-        return with_a_posterior(settings, data, source, device)
+        return _with_a_posterior(settings, data, source, device)
     training = settings.training
     fitted, held_out = split_of(data.prepared, training.validation_fraction)
     if training.validation_fraction and not held_out:

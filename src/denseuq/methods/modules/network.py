@@ -11,9 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from denseuq.errors import InputError
-from denseuq.methods.modules.calls import sampling_from, tensors_in
+from denseuq.methods.modules.calls import Call, layer_named, record_calls, replay_calls, sampling_from, tensors_in
 from denseuq.methods.modules.outputs import Read, read_output, select_prediction
-from denseuq.methods.modules.trunk import Call, layer_named, record_calls, replay_calls
 from denseuq.networks.layers import ModuleList, as_grid, cropped, padded, resized
 from denseuq.networks.split_network import Decode, Features, Head, Inputs, SplitNetwork
 from denseuq.tasks.objective import Objective

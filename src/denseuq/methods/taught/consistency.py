@@ -10,7 +10,6 @@ from torch import Tensor
 from denseuq.config.method import Consistency
 from denseuq.methods.noise.base import NoiseHead
 from denseuq.methods.passes import BuildContext, Terms
-from denseuq.methods.taught.base import Regulariser
 from denseuq.tasks.objective import TargetBatch
 from denseuq.uncertainty.decomposition import Draw
 
@@ -37,9 +36,8 @@ def dissimilarity(level: Tensor, sampled: Tensor) -> Tensor:
     return (1 - luminance * structure).mean() / 2
 
 
-class Taught(Regulariser):
+class Taught:
     def __init__(self, settings: Consistency, context: BuildContext) -> None:
-        super().__init__()
         self.settings = settings
         self.distance = divergence if context.objective.likelihood == "gaussian" else cross_entropy
         if settings.loss == "ssim":
@@ -47,6 +45,7 @@ class Taught(Regulariser):
 
     @torch.no_grad()
     def sampled_level(self, head: NoiseHead, draws: Iterable[Iterable[Draw]], target: TargetBatch) -> Tensor:
+        """Return the noise level that the model's draws ask of the head."""
         return head.sampled_level(islice(draws, self.settings.draws), target).float()
 
     def losses(self, head: NoiseHead, raw_noise: Tensor, sampled: Tensor, target: TargetBatch) -> Terms:

@@ -12,7 +12,6 @@ from torch import Tensor, nn
 
 from denseuq.config.method import Distilled
 from denseuq.methods.passes import BuildContext, PlainPass, Terms
-from denseuq.methods.taught.base import Distillation
 from denseuq.networks.layers import halved, normalised, resized, sum_levels
 from denseuq.networks.split_network import Features, Readout
 from denseuq.uncertainty.decomposition import entropy
@@ -53,7 +52,9 @@ class Heads(nn.Module):
         return log_total, log_total + F.logsigmoid(share_slope * log_guess / 4 + share + INITIAL_SHARE)
 
 
-class Taught(Distillation):
+class Taught(nn.Module):
+    """The heads are trained alone, and then stand in for sampling."""
+
     def __init__(self, settings: Distilled, context: BuildContext) -> None:
         super().__init__()
         self.objective = context.objective
