@@ -57,25 +57,6 @@ DIRECTION_IMAGES = 64
 INITIALISATION, ORDER, STEP, VALIDATION, RESIDUALS, UNLABELLED_ORDER = range(6)  # separate streams of random numbers
 
 
-@torch.no_grad()
-def _with_a_posterior(settings: RunSettings, data: Dataset, source: Path, device: Device) -> Run:
-    """Return the run of a method that fits a distribution around the weights of the run `source`."""
-    description = read_description(source)
-    names = data.prepared.names
-    with torch.random.fork_rng(devices=[]):
-        model = ConfiguredModel(settings, description.encoder, len(names))
-    model.start_from(read_weights(source))
-    device.place(model).eval()
-    trained_on, _ = split_of(data.prepared, settings.training.validation_fraction)
-    parts = chunks(subset(names, trained_on, POSTERIOR_IMAGES, "posterior"), POSTERIOR_BATCH_SIZE)
-    read = (data.batch(part, patch=settings.training.patch).inputs(device) for part in parts)
-    assert isinstance(model.weights, FittedSampler)
-    with device.autocast():
-        model.weights.fit(model, progress(read, "fitting", len(parts)), description.training_images)
-    changed = description.model_copy(update={"settings": settings})
-    return Run(changed, copied(model.state_dict()), novelty=read_summary(source))
-
-
 def train(
     settings: RunSettings,
     data: Dataset,
@@ -125,6 +106,25 @@ def train(
         has_sides=has_sides,
     )
     return Run(description, weights, state.snapshots, fit_novelty(state.model, data, share, held_out, device))
+
+
+@torch.no_grad()
+def _with_a_posterior(settings: RunSettings, data: Dataset, source: Path, device: Device) -> Run:
+    """Return the run of a method that fits a distribution around the weights of the run `source`."""
+    description = read_description(source)
+    names = data.prepared.names
+    with torch.random.fork_rng(devices=[]):
+        model = ConfiguredModel(settings, description.encoder, len(names))
+    model.start_from(read_weights(source))
+    device.place(model).eval()
+    trained_on, _ = split_of(data.prepared, settings.training.validation_fraction)
+    parts = chunks(subset(names, trained_on, POSTERIOR_IMAGES, "posterior"), POSTERIOR_BATCH_SIZE)
+    read = (data.batch(part, patch=settings.training.patch).inputs(device) for part in parts)
+    assert isinstance(model.weights, FittedSampler)
+    with device.autocast():
+        model.weights.fit(model, progress(read, "fitting", len(parts)), description.training_images)
+    changed = description.model_copy(update={"settings": settings})
+    return Run(changed, copied(model.state_dict()), novelty=read_summary(source))
 
 
 def _seen(data: Dataset, indices: list[int], use: Use) -> dict[str, Use]:
