@@ -31,7 +31,6 @@ from denseuq.report.galleries import Gallery
 from denseuq.report.results import Result, results_of
 from denseuq.tasks.numbering import numbers_among, renumbered_planes
 from denseuq.tasks.scoring import ScoringOptions
-from denseuq.tasks.targets import Targets
 from denseuq.tasks.task import Task
 
 SETTINGS = Scoring(gallery=5)
@@ -151,7 +150,7 @@ class _Scored:
 class _TestSet:
     """The images of a comparison, on which each rival is scored in turn."""
 
-    def __init__(self, folder: DataFolder[Targets], scratch: Path) -> None:
+    def __init__(self, folder: DataFolder, scratch: Path) -> None:
         self._folder = folder
         self._task = folder.targets.task
         self._scratch = scratch  # where superpixels wait for the next rival

@@ -9,13 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from denseuq.arguments import as_whole_number
-from denseuq.data.annotators import read_target
 from denseuq.data.findings import Findings, messages, readable
 from denseuq.data.folder import open_folder
 from denseuq.data.images import Picture, read_image
 from denseuq.data.layouts import layout_of
 from denseuq.data.listing import find_images
-from denseuq.data.pairs import Pair
+from denseuq.data.pairs import Pair, read_target
 from denseuq.data.pixels import pixels_in
 from denseuq.data.splits import tested_part
 from denseuq.data.target import Target

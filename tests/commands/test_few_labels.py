@@ -16,8 +16,8 @@ from torch import nn
 import denseuq
 from denseuq import InputError
 from denseuq.config.labels import Labels
+from denseuq.data.prepared import UnlabelledImages
 from denseuq.data.scribbles import scribbled
-from denseuq.data.unlabelled import UnlabelledImages
 from denseuq.engine.description import read_description
 from denseuq.suggesting import suggest
 from denseuq.training import loop as training

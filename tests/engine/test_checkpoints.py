@@ -7,8 +7,7 @@ from support import dataset, small_runs, task_for
 
 from denseuq import InputError
 from denseuq.data.folder import open_folder
-from denseuq.data.prepared import prepare
-from denseuq.data.unlabelled import UnlabelledImages
+from denseuq.data.prepared import UnlabelledImages, prepare
 from denseuq.engine.device import Device
 from denseuq.engine.runs import read_tensors
 from denseuq.errors import OutOfTime

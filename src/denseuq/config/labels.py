@@ -1,20 +1,11 @@
 """These are the keys of dataset.yaml, which declare what a data set's files cannot say about themselves."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Self
 
 from PIL import ImageColor
-from pydantic import (
-    BeforeValidator,
-    Field,
-    PositiveFloat,
-    StrictBool,
-    ValidationError,
-    ValidatorFunctionWrapHandler,
-    field_validator,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, PositiveFloat, StrictBool, field_validator, model_validator
 
 from denseuq.config.section import Section
 
@@ -107,10 +98,10 @@ class Labels(Section):
 
     @field_validator("ignore_index", mode="wrap")
     @classmethod
-    def _check_ignore_index(cls, value: object, validate: ValidatorFunctionWrapHandler) -> object:
+    def _check_ignore_index(cls, value: object, validate: Callable[[object], object]) -> object:
         try:
             return validate(value)
-        except ValidationError:
+        except ValueError:
             raise ValueError("expected a whole number from -32768 to 65535, or a list of them") from None
 
     @field_validator("groups", mode="before")

@@ -51,15 +51,15 @@ class Section(BaseModel):
 
     def plain(self) -> dict[str, Any]:
         """Return the settings as JSON values, without the options that are unset."""
-        return as_plain(self)
+        return self.model_dump(mode="json", exclude_none=True)
 
 
-def as_plain(value: object, *, defaults: bool = True) -> Any:
-    """Return settings, or a mapping that holds some, as JSON values. Without `defaults`, only chosen ones are kept."""
+def as_plain(value: object) -> Any:
+    """Return settings, or a mapping that holds some, as JSON values."""
     if isinstance(value, Section):
-        return value.model_dump(mode="json", exclude_none=True, exclude_defaults=not defaults)
+        return value.plain()
     if isinstance(value, Mapping):
-        return {key: as_plain(inner, defaults=defaults) for key, inner in value.items()}
+        return {key: as_plain(inner) for key, inner in value.items()}
     return value
 
 
@@ -80,12 +80,9 @@ def merged(base: Mapping[str, Any], changes: Mapping[Any, Any]) -> dict[str, Any
     """
     result = dict(base)
     for key, new in changes.items():
-        old = result.get(key)
-        if (
-            isinstance(old, Mapping)
-            and isinstance(new, Mapping)
-            and new.get("kind", old.get("kind")) == old.get("kind")
-        ):
+        old: Any = result.get(key)
+        are_blocks = isinstance(old, Mapping) and isinstance(new, Mapping)
+        if are_blocks and new.get("kind", old.get("kind")) == old.get("kind"):
             renamed = new.get("name", old.get("name")) != old.get("name")
             new = merged({k: v for k, v in old.items() if not (renamed and k == "revision")}, new)
         result[key] = new

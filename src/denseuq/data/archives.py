@@ -10,14 +10,13 @@ from typing import IO
 
 from stream_unzip import UnzipError, stream_unzip
 
-from denseuq.data.download import require_space
-from denseuq.errors import InputError
+from denseuq.data.download import CHUNK, require_space
+from denseuq.errors import FileError
 
 # Images are compressed already, so a benchmark unpacks to about its archive's size.
 LARGEST_EXPANSION = 50
 ALWAYS_ALLOWED = 10**8
 DEFLATE64 = 9
-CHUNK = 2**16
 
 
 def unpack(archive: Path, folder: Path, wanted: Callable[[str], object]) -> None:
@@ -27,16 +26,12 @@ def unpack(archive: Path, folder: Path, wanted: Callable[[str], object]) -> None
         for name, size, content in _files(archive):
             path = PureWindowsPath(name)  # which takes either kind of slash, and knows drive letters
             if path.anchor or ".." in path.parts:
-                raise InputError(
-                    f"{archive}: its member '{name}' would land outside the folder; do not trust this file"
-                )
+                raise FileError(archive, f"its member '{name}' would land outside the folder; do not trust this file")
             if any(part.startswith((".", "__MACOSX")) for part in path.parts) or not wanted(path.as_posix()):
                 continue
             allowance -= size
             if allowance < 0:
-                raise InputError(
-                    f"{archive}: unpacks to over {LARGEST_EXPANSION} times its size; do not trust this file"
-                )
+                raise FileError(archive, f"unpacks to over {LARGEST_EXPANSION} times its size; do not trust this file")
             require_space((folder / path.as_posix()).parent, size, f"unpacking {archive.name}")
             with (folder / path.as_posix()).open("wb") as file:
                 for chunk in content:
@@ -44,7 +39,7 @@ def unpack(archive: Path, folder: Path, wanted: Callable[[str], object]) -> None
                     if file.tell() > size:
                         raise zipfile.BadZipFile(f"{name} is larger than it says")
     except (zipfile.BadZipFile, NotImplementedError, UnzipError, tarfile.TarError, zlib.error, EOFError) as error:
-        raise InputError(f"{archive}: damaged, or not an archive ({error}); remove it and run again") from error
+        raise FileError(archive, f"damaged, or not an archive ({error}); remove it and run again") from error
 
 
 def _files(archive: Path) -> Iterator[tuple[str, int, Iterator[bytes]]]:

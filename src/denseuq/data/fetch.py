@@ -1,24 +1,73 @@
-"""This module turns a benchmark's archives into a folder in its official layout, with only the files that are used."""
+"""This module turns a benchmark's archives into a folder in its official layout, with only the files that are used.
+
+Three benchmarks come in forms of their own, and are converted to the plain layout.
+"""
 
 import logging
 import re
 import shutil
+from collections.abc import Collection
 from pathlib import Path
+
+import numpy as np
+import yaml
 
 from denseuq.data.archives import unpack
 from denseuq.data.catalogue import Benchmark, catalogue, nearby
-from denseuq.data.conversions import convert_lidc, convert_nyu, convert_road_anomaly
 from denseuq.data.download import LARGE, Refused, check_file, download, gigabytes, require_space
 from denseuq.data.findings import Findings, messages
+from denseuq.data.images import write_image
 from denseuq.data.layouts import find_pairs, is_laid_out, listed_rows
+from denseuq.data.pixels import read_pixels
 from denseuq.data.remote import Remote
 from denseuq.errors import InputError
 from denseuq.files import read_json, remove, sha256_of, write_json
+from denseuq.work import progress
 
 log = logging.getLogger(__name__)
 
+LIDC_ANNOTATORS = ("mask-0", "mask-1", "mask-2", "mask-3")
+# The nodules are centred, and in 99% of the slices of 128x128 pixels all four masks lie within this middle.
+LIDC_MIDDLE = np.s_[32:96, 32:96]
 PER_DRIVE = "{drive}"
 Sources = dict[str, dict[str, str]]  # for each archive, its `sha256` and where it came `from`
+
+
+def convert_lidc(unpacked: Path, folder: Path, splits: Collection[str]) -> None:
+    """Write a subfolder of LIDC-IDRI's slices for each of `splits`. A stem names its patient, nodule and slice."""
+    listed = yaml.safe_load(Path(__file__).with_name("lidc.yaml").read_bytes())
+    split_of = {f"LIDC-IDRI-{number:04d}": split for split, numbers in listed.items() for number in numbers}
+    paths = sorted(path for top in nearby(unpacked, "LIDC-IDRI-slices") for path in top.glob("*/*/images/[!.]*.png"))
+    images = [(split_of.get(path.parts[-4], "train"), path) for path in paths]
+    images = [(split, path) for split, path in images if split in splits]
+    for split, image in progress(images, "converting", len(images)):
+        nodule = image.parents[1]
+        name = f"{nodule.parent.name}_{nodule.name}_{image.name}"
+        masks = {f"targets/{annotator}": nodule / annotator / image.name for annotator in LIDC_ANNOTATORS}
+        for side, source in {"images": image, **masks}.items():
+            write_image(folder / split / side / name, read_pixels(source).values[LIDC_MIDDLE])
+
+
+def convert_nyu(labelled: Path, splits: Path, folder: Path, split: str, depths: str) -> None:
+    """Write NYUv2's frames under MATLAB's frame numbers, which start at 1. Its arrays are stored transposed."""
+    import h5py
+    from scipy.io import loadmat
+
+    numbers = loadmat(splits)[split].ravel().tolist()
+    with h5py.File(labelled) as frames:
+        for number in progress(numbers, "converting", len(numbers)):
+            millimetres = np.rint(frames[depths][number - 1].T * 1000).astype(np.uint16)
+            write_image(folder / f"images/{number:04d}.png", frames["images"][number - 1].T)
+            write_image(folder / f"targets/{number:04d}.png", millimetres)
+
+
+def convert_road_anomaly(unpacked: Path, folder: Path) -> None:
+    """Write RoadAnomaly's frames with masks. Its labels mark the unknown objects with 2, and all else with 0."""
+    (folder / "images").mkdir(parents=True, exist_ok=True)
+    for image in sorted(path for top in nearby(unpacked, "frames") for path in top.glob("[!.]*.jpg")):
+        labels = read_pixels(image.with_suffix(".labels") / "labels_semantic.png").values
+        write_image(folder / "targets" / f"{image.stem}.png", np.uint8(255) * (labels > 0))
+        shutil.copyfile(image, folder / "images" / image.name)
 
 
 def obtain(name: str, data: Path, kept_archives: Path) -> Sources:
@@ -66,15 +115,9 @@ def _announce(name: str, remotes: list[Remote], data: Path, kept_archives: Path)
     known = catalogue().sets[name]
     absent = [r for r in remotes if not (kept_archives / r.file).exists() and not any(nearby(data, r.file))]
     size = sum(remote.bytes or 0 for remote in absent)
-    log.log(
-        logging.WARNING if size > LARGE else logging.INFO,
-        "%s: %s to download%s. By %s. Terms: %s.",
-        name,
-        gigabytes(size),
-        ", and then one drive after another" if any(PER_DRIVE in r.file for r in remotes) else "",
-        known.citation,
-        known.licence,
-    )
+    drives = ", and then one drive after another" if any(PER_DRIVE in r.file for r in remotes) else ""
+    level = logging.WARNING if size > LARGE else logging.INFO
+    log.log(level, f"{name}: {gigabytes(size)} to download{drives}. By {known.citation}. Terms: {known.licence}.")
     require_space(kept_archives, size, f"downloading {name}")
     if not (data / f".{name}.unfinished").exists():
         require_space(data, size + known.pairs * known.pair_bytes, f"downloading and unpacking {name}")

@@ -3,55 +3,76 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Generic, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from denseuq.config.labels import Labels
-from denseuq.data.annotators import read_target
+from denseuq.config.labels import Labels, Window
+from denseuq.data.contents import is_whole
 from denseuq.data.declarations import read_declarations
 from denseuq.data.findings import Findings
 from denseuq.data.images import Size, have_like_shape, read_image, sizes
 from denseuq.data.layouts import find_pairs
-from denseuq.data.pairs import Pair, pick
-from denseuq.data.pixels import TURNS, orientation_of
-from denseuq.data.sources import Source, file_of
-from denseuq.data.splits import SPLITS, TRAINING, splits_of, with_groups
+from denseuq.data.pairs import Pair, pick, read_target
+from denseuq.data.pixels import TURNS, is_deep, orientation_of, read_pixels
+from denseuq.data.sources import Source, file_of, survey
+from denseuq.data.splits import SPLITS, TRAINING, require_split, splits_of, with_groups
 from denseuq.data.target import Target
-from denseuq.data.window import shared_window
-from denseuq.errors import FileError, InputError
+from denseuq.errors import FileError
 from denseuq.work import map_ahead, progress
 
+if TYPE_CHECKING:
+    from denseuq.tasks.targets import Targets
 
-class TargetFiles(Protocol):
-    """This is the part of a task's `Targets` that this package needs."""
-
-    labels: Labels
-    pixel_for_pixel: bool
-
-    def declared(self, labels: Labels, findings: Findings) -> Self: ...
-
-    def settled_for(self, model: Labels, sources: Sequence[Source], findings: Findings) -> Self: ...
-
-    def read(self, source: Source) -> Target: ...
-
-    def doubts(self, target: Target) -> list[str]: ...
-
-    def is_empty(self, target: Target) -> bool: ...
-
-    def resize(self, target: Target, size: Size) -> Target: ...
-
-    def pack(self, target: Target) -> dict[str, np.ndarray]: ...
+USUAL_WHITES = (1, 2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
+OUTLYING = 0.001  # the share of an image's pixels, at either end, that may be hot or dead
 
 
-Reader = TypeVar("Reader", bound=TargetFiles)
+class Extent(NamedTuple):
+    lowest: float
+    low: float  # without outlying pixels
+    high: float
+    highest: float
+    whole: bool
+
+
+def shared_window(images: Sequence[Path]) -> Window | None:
+    """Return the one window in which a set's images keep their contrast and stay comparable, or None for 8 bits.
+
+    It is a usual range if the images fill half of it, or else the range that they fill.
+    """
+    # Whoever reads the images names those that cannot be read.
+    extents = [extent for extent in survey(images, _extent, Findings()) if extent]
+    if not extents:
+        return None
+    lowest = min(extent.lowest for extent in extents)
+    low = min(extent.low for extent in extents)
+    high = max(extent.high for extent in extents)
+    highest = max(extent.highest for extent in extents)
+    white = next((white for white in USUAL_WHITES if lowest >= 0 and highest <= white), None)
+    if white and (high - low >= white / 2 or (white == 255 and all(extent.whole for extent in extents))):
+        return 0, white
+    if low < high:
+        return low, high
+    return lowest, highest if lowest < highest else lowest + 1
+
+
+def _extent(path: Path) -> Extent | None:
+    """Return the range of a file's values, or None if it has 8 bits or is not finite."""
+    values = read_pixels(path).values if is_deep(path) else None
+    if values is None or not np.isfinite(values).all():
+        return None
+    ends = np.quantile(values, (0, OUTLYING, 1 - OUTLYING, 1), method="nearest")
+    # Rounded, so that the window which is printed is the one that is used.
+    lowest, low, high, highest = (float(f"{end:.7g}") for end in ends)
+    return Extent(lowest, low, high, highest, is_whole(values))
 
 
 @dataclass(frozen=True)
-class DataFolder(Generic[Reader]):
+class DataFolder:
     path: Path
     pairs: list[Pair]
-    targets: Reader  # its labels hold the window too
+    targets: "Targets"  # its labels hold the window too
     findings: Findings
     unread: Sequence[Pair] = ()  # the pairs of the splits that were not asked for
 
@@ -73,9 +94,10 @@ class DataFolder(Generic[Reader]):
             target = read_target(pair, self.targets)
         if image is not None and target is not None:
             _compare_sizes(pair, image.shape[:2], target.size, self.targets.pixel_for_pixel, found)
-            for source in pair.targets:
+            for source, values, labelled in zip(pair.targets, target.values, target.labelled, strict=True):
                 _warn_of_a_turn(pair.image, source, image.shape[:2], target.size, found)
-            warn_of_target(pair, target, self.targets, found)
+                for doubt in self.targets.doubts(Target.of(values, labelled)):
+                    found.warn(source, doubt)
             if self.targets.is_empty(target):
                 found.warn(pair.target, "is empty; the pair is kept")
         return image, target, found
@@ -110,16 +132,13 @@ def _warn_of_a_turn(image: Path, target: Source, image_size: Size, target_size: 
     )
 
 
-def warn_of_target(pair: Pair, target: Target, targets: TargetFiles, findings: Findings) -> None:
-    """Warn of each annotator's target that may not have been read as its maker meant."""
-    for source, values, labelled in zip(pair.targets, target.values, target.labelled, strict=True):
-        for doubt in targets.doubts(Target.of(values, labelled)):
-            findings.warn(source, doubt)
-
-
 def open_folder(
-    path: Path, targets: Reader, splits: Sequence[str] = TRAINING, limit: int | None = None, model: Labels | None = None
-) -> DataFolder[Reader]:
+    path: Path,
+    targets: "Targets",
+    splits: Sequence[str] = TRAINING,
+    limit: int | None = None,
+    model: Labels | None = None,
+) -> DataFolder:
     """Open the pairs of `splits`, or all if the folder is not split, with the classes of any `model` that reads them.
 
     The encoding is settled before any `limit` applies.
@@ -144,10 +163,7 @@ def open_folder(
 def listed_pairs(path: Path, labels: Labels, splits: Sequence[str], findings: Findings) -> list[Pair]:
     """Return the pairs of every split. What is wrong outside `splits` is not held against the folder."""
     if parts := splits_of(path):
-        if splits[0] not in parts:
-            raise InputError(
-                f"{path}: has no {splits[0]} split, only {' and '.join(parts)}; give the folder that you mean"
-            )
+        require_split(path, parts, splits[0])
         pairs = _pairs_of_splits(parts, labels, splits, findings)
     else:
         pairs, found = find_pairs(path, labels.mask_suffix)

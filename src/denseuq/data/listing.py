@@ -5,10 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from denseuq.config.labels import Labels, Window
-from denseuq.data.coco_layout import coco_images, coco_pairs
 from denseuq.data.declarations import read_declarations
 from denseuq.data.findings import Findings
-from denseuq.data.layouts import conversion_advice, layout_of, suffix_of_masks
+from denseuq.data.layouts import coco_images, coco_pairs, conversion_advice, layout_of, suffix_of_masks
 from denseuq.data.pairs import by_stem, list_files, name_of, normalised, note_passed_over
 from denseuq.data.splits import tested_part, trained_part
 from denseuq.errors import FileError, InputError

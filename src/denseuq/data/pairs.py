@@ -1,17 +1,28 @@
-"""Images are paired with their targets by the stems of their files."""
+"""Images are paired with their targets by the stems of their files.
+
+Several annotators may label one image, each in a folder of their own: targets/<annotator>/<stem>.png.
+"""
 
 import hashlib
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from denseuq.data.findings import Findings, readable
+from denseuq.data.images import sizes
 from denseuq.data.sources import Source
-from denseuq.errors import InputError
+from denseuq.data.target import Target
+from denseuq.errors import FileError, InputError
 from denseuq.files import visible_files
 from denseuq.work import grouped
+
+if TYPE_CHECKING:
+    from denseuq.tasks.targets import Targets
 
 IMAGE_SUFFIXES = frozenset({".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
 ARRAY = ".npy"
@@ -127,3 +138,42 @@ def shuffled(names: Iterable[str], purpose: str) -> list[str]:
 
 def pick(names: Sequence[str], count: int, purpose: str) -> set[str]:
     return set(shuffled(names, purpose)[:count])
+
+
+def annotator_folders(targets: Path) -> list[Path]:
+    """Return the subfolders that hold targets, or none if the folder holds targets itself."""
+    if not targets.is_dir() or list_files(targets):
+        return []
+    return [folder for folder in sorted(targets.glob("[!.]*/")) if folder.name != "__MACOSX" and list_files(folder)]
+
+
+def match_annotators(
+    images: ByStem, annotators: Mapping[str, ByStem], findings: Findings, noun: str = "image"
+) -> list[Pair]:
+    """Pair each image with its annotators' targets. An image needs a target from at least one of them."""
+    findings.read_as.append(f"annotators: {len(annotators)} ({', '.join(annotators)})")
+    found: dict[str, list[Pair]] = {name: [] for name in images}
+    for targets in annotators.values():
+        for pair in match({name: images[name] for name in images.keys() & targets.keys()}, targets, findings, noun):
+            found[pair.name].append(pair)
+    seen = {name for targets in annotators.values() for name in targets}
+    match({name: files for name, files in images.items() if name not in seen}, {}, findings, noun)
+    for annotator, targets in annotators.items():
+        for name in sorted(images.keys() & seen - targets.keys()):
+            cure = "if that annotator saw no object there, save an empty mask"
+            findings.warn(images[name][0], f"has no target in {annotator}, and is judged by the others; {cure}")
+    of_each_image = [pairs for _, pairs in sorted(found.items()) if pairs]
+    return [replace(first, others=tuple(pair.target for pair in rest)) for first, *rest in of_each_image]
+
+
+def read_target(pair: Pair, reader: "Targets") -> Target:
+    """Read a pair's target, with a row for each of its annotators."""
+    each = [reader.read(source) for source in pair.targets]
+    first, *others = each
+    for source, other in zip(pair.others, others, strict=True):
+        if other.size != first.size:
+            both = sizes(other.size, first.size, "first annotator's")
+            raise FileError(source, "must be as large as the other annotators' targets of its image", both)
+    if not others:
+        return first
+    return Target(np.concatenate([one.values for one in each]), np.concatenate([one.labelled for one in each]))

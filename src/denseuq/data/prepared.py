@@ -1,21 +1,71 @@
-"""A prepared data set is checked and resized once, for every method to share."""
+"""A prepared data set is checked and resized once, for every method to share. It may hold unlabelled images too."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
-from denseuq.data.duplicates import Fingerprint, alike_groups, fingerprint, warn_of_copies_across_splits
+from denseuq.config.labels import Window
+from denseuq.data.duplicates import Fingerprint, alike_groups, find_originals, fingerprint, warn_of_copies_across_splits
+from denseuq.data.findings import Findings, readable
 from denseuq.data.folder import DataFolder
 from denseuq.data.images import Size, read_image, resize
+from denseuq.data.listing import find_images
 from denseuq.data.pairs import Pair, pick, shuffled
 from denseuq.data.store import Store, write_store
 from denseuq.data.target import Target
-from denseuq.data.unlabelled import UnlabelledImages
 from denseuq.errors import InputError
-from denseuq.work import map_ahead
+from denseuq.work import grouped, map_ahead, progress
+
+log = logging.getLogger(__name__)
+COMPARED_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class UnlabelledImages:
+    """A training may learn from these images without targets, beside its data folder."""
+
+    path: Path
+    windows: dict[Path, Window | None]
+    findings: Findings
+
+    @classmethod
+    def open(cls, path: Path, window: Window | None) -> Self:
+        """List the images at a path. `window` is the labelled images', and holds unless these declare their own."""
+        findings = Findings()
+        found = find_images([path], findings, to_learn_from=True)
+        findings.require_none()
+        return cls(path, {image: own or window for image, own in found.items()}, findings)
+
+    def read(
+        self, size: Size | None, labelled: Sequence[Fingerprint], threads: int
+    ) -> Iterator[tuple[str, np.ndarray]]:
+        """Yield each name and image. Copies of labelled images are left out, since those may be held out."""
+        read = map_ahead(lambda path: self._read(path, size), self.windows, threads)
+        usable = filter(None, progress(read, "reading", len(self.windows)))
+        kept = 0
+        while block := list(islice(usable, COMPARED_AT_ONCE)):
+            prints = [fingerprint(image) for _, image in block]
+            for named, (original, _) in zip(block, find_originals(prints, labelled), strict=True):
+                if original is None:
+                    kept += 1
+                    yield named
+        self.findings.report()
+        if not kept:
+            raise InputError(f"{self.path}: holds only copies of the labelled images; give other images as unlabelled")
+        if copies := len(self.windows) - kept:
+            log.info("%d of the unlabelled images are copies of labelled ones, and are left out", copies)
+
+    def _read(self, path: Path, size: Size | None) -> tuple[str, np.ndarray] | None:
+        with self.findings.noting():
+            image = read_image(path, self.windows[path], self.findings)
+            return f"unlabelled/{readable(path.name)}", resize(image, size or image.shape[:2])
+        return None
 
 
 def prepare(
@@ -130,17 +180,15 @@ def split(names: list[str], groups: list[int], validation_fraction: float) -> tu
     count = min(round(validation_fraction * len(names)), len(names) - 1)
     held_out = set[str]()
     group_of = dict(zip(names, groups, strict=True))
-    members = defaultdict(set)
-    for name, group in group_of.items():
-        members[group].add(name)
+    members = grouped(group_of, group_of.get)
     for name in shuffled(names, "validation"):
         if len(held_out) >= count:
             break
-        more = held_out | members[group_of[name]]
+        more = held_out.union(members[group_of[name]])
         if len(more) <= min(2 * count, len(names) - 1):
             held_out = more
     if count and not held_out and len(members) > 1:
-        held_out = min(sorted(members.values(), key=min), key=len)
+        held_out.update(min(members.values(), key=lambda group: (len(group), min(group))))
     return (
         [index for index, name in enumerate(names) if name not in held_out],
         [index for index, name in enumerate(names) if name in held_out],

@@ -61,11 +61,11 @@ def draw_scene(settings: Scenes, index: int) -> Scene:
     return Scene(_to_bytes(image), mask, probability, certain, doubtful)
 
 
-def _as_masks(scene: Scene, settings: Scenes, rng: np.random.Generator) -> dict[str, np.ndarray]:
+def _as_masks(scene: Scene, rng: np.random.Generator) -> dict[str, np.ndarray]:
     return {"images": scene.image, "targets": _to_bytes(scene.mask), "probability": _to_bytes(scene.probability)}
 
 
-def _as_classes(scene: Scene, settings: Scenes, rng: np.random.Generator) -> dict[str, np.ndarray]:
+def _as_classes(scene: Scene, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """Add a blue sky and an unlabelled horizon. The stripes are either a class of their own or called a blob."""
     rows = np.indices(scene.mask.shape)[0]
     horizon = int(rng.uniform(0.15, 0.45) * len(rows))
@@ -73,15 +73,11 @@ def _as_classes(scene: Scene, settings: Scenes, rng: np.random.Generator) -> dic
     sky = (rows < horizon) & ~objects
     image = np.where(sky[..., None], 0.5 * scene.image / 255 + (0.15, 0.3, 0.5), scene.image / 255)
     void = (abs(rows - horizon + 0.5) < HORIZON_GAP / 2) & ~objects
-    classes = np.select([void, scene.doubtful & scene.mask, objects, sky], [VOID, 3, 2, 0], 1)
-    return {
-        "images": _to_bytes(image),
-        "targets": classes.astype(np.uint8),
-        "probability": _to_bytes(scene.probability),
-    }
+    classes = np.select([void, scene.doubtful & scene.mask, objects, sky], [VOID, 3, 2, 0], 1).astype(np.uint8)
+    return {"images": _to_bytes(image), "targets": classes, "probability": _to_bytes(scene.probability)}
 
 
-def _as_depth(scene: Scene, settings: Scenes, rng: np.random.Generator) -> dict[str, np.ndarray]:
+def _as_depth(scene: Scene, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """Hang the objects before a floor that recedes into haze. Like glass, the striped one may be seen through."""
     height, width = scene.mask.shape
     floor = np.tile(1 / np.linspace(1 / rng.uniform(6, 9), 1 / rng.uniform(1, 1.5), height)[:, None], width)
@@ -98,7 +94,7 @@ def _as_depth(scene: Scene, settings: Scenes, rng: np.random.Generator) -> dict[
     }
 
 
-def _as_blur(scene: Scene, settings: Scenes, rng: np.random.Generator) -> dict[str, np.ndarray]:
+def _as_blur(scene: Scene, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """Move the camera along a short line. In the target, the striped object has a grain that the image lacks."""
     sharp = 0.15 + 0.7 * scene.image / 255
     size = scene.mask.shape
@@ -125,7 +121,7 @@ def write_scenes(settings: Scenes, folder: Path) -> None:
     files_of = KINDS[settings.kind]
     with atomic(folder) as partial:
         for index in range(settings.count):
-            files = files_of(draw_scene(settings, index), settings, np.random.default_rng([settings.seed, index, 1]))
+            files = files_of(draw_scene(settings, index), np.random.default_rng([settings.seed, index, 1]))
             for side, pixels in files.items():
                 write_image(partial / side / f"scene-{settings.seed}-{index:05d}.png", pixels)
 

@@ -44,7 +44,5 @@ def survey(files: Sequence[File], summarise: Callable[[File], Summary], findings
             return [summarise(file)]
         return []
 
-    attempts = progress(
-        map_within(attempt, files, min(usable_cores(), MOST_THREADS), pixel_count), "surveying", len(files)
-    )
-    return [summary for found in attempts for summary in found]
+    attempts = map_within(attempt, files, min(usable_cores(), MOST_THREADS), pixel_count)
+    return [summary for found in progress(attempts, "surveying", len(files)) for summary in found]

@@ -6,9 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from denseuq.data.coco_layout import json_files
 from denseuq.data.findings import Findings
-from denseuq.data.layouts import SIDE_BY_SIDE, is_laid_out, layout_of
+from denseuq.data.layouts import SIDE_BY_SIDE, is_laid_out, json_files, layout_of
 from denseuq.data.pairs import Pair, list_files, normalised
 from denseuq.errors import InputError
 
@@ -53,9 +52,13 @@ def trained_part(path: Path) -> Path:
     """Return the training split's folder or COCO file, or the path itself if it is not split."""
     if not (parts := splits_of(path)):
         return path
-    if "train" not in parts:
-        raise InputError(f"{path}: has no train split, only {' and '.join(parts)}; give the folder that you mean")
+    require_split(path, parts, "train")
     return parts["train"]
+
+
+def require_split(path: Path, parts: Mapping[str, Path], split: str) -> None:
+    if split not in parts:
+        raise InputError(f"{path}: has no {split} split, only {' and '.join(parts)}; give the folder that you mean")
 
 
 def _by_split(named: Iterable[tuple[str, Path]]) -> dict[str, Path]:

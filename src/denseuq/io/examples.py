@@ -14,7 +14,6 @@ from denseuq.data.target import Target
 from denseuq.errors import InputError
 from denseuq.io.in_memory import TargetReader
 from denseuq.io.pictures import each_of, is_batch, pictures_of
-from denseuq.tasks.targets import Targets
 from denseuq.tasks.task import Task
 
 
@@ -27,7 +26,7 @@ class Example(NamedTuple):
 
 def open_held_out(
     path: Path, task: Task, model: Labels, depth_scale: float | None, limit: int | None = None, *, testing: bool
-) -> DataFolder[Targets]:
+) -> DataFolder:
     """Open a folder for a model with these labels. If it is split, open `val` or, for `testing`, its last split.
 
     A run's `depth_scale` counts only if neither the task nor the folder gives one.
@@ -42,7 +41,7 @@ def open_held_out(
     return folder
 
 
-def examples_in(folder: DataFolder[Targets], window: Window | None) -> Iterator[Example]:
+def examples_in(folder: DataFolder, window: Window | None) -> Iterator[Example]:
     """Yield a folder's examples, with images of more than 8 bits read through the model's `window` if it has one."""
     for pair, image, target in folder.read(1):
         if window and window != folder.targets.labels.window:

@@ -11,17 +11,26 @@ from typing import Self
 import numpy as np
 
 from denseuq.config.labels import Labels, Window
-from denseuq.data.annotators import annotator_folders, match_annotators, read_target
 from denseuq.data.coco import CocoImage
-from denseuq.data.coco_layout import coco_images, photograph_of
 from denseuq.data.declarations import read_declarations
 from denseuq.data.findings import Findings
+from denseuq.data.folder import shared_window
 from denseuq.data.images import read_image
-from denseuq.data.layouts import SIDE_BY_SIDE, conversion_advice, layout_of, listed_targets
-from denseuq.data.pairs import ARRAY, IMAGE_SUFFIXES, ByStem, Pair, by_stem, list_files, match
+from denseuq.data.layouts import SIDE_BY_SIDE, coco_images, conversion_advice, layout_of, listed_targets, photograph_of
+from denseuq.data.pairs import (
+    ARRAY,
+    IMAGE_SUFFIXES,
+    ByStem,
+    Pair,
+    annotator_folders,
+    by_stem,
+    list_files,
+    match,
+    match_annotators,
+    read_target,
+)
 from denseuq.data.sources import Source, file_of
 from denseuq.data.splits import tested_part, with_groups
-from denseuq.data.window import shared_window
 from denseuq.errors import FileError, InputError
 from denseuq.io.arrays import Arrays, is_arrays, read_arrays
 from denseuq.io.case import Case

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -95,7 +95,10 @@ class NumberingCheck:
     def require_agreement(self) -> None:
         """Raise if the true classes are drawn well, but under other numbers."""
         moved = moved_classes(self._confusion)
-        if _is_a_renumbering(moved, len({true for true, _ in self._confusion})):
+        classes = len({true for true, _ in self._confusion})
+        # A model may take trucks for buses, but not also buses for something else.
+        is_a_chain = not moved.keys().isdisjoint(moved.values())
+        if is_a_chain or (len(moved) >= 3 and 2 * len(moved) > classes):
             pairs = [f"{true}: {predicted}" for true, predicted in moved.items()]
             falls = [f"true class {true} is predicted as {predicted}" for true, predicted in moved.items()]
             raise InputError(
@@ -103,11 +106,3 @@ class NumberingCheck:
                 f"value its class in the targets' dataset.yaml, as in `class_mapping: {{{', '.join(pairs[:12])}}}`. "
                 "If the model really confuses them, map each value to itself"
             )
-
-
-def _is_a_renumbering(moved: Mapping[int, int], classes: int) -> bool:
-    """Return whether more has moved than a model would confuse, which may take trucks for buses but not also buses
-    for something else.
-    """
-    is_a_chain = not moved.keys().isdisjoint(moved.values())
-    return is_a_chain or (len(moved) >= 3 and 2 * len(moved) > classes)

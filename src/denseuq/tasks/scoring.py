@@ -113,9 +113,9 @@ class Scoring(ABC):
         """Return any signs that a prediction, or its target, is not on the scale that is assumed."""
         return []
 
-    @abstractmethod
     def to_display(self, values: np.ndarray, like: np.ndarray) -> np.ndarray:
         """Return a prediction or a target's values as a uint8 picture, on a scale that suits `like`."""
+        return values if values.dtype == np.uint8 else self.to_image(values)
 
     def target_display(self, target: Target) -> np.ndarray:
         """Return a picture of the first annotator's target, which is black where it has no label."""

@@ -61,11 +61,7 @@ def outline_length(classes: np.ndarray) -> float:
 
 
 def judge_disagreement(
-    planes: Planes,
-    predicted: np.ndarray,
-    labels: Target,
-    samples: np.ndarray | None,
-    background: int | None = None,
+    planes: Planes, predicted: np.ndarray, labels: Target, samples: np.ndarray | None, background: int | None = None
 ) -> ImageStatistics:
     """Compare maps and samples of class numbers with the annotators, on the pixels that all labelled."""
     annotators = labels.each()

@@ -14,12 +14,10 @@ from denseuq.config.labels import OF_CLASSES, Labels
 from denseuq.config.method import PluginWeights
 from denseuq.config.recipe import OwnModule
 from denseuq.config.run import RunSettings
-from denseuq.data.annotators import read_target
 from denseuq.data.folder import DataFolder, open_folder
-from denseuq.data.pairs import shuffled
-from denseuq.data.prepared import prepare, split_of, subset
+from denseuq.data.pairs import read_target, shuffled
+from denseuq.data.prepared import UnlabelledImages, prepare, split_of, subset
 from denseuq.data.sources import file_of, hash_of
-from denseuq.data.unlabelled import UnlabelledImages
 from denseuq.engine.batches import Dataset, open_dataset
 from denseuq.engine.cuda import require_a_usable_gpu
 from denseuq.engine.description import CALIBRATION, read_description
@@ -38,7 +36,6 @@ from denseuq.provenance.hashing import digest_of
 from denseuq.provenance.sources import source_hashes
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.scoring import ScoringOptions
-from denseuq.tasks.targets import Targets
 from denseuq.training.calibration import calibrate
 from denseuq.training.encoding import encode
 from denseuq.training.loop import train
@@ -95,7 +92,7 @@ def _claimed(out: Path) -> Iterator[None]:
 
 
 def _train(
-    files: DataFolder[Targets],
+    files: DataFolder,
     unlabelled: UnlabelledImages | None,
     out: Path,
     runs: list[RunSettings],
@@ -178,7 +175,7 @@ def _note_scribbles(data: Dataset, settings: RunSettings) -> None:
         log.warning("for scribbles, add --set training.smoothness=1, which moves outlines to the image's edges")
 
 
-def _warn_of_shrinking(files: DataFolder[Targets], size: tuple[int, int]) -> None:
+def _warn_of_shrinking(files: DataFolder, size: tuple[int, int]) -> None:
     targets = files.targets
     sources = {pair.name: pair.target for pair in files.pairs}
     names = shuffled(sources, "shrinking")[:SHRUNK_IMAGES]
@@ -194,7 +191,7 @@ def _warn_of_shrinking(files: DataFolder[Targets], size: tuple[int, int]) -> Non
 
 @contextmanager
 def _workspace(
-    files: DataFolder[Targets],
+    files: DataFolder,
     unlabelled: UnlabelledImages | None,
     out: Path,
     settings: RunSettings,
@@ -221,7 +218,7 @@ def _workspace(
 
 
 def _validation_scores(
-    run: Path, files: DataFolder[Targets], data: Dataset, device: Device, module: GivenModule | None
+    run: Path, files: DataFolder, data: Dataset, device: Device, module: GivenModule | None
 ) -> dict[str, float]:
     """Return the run's scores on its validation images, without those that judge the maps, which are slow."""
     held_out = set(read_description(run).validation_names)

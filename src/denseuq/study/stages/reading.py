@@ -11,10 +11,9 @@ from denseuq.data.splits import TRAINING
 from denseuq.errors import InputError
 from denseuq.study.job import Work
 from denseuq.tasks.registry import task_of
-from denseuq.tasks.targets import Targets
 
 
-def folder_for(work: Work) -> DataFolder[Targets]:
+def folder_for(work: Work) -> DataFolder:
     """Open the job's set, and raise if it has files outside the folder whose hash is recorded."""
     folder = work.inputs["data"]
     task = task_of(work.labels["task"], Labels.among(work.params))

@@ -117,9 +117,6 @@ class RestorationScoring(Scoring):
         is_centred = mean.min() < -0.5
         return ["holds colours far below 0, which are scored as 0; save them from 0 to 1"] if is_centred else []
 
-    def to_display(self, values: np.ndarray, like: np.ndarray) -> np.ndarray:
-        return values if values.dtype == np.uint8 else self.to_image(values)
-
     def for_gallery(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         return {name: _middle(array) for name, array in arrays.items()}
 

@@ -3,30 +3,89 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from denseuq.data.findings import Findings
 from denseuq.data.images import Size, resize
 from denseuq.data.target import Target
-from denseuq.errors import InputError
+from denseuq.errors import FileError, InputError
 from denseuq.metrics.calibration import interval_scores
 from denseuq.metrics.depth import NAMES, RATIO, accuracy, ratio
 from denseuq.metrics.pooling import as_statistics, pooled
 from denseuq.metrics.statistics import ImageStatistics, Sums, means_over_images
 from denseuq.metrics.uncertainty_scores import judged_among, map_scores
 from denseuq.planes import OnDemand, changed, makers_of, pixelwise, where
-from denseuq.tasks.depth.predictions import align_depth, best_form, depth_reader
-from denseuq.tasks.depth.targets import MILLIMETRES, DepthTargets
+from denseuq.tasks.depth.targets import MILLIMETRES, USUAL_SCALES, DepthTargets, is_at_maximum, kind_of, stored_depths
 from denseuq.tasks.regression import judge_variances, steepness, variance_scores
 from denseuq.tasks.scoring import REGRESSION_GROUPS, Alignment, Predictions, ScoreGroups, Scoring, ScoringOptions
 from denseuq.tasks.targets import Targets
 from denseuq.uncertainty.maps import Maps, Planes, planes_of
 
+SMALLEST_DIVISOR = 1e-6
 NEAREST = 0.001
 # No model is typically off by this factor. 256 taken for 1000 is 3.9.
 LARGEST_RATIO = 3
+
+
+class Form(NamedTuple):
+    """A form says that scale * prediction ** of_prediction + shift = depth ** of_depth."""
+
+    formula: str
+    of_prediction: int
+    of_depth: int
+
+
+FORMS = (
+    Form("1 / depth = scale * prediction + shift", 1, -1),  # MiDaS's, for a prediction of inverse depth
+    Form("1 / depth = scale / prediction + shift", -1, -1),  # the same, after the prediction was inverted
+    Form("depth = scale * prediction + shift", 1, 1),
+)
+
+
+def best_form(examples: Iterable[tuple[np.ndarray, np.ndarray]]) -> Form:
+    """Return the form that best fits a whole set's pairs of predicted and true values, without reversing them."""
+    errors, reversals = np.zeros(len(FORMS)), np.zeros(len(FORMS))
+    for predicted, true in examples:
+        for number, form in enumerate(FORMS if true.size else ()):
+            aligned = align_depth({"mean": predicted}, predicted, true, form, np.inf)["mean"]
+            errors[number] += np.mean(np.abs(aligned - true) / true)
+            reversals[number] += np.sign(-_scale_and_shift(predicted, true, form)[0])
+    return FORMS[np.lexsort((errors, reversals > 0))[0]]
+
+
+def align_depth(planes: Planes, predicted: np.ndarray, true: np.ndarray, form: Form, cap: float) -> Planes:
+    """Return the planes in metres, by a fit of the scored pixels of `predicted` to `true` (Ranftl et al., 2020).
+
+    Without a `cap`, no depth lies beyond the farthest of those.
+    """
+    if not true.size:
+        return planes
+    scale, shift = _scale_and_shift(predicted, true, form)
+    given = _raised(planes["mean"], form.of_prediction)
+    farthest = cap if np.isfinite(cap) else float(true.max())
+    depth = scale * given + shift
+    depth = 1 / np.maximum(depth, 1 / farthest) if form.of_depth < 0 else np.minimum(depth, farthest)
+    # A variance grows with the square of the slope.
+    slope = scale * (given**2 if form.of_prediction < 0 else 1) * (depth**2 if form.of_depth < 0 else 1)
+    most = np.finfo(np.float32).max
+    maps = {name: np.minimum(plane * slope**2, most) for name, plane in planes.items() if name != "mean"}
+    if "novelty" in planes:  # which is no variance
+        maps["novelty"] = planes["novelty"]
+    return {name: plane.astype(np.float32) for name, plane in ({"mean": depth} | maps).items()}
+
+
+def _scale_and_shift(predicted: np.ndarray, true: np.ndarray, form: Form) -> tuple[float, float]:
+    """Return the least-squares scale and shift. A constant prediction gets a scale of 0."""
+    given, wanted = _raised(predicted, form.of_prediction), _raised(true, form.of_depth)
+    scale = np.mean((given - given.mean()) * wanted) / given.var() if np.ptp(given) else 0
+    return float(scale), float(wanted.mean() - scale * given.mean())
+
+
+def _raised(values: np.ndarray, power: int) -> np.ndarray:
+    values = values.astype(np.float64)
+    return values if power > 0 else 1 / np.maximum(values, SMALLEST_DIVISOR)
 
 
 @dataclass(frozen=True)
@@ -55,11 +114,6 @@ def scored_pixels(target: np.ndarray, protocol: str | None) -> np.ndarray:
     return inside & (target > (NEAREST if protocol else 0)) & (target < benchmark.cap)
 
 
-def _require_one_plane(mean: np.ndarray) -> None:
-    if mean.ndim != 2:
-        raise InputError("`mean` must be (height, width) depths in metres")
-
-
 def _relative(variance: np.ndarray, depth: np.ndarray) -> np.ndarray:
     """Return the deviation as a share of the depth, since a depth is wrong by a ratio and not by metres."""
     return pixelwise(lambda v, d: np.sqrt(v.clip(0)) / d.clip(NEAREST), variance, depth)
@@ -83,7 +137,8 @@ class DepthScoring(Scoring):
     score_groups: ClassVar[ScoreGroups] = {**REGRESSION_GROUPS, "accuracy": NAMES}
 
     def check_prediction(self, planes: Planes, target: Target) -> None:
-        _require_one_plane(planes["mean"])
+        if planes["mean"].ndim != 2:
+            raise InputError("`mean` must be (height, width) depths in metres")
 
     def resize_maps(self, maps: Maps[np.ndarray], size: Size) -> Maps[np.ndarray]:
         return replace(maps, **{name: resize(plane, size) for name, plane in planes_of(maps).items()})
@@ -100,6 +155,7 @@ class DepthScoring(Scoring):
     def predictions(
         self, paths: Sequence[Path], targets: Targets, options: ScoringOptions, findings: Findings
     ) -> Predictions:
+        """Read predictions in metres or, if they are relative, as stored."""
         assert isinstance(targets, DepthTargets)
         usual = BENCHMARKS[options.protocol].scale
         scale = targets.scale_of("16-bit")
@@ -108,13 +164,29 @@ class DepthScoring(Scoring):
                 f"--protocol {options.protocol}",
                 f"its files store a metre as {usual:g}, but these are read with {scale:g}; check --depth-scale",
             )
-        return Predictions(targets.task, depth_reader(targets, options.align, findings))
+
+        def read(path: Path) -> np.ndarray:
+            values = stored_depths(path)
+            if options.align:
+                return values.astype(np.float32)
+            kind = kind_of(values)
+            # A declared scale is the targets'. It says nothing of floats if they are whole numbers, or the reverse.
+            is_like_the_targets = (kind == "floating-point") == ("floating-point" in targets.kinds)
+            scale = targets.scale_of(kind) if is_like_the_targets else USUAL_SCALES[kind]
+            if not scale:
+                raise FileError(path, "8-bit depth has no usual unit; give --depth-scale, or --align if it is relative")
+            if kind != "8-bit" and is_at_maximum(values).any():
+                findings.warn(path, "holds its type's highest value, which is scored as a depth")
+            findings.read_as.append(f"predictions: {kind}, with {scale:g} as one metre")
+            return values.astype(np.float32) / np.float32(scale)
+
+        return Predictions(targets.task, read)
 
     def alignment(
         self, examples: Iterable[tuple[np.ndarray, Target]], options: ScoringOptions, findings: Findings
     ) -> Alignment:
         def compared(mean: np.ndarray, target: Target) -> tuple[np.ndarray, np.ndarray]:
-            _require_one_plane(mean)
+            self.check_prediction({"mean": mean}, target)
             metres, labelled = target.only()
             valid = labelled & scored_pixels(metres, options.protocol)
             return resize(mean, target.size)[valid], metres[valid]

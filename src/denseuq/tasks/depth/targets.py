@@ -67,14 +67,13 @@ class DepthTargets(Targets):
     def _check(self, files: Sequence[DepthFile], scale: float, findings: Findings) -> None:
         line = f"depth: {files[0].kind}, with {scale:g} as one metre"
         pixels = sum(file.pixels for file in files)
+        missing = pixels - sum(file.known for file in files)
         if known := [file for file in files if file.known]:
             least, most = min(file.least for file in known), max(file.most for file in known)
             line += f", from {least / scale:.3g} to {most / scale:.3g} m"
             if not self.labels.depth_scale:
                 _check_the_unit(known, least, most, findings)
-        findings.read_as.append(
-            f"{line}; missing at {describe_share(pixels - sum(file.known for file in files), pixels)}"
-        )
+        findings.read_as.append(f"{line}; missing at {describe_share(missing, pixels)}")
         for file in files:
             if file.at_maximum and self.labels.missing_depth is None:
                 findings.warn(file.source, AT_MAXIMUM[file.kind], describe_share(file.at_maximum, file.pixels))

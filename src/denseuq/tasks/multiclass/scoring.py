@@ -9,10 +9,13 @@ from typing import ClassVar
 import numpy as np
 
 from denseuq.calibration.probabilities import CategoricalCalibrators
+from denseuq.config.labels import MOST_CLASSES
 from denseuq.data.findings import Findings
 from denseuq.data.images import Size, resize, resize_channels
+from denseuq.data.pixels import is_npy, read_npy
+from denseuq.data.sources import survey
 from denseuq.data.target import Target, filled_from_labelled
-from denseuq.errors import InputError
+from denseuq.errors import FileError, InputError
 from denseuq.metrics.annotators import annotator_scores
 from denseuq.metrics.calibration import calibration_scores, top_label_sums
 from denseuq.metrics.overlap import class_scores, class_sums
@@ -20,12 +23,24 @@ from denseuq.metrics.pooling import as_statistics, pooled
 from denseuq.metrics.statistics import ImageStatistics, Sums, calibrated
 from denseuq.metrics.uncertainty_scores import judged_among, kept_precision_scores, levels, location_scores, map_scores
 from denseuq.tasks.multiclass.classes import check_probabilities, class_names, palette
-from denseuq.tasks.multiclass.predictions import class_reader
-from denseuq.tasks.multiclass.targets import ClassTargets, compact
+from denseuq.tasks.multiclass.encodings import palette_entries, settled_encoding
+from denseuq.tasks.multiclass.targets import ClassTargets, compact, has_wide_gaps
 from denseuq.tasks.scoring import SEGMENTATION_GROUPS, Legend, Predictions, ScoreGroups, Scoring, ScoringOptions
 from denseuq.tasks.segmentation import judge_disagreement, judge_entropies, outline_length, resized_entropies
 from denseuq.tasks.targets import Targets
-from denseuq.uncertainty.maps import Maps, Planes, class_entropy_bits, prediction_in
+from denseuq.uncertainty.maps import Maps, Planes, class_entropy_bits, prediction_in, sums_to_one
+
+
+def _classes_in(path: Path) -> int | None:
+    """Return the number of classes if the file holds probabilities, or else None."""
+    if not is_npy(path):
+        return None
+    values = read_npy(path)
+    if values.dtype.kind != "f" or values.ndim != 3 or 1 in values.shape:
+        return None
+    if sums_to_one(values, 0) and not sums_to_one(values, 2):
+        raise FileError(path, "has its classes first; save it shaped (height, width, classes)")
+    return values.shape[2]
 
 
 def _holds_class_numbers(mean: np.ndarray) -> bool:
@@ -73,8 +88,32 @@ class ClassScoring(Scoring):
     def predictions(
         self, paths: Sequence[Path], targets: Targets, options: ScoringOptions, findings: Findings
     ) -> Predictions:
+        """Read class numbers or, from an .npy, probabilities. Unless the classes are given, the files may add some."""
         assert isinstance(targets, ClassTargets)
-        return class_reader(paths, targets, self.task.labels.num_classes is None, findings)
+        surveyed = survey(paths, lambda path: (path, _classes_in(path)), findings)
+        counts = {path: count for path, count in surveyed if count}
+        pictures = [path for path in paths if path not in counts]
+        encoding, files = settled_encoding(pictures, targets.labels, targets.ignored, findings)
+        of_colour = {colour: number for number, colour in targets.palette}
+        if any(of_colour.get(colour, number) != number for number, colour in palette_entries(files)):
+            mistake = "are read by their indices, which are not the targets' for one colour"
+            cure = "if the colours are the classes, add `class_colours` to dataset.yaml"
+            findings.warn("predictions", f"{mistake}; {cure}")
+        task = targets.task
+        used = targets.used(files)
+        highest = int(used.max(initial=0))
+        if highest >= task.channels and np.isin(used, list(task.labels.class_mapping or ())).all():
+            cure = "class_mapping is for the targets alone, so save the classes that it gives"
+            findings.problem("predictions", f"hold the targets' stored values, and not class numbers; {cure}")
+        may_add_classes = self.task.labels.num_classes is None and not task.labels.class_names
+        if may_add_classes and highest < MOST_CLASSES and not has_wide_gaps(used):
+            classes = max(task.channels, highest + 1, *counts.values())
+            task = task.with_labels(task.labels.model_copy(update={"num_classes": classes}))
+
+        def read(path: Path) -> np.ndarray:
+            return np.array(read_npy(path), np.float32) if path in counts else encoding.read(path)
+
+        return Predictions(task, read)
 
     def to_display(self, values: np.ndarray, like: np.ndarray) -> np.ndarray:
         return palette(self.task)[self.to_image(values).astype(int)]

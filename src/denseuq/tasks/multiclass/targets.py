@@ -88,8 +88,9 @@ class ClassTargets(Targets):
             raise InputError("class_mapping is for targets that store numbers, and these store class_colours")
         names = settled_categories(sources, self.labels)
         count = self.labels.num_classes or len(names or ())
+        has_usual_void = not self.labels.ignored and any(USUAL_VOID in file.numbers for file in files)
         # Where the classes are known, one file alone may well hold only class 0 and a void.
-        may_be_masks = not count or (len(files) > 1 and not self.labels.ignored and self._has_usual_void(files))
+        may_be_masks = not count or (len(files) > 1 and has_usual_void)
         if may_be_masks and len(files) == len(sources) and not self.labels.class_mapping:
             self._require_a_second_class(files)
         count = count or self._count(files)
@@ -146,9 +147,6 @@ class ClassTargets(Targets):
 
     def _voids(self) -> list[int]:
         return [VOID, *self.ignored]
-
-    def _has_usual_void(self, files: Sequence[ClassFile]) -> bool:
-        return any(USUAL_VOID in file.numbers for file in files)
 
     def _require_a_second_class(self, files: Sequence[ClassFile]) -> None:
         """Raise if only class 0 is labelled, as in masks whose object is the 255 that is taken for a void."""
