@@ -7,6 +7,7 @@ from types import ModuleType
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import denseuq
 
@@ -32,8 +33,41 @@ def test_classes_by_hand_with_a_void():
     predicted = torch.tensor([[[0, 1, 1, 2]]])
     targets = torch.tensor([[[0, 0, 1, 9]]])
     options = {"num_classes": 3, "ignore_index": 9, "scores": ["miou", "pixel_accuracy"]}
-    for given in predicted, torch.eye(3)[predicted].permute(0, 3, 1, 2):
+    for given in predicted, predicted[:, None], torch.eye(3)[predicted].permute(0, 3, 1, 2):
         assert computed("multiclass", given, targets, **options) == {"miou": 0.5, "pixel_accuracy": 2 / 3, "n": 1}
+
+
+def test_one_image_with_a_channel_axis_takes_a_target_without_one():
+    assert computed("binary", torch.ones(1, 4, 4), torch.ones(4, 4), scores=["dice"]) == {"dice": 1, "n": 1}
+    with pytest.raises(denseuq.InputError, match="4 images do not fit 1 targets"):
+        computed("binary", torch.ones(4, 4, 4), torch.ones(4, 4))
+
+
+def test_a_list_of_tensors_is_a_batch():
+    outputs = list(torch.ones(2, 1, 4, 4, dtype=torch.bfloat16, requires_grad=True))
+    assert computed("binary", outputs, torch.ones(2, 4, 4), scores=["dice"]) == {"dice": 1, "n": 2}
+    ragged = [torch.ones(4, 4), torch.ones(4, 5)]
+    with pytest.raises(denseuq.InputError, match="one at a time"):
+        computed("binary", ragged, ragged)
+
+
+def test_the_maps_of_another_task_are_refused():
+    maps = denseuq.sample(torch.nn.Conv2d(3, 1, 1), torch.rand(1, 3, 8, 8), task="binary", method="base")
+    with pytest.raises(denseuq.InputError, match="are for binary, not depth"):
+        computed("depth", maps, torch.ones(1, 8, 8))
+
+
+def test_targets_of_one_name_in_several_folders_are_separate_images_to_a_guarantee(tmp_path):
+    probabilities = np.random.default_rng(0).random((12, 8, 8))
+    masks = probabilities > 0.3
+    files = [tmp_path / f"patient{number // 4}" / f"slice{number % 4}.png" for number in range(12)]
+    for file, mask in zip(files, masks, strict=True):
+        file.parent.mkdir(exist_ok=True)
+        Image.fromarray(mask).save(file)
+    of_files = denseuq.conformalize([(probabilities, files)], task="binary", alpha=0.2)
+    of_arrays = denseuq.conformalize([(probabilities, masks)], task="binary", alpha=0.2)
+    assert (of_files.threshold, of_files.promise) == (of_arrays.threshold, of_arrays.promise)
+    assert len(of_files.fitted_on) == 12
 
 
 def example(task):
@@ -84,6 +118,15 @@ def test_a_refused_batch_counts_for_nothing():
     assert evaluator.compute() == {"dice": 1, "n": 1}
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_refused_batch_leaves_no_warning():
+    evaluator = denseuq.Evaluator("binary", scores=["dice"])
+    with pytest.raises(denseuq.InputError, match="apply a sigmoid"):
+        evaluator.update(torch.full((1, 4, 4), 3.0), torch.ones(1, 4, 16))
+    evaluator.update(torch.ones(1, 4, 4), torch.ones(1, 4, 4))
+    assert evaluator.compute() == {"dice": 1, "n": 1}
+
+
 def test_a_misspelt_or_undefined_score_is_named():
     with pytest.raises(denseuq.InputError, match="did you mean 'dice'"):
         denseuq.Evaluator("binary", scores=["dise"])
@@ -124,3 +167,14 @@ def test_saved_maps_load_whole(trained, tmp_path):
     np.savez(tmp_path / "bare.npz", mean=maps.mean)
     with pytest.raises(denseuq.InputError, match="no array called `total`"):
         denseuq.Maps.load(tmp_path / "bare.npz")
+
+
+def test_another_programs_maps_add_up_once_they_are_loaded(tmp_path):
+    file = tmp_path / "theirs.npz"
+    ones = np.ones((4, 4))
+    for given, other in ("aleatoric", "epistemic"), ("epistemic", "aleatoric"):
+        np.savez(file, mean=ones, total=ones, **{given: ones / 4})
+        assert (getattr(denseuq.Maps.load(file), other) == 0.75).all()
+        np.savez(file, mean=ones, total=ones, **{given: ones[:3]})
+        with pytest.raises(denseuq.InputError, match="shaped like `total`"):
+            denseuq.Maps.load(file)

@@ -117,8 +117,14 @@ class Evaluator:
             self._begin(self._reader.task)
         assert self._reader
         cases = self._reader.cases(predictions, targets)
-        for case, measured in [(case, self.measure(case)) for case in cases]:
-            self.add(case, measured)
+        earlier = len(self._findings.warnings)
+        try:
+            measured = list(map(self.measure, cases))
+        except InputError:
+            del self._findings.warnings[earlier:]
+            raise
+        for case, statistics in zip(cases, measured, strict=True):
+            self.add(case, statistics)
 
     def compute(self) -> dict[str, float]:
         """Return the scores of all predictions so far, and warn of anything that makes them doubtful.

@@ -102,11 +102,13 @@ def fit_guarantee(task: Task, cases: Iterable[Case], promise: Promise, findings:
                 if (curves := sets.curves(case.planes, case.target, sets.levels)) is None:
                     findings.warn(case.title, "has no labelled pixel, so it does not count")
                     continue
-                losses.add(case.group or case.name, curves)
+                # Files of several folders may share a name, and are still separate images.
+                name = f"{case.name} ({len(sources)})" if case.name in fitted_on else case.name
+                losses.add(case.group or name, curves)
                 sources.append(case.source)
                 digest = digest_of_pair(case.planes, case.target)
-                fitted_on[case.name] = digest
-                if first_with_digest.setdefault(digest, case.name) != case.name and case.target.values.any():
+                fitted_on[name] = digest
+                if first_with_digest.setdefault(digest, name) != name and case.target.values.any():
                     findings.warn(
                         case.title, "repeats another image, which makes the promise unreliable; remove copies"
                     )

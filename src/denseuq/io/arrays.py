@@ -86,9 +86,12 @@ def load_maps(path: object) -> Maps[np.ndarray]:
     if "total" not in arrays.planes:
         raise FileError(file, "has no array called `total`; denseuq.decompose makes the maps of bare probabilities")
     planes = dict(arrays.planes)
-    for name in "epistemic", "latent":
-        planes.setdefault(name, np.zeros_like(planes["total"]))
-    planes.setdefault("aleatoric", planes["total"] - planes["epistemic"])
+    total = planes["total"]
+    if any(planes[name].shape != total.shape for name in planes.keys() & {"aleatoric", "epistemic"}):
+        raise FileError(file, "`aleatoric` and `epistemic` must be shaped like `total`")
+    planes.setdefault("epistemic", total - planes.get("aleatoric", total))
+    planes.setdefault("aleatoric", total - planes["epistemic"])
+    planes.setdefault("latent", np.zeros_like(total))
     with _opened(file) as stored:
         maps = Maps(**planes, **{name: stored[name] for name in SETS if name in stored and arrays.task})
     task = task_of(arrays.task, Labels(class_names=arrays.source.class_names)) if arrays.task else None

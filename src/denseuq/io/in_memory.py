@@ -130,8 +130,8 @@ class CaseReader:
     def cases(self, predictions: Any, targets: Any) -> list[Case]:
         """Return the cases of one image or one batch. Each is named after its target's file, or else by its number."""
         each, is_batch = self._each(predictions)
-        is_a_list = isinstance(targets, Sized) and not isinstance(targets, str) and getattr(targets, "ndim", 1) != 0
-        if not is_batch or not is_a_list:
+        is_one = isinstance(targets, str) or not isinstance(targets, Sized) or getattr(targets, "ndim", 1) in (0, 2)
+        if is_one or not is_batch:
             targets = [targets]
         elif hasattr(targets, "detach"):
             targets = as_array(targets)  # at once, since each copy from a GPU waits for it
@@ -144,6 +144,11 @@ class CaseReader:
     def _each(self, predictions: Any) -> tuple[list[Maps[np.ndarray]] | np.ndarray, bool]:
         """Return each image's maps or bare `mean`, and whether they came as a batch."""
         if isinstance(predictions, Maps):
+            made_for = predictions.origin and predictions.origin.task
+            if made_for and made_for.parts.objective != self.task.parts.objective:
+                raise InputError(
+                    f'these maps are for {made_for.name}, not {self.task.name}; give task="{made_for.name}"'
+                )
             return each_image(predictions, self.task), not is_of_one_image(predictions, self.task)
         values = as_array(predictions)
         is_batch = values.ndim != 2
@@ -174,6 +179,11 @@ def _with_the_classes_of(predictions: Any, task: Task) -> Task:
     if isinstance(predictions, Maps):
         return task_for(predictions, task)
     shape = as_array(predictions).shape
-    if task.likelihood == "categorical" and len(shape) != 4 and not task.labels.num_classes:
-        raise InputError("give probabilities shaped (batch, classes, height, width), or class numbers with num_classes")
-    return task.with_channels(shape[1]) if len(shape) == 4 else task
+    if len(shape) == 4 and shape[1] > 1:
+        return task.with_channels(shape[1])
+    if task.likelihood == "categorical" and not task.labels.num_classes:
+        raise InputError(
+            "give probabilities shaped (batch, classes, height, width), or class numbers to an Evaluator that has "
+            "num_classes"
+        )
+    return task

@@ -12,13 +12,15 @@ from denseuq.uncertainty.maps import Maps, planes_of, sums_to_one
 
 
 def as_array(values: Any) -> np.ndarray:
-    """Return a tensor, an array or nested lists of numbers as an array."""
+    """Return a tensor, an array, or nested lists of those or of numbers as an array."""
+    if isinstance(values, list | tuple) and any(hasattr(value, "detach") for value in values):
+        values = list(map(as_array, values))
     if hasattr(values, "detach"):  # NumPy has no bfloat16
         values = (values.float() if values.is_floating_point() and values.itemsize < 4 else values).detach().cpu()
     try:
         array = np.asarray(values)
     except ValueError:
-        array = np.empty(0)
+        raise InputError("the entries of this list differ in size; give such images one at a time") from None
     if array.dtype.kind not in "biuf" or not array.size:
         raise InputError(f"maps and targets must be arrays or tensors of numbers, not this {type(values).__name__}")
     return array
@@ -78,18 +80,16 @@ def _with_channels_last(batch: np.ndarray, total_shape: tuple[int, ...], task: T
 def bare_means(values: np.ndarray, task: Task) -> np.ndarray:
     """Return predictions shaped (batch, channels, height, width), or without channels, as a batch of each `mean`."""
     are_classes = task.likelihood == "categorical"
-    if values.ndim == 4:
-        channels = values.shape[1]
-        if task.likelihood == "bernoulli" and channels == 2 and sums_to_one(values, 1):
-            return values[:, 1].astype(np.float32, copy=False)
-        if channels == task.channels:
-            means = np.moveaxis(values, 1, 3) if channels > 1 else values[:, 0]
-            return means.astype(np.float32, copy=False)
-    elif values.ndim == 3 and are_classes and values.dtype.kind != "f":
-        return values
-    elif values.ndim == 3 and task.channels == 1:
-        return values.astype(np.float32, copy=False)
-    further = ", or class numbers shaped (batch, height, width)" if are_classes else ""
+    means = values[:, 0] if values.ndim == 4 and values.shape[1] == 1 else values
+    if means.ndim == 4 and task.likelihood == "bernoulli" and means.shape[1] == 2 and sums_to_one(means, 1):
+        means = means[:, 1]
+    if means.ndim == 4 and means.shape[1] == task.channels:
+        return np.moveaxis(means, 1, 3).astype(np.float32, copy=False)
+    if means.ndim == 3 and task.channels == 1:
+        return means.astype(np.float32, copy=False)
+    if means.ndim == 3 and are_classes and means.dtype.kind != "f":
+        return means
+    further = ", or be integer class numbers shaped (batch, height, width)" if are_classes else ""
     raise InputError(
         f"bare predictions for {task.name} must be shaped (batch, {task.channels}, height, width){further}, "
         f"and not {values.shape}"

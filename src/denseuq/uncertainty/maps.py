@@ -162,10 +162,11 @@ class Maps(_WithOrigin, Generic[Array]):
         """Open the maps that `save` or `denseuq predict` wrote.
 
         Args:
-            path: An .npz file. Another program's needs `mean` and `total`, and any other part counts as zero.
+            path: An .npz file. Another program's needs `mean` and `total`. If it has only one of `aleatoric` and
+                `epistemic`, the other is the rest of `total`. With neither, all of it is aleatoric.
 
         Returns:
-            The maps, which are scored just as their file is.
+            The maps. Those that denseuq wrote are scored just as their file is.
 
         Examples:
             >>> denseuq.load("runs/md").predict("photo.png").save("photo.npz")
