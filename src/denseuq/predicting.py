@@ -1,7 +1,7 @@
 """Predicting image files into a folder, as `denseuq predict` does."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -77,7 +77,6 @@ def predict(
         picture = Picture(readable(str(path)), read_image(path, window, found))
         drawn = predictor.samples(picture, samples, seed) if samples else None
         ((_, maps, uncalibrated),) = predictor.predictions([picture], seed, calibrator)
-        assert maps.origin
         origin = replace(maps.origin, window=window)
         if in_use:
             maps = replace(maps, **in_use.sets_for(planes_of(maps), maps.source))
@@ -100,29 +99,26 @@ def predict(
                 destination.remove_the_earlier_review()
             queue.add(*reviewed)
         del reviewed  # or a large image's maps would outlive it
+    warnings = messages(findings.warnings) + (in_use.warnings() if in_use else [])
     if queue.entries:
         queue.write(destination.review_table, destination.review_sheet)
-    for warning in (
-        *messages(findings.warnings),
-        *(in_use.warnings() if in_use else ()),
-        *_warnings_on(queue.entries, out),
-    ):
+        warnings += _warnings_on(queue.entries, out)
+    for warning in warnings:
         log.warning(warning)
     return len(queue.entries), messages(findings.problems) + clashes
 
 
-def _warnings_on(entries: list[RankedImage], out: Path) -> list[str]:
-    """Return a warning if some of the images are unfamiliar, and one if the folder now mixes several models."""
+def _warnings_on(entries: list[RankedImage], out: Path) -> Iterator[str]:
+    """Yield a warning if some of the images are unfamiliar, and one if the folder now mixes several models."""
+    if unfamiliar := sum(bool(entry.unfamiliar) for entry in entries):
+        yield (
+            f"{unfamiliar} of {len(entries)} images are unlike the training images, where one in twenty is to be "
+            "expected. Their predictions and maps deserve less trust; review.csv marks them as unfamiliar"
+        )
     models = ModelCounter()
-    for path in filter(is_our_picture, sorted(out.glob("*.png")) if entries else ()):
+    for path in filter(is_our_picture, sorted(out.glob("*.png"))):
         models.add(source_of(path), path)
-    if not (unfamiliar := sum(bool(entry.unfamiliar) for entry in entries)):
-        return models.warnings()
-    warning = (
-        f"{unfamiliar} of {len(entries)} images are unlike the training images, where one in twenty is to be expected. "
-        "Their predictions and maps deserve less trust; review.csv marks them as unfamiliar"
-    )
-    return [warning, *models.warnings()]
+    yield from models.warnings()
 
 
 def _labelled_among(sources: Sequence[Path], task: Task) -> dict[Path, tuple[Pair, Targets]]:

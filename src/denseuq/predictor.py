@@ -39,12 +39,11 @@ from denseuq.io.in_memory import TargetReader, case_of
 from denseuq.io.pictures import Images, each_of, is_batch, is_in_range, pictures_of
 from denseuq.provenance.hashing import digest_of
 from denseuq.tasks.registry import task_of
-from denseuq.uncertainty.maps import MOST_SAMPLES, SAMPLES, Maps, Origin, Planes, PredictionSource, planes_of, stacked
+from denseuq.uncertainty.maps import MOST_SAMPLES, SAMPLES, Maps, Origin, PredictionSource, stacked
 
 if TYPE_CHECKING:
     import torch
 
-    from denseuq.data.target import Target
     from denseuq.engine.device import Device
     from denseuq.engine.torch_backend import TorchBackend
     from denseuq.methods.modules.building import GivenModule
@@ -86,7 +85,7 @@ class Predictor:
         self._precision = precision
         self._has_seen_other_ranges = False
         if isinstance(source, Path):
-            if precision == "int8" and device and not str(device).startswith("cpu"):
+            if precision == "int8" and device and _has_a_gpu(device):
                 raise InputError(f"int8 runs on the CPU, and not on {device}; leave the device or the precision out")
             description = read_description(source)
             self.settings = description.settings
@@ -215,7 +214,8 @@ class Predictor:
 
         examples = map(noted, islice(self._examples(data, findings, IMAGES), IMAGES))
         cases = CaseChecks(self.of_task, findings).passed(self.cases(examples))
-        calibration = fit_calibration(self.of_task, map(self._at_the_targets_size, cases), held_out=True)
+        resized = ((case.name, case.at_the_targets_size(self.of_task), case.target) for case in cases)
+        calibration = fit_calibration(self.of_task, resized, held_out=True)
         if not calibration.names:
             raise InputError(
                 "there is nothing to calibrate: no target has a labelled pixel, or the model gives no variance, "
@@ -388,12 +388,6 @@ class Predictor:
                 case = case._replace(samples=self.samples(picture, SAMPLES, seed))
             yield case._replace(group=example.group, has_known_numbering=example.has_known_numbering)
 
-    def _at_the_targets_size(self, case: Case) -> tuple[str, Planes, "Target"]:
-        maps = Maps(**case.planes)
-        if maps.total.shape != case.target.size:
-            maps = self.of_task.scoring.resize_maps(maps, case.target.size)
-        return case.name, planes_of(maps), case.target
-
     def _pictures(self, images: object) -> Iterator[Picture]:
         return pictures_of(each_of(images), self.window, keep_floats=self._is_a_users_module)
 
@@ -414,8 +408,8 @@ class Predictor:
 
     def _checked(self, picture: Picture) -> Picture:
         """Return the picture, unless it is too large, or a module would get it normalised twice or not at all."""
-        if math.prod(picture.size) * self.of_task.channels > MOST_VALUES:
-            classes = self.of_task.channels
+        classes = self.of_task.channels
+        if math.prod(picture.size) * classes > MOST_VALUES:
             raise FileError(picture.name, f"its pixels times {classes} classes exceed {MOST_VALUES:,}; scale it down")
         if picture.values is None and self._has_seen_other_ranges:
             warnings.warn(
@@ -433,8 +427,10 @@ class Predictor:
 
 def _has_a_gpu(device: object) -> bool:
     """Return whether this device is a GPU or, with none given, whether torch would choose one."""
-    if device or not shutil.which("nvidia-smi"):
-        return bool(device and not str(device).startswith("cpu"))
+    if device:
+        return not str(device).startswith("cpu")
+    if not shutil.which("nvidia-smi"):
+        return False
     import torch
 
     return torch.cuda.is_available()

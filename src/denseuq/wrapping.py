@@ -88,7 +88,7 @@ def wrap(
         raise InputError(f"{task} needs the number of classes, as in num_classes=11")
     if dropout is not None and not (method == "md" and isinstance(dropout, float) and 0 <= dropout < 1):
         raise InputError('dropout is a rate such as 0.2, and applies only to method="md"')
-    if method != "tta" and (_scales(scales) != (1,) or mirror is not None):
+    if method != "tta" and (_numbers(scales, "scales") != (1,) or mirror is not None):
         raise InputError('scales apply only to method="tta", and so does mirror')
     chosen = _method(method, draws, scales, dropout or 0, mirror)
     values = {"task": task, "labels": own_task.labels.of_classes(), "method_name": method, "seed": 0, "method": chosen}
@@ -191,12 +191,6 @@ def _members(modules: object, method: object, read: object) -> list[nn.Module]:
     return members  # type: ignore[return-value]
 
 
-def _scales(scales: object) -> tuple[float, ...]:
-    if min(numbers := _numbers(scales, "scales")) <= 0:
-        raise InputError("scales must be positive")
-    return numbers
-
-
 def _method(method: str, draws: object, scales: object, rate: float, mirror: object) -> dict[str, object]:
     """Return the method of this name as params.yaml would define it."""
     count = as_whole_number(draws, "draws", 1, MOST_DRAWS)
@@ -204,7 +198,7 @@ def _method(method: str, draws: object, scales: object, rate: float, mirror: obj
         "base": {"weights": {"kind": "point"}},
         "md": {"weights": {"kind": "dropout", "rate": rate, "draws": count}},
         "ensemble": {"weights": {"kind": "members"}, "of": "base"},
-        "tta": {"weights": {"kind": "views", "scales": _scales(scales), "mirror": mirror}, "of": "base"},
+        "tta": {"weights": {"kind": "views", "scales": _numbers(scales, "scales"), "mirror": mirror}, "of": "base"},
     }
     return choices[method]
 

@@ -127,7 +127,8 @@ def predict(
     done, problems = predict(
         run, images, out, seed, depth_scale, calibrator, samples, guarantee, panels=not no_panels, precision=precision
     )
-    print(f"Images written to {out}: {done}" + f". Check those at the top of {out / 'review.csv'} first." * (done > 1))
+    advice = f". Check those at the top of {out / 'review.csv'} first." if done > 1 else ""
+    print(f"Images written to {out}: {done}{advice}")
     if problems:
         raise InputError("\n".join(problems))
 

@@ -24,7 +24,7 @@ from denseuq.metrics.statistics import Collector, ImageStatistics, RunningSums, 
 from denseuq.metrics.uncertainty_scores import judged_among
 from denseuq.tasks.scoring import ScoringOptions
 from denseuq.tasks.task import Task
-from denseuq.uncertainty.maps import ALWAYS_THERE, SAMPLES, Maps, Planes, planes_of
+from denseuq.uncertainty.maps import SAMPLES
 
 
 class Evaluator:
@@ -145,19 +145,12 @@ class Evaluator:
         self._checks.check(case)
         with blaming(case.place):
             of_sets = self._in_use.measure(case.planes, case.target, case.source) if self._in_use else {}
-            planes = self._at_the_targets_size(case)
+            planes = case.at_the_targets_size(self._task)
             if case.read_image and self._task.scoring.reads_the_image:
                 planes = {**planes, "input": resize(case.read_image(), case.target.size)}
             options = replace(self._options, scale=case.scale) if case.scale else self._options
             patches = self._regions(case)
             return self._task.scoring.measure(case.name, planes, case.target, patches, options, case.samples) | of_sets
-
-    def _at_the_targets_size(self, case: Case) -> Planes:
-        """Resize a whole set of maps as `predict` does, so that they still add up. A task resizes any others itself."""
-        is_whole = case.planes.keys() >= set(ALWAYS_THERE)
-        if not is_whole or self._task.targets.pixel_for_pixel or case.planes["mean"].shape[:2] == case.target.size:
-            return case.planes
-        return planes_of(self._task.scoring.resize_maps(Maps(**case.planes), case.target.size))
 
     def _regions(self, case: Case) -> np.ndarray | None:
         """Return the regions that PAvPU counts, or None if no map is judged."""

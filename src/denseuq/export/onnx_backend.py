@@ -2,11 +2,10 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 
-from denseuq.config.section import Section
 from denseuq.data.images import Picture, resize
 from denseuq.uncertainty.maps import Maps
 from denseuq.work import usable_cores
@@ -14,16 +13,6 @@ from denseuq.work import usable_cores
 FORMAT, VERSION = "denseuq-onnx", 1
 INPUT, PROPERTY = "image", "denseuq"
 SEED = 0  # of the draws inside an exported model
-
-
-class Metadata(Section):
-    model: str
-    task: str
-    precision: Literal["float32", "int8"]
-    scale_variance: float | None = None
-
-    def as_properties(self) -> dict[str, str]:
-        return {PROPERTY: json.dumps({"format": FORMAT, "version": VERSION, **self.plain()})}
 
 
 class OnnxBackend:

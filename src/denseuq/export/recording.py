@@ -1,5 +1,6 @@
 """A run as one ONNX model, with the draws of seed 0 and the decomposition inside."""
 
+import json
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from denseuq.engine.runs import load_model
 from denseuq.engine.sampling import in_metres
 from denseuq.errors import InputError
 from denseuq.export.conversion import converted, for_a_batch, quantised
-from denseuq.export.onnx_backend import SEED, Metadata, OnnxBackend
+from denseuq.export.onnx_backend import FORMAT, PROPERTY, SEED, VERSION, OnnxBackend
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.uncertainty.maps import Moments, planes_of
 
@@ -29,20 +30,22 @@ def exported(run: Path, size: Size, *, int8: bool) -> bytes:
     model = CPU.place(load_model(run))
     recorded, other = (_scene(size, number) for number in range(2))
     single = converted(partial(_maps, model), recorded, run)
-    settings = model.settings
-    metadata = Metadata(
-        model=model_name(run),
-        task=settings.task,
-        precision="int8" if int8 else "float32",
-        scale_variance=model.scale_variance,
-    )
-    content = for_a_batch(single, metadata.as_properties())
+    about = {
+        "format": FORMAT,
+        "version": VERSION,
+        "model": model_name(run),
+        "task": model.settings.task,
+        "precision": "int8" if int8 else "float32",
+        "scale_variance": model.scale_variance,
+    }
+    properties = {PROPERTY: json.dumps({key: value for key, value in about.items() if value is not None})}
+    content = for_a_batch(single, properties)
     try:
         found = OnnxBackend(content).arrays(other.numpy())
     except Exception as error:  # its errors have no common class
         raise InputError(f"{run}: its network does something that ONNX Runtime cannot ({error})") from error
     _require_the_same(found, _maps(model, other), run)
-    return for_a_batch(quantised(single), metadata.as_properties()) if int8 else content
+    return for_a_batch(quantised(single), properties) if int8 else content
 
 
 def _scene(size: Size, number: int) -> Tensor:

@@ -15,7 +15,7 @@ from denseuq.guarantees.risk import LossTable, images_needed, smallest_set
 from denseuq.io.case import Case
 from denseuq.tasks.sets import Curves, Sets
 from denseuq.tasks.task import Task
-from denseuq.uncertainty.maps import PredictionSource
+from denseuq.uncertainty.maps import UNNAMED, PredictionSource
 
 RESIZED = (
     "was resized to its target; the promise holds only if you also resize new predictions before taking their sets"
@@ -164,7 +164,7 @@ def _check(case: Case, first: Case, task: Task) -> None:
             "it has not seen"
         )
     if case.source.model != first.source.model:
-        own, other = (one.source.model or "an unnamed model" for one in (case, first))
+        own, other = (one.source.model or UNNAMED for one in (case, first))
         raise InputError(f"is a prediction of {own}, and {first.title} is one of {other}; give those of one model")
     if _usual_rule(task, case) != _usual_rule(task, first):
         raise InputError(f"differs from {first.title} in whether it has a variance; give `total` for all or for none")

@@ -81,10 +81,9 @@ class Guarantee(Section):
 
     def __str__(self) -> str:
         sets = self._sets_of(task_of(self.task, Labels(class_names=self.class_names)).with_channels(self.channels))
-        size = sets.size_in_words.format(self.set_size)
         lines = [self.promise, sets.described(self._level)]
         lines.append(f"On these {'groups' if self.groups else 'images'} it left out {self.risk:.1%} on average.")
-        lines.append(f"Its mean size was {size}.")
+        lines.append(f"Its mean size was {sets.size_in_words.format(self.set_size)}.")
         if self.too_rare:
             names = [sets.promised_parts().get(number, str(number)) for number in self.too_rare]
             lines.append(f"Too few of these images hold {', '.join(names)}, so every set must. Add images that do.")
@@ -147,15 +146,14 @@ class Guarantee(Section):
             raise InputError(f"give the maps that predict or decompose made, not {type(maps).__name__}")
         if maps.is_batch and not len(maps):
             raise InputError("these are the maps of no image; check the slice that picked them")
-        origin = maps.origin
-        task = task_for(maps, origin.task if origin and origin.task else task_of(self.task))
+        task = task_for(maps, maps.origin.task or task_of(self.task))
         in_use = GuaranteeInUse(self, task)
         sets = [in_use.sets_for(planes_of(own), own.source) for own in each_image(maps, task)]
         for warning in in_use.warnings():
             warnings.warn(warning, stacklevel=2)
         join: Callable[[list[np.ndarray]], Any] = list if isinstance(maps.total, list) else np.stack
         joined = sets[0] if is_of_one_image(maps, task) else {key: join([own[key] for own in sets]) for key in sets[0]}
-        return replace(maps, **joined).with_origin(origin)
+        return replace(maps, **joined).with_origin(maps.origin)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write it as JSON. Wherever a guarantee is asked for, this file will do.

@@ -61,14 +61,11 @@ class LossTable:
         self._starts.append(self._file.seek(0, os.SEEK_END))
         self._file.write(losses.astype(np.float32).tobytes())
 
-    def _of_images(self, number: int) -> np.ndarray:
+    def of_groups(self, number: int) -> np.ndarray:
+        """Return each group's mean loss for one set, since the images of one patient are not independent."""
         cells = bytearray()
         size = np.float32().itemsize
         for start in self._starts:
             self._file.seek(start + number * size)
             cells += self._file.read(size)
-        return np.frombuffer(cells, np.float32).astype(float)
-
-    def of_groups(self, number: int) -> np.ndarray:
-        """Return each group's mean loss for one set, since the images of one patient are not independent."""
-        return np.bincount(self._groups, self._of_images(number)) / np.bincount(self._groups)
+        return np.bincount(self._groups, np.frombuffer(cells, np.float32)) / np.bincount(self._groups)

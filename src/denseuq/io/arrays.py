@@ -47,7 +47,7 @@ def is_arrays(path: Path) -> bool:
 
 def write_maps(path: Path, maps: Maps[Any], samples: np.ndarray | None = None) -> None:
     """Write the maps in float32, with their sets, any samples, and what is known of their origin."""
-    origin = maps.origin or Origin()
+    origin = maps.origin
     arrays = {name: as_array(plane) for name, plane in (planes_of(maps) | sets_of(maps)).items()}
     arrays = {name: a.astype(np.float32, copy=False) if a.dtype.kind == "f" else a for name, a in arrays.items()}
     if origin.scale:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from denseuq.data.target import Target
-from denseuq.uncertainty.maps import Planes, PredictionSource
+from denseuq.tasks.task import Task
+from denseuq.uncertainty.maps import ALWAYS_THERE, Maps, Planes, PredictionSource, planes_of
 
 
 class Case(NamedTuple):
@@ -33,3 +34,10 @@ class Case(NamedTuple):
     def place(self) -> object:
         """Return what an error calls this case, which is the file to mend if there is one."""
         return self.file or self.title
+
+    def at_the_targets_size(self, task: Task) -> Planes:
+        """Resize a whole set of maps as `predict` does, so that they still add up. A task resizes any others itself."""
+        is_whole = self.planes.keys() >= set(ALWAYS_THERE)
+        if not is_whole or task.targets.pixel_for_pixel or self.planes["mean"].shape[:2] == self.target.size:
+            return self.planes
+        return planes_of(task.scoring.resize_maps(Maps(**self.planes), self.target.size))

@@ -121,7 +121,7 @@ class CaseReader:
     """It pairs batches of predictions with their targets. The first batch settles the classes."""
 
     def __init__(self, task: Task, first: Any, findings: Findings) -> None:
-        origin = (first.origin if isinstance(first, Maps) else None) or Origin()
+        origin = first.origin if isinstance(first, Maps) else Origin()
         self._class_names = origin.class_names
         self.task = _with_the_classes_of(first, task).declared(Labels(class_names=self._class_names))
         self._targets = TargetReader(task.declared(Labels(window=origin.window)), self.task.labels, findings)
@@ -144,7 +144,7 @@ class CaseReader:
     def _each(self, predictions: Any) -> tuple[list[Maps[np.ndarray]] | np.ndarray, bool]:
         """Return each image's maps or bare `mean`, and whether they came as a batch."""
         if isinstance(predictions, Maps):
-            made_for = predictions.origin and predictions.origin.task
+            made_for = predictions.origin.task
             if made_for and made_for.parts.objective != self.task.parts.objective:
                 raise InputError(
                     f'these maps are for {made_for.name}, not {self.task.name}; give task="{made_for.name}"'
@@ -170,7 +170,7 @@ class CaseReader:
 
 def case_of(name: str, maps: Maps[np.ndarray], target: Target) -> Case:
     """Return the case of one image's maps, with all that their origin knows."""
-    origin = maps.origin or Origin()
+    origin = maps.origin
     read_image = partial(origin.images.__getitem__, 0) if origin.images else None
     return Case(name, planes_of(maps), target, maps.source, origin.scale, maps.samples, read_image)
 

@@ -14,7 +14,7 @@ from denseuq.io.pictures import each_of, pictures_of
 from denseuq.io.unbatching import each_image, task_for
 from denseuq.report.canvas import Grid
 from denseuq.report.panels import panel
-from denseuq.uncertainty.maps import Maps, Origin, sets_of
+from denseuq.uncertainty.maps import Maps, sets_of
 
 MOST_ROWS, DPI = 8, 150
 
@@ -39,7 +39,7 @@ def plot(maps: Maps[Any], image: object) -> Figure:
 
 def grid_of(maps: Maps[Any], image: object = None) -> Grid:
     """Return a row of pictures for each of the first images, beside `image` or the one that was predicted."""
-    origin = maps.origin or Origin()
+    origin = maps.origin
     count = len(maps) if maps.is_batch else 1
     if not count:
         raise InputError("these are the maps of no image; check the slice that picked them")

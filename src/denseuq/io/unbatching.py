@@ -42,7 +42,7 @@ def each_image(maps: Maps[Any], task: Task) -> list[Maps[np.ndarray]]:
     if maps.image_novelty is not None:
         novelties = as_array(maps.image_novelty).ravel()
         each = [replace(own, image_novelty=novelty) for own, novelty in zip(each, novelties, strict=True)]
-    return [own.with_origin(maps.origin and maps.origin.of_rows([row])) for row, own in enumerate(each)]
+    return [own.with_origin(maps.origin.of_rows([row])) for row, own in enumerate(each)]
 
 
 def is_of_one_image(maps: Maps[Any], task: Task) -> bool:

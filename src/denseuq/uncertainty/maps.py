@@ -71,10 +71,10 @@ class _WithOrigin:
     __slots__ = ("_origin",)
 
     @property
-    def origin(self) -> Origin | None:
-        return getattr(self, "_origin", None)
+    def origin(self) -> Origin:
+        return getattr(self, "_origin", Origin())
 
-    def with_origin(self, origin: Origin | None) -> Self:
+    def with_origin(self, origin: Origin) -> Self:
         object.__setattr__(self, "_origin", origin)
         return self
 
@@ -187,8 +187,8 @@ class Maps(_WithOrigin, Generic[Array]):
     @property
     def source(self) -> PredictionSource:
         """Return what is known of the model and, for the maps of one image, of what that image is to the model."""
-        origin = self.origin or Origin()
-        known = origin.sources[0] if origin.sources else PredictionSource(class_names=origin.class_names)
+        sources = self.origin.sources
+        known = sources[0] if sources else PredictionSource(class_names=self.origin.class_names)
         if self.is_batch:
             return PredictionSource(known.model, class_names=known.class_names)
         return known if self.image_novelty is None else known._replace(is_unfamiliar=bool(self.image_novelty > 1))
@@ -196,7 +196,7 @@ class Maps(_WithOrigin, Generic[Array]):
     @property
     def samples(self) -> np.ndarray | None:
         """Return the whole answers that were stored with the maps of one image."""
-        return self.origin.samples[0] if self.origin and self.origin.samples else None
+        return self.origin.samples[0] if self.origin.samples else None
 
     def __len__(self) -> int:
         if not self.is_batch:
@@ -211,7 +211,7 @@ class Maps(_WithOrigin, Generic[Array]):
             raise InputError("maps[...] picks images of a batch by their number; name a map as in maps.total")
         rows = range(len(self))[index]
         picked = Maps(**{name: plane[index] for name, plane in vars(self).items() if plane is not None})
-        return picked.with_origin(self.origin and self.origin.of_rows(rows if isinstance(rows, range) else [rows]))
+        return picked.with_origin(self.origin.of_rows(rows if isinstance(rows, range) else [rows]))
 
     def _repr_png_(self) -> bytes | None:
         try:
@@ -229,9 +229,8 @@ def stacked(each: Sequence[Maps[np.ndarray]]) -> Maps[Any]:
     join = np.stack if len({maps.total.shape for maps in each}) == 1 else list
     names = [name for name, plane in vars(each[0]).items() if plane is not None]
     batch = Maps(**{name: join([getattr(maps, name) for maps in each]) for name in names})
-    origins = [maps.origin or Origin() for maps in each]
-    images = [image for origin in origins for image in origin.images]
-    return batch.with_origin(replace(origins[0], images=images, sources=[maps.source for maps in each]))
+    images = [image for maps in each for image in maps.origin.images]
+    return batch.with_origin(replace(each[0].origin, images=images, sources=[maps.source for maps in each]))
 
 
 @dataclass(frozen=True)
