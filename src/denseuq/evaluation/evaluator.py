@@ -235,7 +235,12 @@ class Evaluator:
 
     def report(self, warn: Callable[[str], object]) -> dict[str, float]:
         """Return the scores, after passing each warning to `warn`."""
-        scores = self.scores()
+        try:
+            scores = self.scores()
+        except InputError:
+            for warning in messages(self._findings.warnings):  # since they may explain the error
+                warn(warning)
+            raise
         for warning in self.warnings(scores):
             warn(warning)
         return scores
