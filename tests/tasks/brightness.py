@@ -1,16 +1,19 @@
 """A toy task, as a contributor would write one: a grey picture's brightness at each pixel."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from denseuq.data.images import read_image, resize
 from denseuq.data.target import Target
+from denseuq.errors import InputError
 from denseuq.metrics.calibration import interval_scores
 from denseuq.metrics.statistics import means_over_images
 from denseuq.metrics.uncertainty_scores import judged_among, map_scores
 from denseuq.tasks.objective import RegressionObjective
 from denseuq.tasks.regression import judge_variances, steepness, variance_scores
 from denseuq.tasks.reporting import INTERVALS, Column, Reporting
-from denseuq.tasks.scoring import Scoring
+from denseuq.tasks.scoring import REGRESSION_GROUPS, Scoring
 from denseuq.tasks.targets import Targets
 from denseuq.tasks.task import Parts, Task
 from denseuq.uncertainty.decomposition import Draw
@@ -66,6 +69,11 @@ class AbsoluteError(RegressionObjective):
 
 class GreyScoring(Scoring):
     unit, accuracy = "grey²", "closeness"
+    score_groups: ClassVar = {**REGRESSION_GROUPS, "accuracy": tuple(ACCURACY)}
+
+    def check_prediction(self, planes, target):
+        if planes["mean"].ndim != 2:
+            raise InputError("`mean` must be (height, width) greys")
 
     def resize_maps(self, maps, size):
         return Maps(**{name: resize(plane, size) for name, plane in planes_of(maps).items()})

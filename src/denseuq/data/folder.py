@@ -11,7 +11,7 @@ from denseuq.config.labels import Labels, Window
 from denseuq.data.contents import is_whole
 from denseuq.data.declarations import read_declarations
 from denseuq.data.findings import Findings
-from denseuq.data.images import Size, have_like_shape, read_image, sizes
+from denseuq.data.images import Size, describe_sizes, have_like_shape, read_image
 from denseuq.data.layouts import find_pairs
 from denseuq.data.pairs import Pair, pick, read_target
 from denseuq.data.pixels import TURNS, is_deep, orientation_of, read_pixels
@@ -106,7 +106,7 @@ class DataFolder:
 def _compare_sizes(pair: Pair, image: Size, target: Size, pixel_for_pixel: bool, findings: Findings) -> None:
     if image == target:
         return
-    both = sizes(target, image, "image")
+    both = describe_sizes(target, image, "image")
     if pixel_for_pixel:
         findings.problem(pair.target, "must match its image pixel for pixel", both)
     elif not have_like_shape(image, target):

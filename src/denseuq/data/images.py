@@ -102,7 +102,7 @@ def have_like_shape(first: Size, second: Size, largest_change: float = LARGEST_A
     return max(change, 1 / change) <= largest_change
 
 
-def sizes(own: Size, other: Size, noun: str) -> str:
+def describe_sizes(own: Size, other: Size, noun: str) -> str:
     """Describe two sizes for a message, as in "4x3, but its image is 8x6"."""
     return f"{own[1]}x{own[0]}, but its {noun} is {other[1]}x{other[0]}"
 

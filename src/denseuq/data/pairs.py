@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from denseuq.data.findings import Findings, readable
-from denseuq.data.images import sizes
+from denseuq.data.images import describe_sizes
 from denseuq.data.sources import Source
 from denseuq.data.target import Target
 from denseuq.errors import FileError, InputError
@@ -172,7 +172,7 @@ def read_target(pair: Pair, reader: "Targets") -> Target:
     first, *others = each
     for source, other in zip(pair.others, others, strict=True):
         if other.size != first.size:
-            both = sizes(other.size, first.size, "first annotator's")
+            both = describe_sizes(other.size, first.size, "first annotator's")
             raise FileError(source, "must be as large as the other annotators' targets of its image", both)
     if not others:
         return first

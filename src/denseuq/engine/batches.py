@@ -110,12 +110,13 @@ def open_dataset(
 
 
 def _cut(array: np.ndarray, patch: Size, place: Sequence[float]) -> np.ndarray:
-    """Return a patch of an image. A smaller image is mirrored until it fills the patch."""
-    top, left = (int(at * (max(side - want, 0) + 1)) for at, side, want in zip(place, array.shape, patch, strict=False))
-    part = array[top : top + patch[0], left : left + patch[1]]
-    return np.pad(
-        part, [(0, want - side) for want, side in zip((*patch, *part.shape[2:]), part.shape, strict=True)], "symmetric"
-    )
+    """Return the patch at `place`, which runs from 0 to 1 down and across. A smaller image is mirrored to fill it."""
+    height, width = patch
+    top = int(place[0] * (max(array.shape[0] - height, 0) + 1))
+    left = int(place[1] * (max(array.shape[1] - width, 0) + 1))
+    part = array[top : top + height, left : left + width]
+    padding = [(0, height - part.shape[0]), (0, width - part.shape[1]), *((0, 0) for _ in part.shape[2:])]
+    return np.pad(part, padding, "symmetric")
 
 
 def _stacked(arrays: Sequence[np.ndarray]) -> Tensor:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from denseuq.data.findings import Findings
-from denseuq.data.images import have_like_shape, sizes
+from denseuq.data.images import describe_sizes, have_like_shape
 from denseuq.errors import FileError, InputError, blaming
 from denseuq.io.case import Case
 from denseuq.tasks.numbering import NumberingCheck
@@ -62,7 +62,7 @@ class CaseChecks:
         if have_like_shape(size, case.target.size):
             return
         mistake = "has another shape than its target; check that they belong together, and that any channels come last"
-        both = sizes(size, case.target.size, "target")
+        both = describe_sizes(size, case.target.size, "target")
         # Many networks give one shape, mostly a square, whatever the image's.
         is_stretched = size[0] == size[1] or have_like_shape(size, case.target.size, LARGEST_STRETCH)
         if not is_stretched or size == case.target.size[::-1]:

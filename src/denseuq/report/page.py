@@ -63,8 +63,9 @@ class PageTable:
 
     @cached_property
     def _distinguishing_columns(self) -> list[int]:
-        places = [place for place, column in enumerate(self.table.columns) if column.label in DISTINGUISHING]
-        return [place for place in places if len({row[place] for row in self.table.rows}) > 1]
+        """Return the numbers of the naming columns, such as the data set's, in which the rows differ."""
+        naming = [number for number, column in enumerate(self.table.columns) if column.label in DISTINGUISHING]
+        return [number for number in naming if len({row[number] for row in self.table.rows}) > 1]
 
     @cached_property
     def rows(self) -> list[list[TableCell]]:

@@ -200,7 +200,7 @@ class Graph:
         labels = self.resized_labels(task, dataset, size)
         return self._add_reader("prepare", labels, {"size": size and list(size)}).output("prepared")
 
-    def images(self, settings: RunSettings, dataset: str, for_training: bool) -> dict[str, Input]:
+    def image_inputs(self, settings: RunSettings, dataset: str, for_training: bool) -> dict[str, Input]:
         """Return the inputs through which this run sees a set."""
         prepared = self.prepared(settings.task, dataset, settings.network.size)
         return self.with_features(settings, dataset, prepared, for_training)
@@ -261,7 +261,7 @@ class Graph:
 
     def training_inputs(self, settings: RunSettings) -> dict[str, Input]:
         trained_on = self.arms[settings.task][settings.network.label].train
-        return self.images(settings, trained_on, for_training=True) | self._encoder(settings)
+        return self.image_inputs(settings, trained_on, for_training=True) | self._encoder(settings)
 
     def _listed(self, task: str, dataset: str) -> Input:
         """Return the prepared set, after adding its manifest with the split of the first recipe that trains on it."""
@@ -290,7 +290,7 @@ class Graph:
         if leaf := self.published(job_id("calibrate", train.labels)):
             return leaf
         settings = self.settings(task, variant, method, seed)
-        images = self.images(settings, self.arms[task][variant].train, for_training=True)
+        images = self.image_inputs(settings, self.arms[task][variant].train, for_training=True)
         plugins = (*model_plugins(settings), *task_of(task).modules("scoring", "calibrators"))
         return self.add("calibrate", train.labels, self.sampling, {"run": train.output("run"), **images}, plugins)
 
@@ -303,7 +303,7 @@ class Graph:
         settings = self.settings(task, variant, method, seed)
         scoring = self.params.scoring
         trained_on = self.arms[task][variant].train
-        images = self.images(settings, dataset, for_training=False)
+        images = self.image_inputs(settings, dataset, for_training=False)
         infer = self.add("infer", labels, self.sampling, {"run": run, **images}, model_plugins(settings))
         decompose = self.add("decompose", labels, {}, {"moments": infer.output("moments")})
         references = self._add_reader("superpixels", {"task": task, "dataset": dataset}, {"patches": scoring.patches})

@@ -82,7 +82,7 @@ def _images(graph: Graph, experiment: str, settings: RunSettings, dataset: str) 
     if experiment == "unknown":
         masks = graph.prepared(MASKS, dataset, settings.network.size)
         return graph.with_features(settings, dataset, masks, for_training=False)
-    return graph.images(settings, dataset, for_training=False)
+    return graph.image_inputs(settings, dataset, for_training=False)
 
 
 def _shifted(graph: Graph, settings: RunSettings, dataset: str) -> dict[str, Input]:
@@ -134,7 +134,7 @@ def _withhold(graph: Graph, labelling: Labelling, task: str, variant: str, metho
     params: dict[str, object] = {"validation_fraction": settings.training.validation_fraction}
     if labelling != "scribbles":
         params["share"] = graph.params.experiments.labelled_share
-    images = graph.images(settings, graph.arms[task][variant].train, for_training=True)
+    images = graph.image_inputs(settings, graph.arms[task][variant].train, for_training=True)
     inputs = {"prepared": images["prepared"]}
     plugins = task_of(task).modules("targets", "scoring")
     if labelling in ("diverse", "suggested"):

@@ -119,8 +119,12 @@ class MaskTargets(Targets):
 
     def from_array(self, values: np.ndarray) -> Target:
         """Return an array's mask. With no folder to judge by, uint8 greys are shares unless they look like classes."""
+        values = one_plane(values, self.task.name)
+        objects = values != 0
+        if not self.labels.plain() and np.array_equal(values, objects):  # the usual case needs no survey of its values
+            return Target.of(objects * np.uint8(255))
         source = "a target"
-        plane = plane_of(Pixels(one_plane(values, self.task.name)), self.labels, source)
+        plane = plane_of(Pixels(values), self.labels, source)
         file = contents_of(source, *plane)
         findings = Findings()
         encoding = encoding_of([file], self.labels)
