@@ -17,7 +17,7 @@ LARGEST_STRETCH = 3
 
 
 class CaseChecks:
-    """It raises for a case that cannot be scored, and notes in `findings` what suggests a mistake."""
+    """These checks raise for a case that cannot be scored, and note in `findings` what suggests a mistake."""
 
     def __init__(self, task: Task, findings: Findings, options: ScoringOptions | None = None) -> None:
         self._task = task

@@ -28,7 +28,7 @@ from denseuq.uncertainty.maps import SAMPLES
 
 
 class Evaluator:
-    """It scores predictions batch by batch, exactly as `denseuq score` and a study do.
+    """An evaluator scores predictions batch by batch, exactly as `denseuq score` and a study do.
 
     Args:
         task: "binary", "multiclass", "depth" or "deblur".

@@ -222,7 +222,7 @@ def _are_different(first: str, second: str) -> bool:
 
 
 class GuaranteeInUse:
-    """It refuses what a guarantee is not for, and notes what may make the promise lapse."""
+    """A guarantee in use refuses predictions that it is not for, and notes what may make its promise lapse."""
 
     def __init__(self, guarantee: Guarantee, task: Task) -> None:
         if task_of(guarantee.task).parts.objective != task.parts.objective:

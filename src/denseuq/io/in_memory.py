@@ -64,7 +64,7 @@ class _Folder:
 
 
 class TargetReader:
-    """It reads arrays by themselves, and files as `denseuq score` reads their folder."""
+    """This reader takes arrays by themselves, and files as `denseuq score` reads their folder."""
 
     def __init__(self, task: Task, model: Labels, findings: Findings) -> None:
         """Take the labels of `task`, which override a folder's, and those of the `model`, which fill its gaps."""
@@ -118,7 +118,7 @@ def _concerns(error: InputError, path: Path) -> bool:
 
 
 class CaseReader:
-    """It pairs batches of predictions with their targets. The first batch settles the classes."""
+    """This reader pairs batches of predictions with their targets. The first batch settles the classes."""
 
     def __init__(self, task: Task, first: Any, findings: Findings) -> None:
         origin = first.origin if isinstance(first, Maps) else Origin()

@@ -70,7 +70,7 @@ def class_names_in(predictions: Iterable[Path]) -> tuple[str, ...] | None:
 
 
 class ModelCounter:
-    """It counts predictions by their model, to notice a mixture."""
+    """This counter sorts predictions by their model, to notice a mixture."""
 
     def __init__(self) -> None:
         self._counts: dict[str, int] = {}

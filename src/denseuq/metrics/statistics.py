@@ -195,7 +195,7 @@ class _Column:
 
 
 class Collector:
-    """It keeps each image's statistics. One that some image lacks is dropped for all, unless it is `Occasional`."""
+    """A collector keeps each image's statistics, and drops any that some image lacks and is not `Occasional`."""
 
     def __init__(self) -> None:
         self._names: list[str] = []
@@ -238,7 +238,7 @@ class Collector:
 
 
 class RunningSums:
-    """It gives a `Collector`'s scores from the sums alone, for statistics without histograms or a review queue."""
+    """Running sums give a `Collector`'s scores in fixed memory, but none that judges a map or the review queue."""
 
     def __init__(self) -> None:
         self._images = 0

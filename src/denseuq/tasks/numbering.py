@@ -71,7 +71,7 @@ def moved_classes(confusion: Confusion) -> dict[int, int]:
 
 
 class NumberingCheck:
-    """It gathers where each true class is predicted, and refuses a set whose two numberings disagree."""
+    """This check gathers where each true class is predicted, and refuses a set whose two numberings disagree."""
 
     def __init__(self) -> None:
         self._confusion = Confusion()

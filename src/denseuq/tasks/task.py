@@ -28,7 +28,7 @@ SEGMENTATION_SETTINGS = tuple(
 
 
 class Parts(NamedTuple):
-    """It names the class of each part of a task, as `module:Class`."""
+    """Each part of a task is named by its class, as `module:Class`."""
 
     targets: str
     objective: str

@@ -80,7 +80,7 @@ def images_that_fit(model: ConfiguredModel, per_image: int, memory: int) -> int:
 
 
 class _PeakMemory(TorchDispatchMode):
-    """It counts the bytes of the tensors made within it. Unlike CUDA's count, it is the same in every run."""
+    """This context counts the bytes of the tensors made in it, which unlike CUDA's count never varies."""
 
     def __init__(self) -> None:
         super().__init__()

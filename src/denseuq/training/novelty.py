@@ -42,7 +42,7 @@ def fit_novelty(
 
 
 class NoveltyFit:
-    """It learns novelty from other images than the training's. Three in four are summarised, and the rest scale it."""
+    """This fit learns novelty from calibration images. Three in four are summarised, and the rest scale it."""
 
     def __init__(self, model: ConfiguredModel, device: Device) -> None:
         self._model = model

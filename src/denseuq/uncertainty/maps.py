@@ -66,7 +66,7 @@ class Origin:
 
 
 class _WithOrigin:
-    """It keeps the origin in a slot, so that the fields and the `vars` of maps hold nothing but planes."""
+    """This base keeps the origin in a slot, so that the fields and the `vars` of maps hold nothing but planes."""
 
     __slots__ = ("_origin",)
 
