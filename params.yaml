@@ -166,6 +166,21 @@ studies:
     seeds: [0]
     threads: 8
     tasks: {sod: *sod, cod: *cod}
+  paper-duts: # the least that can confirm or contradict a number of Table 2
+    recipe: paper
+    methods: [base, md]
+    seeds: [0]
+    threads: 8
+    blocks: 200
+    tasks:
+      sod: {train: DUTS-TR, test: [DUTS-TE]}
+  paper-small-duts: # the small network, on all of DUTS
+    methods: [base]
+    seeds: [0]
+    threads: 1
+    blocks: 200
+    tasks:
+      sod: {train: DUTS-TR, test: [DUTS-TE]}
   paper-small:
     methods: *tabled
     seeds: [0]
@@ -385,11 +400,7 @@ recipes:
   paper: &paper
     network: &paper_network
       size: [480, 480]
-      encoder:
-        kind: pretrained
-        name: microsoft/resnet-50
-        revision: 34c2154c194f829b11125337b98c8f5f9965ff19
-        frozen: false
+      encoder: {kind: resnet, name: timm/resnet50.tv_in1k, revision: 78f3ecfdb38e06d9b8397f662e7ab8fee96026fa}
       decoder: &paper_decoder {kind: midas, width: 256, dilations: [3, 6, 12, 18]}
       latent_networks: paper
     training: &paper_training
@@ -439,8 +450,11 @@ recipes:
         training: {batch_size: 16, learning_rate: 2.0e-4, schedule: one_cycle, pixel_loss: charbonnier, structure_weight: 0.05}
   paper-tables: *paper
   paper-small:
-    network: {<<: *paper_network, size: [224, 224], decoder: {<<: *paper_decoder, width: 32}}
-    training: {<<: *paper_training, epochs: 12, validation_fraction: 0.1}
+    network: &small_network {<<: *paper_network, size: [224, 224], decoder: {<<: *paper_decoder, width: 32}}
+    training: &small_training {<<: *paper_training, epochs: 12, learning_rate: 1.5e-4, schedule: one_cycle, validation_fraction: 0.1}
+  paper-small-duts:
+    network: *small_network
+    training: {<<: *small_training, epochs: 4, validation_fraction: 0.02}
 
 # Folders of your own, such as mine: {path: /photos/labelled}. A study then names them under `tasks`.
 datasets: {}

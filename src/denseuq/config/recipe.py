@@ -47,6 +47,20 @@ class PretrainedEncoder(Section):
         return layers
 
 
+class ResnetEncoder(Section):
+    """This is torchvision's ResNet-50, which is fine-tuned with the rest."""
+
+    kind: Literal["resnet"]
+    name: str
+    """A model whose weights have torchvision's names, on huggingface.co or in a folder."""
+    revision: str = "main"
+    """Its branch, tag or commit."""
+    blocks: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (3, 4, 6, 3)
+    """The number of blocks in each stage."""
+    width: PositiveInt = 64
+    """The channels of its stem."""
+
+
 class MidasEncoder(Section):
     """This is the ResNeXt of a MiDaS v2 checkpoint, whose decoder is taken over too."""
 
@@ -130,7 +144,8 @@ class UnetDecoder(Section):
     """Its channels."""
 
 
-Encoder = TinyEncoder | UnetEncoder | PretrainedEncoder | MidasEncoder | Restorer | OwnModule
+Published = PretrainedEncoder | ResnetEncoder | MidasEncoder  # the encoders whose weights are downloaded
+Encoder = TinyEncoder | UnetEncoder | Published | Restorer | OwnModule
 Decoder = MidasDecoder | LightDecoder | TokenDecoder | FineDecoder | UnetDecoder
 Side = Annotated[int, Field(ge=32)]
 
@@ -156,12 +171,14 @@ class NetworkSettings(Section):
     @property
     def label(self) -> str:
         """Return the network's name in paths and tables, which by default is its encoder's."""
-        name = PurePath(self.encoder.name).name if isinstance(self.encoder, PretrainedEncoder) else self.encoder.kind
+        name: str = self.encoder.kind
+        if isinstance(self.encoder, PretrainedEncoder | ResnetEncoder):
+            name = PurePath(self.encoder.name).name
         return self.variant or re.sub(r"[^\w.+-]+", "-", name).strip(".+-") or self.encoder.kind
 
     @property
-    def pretrained(self) -> PretrainedEncoder | MidasEncoder | None:
-        return self.encoder if isinstance(self.encoder, PretrainedEncoder | MidasEncoder) else None
+    def pretrained(self) -> Published | None:
+        return self.encoder if isinstance(self.encoder, Published) else None
 
     @property
     def frozen(self) -> bool:

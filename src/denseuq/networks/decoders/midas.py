@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from denseuq.config.recipe import MidasDecoder
-from denseuq.networks.layers import halved, resized
+from denseuq.networks.layers import ModuleList, halved, resized
 from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, add_to_draws, constant_planes
 
 
@@ -15,13 +16,20 @@ class Adapter(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, dilations: Sequence[int]) -> None:
         super().__init__()
-        self.branches = nn.ModuleList(
+        self.branches = ModuleList[nn.Conv2d](
             nn.Conv2d(inputs, outputs, 3, padding=step, dilation=step, bias=False) for step in dilations
         )
 
     def forward(self, level: Tensor) -> Tensor:
-        first, *rest = (branch(level) for branch in self.branches)
+        first, *rest = (_convolve_within_reach(branch, level) for branch in self.branches)
         return sum(rest, first)
+
+
+def _convolve_within_reach(layer: nn.Conv2d, level: Tensor) -> Tensor:
+    """Apply a dilated layer. If its outer taps can only fall on the padding, apply its centre alone."""
+    if layer.dilation[0] >= max(level.shape[-2:]):
+        return F.conv2d(level, layer.weight[..., 1:2, 1:2])
+    return layer(level)
 
 
 class ResidualUnit(nn.Module):

@@ -57,6 +57,17 @@ def hash_of_weights(folder: Path) -> str:
     return hashes[0] if len(hashes) == 1 else digest_of(hashes)
 
 
+def recorded_folder(name: str, revision: str, sha256: str) -> Path:
+    """Return the model's folder, and raise unless its weights have this hash."""
+    folder = folder_of(name, revision)
+    if hash_of_weights(folder) != sha256:
+        raise InputError(
+            f"{weight_files(folder)[0]}: not the weights of {name} that were recorded "
+            f"(SHA-256 {sha256}); restore that file"
+        )
+    return folder
+
+
 def input_statistics(name: str, revision: str, folder: Path) -> Statistics:
     """Return the statistics that the model was trained with, or ImageNet's if it states none."""
     if timm_config := read_json(folder / CONFIG).get("pretrained_cfg"):

@@ -16,6 +16,7 @@ from denseuq.data.download import download
 from denseuq.data.remote import Remote
 from denseuq.errors import InputError
 from denseuq.files import sha256_of
+from denseuq.networks.encoders.bottleneck import build_stages, stage_channels
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.layers import levels_of, resized
 from denseuq.networks.split_network import Features
@@ -46,46 +47,21 @@ def _file(settings: MidasEncoder) -> Path:
     return path
 
 
-def _channels(settings: MidasEncoder) -> list[int]:
-    return [settings.width * factor for factor in (4, 8, 16, 32)]
-
-
 def fetch(settings: MidasEncoder) -> EncoderIdentity:
     name = _file(settings).name
-    channels = _channels(settings)
+    channels = stage_channels(settings.width)
     return EncoderIdentity(
         name=settings.name, revision=name, sha256=settings.sha256, channels=channels, architecture={}
     )
-
-
-class Bottleneck(nn.Module):
-    """This block's parts are named as in the checkpoint. With 32 groups of 8, it is as wide inside as outside."""
-
-    def __init__(self, inputs: int, width: int, stride: int) -> None:
-        super().__init__()
-        self.conv1 = nn.Conv2d(inputs, width, 1, bias=False)
-        self.conv2 = nn.Conv2d(width, width, 3, stride, 1, groups=GROUPS, bias=False)
-        self.conv3 = nn.Conv2d(width, width, 1, bias=False)
-        self.bn1, self.bn2, self.bn3 = (nn.BatchNorm2d(width) for _ in range(3))
-        self.downsample = nn.Sequential()
-        if inputs != width:
-            self.downsample = nn.Sequential(nn.Conv2d(inputs, width, 1, stride, bias=False), nn.BatchNorm2d(width))
-
-    def forward(self, values: Tensor) -> Tensor:
-        hidden = self.bn2(self.conv2(self.bn1(self.conv1(values)).relu_())).relu_()
-        return (self.bn3(self.conv3(hidden)) + self.downsample(values)).relu_()
 
 
 class Encoder(nn.Module):
     def __init__(self, settings: MidasEncoder, identity: EncoderIdentity | None) -> None:
         super().__init__()
         self.settings = settings
-        self.channels = _channels(settings)
-        shapes = zip([settings.width, *self.channels[:-1]], self.channels, (1, 2, 2, 2), settings.blocks, strict=True)
-        first, *rest = (
-            nn.Sequential(Bottleneck(inputs, width, stride), *(Bottleneck(width, width, 1) for _ in range(count - 1)))
-            for inputs, width, stride, count in shapes
-        )
+        self.channels = stage_channels(settings.width)
+        # With 32 groups of 8, a block is as wide inside as outside.
+        first, *rest = build_stages(settings.width, settings.blocks, narrowing=1, groups=GROUPS)
         stem = nn.Conv2d(3, settings.width, 7, 2, 3, bias=False), nn.BatchNorm2d(settings.width), nn.ReLU(inplace=True)
         layers = [nn.Sequential(*stem, nn.MaxPool2d(3, 2, 1), first), *rest]
         self.pretrained = nn.ModuleDict({f"layer{number}": layer for number, layer in enumerate(layers, 1)})

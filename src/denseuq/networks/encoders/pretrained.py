@@ -17,7 +17,14 @@ from torch import Tensor, nn
 from denseuq.config.recipe import PretrainedEncoder
 from denseuq.errors import InputError
 from denseuq.files import read_json
-from denseuq.networks.encoders.hub import CONFIG, folder_of, hash_of_weights, input_statistics, weight_files
+from denseuq.networks.encoders.hub import (
+    CONFIG,
+    folder_of,
+    hash_of_weights,
+    input_statistics,
+    recorded_folder,
+    weight_files,
+)
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.layers import IMAGENET, as_grid, shrunk
 from denseuq.networks.split_network import MovableEncoder
@@ -193,12 +200,7 @@ def fetch(settings: PretrainedEncoder) -> EncoderIdentity:
 
 def _published(settings: PretrainedEncoder, revision: str, sha256: str) -> nn.Module:
     """Load the published model, and raise unless its weights have this hash."""
-    folder = folder_of(settings.name, revision)
-    if hash_of_weights(folder) != sha256:
-        raise InputError(
-            f"{weight_files(folder)[0]}: not the weights of {settings.name} that were recorded "
-            f"(SHA-256 {sha256}); restore that file"
-        )
+    folder = recorded_folder(settings.name, revision, sha256)
     return library_of(settings, read_json(folder / CONFIG)).load(folder)[0]
 
 
