@@ -10,6 +10,19 @@ FORM = b"""<html><form id="download-form" action="/a.zip" method="get"><input ty
 <input type="hidden" name="confirm" value="t"><input type="hidden" name="uuid" value="a&amp;b"></form></html>"""
 
 
+class Clock:
+    """This stands in for the module `time`, and notes each pause in place of taking it."""
+
+    def __init__(self):
+        self.pauses = []
+
+    def sleep(self, seconds):
+        self.pauses.append(seconds)
+
+    def monotonic(self):
+        return sum(self.pauses)
+
+
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         name, asked = (
@@ -18,9 +31,17 @@ class Handler(BaseHTTPRequestHandler):
         )
         faults = self.server.faults.get(name)
         fault, content = faults.pop(0) if faults else None, self.server.files.get(name)
-        start = int(asked[1]) if asked and fault != "no ranges" else 0
+        start = int(asked[1]) if asked and fault not in ("no ranges", "no ranges, cut") else 0
         self.server.requests.append((name, start))
         self.server.paths.append(self.path)
+        if fault == "hang up":
+            return None
+        if fault == "silence":
+            return self.rfile.read()  # until the client gives up
+        if fault == "cut, no length":
+            return self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + content[: len(content) // 2])
+        if isinstance(fault, tuple):
+            return self.answer(*fault)
         if fault == "form":
             return self.answer(200, FORM, {"Content-Type": "text/html"})
         if fault in ("page", "disguised page"):
@@ -29,7 +50,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer(fault or 404, b"")
         if start >= len(content):
             return self.answer(416, b"", {"Content-Range": f"bytes */{len(content)}"})
-        return self.answer(206 if start else 200, content[start:], cut=fault == "cut")
+        return self.answer(206 if start else 200, content[start:], cut=fault in ("cut", "no ranges, cut"))
 
     def answer(self, status, body, headers=(), cut=False):
         self.send_response(status)
@@ -44,7 +65,10 @@ class Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def serving(files):
-    """`faults[name]` lists what goes wrong in its next answers, and `requests` has each (name, first byte)."""
+    """`faults[name]` lists what goes wrong in its next answers, and `requests` has each (name, first byte).
+
+    A fault is a word that `Handler` knows, a status, or a whole answer as (status, body, headers).
+    """
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files, server.faults, server.requests, server.paths = dict(files), {}, [], []
         server.url = f"http://127.0.0.1:{server.server_port}"

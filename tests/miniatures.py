@@ -1,7 +1,8 @@
-"""Every benchmark's archives in their official layouts, with three small pairs to a set."""
+"""Every benchmark's archives and repacks in their own layouts, with three small pairs to a set."""
 
 import hashlib
 import io
+import re
 import tarfile
 import zipfile
 from itertools import count, product
@@ -36,8 +37,8 @@ def zipped(members):
     return file.getvalue()
 
 
-def tarred(members):
-    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w:gz") as archive:
+def tarred(members, mode="w:gz"):
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode=mode) as archive:
         for name, content in members.items():
             entry = tarfile.TarInfo(name)
             entry.size = len(content)
@@ -168,10 +169,57 @@ def _road_anomaly(seeds):
     return {"RoadAnomaly_jpg.zip": members}
 
 
+def _repacks(official):
+    """Return the same pairs as the repacks hold them, in the layouts that their makers' programs read."""
+
+    def renamed(members, pattern, replacement):
+        matches = {name: re.fullmatch(pattern, name) for name in members}
+        return {match.expand(replacement): members[name] for name, match in matches.items() if match}
+
+    files = {}
+    omron = official["DUT-OMRON-image.zip"] | official["DUT-OMRON-gt-pixelwise.zip.zip"]
+    for name, members in {
+        "DUTS-TR": official["DUTS-TR.zip"],
+        "DUTS-TE": official["DUTS-TE.zip"],
+        "DUT-OMRON": omron,
+    }.items():
+        images = renamed(members, r".*/(\d\.jpg)", rf"{name}/images/\1")
+        files[f"{name}-repack.zip"] = images | renamed(members, r".*/(\d\.png)", rf"{name}/masks/\1")
+
+    # Restormer's folders are known, but not the names of the files in them.
+    hide = official["HIDE_dataset.zip"]
+    files["HIDE-repack.zip"] = renamed(hide, r".*/test-.*/(.*)", r"test/HIDE/input/\1")
+    files["HIDE-repack.zip"] |= renamed(hide, r".*/GT/(\db\.png)", r"test/HIDE/target/\1")
+    with tarfile.open(fileobj=io.BytesIO(official["RealBlur.tar.gz"])) as archive:
+        real = {member.name: archive.extractfile(member).read() for member in archive}
+    files["RealBlur-J-repack.zip"] = {}
+    for side, folder in ("blur", "input"), ("gt", "target"):
+        pattern = rf"{REALBLUR}/(scene\d)/{side}/{side}_(.*)"
+        files["RealBlur-J-repack.zip"] |= renamed(real, pattern, rf"test/RealBlur_J/{folder}/\1-\2")
+
+    files["sync-repack.zip"] = official["sync.zip"]
+
+    nyu = {}
+    with h5py.File(io.BytesIO(official["nyu_depth_v2_labeled.mat"])) as frames:
+        for number, split in enumerate(["test", "test", "train", "train", "train", "test"], 1):
+            room = f"./{split}/kitchen_000{number // 2}"
+            nyu[f"{room}/rgb_{number:04d}.png"] = encoded(frames["images"][number - 1].T)
+            for kind, key in ("depth", "rawDepths"), ("filled", "depths"):
+                nyu[f"{room}/{kind}_{number:04d}.png"] = encoded(np.uint16(np.rint(1000 * frames[key][number - 1].T)))
+    files["nyu_labeled_extracted.tar"] = tarred(nyu, "w")
+
+    drive = f"{DRIVES['test'][0]}_sync"
+    kitti = renamed(official[f"{drive}.zip"], ".*/image_02/.*", r"./\g<0>")
+    kitti |= renamed(official["data_depth_annotated.zip"], rf"\w+/({drive}/.*)", r"./\1")
+    files["kitti_eigen_split_test.tar"] = tarred(kitti, "w")
+    return files
+
+
 def archives():
     seeds = count()
     files = _masks(seeds) | _nyu(seeds) | _kitti(seeds) | _blurred(seeds) | _camvid(seeds) | _lidc(seeds)
     files |= _road_anomaly(seeds)
+    files |= _repacks(files)
     return {name: zipped(content) if isinstance(content, dict) else content for name, content in files.items()}
 
 
@@ -179,9 +227,9 @@ def catalogue_for(server):
     """The real catalogue, with the server's addresses in place of all others and the miniatures' hashes and counts."""
     values = yaml.safe_load((ROOT / "src/denseuq/data/catalogue.yaml").read_text())
     for remote in values["archives"]:
-        remote |= {"urls": [f"{server.url}/{remote['file']}"], "repacks": [], "bytes": 1000}
-        if "sha256" in remote:
-            remote["sha256"] = hashlib.sha256(server.files[remote["file"]]).hexdigest()
+        remote |= {"urls": [f"{server.url}/{remote['file']}"], "bytes": 1000}
+        for algorithm in remote.keys() & {"sha256", "md5"}:
+            remote[algorithm] = hashlib.new(algorithm, server.files[remote["file"]]).hexdigest()
     for benchmark in values["sets"].values():
         benchmark["pairs"] = PAIRS
     return values

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from loopback import serving
+from loopback import Clock, serving
 from miniatures import PAIRS, archives, catalogue_for, depth_of, midas_checkpoint, zipped
 from support import ROOT, SHARED, needs_shared, read_metres, small_runs
 
@@ -17,7 +17,7 @@ from denseuq import InputError
 from denseuq.checking import check
 from denseuq.config.labels import Labels
 from denseuq.config.loading import load_params
-from denseuq.data import fetch
+from denseuq.data import fetch, retries
 from denseuq.data.archives import unpack
 from denseuq.data.catalogue import Catalogue, catalogue, locate
 from denseuq.data.fetch import obtain
@@ -25,6 +25,7 @@ from denseuq.data.findings import Findings
 from denseuq.data.folder import open_folder
 from denseuq.data.layouts import find_pairs
 from denseuq.data.pairs import Pair
+from denseuq.data.pixels import read_pixels
 from denseuq.data.splits import with_groups
 from denseuq.networks.network import Network, fetch_encoder
 from denseuq.tasks.registry import task_of
@@ -37,6 +38,7 @@ TASK_OF = {
     for arm in arms
     for name in (arm.train, *arm.test)
 } | {"CamVid-val": "multiclass", "RoadAnomaly": "binary"}
+REPACKED = [name for name, known in catalogue().sets.items() if known.repack]
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +51,7 @@ def server(files, monkeypatch):
     with serving(files) as server:
         miniature = Catalogue(**catalogue_for(server))
         monkeypatch.setattr(fetch, "catalogue", lambda: miniature)
+        monkeypatch.setattr(retries, "time", Clock())
         yield server
 
 
@@ -160,11 +163,92 @@ def test_a_wrong_file_placed_by_hand_is_named_and_left_alone(get, tmp_path):
     assert (tmp_path / "data/HKU-IS.zip").exists()
 
 
-def test_an_incomplete_set_does_not_get_its_name(server, get, tmp_path):
-    server.files["HIDE_dataset.zip"] = zipped({"test/HIDE/input/a.png": b"x", "test/HIDE/target/a.png": b"x"})
-    with pytest.raises(InputError, match="hold 1 pairs, and 3 are expected"):
+def test_every_archive_belongs_to_a_set_and_has_a_miniature(files):
+    sources = [source for known in catalogue().sets.values() for source in (known, known.repack) if source]
+    listed = [remote.file for remote in catalogue().archives]
+    assert sorted(listed) == sorted({file for source in sources for file in source.archives})
+    assert set(listed) - files.keys() == {"{drive}_sync.zip"}
+
+
+@pytest.mark.parametrize("name", REPACKED)
+def test_each_repack_gives_the_official_pairs_and_is_recorded(server, get, tmp_path, caplog, name):
+    known = catalogue().sets[name]
+    official = obtain(name, tmp_path / "official", tmp_path / "other archives")
+    assert not any("repack" in source for source in official.values())
+    # The last one goes, so that any others are unpacked by then.
+    del server.files[list(official)[-1]]
+    sources = get(name)
+    assert list(sources) == known.repack.archives and "has no known hash" in caplog.text
+    assert [file for file, source in sources.items() if source.get("repack")] == known.repack.archives[-1:]
+
+    folder = locate(tmp_path / "data", name)
+    pairs, findings = check(folder, task_of(TASK_OF[name], Labels.among(known.plain())))
+    assert (pairs, findings.problems, findings.warnings) == (PAIRS, [], [])
+    assert list((tmp_path / "data").iterdir()) == [folder]
+    for found, expected in zip(find_pairs(folder)[0], find_pairs(tmp_path / "official" / name)[0], strict=True):
+        assert found.name == expected.name or name == "RealBlur-J"  # whose official names hold its folders
+        np.testing.assert_array_equal(read_pixels(found.image).values, read_pixels(expected.image).values)
+        np.testing.assert_array_equal(read_pixels(found.target).values, read_pixels(expected.target).values)
+
+
+@pytest.mark.parametrize("refusal", [(429, b"", {"Retry-After": "60"}), 503, 403, "page", "hang up"], ids=str)
+def test_a_passing_refusal_leads_to_no_repack_and_costs_no_bytes(server, get, tmp_path, refusal):
+    server.files["HIDE_dataset.zip"] = bytes(2**18) + server.files["HIDE_dataset.zip"]  # a zip is read from its end
+    server.faults["HIDE_dataset.zip"] = ["cut", *[refusal] * 99]
+    with pytest.raises(InputError, match=r"(?s)at \S+/data/HIDE_dataset\.zip.*fetch http\S+ and put it at \S+/HIDE-re"):
+        get("HIDE")
+    server.faults.clear()
+    assert list(get("HIDE")) == ["HIDE_dataset.zip"]
+    assert {name for name, _ in server.requests} == {"HIDE_dataset.zip"} and server.requests[-1][1] >= 2**17
+
+
+def test_a_repack_leaves_the_official_part_alone(server, get, tmp_path):
+    server.files["RealBlur.tar.gz"] = bytes(2**18)
+    server.faults["RealBlur.tar.gz"] = ["cut", 404]
+    assert list(get("RealBlur-J")) == ["RealBlur-J-repack.zip"]
+    assert [path.stat().st_size for path in tmp_path.glob("archives/.*.part")] == [2**17]
+
+
+def test_a_repack_placed_by_hand_is_used_unless_the_official_file_is_there_too(server, files, tmp_path):
+    for placed in ["DUTS-TE-repack.zip"], ["DUTS-TE.zip", "DUTS-TE-repack.zip"]:
+        data = tmp_path / str(len(placed))
+        data.mkdir()
+        for file in placed:
+            (data / file).write_bytes(files[file])
+        assert list(obtain("DUTS-TE", data, tmp_path / "archives")) == placed[:1]
+    assert server.requests == []
+
+
+def test_sets_share_a_repack_and_each_records_it(server, get, tmp_path):
+    del server.files["nyu_depth_v2_labeled.mat"]
+    for name in "NYUv2-test", "NYUv2-labelled":
+        assert get(name)["nyu_labeled_extracted.tar"]["repack"]
+        assert (tmp_path / "archives/nyu_labeled_extracted.tar").exists() == (name == "NYUv2-test")
+
+
+def test_if_the_repack_is_gone_too_both_files_are_named(server, get):
+    server.files.clear()
+    with pytest.raises(InputError, match=r"(?s)at \S+/data/DUTS-TE\.zip.*at \S+/data/DUTS-TE-repack\.zip"):
+        get("DUTS-TE")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (zipped({"test/test-long-shot/z.png": b"x", "GT/z.png": b"x"}), "hold 1 pairs, and 3 are expected"),
+        (zipped({"readme.txt": b"x"}), "hold 0 pairs"),
+        (b"PK and no more", "damaged"),
+    ],
+    ids=["incomplete", "empty", "damaged"],
+)
+def test_a_bad_archive_gives_no_set_and_is_not_kept(server, files, get, tmp_path, content, cause):
+    server.files["HIDE_dataset.zip"] = content
+    with pytest.raises(InputError, match=rf"(?s){cause}.*Fetch HIDE_dataset\.zip by hand, put it at \S+/data/HIDE_"):
         get("HIDE")
     assert locate(tmp_path / "data", "HIDE") is None
+    server.files["HIDE_dataset.zip"] = files["HIDE_dataset.zip"]
+    get("HIDE")
+    assert [pair.name for pair in find_pairs(tmp_path / "data/HIDE")[0]] == ["0b", "1b", "2b"]
 
 
 def test_midas_has_its_published_size_less_the_unit_that_it_never_uses():

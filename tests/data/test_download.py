@@ -2,19 +2,23 @@ import base64
 import hashlib
 import io
 import shutil
+import socket
 import tarfile
+import time
 import zipfile
+from email.utils import formatdate
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from loopback import serving
+from loopback import Clock, serving
 from miniatures import tarred, zipped
 
 from denseuq import InputError
 from denseuq.data import download as module
+from denseuq.data import retries
 from denseuq.data.archives import unpack
-from denseuq.data.download import download
+from denseuq.data.download import DownloadError, GoneError, bytes_left, download
 from denseuq.data.remote import Remote
 
 CONTENT = b"PK" + np.random.default_rng(0).bytes(2**20 - 2)
@@ -29,8 +33,13 @@ SHA256 = hashlib.sha256(CONTENT).hexdigest()
 
 
 @pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setattr(module, "PAUSES", (0, 0, 0))
+def clock(monkeypatch):
+    monkeypatch.setattr(retries, "time", clock := Clock())
+    return clock
+
+
+@pytest.fixture
+def server(clock):
     with serving({"a.zip": CONTENT, "b.zip": CONTENT, "other.zip": CONTENT[:-1]}) as server:
         yield server
 
@@ -49,12 +58,15 @@ def left_in(folder):
         (["cut", "cut"], [0, 2**19, 3 * 2**18]),
         ([503, 429], [0, 0, 0]),
         (["cut", "no ranges"], [0, 0]),
+        (["cut", "cut", "no ranges, cut"], [0, 2**19, 0, 3 * 2**18]),
+        (["cut, no length"], [0, 2**19]),
+        (["cut", "hang up", 500, 522, 408], [0, *[2**19] * 5]),
         (["cut", 503, "cut", 503, 503], [0, 2**19, 2**19, 3 * 2**18, 3 * 2**18, 3 * 2**18]),
     ],
 )
 def test_it_retries_and_resumes(server, tmp_path, faults, starts):
     server.faults["a.zip"] = faults
-    download(remote(server, "a.zip"), tmp_path / "a.zip")
+    download(remote(server, "a.zip", bytes=len(CONTENT)), tmp_path / "a.zip")
     assert (tmp_path / "a.zip").read_bytes() == CONTENT and left_in(tmp_path) == ["a.zip"]
     assert [start for _, start in server.requests] == starts
 
@@ -66,13 +78,113 @@ def test_google_drives_form_is_answered_also_when_resuming(server, tmp_path):
     assert server.paths[-1] == "/a.zip?confirm=t&uuid=a%26b"
 
 
-def test_a_later_run_resumes_even_after_a_quota_page(server, tmp_path):
-    server.faults["a.zip"] = ["cut", "page"]
-    with pytest.raises(InputError, match="web page"):
-        download(remote(server, "a.zip"), tmp_path / "a.zip")
+@pytest.mark.parametrize("status", [429, 503, 403])
+@pytest.mark.parametrize("as_date", [False, True])
+def test_retry_after_is_honoured(server, clock, tmp_path, status, as_date):
+    when = formatdate(time.time() + 1800, usegmt=True) if as_date else "1800"
+    server.faults["a.zip"] = ["cut", (status, b"", {"Retry-After": when})]
     download(remote(server, "a.zip"), tmp_path / "a.zip")
-    assert server.requests[-1] == ("a.zip", 2**19) and (tmp_path / "a.zip").read_bytes() == CONTENT
-    assert download(remote(server, "a.zip"), tmp_path / "a.zip") is None and len(server.requests) == 3
+    assert clock.pauses == [1, pytest.approx(1800, abs=30)] and server.requests[-1] == ("a.zip", 2**19)
+
+
+@pytest.mark.parametrize("when", ["0", "-5", "soon", "", "Wed, 21 Oct 2015 07:28:00 GMT"])
+def test_a_useless_retry_after_gives_the_usual_pauses(server, clock, tmp_path, when):
+    server.faults["a.zip"] = [(429, b"", {"Retry-After": when})] * 3
+    download(remote(server, "a.zip"), tmp_path / "a.zip")
+    assert clock.pauses == [1, 2, 4]
+
+
+def test_a_day_is_too_long_to_wait(server, clock, tmp_path):
+    server.faults["a.zip"] = [(429, b"", {"Retry-After": "86400"})]
+    with pytest.raises(DownloadError, match=r"(?s)Retry-After: 86400.*may pass"):
+        download(remote(server, "a.zip"), tmp_path / "a.zip")
+    assert clock.pauses == []
+
+
+def test_new_bytes_renew_the_patience(server, clock, tmp_path):
+    server.faults["a.zip"] = ["cut", *[503] * 15] * 3
+    download(remote(server, "a.zip"), tmp_path / "a.zip")
+    assert clock.monotonic() > 2 * retries.PATIENCE and (tmp_path / "a.zip").read_bytes() == CONTENT
+
+
+def test_the_same_bytes_again_do_not_renew_the_patience(server, clock, tmp_path):
+    server.faults["a.zip"] = ["no ranges, cut"] * 99
+    with pytest.raises(DownloadError, match="may pass"):
+        download(remote(server, "a.zip"), tmp_path / "a.zip")
+    assert clock.monotonic() == pytest.approx(retries.PATIENCE, abs=retries.LONGEST_PAUSE)
+
+
+def test_a_refused_connection_is_waited_for(clock, tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(DownloadError, match="may pass"):
+            download(Remote(file="a.zip", urls=[f"http://127.0.0.1:{closed.getsockname()[1]}"]), tmp_path / "a.zip")
+    assert clock.monotonic() >= retries.PATIENCE
+
+
+def test_a_silent_server_is_asked_again(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "TIMEOUT", 0.2)
+    server.faults["a.zip"] = ["cut", "silence"]
+    download(remote(server, "a.zip"), tmp_path / "a.zip")
+    assert server.requests[:3] == [("a.zip", 0), ("a.zip", 2**19), ("a.zip", 2**19)]
+
+
+def test_an_offline_machine_is_not_kept_waiting(server, clock, tmp_path, monkeypatch):
+    def no_name(*_):
+        raise socket.gaierror
+
+    monkeypatch.setattr(socket, "getaddrinfo", no_name)
+    with pytest.raises(DownloadError, match=r"(?s)offline.*may pass"):
+        download(remote(server, "a.zip"), tmp_path / "a.zip")
+    assert clock.pauses == []
+
+
+@pytest.mark.parametrize(
+    "refusals",
+    [["page"], ["disguised page"], [(200, b'{"error": "busy"}')], [(200, b"")], [403], [404], [429] * 99],
+    ids=lambda refusals: str(refusals[0]),
+)
+def test_a_later_run_resumes_after_any_refusal_and_a_failed_mirror(server, tmp_path, refusals):
+    mirrored = remote(server, "other.zip", "a.zip", bytes=len(CONTENT))
+    server.faults["a.zip"] = ["cut", *refusals]
+    with pytest.raises(DownloadError):
+        download(mirrored, tmp_path / "a.zip")
+    assert bytes_left(mirrored, tmp_path / "a.zip") == 2**19
+    server.faults.clear()
+    server.requests.clear()
+    download(mirrored, tmp_path / "a.zip")
+    assert download(mirrored, tmp_path / "a.zip") is None
+    assert server.requests == [("a.zip", 2**19)] and (tmp_path / "a.zip").read_bytes() == CONTENT
+
+
+def test_a_short_notice_is_not_taken_for_a_wrong_file(server, tmp_path):
+    server.faults["a.zip"] = [(200, b"Too many downloads")]
+    with pytest.raises(DownloadError, match=r"(?s)too short.*may pass"):
+        download(remote(server, "a.zip", bytes=len(CONTENT)), tmp_path / "a.zip")
+
+
+def test_a_mirror_that_breaks_off_has_a_part_of_its_own(server, tmp_path):
+    server.faults |= {"a.zip": ["cut", "cut", 403], "b.zip": ["cut", 404]}
+    with pytest.raises(DownloadError, match="may pass"):
+        download(remote(server, "a.zip", "b.zip"), tmp_path / "a.zip")
+    assert sorted(path.stat().st_size for path in tmp_path.glob(".*.part")) == [2**19, 3 * 2**18]
+
+
+def test_a_spoilt_part_or_cached_file_is_downloaded_again(server, tmp_path):
+    server.faults["a.zip"] = ["cut", 403]
+    with pytest.raises(DownloadError):
+        download(remote(server, "a.zip"), tmp_path / "a.zip")
+    next(tmp_path.glob(".*.part")).write_bytes(bytes(100))
+    (tmp_path / "a.zip").write_bytes(b"spoilt")
+    download(remote(server, "a.zip"), tmp_path / "a.zip")
+    assert server.requests[2:] == [("a.zip", 100), ("a.zip", 0)] and (tmp_path / "a.zip").read_bytes() == CONTENT
+
+
+def test_an_md5_is_checked(server, tmp_path):
+    md5 = hashlib.md5(CONTENT).hexdigest()
+    with pytest.raises(GoneError, match=f"its MD5 is .*, not {md5}"):
+        download(remote(server, "other.zip", sha256=None, md5=md5), tmp_path / "a.zip")
+    assert download(remote(server, "a.zip", sha256=None, md5=md5), tmp_path / "a.zip") == f"{server.url}/a.zip"
 
 
 @pytest.mark.parametrize("part", [CONTENT, CONTENT + b"more"], ids=["whole", "too long"])
@@ -90,11 +202,6 @@ def test_mirrors_are_tried_past_a_dead_link_and_a_wrong_hash(server, tmp_path):
     assert [name for name, _ in server.requests] == ["gone.zip", "other.zip", "b.zip"]
 
 
-def test_a_repack_comes_last_and_is_announced(server, tmp_path, caplog):
-    download(remote(server, "gone.zip", repacks=[f"{server.url}/other.zip"]), tmp_path / "a.zip")
-    assert (tmp_path / "a.zip").read_bytes() == CONTENT[:-1] and "repack" in caplog.text
-
-
 @pytest.mark.parametrize(
     ("faults", "sha256", "cause"),
     [
@@ -102,7 +209,7 @@ def test_a_repack_comes_last_and_is_announced(server, tmp_path, caplog):
         (["form"] * 9, None, "web page"),
         (["disguised page"], None, "web page"),
         ([], "0" * 64, SHA256),
-        ([503] * 9, None, "503"),
+        ([503] * 99, None, "503"),
     ],
 )
 def test_a_failure_keeps_nothing_and_says_what_to_do(server, tmp_path, faults, sha256, cause):

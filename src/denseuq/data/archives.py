@@ -1,5 +1,6 @@
 """This module unpacks zip and tar archives, and never writes outside the given folder."""
 
+import gzip
 import tarfile
 import zipfile
 import zlib
@@ -17,6 +18,7 @@ from denseuq.errors import FileError
 LARGEST_EXPANSION = 50
 ALWAYS_ALLOWED = 10**8
 DEFLATE64 = 9
+DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, NotImplementedError, UnzipError, tarfile.TarError, zlib.error, EOFError)
 
 
 def unpack(archive: Path, folder: Path, wanted: Callable[[str], object]) -> None:
@@ -38,8 +40,8 @@ def unpack(archive: Path, folder: Path, wanted: Callable[[str], object]) -> None
                     file.write(chunk)
                     if file.tell() > size:
                         raise zipfile.BadZipFile(f"{name} is larger than it says")
-    except (zipfile.BadZipFile, NotImplementedError, UnzipError, tarfile.TarError, zlib.error, EOFError) as error:
-        raise FileError(archive, f"damaged, or not an archive ({error}); remove it and run again") from error
+    except DAMAGE as error:
+        raise FileError(archive, f"damaged, or not an archive ({error})") from error
 
 
 def _files(archive: Path) -> Iterator[tuple[str, int, Iterator[bytes]]]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 from glob import escape
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import yaml
 
@@ -15,6 +15,15 @@ from denseuq.data.remote import Remote
 from denseuq.errors import InputError
 
 SEARCH_DEPTH = 3
+Conversion = Literal["lidc", "road_anomaly", "marigold_nyu"]
+
+
+class Repack(Section):
+    """A repack is someone else's copy of a set, which no hash ties to the original. Its keys are a benchmark's."""
+
+    archives: list[str]
+    keep: str = ""
+    conversion: Conversion | None = None
 
 
 class Benchmark(Labels):
@@ -25,22 +34,33 @@ class Benchmark(Labels):
     keep: str = ""  # a pattern for the members of its archives that are unpacked
     listing: str | None = None  # where sets share a folder: the list of its pairs there, or its subfolder
     matlab: dict[Literal["split", "depths"], str] | None = None
-    conversion: Literal["lidc", "road_anomaly"] | None = None  # of archives that hold no known layout
+    conversion: Conversion | None = None  # of archives that hold no known layout
     lidc_splits: tuple[str, ...] = ()  # of LIDC's patients
     folders: tuple[str, ...] = ()  # its other usual names
     pair_bytes: int = 200_000  # a guess, for planning disk space
     protocol: str | None = None
     # Its groups are runs of frame numbers, which two sets may share without sharing a scene.
     groups_are_stretches: bool = False
+    repack: Repack | None = None
+
+    def repacked(self) -> Self | None:
+        """Return this set as its repack holds it, or None if it has no repack."""
+        if not self.repack:
+            return None
+        listing = self.listing if self.listing in self.repack.archives else None
+        return self.model_copy(update={**dict(self.repack), "listing": listing, "matlab": None, "repack": None})
 
 
 class Catalogue(Section):
     archives: list[Remote]
     sets: dict[str, Benchmark]
 
+    def remote(self, file: str) -> Remote:
+        return {remote.file: remote for remote in self.archives}[file]
+
     def remotes(self, name: str) -> list[Remote]:
-        by_file = {remote.file: remote for remote in self.archives}
-        return [by_file[file] for file in self.sets[name].archives]
+        """Return a set's official archives."""
+        return [self.remote(file) for file in self.sets[name].archives]
 
 
 @cache
