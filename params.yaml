@@ -406,7 +406,7 @@ recipes:
     training: &paper_training
       epochs: 30
       batch_size: 8
-      learning_rate: 5.0e-4 # the authors' constant 2.5e-5 is far too slow for these weights
+      learning_rate: 1.5e-4 # docs/departures.md compares it with the authors' constant 2.5e-5
       schedule: one_cycle
       probability_readout: false
       validation_fraction: 0.02
@@ -451,7 +451,7 @@ recipes:
   paper-tables: *paper
   paper-small:
     network: &small_network {<<: *paper_network, size: [224, 224], decoder: {<<: *paper_decoder, width: 32}}
-    training: &small_training {<<: *paper_training, epochs: 12, learning_rate: 1.5e-4, schedule: one_cycle, validation_fraction: 0.1}
+    training: &small_training {<<: *paper_training, epochs: 12, validation_fraction: 0.1}
   paper-small-duts:
     network: *small_network
     training: {<<: *small_training, epochs: 4, validation_fraction: 0.02}

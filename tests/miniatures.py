@@ -262,3 +262,29 @@ def midas_checkpoint(width, blocks, features):
     for name, size in norms.items():
         weights |= {f"{name}.running_var": torch.ones(size), f"{name}.num_batches_tracked": torch.tensor(0)}
     return weights
+
+
+def save_small_resnet(folder):
+    """Save a random ResNet of transformers under torchvision's names, with a classifier, and return it."""
+    import torch
+    from safetensors.torch import save_file
+    from transformers import ResNetConfig, ResNetModel
+
+    torch.manual_seed(0)
+    model = ResNetModel(ResNetConfig(embedding_size=4, hidden_sizes=[16, 32, 64, 128], depths=[1] * 4))
+    model(torch.randn(4, 3, 64, 64))  # which moves the running statistics
+    names = {"embedder.embedder.convolution": "conv1", "embedder.embedder.normalization": "bn1"}
+    for stage in range(4):
+        theirs = f"encoder.stages.{stage}.layers.0"
+        ours = f"layer{stage + 1}.0"
+        for place, (part, short) in enumerate([("convolution", "conv"), ("normalization", "bn")]):
+            names[f"{theirs}.shortcut.{part}"] = f"{ours}.downsample.{place}"
+            names |= {f"{theirs}.layer.{n}.{part}": f"{ours}.{short}{n + 1}" for n in range(3)}
+    weights = {"fc.weight": torch.zeros(10, 128)}
+    for name, tensor in model.state_dict().items():
+        layer, _, last = name.rpartition(".")
+        weights[f"{names[layer]}.{last}"] = tensor
+    folder.mkdir()
+    save_file(weights, folder / "model.safetensors")
+    (folder / "config.json").write_text("{}")
+    return model.eval()

@@ -20,8 +20,8 @@ from denseuq.data.prepared import UnlabelledImages
 from denseuq.data.scribbles import scribbled
 from denseuq.engine.description import read_description
 from denseuq.suggesting import suggest
-from denseuq.training import loop as training
 from denseuq.training.folder import train_run
+from denseuq.training.step import Stepper
 
 SMALL = {"network.size": [32, 32], "training.batch_size": 4, "training.precision": "float32"}
 
@@ -124,8 +124,8 @@ def test_neither_masks_nor_listed_test_images_pass_for_unlabelled_images(tmp_pat
 
 
 def test_every_labelled_image_is_seen_as_often_and_no_batch_is_short(scenes_for, tmp_path, monkeypatch):
-    batches, take_step = [], training._take_step
-    monkeypatch.setattr(training, "_take_step", lambda *given: (batches.append(given[1:3]), take_step(*given)))
+    batches, take_step = [], Stepper.take_step
+    monkeypatch.setattr(Stepper, "take_step", lambda *given: (batches.append(given[1:3]), take_step(*given)))
     runs = small_runs("base", "training.validation_fraction=0", task="binary", epochs=5)
     train_run(scenes_for("binary", 10), tmp_path / "run", runs, unlabelled=scenes_for("binary", 5, seed=9))
     assert {len(batch.indices) for both in batches for batch in both} == {4}

@@ -5,11 +5,13 @@ import torch
 import torch.nn.functional as F
 from support import all_labelled, small_runs, task_for, training
 
+from denseuq.config.method import DropoutWeights
 from denseuq.config.recipe import Augment, MidasDecoder
-from denseuq.methods.weights.dropout import dropout_mask
+from denseuq.methods.weights.dropout import Sampler, dropout_mask
 from denseuq.networks.decoders.midas import Decoder
 from denseuq.networks.layers import normalised
 from denseuq.networks.network import Network
+from denseuq.networks.split_network import Features
 from denseuq.tasks.binary.objective import edge_weights
 from denseuq.training.augmentation import augmented
 
@@ -81,7 +83,11 @@ def test_dropout_drops_its_rate_independently_and_keeps_the_mean(rate):
     dropped = (mask == 0).float()
     assert dropped.mean((0, 2, 3)).tolist() == pytest.approx([rate] * 4, abs=0.005)
     assert (dropped[:, 0] * dropped[:, 1]).mean().item() == pytest.approx(rate**2, abs=0.005)
-    assert mask.mean().item() == pytest.approx(1, abs=0.015)
+    assert mask.mean().item() == pytest.approx(1 - rate, abs=0.005)
+    sampler = Sampler(DropoutWeights(kind="dropout", rate=rate, draws=1))
+    for kind in torch.float32, torch.bfloat16:
+        (level,) = sampler.training_features(Features([torch.ones(2, 4, 251, 251, dtype=kind)], [], (9, 9))).levels
+        assert level.dtype == kind and level.float().mean().item() == pytest.approx(1, abs=0.015)
 
 
 def test_image_and_target_move_together_and_only_the_image_changes_colour():

@@ -27,7 +27,7 @@ RESNET_50 = EncoderIdentity(
     revision="",
     sha256="",
     channels=[256, 512, 1024, 2048],
-    architecture={"model_type": "resnet", "out_indices": [1, 2, 3, 4]},
+    architecture={},
 )
 LOGIT_DEVIATION = 4
 DRAWS = 10
@@ -55,7 +55,7 @@ def untrained(settings: RunSettings, image: torch.Tensor) -> ConfiguredModel:
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1
             # At full strength, random residual branches amplify any rounding as trained ones do not.
-            layer.weight.fill_(0.2 if name.endswith("layer.2.normalization") else 1)
+            layer.weight.fill_(0.2 if name.endswith("bn3") else 1)
     head = network.heads[0]
     logits = head(network.train().features(Inputs(image)))[0]
     readout = head.readout

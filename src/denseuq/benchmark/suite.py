@@ -36,8 +36,10 @@ from denseuq.work import progress
 
 CASES = {"dropout": "md", "latent": "cvae", "distilled": "distilled"}
 SEED = 0
-# A GPU's steps are short, and its first ones try out algorithms.
+# A GPU's steps are short, and its first ones compile the network and try out algorithms.
 GPU_STEPS_PER_REPEAT = 20
+GPU_WARM_UP_STEPS = 10
+LONG_TRAINING = 10_000  # epochs
 
 
 @torch.no_grad()
@@ -100,27 +102,36 @@ def compare(case: str, device: Device, repeats: int) -> dict[str, float | None]:
 
 
 class _Timer(Callback):
-    """This callback notes when each step ends, and stops the training after enough of them."""
+    """This callback times so many steps after the first few, and then stops the training."""
 
-    def __init__(self, steps: int) -> None:
-        self.steps = steps
-        self.times = list[float]()
+    def __init__(self, steps: int, device: Device) -> None:
+        self._device = device
+        self._first = GPU_WARM_UP_STEPS if device.is_gpu else 1
+        self.last = self._first + steps
+        self.seconds = 0.0
 
     def after_step(self, state: TrainingState) -> None:
-        self.times.append(time.perf_counter())
-        if len(self.times) > self.steps:
+        if state.step not in (self._first, self.last):
+            return
+        if self._device.is_gpu:
+            torch.cuda.synchronize()
+        if state.step == self._first:
+            self._started = time.perf_counter()
+        else:
+            self.seconds = time.perf_counter() - self._started
             raise Stopped
 
 
 def step_seconds(method: str, changes: Mapping[str, Any], steps: int, device: Device) -> float:
-    """Return the median seconds of a training step, leaving out the first."""
-    settings = settings_of(method, changes)
-    timer = _Timer(steps)
+    """Return the mean seconds of a step, in a training that is long enough to be compiled on a GPU."""
+    settings = settings_of(method, changes).with_training(epochs=LONG_TRAINING)
+    timer = _Timer(steps, device)
+    torch.compiler.reset()  # it keeps only a few versions of a function
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         items = pictures(settings, 8)
         with write_store(folder / "prepared.npz", "prepared") as store:
-            store.header["names"] = list(map(str, range(settings.training.batch_size * (steps + 2))))
+            store.header["names"] = list(map(str, range(settings.training.batch_size * (timer.last + 1))))
             store.header["groups"] = store.header["names"]
             for index in range(len(store.header["names"])):
                 store.add(index, items[index % len(items)])
@@ -129,7 +140,7 @@ def step_seconds(method: str, changes: Mapping[str, Any], steps: int, device: De
         save_run(Run(empty, {}), folder / "source")
         with open_dataset(folder / "prepared.npz", empty.task().targets) as data, suppress(Stopped):
             train(settings, data, RESNET_50, device, timer, folder / "source")
-    return float(np.median(np.diff(timer.times)))
+    return timer.seconds / steps
 
 
 def training_speed(device: Device, repeats: int) -> dict[str, float]:

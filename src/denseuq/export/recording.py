@@ -19,6 +19,7 @@ from denseuq.errors import InputError
 from denseuq.export.conversion import converted, for_a_batch, quantised
 from denseuq.export.onnx_backend import FORMAT, PROPERTY, SEED, VERSION, OnnxBackend
 from denseuq.methods.configured import ConfiguredModel
+from denseuq.networks.enlarging import enlarge_first
 from denseuq.uncertainty.maps import Moments, planes_of
 
 TOLERANCE = 1e-3
@@ -28,6 +29,7 @@ TOLERANCE = 1e-3
 def exported(run: Path, size: Size, *, int8: bool) -> bytes:
     """Return the run as an ONNX model, or raise if in float32 that gives other maps for a new image."""
     model = CPU.place(load_model(run))
+    enlarge_first(model)
     recorded, other = (_scene(size, number) for number in range(2))
     single = converted(partial(_maps, model), recorded, run)
     about = {

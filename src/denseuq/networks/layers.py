@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import torch
 import torch.nn.functional as F
@@ -39,7 +39,20 @@ def resized(values: Tensor, size: tuple[int, ...], *, align_corners: bool = Fals
     """Resize bilinearly to an exact size, never by a factor, so that odd sides meet at every skip connection."""
     if values.shape[-2:] == tuple(size[-2:]):
         return values
-    return F.interpolate(values, size[-2:], mode="bilinear", align_corners=align_corners)
+    return interpolated(values, size=size[-2:], mode="bilinear", align_corners=align_corners)
+
+
+def interpolated(values: Tensor, **options: Any) -> Tensor:
+    """Call `F.interpolate` in the values' own type. CUDA's autocast would make it float32, and every sum after it."""
+    if not values.is_cuda:
+        return F.interpolate(values, **options)
+    with torch.autocast("cuda", enabled=False):
+        return F.interpolate(values, **options)
+
+
+def constant_like(like: Tensor, numbers: Sequence[Any]) -> Tensor:
+    """Return the numbers with the type and the device of a tensor. `new_tensor` would wait until a GPU is idle."""
+    return torch.tensor(numbers, dtype=like.dtype).to(like.device, non_blocking=True)
 
 
 def padded(image: Tensor, multiple: int) -> Tensor:
@@ -59,7 +72,7 @@ def halved(size: tuple[int, ...]) -> tuple[int, ...]:
 def normalised(image: Tensor) -> Tensor:
     """Standardise (batch, 3, height, width) images in [0, 1] with ImageNet's statistics."""
     # As whole rows of channels-last pixels: broadcasting over three values at a time is ten times slower.
-    statistics = image.new_tensor(IMAGENET)
+    statistics = constant_like(image, IMAGENET)
     mean, deviation = statistics[:, None, None].repeat(1, 1, image.shape[-1], 1).permute(0, 3, 1, 2)
     return (image - mean).div_(deviation)
 

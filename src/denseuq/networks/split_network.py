@@ -61,6 +61,10 @@ class Head(nn.Module, ABC):
     def bind(self, features: Features) -> Decode:
         """Do all the work that z does not enter, so that each latent draw costs only the rest."""
 
+    def adapted(self, levels: list[Tensor]) -> list[Tensor]:
+        """Return the levels after any heavy layers that `bind` runs. Kept apart from it, they can be compiled."""
+        return levels
+
     def forward(self, features: Features, z: Tensor | None = None) -> list[Tensor]:
         return self.bind(features)(z)
 

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from itertools import count, islice, repeat
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from denseuq.config.run import RunSettings
@@ -28,23 +27,25 @@ from denseuq.methods.critic import Auxiliary
 from denseuq.methods.directions import find_directions
 from denseuq.methods.losses import losses
 from denseuq.methods.modules.building import GivenModule
-from denseuq.methods.passes import TrainingBatch
 from denseuq.methods.weights.sampler import FittedSampler
 from denseuq.networks.encoders.identity import EncoderIdentity
-from denseuq.networks.split_network import Inputs
-from denseuq.training.accumulation import (
-    MEASURED_IMAGES,
-    accumulate_gradient,
-    add_pseudo_label_gradient,
-    bytes_per_image,
-    images_that_fit,
-)
-from denseuq.training.augmentation import augmented
 from denseuq.training.mirroring import without_swapped_sides
 from denseuq.training.novelty import fit_novelty
 from denseuq.training.residuals import fit_variance, folds_of
-from denseuq.training.resuming import Callback, TrainingState
-from denseuq.training.schedule import batch_plans, evenly_spaced, learning_rate, passes_and_epochs
+from denseuq.training.resuming import Callback, TrainingState, diverged
+from denseuq.training.schedule import (
+    INITIALISATION,
+    ORDER,
+    RESIDUALS,
+    UNLABELLED_ORDER,
+    VALIDATION,
+    batch_plans,
+    evenly_spaced,
+    learning_rate,
+    passes_and_epochs,
+    seed_torch,
+)
+from denseuq.training.step import Stepper, training_batch
 from denseuq.work import chunks, progress
 
 POSTERIOR_IMAGES = 256
@@ -54,7 +55,6 @@ log = logging.getLogger(__name__)
 RUNAWAY = 10  # a rise in the loss that no annealed or adversarial term explains
 RUNAWAY_CHAINS = 3  # the root mean square of z over an epoch, which is 1 under the prior
 DIRECTION_IMAGES = 64
-INITIALISATION, ORDER, STEP, VALIDATION, RESIDUALS, UNLABELLED_ORDER = range(6)  # separate streams of random numbers
 
 
 def train(
@@ -142,7 +142,7 @@ class _Trainer:
     callback: Callback
 
     def initial_state(self, source: Path | None = None, module: GivenModule | None = None) -> TrainingState:
-        _seed_torch(self.settings.seed, INITIALISATION)
+        seed_torch(self.settings.seed, INITIALISATION)
         model = ConfiguredModel(self.settings, self.encoder, len(self.data.prepared.names), module=module)
         if source:
             model.start_from(read_weights(source))
@@ -168,7 +168,8 @@ class _Trainer:
             steps = min(steps, training.follow_up_steps)
         snapshot_steps = evenly_spaced(settings.method.snapshots, steps)
         log.info("%s: %d steps on %d images (%s)", settings.method_name, steps, len(fitted), self.device)
-        at_once = _images_at_once(state.model, self.data, fitted, self.device)
+        stepper = Stepper(state, self.data, fitted, steps, self.device)
+        at_once = stepper.at_once
         accumulated = {"micro_batch": at_once} if at_once < training.batch_size else {}
         if accumulated:
             log.info("each batch of %d goes through the network in parts of at most %d", training.batch_size, at_once)
@@ -184,7 +185,7 @@ class _Trainer:
         batches = zip(batches_of(labelled, ORDER), for_the_teacher, strict=False)
         for both in progress(batches, f"training {settings.method_name}", steps, state.step, announce=True):
             rate = learning_rate(training, state.step, steps)
-            _take_step(state, *both, at_once, rate, state.step / steps, self.device)
+            stepper.take_step(*both, rate)
             if state.step in snapshot_steps:
                 state.keep_snapshot()
             if state.step % per_epoch == 0 or state.step == steps:
@@ -198,7 +199,7 @@ class _Trainer:
         first = state.history[0]["loss"]
         last = state.history[-1]["loss"]
         if last - first > RUNAWAY * max(abs(first), 1):
-            raise _diverged(settings, f"the loss rose from {first:.3g} in the first epoch to {last:.3g} in the last")
+            raise diverged(settings, f"the loss rose from {first:.3g} in the first epoch to {last:.3g} in the last")
 
     def cross_fit(self, state: TrainingState, fitted: list[int], held_out: list[int]) -> None:
         latest = state
@@ -214,7 +215,7 @@ class _Trainer:
             latest = self.initial_state()
             self.callback.start(latest)
             self.optimise(latest, indices, len(indices), [])
-            _seed_torch(self.settings.seed, RESIDUALS)
+            seed_torch(self.settings.seed, RESIDUALS)
             return latest.model
 
         log.info("training %d more networks, whose residuals out of fold the variance is fitted to", len(folds))
@@ -245,13 +246,6 @@ def _to_pseudo_label(data: Dataset, fitted: list[int]) -> list[int]:
     return indices
 
 
-def _diverged(settings: RunSettings, sign: str) -> InputError:
-    return InputError(
-        f"training {settings.method_name} diverged: {sign}. "
-        f"Lower training.learning_rate (now {settings.training.learning_rate:g}) or training.gradient_clip"
-    )
-
-
 def _stop_runaway_chains(settings: RunSettings, scale: float) -> None:
     """Raise if z has left its prior, from which prediction draws it, so far that the decoder is of no use."""
     if scale > RUNAWAY_CHAINS:
@@ -270,82 +264,14 @@ def _find_directions(model: ConfiguredModel, data: Dataset, indices: list[int], 
             find_directions(model.eval(), model.latent, batches)
 
 
-def _seed_torch(*stream: int) -> None:
-    torch.manual_seed(int(np.random.SeedSequence(stream).generate_state(1)[0]))
-
-
-def _training_batch(model: ConfiguredModel, batch: Batch, done: float, device: Device) -> TrainingBatch:
-    training = model.settings.training
-    inputs = batch.inputs(device)
-    target = batch.target(model.objective, device)
-    if unit := model.settings.network.depth_unit:
-        target = target._replace(values=target.values / unit)
-    if model.training and training.augment.beyond_flips:
-        image, target = augmented(inputs.image, target, training.augment, model.objective.resampling)
-        inputs = Inputs(image)
-    return TrainingBatch(inputs, target, batch.indices.to(device.target, non_blocking=True), done)
-
-
-def _images_at_once(model: ConfiguredModel, data: Dataset, fitted: list[int], device: Device) -> int:
-    training = model.settings.training
-    if training.micro_batch or not device.memory:
-        return min(training.micro_batch or training.batch_size, training.batch_size)
-    trial = _training_batch(model, data.batch(fitted[:MEASURED_IMAGES], patch=training.patch), 1, device)
-    return min(images_that_fit(model, bytes_per_image(model, trial, device), device.memory), training.batch_size)
-
-
-def _take_step(
-    state: TrainingState, batch: Batch, unlabelled: Batch | None, at_once: int, rate: float, done: float, device: Device
-) -> None:
-    settings = state.model.settings
-    model = state.model.train()
-    _seed_torch(settings.seed, STEP, state.step)
-    state.optimiser.zero_grad()
-    try:
-        terms = accumulate_gradient(model, _training_batch(model, batch, done, device), at_once, device)
-        if state.teacher and unlabelled and done > pseudo_labels.START:
-            for_the_teacher = _training_batch(model, unlabelled, done, device)
-            terms |= add_pseudo_label_gradient(model, state.teacher, for_the_teacher, at_once, device)
-    except torch.OutOfMemoryError:
-        raise InputError(
-            f"training {settings.method_name} ran out of GPU memory, with {at_once} images at once. "
-            "End other programs on that GPU, or set training.micro_batch to fewer"
-        ) from None
-    parts = _clipped_apart(state)
-    norms = [torch.nn.utils.get_total_norm([w.grad for w in part if w.grad is not None]) for part in parts]
-    # Read together, since each reading waits for a GPU.
-    read = [*terms.values(), torch.stack(norms).sum()]
-    *values, length = torch.stack([value.float().reshape(()) for value in read]).tolist()
-    measured = dict(zip(terms, values, strict=True))
-    if not math.isfinite(measured["loss"] + length):
-        raise _diverged(settings, f"the loss or its gradient is not finite at step {state.step + 1}")
-    if longest := settings.training.gradient_clip:
-        for part, norm in zip(parts, norms, strict=True):
-            torch.nn.utils.clip_grads_with_norm_(part, longest, norm)
-    for group in state.optimiser.param_groups:
-        group["lr"] = rate * group["factor"]
-    state.optimiser.step()
-    state.count_step(measured)
-    if state.teacher:
-        pseudo_labels.update_teacher(state.teacher, model, state.step)
-
-
-def _clipped_apart(state: TrainingState) -> list[list[torch.Tensor]]:
-    """Return the mean's weights apart from a fitted variance's, whose large gradients must not clip them."""
-    of_variance = {w for network in state.model.networks if network.variance for w in network.variance.parameters()}
-    weights = [w for group in state.optimiser.param_groups for w in group["params"] if w.grad is not None]
-    parts = [w for w in weights if w not in of_variance], [w for w in weights if w in of_variance]
-    return [part for part in parts if part]
-
-
 @torch.no_grad()
 def _validate(model: ConfiguredModel, data: Dataset, indices: list[int], device: Device) -> dict[str, float]:
     if not indices:
         return {}
-    _seed_torch(model.settings.seed, VALIDATION)
+    seed_torch(model.settings.seed, VALIDATION)
     training, total = model.settings.training, 0.0
     for part in chunks(indices, training.batch_size):
-        batch = _training_batch(model.eval(), data.batch(part, patch=training.patch), 1, device)
+        batch = training_batch(model.eval(), data.batch(part, patch=training.patch), 1, device)
         with device.autocast():
             total += len(part) * losses(model, batch, training)["loss"].item()
     return {"validation_loss": total / len(indices)} if math.isfinite(total) else {}

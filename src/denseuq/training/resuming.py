@@ -17,13 +17,16 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
+from denseuq.config.run import RunSettings
 from denseuq.engine.runs import Tensors, copied, count_networks
 from denseuq.errors import InputError, OutOfTime, Stopped, check_format
 from denseuq.files import atomic
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.model import Model
+from denseuq.methods.passes import Terms
 
 FORMAT, VERSION = "denseuq-checkpoint", 2
+MOST_UNREAD_STEPS = 100
 log = logging.getLogger(__name__)
 
 
@@ -36,13 +39,30 @@ class TrainingState:
     epoch_sums: dict[str, float] = field(default_factory=dict)
     history: list[dict[str, float]] = field(default_factory=list)
     snapshots: Tensors = field(default_factory=dict)
+    # The latest steps' names of terms, with their values and then the gradient's norm. Reading them waits for a GPU.
+    unread: list[tuple[list[str], torch.Tensor]] = field(default_factory=list)
 
-    def count_step(self, losses: dict[str, float]) -> None:
+    def count_step(self, terms: Terms, gradient_norm: torch.Tensor) -> None:
         self.step += 1
-        for name, value in losses.items():
-            self.epoch_sums[name] = self.epoch_sums.get(name, 0) + value
+        values = torch.stack([value.float().reshape(()) for value in (*terms.values(), gradient_norm)])
+        self.unread.append((list(terms), values))
+        if not values.is_cuda or len(self.unread) >= MOST_UNREAD_STEPS:
+            self.read_losses()
+
+    def read_losses(self) -> None:
+        """Add the latest steps' terms to the epoch's sums, and raise if one of those steps was not finite."""
+        unread = self.unread
+        self.unread = []
+        for step, (names, values) in enumerate(unread, self.step - len(unread) + 1):
+            *numbers, gradient_norm = values.tolist()
+            terms = dict(zip(names, numbers, strict=True))
+            if not math.isfinite(terms["loss"] + gradient_norm):
+                raise diverged(self.model.settings, f"the loss or its gradient is not finite at step {step}")
+            for name, value in terms.items():
+                self.epoch_sums[name] = self.epoch_sums.get(name, 0) + value
 
     def close_epoch(self, steps: int, measured: dict[str, float]) -> dict[str, float]:
+        self.read_losses()
         means = {name: total / steps for name, total in self.epoch_sums.items()}
         self.history.append({"epoch": len(self.history) + 1, "step": self.step, **means, **measured})
         self.epoch_sums = {}
@@ -51,6 +71,14 @@ class TrainingState:
     def keep_snapshot(self) -> None:
         prefix = f"networks.{count_networks(self.snapshots)}."
         self.snapshots |= copied(self.model.networks[0].state_dict(prefix=prefix))
+
+
+def diverged(settings: RunSettings, sign: str) -> InputError:
+    """Return the error for a training that shows this sign of diverging."""
+    return InputError(
+        f"training {settings.method_name} diverged: {sign}. "
+        f"Lower training.learning_rate (now {settings.training.learning_rate:g}) or training.gradient_clip"
+    )
 
 
 class Callback:
@@ -67,6 +95,7 @@ class Callback:
 
 def save_checkpoint(state: TrainingState, path: Path) -> None:
     """Write the state. The schedule and the random numbers follow from the step, so they are not stored."""
+    state.read_losses()  # so that weights which have diverged never replace a good checkpoint
     tensors = copied(state.model.state_dict(prefix="model/"))
     tensors |= copied(state.teacher.state_dict(prefix="teacher/")) if state.teacher else {}
     tensors |= {f"snapshots/{name}": tensor for name, tensor in state.snapshots.items()}

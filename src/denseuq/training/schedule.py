@@ -1,16 +1,23 @@
-"""How long a training lasts, and each step's images and learning rate."""
+"""How long a training lasts, and each step's images, random numbers and learning rate."""
 
 import math
 from collections.abc import Iterator
 from itertools import count
 
 import numpy as np
+import torch
 
 from denseuq.config.recipe import Training
 from denseuq.config.run import RunSettings
 from denseuq.engine.batches import BatchPlan, View
 
 WARM_UP_SHARE = 0.1
+INITIALISATION, ORDER, STEP, VALIDATION, RESIDUALS, UNLABELLED_ORDER = range(6)  # separate streams of random numbers
+
+
+def seed_torch(*stream: int) -> None:
+    """Seed torch's global generators from a run's seed, a stream and any step."""
+    torch.manual_seed(int(np.random.SeedSequence(stream).generate_state(1)[0]))
 
 
 def passes_and_epochs(settings: RunSettings, images: int, reference_size: int) -> tuple[int, int]:

@@ -17,7 +17,7 @@ from denseuq.errors import InputError
 from denseuq.methods.modules.calls import EndReached, sampling_from
 from denseuq.methods.modules.network import MULTIPLE, UserModule
 from denseuq.methods.modules.outputs import Read
-from denseuq.networks.layers import padded
+from denseuq.networks.layers import constant_like, padded
 from denseuq.tasks.objective import Objective
 
 GREY = (0.299, 0.587, 0.114)
@@ -36,7 +36,7 @@ class Preprocessing:
         if given not in self._channels:
             self._channels[given] = self._wanted_channels(images[:1])
         images = _with_channels(images, self._channels[given])
-        mean, std = (images.new_tensor(each)[:, None, None] for each in (self._settings.mean, self._settings.std))
+        mean, std = (constant_like(images, each)[:, None, None] for each in (self._settings.mean, self._settings.std))
         if {len(mean), len(std)} - {1, images.shape[1]}:
             raise InputError(f"mean and std need one number, or one for each of the {images.shape[1]} channels")
         return self._in_its_type((images - mean) / std)
@@ -81,7 +81,7 @@ def _with_channels(images: Tensor, wanted: int) -> Tensor:
             f"(batch, {wanted}, height, width)"
         )
     colours = images[:, :3].expand(-1, 3, -1, -1)  # without any transparency
-    return colours if wanted == 3 else (colours * images.new_tensor(GREY)[:, None, None]).sum(1, keepdim=True)
+    return colours if wanted == 3 else (colours * constant_like(images, GREY)[:, None, None]).sum(1, keepdim=True)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from denseuq.config.recipe import MidasDecoder
+from denseuq.networks.enlarging import EnlargingConv
 from denseuq.networks.layers import ModuleList, halved, resized
 from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, add_to_draws, constant_planes
 
@@ -56,13 +57,16 @@ class Decoder(ReadoutHead):
         self.latent = Adapter(latent, width, settings.dilations) if latent else None
         self.lateral_units = nn.ModuleList(ResidualUnit(width) for _ in channels[:-1])
         self.fusion_units = nn.ModuleList(ResidualUnit(width) for _ in channels)
-        self.narrow = nn.Conv2d(width, middle, 3, padding=1)
-        self.finish = nn.Conv2d(middle, last, 3, padding=1)
+        self.narrow = EnlargingConv(width, middle, align_corners=True)
+        self.finish = EnlargingConv(middle, last, align_corners=False)
         self.readout = Readout(last, outputs)
 
+    def adapted(self, levels: list[Tensor]) -> list[Tensor]:
+        *sides, deepest = (adapt(level) for adapt, level in zip(self.adapters, levels, strict=True))
+        return [*(unit(side) for unit, side in zip(self.lateral_units, sides, strict=True)), deepest]
+
     def bind_hidden(self, features: Features) -> Hidden:
-        *sides, deepest = (adapt(level) for adapt, level in zip(self.adapters, features.levels, strict=True))
-        sides = [unit(side) for unit, side in zip(self.lateral_units, sides, strict=True)]
+        *sides, deepest = self.adapted(features.levels)
 
         def decode(z: Tensor | None) -> list[Tensor]:
             path = deepest
@@ -71,7 +75,7 @@ class Decoder(ReadoutHead):
             path = self.fusion_units[-1](path)
             for index, side in reversed(list(enumerate(sides))):
                 path = self.fusion_units[index](add_to_draws(resized(path, side.shape, align_corners=True), side))
-            path = self.narrow(resized(path, halved(features.size), align_corners=True))
-            return [self.finish(resized(path, features.size)).relu_()]
+            path = self.narrow(path, halved(features.size))
+            return [self.finish(path, features.size).relu_()]
 
         return decode

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from denseuq.config.recipe import UnetDecoder
-from denseuq.networks.layers import UNET_WIDTHS, conv_bn_relu, resized
+from denseuq.networks.layers import UNET_WIDTHS, conv_bn_relu, interpolated, resized
 from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, add_to_draws
 
 
@@ -35,7 +35,7 @@ class Decoder(ReadoutHead):
             )
             path = path + self.blocks[-1](path)
             for index, side in reversed(list(enumerate(sides))):
-                path = add_to_draws(F.interpolate(self.narrow[index](path), side.shape[-2:]), side)
+                path = add_to_draws(interpolated(self.narrow[index](path), size=side.shape[-2:]), side)
                 path = path + self.blocks[index](path)
             return [path]
 

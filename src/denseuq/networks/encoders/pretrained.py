@@ -26,7 +26,7 @@ from denseuq.networks.encoders.hub import (
     weight_files,
 )
 from denseuq.networks.encoders.identity import EncoderIdentity
-from denseuq.networks.layers import IMAGENET, as_grid, shrunk
+from denseuq.networks.layers import IMAGENET, as_grid, constant_like, shrunk
 from denseuq.networks.split_network import MovableEncoder
 
 # A classifier's file lacks these. The first start as plain normalisations, and the second is never used.
@@ -233,8 +233,8 @@ class Encoder(MovableEncoder):
     def forward(self, image: Tensor) -> list[Tensor]:
         """Return the four levels of features of an image that is standardised with ImageNet's statistics."""
         if self.identity.statistics:
-            mean, deviation = image.new_tensor(IMAGENET)[..., None, None]
-            own_mean, own_deviation = image.new_tensor(self.identity.statistics)[..., None, None]
+            mean, deviation = constant_like(image, IMAGENET)[..., None, None]
+            own_mean, own_deviation = constant_like(image, self.identity.statistics)[..., None, None]
             image = (image * deviation + mean - own_mean) / own_deviation
         if not self.settings.frozen:
             return self._levels(self.backbone, image)

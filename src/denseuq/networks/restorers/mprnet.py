@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from denseuq.config.recipe import Restorer
-from denseuq.networks.layers import cropped, padded
+from denseuq.networks.layers import cropped, interpolated, padded
 from denseuq.networks.restorers.parts import add_image, add_latent, convolution
 from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, RestoringEncoder
 
@@ -22,8 +22,13 @@ def _without_bias(inputs: int, outputs: int, kernel: int = 1) -> nn.Conv2d:
     return convolution(inputs, outputs, kernel, bias=False)
 
 
+class _Rescale(nn.Upsample):
+    def forward(self, values: Tensor) -> Tensor:
+        return interpolated(values, scale_factor=self.scale_factor, mode="bilinear")
+
+
 def _rescaling(inputs: int, outputs: int, factor: float) -> nn.Sequential:
-    return nn.Sequential(nn.Upsample(scale_factor=factor, mode="bilinear"), _without_bias(inputs, outputs))
+    return nn.Sequential(_Rescale(scale_factor=factor), _without_bias(inputs, outputs))
 
 
 def _widths(settings: Restorer) -> list[int]:

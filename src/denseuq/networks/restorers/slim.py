@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from denseuq.config.recipe import Restorer
-from denseuq.networks.layers import cropped, padded
+from denseuq.networks.layers import constant_like, cropped, interpolated, padded
 from denseuq.networks.restorers.parts import add_image, add_latent, convolution, residual_blocks
 from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, RestoringEncoder
 
@@ -34,7 +34,7 @@ class Gated(nn.Module):
         coarse = F.avg_pool2d(F.avg_pool2d(responses.square(), 2, ceil_mode=True), 3, 1, 1, count_include_pad=False)
         energy = (coarse + FAINTEST_ENERGY).log()
         # At full strength, training diverges.
-        gates = F.interpolate(self.gate(energy - energy.mean(1, keepdim=True)).tanh() / 4, scale_factor=2)
+        gates = interpolated(self.gate(energy - energy.mean(1, keepdim=True)).tanh() / 4, scale_factor=2)
         return values + self.second(responses * cropped(gates, responses.shape[-2:]))
 
 
@@ -52,7 +52,7 @@ class Encoder(RestoringEncoder):
         whole = padded(image, 4)
         # Less its local mean, so that what is learnt on one scene's colours holds for another's.
         local = F.avg_pool2d(F.avg_pool2d(whole, 2), LOCAL_WINDOW, 1, LOCAL_WINDOW // 2, count_include_pad=False)
-        detail = whole - F.interpolate(local, scale_factor=2, mode="bilinear")
+        detail = whole - interpolated(local, scale_factor=2, mode="bilinear")
         half = self.to_half(F.pixel_unshuffle(INPUT_GAIN * detail, 2))
         return Features([self.to_quarter(half)], [image, half], tuple(image.shape[-2:]), restoring=True)
 
@@ -76,5 +76,5 @@ class Decoder(ReadoutHead):
 
     def at_full_size(self, outputs: list[Tensor], features: Features) -> list[Tensor]:
         output = cropped(F.pixel_shuffle(outputs[0], 2), features.size)
-        gains = output.new_tensor([OUTPUT_GAIN] * 3 + [1] * (output.shape[1] - 3))
+        gains = constant_like(output, [OUTPUT_GAIN] * 3 + [1] * (output.shape[1] - 3))
         return [add_image(features.detail[0], output * gains[:, None, None])]

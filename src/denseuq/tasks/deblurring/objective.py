@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from denseuq.config.recipe import Training
-from denseuq.networks.layers import shrunk
+from denseuq.networks.layers import constant_like, shrunk
 from denseuq.tasks.objective import PixelLoss, RegressionObjective, TargetBatch
 from denseuq.uncertainty.decomposition import Draw
 from denseuq.uncertainty.maps import Moments, planes_of
@@ -45,7 +45,7 @@ PIXEL_LOSSES = {"l1": l1, "mse": mse, "psnr": psnr, "charbonnier": charbonnier}
 
 
 def _blurred(image: Tensor) -> Tensor:
-    taps = image.new_tensor(BLUR_TAPS)
+    taps = constant_like(image, BLUR_TAPS)
     return F.conv2d(F.pad(image, (2, 2, 2, 2), mode="replicate"), taps.outer(taps).expand(3, 1, 5, 5), groups=3)
 
 
