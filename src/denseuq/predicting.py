@@ -1,7 +1,7 @@
 """Predicting image files into a folder, as `denseuq predict` does."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -23,15 +23,16 @@ from denseuq.errors import InputError, blaming
 from denseuq.guarantees.guarantee import Guarantee, GuaranteeInUse
 from denseuq.io.destination import Destination, drop_duplicate_stems
 from denseuq.io.sources import ModelCounter, is_our_picture, source_of
-from denseuq.predictor import Predictor
+from denseuq.predictor import Prediction, Predictor
 from denseuq.report.review import RankedImage
 from denseuq.tasks.targets import Targets
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.maps import MOST_SAMPLES, Maps, planes_of
-from denseuq.work import map_within, progress, usable_cores
+from denseuq.work import chunks, map_within, progress, usable_cores
 
 log = logging.getLogger(__name__)
 MOST_AT_ONCE = 8
+BATCH_VALUES = 2**22
 
 Reviewed = tuple[RankedImage, np.ndarray, Maps[np.ndarray]]  # what the review queue takes of an image
 
@@ -72,33 +73,44 @@ def predict(
     labelled = _labelled_among(sources if samples else [], task)
     queue = destination.new_queue(predictor.calibration)
 
-    def predict_one(path: Path, found: Findings) -> Reviewed:
-        window = windows[path] or predictor.window
-        picture = Picture(readable(str(path)), read_image(path, window, found))
+    def write(path: Path, prediction: Prediction) -> Reviewed:
+        picture, maps, uncalibrated = prediction
         drawn = predictor.samples(picture, samples, seed) if samples else None
-        ((_, maps, uncalibrated),) = predictor.predictions([picture], seed, calibrator)
-        origin = replace(maps.origin, window=window)
+        origin = replace(maps.origin, window=windows[path] or predictor.window)
         if in_use:
             maps = replace(maps, **in_use.sets_for(planes_of(maps), maps.source))
         destination.write(path, picture.pixels, maps.with_origin(origin), drawn, _target_of(path, labelled))
         return destination.queue_entry(queue, picture.name, uncalibrated), picture.pixels, maps
 
-    def attempt(path: Path) -> tuple[Findings, Reviewed | None]:
+    def attempt(paths: Sequence[Path]) -> tuple[Findings, list[Reviewed]]:
         found = Findings()
-        with found.noting(), blaming(path):
-            return found, predict_one(path, found)
-        return found, None
+        pictures = {}
+        for path in paths:
+            with found.noting(), blaming(path):
+                pixels = read_image(path, windows[path] or predictor.window, found)
+                pictures[path] = predictor.checked(Picture(readable(str(path)), pixels))
+        together = predictor.predictions(pictures.values(), seed, calibrator)
+        written = []
+        for path, picture in pictures.items():
+            with found.noting(), blaming(path):
+                # A failure ends the batch's predictions, and each of the others is then made alone.
+                prediction = next(together, None) or next(predictor.predictions([picture], seed, calibrator))
+                written.append(write(path, prediction))
+        return found, written
 
-    # While one image is in the network, others are decoded and written.
+    def values_in(paths: Sequence[Path]) -> int:
+        return sum(map(pixels_in, paths)) * (task.channels + (samples or 0))
+
+    # While one batch is in the network, others are decoded and written.
     threads = min(usable_cores(), MOST_AT_ONCE) + 1
-    attempts = map_within(attempt, images, threads, lambda path: pixels_in(path) * (task.channels + (samples or 0)))
-    for found, reviewed in progress(attempts, "predicting", len(images), announce=len(images) > 20):
+    batches = list(_in_batches(images, predictor.backend_for(seed).files_at_once, values_in))
+    attempts = map_within(attempt, batches, threads, values_in)
+    for found, written in progress(attempts, "predicting", len(batches), announce=len(images) > 20):
         findings.include(found)
-        if reviewed:
-            if not queue.entries:
-                destination.remove_the_earlier_review()
-            queue.add(*reviewed)
-        del reviewed  # or a large image's maps would outlive it
+        if written and not queue.entries:
+            destination.remove_the_earlier_review()
+        while written:  # emptied, or a large image's maps would outlive it
+            queue.add(*written.pop(0))
     warnings = messages(findings.warnings) + (in_use.warnings() if in_use else [])
     if queue.entries:
         queue.write(destination.review_table, destination.review_sheet)
@@ -106,6 +118,15 @@ def predict(
     for warning in warnings:
         log.warning(warning)
     return len(queue.entries), messages(findings.problems) + clashes
+
+
+def _in_batches(paths: list[Path], most: int, values_in: Callable[[list[Path]], int]) -> Iterator[list[Path]]:
+    """Yield the files in batches of at most so many. Large images go alone, since a batch holds all of its pixels."""
+    for batch in chunks(paths, most):
+        if len(batch) > 1 and values_in(batch) > BATCH_VALUES:
+            yield from ([path] for path in batch)
+        else:
+            yield batch
 
 
 def _warnings_on(entries: list[RankedImage], out: Path) -> Iterator[str]:

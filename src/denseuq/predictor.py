@@ -362,7 +362,7 @@ class Predictor:
         scale = self.calibration.variance_scale or None
         if scale and calibrator:
             scale = self.calibration.calibrated_variance(scale)
-        for picture, small in backend.maps(map(self._checked, pictures), seed):
+        for picture, small in backend.maps(map(self.checked, pictures), seed):
             resized = task.scoring.resize_maps(small, picture.size)
             uncalibrated = task.scoring.with_relative_maps(resized, backend.scale_variance)
             maps = task.calibrators.apply(self.calibration, calibrator, uncalibrated) if calibrator else uncalibrated
@@ -374,7 +374,7 @@ class Predictor:
         """Return whole answers for one picture, unless those of so many `images` would be too large."""
         if count * images * math.prod(picture.size) > MOST_VALUES:
             raise FileError(picture.name, f"its pixels times {count} samples exceed {MOST_VALUES:,}; ask for fewer")
-        return self.in_torch.samples(self._checked(picture), count, seed)
+        return self.in_torch.samples(self.checked(picture), count, seed)
 
     def cases(
         self, examples: Iterable[Example], seed: int = 0, calibrator: str | None = None, *, with_samples: bool = False
@@ -406,7 +406,7 @@ class Predictor:
     def _is_a_users_module(self) -> bool:
         return isinstance(self.settings.network.encoder, OwnModule)
 
-    def _checked(self, picture: Picture) -> Picture:
+    def checked(self, picture: Picture) -> Picture:
         """Return the picture, unless it is too large, or a module would get it normalised twice or not at all."""
         classes = self.of_task.channels
         if math.prod(picture.size) * classes > MOST_VALUES:

@@ -1,8 +1,8 @@
 """Tensors that claim to lie on a GPU. They compute on the CPU, and refuse to be mixed as CUDA's tensors do."""
 
 import weakref
-from contextlib import contextmanager
-from unittest.mock import patch
+from contextlib import contextmanager, nullcontext
+from unittest.mock import Mock, patch
 
 import torch
 from torch.overrides import TorchFunctionMode
@@ -13,6 +13,7 @@ from denseuq.networks.encoders import pretrained
 GPU, CPU = torch.device("cuda", 0), torch.device("cpu")
 # These read only the shape or the type of a further tensor, or copy from it.
 ACROSS_DEVICES = {"copy_", "expand_as", "view_as", "reshape_as", "__set__", "_has_compatible_shallow_copy_type"}
+WAITING = {"item", "tolist", "__bool__", "__int__", "__float__", "nonzero", "unique", "new_tensor"}
 
 
 class Generator(torch.Generator):
@@ -32,8 +33,9 @@ def is_device(value):
 
 
 class FakeCuda(TorchFunctionMode):
-    def __init__(self):
+    def __init__(self, waits):
         super().__init__()
+        self.waits = waits  # it gets the name of each call at which the CPU would wait for the GPU
         self.storages = weakref.WeakSet()
 
     def holds(self, tensor):
@@ -53,6 +55,10 @@ class FakeCuda(TorchFunctionMode):
             on_gpu = named[0] == "cuda" if named else self.holds(tensors[-1])
         elif on_gpu := any(map(self.holds, tensors)):
             self.refuse_a_mix(name, tensors)
+        there = bool(tensors) and self.holds(tensors[0])
+        is_blocking_copy = name in ("to", "cpu", "tensor") and there != on_gpu and not kwargs.get("non_blocking")
+        if is_blocking_copy or (there and name in WAITING):
+            self.waits.append(name)
         generator = kwargs.get("generator")
         if generator is not None and (generator.device.type == "cuda") != on_gpu:
             raise RuntimeError(f"{name}: its generator is on another device")
@@ -78,21 +84,27 @@ class FakeCuda(TorchFunctionMode):
 
 
 @contextmanager
-def fake_cuda(memory=24 * 2**30):
+def fake_cuda(memory=24 * 2**30, waits=None):
+    waits = [] if waits is None else waits
+    stream = Mock(record_event=lambda: Mock(synchronize=lambda: waits.append("copy")))
     cuda = {
         "mem_get_info": lambda *_: (memory, memory),
         "memory_reserved": lambda *_: 0,
         "memory_allocated": lambda *_: 0,
         "get_device_name": lambda *_: "a fake GPU",
+        "current_stream": Mock(),
+        "stream": lambda _: nullcontext(),
     }
     fork_rng = torch.random.fork_rng
     pretrained._shared.cache_clear()  # a frozen encoder would still lie on an earlier fake GPU
     with (
         patch.multiple(torch.cuda, **cuda),
         patch("torch.random.fork_rng", lambda devices: fork_rng([])),
+        patch("torch.Tensor.record_stream", lambda *_: None),
         patch("torch.Generator", Generator),
         patch("torch.Tensor.pin_memory", lambda tensor: tensor),
         torch.backends.cudnn.flags(),  # restores what a training on a GPU sets
-        FakeCuda(),
+        patch("denseuq.engine.copying._copying_stream", lambda _: stream),
+        FakeCuda(waits),
     ):
         yield GPU

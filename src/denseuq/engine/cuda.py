@@ -22,7 +22,7 @@ def require_a_usable_gpu() -> None:
 def _has_a_visible_gpu() -> bool:
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not shutil.which("nvidia-smi"):
         return False
-    done = _query("uuid")
+    done = query("uuid")
     # After an update of the driver and before a restart, the GPU is there and nvidia-smi cannot list it.
     return "mismatch" in done.stdout + done.stderr if done.returncode else bool(done.stdout.strip())
 
@@ -62,12 +62,13 @@ def why_unusable() -> str | None:
 def _driver_version() -> str | None:
     if not shutil.which("nvidia-smi"):
         return None
-    done = _query("driver_version")
+    done = query("driver_version")
     return None if done.returncode else next(iter(done.stdout.split()), None)
 
 
-def _query(field: str) -> subprocess.CompletedProcess[str]:
-    command = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader"]
+def query(field: str) -> subprocess.CompletedProcess[str]:
+    """Ask nvidia-smi for these fields of each GPU."""
+    command = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader,nounits"]
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 

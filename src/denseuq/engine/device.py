@@ -22,6 +22,7 @@ class Device:
     bfloat16: bool
     # Apple's GPU lacks float64 and much else, so it runs only a frozen encoder.
     beside: torch.device | None = None
+    share: int | None = None  # the bytes that a job may take of a GPU which it shares
 
     @classmethod
     def best(cls, precision: str = "auto") -> Self:
@@ -53,13 +54,28 @@ class Device:
         """Return all of a GPU's memory, so that every training on one kind of card splits its batches alike."""
         return torch.cuda.mem_get_info(self.target)[1] if self.is_gpu else None
 
-    def draws_at_once(self, image: Tensor) -> int:
-        """Return how many draws fit in half of a GPU's free memory. A CPU gains only while they are small."""
+    def pixels_at_once(self) -> int:
+        """Return how many pixels of all draws fit in half of the memory that is left to this job on a GPU.
+
+        A CPU gains from a batch of draws only while they are small.
+        """
         if not self.is_gpu:
-            return max(CPU_PIXELS // image[:, 0].numel(), 1)
-        unused = torch.cuda.memory_reserved(self.target) - torch.cuda.memory_allocated(self.target)
-        pixels = min((torch.cuda.mem_get_info(self.target)[0] + unused) // (2 * BYTES_PER_PIXEL), MOST_PIXELS)
-        return max(pixels // image[:, 0].numel(), 1)
+            return CPU_PIXELS
+        allocated = torch.cuda.memory_allocated(self.target)
+        left = torch.cuda.mem_get_info(self.target)[0] + torch.cuda.memory_reserved(self.target) - allocated
+        if self.share:
+            left = min(left, self.share - allocated)
+        return min(left // (2 * BYTES_PER_PIXEL), MOST_PIXELS)
+
+    def draws_at_once(self, image: Tensor) -> int:
+        """Return how many draws for this batch of images go through a head together."""
+        return max(self.pixels_at_once() // image[:, 0].numel(), 1)
+
+    def limited_to(self, share: int) -> Self:
+        """Return this GPU with only so many bytes for the process, which then cannot crowd out other jobs."""
+        assert self.memory
+        torch.cuda.set_per_process_memory_fraction(min(share / self.memory, 1.0), self.target)
+        return replace(self, share=share)
 
     def autocast(self) -> AbstractContextManager[Any]:
         # A cached cast of a weight, made while it needed no gradient, would cut that weight off from later losses.

@@ -1,6 +1,7 @@
 """Running a model's sampler on a device, over tiles and over data sets."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from denseuq.data.images import Size
 from denseuq.engine.arithmetic import arithmetic
 from denseuq.engine.batches import BatchPlan, Dataset
+from denseuq.engine.copying import Arrays, start_copying
 from denseuq.engine.device import Device
 from denseuq.engine.tiles import at_least, tiles
 from denseuq.methods.configured import ConfiguredModel
@@ -16,20 +18,20 @@ from denseuq.networks.split_network import Inputs
 from denseuq.uncertainty.maps import Array, Moments, planes_of
 from denseuq.work import chunks, progress
 
-BATCH_SIZE = 4
-# A batch of many classes has fewer images, so that one draw holds about this many values at most.
-MOST_VALUES = 2**21
-
-Arrays = dict[str, np.ndarray]  # each (batch, height, width), and perhaps classes or colours
-
-
-def images_at_once(values: int) -> int:
-    """Return the size of a batch of images whose predictions each hold this many values."""
-    return min(max(MOST_VALUES // values, 1), BATCH_SIZE)
+# The most images in a batch, and about the most values that one draw of a batch holds, as with many classes.
+CPU_LIMITS = 4, 2**21
+GPU_LIMITS = 16, 2**24
+IMAGE_NOVELTY = "image_novelty"  # the one moment that is no plane
 
 
-# Not inference mode: Langevin steps need gradients with respect to z and to the output.
-@torch.no_grad()
+def images_at_once(model: ConfiguredModel, size: Size, device: Device) -> int:
+    """Return the size of a batch of such images."""
+    images, values = GPU_LIMITS if device.is_gpu else CPU_LIMITS
+    pixels = math.prod(size)
+    fitting = device.pixels_at_once() // pixels if device.is_gpu else images
+    return max(min(images, values // (pixels * model.task.channels), fitting), 1)
+
+
 def sample(
     model: ConfiguredModel, inputs: Inputs, device: Device, seed: int, teacher: bool = False
 ) -> list[Moments[np.ndarray]]:
@@ -37,24 +39,36 @@ def sample(
 
     With `teacher`, a distilled model draws the samples that its heads stand in for.
     """
+    return start_sampling(model, inputs, device, seed, teacher)()
 
-    def planes_for(part: Inputs) -> Arrays:
+
+# Not inference mode: Langevin steps need gradients with respect to z and to the output.
+@torch.no_grad()
+def start_sampling(
+    model: ConfiguredModel, inputs: Inputs, device: Device, seed: int, teacher: bool = False
+) -> Callable[[], list[Moments[np.ndarray]]]:
+    """Give the device the work of `sample`, and return a function that waits for the result."""
+
+    def start(part: Inputs) -> Callable[[], Arrays]:
         with arithmetic(model, device, seed):
             moments = (model.sampled_moments if teacher else model)(part, seed, device.draws_at_once(part.image))
-        if moments.image_novelty is not None:
-            of_tiles.append(moments.image_novelty.cpu().numpy())
-        return {name: plane.float().cpu().numpy() for name, plane in planes_of(moments).items()}
+        of_the_image = {} if moments.image_novelty is None else {IMAGE_NOVELTY: moments.image_novelty}
+        return start_copying({name: plane.float() for name, plane in (planes_of(moments) | of_the_image).items()})
 
-    of_tiles: list[np.ndarray] = []
-    planes = in_metres(_over_tiles(model, inputs, planes_for), model.settings.network.depth_unit)
-    if of_tiles:
-        planes["image_novelty"] = np.mean(of_tiles, 0)
-    return [Moments(**{name: plane[row] for name, plane in planes.items()}) for row in range(len(inputs.image))]
+    def of_each_image(arrays: Arrays) -> list[Moments[np.ndarray]]:
+        arrays = in_metres(arrays, model.settings.network.depth_unit)
+        return [Moments(**{name: array[row] for name, array in arrays.items()}) for row in range(len(inputs.image))]
+
+    if model.settings.network.tile:
+        joined = _over_tiles(model, inputs, lambda tile: start(tile)())
+        return lambda: of_each_image(joined)
+    copied = start(inputs)
+    return lambda: of_each_image(copied())
 
 
 def in_metres(planes: dict[str, Array], unit: float | None) -> dict[str, Array]:
     """Return the planes of a depth network in metres, where it counts `unit` metres as one."""
-    powers = {"mean": 1, "novelty": 0}  # the others are variances
+    powers = {"mean": 1, "novelty": 0, IMAGE_NOVELTY: 0}  # the others are variances
     return {name: plane * unit ** powers.get(name, 2) for name, plane in planes.items()} if unit else planes
 
 
@@ -83,27 +97,42 @@ def _over_tiles(model: ConfiguredModel, inputs: Inputs, arrays_for: Callable[[In
         return arrays_for(inputs)
     # An encoder has learnt patches of one size, where a restoring network takes any.
     is_fixed = not model.objective.restores_image
+    novelties = []
     for read, kept, inside in tiles(size, side, is_fixed):
         tile = inputs.image[:, :, *read]
-        for name, part in arrays_for(Inputs(at_least(tile, side) if is_fixed else tile)).items():
+        arrays = arrays_for(Inputs(at_least(tile, side) if is_fixed else tile))
+        if IMAGE_NOVELTY in arrays:
+            novelties.append(arrays.pop(IMAGE_NOVELTY))
+        for name, part in arrays.items():
             if name not in whole:
                 whole[name] = np.empty((len(part), *size, *part.shape[3:]), part.dtype)
             whole[name][:, *kept] = part[:, *inside]
-    return whole
+    return whole | ({IMAGE_NOVELTY: np.mean(novelties, 0)} if novelties else {})
 
 
 def sample_dataset(
     model: ConfiguredModel, data: Dataset, indices: Sequence[int], device: Device, seed: int, teacher: bool = False
 ) -> Iterator[Moments[np.ndarray]]:
+    """Yield each image's moments. A GPU is always one batch ahead, so it computes while the caller writes."""
+    started = deque[Callable[[], list[Moments[np.ndarray]]]]()
     for inputs in inputs_of_dataset(model, data, indices, device):
-        yield from sample(model, inputs, device, seed, teacher)
+        started.append(start_sampling(model, inputs, device, seed, teacher))
+        if len(started) > 1 or not device.is_gpu:
+            yield from started.popleft()()
+    for wait in started:
+        yield from wait()
+
+
+def dataset_batch_size(model: ConfiguredModel, device: Device) -> int:
+    """Return how many prepared images share a batch. Those that keep their own sizes cannot."""
+    size = model.settings.network.size
+    return images_at_once(model, size, device) if size else 1
 
 
 def inputs_of_dataset(
     model: ConfiguredModel, data: Dataset, indices: Sequence[int], device: Device
 ) -> Iterator[Inputs]:
     device.place(model)
-    size = model.settings.network.size
-    batches = chunks(indices, images_at_once(math.prod(size) * model.task.channels) if size else 1)
+    batches = chunks(indices, dataset_batch_size(model, device))
     for batch in progress(data.ahead((BatchPlan(part) for part in batches), device), "sampling", len(batches)):
         yield batch.inputs(device)

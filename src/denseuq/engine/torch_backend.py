@@ -1,6 +1,5 @@
 """The back end that predicts in torch, on a CPU or a GPU."""
 
-import math
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,7 +16,14 @@ from denseuq.data.images import Picture, Size, resize
 from denseuq.engine.batches import Dataset
 from denseuq.engine.device import Device
 from denseuq.engine.runs import checksum_of, load_model
-from denseuq.engine.sampling import images_at_once, inputs_of_dataset, sample, sample_dataset, whole_samples
+from denseuq.engine.sampling import (
+    dataset_batch_size,
+    images_at_once,
+    inputs_of_dataset,
+    sample_dataset,
+    start_sampling,
+    whole_samples,
+)
 from denseuq.errors import InputError
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.modules.building import GivenModule
@@ -57,12 +63,17 @@ class TorchBackend:
     def scale_variance(self) -> float | None:
         return self.model.scale_variance
 
+    @property
+    def files_at_once(self) -> int:
+        """Return how many files `predict` takes together. A CPU gains nothing, so its maps never depend on others."""
+        return dataset_batch_size(self.model, self.device) if self.device.is_gpu else 1
+
     def maps(self, pictures: Iterable[Picture], seed: int) -> Iterator[tuple[Picture, Maps[np.ndarray]]]:
         """Yield each picture with its maps at the network's size."""
         for batch in self.batches(pictures):
             with _IN_TORCH:
-                moments = sample(self.model, self.inputs(batch), self.device, seed)
-            yield from zip(batch, (each.decompose() for each in moments), strict=True)
+                wait = start_sampling(self.model, self.inputs(batch), self.device, seed)
+            yield from zip(batch, (each.decompose() for each in wait()), strict=True)
 
     def samples(self, picture: Picture, count: int, seed: int) -> np.ndarray:
         """Return whole answers at the picture's size."""
@@ -94,7 +105,7 @@ class TorchBackend:
             return self._size_for(picture), None if picture.values is None else len(picture.values)
 
         for (size, _), alike in groupby(pictures, kind_of):
-            count = images_at_once(math.prod(size) * self.model.task.channels)
+            count = images_at_once(self.model, size, self.device)
             while batch := list(islice(alike, count)):
                 yield batch
 

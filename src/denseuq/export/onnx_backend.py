@@ -18,6 +18,8 @@ SEED = 0  # of the draws inside an exported model
 class OnnxBackend:
     """An exported model, ready to run. Several threads may use it at once."""
 
+    files_at_once = 1
+
     def __init__(self, content: bytes, threads: int | None = None) -> None:
         import onnxruntime
 
