@@ -1,3 +1,8 @@
+import sys
+
+if sys.platform == "win32":  # it lacks named pipes, forks and file locks of this kind
+    sys.exit("error: a study runs on Linux and macOS. On Windows, use WSL")
+
 from denseuq.study.hooks import Hooks
 from denseuq.study.rules import StudyRules
 
@@ -17,6 +22,7 @@ pathvars:
     logs="logs/<study>",
     cache=str(study.layout.cache),  # cache/<study>, unless params.yaml moves it
     maps="<results>/maps" if study.layout.keep_maps else "<cache>/maps",
+    maps_type="all.npz" if study.layout.keep_maps else "stream",
 
 
 wildcard_constraints:

@@ -5,10 +5,6 @@ jobs: 32
 groups:
   - prepare=prepare
   - superpixels=prepare
-  # One allocation per run and test set, so that only running jobs hold temporary maps.
-  - infer=score
-  - decompose=score
-  - evaluate=score
   - tables=summary
   - figures=summary
   - report=summary

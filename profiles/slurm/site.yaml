@@ -9,7 +9,6 @@ cluster:
   qos: null
   time_limit_minutes: 1440 # the longest job allowed; a longer training carries on over several
   memory_factor: 1         # scales the memory that each rule asks for
-  maps_gb: 500             # the temporary maps that may be in the cache at once
   node_scratch: null       # a disk in each node, such as $TMPDIR, to which a training copies its images
 
   gpu: true                # false runs everything on CPUs

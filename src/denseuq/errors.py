@@ -33,11 +33,11 @@ class FileError(InputError):
 
 
 class Stopped(Exception):
-    """A training was asked to stop, and has saved a checkpoint."""
+    """A job was asked to stop, and has saved a checkpoint."""
 
 
 class OutOfTime(Stopped):
-    """A training stopped itself, ahead of a time limit."""
+    """A job stopped itself, ahead of a time limit."""
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:

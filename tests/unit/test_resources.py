@@ -1,11 +1,8 @@
 import math
-import os
-import threading
 
 import pytest
 from support import ROOT
 
-import denseuq
 from denseuq import InputError
 from denseuq.config.loading import load_study
 from denseuq.config.study import Cluster

@@ -11,7 +11,7 @@ import pytest
 import torch
 import yaml
 from loopback import serving
-from miniatures import archives, catalogue_for, midas_checkpoint
+from miniatures import archives, catalogue_for, midas_checkpoint, save_small_resnet
 from project import Project
 
 from denseuq.engine.description import calibration_of
@@ -28,20 +28,16 @@ def server():
 
 @pytest.fixture
 def paper(server, tmp_path, monkeypatch):
-    from transformers import ResNetConfig, ResNetModel
-
     project = Project.create(tmp_path / "project")
     (project / "src/denseuq/data/catalogue.yaml").write_text(yaml.safe_dump(catalogue_for(server)))
-    ResNetModel(ResNetConfig(embedding_size=8, hidden_sizes=[8] * 4, depths=[1] * 4)).save_pretrained(
-        project / "resnet-50"
-    )
+    save_small_resnet(project / "resnet-50")
     torch.save(midas_checkpoint(8, (1, 1, 1, 1), 16), file := io.BytesIO())
     server.files["midas.pt"] = file.getvalue()
     monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
     sha256 = hashlib.sha256(file.getvalue()).hexdigest()
     midas = f"{{name: '{server.url}/midas.pt', sha256: '{sha256}', width: 8, blocks: [1, 1, 1, 1]}}"
     changes = [
-        "network={size: [48, 48], encoder: {name: resnet-50}, decoder: {width: 16}}",
+        "network={size: [48, 48], encoder: {name: resnet-50, width: 4, blocks: [1, 1, 1, 1]}, decoder: {width: 16}}",
         "training={epochs: 1, batch_size: 2}",
         "tasks.depth={network: {size: [48, 64]}, training: {patch: [40, 48]}}",
         "tasks.deblur={network: {encoder: {width: 4, blocks: 2}}, training: {epochs: 1, patch: [32, 32]}}",

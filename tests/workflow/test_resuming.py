@@ -1,4 +1,6 @@
+import os
 import signal
+import subprocess
 import sys
 
 import pytest
@@ -38,3 +40,46 @@ def test_a_killed_training_ends_with_the_same_weights_snapshots_and_history(proj
     assert 20 < project.record(JOB)["resumed_at_step"] < 120
     assert run_files(project) == run_files(unbroken)
     assert not list((project / "cache/demo/checkpoints").iterdir())
+
+
+SCORED = "sod/tiny/md/seed0/salient-scenes-test"
+# The first attempt stalls at its 19th image, in the middle of a batch.
+STALLING = """
+import os, time
+from itertools import count
+plain, calls = _decomposed, count()
+def _decomposed(moments):
+    time.sleep(600 * (next(calls) == 18 and "STALL" in os.environ))
+    return plain(moments)
+"""
+
+
+@pytest.mark.parametrize(("keep_maps", "last"), [(False, "evaluate"), (True, "decompose")])
+def test_a_study_that_is_killed_while_it_samples_carries_on_to_the_same_bytes(project, keep_maps, last):
+    project.set("scenes.salient-scenes-test.count=30", "checkpoint_minutes=0", f"keep_maps={keep_maps}")
+    with (project / "src/denseuq/study/stages/decompose.py").open("a") as file:
+        file.write(STALLING)
+    command = "snakemake", f"results/demo/statistics/{SCORED}.npz"
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    environment = project.environment(STALL="1")
+    study = subprocess.Popen(command, cwd=project.root, env=environment, start_new_session=True, **quiet)
+    saved = 18 if keep_maps else 17  # scoring reads one image ahead
+    try:
+        wait_for(lambda: f"saved {saved} images" in text_of(project / f"logs/demo/{last}/{SCORED}.log"))
+    finally:
+        os.killpg(study.pid, signal.SIGKILL)
+        study.wait()
+    left = list((project / "cache").rglob("*.stream"))
+    assert left and all(path.is_fifo() for path in left)
+
+    def hashes():
+        outputs = project.record(f"evaluate/{SCORED}")["outputs"] | project.record(f"{last}/{SCORED}")["outputs"]
+        return {role: output["sha256"] for role, output in outputs.items()}
+
+    project.run(*command)
+    assert project.record(f"infer/{SCORED}")["resumed_at_step"] == saved
+    assert not list((project / "cache/demo/checkpoints").iterdir())
+    resumed = hashes()
+    project.set("checkpoint_minutes=5")
+    project.run(*command, "--forcerun", "infer")
+    assert "resumed_at_step" not in project.record(f"infer/{SCORED}") and hashes() == resumed

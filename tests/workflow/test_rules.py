@@ -84,10 +84,9 @@ def test_a_stale_job_runs_although_a_cache_far_above_it_is_rebuilt(project):
 
 
 def test_a_rule_of_ones_own_gets_a_lost_cache_and_retrains_nothing(project):
-    add_own_rule(project, "cache/demo/maps/sod/tiny/md/seed0/salient-scenes-test.all.npz")
+    add_own_rule(project, "cache/demo/references/sod/salient-scenes-test.npz")
     shutil.rmtree(project / "cache")
-    scored = "sod/tiny/md/seed0/salient-scenes-test"
-    assert project.due("all", "mine") == {"prepare/sod/salient-scenes-test", f"infer/{scored}", f"decompose/{scored}"}
+    assert project.due("all", "mine") == {"superpixels/sod/salient-scenes-test"}
     project.run("snakemake", "all", "mine")
     assert project.due() == set()
 

@@ -28,6 +28,10 @@ def test_it_leaves_tables_figures_and_logs_and_no_temporary_maps(finished):
     assert sorted(path.name[:4] for path in (finished / RESULTS / "figures").glob("*.png")) == ["fig6", "fig7", "fig8"]
     assert all("done in" in (finished / f"logs/demo/{job}.log").read_text() for job in jobs_of("base", "md"))
     assert {path.parts[-3] for path in (finished / "cache").rglob("*.npz")} == {"prepared", "references"}
+    assert not list((finished / "cache").rglob("*.stream"))
+    chain = [finished.record(job) for job in sorted(scoring_jobs("md"))]  # decompose, evaluate, infer
+    assert chain[0]["inputs"]["moments"]["sha256"] == chain[2]["outputs"]["moments"]["sha256"]
+    assert chain[1]["inputs"]["maps"]["sha256"] == chain[0]["outputs"]["maps"]["sha256"]
     assert yaml.safe_load((finished / RESULTS / "config.yaml").read_text())["scoring"]["bootstrap"] == 50
     assert "Nothing to be done" in finished.run("snakemake", "--cores", "all")
 
@@ -175,7 +179,7 @@ def test_a_wrong_setting_stops_it_before_any_job(project):
 @pytest.mark.audit
 def test_a_gpu_that_cannot_be_used_stops_it_before_any_job(tmp_path):
     project = Project.create(tmp_path)
-    (project / "nvidia-smi").write_text("#!/bin/sh\necho '3, GPU-that-is-not-there'\n")
+    (project / "nvidia-smi").write_text("#!/bin/sh\necho '0, GPU-that-is-not-there, 8000, 3'\n")
     (project / "nvidia-smi").chmod(0o755)
     path = f"{tmp_path}:{project.environment()['PATH']}"
     output = project.run("snakemake", fails=True, PATH=path, CUDA_VISIBLE_DEVICES="GPU-that-is-not-there")

@@ -1,20 +1,19 @@
-# This rule and the next go first, so that their temporary inputs do not pile up.
 rule decompose:
     """Turn running statistics into the five maps."""
     input:
         study.reads(
             "decompose",
-            moments="<cache>/moments/{task}/{variant}/{method}/seed{seed}/{dataset}.npz",
+            moments="<cache>/moments/{task}/{variant}/{method}/seed{seed}/{dataset}.stream",
         ),
     output:
-        maps=study.temp_unless_kept("<maps>/{task}/{variant}/{method}/seed{seed}/{dataset}.all.npz"),
+        maps=study.pipe_unless_kept("<maps>/{task}/{variant}/{method}/seed{seed}/{dataset}.<maps_type>"),
     log:
         "<logs>/decompose/{task}/{variant}/{method}/seed{seed}/{dataset}.log",
-    priority: 10
     conda:
         study.conda_env
+    threads: 0  # it shares those of infer
     resources:
-        **study.resources("decompose", memory_gb=2, minutes=30),
+        **study.resources("decompose", memory_gb=2, minutes=240),
     params:
         command=study.job_command,
         why=study.why,

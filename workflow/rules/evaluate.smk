@@ -3,7 +3,7 @@ rule evaluate:
     input:
         study.reads(
             "evaluate",
-            maps="<maps>/{task}/{variant}/{method}/seed{seed}/{dataset}.all.npz",
+            maps="<maps>/{task}/{variant}/{method}/seed{seed}/{dataset}.<maps_type>",
             prepared="<cache>/prepared/{task}/{dataset}{size}.npz",
             references="<cache>/references/{task}/{dataset}.npz",
             leaks="<cache>/leaks/{task}/{training_set}/{dataset}.json",
@@ -16,12 +16,11 @@ rule evaluate:
         "<logs>/evaluate/{task}/{variant}/{method}/seed{seed}/{dataset}.log",
     benchmark:
         "<logs>/evaluate/{task}/{variant}/{method}/seed{seed}/{dataset}.benchmark.tsv"
-    priority: 20
     conda:
         study.conda_env
-    threads: study.threads
+    threads: study.scoring_threads
     resources:
-        **study.resources("evaluate", memory_gb=8, minutes=120),
+        **study.resources("evaluate", memory_gb=8, minutes=240),
     params:
         command=study.job_command,
         why=study.why,

@@ -1,3 +1,4 @@
+# This rule and the next two run side by side, and pass each image on through a pipe.
 rule infer:
     """Fold the draws for each test image into running statistics."""
     input:
@@ -7,13 +8,9 @@ rule infer:
             prepared="<cache>/prepared/{task}/{dataset}{size}.npz",
             # Only under a frozen encoder.
             features="<cache>/features/{task}/{variant}/{dataset}.npz",
-            # These three are not read. Waiting for them keeps maps from piling up before they can be scored.
-            references="<cache>/references/{task}/{dataset}.npz",
-            leaks="<cache>/leaks/{task}/{training_set}/{dataset}.json",
-            calibration="<results>/runs/{task}/{variant}/{method}/seed{seed}.calibration.json",
         ),
     output:
-        moments=temp("<cache>/moments/{task}/{variant}/{method}/seed{seed}/{dataset}.npz"),
+        moments=pipe("<cache>/moments/{task}/{variant}/{method}/seed{seed}/{dataset}.stream"),
     log:
         "<logs>/infer/{task}/{variant}/{method}/seed{seed}/{dataset}.log",
     benchmark:

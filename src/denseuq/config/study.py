@@ -1,7 +1,7 @@
 """These settings say what a study runs, on which data and cluster, and how it is scored."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -135,10 +135,14 @@ class Cluster(Section):
     """For a site that takes `--gres` and not `--gpus`, such as `gpu:1` or `gpu:a100:1`."""
     memory_factor: PositiveFloat = 1
     """Multiplies the memory that each job asks for."""
-    maps_gb: PositiveInt = 500
-    """The gigabytes of temporary maps that may be in the cache at once."""
     node_scratch: str | None = None
     """A folder on each node's own disk, such as `$TMPDIR`, to which a training copies its images."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_the_budget_for_maps(cls, values: Any) -> Any:
+        """Leave out `maps_gb`, which the site files and the published settings of release 0.2 hold."""
+        return {key: value for key, value in values.items() if key != "maps_gb"} if isinstance(values, dict) else values
 
     @model_validator(mode="after")
     def _check_gpu_request(self) -> Self:

@@ -10,7 +10,7 @@ import struct
 import threading
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, Self
@@ -22,6 +22,8 @@ from denseuq.files import atomic, remove
 from denseuq.work import safe_on_threads
 
 HEADER = "header.json"
+GROWING_FILE = "store.npz"
+GROWING_INDEX = "index.npz"
 VERSION = 1
 LENGTHS_OFFSET = 26  # in a zip entry's header: of the lengths of its name and its extra field, which follow
 
@@ -117,35 +119,50 @@ class Store:
 class GrowingStore:
     """This store is written in parts, and another process can carry it on after any stop.
 
-    Each part is written over the zip's closing index, so a copy of that index is kept beside it.
+    Each part is written over the zip's closing index, so a copy of that index is kept beside it. The writer's `notes`
+    are saved with that copy.
     """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._file = folder / "store.npz"
-        self._index = folder / "index.npz"
-        self.parts = 0
-        if self._file.exists() and self._index.exists():
-            with np.load(self._index) as saved, self._file.open("r+b") as file:
+        self.path = folder / GROWING_FILE
+        self.notes = self.notes_in(folder)
+        if self.notes:
+            with np.load(folder / GROWING_INDEX) as saved, self.path.open("r+b") as file:
                 file.truncate(file.seek(int(saved["start"])))
                 file.write(saved["index"].tobytes())
-                self.parts = int(saved["parts"])
         else:
             remove(folder)
             folder.mkdir(parents=True)
 
+    @staticmethod
+    def notes_in(folder: Path) -> dict[str, Any]:
+        """Return the notes that were saved with the last whole part, which are empty if there is none."""
+        if not ((folder / GROWING_FILE).exists() and (folder / GROWING_INDEX).exists()):
+            return {}
+        with np.load(folder / GROWING_INDEX) as saved:
+            return json.loads(saved["notes"].item())
+
     @contextmanager
     def part(self) -> Iterator[StoreWriter]:
-        with zipfile.ZipFile(self._file, "a") as archive:
+        with zipfile.ZipFile(self.path, "a") as archive:
             yield StoreWriter(archive)
             start = archive.start_dir
-        self.parts += 1
-        with atomic(self._index) as partial:
-            np.savez(partial, parts=self.parts, start=start, index=np.fromfile(self._file, np.uint8, offset=start))
+        index = np.fromfile(self.path, np.uint8, offset=start)
+        with atomic(self._folder / GROWING_INDEX) as partial:
+            np.savez(partial, notes=json.dumps(self.notes), start=start, index=index)
 
-    def finish(self, out: Path, kind: str) -> None:
-        with zipfile.ZipFile(self._file, "a") as archive:
-            StoreWriter(archive).write_header(kind)
+    def arrays(self, field: str, items: Iterable[int]) -> Iterator[np.ndarray]:
+        """Yield one field of each of these items, which must lie in whole parts."""
+        with np.load(self.path) as saved:
+            yield from (saved[f"{item}/{field}"] for item in items)
+
+    def finish(self, out: Path, kind: str, header: Mapping[str, Any] | None = None) -> None:
+        """Give the store its header, and move it to its final place."""
+        with zipfile.ZipFile(self.path, "a") as archive:
+            writer = StoreWriter(archive)
+            writer.header |= header or {}
+            writer.write_header(kind)
         out.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(self._file, out)
+        shutil.move(self.path, out)
         remove(self._folder)

@@ -23,7 +23,7 @@ class CaseChecks:
         self._task = task
         self._findings = findings
         self._options = options or ScoringOptions()
-        self._numbering = NumberingCheck()
+        self.numbering = NumberingCheck()
 
     def check(self, case: Case) -> None:
         """Check one case. Several threads may call it at once."""
@@ -39,12 +39,12 @@ class CaseChecks:
             for doubt in self._task.scoring.doubts(case.planes["mean"], annotators[0], self._options):
                 self._findings.warn(case.title, doubt)
             if self._task.likelihood == "categorical" and not case.has_known_numbering:
-                self._numbering.add(case.planes, case.target)
+                self.numbering.add(case.planes, case.target)
 
     def check_the_whole(self) -> None:
         """Raise if a case had a problem, or if the cases together show that their classes are numbered differently."""
         self._findings.require_none()
-        self._numbering.require_agreement()
+        self.numbering.require_agreement()
 
     def passed(self, cases: Iterable[Case]) -> Iterator[Case]:
         """Yield the cases that pass, and after the last one raise if any did not."""

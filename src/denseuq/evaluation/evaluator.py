@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -13,7 +13,7 @@ from denseuq.arguments import Place, as_task
 from denseuq.data.findings import Findings, messages
 from denseuq.data.images import resize
 from denseuq.data.patches import regions
-from denseuq.errors import InputError, blaming
+from denseuq.errors import FileError, InputError, blaming
 from denseuq.evaluation.checks import CaseChecks
 from denseuq.guarantees.guarantee import Guarantee, GuaranteeInUse, as_guarantee
 from denseuq.io.case import Case
@@ -177,6 +177,26 @@ class Evaluator:
         self._counts.update(fact for fact, holds in facts.items() if holds)
         if case.target.annotators > 1:
             self._sample_counts.add(0 if case.samples is None else len(case.samples))
+
+    def notes(self) -> dict[str, Any]:
+        """Return what the cases so far have shown beside their statistics, as JSON values for `resume`."""
+        doubts = [doubt for doubt in list(self._findings.warnings) if isinstance(doubt, FileError)]
+        return {
+            "counts": dict(self._counts),
+            "sample_counts": sorted(self._sample_counts),
+            "doubts": [(str(doubt.source), doubt.mistake, doubt.detail) for doubt in doubts],
+            "numbering": self._checks.numbering.counts(),
+        }
+
+    def resume(self, measured: Iterable[tuple[str, ImageStatistics]], notes: Mapping[str, Any]) -> None:
+        """Take over the cases of another evaluator of the same model: their names and statistics, and its `notes`."""
+        for name, statistics in measured:
+            self._collector.add(name, statistics)
+        self._counts.update(notes["counts"])
+        self._sample_counts.update(notes["sample_counts"])
+        for doubt in notes["doubts"]:
+            self._findings.warn(*doubt)
+        self._checks.numbering.add_counts(notes["numbering"])
 
     def statistics(self) -> Statistics:
         """Return each case's statistics, from which intervals follow, or raise if the cases cannot be scored."""

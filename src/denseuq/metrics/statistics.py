@@ -55,6 +55,31 @@ class Occasional:
 ImageStatistics = dict[str, ArrayLike | FineHistogram | Occasional]
 
 
+def as_arrays(statistics: ImageStatistics) -> dict[str, np.ndarray]:
+    """Return an image's statistics as plain arrays, each named by its kind and then its key."""
+    arrays = {}
+    for key, value in statistics.items():
+        if isinstance(value, FineHistogram):
+            arrays |= {f"bins {key}": value.bins, f"sums {key}": value.sums}
+        elif isinstance(value, Occasional):
+            arrays[f"occasional {key}"] = np.asarray(value.value)
+        else:
+            arrays[f"plain {key}"] = np.asarray(value)
+    return arrays
+
+
+def from_arrays(arrays: Mapping[str, np.ndarray]) -> ImageStatistics:
+    """Return the statistics that `as_arrays` was given."""
+    statistics: ImageStatistics = {}
+    for name, array in arrays.items():
+        kind, _, key = name.partition(" ")
+        if kind == "bins":
+            statistics[key] = FineHistogram(array, arrays[f"sums {key}"])
+        elif kind != "sums":
+            statistics[key] = Occasional(array.item()) if kind == "occasional" else array
+    return statistics
+
+
 def scored_images(sums: Sums) -> np.ndarray:
     """Return the number of images that had a labelled pixel to score."""
     return sums.get("scored", sums["images"])

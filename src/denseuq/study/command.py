@@ -9,29 +9,63 @@ import math
 import os
 import sys
 import time
-from contextlib import nullcontext
+from contextlib import ExitStack
+from functools import cache
 from importlib import import_module
+from itertools import filterfalse
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from denseuq.allocator import keep_freed_memory
+from denseuq.data.stream import StreamWriter
 from denseuq.errors import InputError, OutOfTime, Stopped
 from denseuq.files import remove, remove_partial
 from denseuq.provenance.environment import cpu_name, git_state, now, package_versions
 from denseuq.provenance.hashing import Content
 from denseuq.provenance.record import Record, RecordedInput, RecordedOutput
 from denseuq.provenance.sources import Sources, affects_results
+from denseuq.study.allocation import requeue, require_gpu, time_to_stop
 from denseuq.study.freshness import identity, sources_of, why_stale
+from denseuq.study.gpus import share_of_a_gpu
 from denseuq.study.graph import Graph
-from denseuq.study.job import Input, Job, Site, Work
+from denseuq.study.job import Input, Job, Site, Work, is_stream
 from denseuq.study.layout import HASHER, SUMMARIES, Layout, read_manifest
-from denseuq.study.placement import free_gpu, requeue, require_gpu, time_to_stop
+from denseuq.study.locking import marked_as_running
 from denseuq.study.plan import OF_A_RUN, add_summaries, find_job, plan_runs
 from denseuq.study.resources import needs_gpu
 from denseuq.study.settings import load_settings, params_file
 from denseuq.study.tracking import experiment_name, run_name
+from denseuq.work import usable_cores
 
 log = logging.getLogger("denseuq")
+RESUMING = ("train", "decompose", "evaluate")  # the stages that save and stop ahead of a time limit
+
+
+class _Identity(NamedTuple):
+    value: str
+    rebuilt: Record | None  # the record of a cache that is merely rebuilt
+
+
+def _identity_of(job: Job, graph: Graph) -> _Identity:
+    """Return the identity that a job is going to have. A stream's is known before its own job has ended."""
+    inputs = {
+        role: _identity_of(graph.jobs[str(used.producer)], graph).value
+        if is_stream(used.path)
+        else _describe_input(used, graph.layout).identity
+        for role, used in job.inputs.items()
+    }
+    previous = graph.layout.record(job.id)
+    # A cache that is merely rebuilt stays what it was, also under code changes that the user accepted.
+    if previous and not job.kept and why_stale(job, previous, inputs) is None:
+        return _Identity(previous.identity, previous)
+    return _Identity(identity(job, inputs), None)
+
+
+def _end_of_the_stream(job: Job, graph: Graph) -> Job:
+    """Return the job that stores something of what this one makes, which is itself unless its output is a stream."""
+    if not any(map(is_stream, job.outputs.values())):
+        return job
+    return _end_of_the_stream(next(other for other in graph.jobs.values() if job.id in other.needs), graph)
 
 
 def _run_and_record(job: Job, graph: Graph, site: Site) -> None:
@@ -40,15 +74,14 @@ def _run_and_record(job: Job, graph: Graph, site: Site) -> None:
     started = time.monotonic()
     git = git_state()
     sources = sources_of(job)
-    inputs = {role: _describe_input(used, layout) for role, used in job.inputs.items()}
-    identities = {role: used.identity for role, used in inputs.items()}
+    inputs = {role: _describe_input(used, layout) for role, used in job.inputs.items() if not is_stream(used.path)}
+    own_identity, rebuilt = _identity_of(job, graph)
     previous = layout.record(job.id)
-    # A cache that is merely rebuilt stays what it was, also under code changes that the user accepted.
-    rebuilt = previous if not job.kept and why_stale(job, previous, identities) is None else None
+    last = _end_of_the_stream(job, graph)
+    progress = layout.progress(own_identity if last is job else _identity_of(last, graph).value)
+    stream = next((StreamWriter(path) for path in job.outputs.values() if is_stream(path)), None)
     paths = {role: used.path for role, used in job.inputs.items()}
-    work = Work(
-        job.params, job.labels, paths, job.outputs, rebuilt.identity if rebuilt else identity(job, identities), site
-    )
+    work = Work(job.params, job.labels, paths, job.outputs, own_identity, site, progress, stream)
     if previous and previous.pretrained and (rebuilt or job.id in graph.publication.jobs) and not job.kept:
         work.facts["pretrained"] = previous.pretrained
 
@@ -63,8 +96,8 @@ def _run_and_record(job: Job, graph: Graph, site: Site) -> None:
         labels=job.labels,
         params=job.params,
         sources=sources.code,
-        inputs=inputs,
-        outputs={role: _describe_output(path) for role, path in job.outputs.items()},
+        inputs={role: inputs.get(role) or _describe_stream(used, layout) for role, used in job.inputs.items()},
+        outputs={role: _describe_output(path, stream) for role, path in job.outputs.items()},
         kept=job.kept,
         finished=now(),
         seconds=round(time.monotonic() - started, 2),
@@ -80,15 +113,19 @@ def _run_and_record(job: Job, graph: Graph, site: Site) -> None:
     if previous and commit and job.stage not in SUMMARIES:  # the published results were made from that build
         previous.save(layout.earlier_record_path(job.id, commit))
     record.save(layout.record_path(job.id))
-    if job.stage == "train":  # only now, so that a kill just before the record costs minutes and not the training
-        remove(site.checkpoints / work.run_id)
+    # Only now, so that the next job finds this record, and a kill just before it costs minutes and not the whole job.
+    if stream:
+        stream.finish()
+    else:
+        remove(progress)
+    if job.stage == "train":
         remove(site.live)
     log.debug("done in %.1f s", record.seconds)
 
 
 def _run_stage(job: Job, work: Work, sources: Sources) -> None:
     """Replace the job's outputs, and raise if the stage loads code that `sources` does not cover."""
-    for path in job.outputs.values():
+    for path in filterfalse(is_stream, job.outputs.values()):
         remove(path)
         remove_partial(path)
     loaded = set(sys.modules)
@@ -153,7 +190,17 @@ def _describe_input(used: Input, layout: Layout) -> RecordedInput:
     return RecordedInput(path=_relative(used.path), sha256=sha256, identity=known_as or sha256, producer=used.producer)
 
 
-def _describe_output(path: Path) -> RecordedOutput:
+def _describe_stream(used: Input, layout: Layout) -> RecordedInput:
+    """Return a stream that has been read to its end, as its producer's record describes it."""
+    producer = layout.record(str(used.producer))
+    assert producer
+    (written,) = producer.outputs.values()
+    return RecordedInput(path=written.path, sha256=written.sha256, identity=producer.identity, producer=producer.job)
+
+
+def _describe_output(path: Path, stream: StreamWriter | None) -> RecordedOutput:
+    if stream:
+        return RecordedOutput(path=_relative(path), sha256=stream.sha256)
     content = _content(path)
     # A data set's files are too many to list; its one hash still covers them all.
     files = None if any("/" in name for name in content.files or ()) else content.files
@@ -172,7 +219,7 @@ def _log_to(path: Path) -> None:
     log.setLevel(logging.DEBUG)
 
 
-def _run(name: str, config: dict[str, Any], threads: int, results: str) -> None:
+def _run(name: str, config: dict[str, Any], threads: int, gpu_mb: int | None, results: str) -> None:
     """Plan and run one job. For a summary, `results` says which results it takes."""
     params, selection = load_settings(params_file(), config)
     # A run's job is described by its name alone, and planning the whole study takes longer than many of them.
@@ -183,19 +230,20 @@ def _run(name: str, config: dict[str, Any], threads: int, results: str) -> None:
     if name.startswith(SUMMARIES):
         add_summaries(graph, HASHER, finished_only=results == "finished")
     job = find_job(graph, name)
-    deadline = time_to_stop() if params.cluster and job.stage == "train" else math.inf
-    site = Site(
-        threads,
-        layout.cache / "checkpoints",
-        params.checkpoint_minutes * 60,
-        deadline,
-        layout.live(job.name),
-        node_scratch=params.cluster.node_scratch if params.cluster else None,
-    )
     submitted_to = params.cluster if "SLURM_JOB_ID" in os.environ else None
     if needs_gpu(job) and submitted_to and submitted_to.gpu:
         require_gpu()
-    with free_gpu() if needs_gpu(job) and not submitted_to else nullcontext():
+    with ExitStack() as held:
+        if not submitted_to:
+            held.enter_context(marked_as_running())
+        site = Site(
+            threads,
+            params.checkpoint_minutes * 60,
+            time_to_stop() if params.cluster and job.stage in RESUMING else math.inf,
+            layout.live(job.name),
+            node_scratch=params.cluster.node_scratch if params.cluster else None,
+            take_gpu=cache(lambda: None if submitted_to else held.enter_context(share_of_a_gpu(gpu_mb))),
+        )
         _run_and_record(job, graph, site)
 
 
@@ -208,14 +256,17 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job")
     parser.add_argument("--config", type=json.loads, default={})
-    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--threads", type=int, default=1, help="0 for those that the whole stream shares")
+    parser.add_argument("--gpu-mb", type=int, help="its share of a GPU's memory, by default all")
     parser.add_argument("--results", choices=("chosen", "recorded", "finished"), default="chosen", help="to summarise")
     arguments = parser.parse_args()
     try:
-        _run(arguments.job, arguments.config, arguments.threads, arguments.results)
+        _run(arguments.job, arguments.config, arguments.threads or usable_cores(), arguments.gpu_mb, arguments.results)
     except OutOfTime as stop:
         log.warning("%s is near its time limit: %s", arguments.job, stop)
         requeue()
+    except BrokenPipeError:
+        log.error("%s stopped, since the job that reads its stream has; see that job's log", arguments.job)
     except (InputError, OSError, Stopped) as error:
         log.error("error in %s: %s", arguments.job, error)
     except KeyboardInterrupt:

@@ -1,7 +1,6 @@
 """This module estimates from a study's plan what it will write. docs/cluster.md gives the method."""
 
 import math
-import os
 from collections import Counter
 from collections.abc import Collection
 from functools import cache
@@ -10,11 +9,10 @@ import torch
 
 from denseuq.config.recipe import NetworkSettings
 from denseuq.config.run import RunSettings
-from denseuq.data.catalogue import catalogue
+from denseuq.data.catalogue import catalogue, official_pairs
 from denseuq.networks.network import Network, fetch_encoder
 from denseuq.study.graph import Graph
 from denseuq.study.job import Job
-from denseuq.study.resources import FRAME, images_in, maps_budget, maps_gb
 from denseuq.tasks.registry import task_of
 
 # Guesses.
@@ -22,13 +20,13 @@ STATISTICS_BYTES = 6000
 GALLERY_BYTES_PER_PIXEL = 20
 UNKNOWN_ARCHIVE_BYTES = 10**10
 SNAPSHOTS = 6
+FRAME = (720, 1280)  # GoPro's and HIDE's, for a network that has no size of its own
 
 
 def bytes_by_kind(graph: Graph, jobs: Collection[Job]) -> Counter[str]:
-    """Return the bytes that these jobs write, under `data`, `archives`, `cache`, `temporary` and `kept`."""
+    """Return the bytes that these jobs write, under `data`, `archives`, `cache` and `kept`."""
     total = Counter[str]()
     archives: dict[str, int] = {}
-    maps: list[int] = []
     for job in jobs:
         if job.stage == "download":
             total["data"] += catalogue().sets[job.name].pairs * catalogue().sets[job.name].pair_bytes
@@ -42,11 +40,28 @@ def bytes_by_kind(graph: Graph, jobs: Collection[Job]) -> Counter[str]:
             size = graph.settings(*(job.labels[key] for key in ("task", "variant", "method", "seed"))).network.size
             gallery = graph.params.scoring.gallery * GALLERY_BYTES_PER_PIXEL * math.prod(size or (320, 320))
             total["kept"] += images_in(graph, job) * STATISTICS_BYTES + gallery
-            maps.append(maps_gb(graph, job))
+        elif job.stage == "decompose" and job.kept:
+            total["kept"] += maps_bytes(graph, job)
     total["archives"] = sum(archives.values())
-    at_once = sorted(maps, reverse=True)[: None if graph.params.cluster else os.cpu_count()]
-    total["temporary"] = 10**9 * max([min(maps_budget(graph.params), sum(at_once)), *maps])
     return total
+
+
+def images_in(graph: Graph, job: Job) -> int:
+    """Return the number of a benchmark's images that the job reads. Any other set counts as none."""
+    dataset = job.labels["dataset"]
+    limit = graph.study.limit.train if graph.trains_on(job.labels["task"], dataset) else graph.study.limit.test
+    pairs = official_pairs(dataset) or 0
+    return min(pairs, limit or pairs)
+
+
+def maps_bytes(graph: Graph, job: Job) -> int:
+    """Return the size of a run's maps on a benchmark, as float32 planes."""
+    run = graph.settings(*(job.labels[key] for key in ("task", "variant", "method", "seed")))
+    method = run.method
+    channels = task_of(run.task, run.labels).channels
+    spreads = 1 + (method.kinds["weights"] != "point") + bool(method.latent or method.refinement) + bool(method.noise)
+    planes = channels + spreads + run.network.has_features  # the last is the novelty
+    return 4 * planes * images_in(graph, job) * math.prod(run.network.size or FRAME)
 
 
 def cached_bytes(graph: Graph, job: Job) -> int:
@@ -68,7 +83,7 @@ def cached_bytes(graph: Graph, job: Job) -> int:
 
 @cache
 def _network(settings: NetworkSettings) -> Network:
-    identity = fetch_encoder(settings) if settings.encoder.kind == "pretrained" else None
+    identity = None if settings.encoder.kind == "midas" else fetch_encoder(settings)  # MiDaS is built without one
     return Network(settings, identity, outputs=1 if settings.size else 3).eval()
 
 

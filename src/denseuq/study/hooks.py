@@ -8,17 +8,23 @@ import socket
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
+
+from snakemake.executors.local import Executor as LocalExecutor
+from snakemake_interface_executor_plugins.executors.remote import RemoteExecutor
 
 from denseuq.engine.cuda import require_a_usable_gpu
 from denseuq.study import warm
 from denseuq.study.layout import SUMMARIES
+from denseuq.study.locking import note_the_machine
+from denseuq.study.lost_jobs import watch_for_lost_jobs
 from denseuq.study.resources import needs_gpu
 from denseuq.study.rules import StudyRules, without_a_traceback
 from denseuq.study.settings import take_snapshot
 
 SECONDS_FOR_THE_LAST_SYNC = 600
+THREADS_FOR_A_STREAM = 4
 
 
 def _require_a_usable_gpu() -> None:
@@ -30,13 +36,23 @@ def _require_a_usable_gpu() -> None:
         pool.submit(require_a_usable_gpu).result()
 
 
+def _make_room_for_streams(executor: LocalExecutor) -> None:
+    """Give the executor enough threads for a stream on each core.
+
+    It has five more than there are cores, and a stream takes one for each of its jobs and one that waits for them.
+    Once they ran out, the jobs that had started would wait for ever for the other ends of their pipes.
+    """
+    executor.workers *= THREADS_FOR_A_STREAM
+    executor.pool = ThreadPoolExecutor(executor.workers)
+
+
 class Hooks:
     def __init__(self, study: StudyRules) -> None:
         self._study = study
         self._tracker: subprocess.Popen[bytes] | None = None
 
     def start(self) -> None:
-        """Check the GPU, freeze the settings, and start the tracker and the warm process."""
+        """Check the GPU, freeze the settings, watch any SLURM jobs, and start the tracker and the warm process."""
         params = self._study.settings
         request = self._study.request
         networks = sum(needs_gpu(request.graph.jobs[name]) for name in request.to_run)
@@ -45,6 +61,13 @@ class Hooks:
             _require_a_usable_gpu()
         take_snapshot(self._study.params_text)
         self._study.drop_the_default_rate_limit()
+        executor = self._study.executor
+        if self._study.running:
+            note_the_machine(self._study.running, is_local=not isinstance(executor, RemoteExecutor))
+        if isinstance(executor, LocalExecutor):
+            _make_room_for_streams(executor)
+        elif type(executor).__module__ == "snakemake_executor_plugin_slurm":
+            watch_for_lost_jobs(executor)
         if params.tracking:
             # In a session of its own, so that Ctrl-C lets it record how the runs ended.
             command = [sys.executable, "-m", "denseuq.study.tracking", params.study]

@@ -1,8 +1,19 @@
 """A job is one unit of work. It is planned as a `Job`, and handed to its stage as `Work`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from denseuq.data.stream import StreamWriter
+
+STREAM_SUFFIX = ".stream"
+
+
+def is_stream(path: Path) -> bool:
+    """Return whether a path is a pipe between two jobs that run side by side, and so can be read only once."""
+    return path.suffix == STREAM_SUFFIX
 
 
 @dataclass(frozen=True)
@@ -44,11 +55,12 @@ class Site:
     """The site says how a job is run on this machine."""
 
     threads: int
-    checkpoints: Path
     checkpoint_seconds: float
     deadline: float  # on the clock of time.monotonic
     live: Path  # where a training reports its progress
     node_scratch: str | None = None
+    # It waits for room on a GPU, and returns the bytes that the job may use there, or None for all.
+    take_gpu: Callable[[], int | None] = lambda: None
 
 
 @dataclass
@@ -61,6 +73,9 @@ class Work:
     outputs: dict[str, Path]
     identity: str
     site: Site
+    # Where the job saves what it has done so far. The jobs along a stream have that of the last one.
+    progress: Path
+    stream: "StreamWriter | None" = None  # its output, if that is one
     # For the provenance record. The stage adds to them; those of a cache that is only rebuilt are already here.
     facts: dict[str, Any] = field(default_factory=dict)
 

@@ -12,6 +12,7 @@ from denseuq.errors import InputError
 from denseuq.provenance.hashing import Hasher, digest_of
 from denseuq.provenance.publication import Publication, read_publication
 from denseuq.provenance.record import Record, RecordedInput, read_record
+from denseuq.study.job import STREAM_SUFFIX
 
 if TYPE_CHECKING:
     from denseuq.config.params import Params
@@ -59,6 +60,7 @@ class Layout:
         """Return a job's outputs by role or, with the default `name`, their patterns."""
         results = self.results
         cache = self.cache
+        maps = results / "maps" / f"{name}.all.npz" if self.keep_maps else cache / "maps" / f"{name}{STREAM_SUFFIX}"
         return {
             "download": {"receipt": cache / "downloads" / f"{name}.json"},
             "leaks": {"leaks": cache / "leaks" / f"{name}.json"},
@@ -72,8 +74,8 @@ class Layout:
             "withhold": {"prepared": cache / "withheld" / f"{name}.npz"},
             "train": {"run": results / "runs" / name},
             "calibrate": {"calibration": results / "runs" / f"{name}.calibration.json"},
-            "infer": {"moments": cache / "moments" / f"{name}.npz"},
-            "decompose": {"maps": (results if self.keep_maps else cache) / "maps" / f"{name}.all.npz"},
+            "infer": {"moments": cache / "moments" / f"{name}{STREAM_SUFFIX}"},
+            "decompose": {"maps": maps},
             "evaluate": {
                 "statistics": results / "statistics" / f"{name}.npz",
                 "gallery": results / "maps" / f"{name}.gallery.npz",
@@ -103,6 +105,10 @@ class Layout:
         if stage == "decompose":
             return self.keep_maps
         return stage in ("generate", *PUBLISHED_ONCE, *SUMMARIES)
+
+    def progress(self, identity: str) -> Path:
+        """Return where a job saves what it has done. Other settings, code or data have another identity."""
+        return self.cache / "checkpoints" / identity[:12]
 
     def log(self, job_id: str) -> Path:
         return Path("logs", self.study, f"{job_id}.log")

@@ -9,32 +9,32 @@ import os
 import re
 import shlex
 import sys
+import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from snakemake.io import IOFile, ancient, temp, unpack
+from snakemake.io import IOFile, ancient, pipe, unpack
 from snakemake.settings.types import DeploymentMethod
 
 from denseuq.errors import InputError, unknown
+from denseuq.study.freshness import Freshness
+from denseuq.study.gpu_memory import needed_mb
+from denseuq.study.gpus import card_mb, share_mb, usable_cards
 from denseuq.study.graph import Graph
-from denseuq.study.job import Job
+from denseuq.study.job import Input, Job
 from denseuq.study.layout import FOLDERS, HASHER, PARAMS_FILE, STAGES, TEMPORARY, Layout
-from denseuq.study.plan import add_summaries, find_job, plan_runs
+from denseuq.study.locking import marked_as_running, unlock_if_abandoned
+from denseuq.study.plan import add_summaries, find_job, plan_recorded, plan_runs
 from denseuq.study.request import Request, require_inputs
-from denseuq.study.resources import NAMES, SCORING_GROUP, cluster_resources, maps_budget, maps_gb
+from denseuq.study.resources import NAMES, cluster_resources, needs_gpu
 from denseuq.study.settings import load_settings, params_file
 
 if TYPE_CHECKING:
     from snakemake.io import Wildcards
     from snakemake.workflow import Workflow
-import time
-
-from denseuq.study.freshness import Freshness
-from denseuq.study.job import Input
-from denseuq.study.plan import plan_recorded
 
 
 def _finished_elsewhere(graph: Graph) -> dict[str, Job]:
@@ -72,9 +72,6 @@ def _inputs(job: Job, jobs: dict[str, Job]) -> Iterator[Input]:
         raw = job.params.get("photographs", job.labels.get("dataset"))
         download = jobs.get(f"download/{raw}") if role == "data" else None
         yield download.output("receipt") if download else used
-    # Only once its maps can be scored, or they would pile up.
-    if job.stage == "infer" and (scoring := jobs.get(f"evaluate/{job.name}")):
-        yield from (used for role, used in scoring.inputs.items() if role not in ("maps", "prepared"))
 
 
 def _is_usable(path: Path) -> bool:
@@ -113,11 +110,14 @@ class StudyRules:
             self.settings, self._selection = load_settings(source, config)
         self.layout = Layout.of(self.settings)
         self.threads = self.settings.studies[self.settings.study].threads
+        self._cards = [] if self.settings.cluster else usable_cards()
         if self.settings.cluster is None and (cores := workflow.resource_settings.cores):
-            # Two jobs side by side get more done than one that is twice as wide.
-            self.threads = min(self.threads, max(cores // 2, 1))
-        if "maps_gb" not in workflow.global_resources:
-            workflow.register_resource("maps_gb", maps_budget(self.settings))
+            # Two jobs side by side get more done than one that is twice as wide, on the CPU and on each card.
+            self.threads = min(self.threads, max(cores // (2 * max(len(self._cards), 1)), 1))
+        if self._cards and "gpu_mb" not in workflow.global_resources:
+            workflow.register_resource("gpu_mb", len(self._cards) * card_mb(self._cards))
+        self._held = ExitStack()  # until Snakemake ends
+        self.running = self._held.enter_context(marked_as_running()) if workflow.is_main_process else None
         deployment = workflow.deployment_settings.deployment_method
         self.in_conda = DeploymentMethod.CONDA in deployment
         self.is_deployed = self.in_conda or DeploymentMethod.APPTAINER in deployment
@@ -134,6 +134,8 @@ class StudyRules:
                 f"To run it afresh from {PARAMS_FILE}, delete {self.layout.publication_path}.",
                 file=sys.stderr,
             )
+        if self.running:
+            unlock_if_abandoned(self.running, self._workflow.persistence.cleanup_locks)
         dag = self._workflow.dag
         rules = {rule.name for rule in dag.targetrules}
         files = [*dag.targetfiles, *(self._members[name] for name in rules & self._members.keys())]
@@ -176,6 +178,11 @@ class StudyRules:
         limit = scheduler.job_rate_limiter
         if limit and (limit.max_jobs, limit.timespan) == (100, 1):
             scheduler.job_rate_limiter = None
+
+    @property
+    def executor(self) -> Any:
+        """Return the executor that runs or submits the jobs."""
+        return self._workflow.scheduler._executor
 
     def asked_for(self, rule: str) -> bool:
         return any(target.name == rule for target in self._workflow.dag.targetrules)
@@ -265,45 +272,52 @@ class StudyRules:
         jobs = (job for job in self.request.chosen if job.stage in ("download", "generate", "weights"))
         return [str(path) for job in jobs for path in job.outputs.values()]
 
-    def temp_unless_kept(self, path: str) -> str:
-        return path if self.layout.keep_maps else temp(path)
+    def pipe_unless_kept(self, path: str) -> str:
+        return path if self.layout.keep_maps else pipe(path)
+
+    @property
+    def scoring_threads(self) -> int:
+        """Return the threads that `evaluate` reserves, which are none where it shares those of `infer`."""
+        return self.threads if self.layout.keep_maps else 0
 
     def conda_env(self, wildcards: "Wildcards") -> str | None:
         """Return the environment only if it is used, since Snakemake takes braces in its path for wildcards."""
         return "../envs/denseuq.yaml" if self.in_conda else None
 
     # Snakemake's notes leave out a param that is made from `output`, so these two never read as changed.
-    def job_command(self, wildcards: "Wildcards", output: Sequence[str]) -> str:
-        return f"{self.command} {shlex.quote(str(self._maker_of(output[0])))}"
+    def job_command(self, wildcards: "Wildcards", output: Sequence[str], threads: int, resources: Any) -> str:
+        shared_threads = "" if threads else f"OMP_NUM_THREADS={self.threads} "
+        share = f" --gpu-mb {resources.gpu_mb}" if resources.get("gpu_mb") else ""
+        return f"{shared_threads}{self.command} {shlex.quote(str(self._maker_of(output[0])))}{share}"
 
     def why(self, wildcards: "Wildcards", output: Sequence[str]) -> str:
         """Return the job's message, which says why it runs."""
         name = str(self._maker_of(output[0]))
         return f"{name}: {self.request.to_run.get(name, 'current') if self._workflow.is_main_process else 'running'}"
 
-    def resources(
-        self, stage: str, memory_gb: int, minutes: int | None = None
-    ) -> Mapping[str, Callable[["Wildcards"], object]]:
+    def resources(self, stage: str, memory_gb: int, minutes: int | None = None) -> Mapping[str, Callable[..., object]]:
         """Return what a rule asks for, as functions of its wildcards. `minutes` of None is all that the site allows."""
 
         def job(wildcards: "Wildcards") -> Job:
             return self._job(self._id(stage, wildcards))
 
-        def scratch(wildcards: "Wildcards") -> int:
-            """Return the job's share of the disk budget. One that needs more than all of it runs alone."""
-            return min(maps_gb(self._graph, job(wildcards)), self._workflow.global_resources["maps_gb"].value)
+        def gpu_share(wildcards: "Wildcards") -> int:
+            own = job(wildcards)
+            return share_mb(needed_mb(self._graph, own), self._cards) if needs_gpu(own) else 0
 
         site = self.settings.cluster
-        local = {"maps_gb": scratch} if stage in SCORING_GROUP else {}
         if site is None:
-            return local
+            return {"gpu_mb": gpu_share} if self._cards else {}
 
         side_by_side = max((self._workflow.resource_settings.cores or 1) // self.threads, 1)
 
-        def lookup(name: str) -> Callable[["Wildcards"], object]:
-            return lambda wildcards: cluster_resources(site, job(wildcards), memory_gb, minutes, side_by_side)[name]
+        def lookup(name: str) -> Callable[["Wildcards", int], object]:
+            def asked(wildcards: "Wildcards", attempt: int) -> object:
+                return cluster_resources(site, job(wildcards), memory_gb, minutes, side_by_side, attempt)[name]
 
-        return local | {name: lookup(name) for name in NAMES}
+            return asked
+
+        return {name: lookup(name) for name in NAMES}
 
     def members(self, arguments: Sequence[str]) -> dict[str, str]:
         """Return each argument that names a file inside a rule's output folder, with that folder."""

@@ -24,6 +24,8 @@ PRELOADED = (
 
 def hand_over() -> int | None:
     """Have this process's job run there, and return its exit status, or None if there is no such process."""
+    if ADDRESS not in os.environ:
+        return None
     with socket.socket(socket.AF_UNIX) as line:
         try:
             line.connect(os.environ[ADDRESS])
@@ -31,7 +33,7 @@ def hand_over() -> int | None:
             line.sendall(json.dumps([sys.argv, dict(os.environ), os.getcwd()]).encode() + b"\n")  # noqa: PTH109
             answers = line.makefile()
             worker = int(answers.readline())
-        except (KeyError, OSError, ValueError):
+        except (OSError, ValueError):
             return None
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the terminal sends it to the worker too
         signal.signal(signal.SIGTERM, lambda number, _: os.kill(worker, number))

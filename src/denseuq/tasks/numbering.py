@@ -3,7 +3,7 @@
 import math
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -91,6 +91,15 @@ class NumberingCheck:
         counted = confusion_of(true[labelled], predicted[labelled])
         with self._lock:
             self._confusion.update(counted)
+
+    def counts(self) -> list[tuple[int, int, int]]:
+        """Return each true class and predicted class so far, with their number of pixels."""
+        with self._lock:
+            return [(*classes, count) for classes, count in self._confusion.items()]
+
+    def add_counts(self, counts: Iterable[Sequence[int]]) -> None:
+        """Take over what another check's `counts` gave."""
+        self._confusion.update({(true, predicted): count for true, predicted, count in counts})
 
     def require_agreement(self) -> None:
         """Raise if the true classes are drawn well, but under other numbers."""

@@ -40,8 +40,8 @@ def encode(
     """
     store = GrowingStore(checkpoint)
     with open_prepared(prepared) as images:
-        left = range(store.parts * PART * BATCH_SIZE, len(images.names))
-        if store.parts:
+        left = range(store.notes.get("images", 0), len(images.names))
+        if store.notes:
             log.info("resumed, with %d images left to encode", len(left))
         if int8 and not device.is_gpu:
             levels_of = _in_int8(Trunk(encoder), images.array(0, "image"))
@@ -57,6 +57,7 @@ def encode(
                         found = levels_of(stacked[:, :, ::-1].copy() if view == "flipped" else stacked)
                         for index, levels in zip(indices, found, strict=True):
                             writer.add(f"{index}/{view}", levels)
+                    store.notes["images"] = indices[-1] + 1
     store.finish(out, "features")
 
 

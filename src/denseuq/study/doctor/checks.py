@@ -25,10 +25,10 @@ from denseuq.engine.cuda import why_unusable
 from denseuq.engine.device import Device
 from denseuq.errors import InputError
 from denseuq.networks.network import fetch_encoder
+from denseuq.study.allocation import seconds
 from denseuq.study.disk_space import bytes_by_kind, cached_bytes
 from denseuq.study.graph import Graph
 from denseuq.study.layout import PARAMS_FILE
-from denseuq.study.placement import seconds
 from denseuq.study.plan import plan_runs
 from denseuq.study.request import require_inputs
 from denseuq.study.resources import site_request

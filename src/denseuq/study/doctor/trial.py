@@ -13,7 +13,7 @@ from denseuq.data.scenes import write_scenes
 from denseuq.engine.batches import open_dataset
 from denseuq.engine.device import Device
 from denseuq.errors import InputError
-from denseuq.study.placement import require_gpu
+from denseuq.study.allocation import require_gpu
 from denseuq.study.stages.train import scratch_folder
 from denseuq.tasks.registry import TIMED, task_of
 from denseuq.training.loop import train

@@ -13,9 +13,15 @@ from denseuq.tasks.registry import task_of
 
 
 def device_for(work: Work, precision: str) -> Device:
-    """Return the device that trains in this precision, and note it for the job's record."""
+    """Return the device that trains in this precision, and note it for the job's record.
+
+    Only now does the job take a GPU, so it holds none while it reads or checks its inputs.
+    """
     torch.set_num_threads(work.site.threads)
+    share = work.site.take_gpu()
     device = Device.best(precision)
+    if share and device.is_gpu:
+        device = device.limited_to(share)
     work.facts["device"] = str(device)
     return device
 

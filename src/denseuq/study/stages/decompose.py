@@ -1,18 +1,26 @@
-"""This stage turns the moments of the draws into the maps of uncertainty."""
+"""This stage turns the moments of the draws into the maps of uncertainty, and passes them on or keeps them."""
 
-from denseuq.data.store import Store, write_store
+from denseuq.data.store import GrowingStore, StoreWriter
+from denseuq.data.stream import Arrays, StreamReader
 from denseuq.study.job import Work
+from denseuq.study.stages.saving import images_done, save_in_parts
 from denseuq.uncertainty.maps import pack, unpack_moments
-from denseuq.work import progress
 
 
 def run(work: Work) -> None:
-    with (
-        Store(work.inputs["moments"], "moments") as moments,
-        write_store(work.outputs["maps"], "maps") as maps,
-    ):
-        for index in progress(range(len(moments.names)), "decomposing", len(moments.names)):
-            stored = moments[index]
-            samples = {"samples": stored["samples"]} if "samples" in stored else {}
-            maps.add(index, pack(unpack_moments(stored).decompose()) | samples)
-        maps.header |= {key: value for key, value in moments.header.items() if key not in ("format", "version")}
+    images_done(work)
+    with StreamReader(work.inputs["moments"]) as moments:
+        maps = map(_decomposed, moments)
+        if work.stream:
+            work.stream.write_header(moments.header)
+            for arrays in maps:
+                work.stream.write(arrays)
+            return
+        store = GrowingStore(work.progress)
+        save_in_parts(work, store, maps, StoreWriter.add)
+        store.finish(work.outputs["maps"], "maps", moments.header)
+
+
+def _decomposed(moments: Arrays) -> Arrays:
+    samples = {"samples": moments["samples"]} if "samples" in moments else {}
+    return pack(unpack_moments(moments).decompose()) | samples

@@ -14,9 +14,6 @@ def run(work: Work) -> None:
     device = (sampling_device_for if is_for_sampling else device_for)(work, work.params["precision"])
     settings = PretrainedEncoder(**work.params["encoder"])
     int8 = bool(settings.int8_cache) and not is_for_sampling
-    # Named after the job's identity, so that other settings, code or data never resume from it.
-    checkpoint = work.site.checkpoints / work.run_id
     encoder = Encoder(settings, identity)
-    encode(
-        work.inputs["prepared"], work.outputs["features"], encoder, work.params["views"], device, checkpoint, int8=int8
-    )
+    features = work.outputs["features"]
+    encode(work.inputs["prepared"], features, encoder, work.params["views"], device, work.progress, int8=int8)

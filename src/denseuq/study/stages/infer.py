@@ -1,48 +1,85 @@
-"""Sampling one run on one test set."""
+"""This stage samples one run on one test set, and streams each image's moments."""
+
+import math
+import time
+from collections.abc import Iterator
+from itertools import chain, islice, repeat
+
+import numpy as np
 
 from denseuq.config.labels import Window
 from denseuq.data.images import Picture
-from denseuq.data.store import write_store
+from denseuq.engine.batches import Dataset
 from denseuq.engine.description import read_description
 from denseuq.engine.distillation import agreement_with_teacher
-from denseuq.engine.sampling import BATCH_SIZE
+from denseuq.engine.sampling import dataset_batch_size
+from denseuq.engine.torch_backend import TorchBackend
 from denseuq.errors import InputError
 from denseuq.predictor import Predictor
 from denseuq.study.job import Work
 from denseuq.study.stages.compute import dataset_for, sampling_device_for
-from denseuq.study.stages.sampled import Stopwatch, about_run
-from denseuq.uncertainty.maps import SAMPLES, pack
+from denseuq.study.stages.sampled import about_run
+from denseuq.study.stages.saving import images_done
+from denseuq.uncertainty.maps import SAMPLES, Moments, pack
+
+# The first images are timed by themselves, since later ones share the machine with their scoring and wait for it.
+TIMED_IMAGES = 32
+TIMED_VALUES = 2**24
 
 
 def run(work: Work) -> None:
+    assert work.stream
     description = read_description(work.inputs["run"])
     seed = description.settings.seed
-    device = sampling_device_for(work, description.settings.training.precision)
-    predictor = Predictor(work.inputs["run"], device, precision="float32")
-    backend = predictor.in_torch
-    with dataset_for(work) as data, write_store(work.outputs["moments"], "moments") as store:
-        _require_the_window(predictor.window, data.prepared.header.get("window"), work.labels["dataset"])
+    done = images_done(work)
+    with dataset_for(work) as data:
+        _require_the_window(description.window, data.prepared.header.get("window"), work.labels["dataset"])
         names = data.prepared.names
-        indices = range(len(names))
-        if device.is_gpu:  # CUDA loads its kernels on first use, which is no cost of the method
-            list(backend.moments_of(data, indices[:BATCH_SIZE], seed))
-        watch = Stopwatch()
-        for index, moments in enumerate(watch.over(backend.moments_of(data, indices, seed))):
-            store.add(index, pack(moments))
-        work.facts["seconds_per_image"] = round(watch.seconds / len(names), 6)
-        if data.prepared.header.get("several_annotators") and predictor.of_task.likelihood != "gaussian":
-            for index, samples in enumerate(backend.samples_of(data, indices, SAMPLES, seed)):
-                store.add(index, {"samples": samples})
-        pictures = (Picture(name, data.prepared.array(index, "image")) for index, name in enumerate(names))
+        seen = _seen_among(Predictor(work.inputs["run"], precision="float32"), data)
+        device = sampling_device_for(work, description.settings.training.precision)
+        predictor = Predictor(work.inputs["run"], device, precision="float32")
+        backend = predictor.in_torch
         model = backend.model
-        store.header |= {
+        # From the start of a batch, since the last digits of an image's maps may depend on its batch's size.
+        batch_size = dataset_batch_size(model, device)
+        left = range(done - done % batch_size, len(names))
+        moments = _timed_moments(work, backend, data, left, batch_size)
+        samples: Iterator[dict[str, np.ndarray]] = repeat({})
+        if data.prepared.header.get("several_annotators") and predictor.of_task.likelihood != "gaussian":
+            samples = ({"samples": drawn} for drawn in backend.samples_of(data, left, SAMPLES, seed))
+        header = {
             "names": names,
             "about": work.labels | about_run(description),
             # Statistics that only the model can give, which `evaluate` adds to its own.
             "measured": agreement_with_teacher(model, data, device, seed) if model.one_pass else [{}] * len(names),
             "class_names": predictor.of_task.labels.class_names,
-            "seen": [picture.name for picture in pictures if predictor.has_seen(picture)],
+            "seen": seen,
         }
+        work.stream.write_header(header)
+        for of_the_image, drawn in islice(zip(moments, samples, strict=False), done - left.start, None):
+            work.stream.write(pack(of_the_image) | drawn)
+
+
+def _seen_among(predictor: Predictor, data: Dataset) -> list[str]:
+    """Return the names of the images that the run was trained or calibrated on."""
+    pictures = (Picture(name, data.prepared.array(index, "image")) for index, name in enumerate(data.prepared.names))
+    return [picture.name for picture in pictures if predictor.has_seen(picture)]
+
+
+def _timed_moments(
+    work: Work, backend: TorchBackend, data: Dataset, indices: range, batch_size: int
+) -> Iterator[Moments[np.ndarray]]:
+    """Return the moments of these images, after noting the seconds that each of the first few takes."""
+    seed = backend.model.settings.seed
+    values = math.prod(data.prepared.array(0, "image").shape[:2]) * backend.model.task.channels
+    count = max(min(TIMED_IMAGES, TIMED_VALUES // values) // batch_size, 1) * batch_size
+    timed = indices[:count] or range(1)  # an attempt may find all images done
+    if backend.device.is_gpu:  # CUDA loads its kernels on first use, which is no cost of the method
+        list(backend.moments_of(data, timed[:batch_size], seed))
+    started = time.perf_counter()
+    first = list(backend.moments_of(data, timed, seed))
+    work.facts["seconds_per_image"] = round((time.perf_counter() - started) / len(timed), 6)
+    return chain(first[: len(indices)], backend.moments_of(data, indices[count:], seed))
 
 
 def _require_the_window(trained: Window | None, tested: list[float] | None, dataset: str) -> None:

@@ -67,8 +67,7 @@ def _train(settings: RunSettings, work: Work) -> Run:
         live = {"run_id": work.run_id, "labels": work.labels, "settings": work.params, "history": history}
         write_json(work.site.live, live)
 
-    # Named after the job's identity, so that other settings, code or data never resume from it.
-    checkpoint = work.site.checkpoints / work.run_id / "checkpoint.safetensors"
+    checkpoint = work.progress / "checkpoint.safetensors"
     with (
         Resumable(checkpoint, work.site.checkpoint_seconds, work.site.deadline, report) as callback,
         _reading_from_the_node(work) as nearby,
