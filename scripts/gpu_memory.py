@@ -23,7 +23,7 @@ METHODS = ("base", "de", "bgan", "bebm")  # the plain one, and those that hold t
 
 
 def summary(run: RunSettings) -> str:
-    identity = fetch_encoder(run.network) if run.network.encoder.kind == "pretrained" else None
+    identity = fetch_encoder(run.network) if run.network.encoder.kind != "midas" else None
     model = ConfiguredModel(run, identity, MEASURED_IMAGES)
     size = run.training.patch or run.network.size
     with FakeTensorMode(allow_non_fake_inputs=True) as fake, FakeCopyMode(fake):

@@ -1,4 +1,4 @@
-"""A one-node SLURM cluster with two stand-in GPUs, in a network namespace that has only loopback."""
+"""A SLURM cluster of two nodes with two stand-in GPUs each, in a network namespace that has only loopback."""
 
 import os
 import shutil
@@ -13,6 +13,8 @@ from project import wait_for
 
 PROGRAMS = ("slurmctld", "slurmd", "sbatch", "munged", "mungekey", "ip", "nsenter")
 AVAILABLE = os.geteuid() == 0 and all(map(shutil.which, PROGRAMS))
+NODES = {"first": 6821, "second": 6822}  # with their ports
+NODE = "CPUs=8 RealMemory=64000 Gres=gpu:2 Features=fast,big"
 
 
 def _settings(home):
@@ -24,9 +26,9 @@ def _settings(home):
         # A requeued job is held until its old credential expires, by default for two minutes.
         "AuthInfo": f"socket={home}/munge,cred_expire=10",
         "StateSaveLocation": home / "state",
-        "SlurmdSpoolDir": home / "spool",
+        "SlurmdSpoolDir": home / "spool/%n",
         "SlurmctldPidFile": home / "slurmctld.pid",
-        "SlurmdPidFile": home / "slurmd.pid",
+        "SlurmdPidFile": home / "slurmd-%n.pid",
         "ProctrackType": "proctrack/linuxproc",
         "SelectType": "select/cons_tres",
         "SelectTypeParameters": "CR_Core_Memory",
@@ -34,9 +36,15 @@ def _settings(home):
         "SchedulerParameters": "batch_sched_delay=0,sched_interval=1",
         "MailProg": shutil.which("true"),
         "GresTypes": "gpu",
-        "NodeName": f"{host} NodeAddr=127.0.0.1 CPUs=8 RealMemory=64000 Gres=gpu:2 Features=fast,big",
+        "PreemptType": "preempt/partition_prio",
+        "PreemptMode": "CANCEL",
+        **{
+            f"NodeName={name} Port": f"{port} NodeHostname={host} NodeAddr=127.0.0.1 {NODE}"
+            for name, port in NODES.items()
+        },
         "PartitionName=plain Nodes": "ALL Default=YES",
         "PartitionName=accelerated Nodes": "ALL MaxTime=240",
+        "PartitionName=urgent Nodes": "ALL PriorityTier=2 PreemptMode=OFF",
     }
 
 
@@ -57,7 +65,7 @@ def local_slurm():
     with ExitStack() as stack:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm-")))
         home.chmod(0o755)
-        for name in "state", "spool", "bin":
+        for name in "state", "spool", "bin", *(f"spool/{node}" for node in NODES):
             (home / name).mkdir()
         for number in 0, 1:
             os.mknod(home / f"gpu{number}", stat.S_IFCHR | 0o666, Path("/dev/null").stat().st_rdev)
@@ -81,7 +89,7 @@ def local_slurm():
         cluster.ask("ip", "address", "add", "127.0.0.2/8", "dev", "lo")  # name look-ups want a second address
 
         def daemon(*command):
-            log = stack.enter_context((home / f"{command[0]}.log").open("w"))
+            log = stack.enter_context((home / f"{command[0]}.log").open("a"))
             process = stack.enter_context(subprocess.Popen([*cluster.prefix, *command], stdout=log, stderr=log))
             stack.callback(process.terminate)
 
@@ -89,8 +97,9 @@ def local_slurm():
         daemon("munged", "-F", f"--socket={home}/munge", *(f"--{n}-file={home}/{n}" for n in ("key", "pid", "seed")))
         wait_for((home / "munge").exists, 30)
         daemon("slurmctld", "-D")
-        daemon("slurmd", "-D")
-        wait_for(lambda: "idle" in cluster.ask("sinfo", "--noheader", "--format=%T"), 60)
+        for node in NODES:
+            daemon("slurmd", "-D", "-N", node)
+        wait_for(lambda: set(cluster.ask("sinfo", "--noheader", "--format=%T").split()) == {"idle"}, 60)
         stack.callback(wait_for, lambda: not cluster.ask("squeue", "--noheader"), 90)
         stack.callback(cluster.ask, "scancel", "--user=root")
         yield cluster

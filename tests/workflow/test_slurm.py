@@ -133,3 +133,58 @@ def test_a_study_finishes_offline_despite_a_scancel_and_the_time_limit(cluster, 
     shutil.rmtree((project / weights).parent)
     project.run("snakemake", f"results/laptop/runs/{RUN}", "--config", "tasks=sod")
     assert (project / weights).read_bytes() == interrupted
+
+
+# Each training waits in its fourth step until the test lets it go on, and sampling outlasts one allocation.
+WAITING_LOSS = """
+import itertools, pathlib, time
+quick_loss, calls = StructureLoss.loss, itertools.count()
+def loss(*arguments):
+    while next(calls) > 2 and not pathlib.Path("go").exists():
+        time.sleep(0.1)
+    return quick_loss(*arguments)
+StructureLoss.loss = loss
+"""
+SLOW_DECOMPOSING = """
+import time
+quick = _decomposed
+def _decomposed(moments):
+    time.sleep(2)
+    return quick(moments)
+"""
+
+
+def test_a_study_on_two_nodes_outlasts_preemption_a_forgetful_queue_and_long_sampling(cluster, tmp_path):
+    project = Project.create(tmp_path / "project")
+    project.set("studies.demo.methods=[base]", "scenes.salient-scenes-test.count=26", "checkpoint_minutes=0")
+    project.set("cluster={gpu: false, time_limit_minutes: 60, memory_factor: 3}", file=SITE)  # a training fills a node
+    for module, addition in ("tasks/binary/objective", WAITING_LOSS), ("study/stages/decompose", SLOW_DECOMPOSING):
+        with (project / f"src/denseuq/{module}.py").open("a") as file:
+            file.write(addition)
+    project.run("snakemake", "--until", "prepare", "superpixels", "leaks")
+    # As if each job had left the queue before Snakemake next looked.
+    (tmp_path / "squeue").write_text(f'#!/bin/sh\n{cluster.tools}/squeue "$@" | sed /COMPLETED/d\n')
+    (tmp_path / "squeue").chmod(0o755)
+    scored = "sod/tiny/base/seed0/salient-scenes-test"
+    targets = f"results/demo/statistics/{scored}.npz", "results/demo/runs/sod/tiny/base/seed1"
+    short = [f"{rule}:runtime=1" for rule in ("infer", "decompose", "evaluate")]
+    options = *QUICK_POLLING, *PROFILE, "--retries=0", "--set-resources", *short
+    logs = [project / f"logs/demo/train/sod/tiny/base/seed{seed}.log" for seed in (0, 1)]
+
+    with (tmp_path / "snakemake.log").open("w") as output:
+        path = f"{tmp_path}:{with_its_tools(cluster, project)}"
+        snakemake = project.start(*cluster.prefix, "snakemake", *targets, *options, output=output, PATH=path)
+        try:
+            wait_for(lambda: snakemake.poll() is not None or all("epoch 1," in text_of(log) for log in logs), 600)
+            assert set(cluster.ask("squeue", "--noheader", "--format=%N").split()) == {"first", "second"}
+            cluster.ask("sbatch", "--partition=urgent", "--nodes=2", "--mem=60000", "--output=/dev/null", "--wrap=true")
+            wait_for(lambda: "RUNNING" not in cluster.ask("squeue", "--noheader", "--partition=plain", "--format=%T"))
+            (project / "go").touch()
+            assert snakemake.wait(900) == 0, (tmp_path / "snakemake.log").read_text()
+        finally:
+            snakemake.send_signal(signal.SIGINT)
+            snakemake.wait(120)
+
+    assert (tmp_path / "snakemake.log").read_text().count("Trying to restart") == 2
+    assert all(project.record(f"train/sod/tiny/base/seed{seed}")["resumed_at_step"] >= 3 for seed in (0, 1))
+    assert 0 < project.record(f"infer/{scored}")["resumed_at_step"] <= 26

@@ -6,7 +6,8 @@ rule figures:
             galleries="<results>/maps/{task}/{variant}/{method}/seed{seed}/{dataset}.gallery.npz",
         ),
     output:
-        figures=report(directory("<results>/figures"), patterns=["{figure}.png"], category="Figures"),
+        # Not marked for `snakemake --report`, which would embed tens of megabytes of them.
+        figures=directory("<results>/figures"),
     log:
         "<logs>/figures/all.log",
     conda:

@@ -34,6 +34,9 @@ def watch_for_lost_jobs(executor: Any) -> None:
                 _report(executor, job, str(state))
             else:
                 yield job
+        if suspects:  # the plugin looks ever more rarely while it sees no job end
+            settings = executor.workflow.executor_settings
+            executor.next_seconds_between_status_checks = settings.init_seconds_before_status_checks
 
     executor.check_active_jobs = still_active
 

@@ -135,7 +135,7 @@ class StudyRules:
                 file=sys.stderr,
             )
         if self.running:
-            unlock_if_abandoned(self.running, self._workflow.persistence.cleanup_locks)
+            unlock_if_abandoned(self.running, self._unlock)
         dag = self._workflow.dag
         rules = {rule.name for rule in dag.targetrules}
         files = [*dag.targetfiles, *(self._members[name] for name in rules & self._members.keys())]
@@ -153,6 +153,11 @@ class StudyRules:
         self.require_members(pending=stale)
         dag.forcefiles.update(stale)
         return request
+
+    def _unlock(self) -> None:
+        persistence = self._workflow.persistence
+        persistence.cleanup_locks()
+        Path(persistence.path, "locks").mkdir(exist_ok=True)  # it removes that folder, and makes it only at its start
 
     def _why_forced(self, job: Job) -> str | None:
         """Return why Snakemake itself would run a job again, if it would."""
