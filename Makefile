@@ -5,7 +5,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 DEV_READY := .venv/.ready-dev
 
-.PHONY: study test test-audit test-learning test-cluster test-paper test-package test-release test-gpu lint docs venv venv-dev mlflow
+.PHONY: study test test-audit test-learning test-cluster test-paper test-package test-release test-gpu full-size lint docs venv venv-dev mlflow
 
 study: $(READY)
 	$(BIN)/snakemake --cores all
@@ -33,6 +33,9 @@ test-release: $(DEV_READY)
 
 test-gpu: $(DEV_READY)
 	PYTHON=$(BIN)/python scripts/gpu.sh
+
+full-size: $(DEV_READY)
+	$(BIN)/python scripts/full_size.py
 
 lint: $(DEV_READY)
 	$(BIN)/ruff check .

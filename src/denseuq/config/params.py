@@ -29,7 +29,7 @@ class Params(Section):
     tracking: bool = True
     """Copy the runs to MLflow."""
     checkpoint_minutes: NonNegativeFloat = 5
-    """The time between the checkpoints of a training."""
+    """The time between the checkpoints of a training, or of the scoring of a test set."""
     cluster: Cluster | None = None
     """The SLURM site. It is usually set in `profiles/slurm/site.yaml`."""
     studies: dict[Name, Study]

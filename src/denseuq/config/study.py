@@ -54,7 +54,7 @@ class Study(Section):
     limit: Limit = Limit()
     """Takes a sample of each data set."""
     threads: PositiveInt = 1
-    """The threads of each job. On one machine a job gets at most half of the cores."""
+    """The threads of each job. On one machine a job gets at most half of the cores, or of each GPU's part of them."""
     blocks: Annotated[int, Field(ge=10)] | None = None
     """Store the statistics to four digits, and for this many blocks of images, such as 20. That makes them small enough
     to publish. Scores move by about 1e-5, and the `deviation` of a nearly constant map by up to 1% of its mean."""

@@ -77,7 +77,7 @@ class Record(Section):
     cpu: str | None = None
     git: GitState | None = None
     slurm_job_id: str | None = None
-    resumed_at_step: int | None = None  # `seconds` then covers only the last attempt
+    resumed_at_step: int | None = None  # or image. `seconds`, and a stream's hash, then cover only the last attempt
     seconds_per_image: float | None = None  # of sampling alone
     pretrained: dict[str, str] | None = None
     downloaded: dict[str, Any] | None = None  # the folder's `sha256`, and the `archives` behind it

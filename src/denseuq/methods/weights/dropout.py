@@ -42,7 +42,9 @@ class Sampler(WeightSampler[DropoutWeights]):
         """Divide the features by 1 - rate, so that masking keeps their expectation."""
         # Not in the mask, where bfloat16 would round it.
         scale = LEVELS / (LEVELS - round(self.settings.rate * LEVELS))
-        return replace(features, levels=[level * scale for level in features.levels])
+        # A restorer's head adds small changes to its features, and does so in float32.
+        levels = [level.float() if features.restoring else level for level in features.levels]
+        return replace(features, levels=[level * scale for level in levels])
 
     def _dropped(self, features: Features, batch: int, generator: torch.Generator | None) -> Features:
         rate = self.settings.rate

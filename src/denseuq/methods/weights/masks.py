@@ -29,6 +29,7 @@ class Sampler(WeightSampler[MaskWeights]):
     def _masked(self, features: Features, numbers: Tensor) -> Features:
         def masked(level: Tensor) -> Tensor:
             masks = channel_masks(level.shape[1], self.settings.masks, self.settings.rate)
-            return (level * masks[numbers, :, None, None].to(level.device, non_blocking=True)).to(level.dtype)
+            product = level * masks[numbers, :, None, None].to(level.device, non_blocking=True)
+            return product if features.restoring else product.to(level.dtype)  # as under dropout
 
         return replace(features, levels=[masked(level) for level in features.levels])
