@@ -15,6 +15,7 @@ import sys
 import tarfile
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,6 @@ CALL_AGAIN = 3
 SECONDS_TO_SAVE = 45
 # Each times the training step with one thing changed, to show whether that pays on this card.
 STEP_VARIANTS = {
-    "today": ({}, []),
     "not compiled": ({"TORCH_COMPILE_DISABLE": "1"}, []),
     "enlarging first": ({}, ["--enlarge-first"]),
     "with CUDA graphs": ({"TORCHINDUCTOR_CUDAGRAPHS": "1"}, []),
@@ -55,10 +55,13 @@ class Steps:
             status = process.wait(left)
         except (subprocess.TimeoutExpired, KeyboardInterrupt):
             os.killpg(process.pid, signal.SIGINT)
-            process.wait()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(SECONDS_TO_SAVE)
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
             raise OutOfTime from None
         if status:
-            sys.exit(f"error: this failed: {' '.join(words)}")
+            raise subprocess.CalledProcessError(status, words)
 
     def timed(self, what: str, environment: Mapping[str, str], options: list[str]) -> dict[str, float]:
         """Return what time_on_a_card.py measures, in a process of its own."""
@@ -66,6 +69,12 @@ class Steps:
         small = ["--small"] * self.arguments.small
         self.call(SCRIPTS / "time_on_a_card.py", what, file, *options, *small, environment=environment)
         return read_json(file)
+
+    def other_step(self, environment: Mapping[str, str], options: list[str]) -> dict[str, float] | None:
+        """Return the time of a variant of the step, or None if it fails, since the study does not need it."""
+        with suppress(subprocess.CalledProcessError):
+            return self.timed("step", environment, options)
+        return None
 
     def released_step(self) -> dict[str, float]:
         source = self.arguments.released or FOLDER / RELEASE
@@ -101,7 +110,8 @@ class Steps:
     def in_order(self) -> dict[str, Callable[[], Any]]:
         return {
             "step released": self.released_step,
-            **{f"step {name}": partial(self.timed, "step", *changes) for name, changes in STEP_VARIANTS.items()},
+            "step today": partial(self.timed, "step", {}, []),
+            **{f"step {name}": partial(self.other_step, *changes) for name, changes in STEP_VARIANTS.items()},
             "folder": partial(self.timed, "folder", {}, []),
             "estimate": self.estimate,
             "tests": self.tests,
@@ -122,8 +132,11 @@ def result_of(step: str) -> Any:
 def print_the_results() -> None:
     released = result_of("step released")["seconds"]
     print(f"A step of `paper`, where at least 2.5 times the speed of {RELEASE} is wanted:")
-    for name in "released", *STEP_VARIANTS:
-        seconds = result_of(f"step {name}")["seconds"]
+    for name in "released", "today", *STEP_VARIANTS:
+        if not (timed := result_of(f"step {name}")):
+            print(f"  {name:<20}  failed")
+            continue
+        seconds = timed["seconds"]
         print(f"  {name:<20}{1 / seconds:8.1f} images a second{released / seconds:7.2f} times")
     folder = result_of("folder")
     print("Ten `md` draws, where at least 8 times the speed of the plain loop is wanted:")
@@ -151,6 +164,8 @@ def main() -> int:
     except OutOfTime:
         print("Stopped. Call this again to go on.")
         return CALL_AGAIN
+    except subprocess.CalledProcessError as error:
+        sys.exit(f"error: {error}")
     print_the_results()
     return 0
 

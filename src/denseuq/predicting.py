@@ -28,11 +28,10 @@ from denseuq.report.review import RankedImage
 from denseuq.tasks.targets import Targets
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.maps import MOST_SAMPLES, Maps, planes_of
-from denseuq.work import chunks, map_within, progress, usable_cores
+from denseuq.work import VALUES_AT_ONCE, map_within, progress, usable_cores
 
 log = logging.getLogger(__name__)
 MOST_AT_ONCE = 8
-BATCH_VALUES = 2**22
 
 Reviewed = tuple[RankedImage, np.ndarray, Maps[np.ndarray]]  # what the review queue takes of an image
 
@@ -98,13 +97,13 @@ def predict(
                 written.append(write(path, prediction))
         return found, written
 
-    def values_in(paths: Sequence[Path]) -> int:
-        return sum(map(pixels_in, paths)) * (task.channels + (samples or 0))
+    def values_of(path: Path) -> int:
+        return pixels_in(path) * (task.channels + (samples or 0))
 
     # While one batch is in the network, others are decoded and written.
     threads = min(usable_cores(), MOST_AT_ONCE) + 1
-    batches = list(_in_batches(images, predictor.backend_for(seed).files_at_once, values_in))
-    attempts = map_within(attempt, batches, threads, values_in)
+    batches = list(_in_batches(images, predictor.backend_for(seed).files_at_once, values_of, VALUES_AT_ONCE // threads))
+    attempts = map_within(attempt, batches, threads, lambda paths: sum(map(values_of, paths)))
     for found, written in progress(attempts, "predicting", len(batches), announce=len(images) > 20):
         findings.include(found)
         if written and not queue.entries:
@@ -120,13 +119,20 @@ def predict(
     return len(queue.entries), messages(findings.problems) + clashes
 
 
-def _in_batches(paths: list[Path], most: int, values_in: Callable[[list[Path]], int]) -> Iterator[list[Path]]:
-    """Yield the files in batches of at most so many. Large images go alone, since a batch holds all of its pixels."""
-    for batch in chunks(paths, most):
-        if len(batch) > 1 and values_in(batch) > BATCH_VALUES:
-            yield from ([path] for path in batch)
-        else:
+def _in_batches(paths: list[Path], most: int, values_of: Callable[[Path], int], budget: int) -> Iterator[list[Path]]:
+    """Yield the files in batches of at most so many, which hold at most `budget` values unless one file does."""
+    batch: list[Path] = []
+    values = 0
+    for path in paths:
+        own = values_of(path) if most > 1 else 0
+        if batch and (len(batch) == most or values + own > budget):
             yield batch
+            batch = []
+            values = 0
+        batch.append(path)
+        values += own
+    if batch:
+        yield batch
 
 
 def _warnings_on(entries: list[RankedImage], out: Path) -> Iterator[str]:

@@ -125,7 +125,7 @@ def test_a_compiler_that_fails_leaves_the_plain_step(caplog):
     model, gradient = narrow_paper_model("base")
     compiled = CompiledNetwork(model, broken)
     with caplog.at_level(logging.WARNING):
-        assert all(torch.equal(compiled.run(gradient), gradient()) for _ in range(2))
+        assert all(torch.equal(compiled.run(gradient), gradient()) for _ in range(3))
     assert caplog.text.count("torch.compile failed") == 1
 
 

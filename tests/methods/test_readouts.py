@@ -54,7 +54,13 @@ def test_masks_and_classes_have_two_readouts_by_default_and_only_the_papers_reci
 
     for task in "binary", "multiclass":
         with_one = {recipe for recipe in params.recipes if not has_two(recipe, task)}
-        assert with_one == {"paper", "paper-tables", "paper-small", "module"}  # a user's module has only its own
+        assert with_one == {
+            "paper",
+            "paper-tables",
+            "paper-small",
+            "paper-small-duts",
+            "module",
+        }  # a module has its own
     assert [has_two(recipe, "sod") for recipe in ("demo", "laptop", "duts", "paper")] == [True, True, True, False]
     assert not has_two("laptop", "depth") and not has_two("lidc", "binary", "base_paper_loss")
     assert not has_two("lidc", "sod")  # as in a recipe from before the setting

@@ -64,7 +64,7 @@ def test_a_profile_needs_slurm(fresh):
 
 def test_the_estimate_is_near_what_a_study_wrote(finished, monkeypatch):
     monkeypatch.chdir(finished.root)
-    monkeypatch.setattr("denseuq.study.resources.official_pairs", lambda name: 12)
+    monkeypatch.setattr("denseuq.study.disk_space.official_pairs", lambda name: 12)
     graph = plan_runs(*load_study(PARAMS_FILE, {}))
     prepare, train = graph.jobs["prepare/sod/salient-scenes-train"], graph.jobs["train/sod/tiny/md/seed0"]
     with Store(prepare.outputs["prepared"], "prepared") as store:

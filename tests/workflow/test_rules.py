@@ -8,6 +8,7 @@ from itertools import pairwise
 import pytest
 import yaml
 from project import RESULTS, SUMMARIES, jobs_of, run_folder, sampling_jobs, wait_for
+from support import ROOT
 
 pytestmark = pytest.mark.audit
 
@@ -151,3 +152,9 @@ def test_with_apptainer_a_job_runs_in_the_image_with_its_python(project, tmp_pat
     project.run("snakemake", *deployed, PATH=f"{stand_in.parent}:{project.environment()['PATH']}")
     assert re.search(r"--nv .*denseuq\.sif .* python -m denseuq\.study .* tables/all", (tmp_path / "calls").read_text())
     assert project.due() == set()
+
+
+def test_on_windows_a_study_stops_with_a_message_before_it_imports_anything(monkeypatch):
+    monkeypatch.setattr("sys.platform", "win32")
+    with pytest.raises(SystemExit, match="use WSL"):
+        exec((ROOT / "Snakefile").read_text().partition("from denseuq")[0])

@@ -66,7 +66,7 @@ def test_a_stream_on_every_core_leaves_none_waiting_for_a_thread(project):
         rule = project / f"workflow/rules/{stage}.smk"
         command = {"infer": "echo > {output}", "decompose": "cat {input} > {output}"}
         reading = command.get(stage, "cat {input.maps}; touch {output}")
-        rule.write_text(rule.read_text().replace("{params.command} --threads {threads}", reading))
+        rule.write_text(rule.read_text().replace("exec {params.command} --threads {threads}", reading))
     copies = [f"copy{number}" for number in range(12)]
     tests = f"studies.demo.tasks.sod.test=[{', '.join(copies)}]"
     project.set(tests, *(f"datasets.{name}.path=data/generated/demo/salient-scenes-test" for name in copies))
@@ -94,3 +94,11 @@ def test_a_killed_study_needs_no_unlocking_and_a_running_one_stays_locked(projec
     assert list((project / ".snakemake/locks").iterdir())
     project.set("recipes.demo.training.epochs=1")
     project.run(*command)
+
+
+def test_a_local_study_never_frees_the_lock_of_one_on_a_cluster(project):
+    run = "results/demo/runs/sod/tiny/base/seed5"
+    (project / ".snakemake/denseuq/running").write_text("")
+    (project / ".snakemake/locks/0.output.lock").write_text(f"{run}\n")
+    project.run("snakemake", "results/demo/runs/sod/tiny/base/seed6")
+    assert "LockException" in project.run("snakemake", run, fails=True)

@@ -20,4 +20,4 @@ rule decompose:
     message:
         "{params.why}"
     shell:
-        "{params.command} --threads {threads}"
+        "exec {params.command} --threads {threads}"

@@ -27,4 +27,4 @@ rule evaluate:
     message:
         "{params.why}"
     shell:
-        "{params.command} --threads {threads}"
+        "exec {params.command} --threads {threads}"

@@ -1,4 +1,5 @@
 # This rule and the next two run side by side, and pass each image on through a pipe.
+# If one fails, Snakemake kills the shells of the others, and `exec` makes those the jobs themselves.
 rule infer:
     """Fold the draws for each test image into running statistics."""
     input:
@@ -26,4 +27,4 @@ rule infer:
     message:
         "{params.why}"
     shell:
-        "{params.command} --threads {threads}"
+        "exec {params.command} --threads {threads}"

@@ -57,7 +57,7 @@ ImageStatistics = dict[str, ArrayLike | FineHistogram | Occasional]
 
 def as_arrays(statistics: ImageStatistics) -> dict[str, np.ndarray]:
     """Return an image's statistics as plain arrays, each named by its kind and then its key."""
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for key, value in statistics.items():
         if isinstance(value, FineHistogram):
             arrays |= {f"bins {key}": value.bins, f"sums {key}": value.sums}

@@ -27,7 +27,8 @@ class EnlargingConv(nn.Conv2d):
         self.mixes_first = inputs >= FEWEST_INPUTS
 
     def forward(self, values: Tensor, size: tuple[int, ...]) -> Tensor:  # type: ignore[override]
-        if not self.mixes_first:
+        # In float32, a GPU's tensor cores run a convolution but not a matrix product.
+        if not self.mixes_first or (values.is_cuda and values.dtype == torch.float32):
             return super().forward(resized(values, size, align_corners=self.align_corners))
         assert self.bias is not None
         batch, inputs, rows, columns = values.shape

@@ -39,7 +39,7 @@ def usable_cards() -> list[Card]:
         return []
     answer = cuda.query("index,uuid,memory.total,memory.used")
     cards = []
-    by_name = {}
+    by_name: dict[str, Card] = {}
     for line in [] if answer.returncode else answer.stdout.splitlines():
         index, uuid, *megabytes = line.split(", ")
         cards.append(Card(uuid, *map(int, megabytes)) if all(map(str.isdecimal, megabytes)) else Card(uuid))

@@ -12,7 +12,6 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
 
 from snakemake.executors.local import Executor as LocalExecutor
-from snakemake_interface_executor_plugins.executors.remote import RemoteExecutor
 
 from denseuq.engine.cuda import require_a_usable_gpu
 from denseuq.study import warm
@@ -63,7 +62,8 @@ class Hooks:
         self._study.drop_the_default_rate_limit()
         executor = self._study.executor
         if self._study.running:
-            note_the_machine(self._study.running, is_local=not isinstance(executor, RemoteExecutor))
+            is_local = isinstance(executor, LocalExecutor)
+            note_the_machine(self._study.running, is_local=is_local, is_alone=self._study.is_alone)
         if isinstance(executor, LocalExecutor):
             _make_room_for_streams(executor)
         elif type(executor).__module__ == "snakemake_executor_plugin_slurm":

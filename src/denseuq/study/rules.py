@@ -124,6 +124,7 @@ class StudyRules:
         python = "python" if self.is_deployed else sys.executable
         self.command = shlex.join([python, "-m", "denseuq.study", "--config", json.dumps(config)])
         self._members: dict[str, str] = {}
+        self.is_alone = False  # whether no other study holds a lock on this folder
 
     @cached_property
     def request(self) -> Request:
@@ -136,6 +137,7 @@ class StudyRules:
             )
         if self.running:
             unlock_if_abandoned(self.running, self._unlock)
+        self.is_alone = not any(self._locks.glob("*"))  # this call has not taken its own lock yet
         dag = self._workflow.dag
         rules = {rule.name for rule in dag.targetrules}
         files = [*dag.targetfiles, *(self._members[name] for name in rules & self._members.keys())]
@@ -154,10 +156,13 @@ class StudyRules:
         dag.forcefiles.update(stale)
         return request
 
+    @property
+    def _locks(self) -> Path:
+        return Path(self._workflow.persistence.path, "locks")
+
     def _unlock(self) -> None:
-        persistence = self._workflow.persistence
-        persistence.cleanup_locks()
-        Path(persistence.path, "locks").mkdir(exist_ok=True)  # it removes that folder, and makes it only at its start
+        self._workflow.persistence.cleanup_locks()
+        self._locks.mkdir(exist_ok=True)  # Snakemake removes that folder, and makes it only at its start
 
     def _why_forced(self, job: Job) -> str | None:
         """Return why Snakemake itself would run a job again, if it would."""
@@ -291,7 +296,7 @@ class StudyRules:
 
     # Snakemake's notes leave out a param that is made from `output`, so these two never read as changed.
     def job_command(self, wildcards: "Wildcards", output: Sequence[str], threads: int, resources: Any) -> str:
-        shared_threads = "" if threads else f"OMP_NUM_THREADS={self.threads} "
+        shared_threads = "" if threads else f"env OMP_NUM_THREADS={self.threads} "
         share = f" --gpu-mb {resources.gpu_mb}" if resources.get("gpu_mb") else ""
         return f"{shared_threads}{self.command} {shlex.quote(str(self._maker_of(output[0])))}{share}"
 

@@ -43,17 +43,22 @@ class CompiledNetwork:
         assert isinstance(network, Network)
         self._network = network
         self._call = torch.compile(_call, backend=backend, dynamic=False)
+        self._has_run = False
         self._has_failed = False
 
     def run(self, step: Callable[[], Result]) -> Result:
-        """Return the result of a step that uses the compiled network. If compiling fails, call it again without."""
-        if not self._has_failed:
+        """Return the result of a step that uses the compiled network. If compiling fails, call it again without.
+
+        The first step is plain, so that the constants which layers cache never lie in a CUDA graph's own memory.
+        """
+        if self._has_run and not self._has_failed:
             try:
                 with self._in_place():
                     return step()
-            except torch._dynamo.exc.TorchDynamoException as error:
+            except RuntimeError as error:  # one that is no fault of the compiler's comes again in the plain step
                 self._has_failed = True
                 log.warning("torch.compile failed, so the training is slower: %s", str(error).partition("\n")[0])
+        self._has_run = True
         return step()
 
     @contextmanager

@@ -47,7 +47,7 @@ def run(work: Work) -> None:
         samples: Iterator[dict[str, np.ndarray]] = repeat({})
         if data.prepared.header.get("several_annotators") and predictor.of_task.likelihood != "gaussian":
             samples = ({"samples": drawn} for drawn in backend.samples_of(data, left, SAMPLES, seed))
-        header = {
+        header: dict[str, object] = {
             "names": names,
             "about": work.labels | about_run(description),
             # Statistics that only the model can give, which `evaluate` adds to its own.
