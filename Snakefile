@@ -22,7 +22,6 @@ pathvars:
     logs="logs/<study>",
     cache=str(study.layout.cache),  # cache/<study>, unless params.yaml moves it
     maps="<results>/maps" if study.layout.keep_maps else "<cache>/maps",
-    maps_type="all.npz" if study.layout.keep_maps else "stream",
 
 
 wildcard_constraints:

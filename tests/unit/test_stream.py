@@ -55,6 +55,18 @@ def test_a_stream_that_ends_early_is_never_taken_for_whole(tmp_path, lost):
         list(reader)
 
 
+def test_a_reader_starts_at_the_image_that_it_asks_for_or_fails(tmp_path):
+    writer = StreamWriter(tmp_path / "file")
+    writer.write_header({}, first=4)
+    for number in range(4, 8):
+        writer.write({"number": np.asarray(number)})
+    writer.finish()
+    with StreamReader(tmp_path / "file") as reader:
+        with pytest.raises(InputError, match="begins at image 4"):
+            reader.frames_from(3)
+        assert [frame["number"] for frame in reader.frames_from(6)] == [6, 7]
+
+
 def test_an_images_statistics_come_back_from_their_frame():
     histogram = FineHistogram(np.array([3, 9]), np.arange(6.0).reshape(3, 2))
     given = {"dense:ece of": [0.5, 2], "total": histogram, "risk": Occasional(0.25), "scored": True}

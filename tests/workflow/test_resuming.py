@@ -69,7 +69,7 @@ def test_a_study_that_is_killed_while_it_samples_carries_on_to_the_same_bytes(pr
     finally:
         os.killpg(study.pid, signal.SIGKILL)
         study.wait()
-    left = list((project / "cache").rglob("*.stream"))
+    left = [path for name in ("moments", "maps") for path in (project / "cache/demo" / name).rglob("*.npz")]
     assert left and all(path.is_fifo() for path in left)
 
     def hashes():

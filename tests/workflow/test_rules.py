@@ -27,18 +27,18 @@ def test_a_finished_study_shows_its_whole_chain_and_is_current(finished):
     for narrowed in (), ("--config", "methods=md"):
         rows = [line.split("\t") for line in finished.run("snakemake", "--summary", *narrowed).splitlines()]
         states = {row[0]: tuple(row[-2:]) for row in rows if row[0].startswith(("results", "cache", "data"))}
-        assert set(states.values()) == {("ok", "no update"), ("removed temp file", "no update")}
+        assert set(states.values()) == {("ok", "no update"), ("pipe file", "no update")}
         assert states[str(run_folder("base"))] == states[str(RESULTS / "metrics.csv")] == ("ok", "no update")
     assert "good condition" in finished.run("snakemake", "--lint")
     assert (finished / "logs/demo/train/sod/tiny/md/seed0.benchmark.tsv").read_text().startswith("s\t")
 
 
-def test_snakemakes_report_holds_the_figures_and_tables(finished, tmp_path):
+def test_snakemakes_report_holds_the_tables_and_leaves_out_the_large_figures(finished, tmp_path):
     finished.run("snakemake", "--report", tmp_path / "report.zip")
     with zipfile.ZipFile(tmp_path / "report.zip") as report:
         held = {name.rpartition("/")[2] for name in report.namelist()}
     figures = {path.name for path in (finished / RESULTS / "figures").glob("*.png")}
-    assert len(figures) == 3 and figures | {"metrics.csv", "accuracy_sod.csv"} <= held
+    assert len(figures) == 3 and not figures & held and {"metrics.csv", "accuracy_sod.csv"} <= held
 
 
 def test_a_file_inside_a_folder_can_be_asked_for_by_name(project):

@@ -28,7 +28,6 @@ def test_it_leaves_tables_figures_and_logs_and_no_temporary_maps(finished):
     assert sorted(path.name[:4] for path in (finished / RESULTS / "figures").glob("*.png")) == ["fig6", "fig7", "fig8"]
     assert all("done in" in (finished / f"logs/demo/{job}.log").read_text() for job in jobs_of("base", "md"))
     assert {path.parts[-3] for path in (finished / "cache").rglob("*.npz")} == {"prepared", "references"}
-    assert not list((finished / "cache").rglob("*.stream"))
     chain = [finished.record(job) for job in sorted(scoring_jobs("md"))]  # decompose, evaluate, infer
     assert chain[0]["inputs"]["moments"]["sha256"] == chain[2]["outputs"]["moments"]["sha256"]
     assert chain[1]["inputs"]["maps"]["sha256"] == chain[0]["outputs"]["maps"]["sha256"]

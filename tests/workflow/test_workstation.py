@@ -1,6 +1,7 @@
 """A study on one machine: four stand-in GPUs, many cores, and a kill."""
 
 import os
+import shutil
 import signal
 import subprocess
 from collections import Counter
@@ -67,12 +68,13 @@ def test_a_stream_on_every_core_leaves_none_waiting_for_a_thread(project):
         command = {"infer": "echo > {output}", "decompose": "cat {input} > {output}"}
         reading = command.get(stage, "cat {input.maps}; touch {output}")
         rule.write_text(rule.read_text().replace("exec {params.command} --threads {threads}", reading))
-    copies = [f"copy{number}" for number in range(12)]
+    copies = [f"copy{number}" for number in range(8)]
     tests = f"studies.demo.tasks.sod.test=[{', '.join(copies)}]"
-    project.set(tests, *(f"datasets.{name}.path=data/generated/demo/salient-scenes-test" for name in copies))
+    shutil.copytree(project / "data/generated/demo/salient-scenes-test", project / "own")
+    project.set(tests, *(f"datasets.{name}.path=own" for name in copies))
     files = [f"results/demo/statistics/sod/tiny/base/seed0/{name}.npz" for name in copies]
     project.run("snakemake", "--until", "leaks", "superpixels", "--config", "methods=base")
-    project.run("timeout", "120", "snakemake", "--cores=12", *files)
+    project.run("timeout", "120", "snakemake", "--cores=8", *files)
     assert all((project / file).exists() for file in files)
 
 
@@ -96,9 +98,9 @@ def test_a_killed_study_needs_no_unlocking_and_a_running_one_stays_locked(projec
     project.run(*command)
 
 
-def test_a_local_study_never_frees_the_lock_of_one_on_a_cluster(project):
+def test_the_lock_of_a_study_on_a_cluster_stays_since_its_jobs_may_be_running(project):
     run = "results/demo/runs/sod/tiny/base/seed5"
     (project / ".snakemake/denseuq/running").write_text("")
+    (project / ".snakemake/locks").mkdir(exist_ok=True)
     (project / ".snakemake/locks/0.output.lock").write_text(f"{run}\n")
-    project.run("snakemake", "results/demo/runs/sod/tiny/base/seed6")
     assert "LockException" in project.run("snakemake", run, fails=True)

@@ -3,10 +3,10 @@ rule decompose:
     input:
         study.reads(
             "decompose",
-            moments="<cache>/moments/{task}/{variant}/{method}/seed{seed}/{dataset}.stream",
+            moments="<cache>/moments/{task}/{variant}/{method}/seed{seed}/{dataset}.npz",
         ),
     output:
-        maps=study.pipe_unless_kept("<maps>/{task}/{variant}/{method}/seed{seed}/{dataset}.<maps_type>"),
+        maps=study.temp_unless_kept("<maps>/{task}/{variant}/{method}/seed{seed}/{dataset}.all.npz", pipe),
     log:
         "<logs>/decompose/{task}/{variant}/{method}/seed{seed}/{dataset}.log",
     conda:

@@ -3,7 +3,7 @@ rule evaluate:
     input:
         study.reads(
             "evaluate",
-            maps="<maps>/{task}/{variant}/{method}/seed{seed}/{dataset}.<maps_type>",
+            maps="<maps>/{task}/{variant}/{method}/seed{seed}/{dataset}.all.npz",
             prepared="<cache>/prepared/{task}/{dataset}{size}.npz",
             references="<cache>/references/{task}/{dataset}.npz",
             leaks="<cache>/leaks/{task}/{training_set}/{dataset}.json",

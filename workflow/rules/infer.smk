@@ -11,7 +11,7 @@ rule infer:
             features="<cache>/features/{task}/{variant}/{dataset}.npz",
         ),
     output:
-        moments=pipe("<cache>/moments/{task}/{variant}/{method}/seed{seed}/{dataset}.stream"),
+        moments=pipe("<cache>/moments/{task}/{variant}/{method}/seed{seed}/{dataset}.npz"),
     log:
         "<logs>/infer/{task}/{variant}/{method}/seed{seed}/{dataset}.log",
     benchmark:

@@ -9,6 +9,7 @@ import json
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -81,8 +82,9 @@ class StreamWriter:
         """Return the hash of the header and the frames so far."""
         return self._hash.hexdigest()
 
-    def write_header(self, header: Mapping[str, Any]) -> None:
-        self._send(_json_parts(header))
+    def write_header(self, header: Mapping[str, Any], first: int = 0) -> None:
+        """Send the header, and the number of the image that the first frame will hold."""
+        self._send(_json_parts([header, first]))
 
     def write(self, arrays: Mapping[str, np.ndarray]) -> None:
         self._send(_frame_parts(arrays))
@@ -104,11 +106,18 @@ class StreamReader:
 
     def __init__(self, path: Path) -> None:
         self._file = path.open("rb")
-        self.header: dict[str, Any] = _read_json(self._file)
+        self.header: dict[str, Any]
+        self.header, self.first = _read_json(self._file)
 
     def __iter__(self) -> Iterator[Arrays]:
         while (arrays := _read_frame(self._file)) is not None:
             yield arrays
+
+    def frames_from(self, number: int) -> Iterator[Arrays]:
+        """Return the frames from that of this image on, and raise if the stream begins after it."""
+        if number < self.first:
+            raise InputError(f"{self._file.name}: begins at image {self.first}, whose forerunners are lost; run again")
+        return islice(self, number - self.first, None)
 
     def __enter__(self) -> Self:
         return self

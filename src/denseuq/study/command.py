@@ -12,7 +12,6 @@ import time
 from contextlib import ExitStack
 from functools import cache
 from importlib import import_module
-from itertools import filterfalse
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,7 +27,7 @@ from denseuq.study.allocation import requeue, require_gpu, time_to_stop
 from denseuq.study.freshness import identity, sources_of, why_stale
 from denseuq.study.gpus import share_of_a_gpu
 from denseuq.study.graph import Graph
-from denseuq.study.job import Input, Job, Site, Work, is_stream
+from denseuq.study.job import Input, Job, Site, Work
 from denseuq.study.layout import HASHER, SUMMARIES, Layout, read_manifest
 from denseuq.study.locking import marked_as_running
 from denseuq.study.plan import OF_A_RUN, add_summaries, find_job, plan_runs
@@ -50,7 +49,7 @@ def _identity_of(job: Job, graph: Graph) -> _Identity:
     """Return the identity that a job is going to have. A stream's is known before its own job has ended."""
     inputs = {
         role: _identity_of(graph.jobs[str(used.producer)], graph).value
-        if is_stream(used.path)
+        if used.is_stream
         else _describe_input(used, graph.layout).identity
         for role, used in job.inputs.items()
     }
@@ -63,7 +62,7 @@ def _identity_of(job: Job, graph: Graph) -> _Identity:
 
 def _end_of_the_stream(job: Job, graph: Graph) -> Job:
     """Return the job that stores something of what this one makes, which is itself unless its output is a stream."""
-    if not any(map(is_stream, job.outputs.values())):
+    if not job.streams:
         return job
     return _end_of_the_stream(next(other for other in graph.jobs.values() if job.id in other.needs), graph)
 
@@ -74,14 +73,15 @@ def _run_and_record(job: Job, graph: Graph, site: Site) -> None:
     started = time.monotonic()
     git = git_state()
     sources = sources_of(job)
-    inputs = {role: _describe_input(used, layout) for role, used in job.inputs.items() if not is_stream(used.path)}
+    inputs = {role: _describe_input(used, layout) for role, used in job.inputs.items() if not used.is_stream}
     own_identity, rebuilt = _identity_of(job, graph)
     previous = layout.record(job.id)
     last = _end_of_the_stream(job, graph)
     progress = layout.progress(own_identity if last is job else _identity_of(last, graph).value)
-    stream = next((StreamWriter(path) for path in job.outputs.values() if is_stream(path)), None)
+    stream = StreamWriter(*job.outputs.values()) if job.streams else None
     paths = {role: used.path for role, used in job.inputs.items()}
     work = Work(job.params, job.labels, paths, job.outputs, own_identity, site, progress, stream)
+    work.reads_a_stream = any(used.is_stream for used in job.inputs.values())
     if previous and previous.pretrained and (rebuilt or job.id in graph.publication.jobs) and not job.kept:
         work.facts["pretrained"] = previous.pretrained
 
@@ -125,7 +125,7 @@ def _run_and_record(job: Job, graph: Graph, site: Site) -> None:
 
 def _run_stage(job: Job, work: Work, sources: Sources) -> None:
     """Replace the job's outputs, and raise if the stage loads code that `sources` does not cover."""
-    for path in filterfalse(is_stream, job.outputs.values()):
+    for path in () if job.streams else job.outputs.values():
         remove(path)
         remove_partial(path)
     loaded = set(sys.modules)

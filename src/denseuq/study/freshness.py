@@ -14,7 +14,7 @@ from denseuq.provenance.hashing import Hasher, digest_of
 from denseuq.provenance.record import Record
 from denseuq.provenance.sources import Sources, source_hashes
 from denseuq.study.graph import Graph
-from denseuq.study.job import Job, is_stream
+from denseuq.study.job import Job
 
 
 def sources_of(job: Job) -> Sources:
@@ -134,7 +134,7 @@ class Freshness:
     def _intact(self, job: Job) -> bool:
         """Return whether all of a job's outputs are as its record says. A stream is gone once it has been read."""
         record = self._records[job.id]
-        if any(map(is_stream, job.outputs.values())):
+        if job.streams:
             return False
         return record is not None and all(
             role in record.outputs and self._sha256(path) == record.outputs[role].sha256

@@ -62,8 +62,7 @@ class Hooks:
         self._study.drop_the_default_rate_limit()
         executor = self._study.executor
         if self._study.running:
-            is_local = isinstance(executor, LocalExecutor)
-            note_the_machine(self._study.running, is_local=is_local, is_alone=self._study.is_alone)
+            note_the_machine(self._study.running, is_local=isinstance(executor, LocalExecutor))
         if isinstance(executor, LocalExecutor):
             _make_room_for_streams(executor)
         elif type(executor).__module__ == "snakemake_executor_plugin_slurm":

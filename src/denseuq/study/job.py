@@ -8,12 +8,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from denseuq.data.stream import StreamWriter
 
-STREAM_SUFFIX = ".stream"
-
-
-def is_stream(path: Path) -> bool:
-    """Return whether a path is a pipe between two jobs that run side by side, and so can be read only once."""
-    return path.suffix == STREAM_SUFFIX
+TEMPORARY = ("infer", "decompose")  # the stages whose output is a stream, unless it is kept
 
 
 @dataclass(frozen=True)
@@ -21,6 +16,7 @@ class Input:
     path: Path
     producer: str | None = None  # a job's id; None for raw data
     download: str | None = None  # the job that fetches raw data which is not here yet
+    is_stream: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,13 +37,18 @@ class Job:
         return f"{self.stage}/{self.name}"
 
     @property
+    def streams(self) -> bool:
+        """Return whether its output goes straight to the next job, and so can be read only once."""
+        return self.stage in TEMPORARY and not self.kept
+
+    @property
     def needs(self) -> set[str]:
         """Return the jobs that make or fetch its inputs."""
         return {name for used in self.inputs.values() for name in (used.producer, used.download) if name}
 
     def output(self, role: str) -> Input:
         """Return one of its outputs, as another job's input."""
-        return Input(self.outputs[role], self.id)
+        return Input(self.outputs[role], self.id, is_stream=self.streams)
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ class Work:
     # Where the job saves what it has done so far. The jobs along a stream have that of the last one.
     progress: Path
     stream: "StreamWriter | None" = None  # its output, if that is one
+    reads_a_stream: bool = False
     # For the provenance record. The stage adds to them; those of a cache that is only rebuilt are already here.
     facts: dict[str, Any] = field(default_factory=dict)
 

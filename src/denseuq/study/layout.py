@@ -12,7 +12,7 @@ from denseuq.errors import InputError
 from denseuq.provenance.hashing import Hasher, digest_of
 from denseuq.provenance.publication import Publication, read_publication
 from denseuq.provenance.record import Record, RecordedInput, read_record
-from denseuq.study.job import STREAM_SUFFIX
+from denseuq.study.job import TEMPORARY
 
 if TYPE_CHECKING:
     from denseuq.config.params import Params
@@ -25,7 +25,6 @@ MEASUREMENTS = ("evaluate", "probe")  # the stages that write statistics
 GALLERY = "gallery of "  # before a job's id, where the report takes two of its outputs
 # Once a job of these stages is published, it never runs again. Caches are rebuilt for the jobs that need them.
 PUBLISHED_ONCE = ("manifest", "train", "calibrate", *MEASUREMENTS)
-TEMPORARY = ("infer", "decompose")
 STAGES = (
     *("download", "generate", "weights", "prepare", "superpixels", "leaks", "manifest", "corrupt", "encode"),
     *("withhold", "train", "calibrate", *TEMPORARY, *MEASUREMENTS, *SUMMARIES),
@@ -60,7 +59,6 @@ class Layout:
         """Return a job's outputs by role or, with the default `name`, their patterns."""
         results = self.results
         cache = self.cache
-        maps = results / "maps" / f"{name}.all.npz" if self.keep_maps else cache / "maps" / f"{name}{STREAM_SUFFIX}"
         return {
             "download": {"receipt": cache / "downloads" / f"{name}.json"},
             "leaks": {"leaks": cache / "leaks" / f"{name}.json"},
@@ -74,8 +72,8 @@ class Layout:
             "withhold": {"prepared": cache / "withheld" / f"{name}.npz"},
             "train": {"run": results / "runs" / name},
             "calibrate": {"calibration": results / "runs" / f"{name}.calibration.json"},
-            "infer": {"moments": cache / "moments" / f"{name}{STREAM_SUFFIX}"},
-            "decompose": {"maps": maps},
+            "infer": {"moments": cache / "moments" / f"{name}.npz"},
+            "decompose": {"maps": (results if self.keep_maps else cache) / "maps" / f"{name}.all.npz"},
             "evaluate": {
                 "statistics": results / "statistics" / f"{name}.npz",
                 "gallery": results / "maps" / f"{name}.gallery.npz",

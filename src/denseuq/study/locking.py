@@ -39,10 +39,8 @@ def unlock_if_abandoned(file: IO[str], unlock: Callable[[], None]) -> None:
     fcntl.flock(file, fcntl.LOCK_SH)
 
 
-def note_the_machine(file: IO[str], *, is_local: bool, is_alone: bool) -> None:
-    """Note whether the study that starts now keeps to this machine. A local one cannot vouch for another's lock."""
-    if is_local and not is_alone:
-        return
+def note_the_machine(file: IO[str], *, is_local: bool) -> None:
+    """Note whether the study that starts now keeps to this machine."""
     file.truncate(0)
     file.write(socket.gethostname() if is_local else "")
     file.flush()

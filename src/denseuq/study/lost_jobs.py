@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
 
-from denseuq.study.job import is_stream
+from snakemake.io import is_flagged
 
 GONE = "GONE"
 # SLURM would have moved a job on from these by the next look, if it were going to queue it again.
@@ -55,7 +55,7 @@ def _report(executor: Any, submitted: Any, state: str) -> None:
     """Report a lost job as finished if it has written its outputs, and else as failed, to be submitted again."""
     job = submitted.job
     members = job if job.is_group() else [job]
-    outputs = [Path(file) for member in members for file in member.output if not is_stream(Path(file))]
+    outputs = [Path(file) for member in members for file in member.output if not is_flagged(file, "pipe")]
     if state == GONE and all(path.exists() for path in outputs):
         executor.report_job_success(submitted)
         return

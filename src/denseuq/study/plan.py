@@ -15,8 +15,8 @@ from denseuq.provenance.hashing import Hasher
 from denseuq.provenance.record import Record
 from denseuq.study.freshness import Freshness, code_has_moved_on
 from denseuq.study.graph import Graph
-from denseuq.study.job import Input, Job
-from denseuq.study.layout import GALLERY, MEASUREMENTS, PARAMS_FILE, TEMPORARY, History
+from denseuq.study.job import TEMPORARY, Input, Job
+from denseuq.study.layout import GALLERY, MEASUREMENTS, PARAMS_FILE, History
 from denseuq.study.probes import add_probe, probed_sets, train_under
 from denseuq.tasks.registry import task_of
 

@@ -3,7 +3,7 @@
 import math
 
 from denseuq.config.study import Cluster
-from denseuq.study.job import Job, is_stream
+from denseuq.study.job import Job
 from denseuq.study.layout import SUMMARIES
 
 NAMES = ("mem_mb", "runtime", "slurm_account", "slurm_partition", "constraint", "qos", "gpu", "gpu_model", "gres")
@@ -35,7 +35,7 @@ def site_request(site: Cluster, *, on_gpu_node: bool, with_gpu: bool) -> dict[st
 
 def is_streaming(job: Job) -> bool:
     """Return whether a job runs side by side with the others along a stream, in one allocation."""
-    return any(map(is_stream, (*job.outputs.values(), *(used.path for used in job.inputs.values()))))
+    return job.streams or any(used.is_stream for used in job.inputs.values())
 
 
 def cluster_resources(

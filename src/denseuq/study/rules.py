@@ -16,7 +16,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from snakemake.io import IOFile, ancient, pipe, unpack
+from snakemake.io import IOFile, ancient, temp, unpack
 from snakemake.settings.types import DeploymentMethod
 
 from denseuq.errors import InputError, unknown
@@ -24,8 +24,8 @@ from denseuq.study.freshness import Freshness
 from denseuq.study.gpu_memory import needed_mb
 from denseuq.study.gpus import card_mb, share_mb, usable_cards
 from denseuq.study.graph import Graph
-from denseuq.study.job import Input, Job
-from denseuq.study.layout import FOLDERS, HASHER, PARAMS_FILE, STAGES, TEMPORARY, Layout
+from denseuq.study.job import TEMPORARY, Input, Job
+from denseuq.study.layout import FOLDERS, HASHER, PARAMS_FILE, STAGES, Layout
 from denseuq.study.locking import marked_as_running, unlock_if_abandoned
 from denseuq.study.plan import add_summaries, find_job, plan_recorded, plan_runs
 from denseuq.study.request import Request, require_inputs
@@ -124,7 +124,6 @@ class StudyRules:
         python = "python" if self.is_deployed else sys.executable
         self.command = shlex.join([python, "-m", "denseuq.study", "--config", json.dumps(config)])
         self._members: dict[str, str] = {}
-        self.is_alone = False  # whether no other study holds a lock on this folder
 
     @cached_property
     def request(self) -> Request:
@@ -137,7 +136,6 @@ class StudyRules:
             )
         if self.running:
             unlock_if_abandoned(self.running, self._unlock)
-        self.is_alone = not any(self._locks.glob("*"))  # this call has not taken its own lock yet
         dag = self._workflow.dag
         rules = {rule.name for rule in dag.targetrules}
         files = [*dag.targetfiles, *(self._members[name] for name in rules & self._members.keys())]
@@ -156,13 +154,10 @@ class StudyRules:
         dag.forcefiles.update(stale)
         return request
 
-    @property
-    def _locks(self) -> Path:
-        return Path(self._workflow.persistence.path, "locks")
-
     def _unlock(self) -> None:
-        self._workflow.persistence.cleanup_locks()
-        self._locks.mkdir(exist_ok=True)  # Snakemake removes that folder, and makes it only at its start
+        persistence = self._workflow.persistence
+        persistence.cleanup_locks()
+        Path(persistence.path, "locks").mkdir(exist_ok=True)  # it removes that folder, and makes it only at its start
 
     def _why_forced(self, job: Job) -> str | None:
         """Return why Snakemake itself would run a job again, if it would."""
@@ -282,8 +277,9 @@ class StudyRules:
         jobs = (job for job in self.request.chosen if job.stage in ("download", "generate", "weights"))
         return [str(path) for job in jobs for path in job.outputs.values()]
 
-    def pipe_unless_kept(self, path: str) -> str:
-        return path if self.layout.keep_maps else pipe(path)
+    def temp_unless_kept(self, path: str, how: Callable[[str], str] = temp) -> str:
+        """Return the path of the maps, marked by `pipe` or by `temp` unless they are kept."""
+        return path if self.layout.keep_maps else how(path)
 
     @property
     def scoring_threads(self) -> int:

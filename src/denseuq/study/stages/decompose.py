@@ -8,16 +8,15 @@ from denseuq.uncertainty.maps import pack, unpack_moments
 
 
 def run(work: Work) -> None:
-    images_done(work)
+    done = images_done(work)
     with StreamReader(work.inputs["moments"]) as moments:
-        maps = map(_decomposed, moments)
         if work.stream:
-            work.stream.write_header(moments.header)
-            for arrays in maps:
-                work.stream.write(arrays)
+            work.stream.write_header(moments.header, moments.first)
+            for arrays in moments:
+                work.stream.write(_decomposed(arrays))
             return
         store = GrowingStore(work.progress)
-        save_in_parts(work, store, maps, StoreWriter.add)
+        save_in_parts(work, store, map(_decomposed, moments.frames_from(done)), StoreWriter.add)
         store.finish(work.outputs["maps"], "maps", moments.header)
 
 

@@ -20,7 +20,7 @@ from denseuq.evaluation.evaluator import Evaluator
 from denseuq.files import read_json
 from denseuq.io.case import Case
 from denseuq.metrics.statistics import ImageStatistics, as_arrays, from_arrays, save_statistics
-from denseuq.study.job import Work, is_stream
+from denseuq.study.job import Work
 from denseuq.study.stages.saving import images_done, save_in_parts
 from denseuq.tasks.registry import task_described, with_class_names
 from denseuq.tasks.scoring import ScoringOptions
@@ -90,9 +90,9 @@ def run(work: Work) -> None:
 def _open_maps(work: Work, done: int) -> Iterator[tuple[dict[str, Any], Iterator[Arrays]]]:
     """Yield the header and the maps of the images that are not `done`, from the stream or from the kept file."""
     path = work.inputs["maps"]
-    if is_stream(path):
+    if work.reads_a_stream:
         with StreamReader(path) as stream:
-            yield stream.header, iter(stream)
+            yield stream.header, stream.frames_from(done)
     else:
         with Store(path, "maps") as kept:
             yield kept.header, (kept[index] for index in range(done, len(kept.names)))

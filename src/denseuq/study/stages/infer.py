@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
-from itertools import chain, islice, repeat
+from itertools import chain, repeat
 
 import numpy as np
 
@@ -55,8 +55,8 @@ def run(work: Work) -> None:
             "class_names": predictor.of_task.labels.class_names,
             "seen": seen,
         }
-        work.stream.write_header(header)
-        for of_the_image, drawn in islice(zip(moments, samples, strict=False), done - left.start, None):
+        work.stream.write_header(header, left.start)
+        for of_the_image, drawn in zip(moments, samples, strict=False):
             work.stream.write(pack(of_the_image) | drawn)
 
 
