@@ -9,6 +9,10 @@ rule infer:
             prepared="<cache>/prepared/{task}/{dataset}{size}.npz",
             # Only under a frozen encoder.
             features="<cache>/features/{task}/{variant}/{dataset}.npz",
+            # These three are only hashed, to find where an earlier scoring of the same maps left off.
+            references="<cache>/references/{task}/{dataset}.npz",
+            leaks="<cache>/leaks/{task}/{training_set}/{dataset}.json",
+            calibration="<results>/runs/{task}/{variant}/{method}/seed{seed}.calibration.json",
         ),
     output:
         moments=pipe("<cache>/moments/{task}/{variant}/{method}/seed{seed}/{dataset}.npz"),

@@ -72,6 +72,9 @@ def _inputs(job: Job, jobs: dict[str, Job]) -> Iterator[Input]:
         raw = job.params.get("photographs", job.labels.get("dataset"))
         download = jobs.get(f"download/{raw}") if role == "data" else None
         yield download.output("receipt") if download else used
+    # It starts where the scoring left off, which it can tell only from all that the scoring reads.
+    if job.stage == "infer" and (scoring := jobs.get(f"evaluate/{job.name}")):
+        yield from (used for role, used in scoring.inputs.items() if role not in ("maps", "prepared"))
 
 
 def _is_usable(path: Path) -> bool:
