@@ -63,9 +63,8 @@ def test_a_study_that_is_killed_while_it_samples_carries_on_to_the_same_bytes(pr
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     environment = project.environment(STALL="1")
     study = subprocess.Popen(command, cwd=project.root, env=environment, start_new_session=True, **quiet)
-    saved = 18 if keep_maps else 17  # scoring reads one image ahead
     try:
-        wait_for(lambda: f"saved {saved} images" in text_of(project / f"logs/demo/{last}/{SCORED}.log"))
+        wait_for(lambda: "saved 18 images" in text_of(project / f"logs/demo/{last}/{SCORED}.log"))
     finally:
         os.killpg(study.pid, signal.SIGKILL)
         study.wait()
@@ -77,9 +76,22 @@ def test_a_study_that_is_killed_while_it_samples_carries_on_to_the_same_bytes(pr
         return {role: output["sha256"] for role, output in outputs.items()}
 
     project.run(*command)
-    assert project.record(f"infer/{SCORED}")["resumed_at_step"] == saved
+    assert project.record(f"infer/{SCORED}")["resumed_at_step"] == 18
     assert not list((project / "cache/demo/checkpoints").iterdir())
     resumed = hashes()
     project.set("checkpoint_minutes=5")
     project.run(*command, "--forcerun", "infer")
     assert "resumed_at_step" not in project.record(f"infer/{SCORED}") and hashes() == resumed
+
+
+def test_scoring_in_two_processes_gives_the_same_bytes_as_in_one(project):
+    project.set("scenes.salient-scenes-test.count=40", "keep_maps=true")
+    project.run("snakemake", f"results/demo/statistics/{SCORED}.npz")
+    alone = project.record(f"evaluate/{SCORED}")
+    with (project / "src/denseuq/study/stages/processes.py").open("a") as file:
+        file.write(
+            "\nif multiprocessing.current_process().name != 'MainProcess':\n    print('a process of the pool')\n"
+        )
+    output = project.run(sys.executable, "-m", "denseuq.study", f"evaluate/{SCORED}", "--threads=2")
+    assert output.count("a process of the pool") == 2
+    assert project.record(f"evaluate/{SCORED}")["outputs"] == alone["outputs"]

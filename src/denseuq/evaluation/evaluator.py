@@ -165,6 +165,10 @@ class Evaluator:
     def add(self, case: Case, measured: ImageStatistics) -> None:
         """Count a case with the statistics that `measure` gave for it."""
         self._collector.add(case.name, measured)
+        self.note(case, measured)
+
+    def note(self, case: Case, measured: ImageStatistics) -> None:
+        """Note what a case has and lacks, without keeping its statistics."""
         self._models.add(case.source, case.place)
         has_regions = case.read_image or case.regions is not None or self._options.patches.square
         facts = {
@@ -179,8 +183,8 @@ class Evaluator:
             self._sample_counts.add(0 if case.samples is None else len(case.samples))
 
     def notes(self) -> dict[str, Any]:
-        """Return what the cases so far have shown beside their statistics, as JSON values for `resume`."""
-        doubts = [doubt for doubt in list(self._findings.warnings) if isinstance(doubt, FileError)]
+        """Return what the cases so far have shown beside their statistics, as JSON values for `include`."""
+        doubts = [doubt for doubt in self._findings.warnings if isinstance(doubt, FileError)]
         return {
             "counts": dict(self._counts),
             "sample_counts": sorted(self._sample_counts),
@@ -188,7 +192,7 @@ class Evaluator:
             "numbering": self._checks.numbering.counts(),
         }
 
-    def resume(self, measured: Iterable[tuple[str, ImageStatistics]], notes: Mapping[str, Any]) -> None:
+    def include(self, measured: Iterable[tuple[str, ImageStatistics]], notes: Mapping[str, Any]) -> None:
         """Take over the cases of another evaluator of the same model: their names and statistics, and its `notes`."""
         for name, statistics in measured:
             self._collector.add(name, statistics)

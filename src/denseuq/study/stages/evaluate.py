@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,61 +20,56 @@ from denseuq.data.target import Target
 from denseuq.evaluation.evaluator import Evaluator
 from denseuq.files import read_json
 from denseuq.io.case import Case
-from denseuq.metrics.statistics import ImageStatistics, as_arrays, from_arrays, save_statistics
+from denseuq.metrics.statistics import as_arrays, from_arrays, save_statistics
 from denseuq.study.job import Work
+from denseuq.study.stages.processes import process_pool
 from denseuq.study.stages.saving import images_done, save_in_parts
 from denseuq.tasks.registry import task_described, with_class_names
 from denseuq.tasks.scoring import ScoringOptions
-from denseuq.tasks.task import Task
 from denseuq.uncertainty.maps import PredictionSource, planes_of, unpack_maps
-from denseuq.work import map_ahead, progress
+from denseuq.work import map_in, progress
 
 log = logging.getLogger(__name__)
 
+# Starting the processes takes about as long as scoring this many images.
+FEWEST_IMAGES_FOR_PROCESSES = 32
+
 
 class _Scored(NamedTuple):
-    case: Case
-    statistics: ImageStatistics
-    pictured: Arrays  # empty, unless the image is in the gallery
+    statistics: np.ndarray  # as a frame
+    gallery: np.ndarray  # a frame too, which is empty unless the image is shown
+    notes: dict[str, Any]
 
 
 def run(work: Work) -> None:
-    calibration = read_calibration(work.inputs["calibration"])
-    options = ScoringOptions(**work.params["rules"], scale=calibration.variance_scale, calibration=calibration)
     leaks = read_json(work.inputs["leaks"])
     done = images_done(work)
-    with (
-        _open_maps(work, done) as (header, maps),
-        Store(work.inputs["references"], "references") as references,
-        open_prepared(work.inputs["prepared"]) as prepared,
-    ):
+    with _open_maps(work, done) as (header, maps), ExitStack() as stack:
         names = header["names"]
-        about = with_class_names(header["about"] | work.params["about"], header.get("class_names"))
-        test_set = _TestSet(task_described(about), header, references, prepared)
-        evaluator = Evaluator.for_cases(test_set.task, options)
-        shown = sorted(pick(names, work.params["gallery"], "gallery"))
+        scorer = _Scorer(work.params, work.inputs, header, stack)
+        evaluator = scorer.new_evaluator()
 
-        def scored(numbered: tuple[int, Arrays]) -> _Scored:
-            index, stored = numbered
-            case = test_set.case(index, stored)
-            statistics = evaluator.measure(case) | header["measured"][index]
-            return _Scored(case, statistics, test_set.for_gallery(index, stored) if case.name in shown else {})
-
-        def count(writer: StoreWriter, index: int, item: _Scored) -> None:
-            evaluator.add(item.case, item.statistics)
-            writer.add(index, {"statistics": as_frame(as_arrays(item.statistics)), "gallery": as_frame(item.pictured)})
+        def count(writer: StoreWriter, index: int, scored: _Scored) -> None:
+            evaluator.include([(names[index], from_arrays(from_frame(scored.statistics)))], scored.notes)
+            writer.add(index, {"statistics": scored.statistics, "gallery": scored.gallery})
 
         saved = GrowingStore(work.progress)
         if done:
             earlier = map(from_arrays, map(from_frame, saved.arrays("statistics", range(done))))
-            evaluator.resume(zip(names, earlier, strict=False), saved.notes)
-        each = map_ahead(scored, enumerate(maps, done), work.site.threads)
+            evaluator.include(zip(names, earlier, strict=False), saved.notes)
+        each: Iterator[_Scored] = map(scorer, enumerate(maps, done))
+        # A third of the scoring holds Python's lock, so threads would leave most of the job's cores idle.
+        if work.site.threads > 1 and len(names) - done >= FEWEST_IMAGES_FOR_PROCESSES:
+            start = partial(_open_scorer, work.params, work.inputs, header)
+            pool = stack.enter_context(process_pool(work.site.threads, start))
+            each = map_in(pool, _score, enumerate(maps, done), 2 * work.site.threads)
         save_in_parts(work, saved, progress(each, "scoring", len(names), done), count, evaluator.notes)
-        groups = prepared.header.get("declared_groups")
 
     warnings = evaluator.warnings(evaluator.scores())
     for warning in warnings:
         log.warning(warning)
+    about = scorer.about
+    groups = scorer.groups
     if groups:
         about["groups"] = len(set(groups))
     blocks = evaluator.statistics().in_blocks(work.params["blocks"], {leak["test"] for leak in leaks}, groups)
@@ -81,9 +77,9 @@ def run(work: Work) -> None:
     save_statistics(work.outputs["statistics"], {"clean": replace(blocks, about=about | notes)})
 
     with write_store(work.outputs["gallery"], "gallery", compress=True) as gallery:
-        for place, frame in enumerate(saved.arrays("gallery", map(names.index, shown))):
+        for place, frame in enumerate(saved.arrays("gallery", map(names.index, scorer.shown))):
             gallery.add(place, from_frame(frame))
-        gallery.header |= {"names": shown, "about": about}
+        gallery.header |= {"names": scorer.shown, "about": about}
 
 
 @contextmanager
@@ -98,17 +94,48 @@ def _open_maps(work: Work, done: int) -> Iterator[tuple[dict[str, Any], Iterator
             yield kept.header, (kept[index] for index in range(done, len(kept.names)))
 
 
-class _TestSet:
-    """This holds what the maps' header says of each image, its target with its regions, and its pixels."""
+_SCORERS: list["_Scorer"] = []  # a process of the pool has one
 
-    def __init__(self, task: Task, header: dict[str, Any], references: Store, prepared: Store) -> None:
-        assert header["names"] == references.names
-        self.task = task
+
+def _open_scorer(params: dict[str, Any], inputs: dict[str, Path], header: dict[str, Any]) -> None:
+    _SCORERS.append(_Scorer(params, inputs, header, ExitStack()))
+
+
+def _score(numbered: tuple[int, Arrays]) -> _Scored:
+    return _SCORERS[0](numbered)
+
+
+class _Scorer:
+    """A scorer scores each image by itself, from its maps, its target with its regions, and its pixels."""
+
+    def __init__(
+        self, params: dict[str, Any], inputs: dict[str, Path], header: dict[str, Any], stack: ExitStack
+    ) -> None:
+        """Open the test set for as long as the `stack`. `header` is that of the maps."""
+        calibration = read_calibration(inputs["calibration"])
+        self._options = ScoringOptions(**params["rules"], scale=calibration.variance_scale, calibration=calibration)
         self._header = header
-        self._references = references
-        self._prepared = prepared
+        self._references = stack.enter_context(Store(inputs["references"], "references"))
+        self._prepared = stack.enter_context(open_prepared(inputs["prepared"]))
+        assert header["names"] == self._references.names
+        self.about = with_class_names(header["about"] | params["about"], header.get("class_names"))
+        self.task = task_described(self.about)
+        self.groups = self._prepared.header.get("declared_groups")
+        self.shown = sorted(pick(header["names"], params["gallery"], "gallery"))
 
-    def case(self, index: int, stored: Arrays) -> Case:
+    def new_evaluator(self) -> Evaluator:
+        return Evaluator.for_cases(self.task, self._options)
+
+    def __call__(self, numbered: tuple[int, Arrays]) -> _Scored:
+        index, stored = numbered
+        case = self._case(index, stored)
+        evaluator = self.new_evaluator()
+        statistics = evaluator.measure(case) | self._header["measured"][index]
+        evaluator.note(case, statistics)
+        pictured = self._for_gallery(index, stored) if case.name in self.shown else {}
+        return _Scored(as_frame(as_arrays(statistics)), as_frame(pictured), evaluator.notes())
+
+    def _case(self, index: int, stored: Arrays) -> Case:
         """Return an image's case, with its maps resized as `predict` would give them."""
         reference = self._references[index]
         target = self._target_in(reference)
@@ -128,7 +155,7 @@ class _TestSet:
             has_known_numbering=bool(are_named or self._references.header.get("is_mapped")),
         )
 
-    def for_gallery(self, index: int, stored: Arrays) -> Arrays:
+    def _for_gallery(self, index: int, stored: Arrays) -> Arrays:
         truth = self.task.targets.pack(self._target_in(self._references[index]))
         return self.task.scoring.for_gallery(stored | {"image": self._prepared.array(index, "image")} | truth)
 
