@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file
 from support import SHARED, dataset, needs_shared, prepare_folder, small_runs
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
@@ -20,6 +21,7 @@ from denseuq.engine.description import read_description
 from denseuq.engine.device import Device
 from denseuq.engine.runs import load_model, read_tensors, save_run
 from denseuq.engine.sampling import sample, sample_dataset
+from denseuq.networks.encoders.hub import folder_of
 from denseuq.networks.encoders.pretrained import fetch
 from denseuq.networks.network import build_encoder
 from denseuq.networks.split_network import Trunk
@@ -191,15 +193,13 @@ def test_a_newer_or_damaged_run_is_refused_by_name(trained, tmp_path):
 @needs_shared
 @pytest.mark.learning
 def test_the_paper_recipe_starts_from_the_published_resnet_and_fine_tunes_it(tmp_path):
-    from transformers import ResNetModel
-
     changes = ["network.size=[64, 64]", "training.batch_size=3", "training.precision=float32"]
     (settings,) = resolve("sod", "md", "paper", 0, 1, changes)
     train_run(SHARED / "awkward", tmp_path / "run", [settings])
-    published = ResNetModel.from_pretrained(settings.network.encoder.name, revision=settings.network.encoder.revision)
-    tuned = load_model(tmp_path / "run").networks[0].trunk.encoder.backbone
-    moved = (tuned.embedder.embedder.convolution.weight - published.embedder.embedder.convolution.weight).abs().max()
-    assert moved.item() == pytest.approx(4.665e-4 + 0.893e-4, rel=0.01)  # two Adam steps, at the schedule's rates
+    folder = folder_of("timm/resnet50.tv_in1k", settings.network.encoder.revision)
+    tuned = load_model(tmp_path / "run").networks[0].trunk.encoder
+    moved = (tuned.conv1.weight - load_file(folder / "model.safetensors")["conv1.weight"]).abs().max()
+    assert moved.item() == pytest.approx(1.400e-4 + 0.268e-4, rel=0.01)  # two Adam steps, at the schedule's rates
     maps = denseuq.load(tmp_path / "run").predict(SHARED / "awkward/images/animal-19.jpg")
     assert maps.epistemic.shape == (300, 497) and maps.epistemic.max() > 0
 
