@@ -29,7 +29,9 @@ def peaks(images: int, draws: int) -> dict[str, int]:
     found = {}
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         init(Path())
-        for job in plan_runs(*load_study(PARAMS_FILE, config)).jobs.values():
+        jobs = plan_runs(*load_study(PARAMS_FILE, config)).jobs.values()
+        # Sampling needs all that the scoring reads. Without Snakemake, plain files take the place of the pipes.
+        for job in sorted(jobs, key=lambda job: job.stage in ("infer", "decompose", "evaluate")):
             process = subprocess.Popen([sys.executable, "-m", "denseuq.study", job.id, "--config", json.dumps(config)])
             _, status, usage = os.wait4(process.pid, 0)
             assert status == 0, job.id
