@@ -62,12 +62,17 @@ def test_large_trainings_use_every_card_and_never_share_one(tmp_path):
         assert card != other or ended <= other_began or other_ended <= began
 
 
+# It fails unless all eight scorings are running at once.
+STAND_IN_SCORING = (
+    "touch began-{wildcards.dataset}; all_began() {{ test $(ls began-* | wc -l) = 8; }}; "
+    "for _ in $(seq 300); do all_began && break; sleep 0.2; done; all_began; cat {input.maps}; touch {output}"
+)
+
+
 def test_a_stream_on_every_core_leaves_none_waiting_for_a_thread(project):
-    for stage in "infer", "decompose", "evaluate":  # stand-ins, which only open their pipes
-        rule = project / f"workflow/rules/{stage}.smk"
-        command = {"infer": "echo > {output}", "decompose": "cat {input} > {output}"}
-        reading = command.get(stage, "cat {input.maps}; touch {output}")
-        rule.write_text(rule.read_text().replace("exec {params.command} --threads {threads}", reading))
+    stand_ins = {"infer": "echo > {output}", "decompose": "cat {input} > {output}", "evaluate": STAND_IN_SCORING}
+    for stage, command in stand_ins.items():
+        project.replace(f"workflow/rules/{stage}.smk", "exec {params.command} --threads {threads}", command)
     copies = [f"copy{number}" for number in range(8)]
     tests = f"studies.demo.tasks.sod.test=[{', '.join(copies)}]"
     shutil.copytree(project / "data/generated/demo/salient-scenes-test", project / "own")
