@@ -1,14 +1,19 @@
 """Working through the planes of a huge image without holding them all, or any in double precision."""
 
+import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
+from functools import partial, reduce
+from typing import TypeVar
 
 import numpy as np
 
-# The values that are summed at once, and the most that a plane may have and still be kept.
-PART, LARGEST_KEPT = 2**21, 2**24
+from denseuq.work import VALUES_AT_ONCE, map_ahead, usable_cores
+
+PART = 2**19  # the values that are worked on at once, which then stay in the processor's cache
+LARGEST_KEPT = 2**24  # the most values that a plane may have and still be kept
 
 Make = Callable[[], np.ndarray]
+Result = TypeVar("Result")
 
 
 class OnDemand(Mapping[str, np.ndarray]):
@@ -49,29 +54,39 @@ def changed(planes: Mapping[str, np.ndarray], change: Callable[[np.ndarray], np.
 def where(chosen: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     """Return a function that gives a plane's values at the chosen pixels, with no copy if all are chosen."""
     if chosen.all():
-        return lambda plane: plane.reshape(-1, *plane.shape[2:])
+        return lambda plane: plane.reshape(-1, *plane.shape[len(chosen.shape) :])
     return lambda plane: plane[chosen]
 
 
+def in_parts(function: Callable[[slice], Result], plane: np.ndarray) -> Iterator[Result]:
+    """Yield a function's result for each part of a plane's first axis. A huge plane's parts share the cores."""
+    step = max(PART * len(plane) // max(plane.size, 1), 1)
+    parts = [slice(start, start + step) for start in range(0, max(len(plane), 1), step)]
+    return map_ahead(function, parts, usable_cores()) if plane.size > VALUES_AT_ONCE else map(function, parts)
+
+
+def summed_rows(sums_of: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.ndarray:
+    """Apply a function to arrays of one length, some of their rows at a time, and add up its results."""
+    return reduce(operator.add, in_parts(lambda part: sums_of(*(rows[part] for rows in arrays)), arrays[0]))
+
+
 def summed(sums_of: Callable[..., np.ndarray], *planes: np.ndarray) -> np.ndarray:
-    """Apply a function to planes of one shape, a part of their pixels at a time, and add up its results."""
-    rows = [plane.reshape(-1) for plane in planes]
-    first, *rest = (slice(start, start + PART) for start in range(0, max(rows[0].size, 1), PART))
-    total = sums_of(*(row[first] for row in rows))
-    for part in rest:
-        total = total + sums_of(*(row[part] for row in rows))
-    return total
+    """Apply a function to planes of one shape, a row of their pixels at a time, and add up its results."""
+    return summed_rows(sums_of, *(plane.reshape(-1) for plane in planes))
 
 
 def pixelwise(function: Callable[..., np.ndarray], *planes: np.ndarray) -> np.ndarray:
-    """Apply a function to planes of one shape, part by part, so that what it makes on its way stays small."""
+    """Apply a function to planes of one size, part by part, so that what it makes on its way stays small."""
     if planes[0].size <= PART:
         return function(*planes)
-    rows = [plane.reshape(-1) for plane in planes]
-    whole = np.empty(rows[0].size, function(*(row[:1] for row in rows)).dtype)
-    for start in range(0, whole.size, PART):
-        whole[start : start + PART] = function(*(row[start : start + PART] for row in rows))
-    return whole.reshape(planes[0].shape)
+    first = function(*(plane[:1] for plane in planes))
+    whole = np.empty((len(planes[0]), *first.shape[1:]), first.dtype)
+
+    def fill(part: slice) -> None:
+        whole[part] = function(*(plane[part] for plane in planes))
+
+    list(in_parts(fill, planes[0]))
+    return whole
 
 
 def occurrences(numbers: np.ndarray, length: int) -> np.ndarray:

@@ -193,7 +193,7 @@ class Predictor:
             >>> model.predict("photo.png", calibrator="temperature").mean.shape
             (48, 48)
         """
-        from denseuq.training.calibration import IMAGES, fit_calibration
+        from denseuq.evaluation.calibrating import IMAGES, fit_calibration
         from denseuq.training.novelty import NoveltyFit
 
         backend = self.in_torch

@@ -27,7 +27,8 @@ LAYERS = [
     ["data"],
     ["provenance", "uncertainty"],
     ["config"],
-    ["files", "work", "planes", "allocator"],
+    ["planes"],
+    ["files", "work", "allocator"],
     ["errors"],
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}

@@ -10,9 +10,10 @@ import scipy
 from denseuq.calibration.stored import Calibration, Calibrators, Sample
 from denseuq.calibration.temperature import cues, fit_temperature, logits_of
 from denseuq.data.target import Target, filled_from_labelled
-from denseuq.uncertainty.maps import Maps, Planes, class_entropy_bits, entropy_bits, planes_of
+from denseuq.uncertainty.maps import Maps, Planes, class_entropy_bits, class_error, entropy_bits, planes_of
 
 PIXELS = 1000  # per image
+IN_A_VOLUME = 4  # times as many, since volumes are fewer and more of each is sure
 # The chance of a sure and right pixel being drawn, beside that of the most uncertain.
 SURE_CHANCE = 0.02
 # In nats per pixel, over the number of images. One wholly missed object can otherwise bend a temperature.
@@ -32,9 +33,9 @@ def sample_pixels(
     """
     chance = ((SURE_CHANCE + planes["total"] + 4 * error) * labelled).ravel().astype(np.float64)
     chance /= chance.sum()
-    drawn = rng.choice(chance.size, count, p=chance)
-    read = {"logits": logits_of(planes["mean"]), **dict(cues(planes))}
-    sample = {name: plane.flat[drawn] for name, plane in read.items()}
+    drawn = rng.choice(chance.size, count * (IN_A_VOLUME if len(labelled.shape) > 2 else 1), p=chance)
+    sample = {"logits": logits_of(planes["mean"].flat[drawn])}
+    sample |= {name: plane.flat[drawn] for name, plane in cues(planes)}
     return drawn, {"weights": 1 / (chance[drawn] * chance.size), **sample}
 
 
@@ -112,7 +113,7 @@ class BernoulliCalibrators(ProbabilityCalibrators):
 
 def _by_confidence(planes: Planes) -> Planes:
     """Return the planes with the likeliest class's probability as `mean`, which is what a temperature reads."""
-    return {**planes, "mean": planes["mean"].max(2)}
+    return {**planes, "mean": planes["mean"].max(-1)}
 
 
 class CategoricalCalibrators(ProbabilityCalibrators):
@@ -120,8 +121,8 @@ class CategoricalCalibrators(ProbabilityCalibrators):
         true, labelled = target.only()
         planes = filled_from_labelled(planes, labelled)
         mean = planes["mean"]
-        error = (1 - np.take_along_axis(mean, true[..., None], 2)[..., 0]).clip(0)
-        count = min(PIXELS, MOST_MARGINS // mean.shape[2])
+        error = class_error(mean, true)
+        count = min(PIXELS, MOST_MARGINS // mean.shape[-1])
         drawn, sample = sample_pixels(_by_confidence(planes), error, labelled, rng, count)
         logs = np.log(np.maximum(mean[np.unravel_index(drawn, true.shape)], SMALLEST_PROBABILITY))
         return sample | {"margins": logs - np.take_along_axis(logs, true.flat[drawn][:, None], 1)}
@@ -130,14 +131,14 @@ class CategoricalCalibrators(ProbabilityCalibrators):
         mean = planes["mean"]
         if name == "smoothing":
             share = np.float32(calibration.smoothing)
-            return mean * (1 - share) + share / mean.shape[2]
+            return mean * (1 - share) + share / mean.shape[-1]
         read = _by_confidence(planes)
         # In place, since these arrays are large.
         scaled = np.maximum(mean, SMALLEST_PROBABILITY)
         np.log(np.divide(scaled, read["mean"][..., None], out=scaled), out=scaled)
         scaled *= calibration.temperatures[name].inverse(read)[..., None]
         np.exp(scaled, out=scaled)
-        return np.divide(scaled, scaled.sum(2, keepdims=True), out=scaled)
+        return np.divide(scaled, scaled.sum(-1, keepdims=True), out=scaled)
 
     def entropy(self, probabilities: np.ndarray) -> np.ndarray:
         return class_entropy_bits(probabilities)

@@ -39,7 +39,7 @@ def cues(planes: Planes) -> Iterator[tuple[str, np.ndarray]]:
             yield name, _decades(planes[name] / (total + np.float32(1e-12)))
     if "noise" in planes:
         yield "noise", _decades(planes["noise"])
-    coarse = resize(total, (GRID, GRID))
+    coarse = resize(total, (GRID,) * len(total.shape))
     for name, reach in REACHES.items():
         yield name, resize(_decades(scipy.ndimage.gaussian_filter(coarse, reach, mode="nearest")), total.shape)
     whole = coarse.mean() / (planes["mean"].mean() + FAINT)

@@ -80,15 +80,18 @@ def write_image(path: Path, pixels: np.ndarray, notes: Mapping[str, str] | None 
 
 def resize(pixels: np.ndarray, size: Size, *, nearest: bool = False) -> np.ndarray:
     """Resize RGB or one plane of any type that Pillow holds. By default it is bilinear, and antialiased."""
-    if pixels.shape[:2] == tuple(size):
+    if pixels.shape[: len(size)] == tuple(size):
         return pixels
+    if len(size) > 2:  # within each slice of a volume, and then across them
+        rows = np.stack([resize(one, size[1:], nearest=nearest).ravel() for one in pixels])
+        return resize(rows, (size[0], rows.shape[1]), nearest=nearest).reshape(size)
     method = Image.Resampling.NEAREST if nearest else Image.Resampling.BILINEAR
     return np.asarray(Image.fromarray(pixels).resize((size[1], size[0]), method))
 
 
 def resize_channels(values: np.ndarray, size: Size) -> np.ndarray:
     """Resize (height, width, channels) floats. Each channel lies together in memory, as a network's does."""
-    if values.shape[:2] == tuple(size):
+    if values.shape[:-1] == tuple(size):
         return values
     resized = np.empty((values.shape[2], *size), np.float32)
     for channel, plane in zip(resized, np.moveaxis(values, 2, 0), strict=True):

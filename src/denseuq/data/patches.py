@@ -1,5 +1,7 @@
 """PAvPU counts regions (section 4.1), which are given as a map of region numbers."""
 
+import math
+
 import numpy as np
 
 from denseuq.config.study import Patches
@@ -10,16 +12,20 @@ LONGEST_SLIC_SIDE = 512
 
 
 def squares(size: Size, side: int) -> np.ndarray:
-    rows, columns = (np.arange(length, dtype=np.int32) // side for length in size)
-    return rows[:, None] * (columns[-1] + 1) + columns
+    """Return the number of the square, or in a volume the cube, that each pixel lies in."""
+    counts = [math.ceil(length / side) for length in size]
+    numbers = np.arange(math.prod(counts), dtype=np.min_scalar_type(math.prod(counts))).reshape(counts)
+    for axis in reversed(range(len(size))):
+        numbers = numbers.take(np.arange(size[axis]) // side, axis)
+    return numbers
 
 
 def regions(image: np.ndarray | None, size: Size, settings: Patches) -> np.ndarray:
-    """Return each pixel's region. Without an image, superpixels give way to the grid that they start from."""
+    """Return each pixel's region. Without an image, or in a volume, superpixels give way to their starting grid."""
     if settings.square:
         return squares(size, settings.square)
-    if image is None:
-        return squares(size, max(1, round(np.sqrt(size[0] * size[1] / settings.superpixels))))
+    if image is None or len(size) > 2:
+        return squares(size, max(1, round((math.prod(size) / settings.superpixels) ** (1 / len(size)))))
     from skimage.segmentation import slic
 
     scale = min(1, LONGEST_SLIC_SIDE / max(size))

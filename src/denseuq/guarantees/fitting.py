@@ -112,7 +112,7 @@ def fit_guarantee(task: Task, cases: Iterable[Case], promise: Promise, findings:
                     findings.warn(
                         case.title, "repeats another image, which makes the promise unreliable; remove copies"
                     )
-                if case.planes["mean"].shape[:2] != case.target.size:
+                if task.scoring.size_of(case.planes["mean"]) != case.target.size:
                     findings.warn(case.title, RESIZED)
         findings.require_none()
         units = ("groups of images" if first.group else "images") + sets.which_images

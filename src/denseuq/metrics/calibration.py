@@ -10,7 +10,8 @@ import numpy as np
 import scipy
 
 from denseuq.metrics.statistics import ImageStatistics, Sums
-from denseuq.planes import summed
+from denseuq.planes import summed, summed_rows, where
+from denseuq.uncertainty.maps import probability_of
 
 BINS = 15
 # A float32 probability cannot come much closer to 1, and an exact 0 or 1 must not make the NLL infinite.
@@ -56,16 +57,16 @@ def top_label_sums(
     probabilities: np.ndarray, predicted: np.ndarray, true: np.ndarray, labelled: np.ndarray
 ) -> ImageStatistics:
     """Return those sums for classes. The ECE judges the predicted class, and the Brier score sums over all."""
-    confidence, of_the_truth = (
-        np.take_along_axis(probabilities, numbers[..., None], 2)[..., 0][labelled].astype(np.float64)
-        for numbers in (predicted, true)
-    )
-    squares = np.einsum("ijk,ijk->ij", probabilities, probabilities)[labelled]
-    return {
-        "reliability": _reliability(confidence, (predicted == true)[labelled]),
-        "nll": _nll(of_the_truth),
-        "brier": (squares - 2 * of_the_truth + 1).sum(),
-    }
+
+    def sums_of(p: np.ndarray, chosen: np.ndarray, truth: np.ndarray, counted: np.ndarray) -> np.ndarray:
+        known = where(counted)
+        confidence = known(probability_of(chosen, p)).astype(np.float64)
+        of_the_truth = known(probability_of(truth, p)).astype(np.float64)
+        brier = (known(np.einsum("...k,...k->...", p, p)) - 2 * of_the_truth + 1).sum()
+        return np.append(_reliability(confidence, known(chosen == truth)), [_nll(of_the_truth), brier])
+
+    sums = summed_rows(sums_of, probabilities, predicted, true, labelled)
+    return {"reliability": sums[:-2].reshape(3, BINS), "nll": sums[-2], "brier": sums[-1]}
 
 
 def calibration_scores(sums: Sums, *, top_label: bool = False) -> dict[str, np.ndarray]:

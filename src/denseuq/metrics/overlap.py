@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from denseuq.metrics.statistics import ImageStatistics, Sums, means_over_images
+from denseuq.planes import occurrences
 
+BACKGROUND = 0
 CERTAIN_BELOW = 0.5  # bits
 
 
@@ -21,7 +23,22 @@ def overlap_sums(predicted: np.ndarray, true: np.ndarray) -> ImageStatistics:
         "dice": dice_of(predicted, true),
         "iou": hits / (chosen + objects - hits) if chosen or objects else float(true.size > 0),
         "overlap": np.array([hits, chosen, objects], np.int32),
+        "case_dice": _dice_of_each_class(*np.array([[hits], [chosen], [objects]])),
     }
+
+
+def _dice_of_each_class(hits: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """Return a row with one case's Dice for each class, above a row that says whether it is true or predicted there."""
+    sizes = predicted + true
+    return np.stack([2 * hits / np.maximum(sizes, 1), sizes > 0])
+
+
+def _case_dice(sums: Sums, numbers: Sequence[int]) -> dict[str, np.ndarray]:
+    """Return the mean over these classes of each one's mean over the cases that have it, as nnU-Net reports it."""
+    if "case_dice" not in sums:  # earlier releases did not store it
+        return {}
+    dice, cases = np.moveaxis(sums["case_dice"][..., numbers], 1, 0)
+    return {"case_dice": (dice / np.where(cases > 0, cases, 1)).sum(1) / (cases > 0).sum(1)}
 
 
 def certain_precision_sums(predicted: np.ndarray, true: np.ndarray, total: np.ndarray) -> ImageStatistics:
@@ -31,7 +48,7 @@ def certain_precision_sums(predicted: np.ndarray, true: np.ndarray, total: np.nd
 
 
 def overlap_scores(sums: Sums) -> dict[str, np.ndarray]:
-    scores = means_over_images(sums, ("dice", "iou"))
+    scores = means_over_images(sums, ("dice", "iou")) | _case_dice(sums, [0])
     if "overlap" in sums:
         hits, chosen, objects = sums["overlap"].T
         scores |= {"precision": hits / chosen, "recall": hits / objects}
@@ -43,9 +60,16 @@ def overlap_scores(sums: Sums) -> dict[str, np.ndarray]:
 
 def class_sums(predicted: np.ndarray, true: np.ndarray, classes: int) -> ImageStatistics:
     """Count each class's hits, predicted pixels and true pixels, among a row of labelled pixels."""
-    hits = true[predicted == true]
-    counts = np.array([np.bincount(numbers, minlength=classes) for numbers in (hits, predicted, true)], np.int32)
-    return {"classes": counts, "image_accuracy": hits.size / max(true.size, 1)}
+    wrong = predicted != true
+    of_the_truth = occurrences(true, classes)
+    # Wrong pixels are few, so the other two counts are quicker to get from them.
+    hits = of_the_truth - occurrences(true[wrong], classes)
+    counts = np.array([hits, hits + occurrences(predicted[wrong], classes), of_the_truth])
+    return {
+        "classes": counts.astype(np.int32),
+        "image_accuracy": hits.sum() / max(true.size, 1),
+        "case_dice": _dice_of_each_class(*counts),
+    }
 
 
 def class_scores(sums: Sums, numbers: Sequence[int]) -> dict[str, np.ndarray]:
@@ -60,5 +84,6 @@ def class_scores(sums: Sums, numbers: Sequence[int]) -> dict[str, np.ndarray]:
         "miou": np.nansum(iou, 1) / present,
         "pixel_accuracy": hits.sum(1) / true.sum(1),
         "dice": np.nansum(dice, 1) / present,
+        **_case_dice(sums, [number for number in numbers if number != BACKGROUND]),
         **{f"iou_class_{number}": of_class for number, of_class in zip(numbers, iou.T, strict=True)},
     }

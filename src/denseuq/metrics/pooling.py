@@ -28,7 +28,8 @@ def pooled(maps: Mapping[str, np.ndarray], extents: Mapping[str, float]) -> dict
     for name, plane in maps.items():
         mean = float(plane.mean(dtype=np.float64))
         scores[f"{name}_mean"] = mean
-        local_means = scipy.ndimage.uniform_filter(resize(plane, (GRID, GRID)), WINDOW, mode="constant")
+        coarse = resize(plane, (GRID,) * len(plane.shape))
+        local_means = scipy.ndimage.uniform_filter(coarse, WINDOW, mode="constant")
         scores[f"{name}_peak"] = float(local_means.max())
         scores |= {f"{name}_per_{unit}": mean / extent for unit, extent in extents.items()}
     return scores

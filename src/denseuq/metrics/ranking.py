@@ -29,11 +29,12 @@ def fine_histogram(uncertainty: np.ndarray, wrong: np.ndarray, error: np.ndarray
     bits = np.ascontiguousarray(uncertainty, np.float32).view(np.int32)
     length = (bits.max(initial=0) >> DROPPED_BITS) + 1
 
-    def sums_of(part: np.ndarray, *weights: np.ndarray) -> np.ndarray:
+    def sums_of(part: np.ndarray, is_wrong: np.ndarray, errors: np.ndarray) -> np.ndarray:
         bins = (part.clip(0) >> DROPPED_BITS).astype(np.intp)
-        return np.stack([np.bincount(bins, each, length) for each in (None, *weights)])
+        counts = [np.bincount(each, minlength=length) for each in (bins, bins[is_wrong])]
+        return np.stack([*counts, np.bincount(bins, errors, length)])
 
-    sums = summed(sums_of, bits, wrong, error)
+    sums = summed(sums_of, bits, wrong.astype(bool, copy=False), error)
     occupied = np.flatnonzero(sums[0])
     return FineHistogram(occupied.astype(np.uint16), sums[:, occupied])
 

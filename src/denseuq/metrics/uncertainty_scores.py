@@ -26,8 +26,10 @@ def patch_counts(
     length = int(regions.max(initial=0)) + 1
 
     def sums_of(part: np.ndarray, *weights: np.ndarray) -> np.ndarray:
-        labels = part.astype(np.intp)
-        return np.stack([np.bincount(labels, each, length) for each in (None, *weights)])
+        # A region's pixels come in long runs, and adding up a run is much quicker than counting each pixel.
+        starts = np.flatnonzero(np.append(part.size > 0, part[1:] != part[:-1]))
+        runs = [np.diff(starts, append=part.size), *(np.add.reduceat(each, starts, dtype=float) for each in weights)]
+        return np.stack([np.bincount(part[starts], each, length) for each in runs])
 
     size, *sums = summed(sums_of, regions, right, uncertainty)
     accuracy, doubt = (each[size > 0] / size[size > 0] for each in sums)

@@ -5,6 +5,7 @@ from itertools import product
 import cv2
 import numpy as np
 
+from denseuq.metrics.distances import distance_from
 from denseuq.planes import summed
 
 SIGMA, RADIUS = 5, 3
@@ -15,14 +16,6 @@ AT_ONCE = 2**16  # pixels that look for their nearest
 # (down, across), nearest first. Ties go as in SciPy's distance transform, which the usual toolboxes call.
 _BY_DISTANCE = sorted((y * y + x * x, x, y) for y, x in product(range(-MARGIN, MARGIN + 1), repeat=2))
 OFFSETS = np.array([(y, x) for square, x, y in _BY_DISTANCE if 0 < square < REACH**2])
-
-
-def distance_from(mask: np.ndarray) -> np.ndarray:
-    """Return each pixel's exact Euclidean distance to the nearest true pixel."""
-    distance = cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-    # OpenCV's root is approximate, and its last bit can differ between calls. The square is a whole number.
-    np.rint(np.square(distance, out=distance), out=distance)
-    return np.sqrt(distance, out=distance)
 
 
 def _with_nearest_errors(error: np.ndarray, mask: np.ndarray, is_near: np.ndarray) -> np.ndarray:

@@ -38,12 +38,17 @@ def _listed(items: Sequence[str], most: int = MOST_LISTED) -> str:
     return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
 
 
+def holds_class_numbers(prediction: np.ndarray) -> bool:
+    """Return whether a prediction is a map of class numbers. Probabilities are floats, with a last axis of classes."""
+    return prediction.dtype.kind != "f" or prediction.ndim == 2
+
+
 def renumbered_planes(planes: Planes, numbers: np.ndarray) -> dict[str, np.ndarray]:
     """Return a prediction in which class n has become class `numbers[n]`."""
     renumbered = dict(planes)
     for name in {"mean", "mask"} & planes.keys():
         plane = planes[name]
-        renumbered[name] = plane[..., np.argsort(numbers)] if plane.ndim == 3 else numbers[plane.astype(int)]
+        renumbered[name] = numbers[plane.astype(int)] if holds_class_numbers(plane) else plane[..., np.argsort(numbers)]
     return renumbered
 
 
@@ -79,15 +84,16 @@ class NumberingCheck:
 
     def add(self, planes: Planes, target: Target) -> None:
         """Count a grid of one image's pixels. Several threads may call it at once."""
-        step = math.ceil(math.sqrt(math.prod(target.size) / SAMPLED_PIXELS))
-        true, labelled = (plane[::step, ::step] for plane in target.each()[0].only())
+        axes = len(target.size)
+        step = math.ceil((math.prod(target.size) / SAMPLED_PIXELS) ** (1 / axes))
+        true, labelled = (plane[(slice(None, None, step),) * axes] for plane in target.each()[0].only())
         prediction = prediction_in(planes)
-        rows, columns = (
+        places = (
             ((np.arange(0, side, step) + 0.5) * own / side).astype(int)
             for side, own in zip(target.size, prediction.shape, strict=False)
         )
-        sampled = prediction[rows[:, None], columns]
-        predicted = sampled.argmax(2) if sampled.ndim == 3 else sampled
+        sampled = prediction[np.ix_(*places)]
+        predicted = sampled.argmax(-1) if sampled.ndim > axes else sampled
         counted = confusion_of(true[labelled], predicted[labelled])
         with self._lock:
             self._confusion.update(counted)

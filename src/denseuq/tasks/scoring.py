@@ -13,9 +13,11 @@ from denseuq.calibration.stored import Calibration
 from denseuq.config.study import Patches
 from denseuq.data.findings import Findings
 from denseuq.data.images import Size
-from denseuq.data.target import Target
+from denseuq.data.target import Target, filled_from_labelled
 from denseuq.errors import InputError, unknown
 from denseuq.metrics.statistics import ImageStatistics, Sums, averaged
+from denseuq.metrics.uncertainty_scores import judged_among
+from denseuq.planes import OnDemand, changed, makers_of, where
 from denseuq.tasks.targets import Targets
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.maps import Maps, Planes
@@ -90,6 +92,10 @@ class Scoring(ABC):
     def check_prediction(self, planes: Planes, target: Target) -> None:
         """Raise unless the prediction has this task's form and range."""
 
+    def size_of(self, prediction: np.ndarray) -> Size:
+        """Return a prediction's spatial axes, of which a volume has three."""
+        return prediction.shape[:2]
+
     @abstractmethod
     def resize_maps(self, maps: Maps[np.ndarray], size: Size) -> Maps[np.ndarray]: ...
 
@@ -138,10 +144,22 @@ class Scoring(ABC):
         """Return the name of the score that orders a run's review queue."""
         return (calibration.review_score or "total_mean") if self.review_score else "expected_dice"
 
-    def review_priority(self, planes: Planes, scored_by: str) -> float:
-        """Return a number that is higher for a likelier mistake. For masks it is 1 less the expected Dice."""
-        dice = self.expected_dice(planes)
-        return self.image_scores(planes)[scored_by] if dice is None else 1 - dice
+    def review_priority(self, planes: Planes, scored_by: str, valid: np.ndarray | None = None) -> float:
+        """Return a number that is higher for a likelier mistake. For masks it is 1 less the expected Dice.
+
+        Only the `valid` pixels count.
+        """
+        if valid is not None and not valid.any():
+            return 0.0
+        dice = self.expected_dice(planes if valid is None else changed(planes, where(valid)))
+        if dice is not None:
+            return 1 - dice
+        if valid is None or valid.all():
+            return self.image_scores(planes)[scored_by]
+        # The prediction goes on beyond the data, so that their border is no outline. The maps end there.
+        maps = changed(judged_among(planes), lambda plane: plane * valid)
+        score = self.image_scores(OnDemand(makers_of(filled_from_labelled(planes, valid)) | makers_of(maps)))[scored_by]
+        return score / float(valid.mean()) if scored_by.endswith("_mean") else score
 
     def with_relative_maps(self, maps: Maps[np.ndarray], scale_variance: float | None) -> Maps[np.ndarray]:
         """Add the maps of a task whose errors are ratios. `scale_variance` is what a whole image shares."""

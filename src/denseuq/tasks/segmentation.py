@@ -3,15 +3,14 @@
 import math
 from collections.abc import Callable
 
-import cv2
 import numpy as np
 
 from denseuq.data.images import resize
 from denseuq.data.target import Target, filled_from_labelled
 from denseuq.metrics.annotators import annotators_entropy, correlation_sums, sample_sums
+from denseuq.metrics.distances import distance_from, outline_of
 from denseuq.metrics.statistics import ImageStatistics
 from denseuq.metrics.uncertainty_scores import judge_maps, judged_among, location_sums
-from denseuq.metrics.weighted_f import distance_from
 from denseuq.planes import OnDemand, changed, makers_of, where
 from denseuq.tasks.scoring import ScoringOptions
 from denseuq.uncertainty.maps import Maps, Planes
@@ -45,8 +44,7 @@ def resized_entropies(
 
 def near_edge(classes: np.ndarray) -> np.ndarray:
     """Return the edge control, which is 1 on an outline and falls with the distance from it."""
-    cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
-    edge = cv2.morphologyEx(classes.astype(np.uint16), cv2.MORPH_GRADIENT, cross) > 0
+    edge = outline_of(classes)
     if not edge.any():
         return np.zeros(classes.shape, np.float32)
     distance = distance_from(edge)
@@ -55,8 +53,9 @@ def near_edge(classes: np.ndarray) -> np.ndarray:
 
 
 def outline_length(classes: np.ndarray) -> float:
-    """Return the length of the outlines between classes, with the image as a unit square."""
-    steps = (np.count_nonzero(np.diff(classes, axis=axis)) / classes.shape[1 - axis] for axis in (0, 1))
+    """Return the length of the outlines between classes, with the image as a unit square or cube."""
+    lines = [classes.size // side for side in classes.shape]  # along each axis
+    steps = (np.count_nonzero(np.diff(classes, axis=axis)) / count for axis, count in enumerate(lines))
     return sum(steps) + SMALLEST_EXTENT
 
 

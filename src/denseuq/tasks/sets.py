@@ -9,7 +9,7 @@ import scipy
 
 from denseuq.data.images import Size
 from denseuq.data.target import Target
-from denseuq.metrics.weighted_f import distance_from
+from denseuq.metrics.distances import distance_from
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.maps import Planes
 
@@ -137,7 +137,7 @@ class Thresholded(Sets):
         return self.task.channels
 
     def counts(self, planes: Planes, values: np.ndarray, labelled: np.ndarray, levels: np.ndarray) -> Counts:
-        probabilities = np.atleast_3d(self.probabilities(planes, labelled.shape))
+        probabilities = self.probabilities(planes, labelled.shape).reshape(*labelled.shape, -1)
         values = values[labelled]
         true = np.zeros(self.parts)
         left_out = np.zeros(levels.shape)
@@ -151,7 +151,8 @@ class Thresholded(Sets):
         return Counts(true, left_out, size)
 
     def at(self, planes: Planes, level: Level) -> dict[str, np.ndarray]:
-        return {"covered": self.probabilities(planes, planes["mean"].shape[:2]) >= np.array(level, np.float32)}
+        size = self.task.scoring.size_of(planes["mean"])
+        return {"covered": self.probabilities(planes, size) >= np.array(level, np.float32)}
 
 
 def by_distance(mask: np.ndarray) -> np.ndarray:

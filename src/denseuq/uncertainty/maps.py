@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, Self, TypeV
 import numpy as np
 
 from denseuq.errors import InputError
+from denseuq.planes import pixelwise, summed_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -301,12 +302,32 @@ def entropy_bits(p: np.ndarray) -> np.ndarray:
 
 
 def class_entropy_bits(p: np.ndarray) -> np.ndarray:
-    """Return the entropy of float32 probabilities shaped (height, width, classes)."""
-    bits = np.zeros(p.shape[:2], np.float32)
-    for of_class in np.moveaxis(p, 2, 0):  # one at a time, to spare memory
-        bits -= of_class * np.log2(np.maximum(of_class, TINY))
-    return bits
+    """Return the entropy of float32 probabilities whose last axis holds the classes."""
+
+    def of_part(part: np.ndarray) -> np.ndarray:
+        bits = np.zeros(part.shape[:-1], np.float32)
+        for of_class in np.moveaxis(part, -1, 0):
+            bits -= of_class * np.log2(np.maximum(of_class, TINY))
+        return bits
+
+    return pixelwise(of_part, p)
+
+
+def probability_of(classes: np.ndarray, p: np.ndarray) -> np.ndarray:
+    """Return the probability that each pixel gives to its own one of these classes."""
+    return np.take_along_axis(p, classes[..., None], -1)[..., 0]
+
+
+def class_error(p: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """Return 1 less the probability of each pixel's true class."""
+    return pixelwise(lambda part, classes: (1 - probability_of(classes, part)).clip(0), p, true)
 
 
 def sums_to_one(p: np.ndarray, axis: int) -> bool:
-    return bool((np.abs(p.sum(axis) - 1) <= SUM_TOLERANCE).all())
+    """Return whether the values along an axis add up to 1 everywhere, but for rounding."""
+
+    def misses(rows: np.ndarray) -> np.ndarray:
+        sums = np.einsum("ij->i", rows, dtype=np.promote_types(rows.dtype, np.float32))  # `sum` is slow on short rows
+        return np.count_nonzero(~(np.abs(sums - 1) <= SUM_TOLERANCE), keepdims=True)
+
+    return not summed_rows(misses, np.moveaxis(p, axis, -1).reshape(-1, p.shape[axis])).any()

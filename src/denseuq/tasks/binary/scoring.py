@@ -118,18 +118,24 @@ class MaskScoring(Scoring):
     review_score = None
     score_groups: ClassVar[ScoreGroups] = {
         **SEGMENTATION_GROUPS,
-        "accuracy": ("dice", "iou", "precision", "recall"),
+        "accuracy": ("dice", "case_dice", "iou", "precision", "recall"),
         "queue": ("image_aurc*", "expected_dice*"),
     }
 
     def check_prediction(self, planes: Planes, target: Target) -> None:
         for name in sorted({"mean", "mask"} & planes.keys()):
-            if planes[name].ndim != 2 or not 0 <= planes[name].min() <= planes[name].max() <= 1:
+            plane = planes[name]
+            if plane.ndim != len(target.size) or not 0 <= plane.min() <= plane.max() <= 1:
                 raise InputError(
                     f"`{name}` must be (height, width) probabilities between 0 and 1; apply a sigmoid to logits"
                 )
 
+    def size_of(self, prediction: np.ndarray) -> Size:
+        return prediction.shape
+
     def resize_maps(self, maps: Maps[np.ndarray], size: Size) -> Maps[np.ndarray]:
+        if maps.total.shape == tuple(size) and len(size) > 2:
+            return maps
         mask = None if maps.mask is None else resize(maps.mask, size).clip(0, 1)
         return resized_entropies(maps, resize(maps.mean, size).clip(0, 1), mask, entropy_bits, most_bits=1)
 
@@ -202,7 +208,9 @@ class MaskScoring(Scoring):
         return statistics
 
     def disagreement(self, planes: Planes, target: Target, samples: np.ndarray | None) -> ImageStatistics:
-        if samples is not None and (samples.ndim != 3 or not 0 <= samples.min() <= samples.max() <= 1):
+        if samples is not None and (
+            samples.ndim != target.labelled.ndim or not 0 <= samples.min() <= samples.max() <= 1
+        ):
             raise InputError("`samples` must be shaped (samples, height, width), and hold masks of 0 and 1")
         drawn = None if samples is None else (samples > 0.5).view(np.uint8)
         predicted = resize(prediction_in(planes), target.size) > 0.5

@@ -20,7 +20,7 @@ class MaskSets(Thresholded):
 
     def probabilities(self, planes: Planes, size: Size) -> np.ndarray:
         mean = planes["mean"]
-        if mean.ndim != 2 or not 0 <= mean.min() <= mean.max() <= 1:
+        if mean.ndim != len(size) or not 0 <= mean.min() <= mean.max() <= 1:
             raise InputError("`mean` must be (height, width) probabilities between 0 and 1")
         return resize(mean.astype(np.float32, copy=False), size).clip(0, 1)
 

@@ -30,8 +30,10 @@ def palette(task: Task) -> np.ndarray:
     return np.array([*first, *more][:count]).astype(np.uint8)
 
 
-def check_probabilities(mean: np.ndarray, classes: int) -> None:
-    if mean.shape[2:] != (classes,):
-        raise InputError(f"`mean` must be probabilities shaped (height, width, {classes}), not {mean.shape}")
-    if not (mean.min() >= 0 and sums_to_one(mean, 2)):
+def check_probabilities(mean: np.ndarray, classes: int, axes: int) -> None:
+    """Raise unless `mean` has that many spatial axes, and then a probability for each class."""
+    if mean.shape[axes:] != (classes,):
+        sides = "height, width" if axes == 2 else "slices, height, width"
+        raise InputError(f"`mean` must be probabilities shaped ({sides}, {classes}), not {mean.shape}")
+    if not (mean.min() >= 0 and sums_to_one(mean, -1)):
         raise InputError("`mean` must be probabilities that sum to 1 over the classes; apply a softmax to logits")

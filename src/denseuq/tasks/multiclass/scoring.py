@@ -22,13 +22,15 @@ from denseuq.metrics.overlap import class_scores, class_sums
 from denseuq.metrics.pooling import as_statistics, pooled
 from denseuq.metrics.statistics import ImageStatistics, Sums, calibrated
 from denseuq.metrics.uncertainty_scores import judged_among, kept_precision_scores, levels, location_scores, map_scores
+from denseuq.planes import OnDemand, changed, makers_of, pixelwise, where
 from denseuq.tasks.multiclass.classes import check_probabilities, class_names, palette
 from denseuq.tasks.multiclass.encodings import palette_entries, settled_encoding
 from denseuq.tasks.multiclass.targets import ClassTargets, compact, has_wide_gaps
+from denseuq.tasks.numbering import holds_class_numbers
 from denseuq.tasks.scoring import SEGMENTATION_GROUPS, Legend, Predictions, ScoreGroups, Scoring, ScoringOptions
 from denseuq.tasks.segmentation import judge_disagreement, judge_entropies, outline_length, resized_entropies
 from denseuq.tasks.targets import Targets
-from denseuq.uncertainty.maps import Maps, Planes, class_entropy_bits, prediction_in, sums_to_one
+from denseuq.uncertainty.maps import Maps, Planes, class_entropy_bits, class_error, prediction_in, sums_to_one
 
 
 def _classes_in(path: Path) -> int | None:
@@ -43,12 +45,12 @@ def _classes_in(path: Path) -> int | None:
     return values.shape[2]
 
 
-def _holds_class_numbers(mean: np.ndarray) -> bool:
-    return mean.ndim == 2 and mean.dtype.kind != "f"
+def _is_a_map_of_classes(mean: np.ndarray, target: Target) -> bool:
+    return mean.ndim == len(target.size) and mean.dtype.kind != "f"
 
 
 class ClassScoring(Scoring):
-    """A `mean` holds (height, width, classes) probabilities or, if it was read from an image, class numbers.
+    """A `mean` holds probabilities, with the classes last, or, if it was read from an image, class numbers.
 
     So does a `mask`, which becomes class numbers once it has its last size.
     """
@@ -57,14 +59,17 @@ class ClassScoring(Scoring):
     accuracy = "image_accuracy"
     score_groups: ClassVar[ScoreGroups] = {
         **SEGMENTATION_GROUPS,
-        "accuracy": ("miou", "pixel_accuracy", "dice", "iou_class_*"),
+        "accuracy": ("miou", "pixel_accuracy", "dice", "case_dice", "iou_class_*"),
     }
 
     def check_prediction(self, planes: Planes, target: Target) -> None:
-        if not _holds_class_numbers(planes["mean"]):
-            check_probabilities(planes["mean"], self.task.channels)
-        if any(plane.ndim != 2 for plane in judged_among(planes).values()):
+        if not _is_a_map_of_classes(planes["mean"], target):
+            check_probabilities(planes["mean"], self.task.channels, len(target.size))
+        if any(plane.ndim != len(target.size) for plane in judged_among(planes).values()):
             raise InputError("each map must have one value per pixel, and none per class")
+
+    def size_of(self, prediction: np.ndarray) -> Size:
+        return prediction.shape if holds_class_numbers(prediction) else prediction.shape[:-1]
 
     def resize_maps(self, maps: Maps[np.ndarray], size: Size) -> Maps[np.ndarray]:
         mask = None if maps.mask is None else self._classes_at(maps.mask, size)
@@ -74,14 +79,16 @@ class ClassScoring(Scoring):
         return resized_entropies(maps, mean, mask, class_entropy_bits, math.log2(self.task.channels))
 
     def to_image(self, mean: np.ndarray) -> np.ndarray:
-        return mean if mean.ndim == 2 else compact(mean.argmax(2), self.task.channels)
+        if holds_class_numbers(mean):
+            return mean
+        return pixelwise(lambda part: compact(part.argmax(-1), self.task.channels), mean)
 
     def _classes_at(self, values: np.ndarray, size: Size) -> np.ndarray:
         """Return class numbers at this size, from probabilities or from class numbers in any type."""
         classes = self.task.channels
-        if values.shape[2:] == (classes,):
-            return self.to_image(resize_channels(values, size))
-        if values.ndim != 2 or not 0 <= values.min() <= values.max() < classes or (values % 1).any():
+        if values.shape[len(size) :] == (classes,):
+            return self.to_image(resize_channels(values.astype(np.float32, copy=False), size))
+        if values.ndim != len(size) or not 0 <= values.min() <= values.max() < classes or (values % 1).any():
             raise InputError(f"a `mask`, and each of the `samples`, must hold class numbers from 0 to {classes - 1}")
         return compact(resize(values.astype(np.int32), size, nearest=True), classes)
 
@@ -132,7 +139,8 @@ class ClassScoring(Scoring):
         self, name: str, planes: Planes, target: Target, regions: np.ndarray | None, options: ScoringOptions
     ) -> ImageStatistics:
         true, labelled = target.only()
-        planes = filled_from_labelled(self._at_the_size_of(target, planes) | {"truth": true}, labelled)
+        sized = makers_of(self._at_the_size_of(target, planes))
+        planes = filled_from_labelled(OnDemand(sized | makers_of({"truth": true})), labelled)
         mean = planes["mean"]
         true = planes["truth"]
         maps = judged_among(planes)
@@ -140,33 +148,34 @@ class ClassScoring(Scoring):
         scored = {"scored": float(labelled.any())}
         predicted = planes.get("mask", likeliest)
         # No calibrator changes the likeliest class.
-        accuracy = class_sums(predicted[labelled], true[labelled], self.task.channels) | scored
-        if mean.ndim == 2 or options.groups == {"accuracy"}:
+        known = where(labelled)
+        accuracy = class_sums(known(predicted), known(true), self.task.channels) | scored
+        if holds_class_numbers(mean) or options.groups == {"accuracy"}:
             return accuracy
         statistics = accuracy | top_label_sums(mean, likeliest, true, labelled)
         for calibrator in options.calibration.names:
             p = CategoricalCalibrators().probabilities(options.calibration, calibrator, planes)
             statistics |= calibrated(calibrator, top_label_sums(p, likeliest, true, labelled))
         if options.brief:
-            statistics |= levels({key: plane[labelled] for key, plane in maps.items()})
+            statistics |= levels(changed(maps, known))
             statistics |= as_statistics(self.image_scores(planes))
         if maps and regions is not None:
-            error = (1 - np.take_along_axis(mean, true[..., None], 2)[..., 0]).clip(0)
+            error = class_error(mean, true)
             most = math.log2(self.task.channels)
             statistics |= judge_entropies(name, maps, (predicted, true), error, labelled, regions, options, most)
         return statistics
 
-    def _at_the_size_of(self, target: Target, planes: Planes) -> dict[str, np.ndarray]:
+    def _at_the_size_of(self, target: Target, planes: Planes) -> Planes:
         mean = planes["mean"]
-        if _holds_class_numbers(mean):
+        if _is_a_map_of_classes(mean, target):
             mean = resize(mean.clip(-1, 2**31 - 1).astype(np.int32), target.size, nearest=True)
             given = mean[target.labelled[0]]  # a model may mark the other pixels as void, as the target does
             if ((given < 0) | (given >= self.task.channels)).any():
                 raise InputError(f"predicts a number that is no class; they run from 0 to {self.task.channels - 1}")
             return {"mean": mean}
-        maps = {name: resize(plane, target.size) for name, plane in judged_among(planes).items()}
+        maps = changed(judged_among(planes), lambda plane: resize(plane, target.size))
         mask = {"mask": self._classes_at(planes["mask"], target.size)} if "mask" in planes else {}
-        return {"mean": resize_channels(mean, target.size), **maps, **mask}
+        return OnDemand(makers_of({"mean": resize_channels(mean, target.size), **mask}) | makers_of(maps))
 
     def disagreement(self, planes: Planes, target: Target, samples: np.ndarray | None) -> ImageStatistics:
         drawn = None if samples is None else np.stack([self._classes_at(sample, target.size) for sample in samples])

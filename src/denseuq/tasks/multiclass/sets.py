@@ -26,10 +26,10 @@ class ClassSets(Thresholded):
     def probabilities(self, planes: Planes, size: Size) -> np.ndarray:
         mean = planes["mean"]
         classes = self.task.channels
-        if mean.ndim == 2 and mean.dtype.kind != "f":  # class numbers, from a picture
+        if mean.ndim == len(size) and mean.dtype.kind != "f":  # class numbers, from a picture
             numbers = resize(mean.astype(np.int32), size, nearest=True)
             return (numbers[..., None] == np.arange(classes)).astype(np.float32)
-        check_probabilities(mean, classes)
+        check_probabilities(mean, classes, len(size))
         return resize_channels(mean.astype(np.float32, copy=False), size).clip(0, 1)
 
     def truth_of(self, values: np.ndarray, part: int) -> np.ndarray:
@@ -43,13 +43,13 @@ class ClassSets(Thresholded):
         return f"A pixel's set is the classes with a probability of at least {', '.join(each[:MOST_LISTED])}{more}."
 
     def pictures(self, sets: Planes, prediction: np.ndarray) -> dict[str, np.ndarray]:
-        return {"classes in the set": COLOURS[sets["covered"].sum(2).clip(0, len(COLOURS) - 1)]}
+        return {"classes in the set": COLOURS[sets["covered"].sum(-1).clip(0, len(COLOURS) - 1)]}
 
 
 class ClassMargins(ClassSets):
     def probabilities(self, planes: Planes, size: Size) -> np.ndarray:
         predicted = resize(self.task.scoring.to_image(prediction_in(planes)).astype(np.int32), size, nearest=True)
-        return np.stack([by_distance(predicted == number) for number in range(self.task.channels)], 2)
+        return np.stack([by_distance(predicted == number) for number in range(self.task.channels)], -1)
 
 
 RULES = {"threshold": ClassSets, "margin": ClassMargins}

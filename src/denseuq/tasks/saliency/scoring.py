@@ -17,8 +17,9 @@ class SaliencyScoring(MaskScoring):
     def accuracy_sums(
         self, mean: np.ndarray, mask: np.ndarray, labelled: np.ndarray, options: ScoringOptions
     ) -> ImageStatistics:
-        if options.brief:
-            return brief_accuracy(self.to_image(mean)[labelled], mask[labelled])
+        if options.brief or mask.ndim > 2:  # the other scores are defined only for pictures
+            brief = brief_accuracy(self.to_image(mean)[labelled], mask[labelled])
+            return brief if options.brief else brief | super().accuracy_sums(mean, mask, labelled, options)
         of_saliency = accuracy(self.to_image(mean), mask, labelled) if options.wants("saliency") else {}
         return of_saliency | super().accuracy_sums(mean, mask, labelled, options)
 
