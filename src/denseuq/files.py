@@ -32,8 +32,8 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def _token(path: Path) -> str:
-    """Short, since a name may already be as long as names can be."""
-    return hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16] + path.suffix[:8]
+    """Return a short name with the same ending, since a name may already be as long as names can be."""
+    return hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16] + "".join(path.suffixes[-2:])[-8:]
 
 
 def remove_partial(path: Path) -> None:
@@ -66,6 +66,9 @@ def visible_files(folder: Path) -> list[Path]:
 
 
 def sha256_of(path: Path) -> str:
+    """Return the hash of a file, or of the files in a folder, such as the slices of a scan."""
+    if path.is_dir():
+        return hashlib.sha256("".join(map(sha256_of, visible_files(path))).encode()).hexdigest()
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

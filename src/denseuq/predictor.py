@@ -20,10 +20,10 @@ import numpy as np
 from denseuq.arguments import Place, as_device, as_draws, as_path, as_read, as_seed, as_text, as_whole_number
 from denseuq.calibration.stored import Calibration
 from denseuq.config.recipe import OwnModule
+from denseuq.data.decoding import MOST_VALUES
 from denseuq.data.duplicates import short_digest
 from denseuq.data.findings import Findings, messages
 from denseuq.data.images import Picture, resize
-from denseuq.data.pixels import MOST_VALUES
 from denseuq.engine.description import Use, calibration_of, model_name, read_description, run_folder
 from denseuq.errors import FileError, InputError
 from denseuq.evaluation.checks import CaseChecks

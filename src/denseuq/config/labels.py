@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from PIL import ImageColor
 from pydantic import BeforeValidator, Field, PositiveFloat, StrictBool, field_validator, model_validator
@@ -11,7 +11,8 @@ from denseuq.config.section import Section
 
 MOST_CLASSES = 1000
 OF_CLASSES = ("num_classes", "ignore_index", "class_names", "class_colours")
-FOR_ANY_TASK = ("window", "mask_suffix", "groups")
+OF_SCANS = ("channels", "normalise", "no_data")
+FOR_ANY_TASK = ("window", "mask_suffix", "groups", *OF_SCANS)
 
 
 def _refuse_bool(value: object) -> object:
@@ -31,6 +32,7 @@ Stored = Annotated[Whole, Field(ge=-(2**15), lt=2**16)]
 ClassNumber = Annotated[Whole, Field(ge=0, lt=MOST_CLASSES)]
 Colour = Annotated[tuple[Level, Level, Level], BeforeValidator(_as_rgb)]
 Window = tuple[Number, Number]  # the stored values that become black and white
+Scaling = Literal["scan", "dataset"] | Window
 
 
 class Labels(Section):
@@ -60,6 +62,13 @@ class Labels(Section):
     """The stored value that marks a hole in a depth map."""
     window: Window | None = None
     """The stored values that become black and white, for images of more than 8 bits."""
+    channels: Annotated[tuple[Annotated[Whole, Field(ge=0)], ...], Field(min_length=1)] | None = None
+    """The channels that a network sees, numbered from 0. By default all."""
+    normalise: Scaling | Annotated[tuple[Scaling, ...], Field(min_length=1)] | None = None
+    """How the channels are scaled, for all or in a list for each: `scan` by each image's mean and deviation, `dataset`
+    by a window that is fitted to the training images, or a window `[lowest, highest]`."""
+    no_data: Number | None = None
+    """The value of an image's pixels that hold no data, if its file does not say."""
     mask_suffix: Annotated[str, Field(min_length=1)] | None = None
     """What follows the image's stem in a target's name, if the files show several endings."""
     groups: str | dict[str, tuple[str, ...]] | None = None
@@ -82,6 +91,12 @@ class Labels(Section):
         """Return the values of `ignore_index`, whether it is one, several or none."""
         return (self.ignore_index,) if isinstance(self.ignore_index, int) else self.ignore_index or ()
 
+    @property
+    def scalings(self) -> tuple[Scaling, ...]:
+        """Return the rules of `normalise`, whether it is one, a list or none."""
+        rules: Any = self.normalise or ()
+        return (rules,) if isinstance(rules, str) or (rules and isinstance(rules[0], float)) else rules
+
     @model_validator(mode="before")
     @classmethod
     def _count_classes(cls, values: Any) -> Any:
@@ -103,6 +118,14 @@ class Labels(Section):
             return validate(value)
         except ValueError:
             raise ValueError("expected a whole number from -32768 to 65535, or a list of them") from None
+
+    @field_validator("normalise", mode="wrap")
+    @classmethod
+    def _check_normalise(cls, value: object, validate: Callable[[object], object]) -> object:
+        try:
+            return validate(value)
+        except ValueError:
+            raise ValueError("expected scan, dataset or [lowest, highest], or a list of those") from None
 
     @field_validator("groups", mode="before")
     @classmethod
@@ -139,6 +162,6 @@ class Labels(Section):
             raise ValueError(f"{both[0]} is ignored, and also has a class in class_mapping")
         if set(self.ignored) & set(self.foreground or ()) or self.ignore_colour in (self.foreground_colours or ()):
             raise ValueError("the ignored value is also given as foreground")
-        if self.window and self.window[0] >= self.window[1]:
-            raise ValueError("window is [lowest, highest], not a centre and a width")
+        if any(isinstance(rule, tuple) and rule[0] >= rule[1] for rule in (self.window, *self.scalings)):
+            raise ValueError("a window is [lowest, highest], not a centre and a width")
         return self

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt, PositiveInt, ValidationError
 
 from denseuq.config.labels import MOST_CLASSES
-from denseuq.data.pixels import MOST_PIXELS, TOO_LARGE
+from denseuq.data.decoding import MOST_PIXELS, TOO_LARGE
 from denseuq.errors import FileError, InputError
 from denseuq.files import read_json
 

@@ -29,9 +29,12 @@ class Contents:
 def contents_of(source: object, storage: str, plane: np.ndarray, labelled: np.ndarray) -> Contents:
     """Summarise the labelled pixels of a plane. A value fills an area if a quarter of its pixels lie inside one."""
     values, counts = count_values(plane if labelled.all() else plane[labelled])
-    middle = plane[1:-1, 1:-1]
-    inner = labelled[1:-1, 1:-1] & (middle == plane[:-2, 1:-1]) & (middle == plane[2:, 1:-1])
-    inner &= (middle == plane[1:-1, :-2]) & (middle == plane[1:-1, 2:])
+    inside = [slice(1, -1) if side > 1 or plane.ndim == 2 else slice(None) for side in plane.shape]
+    middle = plane[*inside]
+    inner = labelled[*inside].copy()
+    for axis in np.flatnonzero(np.greater(plane.shape, 1)):
+        for beside in slice(None, -2), slice(2, None):
+            inner &= middle == plane[*inside[:axis], beside, *inside[axis + 1 :]]
     filled, inner_counts = count_values(middle[inner])
     areas = filled[4 * inner_counts >= counts[np.searchsorted(values, filled)]]
     if len(values) > MOST_KEPT:
@@ -67,6 +70,8 @@ def is_whole(values: np.ndarray) -> bool:
 
 def as_labels(pixels: Pixels, source: object) -> Pixels:
     """Return pixels that are finite and have any colours in 8 bits, or raise if they cannot be labels."""
+    if pixels.no_data is not None and np.isnan(pixels.no_data):
+        pixels = replace(pixels, values=np.where(np.isnan(pixels.values), -1, pixels.values), no_data=-1)
     if pixels.values.dtype.kind == "f" and not np.isfinite(pixels.values).all():
         raise FileError(source, "holds numbers that are not finite; replace them, if need be by an `ignore_index`")
     if _is_one_hot(pixels):
@@ -78,6 +83,11 @@ def as_labels(pixels: Pixels, source: object) -> Pixels:
     if not (is_whole(pixels.values) and 0 <= pixels.values.min() <= pixels.values.max() <= 255):
         raise FileError(source, "holds colours of more than 8 bits; save one plane of numbers")
     return replace(pixels, values=pixels.values.astype(np.uint8))
+
+
+def without_data(pixels: Pixels) -> np.ndarray | None:
+    """Return where labels hold their file's value of no data. GIS tools give that tag to the background, 0, too."""
+    return stored_numbers(pixels) == pixels.no_data if pixels.no_data else None
 
 
 def _is_one_hot(pixels: Pixels) -> bool:

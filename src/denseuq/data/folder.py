@@ -144,7 +144,7 @@ def open_folder(
     The encoding is settled before any `limit` applies.
     """
     findings = Findings()
-    targets = targets.declared(read_declarations(path, findings), findings)
+    targets = targets.declared(read_declarations(path, findings, keys=targets.task.understood), findings)
     everything = listed_pairs(path, targets.labels, splits, findings)
     pairs = chosen(everything, splits, limit)
     # A network's window comes from what it is trained on, whichever split is read.

@@ -9,6 +9,7 @@ from PIL import Image, PngImagePlugin
 
 from denseuq.config.labels import Window
 from denseuq.data.findings import Findings
+from denseuq.data.geometry import Geometry
 from denseuq.data.pixels import CHANNELS, Pixels, read_pixels
 from denseuq.errors import FileError
 from denseuq.files import atomic
@@ -80,7 +81,7 @@ def write_image(path: Path, pixels: np.ndarray, notes: Mapping[str, str] | None 
 
 def resize(pixels: np.ndarray, size: Size, *, nearest: bool = False) -> np.ndarray:
     """Resize RGB or one plane of any type that Pillow holds. By default it is bilinear, and antialiased."""
-    if pixels.shape[:2] == tuple(size):
+    if pixels.shape[: len(size)] == tuple(size):
         return pixels
     method = Image.Resampling.NEAREST if nearest else Image.Resampling.BILINEAR
     return np.asarray(Image.fromarray(pixels).resize((size[1], size[0]), method))
@@ -88,7 +89,7 @@ def resize(pixels: np.ndarray, size: Size, *, nearest: bool = False) -> np.ndarr
 
 def resize_channels(values: np.ndarray, size: Size) -> np.ndarray:
     """Resize (height, width, channels) floats. Each channel lies together in memory, as a network's does."""
-    if values.shape[:2] == tuple(size):
+    if values.shape[:-1] == tuple(size):
         return values
     resized = np.empty((values.shape[2], *size), np.float32)
     for channel, plane in zip(resized, np.moveaxis(values, 2, 0), strict=True):
@@ -104,14 +105,16 @@ def have_like_shape(first: Size, second: Size, largest_change: float = LARGEST_A
 
 def describe_sizes(own: Size, other: Size, noun: str) -> str:
     """Describe two sizes for a message, as in "4x3, but its image is 8x6"."""
-    return f"{own[1]}x{own[0]}, but its {noun} is {other[1]}x{other[0]}"
+    return f"{'x'.join(map(str, own[::-1]))}, but its {noun} is {'x'.join(map(str, other[::-1]))}"
 
 
 class Picture(NamedTuple):
     name: str
-    pixels: np.ndarray  # (height, width, 3) uint8
-    values: np.ndarray | None = None  # (channels, height, width) floats, which a user's module gets in their place
+    pixels: np.ndarray  # (height, width, 3) uint8, or (z, y, x, 3)
+    values: np.ndarray | None = None  # (channels, height, width) floats, which a network gets in their place
+    valid: np.ndarray | None = None  # where it has data, unless that is everywhere
+    geometry: Geometry | None = None
 
     @property
     def size(self) -> Size:
-        return self.pixels.shape[:2]
+        return self.pixels.shape[:-1]

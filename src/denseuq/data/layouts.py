@@ -2,10 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from denseuq.data.coco import CocoImage, read_coco
+from denseuq.data.decathlon import DESCRIPTION
 from denseuq.data.findings import Findings
+from denseuq.data.modalities import by_case, lacks_a_modality
 from denseuq.data.pairs import (
     ARRAY,
     IMAGE_SUFFIXES,
@@ -24,7 +27,6 @@ from denseuq.data.pairs import (
 from denseuq.errors import InputError
 
 MOST_JSON_FILES = 12  # more are one file for each image, which COCO's never are
-SLICES = "save each slice as a 16-bit or floating-point TIFF, or as .npy"
 ADVICE = {
     (".json",): (
         "JSON that is not COCO's",
@@ -33,10 +35,9 @@ ADVICE = {
     (".txt",): ("text files, perhaps YOLO's polygons", "convert them to COCO, as supervision's DetectionDataset does"),
     (".xml",): ("XML, perhaps CVAT's or VOC's", "export them as COCO or as PNG masks"),
     (".geojson", ".shp"): ("vector shapes", "draw them into a TIFF for each image, as gdal_rasterize does"),
-    (".nii", ".gz", ".nrrd", ".mha", ".mhd", ".dcm"): ("medical volumes", f"read them with SimpleITK, and {SLICES}"),
     (".mat", ".h5", ".hdf5", ".npz"): ("containers of arrays", "save each image's array alone, with numpy.save"),
     (".exr", ".pfm"): ("floating-point pictures", "read them with OpenCV, and save each with numpy.save"),
-    (".heic", ".avif"): ("HEIC or AVIF pictures", "save them as JPEG or PNG"),
+    (".avif",): ("AVIF pictures", "save them as JPEG or PNG"),
 }
 # (images, targets): the plain layout, then those of the benchmarks.
 SIDE_BY_SIDE = [
@@ -49,6 +50,9 @@ SIDE_BY_SIDE = [
     ("input", "target"),
     ("images", "labels"),
     ("images", "annotations"),
+    ("imagesTr", "labelsTr"),
+    ("imagesTs", "labelsTs"),
+    ("JPEGImages", "SegmentationClass"),
 ]
 REALBLUR_LIST = "RealBlur_J_test_list.txt"
 # For each list, the folders below it to which its paths may be relative.
@@ -132,7 +136,7 @@ def conversion_advice(folders: Iterable[Path]) -> InputError | None:
     by_suffix = {suffix: advice for suffixes, advice in ADVICE.items() for suffix in suffixes}
     for folder in folders:
         files = [folder] if folder.is_file() else sorted(folder.glob("[!.]*.*"))
-        suffixes = [file.suffix.lower() for file in files]
+        suffixes = [file.suffix.lower() for file in files if file.name not in (DESCRIPTION, "class_names.txt")]
         if kinds := Counter(by_suffix[suffix] for suffix in suffixes if suffix in by_suffix):
             kind, cure = max(kinds, key=kinds.__getitem__)
             return InputError(f"{folder}: holds {kind}, which denseuq does not read; {cure}")
@@ -219,11 +223,31 @@ def listed_targets(folder: Path, stems: ByStem, mask_suffix: str | None, finding
 def _side_by_side(images: Path, targets: Path, mask_suffix: str | None, findings: Findings) -> list[Pair]:
     files = list_files(images)
     note_passed_over(images, files, findings)
-    stems = by_stem(files)
-    if files and (folders := annotator_folders(targets)):
+    folders = annotator_folders(targets) if files else []
+    cases = cases_of_modalities(files, folders or [targets], findings)
+    stems = {name: [files[0]] for name, files in cases.items()} or by_stem(files)
+    if folders:
         listed = {folder.name: listed_targets(folder, stems, mask_suffix, findings) for folder in folders}
-        return match_annotators(stems, listed, findings)
-    return match(stems, listed_targets(targets, stems, mask_suffix, findings), findings)
+        pairs = match_annotators(stems, listed, findings)
+    else:
+        pairs = match(stems, listed_targets(targets, stems, mask_suffix, findings), findings)
+    return [replace(pair, modalities=cases[pair.name][1:]) for pair in pairs] if cases else pairs
+
+
+def cases_of_modalities(files: list[Path], targets: Iterable[Path], findings: Findings) -> dict[str, tuple[Path, ...]]:
+    """Return each case's files by its name, if they are numbered as nnU-Net's are and their targets are not."""
+    if not (cases := by_case(files)):
+        return {}
+    named = {normalised(case.stem): case for case in cases}
+    stems = {name for folder in targets for name in by_stem(list_files(folder))}
+    if len(stems & named.keys()) <= len(stems & by_stem(files).keys()):
+        return {}
+    count = max(len(case.files) for case in cases)
+    findings.read_as.append(f"names: each image has its target's stem, followed by _0000 up to _{count - 1:04}")
+    for case in cases:
+        if lacks_a_modality(case, count):
+            findings.problem(case.path, f"its case needs one file for each number from _0000 to _{count - 1:04}")
+    return {name: case.files for name, case in named.items()}
 
 
 def suffix_of_masks(files: ByStem) -> str | None:

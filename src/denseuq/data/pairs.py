@@ -13,10 +13,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from denseuq.data.decathlon import DESCRIPTION
 from denseuq.data.findings import Findings, readable
+from denseuq.data.geometry import grid_difference
 from denseuq.data.images import describe_sizes
-from denseuq.data.sources import Source
+from denseuq.data.modalities import stem_of
+from denseuq.data.sources import Source, geometry_of_source
 from denseuq.data.target import Target
+from denseuq.data.volumes import WRITTEN_AS, is_series, volume_suffix
 from denseuq.errors import FileError, InputError
 from denseuq.files import visible_files
 from denseuq.work import grouped
@@ -24,9 +28,26 @@ from denseuq.work import grouped
 if TYPE_CHECKING:
     from denseuq.tasks.targets import Targets
 
-IMAGE_SUFFIXES = frozenset({".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
+PICTURES = (
+    ".bmp",
+    ".gif",
+    ".heic",
+    ".heif",
+    ".jfif",
+    ".jpeg",
+    ".jpg",
+    ".pgm",
+    ".png",
+    ".ppm",
+    ".tif",
+    ".tiff",
+    ".webp",
+)
+IMAGE_SUFFIXES = frozenset({*PICTURES, *WRITTEN_AS})
 ARRAY = ".npy"
 DECLARATIONS = ("dataset.yaml", "dataset.yml")
+# These files hold the voxels, the place on the map or the previews of another.
+COMPANIONS = (".raw", ".zraw", ".tfw", ".tifw", ".wld", ".prj", ".aux.xml", ".ovr")
 
 ByStem = dict[str, list[Path]]
 
@@ -39,6 +60,11 @@ class Pair:
     split: str | None = None  # if its folder says
     group: str | None = None  # if one is declared
     others: tuple[Source, ...] = ()  # the targets of further annotators
+    modalities: tuple[Path, ...] = ()  # the files of the image's further channels
+
+    @property
+    def image_files(self) -> tuple[Path, ...]:
+        return self.image, *self.modalities
 
     @property
     def targets(self) -> tuple[Source, ...]:
@@ -46,13 +72,14 @@ class Pair:
 
 
 def list_files(folder: Path, wanted: Collection[str] = (), suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
-    """Return a folder's pictures, or else its arrays.
+    """Return a folder's pictures, volumes and subfolders of DICOM slices, or else its arrays.
 
     Among pictures, an array counts only for a `wanted` stem that has no picture.
     """
     dangling = [path for path in folder.glob("[!.]*") if path.is_symlink() and not path.exists()]
     files = sorted([*visible_files(folder), *dangling])
-    pictures = [path for path in files if path.suffix.lower() in suffixes]
+    pictures = [path for path in files if (volume_suffix(path) or path.suffix.lower()) in suffixes]
+    pictures += filter(is_series, folder.glob("[!.]*/"))
     lacking = set(wanted) - by_stem(pictures).keys()
     arrays = [path for path in files if path.suffix.lower() == ARRAY and (not pictures or name_of(path) in lacking)]
     return sorted(pictures + arrays)
@@ -60,12 +87,13 @@ def list_files(folder: Path, wanted: Collection[str] = (), suffixes: Collection[
 
 def note_passed_over(folder: Path, listed: Iterable[Path], findings: Findings) -> None:
     """Warn of each visible file and subfolder that was not listed."""
-    for path in sorted(set(visible_files(folder)) - set(listed)):
+    listed = set(listed)
+    for path in sorted(set(visible_files(folder)) - listed):
         if path.suffix.lower() == ARRAY:
             findings.warn(path, "an array among pictures; ignored")
-        elif path.name not in DECLARATIONS:
+        elif path.name not in (*DECLARATIONS, DESCRIPTION) and not path.name.lower().endswith(COMPANIONS):
             findings.warn(path, "not an image type that is read; ignored")
-    for path in sorted(folder.glob("[!.]*/")):
+    for path in sorted(set(folder.glob("[!.]*/")) - listed):
         if path.name != "__MACOSX":
             findings.warn(path, "subfolders are not searched; ignored")
 
@@ -76,7 +104,7 @@ def normalised(text: str) -> str:
 
 
 def name_of(path: Path) -> str:
-    return normalised(path.stem)
+    return normalised(stem_of(path))
 
 
 def by_stem(paths: Iterable[Path]) -> ByStem:
@@ -170,10 +198,14 @@ def read_target(pair: Pair, reader: "Targets") -> Target:
     """Read a pair's target, with a row for each of its annotators."""
     each = [reader.read(source) for source in pair.targets]
     first, *others = each
+    geometry = geometry_of_source(pair.target)
     for source, other in zip(pair.others, others, strict=True):
+        if difference := grid_difference(geometry_of_source(source), geometry):
+            raise FileError(source, "lies on another grid than the other annotators' targets; resample it", difference)
         if other.size != first.size:
             both = describe_sizes(other.size, first.size, "first annotator's")
             raise FileError(source, "must be as large as the other annotators' targets of its image", both)
     if not others:
-        return first
-    return Target(np.concatenate([one.values for one in each]), np.concatenate([one.labelled for one in each]))
+        return replace(first, geometry=geometry)
+    values = np.concatenate([one.values for one in each])
+    return Target(values, np.concatenate([one.labelled for one in each]), geometry)

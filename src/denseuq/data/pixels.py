@@ -1,37 +1,31 @@
 """This module reads a file's numbers as they are stored, and upright. The content decides the format."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 from PIL.ImageFile import ImageFile
 
+from denseuq.data.decoding import MOST_PIXELS, MOST_VALUES, TOO_LARGE, decoding, first_bytes
+from denseuq.data.tiffs import STACK, UNSPECIFIED, is_tiff, read_tiff, tiff_header
+from denseuq.data.volumes import is_volume, read_volume, volume_header
 from denseuq.errors import FileError, InputError
 from denseuq.work import safe_on_threads
 
-if TYPE_CHECKING:
-    from tifffile import TiffPage
-
-MOST_PIXELS = 120_000_000
-MOST_VALUES = 3 * MOST_PIXELS
 NPY = b"\x93NUMPY"
-TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+HEIF_BRANDS = (b"ftypheic", b"ftypheix", b"ftypmif1")
 TURNS = range(2, 9)
-CMYK = 5  # TIFF's number for it
-UNSPECIFIED = 0  # TIFF's number for an extra channel that is no transparency
-TOO_LARGE = f"has over {MOST_PIXELS // 10**6} million pixels; scale it down"
 STRETCHED = "is a PGM with a maximum of its own, by which a reader rescales its numbers; save it as PNG"
-STACK = "is a stack of pages or frames; save each slice as a file of its own, or three channels as one RGB image"
-CHANNELS = "only one channel or three can be read; save those that matter as a grey or an RGB image"
+CHANNELS = "a photograph or a target has one channel or three"
 
 
 @dataclass(frozen=True)
 class Pixels:
-    values: np.ndarray  # (height, width), or (height, width, 3) for colours
+    values: np.ndarray  # (height, width), or (height, width, 3) for colours, or (z, y, x)
     alpha: np.ndarray | None = None  # (height, width) uint8
     palette: np.ndarray | None = None  # (entries, 4) RGBA, if the values are its indices
     lossy: bool = False
@@ -40,10 +34,12 @@ class Pixels:
     alpha_is_a_band: bool = False
     # Whether the format keeps that channel for transparency. TIFF writers call any fourth band alpha.
     declares_alpha: bool = False
+    axes: int = 2  # in space
+    no_data: float | None = None  # the value that the file declares as such
 
     @property
     def is_colour(self) -> bool:
-        return len(self.values.shape) == 3
+        return self.values.ndim > self.axes
 
     @property
     def is_deep(self) -> bool:
@@ -52,7 +48,7 @@ class Pixels:
 
     @property
     def size(self) -> tuple[int, ...]:
-        return self.values.shape[:2]
+        return self.values.shape[: self.axes]
 
     def as_shown(self) -> "Pixels":
         """Return the pixels with a palette's colours in place of its indices."""
@@ -63,35 +59,61 @@ class Pixels:
 
 
 def read_pixels(path: Path) -> Pixels:
-    """Read an .npy, or a picture through Pillow. What Pillow would damage goes to tifffile or imagecodecs."""
-    with _decoding(path):
+    """Read a volume of one channel, an .npy or a picture. What Pillow would damage goes to tifffile or imagecodecs."""
+    if is_volume(path):
+        return _from_volume(path)
+    with decoding(path):
         if is_npy(path):
             return from_array(np.array(read_npy(path)), path)
-        if _start(path).startswith(TIFF):
-            with _tiff_page(path) as page:
-                _require_no_further_channels(page.samplesperpixel, page.extrasamples, path)
-                if _beyond_pillow(page) or _has_three_grey_bands(page):
-                    values = np.moveaxis(page.asarray(), 0, -1) if page.axes.startswith("S") else page.asarray()
-                    return _upright(from_array(values, path), page.tags.valueof("Orientation", 1))
-        with _opened(path) as image:
-            if not _is_deep_colour_png(image):
-                return _from_file(image)
-            orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-        from imagecodecs import png_decode
+        return _from_tiff(path) if is_tiff(path) else _from_picture(path)
 
-        values = png_decode(path.read_bytes())
-        pixels = from_array(values[..., [0, 0, 0, 1]] if values.shape[2] == 2 else values, path)
-        return _upright(replace(pixels, declares_alpha=True), orientation)
+
+def _from_volume(path: Path) -> Pixels:
+    values, geometry = read_volume(path)
+    if values.shape[-1] > 1:
+        raise FileError(path, "has several channels; for one-hot classes, save their argmax")
+    return Pixels(values[..., 0], axes=len(geometry.size))
+
+
+def _from_tiff(path: Path) -> Pixels:
+    header = tiff_header(path)
+    if math.prod(header.size) > MOST_PIXELS:
+        raise FileError(path, TOO_LARGE)
+    if not header.is_picture:
+        raise FileError(
+            path, f"has bands beyond its grey or its colours, and {CHANNELS}", f"{header.channels} channels"
+        )
+    if header.suits_pillow:
+        return replace(_from_picture(path), no_data=header.no_data)
+    pixels = from_array(_with_colours_before_alpha(read_tiff(path)), path)
+    return _upright(replace(pixels, no_data=header.no_data), header.orientation)
+
+
+def _from_picture(path: Path) -> Pixels:
+    with _opened(path) as image:
+        if not _is_deep_colour_png(image):
+            return _from_file(image)
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    from imagecodecs import png_decode
+
+    pixels = from_array(_with_colours_before_alpha(png_decode(path.read_bytes())), path)
+    return _upright(replace(pixels, declares_alpha=True), orientation)
+
+
+def _with_colours_before_alpha(values: np.ndarray) -> np.ndarray:
+    return values[..., [0, 0, 0, 1]] if values.shape[2] == 2 else values
 
 
 def is_deep(path: Path) -> bool:
-    """Return whether a file has more than 8 bits or a sign, from its header alone."""
-    with _decoding(path):
+    """Return whether a picture has more than 8 bits or a sign, from its header alone."""
+    if is_volume(path):
+        return False
+    with decoding(path):
         if is_npy(path):
             return read_npy(path).dtype not in (np.uint8, np.bool_)
-        if _start(path).startswith(TIFF):
-            with _tiff_page(path) as page:
-                return _beyond_pillow(page) and page.dtype != np.bool_
+        if is_tiff(path):
+            header = tiff_header(path)
+            return not header.suits_pillow and header.dtype not in (np.uint8, np.bool_)
         with _opened(path) as image:
             return image.mode.startswith(("I", "F")) or _is_deep_colour_png(image)
 
@@ -99,9 +121,13 @@ def is_deep(path: Path) -> bool:
 def pixels_in(path: Path) -> int:
     """Return the number of pixels from a file's header alone. A file that does not say counts as the largest."""
     try:
+        if is_volume(path):
+            return math.prod(volume_header(path).geometry.size)
         if is_npy(path):
             return read_npy(path).size
-        with _decoding(path), _opened(path) as image:
+        if is_tiff(path):
+            return math.prod(tiff_header(path).size)
+        with decoding(path), _opened(path) as image:
             return image.width * image.height
     except InputError:
         return MOST_PIXELS
@@ -109,26 +135,23 @@ def pixels_in(path: Path) -> int:
 
 def orientation_of(path: Path) -> int:
     """Return the EXIF tag by which a file is turned upright. From 5 on it swaps the two sides."""
-    with _decoding(path):
-        if is_npy(path):
-            return 1
-        if _start(path).startswith(TIFF):
-            with _tiff_page(path) as page:
-                return page.tags.valueof("Orientation", 1)
-        with _opened(path) as image:
-            exif = Image.Exif()
-            exif.load(image.info.get("exif", b""))  # `getexif` would decode a PNG
-            return exif.get(ExifTags.Base.Orientation, 1)
+    if is_volume(path) or is_npy(path):
+        return 1
+    if is_tiff(path):
+        return tiff_header(path).orientation
+    with decoding(path), _opened(path) as image:
+        exif = Image.Exif()
+        exif.load(image.info.get("exif") or b"")  # `getexif` would decode a PNG
+        return exif.get(ExifTags.Base.Orientation, 1)
 
 
 def is_npy(path: Path) -> bool:
-    with _decoding(path):
-        return _start(path).startswith(NPY)
+    return not path.is_dir() and first_bytes(path, len(NPY)) == NPY
 
 
 def read_npy(path: Path) -> np.ndarray:
     """Map an .npy into memory, so that nothing is read before its size is known."""
-    with _decoding(path):
+    with decoding(path):
         values = safe_on_threads(np.load)(path, mmap_mode="r", allow_pickle=False)
     if values.size > MOST_VALUES:
         raise FileError(path, TOO_LARGE)
@@ -168,7 +191,9 @@ def from_pillow(image: Image.Image) -> Pixels:
     """Return the numbers of an image that Pillow holds."""
     if tags := getattr(image, "tag_v2", None):  # Pillow opens a TIFF without the bands that it has no name for
         samples = tags.get(ExifTags.Base.SamplesPerPixel, 1)
-        _require_no_further_channels(samples, tags.get(ExifTags.Base.ExtraSamples, ()), "the image")
+        extra = tags.get(ExifTags.Base.ExtraSamples, ())
+        if extra and samples != 3 and (len(extra) > 1 or extra[0] == UNSPECIFIED):
+            raise FileError("the image", "has bands that Pillow leaves out; give its file", f"{samples} channels")
     if image.mode == "P":
         entries = image.crop((0, 0, 256, 1))  # a copy that keeps the palette and its transparency
         entries.frombytes(bytes(range(256)))
@@ -187,7 +212,7 @@ def _from_file(image: ImageFile) -> Pixels:
     arguments = image.tile[0].args if image.format == "PPM" else None
     stretched = isinstance(arguments, tuple) and arguments[-1] not in (255, 65535)
     pixels = from_pillow(ImageOps.exif_transpose(image))
-    lossy = image.format in ("JPEG", "MPO")
+    lossy = image.format in ("JPEG", "MPO", "HEIF")
     return replace(pixels, lossy=lossy, stretched=stretched, declares_alpha=image.format != "TIFF")
 
 
@@ -208,68 +233,17 @@ def _is_deep_colour_png(image: ImageFile) -> bool:
     return image.format == "PNG" and image.mode != "I;16" and ";16" in str(image.tile[0].args)
 
 
-def _beyond_pillow(page: "TiffPage") -> bool:
-    """Return whether Pillow would change the numbers of a TIFF's page."""
-    if page.dtype == np.bool_:  # tifffile stores True as 1, under a tag that makes a viewer show it black
-        return page.software.startswith("tifffile")
-    return page.dtype != np.uint8 and page.photometric != CMYK
-
-
-def _has_three_grey_bands(page: "TiffPage") -> bool:
-    return page.samplesperpixel == 3 and len(page.extrasamples) == 2
-
-
-def _require_no_further_channels(channels: int, extra: Sequence[int], source: object) -> None:
-    """Raise unless a TIFF has three channels, or its only `extra` one is marked as transparency."""
-    is_alpha = len(extra) == 1 and extra[0] != UNSPECIFIED
-    if extra and channels != 3 and not is_alpha:
-        raise FileError(source, f"has bands beyond its grey or its colours, and {CHANNELS}", f"{channels} channels")
-
-
-def _start(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(len(NPY))
-
-
-@contextmanager
-def _tiff_page(path: Path) -> Iterator["TiffPage"]:
-    """Open a TIFF's only page, or raise if it is a stack or too large."""
-    from tifffile import TiffFile
-
-    with TiffFile(path) as tiff:
-        page = tiff.pages.first
-        if tiff.series[0].size > page.size or any(not other.keyframe.is_reduced for other in tiff.series[1:]):
-            raise FileError(path, STACK)
-        if page.imagelength * page.imagewidth > MOST_PIXELS or page.size > 4 * MOST_PIXELS:
-            raise FileError(path, TOO_LARGE)
-        yield page
-
-
 @contextmanager
 def _opened(path: Path) -> Iterator[ImageFile]:
     """Open a file with Pillow, or raise if it is an animation or too large."""
+    if first_bytes(path, 12).endswith(HEIF_BRANDS):  # only then, since the import takes a while
+        from pi_heif import register_heif_opener
+
+        register_heif_opener()
     with Image.open(path) as image:
         if image.width * image.height > MOST_PIXELS:
             raise FileError(path, TOO_LARGE)
-        # The further frames of a phone's JPEG, or of a TIFF that is no stack, are previews.
-        if image.format not in ("MPO", "TIFF") and getattr(image, "is_animated", False):
+        # The further frames of a phone's photograph, or of a TIFF that is no stack, are previews.
+        if image.format not in ("MPO", "HEIF", "TIFF") and getattr(image, "is_animated", False):
             raise FileError(path, STACK)
         yield image
-
-
-@contextmanager
-def _decoding(path: Path) -> Iterator[None]:
-    """Turn any failure to read the file into a `FileError`."""
-    try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except FileNotFoundError:
-        if path.is_symlink():
-            raise FileError(path, "is a link to a file that is not there", f"to {path.readlink()}") from None
-        raise FileError(path, "no such file") from None
-    except Image.DecompressionBombError:
-        raise FileError(path, TOO_LARGE) from None
-    except Exception as error:  # four decoders, each with errors of its own for a damaged file
-        detail = str(error).replace(repr(str(path)), "").strip()
-        raise FileError(path, "not a readable image; replace or remove it", detail) from None

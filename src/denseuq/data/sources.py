@@ -8,7 +8,9 @@ from typing import TypeVar
 
 from denseuq.data.coco import CocoImage
 from denseuq.data.findings import Findings
+from denseuq.data.geometry import Geometry
 from denseuq.data.pixels import Pixels, pixels_in, read_pixels
+from denseuq.data.scans import geometry_of
 from denseuq.files import sha256_of
 from denseuq.work import map_within, progress, usable_cores
 
@@ -24,6 +26,10 @@ def pixels_of(source: Source) -> Pixels:
 
 def pixel_count(source: Source) -> int:
     return source.entry.height * source.entry.width if isinstance(source, CocoImage) else pixels_in(source)
+
+
+def geometry_of_source(source: Source) -> Geometry | None:
+    return None if isinstance(source, CocoImage) else geometry_of(source)
 
 
 def file_of(source: Source) -> Path:

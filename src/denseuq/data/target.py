@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import scipy
 
+from denseuq.data.geometry import Geometry, upright
 from denseuq.errors import InputError
 from denseuq.planes import changed
 
@@ -16,12 +17,13 @@ class Target:
     """A target has values for each annotator. Voids, missing depths and gaps between scribbles are not `labelled`."""
 
     values: np.ndarray  # (annotators, height, width), with a last axis for colours. They are 0 where not labelled
-    labelled: np.ndarray  # (annotators, height, width) bool
+    labelled: np.ndarray  # (annotators, height, width) bool. A volume has (z, y, x) in place of the last two
+    geometry: Geometry | None = None
 
     @classmethod
-    def of(cls, values: np.ndarray, labelled: np.ndarray | None = None) -> Self:
-        """Return the target of one annotator, who by default labelled every pixel."""
-        return cls(values[None], (np.ones(values.shape[:2], bool) if labelled is None else labelled)[None])
+    def of(cls, values: np.ndarray, labelled: np.ndarray | None = None, geometry: Geometry | None = None) -> Self:
+        """Return the target of one annotator, who by default labelled every pixel of a picture."""
+        return cls(values[None], (np.ones(values.shape[:2], bool) if labelled is None else labelled)[None], geometry)
 
     @classmethod
     def blank(cls, size: tuple[int, ...], dtype: np.dtype) -> Self:
@@ -43,8 +45,21 @@ class Target:
 
     def each(self) -> list["Target"]:
         """Return a target for each annotator who labelled a pixel, or else the first annotator's."""
-        rows = np.flatnonzero(self.labelled.any((1, 2))) if self.annotators > 1 else ()
-        return [Target.of(self.values[row], self.labelled[row]) for row in (rows if len(rows) else [0])]
+        rows = np.flatnonzero(self.labelled.reshape(self.annotators, -1).any(1)) if self.annotators > 1 else ()
+        return [Target.of(self.values[row], self.labelled[row], self.geometry) for row in (rows if len(rows) else [0])]
+
+    def within(self, valid: np.ndarray | None) -> "Target":
+        """Return the target without labels where its image has no data."""
+        if valid is None:
+            return self
+        labelled = self.labelled & valid
+        kept = np.expand_dims(labelled, tuple(range(labelled.ndim, self.values.ndim)))
+        return Target(self.values * kept, labelled, self.geometry)
+
+    def upright(self) -> "Target":
+        """Return a volume's target in the orientation in which networks see it, and any other as it is."""
+        values, labelled = ([upright(row, self.geometry) for row in rows] for rows in (self.values, self.labelled))
+        return Target(np.stack(values), np.stack(labelled)) if self.geometry else self
 
     def only(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the values and the labelled pixels of the only annotator, or raise if there are several."""
@@ -64,11 +79,11 @@ def filled_from_labelled(planes: Mapping[str, np.ndarray], labelled: np.ndarray)
         return changed(planes, np.zeros_like)
     gaps = ~labelled
     nearest = scipy.ndimage.distance_transform_edt(gaps, return_distances=False, return_indices=True)
-    rows, columns = (each[gaps] for each in nearest)
+    places = tuple(each[gaps] for each in nearest)
 
     def filled(plane: np.ndarray) -> np.ndarray:
         whole = plane.copy(order="K")
-        whole[gaps] = plane[rows, columns]
+        whole[gaps] = plane[places]
         return whole
 
     return changed(planes, filled)

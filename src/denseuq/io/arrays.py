@@ -14,7 +14,7 @@ from numpy.lib.npyio import NpzFile
 
 from denseuq.arguments import as_path
 from denseuq.config.labels import Labels, Window
-from denseuq.data.pixels import MOST_VALUES
+from denseuq.data.decoding import MOST_VALUES
 from denseuq.errors import FileError, InputError, check_format
 from denseuq.files import atomic
 from denseuq.io.sources import header_of, source_in

@@ -107,7 +107,8 @@ class TargetReader:
 
     def _settled(self, files: list[Path]) -> tuple[Targets, Findings]:
         found = Findings()
-        targets = self._task.targets.declared(read_declarations(files[0].parent, found, is_side=True), found)
+        declared = read_declarations(files[0].parent, found, is_side=True, keys=self._task.understood)
+        targets = self._task.targets.declared(declared, found)
         return targets.settled_for(self._model, files, found), found
 
 

@@ -92,7 +92,8 @@ class PredictionFolder:
         """Pair the predictions with the targets' tested split, and with `images` or those beside the targets."""
         if (part := tested_part(targets)) != targets:
             findings.read_as.append(f"split: {part}")
-        task = task.targets.declared(read_declarations(part, findings, is_side=not layout_of(part)), findings).task
+        declared = read_declarations(part, findings, is_side=not layout_of(part), keys=task.understood)
+        task = task.targets.declared(declared, findings).task
         pairs = paired(predictions, part, task.labels.mask_suffix, findings)
         if task.labels.groups:
             pairs = with_groups(pairs, task.labels.groups, findings)

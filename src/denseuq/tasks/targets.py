@@ -107,7 +107,7 @@ class Targets(ABC):
         return {name: name + ending for name in ("target", "labelled") if name + ending in fields}
 
     def labelled_by_default(self, values: np.ndarray) -> np.ndarray:
-        return np.ones(values.shape[:2], bool)
+        return np.ones(values.shape[:2] if self.pixel_for_pixel else values.shape, bool)
 
 
 def one_plane(values: np.ndarray, task: str) -> np.ndarray:

@@ -51,6 +51,10 @@ class Origin:
     images: Sequence[np.ndarray] = ()
     sources: Sequence[PredictionSource] = ()
     samples: Sequence[np.ndarray] = ()
+    # These three describe one case, and no batch.
+    geometry: Any = None  # a `Geometry`, which lies in a layer above
+    valid: np.ndarray | None = None  # where the image has data, unless that is everywhere
+    axes: int = 2  # in space
 
     @property
     def class_names(self) -> tuple[str, ...] | None:
@@ -177,7 +181,7 @@ class Maps(_WithOrigin, Generic[Array]):
 
     @property
     def is_batch(self) -> bool:
-        return isinstance(self.total, list) or len(getattr(self.total, "shape", ())) > 2
+        return isinstance(self.total, list) or len(getattr(self.total, "shape", ())) > self.origin.axes
 
     @property
     def is_unfamiliar(self) -> bool | None:

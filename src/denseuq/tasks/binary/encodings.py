@@ -21,6 +21,7 @@ from denseuq.data.contents import (
     shown_colours,
     stored_numbers,
     union,
+    without_data,
 )
 from denseuq.data.pixels import STRETCHED, Pixels
 from denseuq.errors import FileError
@@ -204,6 +205,9 @@ def plane_of(pixels: Pixels, labels: Labels, source: object) -> Plane:
     if pixels.stretched and (labels.ignored or labels.foreground):
         raise FileError(source, STRETCHED)
     labelled = ~is_among(stored_numbers(pixels), labels.ignored) if labels.ignored else np.ones(pixels.size, bool)
+    # A mask that calls its white no data would have no object.
+    if (missing := without_data(pixels)) is not None and (pixels.no_data != 255 or (pixels.values == 1).any()):
+        labelled &= ~missing
     if labels.ignore_colour:
         labelled &= shown_colours(pixels) != colour_codes(labels.ignore_colour)
     if labels.foreground_colours:

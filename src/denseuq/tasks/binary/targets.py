@@ -111,7 +111,7 @@ class MaskTargets(Targets):
         if storage not in self.encodings:
             return self.settled([source], Findings()).read(source)
         if labelled.all():
-            return Target.of(self._decoded(self._encoding_for(storage, values), values, source))
+            return Target.of(self._decoded(self._encoding_for(storage, values), values, source), labelled)
         mask = np.zeros(labelled.shape, np.uint8)
         known = values[labelled]
         mask[labelled] = self._decoded(self._encoding_for(storage, known), known, source)
@@ -150,7 +150,7 @@ class MaskTargets(Targets):
         mask = target.values[0] > 128
         labelled = target.labelled[0]
         labels = self.labels
-        is_framed = all(side.all() for side in (mask[0], mask[-1], mask[:, 0], mask[:, -1]))
+        is_framed = all(side.all() for side in (mask.take((0, -1), axis) for axis in range(mask.ndim)))
         is_declared = labels.inverted is not None or labels.foreground or labels.foreground_colours
         if is_framed and not mask[labelled].all() and not is_declared:
             return ["its object covers the whole border. If the object is black, add `inverted: true` to dataset.yaml"]

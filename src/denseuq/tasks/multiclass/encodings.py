@@ -20,6 +20,7 @@ from denseuq.data.contents import (
     shown_colours,
     stored_numbers,
     union,
+    without_data,
 )
 from denseuq.data.findings import Findings
 from denseuq.data.pixels import STRETCHED, Pixels
@@ -48,10 +49,14 @@ class ClassEncoding:
         pixels = _pixels(source)
         stored = stored_numbers(pixels)
         shown = shown_colours(pixels) if self.by_colour or self.labels.ignore_colour else stored
-        return self.classes(_storage(pixels), stored, shown)
+        classes = self.classes(_storage(pixels), stored, shown)
+        missing = without_data(pixels)
+        return classes if missing is None else np.where(missing, np.int64(VOID), classes)
 
     def classes(self, storage: str, stored: np.ndarray, shown: np.ndarray) -> np.ndarray:
         """Return the class of each stored number with its shown colour, or `VOID` if it has no label."""
+        if storage not in self.by_colour and not self.labels.ignore_colour and stored.dtype.kind in "iu":
+            return stored  # a volume would take eight times the memory
         classes = stored.astype(np.int64)
         if storage in self.by_colour:
             table = colour_codes(self.labels.class_colours or ())
@@ -131,7 +136,10 @@ def _storage(pixels: Pixels) -> str:
 
 def _class_file(source: Source) -> ClassFile:
     pixels = _pixels(source)
-    stored, counts = count_values(stored_numbers(pixels))
+    numbers = stored_numbers(pixels)
+    missing = without_data(pixels)
+    stored, counts = count_values(numbers if missing is None else numbers[~missing])
+    stored = stored.astype(np.int64)
     shown = stored if pixels.palette is None else shown_colours(Pixels(stored, palette=pixels.palette))
     return ClassFile(source, _storage(pixels), stored, shown, counts)
 

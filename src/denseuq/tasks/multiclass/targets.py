@@ -139,7 +139,7 @@ class ClassTargets(Targets):
         numbers = compact(numbers_among(class_names, self.labels.class_names), self.task.channels)
         classes = numbers[target.values]
         labelled = target.labelled & ~is_among(classes, () if self.labels.class_mapping else self.labels.ignored)
-        return Target(classes * labelled, labelled)
+        return Target(classes * labelled, labelled, target.geometry)
 
     def used(self, files: Sequence[ClassFile]) -> np.ndarray:
         """Return the numbers that the files hold, without those of unlabelled pixels."""

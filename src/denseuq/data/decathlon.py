@@ -1,0 +1,38 @@
+"""The dataset.json of the Decathlon's and nnU-Net's folders names the classes and the modalities."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from denseuq.files import read_json
+
+DESCRIPTION = "dataset.json"
+
+
+def described_in(file: Path, channels: Sequence[int] | None) -> dict[str, Any]:
+    """Return what a dataset.json says of the classes and these channels, as keys of dataset.yaml."""
+    described = read_json(file)
+    if not isinstance(described, dict) or not isinstance(described.get("labels"), dict):
+        return {}
+    modalities = described.get("channel_names") or described.get("modality")
+    return _classes(described["labels"]) | _scaling(modalities if isinstance(modalities, dict) else {}, channels)
+
+
+def _classes(labels: dict[str, Any]) -> dict[str, Any]:
+    """Return the classes' names and any ignored value. nnU-Net's regions, which are lists of values, name no class."""
+    by_number = all(key.isdecimal() for key in labels)
+    entries = [(key, name) if by_number else (name, key) for key, name in labels.items()]
+    if not all(str(number).isdecimal() for number, _ in entries):
+        return {}
+    names = {int(number): str(name) for number, name in entries if name != "ignore"}
+    ignored = [int(number) for number, name in entries if name == "ignore"]
+    declared: dict[str, Any] = {"ignore_index": ignored} if ignored else {}
+    if len(names) > 1 and sorted(names) == list(range(len(names))):
+        declared["class_names"] = [names[number] for number in sorted(names)]
+    return declared
+
+
+def _scaling(modalities: dict[str, Any], channels: Sequence[int] | None) -> dict[str, Any]:
+    """Return how to scale each channel, if one is CT, whose values mean the same in every scan."""
+    names = [str(modalities.get(str(channel))).upper() for channel in channels or range(len(modalities))]
+    return {"normalise": ["dataset" if name == "CT" else "scan" for name in names]} if "CT" in names else {}

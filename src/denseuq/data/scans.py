@@ -1,0 +1,170 @@
+"""A scan is a volume, a raster or a picture with its values as they are stored, in any number of channels."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from denseuq.data.decoding import require_few_enough
+from denseuq.data.geometry import Geometry, RasterGeometry, VolumeGeometry, grid_difference
+from denseuq.data.pixels import is_a_band, read_pixels
+from denseuq.data.rasters import Region, raster_geometry, raster_writer, read_raster
+from denseuq.data.tiffs import is_tiff, read_tiff, tiff_header
+from denseuq.data.volumes import WRITTEN_AS, is_volume, read_volume, volume_header, volume_suffix, write_volume
+from denseuq.errors import FileError
+
+SHOWN_QUANTILES = (0.005, 0.995)
+SAMPLED_PIXELS = 100_000
+# A band may well hold these, so a pixel is no data only if all of its bands do.
+USUAL_VALUES = (0, 255)
+
+
+@dataclass(frozen=True)
+class Scan:
+    values: np.ndarray  # (height, width, channels), or (z, y, x, channels)
+    valid: np.ndarray | None = None  # where it has data, unless that is everywhere
+    geometry: Geometry | None = None
+
+    @property
+    def size(self) -> tuple[int, ...]:
+        return self.values.shape[:-1]
+
+    @property
+    def channels(self) -> int:
+        return self.values.shape[-1]
+
+    def without(self, missing: np.ndarray) -> "Scan":
+        """Return the scan with these pixels as no data too."""
+        if not missing.any():
+            return self
+        return replace(self, valid=~missing if self.valid is None else self.valid & ~missing)
+
+    def without_value(self, no_data: float | None) -> "Scan":
+        """Return the scan without the pixels that hold the value of no data, or are not finite."""
+        scan = self.without(~np.isfinite(self.values).all(-1)) if self.values.dtype.kind == "f" else self
+        if no_data is None:
+            return scan
+        marked = self.values == no_data
+        return scan.without(marked.all(-1) if no_data in USUAL_VALUES else marked.any(-1))
+
+    def sample(self, among: np.ndarray | None = None, count: int = SAMPLED_PIXELS) -> np.ndarray:
+        """Return the values of at most so many valid pixels, shaped (pixels, channels), and the same each time."""
+        masks = [mask for mask in (self.valid, among) if mask is not None]
+        places = np.flatnonzero(np.logical_and.reduce(masks)) if masks else None
+        total = math.prod(self.size) if places is None else len(places)
+        chosen = np.random.default_rng(0).integers(total, size=count) if total > count else np.arange(total)
+        return self.values[np.unravel_index(chosen if places is None else places[chosen], self.size)]
+
+    def shown(self) -> np.ndarray:
+        """Return uint8 RGB to look at: a raster's first three channels, or else the first one as grey."""
+        count = 3 if self.channels >= 3 and len(self.size) == 2 else 1
+        values = self.values[..., :count]
+        sample = self.sample()[:, :count]
+        levels = np.zeros(values.shape, np.uint8)
+        if values.dtype == np.uint8:
+            levels[:] = values
+        elif sample.size:
+            low, high = np.quantile(sample.astype(np.float32), SHOWN_QUANTILES, axis=0).astype(np.float32)
+            for level, part in zip(np.array_split(levels, 16), np.array_split(values, 16), strict=True):
+                level[:] = np.nan_to_num((part - low) * (255 / np.where(high > low, high - low, 1))).clip(0, 255)
+        if self.valid is not None:
+            levels *= self.valid[..., None]
+        return np.broadcast_to(levels, (*self.size, 3))
+
+
+class ScanHeader(NamedTuple):
+    geometry: Geometry
+    channels: int
+
+
+def scan_header(path: Path) -> ScanHeader | None:
+    """Return the geometry and the channels of a volume or a raster from its header, or None for a plain picture."""
+    if is_volume(path):
+        return ScanHeader(*volume_header(path))
+    if not is_tiff(path):
+        return None
+    header = tiff_header(path)
+    if header.is_placed:
+        return ScanHeader(raster_geometry(path), header.channels)
+    return None if header.is_picture else ScanHeader(RasterGeometry(header.size), header.channels)
+
+
+def geometry_of(path: Path) -> Geometry | None:
+    """Return the geometry of a volume or a raster from its header, or None for a plain picture."""
+    header = scan_header(path)
+    return header.geometry if header else None
+
+
+def read_scan(files: Sequence[Path], region: Region | None = None) -> Scan:
+    """Read one case from its files, each of which adds its channels. Of a raster, a region may be read alone."""
+    first, *others = (_read_file(file, region) for file in files)
+    for file, other in zip(files[1:], others, strict=True):
+        difference = grid_difference(first.geometry, other.geometry)
+        if difference or other.size != first.size:
+            raise FileError(file, "lies on another grid than its case's first file; resample it", difference or "")
+        if other.valid is not None:
+            first = first.without(~other.valid)
+    return replace(first, values=np.concatenate([scan.values for scan in (first, *others)], -1)) if others else first
+
+
+def _read_file(path: Path, region: Region | None) -> Scan:
+    if is_volume(path):
+        values, geometry = read_volume(path)
+        return Scan(values, None, geometry).without_value(None)
+    if is_tiff(path):
+        return _read_tiff(path, region)
+    return _read_picture(path)
+
+
+def _read_picture(path: Path) -> Scan:
+    pixels = read_pixels(path).as_shown()
+    values = np.atleast_3d(pixels.values)
+    return Scan(values * np.uint8(255) if values.dtype == np.bool_ else values).without_value(None)
+
+
+def _read_tiff(path: Path, region: Region | None) -> Scan:
+    header = tiff_header(path)
+    if not region:
+        require_few_enough(path, math.prod(header.size), header.channels)
+    if region or header.is_placed or header.has_mask:
+        values, valid = read_raster(path, region)
+    elif header.suits_pillow and header.channels != 4:
+        values, valid = _read_picture(path).values, None
+    else:
+        values, valid = read_tiff(path), None
+    scan = Scan(values, None, None if region else geometry_of(path))
+    if valid is not None:
+        scan = scan.without(~valid)
+    return scan.without_value(header.no_data)
+
+
+def has_transparency(path: Path, scan: Scan) -> bool:
+    """Return whether the last of a TIFF's channels is transparency. Its writers call any fourth band so."""
+    return scan.channels in (2, 4) and tiff_header(path).is_picture and not is_a_band(scan.values[..., -1])
+
+
+def written_suffix(path: Path) -> str:
+    """Return the ending of the files that are written for a volume or a raster. DICOM gets NIfTI."""
+    if is_volume(path):
+        return WRITTEN_AS[volume_suffix(path) or ".dcm"]
+    return path.suffix if path.suffix.lower() in (".tif", ".tiff") else ".tif"
+
+
+def write_scan(path: Path, values: np.ndarray, geometry: Geometry, valid: np.ndarray | None = None) -> None:
+    """Write values with this geometry, and any channels last. A placed raster marks its no data, and others hold 0."""
+    values = values.view(np.uint8) if values.dtype == np.bool_ else values
+    if isinstance(geometry, RasterGeometry) and geometry.is_placed:
+        with raster_writer(path, geometry, np.atleast_3d(values).shape[2], values.dtype) as writer:
+            writer.write(values, valid)
+        return
+    if valid is not None:
+        values = values * np.expand_dims(valid, tuple(range(valid.ndim, values.ndim)))
+    if isinstance(geometry, VolumeGeometry):
+        write_volume(path, values, geometry)
+    else:
+        from tifffile import imwrite
+
+        imwrite(path, values, photometric="minisblack", planarconfig="contig", compression="zlib")
