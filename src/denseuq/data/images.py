@@ -9,6 +9,7 @@ from PIL import Image, PngImagePlugin
 
 from denseuq.config.labels import Window
 from denseuq.data.findings import Findings
+from denseuq.data.geometry import Geometry
 from denseuq.data.pixels import CHANNELS, Pixels, read_pixels
 from denseuq.errors import FileError
 from denseuq.files import atomic
@@ -107,14 +108,16 @@ def have_like_shape(first: Size, second: Size, largest_change: float = LARGEST_A
 
 def describe_sizes(own: Size, other: Size, noun: str) -> str:
     """Describe two sizes for a message, as in "4x3, but its image is 8x6"."""
-    return f"{own[1]}x{own[0]}, but its {noun} is {other[1]}x{other[0]}"
+    return f"{'x'.join(map(str, own[::-1]))}, but its {noun} is {'x'.join(map(str, other[::-1]))}"
 
 
 class Picture(NamedTuple):
     name: str
-    pixels: np.ndarray  # (height, width, 3) uint8
-    values: np.ndarray | None = None  # (channels, height, width) floats, which a user's module gets in their place
+    pixels: np.ndarray  # (height, width, 3) uint8, or (z, y, x, 3)
+    values: np.ndarray | None = None  # (channels, height, width) floats, which a network gets in their place
+    valid: np.ndarray | None = None  # where it has data, unless that is everywhere
+    geometry: Geometry | None = None
 
     @property
     def size(self) -> Size:
-        return self.pixels.shape[:2]
+        return self.pixels.shape[:-1]
