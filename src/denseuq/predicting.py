@@ -14,6 +14,7 @@ from denseuq.data.folder import open_folder
 from denseuq.data.images import Picture, read_image
 from denseuq.data.layouts import layout_of
 from denseuq.data.listing import find_images
+from denseuq.data.modalities import ImageFiles
 from denseuq.data.pairs import Pair, read_target
 from denseuq.data.pixels import pixels_in
 from denseuq.data.splits import tested_part
@@ -57,8 +58,10 @@ def predict(
     windows = find_images(sources, findings)
     task = read_description(run).task(depth_scale)
     destination = Destination(out, task.scoring, panels)
-    destination.require_free(list(windows))
-    images, clashes = drop_duplicate_stems(list(windows))
+    cases = list(map(ImageFiles.of, windows))
+    destination.require_free(cases)
+    cases, clashes = drop_duplicate_stems(cases)
+    images = [case.path for case in cases]
 
     # The model is loaded now, since one that cannot be is no fault of any one image.
     predictor = Predictor(run, precision=precision)
@@ -77,8 +80,10 @@ def predict(
         drawn = predictor.samples(picture, samples, seed) if samples else None
         origin = replace(maps.origin, window=windows[path] or predictor.window)
         if in_use:
-            maps = replace(maps, **in_use.sets_for(planes_of(maps), maps.source))
-        destination.write(path, picture.pixels, maps.with_origin(origin), drawn, _target_of(path, labelled))
+            maps = replace(maps, **in_use.sets_for(planes_of(maps), maps.source, origin.valid))
+        destination.write(
+            ImageFiles.of(path), picture.pixels, maps.with_origin(origin), drawn, _target_of(path, labelled)
+        )
         return destination.queue_entry(queue, picture.name, uncalibrated), picture.pixels, maps
 
     def attempt(paths: Sequence[Path]) -> tuple[Findings, list[Reviewed]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from denseuq.data.findings import Findings
+from denseuq.data.geometry import grid_difference
 from denseuq.data.images import describe_sizes, have_like_shape
 from denseuq.errors import FileError, InputError, blaming
 from denseuq.io.case import Case
@@ -28,7 +29,8 @@ class CaseChecks:
     def check(self, case: Case) -> None:
         """Check one case. Several threads may call it at once."""
         with blaming(case.place):
-            _check_planes(case.planes)
+            _check_grid(case)
+            _check_planes(case.planes, len(case.target.size))
             _check_scale_and_samples(case)
             self._check_shape(case)
             self._task.scoring.check_prediction(case.planes, case.target)
@@ -59,7 +61,7 @@ class CaseChecks:
 
     def _check_shape(self, case: Case) -> None:
         size = case.planes["mean"].shape[:2]
-        if have_like_shape(size, case.target.size):
+        if len(case.target.size) > 2 or have_like_shape(size, case.target.size):
             return
         mistake = "has another shape than its target; check that they belong together, and that any channels come last"
         both = describe_sizes(size, case.target.size, "target")
@@ -70,12 +72,21 @@ class CaseChecks:
         self._findings.warn(case.title, mistake, both)
 
 
-def _check_planes(planes: Planes) -> None:
+def _check_grid(case: Case) -> None:
+    """Raise unless a prediction lies where its target does. A volume is never resized."""
+    if difference := grid_difference(case.geometry, case.target.geometry):
+        raise FileError("", "lies on another grid than its target; resample one of them to the other", difference)
+    if len(case.target.size) > 2 and (size := case.planes["mean"].shape[:3]) != case.target.size:
+        mistake = "must be exactly as large as its target, which is a volume; the axes are z, y, x and then any classes"
+        raise FileError("", mistake, describe_sizes(size, case.target.size, "target"))
+
+
+def _check_planes(planes: Planes, axes: int) -> None:
     shape = planes["mean"].shape
     if len(shape) < 2:
         raise InputError("`mean` must have a height and a width")
     for name, plane in planes.items():
-        if plane.shape not in (shape, shape[:2]) or not plane.size:
+        if plane.shape not in (shape, shape[:axes]) or not plane.size:
             raise FileError("", f"`{name}` must be shaped like `mean`", f"{plane.shape} and {shape}")
         lowest = plane.min()
         if not np.isfinite([lowest, plane.max()]).all():
@@ -94,6 +105,7 @@ def _check_scale_and_samples(case: Case) -> None:
         len(shape) < 3
         or not 0 < shape[0] <= MOST_SAMPLES
         or not have_like_shape(shape[1:3], case.planes["mean"].shape[:2], LARGEST_STRETCH)
+        or (len(case.target.size) > 2 and shape[1:4] != case.target.size)
     ):
         expected = f"(samples, height, width), with at most {MOST_SAMPLES} samples of the size of `mean`"
         raise FileError("", f"`samples` must be shaped {expected}", f"{shape} and {case.planes['mean'].shape}")

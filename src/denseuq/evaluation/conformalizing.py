@@ -16,7 +16,8 @@ from denseuq.io.in_memory import CaseReader, Pairs, checked_pairs
 from denseuq.io.predictions import PredictionFolder
 from denseuq.tasks.scoring import ScoringOptions
 from denseuq.tasks.task import Task
-from denseuq.work import map_ahead, progress, usable_cores
+from denseuq.uncertainty.maps import as_spatial_axes
+from denseuq.work import map_within, progress, usable_cores
 
 
 def conformalize_files(predictions: Path, targets: Path, task: Task, promise: Promise, out: Path) -> Guarantee:
@@ -32,7 +33,8 @@ def conformalize_files(predictions: Path, targets: Path, task: Task, promise: Pr
             return folder.case(pair)
         return None
 
-    cases = filter(None, progress(map_ahead(read, folder.pairs, usable_cores()), "reading", len(folder.pairs)))
+    each = map_within(read, folder.pairs, usable_cores(), folder.values_of)
+    cases = filter(None, progress(each, "reading", len(folder.pairs)))
     guarantee = fit_guarantee(folder.task, CaseChecks(folder.task, findings).passed(cases), promise, findings)
     findings.report()
     guarantee.save(out)
@@ -55,6 +57,7 @@ def conformalize(
     delta: float | None = None,
     adaptive: bool = False,
     ignore_index: int | None = None,
+    spatial_axes: int | None = None,
 ) -> Guarantee:
     """Fit prediction sets that leave out at most `alpha` of the truth on average, for any model's maps.
 
@@ -66,6 +69,7 @@ def conformalize(
             holds for these very images, but for a chance of delta.
         adaptive: For masks, lower the threshold where the predicted object is small.
         ignore_index: Pixels of a mask or of classes whose target has this value do not count.
+        spatial_axes: 3 for volumes, or 2 for images. It is needed only where arrays with three axes could be either.
 
     Returns:
         The guarantee. Print it to read its promise.
@@ -80,6 +84,6 @@ def conformalize(
     batches = checked_pairs(pairs)
     first = next(batches)
     findings = Findings()
-    reader = CaseReader(named, first[0], findings)
+    reader = CaseReader(named, first, findings, as_spatial_axes(spatial_axes))
     cases = (case for batch in chain([first], batches) for case in reader.cases(*batch))
     return conformalize_cases(reader.task, cases, Promise.of(alpha, delta, adaptive, reader.task), findings)

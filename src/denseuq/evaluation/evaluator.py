@@ -24,7 +24,7 @@ from denseuq.metrics.statistics import Collector, ImageStatistics, RunningSums, 
 from denseuq.metrics.uncertainty_scores import judged_among
 from denseuq.tasks.scoring import ScoringOptions
 from denseuq.tasks.task import Task
-from denseuq.uncertainty.maps import SAMPLES
+from denseuq.uncertainty.maps import SAMPLES, as_spatial_axes
 
 
 class Evaluator:
@@ -37,6 +37,7 @@ class Evaluator:
         scores: The names of the scores to compute, by default all. Those of accuracy and calibration are quick, and
             take no memory for each image.
         guarantee: From `conformalize`, or its file. It adds the scores "risk" and "set_size".
+        spatial_axes: 3 for volumes, or 2 for images. It is needed only where arrays with three axes could be either.
 
     Examples:
         >>> evaluator = denseuq.Evaluator(task="binary", scores=["dice", "brier"])
@@ -53,7 +54,9 @@ class Evaluator:
         ignore_index: int | None = None,
         scores: Sequence[str] | None = None,
         guarantee: Guarantee | Place | None = None,
+        spatial_axes: int | None = None,
     ) -> None:
+        self._axes = as_spatial_axes(spatial_axes)
         self._given_task = as_task(task, num_classes=num_classes, ignore_index=ignore_index)
         self._names = _as_names(scores)
         self._options = ScoringOptions(groups=self._given_task.scoring.groups_of(self._names) if self._names else None)
@@ -101,6 +104,7 @@ class Evaluator:
         Args:
             predictions: `Maps`, or a bare tensor or array shaped (batch, channels, height, width). That holds
                 probabilities, metres, or colours from 0 to 1. Masks, metres and class numbers may lack the channels.
+                A batch of volumes is shaped (batch, channels, slices, height, width).
             targets: A file, or an array or tensor of masks, class numbers, metres or colours, for each image. Masks
                 and colours run from 0 to 1, or to 255 as uint8. A file in a data folder is read as `denseuq score`
                 reads it, with the folder's dataset.yaml.
@@ -113,12 +117,12 @@ class Evaluator:
             1.0
         """
         if not self._counts:
-            self._reader = CaseReader(self._given_task, predictions, self._findings)
+            self._reader = CaseReader(self._given_task, (predictions, targets), self._findings, self._axes)
             self._begin(self._reader.task)
         assert self._reader
-        cases = self._reader.cases(predictions, targets)
         earlier = len(self._findings.warnings)
         try:
+            cases = self._reader.cases(predictions, targets)
             measured = list(map(self.measure, cases))
         except InputError:
             del self._findings.warnings[earlier:]
@@ -130,7 +134,7 @@ class Evaluator:
         """Return the scores of all predictions so far, and warn of anything that makes them doubtful.
 
         Returns:
-            Each score by its name, and the number of images as "n". One that the images do not define is left out.
+            Each score by its name, and the number of cases as "n". One that the cases do not define is left out.
 
         Examples:
             >>> evaluator = denseuq.Evaluator(task="binary")
@@ -159,7 +163,8 @@ class Evaluator:
         if case.regions is not None:
             return case.regions
         patches = self._options.patches
-        image = case.read_image() if case.read_image and not patches.square else None
+        takes_squares = patches.square or len(case.target.size) > 2
+        image = case.read_image() if case.read_image and not takes_squares else None
         return regions(image, case.target.size, patches)
 
     def add(self, case: Case, measured: ImageStatistics) -> None:
@@ -170,7 +175,8 @@ class Evaluator:
     def note(self, case: Case, measured: ImageStatistics) -> None:
         """Note what a case has and lacks, without keeping its statistics."""
         self._models.add(case.source, case.place)
-        has_regions = case.read_image or case.regions is not None or self._options.patches.square
+        is_a_volume = len(case.target.size) > 2  # whose regions are always cubes
+        has_regions = case.read_image or case.regions is not None or self._options.patches.square or is_a_volume
         facts = {
             "cases": True,
             "labelled": measured.get("scored", True),
@@ -279,7 +285,12 @@ def _as_names(scores: object) -> tuple[str, ...] | None:
 
 
 def score(
-    pairs: Pairs, *, task: str, ignore_index: int | None = None, guarantee: Guarantee | Place | None = None
+    pairs: Pairs,
+    *,
+    task: str,
+    ignore_index: int | None = None,
+    guarantee: Guarantee | Place | None = None,
+    spatial_axes: int | None = None,
 ) -> dict[str, float]:
     """Measure accuracy, calibration and the quality of each map, over all of `pairs`.
 
@@ -289,9 +300,10 @@ def score(
         task: "binary", "multiclass", "depth" or "deblur".
         ignore_index: Pixels of a mask or of classes whose target has this value enter no score.
         guarantee: From `conformalize`, or its file. It adds the scores "risk" and "set_size".
+        spatial_axes: 3 for volumes, or 2 for images. It is needed only where arrays with three axes could be either.
 
     Returns:
-        Each score by its name, and the number of images as "n".
+        Each score by its name, and the number of cases as "n". A volume is one case.
 
     Examples:
         >>> maps = denseuq.decompose(numpy.full((1, 1, 4, 4), 0.75))
@@ -299,7 +311,7 @@ def score(
         >>> scores["dice"], scores["brier"]
         (1.0, 0.0625)
     """
-    evaluator = Evaluator(task, ignore_index=ignore_index, guarantee=guarantee)
+    evaluator = Evaluator(task, ignore_index=ignore_index, guarantee=guarantee, spatial_axes=spatial_axes)
     for predictions, targets in checked_pairs(pairs):
         evaluator.update(predictions, targets)
     return evaluator.report(partial(warnings.warn, stacklevel=3))

@@ -12,7 +12,6 @@ import numpy as np
 from denseuq.config.study import Scoring
 from denseuq.data.findings import Findings, readable
 from denseuq.data.pairs import Pair, pick
-from denseuq.data.sources import pixel_count
 from denseuq.data.target import Target
 from denseuq.errors import FileError, InputError, blaming, unknown
 from denseuq.evaluation.evaluator import Evaluator
@@ -65,9 +64,7 @@ def score(
         return None
 
     rows = {}
-    each = map_within(
-        measured, folder.pairs, usable_cores(), lambda pair: pixel_count(pair.target) * folder.task.channels
-    )
+    each = map_within(measured, folder.pairs, usable_cores(), folder.values_of)
     for case, statistics in filter(None, progress(each, "scoring", len(folder.pairs))):
         evaluator.add(case, statistics)
         if per_image:  # alone, since the bins that rank a whole set are too coarse for one image

@@ -18,7 +18,7 @@ from denseuq.arguments import as_path
 from denseuq.config.labels import Labels
 from denseuq.config.section import Section
 from denseuq.data.duplicates import short_digest
-from denseuq.data.target import Target
+from denseuq.data.target import Target, filled_from_labelled
 from denseuq.errors import InputError, unknown
 from denseuq.files import read_json
 from denseuq.io.unbatching import each_image, is_of_one_image, task_for
@@ -148,7 +148,7 @@ class Guarantee(Section):
             raise InputError("these are the maps of no image; check the slice that picked them")
         task = task_for(maps, maps.origin.task or task_of(self.task))
         in_use = GuaranteeInUse(self, task)
-        sets = [in_use.sets_for(planes_of(own), own.source) for own in each_image(maps, task)]
+        sets = [in_use.sets_for(planes_of(own), own.source, own.origin.valid) for own in each_image(maps, task)]
         for warning in in_use.warnings():
             warnings.warn(warning, stacklevel=2)
         join: Callable[[list[np.ndarray]], Any] = list if isinstance(maps.total, list) else np.stack
@@ -248,8 +248,10 @@ class GuaranteeInUse:
                 "predict with the same run, precision, draws and calibrator, or run conformalize again"
             )
 
-    def sets_for(self, planes: Planes, source: PredictionSource) -> dict[str, Any]:
-        """Return one image's sets, by the names that they have in `Maps`."""
+    def sets_for(self, planes: Planes, source: PredictionSource, valid: np.ndarray | None = None) -> dict[str, Any]:
+        """Return one image's sets, by the names that they have in `Maps`. They depend only on its `valid` pixels."""
+        if valid is not None and valid.any():
+            planes = filled_from_labelled(planes, valid)
         self._admit(planes, source)
         return self.sets.at(planes, self.guarantee._level)
 

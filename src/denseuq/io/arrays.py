@@ -3,8 +3,9 @@
 import json
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,10 +16,11 @@ from numpy.lib.npyio import NpzFile
 from denseuq.arguments import as_path
 from denseuq.config.labels import Labels, Window
 from denseuq.data.decoding import MOST_VALUES
+from denseuq.data.geometry import Geometry, geometry_from
 from denseuq.errors import FileError, InputError, check_format
 from denseuq.files import atomic
 from denseuq.io.sources import header_of, source_in
-from denseuq.io.unbatching import as_array
+from denseuq.io.unbatching import as_array, each_image, task_for
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
 from denseuq.planes import OnDemand
 from denseuq.tasks.registry import task_of
@@ -26,8 +28,9 @@ from denseuq.tasks.task import Task
 from denseuq.uncertainty.maps import SETS, Maps, Origin, Planes, PredictionSource, planes_of, sets_of
 from denseuq.work import safe_on_threads
 
-FORMAT, VERSION = "denseuq-prediction", 1
+FORMAT, VERSION = "denseuq-prediction", 2
 LARGEST_ARRAY_BYTES = 4 * MOST_VALUES + 1000
+LONGEST_HEADER = 2**16 - 1  # bytes, as for any comment of a zip archive
 # These are read only from our own files. Another program's `mask` may mean anything, such as the pixels that are valid.
 OUR_PLANES = ("mask", "relative", "relative_shape")
 
@@ -39,14 +42,19 @@ class Arrays(NamedTuple):
     scale: float | None = None  # the variance that counts as wholly uncertain
     window: Window | None = None  # through which the model saw images of more than 8 bits
     samples: np.ndarray | None = None  # whole answers, along the first axis
+    geometry: Geometry | None = None
+    valid: np.ndarray | None = None  # where the image has data, unless that is everywhere
+    axes: int = 2  # in space, as far as the file says
 
 
 def is_arrays(path: Path) -> bool:
     return path.suffix.lower() == ".npz"
 
 
-def write_maps(path: Path, maps: Maps[Any], samples: np.ndarray | None = None) -> None:
-    """Write the maps in float32, with their sets, any samples, and what is known of their origin."""
+def write_maps(
+    path: Path, maps: Maps[Any], samples: np.ndarray | None = None, notes: Mapping[str, object] | None = None
+) -> None:
+    """Write the maps in float32, with their sets and any samples. The header holds their origin and any `notes`."""
     origin = maps.origin
     arrays = {name: as_array(plane) for name, plane in (planes_of(maps) | sets_of(maps)).items()}
     arrays = {name: a.astype(np.float32, copy=False) if a.dtype.kind == "f" else a for name, a in arrays.items()}
@@ -54,8 +62,8 @@ def write_maps(path: Path, maps: Maps[Any], samples: np.ndarray | None = None) -
         arrays["scale"] = np.array(origin.scale, np.float32)
     if samples is not None:
         arrays["samples"] = samples
-    known = {"task": origin.task and origin.task.name, "window": origin.window}
-    header = {"format": FORMAT, "version": VERSION, **header_of(maps.source)}
+    if origin.valid is not None:
+        arrays["valid"] = origin.valid
     with zipfile.ZipFile(path, "w") as archive:
         for name, array in arrays.items():
             entry = zipfile.ZipInfo(f"{name}.npy")
@@ -65,7 +73,17 @@ def write_maps(path: Path, maps: Maps[Any], samples: np.ndarray | None = None) -
             with archive.open(entry, "w", force_zip64=True) as file:
                 np.lib.format.write_array(file, array, allow_pickle=False)
         # As the archive's comment, so that every entry stays an array of numbers.
-        archive.comment = json.dumps(header | {key: value for key, value in known.items() if value}).encode()
+        archive.comment = _header(maps, notes or {})
+
+
+def _header(maps: Maps[Any], notes: Mapping[str, object]) -> bytes:
+    origin = maps.origin
+    known = {"task": origin.task and origin.task.name, "window": origin.window, **notes}
+    header = {"format": FORMAT, "version": VERSION, **header_of(maps.source), "axes": origin.axes}
+    header |= {key: value for key, value in known.items() if value}
+    whole = json.dumps(header | {"geometry": origin.geometry.plain()} if origin.geometry else header).encode()
+    # Thousands of control points do not fit. The GeoTIFFs beside the file still have them.
+    return whole if len(whole) <= LONGEST_HEADER else json.dumps(header).encode()
 
 
 def save_maps(maps: Maps[Any], path: object) -> None:
@@ -75,6 +93,9 @@ def save_maps(maps: Maps[Any], path: object) -> None:
         raise InputError(f"{file}: name a file that ends in .npz; for a picture, use maps.plot().savefig(path)")
     if isinstance(maps.total, list):
         raise InputError("these images differ in size; save each by itself, as in maps[0].save(path)")
+    if maps.origin.axes > 2 and not maps.is_batch:  # `decompose` leaves the classes where a module put them
+        (own,) = each_image(maps, task_for(maps, maps.origin.task))
+        maps = replace(own, **sets_of(maps)).with_origin(maps.origin)
     with atomic(file) as unfinished:
         write_maps(unfinished, maps, None if maps.is_batch else maps.samples)
 
@@ -95,9 +116,10 @@ def load_maps(path: object) -> Maps[np.ndarray]:
     with _opened(file) as stored:
         maps = Maps(**planes, **{name: stored[name] for name in SETS if name in stored and arrays.task})
     task = task_of(arrays.task, Labels(class_names=arrays.source.class_names)) if arrays.task else None
-    rows = len(maps) if maps.is_batch else 1
+    origin = Origin(task, arrays.scale, arrays.window, geometry=arrays.geometry, valid=arrays.valid, axes=arrays.axes)
+    rows = len(total) if len(total.shape) > arrays.axes else 1
     samples = () if arrays.samples is None else [arrays.samples]
-    return maps.with_origin(Origin(task, arrays.scale, arrays.window, sources=[arrays.source] * rows, samples=samples))
+    return maps.with_origin(replace(origin, sources=[arrays.source] * rows, samples=samples))
 
 
 @safe_on_threads
@@ -109,6 +131,7 @@ def read_arrays(path: Path, task: Task | None = None, with_samples: bool = False
         names = [name for name in ("mean", *JUDGED_MAPS, *(OUR_PLANES if header else ())) if name in stored]
         samples = stored["samples"] if with_samples and "samples" in stored else None
         scale = float(stored["scale"].item()) if "scale" in stored else None
+        valid = stored["valid"].astype(bool) if header and "valid" in stored else None
     if header:
         check_format(path, header, FORMAT, VERSION)
     made_for = header.get("task")
@@ -118,13 +141,23 @@ def read_arrays(path: Path, task: Task | None = None, with_samples: bool = False
         raise FileError(path, "has no array called `mean`; store the prediction under that name")
     planes = OnDemand({name: partial(_read_plane, path, name) for name in names})
     window = Labels.read({"window": header.get("window")}, path).window
-    return Arrays(planes, source_in(header), made_for, scale, window, samples)
+    geometry = _geometry_in(header, path)
+    return Arrays(planes, source_in(header), made_for, scale, window, samples, geometry, valid, header.get("axes", 2))
+
+
+def _geometry_in(header: Mapping[str, Any], path: Path) -> Geometry | None:
+    try:
+        return geometry_from(header["geometry"]) if "geometry" in header else None
+    except (LookupError, TypeError, AttributeError):
+        raise FileError(path, "the geometry in its header is damaged; write the file again") from None
 
 
 @safe_on_threads
 def _read_plane(path: Path, name: str) -> np.ndarray:
     with _opened(path) as stored:
-        return stored[name].astype(np.float32, copy=False)
+        plane = stored[name]
+    holds_classes = name == "mask" and plane.dtype.kind in "iu"
+    return plane if holds_classes else plane.astype(np.float32, copy=False)
 
 
 @contextmanager

@@ -6,7 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from denseuq.data.target import Target
+from denseuq.data.geometry import Geometry
+from denseuq.data.images import resize
+from denseuq.data.target import Target, filled_from_labelled
+from denseuq.errors import FileError
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.maps import ALWAYS_THERE, Maps, Planes, PredictionSource, planes_of
 
@@ -24,6 +27,18 @@ class Case(NamedTuple):
     # Whether names or a declared mapping have settled that the target numbers its classes as the prediction does.
     has_known_numbering: bool = False
     file: Path | None = None  # of the prediction
+    geometry: Geometry | None = None  # of the prediction
+
+    def within(self, valid: np.ndarray | None) -> "Case":
+        """Return a case in which nothing depends on the pixels where the prediction has no data."""
+        if valid is None:
+            return self
+        size = self.target.size
+        if len(valid.shape) != len(size) or valid.shape != self.planes["mean"].shape[: len(size)]:
+            raise FileError(self.place, "the pixels that it marks as valid do not fit it and its target")
+        target = self.target.within(resize(valid, size, nearest=True))
+        planes = filled_from_labelled(self.planes, valid) if valid.any() else self.planes
+        return self._replace(planes=planes, target=target)
 
     @property
     def title(self) -> str:
@@ -38,6 +53,7 @@ class Case(NamedTuple):
     def at_the_targets_size(self, task: Task) -> Planes:
         """Resize a whole set of maps as `predict` does, so that they still add up. A task resizes any others itself."""
         is_whole = self.planes.keys() >= set(ALWAYS_THERE)
-        if not is_whole or task.targets.pixel_for_pixel or self.planes["mean"].shape[:2] == self.target.size:
+        size = self.target.size
+        if not is_whole or task.targets.pixel_for_pixel or self.planes["mean"].shape[: len(size)] == size:
             return self.planes
         return planes_of(task.scoring.resize_maps(Maps(**self.planes), self.target.size))

@@ -1,4 +1,4 @@
-"""The folder that `denseuq predict` writes to: what lies where, and what must not be written over."""
+"""The folder that `predict` and `decompose` write to: what lies where, and what must not be written over."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -11,12 +11,15 @@ import numpy as np
 from denseuq.calibration.stored import Calibration
 from denseuq.data.findings import Findings
 from denseuq.data.images import write_image
-from denseuq.data.pairs import name_of
+from denseuq.data.modalities import ImageFiles
+from denseuq.data.pairs import normalised
+from denseuq.data.scans import write_scan
 from denseuq.data.target import Target
 from denseuq.errors import InputError
 from denseuq.files import atomic, remove
 from denseuq.io.arrays import write_maps
-from denseuq.io.sources import is_prediction_of, notes_of
+from denseuq.io.scan_files import scan_name, scan_places, scan_planes
+from denseuq.io.sources import IMAGE_NOTE, SCANS_NOTE, digest_of_file, is_prediction_of, notes_of, was_written_with
 from denseuq.report.canvas import Cell
 from denseuq.report.panels import annotator_cells, in_rows, panel, sample_cells
 from denseuq.report.review import RankedImage, Review, ReviewTable
@@ -32,6 +35,11 @@ class Files(NamedTuple):
     prediction: Path
     panel: Path
     binary_mask: Path
+    scans: tuple[Path, ...]  # every place that a volume or a raster of this image may take
+
+    @property
+    def every(self) -> tuple[Path, ...]:
+        return self.arrays, self.prediction, self.panel, self.binary_mask, *self.scans
 
 
 @dataclass(frozen=True)
@@ -49,22 +57,25 @@ class Destination:
         """Return the sheet's place, where no image's name can meet it and `denseuq score` does not look."""
         return self.folder / "review" / "sheet.png"
 
-    def files_of(self, image: Path) -> Files:
+    def files_of(self, image: ImageFiles) -> Files:
         out = self.folder
         picture = f"{image.stem}.png"
-        return Files(out / f"{image.stem}.npz", out / picture, out / "panels" / picture, out / "binary_masks" / picture)
+        name = scan_name(image.stem, image.path)
+        scans = tuple(out / place for place in scan_places(name)) if name else ()
+        arrays = out / f"{image.stem}.npz"
+        return Files(arrays, out / picture, out / "panels" / picture, out / "binary_masks" / picture, scans)
 
-    def require_free(self, images: list[Path]) -> None:
+    def require_free(self, images: Sequence[ImageFiles]) -> None:
         """Raise if predicting these images would write over anything but their own earlier predictions."""
         if self.folder.is_file():
             raise InputError(f"{self.folder}: is a file; name a folder to write to")
-        inputs = {path.resolve() for path in images}
+        inputs = {path.resolve() for image in images for path in image.files}
         findings = Findings()
-        for path in images:
-            files = self.files_of(path)
-            if inputs & {file.resolve() for file in (*files, self.review_table, self.review_sheet)}:
-                findings.problem(path, "its prediction would overwrite an input; give another --out")
-            elif taken := _first_foreign(files, path):
+        for image in images:
+            files = self.files_of(image)
+            if inputs & {file.resolve() for file in (*files.every, self.review_table, self.review_sheet)}:
+                findings.problem(image.path, "its prediction would overwrite an input; give another --out")
+            elif taken := _first_foreign(files, image.path):
                 findings.problem(
                     taken, "exists, and is not an earlier prediction of the same image; give another --out"
                 )
@@ -82,7 +93,7 @@ class Destination:
 
     def queue_entry(self, queue: Review, name: str, uncalibrated: Maps[np.ndarray]) -> RankedImage:
         """Return an image's place in the queue, whose score was chosen on uncalibrated maps."""
-        priority = self.scoring.review_priority(planes_of(uncalibrated), queue.scored_by)
+        priority = self.scoring.review_priority(planes_of(uncalibrated), queue.scored_by, uncalibrated.origin.valid)
         return RankedImage(name, priority, uncalibrated.is_unfamiliar)
 
     def remove_the_earlier_review(self) -> None:
@@ -92,39 +103,73 @@ class Destination:
             remove(self.review_table)
 
     def write(
-        self, image: Path, pixels: np.ndarray, maps: Maps[np.ndarray], samples: np.ndarray | None, target: Target | None
+        self,
+        image: ImageFiles,
+        pixels: np.ndarray | None,
+        maps: Maps[np.ndarray],
+        samples: np.ndarray | None = None,
+        target: Target | None = None,
     ) -> None:
-        """Write one image's files. The panel shows any samples, below the annotators of any target."""
+        """Write one case's files. An image's panel shows any samples, below the annotators of any target."""
         files = self.files_of(image)
-        notes = notes_of(maps.source, image)
+        notes = notes_of(maps.source, image.path)
         predicted = prediction_in(planes_of(maps))
-        # They take their names only once all are whole, the prediction first, since it marks the others as ours.
+        is_flat = maps.origin.axes == 2
+        # They take their names only once all are whole, and in reverse, since the later ones mark the others as ours.
         with ExitStack() as stack:
-            if (mask := self.scoring.binary_mask(predicted)) is not None:
+            scans = self._write_scans(files, maps, stack)
+            if is_flat and (mask := self.scoring.binary_mask(predicted)) is not None:
                 write_image(stack.enter_context(atomic(files.binary_mask)), mask, notes)
-            write_maps(stack.enter_context(atomic(files.arrays)), maps, samples)
             if self.with_panels:
-                rows: list[Sequence[Cell]] = in_rows(annotator_cells(target, self.scoring)) if target else []
-                if samples is not None:
-                    rows += in_rows(sample_cells(samples, self.scoring, predicted))
+                rows = self._further_rows(predicted, samples, target) if is_flat else []
                 panel([(pixels, maps)], self.scoring, rows).save(stack.enter_context(atomic(files.panel)))
-            write_image(stack.enter_context(atomic(files.prediction)), self.scoring.to_image(predicted), notes)
-            remove(files.panel)  # an earlier one would pass for this model's
+            header = {IMAGE_NOTE: notes[IMAGE_NOTE], SCANS_NOTE: scans}
+            write_maps(stack.enter_context(atomic(files.arrays)), maps, samples, header)
+            if is_flat:
+                write_image(stack.enter_context(atomic(files.prediction)), self.scoring.to_image(predicted), notes)
+            for earlier in files.panel, *files.scans:  # they would pass for this model's
+                remove(earlier)
+
+    def _write_scans(self, files: Files, maps: Maps[np.ndarray], stack: ExitStack) -> dict[str, str]:
+        """Write the volumes or rasters of a case that has a geometry, and return their digests by their places."""
+        origin = maps.origin
+        digests = {}
+        if files.scans and origin.geometry:
+            for place, plane in scan_planes(files.scans[0].name, maps, self.scoring).items():
+                unfinished = stack.enter_context(atomic(self.folder / place))
+                write_scan(unfinished, plane, origin.geometry, origin.valid)
+                digests[place.as_posix()] = digest_of_file(unfinished)
+        return digests
+
+    def _further_rows(
+        self, predicted: np.ndarray, samples: np.ndarray | None, target: Target | None
+    ) -> list[Sequence[Cell]]:
+        rows = in_rows(annotator_cells(target, self.scoring)) if target else []
+        return rows if samples is None else rows + in_rows(sample_cells(samples, self.scoring, predicted))
 
 
 def _first_foreign(files: Files, image: Path) -> Path | None:
-    """Return a file that is no earlier prediction of the image. The prediction vouches for the arrays and the panel."""
-    for file in filter(Path.exists, files):
-        if not is_prediction_of(file if file == files.binary_mask else files.prediction, image):
+    """Return a file that is no earlier prediction of the image.
+
+    The prediction's picture vouches for the arrays and the panel, and in a volume, which has none, the arrays do.
+    """
+    voucher = files.prediction if files.prediction.exists() else files.arrays
+    for file in filter(Path.exists, files.every):
+        if file in files.scans:
+            # A reviewer may have corrected the classes in place.
+            is_ours = was_written_with(files.arrays, file)
+        else:
+            is_ours = is_prediction_of(file if file == files.binary_mask else voucher, image)
+        if not is_ours:
             return file
     return None
 
 
-def drop_duplicate_stems(images: list[Path]) -> tuple[list[Path], list[str]]:
+def drop_duplicate_stems(images: Sequence[ImageFiles]) -> tuple[list[ImageFiles], list[str]]:
     """Return the images whose stems are unique, in any case, and a message for each stem that is not."""
-    groups = grouped(images, lambda path: name_of(path).casefold()).values()
+    groups = grouped(images, lambda image: normalised(image.stem).casefold()).values()
     problems = [
-        f"{' and '.join(map(str, group))} would both be written as {group[0].stem}.png; rename one"
+        f"{' and '.join(str(image.path) for image in group)} would both be written as {group[0].stem}.npz; rename one"
         for group in groups
         if len(group) > 1
     ]

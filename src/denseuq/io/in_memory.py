@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sized
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,18 +13,23 @@ from denseuq.config.labels import Labels
 from denseuq.data.declarations import read_declarations
 from denseuq.data.findings import Findings
 from denseuq.data.layouts import holds_targets
-from denseuq.data.pairs import Pair, list_files, name_of
+from denseuq.data.pairs import Pair, list_files, name_of, read_target
 from denseuq.data.splits import with_groups
 from denseuq.data.target import Target
+from denseuq.data.volumes import is_volume, volume_header
 from denseuq.errors import InputError
 from denseuq.io.case import Case
 from denseuq.io.predictions import Photographs, images_beside
-from denseuq.io.unbatching import as_array, bare_means, each_image, is_of_one_image, task_for
+from denseuq.io.unbatching import as_array, bare_means, each_image, is_of_one_image, look_like_slices, task_for
 from denseuq.tasks.targets import Targets
 from denseuq.tasks.task import Task
-from denseuq.uncertainty.maps import Maps, Origin, planes_of
+from denseuq.uncertainty.maps import SIDES, Maps, Origin, planes_of
 
 Pairs = Iterable[tuple[Any, Any]]
+AS_IMAGES = (
+    "looks like the slices of one volume, but each slice is counted as an image of its own. Pass spatial_axes=3 if "
+    "it is a volume, and spatial_axes=2 if it is not"
+)
 
 
 def checked_pairs(pairs: object) -> Iterator[tuple[Any, Any]]:
@@ -74,9 +80,11 @@ class TargetReader:
         self._of_arrays = task.declared(model).targets
         self._folders: dict[Path, _Folder] = {}
 
-    def read(self, given: Any) -> KnownTarget:
+    def read(self, given: Any, axes: int = 2) -> KnownTarget:
+        """Read a file, or an array with this many spatial axes."""
         if not isinstance(given, str | os.PathLike):
-            return KnownTarget(self._of_arrays.from_array(as_array(given)))
+            values = as_array(given)
+            return KnownTarget(self._of_arrays.from_array(values) if axes == 2 else self._volume(values))
         path = Path(given).absolute()
         if path.parent not in self._folders:
             self._folders[path.parent] = self._settled_folder(path)
@@ -89,7 +97,19 @@ class TargetReader:
             ungrouped = Findings()
             (pair,) = with_groups([pair], targets.labels.groups, ungrouped)
             ungrouped.require_none()
-        return KnownTarget(targets.read(path), pair.name, pair.group, targets.has_known_numbering, folder.photographs)
+        target = read_target(pair, targets)
+        return KnownTarget(target, pair.name, pair.group, targets.has_known_numbering, folder.photographs)
+
+    def _volume(self, values: np.ndarray) -> Target:
+        """Return the target in an array that may have a channel axis of length 1 at either end."""
+        size = values.shape
+        if values.ndim == 4 and 1 in (size[0], size[3]):
+            size = size[1:] if size[0] == 1 else size[:3]
+        if len(size) != 3:
+            raise InputError(f"the target of a volume must be shaped ({SIDES[3]}), not {values.shape}")
+        # Its values are read as those of one tall picture.
+        tall = self._of_arrays.from_array(values.reshape(-1, size[2])).only()
+        return Target.of(tall[0].reshape(size), tall[1].reshape(size))
 
     def _settled_folder(self, path: Path) -> _Folder:
         is_side = holds_targets(path.parent)
@@ -121,28 +141,57 @@ def _concerns(error: InputError, path: Path) -> bool:
 class CaseReader:
     """This reader pairs batches of predictions with their targets. The first batch settles the classes."""
 
-    def __init__(self, task: Task, first: Any, findings: Findings) -> None:
-        origin = first.origin if isinstance(first, Maps) else Origin()
+    def __init__(self, task: Task, first: tuple[Any, Any], findings: Findings, axes: int | None = None) -> None:
+        """Take the `first` predictions with their targets, and the number of spatial axes if the caller states it."""
+        self._stated_axes = axes
+        self._findings = findings
+        predictions = first[0]
+        origin = predictions.origin if isinstance(predictions, Maps) else Origin()
         self._class_names = origin.class_names
-        self.task = _with_the_classes_of(first, task).declared(Labels(class_names=self._class_names))
+        counted = _with_the_classes_of(predictions, task, self._axes_of(*first))
+        self.task = counted.declared(Labels(class_names=self._class_names))
         self._targets = TargetReader(task.declared(Labels(window=origin.window)), self.task.labels, findings)
         self._count = 0
 
     def cases(self, predictions: Any, targets: Any) -> list[Case]:
         """Return the cases of one image or one batch. Each is named after its target's file, or else by its number."""
-        each, is_batch = self._each(predictions)
-        is_one = isinstance(targets, str) or not isinstance(targets, Sized) or getattr(targets, "ndim", 1) in (0, 2)
+        axes = self._axes_of(predictions, targets)
+        each, is_batch = self._each(predictions, axes)
+        is_one = isinstance(targets, str) or not isinstance(targets, Sized) or getattr(targets, "ndim", 1) in (0, axes)
         if is_one or not is_batch:
             targets = [targets]
         elif hasattr(targets, "detach"):
             targets = as_array(targets)  # at once, since each copy from a GPU waits for it
         if len(targets) != len(each):
-            raise InputError(f"the maps of {len(each)} images do not fit {len(targets)} targets")
-        cases = [self._case(self._count + row, *pair) for row, pair in enumerate(zip(each, targets, strict=True))]
+            hint = "; if they are one volume, give it an axis for the batch" if axes == 2 and len(targets) > 1 else ""
+            raise InputError(f"the maps of {len(each)} images do not fit {len(targets)} targets" + hint)
+        known = [self._targets.read(given, axes) for given in targets]
+        if axes == 2 and self._may_be_a_volume(predictions, known):
+            self._findings.warn("a batch", AS_IMAGES)
+        cases = [self._case(self._count + row, *pair) for row, pair in enumerate(zip(each, known, strict=True))]
         self._count += len(cases)
         return cases
 
-    def _each(self, predictions: Any) -> tuple[list[Maps[np.ndarray]] | np.ndarray, bool]:
+    def _axes_of(self, predictions: Any, targets: Any) -> int:
+        """Return the number of spatial axes: as stated, or 3 if the predictions or a target's file show a volume."""
+        if self._stated_axes:
+            return self._stated_axes
+        first = targets[0] if isinstance(targets, list | tuple) and targets else targets
+        if isinstance(first, str | os.PathLike) and is_volume(Path(first)):
+            return len(volume_header(Path(first)).geometry.size)
+        if isinstance(predictions, Maps):
+            return predictions.origin.axes
+        return 3 if len(_shape_of(predictions)) == 5 else 2
+
+    def _may_be_a_volume(self, predictions: Any, targets: list[KnownTarget]) -> bool:
+        """Return whether nothing says that a batch holds images, and its targets look like the slices of a volume."""
+        if self._stated_axes or self.task.likelihood == "gaussian" or any(known.name for known in targets):
+            return False
+        if isinstance(predictions, Maps) and predictions.origin.task:
+            return False
+        return look_like_slices([known.target.values for known in targets])
+
+    def _each(self, predictions: Any, axes: int) -> tuple[list[Maps[np.ndarray]] | np.ndarray, bool]:
         """Return each image's maps or bare `mean`, and whether they came as a batch."""
         if isinstance(predictions, Maps):
             made_for = predictions.origin.task
@@ -150,13 +199,13 @@ class CaseReader:
                 raise InputError(
                     f'these maps are for {made_for.name}, not {self.task.name}; give task="{made_for.name}"'
                 )
-            return each_image(predictions, self.task), not is_of_one_image(predictions, self.task)
+            maps = replace(predictions).with_origin(replace(predictions.origin, axes=axes))
+            return each_image(maps, self.task), not is_of_one_image(maps, self.task)
         values = as_array(predictions)
-        is_batch = values.ndim != 2
-        return bare_means(values if is_batch else values[None], self.task), is_batch
+        is_batch = values.ndim != axes
+        return bare_means(values if is_batch else values[None], self.task, axes), is_batch
 
-    def _case(self, number: int, prediction: Maps[np.ndarray] | np.ndarray, given: Any) -> Case:
-        known = self._targets.read(given)
+    def _case(self, number: int, prediction: Maps[np.ndarray] | np.ndarray, known: KnownTarget) -> Case:
         name = known.name or str(number)
         if isinstance(prediction, Maps):
             if prediction.source.class_names != self._class_names:
@@ -173,18 +222,24 @@ def case_of(name: str, maps: Maps[np.ndarray], target: Target) -> Case:
     """Return the case of one image's maps, with all that their origin knows."""
     origin = maps.origin
     read_image = partial(origin.images.__getitem__, 0) if origin.images else None
-    return Case(name, planes_of(maps), target, maps.source, origin.scale, maps.samples, read_image)
+    case = Case(name, planes_of(maps), target, maps.source, origin.scale, maps.samples, read_image)
+    return case._replace(geometry=origin.geometry).within(origin.valid)
 
 
-def _with_the_classes_of(predictions: Any, task: Task) -> Task:
+def _shape_of(values: Any) -> tuple[int, ...]:
+    """Return the shape of bare predictions, without copying a tensor from its device."""
+    return tuple(values.shape if hasattr(values, "shape") else as_array(values).shape)
+
+
+def _with_the_classes_of(predictions: Any, task: Task, axes: int) -> Task:
     if isinstance(predictions, Maps):
         return task_for(predictions, task)
-    shape = as_array(predictions).shape
-    if len(shape) == 4 and shape[1] > 1:
+    shape = _shape_of(predictions)
+    if len(shape) == axes + 2 and shape[1] > 1:
         return task.with_channels(shape[1])
     if task.likelihood == "categorical" and not task.labels.num_classes:
         raise InputError(
-            "give probabilities shaped (batch, classes, height, width), or class numbers to an Evaluator that has "
+            f"give probabilities shaped (batch, classes, {SIDES[axes]}), or class numbers to an Evaluator that has "
             "num_classes"
         )
     return task

@@ -1,7 +1,6 @@
 """Cases from a folder of any model's predictions, the folder of their targets, and the images behind them."""
 
 import logging
-import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -29,7 +28,8 @@ from denseuq.data.pairs import (
     match_annotators,
     read_target,
 )
-from denseuq.data.sources import Source, file_of
+from denseuq.data.scans import geometry_of
+from denseuq.data.sources import Source, file_of, pixel_count
 from denseuq.data.splits import tested_part, with_groups
 from denseuq.errors import FileError, InputError
 from denseuq.io.arrays import Arrays, is_arrays, read_arrays
@@ -111,6 +111,10 @@ class PredictionFolder:
         folder.photographs = _photographs(pairs, part, images, task.labels.window, findings)
         return folder
 
+    def values_of(self, pair: Pair) -> int:
+        """Return about how many values a pair's prediction holds, from its target's header."""
+        return pixel_count(pair.target) * self.task.channels
+
     def case(self, pair: Pair) -> Case:
         """Read one pair. Its maps and its image are read only once they are used."""
         path = pair.image
@@ -118,8 +122,8 @@ class PredictionFolder:
         if is_arrays(path):
             arrays = read_arrays(path, self.task, with_samples=bool(pair.others))
         else:
-            arrays = Arrays({"mean": self._read_picture(path)}, source_of(path))
-        return Case(
+            arrays = Arrays({"mean": self._read_picture(path)}, source_of(path), geometry=geometry_of(path))
+        case = Case(
             pair.name,
             arrays.planes,
             target,
@@ -130,7 +134,9 @@ class PredictionFolder:
             group=pair.group,
             has_known_numbering=self.targets.has_known_numbering,
             file=path,
+            geometry=arrays.geometry,
         )
+        return case.within(arrays.valid)
 
 
 def prediction_files(folder: Path) -> list[Path]:
@@ -147,9 +153,9 @@ def classes_of(predictions: list[Path], task: Task) -> Labels:
     if not (path := next(filter(is_arrays, predictions), None)):
         return Labels()
     mean = read_arrays(path, task).planes["mean"]
-    if sums_to_one(mean, 0) and not sums_to_one(mean, -1):
+    if not sums_to_one(mean, -1) and sums_to_one(mean, 0):
         raise InputError(f"{path}: `mean` has its classes first; save it shaped (height, width, classes)")
-    return task_of(task.name).with_channels(math.prod(mean.shape[2:])).labels
+    return task_of(task.name).with_channels(mean.shape[-1] if len(mean.shape) > 2 else 1).labels
 
 
 def _window_in(predictions: list[Path], task: Task) -> Window | None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from denseuq.data.images import have_like_shape
+from denseuq.data.images import Size, have_like_shape
 from denseuq.errors import InputError
 from denseuq.io.pictures import each_of, pictures_of
 from denseuq.io.unbatching import each_image, task_for
@@ -56,7 +56,11 @@ def grid_of(maps: Maps[Any], image: object = None) -> Grid:
     rows = []
     for pixels, own in zip(images, each, strict=True):
         (planes,) = each_image(own, task)
-        if pixels is not None and not have_like_shape(pixels.shape[:2], planes.total.shape):
-            raise InputError(f"the image is shaped {pixels.shape[:2]} and its maps {planes.total.shape}; give its own")
-        rows.append((pixels, replace(planes, **sets_of(own))))
+        if pixels is not None and not _fits(pixels.shape[:-1], planes.total.shape):
+            raise InputError(f"the image is shaped {pixels.shape[:-1]} and its maps {planes.total.shape}; give its own")
+        rows.append((pixels, replace(planes, **sets_of(own)).with_origin(planes.origin)))
     return panel(rows, task.scoring)
+
+
+def _fits(image: Size, maps: Size) -> bool:
+    return have_like_shape(image, maps) if len(image) == len(maps) == 2 else image == maps

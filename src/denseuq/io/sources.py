@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from denseuq.uncertainty.maps import UNNAMED, PredictionSource
 from denseuq.work import grouped
 
 IMAGE_NOTE, MODEL_NOTE = "denseuq source", "denseuq model"
+SCANS_NOTE = "scans"  # in an .npz: a digest of each volume or raster that was written with it, by its place
 JSON_NOTES = {"seen": "denseuq seen", "class_names": "denseuq classes"}
 AS_PICTURES = ", as pictures"
 
@@ -49,12 +50,11 @@ def source_of(prediction: Path) -> PredictionSource:
     """
     try:
         if prediction.suffix.lower() == ".npz":
-            with zipfile.ZipFile(prediction) as archive:
-                return source_in(json.loads(archive.comment))
+            return source_in(_notes_in(prediction))
         notes = _notes_in(prediction)
         header = {key: json.loads(notes[note]) for key, note in JSON_NOTES.items() if note in notes}
         source = source_in(header | {"model": notes[MODEL_NOTE]})
-    except (OSError, zipfile.BadZipFile, ValueError, LookupError, TypeError, AttributeError):
+    except (ValueError, LookupError, TypeError, AttributeError):
         return PredictionSource()
     return source._replace(model=source.model and source.model + AS_PICTURES)
 
@@ -96,20 +96,35 @@ def is_our_picture(file: Path) -> bool:
     return IMAGE_NOTE in _notes_in(file)
 
 
-def is_prediction_of(picture: Path, image: Path) -> bool:
-    """Return whether a picture is our prediction of an image that had this one's place or its content."""
-    noted = _notes_in(picture).get(IMAGE_NOTE, "").split()
-    return bool(noted and image.exists() and set(noted) & set(_hashes_of(image)))
+def is_prediction_of(file: Path, image: Path) -> bool:
+    """Return whether a picture or an .npz is our prediction of an image that had this one's place or its content."""
+    noted = str(_notes_in(file).get(IMAGE_NOTE, "")).split()
+    return bool(noted and image.exists() and any(own in noted for own in _hashes_of(image)))
 
 
-def _hashes_of(image: Path) -> tuple[str, str]:
-    return hashlib.sha256(os.fsencode(image.resolve())).hexdigest()[:16], sha256_of(image)[:16]
+def digest_of_file(path: Path) -> str:
+    return sha256_of(path)[:16]
 
 
-def _notes_in(file: Path) -> dict[str, str]:
-    """Return the text that a picture carries, which is none if the file is no picture."""
+def was_written_with(arrays: Path, scan: Path) -> bool:
+    """Return whether a volume or a raster is still just as it was when it was written beside this .npz."""
+    digests = _notes_in(arrays).get(SCANS_NOTE)
+    place = scan.relative_to(arrays.parent).as_posix()
+    return isinstance(digests, dict) and place in digests and scan.is_file() and digests[place] == digest_of_file(scan)
+
+
+def _hashes_of(image: Path) -> Iterator[str]:
+    yield hashlib.sha256(os.fsencode(image.resolve())).hexdigest()[:16]
+    yield digest_of_file(image)
+
+
+def _notes_in(file: Path) -> dict[str, Any]:
+    """Return the header of an .npz, or the text that a picture carries. Any other file has none."""
     try:
+        if file.suffix.lower() == ".npz":
+            with zipfile.ZipFile(file) as archive:
+                return dict(json.loads(archive.comment))
         with Image.open(file) as opened:
             return {str(key): note for key, note in opened.info.items() if isinstance(note, str)}
-    except (OSError, Image.DecompressionBombError):
+    except (OSError, zipfile.BadZipFile, ValueError, TypeError, Image.DecompressionBombError):
         return {}

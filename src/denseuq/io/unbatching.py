@@ -1,5 +1,6 @@
 """Predictions as a user holds them in memory, taken apart into arrays for each image."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +9,10 @@ import numpy as np
 from denseuq.errors import InputError
 from denseuq.tasks.registry import task_resembling
 from denseuq.tasks.task import Task
-from denseuq.uncertainty.maps import Maps, planes_of, sums_to_one
+from denseuq.uncertainty.maps import SIDES, Maps, planes_of, sums_to_one
+
+FEWEST_SLICES = 4
+ALIKE = 0.6  # Neighbouring slices differ by at most this share of what distant ones do.
 
 
 def as_array(values: Any) -> np.ndarray:
@@ -46,51 +50,70 @@ def each_image(maps: Maps[Any], task: Task) -> list[Maps[np.ndarray]]:
 
 
 def is_of_one_image(maps: Maps[Any], task: Task) -> bool:
-    return not isinstance(maps.total, list) and as_array(maps.mean).ndim == 2 + (task.channels > 1)
+    return not isinstance(maps.total, list) and as_array(maps.mean).ndim == maps.origin.axes + (task.channels > 1)
 
 
 def _unbatched(maps: Maps[Any], task: Task) -> list[Maps[np.ndarray]]:
-    planes = {name: as_array(plane).astype(np.float32, copy=False) for name, plane in planes_of(maps).items()}
+    axes = maps.origin.axes
+    planes = {name: _in_its_type(name, as_array(plane)) for name, plane in planes_of(maps).items()}
     given_shape = planes["mean"].shape
     if is_of_one_image(maps, task):
         planes = {name: plane[None] for name, plane in planes.items()}
     total_shape = planes["total"].shape
     for name, plane in planes.items():
-        if plane.ndim == 4:
+        if plane.ndim == axes + 2:
             plane = _with_channels_last(plane, total_shape, task)
             keeps_channels = name in ("mean", "mask") and task.channels > 1
-            planes[name] = plane if keeps_channels or plane.shape[3] != task.channels else plane.mean(3)
-    if planes["total"].ndim != 3 or any(plane.shape[:3] != planes["total"].shape for plane in planes.values()):
+            planes[name] = plane if keeps_channels or plane.shape[-1] != task.channels else plane.mean(-1)
+    shape = planes["total"].shape
+    if len(shape) != axes + 1 or any(plane.shape[: axes + 1] != shape for plane in planes.values()):
         raise InputError(
             f"a `mean` shaped {given_shape} and these maps do not fit {task.name}, with its {task.channels} channels: "
-            "each map must be shaped (height, width), after any axis of the batch"
+            f"each map must be shaped ({SIDES[axes]}), after any axis of the batch"
         )
     return [Maps(**{name: plane[row] for name, plane in planes.items()}) for row in range(len(planes["total"]))]
+
+
+def _in_its_type(name: str, plane: np.ndarray) -> np.ndarray:
+    """Return a plane in float32, unless it is a mask of class numbers."""
+    return plane if name == "mask" and plane.dtype.kind in "iu" else plane.astype(np.float32, copy=False)
 
 
 def _with_channels_last(batch: np.ndarray, total_shape: tuple[int, ...], task: Task) -> np.ndarray:
     """Return a batch of planes with its channels last. `decompose` leaves them where a module put them."""
     may_be_first = batch.shape[1] == task.channels
-    are_last = batch.shape[3] == task.channels and (len(total_shape) == 4 or batch.shape[:3] == total_shape)
+    are_last = batch.shape[-1] == task.channels and (len(total_shape) == batch.ndim or batch.shape[:-1] == total_shape)
     if are_last and may_be_first and task.likelihood == "categorical":  # the shape cannot tell
-        are_last = sums_to_one(batch, 3)
-    return np.moveaxis(batch, 1, 3) if may_be_first and not are_last else batch
+        are_last = sums_to_one(batch, -1)
+    return np.moveaxis(batch, 1, -1) if may_be_first and not are_last else batch
 
 
-def bare_means(values: np.ndarray, task: Task) -> np.ndarray:
-    """Return predictions shaped (batch, channels, height, width), or without channels, as a batch of each `mean`."""
+def bare_means(values: np.ndarray, task: Task, axes: int) -> np.ndarray:
+    """Return predictions shaped (batch, channels, ...), or without channels, as a batch of each `mean`."""
     are_classes = task.likelihood == "categorical"
-    means = values[:, 0] if values.ndim == 4 and values.shape[1] == 1 else values
-    if means.ndim == 4 and task.likelihood == "bernoulli" and means.shape[1] == 2 and sums_to_one(means, 1):
+    means = values[:, 0] if values.ndim == axes + 2 and values.shape[1] == 1 else values
+    if means.ndim == axes + 2 and task.likelihood == "bernoulli" and means.shape[1] == 2 and sums_to_one(means, 1):
         means = means[:, 1]
-    if means.ndim == 4 and means.shape[1] == task.channels:
-        return np.moveaxis(means, 1, 3).astype(np.float32, copy=False)
-    if means.ndim == 3 and task.channels == 1:
+    if means.ndim == axes + 2 and means.shape[1] == task.channels:
+        return np.moveaxis(means, 1, -1).astype(np.float32, copy=False)
+    if means.ndim == axes + 1 and task.channels == 1:
         return means.astype(np.float32, copy=False)
-    if means.ndim == 3 and are_classes and means.dtype.kind != "f":
+    if means.ndim == axes + 1 and are_classes and means.dtype.kind != "f":
         return means
-    further = ", or be integer class numbers shaped (batch, height, width)" if are_classes else ""
+    further = f", or be integer class numbers shaped (batch, {SIDES[axes]})" if are_classes else ""
     raise InputError(
-        f"bare predictions for {task.name} must be shaped (batch, {task.channels}, height, width){further}, "
+        f"bare predictions for {task.name} must be shaped (batch, {task.channels}, {SIDES[axes]}){further}, "
         f"and not {values.shape}"
     )
+
+
+def look_like_slices(targets: Sequence[np.ndarray]) -> bool:
+    """Return whether a batch's targets change little from each to the next, as a volume's slices do."""
+    count = len(targets)
+    if count < FEWEST_SLICES or len({target.shape for target in targets}) > 1:
+        return False
+
+    def change(step: int) -> float:
+        return float(np.mean([np.count_nonzero(targets[row] != targets[row - step]) for row in range(count)]))
+
+    return change(1) < ALIKE * max(change(count // 2), change(count // 4))

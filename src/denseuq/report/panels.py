@@ -1,6 +1,7 @@
 """A panel is the picture that `denseuq predict` writes: an image beside its prediction, maps and samples."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from denseuq.data.images import resize
 from denseuq.data.target import Target
 from denseuq.report.canvas import CELL, Cell, Grid, coloured, scaled
+from denseuq.report.slices import View, views_of
 from denseuq.tasks.scoring import Scoring
 from denseuq.tasks.sets import Sets
 from denseuq.uncertainty.maps import Maps, planes_of, prediction_in, sets_of
@@ -47,34 +49,37 @@ def panel(
     scoring: Scoring,
     further_rows: Sequence[Sequence[Cell]] = (),
 ) -> Grid:
-    """Lay out a row for each image and its maps. A kind of map that is zero in all rows is left out."""
+    """Lay out a row for each image and its maps, or three for a volume. A map that is zero in all is left out."""
     every = [maps for _, maps in shown]
-    kinds = [kind for kind in TITLES if any(np.any(getattr(maps, kind)) for maps in every)]
-    rows = [_cells(image, maps, kinds, scoring) for image, maps in shown]
+    views = [view for image, maps in shown for view in views_of(image, maps)]
+    kinds = [kind for kind in TITLES if any(np.any(getattr(view.maps, kind)) for view in views)]
+    rows = [_cells(view, kinds, scoring) for view in views]
     captions = [CAPTIONS[kind] for kind in kinds if kind in CAPTIONS]
     if sets_of(every[0]):
         captions += filter(None, [_sets_of_the_task(scoring).caption])
     unfamiliar = [str(row) for row, maps in enumerate(every, 1) if maps.is_unfamiliar]
     if unfamiliar:
-        where = "The image as a whole is" if len(rows) == 1 else f"As whole images, rows {', '.join(unfamiliar)} are"
+        where = "The image as a whole is" if len(every) == 1 else f"As whole images, rows {', '.join(unfamiliar)} are"
         captions.append(f"{where} unfamiliar.")
     caption = "\n".join(captions)
-    return Grid([*rows, *further_rows], scoring.unit, caption, scoring.legend(), title_every_row=bool(further_rows))
+    has_titles = bool(further_rows) or any(view.title for view in views)
+    return Grid([*rows, *further_rows], scoring.unit, caption, scoring.legend(), title_every_row=has_titles)
 
 
-def _cells(image: np.ndarray | None, maps: Maps[np.ndarray], kinds: list[str], scoring: Scoring) -> list[Cell]:
+def _cells(view: View, kinds: list[str], scoring: Scoring) -> list[Cell]:
+    _, image, maps = view
     predicted = prediction_in(planes_of(maps))
     size = maps.total.shape
     cells = [] if image is None else [Cell("image", outlined(thumbnail(image, size), scoring.segments(predicted)))]
-    cells.append(Cell("prediction", thumbnail(scoring.to_display(predicted, predicted), size)))
+    cells.append(Cell("prediction", thumbnail(view.blanked(scoring.to_display(predicted, predicted)), size)))
     if sets := sets_of(maps):
         pictures = _sets_of_the_task(scoring).pictures(sets, predicted)
-        cells += [Cell(title, thumbnail(picture, size)) for title, picture in pictures.items()]
+        cells += [Cell(title, thumbnail(view.blanked(picture), size)) for title, picture in pictures.items()]
     for kind in kinds:
-        plane = thumbnail(getattr(maps, kind), size)
+        plane = thumbnail(view.blanked(getattr(maps, kind)), size)
         shown = coloured(plane / OWN_SCALES[kind], cv2.COLORMAP_CIVIDIS) if kind in OWN_SCALES else plane
         cells.append(Cell(TITLES[kind], shown))
-    return cells
+    return [replace(cells[0], title=view.title), *cells[1:]] if view.title else cells
 
 
 def _sets_of_the_task(scoring: Scoring) -> Sets:

@@ -12,10 +12,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from denseuq.data.images import resize
+from denseuq.data.modalities import stem_of
 from denseuq.errors import FileError
 from denseuq.files import csv_text, inert, write_text
 from denseuq.report.canvas import Cell, Grid, scaled
 from denseuq.report.panels import in_rows, outlined
+from denseuq.report.slices import View, views_of
 from denseuq.tasks.scoring import Scoring
 from denseuq.uncertainty.maps import Maps, planes_of, prediction_in
 
@@ -116,6 +118,15 @@ class RankedImage(NamedTuple):
         return -self.score, self.name
 
 
+class _Pictures(NamedTuple):
+    """What the sheet shows of an image, or of one slice of a volume."""
+
+    title: str
+    image: np.ndarray | None
+    prediction: np.ndarray
+    plane: np.ndarray
+
+
 @dataclass
 class Review:
     """Collects each image's score, and keeps pictures only of the worst."""
@@ -124,23 +135,26 @@ class Review:
     scoring: Scoring
     entries: list[RankedImage] = field(default_factory=list)
     _shown_map: str = "total"
-    _worst: list[tuple[RankedImage, list[np.ndarray]]] = field(default_factory=list)
+    _worst: list[tuple[RankedImage, list[_Pictures]]] = field(default_factory=list)
 
     @property
     def ranked(self) -> list[RankedImage]:
         return sorted(self.entries, key=RankedImage.sort_key)
 
-    def add(self, entry: RankedImage, image: np.ndarray, maps: Maps[np.ndarray]) -> None:
+    def add(self, entry: RankedImage, image: np.ndarray | None, maps: Maps[np.ndarray]) -> None:
         """Add an image to the list, and to the sheet if it is among the worst so far."""
         self.entries.append(entry)
         if len(self._worst) == ON_THE_SHEET and entry.sort_key() > self._worst[-1][0].sort_key():
             return
         self._shown_map = "total" if maps.relative is None else "relative"
-        predicted = prediction_in(planes_of(maps))
-        photograph = outlined(_fit_to_cell(image), self.scoring.segments(predicted))
-        others = self.scoring.to_display(predicted, predicted), getattr(maps, self._shown_map)
-        self._worst.append((entry, [photograph, *map(_fit_to_cell, others)]))
+        self._worst.append((entry, list(map(self._pictures, views_of(image, maps)))))
         self._worst = sorted(self._worst, key=lambda shown: shown[0].sort_key())[:ON_THE_SHEET]
+
+    def _pictures(self, view: View) -> _Pictures:
+        predicted = prediction_in(planes_of(view.maps))
+        image = None if view.image is None else outlined(_fit_to_cell(view.image), self.scoring.segments(predicted))
+        others = self.scoring.to_display(predicted, predicted), getattr(view.maps, self._shown_map)
+        return _Pictures(view.title, image, *(_fit_to_cell(view.blanked(picture)) for picture in others))
 
     def _row(self, entry: RankedImage) -> Row:
         row: Row = {"image": inert(entry.name), "score": f"{entry.score:.6g}", "scored_by": self.scored_by}
@@ -152,24 +166,31 @@ class Review:
     def write(self, table: Path, sheet: Path) -> None:
         """Write the list to `table`, keeping any notes in it, and the pictures of the worst to `sheet`."""
         ReviewTable.read(table).updated(list(map(self._row, self.ranked))).write(table)
-        has_a_map = any(pictures[-1].any() for _, pictures in self._worst)
+        shown = [pictures for _, views in self._worst for pictures in views]
+        has_images = any(pictures.image is not None for pictures in shown)
+        has_a_map = any(pictures.plane.any() for pictures in shown)
         cells: list[Cell] = []
-        for rank, (entry, (image, prediction, plane)) in enumerate(self._worst, 1):
+        for rank, (entry, views) in enumerate(self._worst, 1):
             notes = f"expected Dice {1 - entry.score:.2f}" if self.scored_by == BY_DICE else f"{entry.score:.3g}"
             if entry.unfamiliar:
                 notes += ", unfamiliar"
-            cells += [Cell("", image), Cell(f"{rank}. {_shortened(entry.name)} ({notes})", prediction)]
-            if has_a_map:
-                cells.append(Cell("", plane))
-        rows = in_rows(cells, IMAGES_PER_ROW * len(cells) // len(self._worst))
-        contents = f"image, prediction, {self._shown_map} map" if has_a_map else "image, prediction"
+            # A volume's name stands above the middle one of its slices.
+            titles = [pictures.title for pictures in views]
+            name = f"{rank}. {_shortened(entry.name)} ({notes})"
+            titles[len(views) // 2] = ", ".join(filter(None, [name, titles[len(views) // 2]]))
+            for title, (_, image, prediction, plane) in zip(titles, views, strict=True):
+                cells += [Cell("", image)] if has_images else []
+                cells.append(Cell(title, prediction))
+                cells += [Cell("", plane)] if has_a_map else []
+        rows = in_rows(cells, IMAGES_PER_ROW * len(cells) // len(shown))
+        contents = ", ".join(["image"] * has_images + ["prediction"] + [f"{self._shown_map} map"] * has_a_map)
         caption = f"The first {len(self._worst)} of {len(self.entries)} by {self.scored_by}: {contents}."
         unit = "share of the depth" if self._shown_map == "relative" else self.scoring.unit
         Grid(rows, unit, caption, self.scoring.legend(), title_every_row=True).save(sheet)
 
 
 def _shortened(path: str) -> str:
-    name = Path(path).stem
+    name = stem_of(Path(path))
     return name if len(name) <= LONGEST_TITLE else "…" + name[1 - LONGEST_TITLE :]
 
 

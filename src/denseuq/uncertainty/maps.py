@@ -29,6 +29,7 @@ SAMPLES, MOST_SAMPLES = 16, 256
 OPTIONAL = ("noise", "mask", "novelty")
 ALWAYS_THERE = ("mean", "total", "aleatoric", "epistemic", "latent")
 SETS = ("covered", "lower", "upper")
+SIDES = {2: "height, width", 3: "slices, height, width"}  # for each number of spatial axes
 TINY = np.finfo(np.float32).tiny
 UNNAMED = "an unnamed model"
 
@@ -52,7 +53,8 @@ class Origin:
     images: Sequence[np.ndarray] = ()
     sources: Sequence[PredictionSource] = ()
     samples: Sequence[np.ndarray] = ()
-    # These three describe one case, and no batch.
+    grids: Sequence[tuple[Any, np.ndarray | None]] = ()  # in a batch, each case's `geometry` and `valid`
+    # These two describe one case, and no batch.
     geometry: Any = None  # a `Geometry`, which lies in a layer above
     valid: np.ndarray | None = None  # where the image has data, unless that is everywhere
     axes: int = 2  # in space
@@ -67,7 +69,10 @@ class Origin:
         def picked(entries: Sequence[Any]) -> list[Any]:
             return [entries[row] for row in rows] if entries else []
 
-        return replace(self, images=picked(self.images), sources=picked(self.sources), samples=picked(self.samples))
+        own = replace(self, images=picked(self.images), sources=picked(self.sources), samples=picked(self.samples))
+        grids = picked(self.grids)
+        geometry, valid = grids[0] if len(grids) == 1 else (self.geometry, self.valid)
+        return replace(own, grids=grids, geometry=geometry, valid=valid)
 
 
 class _WithOrigin:
@@ -91,8 +96,9 @@ class _WithOrigin:
 class Maps(_WithOrigin, Generic[Array]):
     """A prediction and its uncertainty, for one image or for a batch.
 
-    Each map is shaped (height, width), after any axis of the batch. They are entropies in bits for masks and
-    classes, and else variances. `maps[0]` gives those of a batch's first image, and a notebook shows a picture.
+    Each map is shaped (height, width), or for a volume (slices, height, width), after any axis of the batch. They are
+    entropies in bits for masks and classes, and else variances.
+    `maps[0]` gives those of a batch's first image, and a notebook shows a picture.
 
     Attributes:
         mean: The probability, depth or colour. Classes and colours are its last axis.
@@ -229,13 +235,23 @@ class _NoBatchError(InputError, TypeError):
     """As a TypeError, it tells NumPy and the like that the maps of one image are no sequence."""
 
 
+def as_spatial_axes(given: object) -> int | None:
+    """Return a caller's `spatial_axes`, or raise unless it is 2, 3 or None."""
+    if given is not None and (not isinstance(given, Integral) or int(given) not in SIDES):
+        raise InputError(f"spatial_axes must be 2 for images or 3 for volumes, not {given!r:.50}")
+    return None if given is None else int(given)
+
+
 def stacked(each: Sequence[Maps[np.ndarray]]) -> Maps[Any]:
     """Return a predictor's maps of several images as a batch. Images of different sizes give lists."""
     join = np.stack if len({maps.total.shape for maps in each}) == 1 else list
     names = [name for name, plane in vars(each[0]).items() if plane is not None]
     batch = Maps(**{name: join([getattr(maps, name) for maps in each]) for name in names})
     images = [image for maps in each for image in maps.origin.images]
-    return batch.with_origin(replace(each[0].origin, images=images, sources=[maps.source for maps in each]))
+    sources = [maps.source for maps in each]
+    grids = [(maps.origin.geometry, maps.origin.valid) for maps in each]
+    origin = replace(each[0].origin, images=images, sources=sources, grids=grids, geometry=None, valid=None)
+    return batch.with_origin(origin)
 
 
 @dataclass(frozen=True)

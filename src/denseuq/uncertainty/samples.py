@@ -11,7 +11,7 @@ from torch import Tensor
 
 from denseuq.errors import InputError, unknown
 from denseuq.uncertainty.decomposition import Draw, accumulate_moments
-from denseuq.uncertainty.maps import SUM_TOLERANCE, Likelihood, Maps, planes_of
+from denseuq.uncertainty.maps import SUM_TOLERANCE, Likelihood, Maps, Origin, as_spatial_axes, planes_of
 
 MEASURES = ("entropy", "variance")
 
@@ -23,6 +23,7 @@ def decompose(
     *,
     class_axis: int | None = None,
     draw_axes: int | None = None,
+    spatial_axes: int | None = None,
 ) -> Maps[Any]:
     """Split the uncertainty of `samples` into its parts.
 
@@ -33,6 +34,8 @@ def decompose(
         noise: The predicted variances around the means, in any shape that broadcasts to `samples`.
         class_axis: The axis of `samples` that holds a softmax. Without it, each value is a foreground's probability.
         draw_axes: 1 for samples shaped (draws, ...), such as those of dropout or of an ensemble. By default 2.
+        spatial_axes: 3 for volumes, or 2 for images. Three axes after the class axis are a volume's by default, and so
+            are the last three of a batch. Any other three are a batch of images.
 
     Returns:
         Maps without the axes of draws. Only `mean` keeps the class axis. Tensors give tensors and anything else
@@ -45,6 +48,7 @@ def decompose(
     """
     if not isinstance(measure, str) or measure not in MEASURES:
         raise unknown("measure", str(measure), MEASURES)
+    axes = as_spatial_axes(spatial_axes)
     values = _as_tensor(samples, "samples")
     is_stated = draw_axes is not None
     draw_axes = 2 if draw_axes is None else draw_axes
@@ -73,7 +77,16 @@ def decompose(
     mean, *spreads = planes_of(accumulate_moments(draws, likelihood).decompose()).values()
     mean = mean if class_axis is None else mean.movedim(-1, class_axis)
     planes = [plane.to(dtype, copy=True) for plane in (mean, *spreads)]
-    return Maps(*(planes if isinstance(samples, Tensor) else [plane.numpy() for plane in planes]))
+    maps: Maps[Any] = Maps(*(planes if isinstance(samples, Tensor) else [plane.numpy() for plane in planes]))
+    is_a_volume = measure == "entropy" and _holds_volumes(mean.shape, class_axis)
+    return maps.with_origin(Origin(axes=axes or (3 if is_a_volume else 2)))
+
+
+def _holds_volumes(shape: tuple[int, ...], class_axis: int | None) -> bool:
+    """Return whether probabilities of this shape can be no image and no batch of them. The axis counts from the end."""
+    if len(shape) != 4:
+        return len(shape) == 5
+    return 1 not in (shape[1], shape[3]) if class_axis is None else class_axis == -4
 
 
 def _as_tensor(values: Tensor | ArrayLike, name: str) -> Tensor:

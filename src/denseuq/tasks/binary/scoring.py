@@ -208,9 +208,8 @@ class MaskScoring(Scoring):
         return statistics
 
     def disagreement(self, planes: Planes, target: Target, samples: np.ndarray | None) -> ImageStatistics:
-        if samples is not None and (
-            samples.ndim != target.labelled.ndim or not 0 <= samples.min() <= samples.max() <= 1
-        ):
+        axes = 1 + len(target.size)
+        if samples is not None and (samples.ndim != axes or not 0 <= samples.min() <= samples.max() <= 1):
             raise InputError("`samples` must be shaped (samples, height, width), and hold masks of 0 and 1")
         drawn = None if samples is None else (samples > 0.5).view(np.uint8)
         predicted = resize(prediction_in(planes), target.size) > 0.5

@@ -6,7 +6,7 @@ import numpy as np
 
 from denseuq.errors import InputError
 from denseuq.tasks.task import Task
-from denseuq.uncertainty.maps import sums_to_one
+from denseuq.uncertainty.maps import SIDES, sums_to_one
 
 # Tableau's ten, and two more. Further hues follow at the golden angle. Black is kept for pixels without a label.
 FIRST_COLOURS = "4e79a7 f28e2b e15759 76b7b2 59a14f edc948 b07aa1 ff9da7 9c755f bab0ac 5e3c99 f7f7f7"
@@ -33,7 +33,6 @@ def palette(task: Task) -> np.ndarray:
 def check_probabilities(mean: np.ndarray, classes: int, axes: int) -> None:
     """Raise unless `mean` has that many spatial axes, and then a probability for each class."""
     if mean.shape[axes:] != (classes,):
-        sides = "height, width" if axes == 2 else "slices, height, width"
-        raise InputError(f"`mean` must be probabilities shaped ({sides}, {classes}), not {mean.shape}")
+        raise InputError(f"`mean` must be probabilities shaped ({SIDES[axes]}, {classes}), not {mean.shape}")
     if not (mean.min() >= 0 and sums_to_one(mean, -1)):
         raise InputError("`mean` must be probabilities that sum to 1 over the classes; apply a softmax to logits")
