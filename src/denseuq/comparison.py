@@ -14,7 +14,7 @@ from denseuq.config.labels import Labels
 from denseuq.config.study import Scoring
 from denseuq.data.findings import Findings
 from denseuq.data.folder import DataFolder
-from denseuq.data.pairs import pick
+from denseuq.data.pairs import name_of, pick
 from denseuq.data.patches import regions
 from denseuq.data.splits import tested_part
 from denseuq.engine.description import DESCRIPTION, shipped_names
@@ -23,12 +23,20 @@ from denseuq.evaluation.evaluator import Evaluator
 from denseuq.files import write_text
 from denseuq.io.case import Case
 from denseuq.io.examples import examples_in, open_held_out
-from denseuq.io.predictions import Photographs, PredictionFolder, classes_of, paired, prediction_files
+from denseuq.io.predictions import (
+    Photographs,
+    PredictionFolder,
+    classes_of,
+    may_lack_predictions,
+    paired,
+    prediction_files,
+)
 from denseuq.metrics.uncertainty_scores import judged_among
 from denseuq.predictor import Predictor, load
 from denseuq.report.comparison import MARK, comparison_page
 from denseuq.report.galleries import Gallery
 from denseuq.report.results import Result, results_of
+from denseuq.report.slices import heaviest_slice
 from denseuq.tasks.numbering import numbers_among, renumbered_planes
 from denseuq.tasks.scoring import ScoringOptions
 from denseuq.tasks.task import Task
@@ -83,6 +91,7 @@ def compare(
     asked = as_task(predictors[0].task if task is None else task, **labels)
     trained_scale = next((predictor.depth_scale for predictor in predictors if predictor.depth_scale), None)
     folder = open_held_out(as_path(data, "data"), asked, _classes(rivals, asked), trained_scale, testing=True)
+    folder = _as_far_as_predicted(folder, [rival for rival in rivals.values() if isinstance(rival, Path)])
 
     with tempfile.TemporaryDirectory() as scratch:
         test_set = _TestSet(folder, Path(scratch))
@@ -128,6 +137,14 @@ def _classes(rivals: Mapping[str, Rival], task: Task) -> Labels:
     named = [labels for labels in each if labels.class_names]
     first = next(iter(named or [labels for labels in each if labels.plain()]), Labels())
     return Labels(num_classes=first.num_classes, class_names=first.class_names, ignore_index=first.ignore_index)
+
+
+def _as_far_as_predicted(folder: DataFolder, predictions: list[Path]) -> DataFolder:
+    """Return a folder of nnU-Net's training cases with only those that have been predicted, and any other whole."""
+    if not predictions or not may_lack_predictions(folder.path):
+        return folder
+    names = {name_of(file) for rival in predictions for file in prediction_files(rival)}
+    return replace(folder, pairs=[pair for pair in folder.pairs if pair.name in names] or folder.pairs)
 
 
 def _described(rival: Rival) -> str:
@@ -186,11 +203,9 @@ class _TestSet:
         shown: dict[str, dict[str, np.ndarray]] = {}
         try:
             for number, case in enumerate(map(self._renumbered, cases)):
-                assert case.read_image
                 evaluator.add(case, evaluator.measure(case._replace(regions=self._regions(number, case))))
                 if case.name in self._shown:
-                    arrays = {**case.planes, "image": case.read_image(), **self._task.targets.pack(case.target)}
-                    shown[case.name] = self._task.scoring.for_gallery(arrays)
+                    shown[case.name] = self._for_the_gallery(case)
             scores = evaluator.scores()
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
@@ -198,6 +213,15 @@ class _TestSet:
         statistics = replace(evaluator.statistics().in_blocks(None, groups=groups), about=self._about(name, groups))
         results = list(results_of({"clean": statistics}, SETTINGS.bootstrap))
         return _Scored(scores, evaluator.warnings(scores), results, Gallery(statistics.about, shown, False))
+
+    def _for_the_gallery(self, case: Case) -> dict[str, np.ndarray]:
+        """Return what the viewer shows of a case. All rivals show a volume by the slice with most of its truth."""
+        assert case.read_image
+        arrays = {**case.planes, "image": case.read_image(), **self._task.targets.pack(case.target)}
+        if len(case.target.size) > 2:
+            _, cut = heaviest_slice(case.target.values[0] > 0, case.target.geometry)
+            arrays = {name: cut(values) for name, values in arrays.items()}
+        return self._task.scoring.for_gallery(arrays)
 
     def _renumbered(self, case: Case) -> Case:
         """Return a case with the comparison's class numbers. A prediction that names none has the folder's own."""
@@ -215,7 +239,7 @@ class _TestSet:
         return case._replace(planes=renumbered_planes(case.planes, numbers), samples=samples)
 
     def _regions(self, number: int, case: Case) -> np.ndarray | None:
-        if not case.read_image or not judged_among(case.planes):
+        if not case.read_image or not judged_among(case.planes) or len(case.target.size) > 2:
             return None
         file = self._scratch / f"{number}.npz"
         if not file.exists():

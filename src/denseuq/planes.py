@@ -58,10 +58,15 @@ def where(chosen: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     return lambda plane: plane[chosen]
 
 
+def parts_of(rows: int, values_in_a_row: int = 1) -> list[slice]:
+    """Return the slices that take so many rows a part at a time. There is always at least one."""
+    step = max(PART // max(values_in_a_row, 1), 1)
+    return [slice(start, start + step) for start in range(0, max(rows, 1), step)]
+
+
 def in_parts(function: Callable[[slice], Result], plane: np.ndarray) -> Iterator[Result]:
     """Yield a function's result for each part of a plane's first axis. A huge plane's parts share the cores."""
-    step = max(PART * len(plane) // max(plane.size, 1), 1)
-    parts = [slice(start, start + step) for start in range(0, max(len(plane), 1), step)]
+    parts = parts_of(len(plane), plane[:1].size)
     return map_ahead(function, parts, usable_cores()) if plane.size > VALUES_AT_ONCE else map(function, parts)
 
 

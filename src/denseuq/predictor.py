@@ -37,7 +37,6 @@ from denseuq.io.case import Case
 from denseuq.io.examples import Example, examples_in, examples_of, open_held_out
 from denseuq.io.in_memory import TargetReader, case_of
 from denseuq.io.pictures import Images, each_of, is_batch, is_in_range, pictures_of
-from denseuq.provenance.hashing import digest_of
 from denseuq.tasks.registry import task_of
 from denseuq.uncertainty.maps import MOST_SAMPLES, SAMPLES, Maps, Origin, PredictionSource, stacked
 
@@ -336,8 +335,7 @@ class Predictor:
             name = f"{self.name} {digest}"
             details = f"weights {checksum}"
         if calibrator is not None:
-            self.calibration.require(as_text(calibrator, "calibrator"))
-            name += f" with {calibrator} {digest_of(self.calibration.plain())[:6]}"
+            name += self.calibration.label_of(as_text(calibrator, "calibrator"))
         if self._other_draws:
             details += f", {self._other_draws} draws"
         return f"{name} ({details})"

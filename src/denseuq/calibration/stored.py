@@ -12,6 +12,7 @@ from denseuq.calibration.temperature import Temperature
 from denseuq.config.section import Section
 from denseuq.data.target import Target
 from denseuq.errors import InputError, unknown
+from denseuq.provenance.hashing import digest_of
 from denseuq.uncertainty.maps import Maps, Planes
 
 FORMAT = "denseuq-calibration"
@@ -32,6 +33,8 @@ class Calibration(Section):
     temperatures: dict[str, Temperature] = Field(default_factory=dict)
     # The image-level score that best ordered the validation images by their accuracy. Masks need none.
     review_score: str | None = None
+    # A digest of each case that `decompose` fitted it to. A run lists its own in its description.
+    fitted_on: tuple[str, ...] | None = None
 
     @property
     def names(self) -> list[str]:
@@ -51,6 +54,11 @@ class Calibration(Section):
             )
         if name not in self.names:
             raise unknown("calibrator", name, self.names)
+
+    def label_of(self, name: str) -> str:
+        """Return what a model's name gains once this calibrator corrects it, or raise if it was not fitted."""
+        self.require(name)
+        return f" with {name} {digest_of(self.plain())[:6]}"
 
     def save(self, path: Path) -> None:
         self.store(path, FORMAT, VERSION)

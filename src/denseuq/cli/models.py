@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from denseuq.cli.options import (
     Data,
@@ -14,6 +14,7 @@ from denseuq.cli.options import (
     IgnoreIndex,
     Images,
     Json,
+    NoPanels,
     NumClasses,
     Precision,
     Predictions,
@@ -115,7 +116,7 @@ def predict(
     guarantee: Annotated[
         Path | None, Option(help="A file from `denseuq conformalize`, to also store its sets.")
     ] = None,
-    no_panels: Annotated[bool, Option("--no-panels", help="Leave out the picture of each image's maps.")] = False,
+    no_panels: NoPanels = False,
     precision: Precision = "auto",
 ) -> None:
     """Write a prediction and its uncertainty maps for each image.
@@ -127,8 +128,52 @@ def predict(
     done, problems = predict(
         run, images, out, seed, depth_scale, calibrator, samples, guarantee, panels=not no_panels, precision=precision
     )
+    _report_written("Images", out, done, problems)
+
+
+@app.command()
+def decompose(
+    folders: Annotated[
+        list[Path], Argument(help="A folder of stored probabilities for each member, such as each of nnU-Net's folds.")
+    ],
+    task: Annotated[str, Option(help="binary or multiclass.")],
+    out: Annotated[Path, Option(help="The folder for the maps, the classes, panels/ and review.csv.")],
+    images: Annotated[Path | None, Option(metavar="DIR", help="The images, to show them in the pictures.")] = None,
+    calibrate: Annotated[
+        Path | None,
+        Option(metavar="TARGETS", help="Fit calibrators to the cases that have a target here, as calibration.json."),
+    ] = None,
+    calibration: Annotated[
+        Path | None, Option(metavar="FILE", help="Calibrate with the calibration.json of an earlier --calibrate.")
+    ] = None,
+    calibrator: Annotated[
+        str | None, Option(help="With either of those: smoothing, temperature, logit or dense. By default temperature.")
+    ] = None,
+    ignore_index: IgnoreIndex = None,
+    no_panels: NoPanels = False,
+) -> None:
+    """Write uncertainty maps from any tool's stored probabilities.
+
+    It also writes each case's classes, and review.csv, which lists the likeliest mistakes first.
+    """
+    from denseuq.decomposing import decompose_folders
+
+    done, problems = decompose_folders(
+        folders,
+        _task(task, None, ignore_index, None),
+        out,
+        images=images,
+        calibrate=calibrate,
+        calibration_file=calibration,
+        calibrator=calibrator,
+        panels=not no_panels,
+    )
+    _report_written("Cases", out, done, problems)
+
+
+def _report_written(what: str, out: Path, done: int, problems: list[str]) -> None:
     advice = f". Check those at the top of {out / 'review.csv'} first." if done > 1 else ""
-    print(f"Images written to {out}: {done}{advice}")
+    print(f"{what} written to {out}: {done}{advice}")
     if problems:
         raise InputError("\n".join(problems))
 

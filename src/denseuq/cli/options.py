@@ -15,12 +15,13 @@ NumClasses = Annotated[
     int | None, Option(help="For multiclass. By default the classes run from 0 to the highest number in the files.")
 ]
 IgnoreIndex = Annotated[int | None, Option(help="The value of pixels without a label. For multiclass, 255 by default.")]
+NoPanels = Annotated[bool, Option("--no-panels", help="Leave out the picture of each image's maps.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Study = Annotated[str | None, Option(help="The name of the study. By default the one that params.yaml names.")]
 DepthScale = Annotated[
     float | None, Option(help="The stored value of one metre in depth files. By default 1000, or 1 for floats.")
 ]
-Predictions = Annotated[Path, Argument(help="A folder of <stem>.npz, .npy or images, from any model.")]
+Predictions = Annotated[Path, Argument(help="A folder of <stem>.npz, .npy, images or volumes, from any model.")]
 Targets = Annotated[Path, Argument(help="A folder of targets with the same stems, or a COCO file.")]
 Run = Annotated[
     Path, Argument(help="A folder written by `denseuq train`, or a ready model: salient, camouflaged or depth.")

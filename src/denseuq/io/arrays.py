@@ -3,12 +3,12 @@
 import json
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.lib.npyio import NpzFile
@@ -139,7 +139,7 @@ def read_arrays(path: Path, task: Task | None = None, with_samples: bool = False
         raise FileError(path, f"is a prediction for {made_for}, not {task.name}; give --task {made_for}")
     if "mean" not in names:
         raise FileError(path, "has no array called `mean`; store the prediction under that name")
-    planes = OnDemand({name: partial(_read_plane, path, name) for name in names})
+    planes = OnDemand({name: partial(read_plane, path, name) for name in names})
     window = Labels.read({"window": header.get("window")}, path).window
     geometry = _geometry_in(header, path)
     return Arrays(planes, source_in(header), made_for, scale, window, samples, geometry, valid, header.get("axes", 2))
@@ -152,8 +152,51 @@ def _geometry_in(header: Mapping[str, Any], path: Path) -> Geometry | None:
         raise FileError(path, "the geometry in its header is damaged; write the file again") from None
 
 
+class StoredArray(NamedTuple):
+    """This is what an .npz says of one of its arrays, before any of its values."""
+
+    shape: tuple[int, ...]
+    is_in_columns: bool  # Fortran's order
+    dtype: np.dtype
+
+
 @safe_on_threads
-def _read_plane(path: Path, name: str) -> np.ndarray:
+def stored_arrays(path: Path) -> dict[str, StoredArray]:
+    """Return the form of each array in an .npz by its name, from the headers alone."""
+    found = {}
+    with _opened(path) as stored:
+        assert stored.zip
+        for entry in (name for name in stored.zip.namelist() if name.endswith(".npy")):
+            with stored.zip.open(entry) as file:
+                found[entry.removesuffix(".npy")] = _read_header(file)
+    return found
+
+
+@safe_on_threads
+def _read_header(file: IO[bytes]) -> StoredArray:
+    start = file.tell()
+    try:
+        is_first = np.lib.format.read_magic(file) == (1, 0)
+        read = np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
+        return StoredArray(*read(file))
+    except SystemError:
+        file.seek(start)
+        raise
+
+
+def read_in_parts(path: Path, name: str, lengths: Iterable[int]) -> Iterator[np.ndarray]:
+    """Yield an array's values as they are stored, so many at a time, without ever holding them all."""
+    with _opened(path) as stored:
+        assert stored.zip
+        with stored.zip.open(f"{name}.npy") as file:
+            dtype = _read_header(file).dtype
+            for length in lengths:
+                yield np.frombuffer(file.read(length * dtype.itemsize), dtype, length)
+
+
+@safe_on_threads
+def read_plane(path: Path, name: str) -> np.ndarray:
+    """Return one array of an .npz in float32, unless it is a mask of class numbers."""
     with _opened(path) as stored:
         plane = stored[name]
     holds_classes = name == "mask" and plane.dtype.kind in "iu"

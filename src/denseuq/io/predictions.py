@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
@@ -16,6 +16,7 @@ from denseuq.data.findings import Findings
 from denseuq.data.folder import shared_window
 from denseuq.data.images import read_image
 from denseuq.data.layouts import SIDE_BY_SIDE, coco_images, conversion_advice, layout_of, listed_targets, photograph_of
+from denseuq.data.modalities import by_case
 from denseuq.data.pairs import (
     ARRAY,
     IMAGE_SUFFIXES,
@@ -26,14 +27,17 @@ from denseuq.data.pairs import (
     list_files,
     match,
     match_annotators,
+    normalised,
     read_target,
 )
-from denseuq.data.scans import geometry_of
+from denseuq.data.scans import geometry_of, read_scan, scan_header
 from denseuq.data.sources import Source, file_of, pixel_count
 from denseuq.data.splits import tested_part, with_groups
+from denseuq.data.tiffs import is_tiff, tiff_header
 from denseuq.errors import FileError, InputError
-from denseuq.io.arrays import Arrays, is_arrays, read_arrays
+from denseuq.io.arrays import Arrays, is_arrays, read_arrays, stored_arrays
 from denseuq.io.case import Case
+from denseuq.io.members import is_nnunets, open_member, read_prediction, valid_in
 from denseuq.io.sources import class_names_in, is_our_picture, source_of
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.scoring import ScoringOptions
@@ -43,6 +47,9 @@ from denseuq.uncertainty.maps import sums_to_one
 
 log = logging.getLogger(__name__)
 SUFFIXES = IMAGE_SUFFIXES | {".npz"}
+WHITE = 255
+# These folders hold the targets of all training cases, of which each of nnU-Net's folds predicts only some.
+OF_ALL_FOLDS = ("labelsTr", "gt_segmentations")
 
 
 class Photographs:
@@ -54,8 +61,10 @@ class Photographs:
 
     @classmethod
     def of_folder(cls, folder: Path, window: Window | None) -> Self:
-        """Return the images of a folder, less those that share a stem."""
-        return cls({name: files[0] for name, files in by_stem(list_files(folder)).items() if len(files) == 1}, window)
+        """Return the images of a folder, less those that share a stem. A case's first modality stands for it."""
+        listed = list_files(folder)
+        firsts = {normalised(case.stem): case.path for case in by_case(listed) or ()}
+        return cls(firsts | {name: files[0] for name, files in by_stem(listed).items() if len(files) == 1}, window)
 
     @cached_property
     def _window(self) -> Window | None:
@@ -63,7 +72,11 @@ class Photographs:
 
     def reader_of(self, name: str) -> Callable[[], np.ndarray] | None:
         """Return what reads the image of this name, if there is one."""
-        return (lambda: read_image(self.files[name], self._window)) if name in self.files else None
+        return partial(self._read, self.files[name]) if name in self.files else None
+
+    def _read(self, path: Path) -> np.ndarray:
+        is_in_a_window = self._given_window and is_tiff(path) and tiff_header(path).is_picture
+        return read_scan([path]).shown() if scan_header(path) and not is_in_a_window else read_image(path, self._window)
 
 
 class PredictionFolder:
@@ -90,10 +103,7 @@ class PredictionFolder:
         images: Path | None = None,
     ) -> Self:
         """Pair the predictions with the targets' tested split, and with `images` or those beside the targets."""
-        if (part := tested_part(targets)) != targets:
-            findings.read_as.append(f"split: {part}")
-        declared = read_declarations(part, findings, is_side=not layout_of(part), keys=task.understood)
-        task = task.targets.declared(declared, findings).task
+        part, task = tested_targets(targets, task, findings)
         pairs = paired(predictions, part, task.labels.mask_suffix, findings)
         if task.labels.groups:
             pairs = with_groups(pairs, task.labels.groups, findings)
@@ -120,9 +130,10 @@ class PredictionFolder:
         path = pair.image
         target = read_target(pair, self.targets)
         if is_arrays(path):
-            arrays = read_arrays(path, self.task, with_samples=bool(pair.others))
+            arrays = read_prediction(path, self.task, with_samples=bool(pair.others))
         else:
-            arrays = Arrays({"mean": self._read_picture(path)}, source_of(path), geometry=geometry_of(path))
+            planes = {"mean": self._read_picture(path)}
+            arrays = Arrays(planes, source_of(path), geometry=geometry_of(path), valid=self._valid_in(path))
         case = Case(
             pair.name,
             arrays.planes,
@@ -138,6 +149,23 @@ class PredictionFolder:
         )
         return case.within(arrays.valid)
 
+    def _valid_in(self, path: Path) -> np.ndarray | None:
+        """Return where a raster of predictions has data, unless that is everywhere."""
+        if not is_tiff(path) or not tiff_header(path).is_placed:
+            return None
+        scan = read_scan([path])
+        # A mask that calls its white no data would have no object.
+        is_white = self.task.channels == 1 and tiff_header(path).no_data == WHITE and not (scan.values == 1).any()
+        return None if is_white else valid_in(path, scan.values, scan.valid)
+
+
+def tested_targets(targets: Path, task: Task, findings: Findings) -> tuple[Path, Task]:
+    """Return the targets' tested split, and the task with what that folder declares."""
+    if (part := tested_part(targets)) != targets:
+        findings.read_as.append(f"split: {part}")
+    declared = read_declarations(part, findings, is_side=not layout_of(part), keys=task.understood)
+    return part, task.targets.declared(declared, findings).task
+
 
 def prediction_files(folder: Path) -> list[Path]:
     """Return the files of a folder that may be predictions."""
@@ -152,10 +180,14 @@ def classes_of(predictions: list[Path], task: Task) -> Labels:
         return Labels(class_names=names)
     if not (path := next(filter(is_arrays, predictions), None)):
         return Labels()
-    mean = read_arrays(path, task).planes["mean"]
-    if not sums_to_one(mean, -1) and sums_to_one(mean, 0):
+    if is_nnunets(path):
+        member = open_member(path, task)
+        return Labels(num_classes=member.channels, class_names=member.source.class_names)
+    planes = read_arrays(path, task).planes
+    shape = stored_arrays(path)["mean"].shape
+    if shape[:1] < shape[-1:] and not sums_to_one(planes["mean"], -1) and sums_to_one(planes["mean"], 0):
         raise InputError(f"{path}: `mean` has its classes first; save it shaped (height, width, classes)")
-    return task_of(task.name).with_channels(mean.shape[-1] if len(mean.shape) > 2 else 1).labels
+    return task_of(task.name).with_channels(shape[-1] if len(shape) > 2 else 1).labels
 
 
 def _window_in(predictions: list[Path], task: Task) -> Window | None:
@@ -171,8 +203,7 @@ def paired(predictions: Path, targets: Path, mask_suffix: str | None, findings: 
     stems = by_stem(prediction_files(predictions))
     if not stems:
         raise conversion_advice([predictions]) or InputError(f"{predictions}: holds no .npz, .npy or image files")
-    annotators = {folder.name: listed_targets(folder, stems, mask_suffix, findings) for folder in _annotators(targets)}
-    found = {} if annotators else _targets(targets, stems, mask_suffix, findings)
+    annotators, found = _targets_by_annotator(targets, stems, mask_suffix, findings)
     listed = list_files(predictions, set(found).union(*annotators.values()), SUFFIXES)
     for path in sorted(set(predictions.glob(f"*{ARRAY}")) - set(listed)):
         findings.warn(path, "an array among other predictions; ignored")
@@ -181,7 +212,33 @@ def paired(predictions: Path, targets: Path, mask_suffix: str | None, findings: 
         chosen.setdefault(name.removesuffix(mask_suffix or ""), []).extend(list(filter(is_arrays, files)) or files)
     if annotators:
         return match_annotators(chosen, annotators, findings, "prediction")
+    if may_lack_predictions(targets) and chosen.keys() < found.keys():
+        findings.warn(targets, f"only {len(chosen)} of its {len(found)} cases have a prediction, and only those count")
+        found = {name: found[name] for name in chosen}
     return match(chosen, found, findings, "prediction")
+
+
+def paired_where_possible(files: ByStem, targets: Path, mask_suffix: str | None, findings: Findings) -> list[Pair]:
+    """Pair those predictions that have a target, and pass over all other predictions and targets."""
+    annotators, found = _targets_by_annotator(targets, files, mask_suffix, findings)
+    both = {name: files[name] for name in files.keys() & set(found).union(*annotators.values())}
+    if annotators:
+        return match_annotators(both, annotators, findings, "prediction")
+    return match(both, {name: found[name] for name in both}, findings, "prediction")
+
+
+def may_lack_predictions(targets: Path) -> bool:
+    """Return whether a folder of targets, or a data folder, is one of which only some cases are usually predicted."""
+    sides = layout_of(targets)
+    return (sides[1] if sides else targets).resolve().name in OF_ALL_FOLDS
+
+
+def _targets_by_annotator(
+    targets: Path, stems: ByStem, mask_suffix: str | None, findings: Findings
+) -> tuple[dict[str, ByStem], Mapping[str, Sequence[Source]]]:
+    """Return the targets of each annotator, and those of a folder that has none. One of the two is empty."""
+    annotators = {folder.name: listed_targets(folder, stems, mask_suffix, findings) for folder in _annotators(targets)}
+    return annotators, {} if annotators else _targets(targets, stems, mask_suffix, findings)
 
 
 def _annotators(path: Path) -> list[Path]:

@@ -1,16 +1,18 @@
 """A volume is shown by its most uncertain slice in each of three planes."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from denseuq.data.geometry import VolumeGeometry
+from denseuq.data.geometry import Geometry, VolumeGeometry
 from denseuq.report.canvas import CELL
 from denseuq.uncertainty.maps import Maps, planes_of, sets_of
 
 PLANES = ("axial", "coronal", "sagittal")  # across the axes that run upwards, backwards and leftwards
 UNPLACED = ("across z", "across y", "across x")
+UNIT_CUBES = (1, 1, 1), (0, 0, 0), (1, 0, 0, 0, 1, 0, 0, 0, 1)  # the spacing, origin and direction of a bare array
 
 
 class View(NamedTuple):
@@ -35,23 +37,30 @@ def views_of(image: np.ndarray | None, maps: Maps[np.ndarray]) -> list[View]:
 
 def _slice(image: np.ndarray | None, maps: Maps[np.ndarray], plane: int) -> View:
     origin = maps.origin
-    geometry = origin.geometry or VolumeGeometry(maps.total.shape, (1, 1, 1), (0, 0, 0), tuple(np.eye(3).flat))
-    axis = geometry.upright_axes[plane]
+    title, cut = heaviest_slice(maps.total, origin.geometry, plane, origin.valid)
+    flat = replace(maps, **{name: cut(values) for name, values in (planes_of(maps) | sets_of(maps)).items()})
+    flat_origin = replace(origin, geometry=None, valid=None if origin.valid is None else cut(origin.valid), axes=2)
+    return View(title, None if image is None else cut(image), flat.with_origin(flat_origin))
+
+
+def heaviest_slice(
+    weights: np.ndarray, geometry: Geometry | None, plane: int = 0, valid: np.ndarray | None = None
+) -> tuple[str, Callable[[np.ndarray], np.ndarray]]:
+    """Return the title of a plane's slice with the most weight, and a function that cuts it from any such volume."""
+    is_placed = isinstance(geometry, VolumeGeometry)
+    grid = geometry if isinstance(geometry, VolumeGeometry) else VolumeGeometry(weights.shape, *UNIT_CUBES)
+    axis = grid.upright_axes[plane]
     others = tuple(other for other in range(3) if other != axis)
-    number = int(maps.total.sum(others, where=True if origin.valid is None else origin.valid).argmax())
-    size = np.delete(np.take(maps.total.shape, geometry.upright_axes), plane)
-    extents = size * np.delete(geometry.upright_spacing, plane)
+    number = int(weights.sum(others, where=True if valid is None else valid).argmax())
+    size = np.delete(np.take(weights.shape, grid.upright_axes), plane)
+    extents = size * np.delete(grid.upright_spacing, plane)
     shown = np.rint(extents / extents.max() * max(CELL, *size)).clip(1).astype(int)
     rows, columns = (((np.arange(new) + 0.5) * old / new).astype(int) for old, new in zip(size, shown, strict=True))
-    if plane and origin.geometry:  # the head is at the top
+    if plane and is_placed:  # the head is at the top
         rows = rows[::-1]
 
     def cut(values: np.ndarray) -> np.ndarray:
         slab = values[(slice(None),) * axis + (slice(number, number + 1),)]
-        return geometry.upright(slab).squeeze(plane)[rows[:, None], columns]
+        return grid.upright(slab).squeeze(plane)[rows[:, None], columns]
 
-    flat = replace(maps, **{name: cut(values) for name, values in (planes_of(maps) | sets_of(maps)).items()})
-    valid = None if origin.valid is None else cut(origin.valid)
-    title = f"{(PLANES if origin.geometry else UNPLACED)[plane]}, {number + 1} of {maps.total.shape[axis]}"
-    flat_origin = replace(origin, geometry=None, valid=valid, axes=2)
-    return View(title, None if image is None else cut(image), flat.with_origin(flat_origin))
+    return f"{(PLANES if is_placed else UNPLACED)[plane]}, {number + 1} of {weights.shape[axis]}", cut

@@ -38,11 +38,11 @@ def _classes_in(path: Path) -> int | None:
     if not is_npy(path):
         return None
     values = read_npy(path)
-    if values.dtype.kind != "f" or values.ndim != 3 or 1 in values.shape:
+    if values.dtype.kind != "f" or values.ndim not in (3, 4) or 1 in values.shape:
         return None
-    if sums_to_one(values, 0) and not sums_to_one(values, 2):
+    if not sums_to_one(values, -1) and sums_to_one(values, 0):
         raise FileError(path, "has its classes first; save it shaped (height, width, classes)")
-    return values.shape[2]
+    return values.shape[-1]
 
 
 def _is_a_map_of_classes(mean: np.ndarray, target: Target) -> bool:
