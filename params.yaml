@@ -379,6 +379,25 @@ recipes:
       augment: {flip: true, turn: true}
     tasks:
       binary: {training: {edge_weight: 0}}
+  scans: &scans # for volumes, and for rasters with any bands
+    network:
+      tile: 256
+      encoder: {kind: unet, width: 32}
+      decoder: {kind: unet, width: 32}
+    training:
+      epochs: 12
+      min_steps: 2400
+      batch_size: 24
+      patch: [96, 96]
+      learning_rate: 0.004
+      weight_decay: 0.05
+      gradient_clip: 1
+      schedule: one_cycle
+      augment: {flip: true, rotate: 10, crop: 0.1, colour: 0.1}
+    tasks:
+      binary: {training: {edge_weight: 0}, methods: &unscaled {tta: {weights: {scales: [1]}}}}
+      multiclass: {methods: *unscaled}
+      depth: {training: {structure_weight: 0.25}}
   module: # for denseuq.train with a module of your own
     network:
       size: [256, 256]

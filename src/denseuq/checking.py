@@ -17,6 +17,6 @@ def check(folder: Path, task: Task) -> tuple[int, Findings]:
     usable = data.read(usable_cores())
     if len(splits) < 2:
         return sum(1 for _ in usable), data.findings
-    images = [(pair, fingerprint(image)) for pair, image, _ in usable]
+    images = [(pair, fingerprint(image.as_input(None))) for pair, image, _ in usable]
     warn_of_copies_across_splits(images, data.findings)
     return len(images), data.findings

@@ -166,7 +166,7 @@ class _TestSet:
             raise InputError(f"{name}: is a model for {own.name}, and this comparison is of {self._task.name}")
         if own.channels != self._task.channels:
             raise InputError(f"{name}: has {own.channels} classes, and this comparison has {self._task.channels}")
-        cases = rival.cases(examples_in(self._folder, rival.window), seed, with_samples=True)
+        cases = rival.cases(examples_in(self._folder, rival.reader), seed, with_samples=True)
         return Evaluator.for_cases(self._task, ScoringOptions(calibration=rival.calibration), findings), cases
 
     def _cases_in(self, predictions: Path, findings: Findings) -> Iterator[Case]:

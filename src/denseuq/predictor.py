@@ -23,7 +23,8 @@ from denseuq.config.recipe import OwnModule
 from denseuq.data.decoding import MOST_VALUES
 from denseuq.data.duplicates import short_digest
 from denseuq.data.findings import Findings, messages
-from denseuq.data.images import Picture, resize
+from denseuq.data.images import Picture
+from denseuq.data.reader import ImageReader
 from denseuq.engine.description import Use, calibration_of, model_name, read_description, run_folder
 from denseuq.errors import FileError, InputError
 from denseuq.evaluation.checks import CaseChecks
@@ -125,7 +126,8 @@ class Predictor:
         Args:
             image: A file, a Pillow image, an array shaped (height, width, 3), a tensor shaped (3, height, width),
                 or a list or batch of them. Pixels are uint8, or floats from 0 to 1. A run that was trained on
-                images of more than 8 bits reads files and arrays through its stored window.
+                images of more than 8 bits reads files and arrays through its stored window. One for scans takes
+                their files, or their values as stored, with any channels last in an array and first in a tensor.
             seed: The same seed gives the same draws.
             calibrator: "smoothing", "temperature", "logit" or "dense" for masks and classes, and else "variance".
             draws: The number of draws for this call, in place of the model's.
@@ -133,7 +135,8 @@ class Predictor:
 
         Returns:
             Maps of float32 arrays shaped (height, width), at the image's size. `mean` has a last axis for classes
-            or colours. A batch adds a first axis or, if its images differ in size, gives a list for each map.
+            or colours. A batch adds a first axis or, if its images differ in size, gives a list for each map. The
+            maps of a volume are shaped (depth, height, width), in SimpleITK's order.
 
         Examples:
             >>> model = denseuq.load("runs/md")
@@ -146,7 +149,7 @@ class Predictor:
         draws = as_draws(draws)
         with self.in_torch.drawing(draws) if draws else nullcontext():
             each = [predicted.maps for predicted in self.predictions(self._pictures(image), as_seed(seed), calibrator)]
-        maps = stacked(each) if is_batch(image) else each[0]
+        maps = stacked(each) if is_batch(image, self.reader.axes_of_arrays) else each[0]
         return guarantee.apply(maps) if guarantee else maps
 
     def draws(self, image: Images, count: int = SAMPLES, seed: int = 0) -> np.ndarray:
@@ -172,7 +175,7 @@ class Predictor:
         if len({picture.size for picture in pictures}) > 1:
             raise InputError("these images differ in size; draw for one at a time")
         drawn = [self.samples(picture, count, as_seed(seed), len(pictures)) for picture in pictures]
-        return np.stack(drawn) if is_batch(image) else drawn[0]
+        return np.stack(drawn) if is_batch(image, self.reader.axes_of_arrays) else drawn[0]
 
     def calibrate(self, data: LabelledImages) -> Self:
         """Fit the calibrators to labelled images that the model was not trained on.
@@ -298,6 +301,16 @@ class Predictor:
         return calibration_of(self.run) if self.run else Calibration()
 
     @cached_property
+    def reader(self) -> ImageReader:
+        network = self.settings.network
+        if network.scans:
+            return ImageReader(scans=network.scans, axes_of_arrays=network.scans.axes)
+        if not isinstance(network.encoder, OwnModule):
+            return ImageReader(self.window)
+        axes = 3 if not self.run and self.in_torch.model.takes_volumes else 2
+        return ImageReader(self.window, is_for_a_module=True, normalise=network.encoder.normalise, axes_of_arrays=axes)
+
+    @cached_property
     def in_torch(self) -> "TorchBackend":
         from denseuq.engine.torch_backend import TorchBackend
 
@@ -344,7 +357,7 @@ class Predictor:
 
     def digest_of(self, picture: Picture) -> str:
         """Return the hash by which `seen` knows an image."""
-        return short_digest(resize(picture.pixels, self.settings.network.size or picture.size))
+        return short_digest(picture.as_input(self.settings.network.size if len(picture.size) == 2 else None))
 
     def has_seen(self, picture: Picture) -> bool | None:
         """Return whether the model was trained or calibrated on this image, or None if that is unknown."""
@@ -366,9 +379,11 @@ class Predictor:
             resized = task.scoring.resize_maps(small, picture.size)
             uncalibrated = task.scoring.with_relative_maps(resized, backend.scale_variance)
             maps = task.calibrators.apply(self.calibration, calibrator, uncalibrated) if calibrator else uncalibrated
-            source = PredictionSource(name, self.has_seen(picture), maps.is_unfamiliar, task.labels.class_names)
-            origin = Origin(task, scale, self.window, images=[picture.pixels], sources=[source])
-            yield Prediction(picture, maps.with_origin(origin), uncalibrated)
+            is_unfamiliar = None if maps.image_novelty is None else bool(maps.image_novelty > 1)
+            source = PredictionSource(name, self.has_seen(picture), is_unfamiliar, task.labels.class_names)
+            place = {"geometry": picture.geometry, "valid": picture.valid, "axes": len(picture.size)}
+            origin = Origin(task, scale, self.window, images=[picture.pixels], sources=[source], **place)
+            yield Prediction(picture, maps.with_origin(origin), uncalibrated.with_origin(origin))
 
     def samples(self, picture: Picture, count: int, seed: int, images: int = 1) -> np.ndarray:
         """Return whole answers for one picture, unless those of so many `images` would be too large."""
@@ -389,7 +404,7 @@ class Predictor:
             yield case._replace(group=example.group, has_known_numbering=example.has_known_numbering)
 
     def _pictures(self, images: object) -> Iterator[Picture]:
-        return pictures_of(each_of(images), self.window, keep_floats=self._is_a_users_module)
+        return pictures_of(each_of(images, self.reader.axes_of_arrays), self.reader)
 
     def _examples(
         self, data: object, findings: Findings, limit: int | None = None, *, testing: bool = False
@@ -399,18 +414,20 @@ class Predictor:
         labels = self.of_task.labels
         if isinstance(data, str | os.PathLike):
             folder = open_held_out(Path(data), task, labels, self.depth_scale, limit, testing=testing)
-            return examples_in(folder, self.window)
-        return examples_of(data, TargetReader(task, labels, findings), self.window, keep_floats=self._is_a_users_module)
-
-    @property
-    def _is_a_users_module(self) -> bool:
-        return isinstance(self.settings.network.encoder, OwnModule)
+            return examples_in(folder, self.reader)
+        return examples_of(data, TargetReader(task, labels, findings), self.reader)
 
     def checked(self, picture: Picture) -> Picture:
         """Return the picture, unless it is too large, or a module would get it normalised twice or not at all."""
         classes = self.of_task.channels
         if math.prod(picture.size) * classes > MOST_VALUES:
             raise FileError(picture.name, f"its pixels times {classes} classes exceed {MOST_VALUES:,}; scale it down")
+        if len(picture.size) == 3 and self.of_task.likelihood == "gaussian":
+            raise FileError(
+                picture.name, f"is a volume, which can be segmented only, and this model is for {self.task}"
+            )
+        if picture.geometry or self.reader.normalise or len(picture.size) == 3:  # a scan has a scale of its own
+            return picture
         if picture.values is None and self._has_seen_other_ranges:
             warnings.warn(
                 "this model was given tensors outside the range from 0 to 1, but files and uint8 images reach its "

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from denseuq.data.findings import Findings, messages, readable
-from denseuq.data.images import Picture, read_image
-from denseuq.data.listing import find_images
+from denseuq.data.images import Picture
+from denseuq.data.listing import as_cases, find_images
 from denseuq.engine.candidates import MOST_CHOSEN
 from denseuq.engine.description import run_folder
 from denseuq.errors import InputError
@@ -26,13 +26,15 @@ def suggest(run: Path, sources: list[Path], count: int, out: Path, seed: int = 0
     findings = Findings()
     windows = find_images(sources, findings, to_learn_from=True)
     predictor = Predictor(run_folder(run), precision="float32")
+    images = as_cases(windows, predictor.reader.files, findings)
     digests = set[str]()
     passed_over = list[str]()
 
     def pictures() -> Iterator[Picture]:
-        for path in progress(windows, "assessing", len(windows), announce=len(windows) > 20):
+        for image in progress(images, "assessing", len(images), announce=len(images) > 20):
             with findings.noting():
-                picture = Picture(readable(str(path)), read_image(path, windows[path] or predictor.window, findings))
+                reader = predictor.reader.within(windows[image.path])
+                picture = predictor.checked(reader.read(readable(str(image.path)), image.files, findings))
                 digest = predictor.digest_of(picture)
                 if digest in digests or predictor.seen.get(digest) in ("training", "validation"):
                     passed_over.append(picture.name)

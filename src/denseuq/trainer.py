@@ -12,9 +12,10 @@ from denseuq.config.section import merged
 from denseuq.errors import InputError
 from denseuq.methods.modules.building import given_module
 from denseuq.methods.modules.outputs import Read
+from denseuq.methods.modules.volumes import takes_volumes
 from denseuq.predictor import Predictor
 from denseuq.training.folder import train_run
-from denseuq.training.settings import resolve
+from denseuq.training.settings import default_recipe, resolve
 from denseuq.wrapping import module_network
 
 
@@ -52,7 +53,8 @@ def train(
         module: Your own network in place of ours, giving what `wrap` describes. It ends with the trained weights.
             For an ensemble whose members start from different weights, give a function that makes a new one.
         unlabelled: For masks and classes, a folder of further images without targets, to learn from too.
-        recipe: "laptop", "duts", "paper" or "demo". By default "laptop", or "module" for a module.
+        recipe: "laptop", "scans", "duts", "paper" or "demo". By default "laptop" for photographs, "scans" for volumes
+            and rasters, and "module" for a module.
         variant: Another of the recipe's networks, such as "patches".
         epochs: By default the recipe's, with at least 400 steps.
         seed: Of the initial weights and of the order of the images.
@@ -90,6 +92,8 @@ def train(
     network = {key: value for key, value in network.items() if key != "size" or value is not None}
     if isinstance(module, nn.Module) and not any(weight.requires_grad for weight in module.parameters()):
         raise InputError("the module has no weight to train; call module.requires_grad_(True), or use denseuq.wrap")
+    if takes_volumes(module):
+        raise InputError("only a flat module can be trained here, slice by slice; train yours, and use denseuq.wrap")
     if not isinstance(settings, Mapping | None):
         raise InputError('settings must be a dictionary, such as {"training.batch_size": 4}')
     changes = [{"network": network}, *(nested(as_text(key, "a key"), value) for key, value in (settings or {}).items())]
@@ -98,7 +102,7 @@ def train(
     runs = resolve(
         task,
         as_text(method, "method"),
-        ("module" if given else "laptop") if recipe is None else as_text(recipe, "recipe"),
+        ("module" if given else default_recipe(folder, task)) if recipe is None else as_text(recipe, "recipe"),
         as_whole_number(seed, "seed", 0, 2**32 - 1),
         epochs,
         reduce(merged, changes),

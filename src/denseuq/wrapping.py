@@ -10,8 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from denseuq.arguments import MOST_DRAWS, as_device, as_read, as_seed, as_task, as_text, as_whole_number
+from denseuq.config.labels import Labels
 from denseuq.config.method import Method
 from denseuq.config.run import RunSettings
+from denseuq.config.section import merged
 from denseuq.engine.device import Device
 from denseuq.engine.torch_backend import TorchBackend
 from denseuq.errors import InputError, unknown
@@ -21,7 +23,9 @@ from denseuq.methods.modules.building import GivenModule
 from denseuq.methods.modules.calls import sampling_from
 from denseuq.methods.modules.network import UserModule
 from denseuq.methods.modules.outputs import Read
+from denseuq.methods.modules.volumes import Unfolding, takes_volumes
 from denseuq.predictor import Predictor
+from denseuq.tasks.task import Task
 from denseuq.uncertainty.maps import Maps, Origin, planes_of
 
 METHODS = ("base", "md", "ensemble", "tta")
@@ -44,6 +48,8 @@ def wrap(
     trunk: str | None = None,
     dropout: float | None = None,
     size: int | tuple[int, int] | None = None,
+    window: int | tuple[int, int, int] | None = None,
+    normalise: str | tuple[float, float] | None = None,
     mean: float | Sequence[float] = 0,
     std: float | Sequence[float] = 1,
     read: Read | None = None,
@@ -55,6 +61,7 @@ def wrap(
         module: It takes (batch, channels, height, width), and gives (batch, channels, height, width) at that or a
             smaller size: logits for masks and classes, metres for depth, or colours from 0 to 1. The outputs of
             transformers, torchvision and segmentation_models.pytorch are understood. For "ensemble", a list.
+            One with convolutions in three dimensions takes and gives (batch, channels, depth, height, width).
         task: "binary", "multiclass", "depth" or "deblur".
         method: "base" is one pass. "md" draws with all of the module's dropout on. "ensemble" takes one pass of
             each module. "tta" takes the images and their mirror images, at each of `scales`.
@@ -69,6 +76,10 @@ def wrap(
         dropout: For "md" on a module that has no dropout: the rate of some that is inserted after the trunk, or
             else before the last layer. The module never learnt with it, so the map is worth less.
         size: The (height, width) at which the module sees images. By default their own.
+        window: The side of the overlapping parts in which the module sees a large image, or for volumes their
+            (depth, height, width). By default an image goes through whole, and a volume in parts of at most 128.
+        normalise: How each channel of a scan is scaled: "scan" gives it a mean of 0 and a deviation of 1, and
+            (lowest, highest) brings that window to 0 and 1. By default a scan keeps its stored values.
         mean: Images run from 0 to 1, and the module gets (image - mean) / std. One number, or one for each channel.
         std: See `mean`. Without either, float tensors reach the module as they are.
         read: Turns any other output into the above or, for a regression, into (mean, variance).
@@ -92,11 +103,20 @@ def wrap(
         raise InputError('scales apply only to method="tta", and so does mirror')
     chosen = _method(method, draws, scales, dropout or 0, mirror)
     values = {"task": task, "labels": own_task.labels.of_classes(), "method_name": method, "seed": 0, "method": chosen}
-    network = module_network(members[0], trunk, size, mean, std)
+    network = merged(module_network(members[0], trunk, size, mean, std), {"encoder": {"normalise": _rule(normalise)}})
+    is_for_volumes = takes_volumes(members[0])
+    if is_for_volumes:
+        _require_fit_for_volumes(own_task, trunk, size, scales)
+        network["window"] = (window,) * 3 if isinstance(window, int) else window
+    elif window is not None:
+        network["tile"] = as_whole_number(window, "window", 32, 2**16)
     settings = RunSettings.read(values | {"network": network, "training": UNTRAINED}, "wrap")
 
     target = _device_of(members[0]) if device is None else as_device(device)
     placed = [each if _device_of(each) == target else copy.deepcopy(each).to(target) for each in members]
+    if is_for_volumes:
+        placed = [Unfolding(each, read) for each in placed]
+        read = None
     model = ConfiguredModel(settings, None, 0, len(placed), GivenModule(iter(placed).__next__, read))
     if dropout:
         warnings.warn(
@@ -165,6 +185,20 @@ def module_network(module: object, trunk: object, size: object, mean: object, st
         sides = size if isinstance(size, tuple | list) and len(size) == 2 else (size, size)
         size = [as_whole_number(side, "size, or each side in (height, width),", 1, 2**16) for side in sides]
     return {"encoder": encoder, "decoder": None, "size": size}
+
+
+def _rule(normalise: object) -> object:
+    rules = Labels.read({"normalise": normalise}, "wrap").scalings
+    if len(rules) > 1 or "dataset" in rules:
+        raise InputError('normalise must be "scan" or a window (lowest, highest); give mean and std for each channel')
+    return rules[0] if rules else None
+
+
+def _require_fit_for_volumes(task: Task, trunk: object, size: object, scales: object) -> None:
+    if task.likelihood == "gaussian":
+        raise InputError('a module for volumes must segment them, so its task is "binary" or "multiclass"')
+    if trunk is not None or size is not None or _numbers(scales, "scales") != (1,):
+        raise InputError("a module for volumes sees them whole and at their own size; leave trunk, size and scales out")
 
 
 def _numbers(value: object, name: str) -> tuple[float, ...]:

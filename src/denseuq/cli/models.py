@@ -66,8 +66,11 @@ def train(
     method: Annotated[str, Option(help="Such as base, md, laplace, ensemble, cvae or mixture.")],
     out: Annotated[Path, Option(help="A new folder for the run.")],
     recipe: Annotated[
-        str, Option(help="The network and how it is trained, such as laptop, duts, paper or demo.")
-    ] = "laptop",
+        str | None,
+        Option(
+            help="The network and how it is trained: laptop, or scans for volumes and rasters, unless you name one."
+        ),
+    ] = None,
     variant: Annotated[str | None, Option(help="A variant of the recipe, such as patches for thin structures.")] = None,
     unlabelled: Annotated[
         Path | None, Option(metavar="DIR", help="Also learn from these images without targets. For masks and classes.")
@@ -88,9 +91,9 @@ def train(
     params: Annotated[Path | None, Option(help="A params.yaml with recipes and methods of your own.")] = None,
 ) -> None:
     """Train one method on a data folder."""
-    from denseuq.training.settings import resolve
+    from denseuq.training.settings import default_recipe, resolve
 
-    runs = resolve(task, method, recipe, seed, epochs, assignments or [], variant, params)
+    runs = resolve(task, method, recipe or default_recipe(data, task), seed, epochs, assignments or [], variant, params)
     labels = _task(task, num_classes, ignore_index, depth_scale).labels
 
     from denseuq.training.folder import train_run  # only now, since torch takes seconds

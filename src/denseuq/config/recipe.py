@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
 
+from denseuq.config.scans import Rule, Scans
 from denseuq.config.section import Name, Section
 
 
@@ -104,6 +105,8 @@ class OwnModule(Section):
     """This is taken off an image, whose values run from 0 to 1."""
     std: tuple[PositiveFloat, ...] = Field(default=(1,), min_length=1)
     """The image is then divided by this."""
+    normalise: Rule | None = None
+    """How each channel of a scan is scaled before that. `denseuq.wrap` sets it."""
 
 
 class MidasDecoder(Section):
@@ -157,6 +160,12 @@ class NetworkSettings(Section):
     """The height and width to which images are resized. Without it they keep their size."""
     tile: Side | None = None
     """The side of what goes through the network at once, where there is no `size`."""
+    cut_tiles: bool | None = None
+    """Keep the middle of each tile, and do not blend them where they overlap."""
+    window: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
+    """What goes through a module for volumes at once. `denseuq.wrap` sets it."""
+    scans: Scans | None = None
+    """How scans and rasters are read. A training sets it, from its images and their dataset.yaml."""
     depth_unit: PositiveFloat | None = None
     """The metres that a depth network counts as one, by default 1. Give about a tenth of the farthest distance.
     Predictions stay in metres."""

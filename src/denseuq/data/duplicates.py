@@ -11,6 +11,7 @@ import numpy as np
 
 from denseuq.data.findings import Findings
 from denseuq.data.images import resize
+from denseuq.data.intensities import as_grey_levels
 from denseuq.data.pairs import Pair
 from denseuq.data.store import Store
 from denseuq.work import grouped
@@ -37,8 +38,10 @@ def short_digest(array: np.ndarray) -> str:
 
 
 def fingerprint(image: np.ndarray) -> Fingerprint:
-    thumbnail = resize(image, (SIDE, SIDE)).mean(2, dtype=np.float32)
-    detail = np.rint(resize(image, (DETAIL_SIDE, DETAIL_SIDE)).mean(2)).astype(np.uint8)
+    """Return the fingerprint of an image as networks get it. A volume's middle slice stands for its looks."""
+    shown = as_grey_levels(image[len(image) // 2] if image.ndim == 4 else image)
+    thumbnail = resize(shown, (SIDE, SIDE)).mean(2, dtype=np.float32)
+    detail = np.rint(resize(shown, (DETAIL_SIDE, DETAIL_SIDE)).mean(2)).astype(np.uint8)
     return Fingerprint(hashlib.sha256(image.tobytes()).digest(), thumbnail, detail)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,15 +12,18 @@ from denseuq.config.labels import Labels, Window
 from denseuq.data.contents import is_whole
 from denseuq.data.declarations import read_declarations
 from denseuq.data.findings import Findings
-from denseuq.data.images import Size, describe_sizes, have_like_shape, read_image
+from denseuq.data.geometry import grid_difference
+from denseuq.data.images import Picture, Size, describe_sizes, have_like_shape
 from denseuq.data.layouts import find_pairs
 from denseuq.data.pairs import Pair, pick, read_target
-from denseuq.data.pixels import TURNS, is_deep, orientation_of, read_pixels
+from denseuq.data.pixels import TURNS, is_deep, orientation_of, pixels_in, read_pixels
+from denseuq.data.reader import ImageReader
 from denseuq.data.sources import Source, file_of, survey
 from denseuq.data.splits import SPLITS, TRAINING, require_split, splits_of, with_groups
+from denseuq.data.surveying import are_scans, described, surveyed
 from denseuq.data.target import Target
-from denseuq.errors import FileError
-from denseuq.work import map_ahead, progress
+from denseuq.errors import FileError, InputError
+from denseuq.work import map_within, progress
 
 if TYPE_CHECKING:
     from denseuq.tasks.targets import Targets
@@ -75,41 +79,63 @@ class DataFolder:
     targets: "Targets"  # its labels hold the window too
     findings: Findings
     unread: Sequence[Pair] = ()  # the pairs of the splits that were not asked for
+    scans: Sequence[Pair] = ()  # if the images are scans, the pairs that settle how they are read
 
-    def read(self, threads: int) -> Iterator[tuple[Pair, np.ndarray, Target]]:
+    @cached_property
+    def reader(self) -> ImageReader:
+        """Return the reader of a network that is trained on this folder."""
+        labels = self.targets.labels
+        if not self.scans:
+            return ImageReader(labels.window)
+        scans = surveyed(self.scans, labels, lambda pair: self.targets.objects_in(read_target(pair, self.targets)))
+        if scans.spacing and self.targets.task.likelihood == "gaussian":
+            raise InputError(
+                f"{self.path}: holds volumes, which can be segmented only; give --task binary or multiclass"
+            )
+        self.findings.read_as.append(described(scans))
+        return ImageReader(scans=scans)
+
+    def read(self, threads: int, reader: ImageReader | None = None) -> Iterator[tuple[Pair, Picture, Target]]:
         """Yield each usable pair with its image and target, and note the rest in `findings`."""
-        results = progress(map_ahead(self._read, self.pairs, threads), "reading", len(self.pairs))
-        for pair, (image, target, found) in zip(self.pairs, results, strict=True):
+        read = partial(self._read, reader or self.reader)
+        each = map_within(read, self.pairs, threads, lambda pair: pixels_in(pair.image) if self.scans else 0)
+        for pair, (image, target, found) in zip(self.pairs, progress(each, "reading", len(self.pairs)), strict=True):
             self.findings.include(found)
             if image is not None and target is not None and not found.problems:
                 yield pair, image, target
 
-    def _read(self, pair: Pair) -> tuple[np.ndarray | None, Target | None, Findings]:
+    def _read(self, reader: ImageReader, pair: Pair) -> tuple[Picture | None, Target | None, Findings]:
         found = Findings()
         image = None
         target = None
         with found.noting():
-            image = read_image(pair.image, self.targets.labels.window, found)
+            image = reader.read(pair.name, pair.image_files, found)
         with found.noting():
             target = read_target(pair, self.targets)
-        if image is not None and target is not None:
-            _compare_sizes(pair, image.shape[:2], target.size, self.targets.pixel_for_pixel, found)
-            for source, values, labelled in zip(pair.targets, target.values, target.labelled, strict=True):
-                _warn_of_a_turn(pair.image, source, image.shape[:2], target.size, found)
-                for doubt in self.targets.doubts(Target.of(values, labelled)):
-                    found.warn(source, doubt)
-            if self.targets.is_empty(target):
-                found.warn(pair.target, "is empty; the pair is kept")
-        return image, target, found
+        if image is None or target is None:
+            return None, None, found
+        _compare_grids(pair, image, target, self.targets.pixel_for_pixel, found)
+        for source, values, labelled in zip(pair.targets, target.values, target.labelled, strict=True):
+            _warn_of_a_turn(pair.image, source, image.size, target.size, found)
+            for doubt in self.targets.doubts(Target.of(values, labelled)):
+                found.warn(source, doubt)
+        if self.targets.is_empty(target):
+            found.warn(pair.target, "is empty; the pair is kept")
+        if found.problems:
+            return None, None, found
+        return image, replace(target.within(image.valid), geometry=target.geometry or image.geometry), found
 
 
-def _compare_sizes(pair: Pair, image: Size, target: Size, pixel_for_pixel: bool, findings: Findings) -> None:
-    if image == target:
+def _compare_grids(pair: Pair, image: Picture, target: Target, pixel_for_pixel: bool, findings: Findings) -> None:
+    if difference := grid_difference(target.geometry, image.geometry):
+        findings.problem(pair.target, "lies on another grid than its image; resample it to its image's", difference)
         return
-    both = describe_sizes(target, image, "image")
-    if pixel_for_pixel:
+    if image.size == target.size:
+        return
+    both = describe_sizes(target.size, image.size, "image")
+    if pixel_for_pixel or image.geometry or image.valid is not None or len(target.size) == 3:
         findings.problem(pair.target, "must match its image pixel for pixel", both)
-    elif not have_like_shape(image, target):
+    elif not have_like_shape(image.size, target.size):
         cure = "check that they belong together and that neither is rotated"
         findings.problem(pair.target, f"has another shape than its image; {cure}", both)
     else:
@@ -149,7 +175,8 @@ def open_folder(
     pairs = chosen(everything, splits, limit)
     # A network's window comes from what it is trained on, whichever split is read.
     trained_on = [pair for pair in everything if pair.split in (None, "train")] or everything
-    window = targets.labels.window or shared_window([pair.image for pair in trained_on])
+    has_scans = not targets.pixel_for_pixel and are_scans([pair.image_files for pair in trained_on], targets.labels)
+    window = None if has_scans else targets.labels.window or shared_window([pair.image for pair in trained_on])
     if window and not targets.labels.window and targets.pixel_for_pixel:  # such targets are read through it too
         window = shared_window([file_of(source) for pair in trained_on for source in (pair.image, *pair.targets)])
     if window:
@@ -157,7 +184,8 @@ def open_folder(
         targets = targets.declared(Labels(window=window), findings)
     settling = [source for pair in everything if pair.split in (None, "train", *splits) for source in pair.targets]
     unread = [pair for pair in chosen(everything, tuple(SPLITS), limit) if pair.split not in (None, *splits)]
-    return DataFolder(path, pairs, targets.settled_for(model or Labels(), settling, findings), findings, unread)
+    targets = targets.settled_for(model or Labels(), settling, findings)
+    return DataFolder(path, pairs, targets, findings, unread, trained_on if has_scans else ())
 
 
 def listed_pairs(path: Path, labels: Labels, splits: Sequence[str], findings: Findings) -> list[Pair]:

@@ -46,7 +46,7 @@ def _windowed(pixels: Pixels, source: object, window: Window | None) -> np.ndarr
     if window:
         return np.rint((values - np.float64(window[0])) * (255 / (window[1] - window[0]))).clip(0, 255).astype(np.uint8)
     if values.dtype.kind == "f":
-        cure = "save it with 8 bits, or add `window: [lowest, highest]` to dataset.yaml"
+        cure = "save it with 8 bits, or add `window: [lowest, highest]` or `normalise: scan` to dataset.yaml"
         raise FileError(source, f"floating-point pixels have no fixed range; {cure}")
     # All 16 bits, rounded just as for the runs that were stored without a window.
     return (values // np.float64(256) if pixels.is_colour else np.rint(values / 257)).clip(0, 255).astype(np.uint8)
@@ -61,7 +61,7 @@ def _warn_of_lost_contrast(
         findings.warn(
             source,
             f"loses its contrast, since {window[0]:g} is read as black and {window[1]:g} as white; "
-            "save all images on one scale, or add `window: [lowest, highest]` to dataset.yaml",
+            "add `window: [lowest, highest]` to dataset.yaml, or `normalise: scan` if each has a scale of its own",
             f"{stored.min():g} to {stored.max():g}, which leaves {levels} of 256 levels",
         )
 
@@ -111,10 +111,19 @@ def describe_sizes(own: Size, other: Size, noun: str) -> str:
 class Picture(NamedTuple):
     name: str
     pixels: np.ndarray  # (height, width, 3) uint8, or (z, y, x, 3)
-    values: np.ndarray | None = None  # (channels, height, width) floats, which a network gets in their place
+    values: np.ndarray | None = None  # (channels, height, width) floats, which a user's module gets in their place
     valid: np.ndarray | None = None  # where it has data, unless that is everywhere
     geometry: Geometry | None = None
+    scaled: np.ndarray | None = None  # a scan as our networks get it: float16, upright, and with its channels last
 
     @property
     def size(self) -> Size:
         return self.pixels.shape[:-1]
+
+    def as_input(self, size: Size | None) -> np.ndarray:
+        """Return the image as it is stored for a network of this size. A volume's slices are resized only later."""
+        if self.scaled is None:
+            return resize(self.pixels, size or self.size)
+        if size is None or len(self.size) == 3:
+            return self.scaled
+        return np.ascontiguousarray(resize_channels(self.scaled.astype(np.float32), size), np.float16)

@@ -6,24 +6,29 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from denseuq.config.labels import Window
 from denseuq.data.duplicates import Fingerprint, alike_groups, find_originals, fingerprint, warn_of_copies_across_splits
 from denseuq.data.findings import Findings, readable
 from denseuq.data.folder import DataFolder
-from denseuq.data.images import Size, read_image, resize
-from denseuq.data.listing import find_images
+from denseuq.data.images import Size
+from denseuq.data.listing import as_cases, find_images
+from denseuq.data.modalities import ImageFiles
 from denseuq.data.pairs import Pair, pick, shuffled
+from denseuq.data.reader import ImageReader
 from denseuq.data.store import Store, write_store
 from denseuq.data.target import Target
 from denseuq.errors import InputError
 from denseuq.work import grouped, map_ahead, progress
 
+if TYPE_CHECKING:
+    from denseuq.tasks.targets import Targets
+
 log = logging.getLogger(__name__)
 COMPARED_AT_ONCE = 64
+PLACES = 256
 
 
 @dataclass(frozen=True)
@@ -31,23 +36,24 @@ class UnlabelledImages:
     """A training may learn from these images without targets, beside its data folder."""
 
     path: Path
-    windows: dict[Path, Window | None]
+    images: dict[ImageFiles, ImageReader]
     findings: Findings
 
     @classmethod
-    def open(cls, path: Path, window: Window | None) -> Self:
-        """List the images at a path. `window` is the labelled images', and holds unless these declare their own."""
+    def open(cls, path: Path, reader: ImageReader) -> Self:
+        """List the images at a path. They are read as the labelled images are, unless they declare their own window."""
         findings = Findings()
-        found = find_images([path], findings, to_learn_from=True)
+        windows = find_images([path], findings, to_learn_from=True)
+        images = as_cases(windows, reader.files, findings)
         findings.require_none()
-        return cls(path, {image: own or window for image, own in found.items()}, findings)
+        return cls(path, {image: reader.within(windows[image.path]) for image in images}, findings)
 
     def read(
         self, size: Size | None, labelled: Sequence[Fingerprint], threads: int
     ) -> Iterator[tuple[str, np.ndarray]]:
         """Yield each name and image. Copies of labelled images are left out, since those may be held out."""
-        read = map_ahead(lambda path: self._read(path, size), self.windows, threads)
-        usable = filter(None, progress(read, "reading", len(self.windows)))
+        read = map_ahead(lambda image: self._read(image, size), self.images, threads)
+        usable = filter(None, progress(read, "reading", len(self.images)))
         kept = 0
         while block := list(islice(usable, COMPARED_AT_ONCE)):
             prints = [fingerprint(image) for _, image in block]
@@ -58,13 +64,13 @@ class UnlabelledImages:
         self.findings.report()
         if not kept:
             raise InputError(f"{self.path}: holds only copies of the labelled images; give other images as unlabelled")
-        if copies := len(self.windows) - kept:
+        if copies := len(self.images) - kept:
             log.info("%d of the unlabelled images are copies of labelled ones, and are left out", copies)
 
-    def _read(self, path: Path, size: Size | None) -> tuple[str, np.ndarray] | None:
+    def _read(self, image: ImageFiles, size: Size | None) -> tuple[str, np.ndarray] | None:
         with self.findings.noting():
-            image = read_image(path, self.windows[path], self.findings)
-            return f"unlabelled/{readable(path.name)}", resize(image, size or image.shape[:2])
+            name = f"unlabelled/{readable(image.path.name)}"
+            return name, self.images[image].read(name, image.files, self.findings).as_input(size)
         return None
 
 
@@ -74,21 +80,25 @@ def prepare(
     """Store each pair's image and target, at the network's size if it has one. Any bad file stops it."""
     targets = data.targets
     fingerprints = []
+    sizes = []
     has_labels = False
     with write_store(out, "prepared") as store:
-        for index, (_, image, target) in enumerate(data.read(threads)):
-            image = resize(image, size or image.shape[:2])
-            resized = targets.resize(target, image.shape[:2])
-            store.add(index, {"image": image, **targets.pack(resized)})
+        for index, (_, picture, target) in enumerate(data.read(threads)):
+            image = picture.as_input(size)
+            resized = targets.resize(target.upright(), image.shape[:-1])
+            store.add(index, _arrays(image, resized, targets))
+            sizes.append(image.shape[:-1])
             fingerprints.append(fingerprint(image))
             has_labels |= bool(target.labelled.any())
         data.findings.require_none()
         if not has_labels:
             raise InputError(f"{data.path}: no target has a labelled pixel; check any ignored value")
         store.header |= _header(data, fingerprints)
+        if scans := data.reader.scans:
+            store.header |= {"scans": scans.plain(), "usual_size": np.median(sizes, 0).tolist()}
         for name, image in unlabelled.read(size, fingerprints, threads) if unlabelled else ():
             index = len(store.header["names"])
-            store.add(index, {"image": image, **targets.pack(Target.blank(image.shape[:2], resized.values.dtype))})
+            store.add(index, _arrays(image, Target.blank(image.shape[:-1], resized.values.dtype), targets))
             store.header["names"].append(name)
             store.header["groups"].append(index)
             store.header.setdefault("unlabelled", []).append(index)
@@ -96,6 +106,20 @@ def prepare(
         images = [*zip(data.pairs, fingerprints, strict=True), *_unread_fingerprints(data, size, threads)]
         warn_of_copies_across_splits(images, data.findings)
     data.findings.report()
+
+
+def _arrays(image: np.ndarray, target: Target, targets: "Targets") -> dict[str, np.ndarray]:
+    """Return what is stored of one image. A scan also gets some places in each class of its objects."""
+    arrays = {"image": image, **targets.pack(target)}
+    if image.dtype == np.uint8:
+        return arrays
+    chosen = [np.empty(0, int)]
+    if targets.task.likelihood != "gaussian":
+        classes = targets.classes_of(target.values).max(0).ravel()
+        places = np.flatnonzero(classes)
+        rng = np.random.default_rng(0)
+        chosen += [rng.choice(places[classes[places] == each], PLACES) for each in np.unique(classes[places])]
+    return arrays | {"objects": np.stack(np.unravel_index(np.concatenate(chosen), target.size), 1).astype(np.int32)}
 
 
 def _has_training_split(data: DataFolder) -> bool:
@@ -107,7 +131,7 @@ def _header(data: DataFolder, fingerprints: Sequence[Fingerprint]) -> dict[str, 
     declared = [pair.group for pair in data.pairs] if labels.groups else None
     validation = [index for index, pair in enumerate(data.pairs) if pair.split == "val"]
     optional = {
-        "window": labels.window,
+        "window": data.reader.window,
         "declared_groups": declared,
         "validation": _has_training_split(data) and validation,  # read alone, `val` is a test set
         "class_names": labels.class_names,
@@ -126,8 +150,7 @@ def _unread_fingerprints(data: DataFolder, size: Size | None, threads: int) -> l
 
     def read(pair: Pair) -> tuple[Pair, Fingerprint] | None:
         with suppress(InputError):
-            image = read_image(pair.image, data.targets.labels.window)
-            return pair, fingerprint(resize(image, size or image.shape[:2]))
+            return pair, fingerprint(data.reader.read(pair.name, pair.image_files, Findings()).as_input(size))
         return None
 
     return list(filter(None, map_ahead(read, data.unread, threads)))
@@ -146,6 +169,9 @@ class Relabelled(Store):
 
     def fields(self, item: int | str) -> list[str]:
         return ["image", *super().fields(item)]
+
+    def view(self, item: int | str, field: str) -> np.ndarray:
+        return self._images.view(item, field) if field in ("image", "objects") else super().view(item, field)
 
     def array(self, item: int | str, field: str) -> np.ndarray:
         return self._images.array(item, field) if field == "image" else super().array(item, field)

@@ -131,7 +131,7 @@ def _read_tiff(path: Path, region: Region | None) -> Scan:
         require_few_enough(path, math.prod(header.size), header.channels)
     if region or header.is_placed or header.has_mask:
         values, valid = read_raster(path, region)
-    elif header.suits_pillow and header.channels != 4:
+    elif header.suits_pillow and not header.has_alpha:
         values, valid = _read_picture(path).values, None
     else:
         values, valid = read_tiff(path), None
@@ -143,7 +143,7 @@ def _read_tiff(path: Path, region: Region | None) -> Scan:
 
 def has_transparency(path: Path, scan: Scan) -> bool:
     """Return whether the last of a TIFF's channels is transparency. Its writers call any fourth band so."""
-    return scan.channels in (2, 4) and tiff_header(path).is_picture and not is_a_band(scan.values[..., -1])
+    return is_tiff(path) and tiff_header(path).has_alpha and not is_a_band(scan.values[..., -1])
 
 
 def written_suffix(path: Path) -> str:

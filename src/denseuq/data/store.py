@@ -12,6 +12,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -58,6 +59,7 @@ class Store:
     def __init__(self, path: Path, kind: str) -> None:
         self.path = path
         self._checked = set[str]()
+        self._views = dict[str, np.ndarray]()
         self._lock = threading.Lock()
         with self._reading():
             self._archive = zipfile.ZipFile(path)
@@ -81,6 +83,24 @@ class Store:
     def array(self, item: int | str, field: str) -> np.ndarray:
         with self._reading(), self._opened(f"{item}/{field}.npy") as file:
             return np.lib.format.read_array(file, allow_pickle=False)
+
+    @safe_on_threads
+    def view(self, item: int | str, field: str) -> np.ndarray:
+        """Return an array that stays on the disk, so that a part of it costs only that part."""
+        name = f"{item}/{field}.npy"
+        if name not in self._views:
+            whole = self.array(item, field)  # once, for its checksum
+            entry = self._archive.getinfo(name)
+            if entry.compress_type != zipfile.ZIP_STORED:
+                return whole
+            with self._opened(name) as file:
+                start = file.tell() + entry.file_size - whole.nbytes
+            self._views[name] = np.ndarray(whole.shape, whole.dtype, self._bytes, start, whole.strides)
+        return self._views[name]
+
+    @cached_property
+    def _bytes(self) -> np.ndarray:
+        return np.memmap(self.path, mode="r")
 
     @property
     def names(self) -> list[str]:

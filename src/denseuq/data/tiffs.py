@@ -30,6 +30,7 @@ class TiffHeader(NamedTuple):
     channels: int
     dtype: np.dtype
     is_picture: bool  # it has one grey or three colours, and at most transparency beside them
+    has_alpha: bool
     suits_pillow: bool
     orientation: int
     is_placed: bool  # on a map
@@ -61,6 +62,7 @@ def tiff_header(path: Path) -> TiffHeader:
             channels,
             series.dtype,
             is_picture,
+            has_alpha and is_one_page,
             is_picture and keeps_its_numbers,
             page.tags.valueof("Orientation", 1),
             has_sidecar or any(tag in page.tags for tag in PLACING_TAGS),

@@ -10,25 +10,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from denseuq.config.recipe import NetworkSettings
 from denseuq.data.images import Size
 from denseuq.data.prepared import Relabelled, open_prepared
 from denseuq.data.store import Store
 from denseuq.data.target import Target
 from denseuq.engine.device import Device
+from denseuq.engine.patches import View, mirrored_patch, patch_of_scan
 from denseuq.networks.split_network import Inputs
 from denseuq.tasks.objective import Objective, TargetBatch
 from denseuq.tasks.targets import Targets
 from denseuq.work import map_ahead
 
 GPU_READERS = 4
-
-
-class View(NamedTuple):
-    """How one image is read. Each number runs from 0 to 1."""
-
-    flipped: bool = False
-    place: Sequence[float] = (0.5, 0.5)  # how far down and across its patch lies
-    annotator: float = 0  # how far down the list of its annotators the chosen one stands
 
 
 class BatchPlan(NamedTuple):
@@ -67,13 +61,18 @@ class Dataset:
     prepared: Store
     targets: Targets
     features: Store | None = None
+    network: NetworkSettings | None = None  # which a training on scans gives, to say how they are cut
+
+    @property
+    def holds_volumes(self) -> bool:
+        return "spacing" in self.prepared.header.get("scans", ())
 
     def target(self, index: int) -> Target:
         return self.targets.unpack(self.prepared[index])
 
     def batch(self, indices: Sequence[int], views: Sequence[View] | None = None, patch: Size | None = None) -> Batch:
         """Read these images. If the feature cache lacks a view, `encoded` is left for the live encoder to fill."""
-        chosen = list(zip(indices, views or [View()] * len(indices), strict=True))
+        chosen = list(zip(indices, views or map(View.plain, indices), strict=True))
         image, values, labelled = map(_stacked, zip(*(self._read(*each, patch) for each in chosen), strict=True))
         keys = [f"{index}/{'flipped' if view.flipped else 'plain'}" for index, view in chosen]
         encoded = None
@@ -84,10 +83,14 @@ class Dataset:
 
     def _read(self, index: int, view: View, patch: Size | None) -> list[np.ndarray]:
         fields = self.targets.annotator_fields(self.prepared.fields(index), view.annotator)
+        if self.network and self.network.scans:
+            stored = {name: self.prepared.view(index, field) for name, field in fields.items()}
+            image, places = (self.prepared.view(index, field) for field in ("image", "objects"))
+            return patch_of_scan(image, stored, places, view, patch, self.network, self.targets)
         target = self.targets.unpack({name: self.prepared.array(index, field) for name, field in fields.items()})
         arrays = [self.prepared.array(index, "image"), *target.only()]
         arrays = [array[:, ::-1] for array in arrays] if view.flipped else arrays
-        return [_cut(array, patch, view.place) for array in arrays] if patch else arrays
+        return [mirrored_patch(array, patch, view.place) for array in arrays] if patch else arrays
 
     def ahead(self, plans: Iterable[BatchPlan], device: Device) -> Iterator[Batch]:
         """Yield batches that were read while the device worked. For a GPU they lie in pinned memory."""
@@ -107,16 +110,6 @@ def open_dataset(
             targets,
             stack.enter_context(Store(features, "features")) if features else None,
         )
-
-
-def _cut(array: np.ndarray, patch: Size, place: Sequence[float]) -> np.ndarray:
-    """Return the patch at `place`, which runs from 0 to 1 down and across. A smaller image is mirrored to fill it."""
-    height, width = patch
-    top = int(place[0] * (max(array.shape[0] - height, 0) + 1))
-    left = int(place[1] * (max(array.shape[1] - width, 0) + 1))
-    part = array[top : top + height, left : left + width]
-    padding = [(0, height - part.shape[0]), (0, width - part.shape[1]), *((0, 0) for _ in part.shape[2:])]
-    return np.pad(part, padding, "symmetric")
 
 
 def _stacked(arrays: Sequence[np.ndarray]) -> Tensor:

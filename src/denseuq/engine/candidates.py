@@ -8,9 +8,11 @@ import torch
 import torch.nn.functional as F
 from scipy.stats import rankdata
 
+from denseuq.config.scans import Scans
 from denseuq.engine.arithmetic import arithmetic
 from denseuq.engine.device import Device
 from denseuq.engine.sampling import sample
+from denseuq.engine.slices import with_neighbours
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.novelty import means_of
 from denseuq.networks.layers import shrunk
@@ -70,17 +72,29 @@ def assess(
 ) -> list[Candidate]:
     """Assess a batch. An embedding is the mean of the encoder's deepest features, or without one a thumbnail."""
     scoring, tile = model.task.scoring, model.settings.network.tile
+    network = model.settings.network
+    is_volume = inputs.image.ndim == 5
+    flat = _middle_slice(inputs.image[0], network.scans) if is_volume else inputs.image
+    size = (tile, tile) if tile else network.size or flat.shape
     with arithmetic(model, device):
-        whole = Inputs(shrunk(inputs.image, (tile, tile))) if tile else inputs
+        whole = Inputs(shrunk(flat, size))
         whole = model.networks[-1].with_encoding(whole)
-    thumbnails = F.adaptive_avg_pool2d(inputs.image, THUMBNAIL).flatten(1)
+    thumbnails = F.adaptive_avg_pool2d(flat, THUMBNAIL).flatten(1)
     embeddings = means_of(whole.encoded)[-1] if whole.encoded else thumbnails
     found = []
-    for moments, embedding in zip(sample(model, inputs if tile else whole, device, seed), embeddings, strict=True):
+    for moments, embedding in zip(
+        sample(model, inputs if tile or is_volume else whole, device, seed), embeddings, strict=True
+    ):
         maps = scoring.with_relative_maps(moments.decompose(), model.scale_variance)
         novelty = None if maps.image_novelty is None else float(maps.image_novelty)
         found.append(Candidate(scoring.review_priority(planes_of(maps), scored_by), novelty, embedding.cpu().numpy()))
     return found
+
+
+def _middle_slice(volume: torch.Tensor, scans: Scans | None) -> torch.Tensor:
+    """Return the slice that stands for a volume's looks, as a batch of one."""
+    stack = volume.movedim(1 + (scans.sliced_axes[0] if scans else 0), 0)
+    return with_neighbours(stack, [len(stack) // 2], scans.neighbours if scans else 0)
 
 
 def suggested(found: Sequence[Candidate], count: int, *, by_uncertainty: bool = True) -> list[int]:

@@ -19,7 +19,7 @@ from denseuq.tasks.task import Task
 
 log = logging.getLogger(__name__)
 MODELS = Path(__file__).parents[1] / "models"  # the runs that come with the package
-FORMAT, VERSION = "denseuq-run", 3
+FORMAT, VERSION = "denseuq-run", 4
 DESCRIPTION, WEIGHTS, SNAPSHOTS = "run.json", "weights.safetensors", "snapshots.safetensors"
 NOVELTY, CALIBRATION = "novelty.safetensors", "calibration.json"
 
@@ -84,7 +84,11 @@ def read_description(folder: Path) -> Description:
     path = folder / DESCRIPTION
     if not path.is_file():
         raise InputError(f"{folder}: not a run, since it has no {DESCRIPTION}; give the --out of denseuq train")
-    return Description.read_stored(path, FORMAT, VERSION)
+    description = Description.read_stored(path, FORMAT, VERSION)
+    settings = description.settings
+    if not settings.network.tile or read_json(path)["version"] >= 4:
+        return description
+    return description.model_copy(update={"settings": settings.with_network(cut_tiles=True)})  # as it was calibrated
 
 
 def require_intact(folder: Path, name: str) -> None:

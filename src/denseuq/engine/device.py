@@ -4,6 +4,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -95,8 +96,13 @@ class Device:
         return stacked.to(self.target, non_blocking=True).permute(0, 3, 1, 2)
 
     def image(self, stacked: Tensor) -> Tensor:
-        """Return a batch of uint8 pictures as networks take it, from 0 to 1."""
-        return self.channels_last(stacked).float().div_(255)
+        """Return a batch of uint8 pictures, or of scaled scans, as networks take it."""
+        values = self.channels_last(stacked).float()
+        return values if stacked.is_floating_point() else values.div_(255)
+
+    def volume(self, scaled: np.ndarray) -> Tensor:
+        """Return a (z, y, x, channels) volume as a batch of one. It stays in half precision until it is sliced."""
+        return torch.from_numpy(scaled).to(self.target).movedim(3, 0)[None]
 
     def __str__(self) -> str:
         name = torch.cuda.get_device_name(self.target) if self.is_gpu else "cpu"

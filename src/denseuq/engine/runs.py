@@ -111,10 +111,13 @@ def assembled(settings: RunSettings, sources: Sequence[Path]) -> Run:
             for name, tensor in read_weights(source).items()
         }
     description = read_description(sources[0])
+    scans = description.settings.network.scans
     method, views = settings.method, settings.method.weights
     if isinstance(views, ViewWeights) and views.mirror is None and description.has_sides is not None:
-        method = method.model_copy(update={"weights": views.model_copy(update={"mirror": not description.has_sides})})
-    as_trained = {"labels": description.settings.labels, "training": description.settings.training}
+        # In one of a volume's three planes, mirroring would swap its front and its back.
+        mirror = not description.has_sides and not (scans and scans.spacing)
+        method = method.model_copy(update={"weights": views.model_copy(update={"mirror": mirror})})
+    as_trained = {key: getattr(description.settings, key) for key in ("labels", "network", "training")}
     settings = settings.model_copy(update={"method": method, **as_trained})
     changes = {"settings": settings, "networks": count_networks(weights)}
     return Run(description.model_copy(update=changes), weights, novelty=read_summary(sources[-1]))

@@ -12,7 +12,8 @@ from denseuq.engine.arithmetic import arithmetic
 from denseuq.engine.batches import BatchPlan, Dataset
 from denseuq.engine.copying import Arrays, start_copying
 from denseuq.engine.device import Device
-from denseuq.engine.tiles import at_least, tiles
+from denseuq.engine.mixing import IMAGE_NOVELTY
+from denseuq.engine.parts import InParts
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.networks.split_network import Inputs
 from denseuq.uncertainty.maps import Array, Moments, planes_of
@@ -21,7 +22,6 @@ from denseuq.work import chunks, progress
 # The most images in a batch, and about the most values that one draw of a batch holds, as with many classes.
 CPU_LIMITS = 4, 2**21
 GPU_LIMITS = 16, 2**24
-IMAGE_NOVELTY = "image_novelty"  # the one moment that is no plane
 
 
 def images_at_once(model: ConfiguredModel, size: Size, device: Device) -> int:
@@ -59,8 +59,11 @@ def start_sampling(
         arrays = in_metres(arrays, model.settings.network.depth_unit)
         return [Moments(**{name: array[row] for name, array in arrays.items()}) for row in range(len(inputs.image))]
 
-    if model.settings.network.tile:
-        joined = _over_tiles(model, inputs, lambda tile: start(tile)())
+    if _is_cut_up(model, inputs):
+        in_parts = InParts(
+            model, lambda part: start(Inputs(part))(), _pixels_at_once(model, device), gives_moments=True
+        )
+        joined = in_parts(inputs.image)
         return lambda: of_each_image(joined)
     copied = start(inputs)
     return lambda: of_each_image(copied())
@@ -78,36 +81,28 @@ def whole_samples(
 ) -> np.ndarray:
     """Return answers shaped (batch, count, height, width), with a last axis for any colours."""
     network = model.settings.network
+    is_cut_up = _is_cut_up(model, inputs)
 
     def samples_for(part: Inputs) -> Arrays:
         with arithmetic(model, device, seed):
-            drawn = model.samples(part, count, seed, device.draws_at_once(part.image), None if network.tile else size)
+            drawn = model.samples(part, count, seed, device.draws_at_once(part.image), None if is_cut_up else size)
             return {str(number): each.cpu().numpy() for number, each in enumerate(drawn)}
 
-    samples = np.stack(list(_over_tiles(model, inputs, samples_for).values()), 1)
+    in_parts = InParts(
+        model, lambda part: samples_for(Inputs(part)), _pixels_at_once(model, device), gives_moments=False
+    )
+    samples = np.stack(list((in_parts(inputs.image) if is_cut_up else samples_for(inputs)).values()), 1)
     return samples * np.float32(network.depth_unit) if network.depth_unit else samples
 
 
-def _over_tiles(model: ConfiguredModel, inputs: Inputs, arrays_for: Callable[[Inputs], Arrays]) -> Arrays:
-    """Apply a function to the whole batch or, if the network has tiles, to each tile, and join its results."""
-    size = tuple(inputs.image.shape[-2:])
-    side = model.settings.network.tile
-    whole = Arrays()
-    if not side:
-        return arrays_for(inputs)
-    # An encoder has learnt patches of one size, where a restoring network takes any.
-    is_fixed = not model.objective.restores_image
-    novelties = []
-    for read, kept, inside in tiles(size, side, is_fixed):
-        tile = inputs.image[:, :, *read]
-        arrays = arrays_for(Inputs(at_least(tile, side) if is_fixed else tile))
-        if IMAGE_NOVELTY in arrays:
-            novelties.append(arrays.pop(IMAGE_NOVELTY))
-        for name, part in arrays.items():
-            if name not in whole:
-                whole[name] = np.empty((len(part), *size, *part.shape[3:]), part.dtype)
-            whole[name][:, *kept] = part[:, *inside]
-    return whole | ({IMAGE_NOVELTY: np.mean(novelties, 0)} if novelties else {})
+def _is_cut_up(model: ConfiguredModel, inputs: Inputs) -> bool:
+    return bool(model.settings.network.tile) or inputs.image.ndim == 5
+
+
+def _pixels_at_once(model: ConfiguredModel, device: Device) -> int:
+    """Return how many pixels a batch of slices may have."""
+    _, values = GPU_LIMITS if device.is_gpu else CPU_LIMITS
+    return min(device.pixels_at_once(), values // model.task.channels)
 
 
 def sample_dataset(
@@ -125,14 +120,19 @@ def sample_dataset(
 
 def dataset_batch_size(model: ConfiguredModel, device: Device) -> int:
     """Return how many prepared images share a batch. Those that keep their own sizes cannot."""
-    size = model.settings.network.size
-    return images_at_once(model, size, device) if size else 1
+    network = model.settings.network
+    is_of_volumes = network.scans and network.scans.spacing
+    return images_at_once(model, network.size, device) if network.size and not is_of_volumes else 1
 
 
 def inputs_of_dataset(
     model: ConfiguredModel, data: Dataset, indices: Sequence[int], device: Device
 ) -> Iterator[Inputs]:
     device.place(model)
+    if data.holds_volumes:
+        for index in progress(indices, "sampling", len(indices)):
+            yield Inputs(device.volume(data.prepared.array(index, "image")))
+        return
     batches = chunks(indices, dataset_batch_size(model, device))
     for batch in progress(data.ahead((BatchPlan(part) for part in batches), device), "sampling", len(batches)):
         yield batch.inputs(device)

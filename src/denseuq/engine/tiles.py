@@ -1,44 +1,66 @@
-"""Cutting a large image into overlapping tiles, of which only the middles are kept."""
+"""This module cuts a large image into overlapping tiles, and gives each the weights by which they blend."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import reduce
 from itertools import product
+from typing import NamedTuple
 
-import torch
-from torch import Tensor
+import numpy as np
 
 # Left unused at each inner edge of a tile. Tiles start at multiples of 8, so their strides meet the image's.
 MARGIN = 80
-# Whole tiles leave this share of their side unused instead.
+# Whole tiles overlap by twice this share of their side instead. The middle half of that overlap is blended.
 WHOLE_MARGIN = 1 / 8
 
-Window = tuple[slice, slice]
+Window = tuple[slice, ...]
 
 
-def _spans(length: int, tile: int, whole: bool) -> Iterator[tuple[slice, slice]]:
-    """Yield what each tile along one axis reads, and what is kept of it."""
-    kept = 0
-    margin = round(tile * WHOLE_MARGIN) if whole else MARGIN
-    while kept < length:
-        start = max(min(kept - margin, length - tile) if whole else kept - margin, 0)
-        end = length if start + tile >= length else start + tile - margin
-        yield slice(start, min(start + tile, length)), slice(kept, end)
-        kept = end
+class Span(NamedTuple):
+    """A span is a tile's part of one axis."""
+
+    read: slice
+    kept: slice
+    weights: np.ndarray  # of what is kept. Over all tiles they add up to 1
 
 
-def tiles(size: tuple[int, ...], tile: int, whole: bool = False) -> Iterator[tuple[Window, Window, Window]]:
-    """Yield for each tile the part of the image to read, the part to keep, and where that lies in the tile.
+class Tile(NamedTuple):
+    spans: tuple[Span, ...]
 
-    With `whole`, the last tile of a row or a column moves back and is not cut short.
-    """
-    for rows, columns in product(_spans(size[0], tile, whole), _spans(size[1], tile, whole)):
-        top, left = (slice(kept.start - read.start, kept.stop - read.start) for read, kept in (rows, columns))
-        yield (rows[0], columns[0]), (rows[1], columns[1]), (top, left)
+    @property
+    def read(self) -> Window:
+        return tuple(span.read for span in self.spans)
+
+    @property
+    def kept(self) -> Window:
+        return tuple(span.kept for span in self.spans)
+
+    @property
+    def inside(self) -> Window:
+        """Return where the part that is kept lies within the tile."""
+        return tuple(slice(kept.start - read.start, kept.stop - read.start) for read, kept, _ in self.spans)
+
+    @property
+    def weights(self) -> np.ndarray:
+        return reduce(np.multiply.outer, (span.weights for span in self.spans))
 
 
-def at_least(image: Tensor, side: int) -> Tensor:
-    """Return the image, mirrored until it fills a tile if it is smaller, as for a patch in training."""
-    for axis in -2, -1:
-        if (length := image.shape[axis]) < side:
-            places = torch.arange(side, device=image.device) % (2 * length)
-            image = image.index_select(axis, torch.minimum(places, 2 * length - 1 - places))
-    return image
+def spans(length: int, side: int, whole: bool, blend: bool = False) -> Iterator[Span]:
+    """Yield each tile's span along one axis. With `whole`, the last moves back and is not cut short."""
+    cut = 0
+    margin = round(side * WHOLE_MARGIN) if whole else MARGIN
+    reach = margin // 2 if blend else 0
+    rise = ((np.arange(2 * reach) + 0.5) / max(2 * reach, 1)).astype(np.float32)
+    while cut < length:
+        start = max(min(cut - margin, length - side) if whole else cut - margin, 0)
+        next_cut = length if start + side >= length else start + side - margin
+        before = rise if cut else rise[:0]
+        after = 1 - rise if next_cut < length else rise[:0]
+        kept = slice(cut - len(before) // 2, next_cut + len(after) // 2)
+        middle = np.ones(kept.stop - kept.start - len(before) - len(after), np.float32)
+        yield Span(slice(start, min(start + side, length)), kept, np.concatenate([before, middle, after]))
+        cut = next_cut
+
+
+def tiles(size: Sequence[int], sides: Sequence[int], whole: bool = False, blend: bool = False) -> Iterator[Tile]:
+    """Yield the tiles that cover an image or a volume. Without `blend`, each pixel is kept from just one."""
+    return map(Tile, product(*(spans(*each, whole, blend) for each in zip(size, sides, strict=True))))

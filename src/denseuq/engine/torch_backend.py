@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -12,7 +12,8 @@ import numpy as np
 import torch
 
 from denseuq.data.duplicates import short_digest
-from denseuq.data.images import Picture, Size, resize
+from denseuq.data.geometry import VolumeGeometry
+from denseuq.data.images import Picture, Size
 from denseuq.engine.batches import Dataset
 from denseuq.engine.device import Device
 from denseuq.engine.runs import checksum_of, load_model
@@ -30,7 +31,7 @@ from denseuq.methods.modules.building import GivenModule
 from denseuq.networks.layers import shrunk
 from denseuq.networks.split_network import Inputs
 from denseuq.provenance.hashing import digest_of
-from denseuq.uncertainty.maps import Maps, Moments
+from denseuq.uncertainty.maps import Maps, Moments, planes_of
 
 if TYPE_CHECKING:
     from denseuq.methods.latent.base import LatentModel
@@ -73,12 +74,15 @@ class TorchBackend:
         for batch in self.batches(pictures):
             with _IN_TORCH:
                 wait = start_sampling(self.model, self.inputs(batch), self.device, seed)
-            yield from zip(batch, (each.decompose() for each in wait()), strict=True)
+            for picture, moments in zip(batch, wait(), strict=True):
+                planes = {name: _as_stored(plane, picture) for name, plane in planes_of(moments).items()}
+                yield picture, replace(moments, **planes).decompose()
 
     def samples(self, picture: Picture, count: int, seed: int) -> np.ndarray:
         """Return whole answers at the picture's size."""
         with _IN_TORCH:
-            return whole_samples(self.model, self.inputs([picture]), self.device, seed, count, picture.size)[0]
+            drawn = whole_samples(self.model, self.inputs([picture]), self.device, seed, count, picture.size)[0]
+        return np.stack([_as_stored(each, picture) for each in drawn]) if picture.geometry else drawn
 
     def moments_of(self, data: Dataset, indices: Sequence[int], seed: int) -> Iterator[Moments[np.ndarray]]:
         """Yield the moments of prepared images, from their cached features if they have any."""
@@ -92,11 +96,18 @@ class TorchBackend:
     def inputs(self, pictures: list[Picture]) -> Inputs:
         """Return a batch of pictures on the device, at the network's size."""
         size = self._size_for(pictures[0])
-        if pictures[0].values is not None:
+        first = pictures[0]
+        if len(first.size) == 3:
+            volume = first.scaled if first.values is None else np.moveaxis(first.values, 0, 3)
+            assert volume is not None
+            return Inputs(self.device.volume(volume))
+        if self.model.takes_volumes:
+            raise InputError(f"{first.name}: is a flat image, and this module takes volumes")
+        if first.values is not None:
             floats = (torch.tensor(picture.values, device=self.device.target)[None] for picture in pictures)
             return Inputs(torch.cat([shrunk(values, size) for values in floats]))
-        pixels = np.stack([resize(picture.pixels, size) for picture in pictures])
-        return Inputs(self.device.image(torch.tensor(pixels)))
+        pixels = np.stack([picture.as_input(size) for picture in pictures])
+        return Inputs(self.device.image(torch.from_numpy(pixels)))
 
     def batches(self, pictures: Iterable[Picture]) -> Iterator[list[Picture]]:
         """Yield the pictures in batches, each of one size and one kind of pixel."""
@@ -105,12 +116,12 @@ class TorchBackend:
             return self._size_for(picture), None if picture.values is None else len(picture.values)
 
         for (size, _), alike in groupby(pictures, kind_of):
-            count = images_at_once(self.model, size, self.device)
+            count = images_at_once(self.model, size, self.device) if len(size) == 2 else 1
             while batch := list(islice(alike, count)):
                 yield batch
 
     def _size_for(self, picture: Picture) -> Size:
-        return self.model.settings.network.size or picture.size
+        return picture.size if len(picture.size) == 3 else self.model.settings.network.size or picture.size
 
     def set_draws(self, count: int) -> None:
         """Set the number of draws on each axis that draws at random."""
@@ -149,3 +160,10 @@ class TorchBackend:
         starts = [tensor.detach().flatten()[:8].float() for tensor in chain(networks.parameters(), networks.buffers())]
         numbers = short_digest(torch.cat(starts).cpu().numpy()) if starts else ""
         return digest_of([self.model.settings.plain(), numbers])[:12], checksum_of(networks)
+
+
+def _as_stored(values: np.ndarray, picture: Picture) -> np.ndarray:
+    """Return what our networks made of an upright volume in the orientation of its file, and all else as it is."""
+    if picture.scaled is None or not isinstance(picture.geometry, VolumeGeometry):
+        return values
+    return np.ascontiguousarray(picture.geometry.as_stored(values))

@@ -23,7 +23,10 @@ def export(run: Path, out: Path, precision: str = "auto", size: Size | None = No
     if out.exists() and FORMAT.encode() not in out.read_bytes():
         raise InputError(f"{out}: exists, and is no earlier export; name another file")
     if reason := why_not_exportable(settings):
-        raise InputError(f"{run}: {reason}; train another method, such as md, cvae or distilled")
+        cure = (
+            "use denseuq predict" if settings.network.scans else "train another method, such as md, cvae or distilled"
+        )
+        raise InputError(f"{run}: {reason}; {cure}")
     size = _size(settings.network, size)
     int8 = is_int8(run, precision)
 

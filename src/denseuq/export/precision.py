@@ -33,6 +33,8 @@ class Int8Check(Section):
 def why_not_exportable(settings: RunSettings) -> str | None:
     if settings.method.predicts_with_gradients:
         return f"{settings.method_name} takes Langevin steps to predict, and ONNX computes no gradients"
+    if settings.network.scans:
+        return "it was trained on scans or rasters, and an ONNX file takes photographs"
     return None
 
 

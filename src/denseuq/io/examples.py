@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from denseuq.config.labels import Labels, Window
+from denseuq.config.labels import Labels
 from denseuq.data.declarations import read_declarations
 from denseuq.data.findings import Findings
 from denseuq.data.folder import DataFolder, open_folder
-from denseuq.data.images import Picture, have_like_shape, read_image
+from denseuq.data.images import Picture, have_like_shape
+from denseuq.data.reader import ImageReader
 from denseuq.data.splits import splits_of, tested_split
 from denseuq.data.target import Target
 from denseuq.errors import InputError
@@ -41,18 +42,14 @@ def open_held_out(
     return folder
 
 
-def examples_in(folder: DataFolder, window: Window | None) -> Iterator[Example]:
-    """Yield a folder's examples, with images of more than 8 bits read through the model's `window` if it has one."""
-    for pair, image, target in folder.read(1):
-        if window and window != folder.targets.labels.window:
-            image = read_image(pair.image, window)
-        yield Example(Picture(pair.name, image), target, pair.group, folder.targets.has_known_numbering)
+def examples_in(folder: DataFolder, reader: ImageReader) -> Iterator[Example]:
+    """Yield a folder's examples as a model's reader gives them, through the folder's window if it has none."""
+    for pair, picture, target in folder.read(1, reader.within(reader.window or folder.targets.labels.window)):
+        yield Example(picture, target, pair.group, folder.targets.has_known_numbering)
     folder.findings.require_none()
 
 
-def examples_of(
-    batches: object, reader: TargetReader, window: Window | None, *, keep_floats: bool
-) -> Iterator[Example]:
+def examples_of(batches: object, reader: TargetReader, image_reader: ImageReader) -> Iterator[Example]:
     """Yield the examples in batches of (images, targets), named by their numbers."""
     if not isinstance(batches, Iterable):
         raise InputError(f"give a data folder, or batches of (images, targets), not {type(batches).__name__}")
@@ -61,15 +58,24 @@ def examples_of(
         if not isinstance(batch, tuple | list) or len(batch) != 2:
             raise InputError("each batch must be a pair (images, targets); put a single pair in a list: [(x, y)]")
         images, targets = batch
-        targets = list(targets) if is_batch(images) and isinstance(targets, Iterable) else [targets]
-        images = each_of(images)
+        targets = (
+            list(targets)
+            if is_batch(images, image_reader.axes_of_arrays) and isinstance(targets, Iterable)
+            else [targets]
+        )
+        images = each_of(images, image_reader.axes_of_arrays)
         if len(images) != len(targets):
             raise InputError(f"a batch has {len(images)} images and {len(targets)} targets; give one for each")
-        for picture, given in zip(pictures_of(images, window, keep_floats=keep_floats), targets, strict=True):
+        for picture, given in zip(pictures_of(images, image_reader), targets, strict=True):
             known = reader.read(given)
-            if not have_like_shape(picture.size, known.target.size):
-                raise InputError(f"image {number} is shaped {picture.size}, and its target {known.target.size}")
+            target = known.target
+            is_exact = picture.geometry or picture.valid is not None or 3 in (len(picture.size), len(target.size))
+            if picture.size != target.size and (is_exact or not have_like_shape(picture.size, target.size)):
+                raise InputError(f"image {number} is shaped {picture.size}, and its target {target.size}")
             yield Example(
-                picture._replace(name=f"image {number}"), known.target, known.group, known.has_known_numbering
+                picture._replace(name=f"image {number}"),
+                target.within(picture.valid),
+                known.group,
+                known.has_known_numbering,
             )
             number += 1

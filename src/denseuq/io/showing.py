@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from denseuq.data.images import have_like_shape
+from denseuq.data.reader import ImageReader
 from denseuq.errors import InputError
 from denseuq.io.pictures import each_of, pictures_of
 from denseuq.io.unbatching import each_image, task_for
@@ -52,7 +53,10 @@ def grid_of(maps: Maps[Any], image: object = None) -> Grid:
             raise InputError(
                 f"these are the maps of {count} images, and you gave {len(given)}; pick one, as in maps[0]"
             )
-        images = [picture.pixels for picture in islice(pictures_of(given, origin.window, keep_floats=True), MOST_ROWS)]
+        images = [
+            picture.pixels
+            for picture in islice(pictures_of(given, ImageReader(origin.window, is_for_a_module=True)), MOST_ROWS)
+        ]
     rows = []
     for pixels, own in zip(images, each, strict=True):
         (planes,) = each_image(own, task)

@@ -7,6 +7,7 @@ from denseuq.config.recipe import OwnModule
 from denseuq.config.run import RunSettings
 from denseuq.methods.model import Model
 from denseuq.methods.modules.building import GivenModule, build_module
+from denseuq.methods.modules.volumes import Unfolding
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.network import Network
 from denseuq.networks.split_network import NO_SCALE, SplitNetwork
@@ -41,6 +42,7 @@ class ConfiguredModel(Model):
             paper_networks=settings.network.latent_networks == "paper",
         )
         self.settings = settings
+        self.takes_volumes = any(isinstance(part, Unfolding) for part in self.modules())
 
     @property
     def scale_variance(self) -> float | None:

@@ -69,8 +69,18 @@ def halved(size: tuple[int, ...]) -> tuple[int, ...]:
     return tuple((side + 1) // 2 for side in size[-2:])
 
 
+def colour_shares(like: Tensor, channels: int) -> Tensor:
+    """Return each channel's share of each of three colours. A colour is the mean of a third of the channels."""
+    return F.adaptive_avg_pool1d(torch.eye(channels, dtype=like.dtype, device=like.device), 3).T
+
+
 def normalised(image: Tensor) -> Tensor:
-    """Standardise (batch, 3, height, width) images in [0, 1] with ImageNet's statistics."""
+    """Standardise (batch, 3, height, width) images in [0, 1] with ImageNet's statistics.
+
+    Any other number of channels is first mixed to three colours.
+    """
+    if image.shape[1] != 3:
+        image = F.conv2d(image, colour_shares(image, image.shape[1])[..., None, None]).to(image.dtype)
     # As whole rows of channels-last pixels: broadcasting over three values at a time is ten times slower.
     statistics = constant_like(image, IMAGENET)
     mean, deviation = statistics[:, None, None].repeat(1, 1, image.shape[-1], 1).permute(0, 3, 1, 2)

@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import Any
 
 from denseuq.config.recipe import NetworkSettings
+from denseuq.networks.channels import widen
 from denseuq.networks.encoders.identity import EncoderIdentity
 from denseuq.networks.layers import ModuleList
 from denseuq.networks.split_network import Features, Inputs, RestoringEncoder, SplitNetwork, Trunk, VarianceHead
@@ -34,7 +35,12 @@ class Network(SplitNetwork):
         super().__init__()
         encoder = build_encoder(settings, identity)
         decoder = import_module(settings.modules[1]).Decoder
-        self.trunk = Trunk(encoder, decoder.detail_stem(settings.decoder.width) if settings.decoder else None)
+        stem = decoder.detail_stem(settings.decoder.width) if settings.decoder else None
+        # A frozen encoder keeps its three colours, and all channels reach the decoder through its stem.
+        self.trunk = Trunk(encoder, stem, encodes_colours=settings.frozen)
+        if settings.scans and settings.scans.inputs != 3:
+            for part in filter(None, (stem, None if settings.frozen else encoder)):
+                widen(part, settings.scans.inputs)
         self.channels = encoder.channels
         self.frozen = settings.frozen
         head_settings = settings.decoder or settings.encoder  # one block describes both halves of a deblurring network

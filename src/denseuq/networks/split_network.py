@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from denseuq.data.intensities import CONTRAST, GREY
 from denseuq.networks.layers import ModuleList, halved, normalised, resized, sum_levels
 
 VARIANCE_WIDTH = 16
@@ -16,7 +17,7 @@ NO_SCALE = -30.0  # the raw variance of an image's scale, until one is fitted
 
 @dataclass(frozen=True)
 class Inputs:
-    image: Tensor  # (batch, 3, height, width) in [0, 1]
+    image: Tensor  # (batch, 3, height, width) in [0, 1], or a scan's channels on that scale
     encoded: list[Tensor] | None = None  # an encoder's features of that image, if they are at hand
     encoded_by: "SplitNetwork | None" = None  # whose encoder it was, unless that is frozen and so the same for all
 
@@ -161,23 +162,29 @@ def add_to_draws(path: Tensor, side: Tensor) -> Tensor:
 
 
 class Trunk(nn.Module):
-    def __init__(self, encoder: Any, detail_stem: nn.Module | None = None) -> None:
+    def __init__(self, encoder: Any, detail_stem: nn.Module | None = None, *, encodes_colours: bool = True) -> None:
         super().__init__()
+        self.encodes_colours = encodes_colours
         self.encoder = encoder
         self.detail_stem = detail_stem
 
     def encode(self, image: Tensor) -> list[Tensor]:
-        return self.encoder(normalised(image))
+        return self.encoder(normalised(image) if self.encodes_colours else _standardised(image))
 
     def forward(self, image: Tensor, encoded: list[Tensor] | None = None) -> Features:
-        """Return the features of (batch, 3, height, width) images in [0, 1]. `encoded` saves running the encoder."""
+        """Return the features of a batch of images in [0, 1]. `encoded` saves running the encoder."""
         if isinstance(self.encoder, RestoringEncoder):
             return self.encoder(image)
         levels = self.encode(image) if encoded is None else encoded
         # A frozen encoder's features come as float16.
         levels = [level.float() if level.dtype == torch.float16 else level for level in levels]
-        detail = [] if self.detail_stem is None else self.detail_stem(normalised(image))
+        detail = [] if self.detail_stem is None else self.detail_stem(_standardised(image))
         return Features(levels, detail, tuple(image.shape[-2:]))
+
+
+def _standardised(image: Tensor) -> Tensor:
+    """Do as `normalised` does, but keep any number of channels."""
+    return normalised(image) if image.shape[1] == 3 else (image - GREY) / CONTRAST
 
 
 class VarianceHead(nn.Module):

@@ -70,12 +70,18 @@ class Targets(ABC):
         """Resize one annotator's values and labelled pixels, to the type that is stored for training."""
 
     def resize(self, target: Target, size: Size) -> Target:
+        if len(size) == 3:  # a volume keeps its size
+            return target
         each = (self.resize_one(*own, size) for own in zip(target.values, target.labelled, strict=True))
         return Target(*map(np.stack, zip(*each, strict=True)))
 
     def classes_of(self, values: np.ndarray) -> np.ndarray:
         """Return the class number of each stored value, for masks and classes."""
         return values
+
+    def objects_in(self, target: Target) -> np.ndarray:
+        """Return where any annotator saw another class than the background, or knows the depth."""
+        return (self.classes_of(target.values) > 0).any(0)
 
     def is_empty(self, target: Target) -> bool:
         return not target.values.any()

@@ -13,14 +13,17 @@ REACH = 8  # pixels
 STROKE_SHARE = 0.3
 
 
-def augmented(image: Tensor, truth: TargetBatch, settings: Augment, kind: Resampling) -> tuple[Tensor, TargetBatch]:
+def augmented(
+    image: Tensor, truth: TargetBatch, settings: Augment, kind: Resampling, *, is_scan: bool = False
+) -> tuple[Tensor, TargetBatch]:
     """Return a batch after random changes. Flips are not among them, since they happen on reading."""
     target, labelled = truth
     if settings.reblur:
         chosen = _uniform(image, 1).abs().view(-1, 1, 1, 1) < settings.reblur
         image = torch.where(chosen, _shaken(target), image)
     if settings.turn:
-        image, target, labelled = _turned(torch.cat([image, target, labelled], 1)).split([3, target.shape[1], 1], 1)
+        parts = image, target, labelled
+        image, target, labelled = _turned(torch.cat(parts, 1)).split([part.shape[1] for part in parts], 1)
     if settings.crop or settings.rotate:
         grid = _random_grid(image, settings)
         image = F.grid_sample(image, grid, padding_mode="border", align_corners=False)
@@ -31,14 +34,17 @@ def augmented(image: Tensor, truth: TargetBatch, settings: Augment, kind: Resamp
         labelled = (share > torch.where(is_sparse, STROKE_SHARE, 0.999)).float()
         target = torch.where(is_sparse & (labelled > 0), target / share.clamp_min(STROKE_SHARE), target)
     pictures = [image, target] if kind == "image" else [image]
-    if settings.swap_colours:
+    if settings.swap_colours and not is_scan:
         order = _uniform(image, 3).T.argsort(1)[..., None, None]
         pictures = [picture.take_along_dim(order, 1) for picture in pictures]
     if settings.colour:
         brightness, contrast, saturation = 1 + settings.colour * _uniform(image, 3)[..., None, None, None]
         grey = image.mean((1, 2, 3), keepdim=True)
-        pictures = [torch.lerp(picture.mean(1, keepdim=True), picture, saturation) for picture in pictures]
-        pictures = [(torch.lerp(grey, picture, contrast) * brightness).clamp(0, 1) for picture in pictures]
+        if is_scan:  # its channels are no colours, and it has no black or white
+            pictures = [torch.lerp(grey, image, contrast) * brightness]
+        else:
+            pictures = [torch.lerp(picture.mean(1, keepdim=True), picture, saturation) for picture in pictures]
+            pictures = [(torch.lerp(grey, picture, contrast) * brightness).clamp(0, 1) for picture in pictures]
     target = pictures[1] if kind == "image" else target
     return pictures[0].contiguous(memory_format=torch.channels_last), TargetBatch(target, labelled)
 

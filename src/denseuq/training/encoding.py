@@ -40,10 +40,11 @@ def encode(
     """
     store = GrowingStore(checkpoint)
     with open_prepared(prepared) as images:
-        left = range(store.notes.get("images", 0), len(images.names))
+        # A scan's slices and patches are too many to keep, so its encoder runs live.
+        left = range(store.notes.get("images", 0), 0 if "scans" in images.header else len(images.names))
         if store.notes:
             log.info("resumed, with %d images left to encode", len(left))
-        if int8 and not device.is_gpu:
+        if int8 and left and not device.is_gpu:
             levels_of = _in_int8(Trunk(encoder), images.array(0, "image"))
         else:
             levels_of = partial(_in_torch, device.place(Trunk(encoder)), device)

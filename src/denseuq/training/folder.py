@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 from filelock import FileLock, Timeout
 
@@ -15,6 +16,7 @@ from denseuq.config.method import PluginWeights
 from denseuq.config.recipe import OwnModule
 from denseuq.config.run import RunSettings
 from denseuq.data.folder import DataFolder, open_folder
+from denseuq.data.intensities import as_grey_levels
 from denseuq.data.pairs import read_target, shuffled
 from denseuq.data.prepared import UnlabelledImages, prepare, split_of, subset
 from denseuq.data.sources import file_of, hash_of
@@ -62,7 +64,7 @@ def train_run(
     runs = [_with_pseudo_labels(run) for run in runs] if unlabelled else runs
     with _claimed(out):
         data = open_folder(folder, task_of(runs[-1].task, labels).targets)
-        further = UnlabelledImages.open(unlabelled, data.targets.labels.window) if unlabelled else None
+        further = UnlabelledImages.open(unlabelled, data.reader) if unlabelled else None
         labelled = [run.model_copy(update={"labels": data.targets.labels.of_classes()}) for run in runs]
         return _train(data, further, out.resolve(), labelled, module)
 
@@ -107,7 +109,7 @@ def _train(
         encoder = fetch_encoder(network)
         _discard_if_begun_otherwise(workspace, _starting_point(settings, encoder, module))
         prepare(files, prepared, network.size, torch.get_num_threads(), unlabelled)
-        if network.size:
+        if network.size and not files.scans:
             _warn_of_shrinking(files, network.size)
         if encoder and settings.cached_views and not features.exists():
             parts = workspace / f"features{CHECKPOINT}"
@@ -198,8 +200,9 @@ def _workspace(
     module: GivenModule | None,
 ) -> Iterator[Path]:
     """Yield a folder beside the run for unfinished work, which outlives a stop so that a retry carries on."""
-    sources = [(pair.name, source) for pair in files.pairs for source in (pair.image, *pair.targets)]
-    sources += [(f"unlabelled {window}", path) for path, window in unlabelled.windows.items()] if unlabelled else []
+    sources = [(pair.name, source) for pair in files.pairs for source in (*pair.image_files, *pair.targets)]
+    for image, reader in unlabelled.images.items() if unlabelled else ():
+        sources += [(f"unlabelled {reader.window}", path) for path in image.files]
     hashes = [(name, hash_of(source)) for name, source in sources if os.access(file_of(source), os.R_OK)]
     labels = files.targets.labels
     reading = [{key: value} for key, value in labels.plain().items() if key not in (*OF_CLASSES, "depth_scale")]
@@ -217,6 +220,10 @@ def _workspace(
     remove(root)
 
 
+def _shown(data: Dataset, index: int) -> np.ndarray:
+    return as_grey_levels(data.prepared.array(index, "image"))
+
+
 def _validation_scores(
     run: Path, files: DataFolder, data: Dataset, device: Device, module: GivenModule | None
 ) -> dict[str, float]:
@@ -232,9 +239,10 @@ def _validation_scores(
     try:
         for index, moments in zip(indices, sampled, strict=True):
             pair = files.pairs[index]
-            target = read_target(pair, files.targets)
+            # A scan's stored target is upright, and has no labels where the image has no data.
+            target = data.target(index) if files.scans else read_target(pair, files.targets)
             planes = planes_of(task.scoring.resize_maps(moments.decompose(), target.size))
-            read_image = partial(data.prepared.array, index, "image")
+            read_image = partial(_shown, data, index)
             case = Case(pair.name, planes, target, read_image=read_image, has_known_numbering=True)
             evaluator.add(case, evaluator.measure(case))
         return evaluator.scores()

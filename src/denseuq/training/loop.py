@@ -33,6 +33,7 @@ from denseuq.training.mirroring import without_swapped_sides
 from denseuq.training.novelty import fit_novelty
 from denseuq.training.residuals import fit_variance, folds_of
 from denseuq.training.resuming import Callback, TrainingState, diverged
+from denseuq.training.scans import for_its_scans
 from denseuq.training.schedule import (
     INITIALISATION,
     ORDER,
@@ -67,6 +68,7 @@ def train(
     module: GivenModule | None = None,
 ) -> Run:
     """Train a model, from the weights of the run `source` if its method builds on another."""
+    settings, data = for_its_scans(settings, data)
     if source and settings.method.keeps_the_weights:
         return _with_a_posterior(settings, data, source, device)
     training = settings.training

@@ -1,6 +1,7 @@
 """Some labels tell one side from the other, as two kidneys do. A training must not mirror those."""
 
 import logging
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -11,13 +12,14 @@ from denseuq.data.prepared import subset
 from denseuq.engine.batches import Dataset
 from denseuq.tasks.registry import task_of
 
-ACROSS, DOWN = 1, 0  # the axes of an image
+ACROSS = -1  # the last axis of an image or a volume
 LEAST_OFFSET = 0.05  # as a share of the image's side; a class that lies nearer to another is on neither side of it
 LEAST_SHARE = 0.9  # of the images in which a class keeps to its side
 BY_CHANCE = 0.01  # the most often that labels without sides are taken for some
 LARGEST_RATIO = 3  # between the areas of two classes that may be each other's mirror image
+MOST_VOXELS = 2**21
 log = logging.getLogger(__name__)
-IMAGES = 200
+IMAGES, VOLUMES = 200, 30
 
 
 def has_sides(labellings: Iterable[tuple[np.ndarray, np.ndarray]], classes: int, axis: int) -> bool:
@@ -39,6 +41,9 @@ def has_sides(labellings: Iterable[tuple[np.ndarray, np.ndarray]], classes: int,
 
 def _centres_and_areas(numbers: np.ndarray, labelled: np.ndarray, classes: int, axis: int) -> np.ndarray:
     """Return each class's centre along the axis, which is NaN if it is absent, and its share of the image."""
+    if labelled.ndim == 3:  # the places of all of a volume's voxels would not fit in memory
+        step = math.ceil((labelled.size / MOST_VOXELS) ** (1 / 3))
+        numbers, labelled = (array[::step, ::step, ::step] for array in (numbers, labelled))
     places = (np.nonzero(labelled)[axis] + 0.5) / labelled.shape[axis]
     counts = np.bincount(numbers[labelled], minlength=classes)
     with np.errstate(invalid="ignore"):
@@ -59,7 +64,7 @@ def without_swapped_sides(settings: RunSettings, data: Dataset, indices: list[in
     augment = settings.training.augment
     if task.likelihood == "gaussian":
         return settings, False
-    some = subset(data.prepared.names, indices, IMAGES, "sides")
+    some = subset(data.prepared.names, indices, VOLUMES if data.holds_volumes else IMAGES, "sides")
 
     def are_sided(axis: int) -> bool:
         targets = (data.target(index).each()[0].only() for index in some)
@@ -72,7 +77,7 @@ def without_swapped_sides(settings: RunSettings, data: Dataset, indices: list[in
             "the targets tell left from right, so the images are not mirrored, whatever training.augment.flip says"
         )
         augment = augment.model_copy(update={"flip": False, "turn": False})
-    elif augment.turn and are_sided(DOWN):
+    elif augment.turn and any(map(are_sided, range(2 if data.holds_volumes else 1))):
         log.info("the targets tell up from down, so the images are not turned, whatever training.augment.turn says")
         augment = augment.model_copy(update={"turn": False})
     return settings.with_training(augment=augment), tell_left_from_right

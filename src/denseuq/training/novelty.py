@@ -12,7 +12,9 @@ from denseuq.data.pairs import shuffled
 from denseuq.engine.arithmetic import arithmetic
 from denseuq.engine.batches import Dataset
 from denseuq.engine.device import Device
-from denseuq.engine.tiles import at_least, tiles
+from denseuq.engine.parts import filled
+from denseuq.engine.patches import View
+from denseuq.engine.tiles import tiles
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.novelty import FAINTEST, Novelty, Summary, means_of, patches_of, summarised
 from denseuq.networks.split_network import Inputs
@@ -25,6 +27,7 @@ FEWEST_UNSEEN, MOST_UNSEEN = 20, 200
 # The shares of the unseen patches and images whose novelty lies below 1.
 FAMILIAR = (0.99, 0.95)
 BATCH_SIZE = 8
+SLICES = 8  # that stand for a volume
 
 
 @torch.no_grad()
@@ -123,15 +126,16 @@ def _quantiles(patches: Sequence[Tensor], images: Sequence[Tensor]) -> Tensor:
 
 
 def _batches(model: ConfiguredModel, data: Dataset, indices: Sequence[int], device: Device) -> Iterator[list[Inputs]]:
-    """Yield each batch as a list of its tiles, cut as in prediction, or else of one whole."""
+    """Yield each batch as a list of its slices and tiles, cut as in prediction, or else of one whole."""
     side = model.settings.network.tile
+    views = [View(depth=(number + 0.5) / SLICES) for number in range(SLICES)] if data.holds_volumes else [View()]
     for part in chunks(indices, 1 if side else BATCH_SIZE):
-        whole = data.batch(part).inputs(device)
+        wholes = [data.batch(part, [view] * len(part)).inputs(device) for view in views]
         if side:
-            windows = tiles(tuple(whole.image.shape[-2:]), side, whole=True)
-            yield [Inputs(at_least(whole.image[:, :, *read], side)) for read, _, _ in windows]
+            each = list(tiles(wholes[0].image.shape[-2:], (side, side), whole=True))
+            yield [Inputs(filled(model, whole.image[:, :, *tile.read])) for whole in wholes for tile in each]
         else:
-            yield [whole]
+            yield wholes
 
 
 def _levels(model: ConfiguredModel, inputs: Inputs, device: Device) -> list[Tensor]:

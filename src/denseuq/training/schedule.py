@@ -9,7 +9,8 @@ import torch
 
 from denseuq.config.recipe import Training
 from denseuq.config.run import RunSettings
-from denseuq.engine.batches import BatchPlan, View
+from denseuq.engine.batches import BatchPlan
+from denseuq.engine.patches import View
 
 WARM_UP_SHARE = 0.1
 INITIALISATION, ORDER, STEP, VALIDATION, RESIDUALS, UNLABELLED_ORDER = range(6)  # separate streams of random numbers
@@ -57,6 +58,7 @@ def batch_plans(settings: RunSettings, indices: list[int], start: int, stream: i
         flips = (rng.random(len(indices)) < 0.5) & training.augment.flip
         places = rng.random((len(indices), 2))
         annotators = rng.random(len(indices))
-        views = list(map(View, flips.tolist(), places.tolist(), annotators.tolist()))
+        of_scans = rng.random((3, len(indices)))
+        views = list(map(View, flips.tolist(), places.tolist(), annotators.tolist(), *of_scans.tolist()))
         for offset in range(done * size if epoch == first_epoch else 0, len(indices), size):
             yield BatchPlan(order[offset : offset + size], views[offset : offset + size], training.patch)

@@ -83,7 +83,8 @@ def training_batch(model: ConfiguredModel, batch: Batch, done: float, device: De
     if unit := model.settings.network.depth_unit:
         target = target._replace(values=target.values / unit)
     if model.training and training.augment.beyond_flips:
-        image, target = augmented(inputs.image, target, training.augment, model.objective.resampling)
+        is_scan = bool(model.settings.network.scans)
+        image, target = augmented(inputs.image, target, training.augment, model.objective.resampling, is_scan=is_scan)
         inputs = Inputs(image)
     return TrainingBatch(inputs, target, batch.indices.to(device.target, non_blocking=True), done)
 

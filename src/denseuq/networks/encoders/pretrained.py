@@ -232,7 +232,7 @@ class Encoder(MovableEncoder):
 
     def forward(self, image: Tensor) -> list[Tensor]:
         """Return the four levels of features of an image that is standardised with ImageNet's statistics."""
-        if self.identity.statistics:
+        if self.identity.statistics and image.shape[1] == 3:
             mean, deviation = constant_like(image, IMAGENET)[..., None, None]
             own_mean, own_deviation = constant_like(image, self.identity.statistics)[..., None, None]
             image = (image * deviation + mean - own_mean) / own_deviation
