@@ -83,6 +83,9 @@ def resize(pixels: np.ndarray, size: Size, *, nearest: bool = False) -> np.ndarr
     """Resize RGB or one plane of any type that Pillow holds. By default it is bilinear, and antialiased."""
     if pixels.shape[: len(size)] == tuple(size):
         return pixels
+    if len(size) > 2:  # within each slice of a volume, and then across them
+        rows = np.stack([resize(one, size[1:], nearest=nearest).ravel() for one in pixels])
+        return resize(rows, (size[0], rows.shape[1]), nearest=nearest).reshape(size)
     method = Image.Resampling.NEAREST if nearest else Image.Resampling.BILINEAR
     return np.asarray(Image.fromarray(pixels).resize((size[1], size[0]), method))
 
