@@ -85,6 +85,9 @@ def test_category_0_is_a_class_unless_it_is_a_heading_or_the_background(first, n
     ("change", "message"),
     [
         ({"segmentation": []}, "not boxes"),
+        ({"segmentation": [[]], "area": 0, "bbox": [1, 1, 4, 4]}, "not boxes"),
+        ({"segmentation": [[1, 1, 5, 1, 5, 5], 3]}, "expected a list of polygons"),
+        ({"segmentation": {"counts": [395, 5]}}, "with `size` and `counts`"),
         ({"segmentation": [[1, 1, 5, 1, 5]]}, "no list of x and y"),
         ({"segmentation": [[1, 1, 1e12, 1, 5, 5]]}, "no list of x and y"),
         ({"segmentation": [[0.1, 0.1, 0.3, 0.1, 0.3, 0.3]]}, "not as shares of a side"),
@@ -127,3 +130,22 @@ def test_many_shapes_give_the_pixels_of_pycocotools_and_none_is_decoded_at_full_
     save(write_coco(tmp_path, coco) / "images/a.png", photograph(0, (height, width)))
     monkeypatch.delattr(mask, "decode")
     assert np.array_equal(targets_in(tmp_path, "multiclass")[0][0][0], expected)
+
+
+SQUARE = [[2, 1], [12, 1], [12, 11], [2, 11]]
+
+
+@pytest.mark.parametrize("polygon", [np.ravel(SQUARE).tolist(), SQUARE, [SQUARE]])
+def test_a_polygon_without_its_outer_list_or_in_pairs_is_drawn(polygon, tmp_path):
+    coco = content()
+    coco["annotations"][1]["segmentation"] = polygon
+    assert np.array_equal(targets_in(write_coco(tmp_path, coco), "multiclass")[0][0][0], CLASSES)
+
+
+@pytest.mark.parametrize("shape", [{}, *({"segmentation": empty} for empty in (None, [], [[]], {}))])
+@pytest.mark.parametrize("extent", [{"area": 0, "bbox": [0, 0, 0, 0]}, {"area": 0}, {"bbox": [3, 3, 5, 0]}])
+def test_an_annotation_that_covers_nothing_is_skipped(shape, extent, tmp_path):
+    coco = content()
+    coco["annotations"] += [{"image_id": image, "category_id": 3, **shape, **extent} for image in (7, 8)]
+    (classes, _), (empty, _) = targets_in(write_coco(tmp_path, coco), "multiclass")[0]
+    assert np.array_equal(classes, CLASSES) and not empty.any()

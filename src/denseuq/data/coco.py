@@ -3,12 +3,12 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt, PositiveInt, ValidationError, field_validator
 
 from denseuq.config.labels import MOST_CLASSES
 from denseuq.data.pixels import MOST_PIXELS, TOO_LARGE
@@ -17,6 +17,7 @@ from denseuq.files import read_json
 
 Id = int | str
 BACKGROUND = re.compile("_*background_*", re.IGNORECASE)
+SHAPES = "expected a list of polygons, each a list of finite x and y by turns, or run lengths with `size` and `counts`"
 COMPRESSED_NUMBER = re.compile("[P-o]{0,6}[0-O]")  # the letters from P on say that another follows
 
 
@@ -29,6 +30,38 @@ class Annotation(BaseModel):
     image_id: Id
     category_id: Id
     segmentation: Annotated[list[list[FiniteFloat]] | RunLengths | None, Field(union_mode="left_to_right")] = None
+    bbox: Any = None  # it is never drawn, so any form will do
+    area: Any = None
+
+    @field_validator("segmentation", mode="before")
+    @classmethod
+    def _as_polygons(cls, shape: object) -> object:
+        """Put back the outer list that some tools leave out, and flatten corners that are given as pairs."""
+        if not isinstance(shape, list) or not shape:
+            return shape or None
+        if _are_pairs(shape) or not any(isinstance(part, list | dict) for part in shape):
+            shape = [shape]
+        return [list(chain(*corners)) if _are_pairs(corners) else corners for corners in shape]
+
+    @property
+    def has_a_shape(self) -> bool:
+        return any(self.segmentation) if isinstance(self.segmentation, list) else bool(self.segmentation)
+
+    @property
+    def is_blank(self) -> bool:
+        """Return whether it has no shape and says itself that it covers nothing, as what is left of a deleted one."""
+        is_boxed = isinstance(self.bbox, list) and len(self.bbox) == 4
+        extents = [all(self.bbox[2:])] if is_boxed else []
+        if self.area is not None:
+            extents.append(self.area)
+        return not self.has_a_shape and bool(extents) and not any(extents)
+
+
+def _are_pairs(corners: object) -> bool:
+    """Return whether this is a list of [x, y]. Each of those would be too short for a polygon."""
+    return isinstance(corners, list) and all(
+        isinstance(corner, list) and len(corner) == 2 and not isinstance(corner[0], list) for corner in corners
+    )
 
 
 class ImageEntry(BaseModel):
@@ -90,7 +123,7 @@ class CocoImage:
 
         shape = annotation.segmentation
         size = (self.entry.height, self.entry.width)
-        if not shape:
+        if shape is None or not annotation.has_a_shape:
             raise FileError(self, "has an annotation with no `segmentation`; export masks or polygons, not boxes")
         if isinstance(shape, list):
             if any(len(corners) % 2 or max(map(abs, corners), default=0) > 4 * max(size) for corners in shape):
@@ -132,7 +165,8 @@ def read_coco(file: Path) -> list[CocoImage] | None:
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(str(key) for key in first["loc"][:3])
-        raise InputError(f"{file}: not as COCO defines it, at {place}: {first['msg']}") from None
+        mistake = SHAPES if first["loc"][2:3] == ("segmentation",) else first["msg"]
+        raise InputError(f"{file}: not as COCO defines it, at {place}: {mistake}") from None
     numbers, names = _classes(file, coco)
     entries = {str(entry.id): entry for entry in coco.images}
     shapes = defaultdict(list)
@@ -143,7 +177,8 @@ def read_coco(file: Path) -> list[CocoImage] | None:
             value = getattr(annotation, key)
             if str(value) not in known:
                 raise InputError(f"{file}: an annotation has the {key} {value!r}, which the file does not list")
-        shapes[str(annotation.image_id)].append((numbers[str(annotation.category_id)], annotation))
+        if not annotation.is_blank:
+            shapes[str(annotation.image_id)].append((numbers[str(annotation.category_id)], annotation))
     return [CocoImage(file, entry, shapes[key], names) for key, entry in entries.items()]
 
 
