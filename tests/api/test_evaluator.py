@@ -178,3 +178,18 @@ def test_another_programs_maps_add_up_once_they_are_loaded(tmp_path):
         np.savez(file, mean=ones, total=ones, **{given: ones[:3]})
         with pytest.raises(denseuq.InputError, match="shaped like `total`"):
             denseuq.Maps.load(file)
+
+
+@pytest.mark.parametrize(("task", "classes"), [("binary", None), ("multiclass", 2), ("depth", None)])
+@pytest.mark.parametrize(
+    ("size", "true_size"), [((77, 128), (144, 256)), ((60, 60), (96, 120)), ((128, 96), (60, 42)), ((80, 64), (75, 64))]
+)
+def test_a_prediction_that_may_have_bars_is_named(task, classes, size, true_size):
+    with pytest.warns(UserWarning, match="is stretched over it. If the image was letterboxed"):
+        computed(task, torch.ones(1, *size).long(), torch.ones(1, *true_size), num_classes=classes)
+
+
+@pytest.mark.filterwarnings("error:.*another shape")
+@pytest.mark.parametrize("size", [(38, 50), (10, 13), (9, 12), (19, 25), (299, 400)])
+def test_a_scaled_prediction_with_rounded_sides_is_not(size):
+    assert computed("binary", torch.ones(1, *size), torch.ones(1, 75, 100))["dice"] == 1

@@ -59,7 +59,9 @@ class CaseChecks:
 
     def _check_shape(self, case: Case) -> None:
         size = case.planes["mean"].shape[:2]
-        if have_like_shape(size, case.target.size):
+        smaller, larger = sorted([size, case.target.size], key=sum)
+        # A scaled copy is off only by the rounding of its sides.
+        if (np.subtract(smaller, 1) / larger).max() < (np.add(smaller, 1) / larger).min():
             return
         mistake = "has another shape than its target; check that they belong together, and that any channels come last"
         both = describe_sizes(size, case.target.size, "target")
@@ -67,7 +69,12 @@ class CaseChecks:
         is_stretched = size[0] == size[1] or have_like_shape(size, case.target.size, LARGEST_STRETCH)
         if not is_stretched or size == case.target.size[::-1]:
             raise FileError(case.place, mistake, both)
-        self._findings.warn(case.title, mistake, both)
+        # Bars look like background, so nothing in a prediction tells padding from a stretch.
+        doubt = (
+            "has another shape than its target, and is stretched over it. If the image was letterboxed or padded, "
+            "cut that off the prediction, or the scores are wrong"
+        )
+        self._findings.warn(case.title, doubt, both)
 
 
 def _check_planes(planes: Planes) -> None:
