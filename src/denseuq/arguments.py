@@ -45,6 +45,12 @@ def as_draws(value: object) -> int | None:
     return None if value is None else as_whole_number(value, "draws", 1, MOST_DRAWS)
 
 
+def as_choice(value: object, name: str) -> bool | None:
+    if value is not None and not isinstance(value, bool):
+        raise InputError(f"{name} must be True, False or None, not {type(value).__name__}")
+    return value
+
+
 def as_read(value: object) -> Callable[[Any], Any] | None:
     if value is not None and not callable(value):
         raise InputError('read must be a function of the output, as in read=lambda out: out["masks"]')

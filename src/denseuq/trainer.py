@@ -38,6 +38,7 @@ def train(
     mean: float | Sequence[float] = 0,
     std: float | Sequence[float] = 1,
     read: Read | None = None,
+    align_corners: bool | None = None,
     settings: Mapping[str, object] | None = None,
     params: Place | None = None,
 ) -> Predictor:
@@ -64,6 +65,7 @@ def train(
         mean: For a module, as for `wrap`.
         std: For a module, as for `wrap`.
         read: For a module, as for `wrap`, but without a variance. `load` needs it again.
+        align_corners: For a module, as for `wrap`.
         settings: Changes to the recipe, such as {"training.batch_size": 4}.
         params: A params.yaml with recipes and methods of your own.
 
@@ -78,11 +80,12 @@ def train(
     run = as_path(out, "out")
     labels = as_task(task, num_classes=num_classes, ignore_index=ignore_index, depth_scale=depth_scale).labels
     given = None if module is None else given_module(module, as_read(read))
-    network = module_network(module, trunk, size, mean, std)
+    network = module_network(module, trunk, size, mean, std, align_corners)
     if not given:
-        if read is not None or network["encoder"] != module_network(None, None, None, 0, 1)["encoder"]:
+        if read is not None or network["encoder"] != module_network(None, None, None, 0, 1, None)["encoder"]:
             raise InputError(
-                "trunk, mean, std and read describe a module of your own; give module too, or leave them out"
+                "trunk, mean, std, read and align_corners describe a module of your own; give module too, or leave "
+                "them out"
             )
         network = {"size": network["size"]}
     elif given.read:

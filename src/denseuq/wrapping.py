@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from denseuq.arguments import MOST_DRAWS, as_device, as_read, as_seed, as_task, as_text, as_whole_number
+from denseuq.arguments import MOST_DRAWS, as_choice, as_device, as_read, as_seed, as_task, as_text, as_whole_number
 from denseuq.config.method import Method
 from denseuq.config.run import RunSettings
 from denseuq.engine.device import Device
@@ -20,8 +20,9 @@ from denseuq.methods.model import Model
 from denseuq.methods.modules.building import GivenModule
 from denseuq.methods.modules.calls import sampling_from
 from denseuq.methods.modules.network import UserModule
-from denseuq.methods.modules.outputs import Read
+from denseuq.methods.modules.outputs import Read, check_gives_metres
 from denseuq.predictor import Predictor
+from denseuq.tasks.task import Task
 from denseuq.uncertainty.maps import Maps, Origin, planes_of
 
 METHODS = ("base", "md", "ensemble", "tta")
@@ -47,6 +48,7 @@ def wrap(
     mean: float | Sequence[float] = 0,
     std: float | Sequence[float] = 1,
     read: Read | None = None,
+    align_corners: bool | None = None,
     device: str | torch.device | None = None,
 ) -> Predictor:
     """Make a model of a trained torch module. Its weights, buffers and training flags are never changed.
@@ -72,6 +74,8 @@ def wrap(
         mean: Images run from 0 to 1, and the module gets (image - mean) / std. One number, or one for each channel.
         std: See `mean`. Without either, float tensors reach the module as they are.
         read: Turns any other output into the above or, for a regression, into (mean, variance).
+        align_corners: Whether a smaller output is enlarged with its corner cells on the corner pixels, as by torch's
+            option of that name. By default that is done if the sizes show it, as 17 cells for 129 pixels do.
         device: By default the module's own. On another one, a copy of the module runs.
 
     Returns:
@@ -82,8 +86,8 @@ def wrap(
         >>> model.predict("photo.png").epistemic.shape
         (48, 48)
     """
-    members = _members(module, method, read)
     own_task = as_task(task, num_classes=num_classes, ignore_index=ignore_index)
+    members = _members(module, own_task, method, read)
     if own_task.likelihood == "categorical" and num_classes is None:
         raise InputError(f"{task} needs the number of classes, as in num_classes=11")
     if dropout is not None and not (method == "md" and isinstance(dropout, float) and 0 <= dropout < 1):
@@ -92,7 +96,7 @@ def wrap(
         raise InputError('scales apply only to method="tta", and so does mirror')
     chosen = _method(method, draws, scales, dropout or 0, mirror)
     values = {"task": task, "labels": own_task.labels.of_classes(), "method_name": method, "seed": 0, "method": chosen}
-    network = module_network(members[0], trunk, size, mean, std)
+    network = module_network(members[0], trunk, size, mean, std, align_corners)
     settings = RunSettings.read(values | {"network": network, "training": UNTRAINED}, "wrap")
 
     target = _device_of(members[0]) if device is None else as_device(device)
@@ -118,6 +122,7 @@ def sample(
     scales: Sequence[float] = (1,),
     mirror: bool | None = None,
     read: Read | None = None,
+    align_corners: bool | None = None,
     seed: int = 0,
 ) -> Maps[Tensor]:
     """Give the maps of one batch as tensors, on the batch's device. `wrap` does more.
@@ -131,6 +136,7 @@ def sample(
         scales: For "tta", each from 0.5 to 2.
         mirror: For "tta", as for `wrap`.
         read: Turns any other output into a prediction or, for a regression, into (mean, variance).
+        align_corners: As for `wrap`.
         seed: The same seed gives the same draws.
 
     Returns:
@@ -140,25 +146,31 @@ def sample(
         >>> denseuq.sample(my_net, torch.rand(2, 3, 32, 32), task="binary", method="md").epistemic.shape
         torch.Size([2, 32, 32])
     """
-    members = _members(modules, method, read)
     own_task = as_task(task)
+    members = _members(modules, own_task, method, read)
     if not isinstance(images, Tensor) or images.ndim != 4 or not images.numel():
         raise InputError(
             "images must be a tensor shaped (batch, channels, height, width); denseuq.wrap takes files too"
         )
     chosen = Method.read(_method(method, draws, scales, 0, mirror), "sample")
-    model = Model([UserModule(member, own_task.objective, read) for member in members], own_task, chosen)
+    align_corners = as_choice(align_corners, "align_corners")
+    networks = [UserModule(member, own_task.objective, read, align_corners=align_corners) for member in members]
+    model = Model(networks, own_task, chosen)
     with sampling_from(model, as_seed(seed), images.device):
         maps = model(images).decompose()
     return Maps(**{name: plane.float() for name, plane in planes_of(maps).items()}).with_origin(Origin(own_task))
 
 
-def module_network(module: object, trunk: object, size: object, mean: object, std: object) -> dict[str, object]:
+def module_network(
+    module: object, trunk: object, size: object, mean: object, std: object, align_corners: object
+) -> dict[str, object]:
     """Return the `network` block of a recipe for a user's module."""
     mean = _numbers(mean, "mean")
     std = _numbers(std, "std")
     name = getattr(module, "__name__", type(module).__name__)
     encoder = {"kind": "module", "name": name, "trunk": trunk, "mean": mean, "std": std}
+    if as_choice(align_corners, "align_corners") is not None:
+        encoder["align_corners"] = align_corners
     if min(std) <= 0:
         raise InputError(f"std must be positive, not {min(std):g}")
     if size is not None:
@@ -177,7 +189,7 @@ def _numbers(value: object, name: str) -> tuple[float, ...]:
     return tuple(numbers.tolist())
 
 
-def _members(modules: object, method: object, read: object) -> list[nn.Module]:
+def _members(modules: object, task: Task, method: object, read: object) -> list[nn.Module]:
     members = list(modules) if isinstance(modules, Sequence | nn.ModuleList) else [modules]
     if not all(isinstance(member, nn.Module) for member in members):
         raise InputError(f"give a torch.nn.Module or a list of them, not {type(modules).__name__}")
@@ -187,7 +199,9 @@ def _members(modules: object, method: object, read: object) -> list[nn.Module]:
         raise InputError(f"ensemble takes a list of several modules, and the other methods one; got {len(members)}")
     if len(set(members)) < len(members):
         raise InputError("the list holds one module twice; an ensemble needs modules that were trained apart")
-    as_read(read)
+    if as_read(read) is None and task.likelihood == "gaussian" and not task.objective.restores_image:
+        for member in members:
+            check_gives_metres(member)  # type: ignore[arg-type]
     return members  # type: ignore[return-value]
 
 

@@ -217,3 +217,26 @@ def test_a_run_keeps_its_depth_scale_and_knows_its_own_images(scenes_for, tmp_pa
     assert kept == given != other
     with pytest.warns(UserWarning, match="leave it too confident"):
         model.calibrate(data)
+
+
+@pytest.mark.parametrize(("given", "version", "expected"), [(None, 4, True), (False, 4, False), (None, 3, False)])
+def test_a_run_enlarges_its_output_as_it_did_in_training(given, version, expected, scenes, tmp_path):
+    module = torch.nn.Conv2d(3, 1, 1, stride=8)
+    run = tmp_path / "run"
+    options = QUICK | {"size": 33, "epochs": 1, "align_corners": given}
+    denseuq.train(scenes, task="binary", method="base", out=run, module=module, **options)
+    stored = json.loads((run / "run.json").read_text())
+    (run / "run.json").write_text(json.dumps(stored | {"version": version}))
+    image = IMAGE[:33, :33]
+    logits = module(torch.tensor(image).permute(2, 0, 1)[None] / 255).detach()
+    logits = torch.nn.functional.interpolate(logits, 33, mode="bilinear", align_corners=expected)
+    np.testing.assert_allclose(denseuq.load(run, module=module).predict(image).mean, logits.sigmoid()[0, 0], atol=1e-3)
+
+
+def test_sigmoids_that_were_trained_as_the_logits_of_a_softmax_are_read_as_such(scenes, tmp_path):
+    module = torch.nn.Sequential(torch.nn.Conv2d(3, 2, 1), torch.nn.Sigmoid())
+    options = QUICK | {"epochs": 1, "read": torch.logit}
+    model = denseuq.train(scenes, task="binary", method="base", out=tmp_path / "run", module=module, **options)
+    image = IMAGE[:32, :32]
+    logits = module[0](torch.tensor(image).permute(2, 0, 1) / 255).detach()
+    np.testing.assert_allclose(model.predict(image).mean, logits.softmax(0)[1], atol=1e-3)

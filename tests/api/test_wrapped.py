@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from foreign import Calling, UNet, constant, dpt, hand_written_loop, segformer
+from foreign import Calling, UNet, constant, depth_anything, dpt, hand_written_loop, mask2former, segformer
 from PIL import Image
 from scipy.stats import entropy
 from torch import nn
@@ -459,3 +459,40 @@ def test_draws_without_a_variance_get_a_factor_and_a_constant():
 def test_misuse_names_the_cure(module, options, cure):
     with pytest.raises(denseuq.InputError, match=cure):
         denseuq.wrap(module, task="binary", **options).predict(IMAGES)
+
+
+def test_inverse_depth_is_refused_unless_read_makes_metres_of_it():
+    images = IMAGES[..., :28, :28]
+    relative = depth_anything("relative").eval()
+    for module in relative, nn.Sequential(nn.Identity(), relative):
+        with pytest.raises(denseuq.InputError, match="gives inverse depth"):
+            denseuq.wrap(module, task="depth", method="base")
+        with pytest.raises(denseuq.InputError, match="gives inverse depth"):
+            denseuq.sample(module, images, task="depth", method="base")
+    maps = denseuq.sample(relative, images, task="depth", method="base", read=lambda o: 1 / (2 * o.predicted_depth + 1))
+    np.testing.assert_allclose(maps.mean, 1 / (2 * relative(images).predicted_depth.detach() + 1), atol=1e-5)
+    metric = depth_anything("metric").eval()
+    maps = denseuq.sample(metric, images, task="depth", method="base")
+    np.testing.assert_allclose(maps.mean, metric(images).predicted_depth.detach(), atol=1e-5)
+
+
+def test_a_dpt_from_a_checkpoint_is_not_trusted_to_give_metres(tmp_path):
+    module = dpt()
+    module.save_pretrained(tmp_path)
+    with pytest.raises(denseuq.InputError, match="does not state its unit"):
+        denseuq.wrap(type(module).from_pretrained(tmp_path), task="depth", method="base")
+
+
+def test_mask2former_is_understood():
+    images = torch.rand(2, 3, 64, 64)
+    module = mask2former(3).eval()
+    with torch.no_grad():
+        output = module(images)
+    classes = output.class_queries_logits.softmax(2)[..., :3, None, None]
+    scores = (classes * output.masks_queries_logits.sigmoid()[:, :, None]).sum(1)
+    expected = F.interpolate(scores.log(), 64, mode="bilinear").softmax(1).movedim(1, 3)
+    np.testing.assert_allclose(
+        denseuq.sample(module, images, task="multiclass", method="base").mean, expected, atol=1e-5
+    )
+    maps = denseuq.wrap(module, task="multiclass", num_classes=3, method="md", draws=3).predict(images[0])
+    assert maps.mean.shape == (64, 64, 3) and maps.epistemic.any()

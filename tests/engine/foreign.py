@@ -54,6 +54,31 @@ def dpt():
     return model
 
 
+def depth_anything(kind):
+    from transformers import DepthAnythingConfig, DepthAnythingForDepthEstimation, Dinov2Config
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 4, "num_attention_heads": 2, "image_size": 28, "patch_size": 14}
+    encoder = Dinov2Config(**sizes, out_indices=[1, 2, 3, 4], reshape_hidden_states=False)
+    neck = {"reassemble_hidden_size": 16, "neck_hidden_sizes": [8] * 4, "fusion_hidden_size": 8, "head_hidden_size": 8}
+    return DepthAnythingForDepthEstimation(
+        DepthAnythingConfig(backbone_config=encoder, **neck, depth_estimation_type=kind, initializer_range=0.2)
+    )
+
+
+def mask2former(classes):
+    from transformers import Mask2FormerConfig, Mask2FormerForUniversalSegmentation, SwinConfig
+
+    stages = [f"stage{number}" for number in (1, 2, 3, 4)]
+    encoder = SwinConfig(embed_dim=8, depths=[1] * 4, num_heads=[1] * 4, window_size=2, out_features=stages)
+    widths = ("feature_size", "mask_feature_size", "hidden_dim", "encoder_feedforward_dim", "dim_feedforward")
+    counts = {"encoder_layers": 1, "decoder_layers": 2, "num_attention_heads": 2, "num_queries": 5}
+    return Mask2FormerForUniversalSegmentation(
+        Mask2FormerConfig(
+            backbone_config=encoder, **dict.fromkeys(widths, 32), **counts, num_labels=classes, dropout=0.2
+        )
+    )
+
+
 class Calling(nn.Module):
     def __init__(self, function):
         super().__init__()

@@ -217,3 +217,75 @@ def test_a_module_that_gives_logits_only_in_training_mode_is_not_switched_to_it(
     with pytest.warns(UserWarning) as caught:
         wrapped(Packed(pack, unpack, finish), method="md").predict(IMAGES[0])
     assert any("another kind of output" in str(warning.message) for warning in caught)
+
+
+@in_every_packing
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
+def test_independent_sigmoids_are_refused_and_the_advice_works(pack, unpack, task):
+    # The pixels have neither class, the first alone, and both.
+    probabilities = torch.tensor([[0.02, 0.98, 0.98], [0.001, 0.02, 0.98]]).view(1, 2, 1, 3)
+
+    def mean_of(task, read, given=probabilities):
+        module = Calling(lambda _: pack(given))
+        return denseuq.sample(module, given, task=task, method="base", read=lambda o: read(unpack(o))).mean
+
+    with pytest.raises(InputError, match="overlapping classes are not supported"):
+        mean_of(task, torch.logit)
+    np.testing.assert_allclose(mean_of("binary", lambda o: o[:, 0].logit()), probabilities[:, 0], atol=1e-6)
+    shares = (probabilities / probabilities.sum(1)).movedim(1, 3)
+    for given in probabilities, probabilities / 20:
+        np.testing.assert_allclose(mean_of("multiclass", torch.log, given), shares, atol=1e-6)
+
+
+@pytest.mark.parametrize("keys", [("class_queries_logits", "masks_queries_logits"), ("logits", "pred_masks")])
+def test_queries_vote_with_their_masks(keys):
+    masks = torch.tensor([0.9, 0.2])[None, :, None, None].expand(2, 2, 4, 4).logit()
+
+    def mean_of(task, classes):
+        output = dict(zip(keys, [torch.tensor([classes] * 2).log(), masks], strict=True))
+        return maps_of(output, task).mean[0, 0, 0]
+
+    # The two classes score 0.7 * 0.9 + 0.1 * 0.2 = 0.65 and 0.2 * 0.9 + 0.5 * 0.2 = 0.28.
+    two_classes = [[0.7, 0.2, 0.1], [0.1, 0.5, 0.4]]
+    np.testing.assert_allclose(mean_of("multiclass", two_classes), [65 / 93, 28 / 93], atol=1e-6)
+    np.testing.assert_allclose(mean_of("binary", two_classes), 28 / 93, atol=1e-6)
+    np.testing.assert_allclose(mean_of("binary", [[0.7, 0.3], [0.1, 0.9]]), 0.65, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("pack", "advice"),
+    [
+        (lambda *parts: parts, "o[1]"),
+        (lambda tokens, masks: {"tokens": tokens, "masks": masks}, "o['masks']"),
+        (lambda tokens, masks: SimpleNamespace(tokens=tokens, masks=masks), "o.masks"),
+    ],
+)
+def test_the_advised_read_picks_the_largest_map(pack, advice):
+    with pytest.raises(InputError) as refusal:
+        maps_of(pack(torch.zeros(2, 5, 4), LOGITS), "multiclass")
+    assert str(refusal.value).endswith(f"read=lambda o: {advice}")
+
+
+def ramp(height, width):
+    return (1 + torch.arange(height)[:, None] / 8 + torch.arange(width) / 16)[None, None]
+
+
+@pytest.mark.parametrize(("stride", "size"), [(8, (33, 65)), (2, (9, 5)), (16, (65, 65))])
+def test_cells_on_the_corners_grid_go_back_to_the_pixels_that_they_came_from(stride, size):
+    depth = ramp(*size)
+    options = {"task": "depth", "method": "base", "read": lambda output: (output, output)}
+    module = nn.MaxPool2d(1, stride)
+    maps = denseuq.sample(module, depth, **options)
+    np.testing.assert_allclose(maps.mean, depth[0], atol=1e-5)
+    np.testing.assert_allclose(maps.aleatoric, depth[0], atol=1e-5)
+    expected = F.interpolate(module(depth), size, mode="bilinear")[0]
+    np.testing.assert_allclose(denseuq.sample(module, depth, align_corners=False, **options).mean, expected, atol=1e-5)
+
+
+def test_corners_are_aligned_at_other_sizes_only_on_request():
+    depth = ramp(32, 32)
+    module = Calling(lambda images: F.interpolate(images, (4, 4), mode="bilinear", align_corners=True))
+    aligned = denseuq.wrap(module, task="depth", method="base", align_corners=True).predict(depth[0])
+    np.testing.assert_allclose(aligned.mean, depth[0, 0], atol=1e-5)
+    plain = denseuq.wrap(module, task="depth", method="base").predict(depth[0])
+    np.testing.assert_allclose(plain.mean, F.interpolate(module(depth), 32, mode="bilinear")[0, 0], atol=1e-5)

@@ -4,7 +4,7 @@ import re
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, StrictBool, field_validator, model_validator
 
 from denseuq.config.section import Name, Section
 
@@ -104,6 +104,9 @@ class OwnModule(Section):
     """This is taken off an image, whose values run from 0 to 1."""
     std: tuple[PositiveFloat, ...] = Field(default=(1,), min_length=1)
     """The image is then divided by this."""
+    align_corners: StrictBool | None = None
+    """Whether a smaller output is enlarged with its corner cells on the corner pixels. By default that is done if the
+    sizes show it, as 17 cells for 129 pixels do."""
 
 
 class MidasDecoder(Section):

@@ -44,6 +44,10 @@ class RunSettings(Setup):
     def with_training(self, **changes: object) -> Self:
         return self.model_copy(update={"training": self.training.model_copy(update=changes)})
 
+    def with_encoder(self, **changes: object) -> Self:
+        encoder = self.network.encoder.model_copy(update=changes)
+        return self.model_copy(update={"network": self.network.model_copy(update={"encoder": encoder})})
+
     @property
     def has_a_teacher(self) -> bool:
         """Return whether the run makes pseudo-labels. A method that builds on another leaves them to its source."""

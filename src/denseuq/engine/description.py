@@ -19,7 +19,7 @@ from denseuq.tasks.task import Task
 
 log = logging.getLogger(__name__)
 MODELS = Path(__file__).parents[1] / "models"  # the runs that come with the package
-FORMAT, VERSION = "denseuq-run", 3
+FORMAT, VERSION = "denseuq-run", 4
 DESCRIPTION, WEIGHTS, SNAPSHOTS = "run.json", "weights.safetensors", "snapshots.safetensors"
 NOVELTY, CALIBRATION = "novelty.safetensors", "calibration.json"
 
@@ -84,7 +84,11 @@ def read_description(folder: Path) -> Description:
     path = folder / DESCRIPTION
     if not path.is_file():
         raise InputError(f"{folder}: not a run, since it has no {DESCRIPTION}; give the --out of denseuq train")
-    return Description.read_stored(path, FORMAT, VERSION)
+    description = Description.read_stored(path, FORMAT, VERSION)
+    if description.settings.network.encoder.kind == "module" and read_json(path)["version"] < 4:
+        # Such a module learnt with its output enlarged in this way, whatever the sizes.
+        return description.model_copy(update={"settings": description.settings.with_encoder(align_corners=False)})
+    return description
 
 
 def require_intact(folder: Path, name: str) -> None:

@@ -111,7 +111,15 @@ def build_module(settings: OwnModule, objective: Objective, given: GivenModule |
     read = given.read if given else None
     if settings.has_read and not read:
         raise InputError("this module was trained with `read`, and a run holds no code; give load the same read")
-    return UserModule(module, objective, read, settings.trunk, Preprocessing(module, settings))
+    return UserModule(
+        module,
+        objective,
+        read,
+        settings.trunk,
+        Preprocessing(module, settings),
+        align_corners=settings.align_corners,
+        trained_with_read=bool(settings.has_read),
+    )
 
 
 def _from_factory(settings: OwnModule) -> object:

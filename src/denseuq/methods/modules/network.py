@@ -44,6 +44,9 @@ class UserModule(SplitNetwork):
         read: Read | None = None,
         trunk: str | None = None,
         preprocess: Callable[[Tensor], Tensor] | None = None,
+        *,
+        align_corners: bool | None = None,
+        trained_with_read: bool = False,
     ) -> None:
         super().__init__()
         _check_forward(module)
@@ -56,7 +59,14 @@ class UserModule(SplitNetwork):
         self.trunk = trunk
         self._preprocess = preprocess
         self._read = read
-        self.heads = ModuleList([_AfterTrunkHead(module, objective, read)])
+        reader = partial(
+            read_output,
+            objective=objective,
+            read=read,
+            align_corners=align_corners,
+            trained_with_read=trained_with_read,
+        )
+        self.heads = ModuleList([_AfterTrunkHead(module, reader)])
         self._needs_padding = dict[tuple[int, ...], bool]()
         self._is_trunk_checked = False
 
@@ -140,11 +150,10 @@ class UserModule(SplitNetwork):
 class _AfterTrunkHead(Head):
     """This head runs all of the module that follows the trunk, and reads its output."""
 
-    def __init__(self, module: nn.Module, objective: Objective, read: Read | None) -> None:
+    def __init__(self, module: nn.Module, reader: Callable[[object, Tensor, bool], Tensor]) -> None:
         super().__init__()
         self.module = module
-        self.objective = objective
-        self.read = read
+        self.reader = reader
 
     def bind(self, features: Features) -> Decode:
         assert isinstance(features, ModuleFeatures)
@@ -152,9 +161,7 @@ class _AfterTrunkHead(Head):
 
     def _output(self, features: ModuleFeatures) -> Tensor:
         images = features.detail[0]
-        output = read_output(
-            module_output(self.module, features), self.read, self.objective, images, training=self.training
-        )
+        output = self.reader(module_output(self.module, features), images, self.training)
         if images.shape[-2:] == features.size:
             return output
         return cropped(resized(output, images.shape), features.size)

@@ -2,11 +2,11 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from denseuq.errors import InputError
 from denseuq.methods.modules.calls import named_parts, tensors_in
@@ -18,11 +18,43 @@ from denseuq.uncertainty.maps import SUM_TOLERANCE
 Read = Callable[[Any], Tensor | tuple[Tensor, Tensor]]
 # Where the models of transformers and of torchvision put their prediction.
 KEYS = ("logits", "predicted_depth", "reconstruction", "out")
+# Where the models that predict a set of masks put the class of each, and the mask: Mask2Former's kin, and DETR.
+QUERY_KEYS = (("class_queries_logits", "masks_queries_logits"), ("logits", "pred_masks"))
+SMALLEST_SCORE = 1e-30
 # An infinite logit is cut to this, so that the difference of two is a number.
 LARGEST_LOGIT = 1e30
+STRIDES = (2, 4, 8, 16, 32)
 
 
-def read_output(given: object, read: Read | None, objective: Objective, images: Tensor, *, training: bool) -> Tensor:
+def check_gives_metres(module: nn.Module) -> None:
+    """Raise if the module holds a model of transformers whose depth is not known to be in metres."""
+    for layer in module.modules():
+        config = getattr(layer, "config", None)
+        kind = getattr(config, "model_type", None)
+        if getattr(config, "depth_estimation_type", None) == "relative" or kind == "depth_pro":
+            cause = "gives inverse depth, which is large for what is near and has no known scale"
+        elif kind == "dpt" and getattr(config, "name_or_path", None):
+            cause = "does not state its unit, and most of its published weights give inverse depth"
+        else:
+            continue
+        raise InputError(
+            f"{type(layer).__name__} {cause}, and depth needs metres. Turn it into metres, as in "
+            "read=lambda o: 1 / (scale * o.predicted_depth + shift), or save its output for denseuq score --align. "
+            "If it was trained to give metres, say so with a read that only picks them, as in "
+            "read=lambda o: o.predicted_depth"
+        )
+
+
+def read_output(
+    given: object,
+    images: Tensor,
+    training: bool,
+    *,
+    objective: Objective,
+    read: Read | None,
+    align_corners: bool | None,
+    trained_with_read: bool,
+) -> Tensor:
     """Return the task's channels and then any variance's, as (batch, channels, height, width)."""
     is_regression = objective.likelihood == "gaussian"
     prediction, variance = _prediction_and_variance(select_prediction(given, read), bool(read), is_regression)
@@ -32,11 +64,14 @@ def read_output(given: object, read: Read | None, objective: Objective, images: 
     if not training:  # which has its own check for divergence
         _check_numbers(value, is_regression)
     if not is_regression:
+        if read and not trained_with_read:  # our training makes a softmax of whatever `read` gives
+            _check_classes_exclude_each_other(prediction, given)
         _warn_of_probabilities(prediction, training)
         value = value.clamp(-LARGEST_LOGIT, LARGEST_LOGIT)
-    output = objective.checked_module_output(value)
+    output = _aligned(objective.checked_module_output(value), images, align_corners)
     if variance is not None:
-        output = torch.cat([output, resized(_checked_variance(variance, output, images), output.shape)], 1)
+        variance = _aligned(_checked_variance(variance, output, images), images, align_corners)
+        output = torch.cat([output, resized(variance, output.shape)], 1)
     return output.cpu() if output.is_mps else output  # which has no float64
 
 
@@ -48,7 +83,21 @@ def select_prediction(given: object, read: Read | None) -> object:
     if isinstance(given, tuple | list) and [getattr(part, "ndim", None) for part in given] == [4, 2]:
         return given[0]
     parts = given._asdict() if hasattr(given, "_asdict") else named_parts(given)
+    for classes, masks in QUERY_KEYS:
+        if classes in parts and masks in parts:
+            return _logits_of_queries(parts[classes], parts[masks])
     return next((parts[key] for key in KEYS if key in parts), given)
+
+
+def _logits_of_queries(classes: Tensor, masks: Tensor) -> Tensor:
+    """Return each pixel's logits, from each query's (classes + 1) logits and its mask, as MaskFormer infers them.
+
+    A class scores the sum over the queries of its probability times the mask's. The last class means "no object".
+    """
+    scores = torch.einsum("bqc,bqhw->bchw", classes.float().softmax(2)[..., :-1], masks.float().sigmoid()).float()
+    if scores.shape[1] == 1:  # a single class has no rival, so its score is its probability
+        return scores.logit(eps=1e-6)
+    return scores.clamp_min(SMALLEST_SCORE).log()
 
 
 def _read_with(read: Read, given: object) -> object:
@@ -57,13 +106,33 @@ def _read_with(read: Read, given: object) -> object:
         result = read(given)
     except (TypeError, ValueError, LookupError, AttributeError) as error:
         raise InputError(f"read does not fit the module's output, a {type(given).__name__}: {error!r}") from error
-    if not isinstance(result, Tensor) or result.ndim != 4 or result.shape[1] == 1:
-        return result
-    for part in tensors_in(given):
-        is_softmax = part.shape == result.shape and ((part.sum(1) - 1).abs() <= SUM_TOLERANCE).all()
-        if is_softmax and torch.allclose(result.float().sigmoid(), part.float(), atol=1e-2):
-            return part.float().log()
+    probabilities = _probabilities_behind(result, given)
+    if probabilities is not None and ((probabilities.sum(1) - 1).abs() <= SUM_TOLERANCE).all():
+        return probabilities.log()
     return result
+
+
+def _probabilities_behind(logits: object, given: object) -> Tensor | None:
+    """Return the part of an output that is the sigmoid of these logits of several classes, if there is one."""
+    if not isinstance(logits, Tensor) or logits.ndim != 4 or logits.shape[1] == 1:
+        return None
+    for part in tensors_in(given):
+        if part.shape == logits.shape and part is not logits:
+            as_logit = (logits.float().sigmoid() - part).abs().max()
+            # For small probabilities, a logarithm is close to the logit.
+            if as_logit <= 1e-2 and as_logit < (logits.float().exp() - part).abs().max():
+                return part.float()
+    return None
+
+
+def _check_classes_exclude_each_other(logits: Tensor, given: object) -> None:
+    """Raise if the logits are those of independent sigmoids. A softmax's have been turned into logarithms by now."""
+    if _probabilities_behind(logits, given) is not None:
+        raise InputError(
+            "the module gives a sigmoid for each class, and they do not sum to 1; overlapping classes are not "
+            'supported. Take one class at a time, as in task="binary", read=lambda o: o[:, 0].logit(). If every pixel '
+            "has exactly one class, read=torch.log divides them by their sum"
+        )
 
 
 def _prediction_and_variance(chosen: object, has_read: bool, is_regression: bool) -> tuple[Tensor, Tensor | None]:
@@ -76,7 +145,21 @@ def _prediction_and_variance(chosen: object, has_read: bool, is_regression: bool
     kind = type(chosen).__name__
     if has_read:
         raise InputError(f"read gives a {kind}; it must give a tensor or, for a regression, (mean, variance)")
-    raise InputError(f"the module gives a {kind}; pick its prediction, as in read=lambda o: o[0]")
+    if not (maps := _maps_among(chosen)):
+        raise InputError(f"the module gives a {kind}; pass a function as read that makes its prediction of that")
+    largest = max(maps, key=lambda place: maps[place].shape[-2:].numel())
+    raise InputError(f"the module gives a {kind}; pick its prediction, as in read=lambda o: o{largest}")
+
+
+def _maps_among(output: object) -> dict[str, Tensor]:
+    """Return the parts of an output that may be maps, each by the Python that picks it."""
+    if isinstance(output, tuple | list):
+        parts = {f"[{index}]": part for index, part in enumerate(output)}
+    elif isinstance(output, Mapping):
+        parts = {f"[{key!r}]": part for key, part in output.items()}
+    else:
+        parts = {f".{name}": part for name, part in named_parts(output).items()}
+    return {place: part for place, part in parts.items() if isinstance(part, Tensor) and part.ndim in (3, 4)}
 
 
 def _as_planes(output: Tensor, images: Tensor) -> Tensor:
@@ -87,6 +170,15 @@ def _as_planes(output: Tensor, images: Tensor) -> Tensor:
         raise InputError(f"the module must give an output shaped {expected}, not {tuple(output.shape)}")
     _warn_of_a_crop(output.shape[-2:], images.shape[-2:])
     return output.reshape(batch, -1, *output.shape[-2:]).float()
+
+
+def _aligned(planes: Tensor, images: Tensor, align_corners: bool | None) -> Tensor:
+    """Enlarge planes whose corner cells lie on the corner pixels. Any others are enlarged later, like all outputs."""
+    if align_corners is None:
+        # Padded convolutions make n + 1 cells of 8n + 1 pixels, and centre cell i on pixel 8i.
+        sides = list(zip(planes.shape[-2:], images.shape[-2:], strict=True))
+        align_corners = any(all((cells - 1) * stride + 1 == side for cells, side in sides) for stride in STRIDES)
+    return resized(planes, images.shape, align_corners=True) if align_corners else planes
 
 
 def _checked_variance(variance: Tensor, mean: Tensor, images: Tensor) -> Tensor:
