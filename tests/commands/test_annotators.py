@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
-from saving import checked, photograph, save
+from saving import checked, declare, folder_of, photograph, save
 from support import denseuq as command
 from support import prepare_folder, small_runs, task_for
 
@@ -18,7 +18,9 @@ from denseuq.engine.batches import View, open_dataset
 from denseuq.engine.description import calibration_of
 from denseuq.evaluation.files import score
 from denseuq.predicting import predict
+from denseuq.training.calibration import fit_calibration
 from denseuq.training.folder import train_run
+from denseuq.uncertainty.maps import planes_of
 
 WIDTHS = {"ann": 8, "ben": 16, "cy": 0}
 
@@ -142,3 +144,55 @@ def test_a_number_of_samples_past_the_limit_is_refused(trained, scenes, tmp_path
     assert done.returncode and "from 1 to 256" in done.stderr and not (tmp_path / "out").exists()
     with pytest.raises(InputError, match="from 1 to 256"):
         denseuq.load(trained("base")).draws(photograph(0), count)
+
+
+VOTES = np.repeat([0, 1, 2, 3], 8)[None].repeat(24, 0)  # of three annotators
+
+
+def maps_with(probabilities):
+    """The maps of a model that gives these probabilities to the pixels with 0, 1, 2 and 3 votes."""
+    return denseuq.decompose(np.float32(probabilities)[VOTES][None, None])
+
+
+def test_votes_in_one_mask_are_judged_as_the_voters_own_masks_are(tmp_path):
+    votes = folder_of(tmp_path / "votes", [np.uint8(85 * VOTES)], declared="graded: true")
+    save(tmp_path / "voters/images/0.png", photograph(0))
+    for voter in range(3):
+        save(tmp_path / f"voters/targets/{voter}/0.png", np.uint8(255 * (voter < VOTES)))
+    maps = maps_with([0.05, 0.1, 0.75, 0.9])
+    (tmp_path / "out").mkdir()
+    maps.save(tmp_path / "out/0.npz")
+    of_votes = scored(tmp_path / "out", votes)
+    of_voters = scored(tmp_path / "out", tmp_path / "voters")
+    # A third of the votes on the two middle stripes go against the prediction.
+    assert of_votes["overconfidence"] == pytest.approx((2 / 3) / (0.05 + 0.1 + 0.25 + 0.1), rel=2e-3)
+    assert of_votes["annotator_correlation_aleatoric"] == pytest.approx(
+        np.corrcoef(maps.aleatoric[0], np.isin(VOTES[0], (1, 2)))[0, 1], rel=2e-3
+    )
+    for name in "overconfidence", "ece", "nll", "brier", "annotator_correlation_aleatoric":
+        assert of_votes[name] == pytest.approx(of_voters[name], rel=1e-3)
+    assert of_votes["dice"] == 1 and "ged" not in of_votes
+    in_python = denseuq.score([(maps, votes / "targets/0.png")], task="binary")
+    assert in_python["overconfidence"] == pytest.approx(of_votes["overconfidence"], rel=2e-3)
+
+    declare(votes, "graded: false\nforeground: [170, 255]")
+    of_the_majority = scored(tmp_path / "out", votes)
+    assert of_the_majority["overconfidence"] == 0 and "annotator_correlation_aleatoric" not in of_the_majority
+
+
+def test_a_temperature_is_fitted_to_the_votes_of_a_prepared_set(tmp_path):
+    folder_of(tmp_path / "data", [np.uint8(85 * VOTES)], declared="graded: true")
+    prepared = prepare_folder(tmp_path / "data", tmp_path / "prepared.npz", "binary", None)
+    task = task_for("binary")
+    with open_dataset(prepared, task.targets) as data:
+        target = data.target(0)
+    # Twice the logits of a third and of two thirds.
+    planes = planes_of(maps_with([1e-6, 0.2, 0.8, 1 - 1e-6]))
+    calibration = fit_calibration(task, [("0", planes, target)], held_out=True)
+    calibrated = task.calibrators.probabilities(calibration, "temperature", planes)
+    np.testing.assert_allclose(calibrated, VOTES / 3, atol=0.01)
+
+
+def test_counts_of_votes_are_not_taken_for_shares(tmp_path):
+    (problem,) = checked(folder_of(tmp_path, [np.uint8(VOTES)], declared="graded: true"))[2]
+    assert "seem to count votes" in problem

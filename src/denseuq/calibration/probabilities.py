@@ -91,10 +91,23 @@ def on_its_side(calibrated: np.ndarray, probability: np.ndarray) -> np.ndarray:
     return np.minimum(calibrated, below, out=calibrated, where=probability < half)
 
 
+def _sample_of_votes(planes: Planes, shares: np.ndarray, labelled: np.ndarray, rng: np.random.Generator) -> Sample:
+    """Return each drawn pixel twice, as object and as background, with its weight split as its votes are."""
+    mean = planes["mean"]
+    drawn, once = sample_pixels(planes, shares * (1 - mean) + (1 - shares) * mean, labelled, rng)
+    twice = {name: np.tile(values, 2) for name, values in once.items()}
+    votes = np.concatenate([shares.flat[drawn], 1 - shares.flat[drawn]])
+    wrong_class = np.concatenate([-once["logits"], once["logits"]])
+    margins = np.stack([np.zeros_like(wrong_class), wrong_class], 1)
+    return twice | {"weights": twice["weights"] * votes, "margins": margins}
+
+
 class BernoulliCalibrators(ProbabilityCalibrators):
     def sample(self, planes: Planes, target: Target, rng: np.random.Generator) -> Sample:
         grey, labelled = target.only()
         planes = filled_from_labelled(planes, labelled)
+        if target.graded:
+            return _sample_of_votes(planes, grey / np.float32(255), labelled, rng)
         mask = grey > 128
         drawn, sample = sample_pixels(planes, np.abs(planes["mean"] - mask), labelled, rng)
         wrong_class = np.where(mask.flat[drawn], -sample["logits"], sample["logits"])

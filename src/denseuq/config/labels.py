@@ -51,7 +51,7 @@ class Labels(Section):
     foreground_colours: Annotated[tuple[Colour, ...], Field(min_length=1)] | None = None
     """The colours that are a mask's object."""
     graded: StrictBool | None = None
-    """True if a mask's greys are shares of the object, such as votes."""
+    """True if a mask's greys are shares of the object, such as votes, which probabilities should match."""
     inverted: StrictBool | None = None
     """True if a mask's object is black on white."""
     depth_scale: Annotated[PositiveFloat, BeforeValidator(_refuse_bool)] | None = None

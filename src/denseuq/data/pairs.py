@@ -176,4 +176,5 @@ def read_target(pair: Pair, reader: "Targets") -> Target:
             raise FileError(source, "must be as large as the other annotators' targets of its image", both)
     if not others:
         return first
-    return Target(np.concatenate([one.values for one in each]), np.concatenate([one.labelled for one in each]))
+    values = np.concatenate([one.values for one in each])
+    return Target(values, np.concatenate([one.labelled for one in each]), first.graded)

@@ -1,7 +1,7 @@
 """A target holds what is known of the truth of one image."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -17,6 +17,7 @@ class Target:
 
     values: np.ndarray  # (annotators, height, width), with a last axis for colours. They are 0 where not labelled
     labelled: np.ndarray  # (annotators, height, width) bool
+    graded: bool = False  # whether a mask's greys are declared to be shares of votes, and not merely soft edges
 
     @classmethod
     def of(cls, values: np.ndarray, labelled: np.ndarray | None = None) -> Self:
@@ -44,7 +45,8 @@ class Target:
     def each(self) -> list["Target"]:
         """Return a target for each annotator who labelled a pixel, or else the first annotator's."""
         rows = np.flatnonzero(self.labelled.any((1, 2))) if self.annotators > 1 else ()
-        return [Target.of(self.values[row], self.labelled[row]) for row in (rows if len(rows) else [0])]
+        each = (Target.of(self.values[row], self.labelled[row]) for row in (rows if len(rows) else [0]))
+        return [replace(one, graded=self.graded) for one in each]
 
     def only(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the values and the labelled pixels of the only annotator, or raise if there are several."""

@@ -21,10 +21,16 @@ SMALLEST_VARIANCE = 1e-12
 
 
 def _reliability(p: np.ndarray, happened: np.ndarray) -> np.ndarray:
-    """Return each bin's number of pixels, the sum of their probabilities, and how many of them came true."""
+    """Return each bin's number of pixels, the sum of their probabilities, and how many of them came true.
+
+    `happened` holds booleans, or shares of votes.
+    """
     p = p.astype(np.float64, copy=False)
     bins = (p * BINS).astype(np.intp)
-    rows = [np.bincount(bins, minlength=BINS), np.bincount(bins, p, BINS), np.bincount(bins[happened], minlength=BINS)]
+    observed = (
+        np.bincount(bins[happened], minlength=BINS) if happened.dtype == bool else np.bincount(bins, happened, BINS)
+    )
+    rows = [np.bincount(bins, minlength=BINS), np.bincount(bins, p, BINS), observed]
     sums = np.zeros((3, BINS))
     for row, counted in zip(sums, rows, strict=True):
         row[: BINS - 1] = counted[: BINS - 1]
@@ -32,8 +38,9 @@ def _reliability(p: np.ndarray, happened: np.ndarray) -> np.ndarray:
     return sums
 
 
-def _nll(of_the_truth: np.ndarray) -> float:
-    return -np.log(of_the_truth.clip(SMALLEST_PROBABILITY)).sum()
+def _nll(of_the_truth: np.ndarray, shares: np.ndarray | None = None) -> float:
+    logs = np.log(of_the_truth.clip(SMALLEST_PROBABILITY))
+    return -(logs if shares is None else shares * logs).sum()
 
 
 def reliability_sums(probability: np.ndarray, mask: np.ndarray) -> ImageStatistics:
@@ -42,11 +49,17 @@ def reliability_sums(probability: np.ndarray, mask: np.ndarray) -> ImageStatisti
 
 
 def likelihood_sums(probability: np.ndarray, mask: np.ndarray) -> ImageStatistics:
-    """Return the sums behind the NLL and the Brier score of the foreground's probability."""
+    """Return the sums behind the NLL and the Brier score of the foreground's probability.
+
+    Against shares of votes, each is the mean of the score against each voter.
+    """
 
     def sums_of(part: np.ndarray, truth: np.ndarray) -> np.ndarray:
         p = part.astype(np.float64)
-        return np.array([_nll(np.where(truth, p, 1 - p)), np.square(p - truth).sum()])
+        if truth.dtype == bool:
+            return np.array([_nll(np.where(truth, p, 1 - p)), np.square(p - truth).sum()])
+        nll = _nll(p, truth) + _nll(1 - p, 1 - truth)
+        return np.array([nll, (np.square(p - truth) + truth * (1 - truth)).sum()])
 
     nll, brier = summed(sums_of, probability, mask)
     return {"nll": nll, "brier": brier}

@@ -168,7 +168,7 @@ class Scoring(ABC):
             # One pass of a module that gives no variance has no map to judge.
             planes = {key: planes[key] for key in ("mean", "input") if key in planes}
         each = averaged([self.measure_image(name, planes, own, regions, options) for own in target.each()])
-        if options.brief or target.annotators == 1 or not options.wants("annotators"):
+        if options.brief or (target.annotators == 1 and not target.graded) or not options.wants("annotators"):
             return each
         return each | self.disagreement(planes, target, samples)
 

@@ -61,12 +61,20 @@ def outline_length(classes: np.ndarray) -> float:
 
 
 def judge_disagreement(
-    planes: Planes, predicted: np.ndarray, labels: Target, samples: np.ndarray | None, background: int | None = None
+    planes: Planes,
+    predicted: np.ndarray,
+    labels: Target,
+    samples: np.ndarray | None,
+    background: int | None = None,
+    entropy: np.ndarray | None = None,
 ) -> ImageStatistics:
-    """Compare maps and samples of class numbers with the annotators, on the pixels that all labelled."""
+    """Compare maps and samples of class numbers with the annotators, on the pixels that all labelled.
+
+    `entropy` is their disagreement, for labels that hold only the outcome of a vote.
+    """
     annotators = labels.each()
     shared = np.logical_and.reduce([one.labelled[0] for one in annotators])
-    if len(annotators) < 2 or not shared.any():
+    if (len(annotators) < 2 and entropy is None) or not shared.any():
         return {}
     true = np.stack([one.values[0][shared] for one in annotators])
     maps = {name: resize(plane, labels.size) for name, plane in judged_among(planes).items()}
@@ -75,8 +83,9 @@ def judge_disagreement(
         maps["control_edge"] = near_edge(predicted)
     if maps and background is not None:  # annotators often differ on whether there is an object at all
         maps["control_object"] = (predicted != background).astype(np.float32)
-    statistics = correlation_sums({name: plane[shared] for name, plane in maps.items()}, annotators_entropy(true))
-    if samples is None:
+    disagreement = annotators_entropy(true) if entropy is None else entropy[shared]
+    statistics = correlation_sums({name: plane[shared] for name, plane in maps.items()}, disagreement)
+    if samples is None or len(annotators) < 2:
         return statistics
     drawn = np.stack([resize(sample, labels.size, nearest=True)[shared] for sample in samples])
     return statistics | sample_sums(drawn, true, background)

@@ -91,6 +91,12 @@ def encoding_of(files: Sequence[Contents], labels: Labels) -> Encoding:
         return Listed(labels.foreground or tuple(colour_codes(labels.foreground_colours or ()).tolist()))
     if white and not labels.graded and (divided := _divided_by_255(files, values)):
         return divided
+    if labels.graded and white and 1 < values.max(initial=0) < FAINTEST_GREY:
+        mistake = (
+            f"the masks hold {describe_values(values)}, which seem to count votes. Save each pixel's share of the "
+            "votes, from 0 to 255"
+        )
+        return Unrecognised(mistake, frozenset(file.source for file in files if file.values.any()))
     if white and (labels.graded or not is_whole(values)):
         return Shares(white)
     if storage == "shapes" or all(has_one_object_value(file.values) for file in files):

@@ -112,6 +112,11 @@ def _encoding_of(files: Sequence[Contents], findings: Findings) -> NonZero | Sha
     return Shares(white)
 
 
+def _mean_share(target: Target) -> np.ndarray:
+    """Return each pixel's share of the object from 0 to 1, over the annotators who labelled it."""
+    return (target.values.sum(0) / (255 * np.maximum(target.labelled.sum(0), 1))).astype(np.float32)
+
+
 class MaskScoring(Scoring):
     unit = "bits"
     accuracy = "dice"
@@ -170,14 +175,16 @@ class MaskScoring(Scoring):
         shares = changed(OnDemand(makers_of(planes, ("mean", "mask"))), lambda plane: plane.clip(0, 1))
         truth = planes["truth"]
         known = where(labelled)
+        # A calibrated probability matches the share of the votes, and not their majority.
+        observed = grey / np.float32(255) if target.graded else truth
 
         def probability_sums(probability: np.ndarray, asked: ScoringOptions) -> ImageStatistics:
             # No calibrator changes a mask that has a readout of its own.
             sums = self.accuracy_sums(shares.get("mask", probability), truth, labelled, asked)
             if asked.wants("reliability") or asked.wants("likelihood"):  # its bins count the pixels
-                sums |= reliability_sums(known(probability), known(truth))
+                sums |= reliability_sums(known(probability), known(observed))
             if asked.wants("likelihood"):
-                sums |= likelihood_sums(known(probability), known(truth))
+                sums |= likelihood_sums(known(probability), known(observed))
             return sums | {"scored": float(labelled.any())}
 
         statistics = probability_sums(shares["mean"], options)
@@ -207,7 +214,8 @@ class MaskScoring(Scoring):
         drawn = None if samples is None else (samples > 0.5).view(np.uint8)
         predicted = resize(prediction_in(planes), target.size) > 0.5
         masks = Target((target.values > 128).view(np.uint8), target.labelled)
-        return judge_disagreement(planes, predicted, masks, drawn, background=0)
+        entropy = entropy_bits(_mean_share(target)) if target.graded else None
+        return judge_disagreement(planes, predicted, masks, drawn, background=0, entropy=entropy)
 
     def expected_dice(self, planes: Planes) -> float:
         predicted = prediction_in(planes) > 0.5

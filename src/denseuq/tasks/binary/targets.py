@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -111,11 +112,12 @@ class MaskTargets(Targets):
         if storage not in self.encodings:
             return self.settled([source], Findings()).read(source)
         if labelled.all():
-            return Target.of(self._decoded(self._encoding_for(storage, values), values, source))
-        mask = np.zeros(labelled.shape, np.uint8)
-        known = values[labelled]
-        mask[labelled] = self._decoded(self._encoding_for(storage, known), known, source)
-        return Target.of(mask, labelled)
+            mask = self._decoded(self._encoding_for(storage, values), values, source)
+        else:
+            mask = np.zeros(labelled.shape, np.uint8)
+            known = values[labelled]
+            mask[labelled] = self._decoded(self._encoding_for(storage, known), known, source)
+        return replace(Target.of(mask, labelled), graded=bool(self.labels.graded))
 
     def from_array(self, values: np.ndarray) -> Target:
         """Return an array's mask. With no folder to judge by, uint8 greys are shares unless they look like classes."""
@@ -163,6 +165,15 @@ class MaskTargets(Targets):
         weight = resize(labelled.astype(np.float32), size)
         mean = resize(values.astype(np.float32), size) / np.maximum(weight, np.finfo(np.float32).tiny)
         return np.rint(mean.clip(0, 255)).astype(np.uint8), weight > 0
+
+    def resize(self, target: Target, size: Size) -> Target:
+        return replace(super().resize(target, size), graded=target.graded)
+
+    def pack(self, target: Target) -> dict[str, np.ndarray]:
+        return super().pack(target) | ({"graded": np.ones(1, bool)} if target.graded else {})
+
+    def unpack(self, arrays: Mapping[str, np.ndarray]) -> Target:
+        return replace(super().unpack(arrays), graded="graded" in arrays)
 
     def classes_of(self, values: np.ndarray) -> np.ndarray:
         return (values > 128).view(np.uint8)
