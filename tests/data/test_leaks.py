@@ -1,9 +1,13 @@
+import io
+
 import numpy as np
+import pytest
 from miniatures import encoded, picture
+from PIL import Image
 from scipy.ndimage import gaussian_filter
 from support import SHARED, needs_shared, prepare_folder
 
-from denseuq.data.duplicates import NEAR, alike_groups, find_leaks, fingerprint, similarities
+from denseuq.data.duplicates import NEAR, alike_groups, find_leaks, find_originals, fingerprint, similarities
 from denseuq.data.images import read_image, resize
 from denseuq.data.prepared import open_prepared, split_of
 
@@ -75,3 +79,31 @@ def test_no_eye_of_drive_is_a_copy_of_another(tmp_path):
     assert leaks_between(SHARED / "vessels/train", SHARED / "vessels/test", tmp_path, size=None) == []
     with open_prepared(tmp_path / "train.npz") as train:
         assert len(split_of(train, 0.1)[1]) == 2 and len(set(train.header["groups"])) == 20
+
+
+def frames(side, count=9):
+    """A fixed camera's frames with its sensor's noise. All but the last have a square, each at another place."""
+    rng = np.random.default_rng(0)
+    scene = 120 + gaussian_filter(rng.normal(0, 80, (160, 160)), 1.5)
+    images = np.stack([scene] * count) + rng.normal(0, 2, (count, 160, 160))
+    for number, image in enumerate(images[:-1]):
+        top, left = 12 + (136 - side) // 2 * np.array(divmod(number, 3))
+        image[top : top + side, left : left + side] = 200 if number % 2 else 50
+    return list(np.uint8(np.stack([images] * 3, 3)))
+
+
+@pytest.mark.parametrize("side", [10, 24, 44])
+def test_frames_of_a_fixed_camera_are_no_copies_and_their_copies_are(side):
+    images = frames(side)
+    known = list(map(fingerprint, images))
+    assert alike_groups(known) == list(range(9))
+    assert [original for original, _ in find_originals(known[4:], known[:4])] == [None] * 5
+    assert [original for original, _ in find_originals(known[:-1], known[-1:])] == [None] * 8
+    copies = [
+        resize(images[0], (90, 120)),
+        np.asarray(Image.open(io.BytesIO(encoded(images[1], "JPEG")))),
+        images[2][:, ::-1],
+        np.uint8(255 * (images[3] / 255) ** 0.7),
+        images[4][1:, :-1],
+    ]
+    assert [original for original, _ in find_originals(list(map(fingerprint, copies)), known)] == list(range(5))

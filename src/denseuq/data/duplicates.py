@@ -21,6 +21,13 @@ DETAIL_SIDE, TILES = 96, 8
 # Copies lie above both, and different pictures below one of them: see docs/data.md.
 NEAR = 0.7
 CONFIRMED = 0.45
+ALIGNED = 0.8  # above this, warping one image onto the other would gain nothing
+VISIBLE = 10  # in greys: a difference at one place that no copy has
+# A place may differ by a multiple of the noise, and by a share of its own contrast. Large objects pass for noise.
+NOISE_MULTIPLE = 4
+MOST_NOISE = 5
+CONTRAST_SHARE = 0.25
+RIM = 4  # pixels that are not compared, since aligning makes them up
 CANDIDATES = 3  # in a set of look-alikes, confirming every pair would take hours
 SPLIT_NOUNS = {"train": "training", "val": "validation", "test": "test"}
 
@@ -67,15 +74,44 @@ def candidates(similarity: np.ndarray) -> list[int]:
 
 
 def is_copy(image: Fingerprint, known: Fingerprint) -> bool:
-    """Return whether two images share their fine detail all over. Two eyes or two chests share only outlines."""
+    """Return whether two images share their fine detail all over, and neither shows anything that the other lacks.
+
+    Two eyes or two chests share only outlines. Two frames of a fixed camera share all but their objects.
+    """
     signature = _signature(known.thumbnail)
     is_mirrored = _signature(image.thumbnail[:, ::-1]) @ signature > _signature(image.thumbnail) @ signature
     mirrored = np.ascontiguousarray(image.detail[:, ::-1])
     texture = _texture(known.detail)
-    if any(_agreement(_texture(view), texture) >= CONFIRMED for view in (image.detail, mirrored)):
-        return True
+    for view in image.detail, mirrored:
+        agreement = _agreement(_texture(view), texture)
+        if agreement >= CONFIRMED and not _differ_somewhere(view, known.detail):
+            return True
+        if agreement >= ALIGNED and (view is mirrored) == is_mirrored:
+            return False
     aligned = _aligned(mirrored if is_mirrored else image.detail, known.detail)
-    return _agreement(_texture(aligned), texture) >= CONFIRMED
+    return _agreement(_texture(aligned), texture) >= CONFIRMED and not _differ_somewhere(aligned, known.detail)
+
+
+def _differ_somewhere(first: np.ndarray, second: np.ndarray) -> bool:
+    """Return whether some place differs by more than other tones, resampling and noise explain."""
+    one, other = (cv2.GaussianBlur(grey.astype(np.float32), (0, 0), 1)[RIM:-RIM, RIM:-RIM] for grey in (first, second))
+    return _unexplained(one, other) > VISIBLE or _unexplained(other, one) > VISIBLE
+
+
+def _unexplained(shown: np.ndarray, source: np.ndarray) -> float:
+    """Return how far an image departs at most from another, whose tones are first mapped to its own by a cubic."""
+    tones = source / 128 - 1
+    powers = np.vander(tones[::3, ::3].ravel(), 4)
+    cubic = np.linalg.lstsq(powers, shown[::3, ::3].ravel(), rcond=1e-4)[0]
+    expected = np.polyval(cubic.astype(np.float32), tones)
+    # Resampling moves a value only within the range of its neighbours.
+    neighbours = np.ones((3, 3), np.uint8)
+    lowest = cv2.erode(expected, neighbours)
+    highest = cv2.dilate(expected, neighbours)
+    excess = np.maximum(shown - highest, lowest - shown) - CONTRAST_SHARE * (highest - lowest)
+    errors = np.sort(np.abs(shown - expected)[::3, ::3], axis=None)
+    noise = min(errors[4 * len(errors) // 5], MOST_NOISE)
+    return float(excess.max() - NOISE_MULTIPLE * noise)
 
 
 def _texture(grey: np.ndarray) -> np.ndarray:
