@@ -75,3 +75,21 @@ def test_a_study_compares_samples_with_several_annotators_and_resamples_patients
         (row,) = csv.DictReader(file)
     gap = next(value for heading, value in row.items() if "NLL" in heading)
     assert float(gap) == pytest.approx(nll["kendall_gal"] - nll["homoscedastic"], abs=1e-3)
+
+
+def test_a_study_judges_its_maps_against_graded_votes(scenes, tmp_path):
+    project = Project.create(tmp_path)
+    for number, path in enumerate(sorted((scenes / "images").iterdir())):
+        split = project / "mine" / ("train" if number < 14 else "test")
+        votes = np.uint8(read_pixels(scenes / "targets" / path.name).values > 128) * 255
+        votes[:8] = 85
+        save(split / "images" / path.name, read_image(path))
+        save(split / "targets" / path.name, votes)
+    declare(project / "mine", "graded: true")
+    project.set(
+        "datasets={fitted: {path: mine}, tested: {path: mine}}",
+        "studies.demo={methods: [base], tasks: {sod: {train: fitted, test: [tested]}}}",
+    )
+    project.run("snakemake")
+    scores = {row["metric"] for row in project.metrics()}
+    assert "annotator_correlation_aleatoric" in scores and "ged" not in scores

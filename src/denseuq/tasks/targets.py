@@ -71,7 +71,8 @@ class Targets(ABC):
 
     def resize(self, target: Target, size: Size) -> Target:
         each = (self.resize_one(*own, size) for own in zip(target.values, target.labelled, strict=True))
-        return Target(*map(np.stack, zip(*each, strict=True)))
+        values, labelled = map(np.stack, zip(*each, strict=True))
+        return Target(values, labelled, target.graded)
 
     def classes_of(self, values: np.ndarray) -> np.ndarray:
         """Return the class number of each stored value, for masks and classes."""

@@ -83,9 +83,10 @@ def select_prediction(given: object, read: Read | None) -> object:
     if isinstance(given, tuple | list) and [getattr(part, "ndim", None) for part in given] == [4, 2]:
         return given[0]
     parts = given._asdict() if hasattr(given, "_asdict") else named_parts(given)
-    for classes, masks in QUERY_KEYS:
-        if classes in parts and masks in parts:
-            return _logits_of_queries(parts[classes], parts[masks])
+    for keys in QUERY_KEYS:
+        classes, masks = map(parts.get, keys)
+        if isinstance(classes, Tensor) and isinstance(masks, Tensor):
+            return _logits_of_queries(classes, masks)
     return next((parts[key] for key in KEYS if key in parts), given)
 
 

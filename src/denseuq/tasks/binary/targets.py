@@ -166,9 +166,6 @@ class MaskTargets(Targets):
         mean = resize(values.astype(np.float32), size) / np.maximum(weight, np.finfo(np.float32).tiny)
         return np.rint(mean.clip(0, 255)).astype(np.uint8), weight > 0
 
-    def resize(self, target: Target, size: Size) -> Target:
-        return replace(super().resize(target, size), graded=target.graded)
-
     def pack(self, target: Target) -> dict[str, np.ndarray]:
         return super().pack(target) | ({"graded": np.ones(1, bool)} if target.graded else {})
 
