@@ -1,7 +1,7 @@
 """A target holds what is known of the truth of one image."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -19,11 +19,12 @@ class Target:
     values: np.ndarray  # (annotators, height, width), with a last axis for colours. They are 0 where not labelled
     labelled: np.ndarray  # (annotators, height, width) bool. A volume has (z, y, x) in place of the last two
     geometry: Geometry | None = None
+    graded: bool = False  # whether a mask's greys are declared to be shares of votes, and not merely soft edges
 
     @classmethod
-    def of(cls, values: np.ndarray, labelled: np.ndarray | None = None, geometry: Geometry | None = None) -> Self:
+    def of(cls, values: np.ndarray, labelled: np.ndarray | None = None) -> Self:
         """Return the target of one annotator, who by default labelled every pixel of a picture."""
-        return cls(values[None], (np.ones(values.shape[:2], bool) if labelled is None else labelled)[None], geometry)
+        return cls(values[None], (np.ones(values.shape[:2], bool) if labelled is None else labelled)[None])
 
     @classmethod
     def blank(cls, size: tuple[int, ...], dtype: np.dtype) -> Self:
@@ -46,7 +47,8 @@ class Target:
     def each(self) -> list["Target"]:
         """Return a target for each annotator who labelled a pixel, or else the first annotator's."""
         rows = np.flatnonzero(self.labelled.reshape(self.annotators, -1).any(1)) if self.annotators > 1 else ()
-        return [Target.of(self.values[row], self.labelled[row], self.geometry) for row in (rows if len(rows) else [0])]
+        each = (slice(row, row + 1) for row in (rows if len(rows) else [0]))
+        return [replace(self, values=self.values[one], labelled=self.labelled[one]) for one in each]
 
     def within(self, valid: np.ndarray | None) -> "Target":
         """Return the target without labels where its image has no data."""
@@ -54,12 +56,14 @@ class Target:
             return self
         labelled = self.labelled & valid
         kept = np.expand_dims(labelled, tuple(range(labelled.ndim, self.values.ndim)))
-        return Target(self.values * kept, labelled, self.geometry)
+        return replace(self, values=self.values * kept, labelled=labelled)
 
     def upright(self) -> "Target":
         """Return a volume's target in the orientation in which networks see it, and any other as it is."""
+        if not self.geometry:
+            return self
         values, labelled = ([upright(row, self.geometry) for row in rows] for rows in (self.values, self.labelled))
-        return Target(np.stack(values), np.stack(labelled)) if self.geometry else self
+        return Target(np.stack(values), np.stack(labelled), graded=self.graded)
 
     def only(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the values and the labelled pixels of the only annotator, or raise if there are several."""

@@ -108,8 +108,8 @@ class TargetReader:
         if len(size) != 3:
             raise InputError(f"the target of a volume must be shaped ({SIDES[3]}), not {values.shape}")
         # Its values are read as those of one tall picture.
-        tall = self._of_arrays.from_array(values.reshape(-1, size[2])).only()
-        return Target.of(tall[0].reshape(size), tall[1].reshape(size))
+        tall = self._of_arrays.from_array(values.reshape(-1, size[2]))
+        return replace(tall, values=tall.values.reshape(1, *size), labelled=tall.labelled.reshape(1, *size))
 
     def _settled_folder(self, path: Path) -> _Folder:
         is_side = holds_targets(path.parent)
