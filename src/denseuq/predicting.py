@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from denseuq.arguments import as_whole_number
+from denseuq.blockwise import large_raster, predicted_blocks
 from denseuq.data.findings import Findings, messages, readable
 from denseuq.data.folder import open_folder
-from denseuq.data.images import Picture, read_image
 from denseuq.data.layouts import layout_of
-from denseuq.data.listing import find_images
+from denseuq.data.listing import as_cases, find_images
 from denseuq.data.modalities import ImageFiles
 from denseuq.data.pairs import Pair, read_target
 from denseuq.data.pixels import pixels_in
@@ -22,6 +22,7 @@ from denseuq.data.target import Target
 from denseuq.engine.description import read_description, run_folder
 from denseuq.errors import InputError, blaming
 from denseuq.guarantees.guarantee import Guarantee, GuaranteeInUse
+from denseuq.io.blocks import write_blocks
 from denseuq.io.destination import Destination, drop_duplicate_stems
 from denseuq.io.sources import ModelCounter, is_our_picture, source_of
 from denseuq.predictor import Prediction, Predictor
@@ -56,12 +57,13 @@ def predict(
     run = run_folder(run)
     findings = Findings()
     windows = find_images(sources, findings)
-    task = read_description(run).task(depth_scale)
+    description = read_description(run)
+    task = description.task(depth_scale)
+    scans = description.settings.network.scans
     destination = Destination(out, task.scoring, panels)
-    cases = list(map(ImageFiles.of, windows))
-    destination.require_free(cases)
-    cases, clashes = drop_duplicate_stems(cases)
-    images = [case.path for case in cases]
+    images = as_cases(windows, scans.files if scans else 1, findings)
+    destination.require_free(images)
+    images, clashes = drop_duplicate_stems(images)
 
     # The model is loaded now, since one that cannot be is no fault of any one image.
     predictor = Predictor(run, precision=precision)
@@ -75,40 +77,46 @@ def predict(
     labelled = _labelled_among(sources if samples else [], task)
     queue = destination.new_queue(predictor.calibration)
 
-    def write(path: Path, prediction: Prediction) -> Reviewed:
+    def write(image: ImageFiles, prediction: Prediction) -> Reviewed:
         picture, maps, uncalibrated = prediction
         drawn = predictor.samples(picture, samples, seed) if samples else None
-        origin = replace(maps.origin, window=windows[path] or predictor.window)
+        origin = replace(maps.origin, window=windows[image.path] or predictor.window)
         if in_use:
             maps = replace(maps, **in_use.sets_for(planes_of(maps), maps.source, origin.valid))
-        destination.write(
-            ImageFiles.of(path), picture.pixels, maps.with_origin(origin), drawn, _target_of(path, labelled)
-        )
+        destination.write(image, picture.pixels, maps.with_origin(origin), drawn, _target_of(image.path, labelled))
         return destination.queue_entry(queue, picture.name, uncalibrated), picture.pixels, maps
 
-    def attempt(paths: Sequence[Path]) -> tuple[Findings, list[Reviewed]]:
+    def attempt(batch: Sequence[ImageFiles]) -> tuple[Findings, list[Reviewed]]:
         found = Findings()
         pictures = {}
-        for path in paths:
-            with found.noting(), blaming(path):
-                pixels = read_image(path, windows[path] or predictor.window, found)
-                pictures[path] = predictor.checked(Picture(readable(str(path)), pixels))
-        together = predictor.predictions(pictures.values(), seed, calibrator)
         written = []
-        for path, picture in pictures.items():
-            with found.noting(), blaming(path):
+        for image in batch:
+            name = readable(str(image.path))
+            reader = predictor.reader.within(windows[image.path])
+            with found.noting(), blaming(image.path):
+                # Whole answers and a guarantee's sets are those of a whole image.
+                if not (samples or in_use) and (geometry := large_raster(image, predictor)):
+                    blocks = predicted_blocks(predictor, reader, image, geometry.size, seed, calibrator, found)
+                    overview = write_blocks(destination, image, geometry, blocks)
+                    entry = destination.queue_entry(queue, name, overview.maps("uncalibrated"))
+                    written.append((entry, overview.pixels, overview.maps()))
+                else:
+                    pictures[image] = predictor.read(name, image.files, reader, found)
+        together = predictor.predictions(pictures.values(), seed, calibrator)
+        for image, picture in pictures.items():
+            with found.noting(), blaming(image.path):
                 # A failure ends the batch's predictions, and each of the others is then made alone.
                 prediction = next(together, None) or next(predictor.predictions([picture], seed, calibrator))
-                written.append(write(path, prediction))
+                written.append(write(image, prediction))
         return found, written
 
-    def values_of(path: Path) -> int:
-        return pixels_in(path) * (task.channels + (samples or 0))
+    def values_of(image: ImageFiles) -> int:
+        return pixels_in(image.path) * (task.channels + (samples or 0))
 
     # While one batch is in the network, others are decoded and written.
     threads = min(usable_cores(), MOST_AT_ONCE) + 1
     batches = list(_in_batches(images, predictor.backend_for(seed).files_at_once, values_of, VALUES_AT_ONCE // threads))
-    attempts = map_within(attempt, batches, threads, lambda paths: sum(map(values_of, paths)))
+    attempts = map_within(attempt, batches, threads, lambda batch: sum(map(values_of, batch)))
     for found, written in progress(attempts, "predicting", len(batches), announce=len(images) > 20):
         findings.include(found)
         if written and not queue.entries:
@@ -124,17 +132,19 @@ def predict(
     return len(queue.entries), messages(findings.problems) + clashes
 
 
-def _in_batches(paths: list[Path], most: int, values_of: Callable[[Path], int], budget: int) -> Iterator[list[Path]]:
-    """Yield the files in batches of at most so many, which hold at most `budget` values unless one file does."""
-    batch: list[Path] = []
+def _in_batches(
+    images: list[ImageFiles], most: int, values_of: Callable[[ImageFiles], int], budget: int
+) -> Iterator[list[ImageFiles]]:
+    """Yield the images in batches of at most so many, which hold at most `budget` values unless one image does."""
+    batch: list[ImageFiles] = []
     values = 0
-    for path in paths:
-        own = values_of(path) if most > 1 else 0
+    for image in images:
+        own = values_of(image) if most > 1 else 0
         if batch and (len(batch) == most or values + own > budget):
             yield batch
             batch = []
             values = 0
-        batch.append(path)
+        batch.append(image)
         values += own
     if batch:
         yield batch

@@ -7,7 +7,7 @@ import math
 import os
 import shutil
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import cached_property
 from itertools import islice, tee
@@ -25,6 +25,7 @@ from denseuq.data.duplicates import short_digest
 from denseuq.data.findings import Findings, messages
 from denseuq.data.images import Picture
 from denseuq.data.reader import ImageReader
+from denseuq.data.scans import case_header
 from denseuq.engine.description import Use, calibration_of, model_name, read_description, run_folder
 from denseuq.errors import FileError, InputError
 from denseuq.evaluation.checks import CaseChecks
@@ -417,11 +418,20 @@ class Predictor:
             return examples_in(folder, self.reader)
         return examples_of(data, TargetReader(task, labels, findings), self.reader)
 
+    def read(self, name: str, files: Sequence[Path], reader: ImageReader, findings: Findings) -> Picture:
+        """Read an image for this model. A volume or a raster that is too large is refused from its header."""
+        if header := case_header(files):
+            self._require_few_enough(name, header.geometry.size)
+        return self.checked(reader.read(name, files, findings))
+
+    def _require_few_enough(self, name: str, size: tuple[int, ...]) -> None:
+        classes = self.of_task.channels
+        if math.prod(size) * classes > MOST_VALUES:
+            raise FileError(name, f"its pixels times {classes} classes exceed {MOST_VALUES:,}; scale it down")
+
     def checked(self, picture: Picture) -> Picture:
         """Return the picture, unless it is too large, or a module would get it normalised twice or not at all."""
-        classes = self.of_task.channels
-        if math.prod(picture.size) * classes > MOST_VALUES:
-            raise FileError(picture.name, f"its pixels times {classes} classes exceed {MOST_VALUES:,}; scale it down")
+        self._require_few_enough(picture.name, picture.size)
         if len(picture.size) == 3 and self.of_task.likelihood == "gaussian":
             raise FileError(
                 picture.name, f"is a volume, which can be segmented only, and this model is for {self.task}"

@@ -13,7 +13,7 @@ LAYERS = [
     ["cli"],
     ["study", "benchmark"],
     ["checking", "comparison", "predicting", "suggesting", "trainer"],
-    ["wrapping"],
+    ["wrapping", "blockwise"],
     ["predictor"],
     ["training"],
     ["evaluation", "export"],

@@ -20,6 +20,7 @@ SHOWN_QUANTILES = (0.005, 0.995)
 SAMPLED_PIXELS = 100_000
 # A band may well hold these, so a pixel is no data only if all of its bands do.
 USUAL_VALUES = (0, 255)
+OTHER_GRID = "lies on another grid than its case's first file; resample it"
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,17 @@ def scan_header(path: Path) -> ScanHeader | None:
     return None if header.is_picture else ScanHeader(RasterGeometry(header.size), header.channels)
 
 
+def case_header(files: Sequence[Path]) -> ScanHeader | None:
+    """Return the header of all of a case's files together, or raise if they lie on different grids."""
+    first, *others = map(scan_header, files)
+    if not first:
+        return None
+    for file, other in zip(files[1:], others, strict=True):
+        if difference := grid_difference(first.geometry, other.geometry if other else None):
+            raise FileError(file, OTHER_GRID, difference)
+    return first._replace(channels=sum(header.channels if header else 1 for header in (first, *others)))
+
+
 def geometry_of(path: Path) -> Geometry | None:
     """Return the geometry of a volume or a raster from its header, or None for a plain picture."""
     header = scan_header(path)
@@ -100,11 +112,13 @@ def geometry_of(path: Path) -> Geometry | None:
 
 def read_scan(files: Sequence[Path], region: Region | None = None) -> Scan:
     """Read one case from its files, each of which adds its channels. Of a raster, a region may be read alone."""
+    header = case_header(files) if len(files) > 1 else None
+    if header and not region:
+        require_few_enough(files[0], math.prod(header.geometry.size), header.channels)
     first, *others = (_read_file(file, region) for file in files)
     for file, other in zip(files[1:], others, strict=True):
-        difference = grid_difference(first.geometry, other.geometry)
-        if difference or other.size != first.size:
-            raise FileError(file, "lies on another grid than its case's first file; resample it", difference or "")
+        if other.size != first.size:
+            raise FileError(file, OTHER_GRID)
         if other.valid is not None:
             first = first.without(~other.valid)
     return replace(first, values=np.concatenate([scan.values for scan in (first, *others)], -1)) if others else first

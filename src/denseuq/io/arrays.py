@@ -73,10 +73,11 @@ def write_maps(
             with archive.open(entry, "w", force_zip64=True) as file:
                 np.lib.format.write_array(file, array, allow_pickle=False)
         # As the archive's comment, so that every entry stays an array of numbers.
-        archive.comment = _header(maps, notes or {})
+        archive.comment = header_for(maps, notes or {})
 
 
-def _header(maps: Maps[Any], notes: Mapping[str, object]) -> bytes:
+def header_for(maps: Maps[Any], notes: Mapping[str, object]) -> bytes:
+    """Return the header of an .npz, which holds the origin of its maps and these notes."""
     origin = maps.origin
     known = {"task": origin.task and origin.task.name, "window": origin.window, **notes}
     header = {"format": FORMAT, "version": VERSION, **header_of(maps.source), "axes": origin.axes}

@@ -67,7 +67,7 @@ def examples_of(batches: object, reader: TargetReader, image_reader: ImageReader
         if len(images) != len(targets):
             raise InputError(f"a batch has {len(images)} images and {len(targets)} targets; give one for each")
         for picture, given in zip(pictures_of(images, image_reader), targets, strict=True):
-            known = reader.read(given)
+            known = reader.read(given, len(picture.size))
             target = known.target
             is_exact = picture.geometry or picture.valid is not None or 3 in (len(picture.size), len(target.size))
             if picture.size != target.size and (is_exact or not have_like_shape(picture.size, target.size)):
