@@ -4,17 +4,22 @@ import hashlib
 import io
 import re
 import tarfile
+import tempfile
 import zipfile
 from itertools import count, product
+from pathlib import Path
 
 import h5py
 import numpy as np
+import SimpleITK as sitk
 import yaml
 from PIL import Image
 from scipy.io import savemat
 from support import ROOT
 
+from denseuq.config.study import Scenes
 from denseuq.data.images import resize
+from denseuq.data.phantoms import draw_phantom
 
 PAIRS, SIZE = 3, (40, 56)
 DRIVES = {"train": ["2011_09_26_drive_0001", "2011_09_28_drive_0002"], "test": ["2011_09_26_drive_0002"]}
@@ -159,6 +164,19 @@ def _lidc(seeds):
     return {"lidc_project.zip": members}
 
 
+def _hippocampus():
+    """Cases 7 and 8 are the fourth person's, and 15 is the eighth's."""
+    members = {"Task04_Hippocampus/dataset.json": b"{}", "Task04_Hippocampus/imagesTr/._hippocampus_001.nii.gz": b"x"}
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "volume.nii.gz")
+        for case in 1, 2, 3, 7, 8, 15:
+            volumes = draw_phantom(Scenes(count=1, seed=0, side=32, ambiguous=1, label_rate=1), case)
+            for side, values in zip(("imagesTr", "labelsTr"), volumes, strict=True):
+                sitk.WriteImage(sitk.GetImageFromArray(values), file)
+                members[f"Task04_Hippocampus/{side}/hippocampus_{case:03d}.nii.gz"] = file.read_bytes()
+    return {"Task04_Hippocampus.tar": tarred(members, "w")}
+
+
 def _road_anomaly(seeds):
     members = {"RoadAnomaly_jpg/frame_list.json": b"[]"}
     for number in range(PAIRS):
@@ -218,7 +236,7 @@ def _repacks(official):
 def archives():
     seeds = count()
     files = _masks(seeds) | _nyu(seeds) | _kitti(seeds) | _blurred(seeds) | _camvid(seeds) | _lidc(seeds)
-    files |= _road_anomaly(seeds)
+    files |= _road_anomaly(seeds) | _hippocampus()
     files |= _repacks(files)
     return {name: zipped(content) if isinstance(content, dict) else content for name, content in files.items()}
 

@@ -9,6 +9,7 @@ import shutil
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice, tee
 from pathlib import Path
@@ -39,7 +40,6 @@ from denseuq.io.case import Case
 from denseuq.io.examples import Example, examples_in, examples_of, open_held_out
 from denseuq.io.in_memory import TargetReader, case_of
 from denseuq.io.pictures import Images, each_of, is_batch, is_in_range, pictures_of
-from denseuq.provenance.hashing import digest_of
 from denseuq.tasks.registry import task_of
 from denseuq.uncertainty.maps import MOST_SAMPLES, SAMPLES, Maps, Origin, PredictionSource, stacked
 
@@ -350,8 +350,7 @@ class Predictor:
             name = f"{self.name} {digest}"
             details = f"weights {checksum}"
         if calibrator is not None:
-            self.calibration.require(as_text(calibrator, "calibrator"))
-            name += f" with {calibrator} {digest_of(self.calibration.plain())[:6]}"
+            name += self.calibration.label_of(as_text(calibrator, "calibrator"))
         if self._other_draws:
             details += f", {self._other_draws} draws"
         return f"{name} ({details})"
@@ -382,8 +381,8 @@ class Predictor:
             maps = task.calibrators.apply(self.calibration, calibrator, uncalibrated) if calibrator else uncalibrated
             is_unfamiliar = None if maps.image_novelty is None else bool(maps.image_novelty > 1)
             source = PredictionSource(name, self.has_seen(picture), is_unfamiliar, task.labels.class_names)
-            place = {"geometry": picture.geometry, "valid": picture.valid, "axes": len(picture.size)}
-            origin = Origin(task, scale, self.window, images=[picture.pixels], sources=[source], **place)
+            origin = Origin(task, scale, self.window, images=[picture.pixels], sources=[source])
+            origin = replace(origin, geometry=picture.geometry, valid=picture.valid, axes=len(picture.size))
             yield Prediction(picture, maps.with_origin(origin), uncalibrated.with_origin(origin))
 
     def samples(self, picture: Picture, count: int, seed: int, images: int = 1) -> np.ndarray:

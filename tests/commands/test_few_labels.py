@@ -17,6 +17,7 @@ import denseuq
 from denseuq import InputError
 from denseuq.config.labels import Labels
 from denseuq.data.prepared import UnlabelledImages
+from denseuq.data.reader import ImageReader
 from denseuq.data.scribbles import scribbled
 from denseuq.engine.description import read_description
 from denseuq.suggesting import suggest
@@ -120,7 +121,7 @@ def test_neither_masks_nor_listed_test_images_pass_for_unlabelled_images(tmp_pat
         content = {"images": images, "categories": [{"id": 1, "name": "dog"}], "annotations": shapes}
         (tmp_path / f"coco/{split}.json").write_text(json.dumps(content))
     for folder, stems in ("pairs", "0123"), ("coco", "012"):
-        assert "".join(path.stem for path in UnlabelledImages.open(tmp_path / folder, None).windows) == stems
+        assert "".join(image.stem for image in UnlabelledImages.open(tmp_path / folder, ImageReader()).images) == stems
 
 
 def test_every_labelled_image_is_seen_as_often_and_no_batch_is_short(scenes_for, tmp_path, monkeypatch):

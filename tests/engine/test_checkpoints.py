@@ -8,6 +8,7 @@ from support import dataset, small_runs, task_for
 from denseuq import InputError
 from denseuq.data.folder import open_folder
 from denseuq.data.prepared import UnlabelledImages, prepare
+from denseuq.data.reader import ImageReader
 from denseuq.engine.device import Device
 from denseuq.engine.runs import read_tensors
 from denseuq.errors import OutOfTime
@@ -53,7 +54,7 @@ def test_a_method_that_builds_on_another_resumes_too(prepared, trained, tmp_path
 
 def test_the_teacher_of_pseudo_labels_resumes_too(scenes, scenes_for, tmp_path):
     prepared, path = tmp_path / "prepared.npz", tmp_path / "checkpoint.safetensors"
-    unlabelled = UnlabelledImages.open(scenes_for("sod", 6, seed=9), None)
+    unlabelled = UnlabelledImages.open(scenes_for("sod", 6, seed=9), ImageReader())
     prepare(open_folder(scenes, task_for("sod").targets), prepared, (32, 32), unlabelled=unlabelled)
     run = partial(run_of, prepared, "md", changes=["training.pseudo_labels=weighted"])
     for _ in range(7):

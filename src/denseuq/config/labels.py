@@ -95,7 +95,8 @@ class Labels(Section):
     def scalings(self) -> tuple[Scaling, ...]:
         """Return the rules of `normalise`, whether it is one, a list or none."""
         rules: Any = self.normalise or ()
-        return (rules,) if isinstance(rules, str) or (rules and isinstance(rules[0], float)) else rules
+        is_one = isinstance(rules, str) or (rules and isinstance(rules[0], float))
+        return tuple([rules] if is_one else rules)
 
     @model_validator(mode="before")
     @classmethod

@@ -66,8 +66,8 @@ class Study(Section):
 
 
 class Scenes(Section):
-    kind: Literal["masks", "classes", "depth", "blur"] = "masks"
-    """What the targets are."""
+    kind: Literal["masks", "classes", "depth", "blur", "volumes"] = "masks"
+    """What the targets are. Those of volumes are classes."""
     count: PositiveInt
     """The number of scenes."""
     seed: NonNegativeInt

@@ -15,7 +15,7 @@ from denseuq.data.remote import Remote
 from denseuq.errors import InputError
 
 SEARCH_DEPTH = 3
-Conversion = Literal["lidc", "road_anomaly", "marigold_nyu"]
+Conversion = Literal["lidc", "hippocampus", "road_anomaly", "marigold_nyu"]
 
 
 class Repack(Section):
@@ -35,7 +35,7 @@ class Benchmark(Labels):
     listing: str | None = None  # where sets share a folder: the list of its pairs there, or its subfolder
     matlab: dict[Literal["split", "depths"], str] | None = None
     conversion: Conversion | None = None  # of archives that hold no known layout
-    lidc_splits: tuple[str, ...] = ()  # of LIDC's patients
+    splits: tuple[str, ...] = ()  # that its conversion writes
     folders: tuple[str, ...] = ()  # its other usual names
     pair_bytes: int = 200_000  # a guess, for planning disk space
     protocol: str | None = None
@@ -86,7 +86,7 @@ def locate(root: Path, name: str) -> Path | None:
     known = catalogue().sets.get(name)
 
     def holds_it(path: Path) -> bool:
-        parts = (known.lidc_splits[:1] or [known.listing]) if known else ()
+        parts = (known.splits[:1] or [known.listing]) if known else ()
         return is_laid_out(path) or any(part and is_laid_out(path / part) for part in parts)
 
     found = list(filter(holds_it, nearby(root, name)))

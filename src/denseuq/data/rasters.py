@@ -34,7 +34,7 @@ def read_raster(path: Path, region: Region | None = None) -> tuple[np.ndarray, n
     A palette gives its colours. A last band that only tells the valid pixels becomes the mask.
     """
     with decoding(path), _opened(path) as raster:
-        window = region and tuple((part.start, part.stop) for part in region)
+        window = _window(region)
         values = np.moveaxis(raster.read(window=window), 0, 2)
         flags = {flag.name for flag in raster.mask_flag_enums[0]}
         if raster.colorinterp[0].name == "palette":
@@ -75,7 +75,11 @@ class RasterWriter:
         bands = np.moveaxis(np.atleast_3d(values), 2, 0)
         if valid is not None:
             bands = np.where(valid, bands, np.array(no_data_of(values.dtype), values.dtype))
-        self._raster.write(bands, window=region and tuple((part.start, part.stop) for part in region))
+        self._raster.write(bands, window=_window(region))
+
+
+def _window(region: Region | None) -> list[tuple[int, int]] | None:
+    return [(part.start, part.stop) for part in region] if region else None
 
 
 def no_data_of(dtype: np.dtype) -> float:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -86,7 +87,7 @@ class ImageReader:
         statistics: np.ndarray | None = None,
     ) -> Picture:
         """Return the picture of a scan. For a region, `statistics` are the mean and deviation of the whole."""
-        place = {"valid": scan.valid, "geometry": scan.geometry}
+        place: dict[str, Any] = {"valid": scan.valid, "geometry": scan.geometry}
         if self.scans:
             _warn_of_other_voxels(scan, self.scans, source, findings)
             values = upright(scaled(scan, self.scans.normalise, statistics), scan.geometry)

@@ -82,7 +82,7 @@ class Targets(ABC):
 
     def objects_in(self, target: Target) -> np.ndarray:
         """Return where any annotator saw another class than the background, or knows the depth."""
-        return (self.classes_of(target.values) > 0).any(0)
+        return self.classes_of(target.values).max(0) > 0
 
     def is_empty(self, target: Target) -> bool:
         return not target.values.any()

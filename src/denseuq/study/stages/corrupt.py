@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from denseuq.data.corruptions import corrupted
 from denseuq.data.prepared import open_prepared, subset
 from denseuq.data.store import write_store
+from denseuq.errors import InputError
 from denseuq.study.job import Work
 
 
@@ -26,6 +27,8 @@ def run(work: Work) -> None:
         for condition, role, corruption in _conditions(work):
             start = len(names)
             with open_prepared(work.inputs[role]) as source:
+                if "scans" in source.header:
+                    raise InputError("the shift experiment corrupts photographs; leave scans and rasters out of it")
                 if "class_names" in source.header:
                     class_names[condition] = source.header["class_names"]
                 for index in subset(source.names, range(len(source.names)), work.params["images"], "experiments"):

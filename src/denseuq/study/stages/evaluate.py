@@ -12,6 +12,7 @@ import numpy as np
 
 from denseuq.calibration.stored import read_calibration
 from denseuq.data.images import resize
+from denseuq.data.intensities import as_grey_levels
 from denseuq.data.pairs import pick
 from denseuq.data.prepared import open_prepared
 from denseuq.data.store import GrowingStore, Store, StoreWriter, write_store
@@ -21,6 +22,7 @@ from denseuq.evaluation.evaluator import Evaluator
 from denseuq.files import read_json
 from denseuq.io.case import Case
 from denseuq.metrics.statistics import as_arrays, from_arrays, save_statistics
+from denseuq.report.slices import with_most_of_the_truth
 from denseuq.study.job import Work
 from denseuq.study.stages.processes import process_pool
 from denseuq.study.stages.saving import images_done, save_in_parts
@@ -150,14 +152,18 @@ class _Scorer:
             target,
             PredictionSource(has_seen=name in self._header.get("seen", ())),
             samples=samples,
-            read_image=partial(self._prepared.array, index, "image"),
+            read_image=partial(self._image, index),
             regions=reference["regions"],
             has_known_numbering=bool(are_named or self._references.header.get("is_mapped")),
         )
 
     def _for_gallery(self, index: int, stored: Arrays) -> Arrays:
-        truth = self.task.targets.pack(self._target_in(self._references[index]))
-        return self.task.scoring.for_gallery(stored | {"image": self._prepared.array(index, "image")} | truth)
+        target = self._target_in(self._references[index])
+        arrays = stored | {"image": self._image(index)} | self.task.targets.pack(target)
+        return self.task.scoring.for_gallery(with_most_of_the_truth(arrays, target))
+
+    def _image(self, index: int) -> np.ndarray:
+        return as_grey_levels(self._prepared.array(index, "image"))
 
     def _target_in(self, reference: dict[str, np.ndarray]) -> Target:
         targets = self.task.targets

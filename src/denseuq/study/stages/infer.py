@@ -1,5 +1,6 @@
 """This stage samples one run on one test set, and streams each image's moments."""
 
+import json
 import math
 import time
 from collections.abc import Iterator
@@ -8,9 +9,10 @@ from itertools import chain, repeat
 import numpy as np
 
 from denseuq.config.labels import Window
-from denseuq.data.images import Picture
+from denseuq.config.scans import Scans
+from denseuq.data.duplicates import short_digest
 from denseuq.engine.batches import Dataset
-from denseuq.engine.description import read_description
+from denseuq.engine.description import Description, read_description
 from denseuq.engine.distillation import agreement_with_teacher
 from denseuq.engine.sampling import dataset_batch_size
 from denseuq.engine.torch_backend import TorchBackend
@@ -34,8 +36,11 @@ def run(work: Work) -> None:
     done = images_done(work)
     with dataset_for(work) as data:
         _require_the_window(description.window, data.prepared.header.get("window"), work.labels["dataset"])
+        _require_the_scaling(
+            description.settings.network.scans, data.prepared.header.get("scans"), work.labels["dataset"]
+        )
         names = data.prepared.names
-        seen = _seen_among(Predictor(work.inputs["run"], precision="float32"), data)
+        seen = _seen_among(description, data)
         device = sampling_device_for(work, description.settings.training.precision)
         predictor = Predictor(work.inputs["run"], device, precision="float32")
         backend = predictor.in_torch
@@ -60,10 +65,11 @@ def run(work: Work) -> None:
             work.stream.write(pack(of_the_image) | drawn)
 
 
-def _seen_among(predictor: Predictor, data: Dataset) -> list[str]:
+def _seen_among(description: Description, data: Dataset) -> list[str]:
     """Return the names of the images that the run was trained or calibrated on."""
-    pictures = (Picture(name, data.prepared.array(index, "image")) for index, name in enumerate(data.prepared.names))
-    return [picture.name for picture in pictures if predictor.has_seen(picture)]
+    seen = description.seen or {}
+    names = data.prepared.names
+    return [name for index, name in enumerate(names) if short_digest(data.prepared.array(index, "image")) in seen]
 
 
 def _timed_moments(
@@ -71,7 +77,7 @@ def _timed_moments(
 ) -> Iterator[Moments[np.ndarray]]:
     """Return the moments of these images, after noting the seconds that each of the first few takes."""
     seed = backend.model.settings.seed
-    values = math.prod(data.prepared.array(0, "image").shape[:2]) * backend.model.task.channels
+    values = math.prod(data.prepared.array(0, "image").shape[:-1]) * backend.model.task.channels
     count = max(min(TIMED_IMAGES, TIMED_VALUES // values) // batch_size, 1) * batch_size
     timed = indices[:count] or range(1)  # an attempt may find all images done
     if backend.device.is_gpu:  # CUDA loads its kernels on first use, which is no cost of the method
@@ -87,4 +93,21 @@ def _require_the_window(trained: Window | None, tested: list[float] | None, data
         raise InputError(
             f"{dataset}: its images were read through the window {tested}, and the training images through another; "
             f"add `window: {list(trained)}` to its dataset.yaml"
+        )
+
+
+def _require_the_scaling(trained: Scans | None, tested: dict[str, object] | None, dataset: str) -> None:
+    """Raise unless a test set's scans were read as the training set's were."""
+    own = Scans.read(tested, dataset) if tested else None
+    if trained is None or own is None or trained.axes != own.axes:
+        if trained or own:
+            raise InputError(f"{dataset}: its images are of another kind than the training images")
+    elif (trained.stored_channels, trained.channels, trained.normalise) != (
+        own.stored_channels,
+        own.channels,
+        own.normalise,
+    ):
+        lines = " and ".join(f"`{key}: {json.dumps(trained.plain()[key])}`" for key in ("channels", "normalise"))
+        raise InputError(
+            f"{dataset}: its channels are not scaled as the training images' are; add {lines} to its dataset.yaml"
         )

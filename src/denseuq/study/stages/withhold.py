@@ -10,6 +10,7 @@ from denseuq.engine.batches import Dataset
 from denseuq.engine.candidates import assess, suggested
 from denseuq.engine.runs import load_model
 from denseuq.engine.sampling import inputs_of_dataset
+from denseuq.errors import InputError
 from denseuq.study.job import Work
 from denseuq.study.stages.compute import dataset_for, sampling_device_for
 
@@ -17,6 +18,8 @@ from denseuq.study.stages.compute import dataset_for, sampling_device_for
 def run(work: Work) -> None:
     as_scribbles = work.labels["labels"] == "scribbles"
     with dataset_for(work) as data, write_store(work.outputs["prepared"], "prepared", compress=True) as store:
+        if "scans" in data.prepared.header:
+            raise InputError("the labels experiment is for photographs; leave scans and rasters out of it")
         train_indices, validation_indices = split_of(data.prepared, work.params["validation_fraction"])
         unlabelled = set() if as_scribbles else set(train_indices) - set(_labelled_indices(work, data, train_indices))
         for index in range(len(data.prepared.names)):
