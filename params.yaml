@@ -19,7 +19,9 @@ studies:
     tasks:
       sod: {train: salient-scenes-train, test: [salient-scenes-test]}
       cod: {train: camouflaged-scenes-train, test: [camouflaged-scenes-test], methods: [base, md, cvae, cgan]}
-      multiclass: {train: class-scenes-train, test: [class-scenes-test], methods: [base, logit_noise, md, kendall_gal]}
+      multiclass:
+        - {train: class-scenes-train, test: [class-scenes-test], methods: [base, logit_noise, md, kendall_gal]}
+        - {variant: volumes, train: volume-scenes-train, test: [volume-scenes-test], methods: [md]}
       depth: {train: depth-scenes-train, test: [depth-scenes-test], methods: &few [base, md, bcvae, dual_head]}
       deblur: {train: blurred-scenes-train, test: [blurred-scenes-test], methods: *few}
     experiments: # for `snakemake claims`
@@ -138,6 +140,14 @@ studies:
     blocks: 51
     tasks:
       binary: {train: LIDC-train, test: [LIDC-test]}
+  hippocampus:
+    recipe: scans
+    methods: [base, md, ensemble, tta]
+    seeds: [0, 1, 2]
+    threads: 1
+    blocks: 61
+    tasks:
+      multiclass: {train: Hippocampus-train, test: [Hippocampus-test]}
   paper:
     methods: *all
     seeds: [0]
@@ -264,6 +274,10 @@ recipes:
       deblur:
         network: {size: null, tile: 512, encoder: {kind: slim, width: 12, blocks: 2}, decoder: null}
         training: {patch: [48, 48], pixel_loss: mse, structure_weight: 0, learning_rate: 0.003}
+    variants:
+      volumes:
+        network: {size: null, tile: 64, encoder: {kind: unet, width: 8}, decoder: {kind: unet, width: 8}}
+        training: {patch: [32, 32], min_steps: 120, learning_rate: 0.02}
   laptop:
     network:
       size: [280, 280]
@@ -379,7 +393,7 @@ recipes:
       augment: {flip: true, turn: true}
     tasks:
       binary: {training: {edge_weight: 0}}
-  scans: &scans # for volumes, and for rasters with any bands
+  scans: # for volumes, and for rasters with any bands
     network:
       tile: 256
       encoder: {kind: unet, width: 32}
@@ -490,6 +504,8 @@ scenes:
   depth-scenes-test: {kind: depth, count: 32, seed: 6}
   blurred-scenes-train: {kind: blur, count: 320, seed: 7}
   blurred-scenes-test: {kind: blur, count: 32, seed: 8}
+  volume-scenes-train: {kind: volumes, count: 24, seed: 12, side: 32, ambiguous: 0.8, label_rate: 0.8}
+  volume-scenes-test: {kind: volumes, count: 8, seed: 13, side: 32, ambiguous: 0.8, label_rate: 0.8}
   shaken-photographs: {kind: blur, photographs: DUTS-TR, count: 1000, seed: 11}
 
 scoring:

@@ -36,7 +36,7 @@ from denseuq.predictor import Predictor, load
 from denseuq.report.comparison import MARK, comparison_page
 from denseuq.report.galleries import Gallery
 from denseuq.report.results import Result, results_of
-from denseuq.report.slices import heaviest_slice
+from denseuq.report.slices import with_most_of_the_truth
 from denseuq.tasks.numbering import numbers_among, renumbered_planes
 from denseuq.tasks.scoring import ScoringOptions
 from denseuq.tasks.task import Task
@@ -218,10 +218,7 @@ class _TestSet:
         """Return what the viewer shows of a case. All rivals show a volume by the slice with most of its truth."""
         assert case.read_image
         arrays = {**case.planes, "image": case.read_image(), **self._task.targets.pack(case.target)}
-        if len(case.target.size) > 2:
-            _, cut = heaviest_slice(case.target.values[0] > 0, case.target.geometry)
-            arrays = {name: cut(values) for name, values in arrays.items()}
-        return self._task.scoring.for_gallery(arrays)
+        return self._task.scoring.for_gallery(with_most_of_the_truth(arrays, case.target))
 
     def _renumbered(self, case: Case) -> Case:
         """Return a case with the comparison's class numbers. A prediction that names none has the folder's own."""

@@ -33,7 +33,7 @@ from denseuq.training.settings import resolve
 
 TASK_OF = {
     name: task
-    for study in ("paper", "laptop", "camvid", "lidc")
+    for study in ("paper", "laptop", "camvid", "lidc", "hippocampus")
     for task, arms in load_params(ROOT / "params.yaml").studies[study].tasks.items()
     for arm in arms
     for name in (arm.train, *arm.test)
@@ -70,10 +70,9 @@ def test_each_set_is_read_and_only_its_own_files_are_kept(get, tmp_path, name):
     pairs, findings = check(folder / (known.listing or ""), task_of(TASK_OF[name], Labels.among(known.plain())))
     assert (pairs, findings.problems, findings.warnings) == (PAIRS, [], [])
     assert locate(tmp_path / "data", name) == folder
-    assert (
-        sum(path.is_file() for path in (tmp_path / "data").rglob("*"))
-        == (5 if known.lidc_splits else 2) * PAIRS + (folder / (known.listing or "")).is_file()
-    )
+    assert sum(path.is_file() for path in (tmp_path / "data").rglob("*")) == (
+        5 if known.conversion == "lidc" else 2
+    ) * PAIRS + (folder / (known.listing or "dataset.yaml")).is_file() + (name == "Hippocampus-test")
     assert all(source["from"].startswith("http://127.0.0.1") for source in sources.values())
 
 
@@ -127,6 +126,16 @@ def test_lidc_arrives_as_the_middles_of_four_annotators_masks_and_split_by_patie
 
 
 @needs_shared
+def test_the_hippocampi_are_split_by_person(get, tmp_path):
+    found = {}
+    for name, split in ("Hippocampus-train", "train"), ("Hippocampus-test", "test"):
+        get(name)
+        pairs = open_folder(tmp_path / "data" / name / split, task_of("multiclass").targets).pairs
+        found[split] = [(pair.name[-3:], pair.group) for pair in pairs]
+    assert found["train"] == [("001", "person-1"), ("002", "person-1"), ("003", "person-2")]
+    assert found["test"] == [("007", "person-4"), ("008", "person-4"), ("015", "person-8")]
+
+
 def test_lidcs_split_is_the_recorded_one():
     listed = yaml.safe_load((ROOT / "src/denseuq/data/lidc.yaml").read_text())
     with (SHARED / "lidc/split.csv").open() as file:

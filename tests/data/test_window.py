@@ -22,7 +22,7 @@ GREY, MASK = RGB[..., 0], np.pad(np.full((12, 16), 255, np.uint8), ((6, 6), (8, 
 
 def images_in(root):
     data = open_folder(root, task_for("binary").targets)
-    return [image for _, image, _ in data.read(1)], data.targets.labels.window
+    return [image.pixels for _, image, _ in data.read(1)], data.targets.labels.window
 
 
 def folder_with(root, images, suffix=".tif", **options):

@@ -13,7 +13,7 @@ LAYERS = [
     ["cli"],
     ["study", "benchmark"],
     ["checking", "comparison", "decomposing", "predicting", "suggesting", "trainer"],
-    ["wrapping"],
+    ["wrapping", "blockwise"],
     ["predictor"],
     ["training"],
     ["evaluation", "export"],

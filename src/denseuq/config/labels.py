@@ -53,7 +53,7 @@ class Labels(Section):
     foreground_colours: Annotated[tuple[Colour, ...], Field(min_length=1)] | None = None
     """The colours that are a mask's object."""
     graded: StrictBool | None = None
-    """True if a mask's greys are shares of the object, such as votes."""
+    """True if a mask's greys are shares of the object, such as votes, which probabilities should match."""
     inverted: StrictBool | None = None
     """True if a mask's object is black on white."""
     depth_scale: Annotated[PositiveFloat, BeforeValidator(_refuse_bool)] | None = None
@@ -95,7 +95,8 @@ class Labels(Section):
     def scalings(self) -> tuple[Scaling, ...]:
         """Return the rules of `normalise`, whether it is one, a list or none."""
         rules: Any = self.normalise or ()
-        return (rules,) if isinstance(rules, str) or (rules and isinstance(rules[0], float)) else rules
+        is_one = isinstance(rules, str) or (rules and isinstance(rules[0], float))
+        return tuple([rules] if is_one else rules)
 
     @model_validator(mode="before")
     @classmethod

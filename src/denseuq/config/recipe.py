@@ -4,7 +4,7 @@ import re
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, StrictBool, field_validator, model_validator
 
 from denseuq.config.scans import Rule, Scans
 from denseuq.config.section import Name, Section
@@ -107,6 +107,9 @@ class OwnModule(Section):
     """The image is then divided by this."""
     normalise: Rule | None = None
     """How each channel of a scan is scaled before that. `denseuq.wrap` sets it."""
+    align_corners: StrictBool | None = None
+    """Whether a smaller output is enlarged with its corner cells on the corner pixels. By default that is done if the
+    sizes show it, as 17 cells for 129 pixels do."""
 
 
 class MidasDecoder(Section):

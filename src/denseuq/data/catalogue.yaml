@@ -77,6 +77,10 @@ archives:
   - file: lidc_project.zip
     urls: ["https://github.com/nikeboke/lidc_project/archive/773f8ad94d12841a0b815e118a7a75659cdd294c.zip"]
     bytes: 250000000
+  - file: Task04_Hippocampus.tar
+    urls: ["https://msd-for-monai.s3-us-west-2.amazonaws.com/Task04_Hippocampus.tar"]
+    bytes: 29000000
+    md5: 9d24dba78a72977dbd1d2e110310f31b
   - file: RoadAnomaly_jpg.zip
     urls: ["https://datasets-cvlab.epfl.ch/2019-road-anomaly/RoadAnomaly_jpg.zip"]
     bytes: 24000000
@@ -160,12 +164,24 @@ sets:
     archives: [lidc_project.zip]
     keep: (^|/)LIDC-IDRI-slices/
     conversion: lidc
-    lidc_splits: [train, val]
+    splits: [train, val]
     groups: ^LIDC-IDRI-\d+
     pair_bytes: 60000
     licence: CC BY 3.0
     citation: Armato et al., Medical Physics 2011, and the radiologists of the Lung Image Database Consortium
-  LIDC-test: {<<: *lidc, pairs: 2537, lidc_splits: [test], listing: test}
+  LIDC-test: {<<: *lidc, pairs: 2537, splits: [test], listing: test}
+
+  Hippocampus-train: &hippocampus
+    pairs: 199
+    archives: [Task04_Hippocampus.tar]
+    keep: (^|/)(images|labels)Tr/hippocampus_
+    conversion: hippocampus
+    splits: [train]
+    class_names: [background, Anterior, Posterior]
+    pair_bytes: 110000
+    licence: CC BY-SA 4.0
+    citation: Vanderbilt University Medical Center, and Antonelli et al., Nature Communications 2022
+  Hippocampus-test: {<<: *hippocampus, pairs: 61, splits: [test], listing: test}
 
   NYUv2-test: &nyu
     pairs: 654

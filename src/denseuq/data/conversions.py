@@ -1,6 +1,7 @@
 """This module converts the benchmarks that come in forms of their own to the plain layout."""
 
 import shutil
+from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
 
@@ -9,7 +10,9 @@ import yaml
 
 from denseuq.data.catalogue import Benchmark, nearby
 from denseuq.data.images import write_image
+from denseuq.data.modalities import stem_of
 from denseuq.data.pixels import read_pixels
+from denseuq.files import write_text
 from denseuq.work import progress
 
 LIDC_ANNOTATORS = ("mask-0", "mask-1", "mask-2", "mask-3")
@@ -21,7 +24,9 @@ def convert(known: Benchmark, unpacked: Path, folder: Path) -> None:
     """Write an unpacked set to `folder`, by the conversion that the catalogue names."""
     match known.conversion:
         case "lidc":
-            convert_lidc(unpacked, folder, known.lidc_splits)
+            convert_lidc(unpacked, folder, known.splits)
+        case "hippocampus":
+            convert_hippocampus(unpacked, folder, known.splits)
         case "marigold_nyu":
             convert_marigold_nyu(unpacked, folder)
         case "road_anomaly":
@@ -41,6 +46,23 @@ def convert_lidc(unpacked: Path, folder: Path, splits: Collection[str]) -> None:
         masks = {f"targets/{annotator}": nodule / annotator / image.name for annotator in LIDC_ANNOTATORS}
         for side, source in {"images": image, **masks}.items():
             write_image(folder / split / side / name, read_pixels(source).values[LIDC_MIDDLE])
+
+
+def convert_hippocampus(unpacked: Path, folder: Path, splits: Collection[str]) -> None:
+    """Write a subfolder of the Decathlon's labelled hippocampi for each of `splits`. Every fourth person is tested.
+
+    Cases 2k - 1 and 2k seem to be one person's two sides, since their volumes correlate at .91.
+    """
+    people = defaultdict(list)
+    for image in sorted(path for top in nearby(unpacked, "imagesTr") for path in top.glob("hippocampus_*.nii.gz")):
+        person = (int(stem_of(image).rpartition("_")[2]) + 1) // 2
+        split = "train" if person % 4 else "test"
+        if split in splits:
+            people[f"person-{person}"].append(stem_of(image))
+            for side, source in {"images": image, "targets": image.parent.with_name("labelsTr") / image.name}.items():
+                (folder / split / side).mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(source, folder / split / side / image.name)
+    write_text(folder / "dataset.yaml", yaml.safe_dump({"groups": dict(people)}, default_flow_style=None))
 
 
 def convert_nyu(labelled: Path, splits: Path, folder: Path, split: str, depths: str) -> None:

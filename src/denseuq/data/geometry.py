@@ -52,8 +52,8 @@ class VolumeGeometry:
         return np.reshape(self.direction, (len(self.size), -1))[::-1, ::-1]
 
     @property
-    def _reversed_axes(self) -> list[int]:
-        return [place for place, axis in enumerate(self.upright_axes) if self._cosines[place, axis] < 0]
+    def _reversed_axes(self) -> tuple[int, ...]:
+        return tuple(place for place, axis in enumerate(self.upright_axes) if self._cosines[place, axis] < 0)
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def grid_difference(first: Geometry | None, second: Geometry | None) -> str | No
     if np.abs(shifts).max() <= LARGEST_SHIFT:
         return None
     spacings = [np.linalg.norm(geometry.steps, axis=0) for geometry in (first, second)]
-    if not np.allclose(*spacings, rtol=1e-4, atol=0):
+    if not np.allclose(spacings[0], spacings[1], rtol=1e-4, atol=0):
         return f"spacings {_listed(spacings[0], 'x')} and {_listed(spacings[1], 'x')}"
     if not np.allclose(first.steps / spacings[0], second.steps / spacings[1], atol=1e-4):
         return "different directions of the axes"

@@ -71,7 +71,7 @@ def fitted_window(everywhere: np.ndarray, on_objects: np.ndarray, *, is_ct: bool
     air and bone would leave soft tissue no contrast.
     """
     samples = [on_objects] if is_ct and on_objects.size and np.ptp(on_objects) else [everywhere, on_objects]
-    ends = [np.quantile(each, (OUTLYING, 1 - OUTLYING)) for each in samples if each.size] or [(0, 1)]
+    ends = [np.quantile(each, (OUTLYING, 1 - OUTLYING)) for each in samples if each.size] or [np.arange(2.0)]
     low, high = np.min(ends), np.max(ends)
     if low == high and everywhere.size:  # a rare signal on an even ground
         low, high = everywhere.min(), everywhere.max()

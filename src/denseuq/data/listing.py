@@ -56,7 +56,7 @@ def as_cases(paths: Iterable[Path], files: int, findings: Findings) -> list[Imag
 
     With one file, its number goes only in a folder that is laid out as nnU-Net's, since frames are numbered too.
     """
-    images = []
+    images = list[ImageFiles]()
     for folder, own in grouped(paths, lambda path: path.parent).items():
         cases = by_case(own) or []
         if files == 1 and not (len(cases) == len(own) and _is_numbered_by_modality(folder, own)):

@@ -208,4 +208,4 @@ def read_target(pair: Pair, reader: "Targets") -> Target:
     if not others:
         return replace(first, geometry=geometry)
     values = np.concatenate([one.values for one in each])
-    return Target(values, np.concatenate([one.labelled for one in each]), geometry)
+    return Target(values, np.concatenate([one.labelled for one in each]), geometry, first.graded)

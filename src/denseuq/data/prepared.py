@@ -170,9 +170,6 @@ class Relabelled(Store):
     def fields(self, item: int | str) -> list[str]:
         return ["image", *super().fields(item)]
 
-    def view(self, item: int | str, field: str) -> np.ndarray:
-        return self._images.view(item, field) if field in ("image", "objects") else super().view(item, field)
-
     def array(self, item: int | str, field: str) -> np.ndarray:
         return self._images.array(item, field) if field == "image" else super().array(item, field)
 

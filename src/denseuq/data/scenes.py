@@ -11,6 +11,7 @@ import numpy as np
 
 from denseuq.config.labels import Labels
 from denseuq.config.study import Scenes
+from denseuq.data import phantoms
 from denseuq.data.images import resize, write_image
 from denseuq.data.pixels import read_pixels
 from denseuq.files import atomic
@@ -114,12 +115,15 @@ KINDS = {"masks": _as_masks, "classes": _as_classes, "depth": _as_depth, "blur":
 
 
 def labels_of(settings: Scenes) -> Labels:
-    return CLASSES if KINDS[settings.kind] is _as_classes else Labels()
+    return {"classes": CLASSES, "volumes": phantoms.CLASSES}.get(settings.kind, Labels())
 
 
 def write_scenes(settings: Scenes, folder: Path) -> None:
-    files_of = KINDS[settings.kind]
     with atomic(folder) as partial:
+        if settings.kind == "volumes":
+            phantoms.write_phantoms(settings, partial)
+            return
+        files_of = KINDS[settings.kind]
         for index in range(settings.count):
             files = files_of(draw_scene(settings, index), np.random.default_rng([settings.seed, index, 1]))
             for side, pixels in files.items():

@@ -85,10 +85,17 @@ def read_description(folder: Path) -> Description:
     if not path.is_file():
         raise InputError(f"{folder}: not a run, since it has no {DESCRIPTION}; give the --out of denseuq train")
     description = Description.read_stored(path, FORMAT, VERSION)
-    settings = description.settings
-    if not settings.network.tile or read_json(path)["version"] >= 4:
+    if read_json(path)["version"] >= 4:
         return description
-    return description.model_copy(update={"settings": settings.with_network(cut_tiles=True)})  # as it was calibrated
+    return description.model_copy(update={"settings": _as_before_version_4(description.settings)})
+
+
+def _as_before_version_4(settings: RunSettings) -> RunSettings:
+    """Return the settings under which such a run learnt and was calibrated, which were then the only ones."""
+    encoder = settings.network.encoder
+    if encoder.kind == "module":
+        settings = settings.with_network(encoder=encoder.model_copy(update={"align_corners": False}))
+    return settings.with_network(cut_tiles=True) if settings.network.tile else settings
 
 
 def require_intact(folder: Path, name: str) -> None:

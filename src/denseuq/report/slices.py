@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from denseuq.data.geometry import Geometry, VolumeGeometry
+from denseuq.data.target import Target
 from denseuq.report.canvas import CELL
 from denseuq.uncertainty.maps import Maps, planes_of, sets_of
 
@@ -64,3 +65,11 @@ def heaviest_slice(
         return grid.upright(slab).squeeze(plane)[rows[:, None], columns]
 
     return f"{(PLANES if is_placed else UNPLACED)[plane]}, {number + 1} of {weights.shape[axis]}", cut
+
+
+def with_most_of_the_truth(arrays: dict[str, np.ndarray], target: Target) -> dict[str, np.ndarray]:
+    """Return an image's arrays as they are, and of a volume's the one slice that is the same for every model."""
+    if len(target.size) == 2:
+        return arrays
+    _, cut = heaviest_slice(target.values[0] > 0, target.geometry)
+    return {name: cut(values) if values.ndim >= 3 else values for name, values in arrays.items() if name != "samples"}

@@ -73,7 +73,8 @@ class Targets(ABC):
         if len(size) == 3:  # a volume keeps its size
             return target
         each = (self.resize_one(*own, size) for own in zip(target.values, target.labelled, strict=True))
-        return Target(*map(np.stack, zip(*each, strict=True)))
+        values, labelled = map(np.stack, zip(*each, strict=True))
+        return Target(values, labelled, graded=target.graded)
 
     def classes_of(self, values: np.ndarray) -> np.ndarray:
         """Return the class number of each stored value, for masks and classes."""
@@ -81,7 +82,7 @@ class Targets(ABC):
 
     def objects_in(self, target: Target) -> np.ndarray:
         """Return where any annotator saw another class than the background, or knows the depth."""
-        return (self.classes_of(target.values) > 0).any(0)
+        return self.classes_of(target.values).max(0) > 0
 
     def is_empty(self, target: Target) -> bool:
         return not target.values.any()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from denseuq.data.prepared import open_prepared, split_of
 from denseuq.data.sources import hash_of
-from denseuq.files import atomic, csv_text, inert, sha256_of
+from denseuq.files import atomic, csv_text, inert
 from denseuq.study.job import Work
 from denseuq.study.stages.reading import pairs_for
 
@@ -25,5 +25,6 @@ def manifest_rows(work: Work, prepared_path: Path, validation_fraction: float | 
         side = "validation" if index in held_out else "train"
         if validation_fraction is None:
             side = "test"
-        rows.append([inert(pair.name), side, sha256_of(pair.image), " ".join(map(hash_of, pair.targets))])
+        hashes = (" ".join(map(hash_of, sources)) for sources in (pair.image_files, pair.targets))
+        rows.append([inert(pair.name), side, *hashes])
     return rows

@@ -6,6 +6,8 @@ It is apart from `prepare`, so that a change to it retrains nothing.
 import numpy as np
 
 from denseuq.config.study import Patches
+from denseuq.data.geometry import upright
+from denseuq.data.images import Picture
 from denseuq.data.pairs import Pair
 from denseuq.data.patches import regions
 from denseuq.data.store import write_store
@@ -19,9 +21,12 @@ def run(work: Work) -> None:
     data = folder_for(work)
     settings = Patches(**work.params["patches"])
 
-    def reference(item: tuple[Pair, np.ndarray, Target]) -> dict[str, np.ndarray]:
+    def reference(item: tuple[Pair, Picture, Target]) -> dict[str, np.ndarray]:
         _, image, target = item
-        return data.targets.pack(target) | {"regions": regions(image, target.size, settings)}
+        target = target.upright()  # as the maps of a volume are
+        return data.targets.pack(target) | {
+            "regions": regions(upright(image.pixels, image.geometry), target.size, settings)
+        }
 
     with write_store(work.outputs["references"], "references", compress=True) as store:
         for index, arrays in enumerate(map_ahead(reference, data.read(1), work.site.threads)):
