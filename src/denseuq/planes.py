@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from denseuq.work import VALUES_AT_ONCE, map_ahead, usable_cores
+from denseuq.work import is_large, map_ahead, usable_cores
 
 PART = 2**19  # the values that are worked on at once, which then stay in the processor's cache
 LARGEST_KEPT = 2**24  # the most values that a plane may have and still be kept
@@ -67,7 +67,8 @@ def parts_of(rows: int, values_in_a_row: int = 1) -> list[slice]:
 def in_parts(function: Callable[[slice], Result], plane: np.ndarray) -> Iterator[Result]:
     """Yield a function's result for each part of a plane's first axis. A huge plane's parts share the cores."""
     parts = parts_of(len(plane), plane[:1].size)
-    return map_ahead(function, parts, usable_cores()) if plane.size > VALUES_AT_ONCE else map(function, parts)
+    cores = usable_cores() if len(parts) > 1 else 1
+    return map_ahead(function, parts, cores) if cores > 1 and is_large(plane.size, cores) else map(function, parts)
 
 
 def summed_rows(sums_of: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.ndarray:

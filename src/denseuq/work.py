@@ -76,12 +76,17 @@ def map_in(pool: Executor, function: Callable[[Item], Result], items: Iterable[I
         yield pending.popleft().result()
 
 
+def is_large(values: int, threads: int) -> bool:
+    """Return whether an image of so many values is taken alone, so that its parts may share the threads."""
+    return values * threads > VALUES_AT_ONCE
+
+
 def map_within(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int, values_of: Callable[[Item], int]
 ) -> Iterator[Result]:
     """Do as `map_ahead` does, but take a large image alone, so that threads do not multiply its memory."""
-    for is_large, alike in groupby(items, lambda item: values_of(item) * threads > VALUES_AT_ONCE):
-        mapping = map if is_large else partial(map_ahead, threads=threads)
+    for is_alone, alike in groupby(items, lambda item: is_large(values_of(item), threads)):
+        mapping = map if is_alone else partial(map_ahead, threads=threads)
         yield from mapping(function, alike)
 
 

@@ -53,7 +53,7 @@ def test_every_form_of_a_volume_gives_the_same_scores(tmp_path):
     guarantee = denseuq.conformalize(each, task="multiclass", alpha=0.25)
     assert guarantee.apply(of_classes(0)).covered.shape == (*SIZE, 3)
     assert guarantee.apply(of_classes(0)).plot().axes
-    with pytest.raises(denseuq.InputError, match="needs at least 9 labelled .* and there are 1"):
+    with pytest.raises(denseuq.InputError, match=r"needs at least 9 labelled .* and there are 1"):
         denseuq.conformalize(each[:1], task="multiclass", alpha=0.1)
 
 

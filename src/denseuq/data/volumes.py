@@ -1,6 +1,9 @@
 """This module reads and writes medical volumes through SimpleITK: NIfTI, NRRD, MetaImage and DICOM."""
 
+import gzip
 import math
+import shutil
+import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +24,7 @@ WRITTEN_AS = {
     ".dcm": ".nii.gz",
 }
 DICOM_MARK, DICOM_MARK_ENDS = b"DICM", 132
+MOST_DEFLATED = 2**24  # floats
 FILES_TRIED = 5  # to tell a folder of DICOM files, which may hold a few others
 
 
@@ -76,10 +80,24 @@ def write_volume(path: Path, values: np.ndarray, geometry: VolumeGeometry) -> No
     image.SetSpacing(geometry.spacing)
     image.SetOrigin(geometry.origin)
     image.SetDirection(geometry.direction)
+    # Deflating a large map would take longer than making it did, and save only a fifth.
+    is_deflated = values.dtype.kind != "f" or values.size <= MOST_DEFLATED
     try:
-        sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)
+        if is_deflated or volume_suffix(path) != ".nii.gz":
+            sitk.WriteImage(image, str(path), useCompression=is_deflated, compressionLevel=1)
+        else:
+            _write_in_plain_gzip(sitk, image, path)
     except RuntimeError as error:
         raise OSError(f"cannot be written ({str(error).splitlines()[-1]})") from None
+
+
+def _write_in_plain_gzip(sitk: Any, image: Any, path: Path) -> None:
+    """Write a .nii.gz at level 0, since SimpleITK heeds no level for NIfTI."""
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
+        plain = Path(scratch, "volume.nii")
+        sitk.WriteImage(image, str(plain))
+        with plain.open("rb") as source, path.open("wb") as raw, gzip.GzipFile("", "wb", 0, raw, mtime=0) as packed:
+            shutil.copyfileobj(source, packed, 2**20)
 
 
 def _simpleitk(path: Path) -> Any:

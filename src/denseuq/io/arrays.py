@@ -2,23 +2,20 @@
 
 import json
 import zipfile
-import zlib
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.npyio import NpzFile
 
 from denseuq.arguments import as_path
 from denseuq.config.labels import Labels, Window
-from denseuq.data.decoding import MOST_VALUES
 from denseuq.data.geometry import Geometry, geometry_from
 from denseuq.errors import FileError, InputError, check_format
 from denseuq.files import atomic
+from denseuq.io.npz import opened, read_array, write_npz
 from denseuq.io.sources import header_of, source_in
 from denseuq.io.unbatching import as_array, each_image, task_for
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
@@ -29,7 +26,6 @@ from denseuq.uncertainty.maps import SETS, Maps, Origin, Planes, PredictionSourc
 from denseuq.work import safe_on_threads
 
 FORMAT, VERSION = "denseuq-prediction", 2
-LARGEST_ARRAY_BYTES = 4 * MOST_VALUES + 1000
 LONGEST_HEADER = 2**16 - 1  # bytes, as for any comment of a zip archive
 # These are read only from our own files. Another program's `mask` may mean anything, such as the pixels that are valid.
 OUR_PLANES = ("mask", "relative", "relative_shape")
@@ -51,10 +47,8 @@ def is_arrays(path: Path) -> bool:
     return path.suffix.lower() == ".npz"
 
 
-def write_maps(
-    path: Path, maps: Maps[Any], samples: np.ndarray | None = None, notes: Mapping[str, object] | None = None
-) -> None:
-    """Write the maps in float32, with their sets and any samples. The header holds their origin and any `notes`."""
+def write_maps(path: Path, maps: Maps[Any], samples: np.ndarray | None = None) -> None:
+    """Write the maps in float32, with their sets, any samples, and what is known of their origin."""
     origin = maps.origin
     arrays = {name: as_array(plane) for name, plane in (planes_of(maps) | sets_of(maps)).items()}
     arrays = {name: a.astype(np.float32, copy=False) if a.dtype.kind == "f" else a for name, a in arrays.items()}
@@ -64,16 +58,14 @@ def write_maps(
         arrays["samples"] = samples
     if origin.valid is not None:
         arrays["valid"] = origin.valid
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, array in arrays.items():
-            entry = zipfile.ZipInfo(f"{name}.npy")
-            # Deflating a map would take longer than the network did, and save only a tenth.
-            is_a_map = array.dtype.kind == "f" and array.any()
-            entry.compress_type = zipfile.ZIP_STORED if is_a_map else zipfile.ZIP_DEFLATED
-            with archive.open(entry, "w", force_zip64=True) as file:
-                np.lib.format.write_array(file, array, allow_pickle=False)
-        # As the archive's comment, so that every entry stays an array of numbers.
-        archive.comment = header_for(maps, notes or {})
+    # The header is the archive's comment, so that every entry stays an array of numbers.
+    write_npz(path, arrays, header_for(maps, {}))
+
+
+def add_notes(path: Path, maps: Maps[Any], notes: Mapping[str, object]) -> None:
+    """Add notes to the header of the file that these maps have just been written to."""
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.comment = header_for(maps, notes)
 
 
 def header_for(maps: Maps[Any], notes: Mapping[str, object]) -> bytes:
@@ -107,14 +99,14 @@ def load_maps(path: object) -> Maps[np.ndarray]:
     arrays = read_arrays(file, with_samples=True)
     if "total" not in arrays.planes:
         raise FileError(file, "has no array called `total`; denseuq.decompose makes the maps of bare probabilities")
-    planes = dict(arrays.planes)
+    planes = {name: np.require(plane, requirements="W") for name, plane in arrays.planes.items()}
     total = planes["total"]
     if any(planes[name].shape != total.shape for name in planes.keys() & {"aleatoric", "epistemic"}):
         raise FileError(file, "`aleatoric` and `epistemic` must be shaped like `total`")
     planes.setdefault("epistemic", total - planes.get("aleatoric", total))
     planes.setdefault("aleatoric", total - planes["epistemic"])
     planes.setdefault("latent", np.zeros_like(total))
-    with _opened(file) as stored:
+    with opened(file) as stored:
         maps = Maps(**planes, **{name: stored[name] for name in SETS if name in stored and arrays.task})
     task = task_of(arrays.task, Labels(class_names=arrays.source.class_names)) if arrays.task else None
     origin = Origin(task, arrays.scale, arrays.window, geometry=arrays.geometry, valid=arrays.valid, axes=arrays.axes)
@@ -126,7 +118,7 @@ def load_maps(path: object) -> Maps[np.ndarray]:
 @safe_on_threads
 def read_arrays(path: Path, task: Task | None = None, with_samples: bool = False) -> Arrays:
     """Open a prediction, whose planes are read when they are used. One of ours must be for this `task`."""
-    with _opened(path) as stored:
+    with opened(path) as stored:
         assert stored.zip
         header = json.loads(stored.zip.comment) if FORMAT.encode() in stored.zip.comment else {}
         names = [name for name in ("mean", *JUDGED_MAPS, *(OUR_PLANES if header else ())) if name in stored]
@@ -153,63 +145,10 @@ def _geometry_in(header: Mapping[str, Any], path: Path) -> Geometry | None:
         raise FileError(path, "the geometry in its header is damaged; write the file again") from None
 
 
-class StoredArray(NamedTuple):
-    """This is what an .npz says of one of its arrays, before any of its values."""
-
-    shape: tuple[int, ...]
-    is_in_columns: bool  # Fortran's order
-    dtype: np.dtype
-
-
-@safe_on_threads
-def stored_arrays(path: Path) -> dict[str, StoredArray]:
-    """Return the form of each array in an .npz by its name, from the headers alone."""
-    found = {}
-    with _opened(path) as stored:
-        assert stored.zip
-        for entry in (name for name in stored.zip.namelist() if name.endswith(".npy")):
-            with stored.zip.open(entry) as file:
-                found[entry.removesuffix(".npy")] = _read_header(file)
-    return found
-
-
-@safe_on_threads
-def _read_header(file: IO[bytes]) -> StoredArray:
-    start = file.tell()
-    try:
-        is_first = np.lib.format.read_magic(file) == (1, 0)
-        read = np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
-        return StoredArray(*read(file))
-    except SystemError:
-        file.seek(start)
-        raise
-
-
-def read_in_parts(path: Path, name: str, lengths: Iterable[int]) -> Iterator[np.ndarray]:
-    """Yield an array's values as they are stored, so many at a time, without ever holding them all."""
-    with _opened(path) as stored:
-        assert stored.zip
-        with stored.zip.open(f"{name}.npy") as file:
-            dtype = _read_header(file).dtype
-            for length in lengths:
-                yield np.frombuffer(file.read(length * dtype.itemsize), dtype, length)
-
-
-@safe_on_threads
 def read_plane(path: Path, name: str) -> np.ndarray:
     """Return one array of an .npz in float32, unless it is a mask of class numbers."""
-    with _opened(path) as stored:
-        plane = stored[name]
+    plane = read_array(path, name)
+    if plane.dtype.kind not in "biuf":
+        raise FileError(path, "not a readable .npz of numbers", f"`{name}` holds {plane.dtype}")
     holds_classes = name == "mask" and plane.dtype.kind in "iu"
     return plane if holds_classes else plane.astype(np.float32, copy=False)
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[NpzFile]:
-    try:
-        with np.load(path) as stored:
-            if any(entry.file_size > LARGEST_ARRAY_BYTES for entry in stored.zip.infolist()):
-                raise ValueError(f"an array unpacks to over {LARGEST_ARRAY_BYTES / 1e9:.1f} GB")
-            yield stored
-    except (OSError, ValueError, TypeError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        raise FileError(path, "not a readable .npz of numbers", str(error)) from error

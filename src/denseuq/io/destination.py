@@ -1,6 +1,7 @@
 """The folder that `predict` and `decompose` write to: what lies where, and what must not be written over."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,14 +18,14 @@ from denseuq.data.scans import write_scan
 from denseuq.data.target import Target
 from denseuq.errors import InputError
 from denseuq.files import atomic, remove
-from denseuq.io.arrays import write_maps
+from denseuq.io.arrays import add_notes, write_maps
 from denseuq.io.scan_files import scan_name, scan_places, scan_planes
 from denseuq.io.sources import IMAGE_NOTE, SCANS_NOTE, digest_of_file, is_prediction_of, notes_of, was_written_with
 from denseuq.report.canvas import Cell
 from denseuq.report.panels import annotator_cells, in_rows, panel, sample_cells
 from denseuq.report.review import RankedImage, Review, ReviewTable
 from denseuq.tasks.scoring import Scoring
-from denseuq.uncertainty.maps import Maps, planes_of, prediction_in
+from denseuq.uncertainty.maps import Maps, Origin, planes_of, prediction_in
 from denseuq.work import grouped
 
 
@@ -116,36 +117,36 @@ class Destination:
         predicted = prediction_in(planes_of(maps))
         is_flat = maps.origin.axes == 2
         # They take their names only once all are whole, and in reverse, since the later ones mark the others as ours.
-        with ExitStack() as stack:
-            scans = self._write_scans(files, maps, stack)
+        with ExitStack() as stack, ThreadPoolExecutor(1) as beside:
+            scans = {}
+            if files.scans and maps.origin.geometry:
+                for place, plane in scan_planes(files.scans[0].name, maps, self.scoring).items():
+                    unfinished = stack.enter_context(atomic(self.folder / place))
+                    scans[place.as_posix()] = beside.submit(_write_with_digest, unfinished, plane, maps.origin)
             if is_flat and (mask := self.scoring.binary_mask(predicted)) is not None:
                 write_image(stack.enter_context(atomic(files.binary_mask)), mask, notes)
             if self.with_panels:
                 rows = self._further_rows(predicted, samples, target) if is_flat else []
                 panel([(pixels, maps)], self.scoring, rows).save(stack.enter_context(atomic(files.panel)))
-            header = {IMAGE_NOTE: notes[IMAGE_NOTE], SCANS_NOTE: scans}
-            write_maps(stack.enter_context(atomic(files.arrays)), maps, samples, header)
+            arrays = stack.enter_context(atomic(files.arrays))
+            write_maps(arrays, maps, samples)
+            digests = {place: written.result() for place, written in scans.items()}
+            add_notes(arrays, maps, {IMAGE_NOTE: notes[IMAGE_NOTE], SCANS_NOTE: digests})
             if is_flat:
                 write_image(stack.enter_context(atomic(files.prediction)), self.scoring.to_image(predicted), notes)
             for earlier in files.panel, *files.scans:  # they would pass for this model's
                 remove(earlier)
-
-    def _write_scans(self, files: Files, maps: Maps[np.ndarray], stack: ExitStack) -> dict[str, str]:
-        """Write the volumes or rasters of a case that has a geometry, and return their digests by their places."""
-        origin = maps.origin
-        digests = {}
-        if files.scans and origin.geometry:
-            for place, plane in scan_planes(files.scans[0].name, maps, self.scoring).items():
-                unfinished = stack.enter_context(atomic(self.folder / place))
-                write_scan(unfinished, plane, origin.geometry, origin.valid)
-                digests[place.as_posix()] = digest_of_file(unfinished)
-        return digests
 
     def _further_rows(
         self, predicted: np.ndarray, samples: np.ndarray | None, target: Target | None
     ) -> list[Sequence[Cell]]:
         rows = in_rows(annotator_cells(target, self.scoring)) if target else []
         return rows if samples is None else rows + in_rows(sample_cells(samples, self.scoring, predicted))
+
+
+def _write_with_digest(path: Path, plane: np.ndarray, origin: Origin) -> str:
+    write_scan(path, plane, origin.geometry, origin.valid)
+    return digest_of_file(path)
 
 
 def _first_foreign(files: Files, image: Path) -> Path | None:

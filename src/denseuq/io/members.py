@@ -19,7 +19,8 @@ from denseuq.data.scans import geometry_of, read_scan, scan_header
 from denseuq.data.tiffs import is_tiff, tiff_header
 from denseuq.data.volumes import WRITTEN_AS
 from denseuq.errors import FileError, InputError
-from denseuq.io.arrays import Arrays, is_arrays, read_arrays, read_in_parts, read_plane, stored_arrays
+from denseuq.io.arrays import Arrays, is_arrays, read_arrays, read_plane
+from denseuq.io.npz import read_in_parts, stored_arrays
 from denseuq.planes import OnDemand, parts_of
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.ensembles import Probabilities

@@ -35,9 +35,10 @@ from denseuq.data.sources import Source, file_of, pixel_count
 from denseuq.data.splits import tested_part, with_groups
 from denseuq.data.tiffs import is_tiff, tiff_header
 from denseuq.errors import FileError, InputError
-from denseuq.io.arrays import Arrays, is_arrays, read_arrays, stored_arrays
+from denseuq.io.arrays import Arrays, is_arrays, read_arrays
 from denseuq.io.case import Case
 from denseuq.io.members import is_nnunets, open_member, read_prediction, valid_in
+from denseuq.io.npz import stored_arrays
 from denseuq.io.sources import class_names_in, is_our_picture, source_of
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.scoring import ScoringOptions

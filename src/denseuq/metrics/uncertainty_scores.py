@@ -5,6 +5,7 @@ One of its scores is PAvPU, which compares the accuracy of patches with their un
 
 import zlib
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 
@@ -20,12 +21,17 @@ KEPT_PERCENTS = (90, 80, 50)
 
 
 def patch_counts(
-    regions: np.ndarray, right: np.ndarray, uncertainty: np.ndarray, thresholds: tuple[float, float] | None
+    regions: np.ndarray,
+    right: np.ndarray,
+    uncertainty: np.ndarray,
+    thresholds: tuple[float, float] | None,
+    to_share: Callable[[np.ndarray], np.ndarray] = lambda values: values,
 ) -> np.ndarray:
     """Return n_ac, n_au, n_ic and n_iu, shaped (4, thresholds). Unless fixed, the thresholds sweep ten bin centres."""
     length = int(regions.max(initial=0)) + 1
 
-    def sums_of(part: np.ndarray, *weights: np.ndarray) -> np.ndarray:
+    def sums_of(part: np.ndarray, is_right: np.ndarray, values: np.ndarray) -> np.ndarray:
+        weights = is_right, to_share(values)
         # A region's pixels come in long runs, and adding up a run is much quicker than counting each pixel.
         starts = np.flatnonzero(np.append(part.size > 0, part[1:] != part[:-1]))
         runs = [np.diff(starts, append=part.size), *(np.add.reduceat(each, starts, dtype=float) for each in weights)]
@@ -80,6 +86,7 @@ def judge_maps(
     `to_share` brings a map between 0 and 1 for PAvPU, which is left out without it.
     """
     rng = np.random.default_rng(zlib.crc32(image_name.encode(errors="replace")))
+    right = ~wrong
     statistics: ImageStatistics = {}
     controls = {"control_random": lambda: rng.random(error.shape, np.float32), ORACLE: lambda: error}
     for name, make in (makers_of(maps) | controls).items():
@@ -87,7 +94,7 @@ def judge_maps(
         statistics[f"level.{name}"] = _mean(values)
         statistics[f"ranking.{name}"] = fine_histogram(values, wrong, error)
         if to_share and name != "novelty":  # which has no largest value
-            statistics[f"pavpu.{name}"] = patch_counts(regions, ~wrong, to_share(name, values), thresholds)
+            statistics[f"pavpu.{name}"] = patch_counts(regions, right, values, thresholds, partial(to_share, name))
         del values  # before the next is made
     for name in sorted({"epistemic", "noise"} & maps.keys()) if "aleatoric" in maps else ():
         statistics |= correlation(f"aleatoric_{name}", maps["aleatoric"], maps[name])

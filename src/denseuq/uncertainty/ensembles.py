@@ -11,7 +11,7 @@ import numpy as np
 from denseuq.errors import FileError, InputError
 from denseuq.planes import parts_of, pixelwise
 from denseuq.uncertainty.maps import ROUNDING, TINY, Maps, Origin, Planes, class_entropy_bits, sums_to_one
-from denseuq.work import usable_cores
+from denseuq.work import is_large, usable_cores
 
 
 class Probabilities(NamedTuple):
@@ -38,10 +38,12 @@ class Ensemble:
         """Add these members in step. The cores read their next parts while the present ones are added, in order."""
         pixels, classes = self._sums.shape
         steps = list(product(range(classes), parts_of(pixels)))
-        with ThreadPoolExecutor(usable_cores()) as pool:
+        cores = usable_cores()
+        with ThreadPoolExecutor(cores) as pool:
+            mapping = pool.map if is_large(self._sums.size, cores) else map
 
             def start(number: int, part: slice) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
-                return pool.map(lambda member: _next_part(member, number, part), members)
+                return mapping(lambda member: _next_part(member, number, part), members)
 
             coming = start(*steps[0])
             for (number, part), following in zip(steps, [*steps[1:], None], strict=True):
@@ -65,7 +67,7 @@ class Ensemble:
         latent = self._latent.reshape(self._size)
         # Untouched zeros take no memory.
         for sums in (mean, aleatoric, latent) if latent.any() else (mean, aleatoric):
-            sums /= self._count
+            np.divide(sums, self._count, out=sums)
         if self._valid is not None:
             missing = ~self._valid
             mean[missing] = np.arange(mean.shape[-1]) == 0
