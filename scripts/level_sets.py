@@ -26,7 +26,7 @@ def level_set_scores(run: Path, data: Path) -> dict[str, dict[str, float]]:
     model = denseuq.load(run)
     scores = {}
     for pair, image, target in open_folder(data, task_of("binary").targets, ["test"]).read(1):
-        samples = model.predict(image).mean.ravel() > THRESHOLDS[:, None]
+        samples = model.predict(image.pixels).mean.ravel() > THRESHOLDS[:, None]
         masks = target.values.reshape(target.annotators, -1) > 128
         sums = sample_sums(samples.view(np.uint8), masks.view(np.uint8), background=0)
         scores[pair.name] = {name: found.value for name, found in sums.items()}

@@ -7,7 +7,9 @@ from PIL import Image
 from saving import checked, folder_of, photograph, save, targets_in
 
 import denseuq
+from denseuq.data.folder import open_folder
 from denseuq.data.images import read_image
+from denseuq.tasks.registry import task_of
 
 BANDS = np.random.default_rng(0).integers(1, 250, (24, 32, 5), np.uint8)
 SPARSE = np.dstack([photograph(0), BANDS[..., 0] * (BANDS[..., 1] > 240)])
@@ -32,18 +34,20 @@ GREY = {"photometric": "minisblack", "planarconfig": "contig"}
         (".npy", BANDS[..., :4], {}),
     ],
 )
-def test_a_file_with_a_further_band_is_refused(suffix, values, options, tmp_path):
+def test_a_file_with_a_further_band_keeps_it(suffix, values, options, tmp_path):
     save(tmp_path / f"images/a{suffix}", values, **options)
     save(tmp_path / "targets/a.png", MASK)
-    pairs, _, problems, _ = checked(tmp_path)
-    assert pairs == 0 and "only one channel or three can be read" in problems[0]
+    ((_, picture, _),) = open_folder(tmp_path, task_of("binary").targets).read(1)
+    bands = np.moveaxis(values, 0, 2) if options.get("planarconfig") == "separate" else values
+    assert picture.scaled.shape == bands.shape
+    assert np.corrcoef(picture.scaled[..., -1].ravel(), bands[..., -1].ravel())[0, 1] > 0.99
 
 
-def test_so_is_such_an_image_in_memory(trained, tmp_path):
+def test_a_photographs_network_refuses_such_an_image(trained, tmp_path):
     save(file := tmp_path / "a.tif", BANDS[..., :4], photometric="rgb", extrasamples=["unspecified"])
     model = denseuq.load(trained("base"))
     for image in BANDS[..., :4], torch.tensor(BANDS[..., :4] / 255).permute(2, 0, 1), Image.open(file):
-        with pytest.raises(denseuq.InputError, match="only one channel or three can be read"):
+        with pytest.raises(denseuq.InputError, match="band"):
             model.predict(image)
 
 

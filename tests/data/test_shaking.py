@@ -45,7 +45,7 @@ def test_a_folder_of_photographs_becomes_a_data_set_with_a_motion_for_each_pair(
     for _, image, target in pairs:
         sharp = target.values[0].astype(float)
         np.testing.assert_allclose(sharp, inner * sharp.sum() / inner.sum(), atol=0.6)
-        assert np.diff(image.astype(float), axis=1).std() < np.diff(sharp, axis=1).std()
+        assert np.diff(image.pixels.astype(float), axis=1).std() < np.diff(sharp, axis=1).std()
     assert len({image.tobytes() for _, image, _ in pairs}) == 3
 
 

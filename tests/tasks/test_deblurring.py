@@ -142,7 +142,8 @@ def test_reblurring_smears_a_point_along_a_centred_line_and_keeps_its_light():
 @pytest.mark.parametrize("whole", [False, True])
 def test_tiles_yield_each_pixel_once(size, whole):
     places, counts = np.arange(size[0] * size[1]).reshape(size), np.zeros(size)
-    for read, kept, inside in tiles(size, 256, whole):
+    for tile in tiles(size, (256, 256), whole):
+        read, kept, inside = tile.read, tile.kept, tile.inside
         assert not whole or places[read].shape == tuple(min(side, 256) for side in size)
         assert max(places[read].shape) <= 256 and np.array_equal(places[read][inside], places[kept])
         counts[kept] += 1

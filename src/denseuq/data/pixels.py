@@ -20,7 +20,7 @@ NPY = b"\x93NUMPY"
 HEIF_BRANDS = (b"ftypheic", b"ftypheix", b"ftypmif1")
 TURNS = range(2, 9)
 STRETCHED = "is a PGM with a maximum of its own, by which a reader rescales its numbers; save it as PNG"
-CHANNELS = "a photograph or a target has one channel or three"
+CHANNELS = "a photograph or a target has only one channel or three"
 
 
 @dataclass(frozen=True)

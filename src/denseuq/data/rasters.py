@@ -78,8 +78,8 @@ class RasterWriter:
         self._raster.write(bands, window=_window(region))
 
 
-def _window(region: Region | None) -> list[tuple[int, int]] | None:
-    return [(part.start, part.stop) for part in region] if region else None
+def _window(region: Region | None) -> tuple[tuple[int, int], ...] | None:
+    return tuple((part.start, part.stop) for part in region) if region else None
 
 
 def no_data_of(dtype: np.dtype) -> float:

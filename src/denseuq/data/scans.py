@@ -10,7 +10,7 @@ import numpy as np
 
 from denseuq.data.decoding import require_few_enough
 from denseuq.data.geometry import Geometry, RasterGeometry, VolumeGeometry, grid_difference
-from denseuq.data.pixels import is_a_band, read_pixels
+from denseuq.data.pixels import is_a_band, is_npy, read_npy, read_pixels
 from denseuq.data.rasters import Region, raster_geometry, raster_writer, read_raster
 from denseuq.data.tiffs import is_tiff, read_tiff, tiff_header
 from denseuq.data.volumes import WRITTEN_AS, is_volume, read_volume, volume_header, volume_suffix, write_volume
@@ -130,7 +130,19 @@ def _read_file(path: Path, region: Region | None) -> Scan:
         return Scan(values, None, geometry).without_value(None)
     if is_tiff(path):
         return _read_tiff(path, region)
-    return _read_picture(path)
+    return (
+        Scan(np.array(bands)).without_value(None)
+        if (bands := bands_in_array(path)) is not None
+        else _read_picture(path)
+    )
+
+
+def bands_in_array(path: Path) -> np.ndarray | None:
+    """Return an .npy with its channels last, unless it is a plain picture. They are its first axis or its last."""
+    values = read_npy(path) if is_npy(path) else None
+    if values is None or values.ndim != 3 or values.dtype.kind not in "iuf" or {1, 3} & {*values.shape[::2]}:
+        return None
+    return np.moveaxis(values, 0, 2) if values.shape[0] < values.shape[2] else values
 
 
 def _read_picture(path: Path) -> Scan:
@@ -156,8 +168,9 @@ def _read_tiff(path: Path, region: Region | None) -> Scan:
 
 
 def has_transparency(path: Path, scan: Scan) -> bool:
-    """Return whether the last of a TIFF's channels is transparency. Its writers call any fourth band so."""
-    return is_tiff(path) and tiff_header(path).has_alpha and not is_a_band(scan.values[..., -1])
+    """Return whether the last channel of a TIFF or an array is transparency. TIFF writers call any fourth one so."""
+    may_have = tiff_header(path).has_alpha if is_tiff(path) else is_npy(path) and scan.channels == 4
+    return may_have and not is_a_band(scan.values[..., -1])
 
 
 def written_suffix(path: Path) -> str:

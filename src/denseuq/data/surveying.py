@@ -12,7 +12,7 @@ from denseuq.data.geometry import VolumeGeometry
 from denseuq.data.intensities import fitted_window
 from denseuq.data.pairs import Pair, pick
 from denseuq.data.pixels import is_deep
-from denseuq.data.scans import Scan, has_transparency, read_scan, scan_header
+from denseuq.data.scans import Scan, bands_in_array, has_transparency, read_scan, scan_header
 from denseuq.data.tiffs import is_tiff, tiff_header
 from denseuq.errors import InputError
 from denseuq.work import progress
@@ -37,6 +37,8 @@ def are_scans(images: Sequence[Sequence[Path]], labels: Labels) -> bool:
 
 def is_a_scan(path: Path) -> bool:
     """Return whether a file is a volume, has bands that are no colours, or is a map of more than 8 bits."""
+    if bands_in_array(path) is not None:
+        return not has_transparency(path, read_scan([path]))
     if not is_tiff(path):
         return scan_header(path) is not None
     header = tiff_header(path)

@@ -1,6 +1,8 @@
 """This module reads and writes medical volumes through SimpleITK: NIfTI, NRRD, MetaImage and DICOM."""
 
+import gzip
 import math
+import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +23,7 @@ WRITTEN_AS = {
     ".dcm": ".nii.gz",
 }
 DICOM_MARK, DICOM_MARK_ENDS = b"DICM", 132
+GZIP_MARK = b"\x1f\x8b"
 FILES_TRIED = 5  # to tell a folder of DICOM files, which may hold a few others
 
 
@@ -61,12 +64,29 @@ def read_volume(path: Path) -> tuple[np.ndarray, VolumeGeometry]:
     require_few_enough(path, math.prod(geometry.size), channels)
     with decoding(path):
         image = sitk.ReadImage(_slices_in(path) if path.is_dir() else str(path))
+        if image.HasMetaDataKey("vox_offset"):
+            start, bits = (int(float(image.GetMetaData(key))) for key in ("vox_offset", "bitpix"))
+            _require_whole_nifti(path, start + image.GetNumberOfPixels() * bits // 8)
         values = sitk.GetArrayFromImage(image)
     if values.dtype.kind == "c":
         raise FileError(path, "holds complex numbers; save their magnitude")
     if image.GetDimension() == 4:  # the Decathlon keeps its modalities along a fourth axis
         values = np.moveaxis(values, 0, 3)
     return values.reshape(*geometry.size, channels), geometry
+
+
+def _require_whole_nifti(path: Path, length: int) -> None:
+    """Raise if a file was cut short of so many bytes, since ITK fills in what a NIfTI file lacks."""
+    found = path.stat().st_size
+    if first_bytes(path, len(GZIP_MARK)) == GZIP_MARK:
+        with path.open("rb") as file:
+            file.seek(-4, os.SEEK_END)
+            found = int.from_bytes(file.read(), "little")  # gzip's note of the length of its last part
+        if found != length:
+            with gzip.open(path) as unpacked:
+                found = unpacked.seek(0, os.SEEK_END)
+    if found < length:
+        raise EOFError(f"it ends after {found:,} of {length:,} bytes")
 
 
 def write_volume(path: Path, values: np.ndarray, geometry: VolumeGeometry) -> None:

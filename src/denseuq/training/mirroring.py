@@ -12,7 +12,7 @@ from denseuq.data.prepared import subset
 from denseuq.engine.batches import Dataset
 from denseuq.tasks.registry import task_of
 
-ACROSS = -1  # the last axis of an image or a volume
+ACROSS, DOWN, DEEP = -1, -2, -3  # the axes of an image or a volume
 LEAST_OFFSET = 0.05  # as a share of the image's side; a class that lies nearer to another is on neither side of it
 LEAST_SHARE = 0.9  # of the images in which a class keeps to its side
 BY_CHANCE = 0.01  # the most often that labels without sides are taken for some
@@ -77,7 +77,7 @@ def without_swapped_sides(settings: RunSettings, data: Dataset, indices: list[in
             "the targets tell left from right, so the images are not mirrored, whatever training.augment.flip says"
         )
         augment = augment.model_copy(update={"flip": False, "turn": False})
-    elif augment.turn and any(map(are_sided, range(2 if data.holds_volumes else 1))):
+    elif augment.turn and any(map(are_sided, [DOWN, DEEP] if data.holds_volumes else [DOWN])):
         log.info("the targets tell up from down, so the images are not turned, whatever training.augment.turn says")
         augment = augment.model_copy(update={"turn": False})
     return settings.with_training(augment=augment), tell_left_from_right

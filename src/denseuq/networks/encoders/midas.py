@@ -84,9 +84,8 @@ class Encoder(nn.Module):
     def _rescale_last_hidden_layer(self, head: Any) -> None:
         """Rescale the last hidden layer to about 1 for our readout, since MiDaS's outputs run into the thousands."""
         sizes: list[Tensor] = []
-        blobs = resized(
-            torch.randn(1, self.pretrained.get_submodule("layer1.0").in_channels, 8, 8), (PROBE_SIDE, PROBE_SIDE)
-        )
+        channels = self.pretrained.get_parameter("layer1.0.weight").shape[1]
+        blobs = resized(torch.randn(1, channels, 8, 8), (PROBE_SIDE, PROBE_SIDE))
         with head.finish.register_forward_hook(lambda _, __, hidden: sizes.append(hidden.square().mean().sqrt())):
             head(Features(self.eval()(blobs), [], (PROBE_SIDE, PROBE_SIDE)))
         self.train()
