@@ -400,14 +400,14 @@ recipes:
       decoder: {kind: unet, width: 32}
     training:
       epochs: 12
-      min_steps: 2400
+      min_steps: 4000
       batch_size: 24
       patch: [96, 96]
       learning_rate: 0.004
       weight_decay: 0.05
       gradient_clip: 1
       schedule: one_cycle
-      augment: {flip: true, rotate: 10, crop: 0.1, colour: 0.1}
+      augment: {flip: true, colour: 0.1}
     tasks:
       binary: {training: {edge_weight: 0}, methods: &unscaled {tta: {weights: {scales: [1]}}}}
       multiclass: {methods: *unscaled}
