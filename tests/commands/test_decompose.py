@@ -21,6 +21,7 @@ from denseuq.errors import InputError
 from denseuq.evaluation.conformalizing import conformalize_files
 from denseuq.evaluation.files import score
 from denseuq.guarantees.fitting import Promise
+from denseuq.io.npz import read_array
 from denseuq.tasks.registry import task_of
 
 CLASSES, MASKS = task_of("multiclass"), task_of("binary")
@@ -241,6 +242,29 @@ def test_a_case_over_the_limit_is_refused_from_its_header(tmp_path):
         )
     with pytest.raises(InputError, match="360,000,000"):
         decompose([tmp_path], tmp_path / "out")
+
+
+def test_a_huge_volume_is_written_plainly_and_read_in_place_with_the_same_scores(tmp_path, monkeypatch):
+    for fold in range(2):
+        write_as_nnunet(tmp_path / f"fold{fold}", "a", guess(truth(0, (40, 40, 40)), fold))
+    write_volume(tmp_path / "targets/a.nii.gz", truth(0, (40, 40, 40)))
+    folds = sorted(tmp_path.glob("fold*"))
+    decompose(folds, tmp_path / "usual")
+    expected = scores(tmp_path / "usual", tmp_path / "targets")
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    for name in "planes.LARGEST_KEPT", "planes.PART", "work.VALUES_AT_ONCE", "data.volumes.MOST_DEFLATED":
+        monkeypatch.setattr(f"denseuq.{name}", 5000)
+    decompose(folds, tmp_path / "huge")
+    assert scores(tmp_path / "huge", tmp_path / "targets") == pytest.approx(expected, rel=1e-9)
+    assert np.array_equal(*(read_volume(tmp_path / out / "total/a.nii.gz") for out in ("usual", "huge")))
+    file = tmp_path / "huge/a.npz"
+    assert isinstance(read_array(file, "mean").base, np.memmap) and denseuq.Maps.load(file).mean.flags.writeable
+    content = bytearray(file.read_bytes())
+    content[1000] ^= 1
+    file.unlink()
+    file.write_bytes(content)
+    with pytest.raises(InputError, match=r"mean\.npy is damaged"):
+        scores(tmp_path / "huge", tmp_path / "targets")
 
 
 def test_only_our_own_untouched_files_are_written_over(tmp_path):

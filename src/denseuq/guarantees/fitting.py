@@ -89,16 +89,19 @@ def fit_guarantee(task: Task, cases: Iterable[Case], promise: Promise, findings:
     rest = iter(cases)
     if (first := next(rest, None)) is None:
         raise InputError("there are no predictions to fit a guarantee to")
-    rule = "adaptive" if promise.adaptive else _usual_rule(task, first)
+    usual_rule = _usual_rule(task, first)
+    rule = "adaptive" if promise.adaptive else usual_rule
+    every = chain(iter([first]), rest)  # a list itself would be kept to the end
+    first = first._replace(planes={})  # or a large case's maps would outlive it
     sets = task.sets[rule]
     sources: list[PredictionSource] = []
     fitted_on: dict[str, str] = {}
     first_with_digest: dict[str, str] = {}
     with tempfile.TemporaryFile() as file:
         losses = _Losses(sets, file)
-        for case in chain([first], rest):
+        for case in every:
             with findings.noting(), blaming(case.title):
-                _check(case, first, task)
+                _check(case, first, usual_rule, task)
                 if (curves := sets.curves(case.planes, case.target, sets.levels)) is None:
                     findings.warn(case.title, "has no labelled pixel, so it does not count")
                     continue
@@ -156,7 +159,7 @@ def _usual_rule(task: Task, case: Case) -> str:
     return next(rule for rule, sets in task.sets.items() if sets.suits(case.planes))
 
 
-def _check(case: Case, first: Case, task: Task) -> None:
+def _check(case: Case, first: Case, usual_rule: str, task: Task) -> None:
     """Raise if a case is known to the model, or is of another model or kind than the first."""
     if case.source.has_seen:
         raise InputError(
@@ -166,7 +169,7 @@ def _check(case: Case, first: Case, task: Task) -> None:
     if case.source.model != first.source.model:
         own, other = (one.source.model or UNNAMED for one in (case, first))
         raise InputError(f"is a prediction of {own}, and {first.title} is one of {other}; give those of one model")
-    if _usual_rule(task, case) != _usual_rule(task, first):
+    if _usual_rule(task, case) != usual_rule:
         raise InputError(f"differs from {first.title} in whether it has a variance; give `total` for all or for none")
 
 

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import ClassVar
 
@@ -164,7 +165,8 @@ def read_prediction(path: Path, task: Task, with_samples: bool = False) -> Array
     member = open_member(path, task)
     assert isinstance(member, _NnUNets)
     is_mask = task.likelihood == "bernoulli"
-    planes = OnDemand({"mean": lambda: member.whole()[..., -1] if is_mask else member.whole()})
+    whole = cache(member.whole)  # however large it is, since unpacking it takes longer than all scores
+    planes = OnDemand({"mean": lambda: whole()[..., -1] if is_mask else whole()})
     return Arrays(planes, member.source, geometry=member.geometry, axes=len(member.size))
 
 

@@ -30,7 +30,7 @@ class ClassSets(Thresholded):
             numbers = resize(mean.astype(np.int32), size, nearest=True)
             return (numbers[..., None] == np.arange(classes)).astype(np.float32)
         check_probabilities(mean, classes, len(size))
-        return resize_channels(mean.astype(np.float32, copy=False), size).clip(0, 1)
+        return resize_channels(mean.astype(np.float32, copy=False), size)
 
     def truth_of(self, values: np.ndarray, part: int) -> np.ndarray:
         return values == part
