@@ -69,7 +69,7 @@ def test_an_evaluator_takes_batches_of_volumes():
 def test_three_bare_axes_are_never_taken_for_a_batch_in_silence():
     true = truth(0, (20, 20, 20), 2)
     maps = denseuq.decompose(guess(true, 0, 2)[1:], draw_axes=1)
-    with pytest.warns(UserWarning, match="slices of one volume.*spatial_axes=3"):
+    with pytest.raises(denseuq.InputError, match=r"slices of one volume.*spatial_axes=3"):
         denseuq.conformalize([(maps, true)], task="binary", alpha=0.1)
     with pytest.warns(UserWarning, match="slices of one volume"):
         denseuq.score([(maps.mean, true)], task="binary")

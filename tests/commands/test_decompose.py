@@ -166,6 +166,7 @@ def test_no_data_counts_for_nothing(task, classes, tmp_path):
             write_raster(folder / f"targets/{case}.tif", np.pad(true[None], wider, constant_values=1), north_up)
         decompose([folder / "p"], folder / "out", task)
         of_maps = scores(folder / "out", folder / "targets", task)
+        assert scores(folder / "p", folder / "targets", task)["nll"] == pytest.approx(of_maps["nll"])
         promise = Promise(0.3, None, False)
         guarantee = conformalize_files(folder / "out", folder / "targets", task, promise, folder / "guarantee.json")
         queue = [float(row["score"]) for row in csv.DictReader((folder / "out/review.csv").read_text().splitlines())]

@@ -84,6 +84,6 @@ def conformalize(
     batches = checked_pairs(pairs)
     first = next(batches)
     findings = Findings()
-    reader = CaseReader(named, first, findings, as_spatial_axes(spatial_axes))
+    reader = CaseReader(named, first, findings, as_spatial_axes(spatial_axes), is_strict=True)
     cases = (case for batch in chain([first], batches) for case in reader.cases(*batch))
     return conformalize_cases(reader.task, cases, Promise.of(alpha, delta, adaptive, reader.task), findings)

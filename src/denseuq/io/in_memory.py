@@ -26,10 +26,10 @@ from denseuq.tasks.task import Task
 from denseuq.uncertainty.maps import SIDES, Maps, Origin, planes_of
 
 Pairs = Iterable[tuple[Any, Any]]
-AS_IMAGES = (
-    "looks like the slices of one volume, but each slice is counted as an image of its own. Pass spatial_axes=3 if "
-    "it is a volume, and spatial_axes=2 if it is not"
-)
+LIKE_SLICES = "looks like the slices of one volume, and not like separate images"
+STATE_THE_AXES = "Pass spatial_axes=3 if it is a volume, and spatial_axes=2 if it is not"
+# Fewer images than the first often look like slices by chance, and as many as the second hardly ever do.
+FEW_SLICES, MANY_SLICES = 6, 16
 
 
 def checked_pairs(pairs: object) -> Iterator[tuple[Any, Any]]:
@@ -141,8 +141,20 @@ def _concerns(error: InputError, path: Path) -> bool:
 class CaseReader:
     """This reader pairs batches of predictions with their targets. The first batch settles the classes."""
 
-    def __init__(self, task: Task, first: tuple[Any, Any], findings: Findings, axes: int | None = None) -> None:
-        """Take the `first` predictions with their targets, and the number of spatial axes if the caller states it."""
+    def __init__(
+        self,
+        task: Task,
+        first: tuple[Any, Any],
+        findings: Findings,
+        axes: int | None = None,
+        *,
+        is_strict: bool = False,
+    ) -> None:
+        """Take the `first` predictions with their targets, and the number of spatial axes if the caller states it.
+
+        A strict reader refuses a batch that is very likely a volume, where another only warns.
+        """
+        self._is_strict = is_strict
         self._stated_axes = axes
         self._findings = findings
         predictions = first[0]
@@ -166,8 +178,8 @@ class CaseReader:
             hint = "; if they are one volume, give it an axis for the batch" if axes == 2 and len(targets) > 1 else ""
             raise InputError(f"the maps of {len(each)} images do not fit {len(targets)} targets" + hint)
         known = [self._targets.read(given, axes) for given in targets]
-        if axes == 2 and self._may_be_a_volume(predictions, known):
-            self._findings.warn("a batch", AS_IMAGES)
+        if axes == 2:
+            self._check_for_slices(predictions, known)
         cases = [self._case(self._count + row, *pair) for row, pair in enumerate(zip(each, known, strict=True))]
         self._count += len(cases)
         return cases
@@ -183,13 +195,19 @@ class CaseReader:
             return predictions.origin.axes
         return 3 if len(_shape_of(predictions)) == 5 else 2
 
-    def _may_be_a_volume(self, predictions: Any, targets: list[KnownTarget]) -> bool:
-        """Return whether nothing says that a batch holds images, and its targets look like the slices of a volume."""
-        if self._stated_axes or self.task.likelihood == "gaussian" or any(known.name for known in targets):
-            return False
-        if isinstance(predictions, Maps) and predictions.origin.task:
-            return False
-        return look_like_slices([known.target.values for known in targets])
+    def _check_for_slices(self, predictions: Any, targets: list[KnownTarget]) -> None:
+        """Warn or raise if nothing says that a batch holds images, and its targets look like a volume's slices."""
+        is_maps = isinstance(predictions, Maps)
+        is_settled = self._stated_axes or (is_maps and predictions.origin.task) or any(known.name for known in targets)
+        has_channels = not is_maps and len(_shape_of(predictions)) == 4  # in a place where no volume has them
+        fewest = MANY_SLICES if has_channels else FEW_SLICES
+        if is_settled or self.task.likelihood == "gaussian" or len(targets) < fewest:
+            return
+        if not look_like_slices([known.target.values for known in targets]):
+            return
+        if self._is_strict and len(targets) >= MANY_SLICES and not has_channels:
+            raise InputError(f"a batch of {len(targets)} {LIKE_SLICES}. {STATE_THE_AXES}")
+        self._findings.warn("a batch", f"{LIKE_SLICES}, and yet each is counted as an image. {STATE_THE_AXES}")
 
     def _each(self, predictions: Any, axes: int) -> tuple[list[Maps[np.ndarray]] | np.ndarray, bool]:
         """Return each image's maps or bare `mean`, and whether they came as a batch."""

@@ -134,7 +134,7 @@ def member_files(folder: Path) -> dict[str, Path]:
 def open_member(path: Path, task: Task) -> Member:
     """Return what a file's header says, or raise if it is too large or cannot hold this task's probabilities."""
     if is_arrays(path):
-        member = _nnunets(path, task) if is_nnunets(path) else _maps(path, task)
+        member = _nnunets(path, task) if _is_nnunets(path) else _maps(path, task)
     else:
         member = _array(path, task) if is_npy(path) else _scan(path)
     require_few_enough(path, math.prod(member.size), member.classes)
@@ -150,21 +150,36 @@ def open_member(path: Path, task: Task) -> Member:
     return member
 
 
-def is_nnunets(path: Path) -> bool:
+def _is_nnunets(path: Path) -> bool:
     """Return whether an .npz has its probabilities as nnU-Net writes them."""
     names = stored_arrays(path)
     return NNUNETS in names and "mean" not in names
 
 
-def read_prediction(path: Path, task: Task, with_samples: bool = False) -> Arrays:
-    """Open any tool's .npz as a prediction for this task."""
-    if not is_nnunets(path):
-        return read_arrays(path, task, with_samples)
+def holds_each_class(path: Path, task: Task) -> bool:
+    """Return whether a prediction is nnU-Net's .npz, or a volume or a raster with a channel for each class."""
     if task.likelihood == "gaussian":
-        raise FileError(path, f"holds probabilities, and is no prediction for {task.name}")
-    member = open_member(path, task)
-    assert isinstance(member, _NnUNets)
+        return False
+    try:
+        if is_arrays(path):
+            return _is_nnunets(path)
+        header = scan_header(path)
+        return bool(header and header.channels > 1 and (not is_tiff(path) or tiff_header(path).dtype.kind == "f"))
+    except InputError:  # it is named once it is read
+        return False
+
+
+def as_prediction(member: Member, task: Task) -> Arrays:
+    """Return the prediction in a file that `holds_each_class`."""
     is_mask = task.likelihood == "bernoulli"
+    if not isinstance(member, _NnUNets):
+        scan = read_scan([member.path])
+        if scan.values.dtype.kind != "f":
+            raise FileError(member.path, NO_FLOATS)
+        mean = (scan.values[..., -1] if is_mask else scan.values).astype(np.float32, copy=False)
+        if scan.valid is not None:
+            mean[~scan.valid] = 1 / member.channels
+        return Arrays({"mean": mean}, geometry=member.geometry, valid=scan.valid, axes=len(member.size))
     whole = cache(member.whole)  # however large it is, since unpacking it takes longer than all scores
     planes = OnDemand({"mean": lambda: whole()[..., -1] if is_mask else whole()})
     return Arrays(planes, member.source, geometry=member.geometry, axes=len(member.size))

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -37,7 +38,7 @@ from denseuq.data.tiffs import is_tiff, tiff_header
 from denseuq.errors import FileError, InputError
 from denseuq.io.arrays import Arrays, is_arrays, read_arrays
 from denseuq.io.case import Case
-from denseuq.io.members import is_nnunets, open_member, read_prediction, valid_in
+from denseuq.io.members import as_prediction, holds_each_class, open_member, valid_in
 from denseuq.io.npz import stored_arrays
 from denseuq.io.sources import class_names_in, is_our_picture, source_of
 from denseuq.tasks.registry import task_of
@@ -89,7 +90,7 @@ class PredictionFolder:
         """Settle how the pictures are read. If `task` has no classes, a picture may add to the targets'."""
         self.pairs = pairs
         self.targets = targets
-        pictures = [pair.image for pair in pairs if not is_arrays(pair.image)]
+        pictures = [pair.image for pair in pairs if not (is_arrays(pair.image) or holds_each_class(pair.image, task))]
         self.task, self._read_picture = task.scoring.predictions(pictures, targets, options, findings)
         self.photographs = Photographs({}, None)
 
@@ -130,8 +131,10 @@ class PredictionFolder:
         """Read one pair. Its maps and its image are read only once they are used."""
         path = pair.image
         target = read_target(pair, self.targets)
-        if is_arrays(path):
-            arrays = read_prediction(path, self.task, with_samples=bool(pair.others))
+        if holds_each_class(path, self.task):
+            arrays = as_prediction(open_member(path, self.task), self.task)
+        elif is_arrays(path):
+            arrays = read_arrays(path, self.task, with_samples=bool(pair.others))
         else:
             planes = {"mean": self._read_picture(path)}
             arrays = Arrays(planes, source_of(path), geometry=geometry_of(path), valid=self._valid_in(path))
@@ -179,9 +182,10 @@ def classes_of(predictions: list[Path], task: Task) -> Labels:
         return Labels()
     if names := class_names_in(predictions):
         return Labels(class_names=names)
-    if not (path := next(filter(is_arrays, predictions), None)):
+    of_each_class = (path for path in predictions if holds_each_class(path, task))
+    if not (path := next(chain(filter(is_arrays, predictions), of_each_class), None)):
         return Labels()
-    if is_nnunets(path):
+    if holds_each_class(path, task):
         member = open_member(path, task)
         return Labels(num_classes=member.channels, class_names=member.source.class_names)
     planes = read_arrays(path, task).planes

@@ -11,7 +11,6 @@ from denseuq.tasks.registry import task_resembling
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.maps import SIDES, Maps, planes_of, sums_to_one
 
-FEWEST_SLICES = 4
 ALIKE = 0.6  # Neighbouring slices differ by at most this share of what distant ones do.
 
 
@@ -110,7 +109,7 @@ def bare_means(values: np.ndarray, task: Task, axes: int) -> np.ndarray:
 def look_like_slices(targets: Sequence[np.ndarray]) -> bool:
     """Return whether a batch's targets change little from each to the next, as a volume's slices do."""
     count = len(targets)
-    if count < FEWEST_SLICES or len({target.shape for target in targets}) > 1:
+    if len({target.shape for target in targets}) > 1:
         return False
 
     def change(step: int) -> float:
