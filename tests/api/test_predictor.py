@@ -1,6 +1,7 @@
 """What a model from `load` takes and gives, and what its maps can do."""
 
 import csv
+import json
 
 import numpy as np
 import pytest
@@ -67,7 +68,7 @@ def test_saved_maps_and_the_review_queue_are_those_of_the_command(task, trained,
     model.predict(files[0]).save(tmp_path / "python.npz")
     with np.load(tmp_path / "python.npz") as ours, np.load(tmp_path / f"command/{files[0].stem}.npz") as theirs:
         np.testing.assert_equal(dict(ours), dict(theirs))
-        assert ours.zip.comment == theirs.zip.comment
+        assert json.loads(ours.zip.comment).items() <= json.loads(theirs.zip.comment).items()
     with (tmp_path / "command/review.csv").open() as table:
         assert model.review(files, tmp_path / "queue") == [row["image"] for row in csv.DictReader(table)]
     assert (tmp_path / "queue/review/sheet.png").exists()

@@ -86,7 +86,7 @@ def test_awkward_benchmark_files_are_all_kept():
         ("check . --task sood", "did you mean 'sod'"),
         ("score . . --task sod", "holds no .npz"),
         ("train . --task sod --method se --out x --set method=base", "method.KEY=VALUE"),
-        ("train . --task sod --method md --out x --recipe demo --variant mprnet", "none to choose from"),
+        ("train . --task sod --method md --out x --recipe duts --variant mprnet", "none to choose from"),
     ],
 )
 def test_bad_input_ends_in_a_message(arguments, message, tmp_path):
@@ -168,7 +168,8 @@ def test_score_knows_what_a_prediction_was_made_for(trained, few, tmp_path, capl
     predict(trained("base"), [few / "images"], out, 0)
     header = json.loads(np.load(out / "a.npz").zip.comment)
     assert header.pop("model").startswith("base ")
-    assert header == {"format": FORMAT, "version": 1, "task": "sod", "seen": True, "unfamiliar": False}
+    assert header.pop("denseuq source")
+    assert header == {"format": FORMAT, "version": 2, "axes": 2, "task": "sod", "seen": True, "unfamiliar": False}
     assert score(out, few / "targets", task_for("cod"), None, Scoring()) == score(
         out, few / "targets", task_for("sod"), None, Scoring()
     )

@@ -8,6 +8,7 @@ import pytest
 from support import small_runs
 
 from denseuq import predicting, work
+from denseuq.data import reader
 from denseuq.export import cache, recording
 from denseuq.training.folder import train_run
 
@@ -40,9 +41,9 @@ def test_a_containers_quota_limits_the_cores(files, cores, tmp_path, monkeypatch
 
 def test_an_image_that_memory_cannot_hold_is_named_and_the_others_are_written(trained, scenes, tmp_path, monkeypatch):
     images = sorted((scenes / "images").iterdir())[:2]
-    read = predicting.read_image
+    read = reader.read_image
     monkeypatch.setattr(
-        predicting, "read_image", lambda path, *rest: np.empty(2**50) if path == images[0] else read(path, *rest)
+        reader, "read_image", lambda path, *rest: np.empty(2**50) if path == images[0] else read(path, *rest)
     )
     done, (problem,) = predicting.predict(trained("base"), images, tmp_path, 0)
     assert done == 1 and problem.startswith(f"{images[0]}: is too large for the memory that is free")

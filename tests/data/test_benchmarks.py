@@ -121,7 +121,7 @@ def test_lidc_arrives_as_the_middles_of_four_annotators_masks_and_split_by_patie
         ("val", "LIDC-IDRI-0002"),
     ]
     _, image, target = next(data.read(1))
-    assert image.shape == (64, 64, 3) and np.count_nonzero(target.values, (1, 2)).tolist() == [0, 8**2, 16**2, 24**2]
+    assert image.size == (64, 64) and np.count_nonzero(target.values, (1, 2)).tolist() == [0, 8**2, 16**2, 24**2]
     assert target.values[1, 28:36, 28:36].all()
 
 

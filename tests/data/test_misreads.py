@@ -111,11 +111,11 @@ def test_the_images_to_predict_get_the_advice_that_check_gives(tmp_path):
     save(tmp_path / "both/a.png", photograph(0))
     save(tmp_path / "both/a_mask.png", MASK)
     (tmp_path / "scans").mkdir()
-    (tmp_path / "scans/a.nii").touch()
+    (tmp_path / "scans/a.mat").touch()
     findings = Findings()
     assert len(find_images([tmp_path / "both", tmp_path / "scans"], findings)) == 2
     assert "`mask_suffix: _mask`" in messages(findings.warnings)[0]
-    assert "medical volumes" in messages(findings.problems)[0]
+    assert "containers of arrays" in messages(findings.problems)[0]
 
 
 def test_photographs_are_shaken_through_their_declared_window(tmp_path):

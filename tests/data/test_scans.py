@@ -267,6 +267,13 @@ def test_a_phones_photograph_is_read_under_any_name(tmp_path):
     assert list(find_images([original.parent], Findings())) == [original]
 
 
+def test_a_phones_photograph_gives_way_to_its_converted_copy(tmp_path):
+    copy = save(tmp_path / "a.jpg", photograph(0))
+    for name in "a.HEIC", "b.HEIC":
+        shutil.copyfile(copy, tmp_path / name)
+    assert list(find_images([tmp_path], Findings())) == [copy, tmp_path / "b.HEIC"]
+
+
 def test_too_large_a_volume_is_refused_from_its_header(tmp_path):
     header = "NDims = 3\nDimSize = 1000 1000 1000\nElementType = MET_SHORT\nElementDataFile = LOCAL\n"
     (tmp_path / "a.mha").write_text(header)

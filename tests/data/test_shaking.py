@@ -46,7 +46,7 @@ def test_a_folder_of_photographs_becomes_a_data_set_with_a_motion_for_each_pair(
         sharp = target.values[0].astype(float)
         np.testing.assert_allclose(sharp, inner * sharp.sum() / inner.sum(), atol=0.6)
         assert np.diff(image.pixels.astype(float), axis=1).std() < np.diff(sharp, axis=1).std()
-    assert len({image.tobytes() for _, image, _ in pairs}) == 3
+    assert len({image.pixels.tobytes() for _, image, _ in pairs}) == 3
 
 
 def test_what_cannot_be_shaken_is_refused(tmp_path):

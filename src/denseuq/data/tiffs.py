@@ -43,10 +43,10 @@ def is_tiff(path: Path) -> bool:
 
 
 def tiff_header(path: Path) -> TiffHeader:
-    """Return what a TIFF says of itself. Its pages are channels, unless it calls them slices or frames."""
+    """Return what a TIFF says of itself. Its pages are channels, unless they are in colour, or it calls them slices."""
     with _opened(path) as (series, has_mask):
         page = series.keyframe
-        size = page.imagelength, page.imagewidth
+        size = _size_of(series)
         channels = series.size // math.prod(size)
         has_alpha = len(page.extrasamples) == 1 and page.extrasamples[0] != UNSPECIFIED
         is_one_page = series.size == page.size
@@ -82,6 +82,10 @@ def read_tiff(path: Path) -> np.ndarray:
         return values
 
 
+def _size_of(series: "TiffPageSeries") -> tuple[int, int]:
+    return series.keyframe.imagelength, series.keyframe.imagewidth
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple["TiffPageSeries", bool]]:
     """Open a TIFF's only image, and tell whether it has a mask. Its previews are passed over."""
@@ -90,6 +94,7 @@ def _opened(path: Path) -> Iterator[tuple["TiffPageSeries", bool]]:
     with decoding(path), TiffFile(path) as tiff:
         first, *others = tiff.series
         further = [other.keyframe for other in others if not other.keyframe.is_reduced]
-        if set(first.axes) & set("ZT") or not all(page.is_mask for page in further):
+        are_frames = set(first.axes) & set("ZT") or first.size > first.keyframe.size > math.prod(_size_of(first))
+        if are_frames or not all(page.is_mask for page in further):
             raise FileError(path, STACK)
         yield first, bool(further)

@@ -128,9 +128,10 @@ def _quantiles(patches: Sequence[Tensor], images: Sequence[Tensor]) -> Tensor:
 def _batches(model: ConfiguredModel, data: Dataset, indices: Sequence[int], device: Device) -> Iterator[list[Inputs]]:
     """Yield each batch as a list of its slices and tiles, cut as in prediction, or else of one whole."""
     side = model.settings.network.tile
-    views = [View(depth=(number + 0.5) / SLICES) for number in range(SLICES)] if data.holds_volumes else [View()]
+    slices = [View(depth=(number + 0.5) / SLICES) for number in range(SLICES if data.holds_volumes else 0)]
     for part in chunks(indices, 1 if side else BATCH_SIZE):
-        wholes = [data.batch(part, [view] * len(part)).inputs(device) for view in views]
+        batches = [data.batch(part, [view] * len(part)) for view in slices] or [data.batch(part)]
+        wholes = [batch.inputs(device) for batch in batches]
         if side:
             each = list(tiles(wholes[0].image.shape[-2:], (side, side), whole=True))
             yield [Inputs(filled(model, whole.image[:, :, *tile.read])) for whole in wholes for tile in each]
