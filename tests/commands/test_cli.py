@@ -182,8 +182,8 @@ def test_score_knows_what_a_prediction_was_made_for(trained, few, tmp_path, capl
     assert "Are the folders swapped?" in caplog.text
 
     with zipfile.ZipFile(out / "a.npz", "a") as archive:
-        archive.comment = json.dumps({"format": FORMAT, "version": 2}).encode()
-    with pytest.raises(InputError, match="version 2, but this release reads up to 1"):
+        archive.comment = json.dumps({"format": FORMAT, "version": 3}).encode()
+    with pytest.raises(InputError, match="version 3, but this release reads up to 2"):
         score(out, few / "targets", task_for("sod"), None, Scoring())
 
 

@@ -179,6 +179,7 @@ def test_views_are_the_three_planes_whose_disagreement_is_epistemic(tmp_path):
         return -(p * np.log2(p)).sum(-1)
 
     np.testing.assert_allclose(maps.mean, views.mean(0), atol=1e-4)
+    np.testing.assert_allclose(maps.novelty, base.predict(values).novelty, atol=1e-4)
     np.testing.assert_allclose(maps.aleatoric, bits(views).mean(0), atol=1e-3)
     np.testing.assert_allclose(maps.epistemic, bits(views.mean(0)) - bits(views).mean(0), atol=1e-3)
 

@@ -39,11 +39,13 @@ def over_slices(
         stack = volume.movedim(axis + 1, 0)
         for places in chunks(range(len(stack)), at_once(stack[0])):
             arrays = arrays_for(with_neighbours(stack, places, reach))
+            if axis != axes[0]:  # what is familiar was learnt from the first plane alone
+                arrays = {name: part for name, part in arrays.items() if name not in ("novelty", IMAGE_NOVELTY)}
             if IMAGE_NOVELTY in arrays:
                 novelties += arrays.pop(IMAGE_NOVELTY).tolist()
             for name, part in arrays.items():
                 if name not in whole:
                     whole[name] = np.zeros((1, *volume.shape[1:], *part.shape[3:]), part.dtype)
                 own = np.moveaxis(whole[name][0], axis, 0)[places[0] : places[-1] + 1]
-                own += part if len(axes) == 1 else part / len(axes)
+                own += part if len(axes) == 1 or name == "novelty" else part / len(axes)
     return whole | ({IMAGE_NOVELTY: np.array([np.mean(novelties)], np.float32)} if novelties else {})
