@@ -19,6 +19,7 @@ nav:
       - Use a ready model: models.md
       - Train on your own data: own.md
       - Use your own model: python.md
+      - Scans and rasters: scans.md
       - Find unfamiliar images and mistakes: failures.md
       - Get a guarantee: guarantees.md
       - Train with fewer labels: labels.md
