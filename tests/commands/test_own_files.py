@@ -23,6 +23,7 @@ from support import small_runs, task_for
 from denseuq import InputError, load
 from denseuq import predicting as predicting
 from denseuq.config.study import Scoring
+from denseuq.data import reader
 from denseuq.data.images import read_image
 from denseuq.data.prepared import split
 from denseuq.engine.description import read_description
@@ -91,10 +92,10 @@ def test_tiny_odd_and_empty_pairs_and_any_name_go_through_every_command(task, sc
     for name, size in names.items():
         Image.open(data / "images/scene-7-00000.png").resize(size).save(data / f"images/{name}.png")
         Image.new(Image.open(data / "targets/scene-7-00000.png").mode, size).save(data / f"targets/{name}.png")
-    (data / "images/photo.heic").touch()
+    (data / "images/photo.cr2").touch()
     with caplog.at_level(logging.INFO):
         train_run(data, tmp_path / "run", small_runs("md", "training.validation_fraction=0.5", task=task, epochs=3))
-    assert all(text in caplog.text for text in ("photo.heic: not an image", "is empty", "md will take about"))
+    assert all(text in caplog.text for text in ("photo.cr2: not an image", "is empty", "md will take about"))
     description = read_description(tmp_path / "run")
     assert description.images == 14
     assert predict(tmp_path / "run", [data], tmp_path / "out", 0) == (14, [])
@@ -315,7 +316,7 @@ def test_a_predict_that_stops_while_it_replaces_another_models_output_leaves_a_n
         return read_image(path, *others)
 
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-        patched.setattr(predicting, "read_image", stop_at_the_second)
+        patched.setattr(reader, "read_image", stop_at_the_second)
         predict(trained("md"), [scenes], tmp_path, 0)
     assert not (tmp_path / "review.csv").exists()
     score(tmp_path, scenes, task_for("sod"), None, settings)

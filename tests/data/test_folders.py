@@ -43,7 +43,7 @@ def write_pairs(root, names, image="images/{}.png", target="targets/{}.png", see
         ("groups: '(a'", "not a regular expression"),
         ("groups: {anna: [001]}", "quotes around numbers"),
         ("foreground: 255\nignore_index: 255", "also given as foreground"),
-        ("version: 2", "upgrade denseuq"),
+        ("version: 3", "upgrade denseuq"),
     ],
 )
 def test_a_declaration_that_cannot_be_meant_is_refused(text, message, tmp_path):
@@ -114,7 +114,7 @@ def test_an_array_stands_in_for_a_missing_picture_and_is_otherwise_passed_over(t
         ("targets/a.json", "labelme2coco"),
         ("a.json", "labelme2coco"),
         ("labels/a.txt", "YOLO"),
-        ("masks/a.nii.gz", "ITK"),
+        ("masks/a.geojson", "gdal_rasterize"),
     ],
 )
 def test_another_format_gets_the_way_to_convert_it(name, advice, tmp_path):

@@ -119,7 +119,7 @@ def test_a_deep_tiff_is_turned_as_pillow_turns_a_photograph(orientation, tmp_pat
     assert np.array_equal(read_image(path), ImageOps.exif_transpose(image))
 
 
-def test_a_stack_is_refused_and_a_pyramid_is_not(tmp_path):
+def test_a_stack_is_no_photograph_and_a_pyramid_is_one(tmp_path):
     pages = [Image.fromarray(GREY + np.uint8(shift)) for shift in range(3)]
     stacks = [
         save(tmp_path / "slices.tif", np.stack([GREY] * 5)),
@@ -127,7 +127,7 @@ def test_a_stack_is_refused_and_a_pyramid_is_not(tmp_path):
         *(save(tmp_path / f"a{end}", pages[0], save_all=True, append_images=pages[1:]) for end in (".tif", ".gif")),
     ]
     for path in stacks:
-        with pytest.raises(InputError, match="is a stack"):
+        with pytest.raises(InputError, match=r"is a stack|has bands beyond"):
             read_image(path)
     save(pyramid := tmp_path / "pyramid.tif", GREY, metadata=None)
     save(pyramid, GREY[::2, ::2], append=True, subfiletype=1, metadata=None)

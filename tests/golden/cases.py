@@ -35,7 +35,7 @@ OF_THE_RELEASE = {f"{task}-{method}": (task, method) for task in ("sod", "depth"
     "binary-patches": (
         "binary",
         "md",
-        "network={size: null, tile: 32, decoder: {kind: fine, width: 8}}",
+        "network={size: null, tile: 32, cut_tiles: true, decoder: {kind: fine, width: 8}}",
         "training.patch=[32, 32]",
     ),
     "multiclass-augmented": ("multiclass", "bgan", AUGMENTED, "network.decoder={kind: fine, width: 8}"),

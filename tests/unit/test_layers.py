@@ -84,6 +84,12 @@ def test_no_task_is_guessed_from_the_rank_of_an_array():
         "methods/modules/outputs.py",
         "uncertainty/samples.py",
     }
+    # These tell a volume from a flat image, or an array's channels from its axes in space.
+    allowed |= {
+        f"data/{name}.py" for name in ("contents", "duplicates", "intensities", "pixels", "scans", "target", "volumes")
+    }
+    allowed |= {f"engine/{name}.py" for name in ("candidates", "parts", "sampling")}
+    allowed |= {"methods/modules/volumes.py", "report/slices.py", "training/mirroring.py"}
     asking = {file for file, node in outside_the_tasks() if getattr(node, "attr", None) in ("ndim", "dim")}
     assert asking == allowed | {"metrics/statistics.py", "export/conversion.py"}  # where `dim` is a field of ONNX
 

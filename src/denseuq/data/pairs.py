@@ -28,22 +28,9 @@ from denseuq.work import grouped
 if TYPE_CHECKING:
     from denseuq.tasks.targets import Targets
 
-PICTURES = (
-    ".bmp",
-    ".gif",
-    ".heic",
-    ".heif",
-    ".jfif",
-    ".jpeg",
-    ".jpg",
-    ".pgm",
-    ".png",
-    ".ppm",
-    ".tif",
-    ".tiff",
-    ".webp",
-)
-IMAGE_SUFFIXES = frozenset({*PICTURES, *WRITTEN_AS})
+PICTURES = (".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+HEIF = (".heic", ".heif")
+IMAGE_SUFFIXES = frozenset({*PICTURES, *HEIF, *WRITTEN_AS})
 ARRAY = ".npy"
 DECLARATIONS = ("dataset.yaml", "dataset.yml")
 # These files hold the voxels, the place on the map or the previews of another.
@@ -79,6 +66,9 @@ def list_files(folder: Path, wanted: Collection[str] = (), suffixes: Collection[
     dangling = [path for path in folder.glob("[!.]*") if path.is_symlink() and not path.exists()]
     files = sorted([*visible_files(folder), *dangling])
     pictures = [path for path in files if (volume_suffix(path) or path.suffix.lower()) in suffixes]
+    # A phone's photograph gives way to a copy in another format, on which its target was likely drawn.
+    converted = {path.stem for path in pictures if path.suffix.lower() not in HEIF}
+    pictures = [path for path in pictures if path.suffix.lower() not in HEIF or path.stem not in converted]
     pictures += filter(is_series, folder.glob("[!.]*/"))
     lacking = set(wanted) - by_stem(pictures).keys()
     arrays = [path for path in files if path.suffix.lower() == ARRAY and (not pictures or name_of(path) in lacking)]
@@ -91,6 +81,8 @@ def note_passed_over(folder: Path, listed: Iterable[Path], findings: Findings) -
     for path in sorted(set(visible_files(folder)) - listed):
         if path.suffix.lower() == ARRAY:
             findings.warn(path, "an array among pictures; ignored")
+        elif path.suffix.lower() in HEIF:
+            findings.warn(path, "has a copy in another format, which is read in its place")
         elif path.name not in (*DECLARATIONS, DESCRIPTION) and not path.name.lower().endswith(COMPANIONS):
             findings.warn(path, "not an image type that is read; ignored")
     for path in sorted(set(folder.glob("[!.]*/")) - listed):

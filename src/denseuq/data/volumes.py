@@ -25,8 +25,9 @@ WRITTEN_AS = {
     ".dcm": ".nii.gz",
 }
 DICOM_MARK, DICOM_MARK_ENDS = b"DICM", 132
-MOST_DEFLATED = 2**24  # floats
 GZIP_MARK = b"\x1f\x8b"
+MOST_DEFLATED = 2**24  # floats
+MOST_DEFLATED = 2**24  # floats
 FILES_TRIED = 5  # to tell a folder of DICOM files, which may hold a few others
 
 
