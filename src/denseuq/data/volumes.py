@@ -27,7 +27,6 @@ WRITTEN_AS = {
 DICOM_MARK, DICOM_MARK_ENDS = b"DICM", 132
 GZIP_MARK = b"\x1f\x8b"
 MOST_DEFLATED = 2**24  # floats
-MOST_DEFLATED = 2**24  # floats
 FILES_TRIED = 5  # to tell a folder of DICOM files, which may hold a few others
 
 
