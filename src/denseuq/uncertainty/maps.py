@@ -310,8 +310,9 @@ def unpack_maps(planes: Mapping[str, np.ndarray]) -> Maps[np.ndarray]:
 
 def _with_zeros(planes: Mapping[str, Any], *names: str) -> dict[str, Any]:
     mean = planes["mean"]
+    size = next((planes[name].shape for name in names if name in planes), mean.shape[:2])
     return {name: planes.get(name) for name in ("mean", *OPTIONAL)} | {
-        name: planes[name] if name in planes else np.zeros(mean.shape[:2], mean.dtype) for name in names
+        name: planes[name] if name in planes else np.zeros(size, mean.dtype) for name in names
     }
 
 
