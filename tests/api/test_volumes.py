@@ -123,3 +123,27 @@ def test_a_prediction_of_version_1_still_opens(tmp_path):
         archive.comment = json.dumps({"format": "denseuq-prediction", "version": 1, "task": "binary"}).encode()
     maps = denseuq.Maps.load(tmp_path / "a.npz")
     assert not maps.is_batch and maps.origin.geometry is None
+
+
+def test_failed_cases_are_found_by_their_maps_sum_for_each_predicted_voxel():
+    """Of 8 true voxels, three cases predict 8, 4 and 2. Their risks are 0, 1/3 and 3/5."""
+    truth = np.zeros((4, 4, 4), np.uint8)
+    truth.flat[:8] = 1
+    pairs = []
+    for found, bits in (8, 0.4), (4, 0.1), (2, 0.2):  # for each predicted voxel, the second has the least
+        p = np.where(np.arange(64) < found, 0.9, 0.1).reshape(truth.shape).astype(np.float32)
+        total = np.full(truth.shape, bits, np.float32)
+        pairs.append((denseuq.Maps(np.stack([1 - p, p], 3), total, total, 0 * total, 0 * total), truth))
+    scores = denseuq.score(pairs, task="multiclass", spatial_axes=3)
+
+    def aurc(*risks):
+        return np.mean(np.cumsum(risks) / [1, 2, 3])
+
+    assert scores["case_aurc_total"] == pytest.approx(aurc(1 / 3, 0, 0.6), abs=1e-6)
+    assert (
+        scores["case_aurc_control_size"]
+        == scores["case_aurc_control_error"]
+        == pytest.approx(aurc(0, 1 / 3, 0.6), abs=1e-6)
+    )
+    assert scores["case_aurc_control_random"] == pytest.approx((1 / 3 + 0.6) / 3)
+    assert "case_aurc_epistemic" not in scores

@@ -18,9 +18,10 @@ from denseuq.data.rasters import RasterWriter, Region, raster_writer
 from denseuq.files import atomic, remove
 from denseuq.io.arrays import header_for
 from denseuq.io.destination import Destination
-from denseuq.io.scan_files import scan_planes
+from denseuq.io.scan_files import FOLDERS, scan_planes
 from denseuq.io.sources import IMAGE_NOTE, SCANS_NOTE, digest_of_file, notes_of
 from denseuq.report.panels import panel
+from denseuq.tasks.scoring import Scoring
 from denseuq.uncertainty.maps import Maps, planes_of
 
 OVERVIEW_PIXELS = 2**21
@@ -76,23 +77,20 @@ def write_blocks(
     files = destination.files_of(image)
     overview = Overview(geometry.size)
     destination.folder.mkdir(parents=True, exist_ok=True)
+
+    def noted(block: Block) -> Block:
+        _add_to_arrays(Path(scratch), geometry.size, block)
+        overview.add(block)
+        return block
+
     with ExitStack() as naming, tempfile.TemporaryDirectory(prefix=".partial-", dir=destination.folder) as scratch:
-        rasters: dict[Path, Path] = {}
-        with ExitStack() as writing:
-            writers: dict[Path, RasterWriter] = {}
-            kinds = None
-            for block in blocks:
-                planes = scan_planes(files.scans[0].name, block.maps, destination.scoring, kinds)
-                kinds = [place.parent.name for place in planes]
-                for place, plane in planes.items():
-                    if place not in writers:
-                        rasters[place] = naming.enter_context(atomic(destination.folder / place))
-                        opened = raster_writer(rasters[place], geometry, np.atleast_3d(plane).shape[2], plane.dtype)
-                        writers[place] = writing.enter_context(opened)
-                    writers[place].write(plane, block.maps.origin.valid, block.region)
-                _add_to_arrays(Path(scratch), geometry.size, block)
-                overview.add(block)
-                del block, planes, plane  # or they would outlive the next block's prediction
+        unfinished = _write_rasters(
+            Path(scratch), files.scans[0].name, geometry, map(noted, blocks), destination.scoring
+        )
+        rasters = {
+            place: file.replace(naming.enter_context(atomic(destination.folder / place)))
+            for place, file in unfinished.items()
+        }
         maps = overview.maps()
         if destination.with_panels:
             panel([(overview.pixels, maps)], destination.scoring).save(naming.enter_context(atomic(files.panel)))
@@ -103,6 +101,27 @@ def write_blocks(
         for earlier in files.prediction, files.binary_mask, files.panel, *files.scans:
             remove(earlier)
     return overview
+
+
+def _write_rasters(
+    folder: Path, name: str, geometry: RasterGeometry, blocks: Iterable[Block], scoring: Scoring
+) -> dict[Path, Path]:
+    """Write the prediction and each map as a GeoTIFF. Return those that are not zero throughout, by their places."""
+    files: dict[Path, Path] = {}
+    writers: dict[Path, RasterWriter] = {}
+    used = {Path(name), Path("total", name)}
+    with ExitStack() as stack:
+        for block in blocks:
+            for place, plane in scan_planes(name, block.maps, scoring, FOLDERS).items():
+                if place not in writers:
+                    files[place] = folder / f"{len(files)}.tif"
+                    opened = raster_writer(files[place], geometry, np.atleast_3d(plane).shape[2], plane.dtype)
+                    writers[place] = stack.enter_context(opened)
+                writers[place].write(plane, block.maps.origin.valid, block.region)
+                if plane.any():
+                    used.add(place)
+            del block, plane  # or they would outlive the next block's prediction
+    return {place: file for place, file in files.items() if place in used}
 
 
 def _valid_in(block: Block) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A mask's expected Dice says which images to check first, and these scores tell how well it orders a set."""
+"""A mask's expected Dice, or a volume's maps, say which cases to check first. These scores judge that order."""
 
 from collections.abc import Mapping
 
@@ -9,6 +9,7 @@ from denseuq.planes import summed
 
 PREFIX = "queue."
 RISK, EXPECTED, SIZE = (PREFIX + name for name in ("risk", "expected_dice", "control_size"))
+CASE = "case_order."
 STEPS = 1000  # of the threshold
 SPECK = 1e-3  # of the image
 
@@ -52,6 +53,30 @@ def queue_scores(columns: Mapping[str, np.ndarray], weights: np.ndarray) -> dict
     scores = {f"image_aurc{name}": _aurc(confidence, risk, weights) for name, confidence in confidences.items()}
     means = {"expected_dice": expected, "expected_dice_error": np.abs(expected - (1 - risk))}
     return scores | {name: weights @ values / weights.sum(1) for name, values in means.items()}
+
+
+def case_sums(dice: np.ndarray, maps: Mapping[str, np.ndarray], predicted: np.ndarray) -> dict[str, np.float32]:
+    """Return a volume's risk, and each map's sum for each voxel of its predicted objects, by which Dice divides too.
+
+    `dice` holds that of each class of objects which is true or predicted there.
+    """
+    objects = np.count_nonzero(predicted)
+    found = {name: plane.sum(dtype=np.float64) / max(objects, 1) for name, plane in maps.items()}
+    found |= {"control_size": -objects, "control_error": 1 - dice.mean() if dice.size else 0}
+    return {CASE + name: np.float32(value) for name, value in found.items()}
+
+
+def case_scores(columns: Mapping[str, np.ndarray], weights: np.ndarray) -> dict[str, np.ndarray]:
+    """Do as `queue_scores` does, for each map of some volumes that is not zero throughout."""
+    doubts = {key.removeprefix(CASE): column for key, column in columns.items() if key.startswith(CASE)}
+    if not doubts:
+        return {}
+    risk = doubts["control_error"]
+    weights = weights * columns.get("scored", 1)
+    doubts = {name: c for name, c in doubts.items() if c.any() or name.startswith("control")} | {
+        "control_random": 0 * risk
+    }
+    return {f"case_aurc_{name}": _aurc(-doubt, risk, weights) for name, doubt in doubts.items()}
 
 
 def _aurc(confidence: np.ndarray, risk: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from denseuq.data.store import Store, write_store
 from denseuq.metrics.bootstrap import resampling_weights
-from denseuq.metrics.queue import queue_scores
+from denseuq.metrics.queue import case_scores, queue_scores
 from denseuq.metrics.ranking import FINE_BINS, FineHistogram, mean_histogram, merge, merged_bins
 
 # Four decimal digits. A score sums many values, and so keeps more.
@@ -132,7 +132,8 @@ class Statistics:
         of_images = weights[:, blocks]
         sums = {name: np.tensordot(weights if c.ndim > 1 else of_images, c, 1) for name, c in self.columns.items()}
         with np.errstate(invalid="ignore", divide="ignore"):
-            return _defined(summarise(sums | {"images": of_images.sum(1)}) | queue_scores(self.columns, of_images))
+            orders = queue_scores(self.columns, of_images) | case_scores(self.columns, of_images)
+            return _defined(summarise(sums | {"images": of_images.sum(1)}) | orders)
 
     def by_calibrator(self) -> dict[str, "Statistics"]:
         """Return each calibrator's statistics. The uncalibrated ones come first, under an empty name."""

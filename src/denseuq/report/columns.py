@@ -78,6 +78,16 @@ QUEUE = {
     "expected_dice_error": Column("mean error ↓", "expected Dice:"),
     "dice": Column("true Dice"),
 }
+CASES = {
+    **{
+        f"case_aurc_{kind}": Column(kind, "AURC of whole cases ↓:", 4)
+        for kind in ("total", "aleatoric", "epistemic", "novelty")
+    },
+    "case_aurc_control_size": Column("control: smallest first", "AURC of whole cases ↓:", 4),
+    "case_aurc_control_random": Column("control: random", "AURC of whole cases ↓:", 4),
+    "case_aurc_control_error": Column("control: true Dice", "AURC of whole cases ↓:", 4),
+    "case_dice": Column("Dice of a case ↑"),
+}
 UNKNOWN = {
     "unknown_auroc": Column("AUROC ↑"),
     "unknown_ap": Column("AP ↑"),

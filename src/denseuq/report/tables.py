@@ -10,7 +10,17 @@ from itertools import product
 from denseuq.data.catalogue import official_pairs
 from denseuq.metrics.uncertainty_scores import KEPT_PERCENTS
 from denseuq.report.captions import SET_AND_METHOD, by_method, by_set_and_method, make_table, row_name
-from denseuq.report.columns import ANNOTATORS, DIAGNOSTICS, IMITATION, LOCATION, MAPS, NOISE_HEAD, OF_A_MAP, QUEUE
+from denseuq.report.columns import (
+    ANNOTATORS,
+    CASES,
+    DIAGNOSTICS,
+    IMITATION,
+    LOCATION,
+    MAPS,
+    NOISE_HEAD,
+    OF_A_MAP,
+    QUEUE,
+)
 from denseuq.report.families import FAMILIES, PLAIN_NETWORK, Family, uncertainties_of
 from denseuq.report.formats import Table, Value
 from denseuq.report.results import COLLAPSED_BELOW, BySeed, Result, over_seeds
@@ -38,6 +48,7 @@ OPTIONAL_TABLES = (
     ("location", "Where the maps lie", LOCATION),
     ("annotators", "Agreement with several annotators", ANNOTATORS),
     ("review", "The review queue", QUEUE),
+    ("cases", "Finding the volumes that failed", CASES),
 )
 
 

@@ -20,6 +20,7 @@ from denseuq.metrics.annotators import annotator_scores
 from denseuq.metrics.calibration import calibration_scores, top_label_sums
 from denseuq.metrics.overlap import class_scores, class_sums
 from denseuq.metrics.pooling import as_statistics, pooled
+from denseuq.metrics.queue import case_sums
 from denseuq.metrics.statistics import ImageStatistics, Sums, calibrated
 from denseuq.metrics.uncertainty_scores import judged_among, kept_precision_scores, levels, location_scores, map_scores
 from denseuq.planes import OnDemand, changed, makers_of, pixelwise, where
@@ -60,6 +61,7 @@ class ClassScoring(Scoring):
     score_groups: ClassVar[ScoreGroups] = {
         **SEGMENTATION_GROUPS,
         "accuracy": ("miou", "pixel_accuracy", "dice", "case_dice", "iou_class_*"),
+        "queue": ("case_aurc*",),
     }
 
     def check_prediction(self, planes: Planes, target: Target) -> None:
@@ -159,6 +161,9 @@ class ClassScoring(Scoring):
         if options.brief:
             statistics |= levels(changed(maps, known))
             statistics |= as_statistics(self.image_scores(planes))
+        elif maps and len(target.size) == 3 and options.wants("queue"):
+            dice, is_there = np.asarray(accuracy["case_dice"])[:, 1:]
+            statistics |= case_sums(dice[is_there > 0], changed(maps, known), known(predicted))
         if maps and regions is not None:
             error = class_error(mean, true)
             most = math.log2(self.task.channels)
