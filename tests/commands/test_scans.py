@@ -126,14 +126,16 @@ def test_every_pixel_of_a_rasters_outputs_does_too_and_no_data_stays_none(raster
 
 
 def test_a_photographs_network_keeps_a_geotiffs_place_and_refuses_bands(trained, tmp_path):
-    save_raster(tmp_path / "in/a.tif", photograph(0))
-    save(tmp_path / "in/b.png", photograph(0))
+    pixels = np.where(np.arange(32)[:, None] < 4, np.uint8(255), photograph(0).clip(0, 254))
+    save_raster(tmp_path / "in/a.tif", pixels, nodata=255)
+    save(tmp_path / "in/b.png", pixels)
     save_raster(tmp_path / "in/c.tif", scene(0)[0])
     done, (problem,) = predict(trained("base"), [tmp_path / "in"], tmp_path / "out", 0)
     assert done == 2 and "c.tif" in problem and "takes photographs" in problem
     with rasterio.open(tmp_path / "out/total/a.tif") as written:
         assert written.crs == "EPSG:32633"
-        np.testing.assert_allclose(written.read(1), np.load(tmp_path / "out/b.npz")["total"], atol=1e-3)
+        np.testing.assert_allclose(written.read(1)[:, 4:], np.load(tmp_path / "out/b.npz")["total"][:, 4:], atol=1e-3)
+        assert np.isnan(written.read(1)[:, :4]).all()
 
 
 def test_each_band_changes_the_prediction(raster_run):

@@ -1,7 +1,9 @@
 """Volumes and rasters are read at their own depth, with their geometry, and scaled by rules that suit them."""
 
+import gzip
 import json
 import shutil
+import struct
 import sys
 
 import numpy as np
@@ -17,11 +19,11 @@ from denseuq import InputError
 from denseuq.data import decoding
 from denseuq.data.findings import Findings
 from denseuq.data.folder import open_folder
-from denseuq.data.geometry import geometry_from
+from denseuq.data.geometry import RasterGeometry, geometry_from, grid_difference
 from denseuq.data.images import read_image
 from denseuq.data.intensities import CONTRAST, GREY, mean_and_deviation, scaled
 from denseuq.data.listing import as_cases, find_images
-from denseuq.data.scans import Scan, geometry_of, read_scan
+from denseuq.data.scans import Scan, geometry_of, read_scan, write_scan
 from denseuq.tasks.registry import task_of
 
 VALUES = np.arange(-1000, -1000 + 70 * 4 * 5 * 6, 70, dtype=np.int16).reshape(4, 5, 6)
@@ -303,3 +305,115 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     for extra, file in files.items():
         with pytest.raises(InputError, match=rf"denseuq\[{extra}\]"):
             read_scan([file])
+
+
+def with_header(file, place, layout, *numbers):
+    content = bytearray(file.read_bytes())
+    struct.pack_into(layout, content, place, *numbers)
+    file.write_bytes(content)
+    return file
+
+
+@pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".nrrd"])
+def test_nan_in_a_volume_is_no_data_and_0_is_data(suffix, tmp_path):
+    values = np.stack([np.float32(VALUES)] * 2, 3)
+    values[0] = 0
+    values[1, 2, :, 1] = np.nan
+    scan = read_scan([save_volume(tmp_path / f"a{suffix}", values)])
+    assert np.array_equal(scan.valid, ~np.isnan(values[..., 1]))
+
+
+def test_a_niftis_two_placements_are_written_back(tmp_path):
+    file = with_header(save_volume(tmp_path / "a.nii", VALUES), 254, "h", 4)  # the sform is now in a template's space
+    with_header(file, 292, "f", 30)
+    geometry = geometry_from(json.loads(json.dumps(geometry_of(file).plain())))
+    write_scan(tmp_path / "out.nii.gz", VALUES, geometry)
+    assert gzip.decompress((tmp_path / "out.nii.gz").read_bytes())[252:328] == file.read_bytes()[252:328]
+    assert geometry_of(tmp_path / "out.nii.gz") == geometry
+
+
+def test_what_simpleitk_cannot_read_is_named_by_its_cause(tmp_path):
+    with pytest.raises(InputError, match="NIfTI-2"):
+        read_scan([with_header(save_volume(tmp_path / "a.nii", VALUES), 0, "i", 540)])
+    with pytest.raises(InputError, match="sheared"):
+        read_scan([with_header(with_header(save_volume(tmp_path / "b.nii", VALUES), 252, "h", 0), 284, "f", 0.5)])
+
+
+def test_a_converted_volume_and_an_ending_in_capitals_are_read(tmp_path):
+    sitk.WriteImage(sitk.ReadImage(save_volume(tmp_path / "a.nii", phantom(0)[1])), tmp_path / "a.nrrd", True)
+    for file in tmp_path / "a.nrrd", save_volume(tmp_path / "a.mha", phantom(0)[1]).rename(tmp_path / "b.MHA"):
+        assert np.array_equal(read_scan([file]).values[..., 0], phantom(0)[1])
+
+
+def test_a_dicom_file_by_itself_is_a_flat_image_that_keeps_its_place(tmp_path):
+    (file,) = save_series(tmp_path / "images", np.int16(photograph(0)[None, ..., 0]), [40]).iterdir()
+    file = file.rename(file.with_name("a.dcm"))
+    save(tmp_path / "targets/a.png", MASK)
+    scans, ((_, picture, _),) = opened(tmp_path, "binary")
+    assert (scans.axes, scans.normalise, picture.size) == (2, ("scan",), MASK.shape)
+    write_scan(tmp_path / "a.nii.gz", MASK, geometry_from(json.loads(json.dumps(picture.geometry.plain()))))
+    assert geometry_of(tmp_path / "a.nii.gz").origin == (-5, 7, 40)
+
+
+@pytest.mark.parametrize("bands", [3, 6])
+def test_a_rasters_transparency_is_no_data_and_no_channel(bands, tmp_path):
+    values, mask = scene(0, bands=bands)
+    alpha = np.uint16(65535) * (np.indices(mask.shape)[0] >= 20)
+    with rasterio.open(save_raster(tmp_path / "images/a.tif", np.uint16(np.dstack([values, alpha]))), "r+") as file:
+        file.colorinterp = [*file.colorinterp[:-1], rasterio.enums.ColorInterp.alpha]
+    save_raster(tmp_path / "images/b.tif", np.uint16(values))
+    for name in "ab":
+        save_raster(tmp_path / f"targets/{name}.tif", mask)
+    scans, ((_, picture, _), (_, opaque, _)) = opened(tmp_path, "binary")
+    assert scans.stored_channels == bands and np.array_equal(picture.valid, alpha > 0) and opaque.valid is None
+
+
+def test_a_targets_mask_and_a_depths_value_of_no_data_leave_no_label(tmp_path):
+    with rasterio.open(save_raster(tmp_path / "classes.tif", MASK), "r+") as file:
+        file.write_mask(np.uint8(255) * (np.indices(MASK.shape)[0] < 12))
+    depth = save_raster(
+        tmp_path / "depth.tif", np.float32(np.where(np.indices(MASK.shape)[0] < 12, 2, 9999)), nodata=9999
+    )
+    for task, source in (
+        ("binary", tmp_path / "classes.tif"),
+        ("multiclass", tmp_path / "classes.tif"),
+        ("depth", depth),
+    ):
+        assert task_of(task).targets.read(source).labelled[0].sum(1).tolist() == [32] * 12 + [0] * 12
+
+
+def test_a_place_that_lies_in_a_file_beside_the_tiff_is_found(tmp_path):
+    scan = read_scan([save_raster(tmp_path / "a.tif", MASK + 1, profile="BASELINE", nodata=2)])
+    assert scan.geometry.transform == tuple(UTM["transform"])[:6] and np.array_equal(scan.valid, MASK == 0)
+    (tmp_path / "b.TFW").write_text("2\n0\n0\n-2\n11\n19\n")
+    assert geometry_of(save(tmp_path / "b.tif", MASK)).transform == (2, 0, 10, 0, -2, 20)
+
+
+def test_control_points_are_compared():
+    here, there = (RasterGeometry((4, 4), None, None, ((0, 0, x, 5, 0),)) for x in (1, 101))
+    assert (grid_difference(here, here), grid_difference(here, there)) == (None, "different control points")
+
+
+def test_tiffs_as_python_programs_write_them_are_read(tmp_path):
+    values = scene(0)[0]
+    tifffile.imwrite(tmp_path / "array.tif", values)
+    with tifffile.TiffWriter(tmp_path / "pages.tif") as writer:
+        for plane in np.moveaxis(values, 2, 0):
+            writer.write(plane)
+    for name in "array.tif", "pages.tif":
+        assert np.array_equal(read_scan([tmp_path / name]).values, values)
+
+
+def test_a_named_modality_is_not_guessed_and_another_tools_json_is_passed_over(tmp_path):
+    assert opened(nnunet_folder(tmp_path, {"0": "T1", "1": "phase"}))[0].normalise == ("scan", "scan")
+    (tmp_path / "dataset.json").write_text('{"a": 1}\n{"a": 2}\n')
+    assert checked(tmp_path, "multiclass")[::2] == (3, [])
+
+
+def test_numbered_objects_can_be_declared(tmp_path):
+    numbers = np.kron(np.arange(48, dtype=np.uint16).reshape(6, 8) * 7, np.ones((4, 4), np.uint16))
+    save(tmp_path / "images/a.png", photograph(0))
+    save(tmp_path / "targets/a.tif", numbers)
+    assert "`instances: true`" in checked(tmp_path)[2][0]
+    declare(tmp_path, "instances: true")
+    assert np.array_equal(opened(tmp_path, "binary")[1][0][2].values[0], 255 * (numbers > 0))

@@ -52,6 +52,8 @@ class Labels(Section):
     """The values that are a mask's object. All others are background."""
     foreground_colours: Annotated[tuple[Colour, ...], Field(min_length=1)] | None = None
     """The colours that are a mask's object."""
+    instances: StrictBool | None = None
+    """True if a mask numbers its objects, so that every value but 0 is the object."""
     graded: StrictBool | None = None
     """True if a mask's greys are shares of the object, such as votes, which probabilities should match."""
     inverted: StrictBool | None = None
@@ -149,8 +151,8 @@ class Labels(Section):
                 raise ValueError(f"{key} has {len(each)} entries, and there are {self.num_classes} classes")
         if self.class_colours and len(set(self.class_colours)) < len(self.class_colours):
             raise ValueError("class_colours gives two classes one colour")
-        if sum(map(bool, (self.foreground, self.foreground_colours, self.graded))) > 1:
-            raise ValueError("give only one of foreground, foreground_colours and graded")
+        if sum(map(bool, (self.foreground, self.foreground_colours, self.instances, self.graded))) > 1:
+            raise ValueError("give only one of foreground, foreground_colours, instances and graded")
         if self.inverted and (self.foreground or self.foreground_colours):
             raise ValueError("a foreground that is listed cannot be inverted; give only one of the two")
         mapping = self.class_mapping or {}

@@ -86,7 +86,9 @@ def as_labels(pixels: Pixels, source: object) -> Pixels:
 
 
 def without_data(pixels: Pixels) -> np.ndarray | None:
-    """Return where labels hold their file's value of no data. GIS tools give that tag to the background, 0, too."""
+    """Return where a file of labels marks no data. A tag that names 0 does not count, since 0 is the background."""
+    if pixels.valid is not None:
+        return ~pixels.valid
     return stored_numbers(pixels) == pixels.no_data if pixels.no_data else None
 
 

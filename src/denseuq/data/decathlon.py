@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from denseuq.data.volumes import WRITTEN_AS
+from denseuq.errors import InputError
 from denseuq.files import read_json
 
 DESCRIPTION = "dataset.json"
@@ -11,11 +13,16 @@ DESCRIPTION = "dataset.json"
 
 def described_in(file: Path, channels: Sequence[int] | None) -> dict[str, Any]:
     """Return what a dataset.json says of the classes and these channels, as keys of dataset.yaml."""
-    described = read_json(file)
+    try:
+        described = read_json(file)
+    except InputError:  # other tools keep other things under this name
+        return {}
     if not isinstance(described, dict) or not isinstance(described.get("labels"), dict):
         return {}
     modalities = described.get("channel_names") or described.get("modality")
-    return _classes(described["labels"]) | _scaling(modalities if isinstance(modalities, dict) else {}, channels)
+    are_volumes = str(described.get("file_ending", ".nii.gz")) in WRITTEN_AS
+    scaling = _scaling(modalities, channels) if are_volumes and modalities and isinstance(modalities, dict) else {}
+    return _classes(described["labels"]) | scaling
 
 
 def _classes(labels: dict[str, Any]) -> dict[str, Any]:
@@ -33,6 +40,6 @@ def _classes(labels: dict[str, Any]) -> dict[str, Any]:
 
 
 def _scaling(modalities: dict[str, Any], channels: Sequence[int] | None) -> dict[str, Any]:
-    """Return how to scale each channel, if one is CT, whose values mean the same in every scan."""
+    """Return how to scale each channel of a volume. Only the values of CT mean the same in every scan."""
     names = [str(modalities.get(str(channel))).upper() for channel in channels or range(len(modalities))]
-    return {"normalise": ["dataset" if name == "CT" else "scan" for name in names]} if "CT" in names else {}
+    return {"normalise": ["dataset" if name == "CT" else "scan" for name in names]}

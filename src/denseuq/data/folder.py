@@ -1,6 +1,7 @@
 """This module opens a data folder, and settles all that its files leave open. Commands and studies start here."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from denseuq.config.labels import Labels, Window
+from denseuq.config.scans import Scans
 from denseuq.data.contents import is_whole
 from denseuq.data.declarations import read_declarations
 from denseuq.data.findings import Findings
@@ -80,11 +82,14 @@ class DataFolder:
     findings: Findings
     unread: Sequence[Pair] = ()  # the pairs of the splits that were not asked for
     scans: Sequence[Pair] = ()  # if the images are scans, the pairs that settle how they are read
+    trained_with: Scans | None = None  # for a test set, how the training set's scans were read
 
     @cached_property
     def reader(self) -> ImageReader:
         """Return the reader of a network that is trained on this folder."""
         labels = self.targets.labels
+        if self.trained_with:
+            return ImageReader(scans=self.trained_with)
         if not self.scans:
             return ImageReader(labels.window)
         scans = surveyed(self.scans, labels, lambda pair: self.targets.objects_in(read_target(pair, self.targets)))
@@ -186,6 +191,14 @@ def open_folder(
     unread = [pair for pair in chosen(everything, tuple(SPLITS), limit) if pair.split not in (None, *splits)]
     targets = targets.settled_for(model or Labels(), settling, findings)
     return DataFolder(path, pairs, targets, findings, unread, trained_on if has_scans else ())
+
+
+def holds_scans(path: Path) -> bool:
+    """Return whether a folder's training images are scans, from a few headers."""
+    with suppress(InputError):  # whoever opens the folder names what is wrong
+        labels = read_declarations(path, Findings())
+        return are_scans([pair.image_files for pair in listed_pairs(path, labels, TRAINING, Findings())], labels)
+    return False
 
 
 def listed_pairs(path: Path, labels: Labels, splits: Sequence[str], findings: Findings) -> list[Pair]:

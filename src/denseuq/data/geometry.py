@@ -1,7 +1,7 @@
 """A geometry says where the pixels of a volume or a raster lie, in a scanner or on the earth."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from itertools import permutations, product
 from typing import Any
 
@@ -19,6 +19,9 @@ class VolumeGeometry:
     spacing: tuple[float, ...]
     origin: tuple[float, ...]
     direction: tuple[float, ...]  # a matrix, row by row, whose columns are the axes
+    # These two are only written back: a NIfTI file's qform and sform, and the place in space of a flat DICOM image.
+    forms: tuple[float, ...] | None = field(default=None, compare=False)
+    slab: "VolumeGeometry | None" = field(default=None, compare=False)
 
     def plain(self) -> dict[str, Any]:
         return {"kind": "volume", **asdict(self)}
@@ -89,6 +92,8 @@ def geometry_from(plain: Mapping[str, Any]) -> Geometry:
     """Return the geometry that `plain` gave these values for."""
 
     def frozen(value: Any) -> Any:
+        if isinstance(value, dict):
+            return geometry_from(value | {"kind": "volume"})
         return tuple(map(frozen, value)) if isinstance(value, list) else value
 
     kind = {"volume": VolumeGeometry, "raster": RasterGeometry}[plain["kind"]]
@@ -102,6 +107,13 @@ def upright(values: np.ndarray, geometry: Geometry | None) -> np.ndarray:
 
 def grid_difference(first: Geometry | None, second: Geometry | None) -> str | None:
     """Return how two grids differ, or None if they do not, or if one of them does not say where it lies."""
+    points = [each.control_points for each in (first, second) if isinstance(each, RasterGeometry)]
+    if (
+        len(points) == 2
+        and all(points)
+        and (len(points[0]) != len(points[1]) or not np.allclose(points[0], points[1], rtol=1e-9))
+    ):
+        return "different control points"
     if not (_has_a_grid(first) and _has_a_grid(second)):
         return None
     assert first and second

@@ -19,7 +19,7 @@ from denseuq.data.layouts import (
 from denseuq.data.modalities import ImageFiles, by_case, lacks_a_modality
 from denseuq.data.pairs import by_stem, list_files, name_of, normalised, note_passed_over
 from denseuq.data.splits import tested_part, trained_part
-from denseuq.data.volumes import is_series
+from denseuq.data.volumes import holds_single_images, is_series
 from denseuq.errors import FileError, InputError
 from denseuq.work import grouped
 
@@ -41,9 +41,8 @@ def find_images(
         if part.suffix.lower() == ".json" and (drawn := coco_images(part)):
             found = [pair.image for pair in coco_pairs(drawn, findings)]
         else:
-            found = (
-                _images_in(part, labels, to_learn_from, findings) if part.is_dir() and not is_series(part) else [source]
-            )
+            is_one = not part.is_dir() or (is_series(part) and not holds_single_images(part))
+            found = [source] if is_one else _images_in(part, labels, to_learn_from, findings)
         if not found:
             advice = conversion_advice([part / "images", part])
             findings.problems.append(advice or FileError(source, "holds no images"))

@@ -34,7 +34,7 @@ IMAGE_SUFFIXES = frozenset({*PICTURES, *HEIF, *WRITTEN_AS})
 ARRAY = ".npy"
 DECLARATIONS = ("dataset.yaml", "dataset.yml")
 # These files hold the voxels, the place on the map or the previews of another.
-COMPANIONS = (".raw", ".zraw", ".tfw", ".tifw", ".wld", ".prj", ".aux.xml", ".ovr")
+COMPANIONS = (".raw", ".zraw", ".tfw", ".tifw", ".wld", ".prj", ".aux.xml", ".ovr", ".msk")
 
 ByStem = dict[str, list[Path]]
 

@@ -11,6 +11,7 @@ from PIL import ExifTags, Image, ImageOps
 from PIL.ImageFile import ImageFile
 
 from denseuq.data.decoding import MOST_PIXELS, MOST_VALUES, TOO_LARGE, decoding, first_bytes
+from denseuq.data.rasters import read_raster
 from denseuq.data.tiffs import STACK, UNSPECIFIED, is_tiff, read_tiff, tiff_header
 from denseuq.data.volumes import is_volume, read_volume, volume_header
 from denseuq.errors import FileError, InputError
@@ -36,6 +37,7 @@ class Pixels:
     declares_alpha: bool = False
     axes: int = 2  # in space
     no_data: float | None = None  # the value that the file declares as such
+    valid: np.ndarray | None = None  # the file's mask of the pixels that have data
 
     @property
     def is_colour(self) -> bool:
@@ -84,9 +86,10 @@ def _from_tiff(path: Path) -> Pixels:
             path, f"has bands beyond its grey or its colours, and {CHANNELS}", f"{header.channels} channels"
         )
     if header.suits_pillow:
-        return replace(_from_picture(path), no_data=header.no_data)
-    pixels = from_array(_with_colours_before_alpha(read_tiff(path)), path)
-    return _upright(replace(pixels, no_data=header.no_data), header.orientation)
+        pixels = _from_picture(path)
+    else:
+        pixels = _upright(from_array(_with_colours_before_alpha(read_tiff(path)), path), header.orientation)
+    return replace(pixels, no_data=header.no_data, valid=read_raster(path)[1] if header.has_mask else None)
 
 
 def _from_picture(path: Path) -> Pixels:

@@ -17,7 +17,7 @@ from denseuq.data.images import Picture, as_rgb, read_image
 from denseuq.data.intensities import scaled
 from denseuq.data.pixels import Pixels
 from denseuq.data.rasters import Region
-from denseuq.data.scans import Scan, has_transparency, read_scan, scan_header
+from denseuq.data.scans import Scan, read_scan, scan_header, without_transparency
 from denseuq.data.surveying import is_a_scan
 from denseuq.data.tiffs import is_tiff, tiff_header
 from denseuq.errors import FileError
@@ -55,11 +55,10 @@ class ImageReader:
         """Return the channels of an image, or of a raster's region, that the model takes."""
         path = files[0]
         scan = read_scan(files, region)
-        if self.scans:
-            return self.chosen(scan, path)
-        if len(files) > 1 or not has_transparency(path, scan):
-            return scan
-        return replace(scan, values=scan.values[..., :-1]).without(scan.values[..., -1] == 0)
+        # A band that happens to be even looks like transparency, so a network's own number of channels decides.
+        if len(files) == 1 and not (self.scans and scan.channels == self.scans.stored_channels):
+            scan = without_transparency(path, scan)
+        return self.chosen(scan, path) if self.scans else scan
 
     def chosen(self, scan: Scan, source: object) -> Scan:
         """Return the channels that the network was trained on, or raise if the scan is of another kind."""
@@ -97,7 +96,7 @@ class ImageReader:
             return Picture(name, scan.shown(), np.moveaxis(self._for_a_module(scan, statistics), -1, 0), **place)
         if not is_a_photograph:
             raise FileError(source, NO_PHOTOGRAPH)
-        values = scan.values if scan.valid is None else np.where(scan.valid[..., None], scan.values, 0)
+        values = np.nan_to_num(scan.values, posinf=0, neginf=0) if scan.values.dtype.kind == "f" else scan.values
         pixels = Pixels(values if scan.channels == 3 else values[..., 0])
         return Picture(name, as_rgb(pixels, source, self.window, findings), **place)
 

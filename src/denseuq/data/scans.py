@@ -48,7 +48,8 @@ class Scan:
         scan = self.without(~np.isfinite(self.values).all(-1)) if self.values.dtype.kind == "f" else self
         if no_data is None:
             return scan
-        marked = self.values == no_data
+        with np.errstate(over="ignore"):
+            marked = self.values == no_data
         return scan.without(marked.all(-1) if no_data in USUAL_VALUES else marked.any(-1))
 
     def sample(self, among: np.ndarray | None = None, count: int = SAMPLED_PIXELS) -> np.ndarray:
@@ -171,6 +172,13 @@ def has_transparency(path: Path, scan: Scan) -> bool:
     """Return whether the last channel of a TIFF or an array is transparency. TIFF writers call any fourth one so."""
     may_have = tiff_header(path).has_alpha if is_tiff(path) else is_npy(path) and scan.channels == 4
     return may_have and not is_a_band(scan.values[..., -1])
+
+
+def without_transparency(path: Path, scan: Scan) -> Scan:
+    """Return a file's scan without any last channel that is transparency. What that hides has no data."""
+    if not has_transparency(path, scan):
+        return scan
+    return replace(scan, values=scan.values[..., :-1]).without(scan.values[..., -1] == 0)
 
 
 def written_suffix(path: Path) -> str:

@@ -12,7 +12,7 @@ from denseuq.data.geometry import VolumeGeometry
 from denseuq.data.intensities import fitted_window
 from denseuq.data.pairs import Pair, pick
 from denseuq.data.pixels import is_deep
-from denseuq.data.scans import Scan, bands_in_array, has_transparency, read_scan, scan_header
+from denseuq.data.scans import Scan, bands_in_array, has_transparency, read_scan, scan_header, without_transparency
 from denseuq.data.tiffs import is_tiff, tiff_header
 from denseuq.errors import InputError
 from denseuq.work import progress
@@ -63,15 +63,14 @@ def surveyed(pairs: Sequence[Pair], labels: Labels, objects_of: Callable[[Pair],
     shapes = [sample.shape for sample in samples]
     samples = [sample for sample in samples if sample.shape == max(shapes, key=shapes.count)]
     axes, stored = samples[0].shape
-    is_transparent = all(sample.is_transparent for sample in samples)
-    channels = labels.channels or tuple(range(stored - is_transparent))
+    channels = labels.channels or tuple(range(stored))
     if max(channels) >= stored:
         raise InputError(f"channels: the images have {stored}, which are numbered from 0 to {stored - 1}")
     everywhere = np.concatenate([sample.everywhere for sample in samples])
     on_objects = np.concatenate([sample.on_objects for sample in samples])
     rules = []
     for channel, asked in zip(channels, _asked(labels, len(channels)), strict=True):
-        rules.append(_rule(asked, everywhere[:, channel], on_objects[:, channel], is_a_volume=axes == 3))
+        rules.append(_rule(asked, everywhere[:, channel], on_objects[:, channel], is_medical=bool(samples[0].spacing)))
     scans = Scans(
         files=len(chosen[0].image_files),
         stored_channels=stored,
@@ -99,9 +98,9 @@ class _Sample:
     """A sample holds some of one scan's values, from all over it and from its objects."""
 
     def __init__(self, pair: Pair, labels: Labels, objects_of: Callable[[Pair], np.ndarray]) -> None:
-        scan = read_scan(pair.image_files).without_value(labels.no_data)
+        scan = read_scan(pair.image_files)
+        scan = (scan if pair.modalities else without_transparency(pair.image, scan)).without_value(labels.no_data)
         self.shape = len(scan.size), scan.channels
-        self.is_transparent = not pair.modalities and has_transparency(pair.image, scan)
         self.spacing = scan.geometry.upright_spacing if isinstance(scan.geometry, VolumeGeometry) else ()
         self.everywhere = scan.sample(count=PIXELS_SAMPLED).astype(np.float64)
         self.on_objects = _on_objects(scan, objects_of, pair).astype(np.float64)
@@ -123,11 +122,11 @@ def _asked(labels: Labels, count: int) -> Sequence[Scaling | None]:
     return rules * (count // len(rules))
 
 
-def _rule(asked: Scaling | None, everywhere: np.ndarray, on_objects: np.ndarray, *, is_a_volume: bool) -> Rule:
+def _rule(asked: Scaling | None, everywhere: np.ndarray, on_objects: np.ndarray, *, is_medical: bool) -> Rule:
     """Return a channel's rule. The values of CT and of rasters mean the same in every image, and MRI's do not."""
     if asked and asked != "dataset":
         return asked
-    is_ct = is_a_volume and np.mean(everywhere < LUNG) > SHARE_OF_AIR and np.median(everywhere) > PADDING
-    if is_a_volume and not is_ct and not asked:
+    is_ct = is_medical and np.mean(everywhere < LUNG) > SHARE_OF_AIR and np.median(everywhere) > PADDING
+    if is_medical and not is_ct and not asked:
         return "scan"
-    return fitted_window(everywhere, on_objects, is_ct=is_a_volume)
+    return fitted_window(everywhere, on_objects, is_ct=is_medical)

@@ -1,15 +1,14 @@
 """This module reads and writes medical volumes through SimpleITK: NIfTI, NRRD, MetaImage and DICOM."""
 
-import gzip
 import math
-import os
-import shutil
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from denseuq.data import nifti
 from denseuq.data.decoding import decoding, first_bytes, library_for, require_few_enough
 from denseuq.data.geometry import LARGEST_SHIFT, VolumeGeometry
 from denseuq.errors import FileError
@@ -25,7 +24,6 @@ WRITTEN_AS = {
     ".dcm": ".nii.gz",
 }
 DICOM_MARK, DICOM_MARK_ENDS = b"DICM", 132
-GZIP_MARK = b"\x1f\x8b"
 MOST_DEFLATED = 2**24  # floats
 FILES_TRIED = 5  # to tell a folder of DICOM files, which may hold a few others
 
@@ -48,6 +46,12 @@ def is_series(path: Path) -> bool:
     return any(first_bytes(file, DICOM_MARK_ENDS).endswith(DICOM_MARK) for file in files)
 
 
+def holds_single_images(folder: Path) -> bool:
+    """Return whether each DICOM file of a folder is a series by itself, as radiographs are."""
+    files = [file for file in visible_files(folder) if volume_suffix(file) == ".dcm"]
+    return len(files) > 1 and len(_simpleitk(folder).ImageSeriesReader.GetGDCMSeriesIDs(str(folder))) == len(files)
+
+
 def is_volume(path: Path) -> bool:
     return bool(volume_suffix(path)) or is_series(path)
 
@@ -57,7 +61,13 @@ def volume_header(path: Path) -> VolumeHeader:
     with decoding(path):
         if path.is_dir():
             return _series_header(path, _slices_in(path))
-        return _file_header(path)
+        header = _file_header(path)
+    if volume_suffix(path) != ".dcm" or header.geometry.size[0] > 1:
+        return header
+    slab = header.geometry  # a radiograph, or one slice by itself, is a flat image
+    return header._replace(
+        geometry=VolumeGeometry(slab.size[1:], slab.spacing[:2], slab.origin[:2], (1, 0, 0, 1), slab=slab)
+    )
 
 
 def read_volume(path: Path) -> tuple[np.ndarray, VolumeGeometry]:
@@ -66,34 +76,24 @@ def read_volume(path: Path) -> tuple[np.ndarray, VolumeGeometry]:
     geometry, channels = volume_header(path)
     require_few_enough(path, math.prod(geometry.size), channels)
     with decoding(path):
-        image = sitk.ReadImage(_slices_in(path) if path.is_dir() else str(path))
-        if image.HasMetaDataKey("vox_offset"):
-            start, bits = (int(float(image.GetMetaData(key))) for key in ("vox_offset", "bitpix"))
-            _require_whole_nifti(path, start + image.GetNumberOfPixels() * bits // 8)
+        image = sitk.ReadImage(_slices_in(path)) if path.is_dir() else _reader_of(path).Execute()
         values = sitk.GetArrayFromImage(image)
-    if values.dtype.kind == "c":
-        raise FileError(path, "holds complex numbers; save their magnitude")
-    if image.GetDimension() == 4:  # the Decathlon keeps its modalities along a fourth axis
-        values = np.moveaxis(values, 0, 3)
-    return values.reshape(*geometry.size, channels), geometry
-
-
-def _require_whole_nifti(path: Path, length: int) -> None:
-    """Raise if a file was cut short of so many bytes, since ITK fills in what a NIfTI file lacks."""
-    found = path.stat().st_size
-    if first_bytes(path, len(GZIP_MARK)) == GZIP_MARK:
-        with path.open("rb") as file:
-            file.seek(-4, os.SEEK_END)
-            found = int.from_bytes(file.read(), "little")  # gzip's note of the length of its last part
-        if found != length:
-            with gzip.open(path) as unpacked:
-                found = unpacked.seek(0, os.SEEK_END)
-    if found < length:
-        raise EOFError(f"it ends after {found:,} of {length:,} bytes")
+        if values.dtype.kind == "c":
+            raise FileError(path, "holds complex numbers; save their magnitude")
+        if image.GetDimension() == 4:  # the Decathlon keeps its modalities along a fourth axis
+            values = np.moveaxis(values, 0, 3)
+        values = values.reshape(*geometry.size, channels)
+        if volume_suffix(path) in nifti.SUFFIXES:
+            stored = nifti.Nifti(path)
+            stored.require_whole()
+            stored.restore_nans(values)
+    return values, geometry
 
 
 def write_volume(path: Path, values: np.ndarray, geometry: VolumeGeometry) -> None:
     """Write values that have the geometry's size, and any channels last, in the format of the file's ending."""
+    if geometry.slab:
+        values, geometry = values[None], geometry.slab
     sitk = _simpleitk(path)
     image = sitk.GetImageFromArray(values, isVector=values.ndim > len(geometry.size))
     image.SetSpacing(geometry.spacing)
@@ -102,21 +102,24 @@ def write_volume(path: Path, values: np.ndarray, geometry: VolumeGeometry) -> No
     # Deflating a large map would take longer than making it did, and save only a fifth.
     is_deflated = values.dtype.kind != "f" or values.size <= MOST_DEFLATED
     try:
-        if is_deflated or volume_suffix(path) != ".nii.gz":
-            sitk.WriteImage(image, str(path), useCompression=is_deflated, compressionLevel=1)
+        if volume_suffix(path) in nifti.SUFFIXES:
+            _write_nifti(image, path, geometry, level=int(is_deflated))
         else:
-            _write_in_plain_gzip(sitk, image, path)
+            sitk.WriteImage(image, str(path), useCompression=is_deflated, compressionLevel=1)
     except RuntimeError as error:
         raise OSError(f"cannot be written ({str(error).splitlines()[-1]})") from None
 
 
-def _write_in_plain_gzip(sitk: Any, image: Any, path: Path) -> None:
-    """Write a .nii.gz at level 0, since SimpleITK heeds no level for NIfTI."""
+def _write_nifti(image: Any, path: Path, geometry: VolumeGeometry, level: int) -> None:
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
         plain = Path(scratch, "volume.nii")
-        sitk.WriteImage(image, str(plain))
-        with plain.open("rb") as source, path.open("wb") as raw, gzip.GzipFile("", "wb", 0, raw, mtime=0) as packed:
-            shutil.copyfileobj(source, packed, 2**20)
+        _simpleitk(path).WriteImage(image, str(plain))
+        if geometry.forms:
+            nifti.put_forms(plain, geometry.forms)
+        if volume_suffix(path) == ".nii":
+            plain.replace(path)
+        else:
+            nifti.pack(plain, path, level)
 
 
 def _simpleitk(path: Path) -> Any:
@@ -127,11 +130,24 @@ def _simpleitk(path: Path) -> Any:
     return sitk
 
 
-def _file_header(path: Path) -> VolumeHeader:
+def _reader_of(path: Path) -> Any:
     reader = _simpleitk(path).ImageFileReader()
     path.stat()  # for its error, which says more than ITK's
     reader.SetFileName(str(path))
-    reader.ReadImageInformation()
+    if volume_suffix(path) in (".mha", ".mhd"):  # ITK knows these only in lower case
+        reader.SetImageIO("MetaImageIO")
+    return reader
+
+
+def _file_header(path: Path) -> VolumeHeader:
+    reader = _reader_of(path)
+    forms = nifti.Nifti(path).forms if volume_suffix(path) in nifti.SUFFIXES else None
+    try:
+        reader.ReadImageInformation()
+    except RuntimeError as error:
+        if "orthonormal" in str(error):
+            raise FileError(path, "has sheared axes, which SimpleITK does not read; resample it") from None
+        raise
     dimension = reader.GetDimension()
     if dimension > 4:
         raise FileError(path, "has more than three axes and one of channels", f"{dimension} axes")
@@ -141,7 +157,7 @@ def _file_header(path: Path) -> VolumeHeader:
     geometry = VolumeGeometry(
         size[:axes][::-1], reader.GetSpacing()[:axes], reader.GetOrigin()[:axes], tuple(direction.ravel().tolist())
     )
-    return VolumeHeader(geometry, reader.GetNumberOfComponents() * math.prod(size[axes:]))
+    return VolumeHeader(replace(geometry, forms=forms), reader.GetNumberOfComponents() * math.prod(size[axes:]))
 
 
 def _slices_in(folder: Path) -> tuple[str, ...]:

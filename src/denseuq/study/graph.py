@@ -13,6 +13,7 @@ from denseuq.config.section import Section, as_plain
 from denseuq.data.catalogue import catalogue, locate
 from denseuq.data.declarations import read_declarations
 from denseuq.data.findings import Findings
+from denseuq.data.folder import holds_scans
 from denseuq.data.images import Size
 from denseuq.data.scenes import labels_of
 from denseuq.data.splits import tested_split
@@ -46,6 +47,7 @@ class Graph:
         self._published_jobs = self.publication.jobs
         self._classes_of = cache(self._classes)
         self._locate = cache(locate)
+        self._holds_scans = cache(holds_scans)
         self._setup = cache(params.setup)
         self._run = cache(params.run)
 
@@ -196,9 +198,14 @@ class Graph:
         return {"task": task, "dataset": dataset, **named}
 
     def prepared(self, task: str, dataset: str, size: Size | None) -> Input:
-        """Return a set's checked pairs at this size."""
+        """Return a set's checked pairs at this size. A user's scans are scaled as their training set is."""
         labels = self.resized_labels(task, dataset, size)
-        return self._add_reader("prepare", labels, {"size": size and list(size)}).output("prepared")
+        inputs = {}
+        arm = next((arm for arm in self.study.tasks.get(task, []) if dataset in arm.test), None)
+        folder = arm and self.own_folder(arm.train)
+        if arm and folder and not self.trains_on(task, dataset) and self._holds_scans(folder):
+            inputs["trained_on"] = self.prepared(task, arm.train, self.first_size(task, arm.train))
+        return self._add_reader("prepare", labels, {"size": size and list(size)}, **inputs).output("prepared")
 
     def image_inputs(self, settings: RunSettings, dataset: str, for_training: bool) -> dict[str, Input]:
         """Return the inputs through which this run sees a set."""

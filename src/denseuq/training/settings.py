@@ -1,6 +1,5 @@
 """From the options of `denseuq train` to the settings of its runs."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +7,7 @@ from denseuq.config.loading import default_params_file, load_params, parse_assig
 from denseuq.config.method import AXES
 from denseuq.config.run import RunSettings
 from denseuq.config.section import merged
-from denseuq.data.declarations import read_declarations
-from denseuq.data.findings import Findings
-from denseuq.data.folder import listed_pairs
-from denseuq.data.splits import TRAINING
-from denseuq.data.surveying import are_scans
+from denseuq.data.folder import holds_scans
 from denseuq.errors import InputError, unknown
 from denseuq.tasks.registry import task_of
 
@@ -21,12 +16,7 @@ BLOCKS = ("network", "training", "method")
 
 def default_recipe(folder: Path, task: str) -> str:
     """Return the recipe that suits a folder's images."""
-    with suppress(InputError):  # the training names whatever is wrong
-        labels = read_declarations(folder, Findings())
-        images = [pair.image_files for pair in listed_pairs(folder, labels, TRAINING, Findings())]
-        if not task_of(task).targets.pixel_for_pixel and are_scans(images, labels):
-            return "scans"
-    return "laptop"
+    return "scans" if holds_scans(folder) and not task_of(task).targets.pixel_for_pixel else "laptop"
 
 
 def resolve(

@@ -13,6 +13,14 @@ class Binary(Task):
         reporting="denseuq.tasks.binary.reporting:MaskReporting",
         sets="denseuq.tasks.binary.sets:RULES",
     )
-    label_options = ("ignore_index", "ignore_colour", "foreground", "foreground_colours", "graded", "inverted")
+    label_options = (
+        "ignore_index",
+        "ignore_colour",
+        "foreground",
+        "foreground_colours",
+        "instances",
+        "graded",
+        "inverted",
+    )
     own_settings = (*SEGMENTATION_SETTINGS, "training.edge_weight")
     probability_readout = True

@@ -88,6 +88,8 @@ def encoding_of(files: Sequence[Contents], labels: Labels) -> Encoding:
     storage = files[0].storage
     values = union(file.values for file in files)
     white = white_of(values) if storage not in UNORDERED else None
+    if labels.instances:
+        return NonZero()
     if labels.foreground or labels.foreground_colours:
         return Listed(labels.foreground or tuple(colour_codes(labels.foreground_colours or ()).tolist()))
     if white and not labels.graded and (divided := _divided_by_255(files, values)):
@@ -190,6 +192,8 @@ def _what_would_settle(values: np.ndarray, storage: str, white: int | None) -> s
     if len(values) > 2 or void < 0:
         flag = "" if in_colour else " (or --ignore-index)"
         lines.insert(0, f"`{void_key}: {void_text}`{flag} says that {void_text} has no label")
+    if len(values) > MOST_CLASSES_IN_A_FILE and values[0] >= 0:
+        lines.append("`instances: true` says that every value but 0 is an object")
     if white and mid_greys(values / white).any() and values[-1] > white / 2:
         lines.append("`graded: true` reads greys as shares of the object")
     kind = "several colours" if in_colour else "values that may be class numbers"

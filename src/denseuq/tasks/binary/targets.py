@@ -87,7 +87,12 @@ class MaskTargets(Targets):
         findings.read_as.append(f"masks: {', '.join(parts)}")
         if not self.objects.size and (ignored or Listed in kinds):
             findings.warn("masks", "none holds an object; check the ignored value and any `foreground`")
-        if len(self.objects) > 1 and Listed not in kinds and "shapes" not in self.encodings:
+        if (
+            len(self.objects) > 1
+            and Listed not in kinds
+            and "shapes" not in self.encodings
+            and not self.labels.instances
+        ):
             _warn_of_several_objects(self.objects, findings)
 
     def plane(self, source: Source) -> Plane:

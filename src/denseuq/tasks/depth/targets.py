@@ -2,12 +2,13 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from denseuq.data.coco import CocoImage
-from denseuq.data.contents import describe_share, is_grey
+from denseuq.data.contents import describe_share, is_grey, without_data
 from denseuq.data.findings import Findings
 from denseuq.data.images import Size, resize
 from denseuq.data.pixels import STRETCHED, read_pixels
@@ -135,6 +136,8 @@ def stored_depths(source: Source, hole: float | None = None) -> np.ndarray:
     values = pixels.values[..., 0] if pixels.is_colour else pixels.values
     if pixels.lossy and hole is not None and (values == hole).any():
         raise FileError(source, "is a JPEG, whose compression smears its holes into false depths; export it as PNG")
+    if hole is not None and (missing := without_data(replace(pixels, values=values, alpha=None))) is not None:
+        values = np.where(missing, 0, values)
     if hole is not None and pixels.alpha is not None and pixels.alpha.any():
         return values * (pixels.alpha > 0)
     return values
