@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 from project import RESULTS, Project, run_folder
 from saving import declare, save
+from scanning import rasters_in, save_raster, scene
 
+import denseuq
 from denseuq.data.images import read_image
 from denseuq.data.pixels import read_pixels
 from denseuq.metrics.statistics import read_statistics
@@ -93,3 +95,24 @@ def test_a_study_judges_its_maps_against_graded_votes(scenes, tmp_path):
     project.run("snakemake")
     scores = {row["metric"] for row in project.metrics()}
     assert "annotator_correlation_aleatoric" in scores and "ged" not in scores
+
+
+def test_a_studys_test_rasters_are_scaled_as_its_training_rasters_are(tmp_path):
+    project = Project.create(tmp_path)
+    rasters_in(project / "fitted")
+    for number in range(3):
+        values, mask = scene(50 + number)
+        save_raster(project / f"tested/images/{number}.tif", values + np.int16(200))
+        save_raster(project / f"tested/targets/{number}.tif", mask)
+    project.set(
+        "datasets={fitted: {path: fitted}, tested: {path: tested}}",
+        "studies.demo={methods: [base], tasks: {binary: {train: fitted, test: [tested]}}}",
+    )
+    project.run("snakemake")
+    (run,) = (project / RESULTS).glob("runs/binary/*/base/seed0")
+    row = next(row for row in project.metrics() if row["metric"] == "nll")
+    model = denseuq.load(run)
+    pairs = [
+        (model.predict(file), project / "tested/targets" / file.name) for file in (project / "tested/images").iterdir()
+    ]
+    assert float(row["value"]) == pytest.approx(denseuq.score(pairs, task="binary")["nll"], rel=0.02)

@@ -26,7 +26,7 @@ def convert(known: Benchmark, unpacked: Path, folder: Path) -> None:
         case "lidc":
             convert_lidc(unpacked, folder, known.splits)
         case "hippocampus":
-            convert_hippocampus(unpacked, folder, known.splits)
+            convert_hippocampus(unpacked, folder, known)
         case "marigold_nyu":
             convert_marigold_nyu(unpacked, folder)
         case "road_anomaly":
@@ -48,8 +48,8 @@ def convert_lidc(unpacked: Path, folder: Path, splits: Collection[str]) -> None:
             write_image(folder / split / side / name, read_pixels(source).values[LIDC_MIDDLE])
 
 
-def convert_hippocampus(unpacked: Path, folder: Path, splits: Collection[str]) -> None:
-    """Write a subfolder of the Decathlon's labelled hippocampi for each of `splits`. Every fourth person is tested.
+def convert_hippocampus(unpacked: Path, folder: Path, known: Benchmark) -> None:
+    """Write a subfolder of the Decathlon's labelled hippocampi for each split. Every fourth person is tested.
 
     Cases 2k - 1 and 2k seem to be one person's two sides, since their volumes correlate at .91.
     """
@@ -57,12 +57,13 @@ def convert_hippocampus(unpacked: Path, folder: Path, splits: Collection[str]) -
     for image in sorted(path for top in nearby(unpacked, "imagesTr") for path in top.glob("hippocampus_*.nii.gz")):
         person = (int(stem_of(image).rpartition("_")[2]) + 1) // 2
         split = "train" if person % 4 else "test"
-        if split in splits:
+        if split in known.splits:
             people[f"person-{person}"].append(stem_of(image))
             for side, source in {"images": image, "targets": image.parent.with_name("labelsTr") / image.name}.items():
                 (folder / split / side).mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, folder / split / side / image.name)
-    write_text(folder / "dataset.yaml", yaml.safe_dump({"groups": dict(people)}, default_flow_style=None))
+    declared = {"class_names": known.plain()["class_names"], "groups": dict(people)}
+    write_text(folder / "dataset.yaml", yaml.safe_dump(declared, default_flow_style=None))
 
 
 def convert_nyu(labelled: Path, splits: Path, folder: Path, split: str, depths: str) -> None:
