@@ -60,9 +60,9 @@ def visible_files(folder: Path) -> list[Path]:
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")
     litter = ("thumbs.db", "desktop.ini")
-    return sorted(
-        p for p in folder.iterdir() if p.is_file() and not p.name.startswith(".") and p.name.lower() not in litter
-    )
+    with os.scandir(folder) as entries:  # which knows a file without asking the disk again
+        names = sorted(entry.name for entry in entries if entry.is_file())
+    return [folder / name for name in names if not name.startswith(".") and name.lower() not in litter]
 
 
 def sha256_of(path: Path) -> str:

@@ -63,14 +63,15 @@ def list_files(folder: Path, wanted: Collection[str] = (), suffixes: Collection[
 
     Among pictures, an array counts only for a `wanted` stem that has no picture.
     """
-    dangling = [path for path in folder.glob("[!.]*") if path.is_symlink() and not path.exists()]
-    files = sorted([*visible_files(folder), *dangling])
+    files = visible_files(folder)
+    others = set(folder.glob("[!.]*")) - set(files)
+    files += (path for path in others if path.is_symlink() and not path.exists())
     pictures = [path for path in files if (volume_suffix(path) or path.suffix.lower()) in suffixes]
     # A phone's photograph gives way to a copy in another format, on which its target was likely drawn.
     converted = {path.stem for path in pictures if path.suffix.lower() not in HEIF}
     pictures = [path for path in pictures if path.suffix.lower() not in HEIF or path.stem not in converted]
-    pictures += filter(is_series, folder.glob("[!.]*/"))
-    lacking = set(wanted) - by_stem(pictures).keys()
+    pictures += filter(is_series, others)
+    lacking = set(wanted) - by_stem(pictures).keys() if wanted else set()
     arrays = [path for path in files if path.suffix.lower() == ARRAY and (not pictures or name_of(path) in lacking)]
     return sorted(pictures + arrays)
 

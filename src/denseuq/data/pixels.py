@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
@@ -12,13 +13,12 @@ from PIL.ImageFile import ImageFile
 
 from denseuq.data.decoding import MOST_PIXELS, MOST_VALUES, TOO_LARGE, decoding, first_bytes
 from denseuq.data.rasters import read_raster
-from denseuq.data.tiffs import STACK, UNSPECIFIED, is_tiff, read_tiff, tiff_header
+from denseuq.data.tiffs import MARKS, STACK, UNSPECIFIED, read_tiff, tiff_header
 from denseuq.data.volumes import is_volume, read_volume, volume_header
 from denseuq.errors import FileError, InputError
 from denseuq.work import safe_on_threads
 
 NPY = b"\x93NUMPY"
-HEIF_BRANDS = (b"ftypheic", b"ftypheix", b"ftypmif1")
 TURNS = range(2, 9)
 STRETCHED = "is a PGM with a maximum of its own, by which a reader rescales its numbers; save it as PNG"
 CHANNELS = "a photograph or a target has only one channel or three"
@@ -62,12 +62,23 @@ class Pixels:
 
 def read_pixels(path: Path) -> Pixels:
     """Read a volume of one channel, an .npy or a picture. What Pillow would damage goes to tifffile or imagecodecs."""
-    if is_volume(path):
-        return _from_volume(path)
     with decoding(path):
-        if is_npy(path):
-            return from_array(np.array(read_npy(path)), path)
-        return _from_tiff(path) if is_tiff(path) else _from_picture(path)
+        match format_of(path):
+            case "volume":
+                return _from_volume(path)
+            case "array":
+                return from_array(np.array(read_npy(path)), path)
+            case "tiff":
+                return _from_tiff(path)
+        return _from_picture(path)
+
+
+def format_of(path: Path) -> Literal["volume", "array", "tiff", "picture"]:
+    """Return which kind of reader a file needs. A volume is known by its name, and all else by its content."""
+    if is_volume(path):
+        return "volume"
+    start = first_bytes(path, len(NPY))
+    return "array" if start == NPY else "tiff" if start.startswith(MARKS) else "picture"
 
 
 def _from_volume(path: Path) -> Pixels:
@@ -109,14 +120,15 @@ def _with_colours_before_alpha(values: np.ndarray) -> np.ndarray:
 
 def is_deep(path: Path) -> bool:
     """Return whether a picture has more than 8 bits or a sign, from its header alone."""
-    if is_volume(path):
-        return False
     with decoding(path):
-        if is_npy(path):
-            return read_npy(path).dtype not in (np.uint8, np.bool_)
-        if is_tiff(path):
-            header = tiff_header(path)
-            return not header.suits_pillow and header.dtype not in (np.uint8, np.bool_)
+        match format_of(path):
+            case "volume":
+                return False
+            case "array":
+                return read_npy(path).dtype not in (np.uint8, np.bool_)
+            case "tiff":
+                header = tiff_header(path)
+                return not header.suits_pillow and header.dtype not in (np.uint8, np.bool_)
         with _opened(path) as image:
             return image.mode.startswith(("I", "F")) or _is_deep_colour_png(image)
 
@@ -124,12 +136,13 @@ def is_deep(path: Path) -> bool:
 def pixels_in(path: Path) -> int:
     """Return the number of pixels from a file's header alone. A file that does not say counts as the largest."""
     try:
-        if is_volume(path):
-            return math.prod(volume_header(path).geometry.size)
-        if is_npy(path):
-            return read_npy(path).size
-        if is_tiff(path):
-            return math.prod(tiff_header(path).size)
+        match format_of(path):
+            case "volume":
+                return math.prod(volume_header(path).geometry.size)
+            case "array":
+                return read_npy(path).size
+            case "tiff":
+                return math.prod(tiff_header(path).size)
         with decoding(path), _opened(path) as image:
             return image.width * image.height
     except InputError:
@@ -138,10 +151,8 @@ def pixels_in(path: Path) -> int:
 
 def orientation_of(path: Path) -> int:
     """Return the EXIF tag by which a file is turned upright. From 5 on it swaps the two sides."""
-    if is_volume(path) or is_npy(path):
-        return 1
-    if is_tiff(path):
-        return tiff_header(path).orientation
+    if (kind := format_of(path)) != "picture":
+        return tiff_header(path).orientation if kind == "tiff" else 1
     with decoding(path), _opened(path) as image:
         exif = Image.Exif()
         exif.load(image.info.get("exif") or b"")  # `getexif` would decode a PNG
@@ -239,11 +250,14 @@ def _is_deep_colour_png(image: ImageFile) -> bool:
 @contextmanager
 def _opened(path: Path) -> Iterator[ImageFile]:
     """Open a file with Pillow, or raise if it is an animation or too large."""
-    if first_bytes(path, 12).endswith(HEIF_BRANDS):  # only then, since the import takes a while
+    try:
+        opened = Image.open(path)
+    except Image.UnidentifiedImageError:  # only then, since the import takes a while
         from pi_heif import register_heif_opener
 
         register_heif_opener()
-    with Image.open(path) as image:
+        opened = Image.open(path)
+    with opened as image:
         if image.width * image.height > MOST_PIXELS:
             raise FileError(path, TOO_LARGE)
         # The further frames of a phone's photograph, or of a TIFF that is no stack, are previews.

@@ -15,11 +15,11 @@ from denseuq.data.findings import Findings
 from denseuq.data.geometry import VolumeGeometry, upright
 from denseuq.data.images import Picture, as_rgb, read_image
 from denseuq.data.intensities import scaled
-from denseuq.data.pixels import Pixels
+from denseuq.data.pixels import Pixels, format_of
 from denseuq.data.rasters import Region
-from denseuq.data.scans import Scan, read_scan, scan_header, without_transparency
+from denseuq.data.scans import Scan, read_scan, without_transparency
 from denseuq.data.surveying import is_a_scan
-from denseuq.data.tiffs import is_tiff, tiff_header
+from denseuq.data.tiffs import tiff_header
 from denseuq.errors import FileError
 
 NO_PHOTOGRAPH = "is a volume or has further bands, and this model takes photographs; train one on such images"
@@ -109,8 +109,8 @@ class ImageReader:
 
 def _has_a_place_or_gaps(path: Path) -> bool:
     """Return whether a file has a geometry, or marks pixels as no data."""
-    if not is_tiff(path):
-        return scan_header(path) is not None
+    if (kind := format_of(path)) != "tiff":
+        return kind == "volume"
     header = tiff_header(path)
     return header.is_placed or header.has_mask or header.no_data is not None or not header.is_picture
 

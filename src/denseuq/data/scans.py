@@ -10,7 +10,7 @@ import numpy as np
 
 from denseuq.data.decoding import require_few_enough
 from denseuq.data.geometry import Geometry, RasterGeometry, VolumeGeometry, grid_difference
-from denseuq.data.pixels import is_a_band, is_npy, read_npy, read_pixels
+from denseuq.data.pixels import format_of, is_a_band, is_npy, read_npy, read_pixels
 from denseuq.data.rasters import Region, raster_geometry, raster_writer, read_raster
 from denseuq.data.tiffs import is_tiff, read_tiff, tiff_header
 from denseuq.data.volumes import WRITTEN_AS, is_volume, read_volume, volume_header, volume_suffix, write_volume
@@ -84,10 +84,8 @@ class ScanHeader(NamedTuple):
 
 def scan_header(path: Path) -> ScanHeader | None:
     """Return the geometry and the channels of a volume or a raster from its header, or None for a plain picture."""
-    if is_volume(path):
-        return ScanHeader(*volume_header(path))
-    if not is_tiff(path):
-        return None
+    if (kind := format_of(path)) != "tiff":
+        return ScanHeader(*volume_header(path)) if kind == "volume" else None
     header = tiff_header(path)
     if header.is_placed:
         return ScanHeader(raster_geometry(path), header.channels)

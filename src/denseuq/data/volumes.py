@@ -35,7 +35,8 @@ class VolumeHeader(NamedTuple):
 
 def volume_suffix(path: Path) -> str | None:
     """Return the ending by which a file's name marks it as a volume, or None."""
-    return next((suffix for suffix in WRITTEN_AS if path.name.lower().endswith(suffix)), None)
+    name = path.name.lower()
+    return next(filter(name.endswith, WRITTEN_AS), None)
 
 
 def is_series(path: Path) -> bool:
