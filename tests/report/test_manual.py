@@ -56,6 +56,12 @@ METRICS = {
     "AP of the total map": "unknown_ap_total",
     "AP of the epistemic map": "unknown_ap_epistemic",
     "AP of marking the centre": "unknown_ap_control_centre",
+    "Dice of a case": "case_dice",
+    "Cases by the total map": "case_aurc_total",
+    "Cases by the epistemic map": "case_aurc_epistemic",
+    "Smallest cases first": "case_aurc_control_size",
+    "Cases at random": "case_aurc_control_random",
+    "Cases by their true Dice": "case_aurc_control_error",
     "Seconds": "seconds_per_image",
 }
 PAPER = "The paper's best"
