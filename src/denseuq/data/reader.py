@@ -1,6 +1,5 @@
 """A reader turns an image's files into a picture, in the way that one model takes them."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -43,7 +42,7 @@ class ImageReader:
         """Return the reader with this window, if there is one."""
         return replace(self, window=window) if window else self
 
-    def read(self, name: str, files: Sequence[Path], findings: Findings | None = None) -> Picture:
+    def read(self, name: str, files: Sequence[Path], findings: Findings) -> Picture:
         """Read one image. A plain photograph takes the short way."""
         path = files[0]
         is_plain = not (self.scans or self.normalise or len(files) > 1 or _has_a_place_or_gaps(path))
@@ -82,7 +81,7 @@ class ImageReader:
         name: str,
         scan: Scan,
         source: object,
-        findings: Findings | None = None,
+        findings: Findings,
         statistics: np.ndarray | None = None,
     ) -> Picture:
         """Return the picture of a scan. For a region, `statistics` are the mean and deviation of the whole."""
@@ -115,7 +114,7 @@ def _has_a_place_or_gaps(path: Path) -> bool:
     return header.is_placed or header.has_mask or header.no_data is not None or not header.is_picture
 
 
-def _warn_of_other_voxels(scan: Scan, scans: Scans, source: object, findings: Findings | None) -> None:
+def _warn_of_other_voxels(scan: Scan, scans: Scans, source: object, findings: Findings) -> None:
     if not (scans.spacing and isinstance(scan.geometry, VolumeGeometry)):
         return
     ratios = np.divide(scan.geometry.upright_spacing, scans.spacing)
@@ -124,8 +123,4 @@ def _warn_of_other_voxels(scan: Scan, scans: Scans, source: object, findings: Fi
     if np.abs(np.log(ratios)).max() <= np.log(LARGEST_ANISOTROPY):
         return
     mistake = "has much larger or smaller voxels than the usual training image, so the network may fail; resample it"
-    detail = " x ".join(f"{side:.3g}" for side in scan.geometry.spacing)
-    if findings:
-        findings.warn(source, mistake, detail)
-    else:
-        warnings.warn(str(FileError(source, mistake, detail)), stacklevel=2)
+    findings.warn(source, mistake, " x ".join(f"{side:.3g}" for side in scan.geometry.spacing))
