@@ -18,6 +18,7 @@ without_cuda() {
 
 # Later releases have no wheel for macOS 14.
 echo "opencv-python-headless<5.1 ; sys_platform == 'darwin'" >"$scratch/limits.txt"
+echo "rasterio<1.5.2 ; sys_platform == 'darwin'" >>"$scratch/limits.txt"
 
 # Both sets are resolved as one, so that the tools never change a package that a study uses.
 cat requirements.txt requirements-dev.txt >"$scratch/all.txt"

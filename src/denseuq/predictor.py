@@ -306,10 +306,11 @@ class Predictor:
         network = self.settings.network
         if network.scans:
             return ImageReader(scans=network.scans, axes_of_arrays=network.scans.axes)
-        if not isinstance(network.encoder, OwnModule):
-            return ImageReader(self.window)
-        axes = 3 if not self.run and self.in_torch.model.takes_volumes else 2
-        return ImageReader(self.window, is_for_a_module=True, normalise=network.encoder.normalise, axes_of_arrays=axes)
+        own = network.encoder
+        if self.run or not isinstance(own, OwnModule):
+            return ImageReader(self.window, is_for_a_module=isinstance(own, OwnModule))
+        axes = 3 if self.in_torch.model.takes_volumes else 2
+        return ImageReader(is_for_a_module=True, is_wrapped=True, normalise=own.normalise, axes_of_arrays=axes)
 
     @cached_property
     def in_torch(self) -> "TorchBackend":

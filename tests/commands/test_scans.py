@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import rasterio
 import SimpleITK as sitk
+import torch
 from rasterio.control import GroundControlPoint
 from saving import photograph, save
 from scanning import QUICK, oblique, phantom, rasters_in, save_raster, save_series, save_volume, scene, volumes_in
@@ -247,3 +248,12 @@ def test_volumes_are_compared_guaranteed_and_suggested_as_cases(volume_run, tmp_
     values = phantom(60)[0]
     assert model.predict(values, guarantee=guarantee).covered.shape == (*values.shape, 3)
     assert suggest(volume_run, [tmp_path / "test", volume_run.parent / "data"], 9, tmp_path / "next.csv") == (5, [])
+
+
+def test_a_module_that_was_trained_on_photographs_gets_no_stored_values(scenes, tmp_path):
+    module = torch.nn.Conv2d(3, 1, 1)
+    model = denseuq.train(scenes, task="binary", method="base", out=tmp_path / "run", module=module, size=32, epochs=1)
+    deep = save_raster(tmp_path / "a.tif", np.uint16(photograph(0)) * np.uint16(257))
+    np.testing.assert_allclose(model.predict(deep).mean, model.predict(photograph(0)).mean, atol=1e-6)
+    with pytest.raises(denseuq.InputError, match="takes photographs"):
+        model.predict(save_volume(tmp_path / "a.nii", phantom(0)[0]))

@@ -161,7 +161,9 @@ def test_a_study_on_two_nodes_outlasts_preemption_a_forgetful_queue_and_long_sam
     for module, addition in ("tasks/binary/objective", WAITING_LOSS), ("study/stages/decompose", SLOW_DECOMPOSING):
         with (project / f"src/denseuq/{module}.py").open("a") as file:
             file.write(addition)
-    project.run("snakemake", "--until", "prepare", "superpixels", "leaks")
+    # With `prepare` among these, `leaks` would be left for the cluster, where it might be preempted too.
+    project.run("snakemake", "--until", "superpixels", "leaks")
+    assert project.record("leaks/sod/salient-scenes-train/salient-scenes-test")
     # As if each job had left the queue before Snakemake next looked.
     (tmp_path / "squeue").write_text(f'#!/bin/sh\n{cluster.tools}/squeue "$@" | sed /COMPLETED/d\n')
     (tmp_path / "squeue").chmod(0o755)

@@ -28,8 +28,9 @@ NO_PHOTOGRAPH = "is a volume or has further bands, and this model takes photogra
 class ImageReader:
     window: Window | None = None  # for photographs of more than 8 bits
     scans: Scans | None = None  # for a network that was trained on scans
-    # A user's module takes floats and scans as they are, or under its own rule.
-    is_for_a_module: bool = False
+    is_for_a_module: bool = False  # which takes arrays of floats as they are
+    # Nothing is known of what a wrapped module was trained on, so it gets scans as they are, or under its own rule.
+    is_wrapped: bool = False
     normalise: Rule | None = None
     axes_of_arrays: int = 2  # in space
 
@@ -46,7 +47,7 @@ class ImageReader:
         """Read one image. A plain photograph takes the short way."""
         path = files[0]
         is_plain = not (self.scans or self.normalise or len(files) > 1 or _has_a_place_or_gaps(path))
-        if is_plain and not (self.is_for_a_module and is_a_scan(path)):
+        if is_plain and not (self.is_wrapped and is_a_scan(path)):
             return Picture(name, read_image(path, self.window, findings))
         return self.of_scan(name, self.scan_in(files), path, findings)
 
@@ -91,7 +92,7 @@ class ImageReader:
             values = upright(scaled(scan, self.scans.normalise, statistics), scan.geometry)
             return Picture(name, scan.shown(), scaled=np.ascontiguousarray(values, np.float16), **place)
         is_a_photograph = len(scan.size) == 2 and scan.channels in (1, 3)
-        if self.is_for_a_module and (self.normalise or not is_a_photograph or scan.values.dtype != np.uint8):
+        if self.is_wrapped and (self.normalise or not is_a_photograph or scan.values.dtype != np.uint8):
             return Picture(name, scan.shown(), np.moveaxis(self._for_a_module(scan, statistics), -1, 0), **place)
         if not is_a_photograph:
             raise FileError(source, NO_PHOTOGRAPH)
@@ -100,7 +101,7 @@ class ImageReader:
         return Picture(name, as_rgb(pixels, source, self.window, findings), **place)
 
     def _for_a_module(self, scan: Scan, statistics: np.ndarray | None) -> np.ndarray:
-        if rule := self.normalise or self.window:
+        if rule := self.normalise:
             return scaled(scan, [rule] * scan.channels, statistics, as_a_photograph=False)
         values = scan.values.astype(np.float32)
         return values if scan.valid is None else np.where(scan.valid[..., None], values, np.float32(0))

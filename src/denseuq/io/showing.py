@@ -53,10 +53,8 @@ def grid_of(maps: Maps[Any], image: object = None) -> Grid:
             raise InputError(
                 f"these are the maps of {count} images, and you gave {len(given)}; pick one, as in maps[0]"
             )
-        images = [
-            picture.pixels
-            for picture in islice(pictures_of(given, ImageReader(origin.window, is_for_a_module=True)), MOST_ROWS)
-        ]
+        reader = ImageReader(origin.window, is_for_a_module=True, is_wrapped=True)
+        images = [picture.pixels for picture in islice(pictures_of(given, reader), MOST_ROWS)]
     rows = []
     for pixels, own in zip(images, each, strict=True):
         (planes,) = each_image(own, task)
