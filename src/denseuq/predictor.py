@@ -23,10 +23,11 @@ from denseuq.calibration.stored import Calibration
 from denseuq.config.recipe import OwnModule
 from denseuq.data.decoding import MOST_VALUES
 from denseuq.data.duplicates import short_digest
-from denseuq.data.findings import Findings, messages
+from denseuq.data.findings import Findings, messages, readable
 from denseuq.data.images import Picture
 from denseuq.data.reader import ImageReader
 from denseuq.data.scans import case_header
+from denseuq.data.volumes import is_series
 from denseuq.engine.description import Use, calibration_of, model_name, read_description, run_folder
 from denseuq.errors import FileError, InputError
 from denseuq.evaluation.checks import CaseChecks
@@ -303,6 +304,7 @@ class Predictor:
 
     @cached_property
     def reader(self) -> ImageReader:
+        """Return the reader that gives images as this model takes them."""
         network = self.settings.network
         if network.scans:
             return ImageReader(scans=network.scans, axes_of_arrays=network.scans.axes)
@@ -405,7 +407,10 @@ class Predictor:
             yield case._replace(group=example.group, has_known_numbering=example.has_known_numbering)
 
     def _pictures(self, images: object) -> Iterator[Picture]:
-        return pictures_of(each_of(images, self.reader.axes_of_arrays), self.reader)
+        each = each_of(images, self.reader.axes_of_arrays)
+        for path in (Path(image) for image in each if isinstance(image, str | os.PathLike)):
+            self._check_header(readable(str(path)), [path])
+        return pictures_of(each, self.reader)
 
     def _examples(
         self, data: object, findings: Findings, limit: int | None = None, *, testing: bool = False
@@ -420,9 +425,12 @@ class Predictor:
 
     def read(self, name: str, files: Sequence[Path], reader: ImageReader, findings: Findings) -> Picture:
         """Read an image for this model. A volume or a raster that is too large is refused from its header."""
-        if header := case_header(files):
-            self._require_few_enough(name, header.geometry.size)
+        self._check_header(name, files)
         return self.checked(reader.read(name, files, findings))
+
+    def _check_header(self, name: str, files: Sequence[Path]) -> None:
+        if (not files[0].is_dir() or is_series(files[0])) and (header := case_header(files)):
+            self._require_few_enough(name, header.geometry.size)
 
     def _require_few_enough(self, name: str, size: tuple[int, ...]) -> None:
         classes = self.of_task.channels

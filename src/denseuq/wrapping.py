@@ -107,7 +107,7 @@ def wrap(
     chosen = _method(method, draws, scales, dropout or 0, mirror)
     values = {"task": task, "labels": own_task.labels.of_classes(), "method_name": method, "seed": 0, "method": chosen}
     network = module_network(members[0], trunk, size, mean, std, align_corners)
-    network = merged(network, {"encoder": {"normalise": _rule(normalise)}})
+    network = merged(network, {"encoder": {"normalise": _as_scaling(normalise)}})
     is_for_volumes = takes_volumes(members[0])
     if is_for_volumes:
         _require_fit_for_volumes(own_task, trunk, size, scales)
@@ -199,7 +199,8 @@ def module_network(
     return {"encoder": encoder, "decoder": None, "size": size}
 
 
-def _rule(normalise: object) -> object:
+def _as_scaling(normalise: object) -> object:
+    """Return the one rule by which a wrapped module's scans are scaled, or None if it gets their stored values."""
     rules = Labels.read({"normalise": normalise}, "wrap").scalings
     if len(rules) > 1 or "dataset" in rules:
         raise InputError('normalise must be "scan" or a window (lowest, highest); give mean and std for each channel')

@@ -1,5 +1,6 @@
 """A network learns from volumes and rasters, and all that it writes lies where its input does."""
 
+import json
 import shutil
 
 import numpy as np
@@ -257,3 +258,20 @@ def test_a_module_that_was_trained_on_photographs_gets_no_stored_values(scenes, 
     np.testing.assert_allclose(model.predict(deep).mean, model.predict(photograph(0)).mean, atol=1e-6)
     with pytest.raises(denseuq.InputError, match="takes photographs"):
         model.predict(save_volume(tmp_path / "a.nii", phantom(0)[0]))
+
+
+def test_a_run_of_an_earlier_version_keeps_its_tiles_cut(raster_run, tmp_path):
+    old = shutil.copytree(raster_run, tmp_path / "old")
+    (old / "run.json").write_text(json.dumps(json.loads((old / "run.json").read_text()) | {"version": 3}))
+    values = scene(50, (64, 112))[0]
+    first_tile = denseuq.load(old).predict(values[:, :64]).mean[:, :56]
+    np.testing.assert_allclose(denseuq.load(old).predict(values).mean[:, :56], first_tile, atol=1e-6)
+    assert np.abs(denseuq.load(raster_run).predict(values).mean[:, :56] - first_tile).max() > 1e-5
+
+
+def test_too_many_voxels_for_the_classes_are_refused_from_the_header(volume_run, tmp_path):
+    file = tmp_path / "a.mha"
+    file.write_text("NDims = 3\nDimSize = 600 600 600\nElementType = MET_SHORT\nElementDataFile = LOCAL\n")
+    assert "times 3 classes exceed" in predict(volume_run, [file], tmp_path / "out", 0)[1][0]
+    with pytest.raises(denseuq.InputError, match="times 3 classes exceed"):
+        denseuq.load(volume_run).predict(file)

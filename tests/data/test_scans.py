@@ -417,3 +417,8 @@ def test_numbered_objects_can_be_declared(tmp_path):
     assert "`instances: true`" in checked(tmp_path)[2][0]
     declare(tmp_path, "instances: true")
     assert np.array_equal(opened(tmp_path, "binary")[1][0][2].values[0], 255 * (numbers > 0))
+
+
+def test_a_dark_volume_in_8_bits_is_shown_with_full_contrast():
+    shown = Scan(np.arange(60, dtype=np.uint8).reshape(3, 4, 5, 1)).shown()
+    assert (shown.min(), shown.max()) == (0, 255)

@@ -18,13 +18,13 @@ class Scans(Section):
     stored_channels: PositiveInt
     """The number of channels in all of them."""
     channels: tuple[NonNegativeInt, ...]
-    """Those that the network sees."""
+    """The numbers of the channels that the network sees, counted from 0."""
     normalise: tuple[Rule, ...]
-    """For each of those, `scan` or its window."""
+    """How each channel that the network sees is scaled: by `scan`, or by a window."""
     no_data: float | None = None
     """The value of pixels that hold no data."""
     spacing: tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
-    """For volumes, the usual distance between slices across the body, from front to back, and from side to side."""
+    """The median sides of the training volumes' voxels: upwards, backwards and leftwards. Flat images have none."""
     neighbours: NonNegativeInt = 0
     """The number of slices on either side that the network sees as further channels."""
 

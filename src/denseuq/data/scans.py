@@ -66,7 +66,7 @@ class Scan:
         values = self.values[..., :count]
         sample = self.sample()[:, :count]
         levels = np.zeros(values.shape, np.uint8)
-        if values.dtype == np.uint8:
+        if values.dtype == np.uint8 and len(self.size) == 2:  # MRI in 8 bits often fills only the darkest levels
             levels[:] = values
         elif sample.size:
             low, high = np.quantile(sample.astype(np.float32), SHOWN_QUANTILES, axis=0).astype(np.float32)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from denseuq.config.method import ViewWeights
@@ -18,7 +17,7 @@ from denseuq.engine.slices import over_slices
 from denseuq.engine.tiles import Tile, tiles
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.modules.volumes import LARGEST_WINDOW, folded
-from denseuq.networks.layers import shrunk
+from denseuq.networks.layers import padded_to, shrunk
 
 MULTIPLE = 16  # the largest stride of the networks that take tiles of any size
 
@@ -55,7 +54,7 @@ class InParts:
 
         def of_a_window(tile: Tile) -> Arrays:
             part = volumes[:, :, *tile.read].float()
-            part = _padded(part, given, 0) if given else part
+            part = padded_to(part, given, 0) if given else part
             arrays = self.of_a_batch(folded(self.model, part))
             return {name: array.reshape(1, *part.shape[2:], *array.shape[3:]) for name, array in arrays.items()}
 
@@ -113,17 +112,12 @@ def filled(model: ConfiguredModel, images: Tensor) -> Tensor:
     if settings.network.scans:
         patch = settings.training.patch or (side, side)
         sides = (max(least, length + -length % MULTIPLE) for least, length in zip(patch, images.shape[2:], strict=True))
-        return _padded(images, tuple(min(each, side) for each in sides), GREY)
+        return padded_to(images, tuple(min(each, side) for each in sides), GREY)
     for axis in -2, -1:
         if (length := images.shape[axis]) < side:
             places = torch.arange(side, device=images.device) % (2 * length)
             images = images.index_select(axis, torch.minimum(places, 2 * length - 1 - places))
     return images
-
-
-def _padded(images: Tensor, size: Size, value: float) -> Tensor:
-    lacking = [side - length for side, length in zip(size, images.shape[2:], strict=True)]
-    return F.pad(images, [amount for each in reversed(lacking) for amount in (0, each)], value=value)
 
 
 def _resized(planes: np.ndarray, size: Size) -> np.ndarray:

@@ -60,6 +60,12 @@ def padded(image: Tensor, multiple: int) -> Tensor:
     return F.pad(image, (0, -image.shape[-1] % multiple, 0, -image.shape[-2] % multiple), mode="replicate")
 
 
+def padded_to(values: Tensor, size: Sequence[int], value: float) -> Tensor:
+    """Pad the end of each axis in space with a value, up to this size."""
+    lacking = [side - length for side, length in zip(size, values.shape[2:], strict=True)]
+    return F.pad(values, [amount for each in reversed(lacking) for amount in (0, each)], value=value)
+
+
 def cropped(values: Tensor, size: tuple[int, ...]) -> Tensor:
     return values[..., : size[0], : size[1]]
 

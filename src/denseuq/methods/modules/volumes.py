@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from denseuq.errors import InputError
 from denseuq.methods.modules.network import MULTIPLE
 from denseuq.methods.modules.outputs import Read, select_prediction
+from denseuq.networks.layers import padded_to
 
 LARGEST_WINDOW = (128, 128, 128)  # unless the user gives one
 
@@ -37,7 +38,7 @@ class Unfolding(nn.Module):
                 if isinstance(error, InputError) or not any(side % MULTIPLE for side in size):
                     raise
                 self._needs_padding.add(size)
-        padded = F.pad(volumes, [amount for side in reversed(size) for amount in (0, -side % MULTIPLE)])
+        padded = padded_to(volumes, [side + -side % MULTIPLE for side in size], 0)
         return self._logits(padded)[:, :, : size[0], : size[1], : size[2]].flatten(2, 3)
 
     def _logits(self, volumes: Tensor) -> Tensor:
