@@ -5,26 +5,47 @@ import sys
 import warnings
 from importlib.metadata import version
 from io import TextIOWrapper
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
+from typer.core import TyperGroup
 
 from denseuq.allocator import keep_freed_memory
-from denseuq.cli import cases, labels, models, studies
+from denseuq.cli import cases, labels, predicting, scoring, studies, training
 from denseuq.errors import InputError, Stopped
 
+LONGEST_SUMMARY = 100
+JOBS = {
+    "Get maps": ("predict", "decompose"),
+    "Act on them": ("review", "measure", "conformalize", "score"),
+    "Train on your data": ("check", "train", "label-issues", "suggest"),
+    "Time and deploy a model": ("bench", "export"),
+    "Run a study": ("init", "doctor", "track", "keep", "publish"),
+    "Audit a study": ("lineage", "verify"),
+}
+
+
+class _CommandsByJob(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """List the commands under the job that each does, with their summaries in one column."""
+        width = max(map(len, self.commands))
+        for job, names in JOBS.items():
+            rows = [(name.ljust(width), self.commands[name].get_short_help_str(LONGEST_SUMMARY)) for name in names]
+            with formatter.section(job):
+                formatter.write_dl(rows)
+
+
 app = typer.Typer(
+    cls=_CommandsByJob,
     help="Per-pixel aleatoric and epistemic uncertainty.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.add_typer(models.app)
-app.add_typer(cases.app)
-app.add_typer(labels.app)
-app.add_typer(studies.app)
+for module in predicting, cases, scoring, training, labels, studies:
+    app.add_typer(module.app)
 
 
 def _print_version(asked: bool) -> None:

@@ -1,4 +1,4 @@
-"""The commands that fit guarantees, and measure each case."""
+"""The commands that fit guarantees, and measure and show each case."""
 
 from pathlib import Path
 from typing import Annotated
@@ -82,3 +82,8 @@ def measure(
     print(f"Cases measured in {out}: {count}.")
     if objects:
         print(f"Their objects are in {objects}. A guarantee --of objects calibrates the probabilities to your data.")
+
+
+@app.command()
+def review(predictions: Predictions) -> None:
+    """Write a page for looking through every case."""

@@ -1,4 +1,4 @@
-"""The command that looks for mistakes in a data folder's labels."""
+"""These commands say which labels to mend, and which images to label next."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from denseuq.cli.options import Data, IgnoreIndex, NumClasses, SegmentationTask, task_with
+from denseuq.cli.options import Data, IgnoreIndex, Images, NumClasses, Run, Seed, SegmentationTask, task_with
+from denseuq.errors import InputError
 
 app = typer.Typer()
 
@@ -32,3 +33,23 @@ def label_issues(
 
     count = list_issues(data, task_with(task, num_classes, ignore_index, None), out, predictions)
     print(f"Labels ranked in {out}: {count}. Check those at the top first.")
+
+
+@app.command()
+def suggest(
+    run: Run,
+    images: Images,
+    count: Annotated[int, Option(help="How many images you will label.")],
+    out: Annotated[Path, Option(metavar="FILE.csv", help="The list to write, with the most useful image first.")],
+    seed: Seed = 0,
+) -> None:
+    """Choose the images to label next.
+
+    It prefers images that are uncertain, novel, and unlike each other.
+    """
+    from denseuq.suggesting import suggest
+
+    listed, problems = suggest(run, images, count, out, seed)
+    print(f"Images listed in {out}: {listed}. Label them, add them to the data folder, and train again.")
+    if problems:
+        raise InputError("\n".join(problems))
