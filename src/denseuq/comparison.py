@@ -14,7 +14,7 @@ from denseuq.config.labels import Labels
 from denseuq.config.study import Scoring
 from denseuq.data.findings import Findings
 from denseuq.data.folder import DataFolder
-from denseuq.data.pairs import name_of, pick
+from denseuq.data.pairs import name_of
 from denseuq.data.patches import regions
 from denseuq.data.splits import tested_part
 from denseuq.engine.description import DESCRIPTION, shipped_names
@@ -34,14 +34,17 @@ from denseuq.io.predictions import (
 from denseuq.metrics.uncertainty_scores import judged_among
 from denseuq.predictor import Predictor, load
 from denseuq.report.comparison import MARK, comparison_page
-from denseuq.report.galleries import Gallery
+from denseuq.report.frames import Frame
+from denseuq.report.layers import predicted_layers, true_layers
 from denseuq.report.results import Result, results_of
-from denseuq.report.slices import with_most_of_the_truth
+from denseuq.report.templates import require_replaceable
+from denseuq.report.viewer import Chunks, ViewerSet, part_of, viewer_data
 from denseuq.tasks.numbering import numbers_among, renumbered_planes
 from denseuq.tasks.scoring import ScoringOptions
 from denseuq.tasks.task import Task
 
-SETTINGS = Scoring(gallery=5)
+SETTINGS = Scoring()
+VIEWED_PIXELS = 2**18  # of each image, or of each slice of a volume
 
 Rival = Predictor | Path  # a model, or a folder of predictions
 
@@ -63,7 +66,7 @@ def compare(
         models: By the name that the report shows: a model from `load`, `wrap` or `train`, the folder of a run, the
             name of a ready model, or a folder of predictions from any tool, as `denseuq score` reads it.
         data: A data folder that none of them was trained or calibrated on. If it has splits, the last is used.
-        out: The folder for the report.
+        out: The folder for the report. If there are many images, the viewer keeps some in `report_files/` beside it.
         task: By default that of the first model. It is needed if all are folders of predictions.
         num_classes: For "multiclass". By default that of the first model, or up to the highest number in the files.
         ignore_index: The value of pixels without a label.
@@ -82,8 +85,8 @@ def compare(
     page = as_path(out, "out") / "report.html"
     seed = as_seed(seed)
     rivals = _rivals(models)
-    if page.parent.is_file() or (page.exists() and MARK.encode() not in page.read_bytes()[:500]):
-        raise InputError(f"{page}: is in the way, and is no earlier comparison; give another out")
+    require_replaceable(page, MARK, "comparison")
+    chunks = Chunks(page)
     predictors = [rival for rival in rivals.values() if isinstance(rival, Predictor)]
     if task is None and not predictors:
         raise InputError('folders of predictions do not say their task; name it, as in task="binary"')
@@ -94,7 +97,7 @@ def compare(
     folder = _as_far_as_predicted(folder, [rival for rival in rivals.values() if isinstance(rival, Path)])
 
     with tempfile.TemporaryDirectory() as scratch:
-        test_set = _TestSet(folder, Path(scratch))
+        test_set = _TestSet(folder, Path(scratch), chunks)
         # All are opened first, so that a missing file or another task is named before any model runs.
         opened = {name: test_set.open(name, rival, seed) for name, rival in rivals.items()}
         scored = {name: test_set.scored(name, *each) for name, each in opened.items()}
@@ -104,7 +107,8 @@ def compare(
             warnings.warn(f"{name}: {warning}", stacklevel=2)
     results = [result for each in scored.values() for result in each.results]
     descriptions = {name: _described(rival) for name, rival in rivals.items()}
-    write_text(page, comparison_page(results, [each.gallery for each in scored.values()], descriptions, warnings=notes))
+    write_text(page, comparison_page(results, viewer_data([test_set.shown], chunks), descriptions, warnings=notes))
+    chunks.remove_earlier_files()
     return {name: each.scores for name, each in scored.items()}
 
 
@@ -161,17 +165,16 @@ class _Scored:
     scores: dict[str, float]
     warnings: list[str]
     results: list[Result]
-    gallery: Gallery
 
 
 class _TestSet:
     """The images of a comparison, on which each rival is scored in turn."""
 
-    def __init__(self, folder: DataFolder, scratch: Path) -> None:
+    def __init__(self, folder: DataFolder, scratch: Path, chunks: Chunks) -> None:
         self._folder = folder
         self._task = folder.targets.task
         self._scratch = scratch  # where superpixels wait for the next rival
-        self._shown = pick([pair.name for pair in folder.pairs], SETTINGS.gallery, "gallery")
+        self.shown = ViewerSet(folder.path.resolve().name, self._task, chunks)
 
     def open(self, name: str, rival: Rival, seed: int) -> tuple[Evaluator, Iterator[Case]]:
         """Return an evaluator for a rival, and its cases, which are predicted or read only once they are used."""
@@ -199,26 +202,29 @@ class _TestSet:
         return (files.case(by_name[pair.name]) for pair in folder.pairs)
 
     def scored(self, name: str, evaluator: Evaluator, cases: Iterator[Case]) -> _Scored:
-        """Return a rival's scores, with all that the page shows of it."""
-        shown: dict[str, dict[str, np.ndarray]] = {}
+        """Return a rival's scores, and add its maps to the viewer."""
         try:
             for number, case in enumerate(map(self._renumbered, cases)):
                 evaluator.add(case, evaluator.measure(case._replace(regions=self._regions(number, case))))
-                if case.name in self._shown:
-                    shown[case.name] = self._for_the_gallery(case)
+                self._show(name, case)
             scores = evaluator.scores()
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
         groups = [str(pair.group) for pair in self._folder.pairs] if self._task.labels.groups else None
         statistics = replace(evaluator.statistics().in_blocks(None, groups=groups), about=self._about(name, groups))
         results = list(results_of({"clean": statistics}, SETTINGS.bootstrap))
-        return _Scored(scores, evaluator.warnings(scores), results, Gallery(statistics.about, shown, False))
+        return _Scored(scores, evaluator.warnings(scores), results)
 
-    def _for_the_gallery(self, case: Case) -> dict[str, np.ndarray]:
-        """Return what the viewer shows of a case. All rivals show a volume by the slice with most of its truth."""
-        assert case.read_image
-        arrays = {**case.planes, "image": case.read_image(), **self._task.targets.pack(case.target)}
-        return self._task.scoring.for_gallery(with_most_of_the_truth(arrays, case.target))
+    def _show(self, model: str, case: Case) -> None:
+        """Add a rival's maps of a case to the viewer, and for the first rival also the image and its truth."""
+        target = case.target
+        frame = Frame.of(target.size, target.geometry, VIEWED_PIXELS)
+        if case.name not in self.shown.cases:
+            assert case.read_image
+            shared = part_of(frame, true_layers(self._task, target), case.read_image())
+            first_slice = frame.heaviest_slice(target.values[0] > 0)
+            self.shown.add_case(case.name, frame, shared, first_slice)
+        self.shown.add_model(case.name, model, part_of(frame, predicted_layers(self._task, case.planes, case.valid)))
 
     def _renumbered(self, case: Case) -> Case:
         """Return a case with the comparison's class numbers. A prediction that names none has the folder's own."""

@@ -13,7 +13,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from denseuq.errors import InputError
+from denseuq.errors import FileError, InputError
 
 
 @contextmanager
@@ -96,6 +96,24 @@ def csv_text(rows: Iterable[Iterable[object]]) -> str:
         csv.writer(line := io.StringIO()).writerow(row)
         lines.append(line.getvalue().removesuffix("\r\n") + "\n")
     return "".join(lines)
+
+
+def read_rows(path: Path, columns: Iterable[str]) -> list[list[str]] | None:
+    """Return a table's lines, with whichever separator a spreadsheet saved it, or None if it lacks these columns."""
+    try:
+        text = path.read_bytes().decode("utf-8-sig")
+        for separator in ",;\t":
+            lines = list(csv.reader(io.StringIO(text, newline=""), delimiter=separator))
+            if lines and set(columns) <= set(lines[0]):
+                return lines
+    except (UnicodeDecodeError, csv.Error):
+        raise FileError(path, "is no CSV in UTF-8; save it as one") from None
+    return None
+
+
+def from_inert(cell: str) -> str:
+    """Return the text that `inert` made this cell of."""
+    return cell[1:] if inert(cell[1:]) == cell else cell
 
 
 def inert(cell: Any) -> Any:

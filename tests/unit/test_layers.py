@@ -12,7 +12,17 @@ from denseuq.tasks.registry import TASKS
 LAYERS = [
     ["cli"],
     ["study", "benchmark"],
-    ["checking", "comparison", "decomposing", "label_issues", "measuring", "predicting", "suggesting", "trainer"],
+    [
+        "checking",
+        "comparison",
+        "decomposing",
+        "label_issues",
+        "measuring",
+        "predicting",
+        "reviewing",
+        "suggesting",
+        "trainer",
+    ],
     ["wrapping", "blockwise"],
     ["predictor"],
     ["training"],
@@ -108,6 +118,6 @@ def test_the_library_needs_no_workflow_tool():
 
 def test_planning_and_scoring_need_no_torch():
     light = ["study.plan", "study.stages.evaluate", "study.stages.tables", "tasks.multiclass.scoring", "cli"]
-    light += ["label_issues"]
+    light += ["label_issues", "reviewing"]
     light += ["decomposing", "measuring", "comparison", "predicting", "evaluation.files", "evaluation.conformalizing"]
     assert "torch" not in loaded_by([f"denseuq.{name}" for name in light])

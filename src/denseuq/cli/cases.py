@@ -1,10 +1,11 @@
 """The commands that fit guarantees, and measure and show each case."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from denseuq.cli.options import (
     DepthScale,
@@ -17,6 +18,7 @@ from denseuq.cli.options import (
     TaskName,
     task_with,
 )
+from denseuq.errors import InputError
 
 app = typer.Typer()
 
@@ -85,5 +87,36 @@ def measure(
 
 
 @app.command()
-def review(predictions: Predictions) -> None:
-    """Write a page for looking through every case."""
+def review(
+    predictions: Annotated[
+        Path, Argument(help="A folder of any model's predictions, or the table that label-issues wrote.")
+    ],
+    images: Annotated[Path, Option(metavar="DIR", help="The images, or their data folder.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for review.html.")],
+    targets: Annotated[Path | None, Option(metavar="DIR", help="The truth of some or all of the cases.")] = None,
+    task: Annotated[
+        str | None, Option(help="binary, multiclass, depth or deblur, if the predictions do not say it.")
+    ] = None,
+    guarantee: Guarantees = None,
+    issues: Annotated[
+        Path | None,
+        Option(metavar="FILE.csv", help="Review the labels that label-issues listed, beside these predictions."),
+    ] = None,
+    num_classes: NumClasses = None,
+    ignore_index: IgnoreIndex = None,
+    depth_scale: DepthScale = None,
+) -> None:
+    """Write a page for looking through every case.
+
+    It shows the likeliest mistakes first, and lets you accept or reject each with a note. It needs no server and no
+    network. With guarantees, it shows each size's interval and a bound on the Dice.
+    """
+    from denseuq.reviewing import review
+
+    with_labels = partial(task_with, num_classes=num_classes, ignore_index=ignore_index, depth_scale=depth_scale)
+    page, count, problems = review(
+        predictions, images, out, with_labels, task=task, targets=targets, issues=issues, guarantees=guarantee or ()
+    )
+    print(f"Cases in {page}: {count}. Open it in a browser.")
+    if problems:
+        raise InputError("\n".join(problems))

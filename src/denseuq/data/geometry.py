@@ -44,18 +44,19 @@ class VolumeGeometry:
     def upright(self, values: np.ndarray) -> np.ndarray:
         """Return a view of values, whose first axes are the volume's, as if it had been stored in the usual way."""
         turned = np.moveaxis(values, self.upright_axes, range(len(self.size)))
-        return np.flip(turned, self._reversed_axes)
+        return np.flip(turned, self.reversed_axes)
 
     def as_stored(self, values: np.ndarray) -> np.ndarray:
         """Return a view that undoes `upright`."""
-        return np.moveaxis(np.flip(values, self._reversed_axes), range(len(self.size)), self.upright_axes)
+        return np.moveaxis(np.flip(values, self.reversed_axes), range(len(self.size)), self.upright_axes)
 
     @property
     def _cosines(self) -> np.ndarray:
         return np.reshape(self.direction, (len(self.size), -1))[::-1, ::-1]
 
     @property
-    def _reversed_axes(self) -> tuple[int, ...]:
+    def reversed_axes(self) -> tuple[int, ...]:
+        """Return the places among `upright_axes` of those that are stored the other way round."""
         return tuple(place for place, axis in enumerate(self.upright_axes) if self._cosines[place, axis] < 0)
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from denseuq.data.findings import Findings
-from denseuq.data.geometry import grid_difference
-from denseuq.data.images import describe_sizes, have_like_shape
+from denseuq.data.geometry import Geometry, grid_difference
+from denseuq.data.images import Size, describe_sizes, have_like_shape
 from denseuq.errors import FileError, InputError, blaming
 from denseuq.io.case import Case
 from denseuq.tasks.numbering import NumberingCheck
@@ -30,9 +30,11 @@ class CaseChecks:
         """Check one case. Several threads may call it at once."""
         with blaming(case.place):
             _check_grid(case)
-            _check_planes(case.planes, len(case.target.size))
+            check_planes(case.planes, len(case.target.size))
             _check_scale_and_samples(case)
-            self._check_shape(case)
+            size = case.planes["mean"].shape[:2]
+            if stretched := _doubt_of_shape(size, case.target.size, "target"):
+                self._findings.warn(case.title, stretched, describe_sizes(size, case.target.size, "target"))
             self._task.scoring.check_prediction(case.planes, case.target)
             annotators = case.target.each()
             for annotator in annotators:
@@ -59,26 +61,33 @@ class CaseChecks:
                 yield case
         self.check_the_whole()
 
-    def _check_shape(self, case: Case) -> None:
-        size = case.planes["mean"].shape[:2]
-        if len(case.target.size) > 2:
-            return
-        smaller, larger = sorted([size, case.target.size], key=sum)
-        # A scaled copy is off only by the rounding of its sides.
-        if (np.subtract(smaller, 1) / larger).max() < (np.add(smaller, 1) / larger).min():
-            return
-        mistake = "has another shape than its target; check that they belong together, and that any channels come last"
-        both = describe_sizes(size, case.target.size, "target")
-        # Many networks give one shape, mostly a square, whatever the image's.
-        is_stretched = size[0] == size[1] or have_like_shape(size, case.target.size, LARGEST_STRETCH)
-        if not is_stretched or size == case.target.size[::-1]:
-            raise FileError(case.place, mistake, both)
-        # Bars look like background, so nothing in a prediction tells padding from a stretch.
-        doubt = (
-            "has another shape than its target, and is stretched over it. If the image was letterboxed or padded, "
-            "cut that off the prediction, or the scores are wrong"
-        )
-        self._findings.warn(case.title, doubt, both)
+
+def check_image(image: Size, image_geometry: Geometry | None, size: Size, geometry: Geometry | None) -> str | None:
+    """Raise unless a prediction or a target of this size can lie over its image, and return any doubt."""
+    difference = grid_difference(geometry, image_geometry)
+    if difference or (max(len(image), len(size)) > 2 and size != image):
+        raise FileError("", "lies on another grid than its image", difference or describe_sizes(size, image, "image"))
+    return _doubt_of_shape(size, image, "image")
+
+
+def _doubt_of_shape(size: Size, other: Size, noun: str) -> str | None:
+    """Raise if a flat prediction cannot belong to something of the other size. Return a doubt if it is stretched."""
+    if len(other) > 2:
+        return None
+    smaller, larger = sorted([size, other], key=sum)
+    # A scaled copy is off only by the rounding of its sides.
+    if (np.subtract(smaller, 1) / larger).max() < (np.add(smaller, 1) / larger).min():
+        return None
+    # Many networks give one shape, mostly a square, whatever the image's.
+    is_stretched = size[0] == size[1] or have_like_shape(size, other, LARGEST_STRETCH)
+    if not is_stretched or size == other[::-1]:
+        mistake = f"has another shape than its {noun}; check that they belong together, and that any channels come last"
+        raise FileError("", mistake, describe_sizes(size, other, noun))
+    # Bars look like background, so nothing in a prediction tells padding from a stretch.
+    return (
+        f"has another shape than its {noun}, and is stretched over it. If the image was letterboxed or padded, "
+        "cut that off the prediction, or the scores are wrong"
+    )
 
 
 def _check_grid(case: Case) -> None:
@@ -90,7 +99,8 @@ def _check_grid(case: Case) -> None:
         raise FileError("", mistake, describe_sizes(size, case.target.size, "target"))
 
 
-def _check_planes(planes: Planes, axes: int) -> None:
+def check_planes(planes: Planes, axes: int) -> None:
+    """Raise unless each map is finite, is not negative, and has the prediction's size."""
     shape = planes["mean"].shape
     if len(shape) < 2:
         raise InputError("`mean` must have a height and a width")

@@ -152,3 +152,9 @@ def read_plane(path: Path, name: str) -> np.ndarray:
         raise FileError(path, "not a readable .npz of numbers", f"`{name}` holds {plane.dtype}")
     holds_classes = name == "mask" and plane.dtype.kind in "iu"
     return plane if holds_classes else plane.astype(np.float32, copy=False)
+
+
+def read_sets(path: Path) -> dict[str, np.ndarray]:
+    """Return the sets of a guarantee that one of our predictions holds."""
+    with opened(path) as stored:
+        return {name: stored[name] for name in SETS if name in stored}

@@ -52,6 +52,7 @@ log = logging.getLogger(__name__)
 SUFFIXES = IMAGE_SUFFIXES | {".npz"}
 WHITE = 255
 MOST_LIKELY_CLASSES = 200
+OF_THE_PICTURES = {"class_names", "class_colours"}  # a dataset.yaml's other keys are about its targets
 # These folders hold the targets of all training cases, of which each of nnU-Net's folds predicts only some.
 OF_ALL_FOLDS = ("labelsTr", "gt_segmentations")
 
@@ -65,8 +66,11 @@ class Photographs:
 
     @classmethod
     def of_folder(cls, folder: Path, window: Window | None) -> Self:
-        """Return the images of a folder, less those that share a stem. A case's first modality stands for it."""
-        listed = list_files(folder)
+        return cls.of_files(list_files(folder), window)
+
+    @classmethod
+    def of_files(cls, listed: list[Path], window: Window | None) -> Self:
+        """Return these images, less those that share a stem. A case's first modality stands for it."""
         firsts = {normalised(case.stem): case.path for case in by_case(listed) or ()}
         return cls(firsts | {name: files[0] for name, files in by_stem(listed).items() if len(files) == 1}, window)
 
@@ -76,9 +80,10 @@ class Photographs:
 
     def reader_of(self, name: str) -> Callable[[], np.ndarray] | None:
         """Return what reads the image of this name, if there is one."""
-        return partial(self._read, self.files[name]) if name in self.files else None
+        return partial(self.read, self.files[name]) if name in self.files else None
 
-    def _read(self, path: Path) -> np.ndarray:
+    def read(self, path: Path) -> np.ndarray:
+        """Return one of the images as 8-bit RGB."""
         is_in_a_window = self._given_window and is_tiff(path) and tiff_header(path).is_picture
         return read_scan([path]).shown() if scan_header(path) and not is_in_a_window else read_image(path, self._window)
 
@@ -97,6 +102,9 @@ class PredictionReader:
     @classmethod
     def without_targets(cls, files: list[Path], task: Task, known: Labels, findings: Findings) -> Self:
         """Return the reader of these files. The classes are the task's, or else the files', or else those `known`."""
+        declared = read_declarations(files[0].parent, findings).plain()
+        of_the_pictures = {key: declared[key] for key in declared.keys() & OF_THE_PICTURES}
+        task = task.declared(Labels.read(of_the_pictures, files[0].parent))
         task = task.declared(classes_of(files, task))
         if task.labels.num_classes in (None, known.num_classes):
             task = task.declared(known)
@@ -186,7 +194,7 @@ class PredictionFolder:
             log.warning("%s: was written by denseuq predict. Are the folders swapped? The targets go second", first)
 
         files = [pair.image for pair in pairs]
-        task = task.declared(Labels(window=_window_in(files, task)))
+        task = task.declared(Labels(window=window_in(files, task)))
         classes = classes_of(files, task)
         reader = task.targets.settled_for(classes, [source for pair in pairs for source in pair.targets], findings)
         counted = task.with_channels(classes.num_classes) if classes.num_classes else task
@@ -251,7 +259,7 @@ def classes_of(predictions: list[Path], task: Task) -> Labels:
     return task_of(task.name).with_channels(shape[-1] if len(shape) > 2 else 1).labels
 
 
-def _window_in(predictions: list[Path], task: Task) -> Window | None:
+def window_in(predictions: list[Path], task: Task) -> Window | None:
     """Return the window through which the model saw its images, if the first .npz names one."""
     with suppress(FileError):  # it is named later, with any others like it
         for path in filter(is_arrays, predictions):
@@ -272,6 +280,15 @@ def chosen_files(
     for name, files in by_stem(listed).items():
         chosen.setdefault(name.removesuffix(mask_suffix or ""), []).extend(list(filter(is_arrays, files)) or files)
     return chosen
+
+
+def case_files(folder: Path, findings: Findings, mask_suffix: str | None = None) -> dict[str, Path]:
+    """Return the prediction of each case, in the order of their names, or raise if one has two."""
+    chosen = dict(sorted(chosen_files(folder, findings, mask_suffix=mask_suffix).items()))
+    for first, second, *_ in (files for files in chosen.values() if len(files) > 1):
+        findings.problem(first, "two files share one stem; keep one", f"and {second}")
+    findings.require_none()
+    return {name: files[0] for name, files in chosen.items()}
 
 
 def paired(predictions: Path, targets: Path, mask_suffix: str | None, findings: Findings) -> list[Pair]:

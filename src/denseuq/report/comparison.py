@@ -3,16 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import Any
 
 from denseuq.metrics.bootstrap import Estimate
 from denseuq.report.columns import OF_A_MAP, QUEUE
 from denseuq.report.formats import Table, Value
-from denseuq.report.galleries import Gallery
 from denseuq.report.page import PageTable, render
 from denseuq.report.plots import draw_plots
 from denseuq.report.results import BySeed, Result
 from denseuq.report.tables import calibrator_table, map_table, method_table
-from denseuq.report.viewer import viewer_data
 from denseuq.tasks.reporting import Column
 from denseuq.work import grouped
 
@@ -46,7 +45,7 @@ class Difference:
 
 
 def comparison_page(
-    results: list[Result], galleries: list[Gallery], models: Mapping[str, str], warnings: Mapping[str, Sequence[str]]
+    results: list[Result], viewer: dict[str, Any], models: Mapping[str, str], warnings: Mapping[str, Sequence[str]]
 ) -> str:
     """Return the HTML page. `models` describes each model, and `warnings` holds what its scoring warned of."""
     plain = [r for r in results if r.plain]
@@ -70,7 +69,7 @@ def comparison_page(
         conclusions=[*_describe_leads(differences), *_describe_maps(plain)],
         tables=[PageTable(table, {}) for table in tables if table.rows],
         plots=[plot for plot in draw_plots(results, calibrated_model) if plot.name != "cost"],
-        viewer=viewer_data([galleries]),
+        viewer=viewer,
     )
 
 

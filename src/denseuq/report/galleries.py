@@ -1,7 +1,7 @@
 """A gallery holds the few test images whose maps a run keeps."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,17 @@ from denseuq.data.images import Size, resize
 from denseuq.data.store import Store
 from denseuq.data.target import Target
 from denseuq.report.families import Place
+from denseuq.report.frames import Frame
+from denseuq.report.layers import predicted_layers, true_layers
+from denseuq.report.viewer import Chunks, ViewerSet, part_of, viewer_data
 from denseuq.tasks.registry import task_described
 from denseuq.tasks.scoring import Legend
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.maps import planes_of, unpack_maps
 from denseuq.work import grouped
+
+CHOSEN = "These test images were chosen by a hash of their names."
+VIEWED_PIXELS = 2**15 + 2**14  # of each image, since the report holds every method's maps of it
 
 
 @dataclass(frozen=True)
@@ -42,11 +48,12 @@ class Gallery:
     def truth(self, name: str) -> Target:
         return self.task.targets.unpack(self.items[name])
 
+    def stored_planes(self, name: str) -> dict[str, np.ndarray]:
+        return planes_of(self.task.scoring.with_relative_maps(unpack_maps(self.items[name]), None))
+
     def planes(self, name: str, size: Size) -> dict[str, np.ndarray]:
         """Return an image's maps at that size, with its prediction as a picture under `mean`."""
-        maps = unpack_maps(self.items[name])
-        maps = replace(maps, total=self.items[name].get("total", maps.total))  # another tool's may have no parts
-        planes = planes_of(self.task.scoring.with_relative_maps(maps, None))
+        planes = self.stored_planes(name)
         planes["mean"] = self.task.scoring.to_display(planes.pop("mask", planes["mean"]), self.truth(name).values[0])
         return {kind: resize(plane, size) for kind, plane in planes.items()}
 
@@ -57,6 +64,26 @@ def read_galleries(files: Mapping[str, Path], params: Mapping[str, Any]) -> dict
     galleries.sort(key=lambda g: (params["methods"].index(g.about["method"]), g.outdated, g.about["seed"]))
     firsts = [seeds[0] for seeds in grouped(galleries, lambda g: (_place(g), g.about["method"])).values()]
     return grouped(firsts, _place)
+
+
+def gallery_viewer(sets: list[list[Gallery]]) -> dict[str, Any]:
+    """Return what the report's viewer shows. Each of `sets` holds the galleries of one network on one test set."""
+    chunks = Chunks()
+    return viewer_data([_viewer_set(galleries, chunks) for galleries in sets], chunks, CHOSEN)
+
+
+def _viewer_set(galleries: list[Gallery], chunks: Chunks) -> ViewerSet:
+    recent = most_recent(galleries)
+    task = recent.task
+    shown = ViewerSet("{dataset} ({task}, {variant})".format_map(recent.about), task, chunks)
+    for name, item in recent.items.items():
+        truth = recent.truth(name)
+        frame = Frame.of(truth.size, most_pixels=VIEWED_PIXELS)
+        shown.add_case(name, frame, part_of(frame, true_layers(task, truth), item["image"]))
+        for gallery in (gallery for gallery in galleries if name in gallery.items):
+            planes = gallery.stored_planes(name)
+            shown.add_model(name, gallery.title, part_of(frame, predicted_layers(task, planes)))
+    return shown
 
 
 def most_recent(galleries: list[Gallery]) -> Gallery:

@@ -15,13 +15,13 @@ from denseuq.report.captions import describe_images, other_code_notes, row_name
 from denseuq.report.export import all_tables
 from denseuq.report.families import Place
 from denseuq.report.formats import BEST, SAME_DATA, Table, best_cells, cell_text, column_groups, csv_lines, latex_lines
-from denseuq.report.galleries import read_galleries
+from denseuq.report.galleries import gallery_viewer, read_galleries
 from denseuq.report.glossary import describe_method, describe_network, terms_in
 from denseuq.report.judgements import Judgement, judge_claims
+from denseuq.report.layers import data_address
 from denseuq.report.plots import Plot, draw_plots
 from denseuq.report.results import Result
 from denseuq.report.tables import is_reproduction
-from denseuq.report.viewer import data_address, viewer_data
 from denseuq.tasks.reporting import Column
 from denseuq.work import grouped
 
@@ -31,8 +31,8 @@ IN_OUR_WORDS = ("map", "calibrator", "statistic", "role")
 DISTINGUISHING = (*SAME_DATA, "map", "calibrator")
 # These files are named here, so that a change to any of them makes the report stale.
 PAGE = "page.html"
-PARTS = {"summary": "summary.html", "table": "table.html", "viewer": "viewer.html", "style": "page.css"}
-SCRIPTS = ("tables.js", "viewer.js")
+PARTS = {"summary": "summary.html", "table": "table.html", "viewer": "gallery.html", "style": "page.css"}
+SCRIPTS = ("tables.js",)
 
 
 @dataclass(frozen=True)
@@ -169,7 +169,9 @@ def write_page(
         tables=tables,
         tables_by_task=grouped(tables.values(), lambda shown: shown.table.name.partition("_")[2]),
         plots=plots,
-        viewer=viewer_data(sorted(galleries, key=lambda of_set: params["datasets"].index(of_set[0].about["dataset"]))),
+        viewer=gallery_viewer(
+            sorted(galleries, key=lambda of_set: params["datasets"].index(of_set[0].about["dataset"]))
+        ),
         lineages={lineage.run_id: lineage for lineage in lineages if lineage.run_id in run_ids},
         statistic=Column("value", decimals=4),
         cell_address=lambda quote: _cell_address(quote, tables, results),

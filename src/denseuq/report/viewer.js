@@ -1,109 +1,288 @@
-const element = (id) => document.getElementById(id);
-const { sets, colours, meanings } = JSON.parse(element("sets").textContent);
-const form = document.querySelector("#viewer form");
-const { set, image, map, left, right, opacity } = form.elements;
-const sides = [left, right];
-// By side, the grey levels of the map that is shown.
-const levels = new Map();
-let latest;
+// The viewer shows one case in two panes, which zoom, move and are read together.
+const LARGEST_ZOOM = 64;
+const ZOOM_STEP = 1.5;
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+const FAST_STEP = 10; // pixels, with Shift
+const IMAGE = "image";
 
-function offer(select, names, otherwise = 0) {
-  const chosen = names.indexOf(select.selectedOptions[0]?.text);
-  select.replaceChildren(...names.map((name) => new Option(name)));
-  select.selectedIndex = chosen < 0 ? Math.min(otherwise, names.length - 1) : chosen;
+function offer(select, names, wanted, otherwise = 0) {
+  select.replaceChildren(...names.map((name) => new Option(name, name)));
+  select.selectedIndex = names.includes(wanted) ? names.indexOf(wanted) : Math.min(otherwise, names.length - 1);
 }
 
-function legendEntry([name, colour]) {
-  const entry = document.createElement("span");
-  entry.textContent = name;
-  entry.style.borderColor = `rgb(${colour})`;
-  return entry;
-}
+class Viewer {
+  #zoom = 1;
+  #corner = [0, 0]; // of what is in view, as shares of the width and the height
+  #pointer = null; // a column and a row
+  #box = null;
+  #latest = null;
 
-const scale = () => sets[set.selectedIndex].maps[map.selectedIndex];
-const worded = (share, digits) => `${Number((scale().top * share ** 2).toPrecision(digits))} ${scale().unit}`.trim();
-
-function paint(canvas, greys, width, height) {
-  const pixels = new ImageData(width, height);
-  greys.forEach((grey, place) => pixels.data.set([...colours[grey], 255], 4 * place));
-  Object.assign(canvas, { width, height }).getContext("2d").putImageData(pixels, 0, 0);
-}
-
-async function greysOf(address) {
-  const picture = Object.assign(new Image(), { src: address });
-  await picture.decode();
-  const { width, height } = picture;
-  const context = new OffscreenCanvas(width, height).getContext("2d");
-  context.drawImage(picture, 0, 0);
-  return { width, height, greys: context.getImageData(0, 0, width, height).data.filter((_, n) => n % 4 === 0) };
-}
-
-function showSide(side, pictures, found, photograph) {
-  const [ofMap, ofMean] = ["map", "mean"].map((role) => element(`${side.name}-${role}`));
-  const canvas = ofMap.querySelector("canvas");
-  levels.set(side, found);
-  canvas.hidden = !found;
-  if (found) paint(canvas, found.greys, found.width, found.height);
-  ofMap.querySelector("img").src = photograph;
-  ofMap.querySelector("output").textContent = "";
-  ofMap.querySelector("figcaption span").textContent = found
-    ? `The ${map.value} map of ${side.value}`
-    : `${side.value} has no ${map.value} map here.`;
-  ofMean.hidden = !pictures.mean;
-  if (pictures.mean) ofMean.querySelector("img").src = pictures.mean;
-  ofMean.querySelector("figcaption").textContent = `The prediction of ${side.value}`;
-}
-
-async function show() {
-  const chosen = sets[set.selectedIndex];
-  const names = (items) => items.map((item) => item.name);
-  offer(image, names(chosen.images));
-  offer(map, names(chosen.maps));
-  sides.forEach((side, number) => offer(side, names(chosen.methods), number));
-  const pictures = sides.map((side) => chosen.methods[side.selectedIndex].maps[image.selectedIndex]);
-  const decoding = Promise.all(pictures.map((own) => own[map.value] && greysOf(own[map.value])));
-  latest = decoding;
-  form.ariaBusy = "true";
-  const found = await decoding;
-  if (latest !== decoding) return;
-
-  const { image: photograph, truth } = chosen.images[image.selectedIndex];
-  element("shown-image").src = photograph;
-  element("shown-truth").src = truth;
-  sides.forEach((side, number) => showSide(side, pictures[number], found[number], photograph));
-  element("legend").replaceChildren(...chosen.legend.map(legendEntry));
-  if (scale()) {
-    element("middle").textContent = worded(0.5, 3);
-    element("top").textContent = worded(1, 3);
-    element("caption").textContent =
-      `Image ${image.value} of ${set.value}. The ${map.value} map: ${meanings[map.value]} ` +
-      "The colours follow the square root of the value, on one scale for all methods and images of this set.";
+  constructor(root) {
+    this.root = root;
+    this.controls = root.querySelector("form").elements;
+    this.panes = [...root.querySelectorAll("figure")].map((figure) => ({
+      figure,
+      stage: figure.querySelector(".stage"),
+      canvas: figure.querySelector(".stage canvas"),
+      model: figure.querySelector(".model"),
+      layer: figure.querySelector(".layer"),
+    }));
+    this.choices = remembered("viewer");
+    for (const name of ["prediction", "truth"]) this.controls[name].checked = this.choices[name] ?? true;
+    this.controls.opacity.value = this.choices.opacity ?? this.controls.opacity.value;
+    this.controls.slice.addEventListener("input", () => this.#load());
+    for (const name of ["prediction", "truth", "opacity"]) this.controls[name].addEventListener("input", () => this.#changed());
+    this.controls.in.addEventListener("click", () => this.zoomBy(ZOOM_STEP));
+    this.controls.out.addEventListener("click", () => this.zoomBy(1 / ZOOM_STEP));
+    this.controls.fit.addEventListener("click", () => this.zoomBy(0));
+    for (const pane of this.panes) this.#listenTo(pane);
+    new ResizeObserver(() => this.#draw()).observe(this.panes[0].stage);
   }
-  form.ariaBusy = "false";
-}
 
-function point(event) {
-  const box = event.currentTarget.getBoundingClientRect();
-  const [x, y] = [(event.clientX - box.left) / box.width, (event.clientY - box.top) / box.height];
-  element("viewer").style.cssText += `--x: ${100 * x}%; --y: ${100 * y}%; --mark: block`;
-  for (const [side, found] of levels) {
-    if (!found) continue;
-    const within = (share, count) => Math.min(Math.max(Math.floor(share * count), 0), count - 1);
-    const grey = found.greys[within(y, found.height) * found.width + within(x, found.width)];
-    const value = worded(grey / 255, 2) + (grey === 255 ? " or more" : "");
-    element(`${side.name}-map`).querySelector("output").textContent = value;
+  // Offers a set's models and layers. `usual` names the layer of each pane, unless another was chosen before.
+  open(set, usual) {
+    this.set = set;
+    const names = [IMAGE, ...set.layers.map((about) => about.name)];
+    this.panes.forEach((pane, side) => {
+      offer(pane.model, set.models, this.choices.models?.[side], side);
+      offer(pane.layer, names, this.choices.layers?.[side], Math.max(names.indexOf(usual[side]), 0));
+      pane.model.hidden = !set.models.length;
+    });
+    this.#outlined = set.layers.filter((about) => about.kind === "classes").map((about) => about.name);
+    this.controls.prediction.parentElement.hidden = !this.#outlined.includes("prediction");
+    this.controls.truth.parentElement.hidden = !this.#outlined.some(isTruth);
   }
-}
+  #outlined = [];
 
-element("viewer").hidden = !sets.length;
-if (sets.length) {
-  offer(set, sets.map((each) => each.name));
-  paint(element("scale").querySelector("canvas"), [...colours.keys()], 256, 1);
-  form.addEventListener("change", show);
-  opacity.addEventListener("input", () => element("viewer").style.setProperty("--opacity", opacity.value));
-  for (const stage of document.querySelectorAll(".stage")) {
-    stage.addEventListener("pointermove", point);
-    stage.addEventListener("pointerdown", point);
+  // Shows a case, and resolves to whether it could be shown.
+  show(item) {
+    this.item = item;
+    this.#zoom = 1;
+    this.#corner = [0, 0];
+    this.#pointer = this.#box = null;
+    const slider = this.controls.slice;
+    slider.max = item.frame.shape[0] - 1;
+    slider.value = item.firstSlice;
+    slider.parentElement.hidden = item.frame.axes.length < 3;
+    return this.#load();
   }
-  show();
+
+  chooseLayer(name, pane = this.panes[1]) {
+    if (![...pane.layer.options].some((option) => option.value === name)) return;
+    // Two models are compared in one layer, and one model may be seen in two.
+    const areLinked = this.panes[0].model.value !== this.panes[1].model.value;
+    for (const each of areLinked ? this.panes : [pane]) each.layer.value = name;
+    this.#changed();
+  }
+
+  stepSlice(by) {
+    this.controls.slice.valueAsNumber += by;
+    return this.#load();
+  }
+
+  // Draws a box, whose slices, rows and columns are given as shares. With `zoomIn`, it fills much of the view.
+  mark(place, zoomIn = false) {
+    this.#box = place;
+    if (!place || !zoomIn) return this.#draw();
+    const [slices, rows, columns] = place.map(([start, stop]) => ({ middle: (start + stop) / 2, length: stop - start }));
+    this.#zoom = clamped(0.5 / Math.max(rows.length, columns.length), 1, LARGEST_ZOOM / 4);
+    this.#moveTo([columns, rows].map(({ middle }) => middle - 0.5 / this.#zoom));
+    this.controls.slice.value = Math.floor(slices.middle * this.item.frame.shape[0]);
+    return this.#load();
+  }
+
+  // Zooms while one place of the view stays still. That is the pointer's, unless another is given.
+  zoomBy(factor, still = this.#pointerInView() ?? [0.5, 0.5]) {
+    const before = this.#zoom;
+    this.#zoom = clamped(before * factor, 1, LARGEST_ZOOM);
+    this.#moveTo(still.map((share, axis) => this.#corner[axis] + share / before - share / this.#zoom));
+  }
+
+  #moveTo(corner) {
+    this.#corner = corner.map((share) => clamped(share, 0, 1 - 1 / this.#zoom));
+    this.#draw();
+  }
+
+  get #sides() {
+    return this.item.frame.shape.slice(1).reverse();
+  }
+
+  #pointerInView() {
+    return this.#pointer?.map((pixel, axis) => ((pixel + 0.5) / this.#sides[axis] - this.#corner[axis]) * this.#zoom);
+  }
+
+  #changed() {
+    const { prediction, truth, opacity } = this.controls;
+    const [models, layers] = ["model", "layer"].map((select) => this.panes.map((pane) => pane[select].value));
+    this.choices = { models, layers, prediction: prediction.checked, truth: truth.checked, opacity: opacity.value };
+    remember("viewer", this.choices);
+    this.#draw();
+  }
+
+  async #load() {
+    const number = this.controls.slice.valueAsNumber;
+    const { item } = this;
+    const models = this.panes.map((pane) => pane.model.selectedIndex);
+    const byModel = new Map([...new Set(models)].map((model) => [model, sliceOf(item, model, number)]));
+    const loading = (this.#latest = Promise.all(models.map((model) => byModel.get(model))));
+    this.root.ariaBusy = "true";
+    const slices = await loading.catch((error) => error);
+    if (this.#latest !== loading) return false;
+    const failed = slices instanceof Error;
+    this.root.querySelector(".failure").textContent = failed ? slices.message : "";
+    this.root.classList.toggle("failed", failed);
+    this.root.style.setProperty("--aspect", item.frame.aspect);
+    this.panes.forEach((pane, side) => (pane.slice = failed ? null : slices[side]));
+    this.#shown = { item, number };
+    this.#draw();
+    this.root.ariaBusy = "false";
+    this.root.dispatchEvent(new Event("shown"));
+    return !failed;
+  }
+  #shown = null;
+
+  #draw() {
+    if (!this.panes[0].slice || this.#shown.item !== this.item) return;
+    const { prediction, truth, opacity, slice } = this.controls;
+    const outlines = this.#outlined.filter((name) => (isTruth(name) ? truth.checked : name === "prediction" && prediction.checked));
+    const { number } = this.#shown;
+    const { shape, axes, plane } = this.item.frame;
+    const depth = (number + 0.5) / shape[0];
+    const box = this.#box && this.#box[0][0] < depth && depth < this.#box[0][1] ? this.#box.slice(1) : null;
+    for (const pane of this.panes) {
+      const about = this.set.layers.find(({ name }) => name === pane.layer.value);
+      const look = { about, opacity: opacity.valueAsNumber, outlines: outlines.toReversed(), box };
+      draw(pane.canvas, pane.slice, this.set, { ...look, zoom: this.#zoom, corner: this.#corner });
+      this.#explain(pane, about);
+    }
+    this.root.classList.toggle("zoomed", this.#zoom > 1);
+    slice.ariaValueText = `${plane} ${axes[0].name} ${this.#stored(0, number)}`.trim();
+    slice.nextElementSibling.textContent = `${slice.ariaValueText}, of 0 to ${shape[0] - 1}`;
+    this.#listClasses();
+    this.#read();
+  }
+
+  // Writes a pane's colour bar and what its layer means, or else that it has no such layer.
+  #explain(pane, about) {
+    const isThere = !about || about.name in pane.slice.layers;
+    const hasScale = isThere && ["map", "share", "quantity"].includes(about?.kind);
+    const bar = pane.figure.querySelector(".bar");
+    bar.style.visibility = hasScale ? "visible" : "hidden";
+    if (hasScale) {
+      const { value } = scaleOf(about, pane.slice);
+      const labels = [0, 0.5, 1].map((share) => `${Number(value(share).toPrecision(3))}`);
+      labels[2] += ` ${about.unit}`;
+      bar.replaceChildren(...labels.map((label) => tag("span", label)));
+      bar.style.setProperty("--colours", index.colours.filter((_, level) => level % 15 === 0).map((rgb) => `rgb(${rgb})`));
+    }
+    const owner = pane.model.value && !isTruth(about?.name ?? "") ? pane.model.value : "This case";
+    const lacking = `${owner} has no ${about?.name}${about?.kind === "map" ? " map" : ""} here.`;
+    pane.figure.querySelector(".meaning").textContent = isThere ? (index.meanings[about?.name] ?? "") : lacking;
+  }
+
+  // Lists the colour of each class that is in view, if there are several classes.
+  #listClasses() {
+    const seen = new Set();
+    for (const { slice, layer } of this.set.measured.length > 1 ? this.panes : []) {
+      const own = this.#outlined.includes(layer.value) && slice.layers[layer.value];
+      if (own) (own.present ??= new Set(own.levels)).forEach((level) => seen.add(level));
+    }
+    const entries = this.set.measured.filter((number) => seen.has(number)).map((number) => this.set.classes[number]);
+    const entry = ([name, colour]) => tag("span", name, { style: `border-color: rgb(${colour})` });
+    this.root.querySelector(".legend").replaceChildren(...entries.map(entry));
+  }
+
+  // Returns the index in the stored array of a shown slice, row or column. frames.py picks the same one.
+  #stored(axis, shown) {
+    const { axes, shape } = this.item.frame;
+    const { size, isReversed } = axes[axis];
+    const place = Math.floor(((2 * shown + 1) * size) / (2 * shape.at(axis - axes.length)));
+    return isReversed ? size - 1 - place : place;
+  }
+
+  #valueOf(slice, name) {
+    const { levels, decimals } = slice.layers[name] ?? {};
+    if (!levels || !this.#pointer) return "";
+    const level = levels[this.#pointer[1] * slice.width + this.#pointer[0]];
+    const { kind, unit } = this.set.layers.find((about) => about.name === name);
+    if (level === MISSING) return isTruth(name) ? "no label" : "no data";
+    if (kind === "classes") return this.set.classes[level]?.[0] ?? `${level}`;
+    return `${(level / 10 ** decimals).toFixed(Math.max(decimals, 0))} ${unit}`.trim();
+  }
+
+  // Writes the values under the pointer: each pane's own beside it, and below them the place and the answers there.
+  #read() {
+    const inView = this.#pointerInView();
+    this.root.classList.toggle("pointed", Boolean(inView));
+    if (inView) ["--x", "--y"].forEach((name, axis) => this.root.style.setProperty(name, `${100 * inView[axis]}%`));
+    for (const { figure, slice, layer } of this.panes) figure.querySelector("output").value = this.#valueOf(slice, layer.value);
+    const { axes } = this.item.frame;
+    const shown = this.#pointer ? [this.#shown.number, ...this.#pointer.toReversed()].slice(-axes.length) : [];
+    const place = shown.map((pixel, axis) => `${axes[axis].name} ${this.#stored(axis, pixel)}`).sort();
+    const names = this.set.models.length ? ["truth"] : ["prediction", "probability", "truth"];
+    const answers = names.map((name) => [name, this.#valueOf(this.panes[0].slice, name)]).filter(([, value]) => value);
+    this.root.querySelector(".place").value = [place.join(", "), ...answers.map((pair) => pair.join(": "))].join(" · ");
+  }
+
+  #listenTo(pane) {
+    const { stage } = pane;
+    const shareOf = (event) => {
+      const box = stage.getBoundingClientRect();
+      return [(event.clientX - box.left) / box.width, (event.clientY - box.top) / box.height];
+    };
+    const point = (event) => {
+      const pixelAt = (share, axis) => Math.floor((this.#corner[axis] + share / this.#zoom) * this.#sides[axis]);
+      this.#pointTo(shareOf(event).map(pixelAt));
+    };
+    let held = null;
+    pane.model.addEventListener("change", () => this.#load().then(() => this.#changed()));
+    pane.layer.addEventListener("change", () => this.chooseLayer(pane.layer.value, pane));
+    stage.addEventListener("pointerdown", (event) => {
+      held = shareOf(event).map((share, axis) => this.#corner[axis] + share / this.#zoom);
+      stage.setPointerCapture(event.pointerId);
+      point(event);
+    });
+    stage.addEventListener("lostpointercapture", () => (held = null));
+    stage.addEventListener("pointermove", (event) => {
+      if (held && this.#zoom > 1) this.#moveTo(shareOf(event).map((share, axis) => held[axis] - share / this.#zoom));
+      else point(event);
+    });
+    stage.addEventListener("dblclick", (event) => this.zoomBy(ZOOM_STEP ** 2, shareOf(event)));
+    stage.addEventListener("wheel", (event) => {
+      if (!event.ctrlKey && !event.metaKey && document.activeElement !== stage) return; // the page must still scroll
+      event.preventDefault();
+      this.zoomBy(ZOOM_STEP ** clamped(-event.deltaY / 100, -1, 1), shareOf(event));
+    });
+    stage.addEventListener("keydown", (event) => {
+      if (event.ctrlKey || event.metaKey || event.altKey) return;
+      const step = ARROWS[event.key]?.map((sign) => sign * (event.shiftKey ? FAST_STEP : 1));
+      if (step) this.#stepPointer(step);
+      if (!step && !this.press(event.key)) return;
+      event.preventDefault();
+      event.stopPropagation();
+    });
+    stage.addEventListener("focus", () => stage.matches(":focus-visible") && this.#stepPointer([0, 0]));
+  }
+
+  #pointTo(pixels) {
+    if (!this.panes[0].slice || this.#shown.item !== this.item) return;
+    this.#pointer = pixels.map((pixel, axis) => clamped(pixel, 0, this.#sides[axis] - 1));
+    this.#read();
+  }
+
+  #stepPointer(step) {
+    const middle = this.#sides.map((side, axis) => Math.floor((this.#corner[axis] + 0.5 / this.#zoom) * side));
+    this.#pointTo((this.#pointer ?? middle).map((pixel, axis) => pixel + step[axis]));
+    const beyond = this.#pointerInView()?.map((share) => share - clamped(share, 0.05, 0.95));
+    if (beyond?.some(Boolean)) this.#moveTo(this.#corner.map((share, axis) => share + beyond[axis] / this.#zoom));
+  }
+
+  // Does what a key stands for, and returns whether it stands for anything.
+  press(key) {
+    const factor = { "+": ZOOM_STEP, "=": ZOOM_STEP, "-": 1 / ZOOM_STEP, 0: 0 }[key];
+    const slices = this.item.frame.axes.length === 3 && { ",": -1, ".": 1, PageUp: -1, PageDown: 1 }[key];
+    if (factor !== undefined) this.zoomBy(factor);
+    if (slices) this.stepSlice(slices);
+    return factor !== undefined || Boolean(slices);
+  }
 }

@@ -1,78 +1,144 @@
-"""The report's viewer gets its pictures from here, as data addresses within the page."""
+"""This module gathers what the viewer shows, in the report, in a comparison and on the review page.
 
-import base64
-import io
-from typing import Any
+A page holds its first few megabytes itself. The rest are scripts in a folder beside it, since a page that is opened
+from a disk may load a script, and may read no other file.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
-from denseuq.data.images import resize
-from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
-from denseuq.report.canvas import coloured, scale_top, scaled
-from denseuq.report.galleries import Gallery, most_recent
+from denseuq.errors import InputError
+from denseuq.files import write_text
+from denseuq.report.canvas import coloured, scale_top
+from denseuq.report.frames import Frame
 from denseuq.report.glossary import terms_in
-from denseuq.uncertainty.maps import Planes
+from denseuq.report.layers import MAPS, Layer, described, packed, picture_address
+from denseuq.tasks.task import Task
 
-LONGEST_SIDE = 256
-KINDS = (*JUDGED_MAPS, "relative")
-WITHOUT_A_UNIT = ("noise", "novelty", "relative")
+# These files are named here, so that a change to any of them makes a study's report stale.
+PARTS = {
+    "markup": "viewer.html",
+    "style": "viewer.css",
+    "scripts": ("chunks.js", "drawing.js", "viewer.js"),
+    "gallery": "gallery.js",
+}
+BYTES_IN_THE_PAGE = 4 * 2**20
+OUR_FILE = re.compile(r"[0-9a-f]{24}\.js")
+MASK_LEGEND = (("background", (0, 0, 0)), ("object", (0, 255, 255)))
+USUAL_CASES = 0.9  # the share of the cases whose maps fit the colour scale
+ORDER = ("prediction", "probability", *MAPS)
 
 
-def data_address(content: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+class Part(NamedTuple):
+    """A part is what one model gives for one case, or the image and the truth that all models share."""
+
+    layers: dict[str, dict[str, Any]]  # the description of each
+    chunks: list[str]  # as JSON
 
 
-def viewer_data(sets: list[list[Gallery]]) -> dict[str, Any]:
-    """Return all that viewer.js reads. Each of `sets` holds the galleries of one network on one test set."""
-    return {
+def part_of(frame: Frame, layers: Mapping[str, Layer], image: np.ndarray | None = None, **facts: object) -> Part:
+    """Pack layers and any image. The first chunk also holds the `facts`."""
+    chunks = []
+    for chunk in frame.chunks:
+        content: dict[str, object] = {"layers": {name: packed(layer, frame, chunk) for name, layer in layers.items()}}
+        if image is not None:
+            content["image"] = picture_address(image, frame, chunk)
+        # Within a page, a name that holds "</script>" must not end its script.
+        chunks.append(json.dumps(content if chunks else content | facts, allow_nan=False).replace("<", r"\u003c"))
+    return Part({name: described(layer) for name, layer in layers.items()}, chunks)
+
+
+class Chunks:
+    """This holds the chunks of one page. With no page named, all of them stay within it."""
+
+    def __init__(self, page: Path | None = None) -> None:
+        self.folder = page and page.with_name(f"{page.stem}_files")
+        if self.folder and self.folder.is_file():
+            raise InputError(f"{self.folder}: is a file, and in the way; give another out")
+        self.in_the_page: dict[str, str] = {}
+        self._room = BYTES_IN_THE_PAGE
+        self._written = set[str]()
+
+    def add(self, part: Part) -> list[str]:
+        """Store a part's chunks, and return their keys."""
+        keys = []
+        for content in part.chunks:
+            # Named by its content, so that an earlier page can never show another case under a name.
+            key = hashlib.sha256(content.encode()).hexdigest()[:24]
+            keys.append(key)
+            self._room -= len(content)
+            if self.folder and self._room < 0:
+                write_text(self.folder / f"{key}.js", f'denseuqChunk("{key}", {content});\n')
+                self._written.add(f"{key}.js")
+            else:
+                self.in_the_page[key] = content
+        return keys
+
+    def remove_earlier_files(self) -> None:
+        """Remove the scripts of the page that this one has replaced, and nothing else."""
+        for file in self.folder.glob("*.js") if self.folder else ():
+            if OUR_FILE.fullmatch(file.name) and file.name not in self._written:
+                file.unlink()
+
+
+class ViewerSet:
+    """A set holds cases that share their classes and their colour scales. Each case may have several models' layers."""
+
+    def __init__(self, name: str, task: Task, chunks: Chunks) -> None:
+        self._name = name
+        self._task = task
+        self._chunks = chunks
+        self._models = list[str]()
+        self._layers: dict[str, dict[str, Any]] = {}
+        self._peaks: dict[str, list[float]] = {}
+        self.cases: dict[str, dict[str, Any]] = {}
+
+    def add_case(self, name: str, frame: Frame, shared: Part, first_slice: int = 0, **fields: object) -> None:
+        """Add a case with the part that all models share. The page gets any further `fields` as they are."""
+        own = {"name": name, "frame": frame.plain(), "firstSlice": first_slice, "shared": self._stored(shared)}
+        self.cases[name] = own | {"models": {}} | fields
+
+    def add_model(self, case: str, model: str, part: Part) -> None:
+        if model not in self._models:
+            self._models.append(model)
+        self.cases[case]["models"][self._models.index(model)] = self._stored(part)
+
+    def _stored(self, part: Part) -> dict[str, Any]:
+        """Note what a part's layers are, and return its chunks' keys with the ranges that are its own."""
+        for name, layer in part.layers.items():
+            self._layers.setdefault(name, {"name": name, "kind": layer["kind"], "unit": layer["unit"]})
+            if layer["kind"] == "map":
+                self._peaks.setdefault(name, []).append(layer["range"][1])
+        ranges = {name: layer["range"] for name, layer in part.layers.items() if layer["kind"] == "quantity"}
+        return {"chunks": self._chunks.add(part), "ranges": ranges}
+
+    def plain(self) -> dict[str, Any]:
+        """Return the set as viewer.js reads it. It has lists, since a name that is a number would move among keys."""
+        tops = {name: scale_top([np.quantile(peaks, [USUAL_CASES])]) for name, peaks in self._peaks.items()}
+        names = sorted(self._layers, key=lambda name: (ORDER.index(name), "") if name in ORDER else (len(ORDER), name))
+        scoring = self._task.scoring
+        return {
+            "name": self._name,
+            "classes": scoring.legend() or (MASK_LEGEND if scoring.measured_classes() else ()),
+            "measured": list(scoring.measured_classes()),
+            "layers": [self._layers[name] | {"top": tops.get(name, 1)} for name in names],
+            "models": self._models,
+            "cases": list(self.cases.values()),
+        }
+
+
+def viewer_data(sets: list[ViewerSet], chunks: Chunks, note: str = "") -> dict[str, Any]:
+    """Return all that viewer.html needs. The note says which images these are."""
+    index = {
         "colours": coloured(np.linspace(0, 1, 256)[None])[0].tolist(),
-        "meanings": terms_in(" ".join(KINDS)),
-        "sets": list(map(_set_data, sets)),
+        "meanings": terms_in(" ".join(MAPS)),
+        "folder": chunks.folder and chunks.folder.name,
+        "sets": [each.plain() for each in sets if each.cases],
     }
-
-
-def _set_data(galleries: list[Gallery]) -> dict[str, Any]:
-    """Encode one set's images and maps. Each kind of map has one square-root scale for all methods and images."""
-    recent = most_recent(galleries)
-    scoring = recent.task.scoring
-    images = []
-    methods: dict[str, list[Planes]] = {gallery.title: [] for gallery in galleries}
-    for name, item in recent.items.items():
-        truth = recent.truth(name)
-        size = scaled(truth.size, min(1, LONGEST_SIDE / max(truth.size)))
-        image, target = (_encode(resize(pixels, size)) for pixels in (item["image"], scoring.target_display(truth)))
-        images.append({"name": name, "image": image, "truth": target})
-        for gallery in galleries:
-            methods[gallery.title].append(gallery.planes(name, size) if name in gallery.items else {})
-    every = [planes for of_method in methods.values() for planes in of_method]
-    kinds = [kind for kind in KINDS if any(kind in planes and planes[kind].any() for planes in every)]
-    tops = {kind: scale_top([planes[kind] for planes in every if kind in planes]) for kind in kinds}
-    # These are lists, since a name that is a number would change the order of an object's keys.
-    return {
-        "name": "{dataset} ({task}, {variant})".format_map(recent.about),
-        "legend": recent.legend,
-        "maps": [{"name": k, "top": tops[k], "unit": "" if k in WITHOUT_A_UNIT else scoring.unit} for k in kinds],
-        "images": images,
-        "methods": [
-            {"name": method, "maps": [_encode_planes(planes, tops) for planes in of_method]}
-            for method, of_method in methods.items()
-            if any(of_method)
-        ],
-    }
-
-
-def _encode_planes(planes: Planes, tops: dict[str, float]) -> dict[str, str]:
-    """Encode a prediction and its maps. The page reads a map's grey level g back as top * (g / 255)^2."""
-    encoded = {"mean": _encode(planes["mean"])} if planes else {}
-    for kind, top in tops.items():
-        if kind in planes and planes[kind].any():
-            levels = np.rint(255 * np.sqrt((planes[kind] / top).clip(0, 1)))
-            encoded[kind] = _encode(levels.astype(np.uint8), exact=True)
-    return encoded
-
-
-def _encode(pixels: np.ndarray, *, exact: bool = False) -> str:
-    file = io.BytesIO()
-    Image.fromarray(pixels).save(file, "WEBP", lossless=exact, quality=30 if exact else 85, method=2)
-    return data_address(file.getvalue(), "webp")
+    return {"index": index, "sets": index["sets"], "chunks": chunks.in_the_page, "parts": PARTS, "note": note}

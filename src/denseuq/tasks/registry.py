@@ -23,6 +23,8 @@ TASKS = {
 TIMED = "sod"
 # The one that reads a plain mask, such as those that mark unknown objects.
 MASKS = "binary"
+# The one that reads a probability for each class, as nnU-Net stores them.
+CLASSES = "multiclass"
 
 
 def known_task(name: str) -> str:
