@@ -91,7 +91,7 @@ def frozen(vit):
 
 @pytest.fixture
 def browse():
-    """browse(file) is a page that may load nothing else, and must raise no error."""
+    """browse(file) is a page that may load nothing but the scripts in its own folder, and must raise no error."""
     if not shutil.which("chromium"):
         pytest.skip("needs chromium on PATH")
     from playwright.sync_api import sync_playwright
@@ -99,9 +99,16 @@ def browse():
     with sync_playwright() as playwright:
         page, faults = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True), []
         page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda request: request.is_navigation_request() or faults.append(request.url))
+        allowed = []
+
+        def note(request):
+            if not (request.is_navigation_request() or request.url.startswith(tuple(allowed))):
+                faults.append(request.url)
+
+        page.on("request", note)
 
         def opened(file):
+            allowed.append(file.with_name(f"{file.stem}_files").as_uri())
             page.goto(file.as_uri())
             return page
 

@@ -80,6 +80,8 @@ def review(
     for case in filter(None, progress(each, "drawing", len(names), announce=len(names) > 500)):
         flags = {"isUnfamiliar": case.source.is_unfamiliar, "wasSeen": case.source.has_seen}
         numbers = {name: number for name, number in case.numbers.items() if math.isfinite(number)}
+        if queue:
+            numbers["priority"] = queue.scores[case.name]
         shown.add_case(case.name, case.frame, case.part, case.first_slice, key=case.key, numbers=numbers, **flags)
         if case.name in files:
             models.add(case.source, files[case.name])

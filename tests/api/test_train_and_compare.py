@@ -166,9 +166,9 @@ def test_the_interval_of_a_difference_is_paired(scenes_for, tmp_path, browse):
 
     page = browse(tmp_path / "report.html")
     assert "good is clearly better than <b>worse</b> in" in page.inner_text("#findings")
-    page.wait_for_selector("#viewer form[aria-busy=false]")
-    assert page.inner_text("#left-map span") == "The total map of good"
-    assert page.inner_text("#right-map span") == "<b>worse</b> has no total map here."
+    page.wait_for_selector(".viewer[aria-busy=false]")
+    assert page.locator("select[name=image] option").count() == 40
+    assert page.input_value(".right .model") == "<b>worse</b>"
 
 
 def test_a_comparison_names_what_is_missing_and_replaces_only_its_own_report(trained, scenes, tmp_path):

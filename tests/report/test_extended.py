@@ -150,8 +150,7 @@ def test_the_plots_need_no_statistic_that_may_be_missing(study, job):
 
 
 def test_a_comparison_shows_each_warning_as_text(published, monkeypatch):
-    monkeypatch.setattr("denseuq.report.comparison.viewer_data", lambda _: {"sets": []})
     monkeypatch.setattr("denseuq.report.comparison.draw_plots", lambda *_: [])
     results = [r for r in published[0] if r.plain and r.seed == 0]
-    text = comparison_page(results, [], {}, warnings={"md": ["<i>a.png</i> is a training image"]})
+    text = comparison_page(results, {"sets": []}, {}, warnings={"md": ["<i>a.png</i> is a training image"]})
     assert "<b>md</b>: &lt;i&gt;a.png&lt;/i&gt; is a training image" in text.partition("<section")[0]

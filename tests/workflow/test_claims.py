@@ -167,25 +167,25 @@ def test_the_report_stands_alone_and_its_lineage_leads_to_a_hash(claimed, browse
 def test_the_viewer_sets_two_methods_side_by_side_and_reads_their_values(finished, browse):
     page = browse(finished / RESULTS / "report.html")
 
-    def choose(**labels):
-        for name, label in labels.items():
-            page.select_option(f"select[name={name}]", label=label)
-        page.wait_for_selector("form[aria-busy=false]")
+    def choose(select, label):
+        page.select_option(select, label=label)
+        page.wait_for_selector(".viewer[aria-busy=false]")
 
-    choose(left="base", right="md", map="total")
+    choose(".left .model", "base")
+    choose(".right .model", "md")
     for name in page.locator("select[name=image] option").all_inner_texts():
-        choose(image=name)
+        choose("select[name=image]", name)
         image = finished / TEST_SET / f"images/{name}.png"
         maps = [denseuq.load(finished / run_folder(method)).predict(image, seed=0).total for method in ("base", "md")]
-        stage = page.locator("#left-map .stage")
+        stage = page.locator(".left .stage")
         for row, column in (3, 30), (20, 12):
             pixel = stage.bounding_box()["width"] / 40
             stage.hover(position={"x": (column + 0.5) * pixel, "y": (row + 0.5) * pixel})
-            read = [float(text.split()[0]) for text in page.locator(".panels output").all_inner_texts()]
-            assert read == pytest.approx([plane[row, column] for plane in maps], abs=0.015)
-    choose(map="epistemic")
-    assert "base has no epistemic map here." in page.inner_text("#left-map") and page.is_hidden("#left-map canvas")
-    assert page.is_visible("#right-map canvas") and "square root" in page.inner_text("#caption")
+            read = [float(text.split()[0]) for text in page.locator(".choice output").all_inner_texts()]
+            assert read == pytest.approx([plane[row, column] for plane in maps], abs=0.002)
+    choose(".right .layer", "epistemic")
+    assert page.inner_text(".left .meaning") == "base has no epistemic map here." and page.is_hidden(".left .bar")
+    assert page.is_visible(".right .bar") and "bits" in page.inner_text(".right .bar")
 
 
 def test_the_names_of_files_stay_text(project, browse):

@@ -110,7 +110,7 @@ class Inspector:
         planes = arrays.planes
         size = self._scoring.size_of(planes["mean"])
         if not self._has_classes:
-            self._scoring.check_prediction(planes, Target.blank(size, np.dtype(np.float32)))
+            self._scoring.check_prediction(planes, Target.of(np.zeros((*size, self._task.channels), np.float32)))
         if arrays.samples is not None and len(arrays.samples.shape) <= len(size):
             raise FileError("", "`samples` must be shaped (samples, height, width)")
         layers = predicted_layers(self._task, planes, arrays.valid)

@@ -79,13 +79,17 @@ function draw(canvas, slice, set, look) {
   const stroke = (inTheImage, colour) => {
     const path = new Path2D();
     path.addPath(inTheImage, toScreen);
-    for (const [strokeStyle, thickness] of [["#0009", 3], [colour, 1.3]]) {
+    for (const [strokeStyle, thickness] of [
+      ["#0009", 3],
+      [colour, 1.3],
+    ]) {
       Object.assign(context, { strokeStyle, lineWidth: thickness * devicePixelRatio }).stroke(path);
     }
   };
   for (const name of outlines) {
     const own = slice.layers[name];
-    if (own) stroke((own.outline ??= outlineOf(own.levels, width, height)), OUTLINES[isTruth(name) ? "truth" : "prediction"]);
+    if (own)
+      stroke((own.outline ??= outlineOf(own.levels, width, height)), OUTLINES[isTruth(name) ? "truth" : "prediction"]);
   }
   if (box) {
     const [[top, bottom], [left, right]] = box;

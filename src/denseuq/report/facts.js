@@ -2,9 +2,16 @@
 const UNITS = { mm3: "mm³", mm2: "mm²", m2: "m²" };
 const ISSUE_WORDS = { kind: "Kind", labelled_as: "Labelled as", predicted_as: "Predicted as", annotator: "Annotator" };
 const share = (number) => number.toFixed(2);
-const roundedDown = (number) => share(Math.floor(100 * number + 1e-9) / 100); // so that a bound promises no more
-const amount = (number) => number.toLocaleString("en", number < 1000 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 });
-const sized = (number, unit) => `${amount(number)} ${UNITS[unit] ?? unit}`;
+const unitOf = (row) => UNITS[row.unit] ?? row.unit;
+// Bounds are rounded outwards, so that what is printed promises no more than they do.
+const NOISE = 1e-7; // by which a whole number may have missed itself
+const roundedDown = (number) =>
+  (number + NOISE).toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 2, roundingMode: "floor" });
+
+function amount(number, roundingMode = "halfExpand") {
+  const digits = number < 1000 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 };
+  return number.toLocaleString("en", { ...digits, roundingMode });
+}
 
 // Lists the pairs of a term and its text, but for those without a text.
 function listOf(pairs) {
@@ -19,11 +26,14 @@ function linkTo(text, place, viewer) {
 
 function classFacts(row, isHard) {
   const when = (column, worded) => row[column] != null && worded(row[column]);
-  const upTo = row.size_high == null ? `${UNITS[row.unit] ?? row.unit} or more` : `to ${sized(row.size_high, row.unit)}`;
+  const upTo =
+    row.size_high == null
+      ? `${unitOf(row)} or more`
+      : `to ${amount(row.size_high * (1 - NOISE), "ceil")} ${unitOf(row)}`;
   return listOf([
-    ["Size", sized(row.size, row.unit)],
-    ["Its interval", when("size_low", (low) => `${amount(low)} ${upTo}`)],
-    ["True size", when("true_size", (size) => sized(size, row.unit))],
+    ["Size", `${amount(row.size)} ${unitOf(row)}`],
+    ["Its interval", when("size_low", (low) => `${amount(low * (1 + NOISE), "floor")} ${upTo}`)],
+    ["True size", when("true_size", (size) => `${amount(size)} ${unitOf(row)}`)],
     ["Expected Dice", !isHard && share(row.expected_dice)],
     ["Dice bound", when("dice_low", (low) => `at least ${roundedDown(low)}`)],
     ["True Dice", when("dice", share)],
@@ -34,8 +44,10 @@ function factsOf(item, facts, viewer) {
   const { classes = [], issue, isHard } = facts;
   const { set } = viewer;
   const shown = [];
-  if (item.isUnfamiliar) shown.push(tag("p", "This image is unlike those that the model was trained on.", { className: "warning" }));
-  if (item.wasSeen) shown.push(tag("p", "The model was trained or calibrated on this image.", { className: "warning" }));
+  if (item.isUnfamiliar)
+    shown.push(tag("p", "This image is unlike those that the model was trained on.", { className: "warning" }));
+  if (item.wasSeen)
+    shown.push(tag("p", "The model was trained or calibrated on this image.", { className: "warning" }));
   if (issue) {
     const words = Object.entries(ISSUE_WORDS).map(([column, term]) => [term, issue[column]]);
     shown.push(tag("h3", "The suspect label"), listOf([["Score", share(item.numbers.suspicion)], ...words]));
@@ -43,7 +55,10 @@ function factsOf(item, facts, viewer) {
   }
   const isAbsent = (row) => !row.size && row.dice == null && set.measured.length > 1;
   for (const row of classes.filter((row) => !isAbsent(row))) {
-    shown.push(tag("h3", set.measured.length > 1 ? set.classes[row.class][0] : "The prediction"), classFacts(row, isHard));
+    shown.push(
+      tag("h3", set.measured.length > 1 ? set.classes[row.class][0] : "The prediction"),
+      classFacts(row, isHard),
+    );
   }
   const absent = classes.filter(isAbsent).map((row) => set.classes[row.class][0]);
   if (absent.length) shown.push(tag("h3", "Not predicted"), tag("small", absent.join(", ")));
@@ -56,11 +71,14 @@ function factsOf(item, facts, viewer) {
 function objectsOf(item, { objects, isHard }, viewer) {
   if (!objects) return [];
   const count = item.numbers.objects;
-  const heading = tag("h3", objects.length < count ? `The largest ${objects.length} of ${count} objects` : `Objects: ${count}`);
+  const heading = tag(
+    "h3",
+    objects.length < count ? `The largest ${objects.length} of ${count} objects` : `Objects: ${count}`,
+  );
   if (!count) return [heading];
   const columns = [
-    ["Size", (row) => sized(row.size, row.unit)],
-    !isHard && ["Chance that it is real", (row) => share(row.probability)],
+    [`Size, ${unitOf(objects[0])}`, (row) => amount(row.size)],
+    !isHard && ["Chance of being real", (row) => share(row.probability)],
     about.keepsObjects && ["Kept", (row) => (row.kept ? "yes" : "no")],
   ].filter(Boolean);
   const table = tag("table");
@@ -83,5 +101,7 @@ function showAlternatives(section, viewer) {
   const buttons = each.map(({ name }) => tag("button", name, { onclick: () => viewer.chooseLayer(name) }));
   buttons.forEach((button) => button.prepend(tag("canvas")));
   section.lastElementChild.replaceChildren(...buttons);
-  each.forEach((layer, place) => draw(buttons[place].firstChild, slice, viewer.set, { about: layer, opacity: 1, outlines: [] }));
+  each.forEach((layer, place) =>
+    draw(buttons[place].firstChild, slice, viewer.set, { about: layer, opacity: 1, outlines: [] }),
+  );
 }

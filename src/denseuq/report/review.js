@@ -15,6 +15,13 @@ const ORDERS = {
   "size, smallest first": ["size", false],
   "objects, most first": ["objects", true],
 };
+const QUEUED_BY = { label: "suspicion", expected_dice: "expected_dice" };
+const NUMBERS = {
+  expected_dice: "expected Dice",
+  dice_low: "Dice bound",
+  accuracy: `true ${about.accuracy}`,
+  priority: about.order.replaceAll("_", " "),
+};
 const FILTERS = {
   all: () => true,
   undecided: (item) => !item.said.decision,
@@ -39,7 +46,13 @@ const addressed = () => cases.find((item) => addressOf(item) === location.hash);
 
 function isWanted(item) {
   const text = `${item.name} ${item.said.note}`.toLowerCase();
-  return FILTERS[show.value](item) && find.value.toLowerCase().split(/\s+/).every((word) => text.includes(word));
+  return (
+    FILTERS[show.value](item) &&
+    find.value
+      .toLowerCase()
+      .split(/\s+/)
+      .every((word) => text.includes(word))
+  );
 }
 
 function markRow(item) {
@@ -56,14 +69,17 @@ function count() {
 }
 
 function list() {
-  const [column, isDescending] = ORDERS[sort.value] ?? [about.order === "label" ? "suspicion" : about.order];
+  const [column, isDescending] = ORDERS[sort.value] ?? [QUEUED_BY[about.order] ?? "priority"];
   const valueOf = (item) => (item.numbers[column] ?? NaN) * (isDescending ? -1 : 1);
   const byNumber = (one, other) => isNaN(valueOf(one)) - isNaN(valueOf(other)) || valueOf(one) - valueOf(other);
+  const worded = { dice_low: roundedDown, expected_dice: share, accuracy: share }[column] ?? amount;
+  element("number").textContent = cases.some((item) => column in item.numbers) ? (NUMBERS[column] ?? column) : "";
   listed = [...cases];
-  if (sort.value !== QUEUE) listed.sort(sort.value in ORDERS ? byNumber : (one, other) => collator.compare(one.name, other.name));
+  if (sort.value !== QUEUE)
+    listed.sort(sort.value in ORDERS ? byNumber : (one, other) => collator.compare(one.name, other.name));
   for (const item of cases) {
     const number = item.numbers[column];
-    item.row.firstChild.lastChild.textContent = number == null ? "" : ["size", "objects"].includes(column) ? amount(number) : share(number);
+    item.row.firstChild.lastChild.textContent = number == null ? "" : worded(number);
     markRow(item);
   }
   const rows = new DocumentFragment();
@@ -86,7 +102,8 @@ function showDecision() {
   for (const name of ["accepted", "rejected"]) element(name).ariaPressed = decision === name;
   if (element("note").value !== note) element("note").value = note;
   element("earlier").hidden = !earlier;
-  element("earlier").textContent = `Another ${about.order === "label" ? "label" : "prediction"} of this image was ${earlier}. This one is undecided.`;
+  element("earlier").textContent =
+    `Another ${about.order === "label" ? "label" : "prediction"} of this image was ${earlier}. This one is undecided.`;
 }
 
 async function open(item) {
@@ -97,13 +114,20 @@ async function open(item) {
   element("rank").textContent = `${cases.indexOf(item) + 1} of ${cases.length} in the queue`;
   showDecision();
   await viewer.show(item);
-  const facts = await chunkOf(item.shared.chunks[0]).then((chunk) => chunk.facts, () => null);
+  const facts = await chunkOf(item.shared.chunks[0]).then(
+    (chunk) => chunk.facts,
+    () => null,
+  );
   isShown = Boolean(facts);
   element("facts").replaceChildren(...(facts ? factsOf(item, facts, viewer) : []));
   element("objects").replaceChildren(...(facts ? objectsOf(item, facts, viewer) : []));
   if (facts?.issue) viewer.mark(facts.issue.place);
   const rows = element("cases");
-  rows.scrollTop = clamped(rows.scrollTop, item.row.offsetTop + 3 * item.row.offsetHeight - rows.clientHeight, item.row.offsetTop);
+  rows.scrollTop = clamped(
+    rows.scrollTop,
+    item.row.offsetTop + 3 * item.row.offsetHeight - rows.clientHeight,
+    item.row.offsetTop,
+  );
   document.body.dataset.shown = item.name;
   const next = neighbour(1);
   if (next) setTimeout(() => sliceOf(next, -1, next.firstSlice).catch(() => null)); // it is named once it is opened
@@ -139,6 +163,7 @@ const KEYS = {
   j: () => goTo(neighbour(1)),
   k: () => goTo(neighbour(-1)),
   m: nextMap,
+  p: () => viewer.controls.both.click(),
   o: () => viewer.controls.prediction.click(),
   t: () => viewer.controls.truth.click(),
   ...Object.fromEntries(Object.entries(DECIDING).map(([key, decision]) => [key, () => decide(decision)])),
@@ -153,7 +178,7 @@ addEventListener("keydown", (event) => {
     target.blur();
     return event.preventDefault();
   }
-  const arrow = target.matches("select, input") ? null : { ArrowRight: "j", ArrowLeft: "k" }[event.key];
+  const arrow = target.matches?.("select, input") ? null : { ArrowRight: "j", ArrowLeft: "k" }[event.key];
   const key = arrow ?? event.key.toLowerCase();
   if (key === "n") element("note").focus();
   else if (key in KEYS) {
@@ -171,7 +196,11 @@ for (const item of cases) {
 const kept = remembered("review");
 const orders = Object.keys(ORDERS).filter((name) => cases.some((item) => ORDERS[name][0] in item.numbers));
 offer(sort, [QUEUE, ...orders, "name"], kept.sort);
-offer(show, Object.keys(FILTERS).filter((name) => name !== "unfamiliar" || cases.some(FILTERS.unfamiliar)), kept.show);
+offer(
+  show,
+  Object.keys(FILTERS).filter((name) => name !== "unfamiliar" || cases.some(FILTERS.unfamiliar)),
+  kept.show,
+);
 find.value = kept.find ?? "";
 const firstListed = () => listed.find((item) => !item.row.hidden);
 for (const select of [sort, show]) {
@@ -192,7 +221,8 @@ element("download").addEventListener("click", () => inTurn(() => downloadDecisio
 viewer.root.addEventListener("shown", () => showAlternatives(element("alternatives"), viewer));
 addEventListener("popstate", () => inTurn(() => open(addressed() ?? cases[0])));
 addEventListener("beforeunload", (event) => unsaved.size && event.preventDefault());
-addEventListener("storage", () => { // another tab has decided
+addEventListener("storage", () => {
+  // another tab has decided
   cases.forEach(markRow);
   showDecision();
   count();

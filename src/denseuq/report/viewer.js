@@ -4,6 +4,7 @@ const ZOOM_STEP = 1.5;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const FAST_STEP = 10; // pixels, with Shift
 const IMAGE = "image";
+const SWITCHES = ["prediction", "truth", "both"];
 
 function offer(select, names, wanted, otherwise = 0) {
   select.replaceChildren(...names.map((name) => new Option(name, name)));
@@ -16,6 +17,8 @@ class Viewer {
   #pointer = null; // a column and a row
   #box = null;
   #latest = null;
+  #shown = null; // the case and the slice that have been loaded
+  #outlined = []; // the names of the layers of classes
 
   constructor(root) {
     this.root = root;
@@ -28,15 +31,15 @@ class Viewer {
       layer: figure.querySelector(".layer"),
     }));
     this.choices = remembered("viewer");
-    for (const name of ["prediction", "truth"]) this.controls[name].checked = this.choices[name] ?? true;
+    for (const name of SWITCHES) this.controls[name].checked = this.choices[name] ?? true;
     this.controls.opacity.value = this.choices.opacity ?? this.controls.opacity.value;
     this.controls.slice.addEventListener("input", () => this.#load());
-    for (const name of ["prediction", "truth", "opacity"]) this.controls[name].addEventListener("input", () => this.#changed());
+    for (const name of [...SWITCHES, "opacity"]) this.controls[name].addEventListener("input", () => this.#changed());
     this.controls.in.addEventListener("click", () => this.zoomBy(ZOOM_STEP));
     this.controls.out.addEventListener("click", () => this.zoomBy(1 / ZOOM_STEP));
     this.controls.fit.addEventListener("click", () => this.zoomBy(0));
     for (const pane of this.panes) this.#listenTo(pane);
-    new ResizeObserver(() => this.#draw()).observe(this.panes[0].stage);
+    new ResizeObserver(() => this.#draw()).observe(this.panes[1].stage);
   }
 
   // Offers a set's models and layers. `usual` names the layer of each pane, unless another was chosen before.
@@ -52,7 +55,6 @@ class Viewer {
     this.controls.prediction.parentElement.hidden = !this.#outlined.includes("prediction");
     this.controls.truth.parentElement.hidden = !this.#outlined.some(isTruth);
   }
-  #outlined = [];
 
   // Shows a case, and resolves to whether it could be shown.
   show(item) {
@@ -84,7 +86,10 @@ class Viewer {
   mark(place, zoomIn = false) {
     this.#box = place;
     if (!place || !zoomIn) return this.#draw();
-    const [slices, rows, columns] = place.map(([start, stop]) => ({ middle: (start + stop) / 2, length: stop - start }));
+    const [slices, rows, columns] = place.map(([start, stop]) => ({
+      middle: (start + stop) / 2,
+      length: stop - start,
+    }));
     this.#zoom = clamped(0.5 / Math.max(rows.length, columns.length), 1, LARGEST_ZOOM / 4);
     this.#moveTo([columns, rows].map(({ middle }) => middle - 0.5 / this.#zoom));
     this.controls.slice.value = Math.floor(slices.middle * this.item.frame.shape[0]);
@@ -112,9 +117,9 @@ class Viewer {
   }
 
   #changed() {
-    const { prediction, truth, opacity } = this.controls;
     const [models, layers] = ["model", "layer"].map((select) => this.panes.map((pane) => pane[select].value));
-    this.choices = { models, layers, prediction: prediction.checked, truth: truth.checked, opacity: opacity.value };
+    this.choices = { models, layers, opacity: this.controls.opacity.value };
+    for (const name of SWITCHES) this.choices[name] = this.controls[name].checked;
     remember("viewer", this.choices);
     this.#draw();
   }
@@ -139,12 +144,14 @@ class Viewer {
     this.root.dispatchEvent(new Event("shown"));
     return !failed;
   }
-  #shown = null;
 
   #draw() {
     if (!this.panes[0].slice || this.#shown.item !== this.item) return;
-    const { prediction, truth, opacity, slice } = this.controls;
-    const outlines = this.#outlined.filter((name) => (isTruth(name) ? truth.checked : name === "prediction" && prediction.checked));
+    const { prediction, truth, both, opacity, slice } = this.controls;
+    this.root.classList.toggle("single", !both.checked);
+    const outlines = this.#outlined.filter((name) =>
+      isTruth(name) ? truth.checked : name === "prediction" && prediction.checked,
+    );
     const { number } = this.#shown;
     const { shape, axes, plane } = this.item.frame;
     const depth = (number + 0.5) / shape[0];
@@ -156,8 +163,8 @@ class Viewer {
       this.#explain(pane, about);
     }
     this.root.classList.toggle("zoomed", this.#zoom > 1);
-    slice.ariaValueText = `${plane} ${axes[0].name} ${this.#stored(0, number)}`.trim();
-    slice.nextElementSibling.textContent = `${slice.ariaValueText}, of 0 to ${shape[0] - 1}`;
+    slice.ariaValueText = `${plane && `${plane}, `}${axes[0].name} ${this.#stored(0, number)}`;
+    slice.nextElementSibling.textContent = slice.ariaValueText;
     this.#listClasses();
     this.#read();
   }
@@ -173,7 +180,10 @@ class Viewer {
       const labels = [0, 0.5, 1].map((share) => `${Number(value(share).toPrecision(3))}`);
       labels[2] += ` ${about.unit}`;
       bar.replaceChildren(...labels.map((label) => tag("span", label)));
-      bar.style.setProperty("--colours", index.colours.filter((_, level) => level % 15 === 0).map((rgb) => `rgb(${rgb})`));
+      bar.style.setProperty(
+        "--colours",
+        index.colours.filter((_, level) => level % 15 === 0).map((rgb) => `rgb(${rgb})`),
+      );
     }
     const owner = pane.model.value && !isTruth(about?.name ?? "") ? pane.model.value : "This case";
     const lacking = `${owner} has no ${about?.name}${about?.kind === "map" ? " map" : ""} here.`;
@@ -215,7 +225,8 @@ class Viewer {
     const inView = this.#pointerInView();
     this.root.classList.toggle("pointed", Boolean(inView));
     if (inView) ["--x", "--y"].forEach((name, axis) => this.root.style.setProperty(name, `${100 * inView[axis]}%`));
-    for (const { figure, slice, layer } of this.panes) figure.querySelector("output").value = this.#valueOf(slice, layer.value);
+    for (const { figure, slice, layer } of this.panes)
+      figure.querySelector("output").value = this.#valueOf(slice, layer.value);
     const { axes } = this.item.frame;
     const shown = this.#pointer ? [this.#shown.number, ...this.#pointer.toReversed()].slice(-axes.length) : [];
     const place = shown.map((pixel, axis) => `${axes[axis].name} ${this.#stored(axis, pixel)}`).sort();
