@@ -127,7 +127,7 @@ class Destination:
                 write_image(stack.enter_context(atomic(files.binary_mask)), mask, notes)
             if self.with_panels:
                 rows = self._further_rows(predicted, samples, target) if is_flat else []
-                panel([(pixels, maps)], self.scoring, rows).save(stack.enter_context(atomic(files.panel)))
+                panel([(pixels, maps)], self.scoring, rows, samples).save(stack.enter_context(atomic(files.panel)))
             arrays = stack.enter_context(atomic(files.arrays))
             write_maps(arrays, maps, samples)
             digests = {place: written.result() for place, written in scans.items()}

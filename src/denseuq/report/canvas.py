@@ -1,11 +1,11 @@
-"""Titled pictures are laid out in rows, with a colour bar, a legend and a caption.
+"""Titled pictures are laid out in rows, with colour bars, a legend and a caption.
 
 Pillow draws them, since importing Matplotlib takes longer than a whole prediction.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -14,15 +14,17 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from denseuq.data.images import Size, write_image
-from denseuq.tasks.scoring import Legend
+from denseuq.tasks.scoring import ColourBar, Legend
 
 COLOURS = cv2.COLORMAP_INFERNO
 # These are in pixels.
 CELL = 240
+TITLED_CELL = 180  # the height of a cell where every row has titles
 GAP = 6
 TITLE = 40
 BAR, BAR_WIDTH = 130, 18  # the colour bar with its labels, and without
 LINE = 24
+STRIP = 10  # the height of a cell's own colour bar
 LEGEND_ENTRY = 180
 LARGE, SMALL = 18, 15  # fonts
 
@@ -34,16 +36,24 @@ LONGEST_NAME = 16
 @dataclass(frozen=True)
 class Cell:
     title: str
-    pixels: np.ndarray | None  # uint8 is shown as it is, and floats on the colour scale
-    note: str = ""  # in place of pixels
+    pixels: np.ndarray | None  # uint8 is shown as it is, and floats on the grid's shared scale
+    note: str = ""  # below the pixels, or in their place
+    bar: ColourBar | None = None  # below the pixels
+
+    @property
+    def foot(self) -> int:
+        """Return the height of what stands below the pixels."""
+        if self.bar:
+            return STRIP + 2 * LINE - GAP
+        return LINE if self.note and self.pixels is not None else 0
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Rows of cells, whose maps share one square-root colour scale. The first cell of a row gives its height."""
+    """Rows of cells, where any floats share one square-root colour scale. The first cell of a row gives its height."""
 
     rows: Sequence[Sequence[Cell]]
-    scale_label: str
+    scale_label: str = ""
     caption: str = ""
     legend: Legend = ()
     title_every_row: bool = False
@@ -56,33 +66,34 @@ class Grid:
         pictures = [cell.pixels for row in self.rows for cell in row if cell.pixels is not None]
         maps = [picture for picture in pictures if picture.dtype != np.uint8]
         maximum = scale_top(maps)
-        heights = [CELL * 3 // 4 if self.title_every_row else _height_of(row[0]) for row in self.rows]
+        heights = [TITLED_CELL if self.title_every_row else _height_of(row[0]) for row in self.rows]
         between_rows = TITLE if self.title_every_row else GAP
-        cells_height = sum(heights) + between_rows * (len(heights) - 1)
+        feet = [max(cell.foot for cell in row) for row in self.rows]
+        cells_height = sum(heights) + sum(feet) + between_rows * (len(heights) - 1)
         cells_width = max(map(len, self.rows)) * (CELL + GAP) + GAP
         lines = self.caption.splitlines()
-        width = max([cells_width + BAR, *(round(_font(SMALL).getlength(line)) + 2 * GAP for line in lines)])
+        line_widths = [_lettering(line, "ls", SMALL)[0].width + 2 * GAP for line in lines]
+        width = max([cells_width + (BAR if maps else 0), *line_widths])
         legend = commonest(self.legend, pictures)
         per_line = width // LEGEND_ENTRY
         legend_lines = [legend[start : start + per_line] for start in range(0, len(legend), per_line)]
         height = TITLE + cells_height + LINE * (len(legend_lines) + len(lines)) + 3 * GAP
         canvas = Image.new("RGB", (width, height), "white")
-        draw = ImageDraw.Draw(canvas)
         top = TITLE
-        for row, row_height in zip(self.rows, heights, strict=True):
+        for row, row_height, foot in zip(self.rows, heights, feet, strict=True):
             for left, cell in zip(range(GAP, cells_width, CELL + GAP), row, strict=False):
                 if top == TITLE or self.title_every_row:
-                    draw.text((left + CELL / 2, top - 10), " ".join(cell.title.split()), "black", _font(LARGE), "ms")
+                    _write(canvas, " ".join(cell.title.split()), left + CELL // 2, top - 10, "ms", LARGE)
                 _draw_cell(canvas, cell, left, top, row_height, maximum)
-            top += row_height + between_rows
+            top += row_height + foot + between_rows
         if maps:
             is_clipped = any(plane.max() > maximum * 1.001 for plane in maps)
             _draw_bar(canvas, cells_width + GAP, cells_height, maximum, self.scale_label, is_clipped)
         baselines = iter(range(TITLE + cells_height + GAP + LINE, height, LINE))
         for entries in legend_lines:
-            _draw_entries(draw, entries, next(baselines))
+            _draw_entries(canvas, entries, next(baselines))
         for line in lines:
-            draw.text((GAP, next(baselines)), line, "black", _font(SMALL), "ls")
+            _write(canvas, line, GAP, next(baselines), "ls")
         return np.asarray(canvas)
 
 
@@ -124,13 +135,31 @@ def _height_of(cell: Cell) -> int:
 def _draw_cell(canvas: Image.Image, cell: Cell, left: int, top: int, height: int, maximum: float) -> None:
     pixels = cell.pixels
     if pixels is None:
-        ImageDraw.Draw(canvas).text((left + CELL / 2, top + height / 2), cell.note, "grey", _font(SMALL), "mm")
+        _write(canvas, cell.note, left + CELL // 2, top + height // 2, "mm", colour="grey")
         return
     # On a linear scale, one method's strong map would leave the faint maps of the others black.
     picture = Image.fromarray(pixels if pixels.dtype == np.uint8 else coloured(np.sqrt(pixels.clip(0) / maximum)))
     across, down = scaled(picture.size, min(CELL / picture.width, height / picture.height))
     corner = left + (CELL - across) // 2, top + (height - down) // 2
     canvas.paste(picture.resize((across, down), Image.Resampling.HAMMING), corner)
+    if cell.bar:
+        _draw_own_bar(canvas, cell.bar, left + 2 * GAP, top + height + GAP)
+    elif cell.note:
+        _write(canvas, cell.note, left + CELL // 2, top + height + LINE - 4, "ms")
+
+
+def _draw_own_bar(canvas: Image.Image, bar: ColourBar, left: int, top: int) -> None:
+    draw = ImageDraw.Draw(canvas)
+    width = CELL - 4 * GAP
+    bottom = top + STRIP
+    canvas.paste(Image.fromarray(bar.colours).resize((width, STRIP), Image.Resampling.NEAREST), (left, top))
+    draw.rectangle((left - 1, top - 1, left + width, bottom), outline="grey")
+    for place, number in bar.ticks.items():
+        across = left + round(place * (width - 1))
+        draw.line((across, bottom, across, bottom + 3), "black")
+        anchor = {0: "ls", 1: "rs"}.get(place, "ms")
+        _write(canvas, number, across, bottom + SMALL + 2, anchor)
+    _write(canvas, bar.label, left + width // 2, bottom + 2 * SMALL + GAP, "ms")
 
 
 def _draw_bar(canvas: Image.Image, left: int, height: int, maximum: float, label: str, is_clipped: bool) -> None:
@@ -142,19 +171,36 @@ def _draw_bar(canvas: Image.Image, left: int, height: int, maximum: float, label
         level = TITLE + round(height * (1 - share**0.5))
         draw.line((right, level, right + 4, level), "black")
         number = f"{maximum:g}+" if is_clipped and share == 1 else f"{share * maximum:g}"
-        draw.text((right + GAP, level), number, "black", _font(SMALL), "lm")
+        _write(canvas, number, right + GAP, level, "lm")
     upright = Image.new("RGB", (height + TITLE, LINE), "white")
-    ImageDraw.Draw(upright).text((upright.width / 2, LINE / 2), label, "black", _font(SMALL), "mm")
+    _write(upright, label, upright.width // 2, LINE // 2, "mm")
     canvas.paste(upright.rotate(90, expand=True), (left + BAR - LINE - 2 * GAP, TITLE // 2))
 
 
-def _draw_entries(draw: ImageDraw.ImageDraw, entries: Legend, baseline: int) -> None:
+def _draw_entries(canvas: Image.Image, entries: Legend, baseline: int) -> None:
+    draw = ImageDraw.Draw(canvas)
     for number, (name, colour) in enumerate(entries):
         left = GAP + number * LEGEND_ENTRY
         text = " ".join(name.split())
         draw.rectangle((left, baseline - SMALL + 2, left + SMALL, baseline + 2), colour, "grey")
         shortened = text if len(text) <= LONGEST_NAME else f"{text[: LONGEST_NAME - 1]}…"
-        draw.text((left + SMALL + GAP, baseline), shortened, "black", _font(SMALL), "ls")
+        _write(canvas, shortened, left + SMALL + GAP, baseline, "ls")
+
+
+def _write(
+    canvas: Image.Image, text: str, across: int, down: int, anchor: str, size: int = SMALL, colour: str = "black"
+) -> None:
+    letters, left, top = _lettering(text, anchor, size)
+    canvas.paste(colour, (across + left, down + top), letters)
+
+
+@lru_cache(512)
+def _lettering(text: str, anchor: str, size: int) -> tuple[Image.Image, int, int]:
+    """Return a text as a mask, and its corner's offset from the anchor. Texts draw slowly, and panels repeat them."""
+    left, top, right, bottom = map(int, _font(size).getbbox(text, anchor=anchor))
+    letters = Image.new("L", (right - left, bottom - top))
+    ImageDraw.Draw(letters).text((-left, -top), text, 255, _font(size), anchor)
+    return letters, left, top
 
 
 @cache

@@ -4,22 +4,21 @@ import codecs
 import csv
 import io
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from denseuq.data.images import resize
 from denseuq.data.modalities import stem_of
 from denseuq.errors import FileError
 from denseuq.files import csv_text, inert, write_text
-from denseuq.report.canvas import Cell, Grid, scaled
-from denseuq.report.panels import in_rows, outlined
+from denseuq.report.canvas import Cell, Grid
+from denseuq.report.panels import image_cell, in_rows, map_cells, prediction_cell, shown_planes
 from denseuq.report.slices import View, views_of
 from denseuq.tasks.scoring import Scoring
-from denseuq.uncertainty.maps import Maps, planes_of, prediction_in
+from denseuq.uncertainty.maps import Maps
 
 BY_DICE = "expected_dice"
 COLUMNS = ("rank", "image", "score", "scored_by")  # by which a table is known as ours
@@ -38,7 +37,6 @@ Row = dict[str | int, str]  # our cells by their column's name, and a reviewer's
 
 ON_THE_SHEET = 24
 IMAGES_PER_ROW = 3
-CELL_HEIGHT, CELL_WIDTH = 180, 240
 LONGEST_TITLE = 40
 
 
@@ -119,12 +117,13 @@ class RankedImage(NamedTuple):
 
 
 class _Pictures(NamedTuple):
-    """What the sheet shows of an image, or of one slice of a volume."""
+    """What the sheet shows of an image, or of one slice of a volume. The cells are those of its panel."""
 
     title: str
-    image: np.ndarray | None
-    prediction: np.ndarray
-    plane: np.ndarray
+    image: Cell | None
+    prediction: Cell
+    map: Cell
+    is_zero: bool
 
 
 @dataclass
@@ -147,14 +146,16 @@ class Review:
         if len(self._worst) == ON_THE_SHEET and entry.sort_key() > self._worst[-1][0].sort_key():
             return
         self._shown_map = "total" if maps.relative is None else "relative"
-        self._worst.append((entry, list(map(self._pictures, views_of(image, maps)))))
+        self._worst.append((entry, self._pictures(views_of(image, maps))))
         self._worst = sorted(self._worst, key=lambda shown: shown[0].sort_key())[:ON_THE_SHEET]
 
-    def _pictures(self, view: View) -> _Pictures:
-        predicted = prediction_in(planes_of(view.maps))
-        image = None if view.image is None else outlined(_fit_to_cell(view.image), self.scoring.segments(predicted))
-        others = self.scoring.to_display(predicted, predicted), getattr(view.maps, self._shown_map)
-        return _Pictures(view.title, image, *(_fit_to_cell(view.blanked(picture)) for picture in others))
+    def _pictures(self, views: list[View]) -> list[_Pictures]:
+        scoring = self.scoring
+        planes = shown_planes(views, self._shown_map, scoring)
+        return [
+            _Pictures(view.title, image_cell(view, scoring), prediction_cell(view, scoring), cell, not plane.any())
+            for view, plane, cell in zip(views, planes, map_cells(views, self._shown_map, planes, scoring), strict=True)
+        ]
 
     def _row(self, entry: RankedImage) -> Row:
         row: Row = {"image": inert(entry.name), "score": f"{entry.score:.6g}", "scored_by": self.scored_by}
@@ -168,7 +169,7 @@ class Review:
         ReviewTable.read(table).updated(list(map(self._row, self.ranked))).write(table)
         shown = [pictures for _, views in self._worst for pictures in views]
         has_images = any(pictures.image is not None for pictures in shown)
-        has_a_map = any(pictures.plane.any() for pictures in shown)
+        has_a_map = not all(pictures.is_zero for pictures in shown)
         cells: list[Cell] = []
         for rank, (entry, views) in enumerate(self._worst, 1):
             notes = f"expected Dice {1 - entry.score:.2f}" if self.scored_by == BY_DICE else f"{entry.score:.3g}"
@@ -178,21 +179,16 @@ class Review:
             titles = [pictures.title for pictures in views]
             name = f"{rank}. {_shortened(entry.name)} ({notes})"
             titles[len(views) // 2] = ", ".join(filter(None, [name, titles[len(views) // 2]]))
-            for title, (_, image, prediction, plane) in zip(titles, views, strict=True):
-                cells += [Cell("", image)] if has_images else []
-                cells.append(Cell(title, prediction))
-                cells += [Cell("", plane)] if has_a_map else []
+            for title, pictures in zip(titles, views, strict=True):
+                cells += [Cell("", pictures.image.pixels if pictures.image else None)] if has_images else []
+                cells.append(replace(pictures.prediction, title=title))
+                cells += [replace(pictures.map, title="")] if has_a_map else []
         rows = in_rows(cells, IMAGES_PER_ROW * len(cells) // len(shown))
         contents = ", ".join(["image"] * has_images + ["prediction"] + [f"{self._shown_map} map"] * has_a_map)
         caption = f"The first {len(self._worst)} of {len(self.entries)} by {self.scored_by}: {contents}."
-        unit = "share of the depth" if self._shown_map == "relative" else self.scoring.unit
-        Grid(rows, unit, caption, self.scoring.legend(), title_every_row=True).save(sheet)
+        Grid(rows, caption=caption, legend=self.scoring.legend(), title_every_row=True).save(sheet)
 
 
 def _shortened(path: str) -> str:
     name = stem_of(Path(path))
     return name if len(name) <= LONGEST_TITLE else "…" + name[1 - LONGEST_TITLE :]
-
-
-def _fit_to_cell(picture: np.ndarray) -> np.ndarray:
-    return resize(picture, scaled(picture.shape, min(CELL_HEIGHT / picture.shape[0], CELL_WIDTH / picture.shape[1])))

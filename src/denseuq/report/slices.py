@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from denseuq.data.geometry import Geometry, VolumeGeometry
+from denseuq.data.images import Size, resize
 from denseuq.data.target import Target
-from denseuq.report.canvas import CELL
+from denseuq.report.canvas import CELL, TITLED_CELL, scaled
 from denseuq.uncertainty.maps import Maps, planes_of, sets_of
 
 PLANES = ("axial", "coronal", "sagittal")  # across the axes that run upwards, backwards and leftwards
@@ -21,7 +22,25 @@ class View(NamedTuple):
 
     title: str
     image: np.ndarray | None
-    maps: Maps[np.ndarray]
+    maps: Maps[np.ndarray]  # whose origin holds any samples
+    tallest: int = CELL
+
+    @property
+    def size(self) -> Size:
+        """Return the size of the view's thumbnails."""
+        height, width = self.maps.total.shape
+        return scaled((height, width), min(self.tallest / height, CELL / width))
+
+    def picked(self, values: np.ndarray) -> np.ndarray:
+        """Return a thumbnail of values that must not be blended, such as classes."""
+        if values.shape[:2] == self.size:
+            return values
+        rows, columns = map(_middles, values.shape, self.size)
+        return values[rows].take(columns, 1)
+
+    def blended(self, picture: np.ndarray) -> np.ndarray:
+        """Return a smooth thumbnail of a picture or a map, which is 0 where there is no data."""
+        return resize(self.blanked(picture), self.size)
 
     def blanked(self, picture: np.ndarray) -> np.ndarray:
         """Return a picture or a map of this view that is 0 where there is no data."""
@@ -38,14 +57,16 @@ def views_of(image: np.ndarray | None, maps: Maps[np.ndarray]) -> list[View]:
 
 def _slice(image: np.ndarray | None, maps: Maps[np.ndarray], plane: int) -> View:
     origin = maps.origin
-    title, cut = heaviest_slice(maps.total, origin.geometry, plane, origin.valid)
+    title, cut = heaviest_slice(maps.total, origin.geometry, plane, origin.valid, TITLED_CELL)
     flat = replace(maps, **{name: cut(values) for name, values in (planes_of(maps) | sets_of(maps)).items()})
-    flat_origin = replace(origin, geometry=None, valid=None if origin.valid is None else cut(origin.valid), axes=2)
-    return View(title, None if image is None else cut(image), flat.with_origin(flat_origin))
+    valid = None if origin.valid is None else cut(origin.valid)
+    samples = [np.stack(list(map(cut, answers))) for answers in origin.samples]
+    flat_origin = replace(origin, geometry=None, valid=valid, samples=samples, axes=2)
+    return View(title, None if image is None else cut(image), flat.with_origin(flat_origin), TITLED_CELL)
 
 
 def heaviest_slice(
-    weights: np.ndarray, geometry: Geometry | None, plane: int = 0, valid: np.ndarray | None = None
+    weights: np.ndarray, geometry: Geometry | None, plane: int = 0, valid: np.ndarray | None = None, tallest: int = CELL
 ) -> tuple[str, Callable[[np.ndarray], np.ndarray]]:
     """Return the title of a plane's slice with the most weight, and a function that cuts it from any such volume."""
     is_placed = isinstance(geometry, VolumeGeometry)
@@ -55,16 +76,23 @@ def heaviest_slice(
     number = int(weights.sum(others, where=True if valid is None else valid).argmax())
     size = np.delete(np.take(weights.shape, grid.upright_axes), plane)
     extents = size * np.delete(grid.upright_spacing, plane)
-    shown = np.rint(extents / extents.max() * max(CELL, *size)).clip(1).astype(int)
-    rows, columns = (((np.arange(new) + 0.5) * old / new).astype(int) for old, new in zip(size, shown, strict=True))
+    # It is enlarged to fill a cell, and a larger slice keeps its number of pixels.
+    factor = max(min(tallest / extents[0], CELL / extents[1]), size.max() / extents.max())
+    shown = np.rint(extents * factor).clip(1).astype(int)
+    rows, columns = map(_middles, size, shown)
     if plane and is_placed:  # the head is at the top
         rows = rows[::-1]
 
     def cut(values: np.ndarray) -> np.ndarray:
         slab = values[(slice(None),) * axis + (slice(number, number + 1),)]
-        return grid.upright(slab).squeeze(plane)[rows[:, None], columns]
+        return grid.upright(slab).squeeze(plane)[rows].take(columns, 1)
 
     return f"{(PLANES if is_placed else UNPLACED)[plane]}, {number + 1} of {weights.shape[axis]}", cut
+
+
+def _middles(old: int, new: int) -> np.ndarray:
+    """Return which of `old` pixels along a side lies at the middle of each of `new` ones."""
+    return ((np.arange(new) + 0.5) * old / new).astype(int)
 
 
 def with_most_of_the_truth(arrays: dict[str, np.ndarray], target: Target) -> dict[str, np.ndarray]:

@@ -71,6 +71,14 @@ class Predictions(NamedTuple):
     read: Callable[[Path], np.ndarray]  # a `mean`
 
 
+class ColourBar(NamedTuple):
+    """A colour bar tells what the colours of a picture stand for."""
+
+    colours: np.ndarray  # a uint8 picture of one row
+    ticks: Mapping[float, str]  # numbers by their places, from 0 at the left to 1 at the right
+    label: str
+
+
 Alignment = Callable[[Planes, Target], Planes]
 
 
@@ -131,6 +139,15 @@ class Scoring(ABC):
     def to_display(self, values: np.ndarray, like: np.ndarray) -> np.ndarray:
         """Return a prediction or a target's values as a uint8 picture, on a scale that suits `like`."""
         return values if values.dtype == np.uint8 else self.to_image(values)
+
+    def colour_bar(self, like: np.ndarray) -> ColourBar | None:
+        """Return the scale of the pictures that `to_display` makes for `like`, if they need one."""
+        return None
+
+    @property
+    def deviation_unit(self) -> str:
+        """Return the unit of the square root of a variance map."""
+        return self.unit.removesuffix("²")
 
     def target_display(self, target: Target) -> np.ndarray:
         """Return a picture of the first annotator's target, which is black where it has no label."""

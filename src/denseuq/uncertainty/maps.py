@@ -163,7 +163,7 @@ class Maps(_WithOrigin, Generic[Array]):
         return resolve_name("denseuq.io.drawing:draws")(self, count, seed)
 
     def plot(self, image: object = None) -> "Figure":
-        """Draw the image with the predicted outline, the prediction, and each map that is not zero.
+        """Draw the prediction, the total map, other answers, and any further map that adds something.
 
         Args:
             image: The image or the batch, in any form that `predict` takes. By default, the one that it was given.

@@ -83,6 +83,7 @@ def _middle(array: np.ndarray) -> np.ndarray:
 
 class RestorationScoring(Scoring):
     unit = "colour²"
+    deviation_unit = "colour, 0 to 1"
     accuracy = "psnr"
     protocols = ("realblur",)
     score_groups: ClassVar[ScoreGroups] = {

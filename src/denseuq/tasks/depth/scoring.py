@@ -1,5 +1,6 @@
 """The scoring protocols for depth: in metres, at each target's own size, on the pixels where it is known."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,7 +20,15 @@ from denseuq.metrics.uncertainty_scores import judged_among, map_scores
 from denseuq.planes import OnDemand, changed, makers_of, pixelwise, where
 from denseuq.tasks.depth.targets import MILLIMETRES, USUAL_SCALES, DepthTargets, is_at_maximum, kind_of, stored_depths
 from denseuq.tasks.regression import judge_variances, steepness, variance_scores
-from denseuq.tasks.scoring import REGRESSION_GROUPS, Alignment, Predictions, ScoreGroups, Scoring, ScoringOptions
+from denseuq.tasks.scoring import (
+    REGRESSION_GROUPS,
+    Alignment,
+    ColourBar,
+    Predictions,
+    ScoreGroups,
+    Scoring,
+    ScoringOptions,
+)
 from denseuq.tasks.targets import Targets
 from denseuq.uncertainty.maps import Maps, Planes, planes_of
 
@@ -27,6 +36,7 @@ SMALLEST_DIVISOR = 1e-6
 NEAREST = 0.001
 # No model is typically off by this factor. 256 taken for 1000 is 3.9.
 LARGEST_RATIO = 3
+ENOUGH_FOR_A_RANGE = 2**16  # pixels
 
 
 class Form(NamedTuple):
@@ -119,6 +129,19 @@ def _relative(variance: np.ndarray, depth: np.ndarray) -> np.ndarray:
     return pixelwise(lambda v, d: np.sqrt(v.clip(0)) / d.clip(NEAREST), variance, depth)
 
 
+def _shown_range(depths: np.ndarray) -> tuple[float, float]:
+    """Return the depths that a picture shows as its brightest and its darkest grey, which are at least 10% apart."""
+    known = depths[depths > 0]
+    known = known[:: 1 + known.size // ENOUGH_FOR_A_RANGE]
+    near, far = np.quantile(known, (0.01, 0.99)).tolist() if known.size else (1, 3)
+    return min(near, far / 1.1), far
+
+
+def _greys(depths: np.ndarray, near: float, far: float) -> np.ndarray:
+    nearness = np.log(far / depths.clip(NEAREST)) / math.log(far / near)
+    return np.where(depths > 0, 40 + 215 * nearness.clip(0, 1), 0).astype(np.uint8)
+
+
 def _squashed(values: np.ndarray, half: float) -> np.ndarray:
     return pixelwise(lambda part: part / (part + half), values)
 
@@ -131,6 +154,7 @@ def _errors(predicted: np.ndarray, true: np.ndarray) -> tuple[np.ndarray, np.nda
 
 class DepthScoring(Scoring):
     unit = "m²"
+    deviation_unit = "metres"
     accuracy = "delta1"
     review_score = "relative_mean"
     protocols = ("nyu", "kitti")
@@ -217,10 +241,14 @@ class DepthScoring(Scoring):
 
     def to_display(self, values: np.ndarray, like: np.ndarray) -> np.ndarray:
         """Return a picture in which near is bright, and missing is black."""
-        known = like[like > 0]
-        near, far = np.log(np.quantile(known, (0.01, 0.99))) if known.size else (0, 1)
-        nearness = (far - np.log(values.clip(NEAREST))) / max(far - near, 0.1)
-        return np.where(values > 0, 40 + 215 * nearness.clip(0, 1), 0).astype(np.uint8)
+        return _greys(values, *_shown_range(like))
+
+    def colour_bar(self, like: np.ndarray) -> ColourBar:
+        near, far = _shown_range(like)
+        depths = np.geomspace(near, far, 256)
+        decimals = max(0, 1 - math.floor(math.log10(far - near)))
+        ticks = {step / 255: f"{depths[step]:.{decimals}f}" for step in (0, 85, 170, 255)}
+        return ColourBar(_greys(depths[None], near, far), ticks, "depth (metres)")
 
     def measure_image(
         self, name: str, planes: Planes, target: Target, regions: np.ndarray | None, options: ScoringOptions

@@ -132,7 +132,7 @@ class ClassScoring(Scoring):
         return Predictions(task, read)
 
     def to_display(self, values: np.ndarray, like: np.ndarray) -> np.ndarray:
-        return palette(self.task)[self.to_image(values).astype(int)]
+        return palette(self.task).take(self.to_image(values).astype(int), 0)
 
     def segments(self, prediction: np.ndarray) -> np.ndarray:
         return self.to_image(prediction)
