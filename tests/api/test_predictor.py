@@ -108,7 +108,7 @@ def test_a_picture_outlines_the_object_and_leaves_out_maps_that_are_zero():
     p = np.full((1, 1, CELL, CELL), 0.1)
     p[..., 100:200, 50:] = 0.9
     grid = grid_of(denseuq.decompose(p), np.full((CELL, CELL, 3), 90, np.uint8))
-    assert titles_of(grid) == ["image", "prediction", "total", "aleatoric"]
+    assert titles_of(grid) == ["predicted outline", "total", "smaller answer", "larger answer"]
     photograph = grid.drawn()[TITLE : TITLE + CELL, GAP : GAP + CELL]
     drawn = (photograph == OUTLINE).all(2)
     assert np.flatnonzero(drawn[:, 160]).tolist() == [99, 100, 199, 200]
@@ -128,13 +128,15 @@ def test_a_map_is_coloured_by_its_square_root_as_the_bar_says():
 def test_a_notebook_shows_a_row_for_each_image(task, trained, scenes_for):
     maps = denseuq.load(trained("md", task=task, count=10)).predict(files_of(scenes_for(task, 10), 2))
     titles = titles_of(grid_of(maps[1]))
-    assert titles[:2] == ["image", "prediction"] and "epistemic" in titles and "latent" not in titles
-    assert list(map(len, grid_of(maps).rows)) == 2 * [len(titles)]
+    assert titles[0] in ("image", "predicted outline") and "total" in titles and "latent" not in titles
+    assert [cell.title for cell in grid_of(maps).rows[1]] == titles and len(grid_of(maps).rows) == 2
     assert np.array_equal(maps.plot().axes[0].images[0].get_array(), grid_of(maps).drawn())
     assert maps._repr_png_().startswith(b"\x89PNG")
     bare = denseuq.Maps(**{name: torch.tensor(plane) for name, plane in planes_of(maps[1]).items()})
-    assert titles_of(grid_of(bare)) == titles[1:]
-    assert np.array_equal(grid_of(bare).rows[0][0].pixels, grid_of(maps[1]).rows[0][1].pixels)
+    without_an_image = titles_of(grid_of(bare))
+    assert without_an_image == ["prediction", *(title for title in titles[1:] if title != "prediction")]
+    total = grid_of(bare).rows[0][without_an_image.index("total")]
+    assert np.array_equal(total.pixels, grid_of(maps[1]).rows[0][titles.index("total")].pixels)
 
 
 def test_maps_that_are_no_image_show_no_picture():

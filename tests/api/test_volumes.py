@@ -111,9 +111,9 @@ def test_a_picture_shows_the_most_uncertain_slices_upright_and_in_proportion():
     total[3, 0, 1] = 1  # on the left, at the top, and near the front
     views = views_of(None, Maps(total, total, total, total, total).with_origin(Origin(geometry=geometry, axes=3)))
     assert [view.title for view in views] == ["axial, 1 of 6", "coronal, 2 of 8", "sagittal, 4 of 4"]
-    assert [view.maps.total.shape for view in views] == [(80, 240), (120, 240), (240, 160)]
+    assert [view.maps.total.shape for view in views] == [(80, 240), (120, 240), (180, 120)]
     corners = [tuple(np.argwhere(view.maps.total)[0]) for view in views]
-    assert corners == [(10, 180), (0, 180), (0, 20)]
+    assert corners == [(10, 180), (0, 180), (0, 15)]
 
 
 def test_a_prediction_of_version_1_still_opens(tmp_path):

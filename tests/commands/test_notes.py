@@ -101,7 +101,7 @@ def test_the_commands_keep_notes_too(trained, scenes_for, tmp_path):
 
 
 def test_the_sheet_calls_its_dice_expected(reviewed, monkeypatch):
-    titles, cell = [], reviewing.Cell
-    monkeypatch.setattr(reviewing, "Cell", lambda title, picture: titles.append(title) or cell(title, picture))
+    sheets = []
+    monkeypatch.setattr(reviewing.Grid, "save", lambda grid, path: sheets.append(grid))
     reviewed(0)
-    assert "(expected Dice " in titles[1]
+    assert "(expected Dice " in sheets[0].rows[0][1].title

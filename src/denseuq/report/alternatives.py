@@ -14,9 +14,10 @@ from denseuq.report.canvas import Cell, scale_top
 from denseuq.tasks.scoring import ColourBar, Legend, Scoring
 from denseuq.uncertainty.level_sets import level_sets
 
-MOST = 3
+SAMPLES_SHOWN, LEVELS_SHOWN = 3, 2
 LEVELS = 5  # which cut at 0.1, 0.3, 0.5, 0.7 and 0.9
 SURE = 1 - 0.5 / LEVELS
+DARK = 64  # of 255, which no dimmed colour reaches
 BLUE, WHITE, ORANGE = (60, 130, 240), (255, 255, 255), (245, 150, 40)
 MASK_LEGEND: Legend = (("as predicted", WHITE), ("added", ORANGE), ("dropped", BLUE))
 # For a pixel that is in neither, only in the prediction, only in the other answer, and in both.
@@ -44,12 +45,8 @@ def alternative_cells(views: Sequence[Answers], scoring: Scoring) -> list[list[C
     if is_mask and not has_samples:
         titles = {0: "smaller answer", 1: "larger answer"}
     else:
-        chosen = most_different(
-            np.concatenate([(own * view.valid).ravel() for own, view in zip(predicted, views, strict=True)]),
-            np.concatenate(
-                [(own * view.valid).reshape(len(own), -1) for own, view in zip(others, views, strict=True)], 1
-            ),
-        )
+        most = SAMPLES_SHOWN if has_samples else LEVELS_SHOWN
+        chosen = most_different(_joined(predicted, views), _joined(others, views), most)
         titles = {
             number: f"sample {number + 1}" if has_samples else f"other answer {place}"
             for place, number in enumerate(chosen, 1)
@@ -69,8 +66,8 @@ def explanation(scoring: Scoring, has_samples: bool) -> str:
     """Return the sentence that tells a reader what the other answers are."""
     if scoring.task.likelihood == "gaussian":
         if has_samples:
-            return "A difference is a whole sample less the prediction."
-        return "Other answers appear only if `predict --samples` has stored some."
+            return "A change is a sample less the prediction. Samples hold none of the noise of single pixels."
+        return "To see other answers, predict with --samples."
     if scoring.task.likelihood == "categorical":
         return "The other answers are bright where they give another class than the prediction, in that class's colour."
     if has_samples:
@@ -80,11 +77,11 @@ def explanation(scoring: Scoring, has_samples: bool) -> str:
     )
 
 
-def most_different(prediction: np.ndarray, answers: np.ndarray) -> list[int]:
-    """Return the numbers of up to three answers, each the farthest from the prediction and from those before it."""
+def most_different(prediction: np.ndarray, answers: np.ndarray, most: int) -> list[int]:
+    """Return the numbers of some answers, each the farthest from the prediction and from those before it."""
     chosen: list[int] = []
     distances = _distances(answers, prediction)
-    while len(chosen) < MOST and distances.any():
+    while len(chosen) < most and distances.any():
         chosen.append(int(distances.argmax()))
         distances = np.minimum(distances, _distances(answers, answers[chosen[-1]]))
     return chosen
@@ -92,6 +89,12 @@ def most_different(prediction: np.ndarray, answers: np.ndarray) -> list[int]:
 
 def _distances(answers: np.ndarray, other: np.ndarray) -> np.ndarray:
     return np.array([np.count_nonzero(answer != other) for answer in answers])
+
+
+def _joined(each: Sequence[np.ndarray], views: Sequence[Answers]) -> np.ndarray:
+    """Return the pixels of all views along one last axis, with 0 where there is no data."""
+    parts = [(own * view.valid).reshape(*own.shape[:-2], -1) for own, view in zip(each, views, strict=True)]
+    return np.concatenate(parts, -1)
 
 
 def _segments(values: np.ndarray, scoring: Scoring) -> np.ndarray:
@@ -119,38 +122,43 @@ def _mask_cell(title: str, answer: np.ndarray, predicted: np.ndarray, valid: np.
     _, dropped, added, kept = np.bincount(codes.ravel(), minlength=4)
     if area := dropped + kept:
         changes = [f"{verb} {percent(count / area)}" for verb, count in (("adds", added), ("drops", dropped)) if count]
-        note = f"{', '.join(changes)} of the area" if len(changes) == 1 else ", ".join(changes)
+        remark = f"{', '.join(changes)} of the area" if len(changes) == 1 else ", ".join(changes)
     else:
-        note = "none is predicted here" if added else ""
-    return Cell(title, MASK_COLOURS.take(codes, 0), note or "as predicted")
+        remark = "none is predicted here" if added else ""
+    return Cell(title, MASK_COLOURS.take(codes, 0), remark=remark or "as predicted")
 
 
 def _class_cell(title: str, answer: np.ndarray, predicted: np.ndarray, valid: np.ndarray, scoring: Scoring) -> Cell:
     is_changed = (answer != predicted) & valid
     colours = scoring.to_display(answer, answer)
     picture = colours // 4
-    # The rim shows a change to a dark class too.
-    picture[cv2.dilate(is_changed.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)] = WHITE
+    # A change to a dark class would not show without a rim.
+    needs_a_rim = is_changed & (cv2.cvtColor(colours, cv2.COLOR_RGB2GRAY) < DARK)
+    picture[cv2.dilate(needs_a_rim.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)] = WHITE
     picture[is_changed] = colours[is_changed]
     picture[~valid] = 0
     changed = np.count_nonzero(is_changed)
-    note = f"changes {percent(changed / np.count_nonzero(valid))} of the pixels" if changed else "as predicted"
-    return Cell(title, picture, note)
+    remark = f"changes {percent(changed / np.count_nonzero(valid))} of the pixels" if changed else "as predicted"
+    return Cell(title, picture, remark=remark)
 
 
 def _differences(views: Sequence[Answers], scoring: Scoring) -> list[list[Cell]]:
     """Return the first samples less the prediction, on one scale. The channels of a colour are averaged."""
     differences = [
-        [np.atleast_3d(sample - view.prediction).mean(2) * view.valid for sample in view.samples[:MOST]]
+        [np.atleast_3d(sample - view.prediction).mean(2) * view.valid for sample in view.samples[:SAMPLES_SHOWN]]
         for view in views
         if view.samples is not None
     ]
     top = scale_top([np.abs(plane) for planes in differences for plane in planes])
     colours = DIVERGING.round().astype(np.uint8)
-    bar = ColourBar(colours[None], {0: f"{-top:g}", 0.5: "0", 1: f"+{top:g}"}, f"difference ({scoring.deviation_unit})")
+    bar = ColourBar(colours[None], {0: f"{-top:g}", 0.5: "0", 1: f"+{top:g}"}, f"change ({scoring.deviation_unit})")
     return [
         [
-            Cell(f"sample {number}", colours[np.rint(127 * (plane / top).clip(-1, 1)).astype(int) + 127], bar=bar)
+            Cell(
+                f"change in sample {number}",
+                colours[np.rint(127 * (plane / top).clip(-1, 1)).astype(int) + 127],
+                bar=bar,
+            )
             for number, plane in enumerate(planes, 1)
         ]
         for planes in differences

@@ -37,15 +37,16 @@ LONGEST_NAME = 16
 class Cell:
     title: str
     pixels: np.ndarray | None  # uint8 is shown as it is, and floats on the grid's shared scale
-    note: str = ""  # below the pixels, or in their place
+    note: str = ""  # in place of pixels
     bar: ColourBar | None = None  # below the pixels
+    remark: str = ""  # in place of a bar
 
     @property
     def foot(self) -> int:
         """Return the height of what stands below the pixels."""
         if self.bar:
             return STRIP + 2 * LINE - GAP
-        return LINE if self.note and self.pixels is not None else 0
+        return LINE if self.remark else 0
 
 
 @dataclass(frozen=True)
@@ -144,8 +145,8 @@ def _draw_cell(canvas: Image.Image, cell: Cell, left: int, top: int, height: int
     canvas.paste(picture.resize((across, down), Image.Resampling.HAMMING), corner)
     if cell.bar:
         _draw_own_bar(canvas, cell.bar, left + 2 * GAP, top + height + GAP)
-    elif cell.note:
-        _write(canvas, cell.note, left + CELL // 2, top + height + LINE - 4, "ms")
+    elif cell.remark:
+        _write(canvas, cell.remark, left + CELL // 2, top + height + LINE - 4, "ms")
 
 
 def _draw_own_bar(canvas: Image.Image, bar: ColourBar, left: int, top: int) -> None:

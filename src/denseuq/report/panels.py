@@ -66,17 +66,18 @@ def _are_answers(samples: np.ndarray, maps: Maps[np.ndarray], scoring: Scoring) 
         return False
     if scoring.task.likelihood == "gaussian":
         return samples.shape[1:] == maps.mean.shape and samples.dtype.kind == "f"
-    has_the_form = samples.shape[1:] == maps.total.shape and samples.dtype.kind in "biu"
+    types = "biu" if scoring.task.likelihood == "bernoulli" else "iu"
+    has_the_form = samples.shape[1:] == maps.total.shape and samples.dtype.kind in types
     return has_the_form and 0 <= samples.min() <= samples.max() < max(scoring.task.channels, 2)
 
 
 def _captions(every: Sequence[Maps[np.ndarray]], scoring: Scoring) -> Iterator[str]:
     first = every[0]
     if first.total.any():
-        yield "A map is bright where the prediction is uncertain."
-    if len(every) == 1 and (share := _epistemic_share(first)):
+        share = _epistemic_share(first) if len(every) == 1 else 0
         of_what = "variance" if scoring.task.likelihood == "gaussian" else "entropy"
-        yield f"Of the total {of_what}, {percent(share)} is epistemic and the rest aleatoric."
+        split = f" Of its {of_what}, {percent(share)} is epistemic and the rest aleatoric." if share else ""
+        yield f"The total map is bright where the prediction is uncertain.{split}"
     yield explanation(scoring, first.samples is not None)
     if sets_of(first):
         yield _sets_of_the_task(scoring).caption
