@@ -151,7 +151,7 @@ def test_depth_and_its_deviation_are_in_metres_and_no_answer_is_made_up():
     cells = cells_of(depth_maps(), DEPTH)
     assert list(cells) == ["image", "prediction", "relative", "total"]
     bar = cells["prediction"].bar
-    assert (list(bar.ticks.values()), bar.label) == (["1.0", "2.0", "4.0", "8.0"], "depth (metres)")
+    assert (list(bar.ticks.values()), bar.label) == (["≤1.0", "2.0", "4.0", "≥8.0"], "depth (metres)")
     at_the_ticks = [bar.colours[0, round(255 * place)] for place in bar.ticks]
     assert cells["prediction"].pixels[0, [40, 120, 200]] == pytest.approx(np.delete(at_the_ticks, 2), abs=1)
     assert np.array(colours_of(cells["total"], 3)) == inferno(0.1, 0.5, 1)

@@ -158,7 +158,7 @@ def _draw_own_bar(canvas: Image.Image, bar: ColourBar, left: int, top: int) -> N
     for place, number in bar.ticks.items():
         across = left + round(place * (width - 1))
         draw.line((across, bottom, across, bottom + 3), "black")
-        anchor = {0: "ls", 1: "rs"}.get(place, "ms")
+        anchor = {0.0: "ls", 1.0: "rs"}.get(place, "ms")
         _write(canvas, number, across, bottom + SMALL + 2, anchor)
     _write(canvas, bar.label, left + width // 2, bottom + 2 * SMALL + GAP, "ms")
 

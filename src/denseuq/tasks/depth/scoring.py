@@ -247,7 +247,8 @@ class DepthScoring(Scoring):
         near, far = _shown_range(like)
         depths = np.geomspace(near, far, 256)
         decimals = max(0, 1 - math.floor(math.log10(far - near)))
-        ticks = {step / 255: f"{depths[step]:.{decimals}f}" for step in (0, 85, 170, 255)}
+        signs = {0: "≤", 85: "", 170: "", 255: "≥"}
+        ticks = {step / 255: f"{sign}{depths[step]:.{decimals}f}" for step, sign in signs.items()}
         return ColourBar(_greys(depths[None], near, far), ticks, "depth (metres)")
 
     def measure_image(
