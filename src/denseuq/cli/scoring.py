@@ -43,9 +43,14 @@ def score(
     per_image: Annotated[Path | None, Option(metavar="FILE.csv", help="Also write each image's scores.")] = None,
     align: Annotated[bool, Option("--align", help="For relative depth: first fit a scale and a shift.")] = False,
     guarantee: Guarantees = None,
+    with_all: Annotated[bool, Option("--all", help="Print every score. --json always does.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Score predictions and their uncertainty maps."""
+    """Score predictions and their uncertainty maps.
+
+    It prints the most useful scores, each with its 95% interval and beside any control.
+    """
+    from denseuq.cli.score_table import print_scores
     from denseuq.config.study import Scoring
     from denseuq.evaluation.files import score
 
@@ -55,9 +60,8 @@ def score(
     if as_json:
         print(json.dumps(scores))
     else:
-        print_scores(scores)
-
-
-def print_scores(scores: dict[str, float]) -> None:
-    for name, value in scores.items():
-        print(f"{name:<{max(map(len, scores))}}  {value:z.{0 if name in ('n', 'aligned') else 4}f}")
+        print_scores(scores, with_all=with_all)
+        if "mean_uncertainty" not in scores:
+            print("No map is judged. That needs .npz files with maps, as predict writes them.")
+        if not with_all:
+            print("--all prints every score.")

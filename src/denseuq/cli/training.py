@@ -17,7 +17,6 @@ from denseuq.cli.options import (
     TaskName,
     task_with,
 )
-from denseuq.cli.scoring import print_scores
 
 app = typer.Typer()
 
@@ -88,8 +87,11 @@ def train(
     runs = resolve(task, method, recipe or default_recipe(data, task), seed, epochs, assignments or [], variant, params)
     labels = task_with(task, num_classes, ignore_index, depth_scale).labels
 
+    from denseuq.cli.score_table import print_scores
     from denseuq.training.folder import train_run  # only now, since torch takes seconds
 
     scores = train_run(data, out, runs, labels, unlabelled=unlabelled)
     print(f"Saved {out}." + (" On the images held out for validation:" if scores else ""))
-    print_scores(scores)
+    if scores:
+        print_scores(scores)
+        print("`denseuq score` also judges the maps, and has every score.")

@@ -12,10 +12,12 @@ import numpy as np
 from denseuq.arguments import as_task
 from denseuq.data.findings import Findings, messages
 from denseuq.data.images import resize
+from denseuq.data.pairs import Pair
 from denseuq.data.patches import regions
 from denseuq.errors import FileError, InputError, blaming
 from denseuq.evaluation import whole_cases
 from denseuq.evaluation.checks import CaseChecks
+from denseuq.evaluation.scores import ScoredCases, Scores
 from denseuq.guarantees.guarantee import Guarantees, as_guarantees
 from denseuq.guarantees.in_use import GuaranteeInUse, warnings_of
 from denseuq.io.case import Case
@@ -73,7 +75,7 @@ class Evaluator:
         evaluator = cls(task.name, guarantee=guarantee)
         evaluator._options = options
         evaluator._findings = findings or Findings()
-        evaluator._begin(task)
+        evaluator._begin(task, keeps_each_case=True)
         return evaluator
 
     def reset(self) -> None:
@@ -93,7 +95,7 @@ class Evaluator:
         self._counts = Counter[str]()  # of the cases, and of those that have or lack something
         self._sample_counts = set[int]()
 
-    def _begin(self, task: Task) -> None:
+    def _begin(self, task: Task, *, keeps_each_case: bool = False) -> None:
         self._task = task
         self._checks = CaseChecks(task, self._findings, self._options)
         self._in_use = [GuaranteeInUse(guarantee, task) for guarantee in self._guarantees]
@@ -101,7 +103,7 @@ class Evaluator:
         wants_whole_cases = any(map(self._options.wants, whole_cases.GROUPS)) and not self._options.brief
         self._judges_whole_cases = task.likelihood != "gaussian" and (wants_whole_cases or has_case_guarantees)
         needs_each_image = has_case_guarantees or any(map(self._options.wants, ("maps", "queue", "cases")))
-        self._collector = Collector() if needs_each_image else RunningSums()
+        self._collector = Collector() if keeps_each_case or needs_each_image else RunningSums()
 
     def update(self, predictions: Any, targets: Any) -> None:
         """Add one image or one batch. If any of it is refused, none of it counts.
@@ -195,6 +197,7 @@ class Evaluator:
             "cases": True,
             "labelled": measured.get("scored", True),
             "seen": case.source.has_seen,
+            "volumes": is_a_volume,
             "with maps": judged_among(case.planes),
             "without regions": not has_regions,
         }
@@ -235,6 +238,13 @@ class Evaluator:
         if self._names:
             scores = {name: scores[name] for name in self._names if name in scores}
         return scores | {"n": self._counts["cases"]}
+
+    def with_its_cases(self, scores: Mapping[str, float], pairs: Iterable[Pair]) -> Scores:
+        """Return these scores together with what their intervals need. The `pairs` give each case's group."""
+        groups = {pair.name: pair.group for pair in pairs if pair.group}
+        has_volumes = self._counts["volumes"] > 0
+        cases = ScoredCases(self._task, self.statistics(), self.summarise, groups, self._guarantees, has_volumes)
+        return Scores(scores, cases)
 
     def summarise(self, sums: Sums) -> dict[str, np.ndarray]:
         """Return the scores that follow from summed statistics."""

@@ -13,6 +13,7 @@ from denseuq.data.pairs import Pair, pick
 from denseuq.data.target import Target
 from denseuq.errors import FileError, InputError, blaming, unknown
 from denseuq.evaluation.evaluator import Evaluator
+from denseuq.evaluation.scores import Scores
 from denseuq.guarantees.guarantee import Guarantees
 from denseuq.io.case import Case
 from denseuq.io.predictions import PredictionFolder
@@ -36,7 +37,7 @@ def score(
     per_image: Path | None = None,
     align: bool = False,
     guarantee: Guarantees | None = None,
-) -> dict[str, float]:
+) -> Scores:
     """Return the folder's scores, log any warnings, and write each image's scores to any `per_image` table."""
     _check_options(task, protocol, per_image)
     if align and guarantee:
@@ -74,7 +75,7 @@ def score(
     if per_image:
         names = list(scores | marks)
         write_table(per_image, ["image", *names], ([image, *map(rows[image].get, names)] for image in sorted(rows)))
-    return scores | marks | {"n": count}
+    return evaluator.with_its_cases(scores | marks | {"n": count}, folder.pairs)
 
 
 def _check_options(task: Task, protocol: str | None, per_image: Path | None) -> None:

@@ -1,7 +1,7 @@
 """An interval joins the spread between seeds with the spread from resampling the images."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -20,8 +20,15 @@ def resampling_weights(count: int, resamples: int) -> np.ndarray:
 
     The draws depend only on `count`, so that all methods are scored on the same resamples.
     """
-    draws = np.random.default_rng(count).multinomial(count, np.full(count, 1 / count), resamples)
-    return np.vstack([np.ones(count), draws])
+    return next(resampling_weights_in_parts(count, resamples, max(resamples, 1)))
+
+
+def resampling_weights_in_parts(count: int, resamples: int, at_once: int) -> Iterator[np.ndarray]:
+    """Yield the same weights for a few resamples at a time. The first row of every part takes each image once."""
+    rng = np.random.default_rng(count)
+    for done in range(0, max(resamples, 1), at_once):
+        draws = rng.multinomial(count, np.full(count, 1 / count), min(at_once, resamples - done))
+        yield np.vstack([np.ones(count), draws])
 
 
 @dataclass(frozen=True)

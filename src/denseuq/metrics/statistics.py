@@ -132,8 +132,11 @@ class Statistics:
         """
         blocks = np.arange(len(self.names)) if self.blocks is None else self.blocks
         weights = resampling_weights(self.units, resamples)
-        of_images = weights[:, blocks]
-        sums = {name: np.tensordot(weights if c.ndim > 1 else of_images, c, 1) for name, c in self.columns.items()}
+        return self.weighted_scores(summarise, weights, weights[:, blocks])
+
+    def weighted_scores(self, summarise: Summarise, of_rows: np.ndarray, of_images: np.ndarray) -> Sums:
+        """Return the scores under each row of weights. Those `of_rows` weigh the blocks, or else the images again."""
+        sums = {name: np.tensordot(of_rows if c.ndim > 1 else of_images, c, 1) for name, c in self.columns.items()}
         with np.errstate(invalid="ignore", divide="ignore"):
             scores = summarise(sums | {"images": of_images.sum(1)})
             for scores_of in OF_SINGLE_CASES:
@@ -237,8 +240,10 @@ class Collector:
         self._waiting_keys: list[str] = []
         self._waiting = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._waiting.close)
+        self._gathered: Statistics | None = None
 
     def add(self, name: str, statistics: ImageStatistics) -> None:
+        self._gathered = None
         for key, value in statistics.items():
             if isinstance(value, FineHistogram):
                 self._histogram_sums[key][:, value.bins] += value.sums
@@ -253,6 +258,10 @@ class Collector:
 
     def statistics(self) -> Statistics:
         """Return the statistics so far. More may be added afterwards."""
+        self._gathered = self._gathered or self._gather()
+        return self._gathered
+
+    def _gather(self) -> Statistics:
         count = len(self._names)
         columns = defaultdict(_Column, self._columns)
         bins = {key: merged_bins(histogram) for key, histogram in self._histogram_sums.items()}

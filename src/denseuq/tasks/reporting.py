@@ -27,6 +27,13 @@ INTERVALS = {
     "squared_z": Column("mean squared z", decimals=2),
 }
 
+# After accuracy, these are the scores of most use, with the most useful first.
+OF_SEGMENTATIONS = (
+    *("ece", "brier", "error_ap", "image_aurc", "ged", "annotator_correlation_total"),
+    *("error_auroc", "expected_dice_error", "hm_iou", "object_recall", "false_objects"),
+)
+OF_VARIANCES = ("coverage_90", "squared_z", "error_ap", "error_auroc", "ause")
+
 
 class Reporting:
     """What the tables, plots and figures need to know of a task."""
@@ -37,6 +44,7 @@ class Reporting:
     calibration: Columns
     reliability_axes: tuple[str, str]
     note = ""
+    useful_scores: tuple[str, ...] = OF_VARIANCES  # beside those of accuracy
     gain_on_the_input = ""  # among `accuracy`, where the input could pass for a prediction
     per_class: Columns = MappingProxyType({})
     # These give the number of the paper's table, and that of its first figure, for each family of methods.
@@ -45,6 +53,14 @@ class Reporting:
 
     def __init__(self, task: Task) -> None:
         self.task = task
+
+    def first_accuracy(self, *, has_volumes: bool) -> tuple[str, ...]:
+        """Return the scores of accuracy that `denseuq score` always prints."""
+        return ("case_dice", self.headline[0]) if has_volumes else self.headline
+
+    def most_useful(self, *, has_volumes: bool) -> list[str]:
+        """Return the scores from which `denseuq score` prints the first few that the predictions define."""
+        return list(dict.fromkeys([*self.first_accuracy(has_volumes=has_volumes), *self.useful_scores, *self.accuracy]))
 
     @property
     def headline_columns(self) -> Columns:

@@ -28,6 +28,7 @@ from denseuq.engine.runs import assembled, checksum_of, load_model, save_run
 from denseuq.engine.sampling import sample_dataset
 from denseuq.errors import InputError
 from denseuq.evaluation.evaluator import Evaluator
+from denseuq.evaluation.scores import Scores
 from denseuq.export.int8_check import check_int8
 from denseuq.files import remove, write_text
 from denseuq.io.case import Case
@@ -57,8 +58,8 @@ def train_run(
     labels: Labels | None = None,
     module: GivenModule | None = None,
     unlabelled: Path | None = None,
-) -> dict[str, float]:
-    """Write the run to `out`, and return its scores on the validation split."""
+) -> Scores | None:
+    """Write the run to `out`, and return its scores on the validation split, if there are any."""
     runs[-1].check_trainable(has_a_module=module is not None)
     require_a_usable_gpu()
     runs = [_with_pseudo_labels(run) for run in runs] if unlabelled else runs
@@ -99,7 +100,7 @@ def _train(
     out: Path,
     runs: list[RunSettings],
     module: GivenModule | None,
-) -> dict[str, float]:
+) -> Scores | None:
     settings = runs[-1]
     device = Device.best(settings.training.precision)
     with _workspace(files, unlabelled, out, settings, module) as workspace:
@@ -236,12 +237,12 @@ def _shown(data: Dataset, index: int) -> np.ndarray:
 
 def _validation_scores(
     run: Path, files: DataFolder, data: Dataset, device: Device, module: GivenModule | None
-) -> dict[str, float]:
+) -> Scores | None:
     """Return the run's scores on its validation images, without those that judge the maps, which are slow."""
     held_out = set(read_description(run).validation_names)
     indices = [index for index, pair in enumerate(files.pairs) if pair.name in held_out]
     if not indices:
-        return {}
+        return None
     task = files.targets.task
     groups = frozenset(task.scoring.score_groups) - {"maps", "annotators"}
     evaluator = Evaluator.for_cases(task, ScoringOptions(groups=groups))
@@ -255,7 +256,7 @@ def _validation_scores(
             read_image = partial(_shown, data, index)
             case = Case(pair.name, planes, target, read_image=read_image, has_known_numbering=True)
             evaluator.add(case, evaluator.measure(case))
-        return evaluator.scores()
+        return evaluator.with_its_cases(evaluator.scores(), files.pairs)
     except InputError as error:  # the run is kept, since it may have taken hours
         log.warning("the validation images cannot be scored: %s", error)
-        return {}
+        return None

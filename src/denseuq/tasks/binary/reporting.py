@@ -1,4 +1,4 @@
-from denseuq.tasks.reporting import PROBABILITIES, Column, Columns, Reporting
+from denseuq.tasks.reporting import OF_SEGMENTATIONS, PROBABILITIES, Column, Columns, Reporting
 
 OVERLAP = {
     "dice": Column("Dice ↑"),
@@ -12,5 +12,6 @@ class MaskReporting(Reporting):
     title = "binary segmentation"
     headline = "dice", "iou"
     accuracy: Columns = OVERLAP
+    useful_scores = OF_SEGMENTATIONS
     calibration = PROBABILITIES
     reliability_axes = "predicted probability", "share of foreground"

@@ -1,4 +1,4 @@
-from denseuq.tasks.reporting import INTERVALS, Column, Reporting
+from denseuq.tasks.reporting import INTERVALS, OF_VARIANCES, Column, Reporting
 
 ACCURACY = {
     "psnr": Column("PSNR ↑", decimals=2),
@@ -14,6 +14,7 @@ class RestorationReporting(Reporting):
     headline = "psnr", "ssim"
     accuracy = ACCURACY
     gain_on_the_input = "psnr_gain"
+    useful_scores = ("unaligned_share", *OF_VARIANCES)
     calibration = INTERVALS
     reliability_axes = "interval", "share of values within it"
     note = "PSNR is in dB. RealBlur-J is scored after its alignment. The paper prints no scores for this task."

@@ -12,6 +12,8 @@ class DepthReporting(Reporting):
     title = "monocular depth estimation"
     headline = "delta1", "abs_rel"
     accuracy = ACCURACY
+    # A depth is wrong by a ratio, which the relative map looks for. The AUSE is of errors in metres.
+    useful_scores = ("rmse", "coverage_90", "squared_z", "error_ap_relative", "error_auroc_relative", "ause")
     calibration = INTERVALS
     reliability_axes = "interval", "share of values within it"
     note = (

@@ -1,5 +1,5 @@
 from denseuq.tasks.multiclass.classes import class_names
-from denseuq.tasks.reporting import PROBABILITIES, Column, Reporting
+from denseuq.tasks.reporting import OF_SEGMENTATIONS, PROBABILITIES, Column, Reporting
 from denseuq.tasks.task import Task
 
 ACCURACY = {
@@ -13,6 +13,7 @@ class ClassReporting(Reporting):
     title = "semantic segmentation"
     headline = "miou", "pixel_accuracy"
     accuracy = ACCURACY
+    useful_scores = (*OF_SEGMENTATIONS, "case_dice")
     calibration = PROBABILITIES
     reliability_axes = "probability of the predicted class", "share that is right"
     note = "Pixels without a label enter no score."
