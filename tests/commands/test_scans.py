@@ -53,7 +53,7 @@ def test_volumes_are_learnt_predicted_and_scored_as_cases(volume_run, tmp_path):
         ]
     )
     scores = command("score", tmp_path / "out", tmp_path / "test", "--task", "multiclass").stdout.split()
-    assert dice > 0.7 and scores[-2:] == ["n", "1"]
+    assert dice > 0.7 and scores[:2] == ["n", "1"]
     assert float(scores[scores.index("case_dice") + 1]) == pytest.approx(dice, abs=1e-4)
 
 

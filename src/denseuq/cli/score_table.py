@@ -2,11 +2,11 @@
 
 import math
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
 from denseuq.evaluation.scorecard import COUNTS, PROMISE, Row, Scorecard
-from denseuq.evaluation.scores import FEWEST_UNITS, Scores
+from denseuq.evaluation.scores import ENOUGH_UNITS, FEWEST_UNITS, Scores
 
 WIDTH = 80
 HEADINGS = ("score", "value", "95% interval", "better", "control", "verdict")
@@ -15,7 +15,6 @@ CONTROLS = {
     "majority": "the commonest class everywhere",
     "hard": "the same prediction, taken as certain",
     "edge": "a map of the prediction's own edges",
-    "depth": "the predicted depth, taken as a map",
     "object": "the predicted object, taken as a map",
     "random": "a random order",
     "size": "the smallest objects first",
@@ -32,7 +31,7 @@ def print_scores(scores: Scores, *, with_all: bool = False) -> None:
     rest = card.rest() if with_all else []
     for name in (name for name in COUNTS if name in scores):
         print(f"{name}  {scores[name]:.0f}")
-    for line in *_table(first), *_table(rest), "", *_legend(first):
+    for line in *_table(first), *_table(rest), "", *_legend(first, scores.cases.task.reporting.own_controls):
         print(line)
     for note in _notes(scores, first + rest):
         print(textwrap.fill(note, WIDTH))
@@ -64,9 +63,10 @@ def _decimals(value: float) -> int:
     return max(4 - magnitude, 0) if magnitude >= 0 else min(max(4, 1 - magnitude), 6)
 
 
-def _legend(rows: Sequence[Row]) -> list[str]:
+def _legend(rows: Sequence[Row], own_controls: Mapping[str, str]) -> list[str]:
+    meanings = {**CONTROLS, **own_controls}
     kinds = dict.fromkeys(row.control.kind for row in rows if row.control)
-    return [f"{kind}: {CONTROLS[kind]}" for kind in kinds]
+    return [f"{kind}: {meanings[kind]}" for kind in kinds if kind in meanings]
 
 
 def _notes(scores: Scores, rows: Sequence[Row]) -> Iterator[str]:
@@ -78,5 +78,7 @@ def _notes(scores: Scores, rows: Sequence[Row]) -> Iterator[str]:
         yield f"An interval needs {FEWEST_UNITS} {kind}. With only {units}, other cases may score very differently."
         return
     yield f"The intervals come from resampling the {units} {kind}."
+    if units < ENOUGH_UNITS:
+        yield f"With fewer than {ENOUGH_UNITS} they tend to be too narrow, since rare failures may be missing."
     if not all(row.interval for row in rows):
         yield "A score has none if only a few cases define it, or if all cases agree on it."

@@ -51,11 +51,18 @@ QUESTIONS: dict[str, dict[str, str]] = {
     "What are the maps like?": {"*": ""},
 }
 COUNTS = ("n", "aligned")  # which are no scores
+GAPS = ("ece", "object_ece")
 # A hard mask has these too, and they then only restate its accuracy.
 OF_PROBABILITIES = ("ece", "brier", "expected_dice_error")
 # The controls of these maps' scores are named without the map.
 MAP_ENDINGS = ("_relative", "_total")
 PROMISE = "promise"
+
+
+class Topic(NamedTuple):
+    question: str
+    pattern: str
+    better: str
 
 
 class Control(NamedTuple):
@@ -84,8 +91,9 @@ class Scorecard:
         own = {name: ARROWS.get(column.label[-1], "") for name, column in self._reporting.accuracy.items()}
         first = dict.fromkeys(self._reporting.first_accuracy(has_volumes=scores.cases.has_volumes), "")
         questions = QUESTIONS | {ACCURATE: first | own | QUESTIONS[ACCURATE]}
-        self._patterns = [(question, *each) for question, patterns in questions.items() for each in patterns.items()]
-        self._names = sorted((name for name in scores if name not in COUNTS), key=self._place_of)
+        self._topics = [Topic(question, *each) for question, patterns in questions.items() for each in patterns.items()]
+        names = (name for name in scores if name not in COUNTS)
+        self._names = sorted(names, key=lambda name: self._topics.index(self._topic_of(name)))
 
     def first(self) -> list[Row]:
         """Return the rows of the most useful scores, and those of every guarantee, each beside any control."""
@@ -100,17 +108,17 @@ class Scorecard:
         is_hard = self._scores.get("expected_dice") == 1
         useful = self._reporting.most_useful(has_volumes=self._scores.cases.has_volumes)
         present = [name for name in useful if name in self._scores and not (is_hard and name in OF_PROBABILITIES)]
-        guaranteed = [
-            name for name in self._names if self._row(name).question == GUARANTEED and "_control_" not in name
-        ]
+        promised = [name for name in self._names if self._topic_of(name).question == GUARANTEED]
+        guaranteed = [name for name in promised if "_control_" not in name]
         return [name for name in self._names if name in present[:SHORT_LIST] or name in guaranteed]
 
-    def _place_of(self, name: str) -> int:
-        return next(place for place, (_, pattern, _) in enumerate(self._patterns) if fnmatchcase(name, pattern))
+    def _topic_of(self, name: str) -> Topic:
+        return next(topic for topic in self._topics if fnmatchcase(name, topic.pattern))
 
     def _row(self, name: str) -> Row:
-        question, _, better = self._patterns[self._place_of(name)]
-        return Row(question, name, self._scores[name], interval_of(self._replicates[name], self._units), better)
+        question, _, better = self._topic_of(name)
+        interval = interval_of(self._replicates[name], self._units, is_a_gap=name in GAPS)
+        return Row(question, name, self._scores[name], interval, better)
 
     def _control_of(self, name: str) -> Control | None:
         """Return what was promised of a score, or else its best control that does not rank by the truth."""
@@ -120,7 +128,7 @@ class Scorecard:
         rivals = [key for key in self._replicates if key.startswith(f"{stem}_control_") and not key.endswith(ORACLE)]
         if not rivals:
             return None
-        sign = 1 if self._row(name).better == HIGHER else -1
+        sign = 1 if self._topic_of(name).better == HIGHER else -1
         best = max(rivals, key=lambda key: sign * self._replicates[key][0])
         lead = sign * (self._replicates[name] - self._replicates[best])
         return Control(best.rpartition("_")[2], float(self._replicates[best][0]), self._verdict_on(lead))

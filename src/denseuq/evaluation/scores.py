@@ -14,6 +14,8 @@ from denseuq.tasks.task import Task
 
 # Resampling fewer cases or groups than this gives intervals that are much too narrow.
 FEWEST_UNITS = 10
+# Fewer than this often lack the rare failures, which no resample can then show.
+ENOUGH_UNITS = 100
 # So many cases are weighed at once, over all resamples of a part. It bounds the memory for a large set.
 WEIGHTS_AT_ONCE = 200_000
 FEWEST_IN_A_PART = 25
@@ -70,11 +72,11 @@ class Scores(dict[str, float]):
         self.cases = cases
 
 
-def interval_of(replicates: np.ndarray, units: int) -> tuple[float, float] | None:
+def interval_of(replicates: np.ndarray, units: int, *, is_a_gap: bool = False) -> tuple[float, float] | None:
     """Return the 95% interval of a score from its `replicates`, or None if resampling says too little of it.
 
     A score that some resample does not define rests on a handful of the cases. One that no resample moves, such as a
-    coverage of 20 cases in 20, is not therefore certain.
+    coverage of 20 cases in 20, is not therefore certain. A score that `is_a_gap` sums absolute differences.
     """
     if units < FEWEST_UNITS or not np.isfinite(replicates).all():
         return None
@@ -82,4 +84,8 @@ def interval_of(replicates: np.ndarray, units: int) -> tuple[float, float] | Non
         return None
     _, low, high = estimate([replicates], units).numbers
     # Widening must not carry an end to an impossible value, such as a Dice above 1.
-    return max(low, float(replicates.min())), min(high, float(replicates.max()))
+    low = max(low, float(replicates.min()))
+    high = min(high, float(replicates.max()))
+    if is_a_gap:  # noise widens a gap, so it may have raised the score as far as it raises the resamples
+        low = min(low, max(2 * float(replicates[0]) - high, 0))
+    return low, high

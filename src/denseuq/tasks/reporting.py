@@ -1,4 +1,4 @@
-"""Each task says here which of its scores the report shows, and under which headings."""
+"""Each task says here which of its scores the report and `denseuq score` show, and under which headings."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -45,6 +45,7 @@ class Reporting:
     reliability_axes: tuple[str, str]
     note = ""
     useful_scores: tuple[str, ...] = OF_VARIANCES  # beside those of accuracy
+    own_controls: Mapping[str, str] = MappingProxyType({})  # what each is, by the ending of its scores
     gain_on_the_input = ""  # among `accuracy`, where the input could pass for a prediction
     per_class: Columns = MappingProxyType({})
     # These give the number of the paper's table, and that of its first figure, for each family of methods.

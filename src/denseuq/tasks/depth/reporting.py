@@ -1,3 +1,5 @@
+from types import MappingProxyType
+
 from denseuq.tasks.reporting import INTERVALS, Column, Reporting
 
 ACCURACY = {
@@ -14,6 +16,7 @@ class DepthReporting(Reporting):
     accuracy = ACCURACY
     # A depth is wrong by a ratio, which the relative map looks for. The AUSE is of errors in metres.
     useful_scores = ("rmse", "coverage_90", "squared_z", "error_ap_relative", "error_auroc_relative", "ause")
+    own_controls = MappingProxyType({"depth": "the predicted depth, taken as a map"})
     calibration = INTERVALS
     reliability_axes = "interval", "share of values within it"
     note = (
