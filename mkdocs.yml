@@ -21,6 +21,7 @@ nav:
       - Use your own model: python.md
       - Scans and rasters: scans.md
       - Find unfamiliar images and mistakes: failures.md
+      - Look through the results: review.md
       - Get a guarantee: guarantees.md
       - Measure each case: cases.md
       - Train with fewer labels: labels.md

@@ -82,10 +82,7 @@ def test_the_alternatives_of_classes_are_the_level_sets_of_all_pixels():
 def test_a_variance_is_shown_as_a_deviation():
     planes = {"mean": np.full(SIZE, 3, np.float32), "total": np.full(SIZE, 0.25, np.float32)}
     shown = layers.predicted_layers(task_of("depth"), planes | {"aleatoric": planes["total"]})
-    assert {name: (layer.values[0, 0], layer.unit) for name, layer in shown.items()} == {
-        "prediction": (3, "m"),
-        "total": (0.5, "m (deviation)"),
-    }
+    assert {name: layer.values[0, 0] for name, layer in shown.items()} == {"prediction": 3, "total": 0.5}
 
 
 def test_a_large_image_is_shown_by_stored_values():

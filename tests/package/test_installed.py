@@ -68,6 +68,8 @@ def check_the_ready_models(home, run):
     maps, suit, wall = np.load(home / "maps/photo.npz"), np.s_[300:400, 100:250], np.s_[10:100, 320:370]
     assert maps["mean"][suit].mean() > 0.9 > 0.1 > maps["mean"][wall].mean()
     assert maps["epistemic"].max() > 0 and (home / "maps/panels/photo.png").exists()
+    run("denseuq review maps --images photo.jpg --out page", home)
+    assert "class Viewer" in (home / "page/review.html").read_text()
     (home / "program.py").write_text(f"{program}assert abs(maps.mean[{suit}].mean() - 1) < 0.2")
     run("python program.py", home)
 

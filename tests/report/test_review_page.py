@@ -127,7 +127,7 @@ def test_names_and_notes_stay_text_and_a_download_brings_them_to_another_browser
     page = browse(page_of(bars))
     wait_for(page, ODD_NAME)
     assert page.input_value("#note") == f"{ODD_NOTE}\nmore" and decisions(page)[0] == expected
-    assert page.locator("img, b").count() == 0
+    assert page.locator("img, b:not(.label)").count() == 0
 
 
 def test_cases_are_sorted_and_filtered_and_back_finds_all_as_it_was(bars, browse):

@@ -185,7 +185,7 @@ def test_the_viewer_sets_two_methods_side_by_side_and_reads_their_values(finishe
             assert read == pytest.approx([plane[row, column] for plane in maps], abs=0.002)
     choose(".right .layer", "epistemic")
     assert page.inner_text(".left .meaning") == "base has no epistemic map here." and page.is_hidden(".left .bar")
-    assert page.is_visible(".right .bar") and "bits" in page.inner_text(".right .bar")
+    assert page.is_visible(".right .bar") and page.inner_text(".right .label") == "Bits."
 
 
 def test_the_names_of_files_stay_text(project, browse):

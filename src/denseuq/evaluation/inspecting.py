@@ -129,7 +129,7 @@ class Inspector:
         elif case and case.target.labelled.any():
             options = ScoringOptions(groups=frozenset({"accuracy"}))
             statistics = self._scoring.measure(name, {"mean": case.planes["mean"]}, case.target, None, options)
-            numbers["accuracy"] = float(statistics[self._scoring.accuracy])
+            numbers["accuracy"] = np.asarray(statistics[self._scoring.accuracy]).item()
         if needs_priority and review_score and "total" in arrays.planes:
             numbers["priority"] = self._scoring.review_priority(arrays.planes, review_score, arrays.valid)
         return facts, numbers
@@ -139,7 +139,7 @@ class Inspector:
     ) -> tuple[dict[str, Any], dict[str, float]]:
         segmentation = self._scoring.checked_segmentation(arrays.planes, arrays.geometry, arrays.valid)
         measured = self.measurer.measured(name, arrays, segmentation)
-        rows = {row["class"]: row for row in measured.rows}
+        rows = dict(zip(segmentation.measurements, measured.rows, strict=True))
         numbers = {"size": sum(one.size for one in segmentation.measurements.values())}
         numbers["objects"] = len(measured.objects)
         if not measured.is_hard:

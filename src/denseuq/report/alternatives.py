@@ -13,6 +13,7 @@ import numpy as np
 from denseuq.report.canvas import Cell, scale_top
 from denseuq.tasks.scoring import ColourBar, Legend, Scoring
 from denseuq.uncertainty.level_sets import level_sets
+from denseuq.uncertainty.maps import probability_of
 
 SAMPLES_SHOWN, LEVELS_SHOWN = 3, 2
 LEVELS = 5  # which cut at 0.1, 0.3, 0.5, 0.7 and 0.9
@@ -108,12 +109,17 @@ def _other_segments(view: Answers, scoring: Scoring) -> np.ndarray:
         return np.stack([_segments(sample, scoring) for sample in view.samples])
     if scoring.task.likelihood == "bernoulli":
         return np.stack([view.mean > SURE, view.mean > 1 - SURE])
-    likeliest = _segments(view.mean, scoring)
-    answers = np.repeat(likeliest[None], LEVELS, 0)
-    # No level set leaves a class that is this likely, and most pixels have one.
-    is_open = np.take_along_axis(view.mean, likeliest[..., None], -1)[..., 0] <= SURE
+    return class_level_sets(view.mean, scoring, LEVELS)
+
+
+def class_level_sets(mean: np.ndarray, scoring: Scoring, count: int) -> np.ndarray:
+    """Return the level sets of the classes' probabilities, which are worked out only where they can differ."""
+    likeliest = _segments(mean, scoring)
+    answers = np.repeat(likeliest[None], count, 0)
+    # No level set leaves a class that is likelier than the highest threshold, and most pixels have one.
+    is_open = probability_of(likeliest, mean) <= 1 - 0.5 / count
     if is_open.any():
-        answers[:, is_open] = level_sets([view.mean[is_open]], "categorical", LEVELS)
+        answers[:, is_open] = level_sets([mean[is_open]], "categorical", count)
     return answers
 
 

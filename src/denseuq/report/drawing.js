@@ -1,17 +1,23 @@
 // This part draws one slice with a layer and its outlines.
 const OUTLINES = { prediction: "#00ffff", truth: "#ff5cf0" };
-const CLASS_OPACITY = 0.6; // of that of a map, since classes cover the very things that are to be judged
+// These multiply the opacity. Classes cover the very things that are to be judged, and greys would mix with the image.
+const OPACITIES = { classes: 0.6, quantity: 4 / 3 };
 const SHARP_FROM = 3; // screen pixels for each of the image's
 const isTruth = (name) => name.startsWith("truth");
 const clamped = (value, low, high) => Math.min(Math.max(value, low), high);
 
-// Returns a layer's colour scale, as functions from a value to a share of the bar and back.
-function scaleOf({ kind, top }, slice) {
-  if (kind === "map") return { share: (value) => Math.sqrt(value / top), value: (share) => top * share ** 2 };
-  if (kind === "share") return { share: (value) => value, value: (share) => share };
-  const [low, high] = slice.range ?? [0, 1];
-  const span = high - low || 1;
-  return { share: (value) => (high - value) / span, value: (share) => high - share * span };
+// Returns a layer's colours, its ticks and label, and the function from a value to a share of that bar.
+function scaleOf(about, slice) {
+  if (about.kind === "quantity") {
+    // As in a panel, near is bright, and equal steps are equal ratios.
+    const [lowest, far] = slice.range.map((end) => Math.max(end, 1e-3));
+    const near = Math.min(lowest, far / 1.1);
+    const colours = Array.from({ length: 216 }, (_, step) => Array(3).fill(255 - step));
+    const ticks = [0, 0.5, 1].map((share) => [share, (near * (far / near) ** share).toPrecision(2)]);
+    return { colours, ticks, label: about.unit, share: (value) => Math.log(value / near) / Math.log(far / near) };
+  }
+  const linear = (value) => (value - about.bottom) / (about.top - about.bottom);
+  return { ...about, share: about.isSquareRoot ? (value) => Math.sqrt(linear(value)) : linear };
 }
 
 function painted(slice, about, set) {
@@ -20,7 +26,9 @@ function painted(slice, about, set) {
   const scale = scaleOf(about, slice);
   const colourOf = (level) => {
     if (about.kind === "classes") return set.measured.includes(level) ? opaque(set.classes[level][1]) : 0;
-    return opaque(index.colours[Math.round(255 * clamped(scale.share(level / 10 ** decimals), 0, 1))]);
+    const value = level / 10 ** decimals;
+    if (value < scale.bottom) return 0;
+    return opaque(scale.colours[Math.round((scale.colours.length - 1) * clamped(scale.share(value), 0, 1))]);
   };
   const picture = new ImageData(slice.width, slice.height);
   const pixels = new Int32Array(picture.data.buffer);
@@ -69,7 +77,7 @@ function draw(canvas, slice, set, look) {
   const layer = slice.layers[about?.name];
   context.drawImage(layer?.picture ?? slice.image, 0, slice.top, width, height, 0, 0, width, height);
   if (layer?.levels) {
-    context.globalAlpha = opacity * (about.kind === "classes" ? CLASS_OPACITY : 1);
+    context.globalAlpha = Math.min(opacity * (OPACITIES[about.kind] ?? 1), 1);
     context.drawImage((layer.painted ??= painted(slice, about, set)), 0, 0);
   }
 

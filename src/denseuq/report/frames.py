@@ -16,6 +16,11 @@ LONGEST_SIDE = 2**14  # of a picture that every browser can draw
 THICKER = 1.5  # times the finest spacing, from which on the slices are shown as they were scanned
 
 
+def middles(old: int, new: int) -> np.ndarray:
+    """Return which of `old` pixels along a side lies at the middle of each of `new` ones."""
+    return (2 * np.arange(new) + 1) * old // (2 * new)
+
+
 @dataclass(frozen=True)
 class Frame:
     """Each of its tuples has an entry for the slices, if there are any, for the rows and for the columns."""
@@ -70,7 +75,7 @@ class Frame:
         turned = self._turned(values)[chunk]
         for axis, shown in zip((1, 2), self.shape[-2:], strict=True):
             if (stored := turned.shape[axis]) != shown:
-                turned = turned.take((2 * np.arange(shown) + 1) * stored // (2 * shown), axis)
+                turned = turned.take(middles(stored, shown), axis)
         return turned
 
     def cut_picture(self, pixels: np.ndarray, chunk: slice) -> np.ndarray:

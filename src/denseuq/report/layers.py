@@ -12,13 +12,14 @@ from PIL import Image
 from denseuq.data.target import Target
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
 from denseuq.planes import pixelwise
+from denseuq.report.alternatives import class_level_sets
 from denseuq.report.frames import Frame
+from denseuq.report.scales import in_shown_unit
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.level_sets import level_sets
-from denseuq.uncertainty.maps import Planes, class_entropy_bits, entropy_bits, prediction_in
+from denseuq.uncertainty.maps import Planes, class_entropy_bits, entropy_bits, prediction_in, probability_of
 
 MAPS = (*JUDGED_MAPS, "relative", "relative_shape")
-WITHOUT_A_UNIT = ("noise", "novelty", "relative", "relative_shape")
 ALTERNATIVES = 4
 FEWEST_LEVELS = 300  # between 0 and a layer's largest value, and fewer than ten times as many
 MISSING = 2**16 - 1  # the level of a pixel without data or without a label
@@ -27,10 +28,9 @@ SAMPLED = 2**12  # the values that a colour scale is fitted to
 
 
 class Layer(NamedTuple):
-    # A map has one square-root scale in all cases, a share runs from 0 to 1, and a quantity has the case's own range.
-    kind: Literal["classes", "map", "share", "quantity", "picture"]
+    # A map has one scale in all cases, a share runs from 0 to 1, and a quantity has the case's own range.
+    kind: Literal["classes", "count", "map", "share", "quantity", "picture"]
     values: np.ndarray
-    unit: str = ""
     known: np.ndarray | None = None  # where it has values, unless that is everywhere
 
 
@@ -41,12 +41,14 @@ def predicted_layers(task: Task, planes: Planes, valid: np.ndarray | None = None
     maps = {name: planes[name] for name in MAPS if name in planes}
     if task.likelihood != "gaussian" and has_probabilities(task, mean):
         is_mask = task.channels == 1
-        layers["probability"] = Layer("share", mean if is_mask else _of_each_pixel(np.maximum, mean))
+        classes = layers["prediction"].values
+        layers["probability"] = Layer("share", mean if is_mask else pixelwise(probability_of, classes, mean))
         if "total" not in maps:
             maps = {"total": pixelwise(entropy_bits, mean.clip(0, 1)) if is_mask else class_entropy_bits(mean)} | maps
     for name, plane in maps.items():
         if plane.any() and (name == "total" or not np.array_equal(plane, maps.get("total", ()))):
-            layers[name] = _map(task, name, plane)
+            of_all_channels = plane.mean(-1) if task.channels > 1 and plane.shape == mean.shape else plane
+            layers[name] = Layer("map", in_shown_unit(name, of_all_channels, task.scoring))
     return {name: layer._replace(known=valid) for name, layer in layers.items()}
 
 
@@ -57,29 +59,13 @@ def has_probabilities(task: Task, mean: np.ndarray) -> bool:
     return bool(((mean > 0) & (mean < 1)).any())
 
 
-def _of_each_pixel(join: np.ufunc, channels: np.ndarray) -> np.ndarray:
-    """Reduce the last axis, which NumPy does far faster a channel at a time."""
-    return pixelwise(lambda part: join.reduce(np.ascontiguousarray(np.moveaxis(part, -1, 0))), channels)
-
-
 def _answer(task: Task, values: np.ndarray) -> Layer:
     """Return the layer of a prediction, or of any other whole answer."""
     if (classes := task.scoring.segments(values)) is not None:
         return Layer("classes", classes)
     if task.channels == 1:
-        return Layer("quantity", values, task.scoring.unit.removesuffix("²"))
+        return Layer("quantity", values)
     return Layer("picture", task.scoring.to_display(values, values))
-
-
-def _map(task: Task, name: str, plane: np.ndarray) -> Layer:
-    """Return the layer of a map. A variance is shown as a deviation, which has the prediction's unit."""
-    if name in WITHOUT_A_UNIT:
-        return Layer("map", plane)
-    if task.likelihood != "gaussian":
-        return Layer("map", plane, task.scoring.unit)
-    unit = task.scoring.unit.removesuffix("²") if task.channels == 1 else ""
-    variance = plane if len(plane.shape) == 2 else plane.mean(-1)
-    return Layer("map", np.sqrt(variance.clip(0)), f"{unit} (deviation)".strip())
 
 
 def set_layers(task: Task, sets: Planes, valid: np.ndarray | None) -> dict[str, Layer]:
@@ -88,7 +74,7 @@ def set_layers(task: Task, sets: Planes, valid: np.ndarray | None) -> dict[str, 
     if "covered" in sets and task.channels == 1:
         layers["guaranteed set"] = Layer("classes", sets["covered"])
     elif "covered" in sets:
-        layers["guaranteed set"] = Layer("map", sets["covered"].sum(-1, np.float32), "classes")
+        layers["classes in the set"] = Layer("count", sets["covered"].sum(-1, np.uint16))
     return {name: layer._replace(known=valid) for name, layer in layers.items()}
 
 
@@ -100,22 +86,18 @@ def alternative_layers(
         are_classes = task.likelihood != "gaussian"
         answers = [Layer("classes", one) if are_classes else _answer(task, one) for one in samples[:ALTERNATIVES]]
     elif "probability" in layers:
-        answers = [Layer("classes", one) for one in _level_sets(task, mean, layers["probability"].values)]
+        answers = [Layer("classes", one) for one in _level_sets(task, mean)]
     else:
         answers = []
     known = layers["prediction"].known
     return {f"alternative {number}": one._replace(known=known) for number, one in enumerate(answers, 1)}
 
 
-def _level_sets(task: Task, mean: np.ndarray, probability: np.ndarray) -> list[np.ndarray]:
+def _level_sets(task: Task, mean: np.ndarray) -> list[np.ndarray]:
     """Return the level sets, from the one with the least foreground to that with the most."""
     if task.channels == 1:
-        answers = level_sets([mean], task.likelihood, ALTERNATIVES)
-    else:  # a class that is likelier than the highest threshold is in all of them, and most pixels have one
-        is_open = probability <= 1 - 0.5 / ALTERNATIVES
-        answers = np.stack([task.scoring.segments(mean)] * ALTERNATIVES)  # type: ignore[list-item]
-        answers[:, is_open] = level_sets([mean[is_open][None]], task.likelihood, ALTERNATIVES)[:, 0]
-    return sorted(answers, key=np.count_nonzero)
+        return sorted(level_sets([mean], task.likelihood, ALTERNATIVES), key=np.count_nonzero)
+    return sorted(class_level_sets(mean, task.scoring, ALTERNATIVES), key=np.count_nonzero)
 
 
 def true_layers(task: Task, target: Target) -> dict[str, Layer]:
@@ -130,8 +112,8 @@ def true_layers(task: Task, target: Target) -> dict[str, Layer]:
 
 
 def described(layer: Layer) -> dict[str, Any]:
-    """Return a layer's kind and unit and, for a colour scale, a range that holds nearly all of its values."""
-    description: dict[str, Any] = {"kind": layer.kind, "unit": layer.unit}
+    """Return a layer's kind and, for a colour scale, a range that holds nearly all of its values."""
+    description: dict[str, Any] = {"kind": layer.kind}
     if layer.kind in ("map", "quantity"):
         fits = layer.known is not None and layer.known.shape == layer.values.shape
         values = layer.values[layer.known] if fits else layer.values
@@ -148,7 +130,7 @@ def packed(layer: Layer, frame: Frame, chunk: slice) -> dict[str, Any]:
     values = frame.cut(layer.values, chunk)
     known = None if layer.known is None else frame.cut(layer.known, chunk)
     decimals = 0
-    if layer.kind != "classes":
+    if layer.kind not in ("classes", "count"):
         largest = 1 if layer.kind == "share" else float(values.max(initial=0, where=True if known is None else known))
         decimals = math.ceil(math.log10(FEWEST_LEVELS / max(largest, 1e-12)))
         values = np.rint(values * np.float32(10.0**decimals)).clip(0, MISSING - 1)

@@ -1,8 +1,6 @@
 """A review lists the predictions that a person should check, worst first, with a contact sheet of its top."""
 
 import codecs
-import csv
-import io
 import re
 from dataclasses import dataclass, field, replace
 from itertools import product
@@ -13,7 +11,7 @@ import numpy as np
 
 from denseuq.data.modalities import stem_of
 from denseuq.errors import FileError
-from denseuq.files import csv_text, inert, write_text
+from denseuq.files import csv_text, from_inert, inert, read_rows, write_text
 from denseuq.report.canvas import Cell, Grid
 from denseuq.report.panels import image_cell, in_rows, map_cells, prediction_cell, shown_planes
 from denseuq.report.slices import View, views_of
@@ -53,8 +51,9 @@ class ReviewTable:
         """Read the table, if there is one, or raise if writing it again would lose anything in it."""
         if not path.exists():
             return cls()
-        content = path.read_bytes()
-        header, *lines = _cells(content, path)
+        if not (table := read_rows(path, COLUMNS)):
+            raise FileError(path, "exists, and is not as denseuq wrote it; move it, or give another --out")
+        header, *lines = table
         header += [""] * (max(map(len, lines), default=0) - len(header))
         is_ours = [name in FORMS and header.index(name) == place for place, name in enumerate(header)]
         keys = [name if is_ours[place] else is_ours[:place].count(False) for place, name in enumerate(header)]
@@ -65,7 +64,7 @@ class ReviewTable:
                 cure = "keep notes in columns of their own, beside an image; or move the file"
                 raise FileError(path, f"its column {name} is not as denseuq wrote it; {cure}", f"it holds {cell!r:.40}")
         titles = [name for name, ours in zip(header, is_ours, strict=True) if not ours]
-        return cls(rows, titles, content.startswith(codecs.BOM_UTF8))
+        return cls(rows, titles, path.read_bytes().startswith(codecs.BOM_UTF8))
 
     def updated(self, rows: list[Row]) -> "ReviewTable":
         """Return a table of these rows. If this one has notes, all its rows stay too, and keep their notes."""
@@ -88,23 +87,9 @@ class ReviewTable:
         write_text(path, mark + csv_text([[*ours, *self.note_titles], *lines]))
 
 
-def _cells(content: bytes, path: Path) -> list[list[str]]:
-    """Return the lines of a table that has our columns, with whichever separator a spreadsheet saved it."""
-    try:
-        for separator in ",;\t":
-            lines = list(csv.reader(io.StringIO(content.decode("utf-8-sig"), newline=""), delimiter=separator))
-            if lines and set(COLUMNS) <= set(lines[0]):
-                return lines
-    except (UnicodeDecodeError, csv.Error):
-        raise FileError(
-            path, "exists, and is no CSV in UTF-8; save it as one, move it, or give another --out"
-        ) from None
-    raise FileError(path, "exists, and is not as denseuq wrote it; move it, or give another --out")
-
-
 def _file_of(row: Row) -> Path:
     """Return the image of a row, however its path was written."""
-    return Path(row["image"].removeprefix("'")).resolve()
+    return Path(from_inert(row["image"])).resolve()
 
 
 class RankedImage(NamedTuple):

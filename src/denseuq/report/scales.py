@@ -12,6 +12,8 @@ from denseuq.tasks.scoring import ColourBar, Scoring
 
 TITLES = {"noise": "noise head"}
 USUAL_NOVELTY, HIGHEST_NOVELTY = 1, 1.5
+DEVIATION = "deviation ({})"
+RELATIVE = ("relative", "relative_shape")
 LARGEST_RELATIVE = 40  # per cent
 # A map adds something if it departs by this share of the total's peak, on this share of the uncertain pixels.
 VISIBLE = 0.1
@@ -22,12 +24,13 @@ FEWEST = 0.02
 class Scale:
     """A scale gives each value a colour. Values beyond its ends get the colours of the ends."""
 
-    label: str
+    unit: str
     top: float
     bottom: float = 0
     is_square_root: bool = False
     is_open: bool = True  # if values may lie above the top
     colours: int = COLOURS
+    wording: str = "{}"  # of the bar's label, around the unit
 
     def picture(self, values: np.ndarray) -> np.ndarray:
         return coloured(self._places(values), self.colours)
@@ -39,7 +42,7 @@ class Scale:
         numbers = [f"{value:.3g}" for value in values]
         numbers[-1] += "+" if self.is_open else ""
         ticks = dict(zip(self._places(np.array(values)).tolist(), numbers, strict=True))
-        return ColourBar(coloured(np.linspace(0, 1, 256)[None], self.colours), ticks, self.label)
+        return ColourBar(coloured(np.linspace(0, 1, 256)[None], self.colours), ticks, self.wording.format(self.unit))
 
     def _places(self, values: np.ndarray) -> np.ndarray:
         shares = ((values - self.bottom) / (self.top - self.bottom)).clip(0, 1)
@@ -48,7 +51,7 @@ class Scale:
 
 def in_shown_unit(kind: str, plane: np.ndarray, scoring: Scoring) -> np.ndarray:
     """Return a stored map in the unit of its scale, which turns a variance into a standard deviation."""
-    if kind == "relative":
+    if kind in RELATIVE:
         return 100 * plane
     is_a_variance = scoring.task.likelihood == "gaussian" and kind not in ("noise", "novelty")
     return np.sqrt(plane.clip(0)) if is_a_variance else plane
@@ -59,14 +62,16 @@ def scale_of(kind: str, planes: Sequence[np.ndarray], scoring: Scoring) -> Scale
 
     A scale is the same for all cases wherever the map has a natural range, so that a sure prediction looks dark.
     """
-    if kind == "relative":
-        return Scale("deviation (% of the depth)", LARGEST_RELATIVE)
+    if kind in RELATIVE:
+        return Scale("% of the depth", LARGEST_RELATIVE, wording=DEVIATION)
     if kind == "novelty":
-        return Scale("unusual above 1 (no unit)", HIGHEST_NOVELTY, USUAL_NOVELTY, colours=cv2.COLORMAP_SPRING)
+        return Scale(
+            "", HIGHEST_NOVELTY, USUAL_NOVELTY, colours=cv2.COLORMAP_SPRING, wording="unusual above 1 (no unit)"
+        )
     if kind == "noise":
-        return Scale("no unit", _top_of(planes))
+        return Scale("", _top_of(planes), wording="no unit")
     if scoring.task.likelihood == "gaussian":
-        return Scale(f"deviation ({scoring.deviation_unit})", _top_of(planes))
+        return Scale(scoring.deviation_unit, _top_of(planes), wording=DEVIATION)
     most_bits = math.log2(max(scoring.task.channels, 2))
     top = most_bits if kind == "total" else min(_top_of(planes), most_bits)
     return Scale(scoring.unit, top, is_square_root=True, is_open=top < most_bits)

@@ -10,9 +10,9 @@ from denseuq.data.geometry import Geometry, VolumeGeometry
 from denseuq.data.images import Size, resize
 from denseuq.data.target import Target
 from denseuq.report.canvas import CELL, TITLED_CELL, scaled
+from denseuq.report.frames import PLANES, middles
 from denseuq.uncertainty.maps import Maps, planes_of, sets_of
 
-PLANES = ("axial", "coronal", "sagittal")  # across the axes that run upwards, backwards and leftwards
 UNPLACED = ("across z", "across y", "across x")
 UNIT_CUBES = (1, 1, 1), (0, 0, 0), (1, 0, 0, 0, 1, 0, 0, 0, 1)  # the spacing, origin and direction of a bare array
 
@@ -35,7 +35,7 @@ class View(NamedTuple):
         """Return a thumbnail of values that must not be blended, such as classes."""
         if values.shape[:2] == self.size:
             return values
-        rows, columns = map(_middles, values.shape, self.size)
+        rows, columns = map(middles, values.shape, self.size)
         return values[rows].take(columns, 1)
 
     def blended(self, picture: np.ndarray) -> np.ndarray:
@@ -79,7 +79,7 @@ def heaviest_slice(
     # It is enlarged to fill a cell, and a larger slice keeps its number of pixels.
     factor = max(min(tallest / extents[0], CELL / extents[1]), size.max() / extents.max())
     shown = np.rint(extents * factor).clip(1).astype(int)
-    rows, columns = map(_middles, size, shown)
+    rows, columns = map(middles, size, shown)
     if plane and is_placed:  # the head is at the top
         rows = rows[::-1]
 
@@ -88,11 +88,6 @@ def heaviest_slice(
         return grid.upright(slab).squeeze(plane)[rows].take(columns, 1)
 
     return f"{(PLANES if is_placed else UNPLACED)[plane]}, {number + 1} of {weights.shape[axis]}", cut
-
-
-def _middles(old: int, new: int) -> np.ndarray:
-    """Return which of `old` pixels along a side lies at the middle of each of `new` ones."""
-    return ((np.arange(new) + 0.5) * old / new).astype(int)
 
 
 def with_most_of_the_truth(arrays: dict[str, np.ndarray], target: Target) -> dict[str, np.ndarray]:

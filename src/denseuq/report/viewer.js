@@ -172,19 +172,20 @@ class Viewer {
   // Writes a pane's colour bar and what its layer means, or else that it has no such layer.
   #explain(pane, about) {
     const isThere = !about || about.name in pane.slice.layers;
-    const hasScale = isThere && ["map", "share", "quantity"].includes(about?.kind);
+    const hasScale = isThere && Boolean(about) && !["classes", "picture"].includes(about.kind);
     const bar = pane.figure.querySelector(".bar");
     bar.style.visibility = hasScale ? "visible" : "hidden";
-    if (hasScale) {
-      const { value } = scaleOf(about, pane.slice);
-      const labels = [0, 0.5, 1].map((share) => `${Number(value(share).toPrecision(3))}`);
-      labels[2] += ` ${about.unit}`;
-      bar.replaceChildren(...labels.map((label) => tag("span", label)));
-      bar.style.setProperty(
-        "--colours",
-        index.colours.filter((_, level) => level % 15 === 0).map((rgb) => `rgb(${rgb})`),
-      );
-    }
+    const { colours = [], ticks = [], label } = hasScale ? scaleOf(about, pane.slice) : {};
+    const tick = ([share, number]) =>
+      tag("span", number, { style: `left: ${100 * share}%; translate: ${-100 * share}%` });
+    bar.replaceChildren(...ticks.map(tick));
+    bar.style.setProperty(
+      "--colours",
+      colours.filter((_, step) => step % 5 === 0).map((colour) => `rgb(${colour})`),
+    );
+    pane.figure.querySelector(".label").textContent = label
+      ? `${label}.`.replace(/^./, (first) => first.toUpperCase())
+      : "";
     const owner = pane.model.value && !isTruth(about?.name ?? "") ? pane.model.value : "This case";
     const lacking = `${owner} has no ${about?.name}${about?.kind === "map" ? " map" : ""} here.`;
     pane.figure.querySelector(".meaning").textContent = isThere ? (index.meanings[about?.name] ?? "") : lacking;

@@ -15,10 +15,10 @@ import numpy as np
 
 from denseuq.errors import InputError
 from denseuq.files import write_text
-from denseuq.report.canvas import coloured, scale_top
 from denseuq.report.frames import Frame
 from denseuq.report.glossary import terms_in
 from denseuq.report.layers import MAPS, Layer, described, packed, picture_address
+from denseuq.report.scales import Scale, scale_of
 from denseuq.tasks.task import Task
 
 # These files are named here, so that a change to any of them makes a study's report stale.
@@ -44,7 +44,7 @@ class Part(NamedTuple):
 
 def part_of(frame: Frame, layers: Mapping[str, Layer], image: np.ndarray | None = None, **facts: object) -> Part:
     """Pack layers and any image. The first chunk also holds the `facts`."""
-    chunks = []
+    chunks = list[str]()
     for chunk in frame.chunks:
         content: dict[str, object] = {"layers": {name: packed(layer, frame, chunk) for name, layer in layers.items()}}
         if image is not None:
@@ -112,22 +112,38 @@ class ViewerSet:
     def _stored(self, part: Part) -> dict[str, Any]:
         """Note what a part's layers are, and return its chunks' keys with the ranges that are its own."""
         for name, layer in part.layers.items():
-            self._layers.setdefault(name, {"name": name, "kind": layer["kind"], "unit": layer["unit"]})
+            self._layers.setdefault(name, {"name": name, "kind": layer["kind"]})
             if layer["kind"] == "map":
                 self._peaks.setdefault(name, []).append(layer["range"][1])
         ranges = {name: layer["range"] for name, layer in part.layers.items() if layer["kind"] == "quantity"}
         return {"chunks": self._chunks.add(part), "ranges": ranges}
 
+    def _scale_of(self, name: str) -> dict[str, Any]:
+        """Return a layer's colour scale. That of a map is the one that a panel would give it."""
+        scoring = self._task.scoring
+        match self._layers[name]["kind"]:
+            case "map":
+                scale = scale_of(name, [np.quantile(self._peaks[name], [USUAL_CASES])], scoring)
+            case "share":
+                scale = Scale("", 1, is_open=False)
+            case "count":
+                scale = Scale("", self._task.channels, is_open=False)
+            case _:
+                return {"unit": scoring.deviation_unit}
+        bar = scale.bar()
+        ends = {"bottom": scale.bottom, "top": scale.top, "isSquareRoot": scale.is_square_root}
+        drawn = {"colours": bar.colours[0].tolist(), "ticks": list(bar.ticks.items()), "label": bar.label}
+        return ends | drawn | {"unit": scale.unit}
+
     def plain(self) -> dict[str, Any]:
         """Return the set as viewer.js reads it. It has lists, since a name that is a number would move among keys."""
-        tops = {name: scale_top([np.quantile(peaks, [USUAL_CASES])]) for name, peaks in self._peaks.items()}
         names = sorted(self._layers, key=lambda name: (ORDER.index(name), "") if name in ORDER else (len(ORDER), name))
         scoring = self._task.scoring
         return {
             "name": self._name,
             "classes": scoring.legend() or (MASK_LEGEND if scoring.measured_classes() else ()),
             "measured": list(scoring.measured_classes()),
-            "layers": [self._layers[name] | {"top": tops.get(name, 1)} for name in names],
+            "layers": [self._layers[name] | self._scale_of(name) for name in names],
             "models": self._models,
             "cases": list(self.cases.values()),
         }
@@ -136,7 +152,6 @@ class ViewerSet:
 def viewer_data(sets: list[ViewerSet], chunks: Chunks, note: str = "") -> dict[str, Any]:
     """Return all that viewer.html needs. The note says which images these are."""
     index = {
-        "colours": coloured(np.linspace(0, 1, 256)[None])[0].tolist(),
         "meanings": terms_in(" ".join(MAPS)),
         "folder": chunks.folder and chunks.folder.name,
         "sets": [each.plain() for each in sets if each.cases],
