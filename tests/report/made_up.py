@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from denseuq.report.claims import MAP_SCORES, RANKING_SCORES
+from denseuq.report.claims.maps import MAP_SCORES, RANKING_SCORES
 from denseuq.report.results import Result
 
 EPISTEMIC, ALEATORIC, VARIANCE = (f"mean_uncertainty_{kind}" for kind in ("epistemic", "aleatoric", "noise"))

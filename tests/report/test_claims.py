@@ -26,8 +26,8 @@ from made_up import (
 )
 
 from denseuq.config.experiments import Claims
-from denseuq.report.case_claims import SAMPLING
 from denseuq.report.claims import CLAIMS
+from denseuq.report.claims.cases import SAMPLING
 from denseuq.report.formats import as_csv
 from denseuq.report.judgements import claims_table, judge_claims
 

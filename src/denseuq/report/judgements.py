@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 from denseuq.config.experiments import Claims
 from denseuq.report.captions import describe_images, describe_other_code
-from denseuq.report.claims import CLAIMS, KENDALL_GAL
+from denseuq.report.claims import CLAIMS
 from denseuq.report.families import Place
 from denseuq.report.formats import Table, Value
 from denseuq.report.results import Result
 from denseuq.report.tables import is_reproduction
-from denseuq.report.verdicts import Claim, Comparison, Scores, Verdict, judge
+from denseuq.report.verdicts import KENDALL_GAL, Claim, Comparison, Scores, Verdict, judge
 from denseuq.tasks.reporting import Column
 from denseuq.work import grouped
 

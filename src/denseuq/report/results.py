@@ -218,6 +218,11 @@ def over_seeds(results: list[Result], metric: str) -> Estimate | None:
     return BySeed.of(results, metric).estimate
 
 
+def confidence_among(comparisons: int) -> float:
+    """Return the confidence that each of several comparisons needs, so that they share the 5% of error (Bonferroni)."""
+    return 1 - (1 - CONFIDENCE) / max(comparisons, 1)
+
+
 def comparable_seconds(results: list[Result], including: str | None = None) -> dict[str, float]:
     """Return each method's least time per image, on the one known machine that timed the most methods.
 

@@ -9,11 +9,13 @@ import numpy as np
 
 from denseuq.config.experiments import Claims
 from denseuq.metrics.bootstrap import CONFIDENCE
-from denseuq.report.results import BySeed, Result
+from denseuq.report.results import BySeed, Result, confidence_among
+from denseuq.report.wording import Words
 
 Verdict = Literal["supported", "reversed", "no effect here", "by construction", "inconclusive", "not run"]
 Evidence = Literal["for", "reversed", "no effect", "a smaller effect", "neither", "not run"]
 AGAINST: set[Evidence] = {"reversed", "no effect"}
+KENDALL_GAL = "Kendall and Gal"
 # The paper does not say which F it reports.
 READINGS_OF_F = {"mean_f": "mean F", "adaptive_f": "adaptive F"}
 
@@ -22,7 +24,8 @@ READINGS_OF_F = {"mean_f": "mean F", "adaptive_f": "adaptive F"}
 class Reading:
     """A statistic, and the range that it lies in if the claim is true."""
 
-    statistic: str
+    statistic: str  # names its row in claims.csv, by which `verify` finds the row again in a published study
+    words: Words  # for the report's sentences
     values: BySeed
     above: float = -math.inf
     below: float = math.inf
@@ -61,20 +64,24 @@ class Comparison:
     """One thing that a claim needs. Its readings are ways to measure it, and count only where they all agree."""
 
     readings: Sequence[Reading]
+    denial: str = ""  # what was seen, if it fails
     is_control: bool = False
     by_construction: str = ""  # why it cannot fail, if so
 
     def evidence(self, confidence: float = CONFIDENCE) -> set[Evidence]:
         return {reading.evidence(confidence) for reading in self.readings}
 
+    def fails(self, confidence: float = CONFIDENCE) -> bool:
+        return self.evidence(confidence) <= AGAINST
+
     @property
     def seeds(self) -> int:
         return min(len(reading.values) for reading in self.readings)
 
 
-def needs(*readings: Reading) -> Comparison:
+def needs(*readings: Reading, denial: str, by_construction: str = "") -> Comparison:
     """Return a comparison that the claim itself needs, which these readings all measure."""
-    return Comparison(readings)
+    return Comparison(readings, denial, by_construction=by_construction)
 
 
 def control(*readings: Reading) -> Comparison:
@@ -138,14 +145,19 @@ class Claim:
         return self.source.startswith("Ours")
 
 
+def claim(text: str, source: str, control: str, *, compares_runs: bool = False) -> Callable[[Comparisons], Claim]:
+    """Return a decorator that makes a claim of a function that yields its comparisons."""
+    return lambda comparisons: Claim(text, source, control, comparisons, compares_runs)
+
+
 def judge(comparisons: Sequence[Comparison], seeds_needed: int) -> tuple[Verdict, str]:
     """Return the verdict, and why. Support needs every comparison and control; one comparison can speak against."""
     own = [comparison for comparison in comparisons if not comparison.is_control]
     evidence = set[Evidence]().union(*(comparison.evidence() for comparison in own))
     if evidence <= {"not run"}:
         return "not run", ""
-    if failed := [comparison for comparison in own if comparison.evidence() <= AGAINST]:
-        return _judge_failures(failed, len(own), seeds_needed)
+    if any(comparison.fails() for comparison in own):
+        return _judge_failures(own, seeds_needed)
     if evidence != {"for"}:
         return "inconclusive", _why_inconclusive(own, evidence)
     if reasons := [comparison.by_construction for comparison in own if comparison.by_construction]:
@@ -160,18 +172,21 @@ def judge(comparisons: Sequence[Comparison], seeds_needed: int) -> tuple[Verdict
     return "supported", ""
 
 
-def _judge_failures(failed: Sequence[Comparison], among: int, seeds_needed: int) -> tuple[Verdict, str]:
-    """Return the verdict on a claim of which these comparisons failed, `among` a number of them."""
-    failed = [comparison for comparison in failed if comparison.seeds >= seeds_needed]
-    if not failed:
+def clear_failures(comparisons: Sequence[Comparison], seeds_needed: int) -> list[Comparison]:
+    """Return those of a claim's comparisons that decide against it: they fail on enough seeds, and not by chance."""
+    own = [comparison for comparison in comparisons if not comparison.is_control]
+    failed = [comparison for comparison in own if comparison.fails() and comparison.seeds >= seeds_needed]
+    return [comparison for comparison in failed if comparison.fails(confidence_among(len(own)))]
+
+
+def _judge_failures(own: Sequence[Comparison], seeds_needed: int) -> tuple[Verdict, str]:
+    """Return the verdict on a claim of which some comparisons fail."""
+    if not any(comparison.fails() and comparison.seeds >= seeds_needed for comparison in own):
         return "inconclusive", f"a hint against, on fewer than {seeds_needed} seeds"
-    # Any one of several comparisons may fail by chance, so they share the 5% (Bonferroni).
-    corrected = [comparison.evidence(1 - (1 - CONFIDENCE) / among) for comparison in failed]
-    if {"reversed"} in corrected:
-        return "reversed", ""
-    if any(evidence <= AGAINST for evidence in corrected):
-        return "no effect here", ""
-    return "inconclusive", f"a comparison fails, but among {among} that may be chance"
+    evidence = [comparison.evidence(confidence_among(len(own))) for comparison in clear_failures(own, seeds_needed)]
+    if not evidence:
+        return "inconclusive", f"a comparison fails, but among {len(own)} that may be chance"
+    return ("reversed" if {"reversed"} in evidence else "no effect here"), ""
 
 
 def _why_inconclusive(own: Sequence[Comparison], evidence: set[Evidence]) -> str:
