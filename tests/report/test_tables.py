@@ -1,6 +1,8 @@
 import csv
 import io
 import re
+import shutil
+import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -151,3 +153,25 @@ def test_line_breaks_and_other_scripts_in_a_name_stay_within_its_cell():
     assert [row[0] for row in csv.reader(io.StringIO(as_csv(table), newline=""))] == ["image", *names]
     assert as_markdown(table).splitlines()[4:7] == [r"| a\\nb | 1 |", r"| a\\rb | 1 |", f"| {names[2]} | 1 |"]
     assert r"a\textbackslash{}nb & 1 \\" in as_latex(table) and r"$\sigma$-{[}U+732B]-é & 1 \\" in as_latex(table)
+
+
+def long_table(rows):
+    return Table(
+        "long", "Long", [Column("image"), Column("n")], [[f"row{n}", n] for n in range(rows)], ["A note."] * 90
+    )
+
+
+def test_a_long_table_goes_on_in_further_floats_under_one_label():
+    text = as_latex(long_table(43))
+    assert [part.count("row") for part in text.split(r"\begin{table*}")] == [0, 21, 21, 1]
+    assert (text.count(r"\label"), text.count("image & n"), text.count(r"\end{table*}")) == (1, 3, 3)
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex on PATH")
+def test_latex_fits_every_row_of_a_long_table_on_a_page(tmp_path):
+    if subprocess.run(["kpsewhich", "adjustbox.sty"], capture_output=True, check=False).returncode:
+        pytest.skip("needs the LaTeX package adjustbox")
+    preamble = r"\documentclass[12pt]{article}\usepackage{booktabs,adjustbox}\begin{document}"
+    (tmp_path / "long.tex").write_text(f"{preamble}\n{as_latex(long_table(1500))}\\end{{document}}")
+    subprocess.run(["pdflatex", "-halt-on-error", "long.tex"], cwd=tmp_path, capture_output=True, check=True)
+    assert "too large" not in (tmp_path / "long.log").read_text("latin-1")

@@ -4,47 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from denseuq.report.columns import MAPS, OF_A_MAP
 from denseuq.report.families import PLAIN_NETWORK, WHITE_NOISE_CONTROL
-from denseuq.report.results import NO_SEEDS, BySeed, Result, comparable_seconds
-from denseuq.tasks.reporting import Column
+from denseuq.report.quotes import Quote, accuracy, calibration, error_ap, error_ap_of_controls, main_map
+from denseuq.report.results import Result, comparable_seconds
 from denseuq.work import grouped
 
 # On one machine, the times of equal work differ by up to this factor.
 CLEARLY_FASTER = 2
-CONTROL_SUFFIXES = ("_control_edge", "_control_depth", "_control_random")
 Reason = Literal["best", "plain", "faster"]
-
-
-@dataclass(frozen=True)
-class Quote:
-    """One method's score, and the cell of a table that holds it."""
-
-    runs: list[Result]
-    metric: str
-    table: str  # without its task
-    column: Column
-    map: str | None = None
-
-    @property
-    def method(self) -> str:
-        return self.runs[0].method
-
-    @property
-    def scores(self) -> BySeed:
-        """Return the score of each seed. As in the tables, there is none unless every seed has it."""
-        scores = BySeed.of(self.runs, self.metric)
-        return scores if len(scores) == len(self.runs) else NO_SEEDS
-
-    def merit(self) -> float:
-        """Return the mean score, with the sign that makes higher better."""
-        mean = sum(values[0] for values in self.scores.replicates.values()) / len(self.scores)
-        return float(mean if "↑" in self.column.label else -mean)
-
-    def clearly_beats(self, other: "Quote") -> bool:
-        """Return whether the paired interval of its lead lies above zero."""
-        lead = self.scores - other.scores if "↑" in self.column.label else other.scores - self.scores
-        return lead.estimate is not None and lead.estimate.low > 0
 
 
 @dataclass(frozen=True)
@@ -72,36 +39,24 @@ def advise(results: list[Result]) -> Iterator[Advice]:
     Each method's score is its mean over its own seeds, as in the tables. Two are compared on the seeds that they
     share. No epistemic map is advised unless its control, white noise, was run.
     """
-    reporting = results[0].reporting
     white_noise = [r for r in results if r.kinds == WHITE_NOISE_CONTROL]
     methods = grouped((r for r in results if r.kinds != WHITE_NOISE_CONTROL), lambda r: r.method).values()
-    accuracy = reporting.gain_on_the_input or reporting.headline[0]
-
-    def by_score(metric: str, table: str, column: Column) -> Candidates:
-        return [(Quote(runs, metric, table, column), []) for runs in methods]
 
     def by_map(suffix: str, *further_controls: Quote) -> Candidates:
-        return [
-            (_error_ap(runs, suffix), [*(_error_ap(runs, name) for name in CONTROL_SUFFIXES), *further_controls])
-            for runs in methods
-        ]
+        return [(error_ap(runs, suffix), [*error_ap_of_controls(runs), *further_controls]) for runs in methods]
 
-    needs = {
-        "the most accurate prediction": by_score(accuracy, "accuracy", reporting.accuracy[accuracy]),
-        "a map that finds wrong pixels": by_map("_relative" if "error_ap_relative" in results[0].replicates else ""),
+    needs: dict[str, Candidates] = {
+        "the most accurate prediction": [(accuracy(runs), []) for runs in methods],
+        "a map that finds wrong pixels": by_map(main_map(results[0])),
         "an epistemic map that finds them": (
-            by_map("_epistemic", _error_ap(white_noise, "_epistemic")) if white_noise else []
+            by_map("_epistemic", error_ap(white_noise, "_epistemic")) if white_noise else []
         ),
-        "confidence that needs no calibrator": by_score("nll", "calibration", reporting.calibration["nll"]),
+        "confidence that needs no calibrator": [(calibration(runs, "nll"), []) for runs in methods],
     }
     for need, candidates in needs.items():
         scored = [(quote, [c for c in controls if c.scores]) for quote, controls in candidates if quote.scores]
         if scored:
             yield _choose(need, scored)
-
-
-def _error_ap(runs: list[Result], suffix: str) -> Quote:
-    return Quote(runs, f"error_ap{suffix}", "uncertainty", OF_A_MAP["error_ap"], MAPS[suffix])
 
 
 def _choose(need: str, candidates: Candidates) -> Advice:

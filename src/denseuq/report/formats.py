@@ -16,8 +16,11 @@ from denseuq.tasks.reporting import Column
 Value = str | int | float | Estimate | None
 BEST = "The best value among rows of the same data is bold, whether or not its lead is clear."
 SAME_DATA = ("data set", "condition", "training images")
-# A row with such a cell is never marked as the best.
 OUT_OF_THE_RUNNING = re.compile(r"^control: true|^truth$| \(outdated\)$")
+# A page of LaTeX's article class, in 12 points, has room for so many lines beside a table's headings.
+LINES_ON_A_PAGE = 33
+LETTERS_ON_A_LINE = 65
+FEWEST_ROWS = 12
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class Lines(NamedTuple):
     head: str
     rows: list[str]
     tail: str  # in a CSV, the notes, which end the first row
+    page_break: str = ""  # in LaTeX, what ends a float and starts the next
+    rows_on_a_page: int = 0
 
 
 def write_tables(tables: Iterable[Table], folder: Path) -> None:
@@ -72,7 +77,7 @@ def _csv_line(cells: Sequence[object]) -> str:
 
 
 def as_csv(table: Table) -> str:
-    head, (first, *rest), notes = csv_lines(table)
+    head, (first, *rest), notes, *_ = csv_lines(table)
     return "\n".join([head, first + notes, *rest, ""])
 
 
@@ -87,6 +92,8 @@ def as_markdown(table: Table) -> str:
 
 
 def latex_lines(table: Table) -> Lines:
+    """Return the table as a float. A long one goes on in further floats, since longtable cannot shrink a wide one."""
+
     def line(cells: Iterable[str]) -> str:
         return " & ".join(cells) + r" \\"
 
@@ -94,11 +101,19 @@ def latex_lines(table: Table) -> Lines:
     best = best_cells(table)
     alignment = "".join("l" if isinstance(value, str) else "r" for value in table.rows[0])
     caption = " ".join([f"{table.title}.", BEST, *table.notes] if best else [f"{table.title}.", *table.notes])
-    head = [
+    opening = [
         r"% Needs \usepackage{booktabs,adjustbox}",
         r"\begin{table*}",
         rf"\caption{{{_latex_text(caption)}}}",
         rf"\label{{tab:{table.name}}}",
+    ]
+    continuation = [
+        r"\extrafloats{1}",  # LaTeX holds only a few dozen that wait for their page
+        r"\begin{table*}",
+        r"\addtocounter{table}{-1}",
+        rf"\caption[]{{{_latex_text(table.title)}, continued.}}",
+    ]
+    head = [
         r"\centering",
         r"\begin{adjustbox}{max width=\textwidth}",
         rf"\begin{{tabular}}{{{alignment}}}",
@@ -112,17 +127,25 @@ def latex_lines(table: Table) -> Lines:
         texts = enumerate(map(_latex_text, _row_texts(table, row)))
         rows.append(line(rf"\textbf{{{text}}}" if (number, place) in best else text for place, text in texts))
     tail = r"\bottomrule", r"\end{tabular}", r"\end{adjustbox}", r"\end{table*}"
-    return Lines("\n".join(head), rows, "\n".join(tail))
+    page_break = "\n".join([*tail, *continuation, *head])
+    rows_on_a_page = max(LINES_ON_A_PAGE - 1 - len(caption) // LETTERS_ON_A_LINE, FEWEST_ROWS)
+    return Lines("\n".join([*opening, *head]), rows, "\n".join(tail), page_break, rows_on_a_page)
 
 
 def as_latex(table: Table) -> str:
-    head, rows, tail = latex_lines(table)
-    return "\n".join([head, *rows, tail, ""])
+    head, rows, tail, page_break, length = latex_lines(table)
+    pages = ("\n".join(rows[start : start + length]) for start in range(0, len(rows), length))
+    return "\n".join([head, f"\n{page_break}\n".join(pages), tail, ""])
 
 
 def column_groups(table: Table) -> list[tuple[str, int]]:
     """Return the name of each group of neighbouring columns, and how many it spans."""
     return [(name, len(list(members))) for name, members in groupby(column.group for column in table.columns)]
+
+
+def is_out_of_the_running(row: Sequence[Value]) -> bool:
+    """Return whether the row knows the truth or is outdated, and so is never the best."""
+    return any(isinstance(value, str) and OUT_OF_THE_RUNNING.search(value) for value in row)
 
 
 def best_cells(table: Table) -> set[tuple[int, int]]:
@@ -131,7 +154,7 @@ def best_cells(table: Table) -> set[tuple[int, int]]:
     # Cells are rivals if they have the same data and column. A merit is higher for the better value.
     merits: dict[tuple[Value, ...], dict[tuple[int, int], float]] = defaultdict(dict)
     for number, row in enumerate(table.rows):
-        if any(isinstance(value, str) and OUT_OF_THE_RUNNING.search(value) for value in row):
+        if is_out_of_the_running(row):
             continue
         data = [row[place] for place in data_columns]
         for place, (column, value) in enumerate(zip(table.columns, row, strict=True)):

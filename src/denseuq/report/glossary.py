@@ -41,6 +41,16 @@ def describe_method(kinds: Mapping[str, str], settings: Mapping[str, Any]) -> st
     return " ".join(sentences)
 
 
+def name_method(kinds: Mapping[str, str]) -> str:
+    """Return a few words for a method, such as "dropout with a CVAE"."""
+    names = _glossary()["names"]
+    parts = [names[kind] for kind in kinds.values() if kind != "point"]
+    if kinds.get("taught") == "distilled":  # its other parts only teach it
+        return names["distilled"]
+    first, *others = parts or [names["point"]]
+    return f"{first} with {' and '.join(others)}" if others else first
+
+
 def describe_network(network: Mapping[str, Any]) -> str:
     encoder = network["encoder"]
     words = _glossary()["encoders"].get(encoder["kind"])

@@ -10,7 +10,6 @@ terms:
   weighted F: An F-measure that weighs each error by its place.
   Dice: Twice the overlap of prediction and truth, over the sum of their areas.
   Dice per case: The Dice of each case, averaged over the cases and over the classes other than the background.
-  expected Dice: The Dice that the model expects of its own mask, with no look at the truth.
   mean error: The mean distance of an image's expected Dice from its true Dice.
   IoU: Intersection over union, the overlap of prediction and truth over the area that either covers.
   mIoU: The intersection over union of each class, averaged over the classes.
@@ -121,6 +120,30 @@ refinement:
 taught:
   consistency: A consistency loss ties that head to the sampled aleatoric map.
   distilled: Further heads learn its sampled maps, so that it predicts in one pass.
+
+# In a sentence, each of those choices goes by these words.
+names:
+  point: a plain network
+  dropout: dropout
+  decoders: a network with several decoders
+  masks: Masksembles
+  snapshots: a snapshot ensemble
+  members: an ensemble
+  views: test-time augmentation
+  laplace: a Laplace approximation
+  white_noise: white noise
+  plugin: a plugin
+  cvae: a CVAE
+  gan: a GAN
+  abp: ABP
+  energy_prior: an energy-based prior
+  ssn: a stochastic segmentation network
+  mixture: a mixture of answers
+  attenuation: a noise head
+  logit_noise: a learnt variance
+  energy: refinement by an energy
+  consistency: a consistency loss
+  distilled: a distilled network
 
 encoders:
   tiny: a very small convolutional network

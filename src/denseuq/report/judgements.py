@@ -8,9 +8,10 @@ from denseuq.report.captions import describe_images, describe_other_code
 from denseuq.report.claims import CLAIMS
 from denseuq.report.families import Place
 from denseuq.report.formats import Table, Value
+from denseuq.report.glossary import terms_in
 from denseuq.report.results import Result
 from denseuq.report.tables import is_reproduction
-from denseuq.report.verdicts import KENDALL_GAL, Claim, Comparison, Scores, Verdict, judge
+from denseuq.report.verdicts import KENDALL_GAL, Claim, Comparison, Scores, Verdict, clear_failures, judge
 from denseuq.tasks.reporting import Column
 from denseuq.work import grouped
 
@@ -44,6 +45,7 @@ class Judgement:
     results: list[Result]  # that the comparisons read
     study: str
     is_reproduction: bool  # whether the recipe and the data are the paper's own
+    failures: list[Comparison]  # that decide against the claim
 
     @property
     def recipe(self) -> str:
@@ -63,6 +65,16 @@ class Judgement:
         return self.verdict in ("reversed", "no effect here")
 
     @property
+    def successes(self) -> list[Comparison]:
+        """Return the comparisons that bear the claim out, without the controls."""
+        return [each for each in self.comparisons if not each.is_control and each.evidence() == {"for"}]
+
+    @property
+    def label(self) -> str:
+        """Return the verdict as the report names it. A claim may fail against one rival, and hold against another."""
+        return f"{self.verdict} in part" if self.fails and self.successes else self.verdict
+
+    @property
     def against_the_paper(self) -> bool:
         return self.fails and self.claim.is_the_papers and self.is_reproduction
 
@@ -70,6 +82,16 @@ class Judgement:
     def reason(self) -> str:
         """Return why the verdict is what it is, and what limits it."""
         return "; ".join(filter(None, [self.why, *self._caveats()]))
+
+    @property
+    def methods(self) -> list[str]:
+        return list(dict.fromkeys(r.method for r in self.results))
+
+    @property
+    def terms(self) -> dict[str, str]:
+        """Return the meaning of each term in the sentences on its readings."""
+        words = (reading.words for comparison in self.comparisons for reading in comparison.readings)
+        return terms_in(" ".join(f"{each.subject} {each.reference}" for each in words))
 
     def _caveats(self) -> Iterator[str]:
         if self.verdict == "not run":
@@ -97,11 +119,15 @@ def judge_claims(results: list[Result], bounds: Claims, study: str) -> list[Judg
                 continue
             scores = Scores(of_place, bounds)
             comparisons = list(claim.comparisons(scores))
-            verdict, why = judge(comparisons, bounds.seeds if claim.compares_runs else 1)
+            seeds_needed = bounds.seeds if claim.compares_runs else 1
+            verdict, why = judge(comparisons, seeds_needed)
             if verdict != "not run" or of_place[0].reporting.paper_tables:
                 plain = [r for r in of_place if r.plain]
                 reproduces = bool(plain) and is_reproduction(plain, study)
-                judgements.append(Judgement(claim, place, verdict, why, comparisons, scores.read, study, reproduces))
+                failures = clear_failures(comparisons, seeds_needed)
+                judgements.append(
+                    Judgement(claim, place, verdict, why, comparisons, scores.read, study, reproduces, failures)
+                )
     return judgements
 
 

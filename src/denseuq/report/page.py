@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,108 +9,30 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from denseuq.config.experiments import Claims
 from denseuq.files import atomic, write_text
-from denseuq.report.advice import Quote, advise
+from denseuq.report.advice import Advice, advise
 from denseuq.report.captions import describe_images, other_code_notes, row_name
 from denseuq.report.export import all_tables
 from denseuq.report.families import Place
-from denseuq.report.formats import BEST, SAME_DATA, Table, best_cells, cell_text, column_groups, csv_lines, latex_lines
+from denseuq.report.findings import main_findings
+from denseuq.report.formats import BEST, cell_text, column_groups
 from denseuq.report.galleries import read_galleries
 from denseuq.report.glossary import describe_method, describe_network, terms_in
 from denseuq.report.judgements import Judgement, judge_claims
+from denseuq.report.page_table import PageTable
 from denseuq.report.plots import Plot, draw_plots
+from denseuq.report.quotes import Quote
 from denseuq.report.results import Result
 from denseuq.report.tables import is_reproduction
 from denseuq.report.viewer import data_address, viewer_data
+from denseuq.report.wording import sentence
 from denseuq.tasks.reporting import Column
 from denseuq.work import grouped
 
-# The cells of these columns are our own words. Others may hold a user's.
-IN_OUR_WORDS = ("map", "calibrator", "statistic", "role")
-# These columns tell the rows of one method apart.
-DISTINGUISHING = (*SAME_DATA, "map", "calibrator")
 # These files are named here, so that a change to any of them makes the report stale.
+CLAIMS_PART = "claims.html"
 PAGE = "page.html"
 PARTS = {"summary": "summary.html", "table": "table.html", "viewer": "viewer.html", "style": "page.css"}
 SCRIPTS = ("tables.js", "viewer.js")
-
-
-@dataclass(frozen=True)
-class TableCell:
-    text: str
-    interval: str
-    is_number: bool
-    is_best: bool
-    meaning: str
-
-
-@dataclass(frozen=True)
-class PageTable:
-    """A table prepared for table.html, with its best cells marked and its names explained."""
-
-    table: Table
-    methods: Mapping[str, str]  # the description of each
-
-    @property
-    def pinned(self) -> int:
-        """Return the column that stays in view while the others scroll."""
-        labels = [column.label for column in self.table.columns]
-        return labels.index("method") if "method" in labels else 0
-
-    def distinction(self, row: list[TableCell]) -> str:
-        """Return the words that tell this row from the method's others. A narrow screen keeps them in view."""
-        return ", ".join(row[place].text for place in self._distinguishing_columns)
-
-    @cached_property
-    def _distinguishing_columns(self) -> list[int]:
-        """Return the numbers of the naming columns, such as the data set's, in which the rows differ."""
-        naming = [number for number, column in enumerate(self.table.columns) if column.label in DISTINGUISHING]
-        return [number for number in naming if len({row[number] for row in self.table.rows}) > 1]
-
-    @cached_property
-    def rows(self) -> list[list[TableCell]]:
-        best = best_cells(self.table)
-        rows: list[list[TableCell]] = [[] for _ in self.table.rows]
-        for number, row in enumerate(self.table.rows):
-            for place, (column, value) in enumerate(zip(self.table.columns, row, strict=True)):
-                text = cell_text(column, value, with_interval=False)
-                interval = cell_text(column, value, self.table.show_intervals).removeprefix(text)
-                is_number = not isinstance(value, str)
-                meaning = "" if is_number else self.meaning(text, column.label)
-                rows[number].append(TableCell(text, interval, is_number, (number, place) in best, meaning))
-        return rows
-
-    def meaning(self, text: str, under: str = "") -> str:
-        """Explain the names in a cell under that heading or, by default, in a heading."""
-        return " ".join(self._names_in(text, under).values())
-
-    def _names_in(self, text: str, under: str) -> dict[str, str]:
-        name = text.partition(" ")[0]
-        if name in self.methods and under in ("", "method", "noise head", "control"):
-            return {name: self.methods[name]}
-        return terms_in(text) if under in ("", *IN_OUR_WORDS) else {}
-
-    @property
-    def names(self) -> dict[str, str]:
-        """Return every name that the table explains, for a reader who has no pointer to hover with."""
-        names: dict[str, str] = {}
-        for column in self.table.columns:
-            names |= self._names_in(column.group, "") | self._names_in(column.label, "")
-        for row in self.table.rows:
-            for column, value in zip(self.table.columns, row, strict=True):
-                if isinstance(value, str):
-                    names |= self._names_in(value, column.label)
-        return names
-
-    @property
-    def downloads(self) -> dict[str, dict[str, str | list[str]]]:
-        return {"csv": csv_lines(self.table)._asdict(), "tex": latex_lines(self.table)._asdict()}
-
-    def find_cell(self, heading: str, cells: Mapping[str, str]) -> tuple[int, int]:
-        """Return the row with these `cells` under their headings, and the column of that `heading`."""
-        labels = [column.label for column in self.table.columns]
-        wanted = {labels.index(label): text for label, text in cells.items()}
-        rows = (n for n, row in enumerate(self.table.rows) if all(row[place] == text for place, text in wanted.items()))
-        return next(rows), labels.index(heading)
 
 
 @dataclass(frozen=True)
@@ -141,11 +62,11 @@ def write_page(
     bounds = Claims(**params["resolved"]["claims"])
     by_dataset = sorted(results, key=lambda r: params["datasets"].index(r.dataset))
     places = grouped((r for r in by_dataset if not r.outdated), lambda r: r.place)
-    plots = {place: draw_plots(of_place, bounds.method) for place, of_place in places.items()}
-    _write_plots(plots, plot_folder)
-
     plain = grouped((r for r in by_dataset if r.plain and not r.outdated), lambda r: r.place)
     advice = {place: list(advise(runs)) for place, runs in plain.items()}
+    plots = {place: draw_plots(runs, bounds.method, _picks(advice.get(place, []))) for place, runs in places.items()}
+    _write_plots(plots, plot_folder)
+
     judgements = sorted(judge_claims(results, bounds, study), key=lambda each: list(places).index(each.place))
     methods = {r.method: describe_method(r.kinds, params["resolved"]["methods"].get(r.method, {})) for r in results}
     tables = {table.name: PageTable(table.for_people or table, methods) for table in all_tables(results, params)}
@@ -154,6 +75,7 @@ def write_page(
     text = render(
         PAGE,
         study=study,
+        claims_part=CLAIMS_PART,
         titles={r.task: r.reporting.title for r in by_dataset},
         plain=plain,
         place_names={place: _place_name(place, list(places)) for place in places},
@@ -162,6 +84,7 @@ def write_page(
         outdated=list(dict.fromkeys(f"{r.method} on {r.dataset}" for r in results if r.outdated)),
         other_code=other_code_notes(results),
         warnings=list(dict.fromkeys(f"{r.dataset}: {warning}" for r in results for warning in r.warnings)),
+        findings=main_findings(by_dataset, bounds),
         **_sort_judgements(judgements),
         seeds_needed=bounds.seeds,
         advice={place: rows for place, rows in advice.items() if rows},
@@ -188,7 +111,12 @@ def render(template: str, **values: object) -> str:
     )
     functions = cell_text, column_groups, data_address, describe_images, describe_network, other_code_notes, terms_in
     values |= {function.__name__: function for function in functions}
+    environment.filters["sentence"] = sentence
     return environment.get_template(template).render(parts=PARTS, scripts=SCRIPTS, best_note=BEST, **values)
+
+
+def _picks(advice: list[Advice]) -> list[str]:
+    return [each.pick.method for each in advice if each.pick]
 
 
 def _write_plots(plots: Mapping[Place, list[Plot]], folder: Path) -> None:
@@ -200,7 +128,7 @@ def _write_plots(plots: Mapping[Place, list[Plot]], folder: Path) -> None:
 
 
 def _sort_judgements(judgements: list[Judgement]) -> dict[str, object]:
-    """Return the judgements as summary.html lists them: by claim, and by verdict and claim."""
+    """Return the judgements as the page lists them: by claim, and by verdict and claim."""
     judged = [each for each in judgements if each.verdict != "not run"]
     claims = grouped(judged, lambda each: each.claim)
     verdicts = grouped(judged, lambda each: each.verdict)
@@ -224,12 +152,11 @@ def _place_name(place: Place, places: list[Place]) -> str:
 
 
 def _cell_address(quote: Quote, tables: Mapping[str, PageTable], results: list[Result]) -> str:
-    """Return "table:row:column" for the cell that holds a quoted score. tables.js follows such links."""
+    """Return "table:row:column" for the cell that holds a quoted score, if any does. tables.js follows such links."""
     run = quote.runs[0]
-    of_dataset = [r for r in results if r.plain and r.task == run.task and r.dataset == run.dataset]
-    cells = {"data set": run.dataset, "method": row_name(quote.runs, of_dataset)}
-    if quote.map:
-        cells["map"] = quote.map
+    # A row names its network only if its table holds several.
+    cells = {"data set": {run.dataset}, "method": {row_name(quote.runs, among) for among in (quote.runs, results)}}
+    cells |= {label: {text} for label, text in (("map", quote.map), ("condition", quote.condition)) if text}
     name = f"{quote.table}_{run.task}"
-    row, column = tables[name].find_cell(quote.column.label, cells)
-    return f"{name}:{row}:{column}"
+    cell = tables[name].find_cell(quote.column.title, cells) if name in tables else None
+    return f"{name}:{cell[0]}:{cell[1]}" if cell else ""

@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import matplotlib as mpl
@@ -20,7 +20,7 @@ from denseuq.work import grouped
 # These are Okabe and Ito's colours, which readers of any colour vision can tell apart.
 COLOURS = ("#000000", "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7")
 FAINT = "#c8c8c8"
-# Where there are more methods than colours, these get one and the rest are grey.
+# Where there are more methods than colours, the advised ones get one, and then these. The rest are grey.
 FAVOURED = ("base", "md", "de", "cvae", "bcvae", "distilled")
 STYLE = {
     **{"svg.fonttype": "none", "svg.hashsalt": "denseuq", "text.parse_math": False, "font.size": 9},
@@ -38,6 +38,7 @@ WIDTH, HEIGHT = 3.7, 3.3
 POINTS_PER_INCH = 72
 
 Runs = dict[str, list[Result]]  # by the name of their line
+Colours = dict[str, str]  # by the name of a line, for those that have one
 Curve = tuple[np.ndarray, np.ndarray]
 NO_CURVE = np.empty(0), np.empty(0)
 
@@ -70,13 +71,16 @@ class Plot:
         )
 
 
-def draw_plots(results: list[Result], subject: str) -> list[Plot]:
-    """Draw the plots of one network on one test set. Those of a single method show `subject`, if it has been run."""
+def draw_plots(results: list[Result], subject: str, advised: Sequence[str] = ()) -> list[Plot]:
+    """Draw the plots of one network on one test set. Those of a single method show `subject`, if it has been run.
+
+    The `advised` methods always have a colour and a name.
+    """
     with mpl.rc_context(STYLE):  # type: ignore[arg-type]
-        return [*_plain_plots(results, subject), *_shift_plots(results, subject)]
+        return [*_plain_plots(results, subject, advised), *_shift_plots(results, subject)]
 
 
-def _plain_plots(results: list[Result], subject: str) -> Iterator[Plot]:
+def _plain_plots(results: list[Result], subject: str, advised: Sequence[str]) -> Iterator[Plot]:
     # A prediction may come without a map.
     methods = grouped((r for r in results if r.plain and "ranking.total" in r.sums), lambda r: r.method)
     if not methods:
@@ -86,28 +90,29 @@ def _plain_plots(results: list[Result], subject: str) -> Iterator[Plot]:
     calibrators = grouped(
         (r for r in results if r.method == subject and r.condition == "clean"), lambda r: r.calibrator or "none"
     )
+    colours = _colours(methods, [*advised, subject, *FAVOURED])
     panels = _new_panels(3)
-    _draw_reliability(panels[0], methods, "Reliability of the methods")
-    _draw_reliability(panels[1], calibrators, f"Calibrators of {subject}")
+    _draw_reliability(panels[0], methods, colours, "Reliability of the methods")
+    _draw_reliability(panels[1], calibrators, _colours(calibrators), f"Calibrators of {subject}")
     first_seeds = {name: runs[0] for name, runs in methods.items()}
-    _draw_sparsification(panels[2], first_seeds)
+    _draw_sparsification(panels[2], first_seeds, colours)
     caption = "A calibrated curve follows the diagonal. A useful map lowers the error as fast as the true error does."
     yield _finish("reliability", caption, panels)
     if results[0].reporting.per_class:
-        yield _precision_plot(first_seeds)
+        yield _precision_plot(first_seeds, colours)
     yield _cost_plot(methods, comparable_seconds([r for r in results if r.plain]))
     curves = {name: r.curves for name, r in first_seeds.items() if r.curves and r.kinds["weights"] not in UNTRAINED}
     if curves:
-        yield _training_plot(curves)
+        yield _training_plot(curves, colours)
 
 
-def _draw_reliability(axes: Axes, groups: Runs, title: str) -> None:
+def _draw_reliability(axes: Axes, groups: Runs, colours: Colours, title: str) -> None:
     first = next(iter(groups.values()))[0]
     has_intervals = first.described_task.likelihood == "gaussian"
     curve_of = _coverage_curve if has_intervals else _reliability_curve
     diagonal = (0.4 if has_intervals else 0, 1)
     axes.plot(diagonal, diagonal, ":", color="grey")
-    _draw_lines(axes, {name: curve_of(runs) for name, runs in groups.items()}, "o")
+    _draw_lines(axes, {name: curve_of(runs) for name, runs in groups.items()}, colours, "o")
     xlabel, ylabel = first.reporting.reliability_axes
     axes.set(title=title, xlabel=xlabel, ylabel=ylabel)
     axes.legend()
@@ -128,8 +133,8 @@ def _coverage_curve(runs: list[Result]) -> Curve:
     return np.array(COVERAGES) / 100, np.array([share.value if share else np.nan for share in covered])
 
 
-def _draw_sparsification(axes: Axes, runs: dict[str, Result]) -> None:
-    _draw_lines(axes, {name: sparsification(run.sums["ranking.total"]) for name, run in runs.items()})
+def _draw_sparsification(axes: Axes, runs: dict[str, Result], colours: Colours) -> None:
+    _draw_lines(axes, {name: sparsification(run.sums["ranking.total"]) for name, run in runs.items()}, colours)
     first = next(iter(runs.values()))
     for key, name, style in ("control_edge", "predicted edge", "-."), ("control_error", "true error", "--"):
         if f"ranking.{key}" in first.sums:
@@ -142,15 +147,15 @@ def _draw_sparsification(axes: Axes, runs: dict[str, Result]) -> None:
     axes.legend(loc="upper center", ncols=2, fontsize=7, columnspacing=1)
 
 
-def _precision_plot(runs: dict[str, Result]) -> Plot:
+def _precision_plot(runs: dict[str, Result], colours: Colours) -> Plot:
     panels = _new_panels(3)
     first = next(iter(runs.values()))
     for axes, kind in zip(panels, ("total", "aleatoric", "epistemic"), strict=True):
-        curves = dict.fromkeys(runs, NO_CURVE)  # so that a method has one colour in all panels
+        curves = {}
         for name, run in runs.items():
             if kind == "total" or f"error_ap_{kind}" in run.replicates:
                 curves[name] = precision_curve(run.sums[f"ranking.{kind}"])
-        _draw_lines(axes, curves)
+        _draw_lines(axes, curves, colours)
         if "ranking.control_edge" in first.sums:
             edge = precision_curve(first.sums["ranking.control_edge"])
             axes.plot(*edge, "-.", color="grey", linewidth=1, label=f"{first.method}'s predicted edge")
@@ -189,12 +194,12 @@ def _cost_plot(methods: Runs, seconds: dict[str, float]) -> Plot:
     return _finish("cost", caption, panels)
 
 
-def _training_plot(logs: dict[str, dict[str, list[float]]]) -> Plot:
+def _training_plot(logs: dict[str, dict[str, list[float]]], colours: Colours) -> Plot:
     """Plot each method's losses, from the values that its training logged for each epoch."""
     panels = _new_panels(2)
     for axes, key, label in zip(panels, ("loss", "validation_loss"), ("training loss", "validation loss"), strict=True):
         curves = {name: (np.array(log["epoch"]), np.array(log[key])) for name, log in logs.items() if key in log}
-        _draw_lines(axes, dict.fromkeys(logs, NO_CURVE) | curves, "o")
+        _draw_lines(axes, curves, colours, "o")
         axes.set(xlabel="epoch", ylabel=label)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     _share_y_scale(panels)
@@ -222,7 +227,7 @@ def _shift_plots(results: list[Result], subject: str) -> Iterator[Plot]:
         row = _new_panels(len(corruptions), height=2.3)
         for axes, corruption in zip(row, corruptions, strict=True):
             curves = _severity_curves(runs, corruption, metric)
-            _draw_lines(axes, curves, "o")
+            _draw_lines(axes, curves, _colours(curves), "o")
             severities, _ = next(iter(curves.values()), NO_CURVE)
             axes.set(xticks=severities, xlabel=f"{corruption} severity", ylabel=column.label)
         _share_y_scale(row)
@@ -246,12 +251,17 @@ def _new_panels(count: int, height: float = HEIGHT) -> list[Axes]:
     return [Figure(figsize=(WIDTH, height), layout="constrained").subplots() for _ in range(count)]
 
 
-def _draw_lines(axes: Axes, curves: dict[str, Curve], marker: str = "") -> None:
-    favoured = list(curves) if len(curves) <= len(COLOURS) else [name for name in FAVOURED if name in curves]
-    for number, name in enumerate(name for name in curves if name not in favoured):
+def _colours(names: Collection[str], favoured: Sequence[str] = ()) -> Colours:
+    """Give the lines their colours. If there are too many, the favoured ones come first."""
+    chosen = list(dict.fromkeys(name for name in (*favoured, *names) if name in names))[: len(COLOURS)]
+    return dict(zip((name for name in names if name in chosen), COLOURS, strict=False))
+
+
+def _draw_lines(axes: Axes, curves: dict[str, Curve], colours: Colours, marker: str = "") -> None:
+    for number, name in enumerate(name for name in curves if name not in colours):
         axes.plot(*curves[name], color=FAINT, linewidth=0.7, label=None if number else "other methods")
-    for name, colour in zip(favoured, COLOURS, strict=False):
-        axes.plot(*curves[name], color=colour, linewidth=1.3, marker=marker, markersize=3, label=name)
+    for name in filter(curves.__contains__, colours):
+        axes.plot(*curves[name], color=colours[name], linewidth=1.3, marker=marker, markersize=3, label=name)
 
 
 def _share_y_scale(panels: list[Axes]) -> None:

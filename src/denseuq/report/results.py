@@ -270,6 +270,10 @@ class BySeed:
         defined = {seed: values for seed, values in combined.items() if np.isfinite(values[0])}
         return BySeed(defined, min(self.units, other.units))
 
+    @property
+    def mean(self) -> float:
+        return float(np.mean([values[0] for values in self.replicates.values()]))
+
     @cached_property
     def estimate(self) -> Estimate | None:
         return self.estimate_at(CONFIDENCE)

@@ -19,7 +19,9 @@ class Words:
 
     def state(self, estimate: Estimate) -> str:
         """Return a sentence such as "The F of a is 0.014 below that of b (95% interval: 0.008 to 0.021 below)."."""
-        amount = self._amount(estimate.value, decimals_for(estimate))
+        if self.relation == "difference" and not any(round(number, 6) for number in estimate.numbers):
+            return sentence(f"{self.subject} is the same as {self.reference}")
+        amount = self.amount(estimate.value, decimals_for(estimate))
         return sentence(f"{self.subject} is {amount} {self.reference}".rstrip() + f" ({self.interval(estimate)})")
 
     def interval(self, estimate: Estimate) -> str:
@@ -28,9 +30,9 @@ class Words:
             return describe_interval(estimate)
         decimals = decimals_for(estimate)
         if estimate.low < 0 <= estimate.high:
-            return f"{INTERVAL}: {self._amount(estimate.low, decimals)} to {self._amount(estimate.high, decimals)}"
+            return f"{INTERVAL}: {self.amount(estimate.low, decimals)} to {self.amount(estimate.high, decimals)}"
         near, far = sorted((estimate.low, estimate.high), key=abs)
-        return f"{INTERVAL}: {abs(near):.{decimals}f} to {self._amount(far, decimals)}"
+        return f"{INTERVAL}: {abs(near):.{decimals}f} to {self.amount(far, decimals)}"
 
     def requirement(self, above: float, below: float) -> str:
         """Return words for a range, such as "more than 0.002 above" or "less than 0.9 times"."""
@@ -42,7 +44,8 @@ class Words:
         words = " and ".join(f"{word} than {bound:g}" for word, bound in bounds.items() if math.isfinite(bound))
         return f"{words} times" if self.relation == "ratio" else words
 
-    def _amount(self, value: float, decimals: int) -> str:
+    def amount(self, value: float, decimals: int) -> str:
+        """Return words such as "0.014 below" or "1.9 times"."""
         if self.relation == "difference":
             return f"{abs(value):.{decimals}f} {'below' if value < 0 else 'above'}"
         return f"{value:.{decimals}f} times" if self.relation == "ratio" else f"{value:.{decimals}f}"

@@ -43,9 +43,7 @@ def _draws_find_more(score: Scores) -> Iterator[Comparison]:
         words = ratio(f"the {subject}", "that by expected Dice")
         share = score("image_aurc_draws", method) / score("image_aurc", method)
         reading = _lower(f"{subject}, over {words.reference}", words, share, 1 - score.bounds.calibration_gain)
-        yield needs(
-            reading, denial=f"the Dice between {method}'s draws finds failures no better than expected Dice"
-        )
+        yield needs(reading, denial=f"the Dice between {method}'s draws finds failures no better than expected Dice")
 
 
 def _narrower(score: Scores) -> Iterator[Comparison]:
