@@ -91,6 +91,12 @@ def test_one_method_with_one_seed_gives_three_findings_and_an_outdated_one_none(
     assert told(runs({"md": EVERYTHING}, outdated=True)) == []
 
 
+def test_a_score_that_is_not_defined_answers_no_question():
+    undefined = dict.fromkeys(("error_ap", "overconfidence"), float("nan"))
+    (finding,) = told(runs({"base": EVERYTHING | undefined}))
+    assert finding.startswith("the mean F of a plain network is 0.800")
+
+
 @pytest.mark.parametrize(("score", "tasks"), [(0.2, ["sod", "cod", "sod"]), (0.5, ["sod", "sod", "sod"])])
 def test_tasks_take_turns_and_no_answer_is_given_twice(score, tasks):
     made = runs({"base": EVERYTHING}) + runs({"base": EVERYTHING | {"error_ap": score}}, task="cod")
@@ -102,7 +108,7 @@ def test_the_findings_of_laptop_are_the_manuals():
     methods = "base", "md", "cgan", "white_noise"
     errors, epistemic, confidence = told(plain_results("laptop", *(f"evaluate/*/{name}/*" for name in methods)))
     assert "is better than marking its predicted edges, and other methods add little" in errors
-    assert "a gap of 0.025 (95% interval: 0.007 to 0.044)" in errors
+    assert "a gap to base of 0.025 (95% interval: 0.007 to 0.044)" in errors
     assert (
         "dropout is no better than white noise" in epistemic and "0.299 (md), and that of the noise 0.301" in epistemic
     )

@@ -3,6 +3,7 @@
 Each function returns None if the study lacks the scores for its question.
 """
 
+import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -148,7 +149,7 @@ def _wrong_pixels(board: Scoreboard) -> Finding | None:
         headline += f", and {in_words(best)} improves on it"
     else:
         headline += ", and no other method clearly improves on it"
-    detail += f". It is {{}} for {board.best_of(best, rivals)}: {gap(best, own)}."
+    detail += f". It is {{}} for {board.best_of(best, rivals)}: {gap(best, own, name_other=True)}."
     return Finding(headline, detail, [own, control, best])
 
 
@@ -199,11 +200,12 @@ def _confidence(board: Scoreboard) -> Finding | None:
     if "ece" not in board.results[0].reporting.calibration or not (own := board.reference(quote)):
         return None
     ratios = {each.method: BySeed.of(each.runs, "overconfidence") for each in (own, *board.rivals(own, quote))}
-    if not (ratio := ratios[own.method].estimate):
+    ratios = {method: values for method, values in ratios.items() if values and math.isfinite(values.mean)}
+    if own.method not in ratios or not (ratio := ratios[own.method].estimate):
         return None
     state = {1: "overconfident", -1: "underconfident", 0: "not clearly overconfident"}[_side(ratio, 1)]
     errors = with_interval(ratios[own.method], " times as many errors as it expects")
-    others = extremes("the ratio", {method: values.mean for method, values in ratios.items() if values})
+    others = extremes("the ratio", {method: values.mean for method, values in ratios.items()})
     detail = f"It makes {errors}, with a calibration error of {{}} ({own.method}).{others}"
     return Finding(f"{in_words(own)} is {state}", detail, [own])
 

@@ -1,5 +1,6 @@
 """The findings and the advice quote scores from the tables, and compare them."""
 
+import math
 from dataclasses import dataclass
 
 from denseuq.report.columns import MAPS, OF_A_MAP
@@ -26,9 +27,9 @@ class Quote:
 
     @property
     def scores(self) -> BySeed:
-        """Return the score of each seed. As in the tables, there is none unless every seed has it."""
+        """Return the score of each seed. There is none unless every seed has it, and it is defined."""
         scores = BySeed.of(self.runs, self.metric)
-        return scores if len(scores) == len(self.runs) else NO_SEEDS
+        return scores if scores and len(scores) == len(self.runs) and math.isfinite(scores.mean) else NO_SEEDS
 
     def merit(self) -> float:
         """Return the mean score, with the sign that makes higher better."""

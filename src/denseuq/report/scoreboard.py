@@ -82,11 +82,12 @@ def with_interval(values: BySeed, unit: str = "") -> str:
     return f"{estimate.value:.{decimals_for(estimate)}f}{unit} ({describe_interval(estimate)})"
 
 
-def gap(own: Quote, other: Quote) -> str:
+def gap(own: Quote, other: Quote, *, name_other: bool = False) -> str:
     """Return words for the lead of whichever is ahead, with its paired interval."""
     lead = max(own.lead_over(other), other.lead_over(own), key=lambda values: values.mean)
     shared = "" if len(own.runs) == len(other.runs) == len(lead) else " on the seeds that both have"
-    return f"a gap of {with_interval(lead)}{shared}"
+    to_other = f" to {other.method}" if name_other else ""
+    return f"a gap{to_other} of {with_interval(lead)}{shared}"
 
 
 def extremes(name: str, values: dict[str, float]) -> str:
