@@ -218,6 +218,11 @@ def over_seeds(results: list[Result], metric: str) -> Estimate | None:
     return BySeed.of(results, metric).estimate
 
 
+def confidence_among(comparisons: int) -> float:
+    """Return the confidence that each of several comparisons needs, so that they share the 5% of error (Bonferroni)."""
+    return 1 - (1 - CONFIDENCE) / max(comparisons, 1)
+
+
 def comparable_seconds(results: list[Result], including: str | None = None) -> dict[str, float]:
     """Return each method's least time per image, on the one known machine that timed the most methods.
 
@@ -264,6 +269,10 @@ class BySeed:
             combined = {seed: operation(self.replicates[seed], other.replicates[seed]) for seed in shared}
         defined = {seed: values for seed, values in combined.items() if np.isfinite(values[0])}
         return BySeed(defined, min(self.units, other.units))
+
+    @property
+    def mean(self) -> float:
+        return float(np.mean([values[0] for values in self.replicates.values()]))
 
     @cached_property
     def estimate(self) -> Estimate | None:
