@@ -9,6 +9,7 @@ from reviewed import SIZE, bar, cases_in, embedded, facts_of, page_of, save_case
 from scanning import save_volume
 from support import denseuq as command
 
+from denseuq.data.geometry import VolumeGeometry
 from denseuq.errors import InputError
 from denseuq.label_issues import list_issues
 from denseuq.predicting import predict
@@ -79,6 +80,19 @@ def test_the_alternatives_of_classes_are_the_level_sets_of_all_pixels():
     assert np.array_equal([layer.values for layer in shown.values()], expected)
 
 
+def test_soft_samples_are_cut_as_a_prediction_is():
+    task = task_of("binary")
+    shown = layers.predicted_layers(task, {"mean": bar(9, 0.6)})
+    (answer,) = layers.alternative_layers(task, bar(9, 0.6), shown, bar(7, 0.9)[None] + 0.02).values()
+    assert answer.values.sum() == 7
+
+
+def test_a_volume_of_one_slice_is_shown_as_that_slice():
+    geometry = VolumeGeometry((20, 1, 16), (1, 1, 1), (0, 0, 0), tuple(np.eye(3).ravel()))
+    frame = Frame.of(geometry.size, geometry)
+    assert (frame.shape, frame.plane) == ((1, 20, 16), "coronal")
+
+
 def test_a_variance_is_shown_as_a_deviation():
     planes = {"mean": np.full(SIZE, 3, np.float32), "total": np.full(SIZE, 0.25, np.float32)}
     shown = layers.predicted_layers(task_of("depth"), planes | {"aleatoric": planes["total"]})
@@ -123,8 +137,8 @@ def test_what_does_not_fit_its_image_is_named(tmp_path):
     for part in "b.npz (24x32, but its image is 32x24): has another shape", "`total` must be finite", "d.png":
         assert part in "".join(problems)
     (tmp_path / "images/d.png").unlink()
-    with pytest.raises(InputError, match="d: needs exactly one image of its stem"):
-        page_of(tmp_path)
+    written = review(tmp_path / "predictions", tmp_path / "images", tmp_path, task_of, task="binary")
+    assert written.cases == 1 and "d: has no image of its stem" in "".join(written.problems)
 
 
 def test_a_volume_on_another_grid_is_refused(tmp_path):

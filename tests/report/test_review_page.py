@@ -7,12 +7,13 @@ import shutil
 
 import numpy as np
 import pytest
-from reviewed import SIZE, bar, page_of, save_case, smooth
+from reviewed import SIZE, bar, page_of, save_case, save_picture, smooth
 from scanning import save_volume
 
 import denseuq
 from denseuq.evaluation.conformalizing import conformalize_files
 from denseuq.guarantees.promise import Promise
+from denseuq.label_issues import list_issues
 from denseuq.report import frames, viewer
 from denseuq.tasks.registry import task_of
 
@@ -82,10 +83,8 @@ def colour_at(page, across, down):
 def test_decisions_by_keyboard_survive_a_reload_and_a_new_review(bars, browse):
     page = browse(page_of(bars))
     wait_for(page, "d")
-    press(page, "a", "r")  # without waiting for the next case
-    wait_for(page, "b")
-    page.keyboard.type("nrather jagged")  # whose letters are no commands
-    press(page, "Enter", "a", "a", "u")
+    page.keyboard.type("arnrather jagged")  # without waiting for any case, and a note's letters are no commands
+    press(page, "Enter", "a", "u", "a", "a", "u")
     expected = [("d", "accepted", ""), ("c", "rejected", ""), ("b", "accepted", "rather jagged"), ("a", "", "")]
     assert decisions(page) == expected
     page.reload()
@@ -130,6 +129,42 @@ def test_names_and_notes_stay_text_and_a_download_brings_them_to_another_browser
     assert page.locator("img, b:not(.label)").count() == 0
 
 
+def test_a_new_download_holds_all_that_the_earlier_one_did(bars, browse):
+    page = browse(page_of(bars))
+    press(page, "a", "r")
+    (bars / "predictions/d.npz").unlink()
+    save_case(bars, "c", bar(24, 0.7))
+    for _ in range(2):
+        shutil.copy(download(page), bars / "out/decisions.csv")
+        page.evaluate("localStorage.clear()")
+        page = browse(page_of(bars))
+        rows = decisions(page, "image", "decision", "earlier_decision", "rank")
+        assert (rows[0], rows[-1]) == (("c", "", "rejected", "1"), ("d", "accepted", "", ""))
+
+
+def test_neither_a_double_click_nor_a_letter_in_a_menu_decides_by_accident(bars, browse):
+    page = browse(page_of(bars))
+    page.dblclick("#accepted")
+    page.focus("select[name=show]")
+    press(page, "r")
+    assert decisions(page, "decision") == [("accepted",), ("",), ("",), ("",)]
+
+
+def test_a_suspect_label_opens_on_its_own_annotator(tmp_path, browse):
+    for name, annotators in ("a", ["ann", "bo", "cy"]), ("b", ["bo", "cy"]):
+        save_case(tmp_path, name, bar(10, 0.9))
+        for annotator in annotators:
+            length = 28 if (name, annotator) == ("b", "cy") else 10
+            save_picture(tmp_path / f"targets/{annotator}/{name}.png", np.uint8(255 * bar(length, 1)))
+    list_issues(tmp_path, task_of("binary"), tmp_path / "issues.csv", tmp_path / "predictions")
+    page = browse(page_of(tmp_path, source="issues.csv", targets=tmp_path))
+    wait_for(page, "b")
+    assert page.input_value(".right .layer") == "truth of cy"
+    page.focus(".right .stage")
+    press(page, "Shift+ArrowUp", "ArrowDown", "ArrowDown")  # from the middle to the bar
+    assert page.inner_text(".place").endswith("truth of bo: background · truth of cy: object")
+
+
 def test_cases_are_sorted_and_filtered_and_back_finds_all_as_it_was(bars, browse):
     page = browse(page_of(bars, targets=bars / "targets"))
     wait_for(page, "d")
@@ -140,7 +175,7 @@ def test_cases_are_sorted_and_filtered_and_back_finds_all_as_it_was(bars, browse
     press(page, "a")
     wait_for(page, "a")
     assert listed(page) == ["a", "d", "b"]
-    page.click("#cases a:has(span:text-is('b'))")
+    page.click("#cases a[href='#b']")
     wait_for(page, "b")
     page.go_back()
     wait_for(page, "a")
@@ -254,7 +289,7 @@ def test_a_case_whose_file_is_missing_says_so_and_takes_no_decision(bars, browse
     file = page_of(bars)
     shutil.rmtree(bars / "out/review_files")
     page = browse(file)
-    page.click("#cases a:has(span:text-is('a'))")
+    page.click("#cases a[href='#a']")
     wait_for(page, "a")
     press(page, "a")
     assert "review_files" in page.inner_text(".failure") and decisions(page)[-1] == ("a", "", "")

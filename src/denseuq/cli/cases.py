@@ -97,7 +97,9 @@ def review(
     task: Annotated[
         str | None, Option(help="binary, multiclass, depth or deblur, if the predictions do not say it.")
     ] = None,
-    guarantee: Guarantees = None,
+    guarantee: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="A guarantee of size, dice or objects. It may be repeated.")
+    ] = None,
     issues: Annotated[
         Path | None,
         Option(metavar="FILE.csv", help="Review the labels that label-issues listed, beside these predictions."),

@@ -60,7 +60,8 @@ class Inspector:
     def inspected(self, name: str, issue: LabelIssue | None, *, needs_priority: bool) -> Inspected:
         """Return a case as the page holds it. With an `issue`, it is the label that is judged."""
         cases = self._cases
-        file = cases.photographs.files[name]
+        if not (file := cases.photographs.files.get(name)):
+            raise FileError(name, "has no image of its stem, or has several")
         with blaming(file):
             image = cases.photographs.read(file)
             geometry = geometry_of(file)
@@ -73,7 +74,7 @@ class Inspector:
         if target:
             with blaming(cases.pairs[name].target):
                 check_image(frame.size, geometry, target.size, target.geometry)
-            layers |= true_layers(self._task, target)
+            layers |= true_layers(self._task, target, cases.annotators_of(name))
         if cases.reader and (prediction := cases.predictions.get(name)):
             with blaming(prediction):
                 arrays = cases.reader.read(prediction, with_samples=True)
@@ -94,9 +95,10 @@ class Inspector:
     ) -> Case | None:
         """Raise unless a prediction fits its image and any target, and return it beside that target."""
         size = self._scoring.size_of(arrays.planes["mean"])
-        if doubt := check_image(frame.size, geometry, size, arrays.geometry):
-            self._findings.warn(file, doubt)
-        if not target:
+        doubt = check_image(frame.size, geometry, size, arrays.geometry)
+        if not target:  # beside one, the checks of a case have the same doubt
+            if doubt:
+                self._findings.warn(file, doubt)
             check_planes(arrays.planes, len(size))
             return None
         assert self._cases.targets
@@ -159,7 +161,9 @@ class Inspector:
         objects = [_placed(row, segmentation.predicted.shape, frame) for row in largest]
         # JSON has no infinity, which is the upper end of an interval that too few cases were fitted on.
         classes = [{key: cell for key, cell in row.items() if cell not in (np.inf, -np.inf)} for row in rows.values()]
-        return {"classes": classes, "objects": objects, "isHard": measured.is_hard}, numbers
+        facts = {"classes": classes, "objects": objects, "isHard": measured.is_hard}
+        size = segmentation.predicted.shape
+        return facts | ({} if size == frame.size else {"measuredAt": size[::-1]}), numbers
 
     def _place_of(self, name: str, box: Box, target: Target | None, frame: Frame) -> list[list[float]] | None:
         if not target:

@@ -1,7 +1,9 @@
 """This module finds the cases to review: each one's image, and any prediction, target and suspect label."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -11,8 +13,9 @@ from denseuq.data.findings import Findings
 from denseuq.data.layouts import layout_of
 from denseuq.data.listing import find_images
 from denseuq.data.pairs import Pair
+from denseuq.data.sources import file_of
 from denseuq.data.splits import splits_of, tested_part
-from denseuq.errors import InputError
+from denseuq.errors import FileError, InputError
 from denseuq.io.arrays import is_arrays, read_arrays
 from denseuq.io.members import holds_each_class
 from denseuq.io.predictions import Photographs, PredictionReader, classes_of, paired_where_possible, window_in
@@ -27,8 +30,9 @@ def task_named_by(predictions: Collection[Path]) -> str:
     for file in filter(is_arrays, predictions):
         if holds_each_class(file, task_of(CLASSES)):
             return CLASSES
-        if name := read_arrays(file).task:
-            return name
+        with suppress(FileError):  # it is named once it is read
+            if name := read_arrays(file).task:
+                return name
     raise InputError("these files do not say their task; name it, as in --task binary")
 
 
@@ -73,6 +77,14 @@ class ReviewCases:
         reader = PredictionReader(files, settled, counted, ScoringOptions(), findings)
         return cls(reader.task, photographs, predictions, reader, pairs, settled)
 
+    def annotators_of(self, name: str) -> list[str]:
+        """Return the name of the annotator of each of a case's targets, if any case has several."""
+        return [file_of(one).parent.name for one in self.pairs[name].targets] if self._has_annotators else []
+
+    @cached_property
+    def _has_annotators(self) -> bool:
+        return any(pair.others for pair in self.pairs.values())
+
 
 def _parts(folder: Path, *, are_labels: bool) -> dict[str, Path]:
     """Return a folder's splits in the order in which to look for a stem, as `label-issues` or `predict` does."""
@@ -97,9 +109,10 @@ def _photographs(
             if name not in files and (file := listed.get(name.removeprefix(f"{split}/"))):
                 files[name] = file
                 splits[name] = split
-    for name in names if not findings.problems else ():
-        if name not in files:
-            findings.problem(name, f"needs exactly one image of its stem in {images}")
+    if not files and not findings.problems:
+        name = next(iter(names))
+        cause = ". A spreadsheet may have dropped the table's leading zeros" if are_labels and name.isdecimal() else ""
+        raise InputError(f"{images}: has no image with the stem of a case, such as {name}{cause}")
     return Photographs(files, window), splits
 
 

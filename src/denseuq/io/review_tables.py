@@ -77,10 +77,10 @@ def read_issues(path: Path) -> dict[str, LabelIssue]:
 def read_decisions(path: Path) -> dict[str, dict[str, str]]:
     """Return what a downloaded decisions.csv says, by the key of what was judged. Without the file there is nothing."""
     decisions = {}
-    for row in _records(path, ("decision", "note", "key"), "that the page downloads") if path.exists() else ():
-        decision = row["decision"].strip().lower()
-        if decision not in DECISIONS:
-            raise FileError(path, "a decision must be accepted, rejected or empty", f"one is {row['decision']!r:.40}")
-        if row["key"] and (decision or row["note"]):
-            decisions[row["key"]] = {"decision": decision, "note": row["note"]}
+    for row in _records(path, ("image", "decision", "note", "key"), "that the page downloads") if path.exists() else ():
+        for key, decision in (row.get("earlier_key"), row.get("earlier_decision", "")), (row["key"], row["decision"]):
+            if (word := decision.strip().lower()) not in DECISIONS:
+                raise FileError(path, "a decision must be accepted, rejected or empty", f"one is {decision!r:.40}")
+            if key and (word or row["note"]):
+                decisions[key] = {"name": row["image"], "decision": word, "note": row["note"]}
     return decisions

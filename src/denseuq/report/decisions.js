@@ -26,10 +26,18 @@ function entryOf(image) {
 // Returns a case's decision and note. A decision on another answer for its image is only `earlier`, but a note stays.
 function decisionOf(item) {
   const [image, answer] = halvesOf(item.key);
-  const { [answer]: own, ...others } = entryOf(image);
-  const [latest] = Object.values(others).sort((one, other) => other.time - one.time);
-  const decision = own?.decision ?? "";
-  return { decision, note: (own ?? latest)?.note ?? "", earlier: decision ? "" : (latest?.decision ?? "") };
+  const entry = entryOf(image);
+  const others = Object.keys(entry)
+    .filter((other) => other !== answer)
+    .sort((one, other) => entry[other].time - entry[one].time);
+  const { decision = "", note = entry[others[0]]?.note ?? "" } = entry[answer] ?? {};
+  const decided = !decision && others.find((other) => entry[other].decision);
+  return {
+    decision,
+    note,
+    earlier: decided ? entry[decided].decision : "",
+    earlierKey: decided ? `${image}-${decided}` : "",
+  };
 }
 
 function record(item, change) {
@@ -52,11 +60,17 @@ function csvCell(text) {
 }
 
 function downloadDecisions(items) {
-  const rows = items.map((item, place) => {
-    const { decision, note, earlier } = decisionOf(item);
-    return [item.name, decision, note, earlier, `${place + 1}`, item.key];
+  // What an earlier download says of images that this page lacks goes on into the new one.
+  const images = new Set(items.map((item) => halvesOf(item.key)[0]));
+  const absent = new Map();
+  for (const [key, { name }] of Object.entries(about.decisions)) {
+    if (!images.has(halvesOf(key)[0])) absent.set(halvesOf(key)[0], { name, key });
+  }
+  const rows = [...items, ...absent.values()].map((item, place) => {
+    const { decision, note, earlier, earlierKey } = decisionOf(item);
+    return [item.name, decision, note, earlier, place < items.length ? `${place + 1}` : "", item.key, earlierKey];
   });
-  const lines = [["image", "decision", "note", "earlier_decision", "rank", "key"], ...rows];
+  const lines = [["image", "decision", "note", "earlier_decision", "rank", "key", "earlier_key"], ...rows];
   const text = lines.map((cells) => `${cells.map(csvCell).join(",")}\n`).join("");
   const mark = /[^\0-\x7f]/.test(text) ? "\ufeff" : ""; // without which Excel garbles all but ASCII
   const address = URL.createObjectURL(new Blob([mark + text], { type: "text/csv" }));

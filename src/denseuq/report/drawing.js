@@ -27,7 +27,7 @@ function painted(slice, about, set) {
   const colourOf = (level) => {
     if (about.kind === "classes") return set.measured.includes(level) ? opaque(set.classes[level][1]) : 0;
     const value = level / 10 ** decimals;
-    if (value < scale.bottom) return 0;
+    if (value < scale.bottom || (about.kind === "quantity" && !level)) return 0;
     return opaque(scale.colours[Math.round((scale.colours.length - 1) * clamped(scale.share(value), 0, 1))]);
   };
   const picture = new ImageData(slice.width, slice.height);

@@ -41,7 +41,7 @@ function classFacts(row, isHard) {
 }
 
 function factsOf(item, facts, viewer) {
-  const { classes = [], issue, isHard } = facts;
+  const { classes = [], issue, isHard, measuredAt } = facts;
   const { set } = viewer;
   const shown = [];
   if (item.isUnfamiliar)
@@ -60,6 +60,8 @@ function factsOf(item, facts, viewer) {
       classFacts(row, isHard),
     );
   }
+  if (measuredAt)
+    shown.push(tag("small", `Sizes are those of the prediction, which has ${measuredAt.join("×")} pixels.`));
   const absent = classes.filter(isAbsent).map((row) => set.classes[row.class][0]);
   if (absent.length) shown.push(tag("h3", "Not predicted"), tag("small", absent.join(", ")));
   if (!classes.length && "accuracy" in item.numbers) {

@@ -42,6 +42,8 @@ class Frame:
         if isinstance(geometry, VolumeGeometry) and len(size) == 3:
             steps = geometry.upright_spacing
             across = int(np.argmax(steps)) if max(steps) >= THICKER * min(steps) else 0
+            sides = [size[axis] for axis in geometry.upright_axes]
+            across = sides.index(1) if 1 in sides else across
             places = [across, *(place for place in range(3) if place != across)]
             axes = [geometry.upright_axes[place] for place in places]
             is_reversed = [place in geometry.reversed_axes for place in places]

@@ -4,6 +4,7 @@ import base64
 import io
 import math
 import zlib
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -83,8 +84,7 @@ def alternative_layers(
 ) -> dict[str, Layer]:
     """Return a few whole answers: the first stored samples, or else the level sets of any probability in `layers`."""
     if samples is not None:
-        are_classes = task.likelihood != "gaussian"
-        answers = [Layer("classes", one) if are_classes else _answer(task, one) for one in samples[:ALTERNATIVES]]
+        answers = [_answer(task, one) for one in samples[:ALTERNATIVES]]
     elif "probability" in layers:
         answers = [Layer("classes", one) for one in _level_sets(task, mean)]
     else:
@@ -100,13 +100,14 @@ def _level_sets(task: Task, mean: np.ndarray) -> list[np.ndarray]:
     return sorted(class_level_sets(mean, task.scoring, ALTERNATIVES), key=np.count_nonzero)
 
 
-def true_layers(task: Task, target: Target) -> dict[str, Layer]:
-    """Return the truth, or each annotator's if there are several."""
+def true_layers(task: Task, target: Target, annotators: Sequence[str] = ()) -> dict[str, Layer]:
+    """Return the truth, or each annotator's if there are several or they have names."""
     layers = {}
     for number, (values, labelled) in enumerate(zip(target.values, target.labelled, strict=True), 1):
         is_classes = task.likelihood != "gaussian"
         layer = Layer("classes", task.targets.classes_of(values)) if is_classes else _answer(task, values)
         name = f"truth {number}" if target.annotators > 1 else "truth"
+        name = f"truth of {annotators[number - 1]}" if annotators else name
         layers[name] = layer._replace(known=None if labelled.all() else labelled)
     return layers
 
@@ -118,6 +119,7 @@ def described(layer: Layer) -> dict[str, Any]:
         fits = layer.known is not None and layer.known.shape == layer.values.shape
         values = layer.values[layer.known] if fits else layer.values
         sample = np.sort(values.flat[:: max(values.size // SAMPLED, 1) | 1])
+        sample = sample[sample > 0] if layer.kind == "quantity" else sample  # a depth of 0 is missing
         tail = len(sample) // (1000 if layer.kind == "map" else 100)
         description["range"] = [float(f"{end:.3g}") for end in sample[[tail, -1 - tail]]] if len(sample) else [0, 0]
     return description

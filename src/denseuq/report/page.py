@@ -109,8 +109,7 @@ def render(template: str, **values: object) -> str:
     """Fill in a template of this package. It may also use the shared parts and a few functions."""
     functions = cell_text, column_groups, data_address, describe_images, describe_network, other_code_notes, terms_in
     values |= {function.__name__: function for function in functions}
-    environment.filters["sentence"] = sentence
-    return filled(template, parts=PARTS, scripts=SCRIPTS, best_note=BEST, **values)
+    return filled(template, {"sentence": sentence}, parts=PARTS, scripts=SCRIPTS, best_note=BEST, **values)
 
 
 def _picks(advice: list[Advice]) -> list[str]:

@@ -33,13 +33,8 @@ const FILTERS = {
 };
 let listed = []; // the cases in the chosen order, whether or not the filter hides them
 let current = null;
-let isShown = false;
-let pending = Promise.resolve();
-
-// Keys may come faster than cases load. Each waits its turn, so that a decision is on the case that was shown.
-function inTurn(action) {
-  pending = pending.then(action).catch(reportError);
-}
+let lastDecided = null;
+let usedThePointer = false;
 
 const addressOf = (item) => `#${encodeURIComponent(item.name)}`;
 const addressed = () => cases.find((item) => addressOf(item) === location.hash);
@@ -113,15 +108,19 @@ async function open(item) {
   element("name").textContent = item.name;
   element("rank").textContent = `${cases.indexOf(item) + 1} of ${cases.length} in the queue`;
   showDecision();
-  await viewer.show(item);
-  const facts = await chunkOf(item.shared.chunks[0]).then(
-    (chunk) => chunk.facts,
-    () => null,
-  );
-  isShown = Boolean(facts);
+  const [facts] = await Promise.all([
+    chunkOf(item.shared.chunks[0]).then(
+      (chunk) => chunk.facts,
+      () => null,
+    ),
+    viewer.show(item),
+  ]);
+  if (item !== current) return;
+  item.hasFailed = !facts;
   element("facts").replaceChildren(...(facts ? factsOf(item, facts, viewer) : []));
   element("objects").replaceChildren(...(facts ? objectsOf(item, facts, viewer) : []));
   if (facts?.issue) viewer.mark(facts.issue.place);
+  if (facts?.issue?.annotator) viewer.chooseLayer(`truth of ${facts.issue.annotator}`);
   const rows = element("cases");
   rows.scrollTop = clamped(
     rows.scrollTop,
@@ -133,11 +132,10 @@ async function open(item) {
   if (next) setTimeout(() => sliceOf(next, -1, next.firstSlice).catch(() => null)); // it is named once it is opened
 }
 
-async function goTo(item) {
+function goTo(item) {
   if (!item || item === current) return;
-  const opening = open(item);
+  open(item);
   history.pushState(null, "", addressOf(item));
-  await opening;
 }
 
 function change(what) {
@@ -148,9 +146,16 @@ function change(what) {
 }
 
 function decide(decision) {
-  if (!isShown) return;
+  if (current.hasFailed) return;
   change({ decision });
-  if (decision) return goTo(neighbour(1));
+  lastDecided = current;
+  goTo(neighbour(1));
+}
+
+// Takes back the decision on this case or, if it has none, the last one that was made.
+function undo() {
+  if (!current.said.decision) goTo(lastDecided);
+  if (current.said.decision) change({ decision: "" });
 }
 
 function nextMap() {
@@ -158,40 +163,48 @@ function nextMap() {
   viewer.chooseLayer(maps[(maps.indexOf(viewer.panes[1].layer.value) + 1) % maps.length]);
 }
 
-const DECIDING = { a: "accepted", r: "rejected", u: "" };
 const KEYS = {
+  a: () => decide("accepted"),
+  r: () => decide("rejected"),
+  u: undo,
+  n: () => element("note").focus(),
   j: () => goTo(neighbour(1)),
   k: () => goTo(neighbour(-1)),
   m: nextMap,
   p: () => viewer.controls.both.click(),
   o: () => viewer.controls.prediction.click(),
   t: () => viewer.controls.truth.click(),
-  ...Object.fromEntries(Object.entries(DECIDING).map(([key, decision]) => [key, () => decide(decision)])),
   ...Object.fromEntries([1, 2, 3, 4].map((number) => [number, () => viewer.chooseLayer(`alternative ${number}`)])),
 };
 
 addEventListener("keydown", (event) => {
   const { target } = event;
+  usedThePointer = false;
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
-  if (target === element("note") || target === find) {
-    if (event.key !== "Escape" && (event.key !== "Enter" || event.shiftKey)) return;
+  if (target.matches?.("textarea, select, [type=search]")) {
+    // Letters belong to these, until they are left.
+    if (event.key !== "Escape" && (event.key !== "Enter" || event.shiftKey || target.matches("select"))) return;
     target.blur();
     return event.preventDefault();
   }
-  const arrow = target.matches?.("select, input") ? null : { ArrowRight: "j", ArrowLeft: "k" }[event.key];
+  const arrow = target.matches?.("input") ? null : { ArrowRight: "j", ArrowLeft: "k" }[event.key];
   const key = arrow ?? event.key.toLowerCase();
-  if (key === "n") element("note").focus();
-  else if (key in KEYS) {
-    // A key that is held down must neither decide on unseen cases nor run on after it is let go.
-    if (!event.repeat || (!(key in DECIDING) && viewer.root.ariaBusy === "false")) inTurn(KEYS[key]);
+  if (key in KEYS) {
+    // A key that is held down decides nothing, and goes on only as fast as cases appear.
+    if (!event.repeat || ("jk".includes(key) && viewer.root.ariaBusy === "false")) KEYS[key]();
   } else if (!viewer.press(event.key)) return;
   event.preventDefault();
 });
+addEventListener("pointerdown", () => (usedThePointer = true));
+addEventListener("change", ({ target }) => usedThePointer && target.matches("select") && target.blur());
 
 for (const item of cases) {
   item.row = tag("li");
   item.row.append(tag("a", "", { href: addressOf(item) }));
-  item.row.firstChild.append(tag("span", item.name), tag("small"));
+  // Long names often differ only at their ends, so it is the middle that gives way.
+  const name = tag("span");
+  name.append(...item.name.split(/(?=.{8}$)/su).map((part) => tag("i", part)));
+  item.row.firstChild.append(name, tag("small"));
 }
 const kept = remembered("review");
 const orders = Object.keys(ORDERS).filter((name) => cases.some((item) => ORDERS[name][0] in item.numbers));
@@ -206,20 +219,24 @@ const firstListed = () => listed.find((item) => !item.row.hidden);
 for (const select of [sort, show]) {
   select.addEventListener("change", () => {
     list();
-    inTurn(() => goTo(firstListed()));
+    goTo(firstListed());
   });
 }
 find.addEventListener("input", list);
-find.addEventListener("change", () => inTurn(() => current.row.hidden && goTo(firstListed())));
+find.addEventListener("change", () => current.row.hidden && goTo(firstListed()));
 for (const name of ["accepted", "rejected"]) {
-  element(name).addEventListener("click", () => inTurn(() => decide(current.said.decision === name ? "" : name)));
+  element(name).addEventListener("click", (event) => {
+    if (event.detail > 1) return; // a double click would also decide on the next case
+    if (current.said.decision === name) undo();
+    else decide(name);
+  });
 }
-element("next").addEventListener("click", () => inTurn(KEYS.j));
-element("previous").addEventListener("click", () => inTurn(KEYS.k));
+element("next").addEventListener("click", KEYS.j);
+element("previous").addEventListener("click", KEYS.k);
 element("note").addEventListener("input", () => change({ note: element("note").value }));
-element("download").addEventListener("click", () => inTurn(() => downloadDecisions(cases)));
+element("download").addEventListener("click", () => downloadDecisions(cases));
 viewer.root.addEventListener("shown", () => showAlternatives(element("alternatives"), viewer));
-addEventListener("popstate", () => inTurn(() => open(addressed() ?? cases[0])));
+addEventListener("popstate", () => open(addressed() ?? cases[0]));
 addEventListener("beforeunload", (event) => unsaved.size && event.preventDefault());
 addEventListener("storage", () => {
   // another tab has decided
@@ -228,11 +245,12 @@ addEventListener("storage", () => {
   count();
 });
 
-const has = (name) => set.layers.some((layer) => layer.name === name);
-const isAMask = set.measured.length === 1;
-const onTheRight = about.order === "label" ? ["truth", "truth 1"] : ["relative", "total", "truth", "prediction"];
-viewer.open(set, [isAMask ? IMAGE : "prediction", onTheRight.find(has)]);
+const layers = set.layers.map(({ name }) => name);
+const usual = about.order === "label" ? [layers.find(isTruth)] : ["relative", "total", layers.find(isTruth)];
+const onTheRight = usual.find((name) => layers.includes(name)) ?? "prediction";
+const outlineSuffices = set.measured.length === 1 || onTheRight === "prediction";
+viewer.open(set, [outlineSuffices ? IMAGE : "prediction", onTheRight]);
 list();
 const first = addressed() ?? firstListed() ?? cases[0];
 history.replaceState(null, "", addressOf(first));
-inTurn(() => open(first));
+open(first);

@@ -1,5 +1,6 @@
 """This module fills in the HTML templates of this package."""
 
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -9,7 +10,7 @@ from denseuq.errors import InputError
 MARK_LIES_WITHIN = 500  # bytes of a page's start
 
 
-def filled(template: str, **values: object) -> str:
+def filled(template: str, filters: Mapping[str, Callable[..., str]] | None = None, /, **values: object) -> str:
     """Return a template with these values, all of which stay text."""
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
@@ -18,6 +19,7 @@ def filled(template: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters.update(filters or {})
     return environment.get_template(template).render(**values)
 
 

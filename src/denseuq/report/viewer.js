@@ -231,7 +231,8 @@ class Viewer {
     const { axes } = this.item.frame;
     const shown = this.#pointer ? [this.#shown.number, ...this.#pointer.toReversed()].slice(-axes.length) : [];
     const place = shown.map((pixel, axis) => `${axes[axis].name} ${this.#stored(axis, pixel)}`).sort();
-    const names = this.set.models.length ? ["truth"] : ["prediction", "probability", "truth"];
+    const truths = this.set.layers.map(({ name }) => name).filter(isTruth);
+    const names = [...(this.set.models.length ? [] : ["prediction", "probability"]), ...truths];
     const answers = names.map((name) => [name, this.#valueOf(this.panes[0].slice, name)]).filter(([, value]) => value);
     this.root.querySelector(".place").value = [place.join(", "), ...answers.map((pair) => pair.join(": "))].join(" · ");
   }

@@ -32,6 +32,13 @@ BYTES_IN_THE_PAGE = 4 * 2**20
 OUR_FILE = re.compile(r"[0-9a-f]{24}\.js")
 MASK_LEGEND = (("background", (0, 0, 0)), ("object", (0, 255, 255)))
 USUAL_CASES = 0.9  # the share of the cases whose maps fit the colour scale
+MEANINGS = {
+    "probability": "That of the object, or of the predicted class. A model with two readouts does not cut it at 0.5.",
+    "guaranteed set": "What the guarantee that was given to predict keeps, so as to miss little of the object.",
+    "classes in the set": "How many classes the guarantee that was given to predict leaves open.",
+    "lower bound": "The lower end of the interval of the guarantee that was given to predict.",
+    "upper bound": "The upper end of the interval of the guarantee that was given to predict.",
+}
 ORDER = ("prediction", "probability", *MAPS)
 
 
@@ -152,7 +159,7 @@ class ViewerSet:
 def viewer_data(sets: list[ViewerSet], chunks: Chunks, note: str = "") -> dict[str, Any]:
     """Return all that viewer.html needs. The note says which images these are."""
     index = {
-        "meanings": terms_in(" ".join(MAPS)),
+        "meanings": terms_in(" ".join(MAPS)) | MEANINGS,
         "folder": chunks.folder and chunks.folder.name,
         "sets": [each.plain() for each in sets if each.cases],
     }
