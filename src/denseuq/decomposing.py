@@ -25,11 +25,12 @@ from denseuq.io.in_memory import case_of
 from denseuq.io.members import Member, member_files, open_member
 from denseuq.io.predictions import Photographs, paired_where_possible, tested_targets
 from denseuq.io.sources import digest_of_file
+from denseuq.io.storage import ChosenMaps
 from denseuq.provenance.hashing import digest_of
 from denseuq.report.review import RankedImage
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.ensembles import Ensemble
-from denseuq.uncertainty.maps import Maps, PredictionSource
+from denseuq.uncertainty.maps import ALWAYS_THERE, Maps, PredictionSource
 from denseuq.work import map_within, progress, usable_cores
 
 log = logging.getLogger(__name__)
@@ -101,14 +102,16 @@ def decompose_folders(
     calibration_file: Path | None = None,
     calibrator: str | None = None,
     panels: bool = True,
+    stored_maps: str | None = None,
 ) -> tuple[int, list[str]]:
     """Write each case's files and the review queue. Return how many are done, and a message for each failure."""
     calibrator = _settled_calibrator(calibrator, calibrate, calibration_file)
+    chosen = ChosenMaps.of(stored_maps, ALWAYS_THERE)
     findings = Findings()
     cases = _opened(folders, task, findings)
     own_task = task.declared(cases[0].labels)
     photographs = _photographs(images, cases)
-    destination = Destination(out, own_task.scoring, panels)
+    destination = Destination(out, own_task.scoring, panels, chosen)
     destination.require_free([case.files for case in cases])
     calibration = Calibration()
     if calibrate:

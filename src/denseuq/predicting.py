@@ -26,6 +26,7 @@ from denseuq.guarantees.in_use import GuaranteeInUse
 from denseuq.io.blocks import write_blocks
 from denseuq.io.destination import Destination, drop_duplicate_stems
 from denseuq.io.sources import ModelCounter, is_our_picture, source_of
+from denseuq.io.storage import ChosenMaps
 from denseuq.predictor import Prediction, Predictor
 from denseuq.report.review import RankedImage
 from denseuq.tasks.targets import Targets
@@ -51,17 +52,19 @@ def predict(
     *,
     panels: bool = True,
     precision: str = "auto",
+    stored_maps: str | None = None,
 ) -> tuple[int, list[str]]:
     """Write each image's files and the review queue. Return how many are done, and a message for each failure."""
     if samples is not None:
         as_whole_number(samples, "--samples", 1, MOST_SAMPLES)
+    chosen = ChosenMaps.of(stored_maps)
     run = run_folder(run)
     findings = Findings()
     windows = find_images(sources, findings)
     description = read_description(run)
     task = description.task(depth_scale)
     scans = description.settings.network.scans
-    destination = Destination(out, task.scoring, panels)
+    destination = Destination(out, task.scoring, panels, chosen)
     images = as_cases(windows, scans.files if scans else 1, findings)
     destination.require_free(images)
     images, clashes = drop_duplicate_stems(images)
@@ -105,10 +108,14 @@ def predict(
                     pictures[image] = predictor.read(name, image.files, reader, found)
         together = predictor.predictions(pictures.values(), seed, calibrator)
         for image, picture in pictures.items():
+            prediction = None
             with found.noting(), blaming(image.path):
                 # A failure ends the batch's predictions, and each of the others is then made alone.
                 prediction = next(together, None) or next(predictor.predictions([picture], seed, calibrator))
-                written.append(write(image, prediction))
+            if prediction:
+                chosen.require_among(prediction.maps)  # which is no fault of one image, and so ends the command
+                with found.noting(), blaming(image.path):
+                    written.append(write(image, prediction))
         return found, written
 
     def values_of(image: ImageFiles) -> int:

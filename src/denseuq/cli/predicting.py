@@ -23,6 +23,11 @@ from denseuq.errors import InputError
 
 app = typer.Typer()
 
+StoredMaps = Annotated[
+    str | None,
+    Option(metavar="NAME,...", help="Store only these maps beside the prediction, such as total. By default all."),
+]
+
 
 @app.command()
 def predict(
@@ -39,6 +44,7 @@ def predict(
     guarantee: Annotated[
         Path | None, Option(help="A file from `denseuq conformalize`, to also store its sets.")
     ] = None,
+    maps: StoredMaps = None,
     no_panels: NoPanels = False,
     precision: Precision = "auto",
 ) -> None:
@@ -49,7 +55,17 @@ def predict(
     from denseuq.predicting import predict
 
     done, problems = predict(
-        run, images, out, seed, depth_scale, calibrator, samples, guarantee, panels=not no_panels, precision=precision
+        run,
+        images,
+        out,
+        seed,
+        depth_scale,
+        calibrator,
+        samples,
+        guarantee,
+        panels=not no_panels,
+        precision=precision,
+        stored_maps=maps,
     )
     _report_written("Images", out, done, problems)
 
@@ -73,6 +89,7 @@ def decompose(
         str | None, Option(help="With either of those: smoothing, temperature, logit or dense. By default temperature.")
     ] = None,
     ignore_index: IgnoreIndex = None,
+    maps: StoredMaps = None,
     no_panels: NoPanels = False,
 ) -> None:
     """Write uncertainty maps from any tool's stored probabilities.
@@ -90,6 +107,7 @@ def decompose(
         calibration_file=calibration,
         calibrator=calibrator,
         panels=not no_panels,
+        stored_maps=maps,
     )
     _report_written("Cases", out, done, problems)
 

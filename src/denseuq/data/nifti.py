@@ -81,7 +81,7 @@ def put_forms(plain: Path, forms: tuple[float, ...]) -> None:
             file.write(struct.pack("=" + layout, *numbers))
 
 
-def pack(plain: Path, out: Path, level: int) -> None:
-    """Write a .nii as .nii.gz, at a level of compression, which ITK would not heed."""
-    with plain.open("rb") as source, out.open("wb") as raw, gzip.GzipFile("", "wb", level, raw, mtime=0) as packed:
+def pack(plain: Path, out: Path) -> None:
+    """Write a .nii as .nii.gz, at the fastest level of compression, which ITK would not heed."""
+    with plain.open("rb") as source, out.open("wb") as raw, gzip.GzipFile("", "wb", 1, raw, mtime=0) as packed:
         shutil.copyfileobj(source, packed, 2**20)

@@ -24,7 +24,6 @@ WRITTEN_AS = {
     ".dcm": ".nii.gz",
 }
 DICOM_MARK, DICOM_MARK_ENDS = b"DICM", 132
-MOST_DEFLATED = 2**24  # floats
 FILES_TRIED = 5  # to tell a folder of DICOM files, which may hold a few others
 
 
@@ -100,18 +99,16 @@ def write_volume(path: Path, values: np.ndarray, geometry: VolumeGeometry) -> No
     image.SetSpacing(geometry.spacing)
     image.SetOrigin(geometry.origin)
     image.SetDirection(geometry.direction)
-    # Deflating a large map would take longer than making it did, and save only a fifth.
-    is_deflated = values.dtype.kind != "f" or values.size <= MOST_DEFLATED
     try:
         if volume_suffix(path) in nifti.SUFFIXES:
-            _write_nifti(image, path, geometry, level=int(is_deflated))
+            _write_nifti(image, path, geometry)
         else:
-            sitk.WriteImage(image, str(path), useCompression=is_deflated, compressionLevel=1)
+            sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)
     except RuntimeError as error:
         raise OSError(f"cannot be written ({str(error).splitlines()[-1]})") from None
 
 
-def _write_nifti(image: Any, path: Path, geometry: VolumeGeometry, level: int) -> None:
+def _write_nifti(image: Any, path: Path, geometry: VolumeGeometry) -> None:
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
         plain = Path(scratch, "volume.nii")
         _simpleitk(path).WriteImage(image, str(plain))
@@ -120,7 +117,7 @@ def _write_nifti(image: Any, path: Path, geometry: VolumeGeometry, level: int) -
         if volume_suffix(path) == ".nii":
             plain.replace(path)
         else:
-            nifti.pack(plain, path, level)
+            nifti.pack(plain, path)
 
 
 def _simpleitk(path: Path) -> Any:

@@ -42,7 +42,7 @@ def fit_guarantee(task: Task, cases: Iterable[Case], promise: Promise, findings:
             name = f"{case.name} ({len(sources)})" if case.name in fitted_on else case.name
             fit.add(case.group or name, case)
             sources.append(case.source)
-            digest = digest_of_pair(case.planes, case.target)
+            digest = digest_of_pair(task, case.planes, case.target)
             fitted_on[name] = digest
             if first_with_digest.setdefault(digest, name) != name and case.target.values.any():
                 findings.warn(case.title, "repeats another image, which makes the promise unreliable; remove copies")

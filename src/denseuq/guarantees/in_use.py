@@ -13,6 +13,8 @@ from denseuq.data.duplicates import short_digest
 from denseuq.data.target import Target, filled_from_labelled
 from denseuq.errors import InputError
 from denseuq.io.case import Annotation, Case
+from denseuq.io.sources import WITHOUT_EPISTEMIC
+from denseuq.io.storage import as_stored
 from denseuq.metrics.statistics import ImageStatistics
 from denseuq.tasks.numbering import numbers_among
 from denseuq.tasks.registry import task_of
@@ -27,9 +29,10 @@ FLAGGED_ANYWAY, BY_CHANCE = 0.05, 0.01
 DETAILS = re.compile(r" \([^()]*\)")  # in a model's name: its precision, its draws or a checksum of its weights
 
 
-def digest_of_pair(planes: Planes, target: Target) -> str:
-    """Return a hash of a few rows of a prediction and its target, which tell an image well enough."""
-    rows = (each[:: max(len(each) // 8, 1)] for each in (planes["mean"], target.values[0]))
+def digest_of_pair(task: Task, planes: Planes, target: Target) -> str:
+    """Return a hash of a few rows of a prediction and its target, which is the same in memory and from a file."""
+    predicted, true = (each[:: max(len(each) // 8, 1)] for each in (planes["mean"], target.values[0]))
+    rows = as_stored("mean", predicted, task), true
     return short_digest(np.concatenate([each.astype(np.float32).ravel() for each in rows]))
 
 
@@ -62,11 +65,19 @@ class GuaranteeInUse:
 
     def require_the_model(self, model: str | None) -> None:
         """Raise if the guarantee was surely fitted to another model than the one of this name."""
-        if model and self.guarantee.model and _are_different(model, self.guarantee.model):
+        if (
+            model
+            and self.guarantee.model
+            and _are_different(self._as_it_matters(model), self._as_it_matters(self.guarantee.model))
+        ):
             raise InputError(
                 f"this guarantee was fitted to the predictions of {self.guarantee.model}, and these are of {model}; "
-                "predict with the same run, precision, draws and calibrator, or run conformalize again"
+                "predict with the same run, precision, draws, calibrator and maps, or run conformalize again"
             )
+
+    def _as_it_matters(self, model: str) -> str:
+        """Return a model's name without any mention of a missing map that this guarantee does not read."""
+        return model.removesuffix(WITHOUT_EPISTEMIC) if self.guarantee.of in ("pixels", "objects") else model
 
     def sets_for(self, planes: Planes, source: PredictionSource, valid: np.ndarray | None = None) -> dict[str, Any]:
         """Return one image's sets, by the names that they have in `Maps`. They depend only on its `valid` pixels."""
@@ -78,7 +89,7 @@ class GuaranteeInUse:
     def measure(self, case: Case, each: list[Annotation]) -> ImageStatistics:
         """Return how well the promise is kept on one case. `each` is empty for a task that has no classes."""
         self.admit(case.planes, case.source)
-        if case.target.values.any() and digest_of_pair(case.planes, case.target) in self._fitted_digests:
+        if case.target.values.any() and digest_of_pair(self.task, case.planes, case.target) in self._fitted_digests:
             self._count("fitted on")
         return self.guarantee.measure(self.task, case, each)
 
@@ -87,7 +98,7 @@ class GuaranteeInUse:
         self.require_the_model(source.model)
         if not all(np.isfinite(planes[key]).all() for key in ("mean", "total") if key in planes):
             raise InputError("a prediction holds NaN or an infinity, so it has no set")
-        self._models.add(source.model)
+        self._models.add(source.model and self._as_it_matters(source.model))
         if source.is_unfamiliar is not None:
             self._count("unfamiliar" if source.is_unfamiliar else "familiar")
 
@@ -99,7 +110,7 @@ class GuaranteeInUse:
         """Return a message for each thing seen so far that may make the promise lapse."""
         guarantee = self.guarantee
         found = []
-        if self._models - {guarantee.model}:
+        if self._models - {guarantee.model and self._as_it_matters(guarantee.model)}:
             found.append("it cannot be told whether this guarantee was fitted to this model; it holds for no other")
         found += guarantee.caveats()
         if fitted_on := self._counts["fitted on"]:

@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,14 +15,16 @@ from denseuq.config.labels import Labels, Window
 from denseuq.data.geometry import Geometry, geometry_from
 from denseuq.errors import FileError, InputError, check_format
 from denseuq.files import atomic
-from denseuq.io.npz import opened, read_array, write_npz
-from denseuq.io.sources import header_of, source_in
+from denseuq.io.deflating import Entry, write_npz
+from denseuq.io.npz import opened, read_array, reader_of
+from denseuq.io.sources import LEFT_OUT_NOTE, header_of, source_in
+from denseuq.io.storage import ChosenMaps, as_stored, is_rounded
 from denseuq.io.unbatching import as_array, each_image, task_for
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
 from denseuq.planes import OnDemand
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.task import Task
-from denseuq.uncertainty.maps import SETS, Maps, Origin, Planes, PredictionSource, planes_of, sets_of
+from denseuq.uncertainty.maps import ALWAYS_THERE, SETS, Maps, Origin, Planes, PredictionSource, planes_of, sets_of
 from denseuq.work import safe_on_threads
 
 FORMAT, VERSION = "denseuq-prediction", 2
@@ -41,6 +43,7 @@ class Arrays(NamedTuple):
     geometry: Geometry | None = None
     valid: np.ndarray | None = None  # where the image has data, unless that is everywhere
     axes: int = 2  # in space, as far as the file says
+    left_out: Sequence[str] = ()  # the maps that were not zero, and that `--maps` did not name
 
 
 def is_arrays(path: Path) -> bool:
@@ -48,7 +51,31 @@ def is_arrays(path: Path) -> bool:
 
 
 def write_maps(path: Path, maps: Maps[Any], samples: np.ndarray | None = None) -> None:
-    """Write the maps in float32, with their sets, any samples, and what is known of their origin."""
+    """Write the maps with all their digits, and their sets, any samples, and what is known of their origin."""
+    # With all its digits, a map would shrink by only a tenth.
+    entries = {
+        name: Entry(array, is_deflated=array.dtype.kind != "f" or not array.any())
+        for name, array in _arrays_of(maps, samples).items()
+    }
+    write_npz(path, entries, header_for(maps, {}))
+
+
+def write_rounded(path: Path, maps: Maps[np.ndarray], samples: np.ndarray | None, chosen: ChosenMaps) -> None:
+    """Do as `write_maps` does, but for only the chosen maps, and with the digits that a prediction is stored in."""
+    arrays = _arrays_of(maps, samples)
+    entries = {name: _rounded_entry(name, array, maps.origin) for name, array in arrays.items() if name in chosen}
+    write_npz(path, entries, header_for(maps, {}))
+
+
+def _rounded_entry(name: str, array: np.ndarray, origin: Origin) -> Entry:
+    if not is_rounded(name, array, origin.task):
+        return Entry(array, is_deflated=array.dtype.kind != "f")
+    change = partial(as_stored, name, task=origin.task, scale=origin.scale)
+    return Entry(array, change=change) if array.any() else Entry(array)
+
+
+def _arrays_of(maps: Maps[Any], samples: np.ndarray | None) -> dict[str, np.ndarray]:
+    """Return all that an .npz holds of these maps, with floats in float32."""
     origin = maps.origin
     arrays = {name: as_array(plane) for name, plane in (planes_of(maps) | sets_of(maps)).items()}
     arrays = {name: a.astype(np.float32, copy=False) if a.dtype.kind == "f" else a for name, a in arrays.items()}
@@ -58,8 +85,7 @@ def write_maps(path: Path, maps: Maps[Any], samples: np.ndarray | None = None) -
         arrays["samples"] = samples
     if origin.valid is not None:
         arrays["valid"] = origin.valid
-    # The header is the archive's comment, so that every entry stays an array of numbers.
-    write_npz(path, arrays, header_for(maps, {}))
+    return arrays
 
 
 def add_notes(path: Path, maps: Maps[Any], notes: Mapping[str, object]) -> None:
@@ -70,6 +96,7 @@ def add_notes(path: Path, maps: Maps[Any], notes: Mapping[str, object]) -> None:
 
 def header_for(maps: Maps[Any], notes: Mapping[str, object]) -> bytes:
     """Return the header of an .npz, which holds the origin of its maps and these notes."""
+    # It is the archive's comment, so that every entry stays an array of numbers.
     origin = maps.origin
     known = {"task": origin.task and origin.task.name, "window": origin.window, **notes}
     header = {"format": FORMAT, "version": VERSION, **header_of(maps.source), "axes": origin.axes}
@@ -97,6 +124,9 @@ def load_maps(path: object) -> Maps[np.ndarray]:
     """Do what `Maps.load` describes."""
     file = as_path(path, "path")
     arrays = read_arrays(file, with_samples=True)
+    if lacking := [name for name in arrays.left_out if name in ALWAYS_THERE]:
+        cure = "open it with numpy.load, or write it again with all maps"
+        raise FileError(file, f"was written with --maps, which left out {', '.join(lacking)}; {cure}")
     if "total" not in arrays.planes:
         raise FileError(file, "has no array called `total`; denseuq.decompose makes the maps of bare probabilities")
     planes = {name: np.require(plane, requirements="W") for name, plane in arrays.planes.items()}
@@ -122,6 +152,7 @@ def read_arrays(path: Path, task: Task | None = None, with_samples: bool = False
         assert stored.zip
         header = json.loads(stored.zip.comment) if FORMAT.encode() in stored.zip.comment else {}
         names = [name for name in ("mean", *JUDGED_MAPS, *(OUR_PLANES if header else ())) if name in stored]
+        readers = {name: reader_of(path, stored, name) for name in names}
         samples = stored["samples"] if with_samples and "samples" in stored else None
         scale = float(stored["scale"].item()) if "scale" in stored else None
         valid = stored["valid"].astype(bool) if header and "valid" in stored else None
@@ -132,10 +163,12 @@ def read_arrays(path: Path, task: Task | None = None, with_samples: bool = False
         raise FileError(path, f"is a prediction for {made_for}, not {task.name}; give --task {made_for}")
     if "mean" not in names:
         raise FileError(path, "has no array called `mean`; store the prediction under that name")
-    planes = OnDemand({name: partial(read_plane, path, name) for name in names})
+    planes = OnDemand({name: partial(_plane_from, read, path, name) for name, read in readers.items()})
     window = Labels.read({"window": header.get("window")}, path).window
     geometry = _geometry_in(header, path)
-    return Arrays(planes, source_in(header), made_for, scale, window, samples, geometry, valid, header.get("axes", 2))
+    axes = header.get("axes", 2)
+    left_out = header.get(LEFT_OUT_NOTE, ())
+    return Arrays(planes, source_in(header), made_for, scale, window, samples, geometry, valid, axes, left_out)
 
 
 def _geometry_in(header: Mapping[str, Any], path: Path) -> Geometry | None:
@@ -147,7 +180,11 @@ def _geometry_in(header: Mapping[str, Any], path: Path) -> Geometry | None:
 
 def read_plane(path: Path, name: str) -> np.ndarray:
     """Return one array of an .npz in float32, unless it is a mask of class numbers."""
-    plane = read_array(path, name)
+    return _plane_from(partial(read_array, path, name), path, name)
+
+
+def _plane_from(read: Callable[[], np.ndarray], path: Path, name: str) -> np.ndarray:
+    plane = read()
     if plane.dtype.kind not in "biuf":
         raise FileError(path, "not a readable .npz of numbers", f"`{name}` holds {plane.dtype}")
     holds_classes = name == "mask" and plane.dtype.kind in "iu"

@@ -18,10 +18,10 @@ from denseuq.data.rasters import RasterWriter, Region, raster_writer
 from denseuq.files import atomic, remove
 from denseuq.io.arrays import header_for
 from denseuq.io.destination import Destination
-from denseuq.io.scan_files import FOLDERS, scan_planes
-from denseuq.io.sources import IMAGE_NOTE, SCANS_NOTE, digest_of_file, notes_of
+from denseuq.io.scan_files import scan_makers
+from denseuq.io.sources import IMAGE_NOTE, LEFT_OUT_NOTE, SCANS_NOTE, digest_of_file, notes_of
+from denseuq.io.storage import ChosenMaps, as_stored
 from denseuq.report.panels import panel
-from denseuq.tasks.scoring import Scoring
 from denseuq.uncertainty.maps import Maps, planes_of
 
 OVERVIEW_PIXELS = 2**21
@@ -76,16 +76,19 @@ def write_blocks(
     """Write a raster's GeoTIFFs, its panel and its .npz, and return the overview of its maps."""
     files = destination.files_of(image)
     overview = Overview(geometry.size)
+    left_out = set[str]()
     destination.folder.mkdir(parents=True, exist_ok=True)
 
     def noted(block: Block) -> Block:
-        _add_to_arrays(Path(scratch), geometry.size, block)
+        destination.chosen.require_among(block.maps)
+        left_out.update(destination.chosen.lost_from(block.maps))
+        _add_to_arrays(Path(scratch), geometry.size, block, destination.chosen)
         overview.add(block)
         return block
 
     with ExitStack() as naming, tempfile.TemporaryDirectory(prefix=".partial-", dir=destination.folder) as scratch:
         unfinished = _write_rasters(
-            Path(scratch), files.scans[0].name, geometry, map(noted, blocks), destination.scoring
+            Path(scratch), files.scans[0].name, geometry, map(noted, blocks), destination.chosen
         )
         rasters = {
             place: file.replace(naming.enter_context(atomic(destination.folder / place)))
@@ -95,7 +98,11 @@ def write_blocks(
         if destination.with_panels:
             panel([(overview.pixels, maps)], destination.scoring).save(naming.enter_context(atomic(files.panel)))
         digests = {place.as_posix(): digest_of_file(file) for place, file in rasters.items()}
-        notes = {IMAGE_NOTE: notes_of(maps.source, image.path)[IMAGE_NOTE], SCANS_NOTE: digests}
+        notes = {
+            IMAGE_NOTE: notes_of(maps.source, image.path)[IMAGE_NOTE],
+            SCANS_NOTE: digests,
+            LEFT_OUT_NOTE: sorted(left_out),
+        }
         header = header_for(replace(maps).with_origin(replace(maps.origin, geometry=geometry)), notes)
         _pack(Path(scratch), naming.enter_context(atomic(files.arrays)), header)
         for earlier in files.prediction, files.binary_mask, files.panel, *files.scans:
@@ -104,7 +111,7 @@ def write_blocks(
 
 
 def _write_rasters(
-    folder: Path, name: str, geometry: RasterGeometry, blocks: Iterable[Block], scoring: Scoring
+    folder: Path, name: str, geometry: RasterGeometry, blocks: Iterable[Block], chosen: ChosenMaps
 ) -> dict[Path, Path]:
     """Write the prediction and each map as a GeoTIFF. Return those that are not zero throughout, by their places."""
     files: dict[Path, Path] = {}
@@ -112,7 +119,8 @@ def _write_rasters(
     used = {Path(name), Path("total", name)}
     with ExitStack() as stack:
         for block in blocks:
-            for place, plane in scan_planes(name, block.maps, scoring, FOLDERS).items():
+            for place, make in scan_makers(name, block.maps, chosen, with_zeros=True).items():
+                plane = make()
                 if place not in writers:
                     files[place] = folder / f"{len(files)}.tif"
                     opened = raster_writer(files[place], geometry, np.atleast_3d(plane).shape[2], plane.dtype)
@@ -120,7 +128,7 @@ def _write_rasters(
                 writers[place].write(plane, block.maps.origin.valid, block.region)
                 if plane.any():
                     used.add(place)
-            del block, plane  # or they would outlive the next block's prediction
+            del block, make, plane  # or they would outlive the next block's prediction
     return {place: file for place, file in files.items() if place in used}
 
 
@@ -129,25 +137,26 @@ def _valid_in(block: Block) -> np.ndarray:
     return np.ones(block.pixels.shape[:2], bool) if valid is None else valid
 
 
-def _add_to_arrays(folder: Path, size: tuple[int, ...], block: Block) -> None:
-    """Write a block into an .npy for each of its planes, unless those would be too large to score."""
+def _add_to_arrays(folder: Path, size: tuple[int, ...], block: Block, chosen: ChosenMaps) -> None:
+    """Write a block into an .npy for each chosen plane, unless those would be too large to score."""
     pixels = math.prod(size)
     if pixels > MOST_PIXELS or pixels * math.prod(block.maps.mean.shape[2:]) > MOST_VALUES:
         return
     for name, plane in (planes_of(block.maps) | {"valid": _valid_in(block)}).items():
+        if name not in chosen:
+            continue
         file = folder / f"{name}.npy"
         if not file.exists():
             np.lib.format.open_memmap(file, "w+", plane.dtype, (*size, *plane.shape[2:]))
         if plane.any():
-            np.lib.format.open_memmap(file, "r+")[block.region] = plane
-            file.with_suffix(".used").touch()
+            origin = block.maps.origin
+            np.lib.format.open_memmap(file, "r+")[block.region] = as_stored(name, plane, origin.task, origin.scale)
 
 
 def _pack(folder: Path, out: Path, header: bytes) -> None:
-    """Write a folder's arrays as one .npz. Only those that deflate well are deflated, as in `write_maps`."""
-    with zipfile.ZipFile(out, "w") as archive:
+    """Write a folder's arrays as one .npz. They are streamed, since mapping one would count it all as memory."""
+    with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for file in sorted(folder.glob("*.npy")):
-            is_a_map = file.with_suffix(".used").exists() and file.stem != "valid"
-            archive.write(file, file.name, zipfile.ZIP_STORED if is_a_map else zipfile.ZIP_DEFLATED, 1)
+            archive.write(file, file.name)
             file.unlink()
         archive.comment = header

@@ -18,9 +18,19 @@ from denseuq.data.scans import write_scan
 from denseuq.data.target import Target
 from denseuq.errors import InputError
 from denseuq.files import atomic, remove
-from denseuq.io.arrays import add_notes, write_maps
-from denseuq.io.scan_files import scan_name, scan_places, scan_planes
-from denseuq.io.sources import IMAGE_NOTE, SCANS_NOTE, digest_of_file, is_prediction_of, notes_of, was_written_with
+from denseuq.io.arrays import add_notes, write_rounded
+from denseuq.io.scan_files import scan_makers, scan_name, scan_places
+from denseuq.io.sources import (
+    IMAGE_NOTE,
+    LEFT_OUT_NOTE,
+    SCANS_NOTE,
+    digest_of_file,
+    is_prediction_of,
+    notes_of,
+    was_written_with,
+)
+from denseuq.io.storage import ChosenMaps
+from denseuq.planes import Make
 from denseuq.report.canvas import Cell
 from denseuq.report.panels import annotator_cells, in_rows, panel, sample_cells
 from denseuq.report.review import RankedImage, Review, ReviewTable
@@ -48,6 +58,7 @@ class Destination:
     folder: Path
     scoring: Scoring
     with_panels: bool = True
+    chosen: ChosenMaps = ChosenMaps()  # noqa: RUF009
 
     @property
     def review_table(self) -> Path:
@@ -120,18 +131,19 @@ class Destination:
         with ExitStack() as stack, ThreadPoolExecutor(1) as beside:
             scans = {}
             if files.scans and maps.origin.geometry:
-                for place, plane in scan_planes(files.scans[0].name, maps, self.scoring).items():
+                for place, make in scan_makers(files.scans[0].name, maps, self.chosen).items():
                     unfinished = stack.enter_context(atomic(self.folder / place))
-                    scans[place.as_posix()] = beside.submit(_write_with_digest, unfinished, plane, maps.origin)
+                    scans[place.as_posix()] = beside.submit(_write_with_digest, unfinished, make, maps.origin)
             if is_flat and (mask := self.scoring.binary_mask(predicted)) is not None:
                 write_image(stack.enter_context(atomic(files.binary_mask)), mask, notes)
             if self.with_panels:
                 rows = self._further_rows(predicted, samples, target) if is_flat else []
                 panel([(pixels, maps)], self.scoring, rows).save(stack.enter_context(atomic(files.panel)))
             arrays = stack.enter_context(atomic(files.arrays))
-            write_maps(arrays, maps, samples)
+            write_rounded(arrays, maps, samples, self.chosen)
             digests = {place: written.result() for place, written in scans.items()}
-            add_notes(arrays, maps, {IMAGE_NOTE: notes[IMAGE_NOTE], SCANS_NOTE: digests})
+            left_out = self.chosen.lost_from(maps)
+            add_notes(arrays, maps, {IMAGE_NOTE: notes[IMAGE_NOTE], SCANS_NOTE: digests, LEFT_OUT_NOTE: left_out})
             if is_flat:
                 write_image(stack.enter_context(atomic(files.prediction)), self.scoring.to_image(predicted), notes)
             for earlier in files.panel, *files.scans:  # they would pass for this model's
@@ -144,8 +156,8 @@ class Destination:
         return rows if samples is None else rows + in_rows(sample_cells(samples, self.scoring, predicted))
 
 
-def _write_with_digest(path: Path, plane: np.ndarray, origin: Origin) -> str:
-    write_scan(path, plane, origin.geometry, origin.valid)
+def _write_with_digest(path: Path, make: Make, origin: Origin) -> str:
+    write_scan(path, make(), origin.geometry, origin.valid)
     return digest_of_file(path)
 
 

@@ -84,13 +84,16 @@ class _NnUNets(Member):
 
 
 class _Maps(Member):
-    """This member has `mean`. If it is ours, it also says how much of its entropy is aleatoric."""
+    """This member has `mean`. If it is ours, it also says how much of its entropy is epistemic."""
 
     def read(self) -> Probabilities:
         arrays = read_arrays(self.path)
         own = self._of_values(arrays.planes["mean"], arrays.valid)
-        has_its_parts = arrays.task and {"aleatoric", "latent"} <= arrays.planes.keys()
-        return own._replace(maps=arrays.planes) if has_its_parts else own
+        if {"epistemic", "latent"} & set(arrays.left_out):
+            raise FileError(
+                self.path, "lacks maps that the ensemble's are made of; name epistemic and latent in --maps"
+            )
+        return own._replace(maps=arrays.planes) if arrays.task else own
 
 
 @dataclass(frozen=True)

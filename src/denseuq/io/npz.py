@@ -1,16 +1,19 @@
-"""This module writes an .npz and reads its arrays: whole, by their headers alone, in parts or in place."""
+"""This module reads the arrays of an .npz: whole, by their headers alone, in parts or from a scratch file."""
 
 import math
 import struct
+import tempfile
+import weakref
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
+from imagecodecs import DeflateError, deflate_crc32, deflate_decode
 from numpy.lib.npyio import NpzFile
 
 from denseuq import planes
@@ -21,29 +24,8 @@ from denseuq.work import safe_on_threads
 LARGEST_ARRAY_BYTES = 4 * MOST_VALUES + 1000
 # An entry starts with 30 bytes that end in the lengths of its name and its extra fields.
 ENTRY_START = struct.Struct("<26xHH")
-ZIP64_FIELD_BYTES = 20
-PADDING_FIELD = struct.Struct("<HH")  # its kind and its length
-PADDING_KIND, ALIGNMENT = 0xD935, 64  # as Android's zipalign has it
-LEAST_SHRINKING = 100  # of an array of zeros, when it is deflated
-
-
-def write_npz(path: Path, arrays: Mapping[str, np.ndarray], comment: bytes) -> None:
-    """Write the arrays. Maps are not deflated, which would take longer than the network did and save only a tenth."""
-    with path.open("wb") as raw, zipfile.ZipFile(raw, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name, array in arrays.items():
-            is_a_map = array.dtype.kind == "f" and array.any()
-            entry = _aligned_entry(f"{name}.npy", raw.tell()) if is_a_map else f"{name}.npy"
-            with archive.open(entry, "w", force_zip64=True) as file:
-                np.lib.format.write_array(file, array, allow_pickle=False)
-        archive.comment = comment
-
-
-def _aligned_entry(name: str, offset: int) -> zipfile.ZipInfo:
-    """Return an entry without compression, padded so that its values can be used where they lie in the file."""
-    entry = zipfile.ZipInfo(name)
-    padding = -(offset + ENTRY_START.size + len(name) + PADDING_FIELD.size + ZIP64_FIELD_BYTES) % ALIGNMENT
-    entry.extra = PADDING_FIELD.pack(PADDING_KIND, padding) + bytes(padding)
-    return entry
+COPIED_BYTES = 2**20
+UNREADABLE = OSError, ValueError, TypeError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error, DeflateError
 
 
 class StoredArray(NamedTuple):
@@ -97,42 +79,94 @@ def read_in_parts(path: Path, name: str, lengths: Iterable[int]) -> Iterator[np.
 
 @safe_on_threads
 def read_array(path: Path, name: str) -> np.ndarray:
-    """Return one array. A huge one is read again for each score, so it is not copied where that can be helped."""
+    """Return one array."""
     with opened(path) as stored:
         assert stored.zip
         entry = stored.zip.NameToInfo.get(f"{name}.npy")
-        found = _in_place(path, stored.zip, entry) if entry and entry.file_size > 4 * planes.LARGEST_KEPT else None
-        return stored[name] if found is None else found
+        if not entry or entry.compress_type != zipfile.ZIP_DEFLATED or _is_huge(entry):
+            return stored[name]
+        with stored.zip.open(entry) as file:
+            shape, is_in_columns, dtype = _read_header(file)
+            start = file.tell()
+        values = np.frombuffer(_inflated(path, entry), dtype, math.prod(shape), start)
+        return values.reshape(shape, order="F" if is_in_columns else "C")
 
 
-def _in_place(path: Path, archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> np.ndarray | None:
-    """Return an array of floats that takes no new memory, or None unless it is stored plainly or holds only zeros."""
-    with archive.open(entry) as file:
-        shape, is_in_columns, dtype = _read_header(file)
-        length = file.tell()
-        file.seek(0)
-        header = file.read(length)
-    if dtype.kind != "f" or length + math.prod(shape) * dtype.itemsize != entry.file_size:
-        return None
-    if entry.compress_type != zipfile.ZIP_STORED:
-        has_shrunk = entry.compress_size * LEAST_SHRINKING < entry.file_size
-        return np.zeros(shape, dtype) if has_shrunk and _checksum(None, header, entry.file_size) == entry.CRC else None
+def reader_of(path: Path, stored: NpzFile, name: str) -> Callable[[], np.ndarray]:
+    """Return a function that reads one array of an open .npz, and that may be called often for a huge one."""
+    assert stored.zip
+    entry = stored.zip.NameToInfo.get(f"{name}.npy")
+    return _HugeArray(path, name).read if entry and _is_huge(entry) else partial(read_array, path, name)
+
+
+def _is_huge(entry: zipfile.ZipInfo) -> bool:
+    return entry.file_size > np.float32().itemsize * planes.LARGEST_KEPT
+
+
+def _inflated(path: Path, entry: zipfile.ZipInfo) -> np.ndarray:
+    """Return the bytes of a deflated entry, which libdeflate unpacks in half the time of `zipfile`."""
     with path.open("rb") as raw:
         raw.seek(entry.header_offset)
-        start = entry.header_offset + ENTRY_START.size + sum(ENTRY_START.unpack(raw.read(ENTRY_START.size))) + length
-    if start % dtype.itemsize:
-        return None
-    if _checksum((path, path.stat().st_mtime_ns, start), header, entry.file_size) != entry.CRC:
+        raw.seek(sum(ENTRY_START.unpack(raw.read(ENTRY_START.size))), 1)
+        deflated = raw.read(entry.compress_size)
+    plain = np.empty(entry.file_size, np.uint8)
+    deflate_decode(deflated, raw=True, out=plain.data)
+    if deflate_crc32(plain) != entry.CRC:
         raise ValueError(f"{entry.filename} is damaged")
-    return np.asarray(np.memmap(path, dtype, "r", start, shape, "F" if is_in_columns else "C"))
+    return plain
 
 
-@lru_cache(maxsize=64)
-def _checksum(place: tuple[Path, int, int] | None, header: bytes, size: int) -> int:
-    """Return the checksum of an entry of this size. Its values are zeros, or lie at a file's path, time and offset."""
-    count = size - len(header)
-    values = np.memmap(place[0], np.uint8, "r", place[2], count) if place else np.zeros(count, np.uint8)
-    return zlib.crc32(values.data, zlib.crc32(header))
+class _HugeArray:
+    """A huge array is read again for each score. So it is unpacked only once, into a scratch file."""
+
+    def __init__(self, path: Path, name: str) -> None:
+        self._path = path
+        self._name = name
+        self._is_tried = False
+        self._unpacked: tuple[IO[bytes] | None, StoredArray] | None = None
+
+    def read(self) -> np.ndarray:
+        """Return the array, which takes memory only while it is used, and cannot be changed."""
+        if not self._is_tried:
+            self._unpacked = self._unpack()
+            self._is_tried = True
+        if not self._unpacked:
+            return read_array(self._path, self._name)
+        scratch, (shape, is_in_columns, dtype) = self._unpacked
+        if not scratch:
+            return np.zeros(shape, dtype)
+        return np.asarray(np.memmap(scratch, dtype, "r", 0, shape, "F" if is_in_columns else "C"))
+
+    def _unpack(self) -> tuple[IO[bytes] | None, StoredArray] | None:
+        """Return the scratch file, of which zeros need none, and the array's form, or None if it is not unpacked."""
+        with opened(self._path) as stored:
+            assert stored.zip
+            entry = stored.zip.getinfo(f"{self._name}.npy")
+            with stored.zip.open(entry) as file:
+                form = _read_header(file)
+                if (
+                    form.dtype.kind != "f"
+                    or file.tell() + math.prod(form.shape) * form.dtype.itemsize != entry.file_size
+                ):
+                    return None
+                try:
+                    return self._copied(file), form
+                except OSError:  # there is no room for it, so it is unpacked each time
+                    return None
+
+    def _copied(self, file: IO[bytes]) -> IO[bytes] | None:
+        """Return a scratch file with the rest of a file's bytes, or None if they are all zero."""
+        scratch = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, scratch.close)
+        is_zero = True
+        while part := file.read(COPIED_BYTES):
+            if np.frombuffer(part, np.uint8).any():
+                scratch.write(part)
+                is_zero = False
+            else:
+                scratch.seek(len(part), 1)
+        scratch.truncate()
+        return None if is_zero else scratch
 
 
 @contextmanager
@@ -143,5 +177,5 @@ def opened(path: Path) -> Iterator[NpzFile]:
             if any(entry.file_size > LARGEST_ARRAY_BYTES for entry in stored.zip.infolist()):
                 raise ValueError(f"an array unpacks to over {LARGEST_ARRAY_BYTES / 1e9:.1f} GB")
             yield stored
-    except (OSError, ValueError, TypeError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+    except UNREADABLE as error:
         raise FileError(path, "not a readable .npz of numbers", str(error)) from error

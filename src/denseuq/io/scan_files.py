@@ -1,7 +1,7 @@
 """The volumes or rasters that are written for a case, so that its prediction and maps open over its image."""
 
-from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +10,11 @@ from denseuq.data.geometry import VolumeGeometry
 from denseuq.data.scans import geometry_of, written_suffix
 from denseuq.errors import InputError
 from denseuq.io.arrays import is_arrays, read_arrays
-from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
-from denseuq.tasks.scoring import Scoring
+from denseuq.io.storage import MAPS, ChosenMaps, as_stored
+from denseuq.planes import Make
 from denseuq.uncertainty.maps import SETS, Maps, planes_of, prediction_in, sets_of
 
-FOLDERS = (*JUDGED_MAPS, "relative", "relative_shape", *SETS)  # one for each map that there may be
+FOLDERS = (*MAPS, *SETS)  # one for each map that there may be
 
 
 def scan_name(stem: str, image: Path) -> str | None:
@@ -32,17 +32,17 @@ def scan_places(name: str) -> list[Path]:
     return [Path(name), *(Path(folder, name) for folder in FOLDERS)]
 
 
-def scan_planes(
-    name: str, maps: Maps[np.ndarray], scoring: Scoring, kinds: Collection[str] | None = None
-) -> dict[Path, np.ndarray]:
-    """Return the prediction and each map, by their places within the output folder.
+def scan_makers(name: str, maps: Maps[np.ndarray], chosen: ChosenMaps, *, with_zeros: bool = False) -> dict[Path, Make]:
+    """Return what gives the prediction and each chosen map as it is stored, by its place within the output folder.
 
-    By default a map that is zero throughout is left out. The windows of one raster should all get the same `kinds`.
+    A map that is zero throughout is left out, but the windows of one raster need all maps, `with_zeros`.
     """
     planes = planes_of(maps) | sets_of(maps)
-    if kinds is None:
-        kinds = [kind for kind, plane in planes.items() if kind in ("total", *SETS) or plane.any()]
     predicted = prediction_in(planes)
-    segments = scoring.segments(predicted)
-    written = {Path(name): predicted if segments is None else segments}
-    return written | {Path(kind, name): planes[kind] for kind in FOLDERS if kind in kinds and kind in planes}
+    task = maps.origin.task
+    segments = task.scoring.segments(predicted)
+    makers: dict[Path, Make] = {Path(name): lambda: predicted if segments is None else segments}
+    for kind, plane in planes.items():
+        if kind in FOLDERS and kind in chosen and (with_zeros or kind in ("total", *SETS) or plane.any()):
+            makers[Path(kind, name)] = partial(as_stored, kind, plane, task, maps.origin.scale)
+    return makers

@@ -12,13 +12,21 @@ from PIL import Image
 
 from denseuq.errors import InputError
 from denseuq.files import sha256_of
+from denseuq.tasks.registry import task_of
 from denseuq.uncertainty.maps import UNNAMED, PredictionSource
 from denseuq.work import grouped
 
 IMAGE_NOTE, MODEL_NOTE = "denseuq source", "denseuq model"
 SCANS_NOTE = "scans"  # in an .npz: a digest of each volume or raster that was written with it, by its place
+LEFT_OUT_NOTE = "left_out"  # in an .npz: the maps that were not zero, and that `--maps` did not name
 JSON_NOTES = {"seen": "denseuq seen", "class_names": "denseuq classes"}
 AS_PICTURES = ", as pictures"
+# A mask's expected Dice and its intervals read that map, so without it they are another model's.
+WITHOUT_EPISTEMIC = ", without its epistemic map"
+FROM_PROBABILITIES_ALONE = (
+    "--maps left out `epistemic`, so the expected Dice and the intervals rest on the probabilities alone, unlike "
+    "review.csv. To use that map, name it in --maps"
+)
 
 
 def header_of(source: PredictionSource) -> dict[str, object]:
@@ -30,6 +38,8 @@ def header_of(source: PredictionSource) -> dict[str, object]:
 def source_in(header: Mapping[str, Any]) -> PredictionSource:
     """Return the source that such a header describes."""
     model = str(header.get("model", UNNAMED))
+    if "epistemic" in header.get(LEFT_OUT_NOTE, ()) and task_of(header["task"]).likelihood == "bernoulli":
+        model += WITHOUT_EPISTEMIC
     class_names = tuple(map(str, header.get("class_names") or ())) or None
     return PredictionSource(
         None if model == UNNAMED else model, header.get("seen"), header.get("unfamiliar"), class_names
@@ -70,7 +80,7 @@ def class_names_in(predictions: Iterable[Path]) -> tuple[str, ...] | None:
 
 
 class ModelCounter:
-    """This counter sorts predictions by their model, to notice a mixture."""
+    """This counter sorts predictions by their model, to notice a mixture or a map that is missed."""
 
     def __init__(self) -> None:
         self._counts: dict[str, int] = {}
@@ -82,6 +92,10 @@ class ModelCounter:
         self._examples.setdefault(model, place)
 
     def warnings(self) -> list[str]:
+        lacks_a_map = any(model.endswith(WITHOUT_EPISTEMIC) for model in self._counts)
+        return self._of_a_mixture() + ([FROM_PROBABILITIES_ALONE] if lacks_a_map else [])
+
+    def _of_a_mixture(self) -> list[str]:
         if len(self._counts) < 2:
             return []
         parts = [f"{count} by {model}, such as {self._examples[model]}" for model, count in self._counts.items()]

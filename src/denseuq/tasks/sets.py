@@ -12,6 +12,7 @@ from denseuq.data.target import Target
 from denseuq.metrics.distances import distance_from
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.maps import Planes
+from denseuq.uncertainty.rounding import safe_thresholds
 
 SMALLEST_DEVIATION = 1e-6
 # The margin control moves by one logit at this share of the image's diagonal from the outline.
@@ -120,7 +121,7 @@ def _thresholds(lowest: float, highest: float, step: float) -> np.ndarray:
 class Thresholded(Sets):
     """Its sets hold all that has a probability at or above a threshold."""
 
-    levels = _thresholds(-40, 17, 0.005)
+    levels = np.unique(safe_thresholds(_thresholds(-40, 17, 0.005)))  # so a stored prediction has the same sets
     coarse_levels = _thresholds(-18, 12, 0.5)
     level_name = "threshold"
 

@@ -20,7 +20,7 @@ class Probabilities(NamedTuple):
     place: object  # what an error calls them
     parts: Iterator[np.ndarray]  # class after class, each flat and cut as `parts_of` cuts it
     valid: np.ndarray | None = None
-    maps: Planes | None = None  # with `aleatoric` and `latent`, if the member is itself a mean of draws
+    maps: Planes | None = None  # with any `epistemic` and `latent`, if the member is itself a mean of draws
 
 
 class Ensemble:
@@ -42,7 +42,7 @@ class Ensemble:
         with ThreadPoolExecutor(cores) as pool:
             mapping = pool.map if is_large(self._sums.size, cores) else map
 
-            def start(number: int, part: slice) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+            def start(number: int, part: slice) -> Iterator[tuple[np.ndarray, np.ndarray]]:
                 return mapping(lambda member: _next_part(member, number, part), members)
 
             coming = start(*steps[0])
@@ -51,10 +51,12 @@ class Ensemble:
                 if following:
                     coming = start(*following)
                 self._sums[part, number] += sum(p for p, _ in each)
-                self._aleatoric[part] -= sum(term for _, term in each if term is not None)
+                self._aleatoric[part] -= sum(term for _, term in each)
         for member in members:
-            if member.maps:
-                self._aleatoric += member.maps["aleatoric"].ravel()
+            # A stored `aleatoric` is rounded by more than a faint epistemic map amounts to, and so is not used.
+            if member.maps and "epistemic" in member.maps:
+                self._aleatoric -= member.maps["epistemic"].ravel()
+            if member.maps and "latent" in member.maps:
                 self._latent += member.maps["latent"].ravel()
             if member.valid is not None:
                 self._valid = member.valid if self._valid is None else self._valid & member.valid
@@ -79,15 +81,15 @@ class Ensemble:
                 "overlap, as nnU-Net's regions do, must be saved one by one, as masks"
             )
         total = class_entropy_bits(mean)
-        np.minimum(aleatoric, total, out=aleatoric)  # where rounding has lifted it above
+        np.clip(aleatoric, 0, total, out=aleatoric)  # where rounding has moved it beyond
         epistemic = pixelwise(np.subtract, total, aleatoric)
         prediction = np.ascontiguousarray(mean[..., 1]) if is_mask else mean
         maps = Maps(prediction, total, aleatoric, epistemic, latent)
         return maps.with_origin(Origin(valid=self._valid, axes=len(self._size)))
 
 
-def _next_part(member: Probabilities, number: int, part: slice) -> tuple[np.ndarray, np.ndarray | None]:
-    """Return a member's next probabilities p, which are of this class, and p log p unless it has its own maps."""
+def _next_part(member: Probabilities, number: int, part: slice) -> tuple[np.ndarray, np.ndarray]:
+    """Return a member's next probabilities p, which are of this class, and p log p."""
     p = next(member.parts).astype(np.float32, copy=False)
     if member.valid is not None:
         p = np.where(member.valid.reshape(-1)[part], p, np.float32(number == 0))
@@ -97,7 +99,5 @@ def _next_part(member: Probabilities, number: int, part: slice) -> tuple[np.ndar
         raise FileError(member.place, "must hold probabilities between 0 and 1; apply a softmax or a sigmoid to logits")
     if lowest < 0 or highest > 1:
         p = p.clip(0, 1)
-    if member.maps:
-        return p, None
     term = np.maximum(p, TINY)
     return p, np.multiply(np.log2(term, out=term), p, out=term)

@@ -1,0 +1,80 @@
+"""This module says which of a prediction's maps are stored, and with how many digits."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from denseuq.errors import InputError, unknown
+from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
+from denseuq.planes import pixelwise
+from denseuq.tasks.task import Task
+from denseuq.uncertainty.maps import Maps, planes_of
+from denseuq.uncertainty.rounding import rounded, rounded_evenly, rounded_outwards, rounded_probabilities
+
+PREDICTED = ("mean", "mask")  # which are always stored
+MAPS = (*JUDGED_MAPS, "relative", "relative_shape")
+WITHOUT_A_UNIT = ("novelty", "relative", "relative_shape")
+
+
+@dataclass(frozen=True)
+class ChosenMaps:
+    """These are the maps that `--maps` names. Without it, all are chosen."""
+
+    names: Collection[str] | None = None
+
+    @classmethod
+    def of(cls, option: str | None, known: Collection[str] = (*PREDICTED, *MAPS)) -> "ChosenMaps":
+        """Return the maps in a list with commas, or raise if one has no known name."""
+        if option is None:
+            return cls()
+        names = [name.strip() for name in option.split(",")]
+        for name in names:
+            if name not in known:
+                raise InputError(f"--maps: {unknown('map', name, known)}")
+        return cls(names)
+
+    def require_among(self, maps: Maps[np.ndarray]) -> None:
+        """Raise if a map is named that these maps do not have."""
+        there = planes_of(maps)
+        for name in self.names or ():
+            if name not in there:
+                raise InputError(f"--maps: these predictions have no `{name}`; choose from {', '.join(there)}")
+
+    def __contains__(self, name: str) -> bool:
+        return self.names is None or name in self.names or name not in MAPS
+
+    def lost_from(self, maps: Maps[np.ndarray]) -> list[str]:
+        """Return the names of the maps that are left out although they are not zero."""
+        return [name for name, plane in planes_of(maps).items() if name not in self and plane.any()]
+
+
+def is_rounded(name: str, plane: np.ndarray, task: Task) -> bool:
+    """Return whether an array is stored with fewer digits. Depths are not, since their scores turn on exact ratios."""
+    is_depth = task.likelihood == "gaussian" and task.channels == 1
+    return plane.dtype == np.float32 and name != "scale" and not (is_depth and name in ("mean", "samples"))
+
+
+def as_stored(name: str, plane: np.ndarray, task: Task, scale: float | None = None) -> np.ndarray:
+    """Return an array, or some of its rows, with the digits that are stored. Doing so again changes nothing.
+
+    `scale` is the variance that counts as wholly uncertain.
+    """
+    if not is_rounded(name, plane, task):
+        return plane
+    if name in ("lower", "upper"):
+        return pixelwise(partial(rounded_outwards, are_upper=name == "upper"), plane)
+    if name in MAPS:
+        return pixelwise(partial(rounded, scale=scale if scale and name not in WITHOUT_A_UNIT else 1), plane)
+    # Nothing takes the logarithm of a mask or a colour, so their small values need no more digits than others.
+    shorten = rounded_probabilities if name == "mean" and task.likelihood != "gaussian" else rounded_evenly
+    return pixelwise(partial(_with_the_same_picture, shorten, task), plane)
+
+
+def _with_the_same_picture(shorten: Callable[[np.ndarray], np.ndarray], task: Task, values: np.ndarray) -> np.ndarray:
+    """Round a prediction, except where that would change the grey, colour or class on which accuracy is scored."""
+    short = shorten(values)
+    changed = task.scoring.to_image(short) != task.scoring.to_image(values)
+    short[changed] = values[changed]
+    return short
