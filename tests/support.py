@@ -27,6 +27,7 @@ ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the benchmark samples are not beside the checkout")
 
+STORED = 1e-4  # how far rounding may move a stored entropy or probability
 SMALL = ["training.batch_size=4", "training.precision=float32"]
 SCENE_KINDS = {
     "binary": "masks",

@@ -11,6 +11,7 @@ from PIL import Image
 
 import denseuq
 from denseuq.io.showing import grid_of
+from denseuq.io.storage import as_stored
 from denseuq.predicting import predict
 from denseuq.report.canvas import CELL, GAP, TITLE, Cell, Grid
 from denseuq.report.panels import OUTLINE
@@ -61,13 +62,16 @@ def test_the_number_of_draws_can_be_chosen(method, axis, trained, scenes):
 
 
 @pytest.mark.parametrize("task", TASKS)
-def test_saved_maps_and_the_review_queue_are_those_of_the_command(task, trained, scenes_for, tmp_path):
+def test_saved_maps_and_the_review_queue_are_those_of_the_command_before_it_rounds(task, trained, scenes_for, tmp_path):
     run, data = trained("md", task=task, count=10), scenes_for(task, 10)
     model, files = denseuq.load(run), files_of(data)
     predict(run, files, tmp_path / "command", 0)
-    model.predict(files[0]).save(tmp_path / "python.npz")
+    maps = model.predict(files[0])
+    maps.save(tmp_path / "python.npz")
     with np.load(tmp_path / "python.npz") as ours, np.load(tmp_path / f"command/{files[0].stem}.npz") as theirs:
-        np.testing.assert_equal(dict(ours), dict(theirs))
+        rounded = {name: as_stored(name, ours[name], model.of_task, maps.origin.scale) for name in ours}
+        np.testing.assert_equal(rounded, dict(theirs))
+        assert np.array_equal(ours["total"], maps.total)
         assert json.loads(ours.zip.comment).items() <= json.loads(theirs.zip.comment).items()
     with (tmp_path / "command/review.csv").open() as table:
         assert model.review(files, tmp_path / "queue") == [row["image"] for row in csv.DictReader(table)]

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from folds import SIZE, UPRIGHT, bits, guess, read_volume, sitk, truth, write_as_nnunet, write_folds, write_volume
 from scipy.spatial.transform import Rotation
-from support import SHARED, needs_shared
+from support import SHARED, STORED, needs_shared
 
 import denseuq
 from denseuq import planes
@@ -21,7 +21,7 @@ from denseuq.errors import InputError
 from denseuq.evaluation.conformalizing import conformalize_files
 from denseuq.evaluation.files import score
 from denseuq.guarantees.promise import Promise
-from denseuq.io.npz import read_array
+from denseuq.io.arrays import read_arrays
 from denseuq.tasks.registry import task_of
 
 CLASSES, MASKS = task_of("multiclass"), task_of("binary")
@@ -65,9 +65,9 @@ def test_members_in_every_form_give_the_entropies_of_their_mean(classes, tmp_pat
     decompose(folders, tmp_path / "out", CLASSES if classes == 3 else MASKS)
     maps = denseuq.Maps.load(tmp_path / "out/a.npz")
     mean = p.mean(0)
-    assert maps.mean == pytest.approx(np.moveaxis(mean, 0, -1) if classes == 3 else mean[1], abs=1e-6)
-    assert maps.total == pytest.approx(bits(mean), abs=3e-6)
-    assert maps.epistemic == pytest.approx(bits(mean) - bits(p, 1).mean(0), abs=3e-6)
+    assert maps.mean == pytest.approx(np.moveaxis(mean, 0, -1) if classes == 3 else mean[1], abs=STORED)
+    assert maps.total == pytest.approx(bits(mean), abs=STORED)
+    assert maps.epistemic == pytest.approx(bits(mean) - bits(p, 1).mean(0), abs=STORED)
     assert not maps.is_batch and not maps.latent.any()
     assert np.array_equal(read_volume(tmp_path / "out/a.nii.gz"), mean.argmax(0))
     assert {path.parent.name for path in tmp_path.glob("out/*/a.nii.gz")} == {"total", "aleatoric", "epistemic"}
@@ -79,7 +79,9 @@ def test_our_own_maps_keep_their_parts_and_one_member_has_no_epistemic_map(tmp_p
         decompose(folders, tmp_path / out)
     decompose([tmp_path / "first", tmp_path / "second"], tmp_path / "both")
     at_once, in_pairs, one = (denseuq.Maps.load(tmp_path / out / "case0.npz") for out in ("all", "both", "one"))
-    assert in_pairs.epistemic == pytest.approx(at_once.epistemic, abs=3e-6)
+    assert in_pairs.epistemic == pytest.approx(at_once.epistemic, abs=2 * STORED)
+    decompose([tmp_path / "one"], tmp_path / "again")
+    assert not denseuq.Maps.load(tmp_path / "again/case0.npz").epistemic.any()
     assert not one.epistemic.any() and not (tmp_path / "one/epistemic").exists()
 
 
@@ -114,7 +116,7 @@ def test_every_voxel_of_every_output_is_at_the_same_place_in_space(suffix, seed,
     for folder, values in expected.items():
         file = tmp_path / "out" / folder / f"a.1{suffix}"
         assert places_of(file) == pytest.approx(places, abs=1e-3)
-        assert read_volume(file) == pytest.approx(values, abs=3e-6)
+        assert read_volume(file) == pytest.approx(values, abs=STORED)
     assert denseuq.Maps.load(tmp_path / "out/a.1.npz").origin.geometry.origin == pytest.approx(origin, abs=1e-3)
 
 
@@ -147,7 +149,7 @@ def test_every_pixel_of_every_raster_is_at_the_same_place_on_the_map(seed, tmp_p
     for folder, values in {"": p.mean(0).argmax(0), "total": bits(p.mean(0)), "aleatoric": bits(p, 1).mean(0)}.items():
         with rasterio.open(tmp_path / "out" / folder / "a.tif") as raster:
             assert raster.crs == crs and np.array_equal(raster.read_masks(1) > 0, valid)
-            assert np.ravel(list(raster.sample(places))) == pytest.approx(values[valid], abs=3e-6)
+            assert np.ravel(list(raster.sample(places))) == pytest.approx(values[valid], abs=STORED)
 
 
 @pytest.mark.parametrize(("task", "classes"), [(MASKS, 2), (CLASSES, 3)])
@@ -166,7 +168,7 @@ def test_no_data_counts_for_nothing(task, classes, tmp_path):
             write_raster(folder / f"targets/{case}.tif", np.pad(true[None], wider, constant_values=1), north_up)
         decompose([folder / "p"], folder / "out", task)
         of_maps = scores(folder / "out", folder / "targets", task)
-        assert scores(folder / "p", folder / "targets", task)["nll"] == pytest.approx(of_maps["nll"])
+        assert scores(folder / "p", folder / "targets", task)["nll"] == pytest.approx(of_maps["nll"], abs=STORED)
         promise = Promise(0.3, None, False)
         guarantee = conformalize_files(folder / "out", folder / "targets", task, promise, folder / "guarantee.json")
         queue = [float(row["score"]) for row in csv.DictReader((folder / "out/review.csv").read_text().splitlines())]
@@ -245,7 +247,7 @@ def test_a_case_over_the_limit_is_refused_from_its_header(tmp_path):
         decompose([tmp_path], tmp_path / "out")
 
 
-def test_a_huge_volume_is_written_plainly_and_read_in_place_with_the_same_scores(tmp_path, monkeypatch):
+def test_a_huge_volume_is_deflated_in_parts_and_read_from_a_scratch_file_with_the_same_scores(tmp_path, monkeypatch):
     for fold in range(2):
         write_as_nnunet(tmp_path / f"fold{fold}", "a", guess(truth(0, (40, 40, 40)), fold))
     write_volume(tmp_path / "targets/a.nii.gz", truth(0, (40, 40, 40)))
@@ -253,18 +255,19 @@ def test_a_huge_volume_is_written_plainly_and_read_in_place_with_the_same_scores
     decompose(folds, tmp_path / "usual")
     expected = scores(tmp_path / "usual", tmp_path / "targets")
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
-    for name in "planes.LARGEST_KEPT", "planes.PART", "work.VALUES_AT_ONCE", "data.volumes.MOST_DEFLATED":
+    for name in "planes.LARGEST_KEPT", "planes.PART", "work.VALUES_AT_ONCE", "io.deflating.MOST_BYTES_AT_ONCE":
         monkeypatch.setattr(f"denseuq.{name}", 5000)
     decompose(folds, tmp_path / "huge")
     assert scores(tmp_path / "huge", tmp_path / "targets") == pytest.approx(expected, rel=1e-9)
     assert np.array_equal(*(read_volume(tmp_path / out / "total/a.nii.gz") for out in ("usual", "huge")))
     file = tmp_path / "huge/a.npz"
-    assert isinstance(read_array(file, "mean").base, np.memmap) and denseuq.Maps.load(file).mean.flags.writeable
+    with np.load(file) as huge, np.load(tmp_path / "usual/a.npz") as usual:
+        np.testing.assert_equal(dict(huge), dict(usual))
+    assert isinstance(read_arrays(file).planes["mean"].base, np.memmap) and denseuq.Maps.load(file).mean.flags.writeable
     content = bytearray(file.read_bytes())
     content[1000] ^= 1
-    file.unlink()
     file.write_bytes(content)
-    with pytest.raises(InputError, match=r"mean\.npy is damaged"):
+    with pytest.raises(InputError, match="not a readable"):
         scores(tmp_path / "huge", tmp_path / "targets")
 
 

@@ -3,9 +3,11 @@
 import json
 import os
 import pickle
+import re
 import shutil
 import subprocess
 import sys
+from contextlib import chdir
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,6 +16,7 @@ import onnx
 import onnxruntime
 import pytest
 import torch
+from PIL import Image
 from platformdirs import user_cache_path
 from scipy.stats import spearmanr
 from support import ROOT, small_runs
@@ -28,6 +31,7 @@ from denseuq.export import recording as exporting
 from denseuq.export.conversion import Tape
 from denseuq.export.file import export
 from denseuq.export.precision import Int8Check, is_int8
+from denseuq.io.storage import as_stored
 from denseuq.predicting import predict
 from denseuq.training.folder import train_run
 from denseuq.uncertainty.maps import planes_of
@@ -66,6 +70,20 @@ def in_onnx_runtime_alone(model, images, folder):
     return dict(np.load(folder / "maps.npz"))
 
 
+def assert_the_manual_gives_the_maps_of_predict(run, model, image):
+    """Follow docs/export.md for a photograph of another size."""
+    Image.fromarray(image).resize((150, 55)).save(model.with_name("photo.png"))
+    model.rename(model.with_name("md.onnx"))
+    predictor = denseuq.load(run, device="cpu")
+    for_all, for_entropies = re.findall(r"```python\n(.*?)```", (ROOT / "docs/export.md").read_text(), re.DOTALL)
+    variables = {}
+    with chdir(model.parent):
+        exec(for_all + ("" if predictor.task == "depth" else for_entropies), variables)
+        expected = predictor.predict("photo.png")
+    for name in "mean", "total", "aleatoric", "epistemic":
+        np.testing.assert_allclose(variables["maps"][name], getattr(expected, name), atol=1e-5, rtol=1e-4)
+
+
 @pytest.mark.parametrize(("task", "method", "changes"), CASES)
 def test_an_exported_model_gives_the_maps_of_predict(task, method, changes, trained, frozen, scenes_for, tmp_path):
     changes += frozen * (task == "sod")
@@ -85,6 +103,8 @@ def test_an_exported_model_gives_the_maps_of_predict(task, method, changes, trai
         np.testing.assert_allclose(plane, getattr(expected, name), atol=min(1e-3, 0.01 * plane.max()), rtol=0)
     assert str(ROOT).encode() not in (tmp_path / "model.onnx").read_bytes()
     onnx.checker.check_model(tmp_path / "model.onnx")
+    if task != "deblur":
+        assert_the_manual_gives_the_maps_of_predict(run, tmp_path / "model.onnx", images[0])
 
 
 def test_what_cannot_be_exported_is_refused_by_name(trained, tmp_path):
@@ -194,7 +214,7 @@ def test_int8_predicts_without_torch_what_python_and_the_export_give(checked, sc
     model = denseuq.load(run, device="cpu")
     maps = model.predict(image)
     for name, plane in planes_of(maps).items():
-        assert np.array_equal(plane, stored[name])
+        assert np.array_equal(as_stored(name, plane, model.of_task), stored[name])
         np.testing.assert_allclose(exported[name][0], plane, atol=1e-6)
     loaded_before = denseuq.load(run, device="cpu")
     shutil.rmtree(run)

@@ -71,7 +71,9 @@ def _rounded_entry(name: str, array: np.ndarray, origin: Origin) -> Entry:
     if not is_rounded(name, array, origin.task):
         return Entry(array, is_deflated=array.dtype.kind != "f")
     change = partial(as_stored, name, task=origin.task, scale=origin.scale)
-    return Entry(array, change=change) if array.any() else Entry(array)
+    # Like values then lie together, which saves a fifth.
+    has_each_class = name == "mean" and origin.task.likelihood == "categorical"
+    return Entry(array, change=change, prefers_columns=has_each_class) if array.any() else Entry(array)
 
 
 def _arrays_of(maps: Maps[Any], samples: np.ndarray | None) -> dict[str, np.ndarray]:

@@ -4,13 +4,14 @@ import io
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from imagecodecs import deflate_crc32, deflate_encode
 
-from denseuq.planes import in_parts, parts_of
+from denseuq.planes import in_parts
 
 MOST_BYTES_AT_ONCE = 2**27  # libdeflate is the faster library, but it takes an array only as a whole
 RAW = -zlib.MAX_WBITS  # a zip archive holds a stream without zlib's header
@@ -22,6 +23,7 @@ class Entry(NamedTuple):
     array: np.ndarray
     is_deflated: bool = True
     change: Callable[[np.ndarray], np.ndarray] = lambda rows: rows  # applied to some of its rows at a time
+    prefers_columns: bool = False  # Fortran's order, unless the array is too large to be turned
 
 
 class _Part(NamedTuple):
@@ -59,30 +61,32 @@ def _write_entry(archive: zipfile.ZipFile, info: zipfile.ZipInfo, entry: Entry) 
 
 def _parts(entry: Entry) -> Iterator[_Part]:
     """Yield the parts of an entry's .npy file. Those of a huge array are deflated apart, on all cores."""
-    header = _header_of(entry.array)
+    is_at_once = entry.is_deflated and entry.array.nbytes <= MOST_BYTES_AT_ONCE
+    is_in_columns = is_at_once and entry.prefers_columns
+    header = _header_of(entry.array, is_in_columns)
     array = np.atleast_1d(entry.array)
-
-    def bytes_of(rows: slice) -> np.ndarray:
-        return np.ascontiguousarray(entry.change(array[rows])).reshape(-1).view(np.uint8)
-
-    each = map(bytes_of, parts_of(len(array), array[:1].size))
-    if not entry.is_deflated:
-        yield _Part(header, header.data)
-        yield from (_Part(plain, plain.data) for plain in each)
-    elif array.nbytes <= MOST_BYTES_AT_ONCE:
-        whole = np.concatenate([header, *each])
+    if is_at_once:
+        values = entry.change(array)
+        whole = np.concatenate([header, _bytes_of(values.T if is_in_columns else values)])
         yield _Part(whole, deflate_encode(whole, 1, raw=True))
-    else:
+    elif entry.is_deflated:
         yield _deflated(header)
-        yield from in_parts(lambda rows: _deflated(bytes_of(rows)), array)
+        yield from in_parts(lambda rows: _deflated(_bytes_of(entry.change(array[rows]))), array)
         yield _deflated(header[:0], zlib.Z_FINISH)
+    else:
+        each = in_parts(lambda rows: _bytes_of(entry.change(array[rows])), array)
+        yield from (_Part(plain, plain.data) for plain in chain([header], each))
 
 
-def _header_of(array: np.ndarray) -> np.ndarray:
+def _header_of(array: np.ndarray, is_in_columns: bool) -> np.ndarray:
     header = io.BytesIO()
-    about = np.lib.format.header_data_from_array_1_0(array) | {"fortran_order": False}
+    about = np.lib.format.header_data_from_array_1_0(array) | {"fortran_order": is_in_columns}
     np.lib.format.write_array_header_1_0(header, about)
     return np.frombuffer(header.getvalue(), np.uint8)
+
+
+def _bytes_of(values: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(values).reshape(-1).view(np.uint8)
 
 
 def _deflated(plain: np.ndarray, ending: int = zlib.Z_SYNC_FLUSH) -> _Part:

@@ -89,7 +89,7 @@ def read_array(path: Path, name: str) -> np.ndarray:
             shape, is_in_columns, dtype = _read_header(file)
             start = file.tell()
         values = np.frombuffer(_inflated(path, entry), dtype, math.prod(shape), start)
-        return values.reshape(shape, order="F" if is_in_columns else "C")
+        return np.asarray(values.reshape(shape, order="F" if is_in_columns else "C"), order="C")
 
 
 def reader_of(path: Path, stored: NpzFile, name: str) -> Callable[[], np.ndarray]:

@@ -15,7 +15,8 @@ from denseuq.uncertainty.rounding import rounded, rounded_evenly, rounded_outwar
 
 PREDICTED = ("mean", "mask")  # which are always stored
 MAPS = (*JUDGED_MAPS, "relative", "relative_shape")
-WITHOUT_A_UNIT = ("novelty", "relative", "relative_shape")
+# These have no unit. No score reads the last two, which so need only the fewest digits.
+OWN_SCALES = {"novelty": 1, "relative": 16, "relative_shape": 16}
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def as_stored(name: str, plane: np.ndarray, task: Task, scale: float | None = No
     if name in ("lower", "upper"):
         return pixelwise(partial(rounded_outwards, are_upper=name == "upper"), plane)
     if name in MAPS:
-        return pixelwise(partial(rounded, scale=scale if scale and name not in WITHOUT_A_UNIT else 1), plane)
+        return pixelwise(partial(rounded, scale=OWN_SCALES.get(name, scale or 1)), plane)
     # Nothing takes the logarithm of a mask or a colour, so their small values need no more digits than others.
     shorten = rounded_probabilities if name == "mean" and task.likelihood != "gaussian" else rounded_evenly
     return pixelwise(partial(_with_the_same_picture, shorten, task), plane)

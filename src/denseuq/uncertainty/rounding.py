@@ -13,11 +13,11 @@ EXPONENT_OF_ONE = 127
 # The faintest values keep one bit more than the bins of a ranking resolve. Larger ones keep more.
 FEWEST_BITS = 9
 MOST_BITS = 15
-LARGEST_STEP = 2**-13  # as a share of what counts as wholly uncertain
+LARGEST_STEP = 2**-14  # as a share of what counts as wholly uncertain
 
 
 def rounded(values: np.ndarray, scale: float = 1) -> np.ndarray:
-    """Return values that differ by less than 0.2%, and below eight times `scale` by less than `LARGEST_STEP` of it."""
+    """Return values that differ by less than 0.2%, and below twice `scale` by less than `LARGEST_STEP` of it."""
     bits = values.view(np.int32)
     cleared = _cleared_bits(bits, scale)
     result = bits & cleared
