@@ -71,6 +71,17 @@ def test_rounding_moves_no_score_and_breaks_no_guarantee(name, tmp_path):
         assert (after["risk"], after["set_size"]) == (before["risk"], before["set_size"])
 
 
+@pytest.mark.parametrize("name", ["sod", "multiclass"])
+def test_a_stored_set_follows_from_the_stored_probabilities_at_any_threshold(name, tmp_path):
+    maps, _ = labelled_maps(name, 0)
+    threshold = np.float32(0.3)
+    mean = np.float32(0.2999 + 0.0002 * maps.mean)
+    maps = replace(maps, mean=mean, covered=mean >= threshold).with_origin(maps.origin)
+    write_rounded(tmp_path / "a.npz", maps, None, ChosenMaps())
+    stored = denseuq.Maps.load(tmp_path / "a.npz")
+    assert np.array_equal(stored.mean >= threshold, stored.covered) and not np.array_equal(stored.mean, mean)
+
+
 @pytest.mark.parametrize("name", ["sod", "multiclass", "depth", "deblur"])
 def test_chosen_maps_give_their_own_scores_and_no_others(name, trained, scenes_for, tmp_path):
     run = trained("md", task=name)

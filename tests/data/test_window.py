@@ -13,6 +13,7 @@ from denseuq.config.study import Scoring
 from denseuq.data.folder import open_folder
 from denseuq.data.images import read_image
 from denseuq.evaluation.files import score
+from denseuq.io.storage import as_stored
 from denseuq.predicting import predict
 from denseuq.training.folder import train_run
 
@@ -86,11 +87,9 @@ def test_a_run_keeps_its_window_and_one_without_reads_16_bits_as_ever(trained, s
     dim, clean = np.uint16(np.rint(RGB // 4 / 255 * 4095)), load(trained("md"))
     expected, path = clean.predict(RGB // 4).mean, save(tmp_path / "dim.tif", dim)
     assert predict(tmp_path / "run", [path], tmp_path / "out", 0) == (1, [])
-    for mean in (
-        np.load(tmp_path / "out/dim.npz")["mean"],
-        *(load(tmp_path / "run").predict(x).mean for x in (path, dim)),
-    ):
-        assert np.array_equal(mean, expected)
+    assert np.array_equal(np.load(tmp_path / "out/dim.npz")["mean"], as_stored("mean", expected, clean.of_task))
+    for image in path, dim:
+        assert np.array_equal(load(tmp_path / "run").predict(image).mean, expected)
 
     assert "contrast" not in caplog.text
     assert np.array_equal(clean.predict(path).mean, clean.predict(np.asarray(Image.open(path))).mean)

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from fake_cuda import fake_cuda
 from PIL import Image
-from support import all_labelled, dataset, prepare_folder, small_runs
+from support import STORED, all_labelled, dataset, prepare_folder, small_runs
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 from denseuq import InputError
@@ -208,4 +208,6 @@ def test_predict_takes_batches_on_a_gpu_and_a_bad_file_costs_only_itself(trained
     done, problems = predict(*arguments, tmp_path / "together", 0, panels=False)
     assert done == 6 and len(problems) == 1 and "1.png" in problems[0] and batches == [3, 3]
     for file in (tmp_path / "alone").glob("*.npz"):
-        np.testing.assert_allclose(Maps.load(tmp_path / "together" / file.name).total, Maps.load(file).total, atol=1e-5)
+        np.testing.assert_allclose(
+            Maps.load(tmp_path / "together" / file.name).total, Maps.load(file).total, atol=2 * STORED
+        )

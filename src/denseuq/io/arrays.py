@@ -18,7 +18,7 @@ from denseuq.files import atomic
 from denseuq.io.deflating import Entry, write_npz
 from denseuq.io.npz import opened, read_array, reader_of
 from denseuq.io.sources import LEFT_OUT_NOTE, header_of, source_in
-from denseuq.io.storage import ChosenMaps, as_stored, is_rounded
+from denseuq.io.storage import ChosenMaps, as_stored, edges_of_the_set, is_rounded
 from denseuq.io.unbatching import as_array, each_image, task_for
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
 from denseuq.planes import OnDemand
@@ -63,14 +63,16 @@ def write_maps(path: Path, maps: Maps[Any], samples: np.ndarray | None = None) -
 def write_rounded(path: Path, maps: Maps[np.ndarray], samples: np.ndarray | None, chosen: ChosenMaps) -> None:
     """Do as `write_maps` does, but for only the chosen maps, and with the digits that a prediction is stored in."""
     arrays = _arrays_of(maps, samples)
-    entries = {name: _rounded_entry(name, array, maps.origin) for name, array in arrays.items() if name in chosen}
+    entries = {name: _rounded_entry(name, array, maps) for name, array in arrays.items() if name in chosen}
     write_npz(path, entries, header_for(maps, {}))
 
 
-def _rounded_entry(name: str, array: np.ndarray, origin: Origin) -> Entry:
+def _rounded_entry(name: str, array: np.ndarray, maps: Maps[np.ndarray]) -> Entry:
+    origin = maps.origin
     if not is_rounded(name, array, origin.task):
         return Entry(array, is_deflated=array.dtype.kind != "f")
-    change = partial(as_stored, name, task=origin.task, scale=origin.scale)
+    edges = edges_of_the_set(maps) if name == "mean" else []
+    change = partial(as_stored, name, task=origin.task, scale=origin.scale, edges=edges)
     # Like values then lie together, which saves a fifth.
     has_each_class = name == "mean" and origin.task.likelihood == "categorical"
     return Entry(array, change=change, prefers_columns=has_each_class) if array.any() else Entry(array)

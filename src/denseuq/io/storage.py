@@ -1,6 +1,6 @@
 """This module says which of a prediction's maps are stored, and with how many digits."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -57,10 +57,12 @@ def is_rounded(name: str, plane: np.ndarray, task: Task) -> bool:
     return plane.dtype == np.float32 and name != "scale" and not (is_depth and name in ("mean", "samples"))
 
 
-def as_stored(name: str, plane: np.ndarray, task: Task, scale: float | None = None) -> np.ndarray:
+def as_stored(
+    name: str, plane: np.ndarray, task: Task, scale: float | None = None, edges: Sequence[np.ndarray] = ()
+) -> np.ndarray:
     """Return an array, or some of its rows, with the digits that are stored. Doing so again changes nothing.
 
-    `scale` is the variance that counts as wholly uncertain.
+    `scale` is the variance that counts as wholly uncertain. No value of a prediction passes any of the `edges`.
     """
     if not is_rounded(name, plane, task):
         return plane
@@ -70,12 +72,26 @@ def as_stored(name: str, plane: np.ndarray, task: Task, scale: float | None = No
         return pixelwise(partial(rounded, scale=OWN_SCALES.get(name, scale or 1)), plane)
     # Nothing takes the logarithm of a mask or a colour, so their small values need no more digits than others.
     shorten = rounded_probabilities if name == "mean" and task.likelihood != "gaussian" else rounded_evenly
-    return pixelwise(partial(_with_the_same_picture, shorten, task), plane)
+
+    def with_the_same_answers(values: np.ndarray) -> np.ndarray:
+        short = shorten(values)
+        # Accuracy is scored on the picture's greys, colours or classes.
+        changed = task.scoring.to_image(short) != task.scoring.to_image(values)
+        for edge in edges:
+            changed |= ((short >= edge) != (values >= edge)).reshape(*changed.shape, -1).any(-1)
+        short[changed] = values[changed]
+        return short
+
+    return pixelwise(with_the_same_answers, plane)
 
 
-def _with_the_same_picture(shorten: Callable[[np.ndarray], np.ndarray], task: Task, values: np.ndarray) -> np.ndarray:
-    """Round a prediction, except where that would change the grey, colour or class on which accuracy is scored."""
-    short = shorten(values)
-    changed = task.scoring.to_image(short) != task.scoring.to_image(values)
-    short[changed] = values[changed]
-    return short
+def edges_of_the_set(maps: Maps[np.ndarray]) -> list[np.ndarray]:
+    """Return each class's least probability within the set, and the least above all outside it.
+
+    Any threshold that gave the set lies between them, so it gives the same set from the stored probabilities.
+    """
+    if maps.covered is None:
+        return []
+    axes = tuple(range(maps.origin.axes))
+    highest_outside = maps.mean.max(axes, where=~maps.covered, initial=-np.inf)
+    return [maps.mean.min(axes, where=maps.covered, initial=np.inf), np.nextafter(highest_outside, np.inf)]
