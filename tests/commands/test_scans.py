@@ -15,6 +15,7 @@ from support import denseuq as command
 
 import denseuq
 from denseuq import blockwise
+from denseuq.io.arrays import read_arrays
 from denseuq.predicting import predict
 from denseuq.suggesting import suggest
 
@@ -170,6 +171,10 @@ def test_a_large_raster_in_blocks_gets_what_it_would_get_whole(raster_run, tmp_p
     whole, parts = (denseuq.Maps.load(tmp_path / folder / "a.npz") for folder in ("whole", "blocks"))
     assert parts.origin.geometry == whole.origin.geometry and np.array_equal(parts.origin.valid, whole.origin.valid)
     np.testing.assert_allclose(parts.mean, whole.mean, atol=1e-3)
+    predict(raster_run, [source], tmp_path / "blocks", 0, stored_maps="aleatoric")
+    assert [file.parent.name for file in tmp_path.glob("blocks/*/a.tif")] == ["aleatoric"]
+    arrays = read_arrays(tmp_path / "blocks/a.npz")
+    assert arrays.planes.keys() - {"mask"} == {"mean", "aleatoric"} and "total" in arrays.left_out
 
 
 def test_views_are_the_three_planes_whose_disagreement_is_epistemic(tmp_path):

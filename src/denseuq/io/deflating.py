@@ -52,7 +52,7 @@ def _write_entry(archive: zipfile.ZipFile, info: zipfile.ZipInfo, entry: Entry) 
     with archive.open(info, "w", force_zip64=True) as file:
         for part in _parts(entry):
             file.write(part.written)
-            checksum = deflate_crc32(part.plain, checksum)
+            checksum = deflate_crc32(part.plain, checksum)  # type: ignore[arg-type]
             size += len(part.plain)
     info.compress_type = zipfile.ZIP_DEFLATED if entry.is_deflated else zipfile.ZIP_STORED
     info.CRC = checksum
@@ -68,7 +68,7 @@ def _parts(entry: Entry) -> Iterator[_Part]:
     if is_at_once:
         values = entry.change(array)
         whole = np.concatenate([header, _bytes_of(values.T if is_in_columns else values)])
-        yield _Part(whole, deflate_encode(whole, 1, raw=True))
+        yield _Part(whole, deflate_encode(whole, 1, raw=True))  # type: ignore[arg-type]
     elif entry.is_deflated:
         yield _deflated(header)
         yield from in_parts(lambda rows: _deflated(_bytes_of(entry.change(array[rows]))), array)

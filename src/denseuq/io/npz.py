@@ -111,7 +111,7 @@ def _inflated(path: Path, entry: zipfile.ZipInfo) -> np.ndarray:
         deflated = raw.read(entry.compress_size)
     plain = np.empty(entry.file_size, np.uint8)
     deflate_decode(deflated, raw=True, out=plain.data)
-    if deflate_crc32(plain) != entry.CRC:
+    if deflate_crc32(plain) != entry.CRC:  # type: ignore[arg-type]
         raise ValueError(f"{entry.filename} is damaged")
     return plain
 
