@@ -61,6 +61,11 @@ def test_a_mask_keeps_its_greys_and_its_side_of_a_half(name):
     assert not np.array_equal(stored, p) and np.array_equal(as_stored(name, stored, MASKS), stored)
 
 
+def test_a_probability_keeps_its_bin_of_the_ece():
+    p = around(np.arange(1, 15) / 15)
+    assert np.array_equal(np.floor(15 * as_stored("mean", p, MASKS).astype(float)), np.floor(15 * p.astype(float)))
+
+
 def test_a_near_tie_keeps_its_class():
     p = np.array([[[0.4, 0.400001, 0.199999], [0.7, 0.2, 0.1]]], np.float32)
     stored = as_stored("mean", p, CLASSES)

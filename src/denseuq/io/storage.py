@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from denseuq.errors import InputError, unknown
+from denseuq.metrics.calibration import BINS
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
 from denseuq.planes import pixelwise
 from denseuq.tasks.task import Task
@@ -71,7 +72,7 @@ def as_stored(
     if name in MAPS:
         return pixelwise(partial(rounded, scale=OWN_SCALES.get(name, scale or 1)), plane)
     # Nothing takes the logarithm of a mask or a colour, so their small values need no more digits than others.
-    shorten = rounded_probabilities if name == "mean" and task.likelihood != "gaussian" else rounded_evenly
+    shorten = _rounded_within_bins if name == "mean" and task.likelihood != "gaussian" else rounded_evenly
 
     def with_the_same_answers(values: np.ndarray) -> np.ndarray:
         short = shorten(values)
@@ -83,6 +84,13 @@ def as_stored(
         return short
 
     return pixelwise(with_the_same_answers, plane)
+
+
+def _rounded_within_bins(p: np.ndarray) -> np.ndarray:
+    """Round probabilities, except those that would leave their bin of the ECE."""
+    short = rounded_probabilities(p)
+    before, after = (np.multiply(each, BINS, dtype=np.float64).astype(np.int8) for each in (p, short))
+    return np.where(before == after, short, p)
 
 
 def edges_of_the_set(maps: Maps[np.ndarray]) -> list[np.ndarray]:
