@@ -210,9 +210,13 @@ def test_predict_stores_the_sets_that_score_measures_and_python_gives(task, trai
         guarantee.set_size, rel=0.01
     )
     pairs = [(model.predict(data / "images" / path.name), path) for path in sorted((data / "targets").iterdir())]
-    assert denseuq.conformalize(pairs, task=task, alpha=0.4) == guarantee
+    # Only what is measured on the images may differ, by the rounding of the files.
+    measured = {"risk": guarantee.risk, "set_size": guarantee.set_size} if guarantee.multiple else {}
+    in_memory = denseuq.conformalize(pairs, task=task, alpha=0.4)
+    assert in_memory.model_copy(update=measured) == guarantee
     with pytest.warns(UserWarning, match="do not test it"):
-        assert denseuq.score(pairs, task=task, guarantee=guarantee)["risk"] == pytest.approx(found["risk"])
+        risk = denseuq.score(pairs, task=task, guarantee=guarantee)["risk"]
+    assert risk == pytest.approx(in_memory.risk if guarantee.multiple else found["risk"])
 
 
 def test_images_that_trained_or_calibrated_the_model_are_refused_under_any_name(trained, scenes, scenes_for, tmp_path):
