@@ -139,7 +139,9 @@ studies:
     threads: 1
     blocks: 51
     tasks:
-      binary: {train: LIDC-train, test: [LIDC-test]}
+      binary:
+        - {train: LIDC-train, test: [LIDC-test]}
+        - {variant: long, train: LIDC-train, test: [LIDC-test], methods: [mixture, base, cvae, ssn]}
   hippocampus:
     recipe: scans
     methods: [base, md, ensemble, tta]
@@ -402,6 +404,8 @@ recipes:
       augment: {flip: true, turn: true}
     tasks:
       binary: {training: {edge_weight: 0}}
+    variants:
+      long: {training: {epochs: 12}}
   scans: # for volumes, and for rasters with any bands
     network:
       tile: 256

@@ -27,6 +27,7 @@ from denseuq.io.blocks import write_blocks
 from denseuq.io.destination import Destination, drop_duplicate_stems
 from denseuq.io.sources import ModelCounter, is_our_picture, source_of
 from denseuq.io.storage import ChosenMaps
+from denseuq.metrics.familiarity import are_too_many
 from denseuq.predictor import Prediction, Predictor
 from denseuq.report.review import RankedImage
 from denseuq.tasks.targets import Targets
@@ -159,12 +160,16 @@ def _in_batches(
 
 
 def _warnings_on(entries: list[RankedImage], out: Path) -> Iterator[str]:
-    """Yield a warning if some of the images are unfamiliar, and one if the folder now mixes several models."""
-    if unfamiliar := sum(bool(entry.unfamiliar) for entry in entries):
+    """Yield a warning if clearly too many images are unfamiliar, and one if the folder now mixes several models."""
+    unfamiliar = sum(bool(entry.unfamiliar) for entry in entries)
+    counted = f"{unfamiliar} of {len(entries)} images are unlike the training images"
+    if are_too_many(unfamiliar, len(entries)):
         yield (
-            f"{unfamiliar} of {len(entries)} images are unlike the training images, where one in twenty is to be "
-            "expected. Their predictions and maps deserve less trust; review.csv marks them as unfamiliar"
+            f"{counted}, where one in twenty is to be expected. Their predictions and maps deserve less trust; "
+            "review.csv marks them as unfamiliar"
         )
+    elif unfamiliar:
+        log.info("%s, which chance may explain; review.csv marks them as unfamiliar", counted)
     models = ModelCounter()
     for path in filter(is_our_picture, sorted(out.glob("*.png"))):
         models.add(source_of(path), path)

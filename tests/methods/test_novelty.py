@@ -14,6 +14,7 @@ from scipy.stats import ortho_group
 
 import denseuq
 from denseuq.methods.novelty import Novelty, summarised
+from denseuq.metrics.familiarity import are_too_many
 from denseuq.predicting import predict
 
 TILED = ("network={size: null, tile: 32, decoder: {kind: fine, width: 8}}", "training.patch=[32, 32]")
@@ -80,7 +81,7 @@ def test_predict_flags_noise_and_stores_the_map(trained, scenes, tmp_path, caplo
     predict(trained("md", "training.validation_fraction=0.5", count=40), [images], tmp_path / "out", 0)
     rows = list(csv.DictReader((tmp_path / "out/review.csv").read_text().splitlines()))
     flagged = [row["image"] for row in rows if row["unfamiliar"] == "1"]
-    assert str(images / "noise.png") in flagged and len(flagged) <= 2 and "are unlike the training" in caplog.text
+    assert str(images / "noise.png") in flagged and len(flagged) <= 2 and "less trust" not in caplog.text
     with np.load(tmp_path / "out/noise.npz") as stored:
         assert stored["novelty"].shape == (32, 32)
 
@@ -96,3 +97,9 @@ def test_a_damaged_summary_is_refused(trained, tmp_path):
     (run / "novelty.safetensors").write_bytes(save({"scales": torch.ones(2)}))
     with pytest.raises(denseuq.InputError, match=r"novelty\.safetensors: damaged"):
         denseuq.load(run)
+
+
+def test_a_share_of_unfamiliar_images_is_too_high_only_beyond_chance():
+    # Two of two come by chance in 0.05^2 of calls, and two of four in 1.4%.
+    counts = (0, 1), (1, 1), (2, 2), (2, 4), (101, 2537), (50, 300)
+    assert [are_too_many(*each) for each in counts] == [False, False, True, False, False, True]

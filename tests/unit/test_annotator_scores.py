@@ -147,6 +147,20 @@ def test_a_map_is_correlated_on_the_images_where_the_annotators_differ():
     assert "annotator_correlation_epistemic" not in scores
 
 
+def test_the_band_control_takes_the_one_width_that_is_best_over_all_images():
+    columns = np.arange(200)
+    distance = np.abs(columns - 99.5) - 0.5  # from the two pixels of the outline
+    predicted = (columns < 100)[None].astype(np.float32)
+    planes = {"mean": predicted, "total": predicted}
+    reaches = 2, 6
+    images = [(planes, masks((columns < 100 - r)[None], (columns < 100 + r)[None]), None) for r in reaches]
+    bands = [np.exp(-0.5 * (distance / (0.003 * 1.5**step * math.hypot(1, 200))) ** 2) for step in range(8)]
+    each = np.array([[pearsonr(band, distance < reach)[0] for band in bands] for reach in reaches])
+    scores = scores_of(*images)
+    assert scores["annotator_correlation_control_band"] == pytest.approx(each.mean(0).max(), abs=1e-5)
+    assert scores["annotator_correlation_control_edge"] < each.mean(0).max() < each.max(1).mean() - 0.01
+
+
 def test_accuracy_comes_from_the_mask_and_calibration_from_the_probability():
     mean = np.array([[0.9, 0.3, 0, 0]], np.float32)
     scores = scores_of(({"mean": mean, "mask": TWO.astype(np.float32)}, masks(TWO), None))

@@ -15,6 +15,7 @@ CONTROLS = {
     "majority": "the commonest class everywhere",
     "hard": "the same prediction, taken as certain",
     "edge": "a map of the prediction's own edges",
+    "band": "the best Gaussian band around the predicted outline",
     "object": "the predicted object, taken as a map",
     "random": "a random order",
     "size": "the smallest objects first",

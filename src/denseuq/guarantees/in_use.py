@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import scipy
 
 from denseuq.data.duplicates import short_digest
 from denseuq.data.target import Target, filled_from_labelled
@@ -15,6 +14,7 @@ from denseuq.errors import InputError
 from denseuq.io.case import Annotation, Case
 from denseuq.io.sources import WITHOUT_EPISTEMIC
 from denseuq.io.storage import as_stored
+from denseuq.metrics.familiarity import FLAGGED_ANYWAY, are_too_many
 from denseuq.metrics.statistics import ImageStatistics
 from denseuq.tasks.numbering import numbers_among
 from denseuq.tasks.registry import task_of
@@ -24,8 +24,6 @@ from denseuq.uncertainty.maps import Planes, PredictionSource
 if TYPE_CHECKING:
     from denseuq.guarantees.guarantee import Guarantee
 
-# One familiar image in twenty is flagged. More count as too many once chance would give as many this rarely.
-FLAGGED_ANYWAY, BY_CHANCE = 0.05, 0.01
 DETAILS = re.compile(r" \([^()]*\)")  # in a model's name: its precision, its draws or a checksum of its weights
 
 
@@ -119,7 +117,7 @@ class GuaranteeInUse:
         judged = flagged + self._counts["familiar"]
         # Its own images may have been unfamiliar to the model too, which does the promise no harm.
         usual = max(FLAGGED_ANYWAY, (guarantee.unfamiliar + 1) / (len(guarantee.fitted_on) + 2))
-        if flagged and scipy.special.bdtrc(flagged - 1, judged, usual) < BY_CHANCE:
+        if are_too_many(flagged, judged, usual):
             found.append(
                 f"the guarantee may not hold here: {flagged} of {judged} images are unfamiliar to the model, "
                 f"and only {guarantee.unfamiliar} of the {len(guarantee.fitted_on)} that it was fitted on were. "

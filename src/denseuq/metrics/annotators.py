@@ -11,6 +11,7 @@ from denseuq.planes import summed_rows
 
 PREFIX = "annotators."
 CORRELATION = f"{PREFIX}annotator_correlation_"
+BAND = "control_band"  # it is measured at several widths, whose numbers follow a dot
 MOST_REPEATED = 128  # up to this many, matching one to one is quicker than starting the solver of a transport problem
 
 
@@ -100,4 +101,8 @@ def annotator_scores(sums: Sums) -> dict[str, np.ndarray]:
     """Return the mean of each score over the images that have it, without the maps that are zero throughout."""
     keys = [key for key in sums if key.startswith(PREFIX)]
     keys = [key for key in keys if not key.startswith(CORRELATION) or sums[key][:, 0].any()]
-    return {key.removeprefix(PREFIX): sums[key][:, 0] / sums[key][:, 1] for key in keys}
+    means = {key: sums[key][:, 0] / sums[key][:, 1] for key in keys}
+    # The control gets the one width that suits these images best, so that no other choice could have beaten it.
+    if bands := [means.pop(key) for key in keys if key.startswith(CORRELATION + BAND)]:
+        means[CORRELATION + BAND] = np.max(bands, 0)
+    return {key.removeprefix(PREFIX): mean for key, mean in means.items()}

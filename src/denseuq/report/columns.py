@@ -34,6 +34,7 @@ ANNOTATORS = {
     "annotator_correlation_epistemic": Column("epistemic", _WITH_ANNOTATORS),
     "annotator_correlation_noise": Column("noise head", _WITH_ANNOTATORS),
     "annotator_correlation_control_edge": Column("control: predicted edge", _WITH_ANNOTATORS),
+    "annotator_correlation_control_band": Column("control: best band", _WITH_ANNOTATORS),
     "annotator_correlation_control_object": Column("control: predicted object", _WITH_ANNOTATORS),
 }
 NOISE_HEAD = {

@@ -81,6 +81,7 @@ terms:
   dense: A calibrator whose temperature also depends on the uncertainty maps (the paper's section 5.3).
   variance: As a calibrator, one factor on every variance.
   peak: A map's highest mean over a window of an eighth of each side.
+  best band: A control that is a Gaussian band around the predicted outline, at the width that scores best.
   per area: A map's mean over the area of the predicted object.
   per outline: A map's mean over the length of the predicted outline.
   control size: A control that reads only the size of the predicted object.

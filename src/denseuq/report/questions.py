@@ -30,6 +30,7 @@ CONTROLS = {
     "error_ap_control_depth": "marking the farthest pixels",
     "error_ap_control_random": "a random map",
     "annotator_correlation_control_edge": "its predicted edges",
+    "annotator_correlation_control_band": "a band around its predicted edges",
     "annotator_correlation_control_object": "its predicted object",
 }
 

@@ -2,21 +2,24 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from denseuq.data.images import resize
 from denseuq.data.target import Target, filled_from_labelled
-from denseuq.metrics.annotators import annotators_entropy, correlation_sums, sample_sums
+from denseuq.metrics.annotators import BAND, annotators_entropy, correlation_sums, sample_sums
 from denseuq.metrics.distances import distance_from, outline_of
 from denseuq.metrics.statistics import ImageStatistics
 from denseuq.metrics.uncertainty_scores import judge_maps, judged_among, location_sums
-from denseuq.planes import OnDemand, changed, makers_of, where
+from denseuq.planes import Make, OnDemand, changed, makers_of, where
 from denseuq.tasks.scoring import ScoringOptions
 from denseuq.uncertainty.maps import Maps, Planes
 
 # The edge control falls to a half at this share of the image's diagonal from the predicted edge.
 EDGE_REACH = 0.01
+# The deviations of the bands, as shares of the diagonal: 0.3% to 5%.
+BAND_WIDTHS = tuple(0.003 * 1.5**step for step in range(8))
 # The boundary reaches this many times as far from the true edge.
 BOUNDARY = 2
 # Added to an object's extents, so that an empty prediction scores high and not infinite.
@@ -52,6 +55,17 @@ def near_edge(classes: np.ndarray) -> np.ndarray:
     return np.divide(1, np.add(distance, 1, out=distance), out=distance)
 
 
+def bands_around(classes: np.ndarray) -> dict[str, Make]:
+    """Return what makes each band, which is a Gaussian of the distance from an outline, by its name as a control."""
+    edge = outline_of(classes)
+    distance = distance_from(edge) / math.hypot(*classes.shape) if edge.any() else np.zeros(classes.shape, np.float32)
+
+    def band(width: float) -> np.ndarray:
+        return np.exp(np.square(distance / width) / -2)
+
+    return {f"{BAND}.{number}": partial(band, width) for number, width in enumerate(BAND_WIDTHS)}
+
+
 def outline_length(classes: np.ndarray) -> float:
     """Return the length of the outlines between classes, with the image as a unit square or cube."""
     lines = [classes.size // side for side in classes.shape]  # along each axis
@@ -78,14 +92,14 @@ def judge_disagreement(
     if (len(annotators) < 2 and entropy is None) or not shared.any():
         return {}
     true = np.stack([one.values[0][shared] for one in annotators])
-    maps = {name: resize(plane, labels.size) for name, plane in judged_among(planes).items()}
+    maps = makers_of(changed(judged_among(planes), lambda plane: resize(plane, labels.size)))
     if maps:
         predicted = filled_from_labelled({"classes": predicted}, shared)["classes"]
-        maps["control_edge"] = near_edge(predicted)
+        maps |= {"control_edge": partial(near_edge, predicted)} | bands_around(predicted)
     if maps and background is not None:  # annotators often differ on whether there is an object at all
-        maps["control_object"] = (predicted != background).astype(np.float32)
+        maps["control_object"] = lambda: (predicted != background).astype(np.float32)
     disagreement = annotators_entropy(true) if entropy is None else entropy[shared]
-    statistics = correlation_sums({name: plane[shared] for name, plane in maps.items()}, disagreement)
+    statistics = correlation_sums(changed(OnDemand(maps), lambda plane: plane[shared]), disagreement)
     if len(annotators) < 2:
         return statistics
     statistics |= sample_sums(levels_at(shared), true, background, "_control_levels")
