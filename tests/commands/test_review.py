@@ -1,6 +1,7 @@
 """What `review` finds, orders, refuses and writes. tests/report/test_review_page.py opens its page in a browser."""
 
 import csv
+import hashlib
 import shutil
 
 import numpy as np
@@ -54,6 +55,14 @@ def test_another_tools_masks_are_ordered_and_measured_as_by_hand(tmp_path):
     facts = facts_of(page, "a")
     assert facts["classes"][0]["true_size"] == 30
     assert facts["objects"][0]["place"] == [[0, 1], [4 / 24, 5 / 24], [2 / 32, 12 / 32]]
+
+
+def test_the_key_of_a_stored_decision_stays_as_documented(tmp_path):
+    save_case(tmp_path, "a", bar(10, 0.9))
+    of_the_file = hashlib.sha256((tmp_path / "images/a.png").read_bytes()).hexdigest()[:16]
+    of_the_image = hashlib.sha256(f"a/{of_the_file}".encode()).hexdigest()[:16]
+    of_the_classes = hashlib.sha256(bar(10, 1).astype(np.uint8).tobytes()).hexdigest()[:12]
+    assert cases_in(page_of(tmp_path))["a"]["key"] == f"prediction-{of_the_image}-{of_the_classes}"
 
 
 def test_a_queue_that_lacks_a_case_is_not_followed(tmp_path):

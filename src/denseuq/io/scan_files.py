@@ -10,7 +10,8 @@ from denseuq.data.geometry import VolumeGeometry
 from denseuq.data.scans import geometry_of, written_suffix
 from denseuq.errors import InputError
 from denseuq.io.arrays import is_arrays, read_arrays
-from denseuq.io.storage import MAPS, ChosenMaps, as_stored
+from denseuq.io.storage import ChosenMaps, as_stored
+from denseuq.metrics.uncertainty_scores import MAPS
 from denseuq.planes import Make
 from denseuq.uncertainty.maps import SETS, Maps, planes_of, prediction_in, sets_of
 

@@ -8,14 +8,13 @@ import numpy as np
 
 from denseuq.errors import InputError, unknown
 from denseuq.metrics.calibration import BINS
-from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
+from denseuq.metrics.uncertainty_scores import MAPS
 from denseuq.planes import pixelwise
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.maps import Maps, planes_of
 from denseuq.uncertainty.rounding import rounded, rounded_evenly, rounded_outwards, rounded_probabilities
 
 PREDICTED = ("mean", "mask")  # which are always stored
-MAPS = (*JUDGED_MAPS, "relative", "relative_shape")
 # These have no unit. No score reads the last two, which so need only the fewest digits.
 OWN_SCALES = {"novelty": 1, "relative": 16, "relative_shape": 16}
 

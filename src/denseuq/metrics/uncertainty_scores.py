@@ -16,6 +16,7 @@ from denseuq.planes import OnDemand, makers_of, summed
 
 BIN_CENTRES = (np.arange(10) + 0.5) / 10  # the thresholds of PAvPU
 JUDGED_MAPS = ("total", "aleatoric", "epistemic", "latent", "noise", "novelty")
+MAPS = (*JUDGED_MAPS, "relative", "relative_shape")  # all that a prediction may hold
 ORACLE = "control_error"
 KEPT_PERCENTS = (90, 80, 50)
 

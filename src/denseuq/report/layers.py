@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from denseuq.data.target import Target
-from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
+from denseuq.metrics.uncertainty_scores import MAPS
 from denseuq.planes import pixelwise
 from denseuq.report.alternatives import class_level_sets
 from denseuq.report.frames import Frame
@@ -20,7 +20,6 @@ from denseuq.tasks.task import Task
 from denseuq.uncertainty.level_sets import level_sets
 from denseuq.uncertainty.maps import Planes, class_entropy_bits, entropy_bits, prediction_in, probability_of
 
-MAPS = (*JUDGED_MAPS, "relative", "relative_shape")
 ALTERNATIVES = 4
 FEWEST_LEVELS = 300  # between 0 and a layer's largest value, and fewer than ten times as many
 MISSING = 2**16 - 1  # the level of a pixel without data or without a label

@@ -15,9 +15,10 @@ import numpy as np
 
 from denseuq.errors import InputError
 from denseuq.files import write_text
+from denseuq.metrics.uncertainty_scores import MAPS
 from denseuq.report.frames import Frame
 from denseuq.report.glossary import terms_in
-from denseuq.report.layers import MAPS, Layer, described, packed, picture_address
+from denseuq.report.layers import Layer, described, packed, picture_address
 from denseuq.report.scales import Scale, scale_of
 from denseuq.tasks.task import Task
 
