@@ -102,6 +102,14 @@ def test_a_volume_of_one_slice_is_shown_as_that_slice():
     assert (frame.shape, frame.plane) == ((1, 20, 16), "coronal")
 
 
+def test_a_map_beside_class_numbers_stays_whole_and_one_of_each_colour_is_averaged():
+    classes = {"mean": bar(9, 2).astype(np.uint8), "total": smooth(0)}
+    shown = layers.predicted_layers(task_of("multiclass").with_channels(3), classes)
+    assert list(shown) == ["prediction", "total"] and np.array_equal(shown["total"].values, smooth(0))
+    colours = {"mean": np.zeros((*SIZE, 3), np.float32), "total": np.full((*SIZE, 3), [0, 0.25, 0.5], np.float32)}
+    assert np.array_equal(layers.predicted_layers(task_of("deblur"), colours)["total"].values, np.full(SIZE, 0.5))
+
+
 def test_a_variance_is_shown_as_a_deviation():
     planes = {"mean": np.full(SIZE, 3, np.float32), "total": np.full(SIZE, 0.25, np.float32)}
     shown = layers.predicted_layers(task_of("depth"), planes | {"aleatoric": planes["total"]})

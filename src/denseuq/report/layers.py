@@ -16,6 +16,7 @@ from denseuq.planes import pixelwise
 from denseuq.report.alternatives import class_level_sets
 from denseuq.report.frames import Frame
 from denseuq.report.scales import in_shown_unit
+from denseuq.tasks.numbering import holds_class_numbers
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.level_sets import level_sets
 from denseuq.uncertainty.maps import Planes, class_entropy_bits, entropy_bits, prediction_in, probability_of
@@ -47,15 +48,17 @@ def predicted_layers(task: Task, planes: Planes, valid: np.ndarray | None = None
             maps = {"total": pixelwise(entropy_bits, mean.clip(0, 1)) if is_mask else class_entropy_bits(mean)} | maps
     for name, plane in maps.items():
         if plane.any() and (name == "total" or not np.array_equal(plane, maps.get("total", ()))):
-            of_all_channels = plane.mean(-1) if task.channels > 1 and plane.shape == mean.shape else plane
-            layers[name] = Layer("map", in_shown_unit(name, of_all_channels, task.scoring))
+            is_of_each_colour = layers["prediction"].kind == "picture" and plane.shape == mean.shape
+            layers[name] = Layer(
+                "map", in_shown_unit(name, plane.mean(-1) if is_of_each_colour else plane, task.scoring)
+            )
     return {name: layer._replace(known=valid) for name, layer in layers.items()}
 
 
 def has_probabilities(task: Task, mean: np.ndarray) -> bool:
     """Return whether a prediction of masks or classes holds more than hard labels."""
     if task.channels > 1:
-        return mean.dtype.kind == "f" and mean.shape[-1] == task.channels and len(mean.shape) > 2
+        return not holds_class_numbers(mean)
     return bool(((mean > 0) & (mean < 1)).any())
 
 
