@@ -22,7 +22,9 @@ from denseuq.uncertainty.maps import planes_of, unpack_maps
 from denseuq.work import grouped
 
 CHOSEN = "These test images were chosen by a hash of their names."
-VIEWED_PIXELS = 2**15 + 2**14  # of each image, since the report holds every method's maps of it
+# The report holds every method's maps of each image, at about 3 bytes a pixel. So a larger study gets smaller pictures.
+PIXELS_IN_ALL = 2**22
+FEWEST_PIXELS, MOST_PIXELS = 2**14, 2**16  # of one picture
 
 
 @dataclass(frozen=True)
@@ -69,16 +71,18 @@ def read_galleries(files: Mapping[str, Path], params: Mapping[str, Any]) -> dict
 def gallery_viewer(sets: list[list[Gallery]]) -> dict[str, Any]:
     """Return what the report's viewer shows. Each of `sets` holds the galleries of one network on one test set."""
     chunks = Chunks()
-    return viewer_data([_viewer_set(galleries, chunks) for galleries in sets], chunks, CHOSEN)
+    pictures = sum(len(gallery.items) for galleries in sets for gallery in galleries)
+    pixels = min(max(PIXELS_IN_ALL // max(pictures, 1), FEWEST_PIXELS), MOST_PIXELS)
+    return viewer_data([_viewer_set(galleries, chunks, pixels) for galleries in sets], chunks, CHOSEN)
 
 
-def _viewer_set(galleries: list[Gallery], chunks: Chunks) -> ViewerSet:
+def _viewer_set(galleries: list[Gallery], chunks: Chunks, pixels: int) -> ViewerSet:
     recent = most_recent(galleries)
     task = recent.task
     shown = ViewerSet("{dataset} ({task}, {variant})".format_map(recent.about), task, chunks)
     for name, item in recent.items.items():
         truth = recent.truth(name)
-        frame = Frame.of(truth.size, most_pixels=VIEWED_PIXELS)
+        frame = Frame.of(truth.size, most_pixels=pixels)
         shown.add_case(name, frame, part_of(frame, true_layers(task, truth), item["image"]))
         for gallery in (gallery for gallery in galleries if name in gallery.items):
             planes = gallery.stored_planes(name)
