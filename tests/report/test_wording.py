@@ -90,24 +90,23 @@ def test_a_card_explains_its_intervals_methods_and_scores(report):
     assert not re.search(r"less \w+'s|Evidence:", cards)
 
 
-def compared(gap, further_scores, monkeypatch):
+def compared(gap, further_scores):
     """Return the findings on two models whose Dice differs by `gap`, with a standard error of 0.001."""
-    monkeypatch.setattr(comparison, "viewer_data", lambda _: {"sets": []})
     world = {"a": {"dice": 0.8} | further_scores, "b": {"dice": 0.8} | further_scores}
     first, second = results(world, seeds=[0], task="binary")
     better = 0.8 + gap + np.append(0, np.linspace(-1, 1, 40)) * 0.00196 / 0.95
     first = replace(first, replicates=first.replicates | {"dice": better})
-    return part(comparison.comparison_page([first, second], [], {}, {}), "section", "Findings")
+    return part(comparison.comparison_page([first, second], {"sets": []}, {}, {}), "section", "Findings")
 
 
-def test_a_comparison_allows_for_the_number_of_its_scores_and_gives_the_size_of_a_lead(monkeypatch):
+def test_a_comparison_allows_for_the_number_of_its_scores_and_gives_the_size_of_a_lead():
     """A lead of 2.3 standard errors is clear alone, but one of five needs 2.6."""
     more = dict.fromkeys(("iou", "ece", "nll", "brier"), 0.5)
-    alone = compared(0.0023, {}, monkeypatch)
+    alone = compared(0.0023, {})
     assert "a is clearly better than b in Dice by 0.0023 (95% interval: 0.0003 to 0.0043)." in alone
-    among_five = compared(0.0023, more, monkeypatch)
+    among_five = compared(0.0023, more)
     assert "clearly better" not in among_five and "Among 5 comparisons" in among_five
-    assert "b is clearly better than a in Dice by 0.0030 (95% interval: 0.0010" in compared(-0.003, more, monkeypatch)
+    assert "b is clearly better than a in Dice by 0.0030 (95% interval: 0.0010" in compared(-0.003, more)
 
 
 def test_an_advised_method_has_a_name_in_the_plots_however_many_there_are():

@@ -13,6 +13,7 @@ from denseuq.io.deflating import Entry, write_npz
 from denseuq.io.npz import read_array
 from denseuq.io.storage import as_stored
 from denseuq.metrics.ranking import DROPPED_BITS
+from denseuq.tasks.registry import task_of
 from denseuq.uncertainty.rounding import rounded, rounded_outwards, rounded_probabilities
 
 MASKS, CLASSES = task_for("binary"), task_for("multiclass")
@@ -109,3 +110,15 @@ def test_a_damaged_entry_is_refused(place, tmp_path):
     file.write_bytes(content)
     with pytest.raises(InputError, match="not a readable"):
         read_array(file, "mean")
+
+
+@pytest.mark.parametrize("name", ["binary", "multiclass"])
+def test_a_case_measures_exactly_the_same_from_its_stored_digits(name):
+    rng = np.random.default_rng(0)
+    shares = rng.dirichlet([0.3] * 3, (60, 60)).astype(np.float32)
+    task = task_of(name) if name == "binary" else task_of(name).with_channels(3)
+    planes = {"mean": shares[..., 0].copy() if name == "binary" else shares, "epistemic": shares[..., 1] / 9}
+    stored = {key: as_stored(key, plane, task) for key, plane in planes.items()}
+    assert (stored["mean"] != planes["mean"]).mean() > 0.9
+    before, after = (task.scoring.segmentation(each, (60, 60)).measurements for each in (planes, stored))
+    assert before == after

@@ -9,6 +9,7 @@ import numpy as np
 from denseuq.data.units import PixelSize
 from denseuq.planes import summed_rows
 from denseuq.uncertainty.components import Box
+from denseuq.uncertainty.rounding import rounded, rounded_probabilities
 
 STEPS = 1000  # of the threshold
 SPECK = 1e-3  # of an image. In a volume, a speck is as small along each axis
@@ -103,17 +104,25 @@ class Segmentation:
             for of_class, number in zip(counts, self.classes, strict=True):
                 inside = part["labels"][:, 0] == number
                 p = part["p"][:, 0 if self._is_a_mask else number] if "p" in part else inside
-                if "doubt" in part:
-                    # A network is surer than it should be where its weight draws differ.
-                    p = np.where(inside, p - part["doubt"][:, 0], p + part["doubt"][:, 0])
-                possible = p > 0.5 / STEPS  # most pixels are not, and those need no counting
+                doubt = part["doubt"][:, 0] if "doubt" in part else None
+                # Most pixels stay at level 0 however they are rounded, and those need no counting.
+                possible = (p if doubt is None else p + doubt) > 0.4 / STEPS
                 chosen = inside | (possible & part["counted"][:, 0] if "counted" in part else possible)
-                levels = np.rint(p[chosen].clip(0, 1) * np.float32(STEPS)).astype(np.int16)
+                levels = _levels(p[chosen], None if doubt is None else doubt[chosen], inside[chosen])
                 levels += inside[chosen] * np.int16(STEPS + 1)
                 of_class += np.bincount(levels, minlength=len(of_class))
             return counts.reshape(-1, 2, STEPS + 1)
 
         return summed_rows(counts_of, *rows.values())
+
+
+def _levels(p: np.ndarray, doubt: np.ndarray | None, inside: np.ndarray) -> np.ndarray:
+    """Return each pixel's probability in steps. It takes only the digits that are stored, so a file gives the same."""
+    p = rounded_probabilities(p.astype(np.float32, copy=False))
+    if doubt is not None:  # a network is surer than it should be where its weight draws differ
+        doubt = rounded(doubt.astype(np.float32, copy=False))
+        p = np.where(inside, p - doubt, p + doubt)
+    return np.rint(p.clip(0, 1) * np.float32(STEPS)).astype(np.int16)
 
 
 def _expected_dice(outside: np.ndarray, inside: np.ndarray, speck: float) -> float:
