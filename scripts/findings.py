@@ -23,7 +23,9 @@ MAPS = {"total": BLACK, "epistemic": BLUE, "control: predicted edge": ORANGE}
 
 
 def published(table: str) -> pd.DataFrame:
-    return pd.read_csv(ROOT / "results" / f"{table}.csv")
+    """Return a table, in which the rows of LIDC's shorter training are named by their method alone."""
+    rows = pd.read_csv(ROOT / "results" / f"{table}.csv")
+    return rows.assign(method=rows["method"].str.replace(r" on unet.*", "", regex=True))
 
 
 def dots(
@@ -38,6 +40,7 @@ def dots(
 
 def disagreement() -> Figure:
     rows = published("lidc/tables/annotators_binary").sort_values("16 samples: GED ↓", ascending=False)
+    rows = rows[~rows["method"].str.contains(" on ")]
     figure = Figure((7.5, 3.8), layout="constrained")
     methods = list(rows["method"])
     left, right = figure.subplots(1, 2, sharey=True)

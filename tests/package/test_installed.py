@@ -130,7 +130,7 @@ def test_the_guide(tmp_path):
     printed = run(train.replace("--method md", "--method md --epochs 10"))  # the floor on the steps takes minutes
     assert all(text in printed for text in ("encoding will take about", "md will take about", "dice", "ece"))
     assert len((home / "my-maps/review.csv").read_text().splitlines()) == 4
-    assert "error_ap_control_edge" in run(score) and (home / "scores.csv").exists()
+    assert re.search(r"error_ap .* edge", run(score)) and (home / "scores.csv").exists()
     assert "site-packages" in run("python -c 'import denseuq; print(denseuq.__file__)'")
     shutil.copy(ROOT / "docs/tutorial.ipynb", home)
     run(f"pip install -q nbclient ipykernel && TMPDIR='{home}' jupyter execute --inplace tutorial.ipynb")

@@ -119,7 +119,7 @@ def test_the_findings_of_laptop_are_the_manuals():
 @pytest.mark.parametrize(
     ("study", "jobs", "words"),
     [
-        ("lidc", "evaluate/*/base*", "from 0.44 (base_paper_loss) to 0.63 (base)"),
+        ("lidc", "evaluate/*/unet/base*", "from 0.44 (base_paper_loss) to 0.63 (base)"),
         ("unknown", "probe/*", "is better than the total uncertainty. Its average precision is 0.815, against 0.506"),
         ("labels", "probe/*", "are not clearly better than equal ones"),
         ("cases", "evaluate/*/base/*", "is higher with the maps than without them"),

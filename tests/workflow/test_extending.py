@@ -24,9 +24,12 @@ def plan(tmp_path, monkeypatch):
     return request
 
 
-@pytest.mark.parametrize(("study", "seeds", "held_out"), [("lidc", [0, 1], 1720), ("camvid", [0, 1, 2, 3], 24)])
-def test_one_more_seed_is_one_training_like_the_published_ones(plan, study, seeds, held_out):
-    request = plan(study, methods="md", seeds=seeds)
+@pytest.mark.parametrize(
+    ("study", "variant", "seeds", "held_out"),
+    [("lidc", "unet", [0, 1], 1720), ("camvid", "dinov2-base", [0, 1, 2, 3], 24)],
+)
+def test_one_more_seed_is_one_training_like_the_published_ones(plan, study, variant, seeds, held_out):
+    request = plan(study, variants=variant, methods="md", seeds=seeds)
     jobs = [request.graph.jobs[name] for name in request.to_run]
     (train,) = (job for job in jobs if job.stage == "train")
     first = Layout(study).record(train.id.replace(f"seed{seeds[-1]}", "seed0"))

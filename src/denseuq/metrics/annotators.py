@@ -12,6 +12,7 @@ from denseuq.planes import summed_rows
 PREFIX = "annotators."
 CORRELATION = f"{PREFIX}annotator_correlation_"
 BAND = "control_band"  # it is measured at several widths, whose numbers follow a dot
+BAND_WIDTHS = tuple(0.003 * 1.5**step for step in range(8))  # deviations, from 0.3% to 5% of the diagonal
 MOST_REPEATED = 128  # up to this many, matching one to one is quicker than starting the solver of a transport problem
 
 
@@ -103,6 +104,7 @@ def annotator_scores(sums: Sums) -> dict[str, np.ndarray]:
     keys = [key for key in keys if not key.startswith(CORRELATION) or sums[key][:, 0].any()]
     means = {key: sums[key][:, 0] / sums[key][:, 1] for key in keys}
     # The control gets the one width that suits these images best, so that no other choice could have beaten it.
-    if bands := [means.pop(key) for key in keys if key.startswith(CORRELATION + BAND)]:
+    bands = [means.pop(key) for key in keys if key.startswith(CORRELATION + BAND)]
+    if len(bands) == len(BAND_WIDTHS):
         means[CORRELATION + BAND] = np.max(bands, 0)
     return {key.removeprefix(PREFIX): mean for key, mean in means.items()}

@@ -8,7 +8,7 @@ import numpy as np
 
 from denseuq.data.images import resize
 from denseuq.data.target import Target, filled_from_labelled
-from denseuq.metrics.annotators import BAND, annotators_entropy, correlation_sums, sample_sums
+from denseuq.metrics.annotators import BAND, BAND_WIDTHS, annotators_entropy, correlation_sums, sample_sums
 from denseuq.metrics.distances import distance_from, outline_of
 from denseuq.metrics.statistics import ImageStatistics
 from denseuq.metrics.uncertainty_scores import judge_maps, judged_among, location_sums
@@ -18,8 +18,6 @@ from denseuq.uncertainty.maps import Maps, Planes
 
 # The edge control falls to a half at this share of the image's diagonal from the predicted edge.
 EDGE_REACH = 0.01
-# The deviations of the bands, as shares of the diagonal: 0.3% to 5%.
-BAND_WIDTHS = tuple(0.003 * 1.5**step for step in range(8))
 # The boundary reaches this many times as far from the true edge.
 BOUNDARY = 2
 # Added to an object's extents, so that an empty prediction scores high and not infinite.
