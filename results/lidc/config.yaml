@@ -1,6 +1,7 @@
 study: lidc
 studies:
   lidc:
+    recipe: lidc
     methods: [base, md, ensemble, cvae, cgan, abp, ebm, ssn, mixture, bcvae, kendall_gal,
       homoscedastic, base_paper_loss]
     seeds: [0, 1, 2]
@@ -8,9 +9,14 @@ studies:
       binary:
       - train: LIDC-train
         test: [LIDC-test]
+      - variant: long
+        train: LIDC-train
+        test: [LIDC-test]
+        methods: [mixture, base, cvae, ssn]
     limit: {}
     threads: 1
     blocks: 51
+    sampling_precision: bfloat16
     experiments:
       seeds: [0]
       compared: {}
@@ -18,7 +24,10 @@ studies:
       shift: {}
       label_noise: {}
       draws: {}
+      unknown: {}
+      labels: {}
       shifted_to: {}
+      unknown_in: {}
 methods:
   base:
     weights: {kind: point, snapshots: 6}
@@ -131,6 +140,12 @@ methods:
   smoothed:
     weights: {kind: point, snapshots: 0}
     training: {label_smoothing: 0.02}
+  laplace:
+    of: base
+    weights: {kind: laplace, draws: 10, evidence: 1.0, prior_precision: 100.0}
+  white_noise:
+    of: md
+    weights: {kind: white_noise, deviation: 0.7, draws: 10}
 recipes:
   lidc:
     network:
@@ -154,7 +169,9 @@ recipes:
     tasks:
       binary:
         training: {edge_weight: 0}
-    variants: {}
+    variants:
+      long:
+        training: {epochs: 12}
 scenes:
   salient-scenes-train: {kind: masks, count: 320, seed: 1, side: 96, camouflage: 0.1,
     ambiguous: 0.4, label_rate: 0.5}
@@ -176,6 +193,12 @@ scenes:
     ambiguous: 0.4, label_rate: 0.5}
   blurred-scenes-test: {kind: blur, count: 32, seed: 8, side: 96, camouflage: 0.0,
     ambiguous: 0.4, label_rate: 0.5}
+  volume-scenes-train: {kind: volumes, count: 24, seed: 12, side: 32, camouflage: 0.0,
+    ambiguous: 0.8, label_rate: 0.8}
+  volume-scenes-test: {kind: volumes, count: 8, seed: 13, side: 32, camouflage: 0.0,
+    ambiguous: 0.8, label_rate: 0.8}
+  shaken-photographs: {kind: blur, count: 1000, seed: 11, side: 96, camouflage: 0.0,
+    ambiguous: 0.4, label_rate: 0.5, photographs: DUTS-TR}
 scoring:
   patches: {superpixels: 200}
   colour_bound: 0.05
@@ -184,12 +207,14 @@ scoring:
 experiments:
   images: 100
   percents: [25, 50]
+  same_epochs: []
   draws: [1, 2, 5, 10, 20]
   corruptions:
     noise: [0.05, 0.12, 0.25]
     blur: [0.005, 0.012, 0.025]
     jpeg: [25, 10, 4]
     contrast: [0.4, 0.2, 0.08]
+  labelled_share: 0.0625
 claims: {method: md, variance_method: kendall_gal, seeds: 3, accuracy_kept: 0.01,
   accuracy_lead: 0.002, auroc_lead: 0.002, boundary_share: 0.5, boundary_density: 2.0,
   change: 0.1, precision_gain: 0.005, collapse: 0.1, head_correlation: 0.8, total_correlation: 0.9,

@@ -35,6 +35,8 @@ METRICS = {
     "Precision at 90%": "precision_kept_90",
     "GED": "ged",
     "HM-IoU": "hm_iou",
+    "GED of its level sets": "ged_control_levels",
+    "Correlation of the best band": "annotator_correlation_control_band",
     "Dice": "dice",
     "Correlation of the aleatoric map": "annotator_correlation_aleatoric",
     "Correlation of the predicted mask": "annotator_correlation_control_object",

@@ -18,6 +18,7 @@ from denseuq.metrics.statistics import read_statistics
 from denseuq.report.results import BySeed
 
 TEST_SETS = {"laptop": "DUTS-TE", "lidc": "LIDC-test", "camvid": "CamVid-test", "unknown, small": "RoadAnomaly"}
+TEST_SETS["lidc, long"] = TEST_SETS["lidc"]
 LATENT_METHODS = ("abp", "ebm", "cgan", "ssn", "bcvae", "cvae", "mixture")
 WORDS = [
     "zero",
@@ -69,7 +70,8 @@ def methods_of(study, seeds=None):
 
 @cache
 def _runs(study, method):
-    return plain_results(study, f"evaluate/*/{method}/*")
+    name, _, variant = study.partition(", ")
+    return plain_results(name, f"evaluate/*/{variant or '*'}/{method}/*")
 
 
 def paired(study, method, metric):
@@ -115,6 +117,11 @@ def gain_in_correlation():
     return quoted(max(correlations.values()) - correlations["base"], 2)
 
 
+def lead_over_the_band(method):
+    own, band = (score("lidc, long", method, f"annotator_correlation_{name}") for name in ("aleatoric", "control_band"))
+    return own - band
+
+
 def seeds_of_the_studies():
     counts = {len(rows) for study in TEST_SETS if study != "laptop" for rows in published_scores(study).values()}
     most = len(by_seed("laptop", "md", "nll"))
@@ -138,6 +145,7 @@ def readme_passages():
         f"adds more than {gain_in_correlation()}",
         f"distance is {level_sets().split()[0]}, which {WORDS[len(level)]} latent",
         f"best one reaches {quoted(min(score('lidc', name, 'ged') for name in LATENT_METHODS), 3)}",
+        f"and {quoted(score('lidc, long', 'mixture', 'ged'), 3)} with a longer",
         f"on average {quoted(higher_bound().value, 2)} higher",
         f"average precision of {quoted(novelty, 2)}, where entropy has {quoted(entropy, 2)}",
         "On {} CPU cores".format(from_page(speed, r"(?s)\A.*?(\w+) (?:CPU )?cores").lower()),
@@ -164,6 +172,7 @@ def findings_passages():
     ece_cut = Estimate(1 - ece_left.value, 1 - ece_left.high, 1 - ece_left.low)
     level, leads = level_with_the_level_sets()
     dice_lost = score("lidc", "base", "dice") - min(score("lidc", name, "dice") for name in LATENT_METHODS)
+    longer = {name: paired("lidc, long", name, "ged") for name in methods_of("lidc, long")}
     over_edge = paired("laptop", "base", "error_ap") - paired("laptop", "base", "error_ap_control_edge")
     best = {
         seeds: max(methods_of("laptop", seeds), key=lambda name: score("laptop", name, "error_ap")) for seeds in (1, 5)
@@ -190,6 +199,9 @@ def findings_passages():
         f"at {thresholds} evenly spaced thresholds",
         "GED of {}. `{}`, `{}`, `{}` and `{}` are level".format(level_sets(), *level),
         f"clearly ahead, by {quoted(min(leads), 3)} to {quoted(max(leads), 3)}",
+        f"reaches a GED of {quoted(longer['mixture'].estimate, 3)}",
+        f"level sets of `base` by {quoted((longer['base'] - longer['mixture']).estimate, 3)}",
+        f"by at least {quoted(min(map(lead_over_the_band, longer)), 2)}",
         f"lose up to {quoted(dice_lost, 2)} of Dice",
         f"leads the outline by {quoted(over_edge.estimate, 2)} of error AP",
         f"dropout adds {quoted(lead_in_error_ap('md'), 3)}",
