@@ -3,7 +3,7 @@
 Each class has its own statistics, which are single numbers for each case, and a score is the mean over the classes.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
@@ -27,12 +27,19 @@ def class_sums(kind: str, number: int, values: Mapping[str, float]) -> dict[str,
     return {f"{kind}.{number}.{name}": np.float32(value) for name, value in values.items()}
 
 
-def _each_class(columns: Columns, kind: str, weights: np.ndarray) -> Iterator[tuple[Columns, np.ndarray]]:
-    """Yield each class's statistics and weights, for the cases that count for it, with the hardest first."""
+def _each_class(
+    columns: Columns, kind: str, weights: np.ndarray, needed: Collection[str] = ()
+) -> Iterator[tuple[Columns, np.ndarray]]:
+    """Yield each class's statistics and weights, for the cases that count for it, with the hardest first.
+
+    If any class lacks a statistic that is `needed`, none is yielded.
+    """
     by_class: dict[str, dict[str, np.ndarray]] = {}
     for key in (key for key in columns if key.startswith(f"{kind}.")):
         number, _, name = key.removeprefix(f"{kind}.").partition(".")
         by_class.setdefault(number, {})[name] = columns[key]
+    if any(name not in own for own in by_class.values() for name in needed):
+        return
     for own in by_class.values():
         rows = np.flatnonzero(own["counts"])
         rows = rows[np.argsort(own["expected_dice"][rows], kind="stable")]
@@ -77,7 +84,8 @@ def guaranteed_interval_scores(columns: Columns, weights: np.ndarray) -> dict[st
 def equal_coverage_scores(columns: Columns, weights: np.ndarray) -> dict[str, np.ndarray]:
     """Return how tight the intervals are that cover 90% of these very cases, and what they cover of the hardest."""
     each = []
-    for own, counted in _each_class(columns, OF_ANY_MODEL, weights):
+    needed = "counts", "size", "size_error", "surplus", "shortfall", "dice", "expected_dice"
+    for own, counted in _each_class(columns, OF_ANY_MODEL, weights, needed):
         is_predicted = own["size"] > 0
         if np.count_nonzero(is_predicted) >= FEWEST_CASES and (own["surplus"] + own["shortfall"]).any():
             predicted = {name: column[is_predicted] for name, column in own.items()}

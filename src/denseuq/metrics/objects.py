@@ -150,7 +150,7 @@ def object_sums(segmentation: Segmentation, true: np.ndarray) -> ImageStatistics
 
 def object_scores(sums: Sums) -> dict[str, np.ndarray]:
     """Return the share of true objects that are found, the false ones in a case, and how well those are told apart."""
-    if f"{PREFIX}counts" not in sums:
+    if any(PREFIX + name not in sums for name in ("counts", "by_probability", "by_size", "reliability")):
         return {}
     found, true, false = sums[f"{PREFIX}counts"].T
     count, expected, real = np.moveaxis(sums[f"{PREFIX}reliability"], 1, 0)

@@ -23,7 +23,7 @@ def queue_scores(columns: Mapping[str, np.ndarray], weights: np.ndarray) -> dict
 
     An `image_aurc` is the mean of 1 - Dice over the images that are not checked, averaged over every number of checks.
     """
-    if RISK not in columns:
+    if not {RISK, EXPECTED, SIZE} <= columns.keys():
         return {}
     risk = columns[RISK]
     expected = columns[EXPECTED]
