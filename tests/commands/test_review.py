@@ -1,8 +1,10 @@
 """What `review` finds, orders, refuses and writes. tests/report/test_review_page.py opens its page in a browser."""
 
+import base64
 import csv
 import hashlib
 import shutil
+import zlib
 
 import numpy as np
 import pytest
@@ -12,6 +14,8 @@ from support import denseuq as command
 
 from denseuq.data.geometry import VolumeGeometry
 from denseuq.errors import InputError
+from denseuq.evaluation.conformalizing import conformalize_files
+from denseuq.guarantees.promise import Promise
 from denseuq.label_issues import list_issues
 from denseuq.predicting import predict
 from denseuq.report import layers, viewer
@@ -108,6 +112,47 @@ def test_a_map_beside_class_numbers_stays_whole_and_one_of_each_colour_is_averag
     assert list(shown) == ["prediction", "total"] and np.array_equal(shown["total"].values, smooth(0))
     colours = {"mean": np.zeros((*SIZE, 3), np.float32), "total": np.full((*SIZE, 3), [0, 0.25, 0.5], np.float32)}
     assert np.array_equal(layers.predicted_layers(task_of("deblur"), colours)["total"].values, np.full(SIZE, 0.5))
+
+
+def test_a_turned_volume_has_its_boxes_its_proportions_and_its_first_slice_turned_too():
+    geometry = VolumeGeometry((10, 4, 8), (2, 1.5, 2), (0, 0, 0), tuple(np.diag([-1, 1, -1]).ravel()))
+    frame = Frame.of(geometry.size, geometry)
+    box = np.s_[1:2, 0:1, 2:4]
+    assert frame.aspect == 8 * 2 / (4 * 1.5)
+    assert frame.shares_of(box, geometry.size) == [[0.8, 0.9], [0, 0.25], [0.5, 0.75]]
+    weights = np.zeros(geometry.size)
+    weights[box] = 1
+    assert frame.heaviest_slice(weights) == 8 and frame.cut(weights)[8, 0, 4:6].all()
+
+
+def test_values_are_packed_in_decimal_steps_and_no_data_is_no_value():
+    layer = layers.Layer("map", np.array([[0.1234, 9e9, 0.5]], np.float32), np.array([[True, False, True]]))
+    chunk = layers.packed(layer, Frame.of((1, 3)), slice(None))
+    low, high = np.frombuffer(zlib.decompress(base64.b64decode(chunk["levels"])), np.uint8).reshape(2, -1).astype(int)
+    assert chunk["decimals"] == 3 and (np.cumsum(low + 256 * high - 128) % 2**16).tolist() == [123, 2**16 - 1, 500]
+
+
+def test_without_a_queue_depths_are_ordered_by_their_relative_deviation(tmp_path):
+    for name, metres, variance in ("a", 10, 1), ("b", 1, 0.25), ("c", 2, 0.25):
+        save_case(tmp_path, name, np.full(SIZE, metres, np.float32), total=np.full(SIZE, variance, np.float32))
+    cases = cases_in(page_of(tmp_path, "depth"))
+    assert [(name, case["numbers"]["priority"]) for name, case in cases.items()] == [
+        ("b", pytest.approx(0.5)),
+        ("c", pytest.approx(0.25)),
+        ("a", pytest.approx(0.1)),
+    ]
+
+
+def test_a_case_sorts_by_the_lowest_dice_bound_of_its_classes(tmp_path):
+    for number in range(1, 10):  # class 1 is exact, and the truth of class 2 is up to 9 pixels longer
+        predicted, true = (bar(10, 1) + np.roll(bar(length, 2), 5, 0) for length in (10, 10 + number))
+        save_case(tmp_path, f"a{number}", np.eye(3, dtype=np.float32)[predicted.astype(int)])
+        save_picture(tmp_path / f"targets/a{number}.png", true.astype(np.uint8))
+    task = task_of("multiclass")
+    promise = Promise.of(0.2, None, False, task, "dice")
+    conformalize_files(tmp_path / "predictions", tmp_path / "targets", task, promise, tmp_path / "dice.json")
+    page = page_of(tmp_path, "multiclass", guarantees=[tmp_path / "dice.json"])
+    assert cases_in(page)["a1"]["numbers"]["dice_low"] == pytest.approx(20 / 28, abs=1e-4)
 
 
 def test_a_variance_is_shown_as_a_deviation():
