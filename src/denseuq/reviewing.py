@@ -58,6 +58,8 @@ def review(
         raise InputError("the labels to review are missing; give --targets the data folder that label-issues read")
     files = {} if is_a_table else case_files(source, findings)
     files = {name: file for name, file in files.items() if not suspects or name in suspects}
+    if issues and not files:
+        raise InputError(f"{source}: no prediction has the stem of a listed label, such as {next(iter(suspects))}")
     loaded = as_guarantees(list(guarantees))
     own_task = task_called(task or task_named_by(files.values()))
     cases = ReviewCases.open(files, suspects, images, targets, own_task, classes_in(loaded), findings)

@@ -184,6 +184,10 @@ def test_suspect_labels_are_shown_from_their_own_split(tmp_path):
         assert facts_of(page, "b")["issue"] == {"kind": "extra", "place": [[0, 1], [2 / 24, 0.5], [20 / 32, 30 / 32]]}
         assert ("prediction" in layer_names(page)) == (given is not alone)
     assert facts_of(page, "b")["classes"][0]["true_size"] == 16 * 12 + 100
+    for file in list((tmp_path / "predictions").iterdir()):
+        file.rename(file.with_stem(f"other-{file.stem}"))
+    with pytest.raises(InputError, match="no prediction has the stem of a listed label"):
+        page_of(tmp_path, images="data", targets=tmp_path / "data", issues=tmp_path / "issues.csv")
     with pytest.raises(InputError, match="give --targets"):
         page_of(tmp_path, images="data", **alone)
 
@@ -201,6 +205,14 @@ def test_what_does_not_fit_its_image_is_named(tmp_path):
     (tmp_path / "images/d.png").unlink()
     written = review(tmp_path / "predictions", tmp_path / "images", tmp_path, task_of, task="binary")
     assert written.cases == 1 and "d: has no image of its stem" in "".join(written.problems)
+
+
+@pytest.mark.parametrize("true_size", [None, (16, 16), SIZE])
+def test_a_stretched_prediction_is_named_once_whatever_its_target_is(tmp_path, true_size):
+    save_case(tmp_path, "a", smooth(0), true_size and smooth(1, true_size) > 0.5)
+    np.savez(tmp_path / "predictions/a.npz", mean=smooth(0, (16, 16)))
+    page = page_of(tmp_path, targets=true_size and tmp_path / "targets")
+    assert page.read_text().count("is stretched over it") == 1
 
 
 def test_a_volume_on_another_grid_is_refused(tmp_path):

@@ -96,9 +96,9 @@ class Inspector:
         """Raise unless a prediction fits its image and any target, and return it beside that target."""
         size = self._scoring.size_of(arrays.planes["mean"])
         doubt = check_image(frame.size, geometry, size, arrays.geometry)
-        if not target:  # beside one, the checks of a case have the same doubt
-            if doubt:
-                self._findings.warn(file, doubt)
+        if doubt and (not target or target.size == size):  # or else the checks of a case have the same doubt
+            self._findings.warn(file, doubt)
+        if not target:
             check_planes(arrays.planes, len(size))
             return None
         assert self._cases.targets

@@ -23,7 +23,10 @@ def middles(old: int, new: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Frame:
-    """Each of its tuples has an entry for the slices, if there are any, for the rows and for the columns."""
+    """A frame turns a case's stored arrays upright, and picks the pixels that the viewer shows.
+
+    All tuples but `size` have an entry for any slices, for the rows and for the columns, in that order.
+    """
 
     size: Size  # of the stored case
     axes: tuple[int, ...]  # the stored axis that each runs along
