@@ -34,7 +34,8 @@ wildcard_constraints:
     experiment=r"[^/]+",
     # These three are mostly empty.
     size=r"(?:/\d+x\d+)?",  # a set that a second network needs at another size
-    part=r"(?:/\d+percent(?:-same-epochs)?|/labels-[a-z-]+)?",  # a run on a part of the training set or its labels
+    # A run on a part of the training images, of their classes or of their labels.
+    part=r"(?:/\d+percent(?:-same-epochs)?|/\d+images|/without-[^/]+|/labels-[a-z-]+)?",
     shifted=r"(?:/shifted)?",  # a set with corrupted images
 
 

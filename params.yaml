@@ -159,6 +159,30 @@ studies:
     blocks: 20
     tasks:
       sod: {train: DUTS-TR, test: [DUTS-TE]}
+  more-data: # whether the epistemic map is what more data would change
+    recipe: quick
+    methods: [base]
+    seeds: [0, 1]
+    threads: 1
+    limit: {test: 400}
+    blocks: 20
+    tasks:
+      sod: {variant: whole, train: DUTS-TR, test: [DUTS-TE]}
+    experiments:
+      seeds: [0, 1, 2]
+      more_data: {sod: [md, ensemble, bootstrap]}
+  calibration: # section 5.3, with the paper's single readout
+    recipe: quick
+    methods: &calibrating [base, smoothed, guided, two_readouts]
+    seeds: [0, 1, 2]
+    threads: 1
+    limit: {train: 1000, test: 300}
+    blocks: 20
+    tasks:
+      sod: {variant: one-readout, train: DUTS-TR, test: [DUTS-TE]}
+    experiments:
+      shift: {sod: *calibrating}
+      shifted_to: {sod: [CAMO]}
   paper:
     methods: *all
     seeds: [0]
@@ -220,6 +244,8 @@ methods:
   masksembles: {weights: {kind: masks, rate: 0.3, masks: 4}}
   ensemble: {of: base, weights: {kind: members, members: 5}}
   ensemble3: {of: base, weights: {kind: members, members: 3}}
+  bootstrap: {of: resampled, weights: {kind: members, members: 5}}
+  resampled: {weights: {kind: point}, training: {resample: true}} # one member of that ensemble
   laplace: {of: base, weights: {kind: laplace, draws: 10}}
   tta: {of: base, weights: {kind: views, scales: [0.8, 1, 1.2]}}
 
@@ -266,6 +292,9 @@ methods:
   base_paper_loss: {weights: {kind: point}, training: {probability_readout: false, edge_weight: 5}}
   # Section 5.1: training on smoothed masks.
   smoothed: {weights: {kind: point}, training: {label_smoothing: 0.02}}
+  # Section 5.3: each pixel's label is smoothed by its own uncertainty. Its controls are smoothed and two_readouts.
+  guided: {weights: {kind: point}, training: {guided_smoothing: 0.5}}
+  two_readouts: {weights: {kind: point}, training: {probability_readout: true}}
 
 recipes:
   demo:
@@ -338,6 +367,22 @@ recipes:
       patches: # for thin structures: the images keep their own size
         network: {size: null, tile: 140, decoder: {kind: fine, width: 96}}
         training: {patch: [140, 140], min_steps: 500, batch_size: 6, learning_rate: 0.005, structure_weight: 1}
+  quick: # for studies of many trainings
+    network:
+      size: [224, 224]
+      encoder: {<<: *dinov2, int8_cache: true}
+      decoder: {kind: tokens, width: 96}
+    training:
+      epochs: 6
+      min_steps: 300
+      batch_size: 8
+      learning_rate: 0.002
+      weight_decay: 0.05
+      structure_weight: 4
+      schedule: one_cycle
+    variants:
+      whole: {training: {epochs: 3, probability_readout: true, validation_fraction: 0.006}}
+      one-readout: {training: {probability_readout: false}}
   duts:
     network:
       size: [280, 280]
@@ -532,6 +577,7 @@ experiments:
   percents: [25]
   same_epochs: [25]
   draws: [1, 2, 5, 10, 20]
+  few_images: 200
   labelled_share: 0.0625
   corruptions:
     noise: [0.05, 0.12, 0.25]
@@ -555,4 +601,5 @@ claims:
   head_correlation: 0.8
   total_correlation: 0.9
   epistemic_correlation: 0.8
+  size_factor: 2
   calibration_gain: 0.02

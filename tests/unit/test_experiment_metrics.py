@@ -8,7 +8,7 @@ from denseuq.data.corruptions import corrupted
 from denseuq.data.scenes import draw_scene, read_noise, write_scenes
 from denseuq.data.target import Target
 from denseuq.metrics.bootstrap import resampling_weights
-from denseuq.metrics.experiments import recovery_scores, recovery_sums
+from denseuq.metrics.label_noise import recovery_scores, recovery_sums
 from denseuq.metrics.masks import accuracy, brief_accuracy
 from denseuq.metrics.overlap import certain_precision_sums, overlap_scores
 from denseuq.metrics.pooling import as_statistics, best_score, detection_auroc

@@ -5,7 +5,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from denseuq.metrics.experiments import unknown_scores, unknown_sums
+from denseuq.metrics.unknown import unknown_scores, unknown_sums
 from denseuq.metrics.measurements import Segmentation
 from denseuq.metrics.queue import queue_sums
 from denseuq.metrics.statistics import collect

@@ -6,8 +6,9 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from denseuq.config.section import Name, Section
 
-EXPERIMENTS = ("size", "shift", "label_noise", "draws", "unknown", "labels")
+EXPERIMENTS = ("size", "shift", "label_noise", "draws", "unknown", "left_out", "labels", "more_data")
 ByTask = dict[str, list[Name]]
+ClassName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]  # several are joined by + in the name of a run
 # `fewest` is the first half of `few`, which `diverse` and `suggested` complete by choice and not at random.
 Labelling = Literal["fewest", "few", "diverse", "suggested", "scribbles"]
 
@@ -37,7 +38,7 @@ class Subjects(Section):
     """These are the methods that one study puts through each experiment."""
 
     seeds: list[NonNegativeInt] = Field(default=[0], min_length=1)
-    """The seeds of `compared`, `size` and `labels`."""
+    """The seeds of `compared`, `size`, `labels` and `more_data`."""
     compared: ByTask = Field(default_factory=dict)
     """For each task, the methods that are trained with each of `seeds`."""
     size: ByTask = Field(default_factory=dict)
@@ -50,12 +51,18 @@ class Subjects(Section):
     """For each task, the methods that are scored with other numbers of draws."""
     unknown: ByTask = Field(default_factory=dict)
     """For each task, the methods that look for unknown objects."""
+    left_out: ByTask = Field(default_factory=dict)
+    """For each task, the methods that are trained without some classes, and then look for them."""
+    more_data: ByTask = Field(default_factory=dict)
+    """For each task, the methods that are trained on few images, and compared with `base` on all of them."""
     labels: ByTask = Field(default_factory=dict)
     """For each task, the methods that are trained with fewer labels."""
     shifted_to: ByTask = Field(default_factory=dict)
     """For each task, the foreign data sets of `shift`."""
     unknown_in: ByTask = Field(default_factory=dict)
     """For each task, the data sets whose masks mark unknown objects."""
+    left_out_classes: dict[str, Annotated[list[ClassName], Field(min_length=1)]] = Field(default_factory=dict)
+    """For each task, the classes that `left_out` hides, by name or as numbers in quotes."""
 
 
 class Corruptions(Section):
@@ -73,7 +80,7 @@ class Corruptions(Section):
 
 class Experiments(Section):
     images: PositiveInt = 100
-    """The most images of each test set that an experiment scores. `labels` scores them all."""
+    """The most images of each test set that an experiment scores. `labels`, `left_out` and `more_data` score all."""
     percents: list[Annotated[int, Field(ge=1, le=99)]] = Field(default=[25, 50], min_length=1)
     """The percentages of the training images in `size`, each trained for as many steps as all."""
     same_epochs: list[Annotated[int, Field(ge=1, le=99)]] = Field(default_factory=list)
@@ -83,6 +90,8 @@ class Experiments(Section):
     """The numbers of draws to try."""
     corruptions: Corruptions = Corruptions()
     """The corruptions of `shift`."""
+    few_images: PositiveInt = 200
+    """The number of training images in `more_data`."""
     labelled_share: float = Field(default=0.0625, gt=0, le=0.5)
     """The share of the training images that keep their labels in `labels`."""
 
@@ -118,5 +127,7 @@ class Claims(Section):
     """The rank correlation that a distilled total map needs with its teacher's."""
     epistemic_correlation: NonNegativeFloat = 0.8
     """The rank correlation that a distilled epistemic map needs with its teacher's."""
+    size_factor: float = Field(default=2, gt=1)
+    """The largest factor between an epistemic map's mean and that of what more data changes."""
     calibration_gain: NonNegativeFloat = 0.02
     """The smallest relative gain in ECE and NLL that counts."""

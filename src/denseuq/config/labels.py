@@ -1,13 +1,14 @@
 """These are the keys of dataset.yaml, which declare what a data set's files cannot say about themselves."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from PIL import ImageColor
 from pydantic import BeforeValidator, Field, PositiveFloat, StrictBool, field_validator, model_validator
 
 from denseuq.config.section import Section
+from denseuq.errors import unknown
 
 MOST_CLASSES = 1000
 OF_CLASSES = ("num_classes", "ignore_index", "class_names", "class_colours")
@@ -87,6 +88,14 @@ class Labels(Section):
         if self.class_mapping:  # the ignored values are then stored ones, and say nothing of the classes
             classes.pop("ignore_index", None)
         return Labels(**classes) if classes else None
+
+    def numbers_of(self, classes: Sequence[str]) -> tuple[int, ...]:
+        """Return the numbers of these classes, each of which is given by its name or its number."""
+        numbers = {str(number): number for number in range(self.num_classes or 0)}
+        numbers |= {name: number for number, name in enumerate(self.class_names or ())}
+        if lacking := [name for name in classes if name not in numbers]:
+            raise unknown("class", lacking[0], self.class_names or numbers)
+        return tuple(numbers[name] for name in classes)
 
     @property
     def ignored(self) -> tuple[int, ...]:

@@ -14,7 +14,10 @@ from denseuq.config.study import Arm, Cluster, Folder, Scenes, Scoring, Study
 from denseuq.errors import InputError, unknown
 from denseuq.tasks.registry import known_task, task_of
 
-TASK_SPECIFIC_KEYS = {"label_smoothing", "edge_weight", "variance_folds", "pseudo_labels", "smoothness"}
+TASK_SPECIFIC_KEYS = {
+    *("label_smoothing", "guided_smoothing", "edge_weight", "variance_folds"),
+    *("pseudo_labels", "smoothness", "left_out_classes"),
+}
 
 
 class Params(Section):
@@ -152,8 +155,11 @@ class Params(Section):
             for arm in self.studies[study].tasks.get(known_task(task), ()):
                 if arm.train in others:
                     raise InputError(f"studies.{study}.experiments.shifted_to: {task} is trained on {arm.train}")
+        subjects = self.studies[study].experiments
+        if lacking := subjects.left_out.keys() - subjects.left_out_classes.keys():
+            raise InputError(f"studies.{study}.experiments.left_out_classes: name the classes for {min(lacking)}")
         for experiment in "compared", *EXPERIMENTS:
-            for task, methods in getattr(self.studies[study].experiments, experiment).items():
+            for task, methods in getattr(subjects, experiment).items():
                 known_task(task)
                 if lacking := set(methods) - set(self.methods):
                     error = unknown("method", min(lacking), self.methods)

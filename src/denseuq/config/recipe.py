@@ -278,6 +278,9 @@ class Training(Section):
     """For masks: the extra weight of pixels near an outline, by default 5. It makes thin structures too thick."""
     label_smoothing: Annotated[float, Field(gt=0, lt=1)] | None = None
     """For masks and classes: how far the labels are blended towards equal probabilities."""
+    guided_smoothing: Annotated[float, Field(gt=0, le=1)] | None = None
+    """For masks and classes: how far the label of a wholly uncertain pixel is blended towards equal probabilities.
+    Each pixel is blended in proportion to the entropy that the network gives it (section 5.3)."""
     pseudo_labels: Literal["weighted", "equal"] | None = None
     """For masks and classes: label the images that have few labels or none, and weigh those labels by their certainty
     or equally."""
@@ -290,6 +293,13 @@ class Training(Section):
     """Train on this percentage of the images, for as many steps as on all of them."""
     same_epochs: bool | None = None
     """With `percent`: train for as many epochs instead, and so for fewer steps."""
+    few_images: PositiveInt | None = None
+    """Train on this many images, as if the set had no more. Each seed draws others, but an ensemble's members share
+    theirs."""
+    resample: bool | None = None
+    """Train on a bootstrap sample, which is as many images drawn with replacement."""
+    left_out_classes: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    """For classes: the names or numbers of those that neither the loss nor the summary behind novelty may see."""
     follow_up_steps: PositiveInt | None = None
     """The most steps of a method that starts from another's run, such as `distilled`."""
     critic_rate: PositiveFloat = 0.4
@@ -308,6 +318,13 @@ class Training(Section):
     augment: Augment = Augment()
     """Random changes to the training images."""
 
+    @model_validator(mode="after")
+    def _check_alternatives(self) -> Self:
+        for first, second in ("label_smoothing", "guided_smoothing"), ("percent", "few_images"):
+            if getattr(self, first) and getattr(self, second):
+                raise ValueError(f"give {first} or {second}, not both")
+        return self
+
 
 class Setup(Section):
     network: NetworkSettings
@@ -319,6 +336,8 @@ class Setup(Section):
     def _check_size_or_patch(self) -> Self:
         if not self.network.size and not self.training.patch:
             raise ValueError("training.patch: a network with no size trains on patches; give one such as [256, 256]")
+        if self.training.left_out_classes and (self.training.patch or not self.network.size):
+            raise ValueError("training.left_out_classes: needs a network that takes whole images at one size")
         return self
 
     @property

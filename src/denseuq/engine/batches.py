@@ -62,6 +62,7 @@ class Dataset:
     targets: Targets
     features: Store | None = None
     network: NetworkSettings | None = None  # which a training on scans gives, to say how they are cut
+    left_out: tuple[int, ...] = ()  # the classes whose pixels have no label in a batch
 
     @property
     def holds_volumes(self) -> bool:
@@ -70,10 +71,16 @@ class Dataset:
     def target(self, index: int) -> Target:
         return self.targets.unpack(self.prepared[index])
 
+    def are_left_out(self, values: Tensor) -> Tensor:
+        """Return which pixels of a batch's targets belong to a class that is left out."""
+        return torch.from_numpy(np.isin(values.numpy(), self.left_out))
+
     def batch(self, indices: Sequence[int], views: Sequence[View] | None = None, patch: Size | None = None) -> Batch:
         """Read these images. If the feature cache lacks a view, `encoded` is left for the live encoder to fill."""
         chosen = list(zip(indices, views or map(View.plain, indices), strict=True))
         image, values, labelled = map(_stacked, zip(*(self._read(*each, patch) for each in chosen), strict=True))
+        if self.left_out:
+            labelled = labelled & ~self.are_left_out(values)
         keys = [f"{index}/{'flipped' if view.flipped else 'plain'}" for index, view in chosen]
         encoded = None
         if self.features is not None and not patch and all(key in self.features for key in keys):

@@ -156,8 +156,8 @@ class Model(nn.Module):
             moments = self.sampled_moments(inputs, seed, together, watch)
         if not (self.novelty and inputs.encoded):
             return moments
-        patch_novelty, image_novelty = self.novelty(inputs.encoded)
-        novelty = resized(patch_novelty[:, None], inputs.image.shape)[:, 0]
+        of_cells, image_novelty = self.novelty(inputs.encoded, inputs.image)
+        novelty = resized(of_cells[:, None], inputs.image.shape)[:, 0]
         return replace(moments, novelty=novelty, image_novelty=image_novelty)
 
     def sampled_moments(

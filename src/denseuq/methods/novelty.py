@@ -1,7 +1,8 @@
 """Novelty is how far an image lies from the training images, in its encoder's features.
 
-A patch's novelty is its cosine distance to the nearest of some prototypes of the training patches, at the deepest
-level, averaged with its neighbours'. An image's is the Mahalanobis distance of its mean features, over all levels.
+A patch's novelty is its mean cosine distance to the nearest few prototypes of the training patches, at the deepest
+level. The image's colours then share it out among smaller cells. An image's novelty is the Mahalanobis distance of
+its mean features.
 """
 
 from collections.abc import Sequence
@@ -9,6 +10,8 @@ from collections.abc import Sequence
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+from denseuq.networks.guided_enlarging import enlarged_along_edges
 
 Summary = dict[str, Tensor]
 
@@ -19,6 +22,7 @@ DIRECTION_VALUES = 250_000
 PROTOTYPES_PER_CHANNEL = 4
 MOST_DIRECTIONS = 128
 ROUNDS = 4
+NEAREST = 4  # one prototype may lie near a new thing by chance, but several seldom do
 FAINTEST = 1e-6  # it keeps a variance or a centre from being zero
 GAUSSIAN_PARTS = ("mean", "directions", "variances")
 
@@ -27,21 +31,29 @@ class Novelty(nn.Module):
     """This module measures novelty against a summary, which has a file of its own and is no part of the weights."""
 
     prototypes: Tensor
-    scales: Tensor  # the distances of a patch and of an image that count as 1
+    scales: Tensor  # the distances of a place and of an image that count as 1
 
     def __init__(self, summary: Summary) -> None:
         super().__init__()
         for name, tensor in summary.items():
             self.register_buffer(name, tensor.float(), persistent=False)
         self.prototypes = F.normalize(self.prototypes)  # rounding has changed their lengths
+        self._nearest = int(summary["nearest"]) if "nearest" in summary else None
+        self._levels = sorted(int(name.removeprefix("mean")) for name in summary if name.startswith("mean"))
 
-    def forward(self, levels: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """Return the novelty of each patch, as (batch, rows, columns), and that of each image."""
+    def forward(self, levels: Sequence[Tensor], image: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the novelty of each cell of the images, as (batch, rows, columns), and that of each image."""
         with torch.autocast(levels[0].device.type, enabled=False):
-            distances = (1 - (patches_of(levels) @ self.prototypes.T).amax(-1)).clamp_min(0)
-            of_patches = F.avg_pool2d(distances, 3, 1, 1, count_include_pad=False)
-            squares = [self._mean_square(number, mean) for number, mean in enumerate(means_of(levels))]
-            return of_patches / self.scales[0], torch.stack(squares).mean(0).sqrt() / self.scales[1]
+            means = means_of([levels[number] for number in self._levels])
+            squares = list(map(self._mean_square, self._levels, means))
+            return self._of_cells(levels, image) / self.scales[0], torch.stack(squares).mean(0).sqrt() / self.scales[1]
+
+    def _of_cells(self, levels: Sequence[Tensor], image: Tensor) -> Tensor:
+        cosines = patches_of(levels) @ self.prototypes.T
+        if self._nearest is None:  # the summary is from before version 4, and its scale was fitted to this measure
+            return F.avg_pool2d((1 - cosines.amax(-1)).clamp_min(0), 3, 1, 1, count_include_pad=False)
+        distances = (1 - cosines.topk(self._nearest, sorted=False).values.mean(-1)).clamp_min(0)
+        return enlarged_along_edges(distances, image)
 
     def _mean_square(self, level: int, features: Tensor) -> Tensor:
         """Return the mean square of each image's standardised features at one level.
@@ -72,8 +84,11 @@ def summarised(patches: Tensor, means: Sequence[Tensor]) -> Summary:
     channels = patches.shape[1]
     count = min(PROTOTYPES_PER_CHANNEL * channels, PROTOTYPE_VALUES // channels)
     summary = {"prototypes": _k_means(patches, count).half(), "scales": torch.ones(2)}
-    rank = min(MOST_DIRECTIONS, DIRECTION_VALUES // sum(level.shape[1] for level in means))
-    for number, level in enumerate(means):
+    summary["nearest"] = torch.tensor(min(NEAREST, len(summary["prototypes"])))
+    # The first of several levels sees the grain of the pixels, which resizing or saving an image changes.
+    levels = dict(enumerate(means[1:], 1)) or {0: means[0]}
+    rank = min(MOST_DIRECTIONS, DIRECTION_VALUES // sum(level.shape[1] for level in levels.values()))
+    for number, level in levels.items():
         for name, tensor in zip(GAUSSIAN_PARTS, _gaussian(level, rank), strict=True):
             summary[f"{name}{number}"] = tensor
     return summary

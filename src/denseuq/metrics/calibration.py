@@ -1,7 +1,7 @@
 """These scores tell how well a prediction is calibrated, over all labelled pixels of a set.
 
-Probabilities have the ECE, the NLL and the Brier score. A Gaussian with the predicted mean and variance has the NLL,
-the CRPS and the coverage of its intervals.
+Probabilities have the ECE, the ACE, the NLL and the Brier score. A Gaussian with the predicted mean and variance has
+the NLL, the CRPS and the coverage of its intervals.
 """
 
 import math
@@ -82,8 +82,38 @@ def top_label_sums(
     return {"reliability": sums[:-2].reshape(3, BINS), "nll": sums[-2], "brier": sums[-1]}
 
 
+def classwise_sums(probabilities: np.ndarray, true: np.ndarray, labelled: np.ndarray) -> ImageStatistics:
+    """Return the reliability of each class's own probability, as (classes, 3, bins)."""
+    classes = probabilities.shape[-1]
+
+    def sums_of(p: np.ndarray, truth: np.ndarray, counted: np.ndarray) -> np.ndarray:
+        # Nearly all values lie in the first bin, so that gets what the others leave of the totals.
+        *pixels, numbers = np.nonzero((p >= 1 / BINS) & counted[..., None])
+        values = p[*pixels, numbers].astype(np.float64)
+        bins = numbers * BINS + (values * BINS).astype(np.intp).clip(1, BINS - 1)
+        weights = None, values, truth[*pixels] == numbers
+        sums = np.stack([np.bincount(bins, each, classes * BINS).reshape(classes, BINS) for each in weights], 1)
+        of_all = np.einsum(p, [*range(p.ndim)], counted, [*range(counted.ndim)], [counted.ndim], dtype=np.float64)
+        totals = np.full(classes, counted.sum()), of_all, np.bincount(truth[counted], minlength=classes)
+        sums[..., 0] = np.stack(totals, 1) - sums.sum(-1)
+        return sums
+
+    return {"classwise": summed_rows(sums_of, probabilities, true, labelled)}
+
+
+def average_calibration_error(reliability: np.ndarray) -> np.ndarray:
+    """Return the mean gap over the bins that hold a pixel, and over the classes that are true of one.
+
+    `reliability` is (choices, classes, 3, bins).
+    """
+    count, predicted, observed = np.moveaxis(reliability, -2, 0)
+    gaps = (np.abs(predicted - observed) / np.where(count > 0, count, 1)).sum(-1) / (count > 0).sum(-1)
+    is_there = observed.any(-1)
+    return np.where(is_there, gaps, 0).sum(-1) / is_there.sum(-1)
+
+
 def calibration_scores(sums: Sums, *, top_label: bool = False) -> dict[str, np.ndarray]:
-    """Return the ECE, the NLL, the Brier score, and how many times the expected number of mistakes were made."""
+    """Return the ECE, ACE, NLL and Brier score, and how many times the expected number of mistakes were made."""
     if "reliability" not in sums:
         return {}
     count, predicted, observed = np.moveaxis(sums["reliability"], -2, 0)
@@ -95,6 +125,9 @@ def calibration_scores(sums: Sums, *, top_label: bool = False) -> dict[str, np.n
         return (count - positives) @ (side > 0) + positives @ (side < 0)
 
     means = {name: total / count.sum(-1) for name, total in totals.items()}
+    # The bins of a mask's object mirror those of its background, so they stand for both.
+    if (classwise := sums.get("classwise") if top_label else sums["reliability"][:, None]) is not None:
+        means["ace"] = average_calibration_error(classwise)
     return means | {"overconfidence": mistakes(observed) / mistakes(predicted)}
 
 

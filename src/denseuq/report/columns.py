@@ -115,6 +115,18 @@ UNKNOWN = {
     "unknown_auroc": Column("AUROC ↑"),
     "unknown_ap": Column("AP ↑"),
     "unknown_fpr": Column("false positives at 95% recall ↓"),
+    **{f"unknown_ap_{size}": Column(size, "AP by the object's size ↑:") for size in ("small", "medium", "large")},
+}
+CHANGE = {
+    "change": Column("more data", "bits changed by:", 4),
+    "change_of_seed": Column("another seed", "bits changed by:", 4),
+    "overturned": Column("share of pixels overturned", decimals=4),
+}
+MATCHING_THE_CHANGE = {
+    "change_share": Column("mean, as a share of the change", decimals=2),
+    "change_correlation": Column("over pixels", "correlation with the change ↑:"),
+    "change_image_correlation": Column("over images", "correlation with the change ↑:"),
+    "change_ap": Column("AP of overturned pixels ↑"),
 }
 UNKNOWN_CONTROLS = {"control_centre": "control: middle of the image", "control_constant": "control: constant"}
 # Each map's name, by the suffix that its scores have.

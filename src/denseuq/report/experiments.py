@@ -7,8 +7,18 @@ from denseuq.metrics.bootstrap import Estimate
 from denseuq.metrics.pooling import WHOLE_IMAGE
 from denseuq.metrics.sets import RISKS
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
+from denseuq.metrics.unknown import JOINED
 from denseuq.report.captions import SET_AND_METHOD, by_set_and_method, make_table
-from denseuq.report.columns import LEVELS, LOCATION, OF_A_MAP, RECOVERY, UNKNOWN, UNKNOWN_CONTROLS
+from denseuq.report.columns import (
+    CHANGE,
+    LEVELS,
+    LOCATION,
+    MATCHING_THE_CHANGE,
+    OF_A_MAP,
+    RECOVERY,
+    UNKNOWN,
+    UNKNOWN_CONTROLS,
+)
 from denseuq.report.formats import Table, Value
 from denseuq.report.results import BySeed, Result, over_seeds
 from denseuq.tasks.reporting import Column
@@ -17,6 +27,12 @@ from denseuq.work import grouped
 DETECTION = "detection_auroc_"
 SET_SIZE = f"set_size_{RISKS[-1]}_"
 AT_THE_NETWORKS_SIZE = "Experiments are scored at the network's size."
+OBJECT_SIZES = "A small object covers under a three-hundredth of its image, and a large one at least 3%."
+THE_CHANGE = (
+    "The references are two trainings of base on all images. The change is the KL divergence of their probabilities "
+    "from the method's, less that between the two. A pixel is overturned if both give it one class, and the method "
+    "another."
+)
 SET_RULES = (
     "A set is made by one threshold, by an adaptive threshold, or by a multiple of the deviation. The controls read "
     "no uncertainty: `margin` grows the predicted mask evenly, and `uniform` is one width, for depth as a share of it."
@@ -45,7 +61,9 @@ def experiment_tables(results: list[Result], study: str) -> Iterator[Table]:
         "label_noise": [_label_noise_table],
         "draws": [_draws_table],
         "unknown": [_unknown_table],
+        "left_out": [_left_out_table],
         "labels": [_labels_table],
+        "more_data": [_change_table, _matching_table],
     }
     experiments = grouped((r for r in results if r.experiment), lambda r: (r.task, r.experiment))
     for (_, experiment), of_experiment in experiments.items():
@@ -63,7 +81,7 @@ def _by_condition(results: list[Result]) -> Iterator[tuple[str, str, str, list[R
 def _quality_columns(result: Result) -> dict[str, Column]:
     """Return one score of accuracy, and the main scores of calibration that the task has."""
     calibration = result.reporting.calibration
-    main = {name: calibration[name] for name in ("ece", "nll", "coverage_90") if name in calibration}
+    main = {name: calibration[name] for name in ("ece", "ace", "nll", "coverage_90") if name in calibration}
     return {**result.reporting.main_accuracy, **main}
 
 
@@ -190,17 +208,47 @@ def _label_noise_table(results: list[Result], study: str) -> Table:
     return make_table(results, study, "labelnoise", title, columns, _with_scores(rows), [note])
 
 
-def _unknown_table(results: list[Result], study: str) -> Table:
+def _left_out_table(results: list[Result], study: str) -> Table:
+    return _unknown_table(results, study, "leftout", "Finding classes that were left out of the training in {task}")
+
+
+def _unknown_table(
+    results: list[Result], study: str, name: str = "unknown", title: str = "Finding unknown objects in {task}"
+) -> Table:
     rows: list[list[Value]] = []
-    for (dataset, method, _, seeds), kind in product(_by_condition(results), JUDGED_MAPS):
+    for (dataset, method, _, seeds), kind in product(_by_condition(results), (*JUDGED_MAPS, JOINED)):
         rows.append([dataset, method, kind, *(over_seeds(seeds, f"{metric}_{kind}") for metric in UNKNOWN)])
     for dataset, runs in grouped(results, lambda r: r.dataset).items():  # the controls are the same for every run
-        for control, name in UNKNOWN_CONTROLS.items():
-            rows.append([dataset, "-", name, *(over_seeds(runs[:1], f"{metric}_{control}") for metric in UNKNOWN)])
-    notes = [AT_THE_NETWORKS_SIZE, "Each map ranks the pixels of all images together."]
+        for control, label in UNKNOWN_CONTROLS.items():
+            rows.append([dataset, "-", label, *(over_seeds(runs[:1], f"{metric}_{control}") for metric in UNKNOWN)])
+    notes = [AT_THE_NETWORKS_SIZE, "Each map ranks the pixels of all images together.", OBJECT_SIZES]
     columns = [*SET_AND_METHOD, Column("map"), *UNKNOWN.values()]
+    return make_table(results, study, name, title, columns, _with_scores(rows), notes)
+
+
+def _change_table(results: list[Result], study: str) -> Table:
+    """Return the accuracy of each method with few images, and how much more data changes its prediction."""
+    metrics = _quality_columns(results[0]) | CHANGE
+    rows: list[list[Value]] = [
+        [dataset, method, *(over_seeds(seeds, metric) for metric in metrics)]
+        for dataset, method, seeds in by_set_and_method(results)
+    ]
+    columns = [*SET_AND_METHOD, *metrics.values()]
+    notes = [AT_THE_NETWORKS_SIZE, THE_CHANGE]
+    return make_table(results, study, "change", "What more data changes in {task}", columns, rows, notes)
+
+
+def _matching_table(results: list[Result], study: str) -> Table:
+    """Return how well each map matches what more data changes, with the total map as the control."""
+    maps = {"epistemic": "epistemic", "novelty": "novelty", "total": "control: total"}
+    rows: list[list[Value]] = [
+        [dataset, method, label, *(over_seeds(seeds, f"{metric}_{kind}") for metric in MATCHING_THE_CHANGE)]
+        for (dataset, method, seeds), (kind, label) in product(by_set_and_method(results), maps.items())
+    ]
+    columns = [*SET_AND_METHOD, Column("map"), *MATCHING_THE_CHANGE.values()]
+    title = "The maps beside what more data changes in {task}"
     return make_table(
-        results, study, "unknown", "Finding unknown objects in {task}", columns, _with_scores(rows), notes
+        results, study, "moredata", title, columns, _with_scores(rows), [AT_THE_NETWORKS_SIZE, THE_CHANGE]
     )
 
 

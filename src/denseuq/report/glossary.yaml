@@ -27,6 +27,7 @@ terms:
   SSIM: The structural similarity of two images, which is 1 if they are equal.
   not aligned: The images that RealBlur's protocol could not lay onto their targets.
   ECE: The expected calibration error, the mean gap between a predicted probability and how often it comes true.
+  ACE: The average calibration error. It is that gap for each class, with every bin of probability counting alike.
   NLL: The negative log-likelihood of the truth, per pixel.
   Brier: The mean squared error of the probabilities.
   CRPS: The continuous ranked probability score, an absolute error for a whole predicted distribution.
@@ -58,6 +59,7 @@ terms:
   latent share: The share of the total uncertainty that comes from z.
   noise: What a noise head predicts, a variance or a temperature for each pixel.
   novelty: How far a place lies from everything in the training images. Above 1 it is unusual.
+  joined: Novelty, raised by up to a quarter where the entropy is high.
   relative: The standard deviation of a depth, as a share of that depth.
   control: Something that could pass for the method, and that the method has to beat.
   predicted edge: A control that is high near the outline of the prediction, and knows nothing else.
@@ -91,6 +93,8 @@ terms:
   uniform: A control for intervals that have one width, for depth as a share of the depth.
   pseudo-labels: Labels that an average of the network gives to pixels that have none. Weighted ones count by their certainty.
   smoothness: A loss that moves outlines to the image's edges, where pixels have no label.
+  the change: What a training on all the images changes in a prediction, beyond what another seed would, in bits.
+  overturned: A pixel to which two trainings on all the images give one class, and a training on few another.
   seed: The number that fixes a training's random choices.
   seeds: The number of trainings, each with other random choices.
 

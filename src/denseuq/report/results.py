@@ -11,12 +11,14 @@ import numpy as np
 
 from denseuq.metrics.bootstrap import CONFIDENCE, Estimate, estimate
 from denseuq.metrics.calibration import COVERAGES
-from denseuq.metrics.experiments import recovery_scores, unknown_scores
+from denseuq.metrics.label_noise import recovery_scores
+from denseuq.metrics.more_data import change_scores
 from denseuq.metrics.pooling import detection_auroc, image_scores
 from denseuq.metrics.ranking import BINS
 from denseuq.metrics.sets import equal_risk_sizes, fitted_places, has_curves, shifted_scores
 from denseuq.metrics.statistics import Statistics, Summarise, Sums, read_statistics
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
+from denseuq.metrics.unknown import unknown_scores
 from denseuq.report.families import Place, is_generative
 from denseuq.tasks.registry import task_described
 from denseuq.tasks.reporting import Reporting
@@ -166,7 +168,7 @@ def _all_replicates(statistics: Statistics, uncorrupted: Statistics | None, resa
 
     def summarise(sums: Sums) -> Replicates:
         of_sets = equal_risk_sizes(sums) | shifted_scores(sums, levels)
-        return scoring.summarise(sums) | recovery_scores(sums) | unknown_scores(sums) | of_sets
+        return scoring.summarise(sums) | recovery_scores(sums) | unknown_scores(sums) | change_scores(sums) | of_sets
 
     replicates = _available_replicates(statistics, summarise, resamples)
     has_levels = "mean_uncertainty" in replicates and "level.latent" in statistics.columns

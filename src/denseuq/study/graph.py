@@ -24,7 +24,14 @@ from denseuq.tasks.numbering import numbers_among
 from denseuq.tasks.registry import task_of
 
 # How a label stands in the name of a job.
-NAMED = {"seed": "seed{}", "percent": "{}percent", "same_epochs": "{}percent-same-epochs", "labels": "labels-{}"}
+NAMED = {
+    "seed": "seed{}",
+    "percent": "{}percent",
+    "same_epochs": "{}percent-same-epochs",
+    "few_images": "{}images",
+    "without": "without-{}",
+    "labels": "labels-{}",
+}
 # A published study rebuilds these caches with the settings in their records, whatever the catalogue says today.
 DATA_STAGES = ("prepare", "superpixels", "leaks", "encode")
 
@@ -246,21 +253,15 @@ class Graph:
         settings.check_trainable()
         return settings.model_copy(update={"labels": self._classes_of(task, arm.train, *arm.test)})
 
-    def train(
-        self, task: str, variant: str, method: str, seed: int, percent: int | None = None, *, same_epochs: bool = False
-    ) -> Job:
-        """Add a training, on all of the images or on a `percent` of them, after those that it builds on."""
-        part = {"same_epochs" if same_epochs else "percent": percent} if percent else {}
+    def train(self, task: str, variant: str, method: str, seed: int, **part: str | int) -> Job:
+        """Add a training, after those that it builds on. `part` holds any label of a run on a part of the data."""
         labels = run_labels(task, variant, method, seed, **part)
         if leaf := self.published(job_id("train", labels)):
             return leaf
-        settings = self.settings(task, variant, method, seed)
-        if percent:
-            settings = settings.with_training(percent=percent, same_epochs=same_epochs or None)
-        sources = (
-            self.train(task, variant, str(settings.method.of), source_seed, percent, same_epochs=same_epochs)
-            for source_seed in settings.source_seeds
-        )
+        settings = self.settings(task, variant, method, seed).with_training(**_training_on(part))
+        task_of(task).check(settings)
+        of = str(settings.method.of)
+        sources = (self.train(task, variant, of, source_seed, **part) for source_seed in settings.source_seeds)
         inputs = {f"source{number}": source.output("run") for number, source in enumerate(sources)}
         if settings.method.trains:
             inputs |= self.training_inputs(settings)
@@ -337,6 +338,15 @@ class Graph:
 def run_labels(task: str, variant: str, method: str, seed: int, **part: str | int) -> dict[str, str | int]:
     """Return the labels of a run, which may be trained on a `part` of the images or of their labels."""
     return {"task": task, "variant": variant, "method": method, **part, "seed": seed}
+
+
+def _training_on(part: dict[str, str | int]) -> dict[str, object]:
+    """Return the changes to a training that the label of its part stands for."""
+    if "same_epochs" in part:
+        return {"percent": part["same_epochs"], "same_epochs": True}
+    if "without" in part:
+        return {"left_out_classes": tuple(str(part["without"]).split("+"))}
+    return dict(part)
 
 
 def job_id(stage: str, labels: dict[str, Any]) -> str:

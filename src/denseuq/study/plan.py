@@ -23,9 +23,11 @@ from denseuq.tasks.registry import task_of
 OF_A_RUN = ("withhold", "train", "calibrate", *TEMPORARY, *MEASUREMENTS)
 RUN_NAME = re.compile(
     r"((?P<experiment>[^/]+)/)??(?P<task>[^/]+)/(?P<variant>[^/]+)/(?P<method>[^/]+)"
-    r"(/(?P<percent>[1-9]\d?)percent|/(?P<same_epochs>[1-9]\d?)percent-same-epochs|/labels-(?P<labels>[a-z-]+))?"
+    r"(/(?P<percent>[1-9]\d?)percent|/(?P<same_epochs>[1-9]\d?)percent-same-epochs|/labels-(?P<labels>[a-z-]+)"
+    r"|/(?P<few_images>[1-9]\d*)images|/without-(?P<without>[^/]+))?"
     r"/seed(?P<seed>\d+)(/(?P<dataset>[^/]+))?"
 )
+NUMBERED_PARTS = ("percent", "same_epochs", "few_images")
 UNPUBLISHED_SEED = 999_999
 TODAY = "today"  # the label of the results that the present code gives
 
@@ -90,8 +92,10 @@ def _add_run(graph: Graph, stage: str, labels: Mapping[str, str | int]) -> None:
     if "labels" in labels:
         train_under(graph, str(labels["labels"]), *run)
         return
-    percent = int(labels.get("percent", labels.get("same_epochs", 0)))
-    graph.train(*run, percent, same_epochs="same_epochs" in labels)
+    part: dict[str, str | int] = {key: int(labels[key]) for key in NUMBERED_PARTS if key in labels}
+    if "without" in labels:
+        part["without"] = labels["without"]
+    graph.train(*run, **part)
     if stage == "calibrate":
         graph.calibrate(*run)
     if "dataset" not in labels:

@@ -11,6 +11,8 @@ from denseuq.study.graph import Graph, job_id, model_plugins, run_labels
 from denseuq.study.job import Input, Job
 from denseuq.tasks.registry import MASKS, task_of
 
+REFERENCE = "base"  # the method whose trainings on all images say what more data changes
+
 
 def add_experiments(graph: Graph, selection: Selection) -> None:
     """Add the experiments and the further seeds that the study lists, as far as they are selected."""
@@ -20,7 +22,7 @@ def add_experiments(graph: Graph, selection: Selection) -> None:
         for experiment in "compared", *EXPERIMENTS:
             methods = getattr(subjects, experiment).get(task, [])
             chosen = [method for method in methods if method in named or "methods" not in selection.narrowed]
-            seeds = repeats if experiment in ("compared", "size", "labels") else selection.seeds
+            seeds = repeats if experiment in ("compared", "size", "labels", "more_data") else selection.seeds
             for method, seed in product(chosen, seeds):
                 for dataset in probed_sets(graph, experiment, task, variant):
                     if experiment == "compared":
@@ -44,7 +46,7 @@ def add_probe(graph: Graph, experiment: str, task: str, variant: str, method: st
         return leaf
     settings = graph.params.experiments
     trained_on = graph.arms[task][variant].train
-    train = graph.train(*run)
+    train = graph.train(*run, **_part_for(graph, experiment, task))
     network = graph.settings(*run)
     about = graph.about(task, trained_on, dataset, trained_on if experiment == "unknown" else dataset)
     params: dict[str, Any] = {"images": settings.images, "about": about, "blocks": graph.study.blocks, **graph.sampling}
@@ -58,11 +60,18 @@ def add_probe(graph: Graph, experiment: str, task: str, variant: str, method: st
         plugins += task_of(MASKS).modules("targets")
     elif experiment == "size":
         params["percents"] = [*sorted(set(settings.percents)), 100]
-        runs = {f"run{p}": graph.train(*run, p).output("run") for p in params["percents"][:-1]}
+        runs = {f"run{p}": graph.train(*run, percent=p).output("run") for p in params["percents"][:-1]}
         runs["run100"] = train.output("run")
         if shorter := sorted(set(settings.same_epochs)):
             params["same_epochs"] = shorter
-            runs |= {f"run{p}-same-epochs": graph.train(*run, p, same_epochs=True).output("run") for p in shorter}
+            runs |= {f"run{p}-same-epochs": graph.train(*run, same_epochs=p).output("run") for p in shorter}
+    elif experiment == "left_out":
+        params["classes"] = graph.study.experiments.left_out_classes[task]
+    elif experiment == "more_data":
+        if task_of(task).likelihood == "gaussian":
+            raise InputError(f"experiments.more_data: is for masks and classes, and not for {task}")
+        runs |= {f"reference{each}": graph.train(task, variant, REFERENCE, each).output("run") for each in (0, 1)}
+        plugins += model_plugins(graph.settings(task, variant, REFERENCE, 0))
     elif experiment == "labels":
         params["conditions"] = list(LABEL_CONDITIONS)
         runs = {condition: train_under(graph, condition, *run).output("run") for condition in LABEL_CONDITIONS}
@@ -74,6 +83,15 @@ def add_probe(graph: Graph, experiment: str, task: str, variant: str, method: st
     else:
         raise InputError(f"the true label noise of {dataset} is unknown")
     return graph.add("probe", labels, params, inputs | runs, plugins)
+
+
+def _part_for(graph: Graph, experiment: str, task: str) -> dict[str, str | int]:
+    """Return the label of the part of the data on which an experiment's own run trains, if that is not all."""
+    if experiment == "more_data":
+        return {"few_images": graph.params.experiments.few_images}
+    if experiment == "left_out":
+        return {"without": "+".join(graph.study.experiments.left_out_classes[task])}
+    return {}
 
 
 def _images(graph: Graph, experiment: str, settings: RunSettings, dataset: str) -> dict[str, Input]:

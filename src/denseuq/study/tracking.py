@@ -51,6 +51,10 @@ def run_name(labels: Mapping[str, Any]) -> str:
     part = f", on {labels['percent']}% of the images" if "percent" in labels else ""
     if "same_epochs" in labels:
         part = f", on {labels['same_epochs']}% of the images for the same epochs"
+    if "few_images" in labels:
+        part = f", on {labels['few_images']} images"
+    if "without" in labels:
+        part = f", without {labels['without']}"
     if "labels" in labels:
         part = f", with the labels {labels['labels']}"
     return "{task} {method} seed {seed} ({variant})".format_map(labels) + part

@@ -58,7 +58,7 @@ class Objective(ABC):
         """Return the task's plain loss at each pixel, from a raw output and a target's values."""
 
     def chosen_pixel_loss(self, training: Training) -> PixelLoss:
-        """Return the per-pixel loss under `training.pixel_loss` and `training.label_smoothing`, if they apply."""
+        """Return the per-pixel loss under `training.pixel_loss` and any smoothing of the labels."""
         return self.pixel_loss
 
     def loss_pixels(self, output: Tensor, target: TargetBatch) -> tuple[Tensor, TargetBatch]:
@@ -129,6 +129,15 @@ class RegressionObjective(Objective):
     @abstractmethod
     def to_output(self, values: Tensor) -> Tensor:
         """Return the raw output that predicts these values."""
+
+
+def smoothing_share(training: Training, entropy: Callable[[], Tensor], classes: int) -> Tensor | float:
+    """Return how far each pixel's label is blended towards equal probabilities. `entropy` gives the pixels' nats."""
+    if not training.guided_smoothing:
+        return training.label_smoothing or 0
+    # A label is a fixed target. With a gradient, the network could lower its loss by moving the label.
+    with torch.no_grad():
+        return training.guided_smoothing * entropy() / math.log(classes)
 
 
 def under_noise(logits: Tensor, variance: Tensor | None) -> Tensor:

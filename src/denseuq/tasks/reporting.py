@@ -19,7 +19,12 @@ class Column:
 
 
 Columns = Mapping[str, Column]  # by score
-PROBABILITIES = {"ece": Column("ECE ↓", decimals=4), "nll": Column("NLL ↓"), "brier": Column("Brier ↓", decimals=4)}
+PROBABILITIES = {
+    "ece": Column("ECE ↓", decimals=4),
+    "ace": Column("ACE ↓"),
+    "nll": Column("NLL ↓"),
+    "brier": Column("Brier ↓", decimals=4),
+}
 INTERVALS = {
     "nll": Column("NLL ↓"),
     "crps": Column("CRPS ↓", decimals=4),

@@ -34,6 +34,7 @@ MAP_SCORES = (
 REGRESSION_GROUPS: ScoreGroups = {"intervals": ("nll", "crps", "squared_z", "coverage_*"), "maps": MAP_SCORES}
 SEGMENTATION_GROUPS: ScoreGroups = {
     "reliability": ("ece", "overconfidence"),
+    "classwise": ("ace",),
     "likelihood": ("nll", "brier"),
     "maps": (*MAP_SCORES, "boundary_*", "extent_*", "precision_certain", "precision_kept_*"),
     "queue": ("image_aurc*", "expected_dice*", "case_aurc*"),

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 
 FLAGS = ("num_classes", "ignore_index", "depth_scale")
 SEGMENTATION_SETTINGS = tuple(
-    f"training.{key}" for key in ("label_smoothing", "probability_readout", "pseudo_labels", "smoothness")
+    f"training.{key}"
+    for key in ("label_smoothing", "guided_smoothing", "probability_readout", "pseudo_labels", "smoothness")
 )
 
 
@@ -99,6 +100,8 @@ class Task:
             "training.augment.reblur": setup.training.augment.reblur,
             "training.edge_weight": setup.training.edge_weight is not None,
             "training.label_smoothing": setup.training.label_smoothing,
+            "training.guided_smoothing": setup.training.guided_smoothing,
+            "training.left_out_classes": setup.training.left_out_classes,
             "training.probability_readout": setup.training.probability_readout,
             "training.pseudo_labels": setup.training.pseudo_labels,
             "training.smoothness": setup.training.smoothness,

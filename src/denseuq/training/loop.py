@@ -7,12 +7,13 @@ any step with no generator state to restore.
 import logging
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, islice, repeat
 from pathlib import Path
 
 import torch
 
+from denseuq.config.labels import Labels
 from denseuq.config.run import RunSettings
 from denseuq.data.duplicates import short_digest
 from denseuq.data.prepared import split_of, subset, unlabelled_in
@@ -33,6 +34,7 @@ from denseuq.training.mirroring import without_swapped_sides
 from denseuq.training.novelty import fit_novelty
 from denseuq.training.residuals import fit_variance, folds_of
 from denseuq.training.resuming import Callback, TrainingState, diverged
+from denseuq.training.sample import chosen_images, resampled
 from denseuq.training.scans import for_its_scans
 from denseuq.training.schedule import (
     INITIALISATION,
@@ -77,7 +79,9 @@ def train(
         log.warning(
             "no image is held out for validation: there are too few, or all are near-duplicates or of one group"
         )
-    share = subset(data.prepared.names, fitted, math.ceil(len(fitted) * (training.percent or 100) / 100), "percent")
+    share = chosen_images(settings, data.prepared.names, fitted)
+    if training.left_out_classes:
+        data = replace(data, left_out=(settings.labels or Labels()).numbers_of(training.left_out_classes))
     settings, has_sides = without_swapped_sides(settings, data, fitted)
     trainer = _Trainer(settings, data, encoder, device, callback or Callback())
 
@@ -86,7 +90,7 @@ def train(
     with torch.random.fork_rng(devices=[device.target] if device.is_gpu else []):
         state = trainer.initial_state(source, module)
         trainer.callback.start(state)
-        trainer.optimise(state, share, len(fitted), held_out)
+        trainer.optimise(state, resampled(settings, share), training.few_images or len(fitted), held_out)
         _find_directions(state.model, data, share, device)
         if settings.variance_folds and state.model.networks[0].variance and not source:
             trainer.cross_fit(state, share, held_out)

@@ -3,9 +3,11 @@
 import logging
 import math
 from collections.abc import Iterator, Sequence
+from itertools import starmap
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from denseuq.data.pairs import shuffled
@@ -17,6 +19,7 @@ from denseuq.engine.patches import View
 from denseuq.engine.tiles import tiles
 from denseuq.methods.configured import ConfiguredModel
 from denseuq.methods.novelty import FAINTEST, Novelty, Summary, means_of, patches_of, summarised
+from denseuq.networks.guided_enlarging import guide_for
 from denseuq.networks.split_network import Inputs
 from denseuq.work import chunks
 
@@ -24,8 +27,9 @@ log = logging.getLogger(__name__)
 # The most images or tiles, and the most of their patches, that enter the summary.
 VIEWS, PATCHES = 1024, 30_000
 FEWEST_UNSEEN, MOST_UNSEEN = 20, 200
-# The shares of the unseen patches and images whose novelty lies below 1.
+# At least these shares of the unseen places and images have a novelty below 1.
 FAMILIAR = (0.99, 0.95)
+FENCE = 1.5  # interquartile ranges above the upper quartile, which is Tukey's bound for an outlier
 BATCH_SIZE = 8
 SLICES = 8  # that stand for a volume
 
@@ -53,12 +57,13 @@ class NoveltyFit:
         self._generator = torch.Generator().manual_seed(0)
         self._patches = list[Tensor]()
         self._means = list[list[Tensor]]()
-        self._unseen = list[list[Tensor]]()
+        self._unseen = list[tuple[list[Tensor], Tensor]]()
 
     def add(self, image: Inputs) -> None:
         levels = [level.cpu() for level in _levels(self._model, image, self._device)]
         if (len(self._means) + len(self._unseen)) % 4 == 3:
-            self._unseen.append([*(mean[..., None, None] for mean in means_of(levels[:-1])), levels[-1]])
+            pooled = [mean[..., None, None] for mean in means_of(levels[:-1])]
+            self._unseen.append(([*pooled, levels[-1]], guide_for(image.image, levels[-1].shape).cpu()))
         else:
             patches = patches_of(levels).flatten(0, 2)
             self._patches.append(patches[_some(len(patches), PATCHES // 50, self._generator)])
@@ -73,8 +78,8 @@ class NoveltyFit:
         if not self._unseen:
             return None
         summary = _pooled_summary(self._patches, self._means, self._generator)
-        of_patches, of_images = zip(*map(Novelty(summary), self._unseen), strict=True)
-        return Novelty(summary | {"scales": _quantiles(of_patches, of_images)}).to(self._device.target)
+        of_places, of_images = zip(*starmap(Novelty(summary), self._unseen), strict=True)
+        return Novelty(summary | {"scales": _scales_for(of_places, of_images)}).to(self._device.target)
 
 
 def _shuffled(data: Dataset, indices: list[int]) -> list[int]:
@@ -87,14 +92,22 @@ def _summary(model: ConfiguredModel, data: Dataset, indices: list[int], device: 
     generator = torch.Generator().manual_seed(0)
     patches = []
     means = []
-    for batch in _batches(model, data, indices, device):
+    for part, batch in _batches(model, data, indices, device):
         views = _some(len(batch), VIEWS // len(indices), generator).tolist()
         for levels in (_levels(model, batch[view], device) for view in views):
-            found = patches_of(levels).flatten(0, 2).cpu()
+            found = _without_left_out(patches_of(levels).cpu(), data, part)
             share = len(levels[0]) / len(indices) / len(views)
             patches.append(found[_some(len(found), math.ceil(PATCHES * share), generator)])
             means.append([mean.cpu() for mean in means_of(levels)])
     return _pooled_summary(patches, means, generator)
+
+
+def _without_left_out(patches: Tensor, data: Dataset, indices: Sequence[int]) -> Tensor:
+    """Return these images' patches as (count, channels), less any that touch a class that is left out."""
+    if not data.left_out:
+        return patches.flatten(0, 2)
+    hidden = data.are_left_out(data.batch(indices).values).float()
+    return patches[F.adaptive_max_pool2d(hidden, patches.shape[1:3]) == 0]
 
 
 def _pooled_summary(patches: list[Tensor], means: list[list[Tensor]], generator: torch.Generator) -> Summary:
@@ -107,26 +120,30 @@ def _some(among: int, most: int, generator: torch.Generator) -> Tensor:
 
 
 def _scales(novelty: Novelty, model: ConfiguredModel, data: Dataset, indices: list[int], device: Device) -> Tensor:
-    patches = []
+    places = []
     images = []
-    for batch in _batches(model, data, indices, device):
-        of_patches, of_tiles = zip(*(novelty(_levels(model, view, device)) for view in batch), strict=True)
-        patches += [each.cpu() for each in of_patches]
+    for _, batch in _batches(model, data, indices, device):
+        of_places, of_tiles = zip(*(novelty(_levels(model, view, device), view.image) for view in batch), strict=True)
+        places += [each.cpu() for each in of_places]
         images.append(torch.stack(of_tiles).mean(0).cpu())
-    return _quantiles(patches, images)
+    return _scales_for(places, images)
 
 
-def _quantiles(patches: Sequence[Tensor], images: Sequence[Tensor]) -> Tensor:
+def _scales_for(places: Sequence[Tensor], images: Sequence[Tensor]) -> Tensor:
+    """Return the novelty of a place and of an image that counts as 1, from those of images that were not summarised."""
+    of_places, of_images = (torch.cat([each.ravel() for each in found]).numpy() for found in (places, images))
     # With this method the share also holds for new images, on average.
-    scales = [
-        np.quantile(torch.cat([each.ravel() for each in found]).numpy(), share, method="weibull")
-        for found, share in zip((patches, images), FAMILIAR, strict=True)
-    ]
-    return torch.tensor(scales, dtype=torch.float32).clamp_min(FAINTEST)
+    place_scale = np.quantile(of_places, FAMILIAR[0], method="weibull")
+    lower, upper, image_scale = np.quantile(of_images, (0.25, 0.75, FAMILIAR[1]), method="weibull")
+    # Held-out images resemble the training images more than later ones do, so an image must also be an outlier.
+    image_scale = max(image_scale, upper + FENCE * (upper - lower))
+    return torch.tensor([place_scale, image_scale], dtype=torch.float32).clamp_min(FAINTEST)
 
 
-def _batches(model: ConfiguredModel, data: Dataset, indices: Sequence[int], device: Device) -> Iterator[list[Inputs]]:
-    """Yield each batch as a list of its slices and tiles, cut as in prediction, or else of one whole."""
+def _batches(
+    model: ConfiguredModel, data: Dataset, indices: Sequence[int], device: Device
+) -> Iterator[tuple[Sequence[int], list[Inputs]]]:
+    """Yield each batch's images, with a list of its slices and tiles as prediction cuts them, or of one whole."""
     side = model.settings.network.tile
     slices = [View(depth=(number + 0.5) / SLICES) for number in range(SLICES if data.holds_volumes else 0)]
     for part in chunks(indices, 1 if side else BATCH_SIZE):
@@ -134,9 +151,9 @@ def _batches(model: ConfiguredModel, data: Dataset, indices: Sequence[int], devi
         wholes = [batch.inputs(device) for batch in batches]
         if side:
             each = list(tiles(wholes[0].image.shape[-2:], (side, side), whole=True))
-            yield [Inputs(filled(model, whole.image[:, :, *tile.read])) for whole in wholes for tile in each]
+            yield part, [Inputs(filled(model, whole.image[:, :, *tile.read])) for whole in wholes for tile in each]
         else:
-            yield wholes
+            yield part, wholes
 
 
 def _levels(model: ConfiguredModel, inputs: Inputs, device: Device) -> list[Tensor]:

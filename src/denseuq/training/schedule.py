@@ -13,7 +13,8 @@ from denseuq.engine.batches import BatchPlan
 from denseuq.engine.patches import View
 
 WARM_UP_SHARE = 0.1
-INITIALISATION, ORDER, STEP, VALIDATION, RESIDUALS, UNLABELLED_ORDER = range(6)  # separate streams of random numbers
+# These are separate streams of random numbers.
+INITIALISATION, ORDER, STEP, VALIDATION, RESIDUALS, UNLABELLED_ORDER, RESAMPLING = range(7)
 
 
 def seed_torch(*stream: int) -> None:

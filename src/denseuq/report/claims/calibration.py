@@ -1,11 +1,17 @@
 """Section 5 makes these claims about calibration."""
 
 from collections.abc import Iterator
+from functools import reduce
+from operator import add
 
+from denseuq.report.claims.data import other_sets, severest_corruptions
+from denseuq.report.results import BySeed
 from denseuq.report.verdicts import Comparison, Reading, Scores, claim, control, needs
 from denseuq.report.wording import difference, ratio
 
 NO_MAP = "a calibrator with no map"
+GUIDED = "guided"  # the method that smooths each label by its uncertainty
+IN_TRAINING = "even smoothing, and a second readout"
 
 
 @claim("Deterministic networks are overconfident", "Section 5.1", "a calibrated network")
@@ -60,4 +66,49 @@ def _keeps_accuracy(score: Scores) -> Iterator[Comparison]:
     yield control(*_dense_against(score, "", score.bounds.calibration_gain, ("nll",)))
 
 
-CLAIMS = [_overconfident, _dense, _beyond_the_logit, _keeps_accuracy]
+def _guided_against(score: Scores, rival: str, gain: float, conditions: list[str], where: str = "") -> list[Reading]:
+    """Return readings that say that `guided` is better calibrated than the rival, on average over the conditions."""
+
+    def summed(metric: str, method: str) -> BySeed:
+        return reduce(add, (score(metric, method, condition) for condition in conditions))
+
+    readings = []
+    for metric in "ece", "nll":
+        subject = f"{metric.upper()} of {GUIDED} {where}".rstrip()
+        share = summed(metric, GUIDED) / summed(metric, rival)
+        words = ratio(f"the {subject}", f"that of {rival}")
+        readings.append(Reading(f"{subject} over {rival}'s", words, share, below=1 - gain, null=1))
+    return readings
+
+
+def _calibrates_in_training(score: Scores, conditions: list[str], where: str = "") -> Iterator[Comparison]:
+    """Require that `guided` is better calibrated than `base` and than both controls, if it was scored there."""
+    if conditions and score("ece", GUIDED, conditions[0]):
+        readings = _guided_against(score, "base", score.bounds.calibration_gain, conditions, where)
+        yield needs(*readings, denial=f"smoothing labels by their uncertainty does not calibrate {where}".rstrip())
+        for rival in "smoothed", "two_readouts":
+            yield control(*_guided_against(score, rival, 0, conditions, where))
+
+
+@claim("Smoothing labels by their uncertainty calibrates a network", "Section 5.3", IN_TRAINING, compares_runs=True)
+def _guided(score: Scores) -> Iterator[Comparison]:
+    return _calibrates_in_training(score, ["clean"])
+
+
+@claim("Smoothing labels by their uncertainty calibrates under shift", "Section 5.3", IN_TRAINING, compares_runs=True)
+def _guided_under_shift(score: Scores) -> Iterator[Comparison]:
+    for shift in severest_corruptions, other_sets:
+        yield from _calibrates_in_training(score, *shift(score.conditions("shift", GUIDED)))
+
+
+@claim(
+    "Smoothing by uncertainty calibrates better than even smoothing", "Section 5.1", "no smoothing", compares_runs=True
+)
+def _guided_beats_even(score: Scores) -> Iterator[Comparison]:
+    if score("ece", GUIDED):
+        readings = _guided_against(score, "smoothed", score.bounds.calibration_gain, ["clean"])
+        yield needs(*readings, denial="smoothing by uncertainty calibrates no better than even smoothing")
+        yield control(*_guided_against(score, "base", 0, ["clean"]))
+
+
+CLAIMS = [_overconfident, _dense, _beyond_the_logit, _keeps_accuracy, _guided, _guided_under_shift, _guided_beats_even]

@@ -78,13 +78,15 @@ def _unchanged_variance(score: Scores) -> Iterator[Comparison]:
     return _stays(score, score.bounds.variance_method, "noise")
 
 
-def _corruptions(conditions: list[str]) -> tuple[list[str], str]:
+def severest_corruptions(conditions: list[str]) -> tuple[list[str], str]:
+    """Return the severest condition of each corruption, and words for them."""
     graded = (name for name in conditions if not name.startswith(("uncorrupted", OTHER_SET)))
     severest = {name.partition("-")[0]: name for name in graded}  # the last of each corruption
     return list(severest.values()), "under the severest corruptions"
 
 
-def _other_sets(conditions: list[str]) -> tuple[list[str], str]:
+def other_sets(conditions: list[str]) -> tuple[list[str], str]:
+    """Return the conditions that hold another data set, and words for them."""
     others = [name for name in conditions if name.startswith(OTHER_SET)]
     return others, f"on {' and '.join(name.removeprefix(OTHER_SET) for name in others) or 'another set'}"
 
@@ -119,10 +121,10 @@ def _only_epistemic_rises(score: Scores, shift: Shift, steady: str) -> Iterator[
 
 
 SHIFT_CLAIMS = {
-    "On corrupted images epistemic uncertainty rises, and aleatoric does not": (_corruptions, "aleatoric"),
-    "On another data set epistemic uncertainty rises, and aleatoric does not": (_other_sets, "aleatoric"),
-    "On corrupted images epistemic uncertainty rises, and a learnt variance does not": (_corruptions, "noise"),
-    "On another data set epistemic uncertainty rises, and a learnt variance does not": (_other_sets, "noise"),
+    "On corrupted images epistemic uncertainty rises, and aleatoric does not": (severest_corruptions, "aleatoric"),
+    "On another data set epistemic uncertainty rises, and aleatoric does not": (other_sets, "aleatoric"),
+    "On corrupted images epistemic uncertainty rises, and a learnt variance does not": (severest_corruptions, "noise"),
+    "On another data set epistemic uncertainty rises, and a learnt variance does not": (other_sets, "noise"),
 }
 CLAIMS = [_more_data, _irreducible, _unchanged, _unchanged_variance]
 for text, (shift, steady) in SHIFT_CLAIMS.items():

@@ -4,7 +4,7 @@ from denseuq.data.images import resize
 from denseuq.data.scenes import read_noise
 from denseuq.data.target import Target
 from denseuq.engine.batches import Dataset
-from denseuq.metrics.experiments import recovery_sums
+from denseuq.metrics.label_noise import recovery_sums
 from denseuq.metrics.statistics import ImageStatistics, Statistics
 from denseuq.metrics.uncertainty_scores import judged_among
 from denseuq.study.experiments.trial import Trial

@@ -1,6 +1,6 @@
 """What the experiments share: one run, sampled on some test images and scored at the network's size."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import starmap
 
@@ -40,6 +40,10 @@ class Trial:
     def measure(self, name: str, planes: Planes, target: Target) -> ImageStatistics:
         return self.scoring.measure(name, planes, target, None, self._options)
 
+    def sampled(self, indices: Sequence[int]) -> Iterator[Moments[np.ndarray]]:
+        """Yield the run's moments for each of these images."""
+        return sample_dataset(self.model, self.data, indices, self._device, self.model.settings.seed)
+
     def measured(
         self,
         measure: Measure | None = None,
@@ -54,7 +58,7 @@ class Trial:
         indices = indices or self.images
         names = self.data.prepared.names
         watch = Stopwatch()
-        sampled = watch.over(sample_dataset(self.model, self.data, indices, self._device, self.model.settings.seed))
+        sampled = watch.over(self.sampled(indices))
 
         def of_image(index: int, moments: Moments[np.ndarray]) -> tuple[str, ImageStatistics]:
             whole = {} if moments.image_novelty is None else {WHOLE_IMAGE: float(moments.image_novelty)}

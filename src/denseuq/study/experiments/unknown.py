@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from denseuq.data.target import Target
 from denseuq.engine.batches import Dataset
-from denseuq.metrics.experiments import unknown_sums
 from denseuq.metrics.statistics import ImageStatistics, Statistics
 from denseuq.metrics.uncertainty_scores import judged_among, levels
+from denseuq.metrics.unknown import unknown_sums, with_joined_map
 from denseuq.study.experiments.trial import Trial
 from denseuq.study.job import Work
 from denseuq.tasks.registry import MASKS, task_of
@@ -19,6 +19,8 @@ def conditions(work: Work, data: Dataset) -> dict[str, Statistics]:
     def measure(name: str, planes: Planes, target: Target) -> ImageStatistics:
         grey, labelled = target.each()[0].only()
         maps = judged_among(planes)
+        if trial.model.task.likelihood != "gaussian":
+            maps = with_joined_map(maps, trial.model.task.channels)
         return unknown_sums(maps, grey > 128, labelled) | levels(maps)
 
     return {"unknown-objects": trial.measured(measure)}

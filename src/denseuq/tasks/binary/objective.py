@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from denseuq.config.recipe import Training
-from denseuq.tasks.objective import Objective, PixelLoss, TargetBatch, bounded_logits, under_noise
+from denseuq.tasks.objective import Objective, PixelLoss, TargetBatch, bounded_logits, smoothing_share, under_noise
 from denseuq.uncertainty.decomposition import Draw
 
 EDGE_WINDOW = 31
@@ -53,10 +53,14 @@ class StructureLoss(Objective):
         return F.binary_cross_entropy_with_logits(output, values.expand_as(output), reduction="none")
 
     def chosen_pixel_loss(self, training: Training) -> PixelLoss:
-        share = training.label_smoothing
-        if not share:
+        if not (training.label_smoothing or training.guided_smoothing):
             return self.pixel_loss
-        return lambda output, values: self.pixel_loss(output, values + share * (0.5 - values))
+
+        def smoothed(output: Tensor, values: Tensor) -> Tensor:
+            share = smoothing_share(training, lambda: self.pixel_loss(output, output.sigmoid()), classes=2)
+            return self.pixel_loss(output, values + share * (0.5 - values))
+
+        return smoothed
 
     def loss(self, output: Tensor, target: TargetBatch, pixel_loss: PixelLoss, training: Training) -> Tensor:
         return _structure_loss(output, target, pixel_loss, training).mean()

@@ -190,7 +190,7 @@ class MaskScoring(Scoring):
         def probability_sums(probability: np.ndarray, asked: ScoringOptions) -> ImageStatistics:
             # No calibrator changes a mask that has a readout of its own.
             sums = self.accuracy_sums(shares.get("mask", probability), truth, labelled, asked)
-            if asked.wants("reliability") or asked.wants("likelihood"):  # its bins count the pixels
+            if any(map(asked.wants, ("reliability", "classwise", "likelihood"))):  # its bins count the pixels
                 sums |= reliability_sums(known(probability), known(observed))
             if asked.wants("likelihood"):
                 sums |= likelihood_sums(known(probability), known(observed))

@@ -18,7 +18,7 @@ class Multiclass(Task):
         sets="denseuq.tasks.multiclass.sets:RULES",
     )
     label_options = ("num_classes", "ignore_index", "ignore_colour", "class_names", "class_colours", "class_mapping")
-    own_settings = SEGMENTATION_SETTINGS
+    own_settings = (*SEGMENTATION_SETTINGS, "training.left_out_classes")
     probability_readout = True
 
     @property

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from denseuq.config.recipe import Training
 from denseuq.errors import InputError
-from denseuq.tasks.objective import Objective, PixelLoss, TargetBatch, bounded_logits, under_noise
+from denseuq.tasks.objective import Objective, PixelLoss, TargetBatch, bounded_logits, smoothing_share, under_noise
 from denseuq.uncertainty.decomposition import Draw
 
 CLASS_AXIS = -3
@@ -32,12 +32,13 @@ class ClassLoss(Objective):
         return -_of_true_class(output.log_softmax(CLASS_AXIS), values)
 
     def chosen_pixel_loss(self, training: Training) -> PixelLoss:
-        share = training.label_smoothing
-        if not share:
+        if not (training.label_smoothing or training.guided_smoothing):
             return self.pixel_loss
 
         def smoothed(output: Tensor, values: Tensor) -> Tensor:
             log_p = output.log_softmax(CLASS_AXIS)
+            classes = output.shape[CLASS_AXIS]
+            share = smoothing_share(training, lambda: -(log_p.exp() * log_p).sum(CLASS_AXIS, keepdim=True), classes)
             return -torch.lerp(_of_true_class(log_p, values), log_p.mean(CLASS_AXIS, keepdim=True), share)
 
         return smoothed

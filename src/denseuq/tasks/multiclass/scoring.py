@@ -20,7 +20,7 @@ from denseuq.data.target import Target, filled_from_labelled
 from denseuq.data.units import pixel_size
 from denseuq.errors import FileError, InputError
 from denseuq.metrics.annotators import annotator_scores
-from denseuq.metrics.calibration import calibration_scores, top_label_sums
+from denseuq.metrics.calibration import calibration_scores, classwise_sums, top_label_sums
 from denseuq.metrics.measurements import Segmentation
 from denseuq.metrics.objects import object_scores
 from denseuq.metrics.overlap import BACKGROUND, class_scores, class_sums
@@ -177,10 +177,15 @@ class ClassScoring(Scoring):
         accuracy = class_sums(known(predicted), known(true), self.task.channels) | scored
         if holds_class_numbers(mean) or options.groups == {"accuracy"}:
             return accuracy
-        statistics = accuracy | top_label_sums(mean, likeliest, true, labelled)
+
+        def probability_sums(p: np.ndarray) -> ImageStatistics:
+            of_each_class = classwise_sums(p, true, labelled) if options.wants("classwise") else {}
+            return top_label_sums(p, likeliest, true, labelled) | of_each_class
+
+        statistics = accuracy | probability_sums(mean)
         for calibrator in options.calibration.names:
             p = CategoricalCalibrators().probabilities(options.calibration, calibrator, planes)
-            statistics |= calibrated(calibrator, top_label_sums(p, likeliest, true, labelled))
+            statistics |= calibrated(calibrator, probability_sums(p))
         if options.brief:
             statistics |= levels(changed(maps, known))
             statistics |= as_statistics(self.image_scores(planes))

@@ -1,0 +1,25 @@
+"""Does a map find the classes that were hidden from its training, in scenes that are otherwise familiar?"""
+
+import numpy as np
+
+from denseuq.data.target import Target
+from denseuq.engine.batches import Dataset
+from denseuq.metrics.statistics import ImageStatistics, Statistics
+from denseuq.metrics.uncertainty_scores import judged_among, levels
+from denseuq.metrics.unknown import unknown_sums, with_joined_map
+from denseuq.study.experiments.trial import Trial
+from denseuq.study.job import Work
+from denseuq.uncertainty.maps import Planes
+
+
+def conditions(work: Work, data: Dataset) -> dict[str, Statistics]:
+    trial = Trial(work, data)
+    # The targets come in the numbering of the model's classes.
+    hidden = trial.model.task.labels.numbers_of(work.params["classes"])
+
+    def measure(name: str, planes: Planes, target: Target) -> ImageStatistics:
+        classes, labelled = target.only()
+        maps = with_joined_map(judged_among(planes), trial.model.task.channels)
+        return unknown_sums(maps, np.isin(classes, hidden), labelled) | levels(maps)
+
+    return {"left-out-classes": trial.measured(measure, range(len(data.prepared.names)))}
