@@ -38,6 +38,8 @@ rule probe:
             prepared="<cache>/prepared/{task}/{dataset}{size}.npz",
             # Only under a frozen encoder.
             features="<cache>/features/{task}/{variant}/{dataset}{shifted}.npz",
+            # For `more_data`.
+            references="<results>/runs/{task}/{variant}/base/seed{reference_seed}",
             # For `unknown`, in place of `prepared`.
             masks="<cache>/prepared/binary/{dataset}{size}.npz",
             # These two for `shift`, and the last for `label_noise`.
