@@ -100,27 +100,18 @@ studies:
       cod: {train: COD-TrainDataset, test: [CAMO, CHAMELEON]}
       depth: {train: NYUv2-labelled, test: [NYUv2-test]}
   camvid:
-    methods: [base, logit_noise, md, kendall_gal, ensemble3]
+    methods: [base, logit_noise, md, kendall_gal]
     seeds: [0, 1, 2]
     threads: 1
     blocks: 20
+    sampling_precision: bfloat16 # in float32 its encoder takes twice as long
     tasks:
       multiclass: {train: CamVid-train, test: [CamVid-test]}
     experiments:
-      unknown: {multiclass: [base, md]}
-      unknown_in: &road {multiclass: [RoadAnomaly]}
-  unknown: # that experiment alone, with a smaller encoder
-    recipe: camvid
-    methods: [base, md, laplace]
-    seeds: [0]
-    threads: 1
-    limit: {test: 60} # all of RoadAnomaly
-    blocks: 20
-    tasks:
-      multiclass: {variant: small, train: CamVid-train, test: [CamVid-test]}
-    experiments:
-      unknown: {multiclass: [base, md, laplace]}
-      unknown_in: *road
+      unknown: {multiclass: [base]}
+      unknown_in: {multiclass: [RoadAnomaly]}
+      left_out: {multiclass: [base]}
+      left_out_classes: {multiclass: [pedestrian, bicyclist, fence]} # novelty was designed with cars, signs and poles
   labels: # training with fewer labels
     recipe: laptop
     methods: [md]
@@ -421,7 +412,7 @@ recipes:
         training: {epochs: 10, structure_weight: 0.25, variance_folds: 2, validation_fraction: 0.1, augment: {flip: true}}
   camvid:
     network:
-      size: [448, 602]
+      size: [504, 672]
       encoder: {kind: pretrained, name: facebook/dinov2-base, revision: f9e44c814b77203eaa57a6bdbbd535f21ede1415, frozen: true}
       decoder: {kind: tokens, width: 96}
     training:
@@ -431,8 +422,8 @@ recipes:
       weight_decay: 0.05
       schedule: one_cycle
       validation_fraction: 0.04
-    variants:
-      small: {network: {size: [364, 476], encoder: *dinov2}}
+    tasks:
+      multiclass: {methods: {md: &five_draws {weights: {draws: 5}}, kendall_gal: *five_draws}}
   lidc:
     network:
       size: [64, 64]

@@ -15,6 +15,7 @@ from scipy.stats import ortho_group
 import denseuq
 from denseuq.methods.novelty import Novelty, summarised
 from denseuq.metrics.familiarity import are_too_many
+from denseuq.networks.guided_enlarging import enlarged_along_edges
 from denseuq.predicting import predict
 
 TILED = ("network={size: null, tile: 32, decoder: {kind: fine, width: 8}}", "training.patch=[32, 32]")
@@ -24,14 +25,40 @@ def as_level(vectors):
     return torch.as_tensor(vectors, dtype=torch.float32)[:, :, None, None]
 
 
-def test_a_patch_is_as_novel_as_its_cosine_distance_to_the_nearest_prototype():
-    known = torch.eye(3)[:2].repeat(50, 1)
-    novelty = Novelty(summarised(known, [known]))
-    patches, _ = novelty([as_level([[5, 0, 0], [0, 0, 2], [0, 3, 4], [-1, 1, 0]])])
-    np.testing.assert_allclose(patches.ravel(), [0, 1, 0.4, 1 - 0.5**0.5], atol=1e-3)
+def grey(level, pixels=1):
+    return torch.full((len(level), 3, *(pixels * side for side in level.shape[2:])), 0.5)
 
+
+def test_a_patch_is_as_novel_as_its_mean_cosine_distance_to_the_four_nearest_prototypes():
+    known = torch.eye(6)[:5]
+    level = as_level([[5, 0, 0, 0, 0, 0], [0, 0, 0, 0, 0, 2], [3, 4, 0, 0, 0, 0], [1, 1, 1, 1, 1, 0]])
+    patches, _ = Novelty(summarised(known, [known]))([level], grey(level))
+    np.testing.assert_allclose(patches.ravel(), [3 / 4, 1, 1 - 1.4 / 4, 1 - 0.2**0.5], atol=1e-3)
+
+
+def test_a_summary_from_a_release_keeps_the_measure_that_its_scale_was_fitted_to():
+    known = torch.eye(3)[:2].repeat(50, 1)
+    summary = summarised(known, [known])
+    del summary["nearest"]
     row = torch.eye(3)[[0, 0, 0, 2]].T[None, :, None]
-    np.testing.assert_allclose(novelty([row])[0].ravel(), [0, 0, 1 / 3, 1 / 2], atol=1e-3)
+    np.testing.assert_allclose(Novelty(summary)([row], grey(row, 8))[0].ravel(), [0, 0, 1 / 3, 1 / 2], atol=1e-3)
+
+
+def test_a_cell_takes_the_value_of_the_patches_that_have_its_colour():
+    # The bright object fills the third patch, and reaches one cell into the second.
+    image = torch.zeros(1, 3, 8, 32)
+    image[..., 14:24] = 1
+    cells = enlarged_along_edges(torch.tensor([[[0.0, 0, 1, 0]]]), image)
+    expected = (torch.arange(16) >= 7) & (torch.arange(16) < 12)
+    np.testing.assert_allclose(cells[0], expected.expand(4, -1), atol=1e-3)
+
+
+def test_in_an_even_image_a_cell_takes_a_gaussian_mean_of_its_neighbours():
+    values = torch.tensor([[[0.0, 0, 0], [0, 0, 0], [1, 0, 0]]])
+    cells = enlarged_along_edges(values, grey(values[:, None], 4))
+    # The lower left cell of the middle patch lies a quarter of a patch from its centre, each way.
+    weights = np.exp(-np.square([0.75, 0.25, 1.25]) / (2 * 0.65**2))
+    assert cells.shape == (1, 6, 6) and cells[0, 3, 2] == pytest.approx((weights[0] / weights.sum()) ** 2, rel=1e-4)
 
 
 def test_the_prototypes_are_the_means_of_clusters():
@@ -47,9 +74,11 @@ def test_an_image_is_as_novel_as_its_mahalanobis_distance():
     rng = np.random.default_rng(0)
     mixing = np.diag([5, 3, 2, 0.5, 0.5, 0.5]) @ ortho_group.rvs(6, random_state=0)
     features = torch.tensor(rng.normal(size=(20_000, 6)) @ mixing + 10, dtype=torch.float32)
-    novelty = Novelty(summarised(F.normalize(features[:100]), [features, features]))
+    novelty = Novelty(summarised(F.normalize(features[:100]), [features, features, features]))
     standard = rng.normal(size=(5, 6)) * 3
-    found = novelty([as_level(standard @ mixing + 10), as_level(np.full((5, 6), 10))])[1]
+    # The first level is far from anything known, and does not count.
+    levels = [as_level(each) for each in (np.full((5, 6), 99), standard @ mixing + 10, np.full((5, 6), 10))]
+    found = novelty(levels, grey(levels[0]))[1]
     np.testing.assert_allclose(found, np.sqrt((standard**2).mean(1) / 2), rtol=0.03)
 
 
@@ -63,11 +92,12 @@ def test_the_summary_stays_under_two_megabytes(channels):
 @pytest.mark.parametrize(
     ("method", "changes"), [("md", ("network.size=[96, 96]",)), ("se", ()), ("ensemble3", ()), ("base", TILED)]
 )
-def test_one_validation_image_in_twenty_is_unfamiliar(method, changes, trained, scenes_for):
+def test_at_most_one_validation_image_in_twenty_is_unfamiliar(method, changes, trained, scenes_for):
     run = trained(method, "training.validation_fraction=0.5", *changes, count=40)
     names, model = json.loads((run / "run.json").read_text())["validation_names"], denseuq.load(run)
     found = [model.predict(scenes_for("sod", 40) / "images" / f"{name}.png") for name in names]
-    assert len(found) == 20 and sum(maps.image_novelty > 1 for maps in found) == 1
+    lower, upper, highest = np.quantile([maps.image_novelty for maps in found], (0.25, 0.75, 0.95), method="weibull")
+    assert len(found) == 20 and max(highest, upper + 1.5 * (upper - lower)) == pytest.approx(1, rel=0.02)
     pixels = np.concatenate([maps.novelty.ravel() for maps in found])
     assert np.quantile(pixels, 0.99) == pytest.approx(1, rel=0.15)
     assert all(np.allclose(maps.total, maps.aleatoric + maps.epistemic) for maps in found)
@@ -89,7 +119,7 @@ def test_predict_flags_noise_and_stores_the_map(trained, scenes, tmp_path, caplo
 def test_a_run_with_no_validation_images_is_scaled_by_images_left_out_of_its_summary(trained, scenes):
     model = denseuq.load(trained("base", "training.validation_fraction=0"))
     found = [model.predict(path).image_novelty for path in (scenes / "images").iterdir()]
-    assert 1 <= sum(novelty > 1 for novelty in found) <= 2
+    assert sum(novelty > 1 for novelty in found) <= 2 and max(found) > 0.5
 
 
 def test_a_damaged_summary_is_refused(trained, tmp_path):

@@ -5,11 +5,11 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from denseuq.metrics.unknown import unknown_scores, unknown_sums
 from denseuq.metrics.measurements import Segmentation
 from denseuq.metrics.queue import queue_sums
 from denseuq.metrics.statistics import collect
 from denseuq.metrics.uncertainty_scores import levels
+from denseuq.metrics.unknown import unknown_scores, unknown_sums
 
 
 def expected_dice(p, mask, epistemic=None):

@@ -9,6 +9,8 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, Strict
 from denseuq.config.scans import Rule, Scans
 from denseuq.config.section import Name, Section
 
+ATTENTION_HEADS = 4
+
 
 class TinyEncoder(Section):
     """This very small convolutional encoder is trained from scratch."""
@@ -134,6 +136,14 @@ class TokenDecoder(Section):
     kind: Literal["tokens"]
     width: int = Field(ge=8)
     """Its channels."""
+    attention: bool | None = None
+    """Let each token also read the whole image. That helps depth, whose scale shows in a room as a whole."""
+
+    @model_validator(mode="after")
+    def _check_heads(self) -> Self:
+        if self.attention and self.width % ATTENTION_HEADS:
+            raise ValueError(f"with attention, the width must be a multiple of {ATTENTION_HEADS}")
+        return self
 
 
 class FineDecoder(Section):

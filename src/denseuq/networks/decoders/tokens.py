@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from denseuq.config.recipe import TokenDecoder
+from denseuq.config.recipe import ATTENTION_HEADS, TokenDecoder
 from denseuq.networks.decoders.light import GAIN, DetailStem, conv_relu
 from denseuq.networks.layers import conv_bn_relu, resized, shrunk
 from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, add_to_draws
 
 BLOCKS = 3
+SQUARE = 3  # tokens a side, which attention reads as one
 # A token knows where an edge runs within its patch, which interpolation would lose. It paints this many cells a side.
 CELLS = 4
 QUARTER_WIDTH = 16
@@ -33,6 +35,28 @@ class Block(nn.Module):
         return tokens + self.channels(tokens)
 
 
+class Attention(nn.Module):
+    """Each token reads the whole image here, through the means of small squares of tokens."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(width)
+        self.queries = nn.Linear(width, width)
+        self.keys_and_values = nn.Linear(width, 2 * width)
+        self.joined = nn.Linear(width, width)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        normed = self.norm(tokens)
+        squares = F.avg_pool2d(normed.movedim(3, 1), SQUARE, ceil_mode=True).movedim(1, 3)
+        parts = self.queries(normed), *self.keys_and_values(squares).chunk(2, 3)
+        queries, keys, values = (
+            each.flatten(1, 2).unflatten(2, (ATTENTION_HEADS, -1)).transpose(1, 2) for each in parts
+        )
+        # This is written out, since on a CPU the gradient of torch's fused attention is slower in bfloat16.
+        read = (queries @ (keys * keys.shape[-1] ** -0.5).mT).softmax(-1) @ values
+        return tokens + self.joined(read.transpose(1, 2).reshape(tokens.shape))
+
+
 def as_tokens(adapters: nn.ModuleList, levels: Sequence[Tensor]) -> Tensor:
     """Sum the levels into one grid of tokens. They meet at the third's size, whose stride is nearest a patch's."""
     alike = (shrunk(level.float(), levels[2].shape).movedim(1, 3) for level in levels)
@@ -53,7 +77,9 @@ class Decoder(ReadoutHead):
         width = settings.width
         self.adapters = nn.ModuleList(nn.Linear(count, width) for count in channels)
         self.latent = nn.Linear(latent, width, bias=False) if latent else None
-        self.blocks = nn.Sequential(nn.LayerNorm(width), *(Block(width) for _ in range(BLOCKS)), nn.LayerNorm(width))
+        kinds = (Attention, Block) if settings.attention else (Block,)
+        blocks = (kind(width) for kind in kinds * BLOCKS)
+        self.blocks = nn.Sequential(nn.LayerNorm(width), *blocks, nn.LayerNorm(width))
         self.smooth = nn.Linear(width, QUARTER_WIDTH)
         self.cells = nn.Linear(width, CELLS**2 * QUARTER_WIDTH)
         self.cells.weight.data.mul_(0.3)
