@@ -90,7 +90,7 @@ studies:
     blocks: 200
     tasks:
       sod: {train: DUTS-TR, test: [DUTS-TE]}
-  shipped: # the models inside the package
+  shipped: # this study and the next make the models inside the package
     methods: [laplace]
     seeds: [0]
     threads: 1
@@ -98,6 +98,13 @@ studies:
     tasks:
       sod: {train: DUTS-TR, test: [DUTS-TE]}
       cod: {train: COD-TrainDataset, test: [CAMO, CHAMELEON]}
+  shipped-depth:
+    recipe: shipped
+    methods: [laplace]
+    seeds: [0]
+    threads: 1
+    blocks: 50
+    tasks:
       depth: {train: NYUv2-labelled, test: [NYUv2-test]}
   camvid:
     methods: [base, logit_noise, md, kendall_gal]
@@ -403,13 +410,13 @@ recipes:
       probability_readout: true
       schedule: one_cycle
       validation_fraction: 0.03
-    tasks: # these two have far fewer images, and follow the laptop recipe
+    tasks: # these two have far fewer images
       cod:
         network: {size: [476, 476], decoder: {kind: tokens, width: 96}}
         training: {epochs: 14, validation_fraction: 0.1, augment: {flip: true}}
       depth:
-        network: {size: [238, 322], decoder: {kind: light, width: 64}}
-        training: {epochs: 10, structure_weight: 0.25, variance_folds: 2, validation_fraction: 0.1, augment: {flip: true}}
+        network: {size: [308, 406], encoder: {int8_cache: false}, decoder: {kind: tokens, width: 96, attention: true}}
+        training: {epochs: 12, structure_weight: 0.25, variance_folds: 2, validation_fraction: 0.08, augment: {flip: true}}
   camvid:
     network:
       size: [504, 672]

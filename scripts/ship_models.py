@@ -1,10 +1,13 @@
-"""Copy the runs of the study `shipped` into the package, and check each in int8: python scripts/ship_models.py
+"""Copy the runs of `shipped` or `shipped-depth` into the package, and check each in int8.
+
+    python scripts/ship_models.py STUDY
 
 Run it in the project where that study ran, since it needs the runs and their prepared images.
 """
 
 import logging
 import shutil
+import sys
 from pathlib import Path
 
 from denseuq.engine.batches import open_dataset
@@ -17,7 +20,7 @@ NAMES = {"sod": "salient", "cod": "camouflaged", "depth": "depth"}
 if __name__ == "__main__":
     logging.basicConfig(format="%(message)s")
     logging.getLogger("denseuq").setLevel(logging.INFO)
-    for record in Layout("shipped").records("calibrate"):
+    for record in Layout(sys.argv[1]).records("calibrate"):
         folder = MODELS / NAMES[str(record.labels["task"])]
         shutil.copytree(record.inputs["run"].path, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
         shutil.copyfile(record.outputs["calibration"].path, folder / CALIBRATION)

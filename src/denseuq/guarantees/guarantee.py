@@ -15,6 +15,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from denseuq.arguments import Place, as_path
 from denseuq.config.labels import Labels
 from denseuq.config.section import Section
+from denseuq.engine.description import MODELS
 from denseuq.errors import InputError, check_format, unknown
 from denseuq.files import read_json
 from denseuq.guarantees.in_use import GuaranteeInUse
@@ -27,6 +28,7 @@ from denseuq.uncertainty.maps import Maps, Planes, planes_of
 
 FORMAT, VERSION = "denseuq-guarantee", 2
 FUNCTION = "function"
+READY = "guarantees"  # the folder of a ready model's own
 # What a guarantee can be of, and the class that holds its rule.
 KINDS = {
     "pixels": "denseuq.guarantees.sets:SetGuarantee",
@@ -75,6 +77,7 @@ class Guarantee(Section):
     known_unseen: bool = False  # that model lists its training images, and these are not among them
     unfamiliar: NonNegativeInt = 0  # how many of the images that model flagged
     is_partly_labelled: bool | None = None  # some targets had pixels without a label. Sets of pixels do not mind that
+    holds_for: str | None = None  # the kind of image, where its users did not fit it and so cannot know
     fitted_on: dict[str, str]  # each image's name, and a digest of its prediction and target
 
     def __str__(self) -> str:
@@ -91,7 +94,7 @@ class Guarantee(Section):
         """Open a stored guarantee.
 
         Args:
-            path: A file from `save` or from `denseuq conformalize`.
+            path: A file from `save` or from `denseuq conformalize`, or one of a ready model's, such as "salient/dice".
             of: For the interval of a function, that function again, since a file holds no code.
 
         Returns:
@@ -102,6 +105,8 @@ class Guarantee(Section):
             >>> denseuq.Guarantee.load("guarantee.json").alpha
             0.2
         """
+        if isinstance(path, str | os.PathLike) and not Path(path).is_file():
+            path = _of_ready_models().get(Path(path).as_posix(), path)
         if not isinstance(path, str | os.PathLike) or not Path(path).is_file():
             raise InputError(f"{path!s:.200}: is no guarantee; give what conformalize made, or the file that it wrote")
         values = read_json(Path(path))
@@ -183,7 +188,8 @@ class Guarantee(Section):
 
     def caveats(self) -> list[str]:
         """Return a warning for each weakness of the promise itself."""
-        return [PARTLY_LABELLED] if self.is_partly_labelled else []
+        found = [PARTLY_LABELLED] if self.is_partly_labelled else []
+        return [*found, f"this guarantee holds only for {self.holds_for}"] if self.holds_for else found
 
     def require_a_rule_for(self, task: Task) -> None:
         """Raise unless the guarantee holds all that it needs to be applied to this task."""
@@ -209,6 +215,11 @@ class Guarantee(Section):
 
 
 Guarantees = Guarantee | Place | Sequence[Guarantee | Place]
+
+
+def _of_ready_models() -> dict[str, Path]:
+    """Return the files of the guarantees that come with the package, by names such as salient/dice."""
+    return {f"{file.parents[1].name}/{file.stem}": file for file in MODELS.glob(f"*/{READY}/*.json")}
 
 
 def require_free(path: Path) -> None:

@@ -42,6 +42,7 @@ class Rule(Section):
 
     reaches: tuple[tuple[NonNegativeFloat, NonNegativeFloat], ...]  # each is a multiple and a constant
     constant_reach: NonNegativeFloat  # of the control, which keeps the same promise and reads no spread
+    is_relative: bool | None = None  # whether the constants are shares of the case's extent, as in a ready model's
 
     def interval(self, reading: Reading) -> Interval:
         """Return the ends of the interval, which are the widest possible where the prediction has no value."""
@@ -49,11 +50,17 @@ class Rule(Section):
             return reading.least, reading.most
         # The same model's masks keep the promise under the control, even if its probabilities were fitted on.
         reaches = (*self.reaches, (0, self.constant_reach)) if reading.is_hard else self.reaches
+        unit = reading.most if self.is_relative else 1
         down, up = (
-            ROUNDING * max(multiple * spread + constant for multiple, constant in reaches)
+            ROUNDING * max(multiple * spread + constant * unit for multiple, constant in reaches)
             for spread in (reading.below, reading.above)
         )
         return max(reading.value - down, reading.least), min(reading.value + up, reading.most)
+
+    def relative_to(self, extent: float) -> "Rule":
+        """Return the rule for cases of any extent, from that for cases of this one."""
+        reaches = tuple((multiple, constant / extent) for multiple, constant in self.reaches)
+        return Rule(reaches=reaches, constant_reach=self.constant_reach / extent, is_relative=True)
 
     @property
     def control(self) -> "Rule":
