@@ -6,7 +6,9 @@ import shutil
 
 import numpy as np
 import pytest
+from PIL import Image
 from project import RESULTS, SUMMARIES, run_folder
+from scipy.special import rel_entr
 from support import task_for
 
 import denseuq
@@ -18,6 +20,7 @@ from denseuq.predicting import predict
 pytestmark = pytest.mark.audit
 
 TEST_SET = "data/generated/demo/salient-scenes-test"
+MAPS = ("total", "aleatoric", "epistemic", "novelty")
 EXPERIMENTS = [
     "studies.demo.experiments={seeds: [0], compared: {sod: [base, md]}, size: {sod: [md]}, shift: {sod: [md]}}",
     "studies.demo.experiments={label_noise: {sod: [md]}, draws: {sod: [md]}}",
@@ -77,7 +80,7 @@ def test_every_map_is_scored_on_unknown_objects_and_on_shift(claimed):
     found = scores(claimed, "unknown-objects")
     assert found["unknown_auroc_control_constant"] == 0.5 < found["unknown_auroc_control_centre"]
     rows = list(csv.DictReader((claimed / RESULTS / "tables/unknown_sod.csv").read_text().splitlines()))
-    assert [row["map"] for row in rows if row["method"] == "md"] == ["total", "aleatoric", "epistemic", "novelty"]
+    assert [row["map"] for row in rows if row["method"] == "md"] == [*MAPS, "joined"]
     assert scores(claimed, "noise-2")["detection_auroc_novelty_image"] == 1
     assert scores(claimed, "noise-1")["detection_auroc_novelty_image"] == 0.5
 
@@ -123,6 +126,47 @@ def test_each_way_to_save_labels_is_trained_beside_its_control(finished, tmp_pat
     assert runs["few-equal"]["history"][-1]["pseudo_label_weight"] == 1
     assert verdicts(project)["Suggested images teach more than random ones"] == "inconclusive"
     assert "problems: 0" in project.run("denseuq", "verify")
+
+
+def test_maps_from_few_images_are_compared_with_what_all_images_change(finished, tmp_path):
+    project = finished.copy(tmp_path / "project")
+    project.set("studies.demo.experiments={seeds: [0], more_data: {sod: [md]}}", "experiments.few_images=5")
+    project.run("snakemake", RESULTS / "statistics/experiments/more_data/sod/tiny/md/seed0/salient-scenes-test.npz")
+    project.run("snakemake")
+    folders = "md/5images/seed0", "base/seed0", "base/seed1"
+    models = [denseuq.load(project / RESULTS / "runs/sod/tiny" / folder) for folder in folders]
+    images = [Image.open(path).resize((32, 32), Image.BILINEAR) for path in (project / TEST_SET).glob("images/*")]
+    own, first, second = (np.stack([model.predict(image).mean for image in images]) for model in models)
+
+    def bits(p, q):
+        return np.mean(rel_entr(p, q) + rel_entr(1 - p, 1 - q)) / np.log(2)
+
+    change = (bits(first, own) + bits(second, own) - bits(first, second) - bits(second, first)) / 2
+    found = scores(project, "few-images")
+    assert found["change"] == pytest.approx(change, rel=0.01)
+    assert found["change_share_epistemic"] == pytest.approx(found["mean_uncertainty_epistemic"] / change, rel=0.01)
+    assert verdicts(project)["Epistemic uncertainty is as large as what more data changes"] == "inconclusive"
+    assert "md/5images/seed0" in project.run("denseuq", "lineage", RESULTS / "tables/moredata_sod.md")
+    assert "problems: 0" in project.run("denseuq", "verify")
+
+
+def test_classes_that_were_left_out_are_looked_for(project):
+    project.set(
+        "studies.demo.tasks={multiclass: {train: class-scenes-train, test: [class-scenes-test]}}",
+        "scenes={class-scenes-train: {count: 12, side: 40}, class-scenes-test: {count: 5, side: 40}}",
+        'studies.demo.experiments={left_out: {multiclass: [base]}, left_out_classes: {multiclass: ["1", "2"]}}',
+    )
+    probe = RESULTS / "statistics/experiments/left_out/multiclass/tiny/base/seed0/class-scenes-test.npz"
+    project.run("snakemake", probe)
+    project.run("snakemake", "--config", "tasks=multiclass", "methods=base", "--", "summaries")
+    run = json.loads((project / RESULTS / "runs/multiclass/tiny/base/without-1+2/seed0/run.json").read_text())
+    assert run["settings"]["training"]["left_out_classes"] == ["1", "2"]
+    rows = {row["map"]: row for row in csv.DictReader((project / RESULTS / "tables/leftout_multiclass.csv").open())}
+    classes = np.stack(
+        [Image.open(path) for path in (project / "data/generated/demo/class-scenes-test").glob("targets/*")]
+    )
+    share = np.isin(classes, (1, 2)).sum() / (classes < run["settings"]["labels"]["num_classes"]).sum()
+    assert float(rows["control: constant"]["AP ↑"]) == pytest.approx(share, rel=0.1) and "novelty" in rows
 
 
 def test_a_changed_experiment_is_outdated_and_retrains_nothing(claimed, tmp_path):
