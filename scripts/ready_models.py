@@ -62,8 +62,11 @@ def examples(model: denseuq.Predictor, folder: Path) -> Iterator[tuple[np.ndarra
             yield picture.pixels, target.values[0]
 
 
-def fit_bounds(name: str, model: denseuq.Predictor, pairs: list[tuple[np.ndarray, np.ndarray]]) -> None:
-    """Store the model's guarantees. All images get one size, so that a size's constant is a share of any image."""
+def fit_bounds(name: str, model: denseuq.Predictor, pairs: list[tuple[np.ndarray, np.ndarray]]) -> list[float]:
+    """Store the model's guarantees, and return the novelty of each image.
+
+    All images get one size, so that the constant of a size's interval is a share of any image.
+    """
     predicted = [
         (model.predict(resize(image, FITTED_SIZE)), resize(mask, FITTED_SIZE, nearest=True) > 128)
         for image, mask in pairs
@@ -76,6 +79,7 @@ def fit_bounds(name: str, model: denseuq.Predictor, pairs: list[tuple[np.ndarray
                 number: rule.relative_to(np.prod(FITTED_SIZE)) for number, rule in guarantee.rules.items()
             }
         guarantee.model_copy(update=changes).save(MODELS / name / READY / f"{of}.json")
+    return [maps.image_novelty for maps, _ in predicted]
 
 
 def check_bounds(name: str, model: denseuq.Predictor, pairs: list[tuple[np.ndarray, np.ndarray]]) -> list[float]:
@@ -111,10 +115,10 @@ def main(name: str, folder: str) -> None:
     pairs = list(examples(model, Path(folder)))
     if name in HOLDS_FOR:
         fitted = min(MOST_FITTED, len(pairs) // 2)
-        fit_bounds(name, model, pairs[:fitted])
+        of_the_fitted = fit_bounds(name, model, pairs[:fitted])
         pairs = pairs[fitted:]
         print(f"fitted on {fitted} images; on the {len(pairs)} others, and on {CHANGED} at three times their size:")
-        novelties = check_bounds(name, model, pairs)
+        novelties = check_bounds(name, model, pairs) + of_the_fitted
         check_bounds(name, model, [(rescaled(image, 3), rescaled(mask, 3)) for image, mask in pairs[:CHANGED]])
     else:
         novelties = [model.predict(image).image_novelty for image, _ in pairs]

@@ -10,6 +10,7 @@ from denseuq.report.results import Result
 EPISTEMIC, ALEATORIC, VARIANCE = (f"mean_uncertainty_{kind}" for kind in ("epistemic", "aleatoric", "noise"))
 QUARTER, BRIEFLY, ALL = (f" size train-{part}" for part in ("25%", "25%-same-epochs", "100%"))
 CLEAN, MILD, SEVERE, OTHER = (f" shift {name}" for name in ("uncorrupted", "blur-1", "blur-2", "shifted-to-CAMO"))
+FEW = " more_data few-images"
 DENSE, GLOBAL, LOGIT = (f"md  clean {name}" for name in ("dense", "temperature", "logit"))
 RANDOM = {"error_auroc_control_random": 0.5, "aurc_control_random": 0.1, "aurc_control_edge": 0.02}
 
@@ -22,6 +23,14 @@ DICE_WITH_FEWER_LABELS = {
 
 def labels(condition):
     return f"md labels labels-{condition}"
+
+
+def in_place(value, kind):
+    return {f"change_correlation_{kind}": value, f"change_ap_{kind}": value}
+
+
+def miscalibrated(value):
+    return {"ece": value / 10, "nll": value}
 
 
 def f(value):
@@ -48,6 +57,7 @@ SAMPLED_CASES = CASE_CONTROLS | {"image_aurc": 0.05, "image_aurc_draws": 0.03, "
 WORLD = {
     "base": f(0.8)
     | CASE_CONTROLS
+    | miscalibrated(0.2)
     | {"overconfidence": 2, "ged_control_levels": 0.3, "image_aurc": 0.1, "size_width_90": 100},
     "ensemble": SAMPLED_CASES,
     "tta": SAMPLED_CASES,
@@ -79,6 +89,16 @@ WORLD = {
     **varied("kendall_gal", VARIANCE),
     **{key: {EPISTEMIC: 0.01} for key in varied("white_noise", ALEATORIC)},
     **{labels(condition): {"dice": dice} for condition, dice in DICE_WITH_FEWER_LABELS.items()},
+    **{
+        method + FEW: {"change_share_epistemic": 1}
+        | in_place(0.4, "total")
+        | in_place(0.5, "epistemic")
+        | in_place(0.5, "novelty")
+        for method in ("md", "ensemble", "bootstrap")
+    },
+    **{"base" + key: miscalibrated(0.2) for key in (SEVERE, OTHER)},
+    **{"guided" + key: miscalibrated(0.5 if key == MILD else 0.1) for key in ("", MILD, SEVERE, OTHER)},
+    **{rival + key: miscalibrated(0.15) for rival in ("smoothed", "two_readouts") for key in ("", SEVERE, OTHER)},
     DENSE: f(0.79) | {"ece": 0.01, "nll": 0.08},
     GLOBAL: {"ece": 0.02, "nll": 0.1},
     LOGIT: {"ece": 0.02, "nll": 0.1},

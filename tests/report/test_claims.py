@@ -11,6 +11,7 @@ from made_up import (
     BRIEFLY,
     DENSE,
     EPISTEMIC,
+    FEW,
     GLOBAL,
     LOGIT,
     OTHER,
@@ -20,8 +21,10 @@ from made_up import (
     WORLD,
     changed,
     f,
+    in_place,
     labels,
     maps,
+    miscalibrated,
     results,
 )
 
@@ -46,6 +49,18 @@ FEWER_LABELS = [  # a claim, its condition, and the Dice of that one's control
     ("Uncertainty improves the suggestions", labels("suggested"), 0.81),
 ]
 ON_CASES = [(f"{name} gives better answers", method) for name, method in SAMPLING.items()]
+IN_PLACE = [
+    ("Dropout shows", "md", "epistemic"),
+    ("An ensemble shows", "ensemble", "epistemic"),
+    ("A bootstrap ensemble shows", "bootstrap", "epistemic"),
+    ("Novelty shows", "md", "novelty"),
+]
+AS_LARGE = "Epistemic uncertainty is as large"
+GUIDED, SHIFTED = (f"Smoothing labels by their uncertainty calibrates {end}" for end in ("a network", "under shift"))
+RIVALS = [
+    (f"Smoothing by uncertainty calibrates better than {name}", method)
+    for name, method in (("even", "smoothed"), ("a second", "two_readouts"))
+]
 SILENT, REVERSED = "no effect here", "reversed"
 # Each gives one result the scores that make one claim false.
 FALSEHOODS = [
@@ -82,6 +97,11 @@ FALSEHOODS = [
     ("Dense calibration beats", GLOBAL, {"ece": 0.005, "nll": 0.07}, REVERSED),
     ("The uncertainty maps help", LOGIT, {"ece": 0.005, "nll": 0.07}, REVERSED),
     ("Dense calibration keeps", DENSE, f(0.7), REVERSED),
+    *((AS_LARGE, "bootstrap" + FEW, {"change_share_epistemic": share}, REVERSED) for share in (0.3, 3)),
+    *((start, method + FEW, in_place(0.3, kind), REVERSED) for start, method, kind in IN_PLACE),
+    (GUIDED, "guided", miscalibrated(0.3), REVERSED),
+    *((SHIFTED, "guided" + condition, miscalibrated(0.2), SILENT) for condition in (SEVERE, OTHER)),
+    *((start, method, miscalibrated(0.05), REVERSED) for start, method in RIVALS),
     ("The expected Dice", "base", {"image_aurc": 0.3}, REVERSED),
     ("The Dice between", "md", {"image_aurc_draws": 0.06}, REVERSED),
     ("The maps narrow", "cvae", {"size_width_90": 200}, SILENT),
@@ -124,6 +144,9 @@ PASSING_CONTROLS = [
     ("Dense calibration beats", {LOGIT: {"ece": 0.01, "nll": 0.08}}),
     ("Distilled", {"distilled": {"correlation_uncertain_head": 0.3}}),
     ("Dense calibration keeps", {DENSE: {"nll": 0.2}}),
+    *((GUIDED, {method: miscalibrated(0.1)}) for _, method in RIVALS),
+    *((SHIFTED, {method + OTHER: miscalibrated(0.1)}) for _, method in RIVALS),
+    *((start, {"base": miscalibrated(0.1)}) for start, _ in RIVALS),
     ("The expected Dice", {"base": {"image_aurc": 0.15}}),
     ("A latent variable gives better whole", {"cvae": {"ged_control_levels": 0.2}}),
 ]
@@ -141,6 +164,8 @@ CONTROLS = [
     ("Dense calibration beats", {DENSE: WORLD[GLOBAL]}),
     ("The uncertainty maps help", {DENSE: WORLD[LOGIT]}),
     ("Dense calibration keeps", {DENSE: f(0.795) | {"nll": 0.2}}),
+    (AS_LARGE, {"md" + FEW: {"change_share_epistemic": 0.01}}),
+    *((start, {method + FEW: in_place(0.4, kind)}) for start, method, kind in IN_PLACE),
     ("The Dice between", {"md": {"image_aurc_draws": 0.05}}),
     ("The maps narrow", {"base": {"size_width_90": 200}}),
     ("The maps raise", {"base": {"dice_low_90": 0.7}}),

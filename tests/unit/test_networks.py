@@ -9,6 +9,7 @@ from denseuq.config.method import DropoutWeights
 from denseuq.config.recipe import Augment, MidasDecoder
 from denseuq.methods.weights.dropout import Sampler, dropout_mask
 from denseuq.networks.decoders.midas import Decoder
+from denseuq.networks.decoders.tokens import Attention
 from denseuq.networks.layers import normalised
 from denseuq.networks.network import Network
 from denseuq.networks.split_network import Features
@@ -101,3 +102,17 @@ def test_image_and_target_move_together_and_only_the_image_changes_colour():
     grey = torch.full((4, 3, 128, 128), 0.5)
     image, (target, _) = augmented(grey, all_labelled(mask), Augment(colour=0.2), "bilinear")
     assert torch.equal(target, mask) and 0.01 < (image - grey).abs().max() <= 0.1
+
+
+def test_attention_is_torchs_over_the_means_of_squares_of_tokens():
+    torch.manual_seed(0)
+    layer = Attention(8)
+    tokens = torch.randn(2, 4, 6, 8)
+    normed = layer.norm(tokens)
+    squares = [normed[:, row : row + 3, column : column + 3].mean((1, 2)) for row in (0, 3) for column in (0, 3)]
+    own = torch.nn.MultiheadAttention(8, 4, batch_first=True)
+    own.in_proj_weight.data = torch.cat([layer.queries.weight, layer.keys_and_values.weight])
+    own.in_proj_bias.data = torch.cat([layer.queries.bias, layer.keys_and_values.bias])
+    own.out_proj.load_state_dict(layer.joined.state_dict())
+    read, _ = own(normed.flatten(1, 2), torch.stack(squares, 1), torch.stack(squares, 1))
+    torch.testing.assert_close(layer(tokens), tokens + read.view(tokens.shape))

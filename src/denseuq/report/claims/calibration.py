@@ -1,16 +1,20 @@
 """Section 5 makes these claims about calibration."""
 
 from collections.abc import Iterator
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 
 from denseuq.report.claims.data import other_sets, severest_corruptions
 from denseuq.report.results import BySeed
-from denseuq.report.verdicts import Comparison, Reading, Scores, claim, control, needs
+from denseuq.report.verdicts import Claim, Comparison, Reading, Scores, claim, control, needs
 from denseuq.report.wording import difference, ratio
 
 NO_MAP = "a calibrator with no map"
 GUIDED = "guided"  # the method that smooths each label by its uncertainty
+RIVALS = {  # its controls, each with its name and the source of the claim that `guided` beats it
+    "smoothed": ("even smoothing", "Section 5.1"),
+    "two_readouts": ("a second readout", "Ours, after section 5.3"),
+}
 IN_TRAINING = "even smoothing, and a second readout"
 
 
@@ -86,7 +90,7 @@ def _calibrates_in_training(score: Scores, conditions: list[str], where: str = "
     if conditions and score("ece", GUIDED, conditions[0]):
         readings = _guided_against(score, "base", score.bounds.calibration_gain, conditions, where)
         yield needs(*readings, denial=f"smoothing labels by their uncertainty does not calibrate {where}".rstrip())
-        for rival in "smoothed", "two_readouts":
+        for rival in RIVALS:
             yield control(*_guided_against(score, rival, 0, conditions, where))
 
 
@@ -101,14 +105,16 @@ def _guided_under_shift(score: Scores) -> Iterator[Comparison]:
         yield from _calibrates_in_training(score, *shift(score.conditions("shift", GUIDED)))
 
 
-@claim(
-    "Smoothing by uncertainty calibrates better than even smoothing", "Section 5.1", "no smoothing", compares_runs=True
-)
-def _guided_beats_even(score: Scores) -> Iterator[Comparison]:
+def _guided_beats(score: Scores, rival: str, name: str) -> Iterator[Comparison]:
+    """Require that `guided` is better calibrated than one of its controls, if it was run."""
     if score("ece", GUIDED):
-        readings = _guided_against(score, "smoothed", score.bounds.calibration_gain, ["clean"])
-        yield needs(*readings, denial="smoothing by uncertainty calibrates no better than even smoothing")
+        readings = _guided_against(score, rival, score.bounds.calibration_gain, ["clean"])
+        yield needs(*readings, denial=f"smoothing by uncertainty calibrates no better than {name}")
         yield control(*_guided_against(score, "base", 0, ["clean"]))
 
 
-CLAIMS = [_overconfident, _dense, _beyond_the_logit, _keeps_accuracy, _guided, _guided_under_shift, _guided_beats_even]
+CLAIMS = [_overconfident, _dense, _beyond_the_logit, _keeps_accuracy, _guided, _guided_under_shift]
+for rival, (name, source) in RIVALS.items():
+    text = f"Smoothing by uncertainty calibrates better than {name}"
+    comparisons = partial(_guided_beats, rival=rival, name=name)
+    CLAIMS.append(Claim(text, source, "no smoothing", comparisons, compares_runs=True))
