@@ -33,12 +33,12 @@ stages:
         - results/${item}/runs: {persist: true}
         - results/${item}/statistics: {persist: true}
         - results/${item}/maps: {persist: true}
+        - results/${item}/plots: {persist: true}
         - results/${item}/report.html: {persist: true}
         # Small and readable, so Git holds these.
         - results/${item}/provenance: {persist: true, cache: false}
         - results/${item}/manifests: {persist: true, cache: false}
         - results/${item}/tables: {persist: true, cache: false}
-        - results/${item}/plots: {persist: true, cache: false}
         - results/${item}/metrics.csv: {persist: true, cache: false}
         - results/${item}/config.yaml: {persist: true, cache: false}
       metrics:

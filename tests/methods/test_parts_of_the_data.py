@@ -62,14 +62,15 @@ def test_a_class_that_is_left_out_must_exist(trained):
         trained("base", "training.left_out_classes=[unicorn]", task="multiclass")
 
 
+@pytest.mark.parametrize("strength", [0.4, 3])
 @pytest.mark.parametrize(("task", "p"), [("binary", [0.8]), ("multiclass", [0.1, 0.7, 0.2])])
-def test_a_label_is_smoothed_in_proportion_to_its_entropy_and_stays_a_fixed_target(task, p):
+def test_a_label_is_smoothed_in_proportion_to_its_entropy_and_stays_a_fixed_target(task, p, strength):
     p = np.array(p)
     of_all = np.append(1 - p, p) if task == "binary" else p
-    share = 0.4 * -(of_all * np.log(of_all)).sum() / np.log(len(of_all))
+    share = min(strength * -(of_all * np.log(of_all)).sum() / np.log(len(of_all)), 1)
     label = (1 - share) * np.eye(len(of_all))[1] + share / len(of_all)
     logits = torch.tensor(np.log(p / (1 - p) if task == "binary" else p)).view(1, -1, 1, 1).requires_grad_()
-    training = Training(epochs=1, batch_size=1, learning_rate=1, guided_smoothing=0.4)
+    training = Training(epochs=1, batch_size=1, learning_rate=1, guided_smoothing=strength)
     loss = task_for(task).objective.chosen_pixel_loss(training)(logits, torch.ones(1, 1, 1, 1, dtype=logits.dtype))
     assert loss.item() == pytest.approx(-(label * np.log(of_all)).sum())
     np.testing.assert_allclose(torch.autograd.grad(loss, logits)[0].ravel(), (of_all - label)[-len(p) :])

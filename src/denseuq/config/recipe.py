@@ -288,9 +288,9 @@ class Training(Section):
     """For masks: the extra weight of pixels near an outline, by default 5. It makes thin structures too thick."""
     label_smoothing: Annotated[float, Field(gt=0, lt=1)] | None = None
     """For masks and classes: how far the labels are blended towards equal probabilities."""
-    guided_smoothing: Annotated[float, Field(gt=0, le=1)] | None = None
-    """For masks and classes: how far the label of a wholly uncertain pixel is blended towards equal probabilities.
-    Each pixel is blended in proportion to the entropy that the network gives it (section 5.3)."""
+    guided_smoothing: PositiveFloat | None = None
+    """For masks and classes: blend each pixel's label towards equal probabilities, by this times the entropy that the
+    network gives it (section 5.3). The highest entropy counts as 1, and no label is blended by more than 1."""
     pseudo_labels: Literal["weighted", "equal"] | None = None
     """For masks and classes: label the images that have few labels or none, and weigh those labels by their certainty
     or equally."""

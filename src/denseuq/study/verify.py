@@ -19,7 +19,7 @@ from denseuq.study.recomputing import compare_tables
 from denseuq.work import grouped
 
 # What a study is published without.
-UNPUBLISHED = ("runs", "maps", "figures", "report.html")
+UNPUBLISHED = ("runs", "maps", "figures", "plots", "report.html")
 
 
 @dataclass

@@ -137,7 +137,7 @@ def smoothing_share(training: Training, entropy: Callable[[], Tensor], classes: 
         return training.label_smoothing or 0
     # A label is a fixed target. With a gradient, the network could lower its loss by moving the label.
     with torch.no_grad():
-        return training.guided_smoothing * entropy() / math.log(classes)
+        return (training.guided_smoothing * entropy() / math.log(classes)).clamp_max(1)
 
 
 def under_noise(logits: Tensor, variance: Tensor | None) -> Tensor:
