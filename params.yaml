@@ -248,6 +248,7 @@ methods:
   tta: {of: base, weights: {kind: views, scales: [0.8, 1, 1.2]}}
 
   cvae: {weights: {kind: point}, latent: &cvae {kind: cvae, draws: 10, stratified: true, evidence: 30}}
+  cvae_1000: {weights: {kind: point}, latent: {<<: *cvae, evidence: 1000}} # for images that have one label each
   cgan: {weights: {kind: point}, latent: &gan {kind: gan, draws: 10, stratified: true, candidates: 4}}
   abp: {weights: {kind: point}, latent: &abp {kind: abp, draws: 10, stratified: true, candidates: 4, steps: 2, step_size: 0.2}}
   ebm:
