@@ -17,6 +17,7 @@ from denseuq.methods.novelty import Novelty, summarised
 from denseuq.metrics.familiarity import are_too_many
 from denseuq.networks.guided_enlarging import enlarged_along_edges
 from denseuq.predicting import predict
+from denseuq.training.novelty import _scales_for
 
 TILED = ("network={size: null, tile: 32, decoder: {kind: fine, width: 8}}", "training.patch=[32, 32]")
 
@@ -76,10 +77,21 @@ def test_an_image_is_as_novel_as_its_mahalanobis_distance():
     features = torch.tensor(rng.normal(size=(20_000, 6)) @ mixing + 10, dtype=torch.float32)
     novelty = Novelty(summarised(F.normalize(features[:100]), [features, features, features]))
     standard = rng.normal(size=(5, 6)) * 3
-    # The first level is far from anything known, and does not count.
-    levels = [as_level(each) for each in (np.full((5, 6), 99), standard @ mixing + 10, np.full((5, 6), 10))]
-    found = novelty(levels, grey(levels[0]))[1]
-    np.testing.assert_allclose(found, np.sqrt((standard**2).mean(1) / 2), rtol=0.03)
+    levels = [as_level(each @ mixing + 10) for each in (standard[::-1], standard, 0 * standard)]
+    content = np.sqrt((standard**2).mean(1) / 2)
+    grain = np.sqrt((standard[::-1] ** 2).mean(1))
+    novelty.scales[2] = 1.4
+    assert (content > grain / 1.4).any() and (content < grain / 1.4).any()
+    np.testing.assert_allclose(novelty(levels, grey(levels[0]))[1], np.maximum(content, grain / 1.4), rtol=0.03)
+
+
+def test_an_image_counts_as_unfamiliar_beyond_tukeys_fence_or_with_far_more_grain_than_usual():
+    content = torch.arange(1.0, 100)  # its quartiles are 25 and 75
+    grain = 10 + content / 50
+    scales = _scales_for([content], [torch.stack([content, grain], 1)])
+    assert scales.tolist() == pytest.approx([99, 150, 2.5 * 11])
+    content[-10:] = grain[-1] = 1000
+    assert _scales_for([content], [torch.stack([content, grain], 1)]).tolist() == [1000] * 3
 
 
 @pytest.mark.parametrize("channels", [[384] * 4, [256, 512, 1024, 2048]])
@@ -96,8 +108,8 @@ def test_at_most_one_validation_image_in_twenty_is_unfamiliar(method, changes, t
     run = trained(method, "training.validation_fraction=0.5", *changes, count=40)
     names, model = json.loads((run / "run.json").read_text())["validation_names"], denseuq.load(run)
     found = [model.predict(scenes_for("sod", 40) / "images" / f"{name}.png") for name in names]
-    lower, upper, highest = np.quantile([maps.image_novelty for maps in found], (0.25, 0.75, 0.95), method="weibull")
-    assert len(found) == 20 and max(highest, upper + 1.5 * (upper - lower)) == pytest.approx(1, rel=0.02)
+    of_images = sorted(maps.image_novelty for maps in found)
+    assert len(found) == 20 and of_images[-2] < 1.001 and of_images[-1] > 0.6
     pixels = np.concatenate([maps.novelty.ravel() for maps in found])
     assert np.quantile(pixels, 0.99) == pytest.approx(1, rel=0.15)
     assert all(np.allclose(maps.total, maps.aleatoric + maps.epistemic) for maps in found)

@@ -2,7 +2,8 @@
 
 A patch's novelty is its mean cosine distance to the nearest few prototypes of the training patches, at the deepest
 level. The image's colours then share it out among smaller cells. An image's novelty is the Mahalanobis distance of
-its mean features.
+its mean features. The first of several levels sees its grain, and the others its content. Resizing or saving an image
+changes its grain, so each of the two has a scale of its own, and the larger counts.
 """
 
 from collections.abc import Sequence
@@ -31,7 +32,7 @@ class Novelty(nn.Module):
     """This module measures novelty against a summary, which has a file of its own and is no part of the weights."""
 
     prototypes: Tensor
-    scales: Tensor  # the distances of a place and of an image that count as 1
+    scales: Tensor  # the distance of a place that counts as 1, and then those of an image
 
     def __init__(self, summary: Summary) -> None:
         super().__init__()
@@ -39,14 +40,18 @@ class Novelty(nn.Module):
             self.register_buffer(name, tensor.float(), persistent=False)
         self.prototypes = F.normalize(self.prototypes)  # rounding has changed their lengths
         self._nearest = int(summary["nearest"]) if "nearest" in summary else None
-        self._levels = sorted(int(name.removeprefix("mean")) for name in summary if name.startswith("mean"))
 
     def forward(self, levels: Sequence[Tensor], image: Tensor) -> tuple[Tensor, Tensor]:
         """Return the novelty of each cell of the images, as (batch, rows, columns), and that of each image."""
+        of_cells, of_images = self.distances(levels, image)
+        return of_cells / self.scales[0], (of_images / self.scales[1:]).amax(1)
+
+    def distances(self, levels: Sequence[Tensor], image: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the distance of each cell, and as (batch, parts) those of each image's content and of any grain."""
         with torch.autocast(levels[0].device.type, enabled=False):
-            means = means_of([levels[number] for number in self._levels])
-            squares = list(map(self._mean_square, self._levels, means))
-            return self._of_cells(levels, image) / self.scales[0], torch.stack(squares).mean(0).sqrt() / self.scales[1]
+            squares = [self._mean_square(number, mean) for number, mean in enumerate(means_of(levels))]
+            parts = (squares[1:], squares[:1]) if len(self.scales) > 2 else (squares,)
+            return self._of_cells(levels, image), torch.stack([torch.stack(part).mean(0) for part in parts], 1).sqrt()
 
     def _of_cells(self, levels: Sequence[Tensor], image: Tensor) -> Tensor:
         cosines = patches_of(levels) @ self.prototypes.T
@@ -83,12 +88,10 @@ def summarised(patches: Tensor, means: Sequence[Tensor]) -> Summary:
     """
     channels = patches.shape[1]
     count = min(PROTOTYPES_PER_CHANNEL * channels, PROTOTYPE_VALUES // channels)
-    summary = {"prototypes": _k_means(patches, count).half(), "scales": torch.ones(2)}
+    summary = {"prototypes": _k_means(patches, count).half(), "scales": torch.ones(3 if len(means) > 1 else 2)}
     summary["nearest"] = torch.tensor(min(NEAREST, len(summary["prototypes"])))
-    # The first of several levels sees the grain of the pixels, which resizing or saving an image changes.
-    levels = dict(enumerate(means[1:], 1)) or {0: means[0]}
-    rank = min(MOST_DIRECTIONS, DIRECTION_VALUES // sum(level.shape[1] for level in levels.values()))
-    for number, level in levels.items():
+    rank = min(MOST_DIRECTIONS, DIRECTION_VALUES // sum(level.shape[1] for level in means))
+    for number, level in enumerate(means):
         for name, tensor in zip(GAUSSIAN_PARTS, _gaussian(level, rank), strict=True):
             summary[f"{name}{number}"] = tensor
     return summary

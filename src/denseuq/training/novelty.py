@@ -30,6 +30,7 @@ FEWEST_UNSEEN, MOST_UNSEEN = 20, 200
 # At least these shares of the unseen places and images have a novelty below 1.
 FAMILIAR = (0.99, 0.95)
 FENCE = 1.5  # interquartile ranges above the upper quartile, which is Tukey's bound for an outlier
+GRAIN_FACTOR = 2.5  # on the median. Halving an image raises its grain by about a fifth, and ruining it threefold.
 BATCH_SIZE = 8
 SLICES = 8  # that stand for a volume
 
@@ -78,7 +79,7 @@ class NoveltyFit:
         if not self._unseen:
             return None
         summary = _pooled_summary(self._patches, self._means, self._generator)
-        of_places, of_images = zip(*starmap(Novelty(summary), self._unseen), strict=True)
+        of_places, of_images = zip(*starmap(Novelty(summary).distances, self._unseen), strict=True)
         return Novelty(summary | {"scales": _scales_for(of_places, of_images)}).to(self._device.target)
 
 
@@ -123,21 +124,23 @@ def _scales(novelty: Novelty, model: ConfiguredModel, data: Dataset, indices: li
     places = []
     images = []
     for _, batch in _batches(model, data, indices, device):
-        of_places, of_tiles = zip(*(novelty(_levels(model, view, device), view.image) for view in batch), strict=True)
+        of_views = (novelty.distances(_levels(model, view, device), view.image) for view in batch)
+        of_places, of_tiles = zip(*of_views, strict=True)
         places += [each.cpu() for each in of_places]
         images.append(torch.stack(of_tiles).mean(0).cpu())
     return _scales_for(places, images)
 
 
 def _scales_for(places: Sequence[Tensor], images: Sequence[Tensor]) -> Tensor:
-    """Return the novelty of a place and of an image that counts as 1, from those of images that were not summarised."""
-    of_places, of_images = (torch.cat([each.ravel() for each in found]).numpy() for found in (places, images))
+    """Return the distances that count as 1, from those of the places and images that were not summarised."""
+    content, *grain = torch.cat(list(images)).numpy().T
     # With this method the share also holds for new images, on average.
-    place_scale = np.quantile(of_places, FAMILIAR[0], method="weibull")
-    lower, upper, image_scale = np.quantile(of_images, (0.25, 0.75, FAMILIAR[1]), method="weibull")
+    of_places = np.quantile(torch.cat([each.ravel() for each in places]).numpy(), FAMILIAR[0], method="weibull")
+    lower, upper, of_content = np.quantile(content, (0.25, 0.75, FAMILIAR[1]), method="weibull")
     # Held-out images resemble the training images more than later ones do, so an image must also be an outlier.
-    image_scale = max(image_scale, upper + FENCE * (upper - lower))
-    return torch.tensor([place_scale, image_scale], dtype=torch.float32).clamp_min(FAINTEST)
+    scales = [of_places, max(of_content, upper + FENCE * (upper - lower))]
+    scales += [max(GRAIN_FACTOR * np.median(each), np.quantile(each, FAMILIAR[0], method="weibull")) for each in grain]
+    return torch.tensor(scales, dtype=torch.float32).clamp_min(FAINTEST)
 
 
 def _batches(
