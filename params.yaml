@@ -292,7 +292,7 @@ methods:
   # Section 5.1: training on smoothed masks.
   smoothed: {weights: {kind: point}, training: {label_smoothing: 0.02}}
   # Section 5.3: each pixel's label is smoothed by its own uncertainty. Its controls are smoothed and two_readouts.
-  guided: {weights: {kind: point}, training: {guided_smoothing: 0.5}}
+  guided: {weights: {kind: point}, training: {guided_smoothing: 0.25}}
   two_readouts: {weights: {kind: point}, training: {probability_readout: true}}
 
 recipes:
@@ -379,6 +379,9 @@ recipes:
       weight_decay: 0.05
       structure_weight: 4
       schedule: one_cycle
+    tasks:
+      sod: # chosen on validation images. The IoU term sharpens a single readout, so both must be strong
+        methods: {guided: {training: {guided_smoothing: 3}}, smoothed: {training: {label_smoothing: 0.25}}}
     variants:
       whole: {training: {epochs: 3, probability_readout: true, validation_fraction: 0.006}}
       one-readout: {training: {probability_readout: false}}
