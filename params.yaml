@@ -582,10 +582,10 @@ experiments:
   few_images: 200
   labelled_share: 0.0625
   corruptions:
-    noise: [0.25]
-    blur: [0.025]
-    jpeg: [4]
-    contrast: [0.08]
+    noise: [0.05, 0.12, 0.25]
+    blur: [0.005, 0.012, 0.025]
+    jpeg: [25, 10, 4]
+    contrast: [0.4, 0.2, 0.08]
 
 # The bounds behind each verdict. Fix them before the runs.
 claims:
