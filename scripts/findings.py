@@ -18,7 +18,7 @@ ERRORS = {
     "Street scenes": ("camvid/tables/uncertainty_multiclass", "CamVid-test"),
     "Lung nodules": ("lidc/tables/uncertainty_binary", "LIDC-test"),
 }
-SHOWN = ("base", "md", "laplace", "ensemble", "ensemble3", "cvae", "mixture")
+SHOWN = ("base", "md", "laplace", "ensemble", "cvae", "mixture")
 MAPS = {"total": BLACK, "epistemic": BLUE, "control: predicted edge": ORANGE}
 
 
@@ -40,12 +40,12 @@ def dots(
 
 def disagreement() -> Figure:
     rows = published("lidc/tables/annotators_binary").sort_values("16 samples: GED ↓", ascending=False)
-    rows = rows[~rows["method"].str.contains(" on ")]
-    figure = Figure((7.5, 3.8), layout="constrained")
+    rows["method"] = rows["method"].str.replace(r" on long.*", ", long", regex=True)
+    figure = Figure((7.5, 4.6), layout="constrained")
     methods = list(rows["method"])
     left, right = figure.subplots(1, 2, sharey=True)
     dots(left, rows, f"{CORRELATION}aleatoric ↑", methods, "aleatoric", BLACK, -0.15)
-    dots(left, rows, f"{CORRELATION}control: predicted edge", methods, "control: predicted edge", ORANGE, 0.15)
+    dots(left, rows, f"{CORRELATION}control: best band", methods, "control: best band around the outline", ORANGE, 0.15)
     left.set(title="Does the map follow their disagreement?", xlabel="correlation (higher is better)")
     dots(right, rows, "16 samples: GED ↓", methods, "", BLACK, 0)
     right.set(title="Do the samples vary as their masks do?", xlabel="GED (lower is better)", xlim=(0, None))

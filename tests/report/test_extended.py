@@ -120,7 +120,8 @@ def without(statistics, *names):
         ("camvid", "evaluate/*/kendall_gal/*", "clean"),
         ("regression", "evaluate/depth/*/md/*", "clean"),
         ("regression", "evaluate/deblur/*/md/*", "clean"),
-        ("unknown", "probe/unknown/*/md/*", "unknown-objects"),
+        ("camvid", "probe/unknown/*/base/*", "unknown-objects"),
+        ("more-data", "probe/more_data/*/md/*", "few-images"),
         ("laptop", "probe/shift/*/md/*", "uncorrupted"),
     ],
 )

@@ -145,8 +145,8 @@ def test_the_manual_picks_what_the_report_advises():
 
 
 def test_a_wrong_last_digit_is_found():
-    value, low, high = true_numbers("duts", "DUTS-TE", "base", "mean_f")
-    table = "| Study | Test set | Method | Mean F |\n|---|---|---|--:|\n| `duts` | DUTS-TE | `base` | {} |"
+    value, low, high = true_numbers("paper-small", "DUTS-TE", "base", "mean_f")
+    table = "| Study | Test set | Method | Mean F |\n|---|---|---|--:|\n| `paper-small` | DUTS-TE | `base` | {} |"
     assert not list(misquoted(table.format(f"{value:.3f} ({low:.3f}, {high:.3f})")))
     for cell in f"{value + 0.001:.3f}", f"{value:.3f} ({low:.3f}, {high + 0.001:.3f})", "best":
         assert len(list(misquoted(table.format(cell)))) == 1

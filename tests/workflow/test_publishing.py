@@ -193,14 +193,14 @@ def test_maps_that_an_earlier_run_kept_are_no_failure(project):
     assert "left by an earlier run with keep_maps" in project.run(*VERIFY)
 
 
-def test_duts_outlives_a_change_to_the_training_loop_but_not_to_its_statistics(tmp_path):
+def test_a_study_of_the_first_release_outlives_a_change_to_the_training_loop_but_not_to_its_statistics(tmp_path):
     project = Project.create(tmp_path)
     shutil.copy(ROOT / "params.yaml", project.root)
-    shutil.copytree(ROOT / "results/duts", project / "results/duts")
+    shutil.copytree(ROOT / "results/paper-small", project / "results/paper-small")
     project.edit_source("training/loop.py")
-    assert "published at commit fea731d" in project.run(*VERIFY, "--study", "duts")
-    path = min((project / "results/duts/statistics").rglob("*.npz"))
+    assert "published at commit 0586202" in project.run(*VERIFY, "--study", "paper-small")
+    path = min((project / "results/paper-small/statistics").rglob("*.npz"))
     content = bytearray(path.read_bytes())
     content[1000] ^= 1
     path.write_bytes(content)
-    assert f"edited: {path.relative_to(project.root)}" in project.run(*VERIFY, "--study", "duts", fails=True)
+    assert f"edited: {path.relative_to(project.root)}" in project.run(*VERIFY, "--study", "paper-small", fails=True)
