@@ -1,7 +1,8 @@
 """These scores compare a model's maps with what more data changes in its prediction.
 
 Two references were trained on all the images, with different seeds. The change at a pixel is the mean
-KL(reference || model), less the mean KL between the two references, which another seed alone would give.
+KL(reference || model), less what the luck of the seeds alone would give. For one network, that is the mean KL between
+the two references. Half of it is the model's own luck, which a mean of several networks divides by their number.
 """
 
 from collections.abc import Mapping
@@ -30,7 +31,7 @@ def _pearson(sums: np.ndarray) -> np.ndarray:
 
 
 def change_sums(
-    maps: Mapping[str, np.ndarray], own: np.ndarray, first: np.ndarray, second: np.ndarray
+    maps: Mapping[str, np.ndarray], own: np.ndarray, first: np.ndarray, second: np.ndarray, networks: int = 1
 ) -> ImageStatistics:
     """Return one image's statistics, from a model's maps and probabilities and the two references' probabilities."""
     pixels = maps["total"].size
@@ -41,7 +42,7 @@ def change_sums(
 
     own, first, second = map(by_class, (own, first, second))
     of_the_seed = (_divergence(first, second) + _divergence(second, first)) / 2
-    change = (_divergence(first, own) + _divergence(second, own)) / 2 - of_the_seed
+    change = (_divergence(first, own) + _divergence(second, own)) / 2 - of_the_seed * (1 + 1 / networks) / 2
     agreed = first.argmax(1)
     is_overturned = (agreed == second.argmax(1)) & (agreed != own.argmax(1))
     statistics: ImageStatistics = {"change": [change.mean(), of_the_seed.mean(), is_overturned.mean()]}

@@ -18,7 +18,7 @@ def conditions(work: Work, data: Dataset) -> dict[str, Statistics]:
 
     def measure(name: str, planes: Planes, target: Target) -> ImageStatistics:
         first, second = (moments.mean for moments in next(references))
-        change = change_sums(judged_among(planes), planes["mean"], first, second)
+        change = change_sums(judged_among(planes), planes["mean"], first, second, len(trial.model.networks))
         return trial.measure(name, planes, target) | change
 
     return {"few-images": trial.measured(measure, every_image)}
