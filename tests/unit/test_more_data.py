@@ -37,6 +37,13 @@ def test_the_change_is_the_references_divergence_less_that_between_them(as_class
     )
 
 
+@pytest.mark.parametrize("networks", [1, 5])
+def test_where_only_the_seeds_differ_nothing_changes(networks):
+    first, second, *members = 0.4 + 0.03 * np.random.default_rng(0).normal(size=(2 + networks, 200, 200))
+    scores = scores_of([({"total": first}, np.mean(members, 0), first, second, networks)])
+    assert abs(scores["change"]) < 0.02 * scores["change_of_seed"]
+
+
 def test_the_correlation_over_images_is_that_of_their_means():
     rng = np.random.default_rng(0)
     own, truth, total = rng.uniform(0.1, 0.9, (3, 6, 4, 4))

@@ -309,7 +309,7 @@ class Training(Section):
     resample: bool | None = None
     """Train on a bootstrap sample, which is as many images drawn with replacement."""
     left_out_classes: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
-    """For classes: the names or numbers of those that neither the loss nor the summary behind novelty may see."""
+    """For classes: the names or numbers of those that neither the loss nor the prototypes of novelty may see."""
     follow_up_steps: PositiveInt | None = None
     """The most steps of a method that starts from another's run, such as `distilled`."""
     critic_rate: PositiveFloat = 0.4

@@ -68,10 +68,11 @@ class GuaranteeInUse:
             and self.guarantee.model
             and _are_different(self._as_it_matters(model), self._as_it_matters(self.guarantee.model))
         ):
-            raise InputError(
-                f"this guarantee was fitted to the predictions of {self.guarantee.model}, and these are of {model}; "
-                "predict with the same run, precision, draws, calibrator and maps, or run conformalize again"
-            )
+            cure = "predict with the same run, precision, draws, calibrator and maps, or run conformalize again"
+            if self.guarantee.holds_for:
+                cure = "predict with that ready model, with the precision int8 and no other option"
+            fitted = f"this guarantee was fitted to the predictions of {self.guarantee.model}"
+            raise InputError(f"{fitted}, and these are of {model}; {cure}")
 
     def _as_it_matters(self, model: str) -> str:
         """Return a model's name without any mention of a missing map that this guarantee does not read."""

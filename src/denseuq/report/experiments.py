@@ -30,8 +30,8 @@ AT_THE_NETWORKS_SIZE = "Experiments are scored at the network's size."
 OBJECT_SIZES = "A small object covers under a three-hundredth of its image, and a large one at least 3%."
 THE_CHANGE = (
     "The references are two trainings of base on all images. The change is the KL divergence of their probabilities "
-    "from the method's, less that between the two. A pixel is overturned if both give it one class, and the method "
-    "another."
+    "from the method's, less the part that the luck of the seeds explains. A pixel is overturned if both give it one "
+    "class, and the method another."
 )
 SET_RULES = (
     "A set is made by one threshold, by an adaptive threshold, or by a multiple of the deviation. The controls read "

@@ -259,7 +259,8 @@ class Graph:
         if leaf := self.published(job_id("train", labels)):
             return leaf
         settings = self.settings(task, variant, method, seed).with_training(**_training_on(part))
-        task_of(task).check(settings)
+        if part:
+            RunSettings.read(settings.plain(), job_id("train", labels))
         of = str(settings.method.of)
         sources = (self.train(task, variant, of, source_seed, **part) for source_seed in settings.source_seeds)
         inputs = {f"source{number}": source.output("run") for number, source in enumerate(sources)}

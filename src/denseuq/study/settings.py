@@ -87,7 +87,7 @@ def _as_published(today: Params, layout: Layout, jobs: Collection[str]) -> Param
         "methods": methods | values["methods"] | {run.method: methods[run.method] for run in runs},
         "scenes": values["scenes"] | scenes,
         "scoring": stored["scoring"],
-        "experiments": stored["experiments"],
+        "experiments": {"few_images": today.experiments.few_images} | stored["experiments"],
     }
     return Params.read(values, f"{layout.outputs('tables')['settings']} with {PARAMS_FILE}")
 

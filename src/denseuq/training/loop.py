@@ -81,6 +81,8 @@ def train(
         )
     share = chosen_images(settings, data.prepared.names, fitted)
     if training.left_out_classes:
+        if data.holds_volumes:
+            raise InputError("training.left_out_classes: is for flat images, and these are volumes")
         data = replace(data, left_out=(settings.labels or Labels()).numbers_of(training.left_out_classes))
     settings, has_sides = without_swapped_sides(settings, data, fitted)
     trainer = _Trainer(settings, data, encoder, device, callback or Callback())
@@ -137,6 +139,7 @@ def _with_a_posterior(settings: RunSettings, data: Dataset, source: Path, device
     model.start_from(read_weights(source))
     device.place(model).eval()
     trained_on, _ = split_of(data.prepared, settings.training.validation_fraction)
+    trained_on = chosen_images(settings, names, trained_on)
     parts = chunks(subset(names, trained_on, POSTERIOR_IMAGES, "posterior"), POSTERIOR_BATCH_SIZE)
     read = (data.batch(part, patch=settings.training.patch).inputs(device) for part in parts)
     assert isinstance(model.weights, FittedSampler)

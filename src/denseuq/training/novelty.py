@@ -32,6 +32,7 @@ FAMILIAR = (0.99, 0.95)
 FENCE = 1.5  # interquartile ranges above the upper quartile, which is Tukey's bound for an outlier
 GRAIN_FACTOR = 2.5  # on the median. Halving an image raises its grain by about a fifth, and ruining it threefold.
 BATCH_SIZE = 8
+CELL_STEP = 17  # Of the tiles of huge images, only every so many cells help to set the scale.
 SLICES = 8  # that stand for a volume
 
 
@@ -123,10 +124,11 @@ def _some(among: int, most: int, generator: torch.Generator) -> Tensor:
 def _scales(novelty: Novelty, model: ConfiguredModel, data: Dataset, indices: list[int], device: Device) -> Tensor:
     places = []
     images = []
+    step = CELL_STEP if model.settings.network.tile else 1
     for _, batch in _batches(model, data, indices, device):
         of_views = (novelty.distances(_levels(model, view, device), view.image) for view in batch)
         of_places, of_tiles = zip(*of_views, strict=True)
-        places += [each.cpu() for each in of_places]
+        places += [each.ravel()[::step].to("cpu", copy=True) for each in of_places]
         images.append(torch.stack(of_tiles).mean(0).cpu())
     return _scales_for(places, images)
 

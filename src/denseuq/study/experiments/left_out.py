@@ -18,7 +18,7 @@ def conditions(work: Work, data: Dataset) -> dict[str, Statistics]:
     hidden = trial.model.task.labels.numbers_of(work.params["classes"])
 
     def measure(name: str, planes: Planes, target: Target) -> ImageStatistics:
-        classes, labelled = target.only()
+        classes, labelled = target.each()[0].only()
         maps = with_joined_map(judged_among(planes), trial.model.task.channels)
         return unknown_sums(maps, np.isin(classes, hidden), labelled) | levels(maps)
 
