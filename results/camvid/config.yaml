@@ -1,8 +1,8 @@
 study: camvid
 studies:
   camvid:
-    methods: [base, md, ensemble3, logit_noise, kendall_gal]
-    seeds: [0, 1, 2]
+    methods: [base, md, logit_noise, kendall_gal]
+    seeds: [0]
     tasks:
       multiclass:
       - train: CamVid-train
@@ -10,6 +10,7 @@ studies:
     limit: {}
     threads: 1
     blocks: 20
+    sampling_precision: bfloat16
     experiments:
       seeds: [0]
       compared: {}
@@ -17,7 +18,17 @@ studies:
       shift: {}
       label_noise: {}
       draws: {}
+      unknown:
+        multiclass: [base]
+      left_out:
+        multiclass: [base]
+      more_data: {}
+      labels: {}
       shifted_to: {}
+      unknown_in:
+        multiclass: [RoadAnomaly]
+      left_out_classes:
+        multiclass: [pedestrian, bicyclist, fence]
 methods:
   base:
     weights: {kind: point, snapshots: 6}
@@ -36,6 +47,15 @@ methods:
   ensemble3:
     of: base
     weights: {kind: members, members: 3}
+  bootstrap:
+    of: resampled
+    weights: {kind: members, members: 5}
+  resampled:
+    weights: {kind: point, snapshots: 0}
+    training: {resample: true}
+  laplace:
+    of: base
+    weights: {kind: laplace, draws: 10, evidence: 1.0, prior_precision: 100.0}
   tta:
     of: base
     weights:
@@ -43,32 +63,42 @@ methods:
       scales: [0.8, 1.0, 1.2]
   cvae:
     weights: {kind: point, snapshots: 0}
-    latent: {size: 8, draws: 10, kind: cvae, evidence: 100.0, annealing: 0.3}
+    latent: {size: 8, draws: 10, stratified: true, kind: cvae, evidence: 30.0, annealing: 0.3}
   cgan:
     weights: {kind: point, snapshots: 0}
-    latent: {size: 8, draws: 10, kind: gan, weight: 0.1}
+    latent: {size: 8, draws: 10, stratified: true, kind: gan, weight: 0.1, candidates: 4}
   abp:
     weights: {kind: point, snapshots: 0}
-    latent: {size: 8, draws: 10, evidence: 30.0, steps: 5, step_size: 0.4, kind: abp}
+    latent: {size: 8, draws: 10, stratified: true, evidence: 30.0, steps: 2, step_size: 0.2,
+      candidates: 4, kind: abp}
   ebm:
     weights: {kind: point, snapshots: 0}
-    latent: {size: 8, draws: 10, evidence: 30.0, steps: 5, step_size: 0.4, kind: energy_prior}
+    latent: {size: 8, draws: 10, stratified: true, evidence: 30.0, steps: 2, step_size: 0.2,
+      candidates: 4, kind: energy_prior, prior_steps: 5, prior_step_size: 0.4}
+  ssn:
+    weights: {kind: point, snapshots: 0}
+    latent: {size: 10, draws: 16, stratified: true, kind: ssn, evidence: 30.0, samples: 16}
+  mixture:
+    weights: {kind: point, snapshots: 0}
+    latent: {size: 8, draws: 10, stratified: true, kind: mixture}
   ebm_output:
     of: base
     refinement: {kind: energy, start: cold, steps: 5, step_size: 0.3, draws: 10}
     epoch_share: 0.5
   bcvae:
     weights: {kind: dropout, rate: 0.3, draws: 5}
-    latent: {size: 8, draws: 5, kind: cvae, evidence: 100.0, annealing: 0.3}
+    latent: {size: 8, draws: 5, stratified: true, kind: cvae, evidence: 30.0, annealing: 0.3}
   bgan:
     weights: {kind: dropout, rate: 0.3, draws: 5}
-    latent: {size: 8, draws: 5, kind: gan, weight: 0.1}
+    latent: {size: 8, draws: 5, stratified: true, kind: gan, weight: 0.1, candidates: 4}
   babp:
     weights: {kind: dropout, rate: 0.3, draws: 5}
-    latent: {size: 8, draws: 5, evidence: 30.0, steps: 5, step_size: 0.4, kind: abp}
+    latent: {size: 8, draws: 5, stratified: true, evidence: 30.0, steps: 2, step_size: 0.2,
+      candidates: 4, kind: abp}
   bebm:
     weights: {kind: dropout, rate: 0.3, draws: 5}
-    latent: {size: 8, draws: 5, evidence: 30.0, steps: 5, step_size: 0.4, kind: energy_prior}
+    latent: {size: 8, draws: 5, stratified: true, evidence: 30.0, steps: 2, step_size: 0.2,
+      candidates: 4, kind: energy_prior, prior_steps: 5, prior_step_size: 0.4}
   ecvae:
     of: bcvae
     refinement: {kind: energy, start: warm, steps: 5, step_size: 0.3, draws: 10}
@@ -83,16 +113,16 @@ methods:
     epoch_share: 0.25
   dual_head:
     weights: {kind: point, snapshots: 0}
-    noise: {kind: attenuation, temperature: paper}
+    noise: {homoscedastic: false, kind: attenuation, temperature: paper}
   logit_noise:
     weights: {kind: point, snapshots: 0}
-    noise: {kind: logit_noise, samples: 8}
+    noise: {homoscedastic: false, kind: logit_noise, samples: 8}
   kendall_gal:
     weights: {kind: dropout, rate: 0.3, draws: 10}
-    noise: {kind: logit_noise, samples: 8}
+    noise: {homoscedastic: false, kind: logit_noise, samples: 8}
   consistency:
     weights: {kind: dropout, rate: 0.3, draws: 10}
-    noise: {kind: attenuation, temperature: paper}
+    noise: {homoscedastic: false, kind: attenuation, temperature: paper}
     taught: {kind: consistency, loss: cross_entropy, weight: 5.0, draws: 3}
   distilled:
     of: bcvae
@@ -100,18 +130,39 @@ methods:
     epoch_share: 0.25
   dual_head_free:
     weights: {kind: point, snapshots: 0}
-    noise: {kind: attenuation, temperature: free}
+    noise: {homoscedastic: false, kind: attenuation, temperature: free}
   consistency_free:
     weights: {kind: dropout, rate: 0.3, draws: 10}
-    noise: {kind: attenuation, temperature: free}
+    noise: {homoscedastic: false, kind: attenuation, temperature: free}
     taught: {kind: consistency, loss: cross_entropy, weight: 5.0, draws: 3}
+  homoscedastic:
+    weights: {kind: dropout, rate: 0.3, draws: 10}
+    noise: {homoscedastic: true, kind: logit_noise, samples: 8}
+  logit_noise_homoscedastic:
+    weights: {kind: point, snapshots: 0}
+    noise: {homoscedastic: true, kind: logit_noise, samples: 8}
+  dual_head_homoscedastic:
+    weights: {kind: point, snapshots: 0}
+    noise: {homoscedastic: true, kind: attenuation, temperature: paper}
+  white_noise:
+    of: md
+    weights: {kind: white_noise, deviation: 0.7, draws: 10}
+  base_paper_loss:
+    weights: {kind: point, snapshots: 0}
+    training: {probability_readout: false, edge_weight: 5}
   smoothed:
     weights: {kind: point, snapshots: 0}
     training: {label_smoothing: 0.02}
+  guided:
+    weights: {kind: point, snapshots: 0}
+    training: {guided_smoothing: 0.5}
+  two_readouts:
+    weights: {kind: point, snapshots: 0}
+    training: {probability_readout: true}
 recipes:
   camvid:
     network:
-      size: [448, 602]
+      size: [504, 672]
       encoder: {kind: pretrained, name: facebook/dinov2-base, revision: f9e44c814b77203eaa57a6bdbbd535f21ede1415,
         frozen: true}
       decoder: {kind: tokens, width: 96}
@@ -127,7 +178,13 @@ recipes:
       precision: auto
       augment: {flip: false, turn: false, swap_colours: false, reblur: 0.0, crop: 0.0,
         rotate: 0.0, colour: 0.0}
-    tasks: {}
+    tasks:
+      multiclass:
+        methods:
+          md:
+            weights: {draws: 5}
+          kendall_gal:
+            weights: {draws: 5}
     variants: {}
 scenes:
   salient-scenes-train: {kind: masks, count: 320, seed: 1, side: 96, camouflage: 0.1,
@@ -150,6 +207,12 @@ scenes:
     ambiguous: 0.4, label_rate: 0.5}
   blurred-scenes-test: {kind: blur, count: 32, seed: 8, side: 96, camouflage: 0.0,
     ambiguous: 0.4, label_rate: 0.5}
+  volume-scenes-train: {kind: volumes, count: 24, seed: 12, side: 32, camouflage: 0.0,
+    ambiguous: 0.8, label_rate: 0.8}
+  volume-scenes-test: {kind: volumes, count: 8, seed: 13, side: 32, camouflage: 0.0,
+    ambiguous: 0.8, label_rate: 0.8}
+  shaken-photographs: {kind: blur, count: 1000, seed: 11, side: 96, camouflage: 0.0,
+    ambiguous: 0.4, label_rate: 0.5, photographs: DUTS-TR}
 scoring:
   patches: {superpixels: 200}
   colour_bound: 0.05
@@ -157,14 +220,17 @@ scoring:
   gallery: 5
 experiments:
   images: 100
-  percents: [25, 50]
+  percents: [25]
+  same_epochs: [25]
   draws: [1, 2, 5, 10, 20]
   corruptions:
     noise: [0.05, 0.12, 0.25]
     blur: [0.005, 0.012, 0.025]
     jpeg: [25, 10, 4]
     contrast: [0.4, 0.2, 0.08]
+  few_images: 200
+  labelled_share: 0.0625
 claims: {method: md, variance_method: kendall_gal, seeds: 3, accuracy_kept: 0.01,
   accuracy_lead: 0.002, auroc_lead: 0.002, boundary_share: 0.5, boundary_density: 2.0,
   change: 0.1, precision_gain: 0.005, collapse: 0.1, head_correlation: 0.8, total_correlation: 0.9,
-  epistemic_correlation: 0.8, calibration_gain: 0.02}
+  epistemic_correlation: 0.8, size_factor: 2.0, calibration_gain: 0.02}
