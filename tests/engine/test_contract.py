@@ -38,7 +38,7 @@ DRAWS = {
     **dict.fromkeys(["md", "laplace", "kendall_gal", "homoscedastic", "consistency", "consistency_free"], (10, 1)),
     "white_noise": (10, 1),
     "mixture": (1, 8),
-    **dict.fromkeys(["cvae", "cgan", "abp", "ebm", "ebm_output"], (1, 10)),
+    **dict.fromkeys(["cvae", "cvae_1000", "cgan", "abp", "ebm", "ebm_output"], (1, 10)),
     "ssn": (1, 16),
     **dict.fromkeys(["bcvae", "bgan", "babp", "bebm", "ecvae", "egan", "eabp"], (5, 5)),
     "distilled": (5, 5),  # those of its teacher

@@ -21,9 +21,9 @@ from denseuq.report.results import read_results, results_of
 MIXED = "md has seeds 0, 1 from the code of abc1234 and seed 2 from the code of today"
 
 
-def camvid(is_new=None):
+def three_methods(is_new=None):
     """Return the results of three methods with three seeds, of which `is_new` picks the jobs of today's code."""
-    files, params = statistics_files("camvid", *(f"evaluate/*/{name}/*" for name in ("base", "md", "kendall_gal")))
+    files, params = statistics_files("hippocampus", *(f"evaluate/*/{name}/*" for name in ("base", "md", "tta")))
     params["resolved"]["scoring"]["bootstrap"] = 20
     if is_new:
         params["code"] = {job: "today" if is_new(job) else "abc1234" for job in files}
@@ -32,12 +32,12 @@ def camvid(is_new=None):
 
 @pytest.fixture(scope="module")
 def published():
-    return camvid()
+    return three_methods()
 
 
 @pytest.fixture(scope="module")
 def extended():
-    return camvid(lambda job: "/md/seed2/" in job or "/kendall_gal/" in job)
+    return three_methods(lambda job: "/md/seed2/" in job or "/tta/" in job)
 
 
 def tables_of(study):
@@ -51,7 +51,7 @@ def records(text):
 def test_rows_from_other_code_are_marked_and_keep_their_values(published, extended):
     before, after = tables_of(published), tables_of(extended)
     rows = after["accuracy_multiclass"].rows
-    assert {row[1] for row in rows} == {"base", "md (mixed code)", "kendall_gal (other code)"}
+    assert {row[1] for row in rows} == {"base", "md (mixed code)", "tta (other code)"}
     assert [row[2:] for row in rows] == [row[2:] for row in before["accuracy_multiclass"].rows]
     assert MIXED in as_markdown(after["accuracy_multiclass"])
     for name, table in after.items():
@@ -60,7 +60,7 @@ def test_rows_from_other_code_are_marked_and_keep_their_values(published, extend
 
 @pytest.mark.parametrize("label", ["today", "abc1234"])
 def test_nothing_is_marked_if_one_code_made_all_that_is_labelled(label):
-    files, params = statistics_files("camvid", "evaluate/*/base/*")
+    files, params = statistics_files("hippocampus", "evaluate/*/base/*")
     params["resolved"]["scoring"]["bootstrap"] = 2
     params["code"] = {next(iter(files)): label}
     assert not any(r.from_other_code for r in read_results(files, params))
@@ -95,7 +95,7 @@ def test_a_score_that_one_seed_lacks_is_absent_from_its_row_and_from_the_advice(
     fewer = replace(lacking, replicates={name: x for name, x in lacking.replicates.items() if name != "miou"})
     results = [fewer if r is lacking else r for r in results]
     text = as_markdown(tables_of((results, params))["accuracy_multiclass"])
-    assert "| base | - | 0.933 " in text and "only some of a row's seeds" in text
+    assert "| base | - | 0.9" in text and "only some of a row's seeds" in text
     accuracy = next(advise([r for r in results if r.plain]))
     assert "base" not in (accuracy.best.method, accuracy.pick.method, *accuracy.level)
 

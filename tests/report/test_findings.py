@@ -120,7 +120,7 @@ def test_the_findings_of_laptop_are_the_manuals():
     ("study", "jobs", "words"),
     [
         ("lidc", "evaluate/*/unet/base*", "from 0.44 (base_paper_loss) to 0.63 (base)"),
-        ("unknown", "probe/*", "is better than the total uncertainty. Its average precision is 0.815, against 0.506"),
+        ("camvid", "probe/*", "is better than the total uncertainty. Its average precision is 0.843, against 0.369"),
         ("labels", "probe/*", "are not clearly better than equal ones"),
         ("cases", "evaluate/*/base/*", "is higher with the maps than without them"),
         ("hippocampus", "evaluate/*/base/*", "is not clearly higher with the maps"),

@@ -58,6 +58,13 @@ METRICS = {
     "AP of the total map": "unknown_ap_total",
     "AP of the epistemic map": "unknown_ap_epistemic",
     "AP of marking the centre": "unknown_ap_control_centre",
+    "AP of the two joined": "unknown_ap_joined",
+    **{
+        f"{size.capitalize()}: {label}": f"unknown_ap_{size}_{name}"
+        for size in ("small", "medium", "large")
+        for label, name in (("novelty", "novelty"), ("entropy", "total"))
+    },
+    "ACE": "ace",
     "Dice of a case": "case_dice",
     "Cases by the total map": "case_aurc_total",
     "Cases by the epistemic map": "case_aurc_epistemic",
