@@ -48,7 +48,7 @@ def test_each_is_the_run_that_was_published_with_its_calibrators(name, task):
         found |= {"run.json": hashlib.sha256(as_trained.encode()).hexdigest(), NOVELTY: hashes[NOVELTY]}
     assert found == hashes and read_summary(folder)["nearest"] == 4
     assert read_description(folder).settings.task == task and (folder / "precision.json").is_file()
-    assert is_int8(folder, "auto") == (name != "depth")  # as their cards say
+    assert is_int8(folder, "auto")  # as their cards say
     calibration_of(folder).require("variance" if task == "depth" else "dense")
 
 

@@ -44,6 +44,7 @@ METRICS = {
     "AbsRel": "abs_rel",
     "RMSE": "rmse",
     "The same, relative": "error_auroc_relative",
+    "Error AUROC, relative": "error_auroc_relative",
     "AUSE of the depth": "ause_control_depth",
     "Gain in PSNR": "psnr_gain",
     "SSIM": "ssim",
