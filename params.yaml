@@ -64,7 +64,7 @@ studies:
       draws: {sod: [md, cvae]}
   camouflage: # the paper's eight methods, the newer ones and two controls
     recipe: laptop
-    methods: [base, md, de, se, cvae, cgan, abp, ebm, laplace, ssn, mixture, base_paper_loss, white_noise]
+    methods: [base, md, de, se, cvae, cvae_1000, cgan, abp, ebm, laplace, ssn, mixture, base_paper_loss, white_noise]
     seeds: [0]
     threads: 1
     limit: {train: 1000, test: 300}

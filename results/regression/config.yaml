@@ -2,7 +2,7 @@ study: regression
 studies:
   regression:
     recipe: laptop
-    methods: [base, md, cvae, dual_head, kendall_gal]
+    methods: [base, md, cvae, dual_head, kendall_gal, cvae_1000]
     seeds: [0]
     tasks:
       depth:
@@ -18,6 +18,7 @@ studies:
     limit: {train: 1000, test: 300}
     threads: 1
     blocks: 20
+    sampling_precision: float32
     experiments:
       seeds: [0]
       compared: {}
@@ -26,9 +27,12 @@ studies:
       label_noise: {}
       draws: {}
       unknown: {}
+      left_out: {}
+      more_data: {}
       labels: {}
       shifted_to: {}
       unknown_in: {}
+      left_out_classes: {}
 methods:
   base:
     weights: {kind: point, snapshots: 6}
@@ -147,6 +151,21 @@ methods:
   smoothed:
     weights: {kind: point, snapshots: 0}
     training: {label_smoothing: 0.02}
+  bootstrap:
+    of: resampled
+    weights: {kind: members, members: 5}
+  resampled:
+    weights: {kind: point, snapshots: 0}
+    training: {resample: true}
+  cvae_1000:
+    weights: {kind: point, snapshots: 0}
+    latent: {size: 8, draws: 10, stratified: true, kind: cvae, evidence: 1000.0, annealing: 0.3}
+  guided:
+    weights: {kind: point, snapshots: 0}
+    training: {guided_smoothing: 0.5}
+  two_readouts:
+    weights: {kind: point, snapshots: 0}
+    training: {probability_readout: true}
 recipes:
   laptop:
     network:
@@ -248,6 +267,10 @@ scenes:
     ambiguous: 0.4, label_rate: 0.5}
   blurred-scenes-test: {kind: blur, count: 32, seed: 8, side: 96, camouflage: 0.0,
     ambiguous: 0.4, label_rate: 0.5}
+  volume-scenes-train: {kind: volumes, count: 24, seed: 12, side: 32, camouflage: 0.0,
+    ambiguous: 0.8, label_rate: 0.8}
+  volume-scenes-test: {kind: volumes, count: 8, seed: 13, side: 32, camouflage: 0.0,
+    ambiguous: 0.8, label_rate: 0.8}
   shaken-photographs: {kind: blur, count: 1000, seed: 11, side: 96, camouflage: 0.0,
     ambiguous: 0.4, label_rate: 0.5, photographs: DUTS-TR}
 scoring:
@@ -265,8 +288,9 @@ experiments:
     blur: [0.005, 0.012, 0.025]
     jpeg: [25, 10, 4]
     contrast: [0.4, 0.2, 0.08]
+  few_images: 200
   labelled_share: 0.0625
 claims: {method: md, variance_method: kendall_gal, seeds: 3, accuracy_kept: 0.01,
   accuracy_lead: 0.002, auroc_lead: 0.002, boundary_share: 0.5, boundary_density: 2.0,
   change: 0.1, precision_gain: 0.005, collapse: 0.1, head_correlation: 0.8, total_correlation: 0.9,
-  epistemic_correlation: 0.8, calibration_gain: 0.02}
+  epistemic_correlation: 0.8, size_factor: 2.0, calibration_gain: 0.02}

@@ -46,6 +46,6 @@ def test_one_more_seed_is_one_training_like_the_published_ones(plan, study, vari
 
 
 def test_a_study_as_it_was_published_is_not_marked_although_it_has_two_commits(plan):
-    request = plan("regression")
+    request = plan("labels")
     assert {job.partition("/")[0] for job in request.to_run} <= set(SUMMARIES)
     assert "code" not in request.graph.jobs["tables/all"].params
