@@ -162,7 +162,7 @@ methods:
     latent: {size: 8, draws: 10, stratified: true, kind: cvae, evidence: 1000.0, annealing: 0.3}
   guided:
     weights: {kind: point, snapshots: 0}
-    training: {guided_smoothing: 0.5}
+    training: {guided_smoothing: 0.25}
   two_readouts:
     weights: {kind: point, snapshots: 0}
     training: {probability_readout: true}
