@@ -18,9 +18,11 @@ Row = dict[str, str]
 
 def published_rows() -> list[Row]:
     rows = []
-    for pinned in sorted(RESULTS.glob("*/published.json")):
-        with (pinned.parent / "tables/claims.csv").open(encoding="utf-8", newline="") as file:
-            rows += [row | {"study": pinned.parent.name} for row in csv.DictReader(file) if row["finding"] != "not run"]
+    for path in sorted(RESULTS.glob("*/tables/claims.csv")):
+        study = path.parents[1]
+        if (study / "published.json").exists():
+            with path.open(encoding="utf-8", newline="") as file:
+                rows += [row | {"study": study.name} for row in csv.DictReader(file) if row["finding"] != "not run"]
     return rows
 
 

@@ -17,7 +17,7 @@ from denseuq.metrics.bootstrap import Estimate
 from denseuq.metrics.statistics import read_statistics
 from denseuq.report.results import BySeed
 
-TEST_SETS = {"laptop": "DUTS-TE", "lidc": "LIDC-test", "camvid": "CamVid-test", "unknown, small": "RoadAnomaly"}
+TEST_SETS = {"laptop": "DUTS-TE", "lidc": "LIDC-test", "camvid": "CamVid-test"}
 TEST_SETS["lidc, long"] = TEST_SETS["lidc"]
 LATENT_METHODS = ("abp", "ebm", "cgan", "ssn", "bcvae", "cvae", "mixture")
 WORDS = [
@@ -112,6 +112,51 @@ def higher_bound():
     return statistic("cases", "mean bound on base's Dice less one bound for all")
 
 
+SAMPLERS = ("md", "ensemble", "bootstrap")
+
+
+def shares_of_the_change():
+    return [statistic("more-data", f"{method}'s mean epistemic over the mean change") for method in SAMPLERS]
+
+
+def more_data_passages():
+    def behind_the_entropy(method, kind="epistemic", decimals=3):
+        name = f"AP for overturned pixels of {method}'s {kind} map less its total map's"
+        return quoted(statistic("more-data", name), decimals, -1)
+
+    images = statistics_files("more-data")[1]["resolved"]["experiments"]["few_images"]
+    return [
+        f"trained on {images} photographs",
+        "is {} for dropout, {} for an ensemble, and {} for".format(
+            *(quoted(each, 2) for each in shares_of_the_change())
+        ),
+        "entropy by {}, the ensemble by {}, and the bootstrap by {}".format(*map(behind_the_entropy, SAMPLERS)),
+        f"Novelty trails it by {behind_the_entropy('md', 'novelty', 2)}",
+    ]
+
+
+def ece_under_one_temperature(study):
+    wanted = "base", "calibrated-temperature", "ece"
+    rows = (
+        row for row in rows_of(f"{study}/metrics.csv") if (row["method"], row["condition"], row["metric"]) == wanted
+    )
+    return quoted(mean(float(row["value"]) for row in rows), 3)
+
+
+def calibration_passages():
+    def ratio(name):
+        return quoted(statistic("calibration", name), 2)
+
+    over_base, over_even = (ratio(f"ECE of guided over {rival}'s") for rival in ("base", "smoothed"))
+    places = "under the severest corruptions", "on CAMO"
+    corrupted, foreign = (ratio(f"NLL of guided {where} over smoothed's") for where in places)
+    return [
+        f"is {over_base} times that of `base`, and {over_even} times that of even",
+        f"has an ECE of {ece_under_one_temperature('calibration')}",
+        f"NLL is {corrupted} times as high under the severest corruptions, and {foreign} times on CAMO",
+    ]
+
+
 def gain_in_correlation():
     correlations = {name: score("lidc", name, "annotator_correlation_aleatoric") for name in methods_of("lidc")}
     return quoted(max(correlations.values()) - correlations["base"], 2)
@@ -135,7 +180,11 @@ def radiologists():
 @cache
 def readme_passages():
     usual, plain = (score("lidc", name, "annotator_correlation_aleatoric") for name in ("base_paper_loss", "base"))
-    novelty, entropy = (score("unknown, small", "base", f"unknown_ap_{kind}") for kind in ("novelty", "total"))
+    novelty, entropy = (
+        float(published_scores("camvid")["RoadAnomaly", "base", f"unknown_ap_{kind}"][0]["value"])
+        for kind in ("novelty", "total")
+    )
+    shares = [share.value for share in shares_of_the_change()]
     level, _ = level_with_the_level_sets()
     speed = "docs/performance.md"
     from_reuse, draws = from_page(speed, r"Reusing it makes prediction (\S+) times as fast as (\w+) passes")
@@ -146,6 +195,7 @@ def readme_passages():
         f"distance is {level_sets().split()[0]}, which {WORDS[len(level)]} latent",
         f"best one reaches {quoted(min(score('lidc', name, 'ged') for name in LATENT_METHODS), 3)}",
         f"and {quoted(score('lidc, long', 'mixture', 'ged'), 3)} with a longer",
+        f"mean is {quoted(min(shares), 2)} to {quoted(max(shares), 2)} of that change",
         f"on average {quoted(higher_bound().value, 2)} higher",
         f"average precision of {quoted(novelty, 2)}, where entropy has {quoted(entropy, 2)}",
         "On {} CPU cores".format(from_page(speed, r"(?s)\A.*?(\w+) (?:CPU )?cores").lower()),
@@ -161,12 +211,6 @@ def findings_passages():
     dense = statistic("paper-small", "md's mean F under dense, less that without")
     below_abp, below_cvae = (statistic("laptop", f"mean F of cgan less {name}'s") for name in ("abp", "cvae"))
     rise = statistic("laptop", "the same for its mean noise", "On corrupted images")
-    ensemble = paired("camvid", "ensemble3", "miou") - paired("camvid", "base", "miou")
-    calibrated = [
-        float(row["value"])
-        for row in rows_of("camvid/metrics.csv")
-        if (row["method"], row["condition"], row["metric"]) == ("base", "calibrated-temperature", "ece")
-    ]
     usual, second = (paired("laptop", name, "ece") for name in ("base_paper_loss", "base"))
     ece_left = (second / usual).estimate
     ece_cut = Estimate(1 - ece_left.value, 1 - ece_left.high, 1 - ece_left.low)
@@ -186,15 +230,15 @@ def findings_passages():
         f"lowers adaptive F by {quoted(dropout, 3, -1)}",
         f"lowers mean F by {quoted(dense.value, 3, -1)}",
         f"{quoted(below_abp, 3, -1)} below ABP's, and {quoted(below_cvae, 3, -1)} below that of the CVAE",
-        f"DINOv2-base and {WORDS[len(by_seed('camvid', 'md', 'miou'))]} seeds",
-        f"more accurate, by {quoted(ensemble.estimate, 3)} of mIoU",
+        f"DINOv2-base and {WORDS[len(by_seed('camvid', 'md', 'miou'))]} seed",
+        *more_data_passages(),
+        *calibration_passages(),
         f"already gives {quoted(score('camvid', 'base', 'precision_kept_90_control_edge'), 3)}",
-        f"takes that of `base` to {quoted(mean(calibrated), 3)}",
+        f"takes the ECE of `base` to {ece_under_one_temperature('camvid')}",
         f"it rose {quoted(rise, 1)} times",
         "cuts the ECE by " + quoted(ece_cut, 0, 100).replace(" ", "% ", 1),
         f"In LIDC, {radiologists()} radiologists",
         f"compared {samples} sampled masks",
-        f"For {WORDS[len(methods_of('lidc'))]} methods",
         f"gains only {gain_in_correlation()} on the plain entropy",
         f"at {thresholds} evenly spaced thresholds",
         "GED of {}. `{}`, `{}`, `{}` and `{}` are level".format(level_sets(), *level),
@@ -274,15 +318,17 @@ def test_the_ratios_that_the_findings_give_in_words_hold():
         return score("laptop", over, "nll") - score("laptop", method, "nll")
 
     noise = by_seed("laptop", "kendall_gal", "mean_uncertainty_noise")
-    rivals = ("temperature", "logit")
-    over_one, over_logit = (statistic("duts", f"md's ECE under dense, over that under {name}").value for name in rivals)
+    over_one, over_logit = (
+        float(from_page("docs/results.md", pattern))
+        for pattern in (r"the ECE of `dense` is (\S+)", r"which reads no map, the ratios are (\S+)")
+    )
     overconfidence = [score(study, "base_paper_loss", "overconfidence") for study in ("lidc", "laptop")]
     best_sampling = max(nll_gain(name, "base") for name in methods_of("laptop"))
     ged = mean(score("lidc", name, "ged") for name in LATENT_METHODS)
     flagged = int(from_page("docs/results.md", r"It flags (\d+)% of the CAMO images"))
     holds = {
         "differs thirtyfold between seeds": 25 < max(noise) / min(noise) < 35,
-        "More than half of the gain needs no uncertainty map": 1 - over_one / over_logit > (1 - over_one) / 2,
+        "more than half of the gain needed no uncertainty map": 1 - over_one / over_logit > (1 - over_one) / 2,
         "between two and about four times as many errors": [round(ratio) for ratio in overconfidence] == [2, 4],
         "lowers the NLL more than twice as much": nll_gain("base", "base_paper_loss") > 2 * best_sampling,
         "about half the GED of dropout": all(
