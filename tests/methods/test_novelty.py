@@ -33,7 +33,7 @@ def grey(level, pixels=1):
 def test_a_patch_is_as_novel_as_its_mean_cosine_distance_to_the_four_nearest_prototypes():
     known = torch.eye(6)[:5]
     level = as_level([[5, 0, 0, 0, 0, 0], [0, 0, 0, 0, 0, 2], [3, 4, 0, 0, 0, 0], [1, 1, 1, 1, 1, 0]])
-    patches, _ = Novelty(summarised(known, [known]))([level], grey(level))
+    patches, _ = Novelty(summarised(known, [known]) | {"nearest": torch.tensor(4)})([level], grey(level))
     np.testing.assert_allclose(patches.ravel(), [3 / 4, 1, 1 - 1.4 / 4, 1 - 0.2**0.5], atol=1e-3)
 
 
@@ -99,6 +99,7 @@ def test_the_summary_stays_under_two_megabytes(channels):
     torch.manual_seed(0)
     summary = summarised(torch.randn(1600, channels[-1]), [torch.randn(260, count) for count in channels])
     assert 1e6 < len(save(summary)) < 2e6
+    assert summary["nearest"] == {384: 4, 2048: 1}[channels[-1]]  # of 1,536 and of 341 prototypes
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def test_only_accuracy_is_stretched():
 @pytest.mark.parametrize(("grey", "label"), [(0, 0), (0, 1), (255, 1), (90, 0)])
 def test_degenerate_images_have_every_score(shape, grey, label):
     found = scores((np.full(shape, grey), np.full(shape, label)))
-    assert len(found.keys() - {"precision", "recall", "overconfidence", "case_dice"}) == 12
+    assert len(found.keys() - {"precision", "recall", "overconfidence", "case_dice"}) == 13
     assert found["mae"] == pytest.approx(abs(grey / 255 - label))
 
 

@@ -23,7 +23,9 @@ DIRECTION_VALUES = 250_000
 PROTOTYPES_PER_CHANNEL = 4
 MOST_DIRECTIONS = 128
 ROUNDS = 4
-NEAREST = 4  # one prototype may lie near a new thing by chance, but several seldom do
+# One prototype may lie near a new thing by chance, but several seldom do. Among few, even the second lies far away.
+MOST_NEAREST = 4
+PROTOTYPES_PER_NEAREST = 200
 FAINTEST = 1e-6  # it keeps a variance or a centre from being zero
 GAUSSIAN_PARTS = ("mean", "directions", "variances")
 
@@ -89,7 +91,7 @@ def summarised(patches: Tensor, means: Sequence[Tensor]) -> Summary:
     channels = patches.shape[1]
     count = min(PROTOTYPES_PER_CHANNEL * channels, PROTOTYPE_VALUES // channels)
     summary = {"prototypes": _k_means(patches, count).half(), "scales": torch.ones(3 if len(means) > 1 else 2)}
-    summary["nearest"] = torch.tensor(min(NEAREST, len(summary["prototypes"])))
+    summary["nearest"] = torch.tensor(len(summary["prototypes"]) // PROTOTYPES_PER_NEAREST).clamp(1, MOST_NEAREST)
     rank = min(MOST_DIRECTIONS, DIRECTION_VALUES // sum(level.shape[1] for level in means))
     for number, level in enumerate(means):
         for name, tensor in zip(GAUSSIAN_PARTS, _gaussian(level, rank), strict=True):

@@ -93,7 +93,7 @@ def classwise_sums(probabilities: np.ndarray, true: np.ndarray, labelled: np.nda
         bins = numbers * BINS + (values * BINS).astype(np.intp).clip(1, BINS - 1)
         weights = None, values, truth[*pixels] == numbers
         sums = np.stack([np.bincount(bins, each, classes * BINS).reshape(classes, BINS) for each in weights], 1)
-        of_all = np.einsum(p, [*range(p.ndim)], counted, [*range(counted.ndim)], [counted.ndim], dtype=np.float64)
+        of_all = np.einsum("ik,i->k", p.reshape(-1, classes), counted.ravel(), dtype=np.float64)
         totals = np.full(classes, counted.sum()), of_all, np.bincount(truth[counted], minlength=classes)
         sums[..., 0] = np.stack(totals, 1) - sums.sum(-1)
         return sums
@@ -101,15 +101,10 @@ def classwise_sums(probabilities: np.ndarray, true: np.ndarray, labelled: np.nda
     return {"classwise": summed_rows(sums_of, probabilities, true, labelled)}
 
 
-def average_calibration_error(reliability: np.ndarray) -> np.ndarray:
-    """Return the mean gap over the bins that hold a pixel, and over the classes that are true of one.
-
-    `reliability` is (choices, classes, 3, bins).
-    """
+def _mean_gap(reliability: np.ndarray) -> np.ndarray:
+    """Return the mean gap between probability and truth, over the bins that hold a pixel, from (..., 3, bins) sums."""
     count, predicted, observed = np.moveaxis(reliability, -2, 0)
-    gaps = (np.abs(predicted - observed) / np.where(count > 0, count, 1)).sum(-1) / (count > 0).sum(-1)
-    is_there = observed.any(-1)
-    return np.where(is_there, gaps, 0).sum(-1) / is_there.sum(-1)
+    return (np.abs(predicted - observed) / np.where(count > 0, count, 1)).sum(-1) / (count > 0).sum(-1)
 
 
 def calibration_scores(sums: Sums, *, top_label: bool = False) -> dict[str, np.ndarray]:
@@ -125,9 +120,11 @@ def calibration_scores(sums: Sums, *, top_label: bool = False) -> dict[str, np.n
         return (count - positives) @ (side > 0) + positives @ (side < 0)
 
     means = {name: total / count.sum(-1) for name, total in totals.items()}
-    # The bins of a mask's object mirror those of its background, so they stand for both.
-    if (classwise := sums.get("classwise") if top_label else sums["reliability"][:, None]) is not None:
-        means["ace"] = average_calibration_error(classwise)
+    if not top_label:  # the bins of a mask's object mirror those of its background, so they stand for both
+        means["ace"] = _mean_gap(sums["reliability"])
+    elif "classwise" in sums:
+        occurs = sums["classwise"][..., 2, :].any(-1)
+        means["ace"] = np.where(occurs, _mean_gap(sums["classwise"]), 0).sum(-1) / occurs.sum(-1)
     return means | {"overconfidence": mistakes(observed) / mistakes(predicted)}
 
 

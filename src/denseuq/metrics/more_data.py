@@ -56,10 +56,10 @@ def change_sums(
 
 def change_scores(sums: Sums) -> dict[str, np.ndarray]:
     """Return the size of the change, and how well each map matches it in size and in place."""
-    if "change" not in sums:
-        return {}
-    scores = dict(zip(("change", "change_of_seed", "overturned"), sums["change"].T / sums["images"], strict=True))
-    for name in maps_in(sums):
+    scores = {}
+    if "change" in sums:
+        scores = dict(zip(("change", "change_of_seed", "overturned"), sums["change"].T / sums["images"], strict=True))
+    for name in (name for name in maps_in(sums) if f"change.{name}" in sums):
         of_pixels = sums[f"change.{name}"]
         if name != "novelty":  # which is not in bits
             scores[f"change_share_{name}"] = of_pixels[:, 1] / of_pixels[:, 2]

@@ -22,7 +22,7 @@ SIZE_BOUNDS = (1 / 300, 3 / 100)
 
 def _size_of_objects(unknown: np.ndarray) -> np.ndarray:
     """Return each pixel's place in `SIZES`, by the connected object that it belongs to, or -1 outside any."""
-    objects, _ = scipy.ndimage.label(unknown, np.ones((3,) * unknown.ndim))
+    objects, _ = scipy.ndimage.label(unknown, np.ones([3 for _ in unknown.shape]))
     places = np.digitize(np.bincount(objects.ravel()) / unknown.size, SIZE_BOUNDS)
     return np.where(unknown, places[objects], -1)
 

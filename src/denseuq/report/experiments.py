@@ -1,6 +1,6 @@
 """These are the tables of the controlled experiments."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import product
 
 from denseuq.metrics.bootstrap import Estimate
@@ -55,7 +55,7 @@ LABEL_CONDITIONS = {
 
 def experiment_tables(results: list[Result], study: str) -> Iterator[Table]:
     """Yield the tables of each experiment that was run, for each task."""
-    builders = {
+    builders: dict[str, list[Callable[[list[Result], str], Table]]] = {
         "size": [_size_table],
         "shift": [_shift_table, _detection_table, _set_size_table, _risk_table],
         "label_noise": [_label_noise_table],

@@ -30,7 +30,12 @@ COLLAPSED_BELOW = 0.01
 PLOTTED = ("reliability", *(f"ranking.{name}" for name in (*JUDGED_MAPS, "control_edge", "control_error")))
 AGAINST_TEACHER = ("correlation_teacher_", "correlation_uncertain_")
 # The shapes of the statistics that a score may read without asking whether they exist. All others are one number.
-ARRAY_SHAPES = {"ranking": (3, BINS), "separation": (3, BINS), "covered": (len(COVERAGES),), "noisy": (3,)}
+ARRAY_SHAPES = {
+    **dict.fromkeys(("ranking", "separation", "overturned"), (3, BINS)),
+    "image_change": (6,),
+    "covered": (len(COVERAGES),),
+    "noisy": (3,),
+}
 
 Replicates = dict[str, np.ndarray]  # by score: its value, and then its value on each resample of the images
 

@@ -253,7 +253,7 @@ class Graph:
         settings.check_trainable()
         return settings.model_copy(update={"labels": self._classes_of(task, arm.train, *arm.test)})
 
-    def train(self, task: str, variant: str, method: str, seed: int, **part: str | int) -> Job:
+    def train(self, task: str, variant: str, method: str, seed: int, /, **part: str | int) -> Job:
         """Add a training, after those that it builds on. `part` holds any label of a run on a part of the data."""
         labels = run_labels(task, variant, method, seed, **part)
         if leaf := self.published(job_id("train", labels)):
