@@ -62,7 +62,7 @@ def test_a_model_for_masks_has_bounds_that_grow_with_the_photograph_and_name_the
     def ends(guarantee, factor):
         mean = np.kron(probability, np.ones((factor, factor), np.float32))
         with pytest.warns(UserWarning) as caught:
-            found = guarantee.apply(denseuq.decompose(mean[None]))
+            found = guarantee.apply(denseuq.decompose(mean[None], draw_axes=1))
         assert any("holds only for photographs like those of" in str(each.message) for each in caught)
         return np.array(found)
 
