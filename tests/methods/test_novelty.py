@@ -54,6 +54,16 @@ def test_a_cell_takes_the_value_of_the_patches_that_have_its_colour():
     np.testing.assert_allclose(cells[0], expected.expand(4, -1), atol=1e-3)
 
 
+def test_a_patch_weighs_less_by_a_gaussian_of_its_difference_in_colour():
+    image = torch.zeros(1, 3, 2, 4)
+    image[..., 2:] = 0.09
+    # The first patch is also its own left neighbour. The second is one deviation off in colour.
+    apart = np.exp(-1 / (2 * 0.65**2))
+    other = apart * np.exp(-1 / 2)
+    found = enlarged_along_edges(torch.tensor([[[0.0, 1]]]), image)[0, 0, 0]
+    assert found == pytest.approx(other / (1 + apart + other), rel=1e-4)
+
+
 def test_in_an_even_image_a_cell_takes_a_gaussian_mean_of_its_neighbours():
     values = torch.tensor([[[0.0, 0, 0], [0, 0, 0], [1, 0, 0]]])
     cells = enlarged_along_edges(values, grey(values[:, None], 4))

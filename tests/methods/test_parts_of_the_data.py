@@ -8,9 +8,11 @@ import pytest
 import torch
 from support import small_runs, task_for
 
+import denseuq
 from denseuq.config.recipe import Training
 from denseuq.engine.batches import open_dataset
 from denseuq.errors import InputError
+from denseuq.training import loop, schedule
 from denseuq.training.novelty import _without_left_out
 from denseuq.training.sample import chosen_images, resampled
 
@@ -39,6 +41,18 @@ def test_a_bootstrap_sample_leaves_out_one_image_in_e_and_differs_between_member
     assert resampled(settings_of(0), images) == images
 
 
+def test_a_training_draws_its_batches_from_the_bootstrap_sample(trained, monkeypatch):
+    planned = []
+
+    def batch_plans(settings, indices, *rest):
+        planned.append(indices)
+        return schedule.batch_plans(settings, indices, *rest)
+
+    monkeypatch.setattr(loop, "batch_plans", batch_plans)
+    trained("base", "training={resample: true, epochs: 1}")
+    assert len(planned[0]) == 18 > len(set(planned[0]))
+
+
 def test_few_images_get_the_steps_of_a_set_of_their_size(trained):
     changes = "training={few_images: 8, batch_size: 4, epochs: 2}"
     run = json.loads((trained("base", changes) / "run.json").read_text())
@@ -55,6 +69,16 @@ def test_a_left_out_class_has_no_label_and_no_patch_in_the_summary(scenes_for):
         is_touched = hidden.view(8, 4, side, 4, side).any(4).any(2)
         patches = torch.arange(8 * 16).view(8, 4, 4, 1)
         assert torch.equal(_without_left_out(patches, data, range(8)), patches[~is_touched])
+
+
+def test_a_network_learns_to_rule_out_a_class_that_is_left_out(trained, scenes_for):
+    images = sorted((scenes_for("multiclass") / "images").iterdir())
+
+    def probability(*changes):
+        model = denseuq.load(trained("base", *changes, task="multiclass"))
+        return np.mean([model.predict(image).mean[..., 0] for image in images[:4]])
+
+    assert probability('training.left_out_classes=["0"]') < probability() / 1.2
 
 
 def test_a_class_that_is_left_out_must_exist(trained):

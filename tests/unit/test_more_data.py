@@ -54,12 +54,13 @@ def test_the_correlation_over_images_is_that_of_their_means():
 
 def test_each_size_of_unknown_object_is_scored_without_the_others():
     unknown = np.zeros((30, 30), bool)
-    unknown[0, 0] = unknown[1, 1] = unknown[5, :3] = unknown[10, :27] = True  # of 2, 3 and 27 pixels among 900
+    # The objects have 2, 3 and 27 pixels among 900. One pixel of the second touches it only at a corner.
+    unknown[0, 0] = unknown[1, 1] = unknown[5, :2] = unknown[6, 2] = unknown[10, :27] = True
     novelty = np.zeros((30, 30), np.float32)
     novelty[10, :27] = 4
     novelty[20, 0] = 3  # the one false alarm
     novelty[0, 0] = novelty[1, 1] = 2
-    novelty[5, :3] = 1
+    novelty[5, :2] = novelty[6, 2] = 1
     maps = {"novelty": novelty}
     scores = collect([("a", unknown_sums(maps, unknown, np.ones_like(unknown)) | levels(maps))]).scores(unknown_scores)
     found = [scores[f"unknown_ap_{size}_novelty"] for size in ("small", "medium", "large")]
