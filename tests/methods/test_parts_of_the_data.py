@@ -76,7 +76,7 @@ def test_a_network_learns_to_rule_out_a_class_that_is_left_out(trained, scenes_f
 
     def probability(*changes):
         model = denseuq.load(trained("base", *changes, task="multiclass"))
-        return np.mean([model.predict(image).mean[..., 0] for image in images[:4]])
+        return np.mean([model.predict(image).mean[..., 0].mean() for image in images[:4]])
 
     assert probability('training.left_out_classes=["0"]') < probability() / 1.2
 
