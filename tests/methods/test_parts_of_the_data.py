@@ -81,6 +81,11 @@ def test_a_network_learns_to_rule_out_a_class_that_is_left_out(trained, scenes_f
     assert probability('training.left_out_classes=["0"]') < probability() / 1.2
 
 
+def test_a_run_whose_every_patch_touches_a_left_out_class_has_no_novelty(trained, caplog):
+    run = trained("base", 'training={left_out_classes: ["0", "1", "2"], epochs: 1}', task="multiclass")
+    assert not (run / "novelty.safetensors").exists() and "has no novelty" in caplog.text
+
+
 def test_a_class_that_is_left_out_must_exist(trained):
     with pytest.raises(InputError, match="class 'unicorn'"):
         trained("base", "training.left_out_classes=[unicorn]", task="multiclass")

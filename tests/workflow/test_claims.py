@@ -153,6 +153,7 @@ def test_maps_from_few_images_are_compared_with_what_all_images_change(finished,
 def test_classes_that_were_left_out_are_looked_for(project):
     project.set(
         "studies.demo.tasks={multiclass: {train: class-scenes-train, test: [class-scenes-test]}}",
+        "recipes.demo.network.size=[96, 96]",
         "scenes={class-scenes-train: {count: 12, side: 40}, class-scenes-test: {count: 5, side: 40}}",
         'studies.demo.experiments={left_out: {multiclass: [base]}, left_out_classes: {multiclass: ["1", "2"]}}',
     )

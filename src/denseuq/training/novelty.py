@@ -46,6 +46,9 @@ def fit_novelty(
     trained_on, held_out = (_shuffled(data, indices) for indices in (trained_on, held_out))
     borrowed = min(max(FEWEST_UNSEEN - len(held_out), 0), len(trained_on) // 4)
     summary = _summary(model, data, trained_on[borrowed:], device)
+    if not summary:
+        log.warning("every patch touches a class that is left out, so the run has no novelty")
+        return {}
     unseen = (held_out + trained_on[:borrowed])[:MOST_UNSEEN] or trained_on
     return summary | {"scales": _scales(Novelty(summary).to(device.target), model, data, unseen, device)}
 
@@ -101,7 +104,7 @@ def _summary(model: ConfiguredModel, data: Dataset, indices: list[int], device: 
             share = len(levels[0]) / len(indices) / len(views)
             patches.append(found[_some(len(found), math.ceil(PATCHES * share), generator)])
             means.append([mean.cpu() for mean in means_of(levels)])
-    return _pooled_summary(patches, means, generator)
+    return _pooled_summary(patches, means, generator) if any(map(len, patches)) else {}
 
 
 def _without_left_out(patches: Tensor, data: Dataset, indices: Sequence[int]) -> Tensor:
