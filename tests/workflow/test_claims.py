@@ -163,9 +163,8 @@ def test_classes_that_were_left_out_are_looked_for(project):
     run = json.loads((project / RESULTS / "runs/multiclass/tiny/base/without-1+2/seed0/run.json").read_text())
     assert run["settings"]["training"]["left_out_classes"] == ["1", "2"]
     rows = {row["map"]: row for row in csv.DictReader((project / RESULTS / "tables/leftout_multiclass.csv").open())}
-    classes = np.stack(
-        [Image.open(path) for path in (project / "data/generated/demo/class-scenes-test").glob("targets/*")]
-    )
+    targets = (project / "data/generated/demo/class-scenes-test").glob("targets/*")
+    classes = np.stack([Image.open(path).resize((96, 96), Image.NEAREST) for path in targets])
     share = np.isin(classes, (1, 2)).sum() / (classes < run["settings"]["labels"]["num_classes"]).sum()
     assert float(rows["control: constant"]["AP ↑"]) == pytest.approx(share, rel=0.1) and "novelty" in rows
 
