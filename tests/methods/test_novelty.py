@@ -37,10 +37,9 @@ def test_a_patch_is_as_novel_as_its_mean_cosine_distance_to_the_four_nearest_pro
     np.testing.assert_allclose(patches.ravel(), [3 / 4, 1, 1 - 1.4 / 4, 1 - 0.2**0.5], atol=1e-3)
 
 
-def test_a_summary_from_a_release_keeps_the_measure_that_its_scale_was_fitted_to():
+def test_with_few_prototypes_a_patch_takes_the_nearest_and_a_mean_with_its_neighbours():
     known = torch.eye(3)[:2].repeat(50, 1)
     summary = summarised(known, [known])
-    del summary["nearest"]
     row = torch.eye(3)[[0, 0, 0, 2]].T[None, :, None]
     np.testing.assert_allclose(Novelty(summary)([row], grey(row, 8))[0].ravel(), [0, 0, 1 / 3, 1 / 2], atol=1e-3)
 
@@ -109,7 +108,7 @@ def test_the_summary_stays_under_two_megabytes(channels):
     torch.manual_seed(0)
     summary = summarised(torch.randn(1600, channels[-1]), [torch.randn(260, count) for count in channels])
     assert 1e6 < len(save(summary)) < 2e6
-    assert summary["nearest"] == {384: 4, 2048: 1}[channels[-1]]  # of 1,536 and of 341 prototypes
+    assert summary.get("nearest") == {384: 4, 2048: None}[channels[-1]]  # of 1,536 and of 341 prototypes
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,7 @@ def check_the_ready_models(home, run):
     """On NASA's portrait of an astronaut, who stands before a wall and a flag."""
     home.mkdir()
     Image.fromarray(skimage.data.astronaut()).save(home / "photo.jpg")
-    command, program = blocks_of("models.md")
+    command, program, bounds = blocks_of("models.md")
     run(command, home)
     run(f"HF_HUB_OFFLINE=1 {command.strip()}", home)
     maps, suit, wall = np.load(home / "maps/photo.npz"), np.s_[300:400, 100:250], np.s_[10:100, 320:370]
@@ -72,6 +72,9 @@ def check_the_ready_models(home, run):
     assert "class Viewer" in (home / "page/review.html").read_text()
     (home / "program.py").write_text(f"{program}assert abs(maps.mean[{suit}].mean() - 1) < 0.2")
     run("python program.py", home)
+    run(bounds, home)
+    (case,) = csv.DictReader((home / "cases.csv").read_text().splitlines())
+    assert 0 < float(case["size_low"]) < float(case["size"]) < float(case["size_high"]) and float(case["dice_low"]) > 0
 
 
 def check_the_tutorial(home):

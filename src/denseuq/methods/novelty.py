@@ -1,9 +1,12 @@
 """Novelty is how far an image lies from the training images, in its encoder's features.
 
 A patch's novelty is its mean cosine distance to the nearest few prototypes of the training patches, at the deepest
-level. The image's colours then share it out among smaller cells. An image's novelty is the Mahalanobis distance of
-its mean features. The first of several levels sees its grain, and the others its content. Resizing or saving an image
-changes its grain, so each of the two has a scale of its own, and the larger counts.
+level. The image's colours then share it out among smaller cells. With few prototypes, it is the distance to the
+nearest one, averaged with the neighbours'.
+
+An image's novelty is the Mahalanobis distance of its mean features. The first of several levels sees its grain, and
+the others its content. Resizing or saving an image changes its grain, so each of the two has a scale of its own, and
+the larger counts.
 """
 
 from collections.abc import Sequence
@@ -57,7 +60,7 @@ class Novelty(nn.Module):
 
     def _of_cells(self, levels: Sequence[Tensor], image: Tensor) -> Tensor:
         cosines = patches_of(levels) @ self.prototypes.T
-        if self._nearest is None:  # the summary is from before version 4, and its scale was fitted to this measure
+        if self._nearest is None:  # the distance to a single prototype is noisy, so the neighbours must steady it
             return F.avg_pool2d((1 - cosines.amax(-1)).clamp_min(0), 3, 1, 1, count_include_pad=False)
         distances = (1 - cosines.topk(self._nearest, sorted=False).values.mean(-1)).clamp_min(0)
         return enlarged_along_edges(distances, image)
@@ -91,7 +94,8 @@ def summarised(patches: Tensor, means: Sequence[Tensor]) -> Summary:
     channels = patches.shape[1]
     count = min(PROTOTYPES_PER_CHANNEL * channels, PROTOTYPE_VALUES // channels)
     summary = {"prototypes": _k_means(patches, count).half(), "scales": torch.ones(3 if len(means) > 1 else 2)}
-    summary["nearest"] = torch.tensor(len(summary["prototypes"]) // PROTOTYPES_PER_NEAREST).clamp(1, MOST_NEAREST)
+    if (nearest := min(len(summary["prototypes"]) // PROTOTYPES_PER_NEAREST, MOST_NEAREST)) > 1:
+        summary["nearest"] = torch.tensor(nearest)
     rank = min(MOST_DIRECTIONS, DIRECTION_VALUES // sum(level.shape[1] for level in means))
     for number, level in enumerate(means):
         for name, tensor in zip(GAUSSIAN_PARTS, _gaussian(level, rank), strict=True):
