@@ -1,5 +1,6 @@
 """These are the scores that the tables show for any task, each with its heading."""
 
+from denseuq.metrics.unknown import SIZES
 from denseuq.tasks.reporting import Column
 
 OF_A_MAP = {
@@ -115,7 +116,7 @@ UNKNOWN = {
     "unknown_auroc": Column("AUROC ↑"),
     "unknown_ap": Column("AP ↑"),
     "unknown_fpr": Column("false positives at 95% recall ↓"),
-    **{f"unknown_ap_{size}": Column(size, "AP by the object's size ↑:") for size in ("small", "medium", "large")},
+    **{f"unknown_ap_{size}": Column(size, "AP by the object's size ↑:") for size in SIZES},
 }
 CHANGE = {
     "change": Column("more data", "bits changed by:", 4),

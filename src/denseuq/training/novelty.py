@@ -144,6 +144,7 @@ def _scales_for(places: Sequence[Tensor], images: Sequence[Tensor]) -> Tensor:
     lower, upper, of_content = np.quantile(content, (0.25, 0.75, FAMILIAR[1]), method="weibull")
     # Held-out images resemble the training images more than later ones do, so an image must also be an outlier.
     scales = [of_places, max(of_content, upper + FENCE * (upper - lower))]
+    # Grain counts only far beyond the usual, and then in at most one held-out image of a hundred.
     scales += [max(GRAIN_FACTOR * np.median(each), np.quantile(each, FAMILIAR[0], method="weibull")) for each in grain]
     return torch.tensor(scales, dtype=torch.float32).clamp_min(FAINTEST)
 

@@ -113,8 +113,8 @@ class Maps(_WithOrigin, Generic[Array]):
             probability.
         novelty: How far each place is from all that the training images held. It is no part of `total`, and has
             no unit: 99% of the pixels of the validation images lie below 1.
-        image_novelty: One number for the whole image, which is unfamiliar above 1, as 5% of the validation
-            images are.
+        image_novelty: One number for the whole image, which is unfamiliar above 1, as about 5% or fewer of the
+            validation images are.
         relative: For depth, the map that finds wrong pixels: the total's deviation as a share of the depth.
         relative_shape: What would be left of `relative` if the image's scale were known.
         covered: With a guarantee, the set: a boolean mask, or for classes a boolean for each class on a last axis.

@@ -36,7 +36,7 @@ class Block(nn.Module):
 
 
 class Attention(nn.Module):
-    """Each token reads the whole image here, through the means of small squares of tokens."""
+    """This layer lets each token attend to the whole image, which it first pools into small squares of tokens."""
 
     def __init__(self, width: int) -> None:
         super().__init__()

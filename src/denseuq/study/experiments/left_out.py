@@ -13,6 +13,7 @@ from denseuq.uncertainty.maps import Planes
 
 
 def conditions(work: Work, data: Dataset) -> dict[str, Statistics]:
+    """Score each map on finding the hidden classes, in every test image."""
     trial = Trial(work, data)
     # The targets come in the numbering of the model's classes.
     hidden = trial.model.task.labels.numbers_of(work.params["classes"])
