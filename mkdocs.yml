@@ -10,46 +10,32 @@ extra_css: [site.css]
 
 nav:
   - Getting started: index.md
-  - Findings:
-      - What we found: findings.md
-      - Which method: choosing.md
-      - Detailed results: results.md
-      - Speed and memory: performance.md
   - Guides:
-      - Use a ready model: models.md
-      - Train on your own data: own.md
-      - Use your own model: python.md
+      - Your data: your-data.md
       - Scans and rasters: scans.md
-      - Find unfamiliar images and mistakes: failures.md
-      - Look through the results: review.md
-      - Get a guarantee: guarantees.md
-      - Measure each case: cases.md
-      - Train with fewer labels: labels.md
-      - Learn from several annotators: annotators.md
-      - Predict faster, and export: export.md
-      - Reproduce the paper: reproduce.md
-      - Run on a cluster: cluster.md
-      - Audit a number: lineage.md
-      - Run a study of your own: extending.md
-  - Concepts:
-      - Uncertainty maps: maps.md
-      - Methods: methods.md
-      - Tasks: tasks.md
-      - Scores: scores.md
-      - Experiments and verdicts: claims.md
+      - Your model: your-model.md
+      - Act on the maps: acting.md
+      - Maps and methods: maps.md
+      - Speed: speed.md
+  - Research:
+      - Findings: findings.md
+      - Run a study: study.md
+      - Cluster: cluster.md
+      - Audit: audit.md
       - Departures from the paper: departures.md
-      - Glossary: reference/glossary.md
-      - Architecture: architecture.md
   - Reference:
-      - Command line: reference/commands.md
-      - Python: reference/api.md
-      - Configuration: configuration.md
+      - Commands: reference/commands.md
+      - Python: reference/python.md
+      - Input rules: reference/inputs.md
       - Settings: reference/settings.md
-      - Input files: files.md
-      - Data sets: data.md
-      - Stored formats: formats.md
-      - Snakemake, DVC and MLflow: snakemake.md
+      - Methods: reference/methods.md
+      - Scores: reference/scores.md
+      - Claims: reference/claims.md
+      - Data sets: reference/datasets.md
+      - Stored formats: reference/formats.md
+  - Project:
       - Upgrading: upgrading.md
+      - Architecture: architecture.md
 
 hooks:
   - scripts/manual/reference.py

@@ -1,4 +1,4 @@
-"""Draw the figures of docs/findings.md from the published tables: python scripts/findings.py"""
+"""Draw the figure of docs/findings.md from the published tables: python scripts/findings.py"""
 
 from pathlib import Path
 
@@ -11,7 +11,6 @@ from denseuq.report.plots import COLOURS, STYLE
 
 ROOT = Path(__file__).parents[1]
 BLACK, BLUE, ORANGE, *_ = COLOURS
-CORRELATION = "correlation with the annotators' entropy: "
 # Each panel is drawn from this table and test set.
 ERRORS = {
     "Salient objects": ("laptop/tables/uncertainty_sod", "DUTS-TE"),
@@ -38,21 +37,6 @@ def dots(
     axes.set(yticks=range(len(methods)), yticklabels=methods, ylim=(len(methods) - 0.5, -0.5))
 
 
-def disagreement() -> Figure:
-    rows = published("lidc/tables/annotators_binary").sort_values("16 samples: GED ↓", ascending=False)
-    rows["method"] = rows["method"].str.replace(r" on long.*", ", long", regex=True)
-    figure = Figure((7.5, 4.6), layout="constrained")
-    methods = list(rows["method"])
-    left, right = figure.subplots(1, 2, sharey=True)
-    dots(left, rows, f"{CORRELATION}aleatoric ↑", methods, "aleatoric", BLACK, -0.15)
-    dots(left, rows, f"{CORRELATION}control: best band", methods, "control: best band around the outline", ORANGE, 0.15)
-    left.set(title="Does the map follow their disagreement?", xlabel="correlation (higher is better)")
-    dots(right, rows, "16 samples: GED ↓", methods, "", BLACK, 0)
-    right.set(title="Do the samples vary as their masks do?", xlabel="GED (lower is better)", xlim=(0, None))
-    figure.legend(loc="outside lower center", ncols=2)
-    return figure
-
-
 def errors() -> Figure:
     figure = Figure((7.5, 2.9), layout="constrained")
     for axes, (title, (table, test_set)) in zip(figure.subplots(1, len(ERRORS)), ERRORS.items(), strict=True):
@@ -68,5 +52,4 @@ def errors() -> Figure:
 
 if __name__ == "__main__":
     with matplotlib.rc_context(STYLE):
-        for draw in disagreement, errors:
-            draw().savefig(ROOT / f"docs/figures/{draw.__name__}.svg", metadata={"Date": None, "Creator": None})
+        errors().savefig(ROOT / "docs/figures/errors.svg", metadata={"Date": None, "Creator": None})

@@ -8,8 +8,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 from foreign import Calling, constant
+from guides import blocks_of
 from PIL import Image
-from support import ROOT, task_for
+from support import task_for
 from torch import nn
 
 import denseuq
@@ -143,9 +144,7 @@ def test_what_decompose_gives_can_be_scored(task, channels, measure):
 
 
 def test_the_guides_method_trains_and_draws_with_its_option(trained, scenes, tmp_path, monkeypatch):
-    (code,) = re.findall(
-        r"```python\n(import torch\n\n\ndef perturb.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL
-    )
+    code, *_ = blocks_of("docs/study.md", "Your own method")
     (tmp_path / "denseuq_jitter.py").write_text(code)
     monkeypatch.syspath_prepend(tmp_path)
     image, choice = (

@@ -2,7 +2,6 @@
 
 import doctest
 import inspect
-import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -11,8 +10,8 @@ import numpy as np
 import pytest
 import torch
 from foreign import block
+from guides import blocks_of
 from PIL import Image
-from support import ROOT
 from torch import nn
 
 import denseuq
@@ -159,12 +158,15 @@ def test_score_takes_bfloat16():
 def test_the_guide_runs_as_written(place):
     names = {"my_net": small_net()}
     Image.open("photo.png").save("photo.jpg")
-    for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL):
+    for page, heading in (
+        ("README.md", "Three uses"),
+        ("docs/your-model.md", "Your model"),
+        ("docs/your-model.md", "Train a module"),
+        ("docs/your-model.md", "Score in your own loop"),
+        ("docs/acting.md", "Add a guarantee"),
+    ):
+        (code,) = blocks_of(page, heading, "python")
         exec(code, names)
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/guarantees.md").read_text(), re.DOTALL)
-    exec(code, names)
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/cases.md").read_text(), re.DOTALL)
-    exec(code, names)
     assert names["low"] <= names["high"]
     assert (
         names["guarantee"].alpha == 0.2

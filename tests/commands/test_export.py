@@ -3,7 +3,6 @@
 import json
 import os
 import pickle
-import re
 import shutil
 import subprocess
 import sys
@@ -16,6 +15,7 @@ import onnx
 import onnxruntime
 import pytest
 import torch
+from guides import blocks_of
 from PIL import Image
 from platformdirs import user_cache_path
 from scipy.stats import spearmanr
@@ -71,11 +71,11 @@ def in_onnx_runtime_alone(model, images, folder):
 
 
 def assert_the_manual_gives_the_maps_of_predict(run, model, image):
-    """Follow docs/export.md for a photograph of another size."""
+    """Follow docs/your-model.md for a photograph of another size."""
     Image.fromarray(image).resize((150, 55)).save(model.with_name("photo.png"))
     model.rename(model.with_name("md.onnx"))
     predictor = denseuq.load(run, device="cpu")
-    for_all, for_entropies = re.findall(r"```python\n(.*?)```", (ROOT / "docs/export.md").read_text(), re.DOTALL)
+    _, for_all, for_entropies = blocks_of("docs/your-model.md", "Export to ONNX")
     variables = {}
     with chdir(model.parent):
         exec(for_all + ("" if predictor.task == "depth" else for_entropies), variables)

@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 import skimage.data
 import yaml
+from guides import blocks_of
 from packaging.requirements import Requirement
 from packaging.version import Version
 from PIL import Image
@@ -27,10 +28,6 @@ from denseuq.config.study import Scenes
 from denseuq.data.scenes import write_scenes
 
 pytestmark = pytest.mark.package
-
-
-def blocks_of(page):
-    return re.findall(r"```\w+\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
 def shell_in(venv, home, **variables):
@@ -62,7 +59,8 @@ def check_the_ready_models(home, run):
     """On NASA's portrait of an astronaut, who stands before a wall and a flag."""
     home.mkdir()
     Image.fromarray(skimage.data.astronaut()).save(home / "photo.jpg")
-    command, program, bounds = blocks_of("models.md")
+    command, program = blocks_of("docs/index.md", "Get maps for a photograph")
+    (bounds,) = blocks_of("docs/index.md", "The ready models")
     run(command, home)
     run(f"HF_HUB_OFFLINE=1 {command.strip()}", home)
     maps, suit, wall = np.load(home / "maps/photo.npz"), np.s_[300:400, 100:250], np.s_[10:100, 320:370]
@@ -123,9 +121,13 @@ def test_the_guide(tmp_path):
     for name, count in ("my-data", 16), ("my-test-data", 4), ("new", 3):
         write_scenes(Scenes(count=count, seed=count), home / name)
     (home / "new/images").rename(home / "new-photos")
-    install, *_ = blocks_of("index.md")
-    _, train, score, encoder = blocks_of("own.md")
-    init, own_data, own_study, plugin, own_method, study, _, _ = blocks_of("extending.md")
+    (install,) = blocks_of("docs/index.md", "Install")
+    (train,) = blocks_of("docs/your-data.md", "Check, train and predict")
+    (score,) = blocks_of("docs/your-data.md", "Score the predictions")
+    (encoder,) = blocks_of("docs/your-data.md", "Change the training")
+    (init,) = blocks_of("docs/study.md", "Run a study")
+    (own_data,) = blocks_of("docs/study.md", "Your own data")
+    plugin, own_method, study = blocks_of("docs/study.md", "Your own method")
 
     # From a wheel, without the workflow's tools.
     run(f"{sys.executable} -m venv {venv} && pip wheel -q --no-deps {checkout} && pip install -q --no-compile *.whl")
@@ -146,12 +148,12 @@ def test_the_guide(tmp_path):
     shutil.rmtree(checkout)
     run(init)
     params = yaml.safe_load((home / "my-study/params.yaml").read_text())
-    for block in own_data, own_study, own_method:
+    for block in own_data, own_method:
         params = merged(params, yaml.safe_load(block))
     (home / "my-study/params.yaml").write_text(yaml.safe_dump(params, sort_keys=False))
     (home / "my-study/denseuq_jitter.py").write_text(plugin)
     assert "train/binary/dinov2-small/md/seed2" in run("cd my-study && snakemake -n --config study=photos")
-    run(study)
+    run(study, home / "my-study")
 
     results = home / "my-study/results/demo"
     assert all("mine" in table.read_text() for table in results.glob("tables/*.md"))

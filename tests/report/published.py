@@ -53,6 +53,6 @@ def published_scores(name):
     found = defaultdict(list)
     for row in rows_of(f"{study}/metrics.csv"):
         is_named = row["variant"] == variant if variant else row["variant"] not in variants
-        if is_named and (row["condition"] in ("clean", "few-images") or row["metric"].startswith("unknown_")):
+        if is_named and (row["condition"] == "clean" or row["metric"].startswith("unknown_")):
             found[row["dataset"], row["method"], row["metric"]].append(row)
     return dict(found)

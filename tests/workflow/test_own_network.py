@@ -1,16 +1,13 @@
-"""A user's module as a study's network, set up as docs/extending.md says."""
-
-import re
+"""A user's module as a study's network, set up as docs/study.md says."""
 
 import pytest
 import yaml
+from guides import blocks_of
 from project import RESULTS, Project
-from support import ROOT
 
 from denseuq.config.section import merged
 
-SECTION = (ROOT / "docs/extending.md").read_text().partition("## Your own network")[2]
-CODE, SETTINGS, *_ = re.findall(r"```\w+\n(.*?)```", SECTION, re.DOTALL)
+CODE, SETTINGS = blocks_of("docs/study.md", "Your own network")
 
 
 @pytest.mark.audit
