@@ -103,6 +103,22 @@ def test_a_forged_table_is_caught_by_the_statistics_and_by_git(clone, table):
     assert f"wrong: {RESULTS / table}, line" in output and f"rewritten: {RESULTS}/provenance/tables/all.json" in output
 
 
+def test_the_page_is_checked_and_neither_it_nor_the_latex_tables_need_to_be_there(clone):
+    page = clone / RESULTS / "README.md"
+    (commit,) = read_publication(clone / PINS).commits
+    assert f"published at `{commit[:7]}`" in page.read_text()
+    page.write_text(re.sub(r"\| 0\.(\d+) \(", r"| 1.\1 (", page.read_text(), count=1))
+    assert f"wrong: {RESULTS}/README.md, line" in clone.run(*VERIFY, fails=True)
+
+    page.unlink()
+    first, *others = (clone / RESULTS / "tables").glob("*.tex")
+    first.unlink()
+    assert f"missing: {first.relative_to(clone.root)}" in clone.run(*VERIFY, fails=True)
+    for table in others:
+        table.unlink()
+    assert "not on this machine: the LaTeX files" in clone.run(*VERIFY)
+
+
 def test_a_pinned_commit_must_exist_where_git_can_tell(clone):
     (commit,) = read_publication(clone / PINS).commits
     clone.replace(PINS, commit, "1" * 40)

@@ -25,6 +25,7 @@ def test_it_leaves_tables_figures_and_logs_and_no_temporary_maps(finished):
         ("md", "5", "clean"),
     }
     assert {path.suffix for path in (finished / RESULTS / "tables").glob("table2_sod.*")} == {".csv", ".md", ".tex"}
+    assert "\n| salient-scenes-test | md | 1 | 0." in (finished / RESULTS / "README.md").read_text("utf-8")
     assert sorted(path.name[:4] for path in (finished / RESULTS / "figures").glob("*.png")) == ["fig6", "fig7", "fig8"]
     assert all("done in" in (finished / f"logs/demo/{job}.log").read_text() for job in jobs_of("base", "md"))
     assert {path.parts[-3] for path in (finished / "cache").rglob("*.npz")} == {"prepared", "references"}

@@ -196,6 +196,12 @@ def save_statistics(path: Path, conditions: Mapping[str, Statistics]) -> None:
                 store.add(number, {"blocks": statistics.blocks, "packed": packed(statistics.columns)})
 
 
+def read_descriptions(path: Path) -> dict[str, dict[str, Any]]:
+    """Return each condition's `names` and `about`, without reading its statistics."""
+    with Store(path, "statistics") as store:
+        return dict(store.header["conditions"])
+
+
 def read_statistics(path: Path) -> dict[str, Statistics]:
     with Store(path, "statistics") as store:
         found = {}

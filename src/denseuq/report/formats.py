@@ -82,13 +82,18 @@ def as_csv(table: Table) -> str:
 
 
 def as_markdown(table: Table) -> str:
-    def line(cells: Iterable[str]) -> str:
-        return f"| {' | '.join(map(_markdown_text, cells))} |"
+    headings = [markdown_text(column.title) for column in table.columns]
+    rows = [list(map(markdown_text, _row_texts(table, row))) for row in table.rows]
+    grid = markdown_table(headings, rows, [not isinstance(value, str) for value in table.rows[0]])
+    notes = [f"- {markdown_text(note)}" for note in table.notes]
+    return "\n".join([f"**{markdown_text(table.title)}**", "", grid, "", *notes, ""])
 
-    rule = "|" + "".join(":--|" if isinstance(value, str) else "--:|" for value in table.rows[0])
-    lines = [f"**{_markdown_text(table.title)}**", "", line(column.title for column in table.columns), rule]
-    lines += [line(_row_texts(table, row)) for row in table.rows]
-    return "\n".join([*lines, "", *(f"- {_markdown_text(note)}" for note in table.notes), ""])
+
+def markdown_table(headings: Sequence[str], rows: Iterable[Sequence[str]], numeric: Sequence[bool] = ()) -> str:
+    """Return a table of cells that are Markdown already. The columns that are `numeric` are aligned to the right."""
+    rule = "|" + "".join("--:|" if is_numeric else ":--|" for is_numeric in numeric or [False] * len(headings))
+    head, *body = (f"| {' | '.join(cells)} |" for cells in (headings, *rows))
+    return "\n".join([head, rule, *body])
 
 
 def latex_lines(table: Table) -> Lines:
@@ -182,7 +187,8 @@ def _on_one_line(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", lambda found: ascii(found[0])[1:-1], text)
 
 
-def _markdown_text(text: str) -> str:
+def markdown_text(text: str) -> str:
+    """Escape a text, so that Markdown shows it as it is."""
     return re.sub(r"([\\`*_|<>\[\]])", r"\\\1", _on_one_line(text))
 
 

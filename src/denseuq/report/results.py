@@ -16,7 +16,7 @@ from denseuq.metrics.more_data import change_scores
 from denseuq.metrics.pooling import detection_auroc, image_scores
 from denseuq.metrics.ranking import BINS
 from denseuq.metrics.sets import equal_risk_sizes, fitted_places, has_curves, shifted_scores
-from denseuq.metrics.statistics import Statistics, Summarise, Sums, read_statistics
+from denseuq.metrics.statistics import Statistics, Summarise, Sums, read_descriptions, read_statistics
 from denseuq.metrics.uncertainty_scores import JUDGED_MAPS
 from denseuq.metrics.unknown import unknown_scores
 from denseuq.report.families import Place, is_generative
@@ -113,13 +113,32 @@ def read_results(
 ) -> list[Result]:
     """Score the statistics in these files, and sort the results as the study lists them. Both mappings go by job."""
     resamples = params["resolved"]["scoring"]["bootstrap"]
+    by_job = {}
+    for job, path in files.items():
+        timing = (timings or {}).get(job)
+        by_job[job] = list(results_of(read_statistics(path), resamples, timing, outdated=job in params["outdated"]))
+    return _marked_and_sorted(by_job, params)
+
+
+def read_unscored_results(files: Mapping[str, Path], params: Mapping[str, Any]) -> list[Result]:
+    """Return a result for each condition in these files, with no scores. It reads only their headers, and is quick."""
+    by_job = {}
+    for job, path in files.items():
+        outdated = job in params["outdated"]
+        by_job[job] = [
+            Result(**entry["about"], n=len(entry["names"]), outdated=outdated, replicates={}, condition=condition)
+            for condition, entry in read_descriptions(path).items()
+        ]
+    return _marked_and_sorted(by_job, params)
+
+
+def _marked_and_sorted(by_job: Mapping[str, list[Result]], params: Mapping[str, Any]) -> list[Result]:
+    """Return the results of all jobs with the code that made each, in the order of the study's tables."""
     codes = params.get("code", {})
     older_codes = Counter(code for code in codes.values() if code != "today")
     main_code = max(sorted(older_codes), key=older_codes.__getitem__, default="today")
     results: list[Result] = []
-    for job, path in files.items():
-        timing = (timings or {}).get(job)
-        of_job = results_of(read_statistics(path), resamples, timing, outdated=job in params["outdated"])
+    for job, of_job in by_job.items():
         code = codes.get(job, "")
         results += [replace(r, code=code, from_other_code=code not in ("", main_code)) for r in of_job]
     methods = params["methods"]

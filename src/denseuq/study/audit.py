@@ -15,6 +15,7 @@ from denseuq.study.graph import Graph
 from denseuq.study.job import Job
 from denseuq.study.layout import HASHER, MEASUREMENTS, PARAMS_FILE, SUMMARIES, History, Layout
 from denseuq.study.plan import add_summaries, plan_recorded, plan_runs
+from denseuq.study.readme import write_readme
 from denseuq.study.settings import load_settings
 
 
@@ -90,6 +91,7 @@ def keep(study: str, stages: Collection[str], reason: str) -> tuple[list[str], l
         record.model_copy(update={"accepted": [*record.accepted, decision]}).save(graph.layout.record_path(job.id))
         kept_jobs.append(job.id)
         changed_modules.update(changed)
+    write_readme(graph.layout)
     return kept_jobs, sorted(map(_file_name, changed_modules))
 
 

@@ -94,6 +94,14 @@ class Hooks:
     def succeed(self) -> None:
         self._stop_tracking()
         self._study.require_members()
+        self._write_the_page()
+
+    def _write_the_page(self) -> None:
+        """Write the study's README.md. It reads the records of all jobs, so it waits for the last one."""
+        from denseuq.study.readme import write_readme  # which a dry run need not load
+
+        with without_a_traceback():
+            write_readme(self._study.layout)
 
     def _stop_tracking(self) -> None:
         if self._tracker:
@@ -110,3 +118,4 @@ class Hooks:
             for stage in SUMMARIES:
                 subprocess.run([*command, f"{stage}/all"], check=False)
         self._stop_tracking()
+        self._write_the_page()

@@ -122,6 +122,10 @@ class Layout:
     def publication_path(self) -> Path:
         return self.results / "published.json"
 
+    @property
+    def readme(self) -> Path:
+        return self.results / "README.md"
+
     def publication(self) -> Publication:
         return read_publication(self.publication_path)
 

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from denseuq.provenance.record import Record
 from denseuq.study.stages.tables import write_summary
+from denseuq.work import grouped
 
 KEY = ("task", "variant", "method", "seed", "dataset", "condition", "metric")
 PRINTED_PRECISION = 2e-5  # the CSV files have six digits
@@ -44,6 +45,20 @@ def compare_tables(record: Record, results: Path, scratch: Path, later_code: boo
                 yield stored, _compare_metrics(stored, fresh, record)
             else:
                 yield stored, _compare_numbers(stored, fresh)
+
+
+def compare_page(stored: Path, today: str) -> Comparison:
+    """Compare a study's page with the one that it gets today.
+
+    Only a number in a table can be wrong. The prose also follows the notes, and decisions to keep or publish.
+    """
+    fresh = today.splitlines()
+    by_wording = grouped(fresh, lambda line: NUMBER.sub("#", line))
+    others = [(number, line) for number, line in enumerate(_lines(stored), 1) if line not in fresh]
+    for number, line in others:
+        if line.startswith("|") and (alike := by_wording.get(NUMBER.sub("#", line))):
+            return Comparison(number, alike[0])
+    return Comparison(reworded=max(len(others), len(set(fresh) - set(_lines(stored)))))
 
 
 def _lines(path: Path) -> list[str]:

@@ -15,7 +15,8 @@ from denseuq.provenance.record import SOURCES_FOLDER, DamagedSources, Record, Re
 from denseuq.study.audit import Audit
 from denseuq.study.freshness import code_has_moved_on, first_few
 from denseuq.study.layout import STAGES, History, Layout
-from denseuq.study.recomputing import compare_tables
+from denseuq.study.readme import has_its_inputs, is_generated, read_notes, readme_text, without_latex, write_readme
+from denseuq.study.recomputing import compare_page, compare_tables
 from denseuq.work import grouped
 
 # What a study is published without.
@@ -34,7 +35,8 @@ class Verdict:
 def verify(study: str, *, publishing: bool = False) -> Verdict:
     """Check a study's files and pins, and recompute its tables.
 
-    When `publishing`, earlier results may have been deleted, but none may rest on one that has been replaced.
+    When `publishing`, earlier results may have been deleted, but none may rest on one that has been replaced. The
+    page is then not checked, since it is about to be written again.
     """
     verdict = Verdict()
     with tempfile.TemporaryDirectory() as scratch:
@@ -56,7 +58,7 @@ def verify(study: str, *, publishing: bool = False) -> Verdict:
         _check_pins(audit, verdict)
         verdict.problems += [f"out of date: {_place(audit.records[job])} ({why})" for job, why in audit.stale.items()]
         verdict.notes += _notes(audit)
-        _recompute(audit, Path(scratch, "recomputed"), verdict)
+        _recompute(audit, Path(scratch, "recomputed"), verdict, with_the_page=not publishing)
     verdict.problems = sorted(set(verdict.problems))
     verdict.unchecked = sorted(set(verdict.unchecked))
     return verdict
@@ -70,6 +72,7 @@ def publish(study: str) -> str:
         raise InputError("a study is pinned to a commit; commit the code and params.yaml to Git first")
     if problems := verify(study, publishing=True).problems:
         raise InputError(f"{layout.results} cannot be published; its first problem is {problems[0]}")
+    read_notes(study)  # so that a slip in them stops this before anything is pinned
     history = History(layout)
     records = [*history.earlier, *history.latest.values()]
     publication = layout.publication().renewed(records, git.commit)
@@ -81,6 +84,7 @@ def publish(study: str) -> str:
     for path in (layout.provenance / SOURCES_FOLDER).glob("*.json"):
         if path.stem not in needed:
             path.unlink()
+    write_readme(layout)
     return git.commit
 
 
@@ -161,6 +165,9 @@ def _check_outputs(record: Record, audit: Audit, verdict: Verdict) -> None:
         is_left_out_of_git = path.parts[0] == "data" or whole.name in UNPUBLISHED
         if content and content.sha256 == output.sha256:
             verdict.intact += 1
+        elif content and record.job in audit.published and content.files == without_latex(output.files):
+            verdict.intact += 1
+            verdict.unchecked.append(f"not on this machine: the LaTeX files in {output.path}")
         elif content:
             verdict.problems += _differences(output, content)
         elif not whole.exists() and (is_left_out_of_git or whole.name == "statistics"):
@@ -219,8 +226,8 @@ def _check_for_unrecorded(audit: Audit, verdict: Verdict) -> None:
             verdict.problems.append(f"no record: {path.as_posix()}")
 
 
-def _recompute(audit: Audit, scratch: Path, verdict: Verdict) -> None:
-    """Check that the tables follow from the statistics."""
+def _recompute(audit: Audit, scratch: Path, verdict: Verdict, *, with_the_page: bool) -> None:
+    """Check that the tables follow from the statistics, and the page from the tables."""
     record = audit.records.get("tables/all")
     if record is None:
         verdict.problems.append(f"missing: {audit.layout.record_path('tables/all')}")
@@ -228,8 +235,7 @@ def _recompute(audit: Audit, scratch: Path, verdict: Verdict) -> None:
     if record.job in audit.stale:
         verdict.unchecked.append("not recomputed: the tables, since they are out of date")
         return
-    contents = {used.sha256: audit.content(Path(used.path)) for used in record.inputs.values()}
-    if any(content is None or content.sha256 != sha256 for sha256, content in contents.items()):
+    if not has_its_inputs(record, audit.content):
         verdict.unchecked.append("not recomputed: the tables, since their statistics are absent or have changed")
         return
     for stored, found in compare_tables(record, audit.layout.results, scratch, code_has_moved_on(record)):
@@ -241,3 +247,20 @@ def _recompute(audit: Audit, scratch: Path, verdict: Verdict) -> None:
             )
         else:
             verdict.recomputed += 1
+    # The page quotes the tables and the manifests, so it can be written only if they are intact.
+    if with_the_page and not verdict.problems:
+        _check_the_page(audit.layout, verdict)
+
+
+def _check_the_page(layout: Layout, verdict: Verdict) -> None:
+    """Check that the study's page, if it has one, quotes the tables as they are."""
+    if not is_generated(layout.readme):
+        return
+    found = compare_page(layout.readme, readme_text(layout))
+    if found.wrong_line:
+        verdict.problems.append(f"wrong: {layout.readme}, line {found.wrong_line}; the tables give: {found.expected}")
+    elif found.reworded:
+        verdict.unchecked.append(
+            f"not recomputed: some of {layout.readme}, which today's code and notes write in another way "
+            f"(lines: {found.reworded})"
+        )
