@@ -1,5 +1,6 @@
 """Every job leaves a record of what it did. Its paths are relative to the project's folder."""
 
+import json
 import os
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from pydantic import Field, model_validator
 
 from denseuq.config.section import Section
 from denseuq.errors import InputError, check_format
-from denseuq.files import read_json, write_json
+from denseuq.files import read_json, write_json, write_text
 from denseuq.provenance.hashing import digest_of
 from denseuq.provenance.sources import Sources
 
@@ -127,7 +128,15 @@ class Record(Section):
         """Write the record, after the set of source hashes that it refers to."""
         shared = {"format": SOURCES_FORMAT, "version": 1, "sources": self.sources}
         write_json(_sources_path(path, self.job, self.sources_name), shared)
-        write_json(path, {"format": FORMAT, "version": VERSION, **self.plain(), "sources": self.sources_name})
+        values = {"format": FORMAT, "version": VERSION, **self.plain(), "sources": self.sources_name}
+        write_text(path, _a_line_for_each_key(values))
+
+
+def _a_line_for_each_key(values: dict[str, Any]) -> str:
+    """Return JSON that is not indented any deeper. Git holds many records, and indenting adds a fifth to each."""
+    encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    lines = [f"{encoder.encode(key)}: {encoder.encode(value)}" for key, value in values.items()]
+    return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
 def read_record(path: Path) -> Record | None:
