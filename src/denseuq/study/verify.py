@@ -163,9 +163,10 @@ def _check_outputs(record: Record, audit: Audit, verdict: Verdict) -> None:
         content = audit.content(path)
         whole = Path(*path.parts[:3])  # such as results/<study>/runs
         is_left_out_of_git = path.parts[0] == "data" or whole.name in UNPUBLISHED
+        lacks_only_latex = content and output.files and content.files == without_latex(output.files)
         if content and content.sha256 == output.sha256:
             verdict.intact += 1
-        elif content and record.job in audit.published and content.files == without_latex(output.files):
+        elif lacks_only_latex and record.job in audit.published:
             verdict.intact += 1
             verdict.unchecked.append(f"not on this machine: the LaTeX files in {output.path}")
         elif content:
