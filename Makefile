@@ -5,7 +5,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 DEV_READY := .venv/.ready-dev
 
-.PHONY: study test test-audit test-learning test-cluster test-paper test-package test-release test-gpu full-size lint docs venv venv-dev mlflow
+.PHONY: study test test-audit test-learning test-cluster test-paper test-package test-release test-gpu full-size lint reference docs venv venv-dev mlflow
 
 study: $(READY)
 	$(BIN)/snakemake --cores all
@@ -43,7 +43,11 @@ lint: $(DEV_READY)
 	$(BIN)/mypy
 	PATH="$(CURDIR)/$(BIN):$$PATH" snakefmt --check Snakefile workflow # it looks for shfmt on the PATH
 
+reference: $(READY)
+	$(BIN)/python -m scripts.manual.reference
+
 docs: $(DEV_READY)
+	$(BIN)/python -m scripts.manual.reference --check
 	$(BIN)/mkdocs build
 
 mlflow: $(READY)

@@ -52,23 +52,10 @@ nav:
       - Upgrading: upgrading.md
 
 hooks:
-  - scripts/manual/reference.py
   - scripts/manual/repository.py
 
 plugins:
   - search
-  - mkdocstrings:
-      handlers:
-        python:
-          paths: [src]
-          options:
-            show_root_heading: true
-            show_source: false
-            show_bases: false
-            members_order: source
-            merge_init_into_class: false
-            filters: ["!^_"]
-            docstring_section_style: list
 
 markdown_extensions:
   - toc: {permalink: true}

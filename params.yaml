@@ -1,4 +1,4 @@
-# Every setting of every study. docs/configuration.md explains the blocks, and `make docs` lists every key.
+# Every setting of every study. The manual's reference/settings.md lists every key.
 
 study: demo      # or --config study=NAME
 data: data       # where the data sets lie
@@ -233,7 +233,7 @@ studies:
     tasks:
       sod: {train: DUTS-TR, test: [DUTS-TE]}
 
-# One choice on each axis: weights, latent, noise, refinement, taught. docs/methods.md explains them.
+# One choice on each axis: weights, latent, noise, refinement, taught. The manual's reference/methods.md explains them.
 methods:
   base: {weights: {kind: point, snapshots: 6}}
   md: {weights: {kind: dropout, rate: 0.3, draws: 10}}
@@ -499,7 +499,7 @@ recipes:
     training: &paper_training
       epochs: 30
       batch_size: 8
-      learning_rate: 1.5e-4 # docs/departures.md compares it with the authors' constant 2.5e-5
+      learning_rate: 1.5e-4 # the manual's departures.md compares it with the authors' constant 2.5e-5
       schedule: one_cycle
       probability_readout: false
       validation_fraction: 0.02
@@ -552,7 +552,7 @@ recipes:
 # Folders of your own, such as mine: {path: /photos/labelled}. A study then names them under `tasks`.
 datasets: {}
 
-# Generated data sets, with known label noise. docs/data.md describes them.
+# Generated data sets, with known label noise. The manual's reference/datasets.md describes them.
 scenes:
   salient-scenes-train: {count: 320, seed: 1, camouflage: 0.1}
   salient-scenes-test: {count: 48, seed: 2, camouflage: 0.1}
@@ -573,7 +573,7 @@ scoring:
   bootstrap: 1000
   gallery: 5
 
-# What `snakemake claims` varies. docs/claims.md explains these two blocks.
+# What `snakemake claims` varies. The manual's reference/claims.md explains these two blocks.
 experiments:
   images: 100
   percents: [25]

@@ -1,4 +1,8 @@
-"""A calibration holds all that is fitted to a finished run, by the calibrators of its likelihood."""
+"""A calibration holds all that is fitted to a finished run, by the calibrators of its likelihood.
+
+A run's calibrators lie in its folder as `calibration.json`, or in a study beside it as `seed<N>.calibration.json`.
+Version 2 names its model, and is refused beside any other.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -23,18 +27,23 @@ Sample = dict[str, np.ndarray]  # each array has a row for each sampled pixel of
 
 class Calibration(Section):
     run_id: str | None = None
-    model: str | None = None  # the name of the run that it was fitted to, which version 1 lacks
-    # The variance that PAvPU takes as wholly uncertain. An entropy has a largest value of its own.
+    """The name that a study gave the run."""
+    model: str | None = None
+    """From version 2, the name of the model that it was fitted to."""
     variance_scale: float | None = None
+    """The variance that PAvPU takes as wholly uncertain. An entropy has a largest value of its own."""
     variance_factor: PositiveFloat | None = None
-    variance_offset: PositiveFloat | None = None  # for a module that gives no variance of its own
-    # The share of a uniform distribution that is mixed in: what training on smoothed labels converges to.
+    """The factor on every variance."""
+    variance_offset: PositiveFloat | None = None
+    """A constant that is added, for a module that gives no variance of its own."""
     smoothing: float | None = None
+    """The share of a uniform distribution that is mixed in, which is what training on smoothed labels converges to."""
     temperatures: dict[str, Temperature] = Field(default_factory=dict)
-    # The image-level score that best ordered the validation images by their accuracy. Masks need none.
+    """Each calibrator that divides the logits, by its name."""
     review_score: str | None = None
-    # A digest of each case that `decompose` fitted it to. A run lists its own in its description.
+    """The pooled map that best ordered the validation images by their accuracy. Masks need none."""
     fitted_on: tuple[str, ...] | None = None
+    """A digest of each case that `decompose` fitted it to. A run lists its own in its description."""
 
     @property
     def names(self) -> list[str]:

@@ -1,4 +1,10 @@
-"""These settings describe the controlled experiments, and the bounds that turn their results into verdicts."""
+"""These settings describe the controlled experiments, and the bounds that turn their results into verdicts.
+
+The bounds were set before any experiment was run, but after seed 0 of the methods had been scored on the DUTS-TE
+sample. The controls, and the rules that use the bounds, were chosen after `lidc` had been scored, and after earlier
+runs on DUTS-TE, CamVid and RoadAnomaly. They were fixed before the published runs of `laptop`, and those for
+`more-data` and `calibration` before these ran.
+"""
 
 from typing import Annotated, Literal, NamedTuple
 

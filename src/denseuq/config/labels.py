@@ -37,6 +37,18 @@ Scaling = Literal["scan", "dataset"] | Window
 
 
 class Labels(Section):
+    """These are the keys of dataset.yaml.
+
+    A colour is `[255, 0, 0]`, `"#ff0000"` or `red`. In a file with a palette, a number means an index. Any one of
+    `num_classes`, `class_names` and `class_colours` gives the number of classes.
+
+    For example:
+        class_mapping: {7: 0, 8: 1, 11: 2}
+        ignore_index: [0, 255]
+        window: [-1000, 400]
+        groups: '^(patient[0-9]+)_'
+    """
+
     num_classes: Annotated[int, Field(ge=2, le=MOST_CLASSES)] | None = None
     """The number of classes, which are numbered from 0."""
     ignore_index: Stored | Annotated[tuple[Stored, ...], Field(min_length=1)] | None = None

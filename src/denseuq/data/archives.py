@@ -1,4 +1,8 @@
-"""This module unpacks zip and tar archives, and never writes outside the given folder."""
+"""This module unpacks zip and tar archives, and never writes outside the given folder.
+
+Unpacking skips links, and refuses a member that would land outside its folder, or over {LARGEST_EXPANSION} times the
+archive's size.
+"""
 
 import gzip
 import tarfile

@@ -1,4 +1,9 @@
-"""The catalogue describes each benchmark, and finds the folder of a named data set."""
+"""The catalogue describes each benchmark, and finds the folder of a named data set.
+
+A study looks for each set by its name, up to {SEARCH_DEPTH} levels below the data folder, and downloads those that it
+does not find. The addresses, sizes and hashes come from published records and **are untried**. The download code has
+been tested only on miniature archives from a local server. Each set has its own terms.
+"""
 
 from collections.abc import Iterator
 from functools import cache
@@ -19,7 +24,15 @@ Conversion = Literal["lidc", "hippocampus", "road_anomaly", "marigold_nyu"]
 
 
 class Repack(Section):
-    """A repack is someone else's copy of a set, which no hash ties to the original. Its keys are a benchmark's."""
+    """A repack is someone else's copy of a set, which no hash ties to the original. Its keys are a benchmark's.
+
+    A repack is someone else's copy of a set. None has a known hash, so a study takes one only if an official file is
+    gone for good or has the wrong hash, and never because of an outage. You may also put one in the data folder
+    yourself. The study warns of it, and marks it in the download's record.
+
+    Their layouts are inferred from the programs that read them. No real repack has been opened, or compared with the
+    official pixels.
+    """
 
     archives: list[str]
     keep: str = ""
@@ -31,6 +44,7 @@ class Benchmark(Labels):
     archives: list[str]
     licence: str
     citation: str
+    note: str  # for the reference: how it is laid out and read
     keep: str = ""  # a pattern for the members of its archives that are unpacked
     listing: str | None = None  # where sets share a folder: the list of its pairs there, or its subfolder
     matlab: dict[Literal["split", "depths"], str] | None = None

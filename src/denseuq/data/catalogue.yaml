@@ -110,6 +110,8 @@ sets:
     repack: {archives: [DUTS-TR-repack.zip]}
     licence: All rights reserved
     citation: Wang et al., CVPR 2017
+    note: >-
+      It lies in `DUTS-TR-Image/` and `DUTS-TR-Mask/`, or likewise with `TE`.
   DUTS-TE: {<<: *duts, pairs: 5019, archives: [DUTS-TE.zip], repack: {archives: [DUTS-TE-repack.zip]}}
   DUT-OMRON:
     pairs: 5168
@@ -117,8 +119,16 @@ sets:
     repack: {archives: [DUT-OMRON-repack.zip]}
     licence: All rights reserved
     citation: Yang et al., CVPR 2013
-  HKU-IS: {pairs: 4447, archives: [HKU-IS.zip], licence: None stated, citation: "Li and Yu, CVPR 2015"}
-  PASCAL-S: {pairs: 850, archives: [PASCAL-S.zip], licence: None stated, citation: "Li et al., CVPR 2014"}
+    note: >-
+      Both archives go into one folder, as `DUT-OMRON-image/` and `pixelwiseGT-new-PNG/`.
+  HKU-IS: &mirror
+    pairs: 4447
+    archives: [HKU-IS.zip]
+    licence: None stated
+    citation: Li and Yu, CVPR 2015
+    note: >-
+      It comes from a mirror, as `images/` and `masks/`.
+  PASCAL-S: {<<: *mirror, pairs: 850, archives: [PASCAL-S.zip], citation: "Li et al., CVPR 2014"}
 
   COD-TrainDataset:
     pairs: 4040
@@ -126,14 +136,16 @@ sets:
     keep: (^|/)(Imgs|GT)/
     licence: Non-commercial; CAMO's images CC BY-NC-SA 4.0
     citation: Fan et al., CVPR 2020; Le et al., CVIU 2019
+    note: &cod >-
+      It lies in `Imgs/` and `GT/`. The training set holds the training images of COD10K and CAMO.
   CAMO:
-    {pairs: 250, archives: [COD-TestDataset.zip], keep: CAMO/(Imgs|GT)/, licence: CC BY-NC-SA 4.0, citation: "Le et al., CVIU 2019"}
+    {pairs: 250, archives: [COD-TestDataset.zip], keep: CAMO/(Imgs|GT)/, licence: CC BY-NC-SA 4.0, citation: "Le et al., CVIU 2019", note: *cod}
   CHAMELEON:
-    {pairs: 76, archives: [COD-TestDataset.zip], keep: CHAMELEON/(Imgs|GT)/, licence: None stated, citation: "Skurowski et al., 2018"}
+    {pairs: 76, archives: [COD-TestDataset.zip], keep: CHAMELEON/(Imgs|GT)/, licence: None stated, citation: "Skurowski et al., 2018", note: *cod}
   COD10K:
-    {pairs: 2026, archives: [COD-TestDataset.zip], keep: COD10K/(Imgs|GT)/, licence: Non-commercial, citation: "Fan et al., CVPR 2020"}
+    {pairs: 2026, archives: [COD-TestDataset.zip], keep: COD10K/(Imgs|GT)/, licence: Non-commercial, citation: "Fan et al., CVPR 2020", note: *cod}
   NC4K:
-    {pairs: 4121, archives: [COD-TestDataset.zip], keep: NC4K/(Imgs|GT)/, licence: None stated, citation: "Lv et al., CVPR 2021"}
+    {pairs: 4121, archives: [COD-TestDataset.zip], keep: NC4K/(Imgs|GT)/, licence: None stated, citation: "Lv et al., CVPR 2021", note: *cod}
 
   CamVid-train: &camvid
     pairs: 367
@@ -144,11 +156,14 @@ sets:
     pair_bytes: 270000
     num_classes: 11
     ignore_index: 11
-    groups: ^\w+_f?\d+(?=\d{3}$)|.+ # stretches of 1,000 frames, since it has only a few videos
+    groups: ^\w+_f?\d+(?=\d{3}$)|.+
     groups_are_stretches: true
     class_names: [sky, building, pole, road, pavement, tree, sign, fence, car, pedestrian, bicyclist]
     licence: None stated
     citation: Brostow et al., ECCV 2008; the eleven classes and the split of Badrinarayanan et al. (SegNet), 2017
+    note: >-
+      It lies in `train/` and `trainannot/`, and likewise for `val` and `test`. It has only a few videos, so its groups
+      are stretches of 1,000 frames. A stretch that two sets share is no leak.
   CamVid-val: {<<: *camvid, pairs: 101, keep: "(^|/)CamVid/val(annot)?/", listing: val}
   CamVid-test: {<<: *camvid, pairs: 233, keep: "(^|/)CamVid/test(annot)?/", listing: test}
   RoadAnomaly:
@@ -158,6 +173,8 @@ sets:
     conversion: road_anomaly
     licence: For research only
     citation: Lis et al., ICCV 2019
+    note: >-
+      It is converted to masks of the unknown objects.
 
   LIDC-train: &lidc
     pairs: 13011
@@ -169,6 +186,10 @@ sets:
     pair_bytes: 60000
     licence: CC BY 3.0
     citation: Armato et al., Medical Physics 2011, and the radiologists of the Lung Image Database Consortium
+    note: >-
+      It comes from a third party's copy, with a slice for each cut through a nodule. It is converted to the layout for
+      several annotators, and cut to the middle 64x64 pixels. Its groups are patients, which `data/lidc.yaml` in the
+      package splits. The four masks of a slice are filled in order, so a folder is not one radiologist.
   LIDC-test: {<<: *lidc, pairs: 2537, splits: [test], listing: test}
 
   Hippocampus-train: &hippocampus
@@ -181,6 +202,9 @@ sets:
     pair_bytes: 110000
     licence: CC BY-SA 4.0
     citation: Vanderbilt University Medical Center, and Antonelli et al., Nature Communications 2022
+    note: >-
+      These are the labelled cases of the Medical Segmentation Decathlon. Cases 2k - 1 and 2k seem to be one person's
+      two sides, so each such pair is a group. Those whose k is a multiple of 4 are the test set.
   Hippocampus-test: {<<: *hippocampus, pairs: 61, splits: [test], listing: test}
 
   NYUv2-test: &nyu
@@ -190,10 +214,13 @@ sets:
     repack: {archives: [nyu_labeled_extracted.tar], keep: "^test/[^/]+/(rgb|depth)_", conversion: marigold_nyu}
     folders: [nyu/test]
     protocol: nyu
-    groups: ^\d+(?=\d$)|.+ # stretches of ten numbers, since a room's frames are numbered in a row
+    groups: ^\d+(?=\d$)|.+
     groups_are_stretches: true
     licence: None stated
     citation: Silberman et al., ECCV 2012
+    note: >-
+      It is read from the two MATLAB files. The test set has the raw depths, and the other the inpainted ones. A room's
+      frames are numbered in a row, so the groups are stretches of ten numbers.
   NYUv2-labelled:
     <<: *nyu
     pairs: 795
@@ -211,6 +238,8 @@ sets:
     listing: nyudepthv2_train_files_with_gt.txt
     folders: []
     citation: Silberman et al., ECCV 2012; the frames of Lee et al. (BTS), 2019
+    note: >-
+      It lies in `sync/`, beside BTS's list of its frames. Its groups are rooms.
   KITTI-train: &kitti
     pairs: 23158
     archives: [eigen_train_files_with_gt.txt, data_depth_annotated.zip, "{drive}_sync.zip"]
@@ -221,6 +250,10 @@ sets:
     pair_bytes: 1000000
     licence: CC BY-NC-SA 3.0
     citation: Geiger et al., IJRR 2013; Uhrig et al., 3DV 2017; the split of Eigen et al., NeurIPS 2014
+    note: >-
+      The date folders and the annotated depths in `train/` and `val/` lie beside BTS's list. Test frames without an
+      annotated depth are left out. It is fetched one drive at a time, about 175 GB in all, and only the listed frames
+      are kept. Its groups are drives.
   KITTI-test:
     <<: *kitti
     pairs: 652
@@ -237,6 +270,9 @@ sets:
     pair_bytes: 2000000
     licence: CC BY 4.0
     citation: Nah et al., CVPR 2017
+    note: >-
+      The inputs lie in `<clip>/blur/`, and not in `blur_gamma`, and the targets in `<clip>/sharp/`. Its groups are
+      clips.
   GoPro-test:
     <<: *gopro
     pairs: 1111
@@ -252,6 +288,8 @@ sets:
     pair_bytes: 2000000
     licence: None stated
     citation: Shen et al., ICCV 2019
+    note: >-
+      It lies in `test/test-*/` and `GT/`.
   RealBlur-J:
     pairs: 980
     archives: [RealBlur.tar.gz]
@@ -263,3 +301,6 @@ sets:
     pair_bytes: 2000000
     licence: CC BY 4.0
     citation: Rim et al., ECCV 2020
+    note: >-
+      It lies beside `RealBlur_J_test_list.txt`, and its groups are scenes. Its repack cannot have the official stems,
+      so a study's `limit` picks other images from it.

@@ -1,4 +1,7 @@
-"""The dataset.json of the Decathlon's and nnU-Net's folders names the classes and the modalities."""
+"""The dataset.json of the Decathlon's and nnU-Net's folders names the classes and the modalities.
+
+The `dataset.json` of the Decathlon or of nnU-Net names the classes, any ignored label, and the channels that are CT.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path

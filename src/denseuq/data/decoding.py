@@ -1,4 +1,12 @@
-"""Every reader of files shares these limits, and this way of telling why a file cannot be read."""
+"""Every reader of files shares these limits, and this way of telling why a file cannot be read.
+
+A file that is too large is refused from its header.
+
+Limit | On:
+    {MOST_PIXELS}: The pixels of a photograph
+    {MOST_CHANNELS}: The channels of an image
+    {MOST_VALUES}: The pixels times the channels of an image that is read whole, and its pixels times the classes
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,15 @@
-"""This module finds copies of a picture, also re-encoded, rescaled or mirrored. One in a test set is a leak."""
+"""This module finds copies of a picture, also re-encoded, rescaled or mirrored. One in a test set is a leak.
+
+A copy is `exact` if the prepared pixels are equal. It is `near` if it passes three tests, mirrored or not.
+
+- The edges of the two thumbnails correlate above {NEAR}. Only an image's {CANDIDATES} best matches go on.
+- Once the images are laid onto each other, two thirds of their {TILES} by {TILES} tiles correlate above {CONFIRMED}.
+  This tells apart medical images, which share their outlines.
+- No place differs by more than other tones, resampling and noise explain. This tells apart the frames of a fixed
+  camera.
+
+These tests miss heavy crops, and may miss a copy that is overexposed or has a caption added.
+"""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -19,7 +30,7 @@ from denseuq.work import grouped
 SIDE = 32
 BLOCK = 512
 DETAIL_SIDE, TILES = 96, 8
-# Copies lie above both, and different pictures below one of them: see docs/data.md.
+# Copies lie above both, and different pictures below one of them.
 NEAR = 0.7
 CONFIRMED = 0.45
 ALIGNED = 0.8  # above this, warping one image onto the other would gain nothing

@@ -45,7 +45,14 @@ class Extent(NamedTuple):
 def shared_window(images: Sequence[Path]) -> Window | None:
     """Return the one window in which a set's images keep their contrast and stay comparable, or None for 8 bits.
 
-    It is a usual range if the images fill half of it, or else the range that they fill.
+    Networks see photographs as upright 8-bit RGB, without any transparency. Photographs of more than 8 bits go through
+    one window for the whole set. The usual windows run from 0 to {USUAL_WHITES:or}, and the narrowest that holds the
+    training images is taken if they fill at least half of it. Otherwise the window spans their values, without
+    {OUTLYING:%} of each image's pixels at either end.
+
+    A run stores its window, and `predict` uses it unless the new images' folder declares another. A run without one
+    reads 16-bit images from 0 to 65,535. In a study, a test set in another folder must come to the same window, or
+    declare it.
     """
     # Whoever reads the images names those that cannot be read.
     extents = [extent for extent in survey(images, _extent, Findings()) if extent]

@@ -1,4 +1,9 @@
-"""A geometry says where the pixels of a volume or a raster lie, in a scanner or on the earth."""
+"""A geometry says where the pixels of a volume or a raster lie, in a scanner or on the earth.
+
+An image, its target and a prediction must lie on one grid, to within {LARGEST_SHIFT} of a pixel, since nothing is
+resampled. A target that has no geometry, such as a PNG, must have its raster's size. If a NIfTI file has two different
+placements, the one that SimpleITK takes is compared, and its outputs keep both.
+"""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field

@@ -1,4 +1,15 @@
-"""This module finds the pairs in each layout that is read, and says how to convert the formats that are not."""
+"""This module finds the pairs in each layout that is read, and says how to convert the formats that are not.
+
+Layout | Example:
+    Two folders: `images/a.jpg` and `targets/a.png`
+    A suffix that the targets share: `images/a.jpg` and `masks/a_mask.png`, or both in one folder
+    Splits: `train/images` and `train/targets`, or `images/train` and `targets/train`, and likewise `val` and `test`
+    Several annotators: `images/a.jpg`, `targets/first/a.png` and `targets/second/a.png`
+    COCO: A JSON file in the folder or in `annotations/`, with the images in `images/` or beside it
+    A DICOM series: The slices in `images/a/`, and `targets/a.nii.gz`
+    The Decathlon's: `imagesTr/a.nii.gz`, with any modalities along a fourth axis, and `labelsTr/a.nii.gz`
+    nnU-Net's: `imagesTr/a_0000.nii.gz` and so on for each modality, and `labelsTr/a.nii.gz`
+"""
 
 from collections import Counter
 from collections.abc import Iterable

@@ -1,6 +1,11 @@
-"""Images are paired with their targets by the stems of their files.
+"""This module pairs images with their targets.
 
-Several annotators may label one image, each in a folder of their own: targets/<annotator>/<stem>.png.
+Images and targets are paired by the stems of their files. It is a problem if a file cannot be read, has no partner or
+shares its stem. Hidden files are ignored. So are subfolders and other types of file, with a warning.
+
+A target of another size than its image is kept with a warning, and is scored at its own size. It is a problem if their
+aspect ratios differ by a factor of over {data.images.LARGEST_ASPECT_RATIO_CHANGE}. Each file is turned by its own EXIF
+tag.
 """
 
 import hashlib
@@ -171,7 +176,14 @@ def annotator_folders(targets: Path) -> list[Path]:
 def match_annotators(
     images: ByStem, annotators: Mapping[str, ByStem], findings: Findings, noun: str = "image"
 ) -> list[Pair]:
-    """Pair each image with its annotators' targets. An image needs a target from at least one of them."""
+    """Pair each image with its annotators' targets. An image needs a target from at least one of them.
+
+    With several annotators, `targets` holds a folder for each and no files of its own. Every folder there counts as an
+    annotator, so do not keep one for each class. An annotator who saw no object needs an empty mask. If a file is
+    missing, the image is judged by the others. All targets of an image must have one size.
+
+    A training step takes one annotator for each image at random, and the calibrators are fitted to all of them.
+    """
     findings.read_as.append(f"annotators: {len(annotators)} ({', '.join(annotators)})")
     found: dict[str, list[Pair]] = {name: [] for name in images}
     for targets in annotators.values():

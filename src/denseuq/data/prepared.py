@@ -1,4 +1,9 @@
-"""A prepared data set is checked and resized once, for every method to share. It may hold unlabelled images too."""
+"""A prepared data set is checked and resized once, for every method to share. It may hold unlabelled images too.
+
+The validation split, a study's `limit` and the figures' gallery are all chosen by a hash of the file stems, so they are
+the same for every method, seed and machine. Copies and declared groups stay on one side of the split. A study lists
+every file that it used under `manifests/`, with its side and its hash.
+"""
 
 import logging
 from collections.abc import Iterator, Sequence

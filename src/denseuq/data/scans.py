@@ -1,4 +1,17 @@
-"""A scan is a volume, a raster or a picture with its values as they are stored, in any number of channels."""
+"""A scan is a volume, a raster or a picture with its values as they are stored, in any number of channels.
+
+NIfTI, NRRD, MetaImage and DICOM need the extra `medical`, and GeoTIFF needs `geo`. A folder that holds one DICOM series
+is a volume, and is refused if a slice is missing or the gantry was tilted. The pages of a TIFF are its channels, and a
+TIFF that calls them slices or frames is refused. A last channel counts as transparency only if it is constant, or
+opaque on most of what it shows.
+
+A pixel has no data if the file's mask or its transparency says so, or if one of its channels is NaN or holds the value
+of no data. If that value is {USUAL_VALUES:or}, all of its channels must hold it. Such pixels count for nothing in
+scaling, training, scores, calibrators and guarantees. In a target they have no label, unless the value is 0, which GIS
+tools also give to the background. If 0 is no class, declare `ignore_index: 0`.
+
+Volumes can only be segmented, and rasters also take the task `depth`.
+"""
 
 import math
 from collections.abc import Sequence

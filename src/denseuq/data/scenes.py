@@ -1,7 +1,18 @@
 """This module generates scenes whose label noise is known exactly.
 
-Each has one textured blob, and some a second, striped one that carries the noise. A third folder beside
-`images/` and `targets/` holds its true size at every pixel: docs/data.md has the details.
+The block `scenes` of params.yaml draws data sets into `data/generated/`. Each scene has one textured object, and some
+have a second, striped one that carries the label noise. A third folder beside `images/` and `targets/` holds that
+noise, as a `probability/` or a standard `deviation/`.
+
+`kind` | The scene:
+    `masks`: The striped object is labelled whole with the probability `label_rate`.
+    `classes`: It has sky and ground, with no label along the horizon. The striped object is of the class `stripes` with
+        that probability, and else a `blob`.
+    `volumes`: An organ lies in a noisy volume. A bright ball is a `lesion` with that probability, and no noise is
+        written.
+    `depth`: Objects stand before a floor, and {MISSING:%} of the depths are missing. The striped object is measured
+        with that probability, and else seen through.
+    `blur`: The camera moves along a line. The striped object has a grain in the target that the image lacks.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,9 @@
-"""This module makes pairs for deblurring from any photographs, as if the camera moved during the exposure."""
+"""This module makes pairs for deblurring from any photographs, as if the camera moved during the exposure.
+
+With `photographs`, a `blur` set is made from the training images of another set, which keep their own terms. Each is
+dimmed at random and becomes a target. Its input is the mean of {INSTANTS} frames from a camera that moves along a bent
+line and rolls a little, plus faint noise. A border of {REACH} pixels is cut off.
+"""
 
 from itertools import cycle
 from pathlib import Path

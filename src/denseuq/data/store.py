@@ -1,6 +1,7 @@
 """A store holds many named arrays in one file, which are written and read one at a time.
 
-A store is an .npz with a JSON header, so `numpy.load` opens it too. Equal content gives equal bytes.
+A study keeps its statistics and maps in `.npz` files with a `{HEADER}`, which lists the images' names. Their formats
+are `denseuq-statistics`, `denseuq-gallery` and `denseuq-maps`. Equal content gives equal bytes.
 """
 
 import json

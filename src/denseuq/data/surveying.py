@@ -1,4 +1,17 @@
-"""This module tells whether a folder holds scans or photographs, and settles how its scans are read."""
+"""This module tells whether a folder holds scans or photographs, and settles how its scans are read.
+
+Volumes, GeoTIFFs of more than 8 bits, and images with two channels or more than three are read as scans. Any of the
+keys `channels`, `normalise` and `no_data` makes plain pictures count as scans too.
+
+`normalise` | What it does:
+    `scan`: Each image is standardised by its own mean and deviation. This is the default for any volume that is not CT.
+    `dataset`: A window is fitted to at most {IMAGES_SURVEYED} training images, without {data.intensities.OUTLYING:%} of
+        the values at either end. This is the default for rasters, and for CT, where the window spans the labelled
+        objects.
+    `[lowest, highest]`: The values are cut to that window.
+
+Without a `dataset.json`, a volume counts as CT if over {SHARE_OF_AIR:%} of its voxels lie below {LUNG}, as air does.
+"""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress

@@ -1,4 +1,17 @@
-"""What a run's folder says of itself. Reading it needs no torch."""
+"""What a run's folder says of itself. Reading it needs no torch.
+
+A run is the folder `--out` of `denseuq train`, or `runs/<task>/<variant>/<method>/seed<N>/` in a study. It is refused
+if its weights are damaged, or if they or its calibrators belong to another run.
+
+File | It holds:
+    `{DESCRIPTION}`: The keys below.
+    `{WEIGHTS}`: The weights. A frozen encoder is not stored, and is checked by its hash.
+    `{SNAPSHOTS}`: For `base`, the snapshots that `se` uses.
+    `{NOVELTY}`: From version 2, the summary of the training images.
+
+Version 4 adds how `scans` are read. An earlier run opens with `cut_tiles`, and its module with `align_corners` false.
+Its novelty takes the nearest prototype alone, and one distance over all levels for an image.
+"""
 
 import logging
 from pathlib import Path
@@ -28,21 +41,31 @@ Use = Literal["training", "validation", "unlabelled"]
 
 class Description(Section):
     settings: RunSettings
+    """The task, the method, the network and the training."""
     encoder: EncoderIdentity | None = None
+    """The identity of a pretrained encoder."""
     networks: int = 1
-    run_id: str | None = None  # given by a study
+    """The number of networks in the weights."""
+    run_id: str | None = None
+    """The name that a study gave the run."""
     training_images: int
-    unlabelled_images: int | None = None  # beside those
+    """The number of labelled training images."""
+    unlabelled_images: int | None = None
+    """The number of unlabelled images beside those."""
     validation_names: list[str]
-    # One entry per epoch: `epoch`, `step`, `learning_rate`, `loss` and so on.
+    """The stems of the validation images."""
     history: list[dict[str, float]]
-    depth_scale: float | None = None  # of the training targets, if it was given
-    window: Window | None = None  # of the training images, if they had more than 8 bits
-    sha256: dict[str, str] | None = None  # of each file of weights; version 1 has none
-    # The digest of each image at the network's size, and what it served for. Version 1 has none.
+    """One entry for each epoch, with `epoch`, `step`, `learning_rate`, `loss` and so on."""
+    depth_scale: float | None = None
+    """That of the training targets, if it was given."""
+    window: Window | None = None
+    """That of the training images, if they had more than 8 bits."""
+    sha256: dict[str, str] | None = None
+    """From version 2, the hash of each file of weights."""
     seen: dict[str, Use] | None = None
-    # Whether the training targets tell left from right, so that no image may be mirrored. It came with version 3.
+    """From version 2, the digest of each image at the network's size, and what it served for."""
     has_sides: bool | None = None
+    """From version 3, whether the training targets tell left from right, so that no image may be mirrored."""
 
     @field_validator("settings", mode="before")
     @classmethod

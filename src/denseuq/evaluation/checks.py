@@ -1,4 +1,9 @@
-"""Every check of a prediction against its target. Scores, calibrators and guarantees all pass through these."""
+"""Every check of a prediction against its target. Scores, calibrators and guarantees all pass through these.
+
+A probability outside 0 to 1 is a problem, and so is a number that is not finite. Except in a volume, a prediction is
+stretched to its target's size, so cut off any padding first. It is a problem if it is transposed, or if it is not
+square and the aspect ratios differ by a factor of over {LARGEST_STRETCH}.
+"""
 
 from collections.abc import Iterable, Iterator
 

@@ -1,4 +1,13 @@
-"""These controls for accuracy and calibration follow from sums that the scores need anyway."""
+"""These controls for accuracy and calibration follow from sums that the scores need anyway.
+
+These controls are only in the printed table.
+
+Control | It is:
+    `hard`, for `brier`: The same prediction with probabilities of only 0 and 1. Graded masks lack it.
+    `majority`, for `pixel_accuracy`: The commonest class everywhere.
+    `input`, for `psnr`: The blurred image, unchanged.
+    `constant`, for `expected_dice_error`: The median Dice of these cases, guessed for each of them.
+"""
 
 from dataclasses import replace
 

@@ -1,4 +1,9 @@
-"""A scorecard puts the few most useful scores first, each with its interval and beside its best control."""
+"""A scorecard puts the few most useful scores first, each with its interval and beside its best control.
+
+`denseuq score` prints about {SHORT_LIST} scores, and those of each guarantee beside its promise. Each stands beside the
+best of its controls that does not read the truth. The verdict is `ahead` or `behind` if the interval of their
+difference leaves out zero, which it can do even where the control lies within the score's own interval.
+"""
 
 from fnmatch import fnmatchcase
 from typing import NamedTuple

@@ -1,4 +1,11 @@
-"""The scores of a set of cases keep each case's statistics, from which their intervals follow."""
+"""The scores of a set of cases keep each case's statistics, from which their intervals follow.
+
+The interval that `denseuq score` prints comes from resampling the cases, or their groups, and is widened as a t
+interval would be. It is about this model, and says nothing of another training. It needs {FEWEST_UNITS} labelled cases
+or groups, and under about {ENOUGH_UNITS} it tends to be too narrow, since the rare failures may be missing. A score has
+none if some resample does not define it, or if no resample moves it. Noise raises `ece` and `object_ece`, so their
+intervals reach at least as far down as up, or to zero.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""The back end that predicts in ONNX Runtime, which needs no torch and starts far sooner."""
+"""The back end that predicts in ONNX Runtime, which needs no torch and starts far sooner.
+
+`export` writes an ONNX model of opset 20. Its property `denseuq` gives the format, version, model, task and precision
+as JSON.
+"""
 
 import json
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,7 @@
-"""Whether a run predicts in int8 or in float32."""
+"""Whether a run predicts in int8 or in float32.
+
+A run's `{FILE}` holds the outcome of its check in int8.
+"""
 
 from pathlib import Path
 
@@ -17,9 +20,13 @@ class Int8Check(Section):
     """int8 beside float32, on a run's validation images."""
 
     model: str
+    """The name of the model that was checked."""
     images: int
+    """The number of validation images."""
     accuracy_change: float
-    rank_correlations: dict[str, float]  # of each map, as means over the images
+    """What int8 changes in the accuracy."""
+    rank_correlations: dict[str, float]
+    """That of each map with its float32 form, as a mean over the images."""
 
     @property
     def passed(self) -> bool:

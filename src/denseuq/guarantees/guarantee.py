@@ -1,4 +1,10 @@
-"""A guarantee is a rule that was fitted to labelled images, with what it promises and what it was fitted on."""
+"""A guarantee is a rule that was fitted to labelled images, with what it promises and what it was fitted on.
+
+`conformalize` writes a guarantee as JSON. Version 2 says what it is `of`, and adds the `thresholds` of classes. In
+version 1, an image without an object and all pixels of all classes counted alike. An interval has `rules` for each
+class and any `unit`, and objects have `least_logits` and their calibration. Those of the ready models take the constant
+of a size as a share of the image.
+"""
 
 import os
 import warnings
@@ -72,13 +78,20 @@ class Guarantee(Section):
     class_names: tuple[str, ...] | None = None
     alpha: Share
     delta: Share | None = None
-    model: str | None = None  # as its predictions name it
-    groups: PositiveInt | None = None  # if the images were declared to come in groups
-    known_unseen: bool = False  # that model lists its training images, and these are not among them
-    unfamiliar: NonNegativeInt = 0  # how many of the images that model flagged
-    is_partly_labelled: bool | None = None  # some targets had pixels without a label. Sets of pixels do not mind that
-    holds_for: str | None = None  # the kind of image, where its users did not fit it and so cannot know
-    fitted_on: dict[str, str]  # each image's name, and a digest of its prediction and target
+    model: str | None = None
+    """The model, as its predictions name it."""
+    groups: PositiveInt | None = None
+    """The number of groups, if the images were declared to come in groups."""
+    known_unseen: bool = False
+    """Whether that model lists its training images, and these are not among them."""
+    unfamiliar: NonNegativeInt = 0
+    """How many of the images that model flagged."""
+    is_partly_labelled: bool | None = None
+    """Whether some targets had pixels without a label. Sets of pixels do not mind that."""
+    holds_for: str | None = None
+    """The kind of image, where its users did not fit it and so cannot know."""
+    fitted_on: dict[str, str]
+    """Each image's name, and a digest of its prediction and target."""
 
     def __str__(self) -> str:
         lines = [self.promise, *self.explained(), *(f"Note that {caveat}." for caveat in self.caveats())]

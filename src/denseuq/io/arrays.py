@@ -1,4 +1,21 @@
-"""An image's .npz, as `denseuq predict` writes it and as `denseuq score` reads it from any model."""
+"""An image's .npz, as `denseuq predict` writes it and as `denseuq score` reads it from any model.
+
+A prediction is a `<stem>.npz`. Its arrays have the image's size, and are float32 unless this table says otherwise. A
+volume's axes are z, y and x, and any classes come last.
+
+Array | It is there:
+    `mean`, `total`, `aleatoric`, `epistemic`, `latent`: Always, unless `--maps` leaves a map out.
+    `mask`, `noise`, `novelty`: If the run has them. For classes, `mask` holds class numbers.
+    `relative`, `relative_shape`: For depth.
+    `scale`: For depth and deblurring. It is one number, the variance that counts as wholly uncertain.
+    `samples`: With `--samples`. Masks are booleans, and classes are their numbers.
+    `covered`, or `lower` and `upper`: With `--guarantee`. `covered` is boolean.
+    `valid`: If the image has pixels without data. The other arrays mean nothing where it is false.
+
+The comment of the zip archive is JSON. It gives the format, version, task, model, any window and any `class_names`, and
+whether the model has `seen` the image or finds it `unfamiliar`. Version 2 adds the number of spatial `axes`, any
+`geometry`, digests of the source and of the `scans` that were written with it, and the maps that were `left_out`.
+"""
 
 import json
 import zipfile

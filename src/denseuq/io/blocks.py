@@ -1,4 +1,9 @@
-"""A large raster's prediction is written block by block, so that its maps never lie in memory together."""
+"""A large raster's prediction is written block by block, so that its maps never lie in memory together.
+
+A model that predicts in tiles reads and writes a large GeoTIFF in blocks, unless it is given `--samples` or
+`--guarantee`. That allows {blockwise.MOST_PIXELS_IN_BLOCKS} pixels. Above {data.decoding.MOST_PIXELS}, the `.npz` holds
+no arrays and cannot be scored.
+"""
 
 import math
 import tempfile

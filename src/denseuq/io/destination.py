@@ -1,4 +1,18 @@
-"""The folder that `predict` and `decompose` write to: what lies where, and what must not be written over."""
+"""The folder that `predict` and `decompose` write to: what lies where, and what must not be written over.
+
+`predict` and `decompose` write these files. A later call replaces its own earlier prediction of an image, and never
+writes over any other file.
+
+File | It holds:
+    `<stem>.npz`: The arrays of the prediction.
+    `<stem>.png`: The prediction as a picture, except for a volume. A depth has 16 bits, at the scale of the run's
+        training data.
+    `binary_masks/<stem>.png`: For masks, 255 where the prediction is above 0.5, and 0 elsewhere.
+    `panels/<stem>.png`: A picture of the prediction and its maps. For a volume, it shows the slice with the largest
+        total in each of three planes.
+    `review.csv`: The cases, with the likeliest mistakes first.
+    `review/sheet.png`: A picture of the first of those.
+"""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor

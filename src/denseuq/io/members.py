@@ -1,4 +1,15 @@
-"""A member is one model's stored probabilities for one case, in any of the forms that other tools write."""
+"""A member is one model's stored probabilities for one case, in any of the forms that other tools write.
+
+A member's file for `decompose` | It holds:
+    `<stem>.npz` of nnU-Net: `probabilities`, with the classes first. A `dataset.json` beside it names the classes, and
+        the `.pkl` is never opened.
+    Another `<stem>.npz`: `mean`, with any classes last.
+    `<stem>.npy`: Floats, with the classes first or last.
+    A volume or a TIFF: Floats, with a channel for each class.
+
+A mask has one channel or two. An array has its axes in SimpleITK's order (z, y, x), and takes its geometry from a
+volume or a TIFF of the same stem beside it. Classes that overlap, as nnU-Net's regions do, are refused.
+"""
 
 import math
 from abc import ABC, abstractmethod

@@ -1,4 +1,19 @@
-"""Cases from a folder of any model's predictions, the folder of their targets, and the images behind them."""
+"""Cases from a folder of any model's predictions, the folder of their targets, and the images behind them.
+
+A prediction is a `<stem>.npz` with `mean` and any maps or `samples`, or with nnU-Net's `probabilities`. It may also be
+any file that a target could be, but the `.npz` goes first. Every target needs a prediction, except in a folder called
+`labelsTr` or `gt_segmentations`, of which each of nnU-Net's folds predicts only a part.
+
+Task | A prediction in another file than an `.npz`:
+    Masks: It is a mask if it holds only the targets' values, or only 0 and one of 1, 255, a colour or a grey of at most
+        128. Other greys and fractions are probabilities.
+    Classes: It holds classes as a target does, or is an array, a volume or a raster with a channel of probabilities for
+        each class.
+    Depth: Floating point is in metres, unless the targets are floating point with a declared scale.
+    Deblurring: It is an image, or floating point from 0 to 1.
+
+A very large array is unpacked into a temporary file while it is scored, so set `TMPDIR` if that folder lies in memory.
+"""
 
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence

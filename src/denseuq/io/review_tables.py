@@ -75,7 +75,13 @@ def read_issues(path: Path) -> dict[str, LabelIssue]:
 
 
 def read_decisions(path: Path) -> dict[str, dict[str, str]]:
-    """Return what a downloaded decisions.csv says, by the key of what was judged. Without the file there is nothing."""
+    """Return what a downloaded decisions.csv says, by the key of what was judged. Without the file there is nothing.
+
+    The review page keeps decisions in the browser's local storage, under names that start with `denseuq-decisions/1/`,
+    where 1 is the version. Its `decisions.csv` is read by the headings of its columns. A `key` joins `prediction` or
+    `label`, a hash of the case's name and its image's file, and a hash of what was judged. For masks and classes that
+    is the class of each pixel, so a change of the probabilities alone keeps a decision.
+    """
     decisions = {}
     for row in _records(path, ("image", "decision", "note", "key"), "that the page downloads") if path.exists() else ():
         for key, decision in (row.get("earlier_key"), row.get("earlier_decision", "")), (row["key"], row["decision"]):

@@ -1,4 +1,11 @@
-"""The volumes or rasters that are written for a case, so that its prediction and maps open over its image."""
+"""The volumes or rasters that are written for a case, so that its prediction and maps open over its image.
+
+A volume or a raster also gets files in its own format and with its geometry, and a DICOM series gets NIfTI.
+`<stem>.nii.gz` or the like holds the class numbers, a mask of 0 and 1, or the depth in metres. `<map>/<stem>.nii.gz`
+holds each map that is not zero throughout, and any set of a guarantee. A GeoTIFF marks no data as NaN or as the highest
+value of its type, and other formats hold 0 there. A later call writes over these files only if they are unchanged, so
+classes that you have corrected are safe.
+"""
 
 from contextlib import suppress
 from functools import partial

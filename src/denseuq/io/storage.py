@@ -1,4 +1,16 @@
-"""This module says which of a prediction's maps are stored, and with how many digits."""
+"""This module says which of a prediction's maps are stored, and with how many digits.
+
+The commands clear the last bits of each value, whereas `Maps.save` keeps all digits. No pixel changes its class, its
+side of 0.5, its bin of the ECE or its 8-bit level, and a map that is zero stays zero. A case's size, its expected Dice
+and their bounds stay exactly the same.
+
+Array | How far a stored value may be off:
+    A map: By 0.2% of itself, so `total` is the sum of its parts only to those digits.
+    The probabilities in `mean`: By 0.2% of the distance to 0 or to 1, whichever is nearer, and at most by 6.2e-5.
+    A `mask` of probabilities, and colours: By 3.1e-5.
+    Depths: Not at all.
+    `lower` and `upper`: By 0.004% of themselves, and only outwards.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -21,7 +33,20 @@ OWN_SCALES = {"novelty": 1, "relative": 16, "relative_shape": 16}
 
 @dataclass(frozen=True)
 class ChosenMaps:
-    """These are the maps that `--maps` names. Without it, all are chosen."""
+    """These are the maps that `--maps` names. Without it, all are chosen.
+
+    `--maps` stores only the maps that it names, beside `mean` and any `mask`, samples and sets. The panel and
+    `review.csv` still draw on all maps.
+
+    Without | This changes:
+        Any map: `score` leaves out that map's scores.
+        `total`, or a part of it that is not zero: `Maps.load` refuses the file, and `numpy.load` still opens it.
+        `epistemic` or `latent`, if it is not zero: `decompose` refuses the file as a member.
+        `epistemic`, for masks: The expected Dice and the intervals of size and Dice rest on the probabilities alone. A
+            guarantee of those serves only files that agree in this with its own.
+        `total`, for depth and deblurring: There are no scores of intervals, and a guarantee gives intervals that read
+            no variance.
+    """
 
     names: Collection[str] | None = None
 

@@ -1,4 +1,11 @@
-"""A training step minimises the task's loss, and the terms that each axis of the method adds."""
+"""A training step minimises the task's loss, and the terms that each axis of the method adds.
+
+Section 5.3 proposes to let a pixel's uncertainty guide its calibration in training, and gives no formula. Under
+`training.guided_smoothing`, each step blends a label towards equal probabilities. The share is that setting times the
+entropy of the step's own pass, with the highest entropy as 1. It is at most 1, and has no gradient. Only the
+cross-entropy sees these labels. Without an IoU term, a setting of 1 would drive every probability to a half, so keep it
+well below that with a second readout.
+"""
 
 from dataclasses import dataclass, replace
 

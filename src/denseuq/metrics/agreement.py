@@ -1,4 +1,13 @@
-"""These scores tell how alike two maps of one image are, in the order that they give its pixels."""
+"""These scores tell how alike two maps of one image are, in the order that they give its pixels.
+
+Scores:
+    correlation_<map>_<map>: Spearman's correlation of two maps on {SAMPLE} pixels of each image, averaged over the
+        images.
+    correlation_teacher_<map>: In a study, the same between a distilled map and its teacher's.
+    correlation_uncertain_head, correlation_uncertain_stand_in, correlation_uncertain_resampled: The same with the
+        teacher's epistemic map, on the pixels whose total is above the image's mean. They judge the distilled head, the
+        entropy of one pass, and the teacher drawn again.
+"""
 
 import numpy as np
 

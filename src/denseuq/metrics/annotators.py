@@ -1,4 +1,19 @@
-"""These scores tell how well whole samples, and uncertainty maps, match the disagreement of several annotators."""
+"""These scores tell how well whole samples, and uncertainty maps, match the disagreement of several annotators.
+
+These scores are means over the images that have at least two annotators, on the pixels that all of them labelled.
+Graded masks give only the correlation. Two empty masks have an IoU of 1, and for classes it is the mean over those that
+either holds. `ged` and `hm_iou` need stored `samples` and depend on their number, so compare them only at the same
+number. Their control `levels` is 16 level sets of `mean`.
+
+Scores:
+    ged: The generalised energy distance between samples s and labels y, which is 2 mean d(s, y) - mean d(s, s') - mean
+        d(y, y') with d = 1 - IoU. The means are over all pairs, each with itself included.
+    hm_iou: The greatest mean IoU when samples and labels are repeated until they are equally many, and matched one to
+        one.
+    annotator_correlation_<map>: Pearson's correlation, within an image, between a map and the entropy of the labels.
+        Images on which all agree are left out. The controls are the predicted `edge`, the predicted `object`, and a
+        Gaussian `band` around its outline, at the width that correlates best on the scored images.
+"""
 
 import math
 from collections.abc import Iterable, Mapping

@@ -1,4 +1,17 @@
-"""An interval joins the spread between seeds with the spread from resampling the images."""
+"""An interval joins the spread between seeds with the spread from resampling the images.
+
+In a study, a {CONFIDENCE:%} interval is meant to hold the mean over all seeds and all images of that kind. Its
+half-width is the root of the sum of two squares. The first is a t interval over the seeds, less {COUNTED_TWICE:%} of
+the noise that a seed adds to single images, which both parts would count. The second is a bootstrap interval over the
+test set, widened as a t interval over as many units would be. A unit is an image, a group, or one of a study's `blocks`
+of those.
+
+A comparison pairs the images and the seeds. With one seed, an interval says nothing about other trainings, nor about
+the luck of the draws, which all images share. An interval may pass the end of a score's range.
+
+`metrics.csv` has a row for each seed, whose interval is `ci_low` to `ci_high`. A published table that also has `t_low`
+and `t_high` holds that interval there, and plain percentiles in the other two.
+"""
 
 import math
 from collections.abc import Iterator, Sequence

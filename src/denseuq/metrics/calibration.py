@@ -1,7 +1,19 @@
 """These scores tell how well a prediction is calibrated, over all labelled pixels of a set.
 
-Probabilities have the ECE, the ACE, the NLL and the Brier score. A Gaussian with the predicted mean and variance has
-the NLL, the CRPS and the coverage of its intervals.
+These scores pool all labelled pixels of a set. For depth and deblurring, they judge a Gaussian with the predicted mean
+and the total variance.
+
+Scores:
+    ece: The expected calibration error in {BINS} equal bins, of the object's probability or of the likeliest class.
+    ace: The average calibration error, in which each of those bins counts alike, so that the background cannot hide a
+        fault. For classes it is the mean over each class's own probability.
+    nll: The negative log-likelihood in nats, with probabilities kept above {SMALLEST_PROBABILITY}.
+    brier: The mean squared error of the probability, summed over any classes.
+    overconfidence: The number of errors, over the number that the probabilities expect. Pixels in the bin around 0.5
+        are left out.
+    crps: The continuous ranked probability score, in the target's unit.
+    coverage_50, coverage_90, coverage_95: The share of the true values within the central interval of that percentage.
+    squared_z: The mean of the squared error over the predicted variance.
 """
 
 import math

@@ -68,7 +68,15 @@ def width_name(quantity: str) -> str:
 
 
 def guaranteed_interval_scores(columns: Columns, weights: np.ndarray) -> dict[str, np.ndarray]:
-    """Return each guarantee's coverage, and its width beside a constant one's, for each row of `weights`."""
+    """Return each guarantee's coverage, and its width beside a constant one's, for each row of `weights`.
+
+    Scores:
+        size_coverage, size_coverage_hardest, dice_coverage, dice_coverage_hardest: The share of the cases whose
+            interval holds, among all and among the hardest. The guarantee of a function has the names of a size, with
+            `function` in place of `size`.
+        size_width, dice_low: The mean width of the interval, and the mean bound. The control `constant` is one interval
+            with the same promise.
+    """
     each = []
     for quantity in CONSTANT_SHARES:
         for own, counted in _each_class(columns, f"{OF_A_GUARANTEE}.{quantity}", weights):
@@ -82,7 +90,15 @@ def guaranteed_interval_scores(columns: Columns, weights: np.ndarray) -> dict[st
 
 
 def equal_coverage_scores(columns: Columns, weights: np.ndarray) -> dict[str, np.ndarray]:
-    """Return how tight the intervals are that cover 90% of these very cases, and what they cover of the hardest."""
+    """Return how tight the intervals are that cover 90% of these very cases, and what they cover of the hardest.
+
+    Scores:
+        size_width_90, dice_low_90: The mean width of a size's interval, and the mean bound on Dice, if {COVERAGE:%} of
+            these very cases are covered. They compare models, and need {FEWEST_CASES} cases. The control `constant` is
+            one interval for all cases.
+        size_hardest_90, dice_hardest_90: The share that is then covered of the {HARDEST:%} of the cases with the lowest
+            expected Dice.
+    """
     each = []
     needed = "counts", "size", "size_error", "surplus", "shortfall", "dice", "expected_dice"
     for own, counted in _each_class(columns, OF_ANY_MODEL, weights, needed):

@@ -1,4 +1,10 @@
-"""These scores tell how well a map finds the label noise that scenes were generated with."""
+"""These scores tell how well a map finds the label noise that scenes were generated with.
+
+Scores:
+    noisy_level, quiet_level: Under `label_noise`, a map's mean on the noisy pixels, and on the others.
+    recovery_error: Its error against the true noise, which is 0 for the true map and 1 for zeros.
+    noise_auroc: The chance that it is higher on a noisy pixel than on a quiet one.
+"""
 
 from collections.abc import Mapping
 

@@ -1,6 +1,8 @@
 """This module scores an 8-bit map against a binary mask, as the salient-object literature does.
 
-A map has at most 256 values, so most of the work is done on histograms and not on pixels.
+For `sod` and `cod`, the prediction is first rounded to 8 bits and stretched to run from 0 to 1, as in their benchmarks.
+The paper's "mean F-measure" may be `mean_f` or `adaptive_f`. Volumes have no `max_f`, `s_measure`, `mean_e` or
+`weighted_f`.
 """
 
 import cv2

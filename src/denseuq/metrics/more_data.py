@@ -55,7 +55,16 @@ def change_sums(
 
 
 def change_scores(sums: Sums) -> dict[str, np.ndarray]:
-    """Return the size of the change, and how well each map matches it in size and in place."""
+    """Return the size of the change, and how well each map matches it in size and in place.
+
+    Scores:
+        change, change_of_seed, overturned: The mean change in bits, the mean divergence between the references, and the
+            share of the pixels to which both references give one class and the model another.
+        change_share: A map's mean over the mean change. It should be 1 for an epistemic map.
+        change_correlation, change_image_correlation: Pearson's correlation of a map with the change, over all pixels
+            and over the images' means.
+        change_ap: The average precision of finding the overturned pixels.
+    """
     scores = {}
     if "change" in sums:
         scores = dict(zip(("change", "change_of_seed", "overturned"), sums["change"].T / sums["images"], strict=True))

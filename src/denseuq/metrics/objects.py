@@ -1,4 +1,15 @@
-"""An object is a connected part of one class. This module finds each with its chance of being real, and scores them."""
+"""An object is a connected part of one class. This module finds each with its chance of being real, and scores them.
+
+An object is a connected part of one predicted class. It is real if at least half of it is true, and a true object is
+missed if no object overlaps it.
+
+Scores:
+    object_recall: The share of the true objects that is not missed.
+    false_objects: The number of objects in a case that are not real.
+    object_auroc: The chance that a real object has a higher probability than a false one. The control `size` ranks them
+        by their size.
+    object_ece: The expected calibration error of the objects' probability.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,7 +24,8 @@ from denseuq.metrics.statistics import ImageStatistics, Sums, scored_images
 from denseuq.planes import parts_of, summed_rows
 from denseuq.uncertainty.components import Box, box_around, components_of
 
-# These weights give the logit of being real. docs/cases.md says what they were fitted on.
+# These weights give the logit of being real. They were fitted on 3,800 objects, from salient and camouflaged objects,
+# polyps, lung nodules and hippocampi. Most of those images hold one true object.
 CONSTANT = 0.15
 OF_THE_LOGIT = 0.28
 OF_THE_SURE_SHARE = 5.62

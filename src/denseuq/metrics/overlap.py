@@ -1,4 +1,19 @@
-"""These scores tell how a prediction overlaps the truth, for masks image by image and for classes in all."""
+"""These scores tell how a prediction overlaps the truth, for masks image by image and for classes in all.
+
+The predicted object is where the mask is above 0.5. A class that is neither true nor predicted is left out of a mean.
+
+Scores:
+    dice: Twice the overlap of prediction and truth, over the sum of their areas. For masks it is the mean over the
+        images, and two empty masks score 1. For classes it is the mean over the classes, each on all pixels of the set.
+    iou: The overlap over the area that either covers, as the mean over the images.
+    precision, recall: The share of the predicted object that is true, and of the true one that is found, on all pixels
+        of the set.
+    case_dice: The mean over the classes other than 0 of each one's mean Dice over the cases, as nnU-Net reports it. A
+        class that is predicted but not true counts as 0, where MONAI leaves it out.
+    iou_class_<n>, miou: Each class's IoU on all pixels of the set, and the mean of those.
+    pixel_accuracy: The share of the pixels whose predicted class is right.
+    precision_certain: The precision on the pixels whose total map is below {CERTAIN_BELOW} bits.
+"""
 
 from collections.abc import Sequence
 

@@ -52,7 +52,15 @@ def best_score(columns: Mapping[str, np.ndarray], accuracy: np.ndarray) -> str |
 
 
 def detection_auroc(familiar: np.ndarray, shifted: np.ndarray, resamples: int) -> np.ndarray:
-    """Return the chance that a shifted image scores above a familiar one, and then that of each resample."""
+    """Return the chance that a shifted image scores above a familiar one, and then that of each resample.
+
+    Scores:
+        detection_auroc_<map>_<pooling>: Under `shift`, the chance that a shifted image scores above a familiar one. A
+            map is pooled by its `mean`, by its `peak`, or by its mean `per_area` or `per_outline` of the predicted
+            object, and novelty also has one number for the `image`. The control is the object's size, or the
+            prediction's mean steepness.
+            Higher is better.
+    """
     order = np.argsort(familiar)
     weights = resampling_weights(len(shifted), resamples)
     running = np.pad(resampling_weights(len(familiar), resamples)[:, order].cumsum(1), ((0, 0), (1, 0)))

@@ -1,4 +1,14 @@
-"""The expected Dice, or a volume's maps, say which cases to check first. These scores judge that order."""
+"""The expected Dice, or a volume's maps, say which cases to check first. These scores judge that order.
+
+Scores:
+    expected_dice, expected_dice_error: The mean of the Dice that the model itself expects, and its mean distance from
+        each case's true Dice.
+    image_aurc: The mean of 1 - Dice over the cases that are left unchecked, averaged over every number of checks, if
+        those of the lowest expected Dice are checked first. Its controls check the smallest objects first (`size`), in
+        a `random` order, and by the true Dice (`error`).
+    image_aurc_draws: The same, in the order of the mean Dice between each two draws or stored samples.
+    case_aurc: For volumes, the same in the order of a map's sum for each voxel of the predicted objects.
+"""
 
 from collections.abc import Mapping
 

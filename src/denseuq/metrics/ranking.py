@@ -56,7 +56,19 @@ def merge(histogram: FineHistogram, merged: np.ndarray) -> np.ndarray:
 
 
 def ranking_scores(histogram: np.ndarray, oracle: np.ndarray) -> dict[str, np.ndarray]:
-    """Score (..., 3, bins) sums, most certain first. `oracle` ranks the same pixels by their true error."""
+    """Score (..., 3, bins) sums, most certain first. `oracle` ranks the same pixels by their true error.
+
+    A pixel is wrong if its predicted class is, if its depth is off by a ratio of {metrics.depth.RATIO}, or if its
+    colours are off by `scoring.colour_bound` on average. The scores of the ranking pool all pixels of a set, in {BINS}
+    bins that are fitted to each map.
+
+    Scores:
+        error_auroc: The chance that a wrong pixel is more uncertain than a right one.
+        error_ap: The average precision of finding wrong pixels. A random map scores their share, and easy background
+            inflates it far less than it does the AUROC.
+        aurc: The share of wrong pixels among the k most certain ones, averaged over k.
+        ause: The same area for the absolute error, less that of a perfect ranking, and divided by the mean error.
+    """
     count, wrong, error = np.moveaxis(histogram, -2, 0)
     scores = {"error_auroc": ranking_auroc(count, wrong), "error_ap": average_precision(count, wrong)}
     excess = mean_risk(count, error) - mean_risk(oracle[..., 0, :], oracle[..., 2, :])

@@ -25,7 +25,15 @@ def guarantee_sums(curves: Curves | None) -> ImageStatistics:
 
 
 def guarantee_scores(sums: Sums) -> dict[str, np.ndarray]:
-    """Return the risk and the set size. For classes, the risk is the mean of those of each class."""
+    """Return the risk and the set size. For classes, the risk is the mean of those of each class.
+
+    Scores:
+        risk, risk_class_<n>: The mean share of an image's truth that its set leaves out, over the images that hold an
+            object or that class. For classes, `risk` is the mean of the others.
+        set_size: The share of the image in the set, the classes for each pixel, or the width of the interval.
+        missed_objects, false_objects_kept: The share of the true objects that the kept ones miss, and the number of
+            false ones that are kept in a case.
+    """
     of_classes = sorted((name for name in sums if name.startswith("risk_class_")), key=lambda name: (len(name), name))
     means = {name: sums[name][:, 0] / sums[name][:, 1] for name in ("risk", "set_size", *of_classes) if name in sums}
     scores = {"risk": _mean_of_parts(np.stack([means[name] for name in of_classes], 1))} if of_classes else {}
@@ -96,7 +104,14 @@ def _size_at(places: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 
 def equal_risk_sizes(sums: Sums) -> dict[str, np.ndarray]:
-    """Return each rule's set size at the levels that give every part the same risk."""
+    """Return each rule's set size at the levels that give every part the same risk.
+
+    Scores:
+        set_size_<n>_<rule>: Under `shift`, the size of a rule's sets at a risk of n percent, where n is {RISKS:or}.
+            Lower is better.
+        shifted_risk_<rule>, shifted_set_size_<rule>: The risk and the size on shifted images, of the sets that have a
+            risk of 10% on the uncorrupted ones.
+    """
     return {
         f"set_size_{percent}_{rule}": _size_at(_place_of(percent / 100, losses), sizes)
         for rule, (losses, sizes) in _mean_curves(sums).items()

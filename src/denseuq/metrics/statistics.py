@@ -185,6 +185,13 @@ class Statistics:
 
 
 def save_statistics(path: Path, conditions: Mapping[str, Statistics]) -> None:
+    """Write the statistics of each condition to one store.
+
+    `statistics/.../<set>.npz` holds `<number>/<statistic>` for each condition in the header, with one row for each
+    image. Those of a calibrator are named `<calibrator>:<statistic>`. If the study has `blocks`, then `<number>/blocks`
+    gives each image's block, and histograms and curves have one row for each block. All then lie in `<number>/packed`,
+    as float32 arrays of the header's `shapes` in column-major order, regrouped byte by byte and compressed with xz.
+    """
     with write_store(path, "statistics", compress=True) as store:
         entries = store.header["conditions"] = {}
         for number, (condition, statistics) in enumerate(conditions.items()):

@@ -1,6 +1,16 @@
 """This module judges uncertainty maps against the errors that they should reveal, whatever the task.
 
-One of its scores is PAvPU, which compares the accuracy of patches with their uncertainty (Eq. 42-46).
+A score's plain name judges the total map, and an ending such as `_epistemic` or `_relative` names another. Most errors
+lie near the outline of the prediction, so almost any map seems to find them. Each score is therefore also given for
+these controls.
+
+Ending | The map:
+    `_control_random`: It holds random numbers.
+    `_control_edge`: It is 1 / (1 + the distance to the predicted outline, in hundredths of the diagonal). In a volume,
+        a distance beyond {metrics.distances.FARTHEST} voxels counts as that. For depth and deblurring, it is the
+        prediction's gradient.
+    `_control_depth`: It is the predicted depth, since errors grow with it.
+    `_control_error`: It is the true absolute error, which is the best that is possible.
 """
 
 import zlib
@@ -47,6 +57,23 @@ def patch_counts(
 
 
 def pavpu_scores(counts: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the scores that compare the accuracy of patches with their uncertainty (Eq. 42-46).
+
+    PAvPU counts superpixels, or squares if there are no images, or cubes in a volume. Its thresholds of accuracy and of
+    uncertainty move together from 0.05 to 0.95, and one that gives 0/0 is left out. `--square 4 --thresholds 0.5 0.4`
+    gives its original form. A variance is first divided by the stored `scale`, which is the 95th percentile of the
+    total on the validation images. The relative map counts as a half where the deviation is a quarter of the depth.
+    Novelty has no largest value, and so no PAvPU.
+
+    **Do not read PAvPU alone.** It rewards an accurate model that is never uncertain, so a faint map can beat even the
+    true error.
+
+    Scores:
+        p_accurate_certain: The share of the certain patches that is accurate (Eq. 42).
+        p_uncertain_inaccurate: The share of the inaccurate patches that is uncertain (Eq. 43).
+        pavpu: The share of the patches that is accurate and certain, or inaccurate and uncertain (Eq. 44).
+        p_accurate_gain: `p_accurate_certain` less that of a constant map.
+    """
     n_ac, n_au, n_ic, n_iu = np.moveaxis(counts, -2, 0)
     return {
         "p_accurate_certain": _mean_ratio(n_ac, n_ac + n_ic),  # Eq. 42
@@ -136,7 +163,12 @@ def map_scores(sums: Sums) -> dict[str, np.ndarray]:
 
 
 def kept_precision_scores(sums: Sums) -> dict[str, np.ndarray]:
-    """Return Kendall and Gal's precision: the share that is right among the pixels that a map is surest of."""
+    """Return Kendall and Gal's precision: the share that is right among the pixels that a map is surest of.
+
+    Scores:
+        precision_kept_<n>: The pixel accuracy on n percent of the set's pixels, the most certain first. n is
+            {KEPT_PERCENTS:or}.
+    """
     return {
         _score_name(f"precision_kept_{percent}", name): kept_precision(sums[f"ranking.{name}"], percent / 100)
         for name in maps_in(sums)
@@ -173,6 +205,18 @@ def _moments(part: np.ndarray, boundary: np.ndarray) -> np.ndarray:
 
 
 def location_scores(sums: Sums) -> dict[str, np.ndarray]:
+    """Return the scores that say where each map lies.
+
+    Scores:
+        mean_uncertainty: The mean of a map.
+        deviation_<map>: Its standard deviation over all pixels.
+        extent_<map>: Its squared mean over its mean square, which is the share of the image that it covers, whatever
+            its scale.
+        boundary_share_<map>, boundary_area: The share of a map, and of the pixels, within 2% of the diagonal from the
+            true outline.
+        latent_share, latent_collapsed: In a study, the share of the total map that comes from z, and whether that is
+            below {report.results.COLLAPSED_BELOW:%}.
+    """
     scores = means_over_images(sums, ["boundary_area"])
     for name in (key.removeprefix("location.") for key in sums if key.startswith("location.")):
         near, everywhere, extent, defined = sums[f"location.{name}"].T

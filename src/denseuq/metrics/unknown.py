@@ -1,4 +1,12 @@
-"""These scores tell how well a map finds objects of a kind that its model never saw."""
+"""These scores tell how well a map finds objects of a kind that its model never saw.
+
+Scores:
+    unknown_auroc, unknown_ap: Under `unknown` and `left_out`, a map's AUROC and average precision for the unknown
+        pixels of all images. One control is `constant`, and the other falls with the distance from the `centre`.
+    unknown_fpr: Its false positive rate at a recall of {RECALL:%}.
+    unknown_ap_small, unknown_ap_medium, unknown_ap_large: The average precision for objects of one size, where the
+        others count neither as found nor as false. The bounds are COCO's, a three-hundredth and 3% of the image.
+"""
 
 import math
 

@@ -1,4 +1,7 @@
-"""A publication says which of a study's records are published, and which commit gives their results."""
+"""A publication says which of a study's records are published, and which commit gives their results.
+
+A published study has this as `published.json`.
+"""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -16,8 +19,8 @@ VERSION = 1
 
 
 class Publication(Section):
-    # By commit and then by job, a hash of the record. A job that runs again no longer matches it.
     commits: dict[str, dict[str, str]] = Field(default_factory=dict)
+    """By commit and then by job, a hash of the record. A job that runs again no longer matches it."""
 
     @property
     def jobs(self) -> set[str]:

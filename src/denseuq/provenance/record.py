@@ -1,4 +1,10 @@
-"""Every job leaves a record of what it did. Its paths are relative to the project's folder."""
+"""Every job leaves a record of what it did. Its paths are relative to the project's folder.
+
+A study keeps a JSON record of each job under `provenance/`. Version 2 hashes the code's syntax tree in place of its
+text. In version 3, `sources` names a file in `provenance/sources/`, of the format `{SOURCES_FORMAT}` and version 1,
+which holds a hash of each module that the job ran. `provenance/<rule>@<commit>/` holds the published records of caches
+that have been rebuilt since.
+"""
 
 import os
 from pathlib import Path
@@ -61,14 +67,21 @@ class Acceptance(Section):
 
 
 class Record(Section):
-    job: str  # stage/name
+    job: str
+    """The stage and the name, with a slash between them."""
     identity: str
-    labels: dict[str, str | int]  # task, variant, method, seed and data set, where they apply
+    labels: dict[str, str | int]
+    """The task, variant, method, seed and data set, where they apply."""
     params: dict[str, Any]
-    sources: dict[str, str]  # by module; on disk, the name of the file that many records share
+    """The settings that the job read."""
+    sources: dict[str, str]
+    """A hash of each module that it ran. On disk, this is the name of the file that many records share."""
     inputs: dict[str, RecordedInput]
+    """The path, the hash and the producer of each input."""
     outputs: dict[str, RecordedOutput]
-    kept: bool  # false for caches and temporary files
+    """The path and the hash of each output."""
+    kept: bool
+    """False for caches and temporary files."""
     finished: str
     seconds: float
     threads: int
@@ -77,13 +90,18 @@ class Record(Section):
     cpu: str | None = None
     git: GitState | None = None
     slurm_job_id: str | None = None
-    resumed_at_step: int | None = None  # or image. `seconds`, and a stream's hash, then cover only the last attempt
-    seconds_per_image: float | None = None  # of sampling alone
+    resumed_at_step: int | None = None
+    """The step or the image at which it resumed. `seconds`, and a stream's hash, then cover only the last attempt."""
+    seconds_per_image: float | None = None
+    """The time of sampling alone."""
     pretrained: dict[str, str] | None = None
-    downloaded: dict[str, Any] | None = None  # the folder's `sha256`, and the `archives` behind it
+    downloaded: dict[str, Any] | None = None
+    """The folder's `sha256`, and the `archives` behind it."""
     mlflow: dict[str, str] | None = None
-    fingerprint: dict[str, list[float]] | None = None  # only in version 2, whose publication hashes cover it
+    fingerprint: dict[str, list[float]] | None = None
+    """This is left from version 2, and only counts towards the record's hash."""
     accepted: list[Acceptance] = Field(default_factory=list)
+    """Each decision by `denseuq keep` that the result stands although its code has changed."""
 
     @property
     def stage(self) -> str:

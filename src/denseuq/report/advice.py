@@ -1,4 +1,9 @@
-"""The report advises which method to use for which need, from the results on one test set."""
+"""The report advises which method to use for which need, from the results on one test set.
+
+The report's advice names the method with the best score among those that clearly beat their controls, by a paired
+interval. Where the best is not clearly ahead, it prefers a plain network, or else one that sampled at least twice as
+fast on the same machine. An epistemic map is advised only if `white_noise` was run.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -44,7 +44,13 @@ def describe_images(dataset: str, count: int, *, generated: bool = False) -> str
 
 
 def describe_other_code(results: list[Result]) -> str:
-    """Return which seeds come from which code, for each method that has results from other code, or else ""."""
+    """Return which seeds come from which code, for each method that has results from other code, or else "".
+
+    A published study that gains a seed or a method holds results from two states of the code. The unmarked code is the
+    one that made most of the published results. A table marks a method as "other code" or "mixed code", `metrics.csv`
+    gains the column `code`, and a verdict says so in its `why`. Older statistics may lack a newer score. A table then
+    shows a dash unless every seed has it, and a verdict uses the seeds that do.
+    """
     methods = []
     for method, runs in grouped((r for r in results if r.code), lambda r: r.method).items():
         if any(r.from_other_code for r in runs):

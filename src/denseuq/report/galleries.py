@@ -1,4 +1,9 @@
-"""A gallery holds the few test images whose maps a run keeps."""
+"""A gallery holds the few test images whose maps a run keeps.
+
+`maps/.../<set>.gallery.npz` holds the maps of a few images, with each `image` and its `target`. It has `labelled` where
+the target has gaps, `graded` if it holds votes, and `samples` beside several annotators. Its `mean` of classes holds
+their numbers. It keeps only the middle of a deblurred image, and of a volume the axial slice with most of the truth.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

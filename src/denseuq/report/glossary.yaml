@@ -1,5 +1,5 @@
 # What the report says of each name. A term is explained wherever it stands in a heading or among a table's labels.
-terms:
+scores:
   mean F: The F-measure (beta squared 0.3) of each image, averaged over 256 thresholds and then over images.
   max F: The F-measure at the one threshold that is best for the whole set.
   adaptive F: The F-measure of each image at twice its map's mean.
@@ -44,30 +44,37 @@ terms:
   p(uncertain|inaccurate): The share of the inaccurate patches that is uncertain (Eq. 43).
   GED: The generalised energy distance between the model's samples and the annotators' masks.
   HM-IoU: The mean IoU once samples and annotators' masks are matched one to one.
-  level sets: The whole answers that come of cutting a method's mean probability at evenly spaced thresholds.
-  expected Dice: The Dice that a model expects of its own mask, from its probabilities alone.
   Dice between draws: The mean Dice between each two of a method's whole answers for one case.
   hardest fifth: The fifth of the cases that has the lowest expected Dice.
   real objects: The connected parts of a predicted class of which at least half is true.
   rank correlation: Spearman's correlation between two maps of an image, averaged over images.
   extent: The share of the image that a map covers, whatever its scale. It is the squared mean over the mean square.
   deviation: The standard deviation of a map over all pixels. A constant map has none.
-  total: All of the uncertainty, which is the entropy or the variance of the mean prediction.
-  aleatoric: The uncertainty that is left within one draw of the weights. It stands for noise in the data.
-  epistemic: The uncertainty that comes from the disagreement between draws of the weights.
-  latent: The part of the aleatoric uncertainty that comes from the latent variable z.
   latent share: The share of the total uncertainty that comes from z.
-  noise: What a noise head predicts, a variance or a temperature for each pixel.
-  novelty: How far a place lies from everything in the training images. Above 1 it is unusual.
-  joined: Novelty, raised by up to a quarter where the entropy is high.
-  relative: The standard deviation of a depth, as a share of that depth.
-  control: Something that could pass for the method, and that the method has to beat.
   predicted edge: A control that is high near the outline of the prediction, and knows nothing else.
   predicted depth: A control that takes the farthest pixels to be the most uncertain.
   edge control: A map that is high near the outline of the prediction, and knows nothing else.
   random: A control that gives each pixel or image a random number.
   true error: The best map that is possible, since it reads the truth.
   stand-in: The entropy of one pass, which needs no epistemic head.
+  best band: A control that is a Gaussian band around the predicted outline, at the width that scores best.
+  control size: A control that reads only the size of the predicted object.
+  risk: The mean share of an image's truth that a prediction set leaves out.
+  the change: What a training on all the images changes in a prediction, beyond what another seed would, in bits.
+  overturned: A pixel to which two trainings on all the images give one class, and a training on few another.
+
+terms:
+  level sets: The whole answers that come of cutting a method's mean probability at evenly spaced thresholds.
+  expected Dice: The Dice that a model expects of its own mask, from its probabilities alone.
+  total: All of the uncertainty, which is the entropy or the variance of the mean prediction.
+  aleatoric: The uncertainty that is left within one draw of the weights. It stands for noise in the data.
+  epistemic: The uncertainty that comes from the disagreement between draws of the weights.
+  latent: The part of the aleatoric uncertainty that comes from the latent variable z.
+  noise: What a noise head predicts, a variance or a temperature for each pixel.
+  novelty: How far a place lies from everything in the training images. Above 1 it is unusual.
+  joined: Novelty, raised by up to a quarter where the entropy is high.
+  relative: The standard deviation of a depth, as a share of that depth.
+  control: Something that could pass for the method, and that the method has to beat.
   teacher: The sampling method whose maps the distilled heads have learnt.
   weight spread: The mean of the epistemic map.
   latent spread: The mean of the latent map.
@@ -83,18 +90,13 @@ terms:
   dense: A calibrator whose temperature also depends on the uncertainty maps (the paper's section 5.3).
   variance: As a calibrator, one factor on every variance.
   peak: A map's highest mean over a window of an eighth of each side.
-  best band: A control that is a Gaussian band around the predicted outline, at the width that scores best.
   per area: A map's mean over the area of the predicted object.
   per outline: A map's mean over the length of the predicted outline.
-  control size: A control that reads only the size of the predicted object.
-  risk: The mean share of an image's truth that a prediction set leaves out.
   adaptive: As a rule for sets, a threshold that is lower where the predicted object is small.
   margin: A control for sets that grows or shrinks the predicted mask evenly.
   uniform: A control for intervals that have one width, for depth as a share of the depth.
   pseudo-labels: Labels that an average of the network gives to pixels that have none. Weighted ones count by their certainty.
   smoothness: A loss that moves outlines to the image's edges, where pixels have no label.
-  the change: What a training on all the images changes in a prediction, beyond what another seed would, in bits.
-  overturned: A pixel to which two trainings on all the images give one class, and a training on few another.
   seed: The number that fixes a training's random choices.
   seeds: The number of trainings, each with other random choices.
 

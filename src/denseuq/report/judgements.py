@@ -1,4 +1,10 @@
-"""Each claim is judged on each test set, and the verdicts are gathered in one table."""
+"""Each claim is judged on each test set, and the verdicts are gathered in one table.
+
+A study judges each claim on each test set of masks or classes, and those of Kendall and Gal on depth and deblurring
+too. `tables/claims.csv` has the verdict in its column `finding`. A verdict holds only for the recipe and the data that
+it names. Only the studies `paper` and `paper-tables`, on whole data sets, can speak against the paper. On generated
+scenes, "supported" says only that the effect can be produced.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

@@ -1,6 +1,10 @@
 """These are the questions that the report's findings answer, in their order.
 
-Each function returns None if the study lacks the scores for its question.
+A report opens with the answers to the first {report.findings.COUNT} of these questions that the study has the scores
+for. Each is put to the plain network, or else to the first method, on the test set that has the most runs. The best
+other method is called better only if its lead is clear when they all share the 5% of error. It adds little if its gain
+is below the share `claims.change` of the score, and its whole interval is below the map's own lead over its control.
+"No better" means that there is no lead, and that the interval rules out one of that share.
 """
 
 import math

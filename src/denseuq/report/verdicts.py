@@ -1,4 +1,20 @@
-"""A claim is a set of comparisons. Its verdict follows from their intervals, by rules that all claims share."""
+"""A claim is a set of comparisons. Its verdict follows from their intervals, by rules that all claims share.
+
+Verdict | What was seen:
+    supported: Every interval lies within its bounds, those against the control included.
+    reversed: An interval lies wholly on the wrong side of zero. For a claim that something stays the same, it lies
+        wholly outside the bounds.
+    no effect here: An interval includes zero, but not the effect that the paper reports. Where the paper prints no
+        number, the bound stands in.
+    by construction: The claim holds, but it follows from the algebra, so it is no evidence.
+    inconclusive: Anything else was seen. The column `why` gives the reason.
+    not run: No statistic is at hand. Outdated results do not count.
+
+Where a comparison can be measured in several ways, all must agree. A claim that compares separate trainings needs
+`claims.seeds` seeds, and with fewer it is inconclusive. One failed comparison decides against a claim, so its
+comparisons share the 5% of error (Bonferroni). No interval is widened for the number of claims. For a ratio, 1
+takes the place of zero.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -116,6 +132,10 @@ class Scores:
         """Return the conditions under which the method went through that experiment."""
         runs = (r for r in self.results if r.experiment == experiment and r.method == method)
         return list(dict.fromkeys(r.condition for r in runs))
+
+    def methods_with(self, metric: str) -> list[str]:
+        """Return the methods that have this score on the plain test set."""
+        return list(dict.fromkeys(r.method for r in self.results if r.plain and metric in r.replicates))
 
     @property
     def accuracy(self) -> dict[str, str]:

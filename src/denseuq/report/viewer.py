@@ -2,6 +2,9 @@
 
 A page holds its first few megabytes itself. The rest are scripts in a folder beside it, since a page that is opened
 from a disk may load a script, and may read no other file.
+
+`report.html` needs no other file and no network. Its viewer holds test images, so the page may be shared only as far as
+they may.
 """
 
 import hashlib

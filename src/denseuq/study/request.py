@@ -64,14 +64,13 @@ def require_inputs(graph: Graph, names: Iterable[str]) -> None:
     if absent := sorted({used.path.name for used in inputs if not (used.producer or used.download)}):
         raise InputError(
             f"{', '.join(absent)}: not found under {graph.params.data}. Unpack each there in a folder "
-            "of that name, or say where they are with --config data=DIR (see docs/data.md)"
+            "of that name, or say where they are with --config data=DIR"
         )
     for used in inputs:
         if used.producer and used.producer.startswith(("train/", "calibrate/")) and graph.published(used.producer):
             raise InputError(
                 f"{used.path}: was published without its weights, and a chosen job needs them. Run dvc pull, or "
-                "choose a seed that is not published, or delete that run's records to train it again "
-                "(see docs/lineage.md)"
+                "choose a seed that is not published, or delete that run's records to train it again"
             )
         if used.producer and used.producer not in graph.jobs:
             raise InputError(

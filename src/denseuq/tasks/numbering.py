@@ -1,4 +1,9 @@
-"""Whether a model and its targets give the classes the same numbers, by their names or by where they fall."""
+"""Whether a model and its targets give the classes the same numbers, by their names or by where they fall.
+
+If a model and its targets both name their classes, the two are matched by name, whatever their order, case or
+underscores. The scores then use the model's numbers, and a class that the model lacks is a problem. Without names or a
+mapping, predictions are refused if they clearly number the classes in another way.
+"""
 
 import math
 import threading

@@ -1,4 +1,15 @@
-"""The two regression tasks share this scoring of their variance maps."""
+"""The two regression tasks share this scoring of their variance maps.
+
+For depth and deblurring, the aleatoric map is a predicted variance (Eq. 22). A method without a noise head gets a small
+extra head for it, which is fitted to the residuals and sends no gradient into the network. Those are residuals of the
+training images, so its intervals are too narrow if the network overfits.
+
+For depth, each draw is converted from its logarithm to metres before it is averaged, and its variance is multiplied by
+the squared depth. The maps are so in square metres, and mostly show what is far away.
+
+For these two tasks, `evidence`, the adversarial weight and the step of Eq. 32 are scaled by constants that follow from
+the typical size of the loss and the errors. Those were not tuned.
+"""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,8 @@
-"""How a task's predictions are resized, saved, shown and scored."""
+"""How a task's predictions are resized, saved, shown and scored.
+
+Every score is taken at the size of the target, on its labelled pixels. A volume is one case, and `n` counts cases. With
+several annotators, each score is the mean of that score against each of them.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence

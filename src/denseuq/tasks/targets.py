@@ -1,4 +1,9 @@
-"""A task's `Targets` say how its targets are read, resized and stored."""
+"""A task's `Targets` say how its targets are read, resized and stored.
+
+Pixels without a label are marked by `ignore_index` or `ignore_colour`, and enter no loss, calibrator or score. Some
+scores and the dense calibrator read a pixel's neighbours, so each such pixel first takes the prediction of the nearest
+labelled one.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,10 @@
-"""Some labels tell one side from the other, as two kidneys do. A training must not mirror those."""
+"""Some labels tell one side from the other, as two kidneys do. A training must not mirror those.
+
+A mirror image swaps labels such as a left and a right kidney. If a class keeps to one side of the image, or of a class
+of like size, a training mirrors no image and says so, and `tta` leaves out the mirror image too. Labels that tell up
+from down likewise switch off `training.augment.turn`. Either takes about ten images to show. A wrapped module has no
+targets to look at, so give it `mirror=False`.
+"""
 
 import logging
 import math

@@ -1,6 +1,13 @@
-"""Fitting a regression's variance to residuals on images that the predicting network has not trained on.
+"""This module fits a regression's variance to residuals on images that the predicting network has not trained on.
 
-A residual is split into the image's mean, which for depth is its scale, and the rest, which is its shape.
+For depth, `training.variance_folds` fits the variance to images that the network has not trained on. A further network
+for each fold trains on the others and predicts it. The mean of an image's residual, on the logarithm, is its error of
+scale, and these give one variance for all images. The variance head learns the rest, which is the error of shape. Both
+are then scaled to fit the validation images.
+
+The map `relative` is the total's deviation as a share of the depth, and `relative_shape` is what would be left of it if
+the scale were known. Methods with a noise head, `se` and networks that predict in tiles have no `relative_shape`. These
+residuals hold the network's own error too, so the `epistemic` map counts a little of it twice.
 """
 
 import math

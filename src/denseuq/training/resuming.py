@@ -1,4 +1,7 @@
-"""A training's state is saved in a checkpoint on a timer, on SIGTERM or Ctrl-C, and before a deadline."""
+"""A training's state is saved in a checkpoint on a timer, on SIGTERM or Ctrl-C, and before a deadline.
+
+An unfinished training lies in the cache, with any teacher of pseudo-labels. Version 2 adds a checksum.
+"""
 
 import hashlib
 import json

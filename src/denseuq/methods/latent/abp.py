@@ -1,4 +1,8 @@
-"""In alternating back-propagation (Eq. 26-30), each training image keeps a z, which Langevin steps move."""
+"""In alternating back-propagation (Eq. 26-30), each training image keeps a z, which Langevin steps move.
+
+A saturated output gives no gradient towards another mask, so a chain starts from one of several `candidates`, drawn by
+their likelihood. One of them is the image's last z.
+"""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""The energy-based prior, p(z) ~ exp(-E(z)) N(z; 0, I), is learnt from short prior and posterior chains."""
+"""The energy-based prior, p(z) ~ exp(-E(z)) N(z; 0, I), is learnt from prior and posterior chains (Eq. 29, 33)."""
 
 import torch
 from torch import Tensor, nn

@@ -1,4 +1,8 @@
-"""The conditional GAN (Eq. 25) trains the network against a discriminator of (image, prediction) pairs."""
+"""The conditional GAN (Eq. 25) trains the network against a discriminator of (image, prediction) pairs.
+
+The reconstruction takes the best of several draws of z. If every draw had to reconstruct the target, any use of z would
+be punished.
+"""
 
 from collections.abc import Callable
 

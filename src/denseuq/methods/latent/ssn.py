@@ -1,4 +1,8 @@
-"""In the stochastic segmentation network (Monteiro et al., 2020), an image's logits are one low-rank Gaussian."""
+"""In the stochastic segmentation network (Monteiro et al., 2020), an image's logits are one low-rank Gaussian.
+
+Here and in `mixture`, z weighs several outputs of one pass, so the memory grows with the classes times `size`. Unlike
+the published network, ours has no diagonal covariance.
+"""
 
 import math
 from dataclasses import replace

@@ -1,4 +1,8 @@
-"""In Kendall and Gal's sampled-logit loss, a head learns the variance of Gaussian noise on the output."""
+"""In Kendall and Gal's sampled-logit loss, a head learns the variance of Gaussian noise on the output.
+
+This is Eq. 22. For classes it learns one variance for each pixel, where they learn one for each class. It is that of
+the difference between any two logits, so two classes give the same maps as a mask.
+"""
 
 import math
 

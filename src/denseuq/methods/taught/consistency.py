@@ -1,4 +1,8 @@
-"""Section 3.1 ties the noise head to the aleatoric map that sampling gives (Eq. 13), so that it cannot stay flat."""
+"""Section 3.1 ties the noise head to the aleatoric map that sampling gives (Eq. 13), so that it cannot stay flat.
+
+For depth and deblurring, sampling gives no aleatoric map of its own, so the head is tied to the squared error of the
+sampled mean.
+"""
 
 from collections.abc import Iterable
 from itertools import islice

@@ -1,6 +1,10 @@
 """The Laplace approximation puts a Gaussian around the last layer's trained weights, from the loss's curvature.
 
 Each output channel has a Gaussian of its own, with a full covariance over its inputs and its bias.
+
+Its precision is `prior_precision` plus the Gauss-Newton curvature of the negative log-likelihood (Daxberger et al.,
+2021). Neighbouring pixels are far from independent, so an image counts as only `evidence` observations. Neither setting
+is fitted to your data. If your NLL is well above that of `base`, raise one of them.
 """
 
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,8 @@
-"""White noise is the control of any epistemic map. It is added to one network's output, and ignores the image."""
+"""White noise is the control of any epistemic map. It is added to one network's output, and ignores the image.
+
+Its epistemic map follows from the prediction alone, so a real one should do better. Set `deviation` so that its mean is
+that of the map which it controls.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

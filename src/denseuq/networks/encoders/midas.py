@@ -1,6 +1,8 @@
 """This is the ResNeXt-101 of MiDaS v2 (Ranftl et al.), with the weights that it learnt on mixed depth data.
 
-No release pairs ResNet-50 with this decoder, so the paper's second initialisation needs this larger encoder.
+No release of MiDaS pairs ResNet-50 with the paper's decoder, so the variants `midas-nyu` and `midas-kitti` use
+ResNeXt-101, and differ from the others in size as well. The loader is tested on a checkpoint of the published names and
+shapes, and not on the published file. Only the first decoder of `de` starts from it.
 """
 
 import pickle

@@ -1,4 +1,9 @@
-"""Section 4.4 claims what each method does to accuracy."""
+"""Section 4.4 claims what each method does to accuracy.
+
+The paper does not say which F it reports, so both the mean and the adaptive F must agree. Other tasks take their first
+score of accuracy. A loss that the paper itself prints for a test set is allowed, and a pair that its own table has the
+other way round is left out. The bounds here are those for a set of salient objects that the paper lacks.
+"""
 
 from collections.abc import Iterator
 from statistics import fmean

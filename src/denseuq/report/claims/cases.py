@@ -12,12 +12,6 @@ CONSTANT = "one interval for all cases"
 SAMPLING = {"Dropout": "md", "An ensemble": "ensemble", "Test-time augmentation": "tta", "A latent variable": "cvae"}
 
 
-def _methods_with(score: Scores, metric: str) -> list[str]:
-    return list(
-        dict.fromkeys(result.method for result in score.results if result.plain and metric in result.replicates)
-    )
-
-
 def _lower(statistic: str, words: Words, values: BySeed, bound: float) -> Reading:
     """Return a reading that says that a ratio is below a bound."""
     return Reading(statistic, words, values, below=bound, null=1)
@@ -31,14 +25,14 @@ def _queue_against(score: Scores, method: str, rival: str, order: str, bound: fl
 
 
 def _finds_failures(score: Scores) -> Iterator[Comparison]:
-    for method in _methods_with(score, "dice_low_90"):
+    for method in score.methods_with("dice_low_90"):
         reading = _queue_against(score, method, "random", "at random", 1 - score.bounds.change)
         yield needs(reading, denial=f"the expected Dice of {method} does not find the cases that failed")
         yield control(_queue_against(score, method, "size", "with the smallest first", 1))
 
 
 def _draws_find_more(score: Scores) -> Iterator[Comparison]:
-    for method in (method for method in _methods_with(score, "image_aurc_draws") if method != "base"):
+    for method in (method for method in score.methods_with("image_aurc_draws") if method != "base"):
         subject = f"AURC of {method}'s cases by the Dice between draws"
         words = ratio(f"the {subject}", "that by expected Dice")
         share = score("image_aurc_draws", method) / score("image_aurc", method)
@@ -47,7 +41,7 @@ def _draws_find_more(score: Scores) -> Iterator[Comparison]:
 
 
 def _narrower(score: Scores) -> Iterator[Comparison]:
-    for method in _methods_with(score, "size_width_90"):
+    for method in score.methods_with("size_width_90"):
         subject = f"width of {method}'s intervals"
         words = ratio(f"the {subject}", "that of a constant one")
         share = score("size_width_90", method) / score("size_width_90_control_constant", method)
@@ -56,7 +50,7 @@ def _narrower(score: Scores) -> Iterator[Comparison]:
 
 
 def _higher_bounds(score: Scores) -> Iterator[Comparison]:
-    for method in _methods_with(score, "dice_low_90"):
+    for method in score.methods_with("dice_low_90"):
         subject = f"mean bound on {method}'s Dice"
         words = difference(f"the {subject}", "one bound for all")
         lead = score("dice_low_90", method) - score("dice_low_90_control_constant", method)
@@ -65,7 +59,7 @@ def _higher_bounds(score: Scores) -> Iterator[Comparison]:
 
 
 def _real_objects(score: Scores) -> Iterator[Comparison]:
-    for method in _methods_with(score, "object_auroc"):
+    for method in score.methods_with("object_auroc"):
         subject = f"AUROC of {method}'s real objects by probability"
         words = difference(f"the {subject}", "that by size")
         lead = score("object_auroc", method) - score("object_auroc_control_size", method)
@@ -74,7 +68,7 @@ def _real_objects(score: Scores) -> Iterator[Comparison]:
 
 
 def _earns_its_cost(score: Scores, method: str) -> Iterator[Comparison]:
-    if method not in _methods_with(score, "size_width_90"):
+    if method not in score.methods_with("size_width_90"):
         return
     for metric, name in ("size_width_90", "width of the size's interval"), ("image_aurc", "AURC of whole cases"):
         words = ratio(f"the {name} of {method}", "that of base")

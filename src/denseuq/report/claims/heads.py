@@ -1,4 +1,8 @@
-"""Section 3 makes these claims about the noise head, its consistency loss, and the distilled heads."""
+"""Section 3 makes these claims about the noise head, its consistency loss, and the distilled heads.
+
+The paper's dual head collapses by construction, and its consistency loss cures that by construction. So the real tests
+are those of `dual_head_free` and `consistency_free`.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace

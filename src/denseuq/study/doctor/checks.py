@@ -141,7 +141,7 @@ def check_site(graph: Graph, site: Cluster, wait_seconds: int) -> Iterator[Check
         yield Check("problem", "sbatch is not on the PATH. Run this on the cluster's login node")
         return
     if "SLURM_CONF" in os.environ:
-        cure = "If jobs cannot reach SLURM without it, see docs/cluster.md"
+        cure = "If jobs cannot reach SLURM without it, see the page on clusters in denseuq's manual"
         yield Check("warning", f"SLURM_CONF is set, and Snakemake removes it inside each job. {cure}")
     yield from _check_memory(graph, site)
     requests = [_check_request(site, graph.study.threads, with_gpu) for with_gpu in sorted({False, site.gpu})]

@@ -1,4 +1,7 @@
-"""What do more draws buy, and what do they cost?"""
+"""What do more draws buy, and what do they cost?
+
+It scores each of `experiments.draws`, under the conditions `draws-5` and the like.
+"""
 
 import numpy as np
 

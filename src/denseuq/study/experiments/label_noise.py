@@ -1,4 +1,7 @@
-"""Which map recovers the label noise that generated scenes were drawn with?"""
+"""Which map recovers the label noise that generated scenes were drawn with?
+
+It runs on the test sets that are generated, under the condition `known-noise`.
+"""
 
 from denseuq.data.images import resize
 from denseuq.data.scenes import read_noise

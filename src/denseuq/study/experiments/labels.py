@@ -1,4 +1,20 @@
-"""What are unlabelled images, scribbles and chosen images worth, and does uncertainty add to that?"""
+"""What are unlabelled images, scribbles and chosen images worth, and does uncertainty add to that?
+
+It trains for the same number of steps under each of these conditions, whose names start with `labels-`.
+
+Condition | Labels:
+    `all`: Every mask.
+    `few`, `fewest`: Those of a random share `experiments.labelled_share` of the images, and half of those.
+    `few-weighted`, `few-equal`: Those of `few`, with pseudo-labels on all other images. The second is the control
+        without uncertainty.
+    `suggested`, `diverse`: Those of `fewest`, and as many again that its run suggests. The second is the control that
+        reads only novelty and diversity.
+    `scribbles`, `scribbles-smooth`: Generated scribbles on every image, without and with the smoothness loss.
+    `scribbles-weighted`, `scribbles-equal`: The same, with that loss and pseudo-labels.
+
+The scribbles are centre lines of each class, and cover at most {data.scribbles.MOST_PIXELS:%} of an image. They follow
+a shape more closely than a person would, so they flatter the result.
+"""
 
 from denseuq.engine.batches import Dataset
 from denseuq.metrics.statistics import Statistics

@@ -1,4 +1,8 @@
-"""Does a map find the classes that were hidden from its training, in scenes that are otherwise familiar?"""
+"""Does a map find the classes that were hidden from its training, in scenes that are otherwise familiar?
+
+The classes in `left_out_classes` have no label in a further training, and no patch that touches them becomes part of a
+prototype of novelty. The network still sees them in the images. The condition is `left-out-classes`.
+"""
 
 import numpy as np
 

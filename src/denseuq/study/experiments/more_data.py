@@ -1,4 +1,8 @@
-"""Is the epistemic map of a model with few images what a training on all of them changes (section 1)?"""
+"""Is the epistemic map of a model with few images what a training on all of them changes (section 1)?
+
+Each seed draws `experiments.few_images` anew. The references are `base` with the seeds 0 and 1 for every seed of the
+method, so the intervals leave out their luck. The condition is `few-images`.
+"""
 
 from denseuq.data.target import Target
 from denseuq.engine.batches import Dataset

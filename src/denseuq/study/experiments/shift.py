@@ -1,4 +1,8 @@
-"""Accuracy, calibration and uncertainty on corrupted images, and on those of another data set (section 5.2)."""
+"""What becomes of accuracy, calibration and uncertainty on corrupted images, and on another set (section 5.2)?
+
+It takes each strength of `experiments.corruptions`, and the sets in `shifted_to`. The conditions are `uncorrupted`,
+`blur-2`, `shifted-to-CAMO` and the like.
+"""
 
 from denseuq.calibration.stored import read_calibration
 from denseuq.data.target import Target

@@ -1,4 +1,9 @@
-"""Does epistemic uncertainty fall with more training images, while aleatoric uncertainty stays (section 1)?"""
+"""Does epistemic uncertainty fall with more training images, while aleatoric uncertainty stays (section 1)?
+
+It trains on nested subsets of each of `experiments.percents`, with the same number of steps and the same validation
+images. Those in `experiments.same_epochs` are trained once more, for the same number of epochs. The conditions are
+`train-25%`, `train-25%-same-epochs` and the like.
+"""
 
 from denseuq.engine.batches import Dataset
 from denseuq.metrics.statistics import Statistics

@@ -1,4 +1,7 @@
-"""Does a map find objects of a kind that the training set lacks (section 5.2)?"""
+"""Does a map find objects of a kind that the training set lacks (section 5.2)?
+
+The masks of the sets in `unknown_in` mark those objects. The condition is `unknown-objects`.
+"""
 
 from dataclasses import replace
 

@@ -1,4 +1,9 @@
-"""This stage turns the moments of the draws into the maps of uncertainty, and passes them on or keeps them."""
+"""This stage turns the moments of the draws into the maps of uncertainty, and passes them on or keeps them.
+
+With `keep_maps`, `maps/.../<set>.all.npz` holds every test image's maps at the network's size, as `<number>/mean` and
+so on. It leaves out `total` and any map that is zero. Sampled masks that come in eights are `sample_bits`, which
+`numpy.unpackbits` opens along the first axis.
+"""
 
 from denseuq.data.store import GrowingStore, StoreWriter
 from denseuq.data.stream import Arrays, StreamReader

@@ -1,4 +1,9 @@
-"""This stage finds the test images that are also training images."""
+"""This stage finds the test images that are also training images.
+
+Some official test sets hold copies of training images, so a study compares each test set with its training set. It
+warns and does not stop. `tables/leaks_<task>` lists the copies, and `tables/leakfree_<task>` gives the scores without
+them. A test image that shares a declared group with a training image is a leak of the kind `group`.
+"""
 
 import logging
 from dataclasses import asdict

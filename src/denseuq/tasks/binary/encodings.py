@@ -1,4 +1,23 @@
-"""Masks come in several encodings, each of which is read as 0 (background) to 255 (object)."""
+"""Masks come in several encodings, each of which is read as 0 (background) to 255 (object).
+
+A folder's masks are read by the first of these rows that fits them all.
+
+The masks hold | They are read as:
+    Anything, with `foreground` or `foreground_colours`: Those values are the object
+    Anything, with `instances`: Every value but 0 is the object
+    Fractions up to 1/255: Background and object
+    Other fractions from 0 to 1: Shares of the object, unless they are class numbers divided by 255
+    0 and one other value in each file, or one colour on black or on a transparent layer: Background and object
+    Black, white, and greys only along the edges: Shares of the object
+    Black and white with a few stray pixels, or over {MOST_CLASS_LEVELS} levels of which some fill areas: Shares of the
+        object, with a warning unless `graded` is declared
+    Anything else, such as 0, 1 and 255: A problem
+
+A palette is read by its indices, unless it is all grey or has black at another index than 0.
+
+Shares are soft labels in training, and count as object above a half in scoring. With `graded`, the calibrators and the
+scores of calibration use the shares themselves. Save votes from 0 to 255, and not as counts.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,4 +1,15 @@
-"""The scoring protocol for deblurring: on the whole RGB image, rounded to 8 bits, with colours between 0 and 1."""
+"""The scoring protocol for deblurring: on the whole RGB image, rounded to 8 bits, with colours between 0 and 1.
+
+`--protocol realblur` first lays the prediction onto the truth with a gain and OpenCV's ECC homography.
+
+Scores:
+    psnr: The peak signal-to-noise ratio of the whole 8-bit RGB image, at most {metrics.fidelity.HIGHEST_PSNR} dB.
+    ssim: The structural similarity of scikit-image, with a Gaussian window and by channel, as RealBlur takes it.
+    ssim_matlab: That of MATLAB, which also filters across the colours and is several points higher, as in MPRNet's
+        tables.
+    unaligned_share: Under that protocol, the share of the images whose homography did not converge, and which got the
+        gain alone.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,4 +1,7 @@
-"""The targets of deblurring are sharp images, in uint8 RGB."""
+"""The targets of deblurring are sharp images, in uint8 RGB.
+
+A sharp image must have the size of its blurred one, and goes through the same window.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path

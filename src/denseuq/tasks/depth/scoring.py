@@ -1,4 +1,15 @@
-"""The scoring protocols for depth: in metres, at each target's own size, on the pixels where it is known."""
+"""The scoring protocols for depth: in metres, at each target's own size, on the pixels where it is known.
+
+The scores of depth are taken for each image and then averaged. The paper's delta is 1 - `delta1`. `--protocol nyu`
+scores Eigen's crop and holds both depths to {BENCHMARKS[nyu].cap} m, and `--protocol kitti` scores Garg's crop and
+holds them to {BENCHMARKS[kitti].cap} m.
+
+`--align` fits a scale and a shift to each image by least squares, for a model that predicts relative depth. It takes
+the prediction as depth, as inverse depth or as the inverse of that, whichever fits
+{evaluation.files.ALIGNMENT_EXAMPLES} of the images best. An aligned depth is held to the protocol's limit, or else to
+the image's farthest true depth. Variances are multiplied by the square of the slope, and PAvPU is left out. The fit
+uses the truth, so such scores gain the key `aligned`, and must not be compared with unaligned ones.
+"""
 
 import math
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,14 @@
-"""Depth maps are read as float32 metres, with 0 where the depth is missing."""
+"""Depth maps are read as float32 metres, with 0 where the depth is missing.
+
+Stored as | Unit, unless `depth_scale` is given:
+    Whole numbers of 16 bits or more: Millimetres
+    Floating point: Metres. It is a problem if no depth exceeds 1, or if the typical one exceeds {FARTHEST_TYPICAL}
+    8 bits: None, so the scale must be given, and the folder may hold no other kind
+
+A depth is missing if it is 0, negative, not finite, transparent or `missing_depth`. So are a renderer's sky of 1e10
+and, above 8 bits, the type's highest value, with a warning. A JPEG that has holes is a problem, since compression
+smears them into false depths.
+"""
 
 import warnings
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""Classes are trained with cross-entropy (Eq. 8), and a soft IoU in which each class counts alike."""
+"""Classes are trained with cross-entropy (Eq. 8), and a soft IoU in which each class counts alike.
+
+On a large image the loss reads a grid of pixels that moves at each step, which keeps its memory modest.
+"""
 
 import math
 

@@ -1,4 +1,14 @@
-"""The targets of a task with several classes are maps of class numbers."""
+"""The targets of a task with several classes are maps of class numbers.
+
+Whole numbers and a palette's indices are class numbers. Unless they are declared, the classes run from 0 to the highest
+number in the folder. For up to {USUAL_VOID} classes, {USUAL_VOID} means no label by default. Colours need
+`class_colours`. With `class_mapping`, each stored value must have a class or be ignored. That mapping is for the
+targets, and a prediction always holds class numbers.
+
+Some files are refused because their numbers are probably no classes. These are JPEGs, greys with wide gaps such as 0,
+85 and 170, grey palettes, palettes that differ between files, and one-hot planes. So is a folder that holds only 0 and
+255, unless 255 is declared as ignored or as a class.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Self
