@@ -65,7 +65,7 @@ def _constant(module: str, name: str, style: str | None) -> str:
     if style == "%":
         return f"{100 * value:g}%"
     if style == "or":
-        return joined(map(number, value), "or")
+        return joined(map(str, value), "or")
     return value if isinstance(value, str) else number(value)
 
 

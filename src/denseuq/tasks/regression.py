@@ -5,7 +5,7 @@ extra head for it, which is fitted to the residuals and sends no gradient into t
 training images, so its intervals are too narrow if the network overfits.
 
 For depth, each draw is converted from its logarithm to metres before it is averaged, and its variance is multiplied by
-the squared depth. The maps are so in square metres, and mostly show what is far away.
+the squared depth. So the maps are in square metres, and mostly show what is far away.
 
 For these two tasks, `evidence`, the adversarial weight and the step of Eq. 32 are scaled by constants that follow from
 the typical size of the loss and the errors. Those were not tuned.
