@@ -3,8 +3,7 @@
 Polygons and both kinds of run lengths are drawn as pycocotools draws them. The background is class 0, and the
 categories follow in the order of their ids, or in that of `class_names`. The files of several splits are matched by
 name. Where shapes overlap, the smaller lies on top. For masks every shape is object, unless `foreground` lists some
-class numbers. An annotation with only a box is a problem. In a study, declare the number of classes, with the
-background.
+class numbers. In a study, declare the number of classes, with the background.
 """
 
 import re

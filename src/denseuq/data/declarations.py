@@ -1,7 +1,7 @@
 """In dataset.yaml, a folder declares what its files cannot say.
 
 The file lies in the data folder, holds for all of its splits, and may have up to {LARGEST_BYTES} bytes. Every key is
-optional, and so is its `version`. A file with none of these keys, such as YOLO's, is ignored with a warning.
+optional, and so is its `version`.
 
 The options `--num-classes`, `--ignore-index` and `--depth-scale` override the file, and so do the keys under
 `datasets.NAME` in params.yaml. A study counts these keys among its settings, so repeat them in params.yaml if its

@@ -1,8 +1,8 @@
 """This module turns a benchmark's archives, or else its repack, into a folder with only the files that are used.
 
-A download tries each address in turn, resumes a partial file, and checks any published hash. A failure names the file
-to fetch by hand, and its place in the data folder. A set gets its folder only once it has the expected number of pairs.
-Archives wait in `cache/archives` until every set in them is unpacked, and those that you placed are never touched.
+A download tries each address in turn, resumes a partial file, and checks any published hash. A set gets its folder only
+once it has the expected number of pairs. Archives wait in `cache/archives` until every set in them is unpacked, and
+those that you placed are never touched.
 """
 
 import logging

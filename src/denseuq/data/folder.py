@@ -51,8 +51,7 @@ def shared_window(images: Sequence[Path]) -> Window | None:
     {OUTLYING:%} of each image's pixels at either end.
 
     A run stores its window, and `predict` uses it unless the new images' folder declares another. A run without one
-    reads 16-bit images from 0 to 65,535. In a study, a test set in another folder must come to the same window, or
-    declare it.
+    reads 16-bit images from 0 to 65,535.
     """
     # Whoever reads the images names those that cannot be read.
     extents = [extent for extent in survey(images, _extent, Findings()) if extent]

@@ -1,7 +1,7 @@
 """This module pairs images with their targets.
 
-Images and targets are paired by the stems of their files. It is a problem if a file cannot be read, has no partner or
-shares its stem. Hidden files are ignored. So are subfolders and other types of file, with a warning.
+Images and targets are paired by the stems of their files. Hidden files are ignored. So are subfolders and other types
+of file, with a warning.
 
 A target of another size than its image is kept with a warning, and is scored at its own size. It is a problem if their
 aspect ratios differ by a factor of over {data.images.LARGEST_ASPECT_RATIO_CHANGE}. Each file is turned by its own EXIF

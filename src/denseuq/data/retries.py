@@ -1,8 +1,7 @@
 """This module waits out a server's outage, and tells the refusals that may pass from those that last.
 
 During an outage, a download tries again until {PATIENCE} seconds have passed without a new byte. It obeys a
-`Retry-After` of up to {LONGEST_RETRY_AFTER} seconds. It gives up at once on a refusal such as 403 or 404, or a quota
-notice.
+`Retry-After` of up to {LONGEST_RETRY_AFTER} seconds.
 """
 
 import logging

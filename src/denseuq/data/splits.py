@@ -4,8 +4,8 @@ If a folder has splits, `train` learns from `train` and validates on all of `val
 `train`. `predict`, `score` and a study's test sets take `test`, or else `val`. `check` reads them all.
 
 Images of one patient or one clip are much alike, so they must not fall on both sides of a split. In `groups`, the first
-pair of parentheses finds the group in a stem. It is a problem if an image is in no group, or if a group lies in two of
-the folder's own splits. A set that is all one group has no validation images, and so no calibrators.
+pair of parentheses finds the group in a stem. A set that is all one group has no validation images, and so no
+calibrators.
 """
 
 import re

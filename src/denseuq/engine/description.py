@@ -1,7 +1,6 @@
 """What a run's folder says of itself. Reading it needs no torch.
 
-A run is the folder `--out` of `denseuq train`, or `runs/<task>/<variant>/<method>/seed<N>/` in a study. It is refused
-if its weights are damaged, or if they or its calibrators belong to another run.
+A run is the folder `--out` of `denseuq train`, or `runs/<task>/<variant>/<method>/seed<N>/` in a study.
 
 File | It holds:
     `{DESCRIPTION}`: The keys below.

@@ -6,8 +6,7 @@ Stored as | Unit, unless `depth_scale` is given:
     8 bits: None, so the scale must be given, and the folder may hold no other kind
 
 A depth is missing if it is 0, negative, not finite, transparent or `missing_depth`. So are a renderer's sky of 1e10
-and, above 8 bits, the type's highest value, with a warning. A JPEG that has holes is a problem, since compression
-smears them into false depths.
+and, above 8 bits, the type's highest value, with a warning.
 """
 
 import warnings

@@ -6,8 +6,7 @@ number in the folder. For up to {USUAL_VOID} classes, {USUAL_VOID} means no labe
 targets, and a prediction always holds class numbers.
 
 Some files are refused because their numbers are probably no classes. These are JPEGs, greys with wide gaps such as 0,
-85 and 170, grey palettes, palettes that differ between files, and one-hot planes. So is a folder that holds only 0 and
-255, unless 255 is declared as ignored or as a class.
+85 and 170, grey palettes, palettes that differ between files, and one-hot planes.
 """
 
 from collections.abc import Mapping, Sequence
