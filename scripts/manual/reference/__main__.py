@@ -16,7 +16,7 @@ PAGES: dict[str, tuple[str, str, Callable[[], Iterator[str]]]] = {
     "commands": ("Commands", "the help texts in `src/denseuq/cli/`", commands.blocks),
     "python": ("Python", "the docstrings of what `denseuq` exports", python.blocks),
     "settings": ("Settings", "`src/denseuq/config/`", settings.blocks),
-    "inputs": ("Input files", "the docstrings of the modules that read files", inputs.blocks),
+    "inputs": ("Input rules", "the docstrings of the modules that read files", inputs.blocks),
     "scores": ("Scores", "the docstrings in `src/denseuq/metrics/` and the report's glossary", scores.blocks),
     "claims": ("Claims", "`src/denseuq/report/claims/`, the experiments and `params.yaml`", claims.blocks),
     "datasets": ("Data sets", "`catalogue.yaml` and the docstrings in `src/denseuq/data/`", datasets.blocks),

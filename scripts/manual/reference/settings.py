@@ -15,7 +15,7 @@ from .markdown import joined, names, table
 def blocks() -> Iterator[str]:
     yield (
         "These are all the keys of `params.yaml`. `NAME` stands for a name of your choice, and an empty default means "
-        "that the key may be left out. [Input files](inputs.md) has the keys of `dataset.yaml`."
+        "that the key may be left out. [Input rules](inputs.md) has the keys of `dataset.yaml`."
     )
     yield from _described(Params, "")
 

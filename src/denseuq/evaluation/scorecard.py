@@ -25,7 +25,7 @@ QUESTIONS: dict[str, dict[str, str]] = {
         **dict.fromkeys(("ece", "brier"), LOWER),
         **{f"coverage_{percent}": f"near {percent / 100}" for percent in (90, 50, 95)},
         **dict.fromkeys(("squared_z", "overconfidence"), "near 1"),
-        **dict.fromkeys(("crps", "nll"), LOWER),
+        **dict.fromkeys(("crps", "nll", "ace"), LOWER),
     },
     "Does the map find wrong pixels?": {
         **dict.fromkeys(("error_ap*", "error_auroc*"), HIGHER),
@@ -48,8 +48,8 @@ QUESTIONS: dict[str, dict[str, str]] = {
     "Does it differ as the annotators do?": {"ged*": LOWER, "hm_iou*": HIGHER, "annotator_correlation*": HIGHER},
     GUARANTEED: {
         **dict.fromkeys(("risk*", "set_size"), LOWER),
-        "size_coverage*": HIGHER,
-        "size_width*": LOWER,
+        **dict.fromkeys(("size_coverage*", "function_coverage*"), HIGHER),
+        **dict.fromkeys(("size_width*", "function_width*"), LOWER),
         **dict.fromkeys(("dice_coverage*", "dice_low*"), HIGHER),
         **dict.fromkeys(("missed_objects", "false_objects_kept"), LOWER),
     },
