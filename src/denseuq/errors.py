@@ -43,7 +43,7 @@ class OutOfTime(Stopped):
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """Return the error for a name that is not among the known ones, with the nearest of those as a hint."""
     choices = sorted(known)
-    nearest = get_close_matches(name, choices, n=1)
+    nearest = get_close_matches(name, choices, n=1) or get_close_matches(name.lower(), choices, n=1)
     hint = f"did you mean '{nearest[0]}'?" if nearest else f"choose from {', '.join(choices)}"
     return InputError(f"unknown {kind} '{name}': {hint if choices else 'there are none to choose from'}")
 

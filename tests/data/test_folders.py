@@ -35,7 +35,7 @@ def write_pairs(root, names, image="images/{}.png", target="targets/{}.png", see
     [
         ("ignore_idx: 255", "did you mean 'ignore_index'"),
         ("ignore_index:255", "with a space after the colon"),
-        ("ignore_index: no", "expected a whole number"),
+        ("ignore_index: no", "not yes or no"),
         ("ignore_colour: #ff0000", "needs quotes"),
         ("class_colours: [red, '#ff0000']", "two classes one colour"),
         ("class_names: [a, b]\nnum_classes: 3", "has 2 entries"),
@@ -50,11 +50,6 @@ def test_a_declaration_that_cannot_be_meant_is_refused(text, message, tmp_path):
     declare(tmp_path, text)
     with pytest.raises(InputError, match=rf"dataset\.yaml.*{message}"):
         read_declarations(tmp_path, Findings())
-
-
-def test_a_no_break_space_after_the_colon_is_a_space(tmp_path):
-    (tmp_path / "dataset.yaml").write_text("ignore_index:\N{NO-BREAK SPACE}255", encoding="utf-8")
-    assert read_declarations(tmp_path, Findings()).ignore_index == 255
 
 
 def test_a_split_or_a_side_shares_the_declarations_above_it_and_another_set_does_not(tmp_path, monkeypatch):

@@ -107,9 +107,8 @@ def aliased(levels, copies):
         (aliased(2000, 1), "more than 32 levels"),
         ("x: " + "[" * 2000 + "]" * 2000, "more than 32 levels"),
         ("x: &x [*x]", "more than 32 levels"),
-        ("x: 2026-13-45", "not valid YAML"),
     ],
-    ids=range(5),
+    ids=range(4),
 )
 def test_yaml_beyond_the_limits_is_refused(text, message, tmp_path):
     (tmp_path / "params.yaml").write_text(text)

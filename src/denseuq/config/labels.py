@@ -16,23 +16,15 @@ OF_SCANS = ("channels", "normalise", "no_data")
 FOR_ANY_TASK = ("window", "mask_suffix", "groups", *OF_SCANS)
 
 
-def _refuse_bool(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("expected a number, not yes or no")
-    return value
-
-
 def _as_rgb(colour: object) -> object:
     return ImageColor.getrgb(colour)[:3] if isinstance(colour, str) else colour
 
 
-Whole = Annotated[int, BeforeValidator(_refuse_bool)]
-Number = Annotated[float, BeforeValidator(_refuse_bool)]
-Level = Annotated[Whole, Field(ge=0, le=255)]
-Stored = Annotated[Whole, Field(ge=-(2**15), lt=2**16)]
-ClassNumber = Annotated[Whole, Field(ge=0, lt=MOST_CLASSES)]
+Level = Annotated[int, Field(ge=0, le=255)]
+Stored = Annotated[int, Field(ge=-(2**15), lt=2**16)]
+ClassNumber = Annotated[int, Field(ge=0, lt=MOST_CLASSES)]
 Colour = Annotated[tuple[Level, Level, Level], BeforeValidator(_as_rgb)]
-Window = tuple[Number, Number]  # the stored values that become black and white
+Window = tuple[float, float]  # the stored values that become black and white
 Scaling = Literal["scan", "dataset"] | Window
 
 
@@ -49,7 +41,7 @@ class Labels(Section):
     """The colours of the classes, in order."""
     class_mapping: Annotated[dict[Stored, ClassNumber], Field(min_length=1)] | None = None
     """The class of each value that the targets store, as in `{7: 0, 8: 1}`, if the values are not the classes."""
-    foreground: Annotated[tuple[Whole, ...], Field(min_length=1)] | None = None
+    foreground: Annotated[tuple[int, ...], Field(min_length=1)] | None = None
     """The values that are a mask's object. All others are background."""
     foreground_colours: Annotated[tuple[Colour, ...], Field(min_length=1)] | None = None
     """The colours that are a mask's object."""
@@ -59,18 +51,18 @@ class Labels(Section):
     """True if a mask's greys are shares of the object, such as votes, which probabilities should match."""
     inverted: StrictBool | None = None
     """True if a mask's object is black on white."""
-    depth_scale: Annotated[PositiveFloat, BeforeValidator(_refuse_bool)] | None = None
+    depth_scale: PositiveFloat | None = None
     """The stored value of one metre."""
-    missing_depth: Number | None = None
+    missing_depth: float | None = None
     """The stored value that marks a hole in a depth map."""
     window: Window | None = None
     """The stored values that become black and white, for images of more than 8 bits."""
-    channels: Annotated[tuple[Annotated[Whole, Field(ge=0)], ...], Field(min_length=1)] | None = None
+    channels: Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1)] | None = None
     """The channels that a network sees, numbered from 0. By default all."""
     normalise: Scaling | Annotated[tuple[Scaling, ...], Field(min_length=1)] | None = None
     """How the channels are scaled, for all or in a list for each: `scan` by each image's mean and deviation, `dataset`
     by a window that is fitted to the training images, or a window `[lowest, highest]`."""
-    no_data: Number | None = None
+    no_data: float | None = None
     """The value of an image's pixels that hold no data, if its file does not say."""
     mask_suffix: Annotated[str, Field(min_length=1)] | None = None
     """What follows the image's stem in a target's name, if the files show several endings."""
@@ -143,6 +135,8 @@ class Labels(Section):
     @classmethod
     def _check_groups(cls, groups: object) -> object:
         if isinstance(groups, Mapping):
+            if indented := groups.keys() & cls.model_fields.keys():
+                raise ValueError(f"{min(indented)} is indented, and so would be a group; start it at the margin")
             are_lists = all(isinstance(stems, list | tuple) for stems in groups.values())
             if not are_lists or not all(isinstance(stem, str) for stems in groups.values() for stem in stems):
                 raise ValueError('give each group a list of stems, with quotes around numbers, as in ["001", "002"]')

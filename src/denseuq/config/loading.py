@@ -7,7 +7,7 @@ from typing import Any
 
 from denseuq.config.params import Params
 from denseuq.config.section import merged
-from denseuq.config.yaml_reading import parse_yaml
+from denseuq.config.yaml_reading import parse_yaml, read_mapping
 from denseuq.errors import InputError, unknown
 
 
@@ -21,13 +21,6 @@ def default_params_file() -> Path:
     return template_folder() / "params.yaml"
 
 
-def read_mapping(path: Path) -> dict[str, Any]:
-    values = parse_yaml(path.read_bytes(), path)
-    if not isinstance(values, dict):
-        raise InputError(f"{path}: expected 'key: value' lines")
-    return values
-
-
 def load_params(path: Path, changes: Mapping[str, Any] | None = None) -> Params:
     return Params.read(merged(read_mapping(path), changes or {}), f"{path.name} with your changes" if changes else path)
 
@@ -36,9 +29,9 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     """Turn assignments into nested changes, as ['a.b=1'] into {'a': {'b': 1}}."""
     changes: dict[str, Any] = {}
     for assignment in assignments:
-        key, equals, text = assignment.partition("=")
-        if not equals:
-            raise InputError(f"--set {assignment}: write key=value, such as training.batch_size=4")
+        key, _, text = assignment.partition("=")
+        if not text.strip():
+            raise InputError(f"--set {assignment}: write key=value, such as training.batch_size=4, or key=null")
         changes = merged(changes, nested(key, parse_yaml(text, f"--set {assignment}")))
     return changes
 

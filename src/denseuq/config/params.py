@@ -9,7 +9,7 @@ from denseuq.config.experiments import EXPERIMENTS, Claims, Experiments
 from denseuq.config.method import Method
 from denseuq.config.recipe import Recipe, Setup
 from denseuq.config.run import RunSettings
-from denseuq.config.section import Name, Section, merged
+from denseuq.config.section import Name, Place, Section, merged
 from denseuq.config.study import Arm, Cluster, Folder, Scenes, Scoring, Study
 from denseuq.errors import InputError, unknown
 from denseuq.tasks.registry import known_task, task_of
@@ -23,9 +23,9 @@ TASK_SPECIFIC_KEYS = {
 class Params(Section):
     study: Name
     """The study that runs unless `--config study=NAME` names another."""
-    data: Path = Path("data")
+    data: Place = Path("data")
     """The folder that holds the data sets and receives the downloads."""
-    cache: Path = Path("cache")
+    cache: Place = Path("cache")
     """The folder for all that can be computed again. It is safe to delete between runs."""
     keep_maps: bool = False
     """Keep the maps of every test image under `maps/`, at the network's size."""

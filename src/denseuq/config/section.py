@@ -1,10 +1,12 @@
 """Every block of settings is a `Section`, which refuses unknown keys and names the key in each error."""
 
-from collections.abc import Mapping
+import os
+import re
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints, ValidationError, model_validator
 
 from denseuq.errors import InputError, check_format, unknown
 from denseuq.files import read_json, write_json
@@ -15,22 +17,48 @@ PATTERNS = {
     "module": "name it denseuq_ and then letters, digits or _",
     "factory": "write file:function, where the file's name starts with denseuq_, as in denseuq_unet:build",
 }
+# What to say in place of pydantic's words, for each kind of its errors.
+CURES = {
+    "string_type": "expected text; put quotes around a name that looks like a number, or is yes, no, on, off or null",
+    "int_parsing": "expected a whole number, with no comma, space or unit",
+    "float_parsing": "expected a number, with a decimal point and no comma, space or unit",
+    "list_type": "expected a list in brackets, as in [a, b]",
+    "tuple_type": "expected a list in brackets, as in [a, b]",
+}
+NO_VALUE = "has no value; give one, or remove it. Text with a # needs quotes, and so do ~ and null"
+
+
+def _as_place(path: Path) -> Path:
+    """Expand a path's ~, and raise if it would make a folder that is literally called $SCRATCH or C:."""
+    if re.search(r"\$[{\w]|%\w+%", str(path)):
+        raise ValueError("variables are not expanded here; write the path out")
+    if os.name != "nt" and re.search(r"\\|^[A-Za-z]:", str(path)):
+        raise ValueError("is a Windows path; write it with /, and under WSL with /mnt/c/ for C:")
+    try:
+        return path.expanduser()
+    except RuntimeError:
+        raise ValueError("there is no such home folder; yours is ~/") from None
+
+
+Place = Annotated[Path, AfterValidator(_as_place)]
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _check_keys(cls, values: Any) -> Any:
-        if isinstance(values, Mapping):
-            misspelt = [key for key in values if key not in cls.model_fields]
-            if misspelt:
-                raise InputError("; ".join(str(unknown("key", str(k), cls.model_fields)) for k in misspelt))
-            for key, value in values.items():
-                if isinstance(value, bool) and cls.model_fields[key].annotation in (int, float):
-                    raise InputError(f"{key}: expected a number, not yes or no")
-        return values
+    def _check_keys(cls, values: Any, validate: Callable[[Any], Self]) -> Self:
+        if not isinstance(values, Mapping):
+            return validate(values)
+        fields = cls.model_fields
+        if misspelt := [key for key in values if key not in fields]:
+            raise InputError("; ".join(str(unknown("key", str(key), fields)) for key in misspelt))
+        section = validate(values)
+        for key, value in values.items():
+            if mistake := _lost_in_reading(value, getattr(section, key)):
+                raise InputError(f"{key}: {mistake}")
+        return section
 
     @classmethod
     def read(cls, values: Any, source: object) -> Self:
@@ -54,6 +82,21 @@ class Section(BaseModel):
         return self.model_dump(mode="json", exclude_none=True)
 
 
+def _lost_in_reading(given: object, read: object) -> str | None:
+    """Return the mistake if pydantic has taken yes or no for a number, or two keys such as 7 and 07 for one."""
+    if given is read:
+        return None
+    if isinstance(given, bool) and not isinstance(read, bool):
+        return "expected a number, not yes or no"
+    if isinstance(given, Mapping) and isinstance(read, Mapping):
+        if len(read) < len(given):
+            return "a key is given twice, in two spellings"
+        return _lost_in_reading(list(given.values()), list(read.values()))
+    if isinstance(given, list | tuple) and isinstance(read, list | tuple):
+        return next(filter(None, map(_lost_in_reading, given, read)), None)
+    return None
+
+
 def as_plain(value: object) -> Any:
     """Return settings, or a mapping that holds some, as JSON values."""
     if isinstance(value, Section):
@@ -65,7 +108,9 @@ def as_plain(value: object) -> Any:
 
 def _describe(problem: Mapping[str, Any]) -> str:
     key = ".".join(map(str, problem["loc"]))
-    message = problem["msg"].removeprefix("Value error, ")
+    if problem["input"] is None:
+        return f"{key}: {NO_VALUE}" if key else NO_VALUE
+    message = CURES.get(problem["type"], problem["msg"].removeprefix("Value error, "))
     if problem["type"] == "string_pattern_mismatch":
         message = PATTERNS.get(key.rpartition(".")[2], "a name may hold only letters, digits and _ . + -")
     if not isinstance(problem["input"], Mapping | list):

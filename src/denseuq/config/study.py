@@ -1,13 +1,12 @@
 """These settings say what a study runs, on which data and cluster, and how it is scored."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from denseuq.config.experiments import Subjects
 from denseuq.config.labels import Labels
-from denseuq.config.section import Name, Section
+from denseuq.config.section import Name, Place, Section
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -31,7 +30,7 @@ Arms = Annotated[list[Arm], BeforeValidator(lambda v: v if isinstance(v, list) e
 class Folder(Labels):
     """This is a data set of the user's own."""
 
-    path: Path
+    path: Place
     """The folder. The other keys are those of `dataset.yaml`, and override that file."""
 
 

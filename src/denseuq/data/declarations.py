@@ -1,11 +1,14 @@
 """In dataset.yaml, a folder declares what its files cannot say."""
 
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
+from itertools import pairwise
 from pathlib import Path
 
 from denseuq.config.labels import Labels
-from denseuq.config.yaml_reading import parse_yaml
+from denseuq.config.section import NO_VALUE
+from denseuq.config.yaml_reading import read_mapping
 from denseuq.data.decathlon import DESCRIPTION, described_in
 from denseuq.data.findings import Findings
 from denseuq.data.layouts import SIDE_BY_SIDE
@@ -39,7 +42,7 @@ def read_declarations(path: Path, findings: Findings, is_side: bool = False, key
     Any dataset.json fills in those of `keys` that are left open.
     """
     file = declarations_file(path, is_side)
-    labels = _read_yaml(file, findings) if file else Labels()
+    labels = _read_in(file.parent, findings) if file else Labels()
     if not keys or not (description := declarations_file(path, is_side, [DESCRIPTION])):
         return labels
     has_classes = labels.num_classes or labels.class_mapping or "class_names" not in keys
@@ -48,20 +51,41 @@ def read_declarations(path: Path, findings: Findings, is_side: bool = False, key
     return Labels.read(described | labels.plain(), description)
 
 
+def require_none_overlooked(path: Path, parts: Iterable[Path], *used: Labels) -> None:
+    """Raise if a dataset.yaml in one of a data folder's splits or sides says what none of the `used` labels do."""
+    folders = {folder for part in parts for folder in (part, *part.parents) if path in folder.parents}
+    for folder in sorted(folders):
+        for key, value in _read_in(folder, Findings()).plain().items():
+            if all(labels.plain().get(key) != value for labels in used):
+                raise InputError(f"{folder}: its dataset.yaml is not read, so {key} would be lost; move it to {path}")
+
+
+def _read_in(folder: Path, findings: Findings) -> Labels:
+    """Read a folder's declarations, and raise if two of its files give different ones."""
+    # A file has several of these names where their case does not count.
+    files = {file.stat().st_ino: file for name in reversed(DECLARATIONS) if (file := folder / name).is_file()}
+    read = {file.name: labels for file in files.values() if (labels := _read_yaml(file, findings)).plain()}
+    first, *others = read.values() or [Labels()]
+    if any(other != first for other in others):
+        raise InputError(f"{folder}: {' and '.join(sorted(read))} differ; keep one")
+    return first
+
+
 def _read_yaml(file: Path, findings: Findings) -> Labels:
     if file.stat().st_size > LARGEST_BYTES:
         raise InputError(f"{file}: is larger than {LARGEST_BYTES // 10**6} MB; give many groups as a pattern")
-    # A line that was copied from a web page may have a no-break space after its colon.
-    values = parse_yaml(file.read_bytes().replace(":\N{NO-BREAK SPACE}".encode(), b": "), file)
-    values = {} if values is None else values
-    if not isinstance(values, dict):
-        raise InputError(f"{file}: must hold lines of the form `key: value`, with a space after the colon")
+    values = read_mapping(file)
     # YOLO and Hydra have files of the same name.
     keys = [*Labels.model_fields, "version"]
-    if values and not any(get_close_matches(str(key), keys, cutoff=0.8) for key in values):
+    if values and not any(get_close_matches(key.lower(), keys, cutoff=0.8) for key in values):
         findings.warn(file, f"has none of denseuq's keys, which are {', '.join(Labels.model_fields)}; ignored")
         return Labels()
     check_format(file, {"format": values.pop("format", FORMAT), "version": values.pop("version", 1)}, FORMAT, VERSION)
     if empty := [key for key, value in values.items() if value is None and key in Labels.model_fields]:
-        raise InputError(f"{file}: {empty[0]} has no value; give one, or remove it. A colour with a # needs quotes")
-    return Labels.read(values, file)
+        raise InputError(f"{file}: {empty[0]} {NO_VALUE}")
+    labels = Labels.read(values, file)
+    # One name may stand for several classes, such as the unused ones. Two that recur together were pasted twice.
+    neighbours = Counter(names for names in pairwise(labels.class_names or ()) if names[0] != names[1])
+    if twice := [names for names, count in neighbours.items() if count > 1]:
+        raise InputError(f"{file}: class_names lists {' and '.join(twice[0])} twice; give each class once")
+    return labels

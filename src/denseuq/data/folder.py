@@ -12,7 +12,7 @@ import numpy as np
 from denseuq.config.labels import Labels, Window
 from denseuq.config.scans import Scans
 from denseuq.data.contents import is_whole
-from denseuq.data.declarations import read_declarations
+from denseuq.data.declarations import read_declarations, require_none_overlooked
 from denseuq.data.findings import Findings
 from denseuq.data.geometry import grid_difference
 from denseuq.data.images import Picture, Size, describe_sizes, have_like_shape
@@ -175,9 +175,12 @@ def open_folder(
     The encoding is settled before any `limit` applies.
     """
     findings = Findings()
-    targets = targets.declared(read_declarations(path, findings, keys=targets.task.understood), findings)
+    declared = read_declarations(path, findings, keys=targets.task.understood)
+    targets = targets.declared(declared, findings)
     everything = listed_pairs(path, targets.labels, splits, findings)
     pairs = chosen(everything, splits, limit)
+    sides = {file_of(source).parent for pair in pairs for source in (pair.image, *pair.targets)}
+    require_none_overlooked(path, sides, declared, targets.labels)
     # A network's window comes from what it is trained on, whichever split is read.
     trained_on = [pair for pair in everything if pair.split in (None, "train")] or everything
     has_scans = not targets.pixel_for_pixel and are_scans([pair.image_files for pair in trained_on], targets.labels)

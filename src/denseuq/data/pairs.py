@@ -32,7 +32,12 @@ PICTURES = (".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".
 HEIF = (".heic", ".heif")
 IMAGE_SUFFIXES = frozenset({*PICTURES, *HEIF, *WRITTEN_AS})
 ARRAY = ".npy"
-DECLARATIONS = ("dataset.yaml", "dataset.yml")
+# Editors add a capital or an ending of their own, which Windows and macOS then hide.
+DECLARATIONS = tuple(
+    stem + ending
+    for stem in ("dataset", "Dataset")
+    for ending in (".yaml", ".yml", ".YAML", ".yaml.txt", ".yml.txt", ".yaml.yaml")
+)
 # These files hold the voxels, the place on the map or the previews of another.
 COMPANIONS = (".raw", ".zraw", ".tfw", ".tifw", ".wld", ".prj", ".aux.xml", ".ovr", ".msk")
 

@@ -121,7 +121,7 @@ class Graph:
             inputs = {"data": self.raw(scenes.photographs)} if scenes.photographs else {}
             return self.add("generate", {"dataset": dataset}, scenes, inputs).output("folder")
         if dataset in self.params.datasets:
-            return Input(self.params.datasets[dataset].path.expanduser())
+            return Input(self.params.datasets[dataset].path)
         found = self._locate(self.params.data, dataset)
         if found or dataset not in catalogue().sets:
             return Input(found or self.params.data / dataset)

@@ -53,8 +53,7 @@ class Request:
         """Raise if a folder that the user named is absent. A benchmark may be absent while its results are finished."""
         paths = {used.path for job in jobs for used in job.inputs.values() if not used.producer}
         for name, own in self.graph.params.datasets.items():
-            path = own.path.expanduser()
-            if path in paths and not path.exists():
+            if own.path in paths and not own.path.exists():
                 raise InputError(f"datasets.{name}.path: {own.path} is not there")
 
 

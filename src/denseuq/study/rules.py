@@ -27,6 +27,7 @@ from denseuq.study.graph import Graph
 from denseuq.study.job import TEMPORARY, Input, Job
 from denseuq.study.layout import FOLDERS, HASHER, PARAMS_FILE, STAGES, Layout
 from denseuq.study.locking import marked_as_running, unlock_if_abandoned
+from denseuq.study.overrides import read_again, require_none_dropped
 from denseuq.study.plan import add_summaries, find_job, plan_recorded, plan_runs
 from denseuq.study.request import Request, require_inputs
 from denseuq.study.resources import NAMES, cluster_resources, needs_gpu
@@ -106,11 +107,12 @@ class StudyRules:
 
     def __init__(self, workflow: "Workflow", config: Mapping[str, Any]) -> None:
         self._workflow = workflow
-        self._config = config
         with without_a_traceback():
+            require_none_dropped(sys.argv[1:])
+            self._config = read_again(config, workflow.config_settings)
             source = PARAMS_FILE if workflow.is_main_process else params_file()
             self.params_text = source.read_bytes()
-            self.settings, self._selection = load_settings(source, config)
+            self.settings, self._selection = load_settings(source, self._config)
         self.layout = Layout.of(self.settings)
         self.threads = self.settings.studies[self.settings.study].threads
         self._cards = [] if self.settings.cluster else usable_cards()
@@ -125,7 +127,7 @@ class StudyRules:
         self.in_conda = DeploymentMethod.CONDA in deployment
         self.is_deployed = self.in_conda or DeploymentMethod.APPTAINER in deployment
         python = "python" if self.is_deployed else sys.executable
-        self.command = shlex.join([python, "-m", "denseuq.study", "--config", json.dumps(config)])
+        self.command = shlex.join([python, "-m", "denseuq.study", "--config", json.dumps(self._config)])
         self._members: dict[str, str] = {}
 
     @cached_property

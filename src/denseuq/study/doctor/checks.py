@@ -13,10 +13,11 @@ from typing import Literal, NamedTuple
 
 import torch
 
-from denseuq.config.loading import parse_assignments, read_mapping
+from denseuq.config.loading import parse_assignments
 from denseuq.config.run import RunSettings
 from denseuq.config.section import merged
 from denseuq.config.study import Cluster
+from denseuq.config.yaml_reading import read_mapping
 from denseuq.data.catalogue import catalogue, official_pairs
 from denseuq.data.download import gigabytes
 from denseuq.data.findings import messages
