@@ -10,9 +10,12 @@ from support import small_runs, task_for
 
 import denseuq
 from denseuq.config.recipe import Training
+from denseuq.config.study import Scenes
+from denseuq.data.scenes import write_scenes
 from denseuq.engine.batches import open_dataset
 from denseuq.errors import InputError
 from denseuq.training import loop, schedule
+from denseuq.training.folder import train_run
 from denseuq.training.novelty import _without_left_out
 from denseuq.training.sample import chosen_images, resampled
 
@@ -89,6 +92,13 @@ def test_a_run_whose_every_patch_touches_a_left_out_class_has_no_novelty(trained
 def test_a_class_that_is_left_out_must_exist(trained):
     with pytest.raises(InputError, match="class 'unicorn'"):
         trained("base", "training.left_out_classes=[unicorn]", task="multiclass")
+
+
+def test_no_class_is_left_out_of_volumes(tmp_path):
+    write_scenes(Scenes(kind="volumes", count=2, seed=0, side=32), tmp_path / "scenes")
+    runs = small_runs("base", 'training.left_out_classes=["1"]', task="multiclass")
+    with pytest.raises(InputError, match="left_out_classes: is for flat images"):
+        train_run(tmp_path / "scenes", tmp_path / "run", runs, task_for("multiclass").labels)
 
 
 @pytest.mark.parametrize("strength", [0.4, 3])

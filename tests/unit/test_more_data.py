@@ -2,12 +2,17 @@
 
 import numpy as np
 import pytest
+from support import ROOT
 
+from denseuq import InputError
+from denseuq.config.loading import load_study
 from denseuq.metrics.calibration import calibration_scores, classwise_sums, reliability_sums, top_label_sums
 from denseuq.metrics.more_data import change_scores, change_sums
 from denseuq.metrics.statistics import collect
 from denseuq.metrics.uncertainty_scores import levels
 from denseuq.metrics.unknown import unknown_scores, unknown_sums, with_joined_map
+from denseuq.study.plan import plan_runs
+from denseuq.study.probes import add_experiments
 
 
 def kl(p, q):
@@ -91,3 +96,12 @@ def test_the_ace_of_classes_is_the_mean_over_those_that_occur():
     sums = top_label_sums(p, p.argmax(-1), true, labelled) | classwise_sums(p, true, labelled)
     scores = collect([("a", sums)]).scores(lambda sums: calibration_scores(sums, top_label=True))
     assert scores["ace"] == pytest.approx(np.mean(gaps), rel=1e-5)
+
+
+@pytest.mark.parametrize("task", ["depth", "deblur"])
+def test_more_data_is_refused_for_regression(task, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    study = {"experiments": {"more_data": {task: ["md"]}}}
+    params, selection = load_study(ROOT / "params.yaml", {"studies": {"demo": study}, "tasks": task, "methods": "md"})
+    with pytest.raises(InputError, match=f"more_data: is for masks and classes, and not for {task}"):
+        add_experiments(plan_runs(params, selection), selection)
