@@ -44,13 +44,7 @@ SPOILT_SHARE = 0.05
 SIZES = (0.2, 0.5)  # of a part that is lost or added, as shares of the labelled objects
 SHIFTS = (0.03, 0.08)  # as shares of the longest side
 RESAMPLES = 2000
-# A child's peak would start from this process's, so the command reports its own.
-MEASURED = """
-import atexit, pathlib
-from denseuq.cli import main
-atexit.register(lambda: print(pathlib.Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]))
-main()
-"""
+WITH_PEAK_MEMORY = Path(__file__).absolute().with_name("with_peak_memory.py")
 
 
 def spoilt(label: np.ndarray, kind: str, classes: int, rng: np.random.Generator) -> np.ndarray:
@@ -197,7 +191,7 @@ def peak_megabytes(copy: Path, task: Task, predictions: list[Path]) -> float:
         for path in predictions:
             Path(some, path.name).symlink_to(path.resolve())
         options = "--task", task.name, "--predictions", some, "--out", f"{some}/issues.csv"
-        command = [sys.executable, "-c", MEASURED, "label-issues", copy, *options]
+        command = [sys.executable, WITH_PEAK_MEMORY, "label-issues", copy, *options]
         return int(subprocess.run(command, capture_output=True, check=True).stdout.split()[-1]) / 1000
 
 

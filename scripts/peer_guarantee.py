@@ -17,13 +17,7 @@ from PIL import Image
 import denseuq
 
 ALPHAS = (0.05, 0.1, 0.2)
-# A child's peak would start from this process's, so the command reports its own.
-MEASURED = """
-import atexit, pathlib
-from denseuq.cli import main
-atexit.register(lambda: print(pathlib.Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]))
-main()
-"""
+WITH_PEAK_MEMORY = Path(__file__).absolute().with_name("with_peak_memory.py")
 
 Pairs = list[tuple[np.ndarray, np.ndarray]]
 
@@ -49,7 +43,9 @@ def peak_megabytes(folder: Path, copies: int) -> float:
                 for copy in range(copies):
                     Path(place, side, f"{copy}-{file.name}").symlink_to(file.resolve())
         arguments = ["conformalize", "predictions", "targets", "--task", "binary", "--alpha", "0.1", "--out", "g.json"]
-        done = subprocess.run([sys.executable, "-c", MEASURED, *arguments], cwd=place, capture_output=True, check=True)
+        done = subprocess.run(
+            [sys.executable, WITH_PEAK_MEMORY, *arguments], cwd=place, capture_output=True, check=True
+        )
     return int(done.stdout.split()[-1]) / 1024
 
 

@@ -17,6 +17,7 @@ from denseuq.engine.tiles import spans
 from denseuq.errors import FileError
 from denseuq.io.blocks import Block
 from denseuq.predictor import Predictor
+from denseuq.uncertainty.components import box_within
 from denseuq.uncertainty.maps import Maps, planes_of
 from denseuq.work import progress
 
@@ -62,9 +63,7 @@ def predicted_blocks(
         read = tuple(_with_its_tiles(part, length, tile) for part, length in zip(region, size, strict=True))
         picture = reader.of_scan(name, reader.scan_in(image.files, read), image.path, findings, statistics)
         (prediction,) = predictor.predictions([picture], seed, calibrator)
-        inside = tuple(
-            slice(own.start - around.start, own.stop - around.start) for own, around in zip(region, read, strict=True)
-        )
+        inside = box_within(region, read)
         yield Block(
             region, picture.pixels[inside], _cut(prediction.maps, inside), _cut(prediction.uncalibrated, inside)
         )

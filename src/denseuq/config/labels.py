@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from PIL import ImageColor
-from pydantic import BeforeValidator, Field, PositiveFloat, StrictBool, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, StrictBool, ValidationInfo, field_validator, model_validator
 
 from denseuq.config.section import Section
 from denseuq.errors import unknown
@@ -14,6 +14,11 @@ MOST_CLASSES = 1000
 OF_CLASSES = ("num_classes", "ignore_index", "class_names", "class_colours")
 OF_SCANS = ("channels", "normalise", "no_data")
 FOR_ANY_TASK = ("window", "mask_suffix", "groups", *OF_SCANS)
+# These keys take several forms, and pydantic would complain once for each form.
+EXPECTED = {
+    "ignore_index": "a whole number from -32768 to 65535, or a list of them",
+    "normalise": "scan, dataset or [lowest, highest], or a list of those",
+}
 
 
 def _as_rgb(colour: object) -> object:
@@ -115,21 +120,13 @@ class Labels(Section):
     def _wrap_one_value(cls, value: object) -> object:
         return [value] if isinstance(value, int) else value
 
-    @field_validator("ignore_index", mode="wrap")
+    @field_validator(*EXPECTED, mode="wrap")
     @classmethod
-    def _check_ignore_index(cls, value: object, validate: Callable[[object], object]) -> object:
+    def _say_what_is_expected(cls, value: object, validate: Callable[[object], object], info: ValidationInfo) -> object:
         try:
             return validate(value)
         except ValueError:
-            raise ValueError("expected a whole number from -32768 to 65535, or a list of them") from None
-
-    @field_validator("normalise", mode="wrap")
-    @classmethod
-    def _check_normalise(cls, value: object, validate: Callable[[object], object]) -> object:
-        try:
-            return validate(value)
-        except ValueError:
-            raise ValueError("expected scan, dataset or [lowest, highest], or a list of those") from None
+            raise ValueError(f"expected {EXPECTED[str(info.field_name)]}") from None
 
     @field_validator("groups", mode="before")
     @classmethod

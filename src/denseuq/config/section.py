@@ -70,9 +70,7 @@ class Section(BaseModel):
     @classmethod
     def read_stored(cls, path: Path, name: str, version: int) -> Self:
         """Read the settings from a JSON file of this format, at this version or an earlier one."""
-        values = read_json(path)
-        check_format(path, values, name, version)
-        return cls.read({key: value for key, value in values.items() if key not in ("format", "version")}, path)
+        return cls.read(stored_values(path, name, version), path)
 
     def store(self, path: Path, name: str, version: int) -> None:
         write_json(path, {"format": name, "version": version, **self.plain()})
@@ -80,6 +78,13 @@ class Section(BaseModel):
     def plain(self) -> dict[str, Any]:
         """Return the settings as JSON values, without the options that are unset."""
         return self.model_dump(mode="json", exclude_none=True)
+
+
+def stored_values(path: Path, name: str, version: int) -> dict[str, Any]:
+    """Return what a JSON file holds beside its format and version, after checking those two."""
+    values = read_json(path)
+    check_format(path, values, name, version)
+    return {key: value for key, value in values.items() if key not in ("format", "version")}
 
 
 def _lost_in_reading(given: object, read: object) -> str | None:

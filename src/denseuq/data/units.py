@@ -23,10 +23,10 @@ class PixelSize(NamedTuple):
     def mean(self) -> float:
         return float(np.mean(self.size))
 
-    def total(self, mask: np.ndarray, first_row: int = 0) -> float:
-        """Return the size of a mask's true pixels. The mask may be a part of the case that starts at a later row."""
+    def total(self, mask: np.ndarray) -> float:
+        """Return the size of a mask's true pixels."""
         if isinstance(self.size, np.ndarray):
-            return float(np.count_nonzero(mask, 1) @ self.size[first_row : first_row + len(mask)])
+            return float(np.count_nonzero(mask, 1) @ self.size)
         return np.count_nonzero(mask) * self.size
 
 

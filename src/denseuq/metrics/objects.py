@@ -11,7 +11,7 @@ from denseuq.metrics.measurements import Segmentation
 from denseuq.metrics.ranking import ranking_auroc
 from denseuq.metrics.statistics import ImageStatistics, Sums, scored_images
 from denseuq.planes import parts_of, summed_rows
-from denseuq.uncertainty.components import Box, box_around, components_of
+from denseuq.uncertainty.components import Box, box_around, box_within, components_of
 
 # These weights give the logit of being real. docs/cases.md says what they were fitted on.
 CONSTANT = 0.15
@@ -104,19 +104,14 @@ def matches_of(objects: Objects, true: np.ndarray) -> Matches:
         for one, other in zip(box, objects.box, strict=True)
     ]
     if all(side.start < side.stop for side in in_both):
-        true_numbers = true_numbers[_relative(in_both, box)]
-        numbers = objects.numbers[_relative(in_both, objects.box)]
+        true_numbers = true_numbers[box_within(in_both, box)]
+        numbers = objects.numbers[box_within(in_both, objects.box)]
         for rows in parts_of(len(numbers), numbers[0].size):
             overlap = (numbers[rows] > 0) & (true_numbers[rows] > 0)
             owners = numbers[rows][overlap] - 1
             true_pixels += np.bincount(owners, minlength=len(true_pixels))
             np.maximum.at(best_logits, true_numbers[rows][overlap] - 1, objects.logits[owners])
     return Matches(2 * true_pixels >= objects.pixels, best_logits)
-
-
-def _relative(inner: list[slice], outer: Box) -> Box:
-    """Return a box as it lies within a larger one."""
-    return tuple(slice(own.start - side.start, own.stop - side.start) for own, side in zip(inner, outer, strict=True))
 
 
 def matched_objects(

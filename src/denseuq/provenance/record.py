@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field, model_validator
 
-from denseuq.config.section import Section
+from denseuq.config.section import Section, stored_values
 from denseuq.errors import InputError, check_format
 from denseuq.files import read_json, write_json
 from denseuq.provenance.hashing import digest_of
@@ -134,11 +134,10 @@ def read_record(path: Path) -> Record | None:
     """Return the record in this file, or None if there is no such file."""
     if not path.exists():
         return None
-    values = read_json(path)
-    check_format(path, values, FORMAT, VERSION)
+    values = stored_values(path, FORMAT, VERSION)
     if isinstance(values.get("sources"), str):  # before version 3, each record held its own
         values["sources"] = _read_sources(_sources_path(path, str(values.get("job")), values["sources"]), path)
-    return Record.read({key: value for key, value in values.items() if key not in ("format", "version")}, path)
+    return Record.read(values, path)
 
 
 def _name_of(sources: object) -> str:

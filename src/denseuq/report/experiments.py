@@ -1,6 +1,6 @@
 """These are the tables of the controlled experiments."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import product
 
 from denseuq.metrics.bootstrap import Estimate
@@ -192,12 +192,19 @@ def _rule_name(rule: str) -> str:
     return f"{rule} (control)" if rule in ("margin", "uniform") else rule
 
 
+def _rows_of_maps(results: list[Result], kinds: Collection[str], metrics: Collection[str]) -> list[list[Value]]:
+    """Return a row of these metrics for each data set, method and kind of map."""
+    return [
+        [dataset, method, kind, *(over_seeds(seeds, f"{metric}_{kind}") for metric in metrics)]
+        for (dataset, method, _, seeds), kind in product(_by_condition(results), kinds)
+    ]
+
+
 def _label_noise_table(results: list[Result], study: str) -> Table:
     rows: list[list[Value]] = []
     for dataset, runs in grouped(results, lambda r: r.dataset).items():  # the truth is the same for every run
         rows.append([dataset, "-", "truth", *(over_seeds(runs[:1], f"{metric}_truth") for metric in RECOVERY)])
-    for (dataset, method, _, seeds), kind in product(_by_condition(results), JUDGED_MAPS):
-        rows.append([dataset, method, kind, *(over_seeds(seeds, f"{metric}_{kind}") for metric in RECOVERY)])
+    rows += _rows_of_maps(results, JUDGED_MAPS, RECOVERY)
     note = (
         "The error is the root mean square distance from the true map, over that of a map of zeros, "
         "with the noisy pixels weighing as much as all others. "
@@ -215,9 +222,7 @@ def _left_out_table(results: list[Result], study: str) -> Table:
 def _unknown_table(
     results: list[Result], study: str, name: str = "unknown", title: str = "Finding unknown objects in {task}"
 ) -> Table:
-    rows: list[list[Value]] = []
-    for (dataset, method, _, seeds), kind in product(_by_condition(results), (*JUDGED_MAPS, JOINED)):
-        rows.append([dataset, method, kind, *(over_seeds(seeds, f"{metric}_{kind}") for metric in UNKNOWN)])
+    rows = _rows_of_maps(results, (*JUDGED_MAPS, JOINED), UNKNOWN)
     for dataset, runs in grouped(results, lambda r: r.dataset).items():  # the controls are the same for every run
         for control, label in UNKNOWN_CONTROLS.items():
             rows.append([dataset, "-", label, *(over_seeds(runs[:1], f"{metric}_{control}") for metric in UNKNOWN)])

@@ -1,5 +1,7 @@
 """This module finds the connected parts of a mask, in an image or in a volume."""
 
+from collections.abc import Iterable
+
 import cv2
 import numpy as np
 import scipy
@@ -14,6 +16,11 @@ def box_around(mask: np.ndarray) -> Box:
         return (slice(int(places[0]), int(places[-1]) + 1) if len(places) else slice(0, 0),)
     (first,) = box_around(np.asarray(mask.any(tuple(range(1, len(mask.shape))))))
     return first, *box_around(np.asarray(mask[first].any(0)))
+
+
+def box_within(inner: Iterable[slice], outer: Box) -> Box:
+    """Return a box as it lies within a larger one."""
+    return tuple(slice(own.start - side.start, own.stop - side.start) for own, side in zip(inner, outer, strict=True))
 
 
 def components_of(mask: np.ndarray) -> tuple[np.ndarray, int]:

@@ -7,24 +7,19 @@ from torch import Tensor, nn
 
 from denseuq.config.recipe import FineDecoder
 from denseuq.networks.decoders.light import DetailStem
-from denseuq.networks.decoders.tokens import CELLS, Block, as_tokens, tokens_to_cells
+from denseuq.networks.decoders.tokens import CELLS, Block, TokenHead, tokens_to_cells
 from denseuq.networks.layers import conv_bn_relu, cropped, resized
-from denseuq.networks.split_network import Features, Hidden, Readout, ReadoutHead, add_to_draws
+from denseuq.networks.split_network import Features, Hidden, Readout, add_to_draws
 
 BLOCKS = 2
 QUARTER_WIDTH = 32
 HALF_WIDTH = 16
 
 
-class Decoder(ReadoutHead):
-    takes_many_draws = True
-
+class Decoder(TokenHead):
     def __init__(self, settings: FineDecoder, channels: Sequence[int], outputs: int, latent: int) -> None:
-        super().__init__()
         width = settings.width
-        self.adapters = nn.ModuleList(nn.Linear(count, width) for count in channels)
-        self.latent = nn.Linear(latent, width, bias=False) if latent else None
-        self.blocks = nn.Sequential(nn.LayerNorm(width), *(Block(width) for _ in range(BLOCKS)), nn.LayerNorm(width))
+        super().__init__(width, channels, latent, (Block,) * BLOCKS)
         self.cells = nn.Linear(width, CELLS**2 * QUARTER_WIDTH)
         self.at_quarter = nn.Sequential(*(conv_bn_relu(QUARTER_WIDTH, QUARTER_WIDTH) for _ in range(2)))
         self.to_half = nn.Conv2d(QUARTER_WIDTH, HALF_WIDTH, 1)
@@ -43,12 +38,11 @@ class Decoder(ReadoutHead):
         return DetailStem(to_half, conv_bn_relu(HALF_WIDTH, QUARTER_WIDTH, stride=2))
 
     def bind_hidden(self, features: Features) -> Hidden:
-        adapted = as_tokens(self.adapters, features.levels)
+        adapted = self.as_tokens(features.levels)
         half, quarter = features.detail
 
         def decode(z: Tensor | None) -> list[Tensor]:
-            shift = None if self.latent is None or z is None else self.latent(z)[:, None, None]
-            tokens = self.blocks(adapted if shift is None else add_to_draws(shift, adapted))
+            tokens = self.drawn(adapted, z)
             path = resized(tokens_to_cells(self.cells(tokens)), quarter.shape)
             path = path + self.at_quarter(add_to_draws(path, quarter))
             path = resized(self.to_half(path), half.shape)

@@ -57,29 +57,40 @@ class Attention(nn.Module):
         return tokens + self.joined(read.transpose(1, 2).reshape(tokens.shape))
 
 
-def as_tokens(adapters: nn.ModuleList, levels: Sequence[Tensor]) -> Tensor:
-    """Sum the levels into one grid of tokens. They meet at the third's size, whose stride is nearest a patch's."""
-    alike = (shrunk(level.float(), levels[2].shape).movedim(1, 3) for level in levels)
-    first, *rest = (adapt(level) for adapt, level in zip(adapters, alike, strict=True))
-    return sum(rest, first)
-
-
 def tokens_to_cells(tokens: Tensor) -> Tensor:
     """Spread each token's channels over its cells, as (batch, channels, rows x CELLS, columns x CELLS)."""
     return tokens.unflatten(3, (CELLS, CELLS, -1)).transpose(2, 3).flatten(3, 4).flatten(1, 2).movedim(3, 1)
 
 
-class Decoder(ReadoutHead):
+class TokenHead(ReadoutHead):
+    """This is the first half of a decoder, which works on the grid of tokens with blocks of the given kinds."""
+
     takes_many_draws = True
 
-    def __init__(self, settings: TokenDecoder, channels: Sequence[int], outputs: int, latent: int) -> None:
+    def __init__(self, width: int, channels: Sequence[int], latent: int, kinds: Sequence[type[nn.Module]]) -> None:
         super().__init__()
-        width = settings.width
         self.adapters = nn.ModuleList(nn.Linear(count, width) for count in channels)
         self.latent = nn.Linear(latent, width, bias=False) if latent else None
+        self.blocks = nn.Sequential(nn.LayerNorm(width), *(kind(width) for kind in kinds), nn.LayerNorm(width))
+
+    def as_tokens(self, levels: Sequence[Tensor]) -> Tensor:
+        """Sum the levels into one grid of tokens. They meet at the third's size, whose stride is nearest a patch's."""
+        alike = (shrunk(level.float(), levels[2].shape).movedim(1, 3) for level in levels)
+        first, *rest = (adapt(level) for adapt, level in zip(self.adapters, alike, strict=True))
+        return sum(rest, first)
+
+    def drawn(self, tokens: Tensor, z: Tensor | None) -> Tensor:
+        """Return the tokens after the blocks, for each draw of any latent variable."""
+        if self.latent is not None and z is not None:
+            tokens = add_to_draws(self.latent(z)[:, None, None], tokens)
+        return self.blocks(tokens)
+
+
+class Decoder(TokenHead):
+    def __init__(self, settings: TokenDecoder, channels: Sequence[int], outputs: int, latent: int) -> None:
+        width = settings.width
         kinds = (Attention, Block) if settings.attention else (Block,)
-        blocks = (kind(width) for kind in kinds * BLOCKS)
-        self.blocks = nn.Sequential(nn.LayerNorm(width), *blocks, nn.LayerNorm(width))
+        super().__init__(width, channels, latent, kinds * BLOCKS)
         self.smooth = nn.Linear(width, QUARTER_WIDTH)
         self.cells = nn.Linear(width, CELLS**2 * QUARTER_WIDTH)
         self.cells.weight.data.mul_(0.3)
@@ -98,12 +109,11 @@ class Decoder(ReadoutHead):
         return DetailStem(conv_relu(3, HALF_WIDTH, stride=2), conv_bn_relu(HALF_WIDTH, QUARTER_WIDTH, stride=2))
 
     def bind_hidden(self, features: Features) -> Hidden:
-        adapted = as_tokens(self.adapters, features.levels)
+        adapted = self.as_tokens(features.levels)
         half, quarter = features.detail
 
         def decode(z: Tensor | None) -> list[Tensor]:
-            shift = None if self.latent is None or z is None else self.latent(z)[:, None, None]
-            tokens = self.blocks(adapted if shift is None else add_to_draws(shift, adapted))
+            tokens = self.drawn(adapted, z)
             cells = resized(tokens_to_cells(self.cells(tokens)), quarter.shape)
             path = resized(self.smooth(tokens).movedim(3, 1), quarter.shape) + cells
             path = path + self.at_quarter(add_to_draws(path, quarter))
