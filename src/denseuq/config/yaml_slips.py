@@ -15,7 +15,7 @@ def slip_in(node: yaml.Node, text: str) -> str | None:
         return _in_value(node, text[node.start_mark.index : node.end_mark.index])
     if isinstance(node, yaml.SequenceNode):
         return _in_list(node, text)
-    return _in_mapping(node, text)
+    return _in_mapping(node, text) if isinstance(node, yaml.MappingNode) else None
 
 
 def _in_value(node: yaml.ScalarNode, typed: str) -> str | None:
