@@ -230,3 +230,10 @@ def test_resamples_in_parts_are_those_of_the_report():
     parts = list(resampling_weights_in_parts(7, 50, 20))
     assert [len(part) for part in parts] == [21, 21, 11] and all((part[0] == 1).all() for part in parts)
     assert np.array_equal(np.vstack([part[1:] for part in parts]), resampling_weights(7, 50)[1:])
+
+
+def test_the_ace_is_listed_with_calibration(tmp_path):
+    write_masks(tmp_path, 2)
+    printed = command("score", tmp_path / "predictions", tmp_path / "targets", "--task", "binary", "--all").stdout
+    question = next(part for part in printed.split("\n\n") if re.search(r"(?m)^ace .* lower$", part))
+    assert "Is it calibrated?" in question
