@@ -63,7 +63,10 @@ def lineage(
     seed: Annotated[int | None, Option(help="That of the training.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Trace a result back to the raw data. The options narrow a table to one cell."""
+    """Trace a result back to the raw data. The options narrow a table to one cell.
+
+    In the JSON, each node has the keys path, sha256, warnings, inputs and made_by, which is null for raw data.
+    """
     from denseuq.study.lineage import lineage, tree_lines
 
     narrowing = {"task": task, "variant": variant, "method": method, "dataset": dataset, "seed": seed}

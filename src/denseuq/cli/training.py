@@ -33,6 +33,7 @@ def check(
     """Check that a data folder can be used.
 
     It says how the files are read, counts the pairs, and lists what is wrong. The options override its dataset.yaml.
+    The JSON has the keys pairs, problems, warnings and read_as.
     """
     from denseuq.checking import check
     from denseuq.data.findings import messages, readable
