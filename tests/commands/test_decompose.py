@@ -361,3 +361,15 @@ def test_nnunets_own_outputs_have_monais_dice(tmp_path):
         assert found["n"] == 6 and found["case_dice"] == pytest.approx(0.8467106, abs=1e-6)
     for file in outputs.glob("*.nii.gz"):
         assert np.array_equal(read_volume(tmp_path / file.name), read_volume(file))
+
+
+def test_a_small_doubtful_object_is_reviewed_before_a_large_sure_one(tmp_path):
+    for stem, side, sureness in ("large", 6, 0.9), ("small", 2, 0.6):
+        p = np.zeros((3, 8, 8, 8), np.float32)
+        p[1, :side, :side, :side] = sureness
+        p[0] = 1 - p[1]
+        write_as_nnunet(tmp_path / "fold", stem, p)
+    decompose([tmp_path / "fold"], tmp_path / "out")
+    rows = list(csv.DictReader((tmp_path / "out/review.csv").read_text().splitlines()))
+    # The truth is the whole cube below a threshold of its probability, and empty above.
+    assert [float(row["expected_dice"]) for row in rows] == pytest.approx([0.6, 0.9], abs=0.01)

@@ -72,14 +72,14 @@ def in_onnx_runtime_alone(model, images, folder):
 
 def assert_the_manual_gives_the_maps_of_predict(run, model, image):
     """Follow docs/your-model.md for a photograph of another size."""
-    Image.fromarray(image).resize((150, 55)).save(model.with_name("photo.png"))
+    Image.fromarray(image).resize((150, 55)).save(model.with_name("photo.jpg"))
     model.rename(model.with_name("md.onnx"))
     predictor = denseuq.load(run, device="cpu")
     _, for_all, for_entropies = blocks_of("docs/your-model.md", "Export to ONNX")
     variables = {}
     with chdir(model.parent):
         exec(for_all + ("" if predictor.task == "depth" else for_entropies), variables)
-        expected = predictor.predict("photo.png")
+        expected = predictor.predict("photo.jpg")
     for name in "mean", "total", "aleatoric", "epistemic":
         np.testing.assert_allclose(variables["maps"][name], getattr(expected, name), atol=1e-5, rtol=1e-4)
 

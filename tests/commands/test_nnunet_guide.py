@@ -37,10 +37,10 @@ def test_it_gives_volumes_with_intervals_and_a_review_page(tmp_path):
     covered = 0
     for row in rows:
         stem, number = row["image"], int(row["class"])
-        assert float(row["size"]) == 2 * (read_volume(tmp_path / f"maps/{stem}.nii.gz") == number).sum()
+        assert float(row["size"]) == 2 * (read_volume(tmp_path / f"new-maps/{stem}.nii.gz") == number).sum()
         low, high = float(row["size_low"]), float(row["size_high"])
         assert 0 < low < high < 2 * truths[stem].size  # it is not the interval that holds everything
         covered += low <= 2 * (truths[stem] == number).sum() <= high
     assert covered >= 16
-    page = (tmp_path / "to-check/review.html").read_text()
+    page = (tmp_path / "scans-to-check/review.html").read_text()
     assert all(stem in page for stem in truths)

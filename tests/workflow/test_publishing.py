@@ -52,6 +52,10 @@ def test_later_code_and_settings_are_no_failure(clone):
     assert clone.metrics() == before and {row["condition"] for row in before} == {"clean"}
     clone.run(*VERIFY)
 
+    # `se` is not published, and would need the weights of `base`.
+    clone.run("snakemake", "-n", "--config", "methods=base,md,se", "--", "summaries")
+    assert "has no results" in clone.run("snakemake", "--config", "study=laptop", "--", "summaries", fails=True)
+
     for folder in list((clone / RESULTS).glob("**/sod/tiny/base")):
         shutil.rmtree(folder)
     clone.run("snakemake", "summaries")

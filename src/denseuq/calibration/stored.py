@@ -41,7 +41,7 @@ class Calibration(Section):
     temperatures: dict[str, Temperature] = Field(default_factory=dict)
     """Each calibrator that divides the logits, by its name."""
     review_score: str | None = None
-    """The pooled map that best ordered the validation images by their accuracy. Masks need none."""
+    """The pooled map that best ordered the validation images by their accuracy. Only a regression has one."""
     fitted_on: tuple[str, ...] | None = None
     """A digest of each case that `decompose` fitted it to. A run lists its own in its description."""
 

@@ -76,7 +76,7 @@ def _notes(scores: Scores, rows: Sequence[Row]) -> Iterator[str]:
     if "aligned" in scores:
         yield "Each prediction was first aligned to its target, which flatters its scores."
     if units < FEWEST_UNITS:
-        yield f"An interval needs {FEWEST_UNITS} {kind}. With only {units}, other cases may score very differently."
+        yield f"A score's interval needs {FEWEST_UNITS} {kind}. With only {units}, others may score very differently."
         return
     yield f"The intervals come from resampling the {units} {kind}."
     if units < ENOUGH_UNITS:

@@ -102,9 +102,9 @@ def described(scans: Scans) -> str:
         "by each image's own mean and deviation" if rule == "scan" else f"from {rule[0]:.10g} to {rule[1]:.10g}"
         for rule in scans.normalise
     ]
-    each = ", ".join(f"{channel} {rule}" for channel, rule in zip(scans.channels, rules, strict=True))
+    each = "; ".join(f"channel {channel} is scaled {rule}" for channel, rule in zip(scans.channels, rules, strict=True))
     kind = f"volumes with voxels of {' x '.join(f'{side:g}' for side in scans.spacing[::-1])}" if scans.spacing else ""
-    return f"{kind or 'images'}: the channels are scaled, {each}"
+    return f"{kind or 'images'}: {each}"
 
 
 class _Sample:

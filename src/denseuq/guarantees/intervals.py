@@ -131,10 +131,13 @@ class IntervalGuarantee(Guarantee):
             )
         else:
             unit = f" {self.unit}" if self.unit else ""
-            line = (
-                f"On these {self.units} its mean width was {self.tightness:.4g}{unit}. "
-                f"A constant interval would need {self.constant_tightness:.4g}{unit}."
+            own, constant = (
+                np.format_float_positional(width, precision=4, fractional=False, trim="-") + unit
+                for width in (self.tightness, self.constant_tightness)
             )
+            line = f"On these {self.units} its mean width was {own}. A constant interval would need {constant}."
+            if self.tightness >= self.constant_tightness:
+                line += " So the maps do not narrow it here, but its promise holds all the same."
         names = self.own_task.scoring.measured_classes()
         rare = ", ".join(names.get(number, str(number)) for number in self.too_rare)
         return [line, *([f"Too few of these images hold {rare}, whose intervals hold everything."] if rare else [])]

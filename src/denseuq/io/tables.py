@@ -29,7 +29,7 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]
     lines = [list(map(_written, row)) for row in rows]
     words = {name: {line[header.index(name)] for line in lines} for name in of_words}
     if path.exists() and not _holds_nothing_else(path, header, words):
-        log.warning("%s held more than this table, and is kept as %s", path, set_aside(path))
+        log.warning("%s had columns or notes that the new table lacks, and is kept as %s", path, set_aside(path))
     write_text(path, csv_text([header, *lines]))
 
 

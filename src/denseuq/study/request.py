@@ -8,7 +8,7 @@ from denseuq.errors import InputError
 from denseuq.study.freshness import Freshness
 from denseuq.study.graph import Graph
 from denseuq.study.job import Job
-from denseuq.study.layout import HASHER
+from denseuq.study.layout import HASHER, MEASUREMENTS
 from denseuq.study.plan import add_summaries, find_job, plan_runs
 from denseuq.study.probes import add_experiments
 
@@ -35,7 +35,10 @@ class Request:
 
         jobs = self.graph.jobs
         fetching = "fetch" in rules
-        within = self.graph.with_all_they_need([*named, *(job.id for job in self.chosen if rules)])
+        needs_the_runs = bool(set(rules) - {"summaries"})
+        if "summaries" in rules and not needs_the_runs and not self.graph.layout.records(*MEASUREMENTS):
+            raise InputError(f"the study {params.study} has no results to summarise; run it first")
+        within = self.graph.with_all_they_need([*named, *(job.id for job in self.chosen if needs_the_runs)])
         wanted = [*named, *(job.id for job in self.chosen if fetching and job.stage == "download")]
         arriving: set[str] = set()
         while True:  # data that arrives may differ from what the results rest on, and so make more jobs stale

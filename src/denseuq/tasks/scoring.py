@@ -206,7 +206,7 @@ class Scoring(ABC):
         return (calibration.review_score or "total_mean") if self.review_score else "expected_dice"
 
     def review_priority(self, planes: Planes, scored_by: str, valid: np.ndarray | None = None) -> float:
-        """Return a number that is higher for a likelier mistake. For masks it is 1 less the expected Dice.
+        """Return a number that grows with the doubt. For masks and classes it is 1 less the expected Dice.
 
         Only the `valid` pixels count.
         """

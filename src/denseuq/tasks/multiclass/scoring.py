@@ -66,6 +66,7 @@ class ClassScoring(Scoring):
 
     unit = "bits"
     accuracy = "image_accuracy"
+    review_score = None  # the mean of a map grows with the objects, and with how tightly a scan is cropped
     score_groups: ClassVar[ScoreGroups] = {
         **SEGMENTATION_GROUPS,
         "accuracy": ("miou", "pixel_accuracy", "dice", "case_dice", "iou_class_*"),
