@@ -23,12 +23,13 @@ from denseuq.engine.description import read_description, run_folder
 from denseuq.errors import InputError, blaming
 from denseuq.guarantees.guarantee import Guarantee
 from denseuq.guarantees.in_use import GuaranteeInUse
+from denseuq.inference import Prediction
 from denseuq.io.blocks import write_blocks
 from denseuq.io.destination import Destination, drop_duplicate_stems
 from denseuq.io.sources import ModelCounter, is_our_picture, source_of
 from denseuq.io.storage import ChosenMaps
 from denseuq.metrics.familiarity import are_too_many
-from denseuq.predictor import Prediction, Predictor
+from denseuq.predictor import Predictor
 from denseuq.report.review import RankedImage
 from denseuq.tasks.targets import Targets
 from denseuq.tasks.task import Task
@@ -106,7 +107,7 @@ def predict(
                     entry = destination.queue_entry(queue, name, overview.maps("uncalibrated"))
                     written.append((entry, overview.pixels, overview.maps()))
                 else:
-                    pictures[image] = predictor.read(name, image.files, reader, found)
+                    pictures[image] = predictor.intake.read(name, image.files, reader, found)
         together = predictor.predictions(pictures.values(), seed, calibrator)
         for image, picture in pictures.items():
             prediction = None

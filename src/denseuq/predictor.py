@@ -1,67 +1,41 @@
-"""The one predictor, behind Python, the commands and the study.
+"""This module holds the model that users get, whose public methods take images in any form."""
 
-Torch is imported only once it is needed, and a run that predicts in int8 may never need it.
-"""
-
-import math
 import os
-import shutil
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
-from dataclasses import replace
-from functools import cached_property
-from itertools import islice, tee
+from itertools import islice
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from denseuq.arguments import Place, as_device, as_draws, as_path, as_read, as_seed, as_text, as_whole_number
-from denseuq.calibration.stored import Calibration
 from denseuq.config.recipe import OwnModule
-from denseuq.data.decoding import MOST_VALUES
-from denseuq.data.duplicates import short_digest
-from denseuq.data.findings import Findings, messages, readable
-from denseuq.data.images import Picture
-from denseuq.data.reader import ImageReader
-from denseuq.data.scans import case_header
-from denseuq.data.volumes import is_series
-from denseuq.engine.description import Use, calibration_of, model_name, read_description, run_folder
-from denseuq.errors import FileError, InputError
+from denseuq.data.findings import Findings, messages
+from denseuq.engine.description import Use, read_description, run_folder
+from denseuq.errors import InputError
 from denseuq.evaluation.checks import CaseChecks
 from denseuq.evaluation.conformalizing import conformalize_cases
-from denseuq.export.cache import int8_model
-from denseuq.export.onnx_backend import SEED, OnnxBackend
-from denseuq.export.precision import is_int8
 from denseuq.guarantees.guarantee import Guarantee, as_guarantee
 from denseuq.guarantees.promise import Function, Promise
-from denseuq.io.case import Case
+from denseuq.inference import Inference
 from denseuq.io.examples import Example, examples_in, examples_of, open_held_out
-from denseuq.io.in_memory import TargetReader, case_of
-from denseuq.io.pictures import Images, each_of, is_batch, is_in_range, pictures_of
+from denseuq.io.in_memory import TargetReader
+from denseuq.io.pictures import Images, is_batch
 from denseuq.tasks.registry import task_of
-from denseuq.uncertainty.maps import FEW_SAMPLES, MOST_SAMPLES, SAMPLES, Maps, Origin, PredictionSource, stacked
+from denseuq.uncertainty.maps import MOST_SAMPLES, SAMPLES, Maps, stacked
 
 if TYPE_CHECKING:
     import torch
 
-    from denseuq.engine.device import Device
-    from denseuq.engine.torch_backend import TorchBackend
-    from denseuq.methods.modules.building import GivenModule
     from denseuq.methods.modules.outputs import Read
 
 LabelledImages = Place | Iterable[tuple[object, object]]
 
 
-class Prediction(NamedTuple):
-    picture: Picture
-    maps: Maps[np.ndarray]  # at the picture's size, and with their origin
-    uncalibrated: Maps[np.ndarray]
-
-
-class Predictor:
+class Predictor(Inference):
     """A model that gives uncertainty maps. `load`, `wrap` and `train` each make one.
 
     Attributes:
@@ -73,43 +47,6 @@ class Predictor:
         >>> model.task, model.method
         ('binary', 'md')
     """
-
-    def __init__(
-        self,
-        source: "Path | TorchBackend",
-        device: "Device | torch.device | None" = None,
-        module: "GivenModule | None" = None,
-        precision: str = "auto",
-    ) -> None:
-        """Open the folder of a run, whose weights are loaded on first use, or take a wrapped module's back end."""
-        self.run = source.absolute() if isinstance(source, Path) else None
-        self._device = device
-        self._module = module
-        self._precision = precision
-        self._has_seen_other_ranges = False
-        if isinstance(source, Path):
-            if precision == "int8" and device and _has_a_gpu(device):
-                raise InputError(f"int8 runs on the CPU, and not on {device}; leave the device or the precision out")
-            description = read_description(source)
-            self.settings = description.settings
-            self.name = model_name(source)
-            self.window = description.window  # of the training images, if they had more than 8 bits
-            self.depth_scale = description.depth_scale  # of the training targets, if it was given
-            self.seen: dict[str, Use] = description.seen or {}
-            self._is_int8 = is_int8(source, precision) and (precision == "int8" or not _has_a_gpu(device))
-        elif hasattr(source, "model"):
-            self.in_torch = source
-            self.settings = source.model.settings
-            self.name = f"{self.settings.method_name} of {getattr(self.settings.network.encoder, 'name', '')}"
-            self.window = None
-            self.depth_scale = None
-            self.seen = {}
-            self._is_int8 = False
-        else:
-            raise InputError("make a model with denseuq.load, denseuq.wrap or denseuq.train")
-        self.task = self.settings.task
-        self.method = self.settings.method_name
-        self.of_task = task_of(self.task, self.settings.labels)
 
     def __repr__(self) -> str:
         return f"<denseuq.Predictor: {self.method} for {self.task}, on {self.in_torch.device.target}>"
@@ -150,7 +87,9 @@ class Predictor:
         guarantee = None if guarantee is None else as_guarantee(guarantee).giving_sets()
         draws = as_draws(draws)
         with self.in_torch.drawing(draws) if draws else nullcontext():
-            each = [predicted.maps for predicted in self.predictions(self._pictures(image), as_seed(seed), calibrator)]
+            each = [
+                predicted.maps for predicted in self.predictions(self.intake.pictures(image), as_seed(seed), calibrator)
+            ]
         maps = stacked(each) if is_batch(image, self.reader.axes_of_arrays) else each[0]
         return guarantee.apply(maps) if guarantee else maps
 
@@ -174,7 +113,7 @@ class Predictor:
             (16, 48, 48)
         """
         count = as_whole_number(count, "the number of samples", 1, MOST_SAMPLES)
-        pictures = list(self._pictures(image))
+        pictures = list(self.intake.pictures(image))
         if len({picture.size for picture in pictures}) > 1:
             raise InputError("these images differ in size; draw for one at a time")
         drawn = [self.samples(picture, count, as_seed(seed), len(pictures)) for picture in pictures]
@@ -294,149 +233,10 @@ class Predictor:
         destination = resolve_name("denseuq.io.destination:Destination")(as_path(out, "out"), self.of_task.scoring)
         destination.require_free([])
         queue = destination.new_queue(self.calibration)
-        for picture, maps, _ in self.predictions(self._pictures(images), as_seed(seed)):
+        for picture, maps, _ in self.predictions(self.intake.pictures(images), as_seed(seed)):
             queue.add(destination.queue_entry(queue, picture.name, maps), picture.pixels, maps)
         queue.write(destination.review_table, destination.review_sheet)
         return [entry.name for entry in queue.ranked]
-
-    # The manual does not show what follows. The commands, `compare` and the study build on it.
-
-    @cached_property
-    def calibration(self) -> Calibration:
-        return calibration_of(self.run) if self.run else Calibration()
-
-    @cached_property
-    def reader(self) -> ImageReader:
-        """Return the reader that gives images as this model takes them."""
-        network = self.settings.network
-        if network.scans:
-            return ImageReader(scans=network.scans, axes_of_arrays=network.scans.axes)
-        own = network.encoder
-        if self.run or not isinstance(own, OwnModule):
-            return ImageReader(self.window, is_for_a_module=isinstance(own, OwnModule))
-        axes = 3 if self.in_torch.model.takes_volumes else 2
-        return ImageReader(is_for_a_module=True, is_wrapped=True, normalise=own.normalise, axes_of_arrays=axes)
-
-    @cached_property
-    def in_torch(self) -> "TorchBackend":
-        from denseuq.engine.torch_backend import TorchBackend
-
-        assert self.run
-        return TorchBackend.of_run(self.run, self._device, self._module, self._precision)
-
-    @cached_property
-    def _in_onnx(self) -> OnnxBackend:
-        assert self.run
-        return OnnxBackend(int8_model(self.run))
-
-    @property
-    def _other_draws(self) -> int | None:
-        return self.in_torch.draws if "in_torch" in vars(self) else None
-
-    def backend_for(self, seed: int) -> "OnnxBackend | TorchBackend":
-        """Return the back end that predicts with this seed. The int8 model holds only one set of draws."""
-        if self._is_int8 and seed == SEED and not self._other_draws:
-            return self._in_onnx
-        if self._precision == "int8":
-            raise InputError(f"int8 has only the method's own draws, of seed {SEED}; leave the precision out")
-        return self.in_torch
-
-    def loaded(self) -> Self:
-        """Read all of the run now, since its folder may change or go, and return the model itself."""
-        _ = self.calibration, self.in_torch, self.backend_for(SEED)
-        return self
-
-    def name_with(self, calibrator: str | None, seed: int) -> str:
-        """Return the name that predictions store. It changes with the weights, precision, draws and calibrator."""
-        if self.run:
-            name = self.name
-            details = "int8" if isinstance(self.backend_for(seed), OnnxBackend) else "float32"
-        else:  # a wrapped module may have been trained or pruned since the last call
-            digest, checksum = self.in_torch.digests()
-            name = f"{self.name} {digest}"
-            details = f"weights {checksum}"
-        if calibrator is not None:
-            name += self.calibration.label_of(as_text(calibrator, "calibrator"))
-        if self._other_draws:
-            details += f", {self._other_draws} draws"
-        return f"{name} ({details})"
-
-    def digest_of(self, picture: Picture) -> str:
-        """Return the hash by which `seen` knows an image."""
-        return short_digest(picture.as_input(self.settings.network.size if len(picture.size) == 2 else None))
-
-    def has_seen(self, picture: Picture) -> bool | None:
-        """Return whether the model was trained or calibrated on this image, or None if that is unknown."""
-        if self.seen and self.digest_of(picture) in self.seen:
-            return True
-        return False if "training" in self.seen.values() else None
-
-    def predictions(
-        self, pictures: Iterable[Picture], seed: int, calibrator: str | None = None, samples: int = 0
-    ) -> Iterator[Prediction]:
-        """Yield the prediction of each picture, with so many `samples` at the network's size.
-
-        Several threads may call it at once.
-        """
-        name = self.name_with(calibrator, seed)
-        backend = self.backend_for(seed)
-        task = self.of_task
-        scale = self.calibration.variance_scale or None
-        if scale and calibrator:
-            scale = self.calibration.calibrated_variance(scale)
-        for picture, small in self._small_maps(map(self.checked, pictures), seed, samples):
-            resized = task.scoring.resize_maps(small, picture.size)
-            uncalibrated = task.scoring.with_relative_maps(resized, backend.scale_variance)
-            maps = task.calibrators.apply(self.calibration, calibrator, uncalibrated) if calibrator else uncalibrated
-            is_unfamiliar = None if maps.image_novelty is None else bool(maps.image_novelty > 1)
-            source = PredictionSource(name, self.has_seen(picture), is_unfamiliar, task.labels.class_names)
-            origin = Origin(
-                task, scale, self.window, images=[picture.pixels], sources=[source], samples=small.origin.samples
-            )
-            origin = replace(origin, geometry=picture.geometry, valid=picture.valid, axes=len(picture.size))
-            yield Prediction(picture, maps.with_origin(origin), uncalibrated.with_origin(origin))
-
-    def _small_maps(
-        self, pictures: Iterable[Picture], seed: int, samples: int
-    ) -> Iterator[tuple[Picture, Maps[np.ndarray]]]:
-        """Yield each picture with its maps and so many samples, both at the network's size."""
-        backend = self.backend_for(seed)
-        if not samples:
-            yield from backend.maps(pictures, seed)
-        elif isinstance(backend, OnnxBackend):  # which gives no single draws
-            for picture, maps in backend.maps(pictures, seed):
-                ((_, in_float32),) = self.in_torch.maps_with_samples([picture], seed, samples)
-                yield picture, maps.with_origin(in_float32.origin)
-        else:
-            yield from backend.maps_with_samples(pictures, seed, samples)
-
-    def samples(self, picture: Picture, count: int, seed: int, images: int = 1) -> np.ndarray:
-        """Return whole answers for one picture, unless those of so many `images` would be too large."""
-        if count * images * math.prod(picture.size) > MOST_VALUES:
-            raise FileError(picture.name, f"its pixels times {count} samples exceed {MOST_VALUES:,}; ask for fewer")
-        return self.in_torch.samples(self.checked(picture), count, seed)
-
-    def cases(
-        self, examples: Iterable[Example], seed: int = 0, calibrator: str | None = None, *, with_samples: bool = False
-    ) -> Iterator[Case]:
-        """Yield the case of each example. With `with_samples`, masks and classes get whole answers too.
-
-        Beside one annotator they are those of a few single draws, at the network's size.
-        """
-        for_maps, for_targets = tee(examples)
-        count = FEW_SAMPLES if with_samples and self.of_task.likelihood != "gaussian" else 0
-        predictions = self.predictions((example.picture for example in for_maps), seed, calibrator, count)
-        for (picture, maps, _), example in zip(predictions, for_targets, strict=True):
-            case = case_of(picture.name, maps, example.target)
-            if count and example.target.annotators > 1:
-                case = case._replace(samples=self.samples(picture, SAMPLES, seed))
-            yield case._replace(group=example.group, has_known_numbering=example.has_known_numbering)
-
-    def _pictures(self, images: object) -> Iterator[Picture]:
-        each = each_of(images, self.reader.axes_of_arrays)
-        for path in (Path(image) for image in each if isinstance(image, str | os.PathLike)):
-            self._check_header(readable(str(path)), [path])
-        return pictures_of(each, self.reader)
 
     def _examples(
         self, data: object, findings: Findings, limit: int | None = None, *, testing: bool = False
@@ -448,53 +248,6 @@ class Predictor:
             folder = open_held_out(Path(data), task, labels, self.depth_scale, limit, testing=testing)
             return examples_in(folder, self.reader)
         return examples_of(data, TargetReader(task, labels, findings), self.reader)
-
-    def read(self, name: str, files: Sequence[Path], reader: ImageReader, findings: Findings) -> Picture:
-        """Read an image for this model. A volume or a raster that is too large is refused from its header."""
-        self._check_header(name, files)
-        return self.checked(reader.read(name, files, findings))
-
-    def _check_header(self, name: str, files: Sequence[Path]) -> None:
-        if (not files[0].is_dir() or is_series(files[0])) and (header := case_header(files)):
-            self._require_few_enough(name, header.geometry.size)
-
-    def _require_few_enough(self, name: str, size: tuple[int, ...]) -> None:
-        classes = self.of_task.channels
-        if math.prod(size) * classes > MOST_VALUES:
-            raise FileError(name, f"its pixels times {classes} classes exceed {MOST_VALUES:,}; scale it down")
-
-    def checked(self, picture: Picture) -> Picture:
-        """Return the picture, unless it is too large, or a module would get it normalised twice or not at all."""
-        self._require_few_enough(picture.name, picture.size)
-        if len(picture.size) == 3 and self.of_task.likelihood == "gaussian":
-            raise FileError(
-                picture.name, f"is a volume, which can be segmented only, and this model is for {self.task}"
-            )
-        if picture.geometry or self.reader.normalise or len(picture.size) == 3:  # a scan has a scale of its own
-            return picture
-        if picture.values is None and self._has_seen_other_ranges:
-            warnings.warn(
-                "this model was given tensors outside the range from 0 to 1, but files and uint8 images reach its "
-                "module within that range; give wrap the module's mean and std",
-                stacklevel=2,
-            )
-        elif picture.values is not None and not is_in_range(picture.values):
-            own = self.settings.network.encoder
-            if isinstance(own, OwnModule) and (own.mean, own.std) != ((0,), (1,)):
-                raise InputError(f"{picture.name} must run from 0 to 1, since the model applies mean and std itself")
-            self._has_seen_other_ranges = True
-        return picture
-
-
-def _has_a_gpu(device: object) -> bool:
-    """Return whether this device is a GPU or, with none given, whether torch would choose one."""
-    if device:
-        return not str(device).startswith("cpu")
-    if not shutil.which("nvidia-smi"):
-        return False
-    import torch
-
-    return torch.cuda.is_available()
 
 
 def load(

@@ -34,7 +34,7 @@ def suggest(run: Path, sources: list[Path], count: int, out: Path, seed: int = 0
         for image in progress(images, "assessing", len(images), announce=len(images) > 20):
             with findings.noting():
                 reader = predictor.reader.within(windows[image.path])
-                picture = predictor.read(readable(str(image.path)), image.files, reader, findings)
+                picture = predictor.intake.read(readable(str(image.path)), image.files, reader, findings)
                 digest = predictor.digest_of(picture)
                 if digest in digests or predictor.seen.get(digest) in ("training", "validation"):
                     passed_over.append(picture.name)

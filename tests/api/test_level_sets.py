@@ -167,7 +167,7 @@ def test_beside_one_annotator_the_samples_are_the_members_own_masks(task, channe
         for parameter in module.parameters():
             torch.nn.init.normal_(parameter)
     model = denseuq.wrap(modules, method="ensemble", **of_task)
-    ((_, maps, _),) = model.predictions(model._pictures(PHOTO), 0, samples=8)
+    ((_, maps, _),) = model.predictions(model.intake.pictures(PHOTO), 0, samples=8)
     alone = [denseuq.wrap(module, method="base", **of_task).predict(PHOTO).mean for module in modules]
     assert np.array_equal(maps.samples, [p > 0.5 if channels == 1 else p.argmax(-1) for p in alone])
     assert (maps.samples[0] != maps.samples[1]).any()

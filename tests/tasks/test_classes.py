@@ -198,6 +198,6 @@ def test_masks_are_not_taken_for_one_class_and_a_void(scenes):
 
 
 def test_an_image_whose_probabilities_could_not_be_read_back_is_refused(trained, scenes, tmp_path, monkeypatch):
-    monkeypatch.setattr("denseuq.predictor.MOST_VALUES", 4000)
+    monkeypatch.setattr("denseuq.io.intake.MOST_VALUES", 4000)
     done, problems = predict(trained("base", task="multiclass"), [min((scenes / "images").iterdir())], tmp_path, 0)
     assert done == 0 and "times 4 classes exceed 4,000; scale it down" in problems[0]

@@ -25,6 +25,7 @@ LAYERS = [
     ],
     ["wrapping", "blockwise"],
     ["predictor"],
+    ["inference"],
     ["training"],
     ["evaluation", "export"],
     ["guarantees"],
