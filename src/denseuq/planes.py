@@ -83,7 +83,7 @@ def summed(sums_of: Callable[..., np.ndarray], *planes: np.ndarray) -> np.ndarra
 
 def pixelwise(function: Callable[..., np.ndarray], *planes: np.ndarray) -> np.ndarray:
     """Apply a function to planes of one size, part by part, so that what it makes on its way stays small."""
-    if planes[0].size <= PART:
+    if planes[0].size <= PART or len(planes[0]) == 1:
         return function(*planes)
     first = function(*(plane[:1] for plane in planes))
     whole = np.empty((len(planes[0]), *first.shape[1:]), first.dtype)

@@ -10,7 +10,7 @@ from support import task_for
 from denseuq.errors import InputError
 from denseuq.io import deflating
 from denseuq.io.deflating import Entry, write_npz
-from denseuq.io.npz import read_array
+from denseuq.io.npz import Npz
 from denseuq.io.storage import as_stored
 from denseuq.metrics.ranking import DROPPED_BITS
 from denseuq.tasks.registry import task_of
@@ -96,7 +96,7 @@ def test_numpy_opens_every_kind_of_entry(most_at_once, tmp_path, monkeypatch):
     with np.load(tmp_path / "a.npz") as stored:
         for name, array in expected.items():
             np.testing.assert_array_equal(stored[name], array, strict=True)
-            np.testing.assert_array_equal(read_array(tmp_path / "a.npz", name), array, strict=True)
+            np.testing.assert_array_equal(Npz(tmp_path / "a.npz").array(name), array, strict=True)
 
 
 @pytest.mark.parametrize("place", [0.5, 0.9])
@@ -109,7 +109,7 @@ def test_a_damaged_entry_is_refused(place, tmp_path):
     content[int(place * len(content))] ^= 1
     file.write_bytes(content)
     with pytest.raises(InputError, match="not a readable"):
-        read_array(file, "mean")
+        Npz(file).array("mean")
 
 
 @pytest.mark.parametrize("name", ["binary", "multiclass"])

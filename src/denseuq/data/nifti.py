@@ -9,6 +9,7 @@ from io import BufferedIOBase
 from pathlib import Path
 
 import numpy as np
+from isal.igzip import IGzipFile
 
 from denseuq.data.decoding import first_bytes
 from denseuq.errors import FileError
@@ -82,6 +83,6 @@ def put_forms(plain: Path, forms: tuple[float, ...]) -> None:
 
 
 def pack(plain: Path, out: Path) -> None:
-    """Write a .nii as .nii.gz, at the fastest level of compression, which ITK would not heed."""
-    with plain.open("rb") as source, out.open("wb") as raw, gzip.GzipFile("", "wb", 1, raw, mtime=0) as packed:
+    """Write a .nii as .nii.gz, several times as fast as ITK would."""
+    with plain.open("rb") as source, out.open("wb") as raw, IGzipFile("", "wb", 2, raw, mtime=0) as packed:
         shutil.copyfileobj(source, packed, 2**20)

@@ -23,6 +23,7 @@ from torch.utils.weak import WeakTensorKeyDictionary
 
 from denseuq.errors import InputError
 from denseuq.export.onnx_backend import INPUT
+from denseuq.export.substitutes import EXPORTED_AS
 
 Function = Callable[[Tensor], dict[str, Tensor]]
 # From this many values on, a constant that is zero or one other value, as a dropout mask is, is stored as booleans.
@@ -104,9 +105,7 @@ class _Recorder(TorchFunctionMode):
             result = func(*args, **arguments[1])
             self._known.pop(result, None)
             return result
-        call = _Call(
-            _entropy_term if func is torch.special.entr else func, tree_map_only(Tensor, self.stand_in, arguments)
-        )
+        call = _Call(EXPORTED_AS.get(func, func), tree_map_only(Tensor, self.stand_in, arguments))
         result = func(*args, **arguments[1])
         if (made := _tensors_in(result)) or func is Tensor.__setitem__:
             self.calls.append(call)
@@ -129,11 +128,6 @@ class _Recorder(TorchFunctionMode):
             self._known[tensor] = _Constant(name, factor)
             self._constants += 1
         return self._known[tensor]
-
-
-def _entropy_term(p: Tensor) -> Tensor:
-    """Return -p log p, as `torch.special.entr` does, which torch 2.11 cannot export."""
-    return -p * p.clamp_min(torch.finfo(p.dtype).tiny).log()
 
 
 def _tensors_in(values: object) -> list[Tensor]:

@@ -16,7 +16,7 @@ from denseuq.data.geometry import Geometry, geometry_from
 from denseuq.errors import FileError, InputError, check_format
 from denseuq.files import atomic
 from denseuq.io.deflating import Entry, write_npz
-from denseuq.io.npz import opened, read_array, reader_of
+from denseuq.io.npz import Npz, reading
 from denseuq.io.sources import LEFT_OUT_NOTE, header_of, source_in
 from denseuq.io.storage import ChosenMaps, as_stored, edges_of_the_set, is_rounded
 from denseuq.io.unbatching import as_array, each_image, task_for
@@ -25,7 +25,6 @@ from denseuq.planes import OnDemand
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.maps import ALWAYS_THERE, SETS, Maps, Origin, Planes, PredictionSource, planes_of, sets_of
-from denseuq.work import safe_on_threads
 
 FORMAT, VERSION = "denseuq-prediction", 2
 LONGEST_HEADER = 2**16 - 1  # bytes, as for any comment of a zip archive
@@ -140,8 +139,7 @@ def load_maps(path: object) -> Maps[np.ndarray]:
     planes.setdefault("epistemic", total - planes.get("aleatoric", total))
     planes.setdefault("aleatoric", total - planes["epistemic"])
     planes.setdefault("latent", np.zeros_like(total))
-    with opened(file) as stored:
-        maps = Maps(**planes, **{name: stored[name] for name in SETS if name in stored and arrays.task})
+    maps = Maps(**planes, **(read_sets(file) if arrays.task else {}))
     task = task_of(arrays.task, Labels(class_names=arrays.source.class_names)) if arrays.task else None
     origin = Origin(task, arrays.scale, arrays.window, geometry=arrays.geometry, valid=arrays.valid, axes=arrays.axes)
     rows = len(total) if len(total.shape) > arrays.axes else 1
@@ -149,17 +147,15 @@ def load_maps(path: object) -> Maps[np.ndarray]:
     return maps.with_origin(replace(origin, sources=[arrays.source] * rows, samples=samples))
 
 
-@safe_on_threads
 def read_arrays(path: Path, task: Task | None = None, with_samples: bool = False) -> Arrays:
     """Open a prediction, whose planes are read when they are used. One of ours must be for this `task`."""
-    with opened(path) as stored:
-        assert stored.zip
-        header = json.loads(stored.zip.comment) if FORMAT.encode() in stored.zip.comment else {}
-        names = [name for name in ("mean", *JUDGED_MAPS, *(OUR_PLANES if header else ())) if name in stored]
-        readers = {name: reader_of(path, stored, name) for name in names}
-        samples = stored["samples"] if with_samples and "samples" in stored else None
-        scale = float(stored["scale"].item()) if "scale" in stored else None
-        valid = stored["valid"].astype(bool) if header and "valid" in stored else None
+    stored = Npz(path)
+    with reading(path):
+        header = json.loads(stored.comment) if FORMAT.encode() in stored.comment else {}
+    names = [name for name in ("mean", *JUDGED_MAPS, *(OUR_PLANES if header else ())) if name in stored]
+    samples = stored.array("samples") if with_samples and "samples" in stored else None
+    scale = _scale_in(stored)
+    valid = stored.array("valid").astype(bool) if header and "valid" in stored else None
     if header:
         check_format(path, header, FORMAT, VERSION)
     made_for = header.get("task")
@@ -167,12 +163,20 @@ def read_arrays(path: Path, task: Task | None = None, with_samples: bool = False
         raise FileError(path, f"is a prediction for {made_for}, not {task.name}; give --task {made_for}")
     if "mean" not in names:
         raise FileError(path, "has no array called `mean`; store the prediction under that name")
-    planes = OnDemand({name: partial(_plane_from, read, path, name) for name, read in readers.items()})
+    planes = OnDemand({name: partial(_plane_from, stored.reader_of(name), path, name) for name in names})
     window = Labels.read({"window": header.get("window")}, path).window
     geometry = _geometry_in(header, path)
     axes = header.get("axes", 2)
     left_out = header.get(LEFT_OUT_NOTE, ())
     return Arrays(planes, source_in(header), made_for, scale, window, samples, geometry, valid, axes, left_out)
+
+
+def _scale_in(stored: Npz) -> float | None:
+    if "scale" not in stored:
+        return None
+    scale = stored.array("scale")
+    with reading(stored.path):
+        return float(scale.item())
 
 
 def _geometry_in(header: Mapping[str, Any], path: Path) -> Geometry | None:
@@ -184,7 +188,7 @@ def _geometry_in(header: Mapping[str, Any], path: Path) -> Geometry | None:
 
 def read_plane(path: Path, name: str) -> np.ndarray:
     """Return one array of an .npz in float32, unless it is a mask of class numbers."""
-    return _plane_from(partial(read_array, path, name), path, name)
+    return _plane_from(partial(Npz(path).array, name), path, name)
 
 
 def _plane_from(read: Callable[[], np.ndarray], path: Path, name: str) -> np.ndarray:
@@ -197,5 +201,5 @@ def _plane_from(read: Callable[[], np.ndarray], path: Path, name: str) -> np.nda
 
 def read_sets(path: Path) -> dict[str, np.ndarray]:
     """Return the sets of a guarantee that one of our predictions holds."""
-    with opened(path) as stored:
-        return {name: stored[name] for name in SETS if name in stored}
+    stored = Npz(path)
+    return {name: stored.array(name) for name in SETS if name in stored}

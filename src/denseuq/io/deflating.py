@@ -2,19 +2,18 @@
 
 import io
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator, Mapping
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from imagecodecs import deflate_crc32, deflate_encode
+from isal import isal_zlib
 
 from denseuq.planes import in_parts
 
-MOST_BYTES_AT_ONCE = 2**27  # libdeflate is the faster library, but it takes an array only as a whole
-RAW = -zlib.MAX_WBITS  # a zip archive holds a stream without zlib's header
+MOST_BYTES_AT_ONCE = 2**27  # of an array that is turned into Fortran's order
+LEVEL = 2  # ISA-L's next level is fast only with AVX-512
+RAW = -isal_zlib.MAX_WBITS  # a zip archive holds a stream without zlib's header
 
 
 class Entry(NamedTuple):
@@ -28,7 +27,7 @@ class Entry(NamedTuple):
 
 class _Part(NamedTuple):
     plain: np.ndarray  # bytes
-    written: bytes | bytearray | memoryview
+    written: bytes | memoryview
 
 
 def write_npz(path: Path, entries: Mapping[str, Entry], comment: bytes) -> None:
@@ -52,7 +51,7 @@ def _write_entry(archive: zipfile.ZipFile, info: zipfile.ZipInfo, entry: Entry) 
     with archive.open(info, "w", force_zip64=True) as file:
         for part in _parts(entry):
             file.write(part.written)
-            checksum = deflate_crc32(part.plain, checksum)  # type: ignore[arg-type]
+            checksum = isal_zlib.crc32(part.plain.data, checksum)
             size += len(part.plain)
     info.compress_type = zipfile.ZIP_DEFLATED if entry.is_deflated else zipfile.ZIP_STORED
     info.CRC = checksum
@@ -60,22 +59,18 @@ def _write_entry(archive: zipfile.ZipFile, info: zipfile.ZipInfo, entry: Entry) 
 
 
 def _parts(entry: Entry) -> Iterator[_Part]:
-    """Yield the parts of an entry's .npy file. Those of a huge array are deflated apart, on all cores."""
-    is_at_once = entry.is_deflated and entry.array.nbytes <= MOST_BYTES_AT_ONCE
-    is_in_columns = is_at_once and entry.prefers_columns
+    """Return the parts of an entry's .npy file. Those of a huge array are deflated apart, on all cores."""
+    is_in_columns = entry.is_deflated and entry.prefers_columns and entry.array.nbytes <= MOST_BYTES_AT_ONCE
     header = _header_of(entry.array, is_in_columns)
-    array = np.atleast_1d(entry.array)
-    if is_at_once:
-        values = entry.change(array)
-        whole = np.concatenate([header, _bytes_of(values.T if is_in_columns else values)])
-        yield _Part(whole, deflate_encode(whole, 1, raw=True))  # type: ignore[arg-type]
-    elif entry.is_deflated:
-        yield _deflated(header)
-        yield from in_parts(lambda rows: _deflated(_bytes_of(entry.change(array[rows]))), array)
-        yield _deflated(header[:0], zlib.Z_FINISH)
-    else:
-        each = in_parts(lambda rows: _bytes_of(entry.change(array[rows])), array)
-        yield from (_Part(plain, plain.data) for plain in chain([header], each))
+    array = np.atleast_1d(entry.change(entry.array).T if is_in_columns else entry.array)
+
+    def part_of(rows: slice) -> _Part:
+        plain = _bytes_of(array[rows] if is_in_columns else entry.change(array[rows]))
+        if rows.start == 0:
+            plain = np.concatenate([header, plain])
+        return _Part(plain, _deflated(plain, is_last=rows.stop >= len(array)) if entry.is_deflated else plain.data)
+
+    return in_parts(part_of, array)
 
 
 def _header_of(array: np.ndarray, is_in_columns: bool) -> np.ndarray:
@@ -89,7 +84,7 @@ def _bytes_of(values: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(values).reshape(-1).view(np.uint8)
 
 
-def _deflated(plain: np.ndarray, ending: int = zlib.Z_SYNC_FLUSH) -> _Part:
-    """Deflate a part so that others may follow it in the same stream, unless its `ending` finishes that."""
-    compressor = zlib.compressobj(1, zlib.DEFLATED, RAW)
-    return _Part(plain, compressor.compress(plain.data) + compressor.flush(ending))
+def _deflated(plain: np.ndarray, *, is_last: bool) -> bytes:
+    """Deflate a part so that others may follow it in the same stream, unless it is the last."""
+    compressor = isal_zlib.compressobj(LEVEL, isal_zlib.DEFLATED, RAW)
+    return compressor.compress(plain.data) + compressor.flush(isal_zlib.Z_FINISH if is_last else isal_zlib.Z_SYNC_FLUSH)

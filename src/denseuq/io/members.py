@@ -21,7 +21,7 @@ from denseuq.data.tiffs import is_tiff, tiff_header
 from denseuq.data.volumes import WRITTEN_AS
 from denseuq.errors import FileError, InputError
 from denseuq.io.arrays import Arrays, is_arrays, read_arrays, read_plane
-from denseuq.io.npz import read_in_parts, stored_arrays, stored_bytes
+from denseuq.io.npz import Npz
 from denseuq.planes import OnDemand, parts_of
 from denseuq.tasks.task import Task
 from denseuq.uncertainty.ensembles import Probabilities
@@ -72,11 +72,12 @@ class _NnUNets(Member):
     is_streamed = True
 
     def read(self) -> Probabilities:
-        if self.channels == 1 or stored_arrays(self.path)[NNUNETS].is_in_columns:
+        stored = Npz(self.path)
+        if self.channels == 1 or stored.form(NNUNETS).is_in_columns:
             return self._of_values(self.whole())
         pixels = math.prod(self.size)
         lengths = [len(range(pixels)[part]) for part in parts_of(pixels)]
-        return Probabilities(self.path, read_in_parts(self.path, NNUNETS, lengths * self.channels))
+        return Probabilities(self.path, stored.in_parts(NNUNETS, lengths * self.channels))
 
     def whole(self) -> np.ndarray:
         """Return the probabilities with the classes last."""
@@ -155,8 +156,8 @@ def open_member(path: Path, task: Task) -> Member:
 
 def _is_nnunets(path: Path) -> bool:
     """Return whether an .npz has its probabilities as nnU-Net writes them."""
-    names = stored_bytes(path)
-    return NNUNETS in names and "mean" not in names
+    stored = Npz(path)
+    return NNUNETS in stored and "mean" not in stored
 
 
 def holds_each_class(path: Path, task: Task) -> bool:
@@ -189,7 +190,7 @@ def as_prediction(member: Member, task: Task) -> Arrays:
 
 
 def _nnunets(path: Path, task: Task) -> Member:
-    shape, _, dtype = stored_arrays(path)[NNUNETS]
+    shape, _, dtype = Npz(path).form(NNUNETS)
     if dtype.kind != "f" or not shape:
         raise FileError(path, NO_FLOATS)
     geometry, beside = _placing(path)
@@ -205,7 +206,7 @@ def _nnunets(path: Path, task: Task) -> Member:
 
 def _maps(path: Path, task: Task) -> Member:
     arrays = read_arrays(path, task)
-    shape = stored_arrays(path)["mean"].shape
+    shape = Npz(path).form("mean").shape
     size, channels = (shape[:-1], shape[-1]) if task.likelihood == "categorical" and shape else (shape, 1)
     geometry, beside = _placing(path)
     return _Maps(path, size, channels, arrays.geometry or geometry, beside or path, arrays.source)

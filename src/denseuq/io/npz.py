@@ -1,31 +1,30 @@
 """This module reads the arrays of an .npz: whole, by their headers alone, in parts or from a scratch file."""
 
+import io
 import math
 import struct
 import tempfile
 import weakref
 import zipfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
-from imagecodecs import DeflateError, deflate_crc32, deflate_decode
-from numpy.lib.npyio import NpzFile
+from isal.igzip_lib import IsalError
 
 from denseuq import planes
 from denseuq.data.decoding import MOST_VALUES
 from denseuq.errors import FileError
+from denseuq.io.inflating import Unpacker, unpacking
 from denseuq.work import safe_on_threads
 
 LARGEST_ARRAY_BYTES = 4 * MOST_VALUES + 1000
-# An entry starts with 30 bytes that end in the lengths of its name and its extra fields.
-ENTRY_START = struct.Struct("<26xHH")
+LONGEST_ARRAY_HEADER = 10_000  # bytes, as in `numpy.load`
 COPIED_BYTES = 2**20
-UNREADABLE = OSError, ValueError, TypeError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error, DeflateError
+UNREADABLE = OSError, ValueError, TypeError, EOFError, MemoryError, zipfile.BadZipFile, struct.error, IsalError
 
 
 class StoredArray(NamedTuple):
@@ -35,92 +34,87 @@ class StoredArray(NamedTuple):
     is_in_columns: bool  # Fortran's order
     dtype: np.dtype
 
-
-@safe_on_threads
-def stored_arrays(path: Path) -> dict[str, StoredArray]:
-    """Return the form of each array in an .npz by its name, from the headers alone."""
-    found = {}
-    with opened(path) as stored:
-        assert stored.zip
-        for entry in (name for name in stored.zip.namelist() if name.endswith(".npy")):
-            with stored.zip.open(entry) as file:
-                found[entry.removesuffix(".npy")] = _read_header(file)
-    return found
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
 
 
-def stored_bytes(path: Path) -> dict[str, int]:
-    """Return how many bytes each array of an .npz unpacks to, by its name. That takes no array's header."""
-    with opened(path) as stored:
-        assert stored.zip
-        return {entry.filename.removesuffix(".npy"): entry.file_size for entry in stored.zip.infolist()}
+class Npz:
+    """An .npz whose directory is read once. It holds no file open, and turns any failure into a `FileError`."""
 
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with reading(path), zipfile.ZipFile(path) as archive:
+            self.comment = archive.comment
+            self._entries = {entry.filename.removesuffix(".npy"): entry for entry in archive.infolist()}
+            if self.largest_bytes > LARGEST_ARRAY_BYTES:
+                raise ValueError(f"an array unpacks to over {LARGEST_ARRAY_BYTES / 1e9:.1f} GB")
 
-@safe_on_threads
-def _read_header(file: IO[bytes]) -> StoredArray:
-    start = file.tell()
-    try:
-        is_first = np.lib.format.read_magic(file) == (1, 0)
-        read = np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
-        return StoredArray(*read(file))
-    except SystemError:
-        file.seek(start)
-        raise
+    def __contains__(self, name: str) -> bool:
+        return name in self._entries
 
+    @property
+    def largest_bytes(self) -> int:
+        """Return how many bytes the largest array unpacks to."""
+        return max((entry.file_size for entry in self._entries.values()), default=0)
 
-def read_in_parts(path: Path, name: str, lengths: Iterable[int]) -> Iterator[np.ndarray]:
-    """Yield an array's values as they are stored, so many at a time, without ever holding them all."""
-    with opened(path) as stored:
-        assert stored.zip
-        with stored.zip.open(f"{name}.npy") as file:
-            dtype = _read_header(file).dtype
+    def form(self, name: str) -> StoredArray:
+        """Return what an array's header says."""
+        with self.values_of(name) as (form, _):
+            return form
+
+    def array(self, name: str) -> np.ndarray:
+        """Return one array."""
+        with self.values_of(name) as (form, values):
+            plain = np.empty(form.nbytes, np.uint8)
+            for start in range(0, form.nbytes, COPIED_BYTES):
+                part = plain.data[start : start + COPIED_BYTES]
+                part[:] = values.read(len(part))
+            array = plain.view(form.dtype).reshape(form.shape, order="F" if form.is_in_columns else "C")
+            return array if self._is_huge(name) else np.asarray(array, order="C")
+
+    def in_parts(self, name: str, lengths: Iterable[int]) -> Iterator[np.ndarray]:
+        """Yield an array's values as they are stored, so many at a time, without ever holding them all."""
+        with self.values_of(name) as (form, values):
             for length in lengths:
-                yield np.frombuffer(file.read(length * dtype.itemsize), dtype, length)
+                yield np.frombuffer(values.read(length * form.dtype.itemsize), form.dtype, length)
+
+    def reader_of(self, name: str) -> Callable[[], np.ndarray]:
+        """Return a function that reads one array, and that may be called often for a huge one."""
+        return _HugeArray(self, name).read if self._is_huge(name) else partial(self.array, name)
+
+    @contextmanager
+    def values_of(self, name: str) -> Iterator[tuple[StoredArray, Unpacker]]:
+        """Open an array, and give its form with the bytes of its values."""
+        with reading(self.path), unpacking(self.path, self._entries[name]) as entry:
+            length_bytes = 2 if np.lib.format.read_magic(entry) == (1, 0) else 4
+            length = entry.read(length_bytes)
+            if (header_bytes := int.from_bytes(length, "little")) > LONGEST_ARRAY_HEADER:
+                raise ValueError(f"the header of `{name}` is too long")
+            form = _form_in(length, entry.read(header_bytes))
+            if form.dtype.hasobject:
+                raise ValueError(f"`{name}` holds Python objects")
+            if form.nbytes > entry.left:
+                raise ValueError(f"`{name}` has fewer values than its shape says")
+            yield form, entry
+
+    def _is_huge(self, name: str) -> bool:
+        return self._entries[name].file_size > np.float32().itemsize * planes.LARGEST_KEPT
 
 
+@lru_cache(64)
 @safe_on_threads
-def read_array(path: Path, name: str) -> np.ndarray:
-    """Return one array."""
-    with opened(path) as stored:
-        assert stored.zip
-        entry = stored.zip.NameToInfo.get(f"{name}.npy")
-        if not entry or entry.compress_type != zipfile.ZIP_DEFLATED or _is_huge(entry):
-            return stored[name]
-        with stored.zip.open(entry) as file:
-            shape, is_in_columns, dtype = _read_header(file)
-            start = file.tell()
-        values = np.frombuffer(_inflated(path, entry), dtype, math.prod(shape), start)
-        return np.asarray(values.reshape(shape, order="F" if is_in_columns else "C"), order="C")
-
-
-def reader_of(path: Path, stored: NpzFile, name: str) -> Callable[[], np.ndarray]:
-    """Return a function that reads one array of an open .npz, and that may be called often for a huge one."""
-    assert stored.zip
-    entry = stored.zip.NameToInfo.get(f"{name}.npy")
-    return _HugeArray(path, name).read if entry and _is_huge(entry) else partial(read_array, path, name)
-
-
-def _is_huge(entry: zipfile.ZipInfo) -> bool:
-    return entry.file_size > np.float32().itemsize * planes.LARGEST_KEPT
-
-
-def _inflated(path: Path, entry: zipfile.ZipInfo) -> np.ndarray:
-    """Return the bytes of a deflated entry, which libdeflate unpacks in half the time of `zipfile`."""
-    with path.open("rb") as raw:
-        raw.seek(entry.header_offset)
-        raw.seek(sum(ENTRY_START.unpack(raw.read(ENTRY_START.size))), 1)
-        deflated = raw.read(entry.compress_size)
-    plain = np.empty(entry.file_size, np.uint8)
-    deflate_decode(deflated, raw=True, out=plain.data)
-    if deflate_crc32(plain) != entry.CRC:  # type: ignore[arg-type]
-        raise ValueError(f"{entry.filename} is damaged")
-    return plain
+def _form_in(length: bytes, header: bytes) -> StoredArray:
+    """Parse an array's header. That takes longer than a small array's values, and a folder's files repeat it."""
+    read = np.lib.format.read_array_header_1_0 if len(length) == 2 else np.lib.format.read_array_header_2_0
+    return StoredArray(*read(io.BytesIO(length + header)))
 
 
 class _HugeArray:
     """A huge array is read again for each score. So it is unpacked only once, into a scratch file."""
 
-    def __init__(self, path: Path, name: str) -> None:
-        self._path = path
+    def __init__(self, npz: Npz, name: str) -> None:
+        self._npz = npz
         self._name = name
         self._is_tried = False
         self._unpacked: tuple[IO[bytes] | None, StoredArray] | None = None
@@ -131,7 +125,7 @@ class _HugeArray:
             self._unpacked = self._unpack()
             self._is_tried = True
         if not self._unpacked:
-            return read_array(self._path, self._name)
+            return self._npz.array(self._name)
         scratch, (shape, is_in_columns, dtype) = self._unpacked
         if not scratch:
             return np.zeros(shape, dtype)
@@ -139,28 +133,21 @@ class _HugeArray:
 
     def _unpack(self) -> tuple[IO[bytes] | None, StoredArray] | None:
         """Return the scratch file, of which zeros need none, and the array's form, or None if it is not unpacked."""
-        with opened(self._path) as stored:
-            assert stored.zip
-            entry = stored.zip.getinfo(f"{self._name}.npy")
-            with stored.zip.open(entry) as file:
-                form = _read_header(file)
-                if (
-                    form.dtype.kind != "f"
-                    or file.tell() + math.prod(form.shape) * form.dtype.itemsize != entry.file_size
-                ):
-                    return None
-                try:
-                    return self._copied(file), form
-                except OSError:  # there is no room for it, so it is unpacked each time
-                    return None
+        with self._npz.values_of(self._name) as (form, values):
+            if form.dtype.kind != "f":
+                return None
+            try:
+                return self._copied(values), form
+            except OSError:  # there is no room for it, so it is unpacked each time
+                return None
 
-    def _copied(self, file: IO[bytes]) -> IO[bytes] | None:
-        """Return a scratch file with the rest of a file's bytes, or None if they are all zero."""
+    def _copied(self, values: Unpacker) -> IO[bytes] | None:
+        """Return a scratch file with these bytes, or None if they are all zero."""
         scratch = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, scratch.close)
         is_zero = True
-        while part := file.read(COPIED_BYTES):
-            if np.frombuffer(part, np.uint8).any():
+        while part := values.read(min(values.left, COPIED_BYTES)):
+            if np.frombuffer(part, np.uint8).max():
                 scratch.write(part)
                 is_zero = False
             else:
@@ -170,12 +157,9 @@ class _HugeArray:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[NpzFile]:
-    """Open an .npz, and turn any failure to read it into a `FileError`."""
+def reading(path: Path) -> Iterator[None]:
+    """Turn any failure to read an .npz into a `FileError`."""
     try:
-        with np.load(path) as stored:
-            if any(entry.file_size > LARGEST_ARRAY_BYTES for entry in stored.zip.infolist()):
-                raise ValueError(f"an array unpacks to over {LARGEST_ARRAY_BYTES / 1e9:.1f} GB")
-            yield stored
+        yield
     except UNREADABLE as error:
         raise FileError(path, "not a readable .npz of numbers", str(error)) from error

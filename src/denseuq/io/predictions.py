@@ -40,7 +40,7 @@ from denseuq.errors import FileError, InputError
 from denseuq.io.arrays import Arrays, is_arrays, read_arrays
 from denseuq.io.case import Case
 from denseuq.io.members import as_prediction, holds_each_class, open_member, valid_in
-from denseuq.io.npz import stored_arrays, stored_bytes
+from denseuq.io.npz import Npz
 from denseuq.io.sources import class_names_in, is_our_picture, source_of
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.scoring import ScoringOptions
@@ -118,7 +118,7 @@ class PredictionReader:
         """Return about how many values a prediction holds, from its header, or 0 if that cannot be read."""
         with suppress(InputError):  # it is named once it is read
             if is_arrays(path):
-                return max(stored_bytes(path).values(), default=0) // np.float32().itemsize
+                return Npz(path).largest_bytes // np.float32().itemsize
             return pixel_count(path) * self.task.channels
         return 0
 
@@ -253,7 +253,7 @@ def classes_of(predictions: list[Path], task: Task) -> Labels:
         member = open_member(path, task)
         return Labels(num_classes=member.channels, class_names=member.source.class_names)
     planes = read_arrays(path, task).planes
-    shape = stored_arrays(path)["mean"].shape
+    shape = Npz(path).form("mean").shape
     if shape[:1] < shape[-1:] and not sums_to_one(planes["mean"], -1) and sums_to_one(planes["mean"], 0):
         raise InputError(f"{path}: `mean` has its classes first; save it shaped (height, width, classes)")
     return task_of(task.name).with_channels(shape[-1] if len(shape) > 2 else 1).labels

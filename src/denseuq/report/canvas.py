@@ -11,9 +11,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from imagecodecs import PNG, png_encode
 from PIL import Image, ImageDraw, ImageFont
 
-from denseuq.data.images import Size, write_image
+from denseuq.data.images import Size
+from denseuq.files import atomic
 from denseuq.tasks.scoring import ColourBar, Legend
 
 COLOURS = cv2.COLORMAP_INFERNO
@@ -60,7 +62,10 @@ class Grid:
     title_every_row: bool = False
 
     def save(self, path: Path) -> None:
-        write_image(path, self.drawn())
+        # Pillow would try every filter on each row, which takes most of a panel's time.
+        content = png_encode(self.drawn(), level=1, filter=PNG.FILTER.UP)
+        with atomic(path) as unfinished:
+            unfinished.write_bytes(content)
 
     def drawn(self) -> np.ndarray:
         """Return the whole picture as RGB."""

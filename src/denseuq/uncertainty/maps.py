@@ -19,6 +19,7 @@ Array = TypeVar("Array", bound=Any)
 Planes = Mapping[str, np.ndarray]  # `mean` and the maps, by name
 # The maps of the first two are entropies, and those of the last variances.
 Likelihood = Literal["bernoulli", "categorical", "gaussian"]
+FEW_CLASSES = 8
 # How far from 1 the probabilities of a pixel's classes may sum, as they do after rounding to half precision.
 SUM_TOLERANCE = 0.02
 # How far below zero a map may be that was computed as a difference.
@@ -363,6 +364,19 @@ def class_entropy_bits(p: np.ndarray) -> np.ndarray:
         return bits
 
     return pixelwise(of_part, p)
+
+
+def likeliest_classes(p: np.ndarray) -> np.ndarray:
+    """Return the `argmax` of probabilities over their last axis, which NumPy is slow to find among a few classes."""
+    if p.shape[-1] > FEW_CLASSES:
+        return p.argmax(-1)
+    classes = np.zeros(p.shape[:-1], np.uint8)
+    highest = p[..., 0]
+    for number in range(1, p.shape[-1]):
+        own = np.ascontiguousarray(p[..., number])
+        np.maximum(classes, (own > highest) * np.uint8(number), out=classes)
+        highest = np.maximum(highest, own)
+    return classes
 
 
 def probability_of(classes: np.ndarray, p: np.ndarray) -> np.ndarray:

@@ -37,7 +37,16 @@ from denseuq.tasks.scoring import SEGMENTATION_GROUPS, Legend, Predictions, Scor
 from denseuq.tasks.segmentation import judge_disagreement, judge_entropies, outline_length, resized_entropies
 from denseuq.tasks.targets import Targets
 from denseuq.uncertainty.level_sets import level_sets
-from denseuq.uncertainty.maps import SAMPLES, Maps, Planes, class_entropy_bits, class_error, prediction_in, sums_to_one
+from denseuq.uncertainty.maps import (
+    SAMPLES,
+    Maps,
+    Planes,
+    class_entropy_bits,
+    class_error,
+    likeliest_classes,
+    prediction_in,
+    sums_to_one,
+)
 
 OF_A_BACKGROUND = re.compile(r"back.?ground|^(bg|none|void|other|unlabell?ed|0)$", re.IGNORECASE)
 
@@ -90,7 +99,7 @@ class ClassScoring(Scoring):
     def to_image(self, mean: np.ndarray) -> np.ndarray:
         if holds_class_numbers(mean):
             return mean
-        return pixelwise(lambda part: compact(part.argmax(-1), self.task.channels), mean)
+        return pixelwise(lambda part: compact(likeliest_classes(part), self.task.channels), mean)
 
     def _classes_at(self, values: np.ndarray, size: Size) -> np.ndarray:
         """Return class numbers at this size, from probabilities or from class numbers in any type."""
