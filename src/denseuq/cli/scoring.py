@@ -56,7 +56,19 @@ def score(
 
     settings = Scoring.read({"patches": {"square": square}, "thresholds": thresholds}, "options")
     with_labels = task_with(task, num_classes, ignore_index, depth_scale)
-    scores = score(predictions, targets, with_labels, images, settings, protocol, per_image, align, guarantee)
+    shows_pavpu = bool(with_all or as_json or per_image)
+    scores = score(
+        predictions,
+        targets,
+        with_labels,
+        images,
+        settings,
+        protocol,
+        per_image,
+        align,
+        guarantee,
+        with_pavpu=shows_pavpu,
+    )
     if as_json:
         print(json.dumps(scores))
     else:

@@ -133,6 +133,17 @@ def is_deep(path: Path) -> bool:
             return image.mode.startswith(("I", "F")) or _is_deep_colour_png(image)
 
 
+def is_plain_grey(path: Path) -> bool:
+    """Return whether a file is a PNG or a JPEG with 8 bits of grey and nothing else, from its header alone."""
+    try:
+        if format_of(path) != "picture":
+            return False
+        with decoding(path), _opened(path) as image:
+            return image.format in ("PNG", "JPEG") and image.mode == "L"
+    except InputError:
+        return False
+
+
 def pixels_in(path: Path) -> int:
     """Return the number of pixels from a file's header alone. A file that does not say counts as the largest."""
     try:

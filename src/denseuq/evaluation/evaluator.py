@@ -179,7 +179,7 @@ class Evaluator:
         if case.regions is not None:
             return case.regions
         patches = self._options.patches
-        takes_squares = patches.square or len(case.target.size) > 2
+        takes_squares = patches.square or len(case.target.size) > 2 or not self._options.with_pavpu
         image = case.read_image() if case.read_image and not takes_squares else None
         return regions(image, case.target.size, patches)
 
@@ -272,7 +272,8 @@ class Evaluator:
             found.append(
                 "no images beside the targets, so PAvPU counts a grid of squares and not superpixels; give the images"
             )
-        if "mean_uncertainty" in scores and "pavpu" not in scores and not (self._names or self._options.align):
+        wants_pavpu = self._options.with_pavpu and not (self._names or self._options.align)
+        if wants_pavpu and "mean_uncertainty" in scores and "pavpu" not in scores:
             found.append(
                 "PAvPU is left out: it needs each prediction's `scale`, the variance that counts as wholly uncertain"
             )

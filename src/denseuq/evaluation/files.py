@@ -37,6 +37,8 @@ def score(
     per_image: Path | None = None,
     align: bool = False,
     guarantee: Guarantees | None = None,
+    *,
+    with_pavpu: bool = True,
 ) -> Scores:
     """Return the folder's scores, log any warnings, and write each image's scores to any `per_image` table."""
     _check_options(task, protocol, per_image)
@@ -44,7 +46,12 @@ def score(
         raise InputError("a guarantee holds for predictions as they are, and --align reads the targets; leave one out")
     findings = Findings()
     options = ScoringOptions(
-        settings.thresholds, protocol, settings.colour_bound, align=align, patches=settings.patches
+        settings.thresholds,
+        protocol,
+        settings.colour_bound,
+        align=align,
+        patches=settings.patches,
+        with_pavpu=with_pavpu,
     )
     folder = PredictionFolder.open(predictions, targets, task, options, findings, images)
     findings.require_none()

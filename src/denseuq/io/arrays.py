@@ -149,7 +149,12 @@ def load_maps(path: object) -> Maps[np.ndarray]:
 
 def read_arrays(path: Path, task: Task | None = None, with_samples: bool = False) -> Arrays:
     """Open a prediction, whose planes are read when they are used. One of ours must be for this `task`."""
-    stored = Npz(path)
+    return arrays_in(Npz(path), task, with_samples)
+
+
+def arrays_in(stored: Npz, task: Task | None, with_samples: bool) -> Arrays:
+    """Do as `read_arrays` does, for an .npz whose directory has been read."""
+    path = stored.path
     with reading(path):
         header = json.loads(stored.comment) if FORMAT.encode() in stored.comment else {}
     names = [name for name in ("mean", *JUDGED_MAPS, *(OUR_PLANES if header else ())) if name in stored]

@@ -138,7 +138,7 @@ def member_files(folder: Path) -> dict[str, Path]:
 def open_member(path: Path, task: Task) -> Member:
     """Return what a file's header says, or raise if it is too large or cannot hold this task's probabilities."""
     if is_arrays(path):
-        member = _nnunets(path, task) if _is_nnunets(path) else _maps(path, task)
+        member = _nnunets(path, task) if is_nnunets(Npz(path)) else _maps(path, task)
     else:
         member = _array(path, task) if is_npy(path) else _scan(path)
     require_few_enough(path, math.prod(member.size), member.classes)
@@ -154,9 +154,8 @@ def open_member(path: Path, task: Task) -> Member:
     return member
 
 
-def _is_nnunets(path: Path) -> bool:
+def is_nnunets(stored: Npz) -> bool:
     """Return whether an .npz has its probabilities as nnU-Net writes them."""
-    stored = Npz(path)
     return NNUNETS in stored and "mean" not in stored
 
 
@@ -166,7 +165,7 @@ def holds_each_class(path: Path, task: Task) -> bool:
         return False
     try:
         if is_arrays(path):
-            return _is_nnunets(path)
+            return is_nnunets(Npz(path))
         header = scan_header(path)
         return bool(header and header.channels > 1 and (not is_tiff(path) or tiff_header(path).dtype.kind == "f"))
     except InputError:  # it is named once it is read

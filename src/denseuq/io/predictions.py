@@ -37,9 +37,9 @@ from denseuq.data.sources import Source, file_of, pixel_count
 from denseuq.data.splits import tested_part, with_groups
 from denseuq.data.tiffs import is_tiff, tiff_header
 from denseuq.errors import FileError, InputError
-from denseuq.io.arrays import Arrays, is_arrays, read_arrays
+from denseuq.io.arrays import Arrays, arrays_in, is_arrays, read_arrays
 from denseuq.io.case import Case
-from denseuq.io.members import as_prediction, holds_each_class, open_member, valid_in
+from denseuq.io.members import as_prediction, holds_each_class, is_nnunets, open_member, valid_in
 from denseuq.io.npz import Npz
 from denseuq.io.sources import class_names_in, is_our_picture, source_of
 from denseuq.tasks.registry import task_of
@@ -95,7 +95,7 @@ class PredictionReader:
         self, files: Sequence[Path], targets: Targets, task: Task, options: ScoringOptions, findings: Findings
     ) -> None:
         """Settle how the pictures are read. If `task` has no classes, a picture may add to the targets'."""
-        self._of_each_class = {file for file in files if holds_each_class(file, task)}
+        self._of_each_class = {file for file in files if not is_arrays(file) and holds_each_class(file, task)}
         self._pictures = [file for file in files if not (is_arrays(file) or file in self._of_each_class)]
         self.task, self._read_picture = task.scoring.predictions(self._pictures, targets, options, findings)
 
@@ -124,10 +124,12 @@ class PredictionReader:
 
     def read(self, path: Path, *, with_samples: bool = False) -> Arrays:
         """Read one prediction. Its maps are read only once they are used."""
-        if path in self._of_each_class:
-            return as_prediction(open_member(path, self.task), self.task)
         if is_arrays(path):
-            return read_arrays(path, self.task, with_samples)
+            stored = Npz(path)
+            if self.task.likelihood == "gaussian" or not is_nnunets(stored):
+                return arrays_in(stored, self.task, with_samples)
+        if is_arrays(path) or path in self._of_each_class:
+            return as_prediction(open_member(path, self.task), self.task)
         planes = {"mean": self._read_picture(path)}
         return Arrays(planes, source_of(path), geometry=geometry_of(path), valid=self._valid_in(path))
 

@@ -44,7 +44,7 @@ def judge_variances(
     statistics: ImageStatistics = {}
     if regions is not None:
         error = distance.mean(1) if distance.shape[1] > 1 else distance[:, 0]  # with no copy of a huge plane
-        shares = to_share if options.scale else None
+        shares = to_share if options.scale and options.with_pavpu else None
         statistics |= judge_maps(name, maps, wrong, error, regions, options.thresholds, shares)
     elif options.brief:
         statistics |= levels(judged_among(maps))

@@ -61,6 +61,7 @@ class ScoringOptions:
     brief: bool = False
     align: bool = False  # the predictions are right only up to a scale and a shift
     patches: Patches = field(default_factory=Patches)  # the regions that PAvPU counts
+    with_pavpu: bool = True  # its superpixels take longer than all other scores together
     groups: frozenset[str] | None = None  # of the scores that are asked for, if not all are
 
     def wants(self, group: str) -> bool:

@@ -126,6 +126,7 @@ def judge_entropies(
         return values / np.float32(most_bits) if map_name in maps and most_bits != 1 else values
 
     judged = changed(OnDemand(makers_of(maps) | {"control_edge": lambda: near_edge(predicted)}), known)
+    shares = to_share if options.with_pavpu else None
     return statistics | judge_maps(
-        name, judged, known(predicted != true), known(error), known(regions), options.thresholds, to_share
+        name, judged, known(predicted != true), known(error), known(regions), options.thresholds, shares
     )

@@ -13,6 +13,7 @@ from denseuq.data.contents import Contents, describe_values, is_whole, union
 from denseuq.data.findings import Findings
 from denseuq.data.geometry import Geometry
 from denseuq.data.images import Size, resize
+from denseuq.data.pixels import is_plain_grey
 from denseuq.data.sources import survey
 from denseuq.data.target import Target, filled_from_labelled
 from denseuq.data.units import pixel_size
@@ -52,10 +53,12 @@ from denseuq.uncertainty.maps import SAMPLES, Maps, Planes, entropy_bits, predic
 from denseuq.work import grouped
 
 UNLABELLED_GREY = 128
+FIRST_FILES = 4
 
 
 def mask_reader(paths: Sequence[Path], targets: MaskTargets, findings: Findings) -> Callable[[Path], np.ndarray]:
     """Return the function that reads a prediction. Files with only the targets' values are read like targets."""
+    paths = _deciding_files(paths, targets)
     files = survey(paths, targets.contents, findings)
     values = union(file.values for file in files)
     objects = values[np.isin(values, targets.objects)]
@@ -82,6 +85,16 @@ def mask_reader(paths: Sequence[Path], targets: MaskTargets, findings: Findings)
         return encoding.read(stored, path) / np.float32(255)
 
     return read
+
+
+def _deciding_files(paths: Sequence[Path], targets: MaskTargets) -> Sequence[Path]:
+    """Return the files that decide how all are read. One with a probability's many greys stands for its kind."""
+    of_the_targets = union([targets.background, targets.objects])
+    for file in survey(list(filter(is_plain_grey, paths[:FIRST_FILES])), targets.contents, Findings()):
+        is_varied = file.storage == "uint8" and len(file.values) > MOST_CLASSES_IN_A_FILE
+        if is_varied and file.values[-1] > WHITES[1] / 2 and not np.isin(file.values, of_the_targets).all():
+            return [path for path in paths if path == file.source or not is_plain_grey(path)]
+    return paths
 
 
 def _encoding_of(files: Sequence[Contents], findings: Findings) -> NonZero | Shares | Unrecognised:
