@@ -11,11 +11,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from imagecodecs import PNG, png_encode
 from PIL import Image, ImageDraw, ImageFont
 
 from denseuq.data.images import Size
 from denseuq.files import atomic
+from denseuq.report.png import png_of
 from denseuq.tasks.scoring import ColourBar, Legend
 
 COLOURS = cv2.COLORMAP_INFERNO
@@ -62,10 +62,8 @@ class Grid:
     title_every_row: bool = False
 
     def save(self, path: Path) -> None:
-        # Pillow would try every filter on each row, which takes most of a panel's time.
-        content = png_encode(self.drawn(), level=1, filter=PNG.FILTER.UP)
         with atomic(path) as unfinished:
-            unfinished.write_bytes(content)
+            unfinished.write_bytes(png_of(self.drawn()))
 
     def drawn(self) -> np.ndarray:
         """Return the whole picture as RGB."""
