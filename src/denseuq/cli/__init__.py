@@ -1,5 +1,7 @@
 """Argument parsing. Each command imports its own module, so that --help and the light commands start fast."""
 
+import atexit
+import gc
 import logging
 import sys
 import warnings
@@ -62,6 +64,7 @@ def _options(
 
 def main() -> None:
     keep_freed_memory()
+    atexit.register(gc.freeze)  # Python's last search for cycles would take a fifth of a short command
     if isinstance(sys.stdout, TextIOWrapper):  # a name of a file or a class must not end a command
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.filterwarnings("ignore", module="PIL")  # of odd metadata, and of sizes that have their own limit here
