@@ -9,7 +9,7 @@ import plain
 import torch
 from commands import ENCODER, MASKS, READING, encoder_passes
 from inputs import PHOTOGRAPH, TINY, Inputs, scene
-from networks import own_module, peer_dropout
+from networks import DRAWS, own_module, peer_dropout
 from timing import Clock, Cost, Costs, Row
 
 import denseuq
@@ -17,8 +17,8 @@ import denseuq
 SIDES = 64, 2000
 SQUARES = "{0}x{0} and {1}x{1}"
 FEW_AND_MANY = 20, 100
-PEER = "torch-uncertainty's ten draws"
-PASSES = "Reading the files, and one pass for each"
+PEER = "torch-uncertainty's ten draws, without maps"
+PASSES = "Reading the files, and ten passes for each"
 
 
 @cache
@@ -75,7 +75,7 @@ def with_a_module(job: Callable[..., object]) -> Callable[[Inputs, Clock, int], 
         model = denseuq.wrap(module, task="binary", method="md", trunk="encoder")
         ours = clock.call(lambda: job(model, data, inputs.out()))
         one_pass = clock.call(torch.no_grad()(partial(module, torch.rand(1, 3, *TINY))))
-        return ours, Cost(clock.call(partial(plain.read, data)).seconds + count * one_pass.seconds)
+        return ours, Cost(clock.call(partial(plain.read, data)).seconds + count * DRAWS * one_pass.seconds)
 
     return measure
 

@@ -36,6 +36,18 @@ def column(rows, name):
     return [float(row[name]) for row in rows]
 
 
+def test_the_first_picture_of_probabilities_stands_only_for_those_that_are_stored_alike(tmp_path):
+    ramp = np.arange(256).reshape(16, 16)
+    pictures = {"a": np.uint8(ramp), "b": np.uint8(ramp < 9), "c": np.uint16(ramp * 257), "d": np.uint8(ramp // 2)}
+    (tmp_path / "predictions").mkdir()
+    for name, values in pictures.items():
+        Image.fromarray(values).save(tmp_path / f"predictions/{name}.png")
+    assert column(measured(tmp_path)[0], "size") == [128, 0, 128, 0]
+    (tmp_path / "predictions/e.png").write_bytes((tmp_path / "predictions/a.png").read_bytes()[:50])
+    with pytest.raises(denseuq.InputError, match=r"e\.png"):
+        measured(tmp_path)
+
+
 def bar(length, value=1.0, row=0):
     values = np.zeros((8, 40), np.float32)
     values[row, :length] = value

@@ -54,6 +54,14 @@ def write_masks(root, count, copies=1, *, is_hard=False):
     return np.array(masks), true
 
 
+def test_the_short_table_is_the_same_without_pavpu(tmp_path):
+    write_masks(tmp_path, 3)
+    whole, short = (scored(tmp_path, with_pavpu=with_pavpu) for with_pavpu in (True, False))
+    assert "pavpu" in whole and "pavpu" not in short
+    assert short.items() <= whole.items()
+    assert Scorecard(short).first() == Scorecard(whole).first()
+
+
 def write_depths(root, errors):
     """Write depths of 2 m, each predicted with this relative error."""
     for number, error in enumerate(errors):

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -24,7 +25,9 @@ from denseuq.work import safe_on_threads
 LARGEST_ARRAY_BYTES = 4 * MOST_VALUES + 1000
 LONGEST_ARRAY_HEADER = 10_000  # bytes, as in `numpy.load`
 COPIED_BYTES = 2**20
-UNREADABLE = OSError, ValueError, TypeError, EOFError, MemoryError, zipfile.BadZipFile, struct.error, IsalError
+OF_AN_ARCHIVE = zipfile.BadZipFile, NotImplementedError, struct.error, IsalError, EOFError
+OF_A_HEADER = SyntaxError, TokenError
+UNREADABLE = OSError, ValueError, TypeError, MemoryError, *OF_AN_ARCHIVE, *OF_A_HEADER
 
 
 class StoredArray(NamedTuple):
@@ -60,8 +63,8 @@ class Npz:
 
     def form(self, name: str) -> StoredArray:
         """Return what an array's header says."""
-        with self.values_of(name) as (form, _):
-            return form
+        with reading(self.path), unpacking(self.path, self._entries[name]) as entry:
+            return _read_header(entry)
 
     def array(self, name: str) -> np.ndarray:
         """Return one array."""
@@ -87,19 +90,23 @@ class Npz:
     def values_of(self, name: str) -> Iterator[tuple[StoredArray, Unpacker]]:
         """Open an array, and give its form with the bytes of its values."""
         with reading(self.path), unpacking(self.path, self._entries[name]) as entry:
-            length_bytes = 2 if np.lib.format.read_magic(entry) == (1, 0) else 4
-            length = entry.read(length_bytes)
-            if (header_bytes := int.from_bytes(length, "little")) > LONGEST_ARRAY_HEADER:
-                raise ValueError(f"the header of `{name}` is too long")
-            form = _form_in(length, entry.read(header_bytes))
+            form = _read_header(entry)
             if form.dtype.hasobject:
                 raise ValueError(f"`{name}` holds Python objects")
-            if form.nbytes > entry.left:
-                raise ValueError(f"`{name}` has fewer values than its shape says")
+            if form.nbytes != entry.left:
+                raise ValueError(f"`{name}` does not have the values that its shape says")
             yield form, entry
 
     def _is_huge(self, name: str) -> bool:
         return self._entries[name].file_size > np.float32().itemsize * planes.LARGEST_KEPT
+
+
+def _read_header(entry: Unpacker) -> StoredArray:
+    length = entry.read(2 if np.lib.format.read_magic(entry) == (1, 0) else 4)
+    header_bytes = int.from_bytes(length, "little")
+    if header_bytes > LONGEST_ARRAY_HEADER:
+        raise ValueError("an array's header is too long")
+    return _form_in(length, entry.read(header_bytes))
 
 
 @lru_cache(64)
