@@ -91,8 +91,11 @@ def test_numpy_opens_every_kind_of_entry(most_at_once, tmp_path, monkeypatch):
         "mask": Entry(values > 9),
         "number": Entry(np.array(0.3, np.float32)),
     }
-    write_npz(tmp_path / "a.npz", entries | {"negated": Entry(values, change=np.negative)}, b"")
-    expected = {name: entry.array for name, entry in entries.items()} | {"negated": -values}
+    monkeypatch.setattr(deflating, "STREAMED_BYTES", 16)
+    np.save(tmp_path / "file.npy", values)
+    others = {"negated": Entry(values, change=np.negative), "file": tmp_path / "file.npy"}
+    write_npz(tmp_path / "a.npz", entries | others, b"")
+    expected = {name: entry.array for name, entry in entries.items()} | {"negated": -values, "file": values}
     with np.load(tmp_path / "a.npz") as stored:
         for name, array in expected.items():
             np.testing.assert_array_equal(stored[name], array, strict=True)

@@ -12,7 +12,8 @@ from denseuq.errors import InputError
 from denseuq.export.substitutes import lerp, sigmoid
 from denseuq.io.npz import Npz
 from denseuq.report.png import png_of
-from denseuq.uncertainty.maps import likeliest_classes
+from denseuq.uncertainty.maps import likeliest_classes, planes_of
+from denseuq.uncertainty.samples import decompose
 
 
 @pytest.mark.parametrize("classes", [1, 2, 5, 9])
@@ -36,6 +37,17 @@ def test_the_exported_functions_equal_those_of_torch():
             lerp(logits, logits.exp2().clamp_max(9), weight), logits.lerp(logits.exp2().clamp_max(9), weight)
         )
         assert torch.equal(lerp(logits / 7, logits / 7, weight), logits / 7)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"class_axis": 2}, {"class_axis": 3}, {"measure": "variance", "noise": np.arange(4.0)}]
+)
+def test_samples_give_the_same_maps_in_parts(options, monkeypatch):
+    logits = torch.randn(3, 2, 5, 9, 4, generator=torch.Generator().manual_seed(0))
+    samples = logits.softmax(options["class_axis"]) if "class_axis" in options else logits.sigmoid()
+    whole = planes_of(decompose(samples, draw_axes=2, **options))
+    monkeypatch.setattr("denseuq.uncertainty.samples.VALUES_IN_A_PART", 50)
+    torch.testing.assert_close(planes_of(decompose(samples, draw_axes=2, **options)), whole)
 
 
 def saved(path, values, compression):

@@ -1,14 +1,9 @@
-"""These functions are exported in place of torch's own, which ONNX lacks or runs slowly."""
+"""These functions are exported in place of torch's own, which ONNX Runtime runs slowly."""
 
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
-
-
-def entropy_term(p: Tensor) -> Tensor:
-    """Return -p log p, as `torch.special.entr` does, which torch 2.11 cannot export."""
-    return -p * p.clamp_min(torch.finfo(p.dtype).tiny).log()
 
 
 def sigmoid(logits: Tensor) -> Tensor:
@@ -23,8 +18,4 @@ def lerp(start: Tensor, end: Tensor, weight: Tensor | float) -> Tensor:
     return start + weight * (end - start) if weight < 0.5 else end - (end - start) * (1 - weight)
 
 
-EXPORTED_AS: dict[object, Callable[..., Tensor]] = {
-    torch.special.entr: entropy_term,
-    torch.sigmoid: sigmoid,
-    torch.lerp: lerp,
-}
+EXPORTED_AS: dict[object, Callable[..., Tensor]] = {torch.sigmoid: sigmoid, torch.lerp: lerp}

@@ -2,7 +2,6 @@
 
 import math
 import tempfile
-import zipfile
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -17,6 +16,7 @@ from denseuq.data.modalities import ImageFiles
 from denseuq.data.rasters import RasterWriter, Region, raster_writer
 from denseuq.files import atomic, remove
 from denseuq.io.arrays import header_for
+from denseuq.io.deflating import write_npz
 from denseuq.io.destination import Destination
 from denseuq.io.scan_files import scan_makers
 from denseuq.io.sources import IMAGE_NOTE, LEFT_OUT_NOTE, SCANS_NOTE, digest_of_file, notes_of
@@ -104,7 +104,8 @@ def write_blocks(
             LEFT_OUT_NOTE: sorted(left_out),
         }
         header = header_for(replace(maps).with_origin(replace(maps.origin, geometry=geometry)), notes)
-        _pack(Path(scratch), naming.enter_context(atomic(files.arrays)), header)
+        arrays = {file.stem: file for file in sorted(Path(scratch).glob("*.npy"))}
+        write_npz(naming.enter_context(atomic(files.arrays)), arrays, header)
         for earlier in files.prediction, files.binary_mask, files.panel, *files.scans:
             remove(earlier)
     return overview
@@ -151,12 +152,3 @@ def _add_to_arrays(folder: Path, size: tuple[int, ...], block: Block, chosen: Ch
         if plane.any():
             origin = block.maps.origin
             np.lib.format.open_memmap(file, "r+")[block.region] = as_stored(name, plane, origin.task, origin.scale)
-
-
-def _pack(folder: Path, out: Path, header: bytes) -> None:
-    """Write a folder's arrays as one .npz. They are streamed, since mapping one would count it all as memory."""
-    with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for file in sorted(folder.glob("*.npy")):
-            archive.write(file, file.name)
-            file.unlink()
-        archive.comment = header

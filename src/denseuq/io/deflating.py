@@ -12,6 +12,7 @@ from isal import isal_zlib
 from denseuq.planes import in_parts
 
 MOST_BYTES_AT_ONCE = 2**27  # of an array that is turned into Fortran's order
+STREAMED_BYTES = 2**21
 LEVEL = 2  # ISA-L's next level is fast only with AVX-512
 RAW = -isal_zlib.MAX_WBITS  # a zip archive holds a stream without zlib's header
 
@@ -30,8 +31,8 @@ class _Part(NamedTuple):
     written: bytes | memoryview
 
 
-def write_npz(path: Path, entries: Mapping[str, Entry], comment: bytes) -> None:
-    """Write the arrays so that `numpy.load` opens them, without ever copying a huge one."""
+def write_npz(path: Path, entries: Mapping[str, Entry | Path], comment: bytes) -> None:
+    """Write arrays and .npy files so that `numpy.load` opens them, without ever copying a huge one."""
     with path.open("wb") as raw, zipfile.ZipFile(raw, "w") as archive:
         for name, entry in entries.items():
             info = zipfile.ZipInfo(f"{name}.npy")
@@ -44,16 +45,16 @@ def write_npz(path: Path, entries: Mapping[str, Entry], comment: bytes) -> None:
         archive.comment = comment
 
 
-def _write_entry(archive: zipfile.ZipFile, info: zipfile.ZipInfo, entry: Entry) -> None:
+def _write_entry(archive: zipfile.ZipFile, info: zipfile.ZipInfo, entry: Entry | Path) -> None:
     """Write an entry's bytes as they are to lie in the file, and then describe in `info` what they unpack to."""
     checksum = 0
     size = 0
     with archive.open(info, "w", force_zip64=True) as file:
-        for part in _parts(entry):
+        for part in _parts_of_a_file(entry) if isinstance(entry, Path) else _parts(entry):
             file.write(part.written)
             checksum = isal_zlib.crc32(part.plain.data, checksum)
             size += len(part.plain)
-    info.compress_type = zipfile.ZIP_DEFLATED if entry.is_deflated else zipfile.ZIP_STORED
+    info.compress_type = zipfile.ZIP_DEFLATED if isinstance(entry, Path) or entry.is_deflated else zipfile.ZIP_STORED
     info.CRC = checksum
     info.file_size = size
 
@@ -71,6 +72,14 @@ def _parts(entry: Entry) -> Iterator[_Part]:
         return _Part(plain, _deflated(plain, is_last=rows.stop >= len(array)) if entry.is_deflated else plain.data)
 
     return in_parts(part_of, array)
+
+
+def _parts_of_a_file(path: Path) -> Iterator[_Part]:
+    """Yield a file's deflated parts. It is streamed, since mapping it would count it as memory."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        while len(plain := np.frombuffer(file.read(STREAMED_BYTES), np.uint8)):
+            yield _Part(plain, _deflated(plain, is_last=file.tell() == size))
 
 
 def _header_of(array: np.ndarray, is_in_columns: bool) -> np.ndarray:

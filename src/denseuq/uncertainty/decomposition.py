@@ -30,7 +30,12 @@ def entropy(p: Tensor, likelihood: Likelihood = "bernoulli") -> Tensor:
     """Return the entropy in bits. Categorical probabilities have their classes last."""
     if likelihood == "categorical":
         return p.clamp_min(TINY).log2_().mul_(p).sum(-1).abs_()
-    return (torch.special.entr(p) + torch.special.entr(1 - p)) / math.log(2)
+    return (_entropy_term(p) + _entropy_term(1 - p)) / math.log(2)
+
+
+def _entropy_term(p: Tensor) -> Tensor:
+    """Return -p log p, as `torch.special.entr` does, which is slower and which torch 2.11 cannot export."""
+    return -p * p.clamp_min(torch.finfo(p.dtype).tiny).log()
 
 
 class _Mean:

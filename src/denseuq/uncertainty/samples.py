@@ -13,6 +13,7 @@ from denseuq.errors import InputError, unknown
 from denseuq.uncertainty.decomposition import Draw, accumulate_moments
 from denseuq.uncertainty.maps import SUM_TOLERANCE, Likelihood, Maps, Origin, as_spatial_axes, planes_of
 
+VALUES_IN_A_PART = 2**17
 MEASURES = ("entropy", "variance")
 
 
@@ -70,16 +71,39 @@ def decompose(
     if draw_axes == 1:
         values = values[:, None]
         variances = None if variances is None else variances[:, None]
+    mean, *spreads = _decomposed_in_parts(values, variances, likelihood, dtype)
+    mean = mean if class_axis is None else mean.movedim(-1, class_axis)
+    planes = [mean, *spreads]
+    maps: Maps[Any] = Maps(*(planes if isinstance(samples, Tensor) else [plane.numpy() for plane in planes]))
+    is_a_volume = measure == "entropy" and _holds_volumes(mean.shape, class_axis)
+    return maps.with_origin(Origin(axes=axes or (3 if is_a_volume else 2)))
+
+
+def _decomposed_in_parts(
+    values: Tensor, variances: Tensor | None, likelihood: Likelihood, dtype: torch.dtype
+) -> list[Tensor]:
+    """Return the planes of samples with two axes of draws. A CPU is fastest on parts that stay in its cache."""
+    sides = values.shape[2 : -1 if likelihood == "categorical" else None]
+    one_draw = values[0, 0].numel()
+    if one_draw <= VALUES_IN_A_PART or not sides or not values.is_cpu:
+        return [plane.to(dtype, copy=True) for plane in _decomposed(values, variances, likelihood)]
+    axis = sides.index(max(sides))
+    step = max(VALUES_IN_A_PART * sides[axis] // one_draw, 1)
+    parts = values.split(step, 2 + axis)
+    of_noise = [None] * len(parts) if variances is None else variances.split(step, 2 + axis)
+    each = (
+        [plane.to(dtype) for plane in _decomposed(part, noise, likelihood)]
+        for part, noise in zip(parts, of_noise, strict=True)
+    )
+    return [torch.cat(planes, axis) for planes in zip(*each, strict=True)]
+
+
+def _decomposed(values: Tensor, variances: Tensor | None, likelihood: Likelihood) -> list[Tensor]:
     draws = (
         (Draw(value, None if variances is None else variances[w, z]) for z, value in enumerate(row))
         for w, row in enumerate(values)
     )
-    mean, *spreads = planes_of(accumulate_moments(draws, likelihood).decompose()).values()
-    mean = mean if class_axis is None else mean.movedim(-1, class_axis)
-    planes = [plane.to(dtype, copy=True) for plane in (mean, *spreads)]
-    maps: Maps[Any] = Maps(*(planes if isinstance(samples, Tensor) else [plane.numpy() for plane in planes]))
-    is_a_volume = measure == "entropy" and _holds_volumes(mean.shape, class_axis)
-    return maps.with_origin(Origin(axes=axes or (3 if is_a_volume else 2)))
+    return list(planes_of(accumulate_moments(draws, likelihood).decompose()).values())
 
 
 def _holds_volumes(shape: tuple[int, ...], class_axis: int | None) -> bool:
@@ -97,7 +121,7 @@ def _as_tensor(values: Tensor | ArrayLike, name: str) -> Tensor:
         raise InputError(f"{name} must be one array or tensor of numbers; stack a list of draws first") from None
     if tensor.is_complex():
         raise InputError(f"{name} must hold real numbers")
-    if not tensor.isfinite().all():
+    if tensor.is_floating_point() and tensor.numel() and not torch.stack(tensor.detach().aminmax()).isfinite().all():
         raise InputError(f"{name} holds NaN or infinite values")
     return tensor
 
@@ -137,7 +161,7 @@ def _sums_to_one(values: Tensor, axis: int) -> bool:
 
 
 def _check_probabilities(values: Tensor, class_axis: int | None) -> None:
-    if ((values < 0) | (values > 1)).any():
+    if values.numel() and (values.min() < 0 or values.max() > 1):
         squashing = "sigmoid" if class_axis is None else "softmax"
         raise InputError(f"samples must be probabilities between 0 and 1; apply a {squashing} to logits first")
     if class_axis is not None and not _sums_to_one(values, class_axis):
