@@ -6,6 +6,7 @@ import pytest
 from denseuq.data.pixels import read_npy
 from denseuq.data.store import Store, write_store
 from denseuq.io.arrays import read_arrays
+from denseuq.io.npz import _form_in
 from denseuq.tasks.registry import task_of
 
 VALUES = np.linspace(0, 1, 6, dtype=np.float32).reshape(2, 3)
@@ -41,5 +42,6 @@ def test_an_array_is_read_although_threads_collide_in_the_parser(read, failing, 
         return parse(header)
 
     monkeypatch.setattr(ast, "literal_eval", colliding)
+    _form_in.cache_clear()
     np.testing.assert_array_equal(read(tmp_path), VALUES)
     assert headers[failing + 1] == headers[failing]

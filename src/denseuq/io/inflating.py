@@ -24,8 +24,9 @@ class Unpacker:
         self._inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE) if is_deflated else None
         self._checksum = 0
 
-    def read(self, size: int) -> bytes:
-        """Return just so many bytes, or raise if the entry does not have them."""
+    def read(self, size: int = -1) -> bytes:
+        """Return just so many bytes, by default all the rest, or raise if the entry does not have them."""
+        size = self.left if size < 0 else size
         if size > self.left:
             raise EOFError(f"{self._entry.filename} ends too early")
         parts = []

@@ -25,9 +25,20 @@ from denseuq.work import safe_on_threads
 LARGEST_ARRAY_BYTES = 4 * MOST_VALUES + 1000
 LONGEST_ARRAY_HEADER = 10_000  # bytes, as in `numpy.load`
 COPIED_BYTES = 2**20
-OF_AN_ARCHIVE = zipfile.BadZipFile, NotImplementedError, struct.error, IsalError, EOFError
-OF_A_HEADER = SyntaxError, TokenError
-UNREADABLE = OSError, ValueError, TypeError, MemoryError, *OF_AN_ARCHIVE, *OF_A_HEADER
+# These are raised for a damaged archive, a damaged stream or a damaged header.
+UNREADABLE = (
+    OSError,
+    ValueError,
+    TypeError,
+    MemoryError,
+    zipfile.BadZipFile,
+    NotImplementedError,
+    struct.error,
+    IsalError,
+    EOFError,
+    SyntaxError,
+    TokenError,
+)
 
 
 class StoredArray(NamedTuple):
