@@ -91,6 +91,8 @@ def suggest(inputs: Inputs, clock: Clock, count: int) -> Costs:
 
 
 def export(inputs: Inputs, clock: Clock, is_large: bool) -> Costs:
+    if is_large:
+        _predicting(inputs, clock, 1)  # which prepares the int8 model
     run = Path("salient") if is_large else inputs.small_run()
     return clock.command("export", run, "--out", inputs.out("model.onnx")), importing_torch(clock)
 
@@ -140,5 +142,5 @@ ROWS = [
     _on_masks("label-issues", "`label-issues`", "label-issues data --predictions pictures", "pictures data", "a.csv"),
     Row("train", "`train`, two epochs of `demo`", train, FEW_AND_MANY, MASKS, "Importing torch and reading the files"),
     Row("suggest", "`suggest`", suggest, [4, 40], "{} and {} photographs", ENCODER),
-    Row("export", "`export`", export, [False, True], "`demo` and `salient`", "Importing torch"),
+    Row("export", "`export`", export, [False, True], "`demo`, and `salient` once prepared", "Importing torch"),
 ]
