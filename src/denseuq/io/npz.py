@@ -179,5 +179,5 @@ def reading(path: Path) -> Iterator[None]:
     """Turn any failure to read an .npz into a `FileError`."""
     try:
         yield
-    except UNREADABLE as error:
+    except UNREADABLE as error:  # type: ignore[misc]  # isal declares its error as an instance
         raise FileError(path, "not a readable .npz of numbers", str(error)) from error
