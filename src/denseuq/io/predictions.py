@@ -52,10 +52,10 @@ from denseuq.data.sources import Source, file_of, pixel_count
 from denseuq.data.splits import tested_part, with_groups
 from denseuq.data.tiffs import is_tiff, tiff_header
 from denseuq.errors import FileError, InputError
-from denseuq.io.arrays import Arrays, is_arrays, read_arrays
+from denseuq.io.arrays import Arrays, arrays_in, is_arrays, read_arrays
 from denseuq.io.case import Case
-from denseuq.io.members import as_prediction, holds_each_class, open_member, valid_in
-from denseuq.io.npz import stored_arrays, stored_bytes
+from denseuq.io.members import as_prediction, holds_each_class, is_nnunets, open_member, valid_in
+from denseuq.io.npz import Npz
 from denseuq.io.sources import class_names_in, is_our_picture, source_of
 from denseuq.tasks.registry import task_of
 from denseuq.tasks.scoring import ScoringOptions
@@ -110,7 +110,7 @@ class PredictionReader:
         self, files: Sequence[Path], targets: Targets, task: Task, options: ScoringOptions, findings: Findings
     ) -> None:
         """Settle how the pictures are read. If `task` has no classes, a picture may add to the targets'."""
-        self._of_each_class = {file for file in files if holds_each_class(file, task)}
+        self._of_each_class = {file for file in files if not is_arrays(file) and holds_each_class(file, task)}
         self._pictures = [file for file in files if not (is_arrays(file) or file in self._of_each_class)]
         self.task, self._read_picture = task.scoring.predictions(self._pictures, targets, options, findings)
 
@@ -133,16 +133,18 @@ class PredictionReader:
         """Return about how many values a prediction holds, from its header, or 0 if that cannot be read."""
         with suppress(InputError):  # it is named once it is read
             if is_arrays(path):
-                return max(stored_bytes(path).values(), default=0) // np.float32().itemsize
+                return Npz(path).largest_bytes // np.float32().itemsize
             return pixel_count(path) * self.task.channels
         return 0
 
     def read(self, path: Path, *, with_samples: bool = False) -> Arrays:
         """Read one prediction. Its maps are read only once they are used."""
-        if path in self._of_each_class:
-            return as_prediction(open_member(path, self.task), self.task)
         if is_arrays(path):
-            return read_arrays(path, self.task, with_samples)
+            stored = Npz(path)
+            if self.task.likelihood == "gaussian" or not is_nnunets(stored):
+                return arrays_in(stored, self.task, with_samples)
+        if is_arrays(path) or path in self._of_each_class:
+            return as_prediction(open_member(path, self.task), self.task)
         planes = {"mean": self._read_picture(path)}
         return Arrays(planes, source_of(path), geometry=geometry_of(path), valid=self._valid_in(path))
 
@@ -268,7 +270,7 @@ def classes_of(predictions: list[Path], task: Task) -> Labels:
         member = open_member(path, task)
         return Labels(num_classes=member.channels, class_names=member.source.class_names)
     planes = read_arrays(path, task).planes
-    shape = stored_arrays(path)["mean"].shape
+    shape = Npz(path).form("mean").shape
     if shape[:1] < shape[-1:] and not sums_to_one(planes["mean"], -1) and sums_to_one(planes["mean"], 0):
         raise InputError(f"{path}: `mean` has its classes first; save it shaped (height, width, classes)")
     return task_of(task.name).with_channels(shape[-1] if len(shape) > 2 else 1).labels

@@ -13,7 +13,9 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from denseuq.data.images import Size, write_image
+from denseuq.data.images import Size
+from denseuq.files import atomic
+from denseuq.report.png import png_of
 from denseuq.tasks.scoring import ColourBar, Legend
 
 COLOURS = cv2.COLORMAP_INFERNO
@@ -60,7 +62,8 @@ class Grid:
     title_every_row: bool = False
 
     def save(self, path: Path) -> None:
-        write_image(path, self.drawn())
+        with atomic(path) as unfinished:
+            unfinished.write_bytes(png_of(self.drawn()))
 
     def drawn(self) -> np.ndarray:
         """Return the whole picture as RGB."""
