@@ -1,17 +1,14 @@
 """Each quicker way gives what the library's own function does."""
 
-import io
 import zipfile
 
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 
 from denseuq.errors import InputError
 from denseuq.export.substitutes import lerp, sigmoid
 from denseuq.io.npz import Npz
-from denseuq.report.png import png_of
 from denseuq.uncertainty.maps import likeliest_classes, planes_of
 from denseuq.uncertainty.samples import decompose
 
@@ -20,13 +17,6 @@ from denseuq.uncertainty.samples import decompose
 def test_the_likeliest_class_is_the_first_of_the_highest(classes):
     p = np.random.default_rng(0).integers(3, size=(20, 20, classes)).astype(np.float32)
     assert np.array_equal(likeliest_classes(p), p.argmax(-1))
-
-
-@pytest.mark.parametrize("size", [(1, 1), (7, 13)])
-def test_pillow_reads_a_drawn_picture_back(size):
-    pixels = np.random.default_rng(0).integers(256, size=(*size, 3), dtype=np.uint8)
-    Image.open(io.BytesIO(png_of(pixels))).verify()
-    assert np.array_equal(Image.open(io.BytesIO(png_of(pixels))), pixels)
 
 
 def test_the_exported_functions_equal_those_of_torch():

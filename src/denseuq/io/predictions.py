@@ -299,9 +299,9 @@ def chosen_files(
     return chosen
 
 
-def case_files(folder: Path, findings: Findings, mask_suffix: str | None = None) -> dict[str, Path]:
+def case_files(folder: Path, findings: Findings) -> dict[str, Path]:
     """Return the prediction of each case, in the order of their names, or raise if one has two."""
-    chosen = dict(sorted(chosen_files(folder, findings, mask_suffix=mask_suffix).items()))
+    chosen = dict(sorted(chosen_files(folder, findings).items()))
     for first, second, *_ in (files for files in chosen.values() if len(files) > 1):
         findings.problem(first, "two files share one stem; keep one", f"and {second}")
     findings.require_none()

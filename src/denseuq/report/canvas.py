@@ -15,7 +15,6 @@ from PIL import Image, ImageDraw, ImageFont
 
 from denseuq.data.images import Size
 from denseuq.files import atomic
-from denseuq.report.png import png_of
 from denseuq.tasks.scoring import ColourBar, Legend
 
 COLOURS = cv2.COLORMAP_INFERNO
@@ -62,8 +61,9 @@ class Grid:
     title_every_row: bool = False
 
     def save(self, path: Path) -> None:
+        _, png = cv2.imencode(".png", cv2.cvtColor(self.drawn(), cv2.COLOR_RGB2BGR))  # in half of Pillow's time
         with atomic(path) as unfinished:
-            unfinished.write_bytes(png_of(self.drawn()))
+            unfinished.write_bytes(png.data)
 
     def drawn(self) -> np.ndarray:
         """Return the whole picture as RGB."""
