@@ -139,7 +139,7 @@ studies:
     tasks:
       binary:
         - {train: LIDC-train, test: [LIDC-test]}
-        - {variant: long, train: LIDC-train, test: [LIDC-test], methods: [mixture, base, cvae, ssn]}
+        - {variant: long, train: LIDC-train, test: [LIDC-test], methods: [mixture, base, ensemble, cvae, ssn]}
   hippocampus:
     recipe: scans
     methods: [base, md, ensemble, tta]
