@@ -12,7 +12,7 @@ studies:
       - variant: long
         train: LIDC-train
         test: [LIDC-test]
-        methods: [mixture, base, cvae, ssn]
+        methods: [mixture, base, ensemble, cvae, ssn]
     limit: {}
     threads: 1
     blocks: 51
@@ -25,9 +25,12 @@ studies:
       label_noise: {}
       draws: {}
       unknown: {}
+      left_out: {}
+      more_data: {}
       labels: {}
       shifted_to: {}
       unknown_in: {}
+      left_out_classes: {}
 methods:
   base:
     weights: {kind: point, snapshots: 6}
@@ -146,6 +149,21 @@ methods:
   white_noise:
     of: md
     weights: {kind: white_noise, deviation: 0.7, draws: 10}
+  bootstrap:
+    of: resampled
+    weights: {kind: members, members: 5}
+  resampled:
+    weights: {kind: point, snapshots: 0}
+    training: {resample: true}
+  cvae_1000:
+    weights: {kind: point, snapshots: 0}
+    latent: {size: 8, draws: 10, stratified: true, kind: cvae, evidence: 1000.0, annealing: 0.3}
+  guided:
+    weights: {kind: point, snapshots: 0}
+    training: {guided_smoothing: 0.25}
+  two_readouts:
+    weights: {kind: point, snapshots: 0}
+    training: {probability_readout: true}
 recipes:
   lidc:
     network:
@@ -214,8 +232,9 @@ experiments:
     blur: [0.005, 0.012, 0.025]
     jpeg: [25, 10, 4]
     contrast: [0.4, 0.2, 0.08]
+  few_images: 200
   labelled_share: 0.0625
 claims: {method: md, variance_method: kendall_gal, seeds: 3, accuracy_kept: 0.01,
   accuracy_lead: 0.002, auroc_lead: 0.002, boundary_share: 0.5, boundary_density: 2.0,
   change: 0.1, precision_gain: 0.005, collapse: 0.1, head_correlation: 0.8, total_correlation: 0.9,
-  epistemic_correlation: 0.8, calibration_gain: 0.02}
+  epistemic_correlation: 0.8, size_factor: 2.0, calibration_gain: 0.02}
