@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from matplotlib import colormaps
+from PIL import Image
 
 import denseuq
 from denseuq.config.labels import Labels
 from denseuq.io.showing import grid_of
 from denseuq.report.alternatives import BLUE, ORANGE, WHITE, most_different
-from denseuq.report.canvas import CELL, Grid
+from denseuq.report.canvas import CELL, Cell, Grid
 from denseuq.report.panels import panel
 from denseuq.report.review import RankedImage, Review
 from denseuq.report.scales import further_maps
@@ -182,3 +183,9 @@ def test_the_sheet_has_the_colours_and_the_bar_of_the_panel(scoring, kind, tmp_p
     in_the_panel = cells_of(maps, scoring)[kind]
     assert np.array_equal(on_the_sheet.pixels, in_the_panel.pixels)
     assert on_the_sheet.bar[1:] == in_the_panel.bar[1:]
+
+
+def test_a_saved_picture_has_the_drawn_colours(tmp_path):
+    grid = Grid([[Cell("red", np.full((8, 8, 3), (255, 0, 0), np.uint8))]])
+    grid.save(tmp_path / "grid.png")
+    assert np.array_equal(Image.open(tmp_path / "grid.png"), grid.drawn())

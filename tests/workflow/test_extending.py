@@ -26,7 +26,7 @@ def plan(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("study", "variant", "seeds", "held_out"),
-    [("lidc", "unet", [0, 1], 1720), ("camvid", "dinov2-base", [0, 1], 16)],
+    [("lidc", "unet", [0, 1], 1720), ("camvid", "dinov2-base", [0, 1, 2, 3], 16)],
 )
 def test_one_more_seed_is_one_training_like_the_published_ones(plan, study, variant, seeds, held_out):
     request = plan(study, variants=variant, methods="md", seeds=seeds)
