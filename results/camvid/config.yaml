@@ -2,7 +2,7 @@ study: camvid
 studies:
   camvid:
     methods: [base, md, logit_noise, kendall_gal]
-    seeds: [0]
+    seeds: [0, 1, 2]
     tasks:
       multiclass:
       - train: CamVid-train
