@@ -1,6 +1,7 @@
 study: camvid
 studies:
   camvid:
+    recipe: camvid
     methods: [base, md, logit_noise, kendall_gal]
     seeds: [0, 1, 2]
     tasks:
@@ -155,10 +156,13 @@ methods:
     training: {label_smoothing: 0.02}
   guided:
     weights: {kind: point, snapshots: 0}
-    training: {guided_smoothing: 0.5}
+    training: {guided_smoothing: 0.25}
   two_readouts:
     weights: {kind: point, snapshots: 0}
     training: {probability_readout: true}
+  cvae_1000:
+    weights: {kind: point, snapshots: 0}
+    latent: {size: 8, draws: 10, stratified: true, kind: cvae, evidence: 1000.0, annealing: 0.3}
 recipes:
   camvid:
     network:
