@@ -170,7 +170,7 @@ def findings_passages():
         f"lowers adaptive F by {quoted(dropout, 3, -1)}",
         f"lowers mean F by {quoted(dense.value, 3, -1)}",
         f"{quoted(below_abp, 3, -1)} below ABP's",
-        f"DINOv2-base and {WORDS[len(by_seed('camvid', 'md', 'miou'))]} seed",
+        f"DINOv2-base and {WORDS[len(by_seed('camvid', 'md', 'miou'))]} seeds",
         *more_data_passages(),
         *calibration_passages(),
         f"already gives {quoted(score('camvid', 'base', 'precision_kept_90_control_edge'), 3)}",
