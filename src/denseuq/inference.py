@@ -32,6 +32,7 @@ from denseuq.io.in_memory import case_of
 from denseuq.io.intake import Intake
 from denseuq.tasks.registry import task_of
 from denseuq.uncertainty.maps import FEW_SAMPLES, SAMPLES, Maps, Origin, PredictionSource
+from denseuq.work import usable_cores
 
 if TYPE_CHECKING:
     import torch
@@ -62,6 +63,7 @@ class Inference:
         self._device = device
         self._module = module
         self._precision = precision
+        self.callers = 1  # how many threads will predict at once, which must be set before the first prediction
         if isinstance(source, Path):
             if precision == "int8" and device and _has_a_gpu(device):
                 raise InputError(f"int8 runs on the CPU, and not on {device}; leave the device or the precision out")
@@ -116,7 +118,8 @@ class Inference:
     @cached_property
     def _in_onnx(self) -> OnnxBackend:
         assert self.run
-        return OnnxBackend(int8_model(self.run))
+        # Each caller computes too, and whole images keep the cores busier than the parts of one image do.
+        return OnnxBackend(int8_model(self.run), max(usable_cores() - self.callers, 0) + 1)
 
     @property
     def _other_draws(self) -> int | None:

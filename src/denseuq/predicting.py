@@ -73,6 +73,7 @@ def predict(
 
     # The model is loaded now, since one that cannot be is no fault of any one image.
     predictor = Predictor(run, precision=precision)
+    predictor.callers = min(len(images), usable_cores(), MOST_AT_ONCE) or 1
     model = predictor.name_with(calibrator, seed)
     if samples:
         predictor.loaded()

@@ -266,7 +266,7 @@ class Model(nn.Module):
             draw = self.objective.prediction(output, self.gaussian.output_variance(raw_variance))
         else:
             draw = self.objective.prediction(output)
-        return draw if second is None else draw._replace(mask=self.objective.prediction(second).value.float())
+        return draw if second is None else draw._replace(mask=self.objective.mask_of(second))
 
 
 def _watched(draws: Iterator[Draw], watch: Watch) -> Iterator[Draw]:

@@ -96,6 +96,10 @@ class Objective(ABC):
     def prediction(self, output: Tensor, variance: Tensor | None = None) -> Draw:
         """Return what a raw output predicts. `variance` is that of Gaussian noise on the raw output."""
 
+    def mask_of(self, output: Tensor) -> Tensor:
+        """Return the probabilities of a mask readout. No entropy is taken of them, so float32 is enough."""
+        return self.prediction(output).value.float()
+
     def sample_of(self, output: Tensor) -> Tensor:
         """Return one whole answer for each image, of the kind that an annotator gives."""
         return self.prediction(output).value.float()

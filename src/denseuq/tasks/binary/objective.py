@@ -74,6 +74,9 @@ class StructureLoss(Objective):
     def prediction(self, output: Tensor, variance: Tensor | None = None) -> Draw:
         return Draw(torch.sigmoid(under_noise(output, variance)[:, 0]))
 
+    def mask_of(self, output: Tensor) -> Tensor:
+        return torch.sigmoid(output[:, 0].float())
+
     def sample_of(self, output: Tensor) -> Tensor:
         return output[:, 0] > 0
 
