@@ -1,5 +1,6 @@
 """Several models, and folders of predictions from any tool, scored on one test set."""
 
+import math
 import os
 import tempfile
 import warnings
@@ -31,6 +32,7 @@ from denseuq.io.predictions import (
     paired,
     prediction_files,
 )
+from denseuq.metrics.statistics import ImageStatistics
 from denseuq.metrics.uncertainty_scores import judged_among
 from denseuq.predictor import Predictor, load
 from denseuq.report.comparison import MARK, comparison_page
@@ -42,6 +44,7 @@ from denseuq.report.viewer import Chunks, ViewerSet, part_of, viewer_data
 from denseuq.tasks.numbering import numbers_among, renumbered_planes
 from denseuq.tasks.scoring import ScoringOptions
 from denseuq.tasks.task import Task
+from denseuq.work import map_within, usable_cores
 
 SETTINGS = Scoring()
 VIEWED_PIXELS = 2**18  # of each image, or of each slice of a volume
@@ -203,9 +206,18 @@ class _TestSet:
 
     def scored(self, name: str, evaluator: Evaluator, cases: Iterator[Case]) -> _Scored:
         """Return a rival's scores, and add its maps to the viewer."""
+
+        def measured(numbered: tuple[int, Case]) -> tuple[Case, ImageStatistics]:
+            number, case = numbered
+            return case, evaluator.measure(case._replace(regions=self._regions(number, case)))
+
+        def values_of(numbered: tuple[int, Case]) -> int:
+            return math.prod(numbered[1].target.size) * self._task.channels
+
+        numbered_cases = enumerate(map(self._renumbered, cases))
         try:
-            for number, case in enumerate(map(self._renumbered, cases)):
-                evaluator.add(case, evaluator.measure(case._replace(regions=self._regions(number, case))))
+            for case, of_the_case in map_within(measured, numbered_cases, usable_cores(), values_of):
+                evaluator.add(case, of_the_case)
                 self._show(name, case)
             scores = evaluator.scores()
         except InputError as error:

@@ -160,6 +160,7 @@ def findings_passages():
     dropout = statistic("laptop", "adaptive F of md less base's")
     dense = statistic("paper-small", "md's mean F under dense, less that without")
     below_abp = statistic("laptop", "mean F of cgan less abp's")
+    gain_in_miou = paired("camvid", "logit_noise", "miou") - paired("camvid", "base", "miou")
     lead_in_ged = paired("lidc, long", "base", "ged") - paired("lidc, long", "mixture", "ged")
     (lidc_seeds,) = {len(by_seed("lidc, long", name, "ged")) for name in methods_of("lidc, long")}
     over_edge = paired("laptop", "base", "error_ap") - paired("laptop", "base", "error_ap_control_edge")
@@ -171,6 +172,7 @@ def findings_passages():
         f"lowers mean F by {quoted(dense.value, 3, -1)}",
         f"{quoted(below_abp, 3, -1)} below ABP's",
         f"DINOv2-base and {WORDS[len(by_seed('camvid', 'md', 'miou'))]} seeds",
+        f"that of `logit_noise`, is {quoted(gain_in_miou.estimate, 3)} of mIoU",
         *more_data_passages(),
         *calibration_passages(),
         f"already gives {quoted(score('camvid', 'base', 'precision_kept_90_control_edge'), 3)}",
