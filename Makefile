@@ -65,7 +65,9 @@ $(READY): requirements.txt pyproject.toml | $(BIN)/pip
 ifneq ($(TORCH_INDEX),)
 	$(BIN)/python -m pip install --no-deps --index-url "$(TORCH_INDEX)" --constraint requirements.txt torch
 endif
-	$(BIN)/python -m pip install --requirement requirements.txt
+	$(BIN)/python -m pip install --no-compile --requirement requirements.txt
+	@# pip would compile on one core. A few files in the packages are for a later Python, so failures are ignored.
+	@$(BIN)/python -W ignore -m compileall -qq -j 0 .venv/lib || true
 	$(BIN)/python -m pip install --no-deps --no-build-isolation --editable .
 	touch $@
 

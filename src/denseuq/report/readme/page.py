@@ -94,7 +94,8 @@ def stored_verdicts(tables: Path) -> list[dict[str, str]]:
     if not path.exists():
         return []
     with path.open(encoding="utf-8", newline="") as file:
-        rows = [row for row in csv.DictReader(file) if row["finding"] != "not run"]
+        # The tables of release 0.1 have no findings until they are written again.
+        rows = [row for row in csv.DictReader(file) if row.get("finding", "not run") != "not run"]
     verdicts = list({(row["claim"], row["task"], row["recipe"], row["test set"]): row for row in rows}.values())
     # A place names its network only if the test set has several, and is empty if the study has only one.
     places = {(row["recipe"], row["test set"]) for row in verdicts}
