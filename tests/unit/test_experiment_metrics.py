@@ -7,13 +7,12 @@ from denseuq.config.study import Scenes
 from denseuq.data.corruptions import corrupted
 from denseuq.data.scenes import draw_scene, read_noise, write_scenes
 from denseuq.data.target import Target
-from denseuq.metrics.bootstrap import resampling_weights
 from denseuq.metrics.label_noise import recovery_scores, recovery_sums
 from denseuq.metrics.masks import accuracy, brief_accuracy
 from denseuq.metrics.overlap import certain_precision_sums, overlap_scores
 from denseuq.metrics.pooling import as_statistics, best_score, detection_auroc
 from denseuq.metrics.ranking import sparsification
-from denseuq.metrics.statistics import collect
+from denseuq.metrics.statistics import Statistics, collect
 from denseuq.metrics.uncertainty_scores import location_scores, location_sums
 from denseuq.tasks.scoring import ScoringOptions
 
@@ -22,11 +21,27 @@ RNG = np.random.default_rng
 
 def test_detection_is_the_mann_whitney_statistic_in_every_resample():
     familiar, shifted = RNG(0).integers(6, size=30), RNG(1).integers(2, 8, size=20)
-    found = detection_auroc(familiar, shifted, 3)
+    of_familiar = RNG(2).integers(3, size=(4, 30))
+    of_shifted = RNG(3).integers(3, size=(4, 20))
+    found = detection_auroc(familiar, shifted, of_familiar, of_shifted)
     for number, auroc in enumerate(found):
-        first, second = (np.repeat(x, resampling_weights(len(x), 3)[number].astype(int)) for x in (shifted, familiar))
-        assert auroc == pytest.approx(mannwhitneyu(first, second).statistic / 600)
-    assert detection_auroc(familiar, familiar, 3) == pytest.approx(0.5)
+        first = np.repeat(shifted, of_shifted[number])
+        second = np.repeat(familiar, of_familiar[number])
+        assert auroc == pytest.approx(mannwhitneyu(first, second).statistic / (len(first) * len(second)))
+    assert detection_auroc(familiar, familiar, of_familiar, of_familiar) == pytest.approx(0.5)
+
+
+def test_copies_within_a_group_do_not_narrow_the_interval_of_detection():
+    scores = RNG(0).normal([[0], [1]], size=(2, 12))
+
+    def replicates(copies):
+        patients = [f"{number:02}" for number in range(12) for _ in range(copies)]
+        images = Statistics([str(number) for number in range(len(patients))], {}, {"groups": 12})
+        weights = images.in_blocks(None, groups=patients).image_weights(50)
+        return detection_auroc(*np.repeat(scores, copies, 1), weights, weights)
+
+    assert replicates(1).std() > 0.05
+    assert replicates(5) == pytest.approx(replicates(1))
 
 
 def test_pooling_by_hand():

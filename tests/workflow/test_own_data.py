@@ -79,6 +79,34 @@ def test_a_study_compares_samples_with_several_annotators_and_resamples_patients
     assert float(gap) == pytest.approx(nll["kendall_gal"] - nll["homoscedastic"], abs=1e-3)
 
 
+def test_the_experiments_resample_patients_too(scenes, tmp_path):
+    project = Project.create(tmp_path)
+    for number, path in enumerate(sorted((scenes / "images").iterdir())):
+        split = project / "mine" / ("train" if number < 14 else "test")
+        name = f"patient{number // 2}_{number}.png"
+        save(split / "images" / name, read_image(path))
+        save(split / "targets" / name, read_pixels(scenes / "targets" / path.name).values)
+    declare(project / "mine", r"groups: ^patient\d+")
+    experiments = "{shift: {sod: [md]}, shifted_to: {sod: [salient-scenes-test]}, draws: {sod: [md]}}"
+    tasks = "{sod: {train: fitted, test: [tested]}}"
+    project.set(
+        "datasets={fitted: {path: mine}, tested: {path: mine}}",
+        f"studies.demo={{methods: [md], tasks: {tasks}, experiments: {experiments}}}",
+    )
+    project.run("snakemake", "claims")
+
+    conditions = {}
+    for path in (project / RESULTS).glob("statistics/experiments/*/sod/tiny/md/seed0/tested.npz"):
+        conditions |= read_statistics(path)
+    assert conditions.pop("shifted-to-salient-scenes-test").blocks is None
+    assert {name.partition("-")[0] for name in conditions} >= {"uncorrupted", "blur", "draws"}
+    for statistics in conditions.values():
+        patients = [name.partition("_")[0] for name in statistics.names]
+        assert len(set(zip(patients, statistics.blocks, strict=True))) == len(set(statistics.blocks)) == 3
+    assert "the 3 of tested" in (project / RESULTS / "tables/detection_sod.md").read_text()
+    assert "too narrow" not in (project / RESULTS / "README.md").read_text()
+
+
 def test_a_study_judges_its_maps_against_graded_votes(scenes, tmp_path):
     project = Project.create(tmp_path)
     for number, path in enumerate(sorted((scenes / "images").iterdir())):

@@ -7,7 +7,6 @@ import scipy
 
 from denseuq.data.images import resize
 from denseuq.metrics.agreement import spearman
-from denseuq.metrics.bootstrap import resampling_weights
 from denseuq.metrics.statistics import ImageStatistics
 
 PREFIX = "pooled."
@@ -51,8 +50,10 @@ def best_score(columns: Mapping[str, np.ndarray], accuracy: np.ndarray) -> str |
     return min(defined, key=defined.__getitem__) if defined and len(accuracy) >= FEWEST_TO_CHOOSE_BY else None
 
 
-def detection_auroc(familiar: np.ndarray, shifted: np.ndarray, resamples: int) -> np.ndarray:
-    """Return the chance that a shifted image scores above a familiar one, and then that of each resample.
+def detection_auroc(
+    familiar: np.ndarray, shifted: np.ndarray, familiar_weights: np.ndarray, shifted_weights: np.ndarray
+) -> np.ndarray:
+    """Return the chance that a shifted image scores above a familiar one, for each row of the images' weights.
 
     Scores:
         detection_auroc_<map>_<pooling>: Under `shift`, the chance that a shifted image scores above a familiar one. A
@@ -62,8 +63,7 @@ def detection_auroc(familiar: np.ndarray, shifted: np.ndarray, resamples: int) -
             Higher is better.
     """
     order = np.argsort(familiar)
-    weights = resampling_weights(len(shifted), resamples)
-    running = np.pad(resampling_weights(len(familiar), resamples)[:, order].cumsum(1), ((0, 0), (1, 0)))
+    running = np.pad(familiar_weights[:, order].cumsum(1), ((0, 0), (1, 0)))
     below = running[:, familiar[order].searchsorted(shifted, "left")]
     not_above = running[:, familiar[order].searchsorted(shifted, "right")]
-    return (weights * (below + not_above)).sum(1) / (2 * len(familiar) * len(shifted))
+    return (shifted_weights * (below + not_above)).sum(1) / (2 * familiar_weights.sum(1) * shifted_weights.sum(1))

@@ -134,6 +134,12 @@ class Statistics:
         weights = resampling_weights(self.units, resamples)
         return self.weighted_scores(summarise, weights, weights[:, blocks])
 
+    def image_weights(self, resamples: int) -> np.ndarray:
+        """Return how often each resample takes each image. Only the images of a declared group are taken together."""
+        if self.about.get("groups"):
+            return resampling_weights(self.units, resamples)[:, self.blocks]
+        return resampling_weights(len(self.names), resamples)
+
     def weighted_scores(self, summarise: Summarise, of_rows: np.ndarray, of_images: np.ndarray) -> Sums:
         """Return the scores under each row of weights. Those `of_rows` weigh the blocks, or else the images again."""
         sums = {name: np.tensordot(of_rows if c.ndim > 1 else of_images, c, 1) for name, c in self.columns.items()}

@@ -202,9 +202,10 @@ def _all_replicates(statistics: Statistics, uncorrupted: Statistics | None, resa
         replicates |= {"latent_share": share, "latent_collapsed": (share < COLLAPSED_BELOW).astype(float)}
     if uncorrupted:
         familiar = image_scores(uncorrupted.columns)
+        weights = uncorrupted.image_weights(resamples), statistics.image_weights(resamples)
         for name, scores in image_scores(statistics.columns).items():
             if name in familiar and scores is not familiar[name]:
-                replicates[f"detection_auroc_{name}"] = detection_auroc(familiar[name], scores, resamples)
+                replicates[f"detection_auroc_{name}"] = detection_auroc(familiar[name], scores, *weights)
     return replicates
 
 

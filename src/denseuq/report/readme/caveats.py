@@ -72,7 +72,9 @@ def _groups(facts: Facts) -> Iterator[str]:
     for dataset, groups in {r.dataset: r.groups for r in facts.plain if r.groups}.items():
         if groups < FEW_GROUPS:
             yield f"The intervals on `{dataset}` resample only {groups} groups of images, so they are rough."
-        if any(r.experiment and r.dataset == dataset and not r.groups for r in facts.results):
+        # Release 0.2 stored an experiment's statistics without their groups. A set that is shifted to has its own.
+        probed = [r for r in facts.results if r.experiment and not r.condition.startswith("shifted-to-")]
+        if any(r.dataset == dataset and not r.groups for r in probed):
             yield f"The experiments on `{dataset}` resample images and not groups, so their intervals are too narrow."
 
 

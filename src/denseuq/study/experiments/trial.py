@@ -29,6 +29,7 @@ BRIEF = ScoringOptions(brief=True)
 class Trial:
     def __init__(self, work: Work, data: Dataset, role: str = "run", options: ScoringOptions = BRIEF) -> None:
         self._options = options
+        self._blocks = work.params["blocks"]
         self.data = data
         self.model = load_model(work.inputs[role])
         self._device = sampling_device_for(work, self.model.settings.training.precision)
@@ -67,4 +68,14 @@ class Trial:
             return names[index], found | as_statistics(whole)
 
         statistics = collect(starmap(of_image, zip(indices, sampled, strict=True)))
-        return replace(statistics, about=self._about | ({"seconds": watch.seconds / len(indices)} if timed else {}))
+        about = self._about | ({"seconds": watch.seconds / len(indices)} if timed else {})
+        if groups := self._groups_of(indices):
+            about["groups"] = len(set(groups))
+        return replace(statistics, about=about).in_blocks(self._blocks, groups=groups)
+
+    def _groups_of(self, indices: Sequence[int]) -> list[str] | None:
+        """Return the group of each of these images, such as its patient, or None if their set declares none."""
+        declared = self.data.prepared.header.get("declared_groups")
+        if not declared or declared[indices[0]] is None:
+            return None
+        return [declared[index] for index in indices]

@@ -21,6 +21,7 @@ def _conditions(work: Work) -> Iterator[tuple[str, str, tuple[str, float] | None
 
 def run(work: Work) -> None:
     names: list[str] = []
+    groups: list[str | None] = []  # None for the images of a set that declares none
     spans = {}
     class_names = {}
     with write_store(work.outputs["prepared"], "prepared") as store:
@@ -31,13 +32,17 @@ def run(work: Work) -> None:
                     raise InputError("the shift experiment corrupts photographs; leave scans and rasters out of it")
                 if "class_names" in source.header:
                     class_names[condition] = source.header["class_names"]
+                declared = source.header.get("declared_groups")
                 for index in subset(source.names, range(len(source.names)), work.params["images"], "experiments"):
                     item = source[index]
                     if corruption:
                         item["image"] = corrupted(item["image"], *corruption, seed=index)
                     store.add(len(names), item)
                     names.append(source.names[index])
+                    groups.append(declared[index] if declared else None)
             spans[condition] = [start, len(names)]
         store.header |= {"names": names, "conditions": spans}
+        if any(groups):
+            store.header["declared_groups"] = groups
         if class_names:
             store.header["class_names_by_condition"] = class_names

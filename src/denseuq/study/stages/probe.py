@@ -11,4 +11,4 @@ def run(work: Work) -> None:
     experiment = import_module(f"denseuq.study.experiments.{work.labels['experiment']}")
     with dataset_for(work) as data:
         found = experiment.conditions(work, data)
-    save_statistics(work.outputs["statistics"], {name: s.in_blocks(work.params["blocks"]) for name, s in found.items()})
+    save_statistics(work.outputs["statistics"], found)
