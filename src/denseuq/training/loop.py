@@ -164,7 +164,7 @@ class _Trainer:
     callback: Callback
 
     def initial_state(self, source: Path | None = None, module: GivenModule | None = None) -> TrainingState:
-        seed_torch(self.settings.seed, INITIALISATION)
+        seed_torch(self.device, self.settings.seed, INITIALISATION)
         model = ConfiguredModel(self.settings, self.encoder, len(self.data.prepared.names), module=module)
         if source:
             model.start_from(read_weights(source))
@@ -237,7 +237,7 @@ class _Trainer:
             latest = self.initial_state()
             self.callback.start(latest)
             self.optimise(latest, indices, len(indices), [])
-            seed_torch(self.settings.seed, RESIDUALS)
+            seed_torch(self.device, self.settings.seed, RESIDUALS)
             return latest.model
 
         log.info("training %d more networks, whose residuals out of fold the variance is fitted to", len(folds))
@@ -290,7 +290,7 @@ def _find_directions(model: ConfiguredModel, data: Dataset, indices: list[int], 
 def _validate(model: ConfiguredModel, data: Dataset, indices: list[int], device: Device) -> dict[str, float]:
     if not indices:
         return {}
-    seed_torch(model.settings.seed, VALIDATION)
+    seed_torch(device, model.settings.seed, VALIDATION)
     training, total = model.settings.training, 0.0
     for part in chunks(indices, training.batch_size):
         batch = training_batch(model.eval(), data.batch(part, patch=training.patch), 1, device)

@@ -5,21 +5,22 @@ from collections.abc import Iterator
 from itertools import count
 
 import numpy as np
-import torch
 
 from denseuq.config.recipe import Training
 from denseuq.config.run import RunSettings
 from denseuq.engine.batches import BatchPlan
+from denseuq.engine.device import Device
 from denseuq.engine.patches import View
+from denseuq.methods.passes import seed_generators
 
 WARM_UP_SHARE = 0.1
 # These are separate streams of random numbers.
 INITIALISATION, ORDER, STEP, VALIDATION, RESIDUALS, UNLABELLED_ORDER, RESAMPLING = range(7)
 
 
-def seed_torch(*stream: int) -> None:
-    """Seed torch's global generators from a run's seed, a stream and any step."""
-    torch.manual_seed(int(np.random.SeedSequence(stream).generate_state(1)[0]))
+def seed_torch(device: Device, *stream: int) -> None:
+    """Seed the generators of the CPU and the device from a run's seed, a stream and any step."""
+    seed_generators(int(np.random.SeedSequence(stream).generate_state(1)[0]), device.target)
 
 
 def passes_and_epochs(settings: RunSettings, images: int, reference_size: int) -> tuple[int, int]:

@@ -66,7 +66,7 @@ class Stepper:
         device = self._device
         model = state.model.train()
         done = state.step / self._steps
-        seed_torch(model.settings.seed, STEP, state.step)
+        seed_torch(device, model.settings.seed, STEP, state.step)
         state.optimiser.zero_grad()
         terms = accumulate_gradient(model, training_batch(model, batch, done, device), self.at_once, device)
         if state.teacher and unlabelled and done > pseudo_labels.START:

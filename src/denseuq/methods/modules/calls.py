@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map
 
 from denseuq.errors import InputError, unknown
-from denseuq.methods.passes import evaluating
+from denseuq.methods.passes import evaluating, seed_generators
 
 # (a layer, its own call with the arguments in place) -> what the layer gives
 Around = Callable[[nn.Module, Callable[[], object]], object]
@@ -104,7 +104,7 @@ def sampling_from(module: nn.Module, seed: int, device: torch.device) -> Iterato
     buffers = [(layer, *named) for layer in module.modules() for named in layer.named_buffers(recurse=False)]
     forked = torch.random.fork_rng(devices=[] if device.type == "cpu" else [device], device_type=device.type)
     with evaluating(module), torch.no_grad(), forked:
-        _seed(seed, device)
+        seed_generators(seed, device)
         try:
             for layer, name, buffer in buffers:
                 setattr(layer, name, buffer.clone())
@@ -112,13 +112,6 @@ def sampling_from(module: nn.Module, seed: int, device: torch.device) -> Iterato
         finally:
             for layer, name, buffer in buffers:
                 setattr(layer, name, buffer)
-
-
-def _seed(seed: int, device: torch.device) -> None:
-    """Seed the CPU and this device. `torch.manual_seed` would also seed devices that were not forked."""
-    torch.default_generator.manual_seed(seed)
-    if device.type != "cpu":
-        torch.get_device_module(device).set_rng_state(torch.Generator(device).manual_seed(seed).get_state(), device)
 
 
 def random_state(device: torch.device) -> Tensor:
