@@ -162,3 +162,8 @@ def test_options_that_snakemake_would_drop_are_refused(tmp_path):
     require_none_dropped(["--profile", str(tmp_path), "--configfile", str(site), str(own)])
     with pytest.raises(InputError, match="replaces the profile's own"):
         require_none_dropped(["--profile", str(tmp_path), "--configfile", str(own)])
+
+
+def test_changing_what_was_read_leaves_the_next_reading_as_it_was():
+    parse_yaml("seeds: [0]", "params.yaml")["seeds"].append(1)
+    assert parse_yaml("seeds: [0]", "params.yaml") == {"seeds": [0]}

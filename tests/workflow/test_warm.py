@@ -24,7 +24,8 @@ def server():
     with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
         listener.bind(address := f"{folder}/jobs")
         listener.listen()
-        command = [sys.executable, "-m", warm.__name__, str(listener.fileno())]
+        params = Path(__file__).parents[2] / "params.yaml"
+        command = [sys.executable, "-m", warm.__name__, str(listener.fileno()), params]
         with subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[listener.fileno()]) as process:
             yield process, {warm.ADDRESS: address}
             process.stdin.close()

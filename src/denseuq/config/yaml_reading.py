@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter
+from copy import deepcopy
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -99,10 +101,16 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_number)
 _Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_number)
 
 
+@lru_cache(maxsize=32)
+def _parsed(text: str | bytes) -> Any:
+    """Parse each text once, since params.yaml takes as long as a small job."""
+    return yaml.load(text, _Loader)
+
+
 def parse_yaml(text: str | bytes, source: object) -> Any:
     """Return the values in a text, or raise an error that names its source, the line and the cure."""
     try:
-        return yaml.load(text, _Loader)
+        return deepcopy(_parsed(text))
     except (yaml.YAMLError, ValueError) as error:
         cure = next((f"\n{cure}" for complaint, cure in CURES.items() if re.search(complaint, str(error))), "")
         complaint = re.sub(r'in "<\w+ string>", ', "in ", str(error))

@@ -20,7 +20,7 @@ from denseuq.study.locking import note_the_machine
 from denseuq.study.lost_jobs import watch_for_lost_jobs
 from denseuq.study.resources import needs_gpu
 from denseuq.study.rules import StudyRules, without_a_traceback
-from denseuq.study.settings import take_snapshot
+from denseuq.study.settings import params_file, take_snapshot
 
 SECONDS_FOR_THE_LAST_SYNC = 600
 THREADS_FOR_A_STREAM = 4
@@ -83,7 +83,7 @@ class Hooks:
             listener.bind(address)
             listener.listen()
             self._server = subprocess.Popen(
-                [sys.executable, "-m", warm.__name__, str(listener.fileno())],
+                [sys.executable, "-m", warm.__name__, str(listener.fileno()), params_file()],
                 stdin=subprocess.PIPE,
                 pass_fds=[listener.fileno()],
                 # NumPy reads these only once. Each job tells torch its own number.

@@ -13,6 +13,7 @@ import socket
 import sys
 import threading
 from importlib import import_module
+from pathlib import Path
 from typing import NoReturn
 
 ADDRESS = "DENSEUQ_WARM"
@@ -73,13 +74,15 @@ def _end_with_the_caller(line: socket.socket) -> None:
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def serve(listener: socket.socket) -> None:
+def serve(listener: socket.socket, params_file: Path) -> None:
     """Fork for each job until standard input closes, which it does when Snakemake ends."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.disable()
     for name in PRELOADED:
         import_module(name)
     import_module("denseuq.provenance.sources").parse_ahead()
+    # The jobs then find it in the parser's cache.
+    import_module("denseuq.config.yaml_reading").read_mapping(params_file)
     gc.freeze()
     gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -92,4 +95,4 @@ def serve(listener: socket.socket) -> None:
 
 
 if __name__ == "__main__":
-    serve(socket.socket(fileno=int(sys.argv[1])))
+    serve(socket.socket(fileno=int(sys.argv[1])), Path(sys.argv[2]))
