@@ -69,6 +69,8 @@ endif
 	@# pip would compile on one core. A few files in the packages are for a later Python, so failures are ignored.
 	@$(BIN)/python -W ignore -m compileall -qq -j 0 .venv/lib || true
 	$(BIN)/python -m pip install --no-deps --no-build-isolation --editable .
+	@# Else each job compiles it again where Python may write no bytecode. By hash, it also holds in the tests' copies.
+	@$(BIN)/python -m compileall -qq -j 0 --invalidation-mode checked-hash src
 	touch $@
 
 $(DEV_READY): requirements-dev.txt $(READY)
