@@ -40,9 +40,9 @@ def test_one_more_seed_is_one_training_like_the_published_ones(plan, study, vari
 
     tables = request.graph.jobs["tables/all"].params
     assert tables["outdated"] == []
-    assert [job for job, code in tables["code"].items() if code == "today"] == [
-        j.id for j in jobs if j.stage == "evaluate"
-    ]
+    # A published experiment is today's too, for as long as its code stays the same.
+    of_today = [job for job, code in tables["code"].items() if code == "today" and job.startswith("evaluate/")]
+    assert of_today == [job.id for job in jobs if job.stage == "evaluate"]
 
 
 def test_a_study_as_it_was_published_is_not_marked_although_it_has_two_commits(plan):
